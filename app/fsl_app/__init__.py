@@ -1,0 +1,1 @@
+"""The Streamlit app: it lays out and calls, and fsl_core computes."""

@@ -1,0 +1,1 @@
+"""The checkpoints that ship with Few-Shot Explorer."""

@@ -1,0 +1,1 @@
+"""A method as a scikit-learn estimator, and as a saved model."""

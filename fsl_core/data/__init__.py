@@ -1,0 +1,1 @@
+"""Images, label tables and benchmark layouts, read into a Dataset."""

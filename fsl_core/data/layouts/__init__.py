@@ -1,0 +1,31 @@
+"""How a tree of files gives labels: the published benchmarks first, then plain class folders."""
+
+from fsl_core.data.layouts import annotated, cifar, folders, fruits
+from fsl_core.data.layouts.layout import Layout
+from fsl_core.data.sources import Source
+from fsl_core.errors import UserError
+
+_READERS = (
+    annotated.cub,
+    annotated.dogs,
+    annotated.mini_imagenet,
+    annotated.aircraft,
+    folders.omniglot,
+    cifar.cifar100,
+    fruits.fruits360,
+)
+
+
+def recognise(source: Source) -> Layout:
+    for reader in _READERS:
+        try:
+            if layout := reader(source):
+                return layout
+        except UserError:
+            raise
+        except (KeyError, ValueError, SyntaxError, OSError) as error:
+            raise UserError(
+                f"{source.place.name} is laid out like {reader.__name__}, but an annotation file is missing or "
+                f"damaged ({error!r}). Download it again, or open its images' folder alone."
+            ) from error
+    return folders.class_folders(source)

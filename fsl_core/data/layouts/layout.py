@@ -1,0 +1,26 @@
+"""What a layout reader returns, and the look-ups that the readers share."""
+
+from dataclasses import dataclass
+
+from fsl_core.data.dataset import Labels
+from fsl_core.data.images import is_image
+from fsl_core.data.sources import Source
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    source: Source
+    ids: list[str]
+    labels: Labels
+    warnings: tuple[str, ...] = ()
+
+
+def images_in(source: Source, prefix: str = "") -> list[str]:
+    return sorted(id_ for id_ in source.stamps if id_.startswith(prefix) and is_image(id_))
+
+
+def folder_with(source: Source, *names: str) -> str | None:
+    """The id prefix of a folder that holds all these files."""
+    prefixes = (id_.removesuffix(names[0]) for id_ in source.stamps if f"/{id_}".endswith(f"/{names[0]}"))
+    return next((prefix for prefix in prefixes if all(prefix + name in source.stamps for name in names)), None)

@@ -1,0 +1,1 @@
+"""One file for each hypothesis about why few-shot learning fails."""

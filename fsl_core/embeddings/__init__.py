@@ -1,0 +1,1 @@
+"""Encode a dataset once, and keep the result."""

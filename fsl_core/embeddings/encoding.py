@@ -1,0 +1,105 @@
+"""Run an encoder over the images that the cache lacks."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from fsl_core import ranks
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.images import BadImage
+from fsl_core.device import in_chunks
+from fsl_core.embeddings.store import Store
+from fsl_core.encoders.encoder import Encoder
+from fsl_core.errors import UserError
+from fsl_core.progress import Progress
+from fsl_core.storage import cache_dir, fingerprint
+
+_SHARD_BYTES = 2**25
+_SHARD_SECONDS = 2.0  # the most work that a kill can lose
+
+
+class Encoding:
+    """One encoder on one device, with its part of the cache."""
+
+    def __init__(self, encoder: Encoder, device: torch.device) -> None:
+        self.encoder, self.device = encoder, device
+        self.key = fingerprint("embeddings", 1, encoder.identity, encoder.precision(device))
+        self.vectors = Store(cache_dir() / "embeddings" / self.key / "vectors")
+        self.maps = Store(cache_dir() / "embeddings" / self.key / "maps")
+        self.encoded = 0
+        """How many images have gone through the encoder."""
+
+    @cached_property
+    def _batch(self) -> int:
+        """As many pixels as 8 images of 224 × 224 keep a CPU's activations in its cache."""
+        images = 8 if self.device.type == "cpu" else 128
+        return min(max(images * 224**2 // self.encoder.preprocessing.size**2, 1), 256)
+
+    def fill(self, store: Store, dataset: Dataset, rows: np.ndarray, progress: Progress, share: bool = False) -> dict[str, str]:
+        """Encode the rows that `store` lacks, or with `share` this rank's part. Returns faults by digest."""
+        assert dataset.digests is not None
+        row_of = dict(zip(dataset.digests[rows].tolist(), rows.tolist(), strict=True))
+        keys = [key for key in store.missing(list(row_of)) if not share or int(key, 16) % ranks.world() == ranks.rank()]
+        stage = f"Encoding {'feature maps' if store is self.maps else 'images'} with {self.encoder.name}"
+        faults: dict[str, str] = {}
+        held_keys: list[str] = []
+        held: list[np.ndarray] = []
+        done, written = 0, time.monotonic()
+        if keys:
+            progress(stage, 0, len(keys))
+        for batch in self._decoded(dataset, [row_of[key] for key in keys]):
+            decoded = dict(zip(keys[done : done + len(batch)], batch, strict=True))
+            faults |= {key: fault for key, fault in decoded.items() if isinstance(fault, str)}
+            if good := {key: pixels for key, pixels in decoded.items() if not isinstance(pixels, str)}:
+                held_keys += good
+                held += self._encode(np.stack(list(good.values())), store is self.maps)
+            done += len(batch)
+            due = time.monotonic() - written > _SHARD_SECONDS or sum(part.nbytes for part in held) > _SHARD_BYTES
+            if held and (due or done == len(keys)):
+                store.write(held_keys, np.concatenate(held))
+                held_keys, held, written = [], [], time.monotonic()
+            progress(stage, done, len(keys))
+        return faults
+
+    def _encode(self, pixels: np.ndarray, as_maps: bool) -> list[np.ndarray]:
+        batch = torch.from_numpy(pixels)
+        if self.device.type == "cuda":
+            batch = batch.pin_memory()
+
+        def work(part: slice) -> np.ndarray:
+            vectors, maps = self.encoder.run(batch[part], self.device)
+            if not vectors.isfinite().all():
+                raise UserError(f"The encoder {self.encoder.name} gives NaN or infinite features. Check its weights.")
+            return (maps.float().clamp(-65504, 65504).half() if as_maps else vectors).contiguous().cpu().numpy()
+
+        parts = list(in_chunks(work, len(batch), self._batch))
+        if len(parts) > 1:
+            self._batch = len(parts[0])
+        self.encoded += len(batch)
+        return parts
+
+    def _decoded(self, dataset: Dataset, rows: Sequence[int]) -> Iterator[list[np.ndarray | str]]:
+        """Batches of resized images (or faults), decoded ahead in threads."""
+        preprocessing = self.encoder.preprocessing
+
+        def load(row: int) -> np.ndarray | str:
+            try:
+                return preprocessing.resize(dataset.image(row, preprocessing.size))
+            except (BadImage, OSError) as error:
+                return str(error)
+
+        workers, size = min(os.cpu_count() or 1, 16), self._batch
+        with ThreadPoolExecutor(workers) as threads:
+            ahead: deque = deque()
+            for start in range(0, len(rows), size):
+                ahead.append(threads.submit(lambda part: list(map(load, part)), rows[start : start + size]))
+                if len(ahead) > workers:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()

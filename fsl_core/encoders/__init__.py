@@ -1,0 +1,1 @@
+"""A backbone with its preprocessing, by name or from a checkpoint."""

@@ -1,0 +1,48 @@
+"""From what the user typed to an Encoder."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from fsl_core.data.opening import permitted
+from fsl_core.encoders import hub, stored
+from fsl_core.encoders.encoder import Encoder, Preprocessing
+from fsl_core.errors import UserError
+
+DEFAULT = "resnet18"
+NAMES = (*hub.ALIASES, "pixels")
+_WITH_ARCH = re.compile(r"(?P<path>.+):arch=(?P<arch>.+?)(:size=(?P<size>\d+))?")
+
+
+def load_encoder(name: str) -> Encoder:
+    """A short name, `timm:NAME`, `hf:NAME`, a checkpoint's path, or `PATH:arch=NAME[:size=N]` for a state dict."""
+    if name in NAMES or name.startswith(("timm:", "hf:")):
+        return _named(name)
+    own = _WITH_ARCH.fullmatch(name)
+    path = permitted(own["path"] if own else name)
+    if not path.is_file():
+        raise UserError(
+            f"There is no encoder or file '{own['path'] if own else name}'. Use {', '.join(NAMES)}, timm:NAME, "
+            "hf:NAME or a checkpoint's path."
+        )
+    return _from_file(name, path, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=4)
+def _named(name: str) -> Encoder:
+    if name == "pixels":
+        return Encoder(name, "pixels", Preprocessing(16))
+    library, _, model = hub.ALIASES.get(name, name).partition(":")
+    return hub.timm_encoder(name, model) if library == "timm" else hub.transformers_encoder(name, model)
+
+
+@lru_cache(maxsize=4)
+def _from_file(name: str, path: Path, modified: int) -> Encoder:
+    if own := _WITH_ARCH.fullmatch(name):
+        return stored.state_dict_encoder(name, path, own["arch"], int(own["size"]) if own["size"] else None)
+    return stored.checkpoint_encoder(name, path)
+
+
+def short_name(name: str) -> str:
+    """An encoder's name for a table or a legend: a file goes by its stem."""
+    return Path(name).stem if name.endswith(".safetensors") else name

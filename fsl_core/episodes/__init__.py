@@ -1,0 +1,1 @@
+"""Episodes, the samplers that draw them, and class splits."""

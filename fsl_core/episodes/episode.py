@@ -1,0 +1,136 @@
+"""Episodes as values: one of ids that a user builds and saves, and many as arrays that methods run on."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.errors import UserError, listing
+from fsl_core.storage import load_json, stamped
+
+MOST_SUPPORT = 5_000
+MOST_IMAGES_IN_ALL = 100_000_000
+
+
+def check_size(ways: int, shots: int, queries: int, episodes: int) -> None:
+    if ways * shots > MOST_SUPPORT:
+        raise UserError(
+            f"{ways:,} classes of up to {shots:,} support images are past the limit of {MOST_SUPPORT:,} for an "
+            "episode. Use fewer classes or shots."
+        )
+    if episodes * (ways * shots + queries) > MOST_IMAGES_IN_ALL:
+        raise UserError(
+            f"{episodes:,} episodes of {ways * shots + queries:,} images are past the limit of "
+            f"{MOST_IMAGES_IN_ALL:,} in all. Use fewer or smaller episodes."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """Many episodes over one pool of ids. -1 pads unequal shots and queries."""
+
+    ids: np.ndarray = field(repr=False)
+    names: tuple[str, ...]
+    classes: np.ndarray  # [episode, way]: positions in `names`
+    support: np.ndarray  # [episode, way, shot]: positions in `ids`
+    queries: np.ndarray  # [episode, query]: positions in `ids`
+    truth: np.ndarray  # [episode, query]: the right way, or -1 where it is unknown
+
+    def __len__(self) -> int:
+        return len(self.support)
+
+    @property
+    def shots(self) -> int:
+        """The smallest class's."""
+        return int((self.support >= 0).sum(-1).min())
+
+    def __getitem__(self, number: int) -> "Episode":
+        names = [self.names[code] for code in self.classes[number]]
+        support = {self.ids[row]: name for name, rows in zip(names, self.support[number], strict=True) for row in rows if row >= 0}
+        asked = zip(self.queries[number], self.truth[number], strict=True)
+        return Episode(tuple(names), support, {self.ids[row]: names[way] if way >= 0 else "" for row, way in asked if row >= 0})
+
+
+def padded(rows: Sequence[Sequence[int] | np.ndarray], width: int | None = None) -> np.ndarray:
+    table = np.full((len(rows), max(map(len, rows), default=0) if width is None else width), -1, dtype=np.int64)
+    for number, row in enumerate(rows):
+        table[number, : len(row)] = row
+    return table
+
+
+@dataclass(frozen=True)
+class Episode:
+    """`support` and `queries` map an image's id to its class. A query's class may be unknown: the empty text."""
+
+    classes: tuple[str, ...] = ()
+    support: Mapping[str, str] = field(default_factory=dict)
+    queries: Mapping[str, str] = field(default_factory=dict)
+
+    def members(self, role: str, name: str) -> list[str]:
+        return [id_ for id_, its in (self.support if role == "support" else self.queries).items() if its == name]
+
+    def with_class(self, name: str) -> "Episode":
+        return self if not name or name in self.classes else replace(self, classes=(*self.classes, name))
+
+    def without_class(self, name: str) -> "Episode":
+        rest = self.without([*self.members("support", name), *self.members("query", name)])
+        return replace(rest, classes=tuple(other for other in self.classes if other != name))
+
+    def without(self, ids: Iterable[str]) -> "Episode":
+        gone = set(ids)
+        support, queries = ({i: name for i, name in role.items() if i not in gone} for role in (self.support, self.queries))
+        return Episode(self.classes, support, queries)
+
+    def adding(self, role: str, images: Mapping[str, str]) -> "Episode":
+        """An image that had another role or class moves: it is never both support and query."""
+        rest = self.without(images)
+        classes = tuple(dict.fromkeys([*self.classes, *filter(None, images.values())]))
+        if role == "support":
+            return Episode(classes, {**rest.support, **images}, rest.queries)
+        return Episode(classes, rest.support, {**rest.queries, **images})
+
+    def missing(self) -> list[str]:
+        """What has to be added before it can run."""
+        shots = Counter(self.support.values())
+        needs = [f"a support image for '{name}'" for name in self.classes if not shots[name]]
+        if len(self.classes) < 2:
+            needs.insert(0, "a second class" if self.classes else "two classes")
+        return needs if self.queries else [*needs, "a query image"]
+
+    def batch(self, dataset: Dataset) -> Episodes:
+        if needs := self.missing():
+            raise UserError(f"The episode still needs {listing(needs)}.")
+        support = padded([dataset.rows(self.members("support", name)) for name in self.classes])
+        check_size(*support.shape, len(self.queries), 1)
+        way = {name: way for way, name in enumerate(self.classes)}
+        truth = np.array([[way.get(name, -1) for name in self.queries.values()]])
+        return Episodes(dataset.ids, self.classes, np.arange(len(way))[None], support[None], dataset.rows(self.queries)[None], truth)
+
+    def body(self) -> dict[str, Any]:
+        return {"classes": list(self.classes), "support": dict(self.support), "queries": dict(self.queries)}
+
+    def dumps(self) -> str:
+        return stamped("episode", self.body())
+
+    @classmethod
+    def from_body(cls, body: Mapping[str, Any], name: object) -> "Episode":
+        try:
+            episode = cls(tuple(dict.fromkeys(body["classes"])), dict(body["support"].items()), dict(body["queries"].items()))
+            strangers = {*episode.support.values(), *filter(None, episode.queries.values())} - set(episode.classes)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{name} needs a list `classes`, and `support` and `queries` from id to class.") from error
+        if not all(isinstance(text, str) and text for text in episode.classes):
+            raise UserError(f"The classes in {name} must be text, and not blank. Put each in quotation marks.")
+        if strangers:
+            raise UserError(f"{name} uses classes that its `classes` does not list: {listing(strangers)}. Add them.")
+        if both := episode.support.keys() & episode.queries.keys():
+            raise UserError(f"In {name}, these images are both support and query: {listing(sorted(both))}. Keep one role.")
+        return episode
+
+    @classmethod
+    def load(cls, path: Path) -> "Episode":
+        return cls.from_body(load_json(path, "episode"), path)

@@ -1,0 +1,22 @@
+"""Errors that the user can mend."""
+
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake in the input. The message names the item and the remedy, and is shown without a traceback."""
+
+
+class Unavailable(UserError):
+    """A method cannot run on these embeddings; the others still can."""
+
+
+class Offline(UserError):
+    """Weights are neither cached nor reachable."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Name the first few items and count the rest."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

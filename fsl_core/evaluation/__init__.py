@@ -1,0 +1,1 @@
+"""Methods run on episodes: results, intervals and explanations."""

@@ -1,0 +1,1 @@
+"""Inner products, neighbours, projections, spectra and subspaces."""

@@ -1,0 +1,3 @@
+from fsl_core.methods.ridge import Ridge
+class Auto(Ridge):
+    name="auto"

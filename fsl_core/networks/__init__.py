@@ -1,0 +1,1 @@
+"""The trainable modules and the format that stores them."""

@@ -1,0 +1,178 @@
+"""Train an encoder: episodically through a method, by cross-entropy, or by self-distillation."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.images import BadImage
+from fsl_core.device import fast_dtype, solver_device
+from fsl_core.encoders.encoder import Preprocessing
+from fsl_core.encoders.hub import timm_files
+from fsl_core.encoders.names import load_encoder
+from fsl_core.encoders.stored import default_preprocessing
+from fsl_core.errors import UserError
+from fsl_core.methods.fsn import FSN
+from fsl_core.methods.fsn_learned import LearnedFSN
+from fsl_core.methods.method import Method
+from fsl_core.methods.protonet import ProtoNet
+from fsl_core.methods.registry import parse_method
+from fsl_core.methods.task import Pool
+from fsl_core.networks.backbones import OWN, build_backbone
+from fsl_core.networks.membership import Membership
+from fsl_core.training import augment
+from fsl_core.training.objective import EpisodeDraws, Objective, Setup, accuracy_on, episode_loss
+from fsl_core.training.recipes import EPISODIC, SUPERVISED
+
+_KEPT_BYTES = 2**31
+_TEMPERATURE = 4.0
+
+
+class _Images:
+    """Resized images, decoded when first needed and kept while they fit in memory."""
+
+    def __init__(self, dataset: Dataset, preprocessing: Preprocessing) -> None:
+        self._dataset, self._preprocessing = dataset, preprocessing
+        self._kept: dict[int, np.ndarray] = {}
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return np.stack([self._one(row) for row in rows.tolist()])
+
+    def _one(self, row: int) -> np.ndarray:
+        if (pixels := self._kept.get(row)) is None:
+            try:
+                pixels = self._preprocessing.resize(self._dataset.image(row, self._preprocessing.size))
+            except (BadImage, OSError) as error:
+                raise UserError(f"{self._dataset.ids[row]} cannot be read: {error}. Mend it, then resume.") from error
+            if len(self._kept) * pixels.nbytes < _KEPT_BYTES:
+                self._kept[row] = pixels
+        return pixels
+
+
+class EncoderObjective(Objective):
+    method: Method = ProtoNet()
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        request, recipe = setup.request, setup.recipe
+        if request.pretrained and request.arch in OWN:
+            raise UserError(f"{request.arch} has no pretrained weights. Use a timm model, or leave out --pretrained.")
+        self.preprocessing = default_preprocessing(request.arch, recipe.size)
+        weights = str(timm_files(request.arch.removeprefix("timm:"))[0]) if request.pretrained else None
+        self.backbone = build_backbone(request.arch, size=recipe.size, weights=weights)
+        self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.train_images, self.val_images = (_Images(part, self.preprocessing) for part in (setup.train, setup.val))
+        self.turns = 4 if recipe.augment == "rotations" else 1
+        self.episodes = self.validation_episodes(setup.val, recipe.shots or 5)
+
+    def pictures(self, rows: np.ndarray, turns: np.ndarray, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
+        pixels = self.train_images[rows]
+        for turn in range(1, self.turns):
+            pixels[turns == turn] = np.rot90(pixels[turns == turn], turn, (1, 2))
+        return torch.from_numpy(pixels), torch.from_numpy(generator.random((len(rows), augment.DRAWS), dtype=np.float32))
+
+    def prepare(self, pixels: Tensor, draws: Tensor) -> Tensor:
+        standard = self.setup.recipe.augment == "standard"
+        return self.preprocessing.normalise(augment.augment(pixels, draws) if standard else pixels)
+
+    def encode(self, backbone: nn.Module, images: Tensor) -> Tensor:
+        """Mixed precision: bfloat16 where the device has it, and float16 on older GPUs."""
+        device = self.setup.device
+        dtype = torch.float16 if needs_loss_scaling(device) else fast_dtype(device)
+        with torch.autocast(device.type, dtype if dtype != torch.float32 else None, enabled=dtype != torch.float32):
+            return backbone(images)[0].float()
+
+    def validate(self) -> dict[str, Any]:
+        parts = np.array_split(np.arange(len(self.setup.val)), len(self.setup.val) // 64 + 1)
+        batches = (torch.from_numpy(self.val_images[part]).to(self.setup.device) for part in parts)
+        vectors = torch.cat([self.encode(self.backbone, self.preprocessing.normalise(batch)) for batch in batches])
+        if not vectors.isfinite().all():
+            raise FloatingPointError
+        return {"accuracy": accuracy_on(self.method, Pool(vectors.to(solver_device(vectors.device))), self.episodes)}
+
+    def describe(self) -> dict[str, Any]:
+        return {"network": {"arch": self.setup.request.arch, **asdict(self.preprocessing)}}
+
+
+def needs_loss_scaling(device: torch.device) -> bool:
+    return device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+class Episodic(EncoderObjective):
+    """End to end through a method's distances, as the FSN paper trains."""
+
+    def __init__(self, setup: Setup) -> None:
+        method, recipe = parse_method(setup.request.method), setup.recipe
+        if not method.differentiable:
+            raise UserError(f"An encoder cannot be trained through {method.name}. Use {', '.join(EPISODIC + SUPERVISED)}.")
+        super().__init__(setup)
+        assert recipe.ways and recipe.shots and recipe.queries
+        if isinstance(method, LearnedFSN):
+            self.membership = Membership(dim=max(int(FSN(method.dim).dims(torch.tensor(recipe.shots))), 1))
+            method = replace(method, network=self.membership)
+        self.method, self.shots = method, recipe.shots
+        self.draws = EpisodeDraws(setup.train, setup.label, recipe.ways, recipe.shots, recipe.queries, self.turns)
+
+    def draw(self, generator: np.random.Generator) -> tuple[Tensor, ...]:
+        rows, turns = self.draws.draw(generator)
+        return self.pictures(rows.ravel(), turns.repeat(rows.shape[1]), generator)
+
+    def forward(self, pixels: Tensor, draws: Tensor) -> Tensor:
+        vectors = self.encode(self.backbone, self.prepare(pixels, draws)).to(solver_device(pixels.device))
+        if vectors.device.type == "cpu" and not vectors.isfinite().all():  # LAPACK raises on NaN instead of passing it on
+            raise FloatingPointError
+        return episode_loss(self.method, vectors.unflatten(0, (self.draws.ways, -1)), self.shots)
+
+
+class CrossEntropy(EncoderObjective):
+    """Equation 1 of the TFH paper: its Baseline."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        names, self.codes = setup.train.codes(setup.label)
+        size = self.preprocessing.size
+        with torch.no_grad():
+            dim = self.backbone.eval()(torch.zeros(1, 3, size, size))[0].shape[1]
+        self.head = nn.Linear(dim, len(names) * self.turns)
+
+    def draw(self, generator: np.random.Generator) -> tuple[Tensor, ...]:
+        rows = generator.choice(len(self.codes), min(self.setup.recipe.batch or 64, len(self.codes)), replace=False)
+        turns = generator.integers(self.turns, size=len(rows))
+        return *self.pictures(rows, turns, generator), torch.from_numpy(self.codes[rows] * self.turns + turns)
+
+    def forward(self, pixels: Tensor, draws: Tensor, truth: Tensor) -> Tensor:
+        images = self.prepare(pixels, draws)
+        return self.loss(self.head(self.encode(self.backbone, images)), truth, images)
+
+    def loss(self, logits: Tensor, truth: Tensor, images: Tensor) -> Tensor:
+        return nn.functional.cross_entropy(logits, truth)
+
+
+class Distillation(CrossEntropy):
+    """Equation 2, its Baseline-KD: 0.5 · CE + 0.5 · T² · KL from a cross-entropy model on the same classes."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        name = setup.request.teacher
+        if name is None:
+            raise UserError("Distillation needs a teacher. Train one with --method cross-entropy, and pass it as --teacher.")
+        teacher = load_encoder(name)
+        head = teacher.checkpoint.tensors("head.") if teacher.checkpoint else {}
+        if not (head and teacher.checkpoint and teacher.build):
+            raise UserError(f"{name} has no classifier, so it cannot teach. Train a teacher with --method cross-entropy.")
+        same_classes = teacher.checkpoint.about["classes"]["train"] == list(setup.train.codes(setup.label)[0])
+        if not same_classes or len(head["bias"]) != self.head.out_features or teacher.preprocessing != self.preprocessing:
+            raise UserError(f"{name} was trained on other classes or another image size. Use the teacher's data and size.")
+        # In a tuple, so that the teacher is neither trained nor saved.
+        self.teacher = teacher.build().eval().to(setup.device), head["weight"].to(setup.device), head["bias"].to(setup.device)
+
+    def loss(self, logits: Tensor, truth: Tensor, images: Tensor) -> Tensor:
+        backbone, weight, bias = self.teacher
+        with torch.no_grad():
+            taught = nn.functional.linear(self.encode(backbone, images), weight, bias)
+        student, teacher = ((values / _TEMPERATURE).log_softmax(-1) for values in (logits, taught))
+        divergence = nn.functional.kl_div(student, teacher, reduction="batchmean", log_target=True)
+        return 0.5 * super().loss(logits, truth, images) + 0.5 * _TEMPERATURE**2 * divergence

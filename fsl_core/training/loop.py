@@ -1,0 +1,162 @@
+"""The one training loop: steps, validation, the best checkpoint, and a state from which a killed run resumes."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from fsl_core import ranks
+from fsl_core.device import out_of_memory
+from fsl_core.errors import UserError
+from fsl_core.networks.checkpoint import Checkpoint, read_about, with_prefix, write_tensors
+from fsl_core.progress import Progress
+from fsl_core.training.encoders import needs_loss_scaling
+from fsl_core.training.objective import Objective
+
+History = dict[str, list[list[float]]]
+"""`loss` and `accuracy`, each a list of [step, value]."""
+_SAVE_SECONDS = 15.0
+_SCHEDULES: dict[str, Callable[[float], float]] = {
+    "constant": lambda done: 1.0,
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "tenths": lambda done: 0.1 ** ((done >= 0.6) + (done >= 0.8)),
+    "halves": lambda done: 0.5 ** int(5 * done),
+}
+
+
+def resume_path(out: Path) -> Path:
+    return out.with_name(f"{out.name}.resume")
+
+
+class Loop:
+    """All randomness of a step comes from (seed, step, rank), so the step's number is the whole random state."""
+
+    def __init__(self, objective: Objective, steps: int, about: dict[str, Any]) -> None:
+        self.objective, self.steps, self.about = objective.to(objective.setup.device), steps, about
+        self.setup, self.out = objective.setup, Path(objective.setup.request.out)
+        recipe, parameters = self.setup.recipe, objective.parameters()
+        self.optimiser: torch.optim.Optimizer = (
+            torch.optim.SGD(parameters, recipe.rate, momentum=0.9, weight_decay=recipe.weight_decay)
+            if recipe.optimiser == "sgd"
+            else torch.optim.Adam(parameters, recipe.rate, weight_decay=recipe.weight_decay, fused=True)
+        )
+        self.scaler = torch.amp.GradScaler("cuda", enabled=needs_loss_scaling(self.setup.device))
+        self.model: torch.nn.Module = objective
+        self.step = 0
+        self.history: History = {"loss": [], "accuracy": []}
+
+    def draw(self, step: int) -> tuple[int, tuple[Tensor, ...]]:
+        generator = np.random.default_rng([self.setup.request.seed, step, ranks.rank()])
+        batch = self.objective.draw(generator)
+        return int(generator.integers(2**62)), tuple(t.pin_memory() if self.setup.device.type == "cuda" else t for t in batch)
+
+    def advance(self, seed: int, batch: tuple[Tensor, ...]) -> Tensor:
+        torch.manual_seed(seed)  # for dropout; `train` forks the global state
+        self.objective.train()
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.setup.recipe.rate * _SCHEDULES[self.setup.recipe.schedule](self.step / self.steps)
+        self.optimiser.zero_grad()
+        loss = self.model(*(tensor.to(self.setup.device, non_blocking=True) for tensor in batch))
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.step += 1
+        return loss.detach().float().to(self.setup.device)
+
+    @torch.no_grad()
+    def validate(self) -> dict[str, Any]:
+        return self.objective.eval().validate()
+
+    def run(self, progress: Progress, watch: Callable[[History], None]) -> Checkpoint:
+        if resume_path(self.out).exists():
+            self._restore()
+        ranks.wait_for_all()
+        self._save_state()
+        if ranks.world() > 1:
+            self.model = torch.nn.parallel.DistributedDataParallel(self.objective)
+        try:
+            self._steps(progress, watch)
+        except (FloatingPointError, torch.linalg.LinAlgError) as error:
+            raise self._stopped("The loss became NaN or infinite", "Lower the learning rate (--set rate=…)") from error
+        except (RuntimeError, MemoryError) as error:
+            if not out_of_memory(error):
+                raise
+            raise self._stopped("Memory ran out", "Lower the image size, the batch or the ways (--set size=…)") from error
+        if ranks.rank() == 0:
+            best = Checkpoint.open(self.out)
+            write_tensors(self.out, "checkpoint", best.tensors(""), best.about | {"history": self.history, "finished": True})
+            resume_path(self.out).unlink()
+        ranks.wait_for_all()
+        return Checkpoint(self.out, {}) if ranks.rank() else Checkpoint.open(self.out)
+
+    def _steps(self, progress: Progress, watch: Callable[[History], None]) -> None:
+        count = self.setup.recipe.validations
+        validations = {math.ceil(self.steps * number / count) for number in range(1, count + 1)}
+        every, saved = max(min(self.steps // 100, 50), 1), time.monotonic()
+        losses = []
+        with ThreadPoolExecutor(1) as ahead:
+            upcoming = ahead.submit(self.draw, self.step)
+            while self.step < self.steps:
+                progress("Training", self.step, self.steps)
+                drawn, upcoming = upcoming.result(), ahead.submit(self.draw, self.step + 1)
+                losses.append(self.advance(*drawn))
+                if self.step % every and self.step not in validations:
+                    continue  # reading the loss would make a GPU wait
+                loss, losses = torch.stack(losses).mean(), []
+                if ranks.world() > 1:
+                    torch.distributed.all_reduce(loss)
+                if not (loss.isfinite() and all(tensor.isfinite().all() for tensor in self.objective.parameters())):
+                    raise FloatingPointError
+                self.history["loss"].append([self.step, round(float(loss) / ranks.world(), 6)])
+                if self.step in validations and ranks.rank() == 0:
+                    self._keep_if_best()
+                if self.step in validations or time.monotonic() - saved > _SAVE_SECONDS:
+                    self._save_state()
+                    saved = time.monotonic()
+                watch(self.history)
+        progress("Training", self.steps, self.steps)
+
+    def _keep_if_best(self) -> None:
+        found = self.validate()
+        accuracy = found.pop("accuracy")
+        best = all(accuracy >= earlier for _, earlier in self.history["accuracy"])
+        self.history["accuracy"].append([self.step, accuracy])
+        if best:
+            metrics = {"metrics": {"validation_accuracy": accuracy, "step": self.step}, "history": self.history}
+            about = self.about | self.objective.describe() | found | metrics | {"finished": False}
+            write_tensors(self.out, "checkpoint", self.objective.weights(), about)
+
+    def _stopped(self, cause: str, remedy: str) -> UserError:
+        if ranks.rank() == 0 and not self.history["accuracy"]:
+            resume_path(self.out).unlink(missing_ok=True)
+        kept = f"The last good checkpoint is {self.out}." if self.history["accuracy"] else "No checkpoint was written yet."
+        return UserError(f"{cause} by step {self.step + 1:,}. {kept} {remedy} and train again.")
+
+    def _save_state(self) -> None:
+        if ranks.rank() == 0:
+            tensors = {f"weights.{name}": tensor for name, tensor in self.objective.state_dict().items()}
+            for index, state in self.optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser.{index}.{name}": tensor for name, tensor in state.items()}
+            place = {"step": self.step, "history": self.history, "scaler": self.scaler.state_dict()}
+            write_tensors(resume_path(self.out), "checkpoint", tensors, {"kind": "resume", "run": self.about["run"]} | place)
+
+    def _restore(self) -> None:
+        about, tensors = read_about(resume_path(self.out), "checkpoint"), safetensors.torch.load_file(resume_path(self.out))
+        self.objective.load_state_dict(with_prefix(tensors, "weights."))
+        states: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        parameters = self.optimiser.param_groups[0]["params"]
+        for key, tensor in with_prefix(tensors, "optimiser.").items():
+            index, name = key.split(".")
+            # The fused optimiser needs each state laid out in memory like its parameter.
+            states[int(index)][name] = torch.empty_like(parameters[int(index)]).copy_(tensor) if tensor.ndim else tensor.clone()
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": dict(states)})
+        self.scaler.load_state_dict(about["scaler"])
+        self.step, self.history = about["step"], about["history"]

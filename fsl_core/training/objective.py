@@ -1,0 +1,86 @@
+"""What the training loop needs from the thing that it trains."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.episodes.episode import Episodes
+from fsl_core.episodes.sampling import eligible_classes, fitting_shape, rows_by_class, sample_episodes
+from fsl_core.methods.method import Method, all_distances
+from fsl_core.methods.task import Pool, Task
+from fsl_core.training.recipes import Recipe, Request
+
+
+@dataclass(frozen=True)
+class Setup:
+    request: Request
+    recipe: Recipe
+    label: str
+    train: Dataset
+    val: Dataset
+    device: torch.device
+
+
+class Objective(nn.Module):
+    """Its parameters are what is trained, and `forward(*draw(...))` is the loss."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self.setup = setup
+
+    def draw(self, generator: np.random.Generator) -> tuple[Tensor, ...]:
+        """One step's input, on the CPU. It depends on the generator alone, which is what makes a run resumable."""
+        raise NotImplementedError
+
+    def validate(self) -> dict[str, Any]:
+        """`accuracy` on the validation classes, and any fields that the checkpoint should take from this state."""
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, Any]:
+        """The checkpoint's `network` and, where there is a frozen one, its `encoder`."""
+        raise NotImplementedError
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.state_dict()
+
+    def validation_episodes(self, dataset: Dataset, shots: int) -> Episodes:
+        """The same episodes at every validation, with fewer shots where the classes are small."""
+        counts = dataset.counts(self.setup.label)
+        ways, _, room = fitting_shape(counts, None, 1, None)
+        _, shots, queries = fitting_shape(counts, ways, min(shots, max(sorted(counts.values())[-ways] - 1, 1)), None)
+        count = self.setup.recipe.validation_episodes
+        return sample_episodes(dataset, self.setup.label, ways=ways, shots=shots, queries=min(queries, room), episodes=count, seed=0)
+
+
+def accuracy_on(method: Method, pool: Pool, episodes: Episodes) -> float:
+    predictions = all_distances(method, Task.on(pool, episodes.support, episodes.queries)).argmin(-1)
+    return float((predictions.cpu().numpy() == episodes.truth).mean())
+
+
+class EpisodeDraws:
+    """Training episodes as rows [way, shot + query], with as many of the wanted ways as there are classes for."""
+
+    def __init__(self, dataset: Dataset, label: str, ways: int, shots: int, queries: int, turns: int = 1) -> None:
+        names, codes = dataset.codes(label)
+        members = rows_by_class(codes, len(names))
+        self._members = [members[code] for code in eligible_classes(dataset.counts(label), label, 2, shots, queries)]
+        self._turns, self._each = turns, shots + queries
+        self.ways = min(ways, len(self._members) * turns)
+
+    def draw(self, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The rows, and each way's number of quarter turns: a turned class counts as another class."""
+        classes, turns = np.divmod(generator.choice(len(self._members) * self._turns, self.ways, replace=False), self._turns)
+        return np.stack([generator.choice(self._members[code], self._each, replace=False) for code in classes]), turns
+
+
+def episode_loss(method: Method, vectors: Tensor, shots: int) -> Tensor:
+    """The cross-entropy of one episode's queries; `vectors` is [way, shot + query, dim]."""
+    ways, each, _ = vectors.shape
+    rows = torch.arange(ways * each, device=vectors.device).view(1, ways, each)
+    distances = method.distances(Task(Pool(vectors.flatten(0, 1)), rows[..., :shots], rows[..., shots:].flatten(1)))
+    truth = torch.arange(ways, device=vectors.device).repeat_interleave(each - shots)
+    return nn.functional.cross_entropy(method.logits(distances[0]), truth)

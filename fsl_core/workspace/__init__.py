@@ -1,0 +1,1 @@
+"""The user's saved work, and jobs that run in the background."""
