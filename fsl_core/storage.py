@@ -14,7 +14,7 @@ import platformdirs
 
 from fsl_core.errors import UserError
 
-VERSIONS = {"checkpoint": 1, "episode": 1, "job": 1, "labels": 1, "model": 1, "record": 1, "session": 1}
+VERSIONS = {"checkpoint": 1, "episode": 1, "job": 1, "labels": 1, "model": 1, "record": 1, "results": 1, "session": 1}
 """The version that each stored format is written in. docs/formats.md describes them."""
 
 

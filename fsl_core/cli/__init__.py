@@ -1,1 +1,30 @@
-"""The fewshot command."""
+"""The fewshot command. Each command imports the core when it runs, so that `--help` stays instant."""
+
+import io
+import sys
+
+import typer
+
+from fsl_core.cli import app, cache, compare, diagnose, encode, fit, inspect, predict, replay, report, train
+from fsl_core.errors import UserError
+
+cli = typer.Typer(
+    help="See whether few-shot learning works on your images, with which method, and why it fails.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (app.app, inspect.inspect, encode.encode, compare.compare, diagnose.diagnose, fit.fit, predict.predict, report.report, replay.replay, cache.cache):
+    cli.command()(command)
+cli.add_typer(train.train, name="train")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        cli(arguments, prog_name="fewshot")
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -99,6 +99,10 @@ class Dataset:
         classes, codes = self.codes(column)
         return dict(zip(classes, np.bincount(codes[codes >= 0]).tolist(), strict=True))
 
+    def classes_of(self, column: str) -> dict[str, str]:
+        """Each labelled image's class."""
+        return {id_: name for id_, name in zip(self.ids, self.labels[column], strict=True) if name}
+
     def take(self, rows: np.ndarray) -> "Dataset":
         return replace(
             self,

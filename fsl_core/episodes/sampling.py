@@ -54,15 +54,21 @@ def eligible_classes(counts: dict[str, int], label: str, ways: int, shots: int, 
     )
 
 
+def check_shape(counts: dict[str, int], label: str, ways: int, shots: int, queries: int, episodes: int) -> np.ndarray:
+    """The eligible classes, once the request is known to be possible and within the limits."""
+    if episodes < 1:
+        raise UserError(f"{episodes} episodes cannot be drawn. Ask for at least 1.")
+    eligible = eligible_classes(counts, label, ways, shots, queries)
+    check_size(ways, shots, ways * queries, episodes)
+    return eligible
+
+
 def sample_episodes(
     dataset: Dataset, label: str, *, ways: int, shots: int, queries: int, episodes: int, seed: int | list[int], groups: np.ndarray | None = None
 ) -> Episodes:
     """With `groups`, a number for each image, no group is on both sides of an episode."""
-    if episodes < 1:
-        raise UserError(f"{episodes} episodes cannot be drawn. Ask for at least 1.")
     names, codes = dataset.codes(label)
-    eligible = eligible_classes(dataset.counts(label), label, ways, shots, queries)
-    check_size(ways, shots, ways * queries, episodes)
+    eligible = check_shape(dataset.counts(label), label, ways, shots, queries, episodes)
     generator = np.random.default_rng(seed)
     members = rows_by_class(codes, len(names))
     if groups is None:

@@ -77,6 +77,15 @@ def method_text(name: str, options: Mapping[str, Any]) -> str:
     return ":".join([name, *(f"{key}={value}" for key, value in options.items() if value is not None)])
 
 
+def swept(text: str) -> list[str]:
+    """fsn:dim=2,4 -> fsn:dim=2 and fsn:dim=4. The last option is the one that varies."""
+    name, options = split_text(text)
+    if not options:
+        raise UserError(f"The sweep '{text}' names no option. Write it as in fsn:dim=1,2,4.")
+    key, values = options.popitem()
+    return [method_text(name, options | {key: value.strip()}) for value in values.split(",") if value.strip()]
+
+
 def parse_method(text: str) -> Method:
     name, settings = split_text(text)
     kind = methods().get(name) or methods().get(name.lower())

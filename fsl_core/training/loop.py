@@ -95,7 +95,7 @@ class Loop:
             write_tensors(self.out, "checkpoint", best.tensors(""), best.about | {"history": self.history, "finished": True})
             resume_path(self.out).unlink()
         ranks.wait_for_all()
-        return Checkpoint(self.out, {}) if ranks.rank() else Checkpoint.open(self.out)
+        return Checkpoint.open(self.out)
 
     def _steps(self, progress: Progress, watch: Callable[[History], None]) -> None:
         count = self.setup.recipe.validations

@@ -21,7 +21,8 @@ _CHOICES = {
 @dataclass(frozen=True)
 class Request:
     kind: str
-    out: str
+    out: str = ""
+    """The checkpoint's path. Without one, it goes into the library under a name that says what it is."""
     label: str | None = None
     preset: str = "quick"
     settings: Mapping[str, Any] = field(default_factory=dict)

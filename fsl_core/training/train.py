@@ -1,10 +1,12 @@
 """From a request to a checkpoint: split the classes, build the objective, estimate the time and run the loop."""
 
 import math
+import re
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,11 +15,11 @@ from fsl_core import ranks
 from fsl_core.data.dataset import Dataset
 from fsl_core.device import pick_device
 from fsl_core.embeddings.encoding import Encoding
-from fsl_core.encoders.names import DEFAULT, load_encoder
+from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
 from fsl_core.episodes.sampling import rows_by_class
 from fsl_core.episodes.splits import ClassSplit, split_classes
 from fsl_core.errors import UserError
-from fsl_core.networks.checkpoint import Checkpoint, read_about
+from fsl_core.networks.checkpoint import Checkpoint, library_dir, read_about
 from fsl_core.progress import Progress, silent
 from fsl_core.storage import fingerprint
 from fsl_core.training.encoders import CrossEntropy, Distillation, Episodic
@@ -39,18 +41,30 @@ class Training:
         each = max(_VALIDATION_IMAGES // len(self.split.val), 30)
         train = _of_classes(dataset, label, self.split.train, recipe.images_per_class)
         val = _of_classes(dataset, label, self.split.val, min(each, recipe.images_per_class or each))
-        self.setup = Setup(request, recipe, label, train, val, pick_device(request.device))
         self.steps = recipe.steps or math.ceil((recipe.epochs or 1) * len(train) / (recipe.batch or 1))
         what = asdict(replace(request, out="", device="", settings={}))
         regime = {key: what[key] for key in ("method", "pretrained") if request.kind == "encoder"}
-        self.about = {
+        run = fingerprint(what, recipe.used(), train.identity, train.labels[label].tolist())
+        words = (request.arch, request.method) if request.kind == "encoder" else (request.kind, short_name(request.encoder or DEFAULT))
+        name = re.sub(r"[^\w.-]+", "_", "-".join((*words, dataset.name, run[:6])))
+        request = replace(request, out=request.out or str(library_dir() / f"{name}.safetensors"))
+        self.setup = Setup(request, recipe, label, train, val, pick_device(request.device))
+        self.about: dict[str, Any] = {
             "kind": request.kind,
             "data": dataset.name,
             "label": label,
             "classes": asdict(self.split),
             "settings": recipe.used() | regime | {"recipe": request.preset, "seed": request.seed},
-            "run": fingerprint(what, recipe.used(), train.identity, train.labels[label].tolist()),
+            "run": run,
         }
+
+    def settings_table(self) -> list[tuple[str, str, str]]:
+        """Each setting with its value, and whose choice it is."""
+        request, published = self.setup.request, self.published
+        return [
+            (name, str(value), "the paper" if name in published else "yours" if name in request.settings else "our choice")
+            for name, value in self.setup.recipe.used().items()
+        ]
 
     def check_output(self, overwrite: bool) -> bool:
         """Whether an interrupted run will be resumed. Refuses to replace other work unless told to."""

@@ -1,0 +1,48 @@
+"""Which images to label next."""
+
+import warnings
+
+import numpy as np
+import torch
+
+from fsl_core.classifier.calibration import distances_to_support
+from fsl_core.episodes.episode import padded
+from fsl_core.episodes.sampling import rows_by_class
+from fsl_core.methods.auto import Auto
+
+_MOST_CANDIDATES = 10_000
+_MOST_SHOTS = 100
+_SHORTLIST = 5  # doubtful images for each one that is suggested
+
+
+def k_means(vectors: np.ndarray, clusters: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each vector's cluster, and its distance to every centre."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct vectors than clusters
+        distances = KMeans(clusters, n_init=3, random_state=seed).fit_transform(vectors)
+    return distances.argmin(1), distances
+
+
+def suggest(vectors: np.ndarray, codes: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+    """Rows to label, among those whose code is -1.
+
+    Until two classes have labels they are the images nearest to k-means centres. After that they are the same among
+    the images about which the labels so far leave most doubt.
+    """
+    generator = np.random.default_rng(seed)
+    candidates = np.sort(generator.permutation(np.flatnonzero(codes < 0))[:_MOST_CANDIDATES])
+    if len(candidates) <= count:
+        return candidates
+    classes = [generator.permutation(rows)[:_MOST_SHOTS] for rows in rows_by_class(codes, codes.max() + 1) if len(rows)]
+    if len(classes) > 1:
+        sizes = np.cumsum([len(rows) for rows in classes])
+        support, rows = torch.from_numpy(vectors[np.concatenate(classes)]), padded(np.split(np.arange(sizes[-1]), sizes[:-1]))
+        best = Auto().scores(distances_to_support(Auto(), support, rows, torch.from_numpy(vectors[candidates]))).topk(2).values
+        candidates = candidates[(best[:, 0] - best[:, 1]).argsort()[: _SHORTLIST * count].numpy()]
+    distances, chosen = k_means(vectors[candidates], count, seed)[1], []
+    for centre in range(count):
+        chosen.append(distances[:, centre].argmin())
+        distances[chosen[-1]] = np.inf
+    return candidates[chosen]

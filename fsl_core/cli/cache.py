@@ -1,0 +1,24 @@
+"""fewshot cache"""
+
+from typing import Annotated
+
+from typer import Option
+
+from fsl_core.cli import options as o
+from fsl_core.cli.terminal import terminal
+
+
+def cache(clear: Annotated[bool, Option("--clear", help="Empty the cache.")] = False, as_json: o.Json = False) -> None:
+    """Show or clear the cache. Saved work is never touched."""
+    from fsl_core.embeddings.store import cache_usage, clear_cache
+    from fsl_core.storage import cache_dir, work_dir
+
+    with terminal(as_json) as output:
+        if clear:
+            clear_cache()
+        usage = cache_usage()
+        output.say(f"Cache: {cache_dir()} ({sum(usage.values()) / 1e6:,.1f} MB)")
+        for part, size in usage.items():
+            output.say(f"  {part}: {size / 1e6:,.1f} MB")
+        output.say(f"Saved work, which --clear leaves alone: {work_dir()}")
+        output.answer({"cache": str(cache_dir()), "work": str(work_dir()), "bytes": sum(usage.values()), "parts": usage})
