@@ -68,6 +68,11 @@ class Dataset:
             raise UserError(f"{self.name} holds vectors, not images. Open the images themselves.")
         return decode(self.source.read(self.ids[row]), at_least)
 
+    def thumbnail(self, row: int, size: int) -> Image.Image:
+        image = self.image(row, size)
+        image.thumbnail((size, size))
+        return image
+
     def column(self, name: str | None) -> str:
         """The labelling that `name` means, in any letter case; without a name, the likeliest task."""
         if not self.labels:
@@ -145,6 +150,10 @@ class Dataset:
                     values[self.row_of[id_]] = name
             merged[column] = values
         return replace(self, labels=merged)
+
+    def edited(self, edits: Labels) -> "Dataset":
+        """`relabel`, with the edits as part of the origin, so that jobs and run records see the same labels."""
+        return replace(self.relabel(edits), origin={**self.origin, "edits": edits}) if edits else self
 
     def summary(self) -> dict[str, Any]:
         """What was read, and what was not."""

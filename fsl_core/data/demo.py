@@ -1,11 +1,11 @@
 """The embedded data set: synthetic fruit on a turntable, labelled by type and by whether the stem faces the camera."""
 
-import io
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
+from fsl_core.data.images import jpeg
 from fsl_core.data.render import FRUITS, render
 from fsl_core.progress import Progress
 from fsl_core.storage import cache_dir, write_bytes
@@ -26,9 +26,7 @@ def rendered(progress: Progress) -> Path:
                     progress("Rendering the demo", len(lines), _FRAMES * len(FRUITS))
                     facing = frame % 2 == 0
                     tilt = generator.uniform(0, 42) if facing else generator.uniform(88, 135)
-                    file = io.BytesIO()
-                    render(fruit, np.radians(tilt), generator).save(file, "JPEG", quality=92)
-                    write_bytes(folder / name / f"{frame:02d}.jpg", file.getvalue())
+                    write_bytes(folder / name / f"{frame:02d}.jpg", jpeg(render(fruit, np.radians(tilt), generator)))
                     lines.append(f"{name}/{frame:02d}.jpg,{'stem' if facing else 'no-stem'},{name}")
             write_bytes(folder / "metadata.csv", "\n".join(lines).encode())
     return folder

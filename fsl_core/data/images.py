@@ -39,6 +39,12 @@ def decode(content: bytes, at_least: int | None = None) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def jpeg(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=92)
+    return file.getvalue()
+
+
 def check(content: bytes) -> None:
     """Raise BadImage for a file that is not whole, decoding it only where nothing cheaper can tell."""
     image = _open(content)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,12 @@ def open_data(
         dataset, data = _open_path(path, table_path, file_column, progress), str(path)
     origin = {"data": data, "table": table_path and str(table_path), "where": conditions, "file_column": file_column}
     return replace(dataset, origin=origin).where(conditions)
+
+
+def reopen(origin: Mapping[str, Any], progress: Progress = silent) -> Dataset:
+    """Open a Dataset's `origin`, with the labels that were edited in the app."""
+    arguments = {key: value for key, value in origin.items() if key != "edits"}
+    return open_data(**arguments, progress=progress).edited(origin.get("edits", {}))
 
 
 def confinement() -> Path | None:

@@ -1,0 +1,36 @@
+"""One look for a class on every page and in every export.
+
+The hues are Okabe and Ito's and Paul Tol's colour-blind-safe ones. No set of colours tells 200 classes apart, so
+classes beyond them also change marker shape, and then lightness.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fsl_core.data.dataset import Dataset
+
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7A5FC7", "#999933", "#A8325E", "#44AA99")
+SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "x")
+GREY = "#9AA0A6"
+
+
+class Style(NamedTuple):
+    colour: str
+    shape: str = SHAPES[0]
+
+
+def style(number: int) -> Style:
+    turn, hue = divmod(number, len(COLOURS))
+    towards, amount = ((0, 0.0), (255, 0.45), (0, 0.35))[turn // len(SHAPES) % 3]
+    channels = (round(value + (towards - value) * amount) for value in bytes.fromhex(COLOURS[hue][1:]))
+    return Style("#" + bytes(channels).hex().upper(), SHAPES[turn % len(SHAPES)])
+
+
+def styles_of(names: Iterable[str]) -> dict[str, Style]:
+    return {name: style(number) for number, name in enumerate(dict.fromkeys(names))}
+
+
+def class_styles(dataset: Dataset, column: str | None, more: Iterable[str] = ()) -> dict[str, Style]:
+    """By a class's place in the unfiltered data, so that a filter changes no colour. `more` are made-up classes."""
+    known = [name for data in (dataset.whole, dataset) if data and column and column in data.labels for name in data.codes(column)[0]]
+    return {"": Style(GREY)} | styles_of(filter(None, [*known, *more]))
