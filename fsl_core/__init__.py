@@ -14,7 +14,14 @@ if TYPE_CHECKING:
     from fsl_core.methods.registry import register_method
 
 __all__ = [
-    "FewShotClassifier", "UserError", "compare", "diagnose", "embed", "load_model", "open_data", "register_method",
+    "FewShotClassifier",
+    "UserError",
+    "compare",
+    "diagnose",
+    "embed",
+    "load_model",
+    "open_data",
+    "register_method",
 ]
 
 # Loaded on first use, so that `fewshot --help` imports no torch.

@@ -52,7 +52,9 @@ def describe_device(device: torch.device) -> str:
 def out_of_memory(error: BaseException) -> bool:
     """Only CUDA has an exception class for this; the CPU and MPS allocators raise a RuntimeError."""
     text = str(error)
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "out of memory" in text or "allocate memory" in text
+    return (
+        isinstance(error, torch.OutOfMemoryError | MemoryError) or "out of memory" in text or "allocate memory" in text
+    )
 
 
 def in_chunks(work: Callable[[slice], T], total: int, size: int) -> Iterator[T]:

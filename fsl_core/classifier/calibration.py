@@ -52,7 +52,9 @@ def calibrate(method: Method, pool: Pool, support: np.ndarray) -> Calibration:
     smoothing = ways / (ways - 1) / (len(truth) + 2)
 
     def loss(log_sharpness: float) -> float:
-        fit = torch.nn.functional.cross_entropy(np.exp(log_sharpness) * logits, truth, label_smoothing=smoothing, reduction="sum")
+        fit = torch.nn.functional.cross_entropy(
+            np.exp(log_sharpness) * logits, truth, label_smoothing=smoothing, reduction="sum"
+        )
         return float(fit) + (log_sharpness - np.log(method.sharpness)) ** 2 / 2
 
     sharpness = float(np.exp(minimize_scalar(loss, bounds=(-5, 9), method="bounded").x))
@@ -63,5 +65,7 @@ def calibrate(method: Method, pool: Pool, support: np.ndarray) -> Calibration:
 
 def distances_to_support(method: Method, support: Tensor, rows: np.ndarray, queries: Tensor) -> Tensor:
     """[query, way] for new queries; `rows` is [way, shot] in `support`."""
-    task = Task.on(Pool(torch.cat([support, queries.to(support)])), rows[None], len(support) + np.arange(len(queries))[None])
+    task = Task.on(
+        Pool(torch.cat([support, queries.to(support)])), rows[None], len(support) + np.arange(len(queries))[None]
+    )
     return all_distances(method, task)[0]

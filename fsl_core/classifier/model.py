@@ -41,7 +41,9 @@ class Model:
         return list(self.about["classes"])
 
     def describe(self) -> str:
-        text = f"{self.about['method']} on {len(self.about['support']):,} support images of {len(self.classes):,} classes."
+        text = (
+            f"{self.about['method']} on {len(self.about['support']):,} support images of {len(self.classes):,} classes."
+        )
         if not (fit := self.about["calibration"])["left_out"]:
             return f"{text} It has too few shots to calibrate, so its confidence is a rough default."
         return f"{text} On left-out support images it is {fit['accuracy']:.1%} accurate, with a calibration error of {fit['error']:.1%}."
@@ -50,14 +52,22 @@ class Model:
         write_tensors(Path(path), "model", self.tensors, self.about)
 
     def predict(
-        self, dataset: Dataset, *, unknown: bool = False, encoder: str | None = None, device: str = "auto", progress: Progress = silent
+        self,
+        dataset: Dataset,
+        *,
+        unknown: bool = False,
+        encoder: str | None = None,
+        device: str = "auto",
+        progress: Progress = silent,
     ) -> pd.DataFrame:
         """One row for each image: id, prediction, confidence and the nearest support image.
 
         With `unknown`, an image farther from every class than that class's own support images are from each other is
         called "unknown". `encoder` says where the model's encoder is, if its file has moved.
         """
-        embeddings = self._embed(dataset, encoder, device, progress)
+        return self.predict_embedded(self._embed(dataset, encoder, device, progress), unknown)
+
+    def predict_embedded(self, embeddings: Embeddings, unknown: bool = False) -> pd.DataFrame:
         support = self.tensors["support"].to(solver_device(embeddings.device))
         queries, rows = torch.from_numpy(embeddings.vectors).to(support), self.tensors["rows"].numpy()
         method = parse_method(self.about["method"])
@@ -72,12 +82,16 @@ class Model:
                 "id": embeddings.dataset.ids,
                 "prediction": np.array(self.classes, dtype=object)[distances.argmin(1).cpu().numpy()],
                 "confidence": probabilities(method, distances, self.about["calibration"]["sharpness"]).max(1),
-                "nearest_support": np.array(self.about["support"], dtype=object)[nearest(queries, support, 1)[1][:, 0].cpu().numpy()],
+                "nearest_support": np.array(self.about["support"], dtype=object)[
+                    nearest(queries, support, 1)[1][:, 0].cpu().numpy()
+                ],
             }
         )
         if unknown:
             if self.about["reach"] is None:
-                raise UserError("Telling unknown images needs a class with two support images. Add some, and fit again.")
+                raise UserError(
+                    "Telling unknown images needs a class with two support images. Add some, and fit again."
+                )
             gaps = torch.cat([nearest(queries, support[own[own >= 0]], 1)[0] for own in rows], 1).cpu().numpy()
             table[UNKNOWN] = (gaps > np.array(self.about["reach"])).all(1)
             table.loc[table[UNKNOWN], ["prediction", "confidence"]] = UNKNOWN, np.nan
@@ -93,20 +107,33 @@ class Model:
         fresh = np.isin(truth, self.classes) & ~np.isin(keys[rows], self.about["digests"] or self.about["support"])
         if not fresh.any():
             return None
-        right, confidence = (predictions["prediction"].to_numpy() == truth)[fresh], predictions["confidence"].fillna(0).to_numpy()[fresh]
-        return {"images": len(right), "accuracy": float(right.mean()), "calibration_error": calibration_error(confidence, right)}
+        right, confidence = (
+            (predictions["prediction"].to_numpy() == truth)[fresh],
+            predictions["confidence"].fillna(0).to_numpy()[fresh],
+        )
+        return {
+            "images": len(right),
+            "accuracy": float(right.mean()),
+            "calibration_error": calibration_error(confidence, right),
+        }
 
     def _embed(self, dataset: Dataset, encoder: str | None, device: str, progress: Progress) -> Embeddings:
         made_with, dim = self.about["encoder"], self.tensors["support"].shape[1]
         if dataset.vectors is not None:
             if dataset.vectors.shape[1] != dim or parse_method(self.about["method"]).needs_maps:
-                raise UserError(f"This model cannot use the vectors of {dataset.name}: it needs images, or {dim} numbers for each.")
+                raise UserError(
+                    f"This model cannot use the vectors of {dataset.name}: it needs images, or {dim} numbers for each."
+                )
             return embed(dataset, device=device)
         if made_with["name"] == STORED:
-            raise UserError("This model was fitted on stored vectors. Give it vectors from the same encoder, not images.")
+            raise UserError(
+                "This model was fitted on stored vectors. Give it vectors from the same encoder, not images."
+            )
         name = encoder or made_with["name"]
         if load_encoder(name).identity != made_with["identity"]:
-            raise UserError(f"{name} is not the encoder that this model was fitted with ({made_with['name']}). Pass that one as --encoder.")
+            raise UserError(
+                f"{name} is not the encoder that this model was fitted with ({made_with['name']}). Pass that one as --encoder."
+            )
         return embed(dataset, name, device=device, progress=progress)
 
 
@@ -128,10 +155,14 @@ def fit_model(embeddings: Embeddings, support: Mapping[str, str], method: str, l
     check_size(*rows.shape, 0, 1)
     chosen = embeddings.take(embeddings.dataset.rows(support))
     bound, pool = parse_method(method).bind(chosen), Pool.of(chosen)
-    tensors = {"support": pool.vectors, "rows": torch.from_numpy(rows)} | {f"method.{k}": v for k, v in bound.state().items()}
+    tensors = {"support": pool.vectors, "rows": torch.from_numpy(rows)} | {
+        f"method.{k}": v for k, v in bound.state().items()
+    }
     if isinstance(bound, TFH):
         tensors["prototypes"] = bound.prototypes(Task.on(pool, rows[None], rows[None, :, 0]))[0]
-    reach = [float(neighbours(pool.vectors[own[own >= 0]], 1)[0].max()) if (own >= 0).sum() > 1 else None for own in rows]
+    reach = [
+        float(neighbours(pool.vectors[own[own >= 0]], 1)[0].max()) if (own >= 0).sum() > 1 else None for own in rows
+    ]
     known = [distance for distance in reach if distance is not None]
     encoder = embeddings.encoder
     about = {

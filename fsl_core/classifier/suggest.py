@@ -6,6 +6,8 @@ import numpy as np
 import torch
 
 from fsl_core.classifier.calibration import distances_to_support
+from fsl_core.classifier.model import fit_model
+from fsl_core.embeddings.embed import Embeddings
 from fsl_core.episodes.episode import padded
 from fsl_core.episodes.sampling import rows_by_class
 from fsl_core.methods.auto import Auto
@@ -38,11 +40,29 @@ def suggest(vectors: np.ndarray, codes: np.ndarray, count: int, seed: int = 0) -
     classes = [generator.permutation(rows)[:_MOST_SHOTS] for rows in rows_by_class(codes, codes.max() + 1) if len(rows)]
     if len(classes) > 1:
         sizes = np.cumsum([len(rows) for rows in classes])
-        support, rows = torch.from_numpy(vectors[np.concatenate(classes)]), padded(np.split(np.arange(sizes[-1]), sizes[:-1]))
-        best = Auto().scores(distances_to_support(Auto(), support, rows, torch.from_numpy(vectors[candidates]))).topk(2).values
+        support, rows = (
+            torch.from_numpy(vectors[np.concatenate(classes)]),
+            padded(np.split(np.arange(sizes[-1]), sizes[:-1])),
+        )
+        best = (
+            Auto()
+            .scores(distances_to_support(Auto(), support, rows, torch.from_numpy(vectors[candidates])))
+            .topk(2)
+            .values
+        )
         candidates = candidates[(best[:, 0] - best[:, 1]).argsort()[: _SHORTLIST * count].numpy()]
     distances, chosen = k_means(vectors[candidates], count, seed)[1], []
     for centre in range(count):
         chosen.append(distances[:, centre].argmin())
         distances[chosen[-1]] = np.inf
     return candidates[chosen]
+
+
+def guesses(embeddings: Embeddings, label: str) -> dict[str, tuple[str, float]]:
+    """`auto`'s class and confidence for every image without a label, the least confident first."""
+    dataset, generator = embeddings.dataset, np.random.default_rng(0)
+    names, codes = dataset.codes(label)
+    rows = np.concatenate([generator.permutation(rows)[:_MOST_SHOTS] for rows in rows_by_class(codes, len(names))])
+    model = fit_model(embeddings, {dataset.ids[row]: names[codes[row]] for row in rows}, "auto", label)
+    table = model.predict_embedded(embeddings.take(np.flatnonzero(codes < 0))).sort_values("confidence")
+    return {id_: (name, confidence) for id_, name, confidence in table[["id", "prediction", "confidence"]].to_numpy()}

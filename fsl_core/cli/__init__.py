@@ -15,7 +15,18 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (app.app, inspect.inspect, encode.encode, compare.compare, diagnose.diagnose, fit.fit, predict.predict, report.report, replay.replay, cache.cache):
+for command in (
+    app.app,
+    inspect.inspect,
+    encode.encode,
+    compare.compare,
+    diagnose.diagnose,
+    fit.fit,
+    predict.predict,
+    report.report,
+    replay.replay,
+    cache.cache,
+):
     cli.command()(command)
 cli.add_typer(train.train, name="train")
 

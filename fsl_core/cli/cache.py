@@ -21,4 +21,6 @@ def cache(clear: Annotated[bool, Option("--clear", help="Empty the cache.")] = F
         for part, size in usage.items():
             output.say(f"  {part}: {size / 1e6:,.1f} MB")
         output.say(f"Saved work, which --clear leaves alone: {work_dir()}")
-        output.answer({"cache": str(cache_dir()), "work": str(work_dir()), "bytes": sum(usage.values()), "parts": usage})
+        output.answer(
+            {"cache": str(cache_dir()), "work": str(work_dir()), "bytes": sum(usage.values()), "parts": usage}
+        )

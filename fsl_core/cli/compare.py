@@ -10,20 +10,40 @@ from fsl_core.cli.terminal import terminal
 
 
 def compare(
-    data: o.Data, label: o.Label = None, methods: o.Methods = None, ways: o.Ways = None, shots: o.Shots = None,
-    queries: o.Queries = None, episodes: o.Episodes = 600, group: o.Group = None, episode: o.EpisodeFile = None,
-    leave_one_out: Annotated[bool, Option("--leave-one-out", help="Ask every image once, with the rest as support.")] = False,
+    data: o.Data,
+    label: o.Label = None,
+    methods: o.Methods = None,
+    ways: o.Ways = None,
+    shots: o.Shots = None,
+    queries: o.Queries = None,
+    episodes: o.Episodes = 600,
+    group: o.Group = None,
+    episode: o.EpisodeFile = None,
+    leave_one_out: Annotated[
+        bool, Option("--leave-one-out", help="Ask every image once, with the rest as support.")
+    ] = False,
     resample: Annotated[str | None, Option(help="What the data interval resamples: images, groups or classes.")] = None,
-    sweep: Annotated[str | None, Option(metavar="METHOD:OPTION=A,B,…", help="Run a method at each value, as in fsn:dim=1,2,4.")] = None,
-    pool: Annotated[bool, Option("--pool", help="Treat the encoders or checkpoints as training seeds, and pool them.")] = False,
+    sweep: Annotated[
+        str | None, Option(metavar="METHOD:OPTION=A,B,…", help="Run a method at each value, as in fsn:dim=1,2,4.")
+    ] = None,
+    pool: Annotated[
+        bool, Option("--pool", help="Treat the encoders or checkpoints as training seeds, and pool them.")
+    ] = False,
     out: Annotated[Path | None, Option(help="A folder for the tables, the figures and a run record.")] = None,
-    plugin: o.Plugin = None, table: o.Table = None, file_column: o.FileColumn = None, where: o.Where = None,
-    encoder: o.Encoders = None, device: o.Device = "auto", seed: o.Seed = 0, as_json: o.Json = False,
+    plugin: o.Plugin = None,
+    table: o.Table = None,
+    file_column: o.FileColumn = None,
+    where: o.Where = None,
+    encoder: o.Encoders = None,
+    device: o.Device = "auto",
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
 ) -> None:
     """Compare methods, shots and encoders on the same episodes."""
     o.use_plugins(plugin)
     from fsl_core.episodes.episode import Episode
     from fsl_core.evaluation.compare import compare_as
+    from fsl_core.evaluation.protocol import parse_shots
     from fsl_core.figures import tables
     from fsl_core.methods.registry import swept
 
@@ -32,8 +52,15 @@ def compare(
         {"episode": Episode.load(episode).body()}
         if episode
         else {
-            "label": label, "ways": ways, "shots": o.numbers(shots), "queries": queries, "episodes": episodes, "group": group,
-            "leave_one_out": leave_one_out or None, "resample": resample, "seed": seed,
+            "label": label,
+            "ways": ways,
+            "shots": parse_shots(o.listed(shots)),
+            "queries": queries,
+            "episodes": episodes,
+            "group": group,
+            "leave_one_out": leave_one_out or None,
+            "resample": resample,
+            "seed": seed,
         }
     )
     with terminal(as_json) as output:
@@ -43,7 +70,9 @@ def compare(
 
             check_folder(out)
         comparison = compare_as(dataset, settings, device, output.progress)
-        output.say(f"{tables.describe(comparison)} {comparison.about['encoded']:,} images encoded, on {comparison.about['device']}.")
+        output.say(
+            f"{tables.describe(comparison)} {comparison.about['encoded']:,} images encoded, on {comparison.about['device']}."
+        )
         shown = [tables.results_table(comparison), tables.differences_table(comparison)]
         for one in [*shown, tables.pooled_table(comparison)] if pool else shown:
             if one.rows:

@@ -5,15 +5,25 @@ from fsl_core.cli.terminal import terminal
 
 
 def diagnose(
-    data: o.Data, label: o.Label = None, against: o.Against = None, table: o.Table = None, file_column: o.FileColumn = None,
-    where: o.Where = None, encoder: o.Encoder = None, device: o.Device = "auto", seed: o.Seed = 0, as_json: o.Json = False,
+    data: o.Data,
+    label: o.Label = None,
+    against: o.Against = None,
+    table: o.Table = None,
+    file_column: o.FileColumn = None,
+    where: o.Where = None,
+    encoder: o.Encoder = None,
+    device: o.Device = "auto",
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
 ) -> None:
     """Test the hypotheses for why few-shot learning fails here, and name the likeliest cause."""
     from fsl_core.diagnostics import run
 
     with terminal(as_json) as output:
         dataset = output.open(data, table, where, file_column)
-        diagnosis = run.diagnose(dataset, label=label, against=against, encoder=encoder, seed=seed, device=device, progress=output.progress)
+        diagnosis = run.diagnose(
+            dataset, label=label, against=against, encoder=encoder, seed=seed, device=device, progress=output.progress
+        )
         output.say(diagnosis.summary.text)
         for step in diagnosis.summary.suggestions:
             output.say(f"  - {step.text}" + (f"  [fewshot compare {step.flags}]" if step.flags else ""))

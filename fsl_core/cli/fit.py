@@ -14,8 +14,15 @@ def fit(
     out: Annotated[Path, Option(help="The model file to write.")],
     label: o.Label = None,
     method: Annotated[str, Option(help="A method, with options as in fsn:dim=4.")] = "auto",
-    episode: o.EpisodeFile = None, plugin: o.Plugin = None, table: o.Table = None, file_column: o.FileColumn = None,
-    where: o.Where = None, encoder: o.Encoder = None, device: o.Device = "auto", seed: o.Seed = 0, as_json: o.Json = False,
+    episode: o.EpisodeFile = None,
+    plugin: o.Plugin = None,
+    table: o.Table = None,
+    file_column: o.FileColumn = None,
+    where: o.Where = None,
+    encoder: o.Encoder = None,
+    device: o.Device = "auto",
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
 ) -> None:
     """Save a classifier whose support is every labelled image, or an episode's support."""
     o.use_plugins(plugin)
@@ -34,4 +41,6 @@ def fit(
         model = fit_model(embeddings, {id_: support[id_] for id_ in embeddings.dataset.ids}, method, column)
         model.save(out)
         output.say(f"Wrote {out}. {model.describe()}")
-        output.answer({"model": str(out), "method": method, "classes": model.classes, "calibration": model.about["calibration"]})
+        output.answer(
+            {"model": str(out), "method": method, "classes": model.classes, "calibration": model.about["calibration"]}
+        )

@@ -15,8 +15,13 @@ def predict(
     out: Annotated[Path, Option(help="The CSV to write.")] = Path("predictions.csv"),
     unknown: Annotated[bool, Option("--unknown", help="Call images that are far from every class `unknown`.")] = False,
     encoder: Annotated[str | None, Option(help="Where the model's encoder is, if its file has moved.")] = None,
-    plugin: o.Plugin = None, table: o.Table = None, file_column: o.FileColumn = None, where: o.Where = None,
-    device: o.Device = "auto", seed: o.Seed = 0, as_json: o.Json = False,
+    plugin: o.Plugin = None,
+    table: o.Table = None,
+    file_column: o.FileColumn = None,
+    where: o.Where = None,
+    device: o.Device = "auto",
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
 ) -> None:
     """Apply a saved classifier to images."""
     o.use_plugins(plugin)
@@ -27,7 +32,9 @@ def predict(
     o.spare_inputs(out, model, data, table, Path(data) / "metadata.csv")
     with terminal(as_json) as output:
         classifier, dataset = load_model(model), output.open(data, table, where, file_column)
-        predictions = classifier.predict(dataset, unknown=unknown, encoder=encoder, device=device, progress=output.progress)
+        predictions = classifier.predict(
+            dataset, unknown=unknown, encoder=encoder, device=device, progress=output.progress
+        )
         write_bytes(out, to_csv(predictions))
         counts, score = predictions["prediction"].value_counts().to_dict(), classifier.score(predictions, dataset)
         output.table(["prediction", "images"], counts.items())

@@ -14,7 +14,9 @@ def replay(
     data: Annotated[str | None, Option(help="Where the data is, if it has moved.")] = None,
     table: Annotated[Path | None, Option(help="Where the label table is, if it has moved.")] = None,
     out: Annotated[Path | None, Option(help="A folder in which to write the tables and figures again.")] = None,
-    plugin: o.Plugin = None, device: o.Device = "auto", as_json: o.Json = False,
+    plugin: o.Plugin = None,
+    device: o.Device = "auto",
+    as_json: o.Json = False,
 ) -> None:
     """Run a record again, and check that it gives the same numbers. Exits 1 if it does not."""
     o.use_plugins(plugin)

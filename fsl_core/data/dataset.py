@@ -104,6 +104,16 @@ class Dataset:
         classes, codes = self.codes(column)
         return dict(zip(classes, np.bincount(codes[codes >= 0]).tolist(), strict=True))
 
+    def crosses(self, first: str, second: str) -> bool:
+        """Whether the second labelling has several classes, and some of them hold several of the first's."""
+        pairs = np.unique(np.stack([self.codes(first)[1], self.codes(second)[1]]), axis=1)
+        return 1 < len(self.codes(second)[0]) < (pairs >= 0).all(0).sum()
+
+    def shuffled(self, keep: np.ndarray) -> list[str]:
+        """The ids where `keep` is true, in a fixed random order, so that a first page shows the data's variety."""
+        order = np.random.default_rng(0).permutation(len(self))
+        return self.ids[order[keep[order]]].tolist()
+
     def classes_of(self, column: str) -> dict[str, str]:
         """Each labelled image's class."""
         return {id_: name for id_, name in zip(self.ids, self.labels[column], strict=True) if name}
@@ -162,7 +172,9 @@ class Dataset:
         for column, classes in counts.items():
             spellings = Counter(name.casefold() for name in classes)
             if twins := [name for name in classes if spellings[name.casefold()] > 1]:
-                warnings.append(f"Classes of '{column}' differ only in letter case and are kept apart: {listing(twins)}.")
+                warnings.append(
+                    f"Classes of '{column}' differ only in letter case and are kept apart: {listing(twins)}."
+                )
         return {
             "images": len(self),
             "layout": self.layout,

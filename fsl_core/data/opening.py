@@ -19,6 +19,7 @@ from fsl_core.progress import Progress, silent
 from fsl_core.storage import work_dir
 
 NAMED = ("demo", *downloads.NAMES)
+_SUFFIXES = (".zip", *vectors.SUFFIXES, *cells.SUFFIXES)
 
 
 def open_data(
@@ -66,6 +67,19 @@ def permitted(typed: str | os.PathLike[str]) -> Path:
     return path
 
 
+def openable_near(typed: str) -> dict[str, str]:
+    """For browsing: the paths inside a folder that could be opened, and its parent, with a name to show for each."""
+    try:
+        folder = permitted(typed.strip() or confinement() or Path.home())
+        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))[:1000]
+        found = {str(folder.parent): ".."} if folder not in (folder.parent, confinement()) else {}
+        return found | {
+            str(p): p.name + "/" * p.is_dir() for p in entries if p.is_dir() or p.suffix.lower() in _SUFFIXES
+        }
+    except (OSError, ValueError):
+        return {}
+
+
 def _open_path(path: Path, table: Path | None, file_column: str | None, progress: Progress) -> Dataset:
     suffix = path.suffix.lower()
     if not path.exists():
@@ -80,8 +94,9 @@ def _open_path(path: Path, table: Path | None, file_column: str | None, progress
         if table:
             raise UserError(f"{path.name} is a table already. Open the images' folder, or leave out --table.")
         return _open_files(Folder(path.parent, confinement()), path, file_column, progress)
-    kinds = ", ".join((".zip", *vectors.SUFFIXES, *cells.SUFFIXES))
-    raise UserError(f"{path.name} cannot be opened as data. Give a folder of images, or a file ending in {kinds}.")
+    raise UserError(
+        f"{path.name} cannot be opened as data. Give a folder of images, or a file ending in {', '.join(_SUFFIXES)}."
+    )
 
 
 def _open_files(source: Source, table: Path | None, file_column: str | None, progress: Progress) -> Dataset:
@@ -91,7 +106,11 @@ def _open_files(source: Source, table: Path | None, file_column: str | None, pro
     if not layout.ids:
         skipped = f" Skipped: {listing(f'{id_} ({why})' for id_, why in source.skipped)}." if source.skipped else ""
         raise UserError(f"{name} holds no images. JPEG, PNG, WebP, BMP, GIF, TIFF and HEIC files are read.{skipped}")
-    tables = [join_table(table.name, content, layout.ids, file_column)] if table else _own_tables(source, layout.ids, file_column)
+    tables = (
+        [join_table(table.name, content, layout.ids, file_column)]
+        if table
+        else _own_tables(source, layout.ids, file_column)
+    )
     digests, faults = scan(source, layout.ids, progress)
     if not digests:
         raise UserError(f"No image in {name} can be read: {listing(f'{id_} ({why})' for id_, why in faults.items())}.")

@@ -33,16 +33,70 @@ _GREEN = (70, 112, 38)
 FRUITS = {
     "red apple": Fruit((178, 22, 32), (232, 150, 62), length=-0.03, dent=0.26, stripes=0.5),
     "green apple": Fruit((128, 182, 48), (196, 214, 96), length=-0.02, dent=0.26, stripes=0.1, pores=0.1),
-    "orange": Fruit((244, 128, 14), (252, 166, 32), dent=0.05, pores=1, gloss=0.3, calyx=0.2, stem=0.08, stem_colour=_GREEN),
-    "lemon": Fruit((246, 214, 40), (222, 216, 70), length=0.24, dent=-0.1, pores=0.8, calyx=0.15, stem=0.08, stem_colour=_GREEN),
+    "orange": Fruit(
+        (244, 128, 14), (252, 166, 32), dent=0.05, pores=1, gloss=0.3, calyx=0.2, stem=0.08, stem_colour=_GREEN
+    ),
+    "lemon": Fruit(
+        (246, 214, 40), (222, 216, 70), length=0.24, dent=-0.1, pores=0.8, calyx=0.15, stem=0.08, stem_colour=_GREEN
+    ),
     "plum": Fruit((62, 26, 84), (122, 60, 122), length=0.1, dent=0.12, lobes=1, lobe_depth=0.05, gloss=0.3),
     "peach": Fruit((250, 182, 104), (222, 72, 62), dent=0.2, lobes=1, lobe_depth=0.07, gloss=0.06, stem=0.14),
-    "tomato": Fruit((218, 36, 22), (238, 76, 30), length=-0.17, dent=0.13, lobes=7, lobe_depth=0.025, gloss=0.8, calyx=0.6, stem=0.2, stem_colour=_GREEN),
-    "green pepper": Fruit((24, 100, 34), (58, 132, 40), length=0.12, dent=0.32, lobes=4, lobe_depth=0.12, gloss=0.8, calyx=0.26, stem_colour=(104, 140, 56)),
-    "yellow pepper": Fruit((250, 190, 14), (246, 160, 10), length=0.1, dent=0.32, lobes=3, lobe_depth=0.13, gloss=0.8, calyx=0.26, stem_colour=_GREEN),
-    "pumpkin": Fruit((226, 108, 20), (240, 150, 44), length=-0.24, lobes=11, lobe_depth=0.07, gloss=0.2, calyx=0.16, stem_colour=(104, 96, 50)),
+    "tomato": Fruit(
+        (218, 36, 22),
+        (238, 76, 30),
+        length=-0.17,
+        dent=0.13,
+        lobes=7,
+        lobe_depth=0.025,
+        gloss=0.8,
+        calyx=0.6,
+        stem=0.2,
+        stem_colour=_GREEN,
+    ),
+    "green pepper": Fruit(
+        (24, 100, 34),
+        (58, 132, 40),
+        length=0.12,
+        dent=0.32,
+        lobes=4,
+        lobe_depth=0.12,
+        gloss=0.8,
+        calyx=0.26,
+        stem_colour=(104, 140, 56),
+    ),
+    "yellow pepper": Fruit(
+        (250, 190, 14),
+        (246, 160, 10),
+        length=0.1,
+        dent=0.32,
+        lobes=3,
+        lobe_depth=0.13,
+        gloss=0.8,
+        calyx=0.26,
+        stem_colour=_GREEN,
+    ),
+    "pumpkin": Fruit(
+        (226, 108, 20),
+        (240, 150, 44),
+        length=-0.24,
+        lobes=11,
+        lobe_depth=0.07,
+        gloss=0.2,
+        calyx=0.16,
+        stem_colour=(104, 96, 50),
+    ),
     "melon": Fruit((30, 84, 40), (150, 192, 104), length=0.14, dent=0.04, stripes=2.5, gloss=0.35, stem=0.2),
-    "pomegranate": Fruit((150, 20, 44), (206, 74, 66), dent=-0.06, lobes=6, lobe_depth=0.03, pores=0.25, calyx=0.24, stem=0.12, stem_colour=(104, 40, 28)),
+    "pomegranate": Fruit(
+        (150, 20, 44),
+        (206, 74, 66),
+        dent=-0.06,
+        lobes=6,
+        lobe_depth=0.03,
+        pores=0.25,
+        calyx=0.24,
+        stem=0.12,
+        stem_colour=(104, 40, 28),
+    ),
 }
 
 
@@ -58,7 +112,12 @@ def _radius(fruit: Fruit, direction: np.ndarray) -> np.ndarray:
     height, around = direction[..., 2], np.arctan2(direction[..., 1], direction[..., 0])
     dents = np.exp(14 * (height - 1)) + 0.45 * np.exp(18 * (-height - 1))
     grooves = 1 - np.sqrt(np.sin(around * fruit.lobes / 2) ** 2 + 0.02)
-    return 1 + fruit.length * height**2 - fruit.dent * dents - 2 * fruit.lobe_depth * grooves * np.sqrt((1 - height**2).clip(0))
+    return (
+        1
+        + fruit.length * height**2
+        - fruit.dent * dents
+        - 2 * fruit.lobe_depth * grooves * np.sqrt((1 - height**2).clip(0))
+    )
 
 
 def _waves(direction: np.ndarray, frequency: float, generator: np.random.Generator) -> np.ndarray:

@@ -38,7 +38,9 @@ def open_vectors(path: Path, table: Path | None, file_column: str | None) -> Dat
     keyed = ids is not None
     if table and not keyed:
         more, more_warnings = read_in_order(table.name, read_table_file(table), len(vectors))
-        key = file_column or next((h for h, cells in more.items() if names_files(h) and len(set(cells)) == len(cells)), "")
+        key = file_column or next(
+            (h for h, cells in more.items() if names_files(h) and len(set(cells)) == len(cells)), ""
+        )
         if file_column and key not in more:
             raise UserError(f"{table.name} has no column '{key}'. Its columns are: {listing(more, 20)}.")
         ids = more.pop(key, None)

@@ -25,4 +25,6 @@ def examine(grouping: Grouping) -> Finding:
         f"to {after.value:.1%}, a change of {gain}."
     )
     verdict = verdict_of(gain.low > _WORTHWHILE, gain.high < _WORTHWHILE)
-    return Finding(verdict, reason, after, subject.protonet.estimate, details={"gain": gain.value, "ci95": [gain.low, gain.high]})
+    return Finding(
+        verdict, reason, after, subject.protonet.estimate, details={"gain": gain.value, "ci95": [gain.low, gain.high]}
+    )

@@ -25,17 +25,25 @@ def _gaussian(count: int, dim: int, seed: int) -> np.ndarray:
 
 def _samples(subject: Subject) -> dict[str, torch.Tensor]:
     """Equally many vectors of each of the largest classes."""
-    codes = sorted((c for c, rows in enumerate(subject.members) if len(rows) >= LEAST), key=lambda c: -len(subject.members[c]))
+    codes = sorted(
+        (c for c, rows in enumerate(subject.members) if len(rows) >= LEAST), key=lambda c: -len(subject.members[c])
+    )
     size = min([_MOST_EACH, *(len(subject.members[code]) for code in codes[:_MOST_CLASSES])])
     generator, vectors = np.random.default_rng(subject.seed), subject.embeddings.tensor()
-    return {subject.names[c]: vectors[generator.permutation(subject.members[c])[:size]] for c in sorted(codes[:_MOST_CLASSES])}
+    return {
+        subject.names[c]: vectors[generator.permutation(subject.members[c])[:size]]
+        for c in sorted(codes[:_MOST_CLASSES])
+    }
 
 
 def energy_curves(subject: Subject) -> dict[str, Any] | None:
     if not (samples := _samples(subject)):
         return None
     size, dim = next(iter(samples.values())).shape
-    curves, gaussian = {name: cumulative_energy(points) for name, points in samples.items()}, _gaussian(size, dim, subject.seed)
+    curves, gaussian = (
+        {name: cumulative_energy(points) for name, points in samples.items()},
+        _gaussian(size, dim, subject.seed),
+    )
     return {
         "images_each": size,
         "dimensions": {name: _needed(curve) for name, curve in curves.items()},
@@ -53,9 +61,15 @@ def examine(subject: Subject) -> Finding:
     # The range covers the classes, and four fifths of each against a Gaussian of that size.
     fewer = size * 4 // 5
     reduced = _needed(_gaussian(fewer, subject.vectors.shape[1], subject.seed))
-    again = [_needed(cumulative_energy(part)) / reduced for points in _samples(subject).values() for part in (points[:fewer], points[-fewer:])]
+    again = [
+        _needed(cumulative_energy(part)) / reduced
+        for points in _samples(subject).values()
+        for part in (points[:fewer], points[-fewer:])
+    ]
     ratio, (low, high) = float(np.median(ratios)), np.quantile(ratios + again, [0.025, 0.975]).tolist()
     figure = Estimate("Dimensions for 90% of a class's energy", ratio * full, low * full, high * full, share=False)
     control = Estimate("For Gaussian points", full, full, full, share=False)
     reason = f"90% of a class's energy lies in {figure} dimensions; {size:,} Gaussian points need {full}."
-    return Finding(verdict_of(ratio < 0.5 and high < 0.75, ratio > 0.75 and low > 0.5), reason, figure, control, details=details)
+    return Finding(
+        verdict_of(ratio < 0.5 and high < 0.75, ratio > 0.75 and low > 0.5), reason, figure, control, details=details
+    )

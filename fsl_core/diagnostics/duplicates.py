@@ -18,7 +18,12 @@ def examine(subject: Subject) -> Finding:
     groups = sorted((rows for rows in rows_by_class(codes, codes.max() + 1) if len(rows) > 1), key=len, reverse=True)
     exact = int((subject.neighbours[0][:, 0] == 0).sum())
     copies = sum(map(len, groups))
-    details = {"count": len(groups), "images": copies, "exact": exact, "groups": [searched.dataset.ids[rows].tolist() for rows in groups[:_LISTED]]}
+    details = {
+        "count": len(groups),
+        "images": copies,
+        "exact": exact,
+        "groups": [searched.dataset.ids[rows].tolist() for rows in groups[:_LISTED]],
+    }
     if not groups:
         plain = subject.score("Nearest neighbour, ordinary episodes", subject.right("nearest")).estimate
         return Finding(REFUTED, "No two images are copies or near copies.", plain, details=details)
@@ -26,15 +31,29 @@ def examine(subject: Subject) -> Finding:
     _, ways, shots = subject.episodes.support.shape
     try:
         apart = sample_episodes(
-            subject.dataset, subject.label, ways=ways, shots=shots, queries=subject.episodes.queries.shape[1] // ways,
-            episodes=len(subject.episodes), seed=subject.seed, groups=codes[searched.dataset.rows(subject.dataset.ids)],
+            subject.dataset,
+            subject.label,
+            ways=ways,
+            shots=shots,
+            queries=subject.episodes.queries.shape[1] // ways,
+            episodes=len(subject.episodes),
+            seed=subject.seed,
+            groups=codes[searched.dataset.rows(subject.dataset.ids)],
         )
     except UserError:
-        return Finding(verdict_of(False, False), f"{found} Too few different images remain for episodes without them.", details=details)
+        return Finding(
+            verdict_of(False, False),
+            f"{found} Too few different images remain for episodes without them.",
+            details=details,
+        )
     mixed, honest = subject.right("nearest").mean(1), subject.run("nearest", subject.pool, apart).mean(1)
     figure, control, inflation = (
         Estimate(f"Nearest neighbour, {name}", float(values.mean()), *mean_interval(values))
-        for name, values in (("ordinary episodes", mixed), ("copies kept on one side", honest), ("inflation", mixed - honest))
+        for name, values in (
+            ("ordinary episodes", mixed),
+            ("copies kept on one side", honest),
+            ("inflation", mixed - honest),
+        )
     )
     reason = f"{found} They add {inflation} to the nearest-neighbour rule's accuracy."
     # A handful of copies cannot move the mean, whatever the noise between two sets of episodes says.

@@ -27,12 +27,21 @@ def examine(grouping: Grouping) -> Finding:
     generator = np.random.default_rng(grouping.subject.seed)
     bits = mutual_information(labels, groups)
     shuffled = np.array([mutual_information(generator.permutation(labels), groups) for _ in range(_REPEATS)])
-    again = np.array([mutual_information(labels[rows], groups[rows]) for rows in generator.integers(len(labels), size=(_REPEATS, len(labels)))])
+    again = np.array(
+        [
+            mutual_information(labels[rows], groups[rows])
+            for rows in generator.integers(len(labels), size=(_REPEATS, len(labels)))
+        ]
+    )
     low, high = (bits + np.quantile(again - again.mean(), [0.025, 0.975])).clip(0).tolist()
     figure = Estimate("Mutual information (bits)", bits, low, high, share=False)
-    control = Estimate("With shuffled labels", float(shuffled.mean()), *np.quantile(shuffled, [0.025, 0.975]).tolist(), share=False)
+    control = Estimate(
+        "With shuffled labels", float(shuffled.mean()), *np.quantile(shuffled, [0.025, 0.975]).tolist(), share=False
+    )
     dependent = bits > control.high and bits - control.value > _NEGLIGIBLE * entropy
     if not dependent and control.value > 0.25 * entropy:
         return too_little("more images for each pair of class and group; even shuffled labels look dependent")
     reason = f"{grouping.name} tells {figure} bits of the task's {entropy:.3g}; shuffled labels give {control}."
-    return Finding(verdict_of(high - control.value <= _NEGLIGIBLE * entropy and not dependent, dependent), reason, figure, control)
+    return Finding(
+        verdict_of(high - control.value <= _NEGLIGIBLE * entropy and not dependent, dependent), reason, figure, control
+    )

@@ -30,9 +30,24 @@ def examine(subject: Subject) -> Finding:
     suspect = (share >= _CONSENSUS) & (sizes[codes] > near.shape[1])
     by_chance = _dissent(np.random.default_rng(subject.seed).permutation(codes), near)[0].mean()
     ranked = [row for row in np.lexsort((agreement, -share))[:_LISTED] if share[row] > 0.5]
-    listed = [{"id": dataset.ids[row], "label": names[codes[row]], "neighbours": names[other[row]], "share": float(share[row])} for row in ranked]
+    listed = [
+        {
+            "id": dataset.ids[row],
+            "label": names[codes[row]],
+            "neighbours": names[other[row]],
+            "share": float(share[row]),
+        }
+        for row in ranked
+    ]
     # Each class counts equally: a rare class that is lost among a common one is overlap, not a few wrong labels.
-    rest = float(np.mean([agreement[(codes == code) & ~suspect].sum() / max(((codes == code) & ~suspect).sum(), 1) for code in range(len(names))]))
+    rest = float(
+        np.mean(
+            [
+                agreement[(codes == code) & ~suspect].sum() / max(((codes == code) & ~suspect).sum(), 1)
+                for code in range(len(names))
+            ]
+        )
+    )
     rate, count = float(suspect.mean()), len(codes)
     figure = Estimate("Suspect images", rate, *wilson(rate, count))
     control = Estimate("Neighbours that agree, shuffled labels", float(by_chance), *wilson(float(by_chance), count))
@@ -43,4 +58,11 @@ def examine(subject: Subject) -> Finding:
         f"an image's label, and {by_chance:.0%} would by chance."
         + ("" if clean else " The classes overlap too much to tell wrong labels from hard images.")
     )
-    return Finding(verdict_of(clean and rate >= _RARE, rate < _RARE and clean), reason, figure, control, others, {"suspects": listed})
+    return Finding(
+        verdict_of(clean and rate >= _RARE, rate < _RARE and clean),
+        reason,
+        figure,
+        control,
+        others,
+        {"suspects": listed},
+    )

@@ -31,7 +31,13 @@ def _separation(subject: Subject) -> dict[str, Any]:
     # Random mixes of the centred points are Gaussian with the same covariance.
     gaussian = generator.standard_normal((len(points),) * 2) @ (points - points.mean(0)) / np.sqrt(len(points) - 1)
     control = hard_margin(gaussian, generator.permutation(signs))
-    return {"classes": names, "svm_accuracy": accuracy, "margin": margin, "control_accuracy": control[0], "control_margin": control[1]}
+    return {
+        "classes": names,
+        "svm_accuracy": accuracy,
+        "margin": margin,
+        "control_accuracy": control[0],
+        "control_margin": control[1],
+    }
 
 
 def _separated(accuracy: float, margin: float | None) -> str:

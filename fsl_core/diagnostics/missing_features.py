@@ -10,10 +10,17 @@ def examine(grouping: Grouping) -> Finding:
     subject, inside = grouping.subject, grouping.inside
     scores = [subject.protonet, subject.probe, *([inside] if inside else [])]
     reason = (
-        (f"Inside one group of {grouping.name}, ProtoNet reaches {inside.estimate}. " if inside else "No group holds two classes. ")
+        (
+            f"Inside one group of {grouping.name}, ProtoNet reaches {inside.estimate}. "
+            if inside
+            else "No group holds two classes. "
+        )
         + f"On all images it reaches {subject.protonet.estimate}, and a linear probe on all labels {subject.probe.estimate}."
     )
-    absent, present = all(s.skill("high") < GOOD_SKILL for s in scores), any(s.skill("low") >= GOOD_SKILL for s in scores)
+    absent, present = (
+        all(s.skill("high") < GOOD_SKILL for s in scores),
+        any(s.skill("low") >= GOOD_SKILL for s in scores),
+    )
     figure = (inside or subject.probe).estimate
     others = (*([subject.probe.estimate] if inside else []), *(score.estimate for score in grouping.by_group))
     return Finding(verdict_of(absent, present), reason, figure, subject.protonet.estimate, others)

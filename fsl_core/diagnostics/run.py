@@ -6,7 +6,16 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from fsl_core.data.dataset import Dataset
-from fsl_core.diagnostics import bias, dimension, duplicates, independence, labels, local_only, missing_features, subspaces
+from fsl_core.diagnostics import (
+    bias,
+    dimension,
+    duplicates,
+    independence,
+    labels,
+    local_only,
+    missing_features,
+    subspaces,
+)
 from fsl_core.diagnostics.finding import INCONCLUSIVE, Estimate, Finding, too_little
 from fsl_core.diagnostics.subject import LEAST_IMAGES, Grouping, Subject
 from fsl_core.diagnostics.summary import Suggestion, Summary, summarise
@@ -14,7 +23,13 @@ from fsl_core.embeddings.embed import embed
 from fsl_core.errors import UserError
 from fsl_core.progress import Progress, silent
 
-_BY_GROUP = {"independence": independence, "missing-features": missing_features, "local-only": local_only, "bias": bias, "subspaces": subspaces}
+_BY_GROUP = {
+    "independence": independence,
+    "missing-features": missing_features,
+    "local-only": local_only,
+    "bias": bias,
+    "subspaces": subspaces,
+}
 _WHOLE = {"dimension": dimension, "duplicates": duplicates, "labels": labels}
 NAMES = ("independence", "missing-features", "local-only", "bias", "dimension", "subspaces", "duplicates", "labels")
 
@@ -38,14 +53,23 @@ class Diagnosis:
             return Finding(**row | single | {"others": tuple(Estimate(**other) for other in row["others"])})
 
         top = body["summary"]
-        steps, methods = tuple(Suggestion(**step) for step in top["suggestions"]), tuple(Estimate(**m) for m in top["methods"])
+        steps, methods = (
+            tuple(Suggestion(**step) for step in top["suggestions"]),
+            tuple(Estimate(**m) for m in top["methods"]),
+        )
         findings = {name: finding(row) for name, row in body["diagnostics"].items()}
         return cls(Summary(top["cause"], top["text"], steps, methods), findings, body["settings"], tuple(body["notes"]))
 
 
 def diagnose(
-    dataset: Dataset, *, label: str | None = None, against: str | None = None, encoder: str | None = None, seed: int = 0,
-    device: str = "auto", progress: Progress = silent,
+    dataset: Dataset,
+    *,
+    label: str | None = None,
+    against: str | None = None,
+    encoder: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Progress = silent,
 ) -> Diagnosis:
     """Test each hypothesis about the task `label`. Without a second labelling `against`, k-means clusters stand in."""
     label, against = dataset.column(label), against and dataset.column(against)
@@ -70,7 +94,9 @@ def diagnose(
             f"copies and labels were checked on {len(subject.searched.vectors):,}."
         )
     if subject.enough and not against:
-        notes.append(f"Without a second labelling, k-means stood in for it, with {', '.join(g.name for g in subject.groupings)}.")
+        notes.append(
+            f"Without a second labelling, k-means stood in for it, with {', '.join(g.name for g in subject.groupings)}."
+        )
     settings = {"label": label, "against": against, "encoder": embeddings.name, "seed": seed}
     return Diagnosis(summarise(subject, findings), findings, settings, tuple(notes))
 

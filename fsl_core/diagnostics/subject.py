@@ -76,7 +76,9 @@ class Subject:
     def episodes(self) -> Episodes:
         counts = {name: count for name, count in self.dataset.counts(self.label).items() if count >= LEAST_IMAGES}
         ways, shots, queries = fitting_shape(counts, None, None, None)
-        return sample_episodes(self.dataset, self.label, ways=ways, shots=shots, queries=queries, episodes=_EPISODES, seed=self.seed)
+        return sample_episodes(
+            self.dataset, self.label, ways=ways, shots=shots, queries=queries, episodes=_EPISODES, seed=self.seed
+        )
 
     @cached_property
     def jackknife(self) -> Jackknife:
@@ -132,14 +134,18 @@ class Subject:
             y = (torch.eye(len(seen))[codes].to(x) - 1 / len(seen)) * weights.sqrt()
             gram = x @ x.T if len(x) < x.shape[1] else x.T @ x
             factor = torch.linalg.cholesky(gram + 0.1 * torch.eye(len(gram)).to(x))
-            fit = x.T @ torch.cholesky_solve(y, factor) if len(x) < x.shape[1] else torch.cholesky_solve(x.T @ y, factor)
+            fit = (
+                x.T @ torch.cholesky_solve(y, factor) if len(x) < x.shape[1] else torch.cholesky_solve(x.T @ y, factor)
+            )
             predictions[test] = seen[((vectors[test] - centre) @ fit).argmax(1).cpu().numpy()]
         asked = np.bincount(self.codes[predictions >= 0], minlength=len(self.names))
         if (present := asked > 0).sum() < 2:
             return None
         recall = np.bincount(self.codes[predictions == self.codes], minlength=len(self.names))[present] / asked[present]
         trials = present.sum() ** 2 / (1 / asked[present]).sum()
-        return Score(Estimate(name, float(recall.mean()), *wilson(float(recall.mean()), float(trials))), 1 / int(present.sum()))
+        return Score(
+            Estimate(name, float(recall.mean()), *wilson(float(recall.mean()), float(trials))), 1 / int(present.sum())
+        )
 
     @cached_property
     def groupings(self) -> list["Grouping"]:
@@ -148,7 +154,12 @@ class Subject:
             return [Grouping(self, self.against, *self.dataset.codes(self.against))]
         counts = [count for count in _CLUSTERS if 2 * LEAST_IMAGES * count <= len(self.codes)] or [2]
         return [
-            Grouping(self, f"{count} clusters", tuple(f"cluster {n + 1}" for n in range(count)), k_means(self.vectors, count, self.seed)[0])
+            Grouping(
+                self,
+                f"{count} clusters",
+                tuple(f"cluster {n + 1}" for n in range(count)),
+                k_means(self.vectors, count, self.seed)[0],
+            )
             for count in counts
         ]
 
@@ -173,8 +184,12 @@ class Grouping:
             counts = {k: count for k, count in part.counts(subject.label).items() if count >= LEAST_IMAGES}
             if len(counts) >= 2 and len(scores) < 50:
                 ways, shots, queries = fitting_shape(counts, None, None, None)
-                drawn = sample_episodes(part, subject.label, ways=ways, shots=shots, queries=queries, episodes=300, seed=subject.seed)
-                right = subject.run("protonet", subject.pool, replace(drawn, support=rows[drawn.support], queries=rows[drawn.queries]))
+                drawn = sample_episodes(
+                    part, subject.label, ways=ways, shots=shots, queries=queries, episodes=300, seed=subject.seed
+                )
+                right = subject.run(
+                    "protonet", subject.pool, replace(drawn, support=rows[drawn.support], queries=rows[drawn.queries])
+                )
                 spread = Jackknife(drawn, np.arange(len(rows)), part.codes(subject.label)[1]).spread(right)
                 scores.append(Score(Estimate(name, spread.mean, *spread.share_interval()), 1 / ways))
         return scores
@@ -184,9 +199,14 @@ class Grouping:
         """The mean of `by_group`. Its interval is the wider of the groups' own and the one between groups."""
         if not self.by_group:
             return None
-        values, lows, highs = (np.array([getattr(s.estimate, end) for s in self.by_group]) for end in ("value", "low", "high"))
+        values, lows, highs = (
+            np.array([getattr(s.estimate, end) for s in self.by_group]) for end in ("value", "low", "high")
+        )
         mean = float(values.mean())
-        low, high = mean - np.linalg.norm(values - lows) / len(values), mean + np.linalg.norm(highs - values) / len(values)
+        low, high = (
+            mean - np.linalg.norm(values - lows) / len(values),
+            mean + np.linalg.norm(highs - values) / len(values),
+        )
         if len(values) > 3:
             between = mean_interval(values)
             low, high = min(low, between[0]), max(high, between[1])

@@ -33,7 +33,9 @@ class SubspaceMap:
 def subspace_map(grouping: Grouping, dim: int) -> SubspaceMap | None:
     """Of the pairs with at least dim + 3 images, up to 200; None with fewer than three."""
     subject, classes = grouping.subject, len(grouping.subject.names)
-    present, cells = np.unique(np.where(grouping.codes >= 0, grouping.codes * classes + subject.codes, -1), return_inverse=True)
+    present, cells = np.unique(
+        np.where(grouping.codes >= 0, grouping.codes * classes + subject.codes, -1), return_inverse=True
+    )
     members = dict(zip(present.tolist(), rows_by_class(cells, len(present)), strict=True))
     large = [cell for cell, rows in members.items() if cell >= 0 and len(rows) >= dim + 3]
     chosen = sorted(sorted(large, key=lambda cell: -len(members[cell]))[:_MOST])
@@ -41,7 +43,10 @@ def subspace_map(grouping: Grouping, dim: int) -> SubspaceMap | None:
         return None
     vectors = subject.embeddings.tensor()
     distances = grassmann_distances(torch.stack([principal_directions(vectors[members[cell]], dim) for cell in chosen]))
-    groups, labels = [grouping.names[cell // classes] for cell in chosen], [subject.names[cell % classes] for cell in chosen]
+    groups, labels = (
+        [grouping.names[cell // classes] for cell in chosen],
+        [subject.names[cell % classes] for cell in chosen],
+    )
     return SubspaceMap(groups, labels, [members[cell] for cell in chosen], distances, *scale_to_plane(distances))
 
 
@@ -51,13 +56,25 @@ def examine(grouping: Grouping) -> Finding:
         return too_little(needs)
     groups, labels = np.array(found.groups), np.array(found.labels)
     same_group, same_label = groups[:, None] == groups, labels[:, None] == labels
-    kinds = {"Same group": same_group & ~same_label, "Same class": same_label & ~same_group, "Neither": ~same_group & ~same_label}
+    kinds = {
+        "Same group": same_group & ~same_label,
+        "Same class": same_label & ~same_group,
+        "Neither": ~same_group & ~same_label,
+    }
     # The unit of evidence is a group: the mean distance of each kind from its subspaces.
-    own = [rows for rows in (groups == name for name in dict.fromkeys(found.groups)) if all(pairs[rows].any() for pairs in kinds.values())]
+    own = [
+        rows
+        for rows in (groups == name for name in dict.fromkeys(found.groups))
+        if all(pairs[rows].any() for pairs in kinds.values())
+    ]
     if len(own) < 2:
         return too_little(needs)
-    means = {name: np.array([found.distances[rows][pairs[rows]].mean() for rows in own]) for name, pairs in kinds.items()}
-    figure, control, neither = (Estimate(name, float(v.mean()), *mean_interval(v), share=False) for name, v in means.items())
+    means = {
+        name: np.array([found.distances[rows][pairs[rows]].mean() for rows in own]) for name, pairs in kinds.items()
+    }
+    figure, control, neither = (
+        Estimate(name, float(v.mean()), *mean_interval(v), share=False) for name, v in means.items()
+    )
     low, high = mean_interval(means["Same class"] - means["Same group"])
     reason = (
         f"Subspaces of one group of {grouping.name} lie {figure.value:.2f} apart, those of one class {control.value:.2f}, and "

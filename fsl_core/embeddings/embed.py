@@ -53,7 +53,9 @@ class Embeddings:
 
     def take(self, rows: np.ndarray) -> "Embeddings":
         dataset = self.dataset.take(rows)
-        return replace(self, dataset=dataset, vectors=self.vectors[rows] if dataset.vectors is None else dataset.vectors)
+        return replace(
+            self, dataset=dataset, vectors=self.vectors[rows] if dataset.vectors is None else dataset.vectors
+        )
 
     def labelled(self, column: str) -> "Embeddings":
         known = self.dataset.codes(column)[1] >= 0
@@ -78,6 +80,15 @@ class Embeddings:
             return torch.from_numpy(self.vectors[rows])
         parts = np.array_split(rows, len(rows) // 512 + 1)
         return torch.cat([self.maps(part).mean((2, 3), dtype=torch.float32) for part in parts])
+
+
+def uncached(dataset: Dataset, encoder: str | None, device: str) -> int:
+    """How many images `embed` would have to encode."""
+    if dataset.digests is None:
+        return 0
+    return len(
+        Encoding(load_encoder(encoder or DEFAULT), pick_device(device)).vectors.missing(dataset.digests.tolist())
+    )
 
 
 def embed(

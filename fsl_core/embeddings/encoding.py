@@ -41,7 +41,9 @@ class Encoding:
         images = 8 if self.device.type == "cpu" else 128
         return min(max(images * 224**2 // self.encoder.preprocessing.size**2, 1), 256)
 
-    def fill(self, store: Store, dataset: Dataset, rows: np.ndarray, progress: Progress, share: bool = False) -> dict[str, str]:
+    def fill(
+        self, store: Store, dataset: Dataset, rows: np.ndarray, progress: Progress, share: bool = False
+    ) -> dict[str, str]:
         """Encode the rows that `store` lacks, or with `share` this rank's part. Returns faults by digest."""
         assert dataset.digests is not None
         row_of = dict(zip(dataset.digests[rows].tolist(), rows.tolist(), strict=True))

@@ -45,7 +45,9 @@ class Store:
 
     def write(self, keys: Sequence[str], values: np.ndarray) -> None:
         count = len(keys)
-        shard = np.zeros(1, [("keys", "S32", (count,)), ("sums", "u4", (count,)), ("values", values.dtype, values.shape)])
+        shard = np.zeros(
+            1, [("keys", "S32", (count,)), ("sums", "u4", (count,)), ("values", values.dtype, values.shape)]
+        )
         shard["keys"], shard["values"] = keys, values
         shard["sums"] = [_checksum(key, value) for key, value in zip(keys, values, strict=True)]
         path = self._folder / f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}.npy"

@@ -78,7 +78,9 @@ def transformers_encoder(name: str, repository: str) -> Encoder:
     statistics = config if config.get("do_normalize", True) else {"image_mean": (0, 0, 0), "image_std": (1, 1, 1)}
     mean, std = (tuple(statistics.get(key, (0.5, 0.5, 0.5))) for key in ("image_mean", "image_std"))
     weights = fetch(repository, "model.safetensors")
-    return Encoder(name, file_digest(weights), Preprocessing(side, mean, std), lambda: _transformers_backbone(weights.parent))
+    return Encoder(
+        name, file_digest(weights), Preprocessing(side, mean, std), lambda: _transformers_backbone(weights.parent)
+    )
 
 
 def _transformers_backbone(folder: Path) -> Backbone:

@@ -22,7 +22,9 @@ def weights_digest(tensors: dict[str, Tensor]) -> str:
     return digest.hexdigest()[:32]
 
 
-def _encoder(name: str, arch: str, preprocessing: Preprocessing, tensors: dict[str, Tensor], checkpoint: Checkpoint | None) -> Encoder:
+def _encoder(
+    name: str, arch: str, preprocessing: Preprocessing, tensors: dict[str, Tensor], checkpoint: Checkpoint | None
+) -> Encoder:
     def build() -> Backbone:
         backbone = build_backbone(arch, size=preprocessing.size)
         load_strictly(backbone.net, tensors, name)
@@ -38,7 +40,9 @@ def checkpoint_encoder(name: str, path: Path) -> Encoder:
     except UserError as error:
         raise UserError(f"{error} For your own weights, name the architecture: {path}:arch=resnet18.") from error
     if checkpoint.kind != "encoder":
-        raise UserError(f"{path} is a {checkpoint.kind} checkpoint, not an encoder. Pass it as a method's `checkpoint`.")
+        raise UserError(
+            f"{path} is a {checkpoint.kind} checkpoint, not an encoder. Pass it as a method's `checkpoint`."
+        )
     network = checkpoint.about["network"]
     preprocessing = Preprocessing(network["size"], tuple(network["mean"]), tuple(network["std"]))
     return _encoder(name, network["arch"], preprocessing, checkpoint.tensors("backbone.net."), checkpoint)

@@ -50,9 +50,16 @@ class Episodes:
 
     def __getitem__(self, number: int) -> "Episode":
         names = [self.names[code] for code in self.classes[number]]
-        support = {self.ids[row]: name for name, rows in zip(names, self.support[number], strict=True) for row in rows if row >= 0}
+        support = {
+            self.ids[row]: name
+            for name, rows in zip(names, self.support[number], strict=True)
+            for row in rows
+            if row >= 0
+        }
         asked = zip(self.queries[number], self.truth[number], strict=True)
-        return Episode(tuple(names), support, {self.ids[row]: names[way] if way >= 0 else "" for row, way in asked if row >= 0})
+        return Episode(
+            tuple(names), support, {self.ids[row]: names[way] if way >= 0 else "" for row, way in asked if row >= 0}
+        )
 
 
 def padded(rows: Sequence[Sequence[int] | np.ndarray], width: int | None = None) -> np.ndarray:
@@ -82,7 +89,9 @@ class Episode:
 
     def without(self, ids: Iterable[str]) -> "Episode":
         gone = set(ids)
-        support, queries = ({i: name for i, name in role.items() if i not in gone} for role in (self.support, self.queries))
+        support, queries = (
+            {i: name for i, name in role.items() if i not in gone} for role in (self.support, self.queries)
+        )
         return Episode(self.classes, support, queries)
 
     def adding(self, role: str, images: Mapping[str, str]) -> "Episode":
@@ -108,7 +117,9 @@ class Episode:
         check_size(*support.shape, len(self.queries), 1)
         way = {name: way for way, name in enumerate(self.classes)}
         truth = np.array([[way.get(name, -1) for name in self.queries.values()]])
-        return Episodes(dataset.ids, self.classes, np.arange(len(way))[None], support[None], dataset.rows(self.queries)[None], truth)
+        return Episodes(
+            dataset.ids, self.classes, np.arange(len(way))[None], support[None], dataset.rows(self.queries)[None], truth
+        )
 
     def body(self) -> dict[str, Any]:
         return {"classes": list(self.classes), "support": dict(self.support), "queries": dict(self.queries)}
@@ -119,7 +130,9 @@ class Episode:
     @classmethod
     def from_body(cls, body: Mapping[str, Any], name: object) -> "Episode":
         try:
-            episode = cls(tuple(dict.fromkeys(body["classes"])), dict(body["support"].items()), dict(body["queries"].items()))
+            episode = cls(
+                tuple(dict.fromkeys(body["classes"])), dict(body["support"].items()), dict(body["queries"].items())
+            )
             strangers = {*episode.support.values(), *filter(None, episode.queries.values())} - set(episode.classes)
         except (KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{name} needs a list `classes`, and `support` and `queries` from id to class.") from error
@@ -128,7 +141,9 @@ class Episode:
         if strangers:
             raise UserError(f"{name} uses classes that its `classes` does not list: {listing(strangers)}. Add them.")
         if both := episode.support.keys() & episode.queries.keys():
-            raise UserError(f"In {name}, these images are both support and query: {listing(sorted(both))}. Keep one role.")
+            raise UserError(
+                f"In {name}, these images are both support and query: {listing(sorted(both))}. Keep one role."
+            )
         return episode
 
     @classmethod

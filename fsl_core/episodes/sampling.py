@@ -39,7 +39,9 @@ def eligible_classes(counts: dict[str, int], label: str, ways: int, shots: int, 
     if len(eligible) >= ways:
         return eligible
     if len(sizes) < 2:
-        raise UserError(f"'{label}' has fewer than two classes ({listing(counts) or 'none'}). Choose another labelling.")
+        raise UserError(
+            f"'{label}' has fewer than two classes ({listing(counts) or 'none'}). Choose another labelling."
+        )
     fewer = min(ways, int((sizes >= 2).sum()))
     remedies = [f"--ways {len(eligible)}"] if len(eligible) >= 2 else []
     if fewer >= 2 and (size := int(np.sort(sizes)[-fewer])) < shots + queries:
@@ -64,7 +66,15 @@ def check_shape(counts: dict[str, int], label: str, ways: int, shots: int, queri
 
 
 def sample_episodes(
-    dataset: Dataset, label: str, *, ways: int, shots: int, queries: int, episodes: int, seed: int | list[int], groups: np.ndarray | None = None
+    dataset: Dataset,
+    label: str,
+    *,
+    ways: int,
+    shots: int,
+    queries: int,
+    episodes: int,
+    seed: int | list[int],
+    groups: np.ndarray | None = None,
 ) -> Episodes:
     """With `groups`, a number for each image, no group is on both sides of an episode."""
     names, codes = dataset.codes(label)
@@ -75,7 +85,9 @@ def sample_episodes(
         classes = eligible[distinct(np.full(episodes, len(eligible)), ways, generator)]
         sizes = np.array([len(rows) for rows in members])
         starts = np.cumsum(sizes) - sizes
-        rows = np.concatenate(members)[starts[classes][..., None] + distinct(sizes[classes], shots + queries, generator)]
+        rows = np.concatenate(members)[
+            starts[classes][..., None] + distinct(sizes[classes], shots + queries, generator)
+        ]
     else:
         divisible = np.array([code for code in eligible if np.ptp(groups[members[code]])], dtype=np.int64)
         if len(divisible) < ways:
@@ -90,7 +102,13 @@ def sample_episodes(
 
 
 def _grouped(
-    members: list[np.ndarray], groups: np.ndarray, eligible: np.ndarray, ways: int, shots: int, queries: int, generator: np.random.Generator
+    members: list[np.ndarray],
+    groups: np.ndarray,
+    eligible: np.ndarray,
+    ways: int,
+    shots: int,
+    queries: int,
+    generator: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """One episode: a random half of the groups gives the support, mended where that leaves a class short."""
     for _ in range(200):
@@ -105,7 +123,10 @@ def _grouped(
                     supports[generator.choice(own[supports[own] != side])] = side
         sides = [(pool[supports[own]], pool[~supports[own]]) for pool, own in zip(pools, local_groups, strict=True)]
         if all(len(first) >= shots and len(second) >= queries for first, second in sides):
-            rows = [[*generator.choice(a, shots, replace=False), *generator.choice(b, queries, replace=False)] for a, b in sides]
+            rows = [
+                [*generator.choice(a, shots, replace=False), *generator.choice(b, queries, replace=False)]
+                for a, b in sides
+            ]
             return classes, np.array(rows)
     raise UserError(
         f"The groups cannot be divided so that each of {ways} classes has {shots} support and {queries} query images. "
@@ -142,7 +163,9 @@ def leave_one_out(dataset: Dataset, label: str, seed: int, groups: np.ndarray | 
     return Episodes(dataset.ids, names, classes, np.stack(support), asked, np.where(asked >= 0, codes[asked], -1))
 
 
-def fitting_shape(counts: dict[str, int], ways: int | None, shots: int | None, queries: int | None) -> tuple[int, int, int]:
+def fitting_shape(
+    counts: dict[str, int], ways: int | None, shots: int | None, queries: int | None
+) -> tuple[int, int, int]:
     """Fill in the settings that were left out: 5-way 5-shot 15-query (10 shots at 2 ways), or what the data allows."""
     sizes = sorted((count for count in counts.values() if count > 1), reverse=True) or [2]
     ways = max(min(5, len(sizes)), 2) if ways is None else ways

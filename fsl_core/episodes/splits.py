@@ -30,6 +30,12 @@ def given_split(dataset: Dataset, label: str) -> dict[str, list[str]] | None:
     return classes if len(sides) == len(dict(sides)) and classes["train"] else None
 
 
+def richest_labelling(dataset: Dataset) -> str:
+    """The labelling with the most classes of a size worth training on."""
+    dataset.column(None)
+    return max(dataset.labels, key=lambda column: sum(count >= 25 for count in dataset.counts(column).values()))
+
+
 def split_classes(dataset: Dataset, label: str) -> ClassSplit:
     """The split's seed is fixed, so that runs with different training seeds hold out the same classes."""
     given = given_split(dataset, label)
@@ -44,8 +50,12 @@ def split_classes(dataset: Dataset, label: str) -> ClassSplit:
     shuffled = [names[position] for position in np.random.default_rng(0).permutation(len(names))]
     held = max(round(0.15 * len(names)), 2)
     tested = 0 if given or len(names) < 6 else held
-    val, test, train = (tuple(sorted(part)) for part in (shuffled[:held], shuffled[held : held + tested], shuffled[held + tested :]))
+    val, test, train = (
+        tuple(sorted(part)) for part in (shuffled[:held], shuffled[held : held + tested], shuffled[held + tested :])
+    )
     if given:
-        return ClassSplit(train, val, tuple(given["test"]), "the data's `split`, with 15% of its train classes for validation")
+        return ClassSplit(
+            train, val, tuple(given["test"]), "the data's `split`, with 15% of its train classes for validation"
+        )
     reason = ", because the data's `split` does not divide classes" if "split" in dataset.labels else ""
     return ClassSplit(train, val, test, f"a seeded 70/15/15 split of the classes{reason}")

@@ -48,8 +48,16 @@ def compare(
     dataset = dataset.labelled(label)
     counts = [] if shots is None else np.atleast_1d(shots).tolist()
     protocol = Protocol.fitted(
-        dataset, label, ways=ways, shots=counts, queries=queries, episodes=episodes, seed=seed, group=group,
-        leave_one_out=leave_one_out, resample=resample,
+        dataset,
+        label,
+        ways=ways,
+        shots=counts,
+        queries=queries,
+        episodes=episodes,
+        seed=seed,
+        group=group,
+        leave_one_out=leave_one_out,
+        resample=resample,
     )
     embedded = _embedded(dataset, encoders, device, progress)
     settings = asdict(protocol) | (dict.fromkeys(("ways", "shots", "queries")) if protocol.leave_one_out else {})
@@ -65,13 +73,20 @@ def compare_as(dataset: Dataset, settings: Mapping[str, Any], device: str, progr
 
 
 def _compare_episode(
-    dataset: Dataset, episode: Episode, methods: Sequence[str] | None, encoders: Sequence[str] | None, device: str, progress: Progress
+    dataset: Dataset,
+    episode: Episode,
+    methods: Sequence[str] | None,
+    encoders: Sequence[str] | None,
+    device: str,
+    progress: Progress,
 ) -> Comparison:
     parsed = _parsed(methods)
     episode.batch(dataset)
     if not any(episode.queries.values()):
         raise UserError("No query of this episode has a known class, so nothing can be scored. Use `fewshot predict`.")
-    embedded = _embedded(dataset.take(np.sort(dataset.rows([*episode.support, *episode.queries]))), encoders, device, progress)
+    embedded = _embedded(
+        dataset.take(np.sort(dataset.rows([*episode.support, *episode.queries]))), encoders, device, progress
+    )
     batch = episode.batch(embedded[0].dataset)
     trial = Trial(batch, np.arange(len(batch.ids)), repeats_images=False)
     return _run(embedded, parsed, [trial], {"episode": episode.body()}, [], progress)
@@ -82,17 +97,26 @@ def _parsed(methods: str | Sequence[str] | None) -> dict[str, Method]:
     return {text.strip(): parse_method(text) for text in texts or default_methods()}
 
 
-def _embedded(dataset: Dataset, encoders: str | Sequence[str] | None, device: str, progress: Progress) -> list[Embeddings]:
+def _embedded(
+    dataset: Dataset, encoders: str | Sequence[str] | None, device: str, progress: Progress
+) -> list[Embeddings]:
     names = [encoders] if isinstance(encoders, str) else encoders or [None]
     embedded = []
     for name in dict.fromkeys(names):
         embedded.append(embed(dataset, name, device=device, progress=progress))
         dataset = embedded[-1].dataset  # without any image that failed to decode
-    return [each if len(each.dataset) == len(dataset) else each.take(each.dataset.rows(dataset.ids)) for each in embedded]
+    return [
+        each if len(each.dataset) == len(dataset) else each.take(each.dataset.rows(dataset.ids)) for each in embedded
+    ]
 
 
 def _run(
-    embedded: list[Embeddings], methods: dict[str, Method], trials: list[Trial], settings: dict[str, Any], notes: list[str], progress: Progress
+    embedded: list[Embeddings],
+    methods: dict[str, Method],
+    trials: list[Trial],
+    settings: dict[str, Any],
+    notes: list[str],
+    progress: Progress,
 ) -> Comparison:
     results: list[list[Result]] = [[] for _ in trials]
     skipped, checkpoints = [], {}
@@ -122,21 +146,41 @@ def _run(
         "notes": notes,
     }
     level = 1 - 0.05 / max(sum(len(its_results) - 1 for its_results in results), 1)
-    differences = [_difference(other, its[0], trial, level) for trial, its in zip(trials, results, strict=True) for other in its[1:]]
+    differences = [
+        _difference(other, its[0], trial, level)
+        for trial, its in zip(trials, results, strict=True)
+        for other in its[1:]
+    ]
     settings = settings | {"methods": list(methods), "encoders": [embeddings.name for embeddings in embedded]}
-    return Comparison(tuple(result for its in results for result in its), tuple(differences), tuple(skipped), settings, about)
+    return Comparison(
+        tuple(result for its in results for result in its), tuple(differences), tuple(skipped), settings, about
+    )
 
 
 def _result(text: str, encoder: str, method: Method, pool: Pool, trial: Trial, progress: Progress) -> Result:
     episodes, ungrouped = trial.episodes, None
     outcome = run_method(method, pool, episodes, progress)
     if (plain := trial.ungrouped) is not None:
-        ungrouped = float((run_method(method, pool, plain, progress).predictions == plain.truth)[plain.truth >= 0].mean())
+        ungrouped = float(
+            (run_method(method, pool, plain, progress).predictions == plain.truth)[plain.truth >= 0].mean()
+        )
     right = outcome.predictions == episodes.truth
     spread, narrow = trial.resampler.spread(right), trial.over_episodes(right)
     low, high = spread.share_interval()
     wide = min(low, narrow[0]), max(high, narrow[1])
-    return Result(text, encoder, episodes.shots, spread.mean, outcome.loss, narrow, wide, ungrouped, outcome.notes, episodes, outcome.predictions)
+    return Result(
+        text,
+        encoder,
+        episodes.shots,
+        spread.mean,
+        outcome.loss,
+        narrow,
+        wide,
+        ungrouped,
+        outcome.notes,
+        episodes,
+        outcome.predictions,
+    )
 
 
 def _difference(result: Result, against: Result, trial: Trial, level: float) -> Difference:
@@ -145,4 +189,14 @@ def _difference(result: Result, against: Result, trial: Trial, level: float) -> 
     low, high = spread.interval(level)
     low, high = min(low, narrow[0]), max(high, narrow[1])
     verdict = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
-    return Difference(result.method, result.encoder, against.method, against.encoder, result.shots, spread.mean, narrow, (low, high), verdict)
+    return Difference(
+        result.method,
+        result.encoder,
+        against.method,
+        against.encoder,
+        result.shots,
+        spread.mean,
+        narrow,
+        (low, high),
+        verdict,
+    )

@@ -77,7 +77,9 @@ def simplices(run: EpisodeRun, method: FSN, query: int) -> list[FuzzySimplex]:
         for number, way in enumerate(part.members.tolist()):
             rows = run.batch.support[0, way][part.shots[number][part.vertices].cpu().numpy()]
             measures = zip(rows, part.membership[number].tolist(), part.distances[number, :, 0].tolist(), strict=True)
-            found += [FuzzySimplex(run.episode.classes[way], run.batch.ids[own].tolist(), m, d) for own, m, d in measures]
+            found += [
+                FuzzySimplex(run.episode.classes[way], run.batch.ids[own].tolist(), m, d) for own, m, d in measures
+            ]
     return sorted(found, key=lambda simplex: (run.episode.classes.index(simplex.name), -simplex.membership))
 
 
@@ -92,7 +94,9 @@ def shifts(run: EpisodeRun, method: TFH, query: int) -> list[Shift]:
     # A transformer's vectors are not its pooled maps, so there the search is among the episode's images.
     encoder = run.embeddings.encoder
     if method.needs_maps and encoder and not encoder.vector_is_map_mean:
-        rows = torch.from_numpy(run.embeddings.dataset.rows([*run.episode.support, *run.episode.queries])).to(moved.device)
+        rows = torch.from_numpy(run.embeddings.dataset.rows([*run.episode.support, *run.episode.queries])).to(
+            moved.device
+        )
         near = rows[nearest(moved, method.pooled(task, rows), _SHOWN)[1]]
     else:
         near = nearest(moved, task.pool.vectors, _SHOWN)[1]

@@ -16,7 +16,18 @@ from fsl_core.geometry.duplicates import duplicate_groups
 
 DUPLICATES = "duplicates"
 UNITS = ("images", "groups", "classes")
-_FEW = 10  # images a class, up to which leave-one-out is the default
+
+
+def parse_shots(texts: Sequence[str] | None) -> list[int]:
+    try:
+        return [int(text) for text in texts or ()]
+    except ValueError as error:
+        raise UserError(f"The shots are {listing(texts or ())}. Give whole numbers, such as 1,5,10.") from error
+
+
+def few_images(counts: dict[str, int]) -> bool:
+    """Whether leave-one-out is the default: no class has more than ten images."""
+    return max(counts.values(), default=0) <= 10 and len(counts) <= 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +42,11 @@ class Trial:
 
     @cached_property
     def resampler(self) -> Jackknife | Folds:
-        return Jackknife(self.episodes, self.units, self.strata) if self.repeats_images else Folds(self.episodes, self.units)
+        return (
+            Jackknife(self.episodes, self.units, self.strata)
+            if self.repeats_images
+            else Folds(self.episodes, self.units)
+        )
 
     def over_episodes(self, values: np.ndarray, level: float = 0.95) -> Interval:
         """The interval of a mean of values [episode, query] that lie within ±1."""
@@ -60,15 +75,25 @@ class Protocol:
 
     @classmethod
     def fitted(
-        cls, dataset: Dataset, label: str, *, ways: int | None, shots: Sequence[int], queries: int | None, episodes: int,
-        seed: int, group: str | None, leave_one_out: bool | None, resample: str | None,
+        cls,
+        dataset: Dataset,
+        label: str,
+        *,
+        ways: int | None,
+        shots: Sequence[int],
+        queries: int | None,
+        episodes: int,
+        seed: int,
+        group: str | None,
+        leave_one_out: bool | None,
+        resample: str | None,
     ) -> "Protocol":
         """Fill in what was left out, and refuse an impossible request before anything is encoded."""
         counts = dataset.counts(label)
         unset = ways is None and not shots and queries is None
         ways, most, queries = fitting_shape(counts, ways, max(shots, default=None), queries)
         if leave_one_out is None:
-            leave_one_out = unset and max(counts.values(), default=0) <= _FEW and len(counts) <= 100
+            leave_one_out = unset and few_images(counts)
         elif leave_one_out and not unset:
             raise UserError("Leave-one-out uses every image, so it takes no --ways, --shots or --queries. Drop them.")
         for count in () if leave_one_out else shots or [most]:
@@ -79,20 +104,30 @@ class Protocol:
             group = dataset.column(group)
         resample = resample or ("groups" if group else "images")
         if resample not in UNITS or (resample == "groups" and not group):
-            raise UserError(f"The data interval cannot resample '{resample}'. Use images, classes, or groups with --group.")
+            raise UserError(
+                f"The data interval cannot resample '{resample}'. Use images, classes, or groups with --group."
+            )
         if resample == "classes" and not leave_one_out and sum(n >= most + queries for n in counts.values()) <= ways:
             raise UserError(f"Resampling classes needs more than the {ways} of an episode. Resample images instead.")
-        return cls(label, ways, tuple(dict.fromkeys(shots or [most])), queries, episodes, seed, group, leave_one_out, resample)
+        return cls(
+            label, ways, tuple(dict.fromkeys(shots or [most])), queries, episodes, seed, group, leave_one_out, resample
+        )
 
     def notes(self, dataset: Dataset) -> list[str]:
         need = max(self.shots) + self.queries
         short = [f"{name} ({count})" for name, count in dataset.counts(self.label).items() if count < need]
-        return [f"Left out, with fewer than {need} images: {listing(short)}."] if short and not self.leave_one_out else []
+        return (
+            [f"Left out, with fewer than {need} images: {listing(short)}."] if short and not self.leave_one_out else []
+        )
 
     def trials(self, embeddings: Embeddings) -> list[Trial]:
         dataset, groups = embeddings.dataset, None
         if self.group:
-            groups = group_codes(dataset, self.group) if self.group in dataset.labels else duplicate_groups(embeddings.tensor())
+            groups = (
+                group_codes(dataset, self.group)
+                if self.group in dataset.labels
+                else duplicate_groups(embeddings.tensor())
+            )
         codes = dataset.codes(self.label)[1]
         units = {"images": np.arange(len(dataset)), "groups": groups, "classes": codes}[self.resample]
         assert units is not None
@@ -105,6 +140,12 @@ class Protocol:
 
         strata = codes if self.resample == "images" else None
         return [
-            Trial(draw(shots, groups), units, strata, not self.leave_one_out, None if groups is None else draw(shots, None))
+            Trial(
+                draw(shots, groups),
+                units,
+                strata,
+                not self.leave_one_out,
+                None if groups is None else draw(shots, None),
+            )
             for shots in self.shots
         ]

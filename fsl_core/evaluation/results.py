@@ -38,13 +38,18 @@ class Result:
     def right(self) -> np.ndarray:
         return self.predictions == self.episodes.truth
 
-    def by_episode(self) -> np.ndarray:
-        return self.right.sum(1) / np.maximum((self.episodes.truth >= 0).sum(1), 1)
+    def worst_first(self) -> list[tuple[int, float]]:
+        """Each episode's number and accuracy."""
+        accuracies = self.right.sum(1) / np.maximum((self.episodes.truth >= 0).sum(1), 1)
+        return sorted(enumerate(accuracies.tolist()), key=lambda episode: episode[1])
 
     def _answers(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each scored query's row, true class and predicted class."""
         asked, classes = self.episodes.truth >= 0, self.episodes.classes
-        true, predicted = (np.take_along_axis(classes, ways.astype(np.int64), 1)[asked] for ways in (self.episodes.truth, self.predictions))
+        true, predicted = (
+            np.take_along_axis(classes, ways.astype(np.int64), 1)[asked]
+            for ways in (self.episodes.truth, self.predictions)
+        )
         return self.episodes.queries[asked], true, predicted
 
     def recall(self) -> dict[str, float]:
@@ -64,7 +69,9 @@ class Result:
         """The images in one cell of the confusion matrix, with how often each landed there, most often first."""
         rows, its_true, its_predicted = self._answers()
         names = self.episodes.names
-        found, counts = np.unique(rows[(its_true == names.index(true)) & (its_predicted == names.index(predicted))], return_counts=True)
+        found, counts = np.unique(
+            rows[(its_true == names.index(true)) & (its_predicted == names.index(predicted))], return_counts=True
+        )
         return {self.episodes.ids[found[n]]: int(counts[n]) for n in np.argsort(-counts, kind="stable")}
 
     def to_dict(self) -> dict[str, Any]:
@@ -133,7 +140,11 @@ class Comparison:
         sets = list(dict.fromkeys(result.episodes for result in self.results))
         arrays: dict[str, Any] = {f"predictions{n}": result.predictions for n, result in enumerate(self.results)}
         arrays |= {f"{name}{n}": getattr(episodes, name) for n, episodes in enumerate(sets) for name in _ARRAYS}
-        index = {"ids": sets[0].ids.tolist(), "names": sets[0].names, "sets": [sets.index(r.episodes) for r in self.results]}
+        index = {
+            "ids": sets[0].ids.tolist(),
+            "names": sets[0].names,
+            "sets": [sets.index(r.episodes) for r in self.results],
+        }
         file = io.BytesIO()
         np.savez(file, about=np.frombuffer(stamped("results", self.to_dict() | index).encode(), np.uint8), **arrays)
         write_bytes(path, file.getvalue())
@@ -143,9 +154,13 @@ class Comparison:
         with np.load(path, allow_pickle=False) as file:
             body = unstamped("results", file["about"].tobytes(), path)
             ids = np.array(body["ids"], dtype=object)
-            sets = {n: Episodes(ids, tuple(body["names"]), *(file[f"{name}{n}"] for name in _ARRAYS)) for n in set(body["sets"])}
+            sets = {
+                n: Episodes(ids, tuple(body["names"]), *(file[f"{name}{n}"] for name in _ARRAYS))
+                for n in set(body["sets"])
+            }
             results = tuple(
-                Result(**row, episodes=sets[body["sets"][n]], predictions=file[f"predictions{n}"]) for n, row in enumerate(body["results"])
+                Result(**row, episodes=sets[body["sets"][n]], predictions=file[f"predictions{n}"])
+                for n, row in enumerate(body["results"])
             )
         differences = tuple(Difference(**row) for row in body["differences"])
         return cls(results, differences, tuple(body["skipped"]), body["settings"], body["about"])

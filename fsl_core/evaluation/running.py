@@ -30,7 +30,9 @@ def prepare(method: Method, pool: Pool, episodes: Episodes, progress: Progress =
     if method.needs_maps:
         assert pool.embeddings
         assert pool.embeddings.encoder
-        sides = [episodes.support] if pool.embeddings.encoder.vector_is_map_mean else [episodes.support, episodes.queries]
+        sides = (
+            [episodes.support] if pool.embeddings.encoder.vector_is_map_mean else [episodes.support, episodes.queries]
+        )
         pool.embeddings.encode_maps(np.unique(np.concatenate([rows[rows >= 0] for rows in sides])), progress)
     return Task.on(pool, episodes.support, episodes.queries)
 
@@ -42,7 +44,11 @@ def run_method(method: Method, pool: Pool, episodes: Episodes, progress: Progres
     for distances in chunks_of_distances(method, task):
         predictions.append(distances.argmin(-1).short())
         logits = method.logits(distances).mT.contiguous()  # [episode, way, query]
-        losses.append(torch.nn.functional.cross_entropy(logits, truth[done : done + len(logits)], ignore_index=-1, reduction="sum"))
+        losses.append(
+            torch.nn.functional.cross_entropy(
+                logits, truth[done : done + len(logits)], ignore_index=-1, reduction="sum"
+            )
+        )
         done += len(distances)
         progress(f"Running {method.name}", done, len(episodes))
     loss = float(torch.stack(losses).sum()) / max(int((episodes.truth >= 0).sum()), 1)
@@ -58,5 +64,7 @@ def notes_on(method: Method, task: Task, episodes: Episodes) -> tuple[str, ...]:
     for checkpoint in dict.fromkeys(filter(None, (method.source, encoder and encoder.checkpoint))):
         trained = set(checkpoint.about.get("classes", {}).get("train", ()))
         if seen := sorted(trained & {episodes.names[code] for code in np.unique(episodes.classes)}):
-            notes.append(f"Warning: {checkpoint.path.name} was trained on classes evaluated here, so this is optimistic: {listing(seen, 5)}.")
+            notes.append(
+                f"Warning: {checkpoint.path.name} was trained on classes evaluated here, so this is optimistic: {listing(seen, 5)}."
+            )
     return tuple(dict.fromkeys(notes))

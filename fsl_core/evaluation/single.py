@@ -96,7 +96,9 @@ def _accuracies(run: EpisodeRun, text: str, supports: np.ndarray) -> np.ndarray:
     queries = run.batch.queries[0, scored]
     truth = np.array([np.where(np.isin(queries, support), -1, run.batch.truth[0, scored]) for support in supports])
     classes = run.batch.classes.repeat(len(supports), 0)
-    episodes = replace(run.batch, classes=classes, support=supports, queries=np.tile(queries, (len(supports), 1)), truth=truth)
+    episodes = replace(
+        run.batch, classes=classes, support=supports, queries=np.tile(queries, (len(supports), 1)), truth=truth
+    )
     predictions = run_method(run.answers[text].method, pool_for(run.embeddings, episodes), episodes).predictions
     return (predictions == truth).sum(1) / np.maximum((truth >= 0).sum(1), 1)
 
@@ -113,7 +115,10 @@ def rank_support(run: EpisodeRun, text: str, label: str | None) -> tuple[float, 
         # A few hundred candidates represent a class, and bound the feature maps that TFH has to encode.
         candidates.append(generator.permutation(np.concatenate([own, labelled]))[: max(len(own), 200)])
     shots = (run.batch.support[0] >= 0).sum(1)
-    drawn = [padded([generator.choice(rows, k, replace=False) for rows, k in zip(candidates, shots, strict=True)]) for _ in range(_RANDOM_SUPPORTS)]
+    drawn = [
+        padded([generator.choice(rows, k, replace=False) for rows, k in zip(candidates, shots, strict=True)])
+        for _ in range(_RANDOM_SUPPORTS)
+    ]
     accuracies = _accuracies(run, text, np.stack([run.batch.support[0], *drawn]))
     return float(accuracies[0]), accuracies[1:]
 

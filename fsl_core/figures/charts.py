@@ -34,7 +34,9 @@ class Scatter:
 
     def table(self) -> pd.DataFrame:
         parts = [
-            pd.DataFrame({"series": s.name, "id": list(s.tags) or "", "x": s.xy[:, 0], "y": s.xy[:, 1]}) for s in self.series if len(s.xy)
+            pd.DataFrame({"series": s.name, "id": list(s.tags) or "", "x": s.xy[:, 0], "y": s.xy[:, 1]})
+            for s in self.series
+            if len(s.xy)
         ]
         return pd.concat(parts)
 
@@ -67,7 +69,8 @@ class Curves:
 
     def table(self) -> pd.DataFrame:
         columns = [
-            {"series": c.name, self.x_label: c.x, self.y_label: c.y} | ({"low": c.band[0], "high": c.band[1]} if c.band else {})
+            {"series": c.name, self.x_label: c.x, self.y_label: c.y}
+            | ({"low": c.band[0], "high": c.band[1]} if c.band else {})
             for c in self.series
         ]
         return pd.concat(map(pd.DataFrame, columns))

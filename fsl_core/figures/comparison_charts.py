@@ -32,7 +32,9 @@ def accuracy_chart(comparison: Comparison) -> Intervals:
         name, colour = row_name(comparison, r.method, r.encoder, r.shots), method_style(r.method).colour
         bars.append(Bar(name, r.accuracy, r.ci95_data[0], r.ci95_data[1], colour, r.ci95_episodes))
         if r.accuracy_ungrouped is not None:
-            bars.append(Bar(f"{name}, ungrouped", r.accuracy_ungrouped, r.accuracy_ungrouped, r.accuracy_ungrouped, colour))
+            bars.append(
+                Bar(f"{name}, ungrouped", r.accuracy_ungrouped, r.accuracy_ungrouped, r.accuracy_ungrouped, colour)
+            )
     note = f"{describe(comparison)} Thick: 95% episode interval. Thin: 95% data interval. {interval_note(comparison)}"
     return Intervals("Accuracy", bars, "Accuracy", note)
 
@@ -40,14 +42,29 @@ def accuracy_chart(comparison: Comparison) -> Intervals:
 def differences_chart(comparison: Comparison) -> Intervals:
     first = comparison.results[0]
     bars = [
-        Bar(row_name(comparison, d.method, d.encoder, d.shots), d.difference, d.ci_data[0], d.ci_data[1], method_style(d.method).colour, d.ci_episodes)
+        Bar(
+            row_name(comparison, d.method, d.encoder, d.shots),
+            d.difference,
+            d.ci_data[0],
+            d.ci_data[1],
+            method_style(d.method).colour,
+            d.ci_episodes,
+        )
         for d in comparison.differences
     ]
     note = f"On the same episodes. Thick: episode interval. Thin: data interval. Both are 95%, corrected for {len(bars)} comparisons."
-    return Intervals(f"Gain over {comparison.name_of(first.method, first.encoder)}", bars, "Difference in accuracy", note, reference=0)
+    return Intervals(
+        f"Gain over {comparison.name_of(first.method, first.encoder)}",
+        bars,
+        "Difference in accuracy",
+        note,
+        reference=0,
+    )
 
 
-def _curves(title: str, x_label: str, lines: dict[str, list[tuple[float, Result]]], comparison: Comparison) -> Curves | None:
+def _curves(
+    title: str, x_label: str, lines: dict[str, list[tuple[float, Result]]], comparison: Comparison
+) -> Curves | None:
     series: list[Curve] = []
     for name, points in lines.items():
         if len(points) > 1:
@@ -55,11 +72,27 @@ def _curves(title: str, x_label: str, lines: dict[str, list[tuple[float, Result]
             low, high = zip(*(r.ci95_episodes for r in results), strict=True)
             colour = method_style(results[0].method).colour
             repeats = sum(curve.style.colour == colour for curve in series)
-            series.append(Curve(name, x, [r.accuracy for r in results], Style(colour, SHAPES[repeats % len(SHAPES)]), (low, high), repeats % 2 == 1))
+            series.append(
+                Curve(
+                    name,
+                    x,
+                    [r.accuracy for r in results],
+                    Style(colour, SHAPES[repeats % len(SHAPES)]),
+                    (low, high),
+                    repeats % 2 == 1,
+                )
+            )
     if not series:
         return None
     low_x, high_x = min(min(c.x) for c in series), max(max(c.x) for c in series)
-    return Curves(title, series, x_label, "Accuracy", f"{describe(comparison)} Bands: 95% episode intervals.", log_x=low_x > 0 and high_x > 20 * low_x)
+    return Curves(
+        title,
+        series,
+        x_label,
+        "Accuracy",
+        f"{describe(comparison)} Bands: 95% episode intervals.",
+        log_x=low_x > 0 and high_x > 20 * low_x,
+    )
 
 
 def shots_chart(comparison: Comparison) -> Curves | None:
@@ -88,11 +121,16 @@ def _hardest(result: Result) -> dict[str, float]:
 
 def _about(result: Result) -> str:
     count = len(result.recall())
-    return f"{result.method}, {short_name(result.encoder)}, {result.shots}-shot." + (f" The {_MOST_CLASSES} hardest of {count} classes." * (count > _MOST_CLASSES))
+    return f"{result.method}, {short_name(result.encoder)}, {result.shots}-shot." + (
+        f" The {_MOST_CLASSES} hardest of {count} classes." * (count > _MOST_CLASSES)
+    )
 
 
 def recall_chart(result: Result, styles: dict[str, Style]) -> Intervals:
-    bars = [Bar(name, value, value, value, styles.get(name, Style(COLOURS[0])).colour) for name, value in _hardest(result).items()]
+    bars = [
+        Bar(name, value, value, value, styles.get(name, Style(COLOURS[0])).colour)
+        for name, value in _hardest(result).items()
+    ]
     return Intervals("Recall of each class", bars, "Recall", _about(result), reference=result.accuracy)
 
 

@@ -26,7 +26,13 @@ def grassmann_chart(details: Mapping[str, Any], group_styles: Mapping[str, Style
     """The first series are the subspaces, one each and in order; the rest are there for the legend."""
     shapes = {name: SHAPES[number % len(SHAPES)] for number, name in enumerate(sorted(set(details["labels"])))}
     series = [
-        Points(f"{group}, {label}", np.array([point]), Style(group_styles[group].colour, shapes[label]), 13, in_legend=False)
+        Points(
+            f"{group}, {label}",
+            np.array([point]),
+            Style(group_styles[group].colour, shapes[label]),
+            13,
+            in_legend=False,
+        )
         for group, label, point in zip(details["groups"], details["labels"], details["points"], strict=True)
     ]
     nothing = np.empty((0, 2))
@@ -47,9 +53,17 @@ def finding_charts(diagnosis: Diagnosis, name: str, dataset: Dataset) -> dict[st
     if finding.figure is None:
         return {}
     if name == "dimension":
-        return {name: energy_chart(finding.details, class_styles(dataset, settings["label"], finding.details["curves"]))}
-    estimates = [(finding.figure, COLOURS[0]), *([(finding.control, GREY)] if finding.control else []), *((e, COLOURS[4]) for e in finding.others)]
+        return {
+            name: energy_chart(finding.details, class_styles(dataset, settings["label"], finding.details["curves"]))
+        }
+    estimates = [
+        (finding.figure, COLOURS[0]),
+        *([(finding.control, GREY)] if finding.control else []),
+        *((e, COLOURS[4]) for e in finding.others),
+    ]
     charts: dict[str, Chart] = {name: _bars(name.replace("-", " ").capitalize(), estimates)}
     if name == "subspaces":
-        charts["grassmannian"] = grassmann_chart(finding.details, class_styles(dataset, settings["against"], finding.details["groups"]))
+        charts["grassmannian"] = grassmann_chart(
+            finding.details, class_styles(dataset, settings["against"], finding.details["groups"])
+        )
     return charts

@@ -17,7 +17,9 @@ def map_chart(dataset: Dataset, layout: Layout, column: str | None) -> Scatter:
     names = dataset.labels[column][layout.rows] if column else np.full(len(layout.rows), "", dtype=object)
     styles, size = class_styles(dataset, column), 5 if len(names) <= 3000 else 3
     series = [
-        Points(name or "unlabelled", layout.points[own], styles[name], size, tags=dataset.ids[layout.rows[own]].tolist())
+        Points(
+            name or "unlabelled", layout.points[own], styles[name], size, tags=dataset.ids[layout.rows[own]].tolist()
+        )
         for name in sorted(set(names))
         for own in [names == name]
     ]
@@ -38,37 +40,72 @@ def episode_confusion(run: EpisodeRun, text: str) -> Matrix:
 def picture_chart(run: EpisodeRun, picture: Picture, query: int, styles: Mapping[str, Style]) -> Scatter:
     episode, nothing = run.episode, np.empty((0, 2))
     series = []
-    for role, points, images in (("query", picture.queries, episode.queries), ("support", picture.support, episode.support)):
+    for role, points, images in (
+        ("query", picture.queries, episode.queries),
+        ("support", picture.support, episode.support),
+    ):
         names = np.array(list(images.values()), dtype=object)
         for name in dict.fromkeys(names):
             look, support = Style(styles[name].colour), role == "support"
-            series.append(Points(name or "no known class", points[names == name], look, 9 if support else 6, not support, episode.members(role, name), support))
+            series.append(
+                Points(
+                    name or "no known class",
+                    points[names == name],
+                    look,
+                    9 if support else 6,
+                    not support,
+                    episode.members(role, name),
+                    support,
+                )
+            )
     for name, centroid in zip(episode.classes, picture.centroids, strict=True):
-        series.append(Points(f"centroid of {name}", centroid[None], Style(styles[name].colour, "diamond"), 16, in_legend=False))
-    series += [Points(f"hallucinated {name}", xy, Style(styles[name].colour, "cross"), 11, in_legend=False) for name, xy in picture.invented.items()]
-    series += [Points("queries", nothing, Style(GREY), 6, hollow=True), Points("centroids", nothing, Style(GREY, "diamond"), 12)]
+        series.append(
+            Points(f"centroid of {name}", centroid[None], Style(styles[name].colour, "diamond"), 16, in_legend=False)
+        )
+    series += [
+        Points(f"hallucinated {name}", xy, Style(styles[name].colour, "cross"), 11, in_legend=False)
+        for name, xy in picture.invented.items()
+    ]
+    series += [
+        Points("queries", nothing, Style(GREY), 6, hollow=True),
+        Points("centroids", nothing, Style(GREY, "diamond"), 12),
+    ]
     series += [Points("hallucinated", nothing, Style(GREY, "cross"), 11)] * bool(picture.invented)
     series.append(Points("this query", picture.queries[query : query + 1], Style("#E0245E", "star"), 18))
     heaviest = max((weight for _, _, weight in picture.edges), default=1.0)
     note = (
         f"A projection onto two directions that hold {picture.variance:.0%} of the support's variance; the methods work in all "
-        f"{run.embeddings.vectors.shape[1]:,}." + " Lines are FSN's edges, weighted by membership." * bool(picture.edges)
+        f"{run.embeddings.vectors.shape[1]:,}."
+        + " Lines are FSN's edges, weighted by membership."
+        * bool(picture.edges)
     )
-    return Scatter("The episode, projected", series, note, [(ends, styles[name].colour, (w / heaviest) ** 3) for name, ends, w in picture.edges])
+    return Scatter(
+        "The episode, projected",
+        series,
+        note,
+        [(ends, styles[name].colour, (w / heaviest) ** 3) for name, ends, w in picture.edges],
+    )
 
 
 def rank_chart(text: str, own: float, others: np.ndarray) -> Intervals:
     low, lower, middle, upper, high = np.quantile(others, [0.025, 0.25, 0.5, 0.75, 0.975]).tolist()
-    bars = [Bar("This support", own, own, own, COLOURS[0]), Bar("Random supports", middle, low, high, GREY, (lower, upper))]
+    bars = [
+        Bar("This support", own, own, own, COLOURS[0]),
+        Bar("Random supports", middle, low, high, GREY, (lower, upper)),
+    ]
     beaten = float(np.mean(others < own) + np.mean(others == own) / 2)
     note = f"{len(others)} random supports with the same shots. Thick: the middle half. Thin: 95% of them."
-    return Intervals(f"With {text}, this support beats {beaten:.0%} of random ones", bars, "Accuracy on these queries", note)
+    return Intervals(
+        f"With {text}, this support beats {beaten:.0%} of random ones", bars, "Accuracy on these queries", note
+    )
 
 
 def training_charts(history: Mapping[str, list[list[float]]]) -> dict[str, Curves]:
     titles = {"loss": ("Training loss", "Loss"), "accuracy": ("Accuracy on validation classes", "Accuracy")}
     return {
-        key: Curves(title, [Curve(label, *np.array(history[key]).T[:2], style(number))], "Step", label, share=key == "accuracy")  # type: ignore[call-arg, arg-type]
+        key: Curves(
+            title, [Curve(label, *np.array(history[key]).T[:2], style(number))], "Step", label, share=key == "accuracy"
+        )  # type: ignore[call-arg, arg-type]
         for number, (key, (title, label)) in enumerate(titles.items())
         if history.get(key)
     }

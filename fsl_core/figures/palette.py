@@ -32,5 +32,10 @@ def styles_of(names: Iterable[str]) -> dict[str, Style]:
 
 def class_styles(dataset: Dataset, column: str | None, more: Iterable[str] = ()) -> dict[str, Style]:
     """By a class's place in the unfiltered data, so that a filter changes no colour. `more` are made-up classes."""
-    known = [name for data in (dataset.whole, dataset) if data and column and column in data.labels for name in data.codes(column)[0]]
+    known = [
+        name
+        for data in (dataset.whole, dataset)
+        if data and column and column in data.labels
+        for name in data.codes(column)[0]
+    ]
     return {"": Style(GREY)} | styles_of(filter(None, [*known, *more]))

@@ -20,7 +20,16 @@ from fsl_core.figures.palette import COLOURS, GREY
 from fsl_core.figures.text import shortened
 
 WIDTH = 3.5  # inches
-_MARKERS = {"circle": "o", "square": "s", "triangle-up": "^", "diamond": "D", "cross": "P", "triangle-down": "v", "x": "X", "star": "*"}
+_MARKERS = {
+    "circle": "o",
+    "square": "s",
+    "triangle-up": "^",
+    "diamond": "D",
+    "cross": "P",
+    "triangle-down": "v",
+    "x": "X",
+    "star": "*",
+}
 _PERCENT = FuncFormatter(lambda value, _: f"{round(100 * value, 6):g}%")
 _DRAWING = threading.Lock()  # Matplotlib's settings are global
 
@@ -28,8 +37,16 @@ _DRAWING = threading.Lock()  # Matplotlib's settings are global
 @contextmanager
 def _page(width: float, height: float) -> Iterator[Figure]:
     settings = {
-        "font.size": 7, "axes.titlesize": 8, "axes.spines.top": False, "axes.spines.right": False, "axes.linewidth": 0.5,
-        "legend.frameon": False, "legend.fontsize": 6.5, "text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42,
+        "font.size": 7,
+        "axes.titlesize": 8,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.linewidth": 0.5,
+        "legend.frameon": False,
+        "legend.fontsize": 6.5,
+        "text.parse_math": False,
+        "text.usetex": False,
+        "pdf.fonttype": 42,
         "svg.hashsalt": "fewshot",
     }
     with _DRAWING, matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
@@ -50,7 +67,16 @@ def render(chart: Chart, kind: str) -> bytes:
         axes = page.add_subplot()
         page.suptitle("\n".join(title), fontsize=8)
         if note:
-            axes.annotate("\n".join(note), (0.02, 0), (0, -3), (page.transFigure, axes.xaxis.label), "offset points", va="top", fontsize=6, color="#555555")
+            axes.annotate(
+                "\n".join(note),
+                (0.02, 0),
+                (0, -3),
+                (page.transFigure, axes.xaxis.label),
+                "offset points",
+                va="top",
+                fontsize=6,
+                color="#555555",
+            )
         match chart:
             case Scatter():
                 _scatter(axes, chart)
@@ -76,7 +102,9 @@ def _legend(axes: Axes, entries: Sequence[tuple[object, str]]) -> None:
     if 1 < len(entries) <= MOST_IN_LEGEND:
         names = [shortened(name, 26) for _, name in entries]
         columns = 3 if max(map(len, names)) <= 16 else 2
-        axes.figure.legend([handle for handle, _ in entries], names, loc="outside lower center", ncols=columns, columnspacing=1)  # type: ignore[misc]
+        axes.figure.legend(
+            [handle for handle, _ in entries], names, loc="outside lower center", ncols=columns, columnspacing=1
+        )  # type: ignore[misc]
 
 
 def _scatter(axes: Axes, chart: Scatter) -> None:
@@ -86,8 +114,14 @@ def _scatter(axes: Axes, chart: Scatter) -> None:
     for series in chart.series:
         colour = series.style.colour
         (handle,) = axes.plot(
-            *series.xy.T, linestyle="", marker=_MARKERS[series.style.shape], markersize=series.size / 2, color=colour,
-            markerfacecolor="none" if series.hollow else colour, markeredgewidth=0.6 * series.hollow, rasterized=len(series.xy) > 3000,
+            *series.xy.T,
+            linestyle="",
+            marker=_MARKERS[series.style.shape],
+            markersize=series.size / 2,
+            color=colour,
+            markerfacecolor="none" if series.hollow else colour,
+            markeredgewidth=0.6 * series.hollow,
+            rasterized=len(series.xy) > 3000,
         )
         entries += [(handle, series.name)] * series.in_legend
     axes.set(xticks=[], yticks=[])
@@ -100,7 +134,15 @@ def _curves(axes: Axes, chart: Curves) -> None:
     entries = []
     for curve in chart.series:
         marker = _MARKERS[curve.style.shape] if chart.ticks else ""
-        (handle,) = axes.plot(curve.x, curve.y, "--" if curve.dashed else "-", color=curve.style.colour, marker=marker, markersize=3, linewidth=1)
+        (handle,) = axes.plot(
+            curve.x,
+            curve.y,
+            "--" if curve.dashed else "-",
+            color=curve.style.colour,
+            marker=marker,
+            markersize=3,
+            linewidth=1,
+        )
         entries.append((handle, curve.name))
         if curve.band:
             axes.fill_between(curve.x, curve.band[0], curve.band[1], color=curve.style.colour, alpha=0.12, linewidth=0)
@@ -124,7 +166,9 @@ def _intervals(axes: Axes, chart: Intervals) -> None:
         axes.annotate(chart.text(bar.value), (1, row), (4, 0), ("axes fraction", "data"), "offset points", va="center")
     if chart.reference is not None:
         axes.axvline(chart.reference, color=GREY, linestyle=":", linewidth=0.8)
-    axes.set_yticks(range(len(chart.bars)), [textwrap.fill(shortened(bar.name, 44), 24) for bar in chart.bars], linespacing=0.9)
+    axes.set_yticks(
+        range(len(chart.bars)), [textwrap.fill(shortened(bar.name, 44), 24) for bar in chart.bars], linespacing=0.9
+    )
     axes.set(xlabel=chart.x_label, ylim=(len(chart.bars) - 0.5, -0.5))
     axes.locator_params("x", nbins=5)
     if chart.share:
@@ -134,18 +178,31 @@ def _intervals(axes: Axes, chart: Intervals) -> None:
 
 def _matrix(axes: Axes, chart: Matrix) -> None:
     names, size, shares = [shortened(name, 18) for name in chart.names], len(chart.names), chart.shares
-    axes.imshow(shares, vmin=0, vmax=1, cmap=LinearSegmentedColormap.from_list("", ["#F1F5F9", COLOURS[0]]), aspect="auto")
+    axes.imshow(
+        shares, vmin=0, vmax=1, cmap=LinearSegmentedColormap.from_list("", ["#F1F5F9", COLOURS[0]]), aspect="auto"
+    )
     font = min(7, 130 / size)
     axes.set_xticks(range(size), names, rotation=0 if size <= 3 else 90, fontsize=font)
     axes.set_yticks(range(size), names, fontsize=font)
     axes.set(xlabel="Predicted", ylabel="True")
     for row, column in np.ndindex(size, size) if size <= 8 else ():
-        axes.text(column, row, f"{chart.counts[row, column]}", ha="center", va="center", color="white" if shares[row, column] > 0.6 else "black")
+        axes.text(
+            column,
+            row,
+            f"{chart.counts[row, column]}",
+            ha="center",
+            va="center",
+            color="white" if shares[row, column] > 0.6 else "black",
+        )
 
 
 def contact_sheet(rows: Mapping[str, Sequence[tuple[Image.Image, str]]], kind: str) -> bytes:
     """Titled rows of images, each with a caption, wrapped at ten."""
-    lines = [(title if start == 0 else "", row[start : start + 10]) for title, row in rows.items() for start in range(0, len(row), 10)]
+    lines = [
+        (title if start == 0 else "", row[start : start + 10])
+        for title, row in rows.items()
+        for start in range(0, len(row), 10)
+    ]
     with _page(2 * WIDTH, 0.95 * len(lines)) as page:
         page.set_layout_engine("none")
         for number, (title, line) in enumerate(lines):
@@ -155,5 +212,14 @@ def contact_sheet(rows: Mapping[str, Sequence[tuple[Image.Image, str]]], kind: s
                 axes = page.add_axes((0.01 + 0.098 * column, top - 0.85 / len(lines), 0.092, 0.68 / len(lines)))
                 axes.imshow(image)
                 axes.axis("off")
-                axes.text(0.5, -0.04, shortened(caption, 15), transform=axes.transAxes, ha="center", va="top", fontsize=5.5, color=COLOURS[5])
+                axes.text(
+                    0.5,
+                    -0.04,
+                    shortened(caption, 15),
+                    transform=axes.transAxes,
+                    ha="center",
+                    va="top",
+                    fontsize=5.5,
+                    color=COLOURS[5],
+                )
         return _saved(page, kind)

@@ -60,5 +60,9 @@ def replay(path: Path, data: str | None, table: Path | None, device: str, progre
         if (verdict := diagnosis.diagnostics[name].verdict) != finding["verdict"]:
             wrong.append(f"{name} was {finding['verdict']}, and is now {verdict}.")
     inputs = {"data_identity": "images", "encoders": "encoders' weights", "checkpoints": "checkpoints"}
-    changed = [f"The {what} are not those of the record." for key, what in inputs.items() if comparison.about[key] != about[key]]
+    changed = [
+        f"The {what} are not those of the record."
+        for key, what in inputs.items()
+        if comparison.about[key] != about[key]
+    ]
     return Replay(dataset, comparison, diagnosis, not wrong, changed + wrong)

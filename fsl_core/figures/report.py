@@ -42,24 +42,42 @@ def check_folder(folder: Path) -> None:
         raise UserError(f"{folder} already holds other files. Choose a new folder, or one with an earlier report.")
 
 
-def full_report(folder: Path, dataset: Dataset, settings: Mapping[str, Any], against: str | None, device: str, progress: Progress) -> Path:
+def full_report(
+    folder: Path, dataset: Dataset, settings: Mapping[str, Any], against: str | None, device: str, progress: Progress
+) -> Path:
     check_folder(folder)
     against = against and dataset.column(against)
     comparison = compare_as(dataset, settings, device, progress)
     used = comparison.settings
-    diagnosis = diagnose(dataset, label=used["label"], against=against, encoder=used["encoders"][0], seed=used["seed"], device=device, progress=progress)
+    diagnosis = diagnose(
+        dataset,
+        label=used["label"],
+        against=against,
+        encoder=used["encoders"][0],
+        seed=used["seed"],
+        device=device,
+        progress=progress,
+    )
     return write_report(folder, dataset, comparison, diagnosis, device, progress)
 
 
 def write_report(
-    folder: Path, dataset: Dataset, comparison: Comparison, diagnosis: Diagnosis | None = None, device: str = "auto", progress: Progress = silent
+    folder: Path,
+    dataset: Dataset,
+    comparison: Comparison,
+    diagnosis: Diagnosis | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
 ) -> Path:
     """With a diagnosis, the report has maps and findings too."""
     check_folder(folder)
     save_json(folder / RECORD, "record", record_of(dataset, comparison, diagnosis))
     page = _Page(folder, progress)
     page.add("h1", f"Few-shot report: {dataset.name}")
-    page.add("p", f"{tables.describe(comparison)} Encoded with {listing(comparison.settings['encoders'])}, on {comparison.about['device']}.")
+    page.add(
+        "p",
+        f"{tables.describe(comparison)} Encoded with {listing(comparison.settings['encoders'])}, on {comparison.about['device']}.",
+    )
     if diagnosis:
         page.html.append('<div class="summary">')
         page.add("strong", diagnosis.summary.text)
@@ -79,7 +97,10 @@ def write_report(
             page.add("p", finding.reason)
             page.charts(finding_charts(diagnosis, name, dataset))
     page.add("h2", "Comparison")
-    for name, table in {"results": tables.results_table(comparison), "differences": tables.differences_table(comparison)}.items():
+    for name, table in {
+        "results": tables.results_table(comparison),
+        "differences": tables.differences_table(comparison),
+    }.items():
         if table.rows:
             page.table(table.header, table.rows)
             page.add("small", table.caption)
@@ -97,7 +118,10 @@ def _data(page: "_Page", dataset: Dataset, label: str | None) -> None:
     summary = dataset.summary()
     page.add("h2", "Data")
     page.add("p", f"{len(dataset):,} images ({dataset.layout}); {len(dataset.skipped):,} files skipped.")
-    rows = [(column, len(counts), listing((f"{k} ({n})" for k, n in counts.items()), 12)) for column, counts in summary["labels"].items()]
+    rows = [
+        (column, len(counts), listing((f"{k} ({n})" for k, n in counts.items()), 12))
+        for column, counts in summary["labels"].items()
+    ]
     page.table(["labelling", "classes", "images in each class"], rows)
     page.items(summary["warnings"])
     if dataset.source and label:
@@ -105,7 +129,10 @@ def _data(page: "_Page", dataset: Dataset, label: str | None) -> None:
         for code, name in enumerate(names[:8]):
             own = (codes == code).nonzero()[0]
             page.add("div", name)
-            page.html += [_image("photo", "jpeg", jpeg(dataset.thumbnail(row, 144)), dataset.ids[row]) for row in own[:: -(-len(own) // 10)]]
+            page.html += [
+                _image("photo", "jpeg", jpeg(dataset.thumbnail(row, 144)), dataset.ids[row])
+                for row in own[:: -(-len(own) // 10)]
+            ]
 
 
 def _image(style: str, kind: str, content: bytes, text: str) -> str:

@@ -32,9 +32,24 @@ class Table:
 
     def _latex(self) -> str:
         head, *body = ("  " + " & ".join(map(latex, row)) + r" \\" for row in (self.header, *self.rows))
-        columns = "".join("r" if self.rows and self.rows[0][n][:1] in "+-0123456789" else "l" for n in range(len(self.header)))
-        start = [r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering\small", rf"\caption{{{latex(self.caption)}}}"]
-        tabular = [rf"\begin{{tabular}}{{{columns}}}", r"  \toprule", head, r"  \midrule", *body, r"  \bottomrule", r"\end{tabular}"]
+        columns = "".join(
+            "r" if self.rows and self.rows[0][n][:1] in "+-0123456789" else "l" for n in range(len(self.header))
+        )
+        start = [
+            r"% Needs \usepackage{booktabs}",
+            r"\begin{table}",
+            r"\centering\small",
+            rf"\caption{{{latex(self.caption)}}}",
+        ]
+        tabular = [
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"  \toprule",
+            head,
+            r"  \midrule",
+            *body,
+            r"  \bottomrule",
+            r"\end{tabular}",
+        ]
         return "\n".join([*start, *tabular, r"\end{table}", ""])
 
 
@@ -72,34 +87,70 @@ def results_table(comparison: Comparison) -> Table:
     grouped = bool(comparison.settings.get("group"))
     header = ["method", "encoder", "shots", "accuracy", "95% episodes", "95% data", *["ungrouped"] * grouped]
     rows = [
-        [r.method, short_name(r.encoder), str(r.shots), f"{100 * r.accuracy:.1f}", _span(r.ci95_episodes), _span(r.ci95_data)]
+        [
+            r.method,
+            short_name(r.encoder),
+            str(r.shots),
+            f"{100 * r.accuracy:.1f}",
+            _span(r.ci95_episodes),
+            _span(r.ci95_data),
+        ]
         + ([f"{100 * r.accuracy_ungrouped:.1f}"] if r.accuracy_ungrouped is not None else [])
         for r in comparison.results
     ]
-    return Table(header, rows, f"Accuracy in %. {describe(comparison)} {interval_note(comparison)}", [r.to_dict() for r in comparison.results])
+    return Table(
+        header,
+        rows,
+        f"Accuracy in %. {describe(comparison)} {interval_note(comparison)}",
+        [r.to_dict() for r in comparison.results],
+    )
 
 
 def differences_table(comparison: Comparison) -> Table:
     differences, first = comparison.differences, comparison.results[0]
     rows = [
-        [comparison.name_of(d.method, d.encoder), str(d.shots), f"{100 * d.difference:+.1f}", _span(d.ci_episodes, "+"), _span(d.ci_data, "+"), d.verdict]
+        [
+            comparison.name_of(d.method, d.encoder),
+            str(d.shots),
+            f"{100 * d.difference:+.1f}",
+            _span(d.ci_episodes, "+"),
+            _span(d.ci_data, "+"),
+            d.verdict,
+        ]
         for d in differences
     ]
     caption = (
         f"Points over {comparison.name_of(first.method, first.encoder)} on the same episodes. The 95% intervals are corrected "
         f"for {len(differences)} comparisons, and the verdict follows the data interval."
     )
-    return Table(["method", "shots", "difference", "episodes", "data", "verdict"], rows, caption, [asdict(d) for d in differences])
+    return Table(
+        ["method", "shots", "difference", "episodes", "data", "verdict"],
+        rows,
+        caption,
+        [asdict(d) for d in differences],
+    )
 
 
 def pooled_table(comparison: Comparison) -> Table:
     pooled = comparison.pooled()
-    rows = [[p["method"], str(p["shots"]), str(p["trainings"]), f"{100 * p['accuracy']:.1f}", _span(p["ci95_trainings"])] for p in pooled]
-    return Table(["method", "shots", "trainings", "accuracy", "95% trainings"], rows, "Accuracy in %, pooled over trainings.", pooled)
+    rows = [
+        [p["method"], str(p["shots"]), str(p["trainings"]), f"{100 * p['accuracy']:.1f}", _span(p["ci95_trainings"])]
+        for p in pooled
+    ]
+    return Table(
+        ["method", "shots", "trainings", "accuracy", "95% trainings"],
+        rows,
+        "Accuracy in %, pooled over trainings.",
+        pooled,
+    )
 
 
 def remarks(comparison: Comparison) -> list[str]:
     """Notes on the episodes and on each method, and why any was skipped."""
-    notes = [f"{r.method}: {note}" if "M =" not in note else f"{r.method} ({r.shots}-shot): {note}" for r in comparison.results for note in r.notes]
+    notes = [
+        f"{r.method}: {note}" if "M =" not in note else f"{r.method} ({r.shots}-shot): {note}"
+        for r in comparison.results
+        for note in r.notes
+    ]
     skipped = [f"Skipped {entry['method']}: {entry['reason']}" for entry in comparison.skipped]
     return list(dict.fromkeys([*comparison.about["notes"], *notes, *skipped]))

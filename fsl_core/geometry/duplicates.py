@@ -31,7 +31,9 @@ def duplicate_groups(vectors: Tensor, found: tuple[Tensor, Tensor] | None = None
         return np.zeros(len(vectors), dtype=np.int64)
     distances, rows = found or neighbours(vectors, RANK)
     close = (distances <= duplicate_radius(distances, typical_distance(vectors))[:, None]).cpu().numpy()
-    links = coo_array((np.ones(close.sum()), (close.nonzero()[0], rows.cpu().numpy()[close])), shape=(len(vectors),) * 2)
+    links = coo_array(
+        (np.ones(close.sum()), (close.nonzero()[0], rows.cpu().numpy()[close])), shape=(len(vectors),) * 2
+    )
     return connected_components(links, directed=False)[1].astype(np.int64)
 
 

@@ -33,6 +33,11 @@ class Layout:
     kept: float
     """The share of each point's 10 nearest neighbours that are still among its 10 nearest on the map."""
 
+    def unit_points(self) -> np.ndarray:
+        """Centred, and scaled to lie within ±1."""
+        centred = self.points - (self.points.min(0) + self.points.max(0)) / 2
+        return np.ascontiguousarray(centred / (np.abs(centred).max() or 1), dtype=np.float32)
+
     def describe(self, total: int) -> str:
         text = f"{self.kind.upper()} keeps {self.kept:.0%} of each image's {min(KEPT_AMONG, len(self.rows) - 1)} nearest neighbours."
         if len(self.rows) < total:

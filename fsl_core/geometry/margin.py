@@ -34,15 +34,25 @@ def hard_margin(points: np.ndarray, signs: np.ndarray) -> tuple[float, float | N
         if (signs * outputs).min() > 0.999:
             break
     worst = (signs * outputs).min()
-    return float((signs * outputs > 0).mean()), float(worst * np.sqrt(scale / (dual @ gram @ dual))) if worst > 0 else None
+    return float((signs * outputs > 0).mean()), float(
+        worst * np.sqrt(scale / (dual @ gram @ dual))
+    ) if worst > 0 else None
 
 
 def _line_search(
-    gram: np.ndarray, signs: np.ndarray, penalty: float, dual: np.ndarray, change: np.ndarray, outputs: np.ndarray, shift: np.ndarray
+    gram: np.ndarray,
+    signs: np.ndarray,
+    penalty: float,
+    dual: np.ndarray,
+    change: np.ndarray,
+    outputs: np.ndarray,
+    shift: np.ndarray,
 ) -> float:
     linear, quadratic = np.stack([2 * dual, change]) @ (gram @ change)
 
     def loss(step: float) -> float:
-        return penalty * step * (linear + step * quadratic) + ((1 - signs * (outputs + step * shift)).clip(0) ** 2).sum()
+        return (
+            penalty * step * (linear + step * quadratic) + ((1 - signs * (outputs + step * shift)).clip(0) ** 2).sum()
+        )
 
     return float(minimize_scalar(loss, bounds=(0, 1), method="bounded").x)

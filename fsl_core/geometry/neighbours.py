@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from fsl_core.embeddings.embed import Embeddings
+
 _BLOCK = 2**24
 
 
@@ -41,3 +43,9 @@ def neighbours(vectors: Tensor, count: int, rows: Tensor | None = None) -> tuple
         return nearest(vectors, vectors, count, torch.arange(len(vectors), device=vectors.device))
     rows = rows.to(vectors.device)
     return nearest(vectors[rows], vectors, count, rows)
+
+
+def most_similar(embeddings: Embeddings, id_: str, count: int) -> dict[str, float]:
+    """An image's nearest neighbours by id, with their distances."""
+    distances, rows = neighbours(embeddings.tensor(), count, torch.from_numpy(embeddings.dataset.rows([id_])))
+    return dict(zip(embeddings.dataset.ids[rows[0].cpu().numpy()], distances[0].tolist(), strict=True))

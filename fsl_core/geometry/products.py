@@ -26,7 +26,9 @@ class Products:
     def of_table(cls, table: Tensor, support_rows: Tensor, query_rows: Tensor) -> "Products":
         starts = support_rows[:, :, None] * len(table)
         return cls(
-            table.take(starts + support_rows[:, None]), table.take(starts + query_rows[:, None]), table.diagonal()[query_rows]
+            table.take(starts + support_rows[:, None]),
+            table.take(starts + query_rows[:, None]),
+            table.diagonal()[query_rows],
         )
 
     def about_mean(self, mask: Tensor) -> "Products":
@@ -37,7 +39,9 @@ class Products:
     def by_class(self, mask: Tensor) -> "ClassProducts":
         """`mask` is [episode, way, shot]."""
         blocks, cross = self._blocks(mask)
-        within, cross, offset = _recentre(blocks, cross, self.query[:, None], mask.double() / mask.sum(-1, keepdim=True))
+        within, cross, offset = _recentre(
+            blocks, cross, self.query[:, None], mask.double() / mask.sum(-1, keepdim=True)
+        )
         spread = within.diagonal(dim1=-2, dim2=-1).sum(-1) / mask.sum(-1)
         rounding = 1e-13 * self.support.detach().diagonal(dim1=-2, dim2=-1).amax(-1, keepdim=True)
         return ClassProducts(within, cross, offset, spread, 1e-10 * spread.detach() + rounding + 1e-200)

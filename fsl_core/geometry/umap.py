@@ -43,7 +43,9 @@ def umap(vectors: Tensor, start: Tensor, size: int, min_dist: float) -> Tensor:
     a, b = curve_fit(lambda x, a, b: 1 / (1 + a * x ** (2 * b)), span, wanted)[0].tolist()
     generator = torch.Generator(device).manual_seed(0)
     extent = (start.amax(0) - start.amin(0)).clamp_min(1e-30)
-    layout = (10 * (start - start.amin(0)) / extent + 1e-2 * torch.randn(start.shape, generator=generator, device=device)).T.contiguous()
+    layout = (
+        10 * (start - start.amin(0)) / extent + 1e-2 * torch.randn(start.shape, generator=generator, device=device)
+    ).T.contiguous()
     epochs = 400 if len(vectors) <= 10_000 else 200
     for epoch in range(epochs):
         due = (torch.rand(len(strengths), generator=generator, device=device) < strengths).nonzero()[:, 0]
@@ -54,7 +56,9 @@ def umap(vectors: Tensor, start: Tensor, size: int, min_dist: float) -> Tensor:
         power = a * (b * squared.log()).exp()
         # Each edge is in the graph twice, so moving its head twice as far stands for moving both ends.
         move = 2 * (gap * (-2 * b * power / (squared * (1 + power)))).clamp_(-4, 4)
-        strangers = _at(layout, torch.randint(len(vectors), (len(due) + _NEGATIVES,), generator=generator, device=device))
+        strangers = _at(
+            layout, torch.randint(len(vectors), (len(due) + _NEGATIVES,), generator=generator, device=device)
+        )
         for shift in range(_NEGATIVES):
             gap = here - strangers[:, shift : shift + len(due)]
             squared = (gap * gap).sum(0) + 1e-3

@@ -36,9 +36,13 @@ class Auto(Scoring):
         for products, curved, prior in ((unit, False, 0.0), (unit, True, 0.0), (raw, True, _RAW_PRIOR)):
             gram, cross = _kernel(products, mask, curved)
             for strength in _STRENGTHS:
-                inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(gram + torch.diag_embed(strength * penalties)).L)
+                inverse = torch.cholesky_inverse(
+                    torch.linalg.cholesky_ex(gram + torch.diag_embed(strength * penalties)).L
+                )
                 dual = inverse @ targets
-                left_out = (dual.square().sum(-1) / inverse.diagonal(dim1=1, dim2=2).square() * judges / penalties).sum(-1)
+                left_out = (dual.square().sum(-1) / inverse.diagonal(dim1=1, dim2=2).square() * judges / penalties).sum(
+                    -1
+                )
                 scores.append(cross.mT @ dual)
                 evidence.append(prior - judges.sum(-1) * (left_out + 1e-12).log())
         weights = torch.stack(evidence).softmax(0)
@@ -65,6 +69,8 @@ def _kernel(centred: Products, mask: Tensor, curved: bool) -> tuple[Tensor, Tens
         norms = centred.support.diagonal(dim1=1, dim2=2)
         width = 4 * mean_diagonal(centred) + 1e-200  # twice the mean squared distance
         between = (norms[..., None] + norms[:, None] - 2 * centred.support).clamp_min(0)
-        centred = Products((-between / width).exp(), (-centred.to_support().clamp_min(0) / width).exp(), centred.query).about_mean(mask)
+        centred = Products(
+            (-between / width).exp(), (-centred.to_support().clamp_min(0) / width).exp(), centred.query
+        ).about_mean(mask)
     scale, real = mean_diagonal(centred) + 1e-9, mask[..., None]
     return centred.support / scale + _FREE_INTERCEPT * (real & real.mT), centred.cross / scale + _FREE_INTERCEPT * real

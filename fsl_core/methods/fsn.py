@@ -71,7 +71,9 @@ class FSN(Method):
             shots, own = order[members, :count], members[:, None]
             within = classes.within.flatten(0, 1)[own[..., None], shots[..., None], shots[:, None]]
             cross = classes.cross.flatten(0, 1)[own, shots]
-            offset, spread, tolerance = (x.flatten(0, 1)[members] for x in (classes.offset, classes.spread, classes.tolerance))
+            offset, spread, tolerance = (
+                x.flatten(0, 1)[members] for x in (classes.offset, classes.spread, classes.tolerance)
+            )
             if (total := math.comb(count, dim + 1)) > self.max_simplices:
                 task.notes.add(f"A seeded sample of {self.max_simplices:,} simplices stands in for a class's full set.")
             closed = self.by_volume and dim == count - 2 and total <= self.max_simplices

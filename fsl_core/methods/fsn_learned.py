@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ class LearnedFSN(FSN):
     name = "fsn-learned"
     summary = "As FSN, but a trained network decides how much each flat counts."
     by_volume = False
+    kind: ClassVar[str] = "membership"
 
     checkpoint: str | None = option(None, str, "A membership checkpoint; by default the newest for this encoder.")
     network: Membership | None = field(default=None, repr=False)
@@ -36,7 +38,7 @@ class LearnedFSN(FSN):
 
     def bind(self, embeddings: Embeddings) -> Method:
         own = embeddings.encoder.checkpoint if embeddings.encoder and self.checkpoint is None else None
-        found = own if own and own.tensors("membership.") else find_checkpoint("membership", self.checkpoint, embeddings)
+        found = own if own and own.tensors("membership.") else find_checkpoint(self.kind, self.checkpoint, embeddings)
         return replace(self.with_state(found.tensors("membership.")), loaded=found)
 
     @property

@@ -16,9 +16,13 @@ _BUDGET = {"cpu": 2**25, "cuda": 2**31}  # bytes for a chunk of episodes; a CPU 
 _MOST_FOR_ONE_EPISODE = 2**29
 
 
-def option(default: Any, kind: type, help: str, *, least: float = 0, most: float = 1e6, choices: Sequence[str] = ()) -> Any:
+def option(
+    default: Any, kind: type, help: str, *, least: float = 0, most: float = 1e6, choices: Sequence[str] = ()
+) -> Any:
     """A dataclass field that users set as `method:name=value`. A default of None is chosen from the episode."""
-    return field(default=default, metadata={"kind": kind, "help": help, "least": least, "most": most, "choices": choices})
+    return field(
+        default=default, metadata={"kind": kind, "help": help, "least": least, "most": most, "choices": choices}
+    )
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,9 @@ def chunks_of_distances(method: Method, task: Task) -> Iterator[Tensor]:
     queries = min(task.query_rows.shape[1], max(_MOST_FOR_ONE_EPISODE // (8 * each), 1))
 
     def work(part: slice) -> Tensor:
-        pieces = (Task(task.pool, task.rows[part], rows, task.notes) for rows in task.query_rows[part].split(queries, 1))
+        pieces = (
+            Task(task.pool, task.rows[part], rows, task.notes) for rows in task.query_rows[part].split(queries, 1)
+        )
         with torch.no_grad():
             return torch.cat([method.distances(piece) for piece in pieces], 1)
 

@@ -24,7 +24,21 @@ from fsl_core.methods.simplex import Simplex
 from fsl_core.methods.subspace import Subspace
 from fsl_core.methods.tfh import TFH, VFH, FineTunedTFH
 
-BUILT_IN = (ProtoNet, Nearest, Subspace, Simplex, FSN, LearnedFSN, TFH, VFH, FineTunedTFH, SimpleShot, Ridge, Logistic, Auto)
+BUILT_IN = (
+    ProtoNet,
+    Nearest,
+    Subspace,
+    Simplex,
+    FSN,
+    LearnedFSN,
+    TFH,
+    VFH,
+    FineTunedTFH,
+    SimpleShot,
+    Ridge,
+    Logistic,
+    Auto,
+)
 HEADLINE = ("protonet", "subspace", "simplex", "fsn", "tfh")
 _METHODS: dict[str, type[Method]] = {kind.name: kind for kind in BUILT_IN}
 
@@ -96,7 +110,9 @@ def parse_method(text: str) -> Method:
         )
     options = options_of(kind)
     if unknown := settings.keys() - options.keys():
-        raise UserError(f"{name} has no option '{listing(sorted(unknown))}'. Its options are: {listing(options) or 'none'}.")
+        raise UserError(
+            f"{name} has no option '{listing(sorted(unknown))}'. Its options are: {listing(options) or 'none'}."
+        )
     return kind(**{key: _value(name, options[key], value) for key, value in settings.items()})
 
 

@@ -46,5 +46,7 @@ class Ridge(Scoring):
         gram, cross = unit_kernel(task)
         mask = task.mask.flatten(1)[..., None]
         share = task.one_hot.sum(1, keepdim=True) / mask.sum(1, keepdim=True)
-        factor = torch.linalg.cholesky_ex(gram + self.strength * torch.eye(gram.shape[1], device=gram.device, dtype=gram.dtype)).L
+        factor = torch.linalg.cholesky_ex(
+            gram + self.strength * torch.eye(gram.shape[1], device=gram.device, dtype=gram.dtype)
+        ).L
         return self.from_scores(cross.mT @ torch.cholesky_solve((task.one_hot - share) * mask, factor) + share)

@@ -23,7 +23,9 @@ class SimpleShot(ProtoNet):
     summary = "ProtoNet after subtracting a mean and scaling every vector to unit length."
     differentiable = False
 
-    centre: str = option("base", str, "base: the mean of the data's train classes, if it has any.", choices=("base", "support"))
+    centre: str = option(
+        "base", str, "base: the mean of the data's train classes, if it has any.", choices=("base", "support")
+    )
     mean: Tensor | None = field(default=None, repr=False)
 
     def distances(self, task: Task) -> Tensor:
@@ -36,7 +38,9 @@ class SimpleShot(ProtoNet):
         squares = centred.support.diagonal(dim1=1, dim2=2)
         floor = 1e-12 * squares.amax(-1, keepdim=True) + 1e-100  # a vector on the mean has no direction
         support, query = (squares + floor).rsqrt()[..., None], (centred.query.clamp_min(0) + floor).rsqrt()
-        unit = Products(centred.support * support * support.mT, centred.cross * support * query[:, None], centred.query * query**2)
+        unit = Products(
+            centred.support * support * support.mT, centred.cross * support * query[:, None], centred.query * query**2
+        )
         return root(unit.to_centroids(task.mask)).mT
 
     def bind(self, embeddings: Embeddings) -> Method:

@@ -49,7 +49,9 @@ class TFH(ProtoNet):
     needs_maps = True
     kind: ClassVar[str] = "tfh"
 
-    m: int | None = option(None, int, "Generated features per class; by default the checkpoint's validated M.", most=MOST_SAMPLES)
+    m: int | None = option(
+        None, int, "Generated features per class; by default the checkpoint's validated M.", most=MOST_SAMPLES
+    )
     checkpoint: str | None = option(None, str, "A hallucinator; by default the shipped or newest one for this encoder.")
     network: Hallucinator | None = field(default=None, repr=False)
     loaded: Checkpoint | None = field(default=None, repr=False)

@@ -78,7 +78,11 @@ class _Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.body = nn.Sequential(
-            *_conv(inputs, outputs), nn.LeakyReLU(0.1), *_conv(outputs, outputs), nn.LeakyReLU(0.1), *_conv(outputs, outputs)
+            *_conv(inputs, outputs),
+            nn.LeakyReLU(0.1),
+            *_conv(outputs, outputs),
+            nn.LeakyReLU(0.1),
+            *_conv(outputs, outputs),
         )
         self.shortcut = nn.Sequential(*_conv(inputs, outputs, 1))
 

@@ -15,7 +15,9 @@ def augment(pixels: Tensor, draws: Tensor) -> Tensor:
     span = torch.arange(size, device=pixels.device)
     down, across = (draws[:, :2, None] * (2 * pad + 1)).long().clamp_max(2 * pad).unbind(1)
     across = across + torch.where(draws[:, 2:3] < 0.5, span.flip(0), span)
-    images = padded[torch.arange(count, device=pixels.device)[:, None, None], (down + span)[:, :, None], across[:, None]]
+    images = padded[
+        torch.arange(count, device=pixels.device)[:, None, None], (down + span)[:, :, None], across[:, None]
+    ]
     brightness, contrast, saturation = (1 + _JITTER * (2 * draws[:, 3:, None, None, None] - 1)).unbind(1)
     images = images * brightness
     grey = images @ images.new_tensor([[0.299], [0.587], [0.114]])

@@ -72,7 +72,9 @@ class EncoderObjective(Objective):
         pixels = self.train_images[rows]
         for turn in range(1, self.turns):
             pixels[turns == turn] = np.rot90(pixels[turns == turn], turn, (1, 2))
-        return torch.from_numpy(pixels), torch.from_numpy(generator.random((len(rows), augment.DRAWS), dtype=np.float32))
+        return torch.from_numpy(pixels), torch.from_numpy(
+            generator.random((len(rows), augment.DRAWS), dtype=np.float32)
+        )
 
     def prepare(self, pixels: Tensor, draws: Tensor) -> Tensor:
         standard = self.setup.recipe.augment == "standard"
@@ -107,7 +109,9 @@ class Episodic(EncoderObjective):
     def __init__(self, setup: Setup) -> None:
         method, recipe = parse_method(setup.request.method), setup.recipe
         if not method.differentiable:
-            raise UserError(f"An encoder cannot be trained through {method.name}. Use {', '.join(EPISODIC + SUPERVISED)}.")
+            raise UserError(
+                f"An encoder cannot be trained through {method.name}. Use {', '.join(EPISODIC + SUPERVISED)}."
+            )
         super().__init__(setup)
         assert recipe.ways and recipe.shots and recipe.queries
         if isinstance(method, LearnedFSN):
@@ -122,7 +126,9 @@ class Episodic(EncoderObjective):
 
     def forward(self, pixels: Tensor, draws: Tensor) -> Tensor:
         vectors = self.encode(self.backbone, self.prepare(pixels, draws)).to(solver_device(pixels.device))
-        if vectors.device.type == "cpu" and not vectors.isfinite().all():  # LAPACK raises on NaN instead of passing it on
+        if (
+            vectors.device.type == "cpu" and not vectors.isfinite().all()
+        ):  # LAPACK raises on NaN instead of passing it on
             raise FloatingPointError
         return episode_loss(self.method, vectors.unflatten(0, (self.draws.ways, -1)), self.shots)
 
@@ -132,11 +138,11 @@ class CrossEntropy(EncoderObjective):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        names, self.codes = setup.train.codes(setup.label)
+        self.codes = setup.train.codes(setup.label)[1]
         size = self.preprocessing.size
         with torch.no_grad():
             dim = self.backbone.eval()(torch.zeros(1, 3, size, size))[0].shape[1]
-        self.head = nn.Linear(dim, len(names) * self.turns)
+        self.head = nn.Linear(dim, len(setup.classes) * self.turns)
 
     def draw(self, generator: np.random.Generator) -> tuple[Tensor, ...]:
         rows = generator.choice(len(self.codes), min(self.setup.recipe.batch or 64, len(self.codes)), replace=False)
@@ -158,16 +164,30 @@ class Distillation(CrossEntropy):
         super().__init__(setup)
         name = setup.request.teacher
         if name is None:
-            raise UserError("Distillation needs a teacher. Train one with --method cross-entropy, and pass it as --teacher.")
+            raise UserError(
+                "Distillation needs a teacher. Train one with --method cross-entropy, and pass it as --teacher."
+            )
         teacher = load_encoder(name)
         head = teacher.checkpoint.tensors("head.") if teacher.checkpoint else {}
         if not (head and teacher.checkpoint and teacher.build):
-            raise UserError(f"{name} has no classifier, so it cannot teach. Train a teacher with --method cross-entropy.")
-        same_classes = teacher.checkpoint.about["classes"]["train"] == list(setup.train.codes(setup.label)[0])
-        if not same_classes or len(head["bias"]) != self.head.out_features or teacher.preprocessing != self.preprocessing:
-            raise UserError(f"{name} was trained on other classes or another image size. Use the teacher's data and size.")
+            raise UserError(
+                f"{name} has no classifier, so it cannot teach. Train a teacher with --method cross-entropy."
+            )
+        same_classes = teacher.checkpoint.about["classes"]["train"] == list(setup.classes)
+        if (
+            not same_classes
+            or len(head["bias"]) != self.head.out_features
+            or teacher.preprocessing != self.preprocessing
+        ):
+            raise UserError(
+                f"{name} was trained on other classes or another image size. Use the teacher's data and size."
+            )
         # In a tuple, so that the teacher is neither trained nor saved.
-        self.teacher = teacher.build().eval().to(setup.device), head["weight"].to(setup.device), head["bias"].to(setup.device)
+        self.teacher = (
+            teacher.build().eval().to(setup.device),
+            head["weight"].to(setup.device),
+            head["bias"].to(setup.device),
+        )
 
     def loss(self, logits: Tensor, truth: Tensor, images: Tensor) -> Tensor:
         backbone, weight, bias = self.teacher

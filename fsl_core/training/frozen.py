@@ -28,7 +28,8 @@ class FrozenObjective(Objective):
     def __init__(self, setup: Setup, progress: Progress) -> None:
         super().__init__(setup)
         self.base, self.held_out = (
-            embed(part, setup.request.encoder, device=setup.device, progress=progress) for part in (setup.train, setup.val)
+            embed(part, setup.request.encoder, device=setup.device, progress=progress)
+            for part in (setup.train, setup.val)
         )
 
     def describe(self) -> dict[str, Any]:
@@ -53,7 +54,12 @@ class Hallucination(FrozenObjective):
         sample = self.prototypes(np.random.default_rng(0), 32)
         low, high = np.quantile(sample.numpy(), [0.001, 0.999]).tolist()
         span = (0.0, 1.0) if recipe.sigmoid == "unit" else (min(low, 0.0), max(high, low + 1e-6))
-        self.shape: dict[str, Any] = {"shape": sample.shape[1:], "width": recipe.width, "condition": recipe.condition, "feature_range": span}
+        self.shape: dict[str, Any] = {
+            "shape": sample.shape[1:],
+            "width": recipe.width,
+            "condition": recipe.condition,
+            "feature_range": span,
+        }
         self.hallucinator = Hallucinator(**self.shape)
         self.hallucinator.start_at(float(sample.mean()))
         self.episodes = [self.validation_episodes(self.held_out.dataset, shots) for shots in _VALIDATED_SHOTS]
@@ -94,7 +100,9 @@ class Hallucination(FrozenObjective):
         return {
             "accuracy": float(np.mean([curve[1:].max() for curve in curves.values()])),
             "samples": {shots: SAMPLE_COUNTS[1 + curve[1:].argmax()] for shots, curve in curves.items()},
-            "accuracy_by_samples": {k: dict(zip(SAMPLE_COUNTS, v.round(4).tolist(), strict=True)) for k, v in curves.items()},
+            "accuracy_by_samples": {
+                k: dict(zip(SAMPLE_COUNTS, v.round(4).tolist(), strict=True)) for k, v in curves.items()
+            },
         }
 
     def describe(self) -> dict[str, Any]:

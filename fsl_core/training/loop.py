@@ -56,7 +56,9 @@ class Loop:
     def draw(self, step: int) -> tuple[int, tuple[Tensor, ...]]:
         generator = np.random.default_rng([self.setup.request.seed, step, ranks.rank()])
         batch = self.objective.draw(generator)
-        return int(generator.integers(2**62)), tuple(t.pin_memory() if self.setup.device.type == "cuda" else t for t in batch)
+        return int(generator.integers(2**62)), tuple(
+            t.pin_memory() if self.setup.device.type == "cuda" else t for t in batch
+        )
 
     def advance(self, seed: int, batch: tuple[Tensor, ...]) -> Tensor:
         torch.manual_seed(seed)  # for dropout; `train` forks the global state
@@ -89,10 +91,14 @@ class Loop:
         except (RuntimeError, MemoryError) as error:
             if not out_of_memory(error):
                 raise
-            raise self._stopped("Memory ran out", "Lower the image size, the batch or the ways (--set size=…)") from error
+            raise self._stopped(
+                "Memory ran out", "Lower the image size, the batch or the ways (--set size=…)"
+            ) from error
         if ranks.rank() == 0:
             best = Checkpoint.open(self.out)
-            write_tensors(self.out, "checkpoint", best.tensors(""), best.about | {"history": self.history, "finished": True})
+            write_tensors(
+                self.out, "checkpoint", best.tensors(""), best.about | {"history": self.history, "finished": True}
+            )
             resume_path(self.out).unlink()
         ranks.wait_for_all()
         return Checkpoint.open(self.out)
@@ -137,7 +143,9 @@ class Loop:
     def _stopped(self, cause: str, remedy: str) -> UserError:
         if ranks.rank() == 0 and not self.history["accuracy"]:
             resume_path(self.out).unlink(missing_ok=True)
-        kept = f"The last good checkpoint is {self.out}." if self.history["accuracy"] else "No checkpoint was written yet."
+        kept = (
+            f"The last good checkpoint is {self.out}." if self.history["accuracy"] else "No checkpoint was written yet."
+        )
         return UserError(f"{cause} by step {self.step + 1:,}. {kept} {remedy} and train again.")
 
     def _save_state(self) -> None:
@@ -146,17 +154,24 @@ class Loop:
             for index, state in self.optimiser.state_dict()["state"].items():
                 tensors |= {f"optimiser.{index}.{name}": tensor for name, tensor in state.items()}
             place = {"step": self.step, "history": self.history, "scaler": self.scaler.state_dict()}
-            write_tensors(resume_path(self.out), "checkpoint", tensors, {"kind": "resume", "run": self.about["run"]} | place)
+            write_tensors(
+                resume_path(self.out), "checkpoint", tensors, {"kind": "resume", "run": self.about["run"]} | place
+            )
 
     def _restore(self) -> None:
-        about, tensors = read_about(resume_path(self.out), "checkpoint"), safetensors.torch.load_file(resume_path(self.out))
+        about, tensors = (
+            read_about(resume_path(self.out), "checkpoint"),
+            safetensors.torch.load_file(resume_path(self.out)),
+        )
         self.objective.load_state_dict(with_prefix(tensors, "weights."))
         states: dict[int, dict[str, Tensor]] = defaultdict(dict)
         parameters = self.optimiser.param_groups[0]["params"]
         for key, tensor in with_prefix(tensors, "optimiser.").items():
             index, name = key.split(".")
             # The fused optimiser needs each state laid out in memory like its parameter.
-            states[int(index)][name] = torch.empty_like(parameters[int(index)]).copy_(tensor) if tensor.ndim else tensor.clone()
+            states[int(index)][name] = (
+                torch.empty_like(parameters[int(index)]).copy_(tensor) if tensor.ndim else tensor.clone()
+            )
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": dict(states)})
         self.scaler.load_state_dict(about["scaler"])
         self.step, self.history = about["step"], about["history"]

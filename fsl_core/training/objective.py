@@ -20,6 +20,8 @@ class Setup:
     request: Request
     recipe: Recipe
     label: str
+    classes: tuple[str, ...]
+    """The base classes. A time estimate runs on a `train` that has only some of them."""
     train: Dataset
     val: Dataset
     device: torch.device
@@ -53,7 +55,9 @@ class Objective(nn.Module):
         ways, _, room = fitting_shape(counts, None, 1, None)
         _, shots, queries = fitting_shape(counts, ways, min(shots, max(sorted(counts.values())[-ways] - 1, 1)), None)
         count = self.setup.recipe.validation_episodes
-        return sample_episodes(dataset, self.setup.label, ways=ways, shots=shots, queries=min(queries, room), episodes=count, seed=0)
+        return sample_episodes(
+            dataset, self.setup.label, ways=ways, shots=shots, queries=min(queries, room), episodes=count, seed=0
+        )
 
 
 def accuracy_on(method: Method, pool: Pool, episodes: Episodes) -> float:
@@ -73,7 +77,9 @@ class EpisodeDraws:
 
     def draw(self, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The rows, and each way's number of quarter turns: a turned class counts as another class."""
-        classes, turns = np.divmod(generator.choice(len(self._members) * self._turns, self.ways, replace=False), self._turns)
+        classes, turns = np.divmod(
+            generator.choice(len(self._members) * self._turns, self.ways, replace=False), self._turns
+        )
         return np.stack([generator.choice(self._members[code], self._each, replace=False) for code in classes]), turns
 
 

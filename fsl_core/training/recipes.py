@@ -10,7 +10,7 @@ KINDS = ("encoder", "tfh", "vfh", "membership")
 EPISODIC = ("protonet", "nearest", "subspace", "simplex", "fsn", "fsn-learned")
 SUPERVISED = ("cross-entropy", "distillation")
 PRESETS = ("quick", "paper")
-_CHOICES = {
+CHOICES = {
     "optimiser": ("adam", "sgd"),
     "schedule": ("cosine", "constant", "tenths", "halves"),
     "augment": ("standard", "rotations", "none"),
@@ -73,14 +73,30 @@ def _presets(request: Request, drawings: bool) -> tuple[dict[str, Any], dict[str
         if not paper:
             width = {"width": 128, "condition": 256} if request.kind == "tfh" else {"width": 512, "condition": 512}
             schedule = {"steps": 1500, "schedule": "constant", "validations": 3, "fine_tune_rate": 1e-4}
-            return {}, {"ways": 5, "shots": 20, "samples": 2, "sigmoid": "fitted", "images_per_class": 100} | width | schedule
+            return {}, {
+                "ways": 5,
+                "shots": 20,
+                "samples": 2,
+                "sigmoid": "fitted",
+                "images_per_class": 100,
+            } | width | schedule
         published = {"steps": 30_000, "optimiser": "adam", "rate": 1e-5, "schedule": "halves", "fine_tune_rate": 1e-5}
-        shape = {"ways": 5, "shots": 20, "samples": 50, "width": 512, "condition": 1024 if request.kind == "tfh" else 512}
+        shape = {
+            "ways": 5,
+            "shots": 20,
+            "samples": 50,
+            "width": 512,
+            "condition": 1024 if request.kind == "tfh" else 512,
+        }
         return published | shape, {"sigmoid": "fitted", "validations": 50}
     fsn_paper = {"steps": 19_200, "optimiser": "adam", "ways": 5, "shots": 10}
     if request.kind == "membership":
         ours = {"queries": 15, "width": 64}
-        return (fsn_paper, ours | {"validations": 24}) if paper else ({}, fsn_paper | ours | {"steps": 2000, "images_per_class": 100})
+        return (
+            (fsn_paper, ours | {"validations": 24})
+            if paper
+            else ({}, fsn_paper | ours | {"steps": 2000, "images_per_class": 100})
+        )
     small = request.arch in ("conv4", "resnet12")
     images = {"size": 28 if drawings else 32, "augment": "rotations" if drawings else "standard"}
     if request.method in SUPERVISED:
@@ -112,13 +128,15 @@ def recipe_for(request: Request, drawings: bool = False) -> tuple[Recipe, set[st
         changes[name] = _checked(name, value, type(getattr(recipe, name)))
     if "steps" in changes or "epochs" in changes:
         changes = {"steps": None, "epochs": None} | changes
-    return replace(recipe, **changes), {name for name in published if changes.get(name, published[name]) == published[name]}
+    return replace(recipe, **changes), {
+        name for name in published if changes.get(name, published[name]) == published[name]
+    }
 
 
 def _checked(name: str, value: Any, kind: type) -> Any:
-    if name in _CHOICES:
-        if value not in _CHOICES[name]:
-            raise UserError(f"The setting {name} is '{value}'. Use one of: {listing(_CHOICES[name])}.")
+    if name in CHOICES:
+        if value not in CHOICES[name]:
+            raise UserError(f"The setting {name} is '{value}'. Use one of: {listing(CHOICES[name])}.")
         return value
     least = {"ways": 2, "width": 2, "batch": 2}.get(name, 0 if kind is float else 1)
     try:
@@ -126,4 +144,6 @@ def _checked(name: str, value: Any, kind: type) -> Any:
             return number
     except ValueError:
         pass
-    raise UserError(f"The setting {name} is '{value}'. Give a {'' if kind is float else 'whole '}number from {least} up.")
+    raise UserError(
+        f"The setting {name} is '{value}'. Give a {'' if kind is float else 'whole '}number from {least} up."
+    )

@@ -45,10 +45,14 @@ class Training:
         what = asdict(replace(request, out="", device="", settings={}))
         regime = {key: what[key] for key in ("method", "pretrained") if request.kind == "encoder"}
         run = fingerprint(what, recipe.used(), train.identity, train.labels[label].tolist())
-        words = (request.arch, request.method) if request.kind == "encoder" else (request.kind, short_name(request.encoder or DEFAULT))
+        words = (
+            (request.arch, request.method)
+            if request.kind == "encoder"
+            else (request.kind, short_name(request.encoder or DEFAULT))
+        )
         name = re.sub(r"[^\w.-]+", "_", "-".join((*words, dataset.name, run[:6])))
         request = replace(request, out=request.out or str(library_dir() / f"{name}.safetensors"))
-        self.setup = Setup(request, recipe, label, train, val, pick_device(request.device))
+        self.setup = Setup(request, recipe, label, self.split.train, train, val, pick_device(request.device))
         self.about: dict[str, Any] = {
             "kind": request.kind,
             "data": dataset.name,
@@ -62,7 +66,11 @@ class Training:
         """Each setting with its value, and whose choice it is."""
         request, published = self.setup.request, self.published
         return [
-            (name, str(value), "the paper" if name in published else "yours" if name in request.settings else "our choice")
+            (
+                name,
+                str(value),
+                "the paper" if name in published else "yours" if name in request.settings else "our choice",
+            )
             for name, value in self.setup.recipe.used().items()
         ]
 
@@ -80,7 +88,9 @@ class Training:
         ranks.wait_for_all()
         return False
 
-    def run(self, progress: Progress = silent, watch: Callable[[History], None] = lambda _: None, overwrite: bool = False) -> Checkpoint:
+    def run(
+        self, progress: Progress = silent, watch: Callable[[History], None] = lambda _: None, overwrite: bool = False
+    ) -> Checkpoint:
         self.check_output(overwrite)
         with torch.random.fork_rng(devices=[self.setup.device] if self.setup.device.type == "cuda" else []):
             return Loop(_objective(self.setup, progress), self.steps, self.about).run(progress, watch)
@@ -103,7 +113,11 @@ class Training:
             validation = _seconds(loop.validate)
         if setup.request.kind == "encoder":
             return self.steps * step + recipe.validations * validation * len(setup.val) / len(small.val)
-        return self.steps * step + recipe.validations * validation * recipe.validation_episodes / 10 + self._encoding_seconds()
+        return (
+            self.steps * step
+            + recipe.validations * validation * recipe.validation_episodes / 10
+            + self._encoding_seconds()
+        )
 
     def _encoding_seconds(self) -> float:
         setup = self.setup

@@ -1,6 +1,7 @@
 """Long work in a process of its own, which outlives a refresh of the page and a restart of the app."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -70,10 +71,16 @@ class Job:
                 return
             save_json(self.folder / "job.json", "job", {**request, "kind": self.folder.name.partition("-")[0]})
             (self.folder / "cancel").unlink(missing_ok=True)
-            self.report(state="running", launched=time.time(), text="Starting", share=0.0, history=status.get("history", {}))
+            self.report(
+                state="running", launched=time.time(), text="Starting", share=0.0, history=status.get("history", {})
+            )
             with (self.folder / "log.txt").open("wb") as log:
                 command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(self.folder)]
-                subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+                # Threads that spin while they wait would starve the app, and each other, on a few cores.
+                environment = {"OMP_WAIT_POLICY": "PASSIVE"} | dict(os.environ)
+                subprocess.Popen(
+                    command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                )
 
     def cancel(self) -> None:
         (self.folder / "cancel").touch()

@@ -18,7 +18,9 @@ class LabelEdits:
         self._path = work_dir() / "labels" / f"{fingerprint(self._data)}.json"
 
     def _read(self) -> dict[str, Any]:
-        return load_json(self._path, "labels") if self._path.exists() else {"data": self._data, "changes": [], "undone": 0}
+        return (
+            load_json(self._path, "labels") if self._path.exists() else {"data": self._data, "changes": [], "undone": 0}
+        )
 
     def counts(self) -> tuple[int, int]:
         """How many changes can be undone, and how many redone."""
@@ -38,7 +40,11 @@ class LabelEdits:
         with FileLock(f"{self._path}.lock"):
             body = self._read()
             kept = body["changes"][: len(body["changes"]) - body["undone"]]
-            save_json(self._path, "labels", body | {"changes": [*kept, {"column": column, "classes": dict(classes)}], "undone": 0})
+            save_json(
+                self._path,
+                "labels",
+                body | {"changes": [*kept, {"column": column, "classes": dict(classes)}], "undone": 0},
+            )
 
     def step(self, back: int) -> None:
         """1 undoes a change, and -1 redoes one."""
@@ -47,6 +53,11 @@ class LabelEdits:
             save_json(self._path, "labels", body | {"undone": min(max(body["undone"] + back, 0), len(body["changes"]))})
 
 
-def label_table(dataset: Dataset) -> pd.DataFrame:
-    """A table that `--table` reads back."""
-    return pd.DataFrame({"file_name": dataset.ids} | dict(dataset.labels))
+def label_table(dataset: Dataset, guesses: Mapping[str, tuple[str, float]] | None = None) -> pd.DataFrame:
+    """A table that `--table` reads back. A model's guesses get columns of their own, apart from people's labels."""
+    table = pd.DataFrame({"file_name": dataset.ids} | dict(dataset.labels))
+    if guesses:
+        table["model_prediction"], table["model_confidence"] = zip(
+            *(guesses.get(id_, ("", "")) for id_ in dataset.ids), strict=True
+        )
+    return table

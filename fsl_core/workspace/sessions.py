@@ -34,7 +34,9 @@ class Session:
         for path in named + newest:
             with suppress(UserError, KeyError):
                 body = load_json(path, "session")
-                return cls(body["state"], path.stem, body["revision"] if path in named else None, fingerprint(body["state"]))
+                return cls(
+                    body["state"], path.stem, body["revision"] if path in named else None, fingerprint(body["state"])
+                )
         return cls()
 
     def save(self) -> None:

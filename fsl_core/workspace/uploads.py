@@ -15,7 +15,9 @@ def keep(files: Sequence[tuple[str, bytes]]) -> list[Path]:
     digest, names = hashlib.sha256(), []
     for name, content in files:
         digest.update(name.encode() + content)
-        parts = [part.replace(":", "_") for part in PurePosixPath(name.replace("\\", "/")).parts if part not in ("/", "..")]
+        parts = [
+            part.replace(":", "_") for part in PurePosixPath(name.replace("\\", "/")).parts if part not in ("/", "..")
+        ]
         names.append(Path(*parts or ["file"]))
     if len(set(names)) < len(names):
         raise UserError("Two uploaded files have the same name. Upload their folder, or a zip of it.")
@@ -35,5 +37,7 @@ def keep_data(files: Sequence[tuple[str, bytes]]) -> tuple[str | None, str | Non
         root = next(parent for parent in paths[0].parents if all(path.is_relative_to(parent) for path in paths))
         return str(root), str(tables[0]) if len(tables) == 1 else None
     if len(whole) > 1 or len(tables) > 1 or not (whole or tables):
-        raise UserError(f"{listing(path.name for path in paths)} is not one data set. Upload images, one zip or one .npz, and at most one table.")
+        raise UserError(
+            f"{listing(path.name for path in paths)} is not one data set. Upload images, one zip or one .npz, and at most one table."
+        )
     return str(whole[0]) if whole else None, str(tables[0]) if tables else None

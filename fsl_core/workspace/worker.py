@@ -41,7 +41,10 @@ class Worker:
             ending = {"state": "failed", "text": str(error)}
         except Exception as error:
             traceback.print_exc()
-            ending = {"state": "failed", "text": f"Something unexpected went wrong ({error}). {self.job.folder / 'log.txt'} has details."}
+            ending = {
+                "state": "failed",
+                "text": f"Something unexpected went wrong ({error}). {self.job.folder / 'log.txt'} has details.",
+            }
         self.job.report(**ending, history=self.history)
 
     def _work(self, request: dict[str, Any]) -> None:
@@ -61,7 +64,11 @@ class Worker:
             case "diagnose":
                 from fsl_core.diagnostics.run import diagnose
 
-                save_json(folder / "diagnosis.json", "results", diagnose(dataset, **settings, device=device, progress=progress).to_dict())
+                save_json(
+                    folder / "diagnosis.json",
+                    "results",
+                    diagnose(dataset, **settings, device=device, progress=progress).to_dict(),
+                )
             case "report":
                 from fsl_core.figures.report import full_report
 
@@ -70,7 +77,9 @@ class Worker:
             case "predict":
                 from fsl_core.classifier.model import load_model
 
-                table = load_model(settings["model"]).predict(dataset, unknown=settings["unknown"], device=device, progress=progress)
+                table = load_model(settings["model"]).predict(
+                    dataset, unknown=settings["unknown"], device=device, progress=progress
+                )
                 save_json(folder / "predictions.json", "results", {"columns": table.to_dict("list")})
             case "train":
                 from fsl_core.training.recipes import Request

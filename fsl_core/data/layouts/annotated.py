@@ -43,7 +43,9 @@ def dogs(source: Source) -> Layout | None:
     labels: Labels = {"label": {id_: id_.split("/")[-2].partition("-")[2] for id_ in notes}, "dogs": {}}
     for id_, note in notes.items():
         if note in source.stamps:
-            labels["dogs"][id_] = "many" if len(ElementTree.fromstring(source.read(note)).findall("object")) > 1 else "one"
+            labels["dogs"][id_] = (
+                "many" if len(ElementTree.fromstring(source.read(note)).findall("object")) > 1 else "one"
+            )
     return Layout("Stanford Dogs", source, list(notes), labels)
 
 

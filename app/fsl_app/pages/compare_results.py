@@ -1,0 +1,114 @@
+"""A finished comparison."""
+
+import streamlit as st
+
+from fsl_app.state import Tab
+from fsl_app.widgets.charts import show_chart, show_table
+from fsl_app.widgets.controls import setting, switch
+from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
+from fsl_app.widgets.text import safe
+from fsl_core.data.dataset import Dataset
+from fsl_core.episodes.episode import Episode
+from fsl_core.evaluation.results import Comparison, Result
+from fsl_core.figures import comparison_charts as charts
+from fsl_core.figures import tables
+from fsl_core.figures.palette import Style, class_styles
+
+
+def show(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
+    curves = {
+        name: chart
+        for name, chart in (("shots", charts.shots_chart(comparison)), ("sweep", charts.sweep_chart(comparison)))
+        if chart
+    }
+    views = [
+        "Accuracy",
+        *["Differences"] * bool(comparison.differences),
+        *["Curves"] * bool(curves),
+        "Classes",
+        "Episodes",
+        *["Pooled"] * bool(comparison.pooled()),
+    ]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        view = switch(tab, "compare-view", views)
+        if view in ("Classes", "Episodes"):
+            results = {charts.row_name(comparison, r.method, r.encoder, r.shots): r for r in comparison.results}
+            result = results[
+                setting(
+                    tab,
+                    st.selectbox,
+                    "Result",
+                    "result",
+                    next(iter(results)),
+                    options=list(results),
+                    label_visibility="collapsed",
+                    width=280,
+                )
+            ]
+            styles = class_styles(dataset, comparison.settings["label"], result.episodes.names)
+    if view == "Classes":
+        _classes(dataset, result, styles)
+    elif view == "Episodes":
+        _episodes(tab, dataset, comparison, result, styles)
+    elif view == "Curves":
+        for column, (name, chart) in zip(st.columns(len(curves)), curves.items(), strict=True):
+            with column:
+                show_chart(chart, name)
+    elif view == "Pooled":
+        st.caption(
+            "Use this only where the encoders, or a method's checkpoints, are the same training with different seeds."
+        )
+        show_table(tables.pooled_table(comparison), "pooled")
+    else:
+        left, right = st.columns([9, 11], gap="medium")
+        with left:
+            show_chart(
+                (charts.accuracy_chart if view == "Accuracy" else charts.differences_chart)(comparison), view.lower()
+            )
+        with right:
+            show_table(
+                (tables.results_table if view == "Accuracy" else tables.differences_table)(comparison),
+                f"{view.lower()}-table",
+            )
+    for line in tables.remarks(comparison):
+        (st.warning if "Warning:" in line else st.caption)(safe(line))
+
+
+def _classes(dataset: Dataset, result: Result, styles: dict[str, Style]) -> None:
+    left, right = st.columns(2, gap="medium")
+    with left:
+        matrix = charts.confusion_chart(result)
+        cell = show_chart(matrix, "confusion", clickable=True)
+    with right:
+        if cell:
+            true, said = matrix.names[cell["y"]], matrix.names[cell["x"]]
+            images = result.images_in(true, said)
+            st.markdown(f"**{safe(true)} taken for {safe(said)}**: {len(images):,} images, the most frequent first")
+            image_grid(
+                dataset,
+                [Tile(id_, badge=f"{images[id_]}×") for id_ in paged(list(images), "cell", 21)],
+                key="cell-images",
+                details=True,
+            )
+        else:
+            st.caption("Click a cell of the matrix to see its images.")
+        show_chart(charts.recall_chart(result, styles), "recall")
+
+
+def _episodes(tab: Tab, dataset: Dataset, comparison: Comparison, result: Result, styles: dict[str, Style]) -> None:
+    def build(episode: Episode) -> None:
+        tab.edit(episode)
+        tab.keep(task=comparison.settings["label"])
+        if dataset.source:
+            tab.top["encoder"] = result.encoder
+        tab.go("Episode")
+
+    st.caption("The worst episodes come first, each with its support.")
+    for place, (number, accuracy) in enumerate(paged(result.worst_first(), "episodes", 4)):
+        episode = result.episodes[number]
+        left, right = st.columns([1, 6])
+        left.markdown(f"**Episode {number + 1}**: {accuracy:.1%}")
+        left.button("Open in the builder", key=f"build-{place}", on_click=build, args=[episode])
+        with right:
+            tiles = [Tile(id_, style=styles[name]) for id_, name in episode.support.items()]
+            image_sections(dataset, [Section("", tiles[:40])], key=f"worst-{place}", size=46, details=True)

@@ -1,0 +1,158 @@
+"""How the methods did on the episode."""
+
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from fsl_app.pages import episode_why
+from fsl_app.state import Tab
+from fsl_app.widgets.charts import downloads, show_chart
+from fsl_app.widgets.component import mount
+from fsl_app.widgets.controls import setting, switch
+from fsl_app.widgets.grid import Tile, image_grid, paged, source_of
+from fsl_app.widgets.methods import offer_training
+from fsl_app.widgets.text import safe
+from fsl_core.episodes.shortcuts import fill_queries
+from fsl_core.evaluation.single import EpisodeRun, rank_support, support_influence
+from fsl_core.figures.explorer_charts import episode_chart, episode_confusion, rank_chart
+from fsl_core.figures.export import PRINT_FORMATS, export_episode
+from fsl_core.figures.palette import Style, class_styles
+
+
+def _scored(run: EpisodeRun) -> bool:
+    return any(run.episode.queries.values())
+
+
+def accuracy(run: EpisodeRun) -> None:
+    if run.answers and _scored(run):
+        show_chart(episode_chart(run), "episode-accuracy")
+    elif run.answers:
+        st.info("No query has a known class, so there is no accuracy. The predictions are below.")
+    for text, reason in run.skipped.items():
+        offer_training(run.embeddings, text, reason)
+    if notes := [
+        f"**{safe(text)}**: {safe(' '.join(answer.notes))}" for text, answer in run.answers.items() if answer.notes
+    ]:
+        st.caption("  \n".join(notes))
+
+
+def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
+    styles = class_styles(run.embeddings.dataset, task, run.episode.classes)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        view = switch(tab, "episode-view", ["Queries", "Confusion", "Support"])
+        if view == "Queries":
+            only = switch(tab, "queries-only", ["all", "mistakes", "disagreements"], "Show")
+        else:
+            text = setting(
+                tab,
+                st.selectbox,
+                "Method",
+                "judged",
+                next(iter(run.answers)),
+                options=list(run.answers),
+                label_visibility="collapsed",
+                width=200,
+            )
+        st.space("stretch")
+        _next_steps(tab, run, task)
+    if view == "Queries":
+        _queries(tab, run, only, styles)
+    elif not _scored(run):
+        st.info("This needs queries whose class is known.")
+    elif view == "Confusion":
+        with st.container(width=560):
+            show_chart(episode_confusion(run, text), "episode-confusion")
+    else:
+        _support(run, text, task, styles)
+    st.caption("Accuracy on queries that you tuned the support against is optimistic. Check it on fresh queries.")
+
+
+def _next_steps(tab: Tab, run: EpisodeRun, task: str | None) -> None:
+    dataset, episode = run.embeddings.dataset, run.episode
+
+    def many() -> None:
+        names = tab.work.get("episode-methods", [answer.method.name for answer in run.answers.values()])
+        tab.keep(
+            **{
+                "compare-methods": names,
+                "ways": len(episode.classes),
+                "shots": [str(run.batch.shots)],
+                "leave-one-out": False,
+            }
+        )
+        tab.passing["run-comparison"] = True
+        tab.go("Compare")
+
+    def fresh() -> None:
+        tab.edit(
+            fill_queries(dataset, task, episode, max(len(episode.queries) // len(episode.classes), 1), tab.fresh_seed())
+        )
+
+    def classify() -> None:
+        tab.keep(**{"support-from": "The episode"})
+        tab.go("Classify")
+
+    if dataset.source:
+        text, answer = next(iter(run.answers.items()))
+        said = {id_: episode.classes[way] for id_, way in zip(episode.queries, answer.predictions, strict=True)}
+        wrong = {id_: f"→ {name}" for id_, name in said.items() if name != episode.queries[id_]}
+        downloads(
+            "contact-sheet", PRINT_FORMATS, partial(export_episode, dataset, episode, wrong, text), "Contact sheet"
+        )
+    st.button("Fresh queries", on_click=fresh)
+    st.button("Many random episodes", on_click=many, disabled=not task)
+    st.button("Save as a classifier", on_click=classify)
+
+
+def _queries(tab: Tab, run: EpisodeRun, only: str, styles: dict[str, Style]) -> None:
+    dataset, ids = run.embeddings.dataset, list(run.episode.queries)
+    chosen = tab.work.get("why") if tab.work.get("why") in run.episode.queries else None
+
+    def handle(event: dict[str, Any]) -> None:
+        tab.keep(why=dataset.ids[event["rows"][0]])
+
+    left, right = st.columns([9, 11], gap="medium")
+    with left:
+        numbers, slot = run.queries(only), st.container()
+        predictions = [answer.predictions.tolist() for answer in run.answers.values()]
+        queries = [
+            {
+                "row": dataset.row_of[ids[n]],
+                "id": ids[n],
+                "truth": int(run.batch.truth[0, n]),
+                "predictions": [said[n] for said in predictions],
+            }
+            for n in paged(numbers, "queries", 10)
+        ]
+        classes = [(name, *styles[name]) for name in run.episode.classes]
+        with slot:
+            data = {
+                "methods": list(run.answers),
+                "classes": classes,
+                "queries": queries,
+                "chosen": dataset.row_of.get(chosen or ""),
+            }
+            mount(("answers",), "answers", source_of(dataset) | data, handle)
+        st.caption(f"{len(numbers):,} of {len(ids):,} queries. Wrong answers are struck out.")
+    with right:
+        if chosen:
+            episode_why.show(tab, run, ids.index(chosen), styles)
+        else:
+            st.info("Click a query to see why each method answered as it did.")
+
+
+def _support(run: EpisodeRun, text: str, task: str | None, styles: dict[str, Style]) -> None:
+    left, right = st.columns(2, gap="medium")
+    with left, st.spinner("Trying random supports"):
+        show_chart(rank_chart(text, *rank_support(run, text, task)), "support-rank")
+    with right:
+        st.markdown("**What each support image adds**")
+        gains = support_influence(run, text)
+        tiles = [Tile(id_, f"{100 * gain:+.1f}", styles[run.episode.support[id_]]) for id_, gain in gains.items()]
+        image_grid(run.embeddings.dataset, tiles, key="influence", size=56, height=320, details=True)
+        st.caption(
+            "Points of accuracy lost when it is left out: the most helpful first, the most harmful last."
+            if gains
+            else "Each class has one image, so none can be left out."
+        )

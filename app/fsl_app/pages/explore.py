@@ -1,0 +1,129 @@
+"""The map with its grid, and the two views of the classes' shape."""
+
+import streamlit as st
+
+from fsl_app.launch import LAUNCH
+from fsl_app.loading import embeddings_of
+from fsl_app.memo import Memo
+from fsl_app.state import Tab
+from fsl_app.widgets.charts import downloads, show_chart
+from fsl_app.widgets.controls import needs_labels, pick_other, pick_task, setting, switch
+from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.embedding_map import class_filter, embedding_map, projection_settings, visible
+from fsl_app.widgets.grid import Tile, image_grid, paged
+from fsl_app.widgets.text import safe
+from fsl_core.diagnostics.dimension import LEAST, energy_curves
+from fsl_core.diagnostics.subject import Subject
+from fsl_core.diagnostics.subspaces import subspace_map
+from fsl_core.embeddings.embed import Embeddings
+from fsl_core.figures.diagnostic_charts import energy_chart, grassmann_chart
+from fsl_core.figures.explorer_charts import map_chart
+from fsl_core.figures.export import FORMATS, export_chart
+from fsl_core.figures.palette import class_styles
+
+HINT = "Hover to see an image, drag to select, scroll to zoom. Then colour by another labelling."
+_SUBJECTS: Memo[Subject] = Memo(2)
+
+
+def show(tab: Tab) -> None:
+    embeddings = embeddings_of(tab)
+    dataset = embeddings.dataset
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        view = switch(tab, "explore-view", ["Map", "Energy", "Subspaces"])
+        task = pick_task(tab, dataset, "Colour by" if view == "Map" else "Classes")
+        if view == "Map":
+            beside = (
+                pick_other(tab, dataset, "Side by side with", "beside", "nothing") if len(dataset.labels) > 1 else None
+            )
+            class_filter(tab, dataset, task)
+            projection_settings(tab)
+        elif view == "Subspaces" and task:
+            against = pick_other(tab, dataset, "Groups", "against", "k-means clusters", guess=True)
+            dim = setting(tab, st.slider, "Subspace dimension", "subspace-dim", 2, min_value=1, max_value=10, width=200)
+    if view == "Map":
+        _map(tab, embeddings, [task, beside] if beside else [task])
+    elif task is None or not dataset.counts(task):
+        needs_labels(tab)
+    elif view == "Energy":
+        if details := energy_curves(_subject(embeddings, task, None)):
+            show_chart(energy_chart(details, class_styles(dataset, task)), "energy", height=440)
+        else:
+            st.info(f"This view needs a class of {LEAST} images.")
+    else:
+        _subspaces(_subject(embeddings, task, against), dim)
+    detail_dialog(tab, embeddings)
+
+
+def _subject(embeddings: Embeddings, task: str, against: str | None) -> Subject:
+    return _SUBJECTS.get(
+        (embeddings.dataset, embeddings.name, task, against),
+        lambda: Subject(embeddings.labelled(task), task, against, LAUNCH.seed),
+    )
+
+
+def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
+    dataset, task = embeddings.dataset, columns[0]
+    selection = [id_ for id_ in tab.work.get("selection", []) if id_ in dataset.row_of]
+    focus = tab.work.get("focus")
+
+    def pick(ids: list[str], add: bool) -> None:
+        tab.keep(
+            selection=list(dict.fromkeys([*(tab.work.get("selection", []) if add else []), *ids])),
+            focus=ids[0] if len(ids) == 1 else None,
+        )
+
+    left, right = st.columns([7, 3] if len(columns) > 1 else [3, 2])
+    with left:
+        layout = embedding_map(
+            tab, embeddings, columns, key="map", on_pick=pick, height=430, selection=selection, focus=focus
+        )
+        downloads("map", FORMATS, lambda kind: export_chart(map_chart(dataset, layout, task), kind), "Download the map")
+    with right:
+        passing = visible(tab, dataset, task)
+        ids = [id_ for id_ in selection if passing[dataset.row_of[id_]]] if selection else dataset.shuffled(passing)
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(f"**{len(ids):,} selected**" if selection else f"**{len(ids):,} images**", width="stretch")
+            if selection:
+                st.button("Clear", type="tertiary", on_click=pick, args=[[], False])
+        slot, styles = st.container(), class_styles(dataset, task)
+        page = paged(ids, "explore", 16 if len(columns) > 1 else 24)
+        names = dataset.labels[task][dataset.rows(page)] if task else [""] * len(page)
+        tiles = [Tile(id_, name, styles[name], marked=id_ == focus) for id_, name in zip(page, names, strict=True)]
+        with slot:
+            image_grid(
+                dataset, tiles, key="selection", on_pick=lambda ids: tab.keep(focus=ids[0]), details=True, size=72
+            )
+        if focus in dataset.row_of:
+            st.button(
+                f"Details of {safe(focus)}",
+                icon=":material/open_in_full:",
+                type="tertiary",
+                on_click=tab.passing.update,
+                kwargs={"detail": focus},
+            )
+
+
+def _subspaces(subject: Subject, dim: int) -> None:
+    grouping = subject.groupings[min(2, len(subject.groupings) - 1)] if subject.enough else None
+    if grouping is None or (found := subspace_map(grouping, dim)) is None:
+        st.info(
+            f"This view needs three pairs of a group and a class with {dim + 3} images each, and more feature dimensions than {dim}."
+        )
+        return
+    left, right = st.columns([3, 2])
+    with left:
+        chart = grassmann_chart(found.plain(), class_styles(subject.dataset, subject.against, found.groups))
+        clicked = show_chart(chart, "grassmannian", clickable=True, height=420)
+    with right:
+        if clicked is None or (number := clicked["curve_number"]) >= len(found.rows):
+            st.caption("Click a subspace to see its images.")
+            return
+        ids = subject.dataset.ids[found.rows[number]].tolist()
+        st.markdown(f"**{safe(found.groups[number])}, {safe(found.labels[number])}**: {len(ids):,} images")
+        image_grid(
+            subject.dataset,
+            [Tile(id_) for id_ in paged(ids, "subspace", 24)],
+            key="subspace-images",
+            details=True,
+            size=72,
+        )

@@ -1,0 +1,66 @@
+"""Thumbnails and point arrays by URL, so that the browser fetches only what it shows and caches it.
+
+Every URL holds a token that only a page of the app was given.
+"""
+
+import hashlib
+import secrets
+
+import numpy as np
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from fsl_app.memo import Memo
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.images import BadImage, jpeg
+from fsl_core.errors import UserError
+
+_SECRET = secrets.token_bytes(16)
+_DATASETS: Memo[Dataset] = Memo(16)
+_ARRAYS: Memo[bytes] = Memo(128)
+_FOR_GOOD = {"Cache-Control": "private, max-age=86400, immutable"}
+_SIZES = {"small": 192, "large": 2048}
+
+
+def _token(content: bytes) -> str:
+    return hashlib.blake2b(content, key=_SECRET, digest_size=12).hexdigest()
+
+
+def images_url(dataset: Dataset) -> str:
+    """Add /ROW/small, /ROW/large or /ROW/id."""
+    token = _token(dataset.identity.encode())
+    _DATASETS.get(token, lambda: dataset)
+    return f"/fewshot/images/{token}"
+
+
+def array_url(array: np.ndarray) -> str:
+    token = _token(content := array.tobytes())
+    _ARRAYS.get(token, lambda: content)
+    return f"/fewshot/arrays/{token}"
+
+
+def _image(request: Request) -> Response:
+    dataset, row, what = (
+        _DATASETS.find(request.path_params["token"]),
+        request.path_params["row"],
+        request.path_params["what"],
+    )
+    if dataset is None or row >= len(dataset):
+        raise HTTPException(404)
+    if what == "id":
+        return JSONResponse(dataset.ids[row], headers=_FOR_GOOD)
+    try:
+        return Response(jpeg(dataset.thumbnail(row, _SIZES[what])), media_type="image/jpeg", headers=_FOR_GOOD)
+    except (KeyError, OSError, BadImage, UserError) as error:
+        raise HTTPException(404) from error
+
+
+def _array(request: Request) -> Response:
+    if (content := _ARRAYS.find(request.path_params["token"])) is None:
+        raise HTTPException(404)
+    return Response(content, media_type="application/octet-stream", headers=_FOR_GOOD)
+
+
+ROUTES = [Route("/fewshot/images/{token}/{row:int}/{what}", _image), Route("/fewshot/arrays/{token}", _array)]

@@ -1,0 +1,73 @@
+"""A chart or a table on the page, with its downloads."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from fsl_app.widgets.text import safe, text_table
+from fsl_core.figures.charts import Chart, Matrix
+from fsl_core.figures.export import FORMATS, export_chart
+from fsl_core.figures.tables import TABLE_FORMATS, Table
+
+_NAMES = {"png": "PNG (300 dpi)", "html": "Interactive HTML", "md": "Markdown", "tex": "LaTeX"}
+
+
+def downloads(name: str, kinds: Sequence[str], make: Callable[[str], bytes], label: str = "Download") -> None:
+    """A file is made only when its button is pressed."""
+    with st.popover(label, icon=":material/download:", type="tertiary", key=f"download-{name}"):
+        for kind in kinds:
+            st.download_button(
+                _NAMES.get(kind, kind.upper()),
+                partial(make, kind),
+                f"{name}.{kind}",
+                key=f"{name}-{kind}",
+                on_click="ignore",
+                width="stretch",
+            )
+
+
+def show_chart(chart: Chart, name: str, clickable: bool = False, height: int | None = None) -> dict[str, Any] | None:
+    """A clickable chart returns the point that was clicked; a matrix's has its row as `y` and its column as `x`."""
+    from fsl_core.figures.screen import figure
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f"**{safe(chart.title)}**", width="stretch")
+        downloads(name, FORMATS, partial(export_chart, chart))
+    drawn, config = figure(chart), {"displayModeBar": False}
+    if height:
+        drawn.update_layout(height=height)
+    if clickable and isinstance(chart, Matrix):  # Plotly cannot select a heatmap's cell, so a clear marker covers each
+        rows, columns = (axis.ravel().tolist() for axis in np.indices(chart.counts.shape))
+        marker = {"size": max(260 // len(chart.names), 8), "symbol": "square", "color": "rgba(0,0,0,0)"}
+        drawn.add_scatter(
+            x=columns,
+            y=rows,
+            mode="markers",
+            marker=marker,
+            hovertext=np.ravel(drawn.data[0].hovertext),
+            hoverinfo="text",
+        )
+        drawn.data[0].hoverinfo = "skip"
+        ends = [-0.5, len(chart.names) - 0.5]
+        drawn.update_layout(xaxis_range=ends, yaxis_range=ends[::-1], yaxis_autorange=False, hoverdistance=-1)
+    points = []
+    if clickable:
+        points = st.plotly_chart(drawn, key=f"chart-{name}", config=config, on_select="rerun", selection_mode="points")[
+            "selection"
+        ]["points"]
+    else:
+        st.plotly_chart(drawn, key=f"chart-{name}", config=config)
+    if chart.note:
+        st.caption(safe(chart.note))
+    return dict(points[0]) if points else None
+
+
+def show_table(table: Table, name: str) -> None:
+    if table.rows:
+        text_table(table.header, table.rows)
+        with st.container(horizontal=True):
+            st.caption(safe(table.caption), width="stretch")
+            downloads(name, TABLE_FORMATS, table.export, "Table")

@@ -1,0 +1,33 @@
+"""Mount one of the JavaScript parts, and deliver its events once each and in order."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import streamlit as st
+
+Handler = Callable[[dict[str, Any]], None]
+
+
+@cache
+def _component(*scripts: str) -> Callable[..., Any]:
+    def read(name: str) -> str:
+        return (files("fsl_app.widgets") / name).read_text(encoding="utf-8")
+
+    js = "\n".join(read(f"{script}.js") for script in ("shared", *scripts))
+    return st.components.v2.component(f"fewshot_{scripts[-1]}", js=js, css=read("parts.css"))
+
+
+def mount(scripts: tuple[str, ...], key: str, data: dict[str, Any], handle: Handler) -> None:
+    """Streamlit keeps only the last of several quick events, so the browser sends each until it is acknowledged."""
+    seen = st.session_state.setdefault("events-seen", {})
+
+    def receive() -> None:
+        for event in st.session_state[key].get("events") or ():
+            if event["number"] > seen.get(key, 0):
+                seen[key] = event["number"]
+                if event["images"] == data["images"]:  # a click on other data would name the wrong rows
+                    handle(event)
+
+    _component(*scripts)(key=key, data=data | {"seen": seen.get(key, 0)}, on_events_change=receive)

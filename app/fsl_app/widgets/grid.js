@@ -1,0 +1,77 @@
+// Thumbnails in titled sections. A click picks one, and a drag picks all that it touches.
+
+class Grid {
+  constructor(root, send) {
+    Object.assign(this, {root, send})
+    root.classList.add("grid")
+    this.body = element("div", "body", root)
+    this.band = element("div", "band", root)
+    root.onpointerdown = event => this.press(event)
+  }
+
+  update(data) {
+    const shown = JSON.stringify({...data, seen: 0})
+    if (shown === this.shown) return
+    Object.assign(this, {shown, data})
+    const scrolled = this.body.scrollTop
+    this.body.replaceChildren()
+    this.body.style.maxHeight = data.height ? `${data.height}px` : ""
+    this.root.style.setProperty("--tile", `${data.size}px`)
+    for (const section of data.sections) {
+      const block = element("section", "", this.body)
+      if (section.title) {
+        const heading = element("div", "heading", block)
+        if (section.style) classChip(heading, section.title, ...section.style)
+        else element("span", "", heading, section.title)
+        element("span", "note", heading, section.note)
+      }
+      const tiles = element("div", "tiles", block)
+      for (const tile of section.tiles) this.add(tiles, tile)
+    }
+    this.body.scrollTop = scrolled
+  }
+
+  add(parent, {row, id, caption, style, badge, marked, note}) {
+    const cell = element("div", "cell", parent)
+    const tile = element("button", marked ? "tile marked" : "tile", cell)
+    Object.assign(tile, {title: `${id}\n${note}`.trim(), onclick: () => this.dragged || this.send({action: "pick", rows: [row]})})
+    tile.dataset.row = row
+    if (style) tile.style.borderBottomColor = style[0]
+    thumbnail(tile, this.data, row, id)
+    if (badge) element("span", "badge", tile, badge)
+    if (caption) element("span", "caption", tile, caption).title = caption
+    if (this.data.details) {
+      const more = element("button", "more", cell, "⤢")
+      Object.assign(more, {title: "Details", ariaLabel: `Details of ${id}`, onclick: () => this.send({action: "details", rows: [row]})})
+    }
+  }
+
+  press(start) {
+    this.dragged = false
+    if (start.button || !this.data.drag || start.pointerType === "touch") return
+    const touched = new Set(), listening = new AbortController()
+    window.addEventListener("pointermove", event => {
+      if (!this.dragged && Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) < 8) return
+      this.dragged = true
+      const [left, right] = [start.clientX, event.clientX].sort((a, b) => a - b)
+      const [top, bottom] = [start.clientY, event.clientY].sort((a, b) => a - b)
+      const origin = this.root.getBoundingClientRect(), visible = this.body.getBoundingClientRect()
+      this.band.style.cssText = `display: block; left: ${left - origin.left}px; top: ${top - origin.top}px; width: ${right - left}px; height: ${bottom - top}px`
+      for (const tile of this.body.querySelectorAll(".tile")) {
+        const box = tile.getBoundingClientRect()
+        const hit = box.right > left && box.left < right && box.bottom > Math.max(top, visible.top) && box.top < Math.min(bottom, visible.bottom)
+        tile.classList.toggle("touched", hit)
+        touched[hit ? "add" : "delete"](Number(tile.dataset.row))
+      }
+    }, listening)
+    window.addEventListener("pointerup", () => {
+      listening.abort()
+      this.band.style.cssText = ""
+      for (const tile of this.body.querySelectorAll(".touched")) tile.classList.remove("touched")
+      if (touched.size) this.send({action: "pick", rows: [...touched]})
+      setTimeout(() => (this.dragged = false))
+    }, listening)
+  }
+}
+
+export default part(Grid)

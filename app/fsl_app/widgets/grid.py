@@ -1,0 +1,89 @@
+"""Clickable thumbnails."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from fsl_app.routes import images_url
+from fsl_app.state import current_tab
+from fsl_app.widgets.component import mount
+from fsl_core.data.dataset import Dataset
+from fsl_core.figures.palette import Style
+
+T = TypeVar("T")
+Pick = Callable[[list[str]], object]
+
+
+@dataclass(frozen=True)
+class Tile:
+    id: str
+    caption: str = ""
+    style: Style | None = None
+    badge: str = ""
+    marked: bool = False
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    tiles: Sequence[Tile]
+    note: str = ""
+    style: Style | None = None
+
+
+def source_of(dataset: Dataset) -> dict[str, Any]:
+    return {"images": images_url(dataset), "pictures": dataset.source is not None}
+
+
+def image_sections(
+    dataset: Dataset,
+    sections: Sequence[Section],
+    *,
+    key: str,
+    on_pick: Pick | None = None,
+    size: int = 76,
+    height: int | None = None,
+    drag: bool = False,
+    details: bool = False,
+) -> None:
+    """With `details`, a corner button (or a click, if nothing else takes it) asks the page for the detail view."""
+    tab = current_tab()
+
+    def handle(event: dict[str, Any]) -> None:
+        ids = dataset.ids[event["rows"]].tolist()
+        if event["action"] == "pick" and on_pick:
+            on_pick(ids)
+        elif details:
+            tab.passing["detail"] = ids[0]
+
+    plain = [
+        {
+            "title": s.title,
+            "note": s.note,
+            "style": s.style,
+            "tiles": [asdict(t) | {"row": dataset.row_of[t.id]} for t in s.tiles if t.id in dataset.row_of],
+        }
+        for s in sections
+    ]
+    mount(
+        ("grid",),
+        key,
+        source_of(dataset) | {"sections": plain, "size": size, "height": height, "drag": drag, "details": details},
+        handle,
+    )
+
+
+def image_grid(dataset: Dataset, tiles: Sequence[Tile], *, key: str, **options: Any) -> None:
+    image_sections(dataset, [Section("", tiles)], key=key, **options)
+
+
+def paged(items: Sequence[T], key: str, each: int) -> Sequence[T]:
+    """The items on the page that the user has turned to. Other items start again at the first page."""
+    if len(items) <= each:
+        return items
+    pages = -(-len(items) // each)
+    page = st.pagination(pages, key=f"{key}-page-{len(items)}-{hash(str(items[0]))}", max_visible_pages=5)
+    return items[(page - 1) * each : page * each]

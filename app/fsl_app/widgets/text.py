@@ -1,0 +1,27 @@
+"""Users' text for Streamlit, which reads Markdown in labels, captions and messages."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+# Emoji codes, arrows and links are found after the escapes are gone, so an invisible joiner breaks them up.
+_FOUND_LATER = re.compile(r":(?=[\w+/-]+:|//)|(?<= )[<>~-](?=[->=]+ )|(?<=www)(?=\.)|@(?=\w)")
+
+
+def safe(text: object) -> str:
+    joined = _FOUND_LATER.sub(lambda match: match[0] + "\u2060", " ".join(str(text).split()))
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", joined)
+
+
+def data_name(origin: Mapping[str, Any]) -> str:
+    name = "demo (synthetic)" if origin["data"] == "demo" else PurePath(origin["data"]).name
+    return ", ".join([name, *origin["where"]])
+
+
+def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = pd.DataFrame([list(map(safe, row)) for row in rows], columns=list(map(safe, header)))
+    st.table(cells, border="horizontal", hide_index=True)
