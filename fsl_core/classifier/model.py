@@ -46,7 +46,10 @@ class Model:
         )
         if not (fit := self.about["calibration"])["left_out"]:
             return f"{text} It has too few shots to calibrate, so its confidence is a rough default."
-        return f"{text} On left-out support images it is {fit['accuracy']:.1%} accurate, with a calibration error of {fit['error']:.1%}."
+        return (
+f"{text} On left-out support images it is {fit['accuracy']:.1%} accurate, with a calibration error of "
+            f"{fit['error']:.1%}."
+)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_tensors(Path(path), "model", self.tensors, self.about)
@@ -132,7 +135,8 @@ class Model:
         name = encoder or made_with["name"]
         if load_encoder(name).identity != made_with["identity"]:
             raise UserError(
-                f"{name} is not the encoder that this model was fitted with ({made_with['name']}). Pass that one as --encoder."
+                f"{name} is not the encoder that this model was fitted with ({made_with['name']}). Pass that one "
+                "as --encoder."
             )
         return embed(dataset, name, device=device, progress=progress)
 

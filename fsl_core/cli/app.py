@@ -39,7 +39,8 @@ def app(
     if host not in _LOOPBACK:
         if not data_root:
             raise UserError(
-                f"Serving on {host} lets others browse this machine. Name the folder that they may see with --data-root."
+                f"Serving on {host} lets others browse this machine. Name the folder that they may see with "
+                "--data-root."
             )
         print(
             f"Warning: the app has no login. Anyone who can reach {host} can see {data_root}, and all saved work.",

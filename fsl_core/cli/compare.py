@@ -71,7 +71,8 @@ def compare(
             check_folder(out)
         comparison = compare_as(dataset, settings, device, output.progress)
         output.say(
-            f"{tables.describe(comparison)} {comparison.about['encoded']:,} images encoded, on {comparison.about['device']}."
+            f"{tables.describe(comparison)} {comparison.about['encoded']:,} images encoded, on "
+            f"{comparison.about['device']}."
         )
         shown = [tables.results_table(comparison), tables.differences_table(comparison)]
         for one in [*shown, tables.pooled_table(comparison)] if pool else shown:

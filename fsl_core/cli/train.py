@@ -133,14 +133,16 @@ def _train(
             split = training.split
             output.table(["setting", "value", "source"], training.settings_table())
             output.say(
-                f"Classes: {len(split.train)} base, {len(split.val)} validation, {len(split.test)} test, from {split.rule}."
+                f"Classes: {len(split.train)} base, {len(split.val)} validation, {len(split.test)} test, from "
+                f"{split.rule}."
             )
             if not estimate and training.check_output(overwrite):
                 output.say("Resuming an interrupted run.")
             seconds = training.estimate() if ranks.world() == 1 else None
             if seconds:
                 output.say(
-                    f"Estimated time for the whole run: {duration(seconds)} on {describe_device(training.setup.device)}."
+                    f"Estimated time for the whole run: {duration(seconds)} on "
+                    f"{describe_device(training.setup.device)}."
                 )
             if estimate:
                 output.answer({"estimated_seconds": seconds, "settings": training.about["settings"]})

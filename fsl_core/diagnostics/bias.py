@@ -21,7 +21,8 @@ def examine(grouping: Grouping) -> Finding:
     after, spread = subject.score("ProtoNet after centring each group", right).estimate, subject.gain(right)
     gain = Estimate("Gain", spread.mean, *spread.interval())
     reason = (
-        f"Subtracting the mean of each group of {grouping.name} takes ProtoNet from {subject.protonet.estimate.value:.1%} "
+        f"Subtracting the mean of each group of {grouping.name} takes ProtoNet from "
+        f"{subject.protonet.estimate.value:.1%} "
         f"to {after.value:.1%}, a change of {gain}."
     )
     verdict = verdict_of(gain.low > _WORTHWHILE, gain.high < _WORTHWHILE)

@@ -54,7 +54,8 @@ def examine(subject: Subject) -> Finding:
     others = (Estimate("Neighbours that agree, other images", rest, *wilson(rest, count)),)
     clean = rest >= 0.8 and bool((np.bincount(codes, suspect) / sizes).max() < 0.5)
     reason = (
-        f"{suspect.sum():,} images, {figure}, lie among neighbours of one other class. Elsewhere {rest:.0%} of neighbours share "
+        f"{suspect.sum():,} images, {figure}, lie among neighbours of one other class. Elsewhere {rest:.0%} of "
+        "neighbours share "
         f"an image's label, and {by_chance:.0%} would by chance."
         + ("" if clean else " The classes overlap too much to tell wrong labels from hard images.")
     )

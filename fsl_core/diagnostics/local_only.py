@@ -55,7 +55,10 @@ def examine(grouping: Grouping) -> Finding:
     reason = (
         f"{across.estimate.name} reaches {across.estimate}"
         + (f", and ProtoNet inside a group {inside.estimate}" if inside else "")
-        + f". On {' against '.join(svm['classes'])}, a linear SVM {_separated(svm['svm_accuracy'], svm['margin'])}; on Gaussian "
+        + (
+f". On {' against '.join(svm['classes'])}, a linear SVM {_separated(svm['svm_accuracy'], svm['margin'])}; "
+            "on Gaussian "
+)
         f"points with random labels it {_separated(svm['control_accuracy'], svm['control_margin'])}."
     )
     verdict = verdict_of(local, nowhere or across.skill("low") >= GOOD_SKILL)

@@ -15,7 +15,10 @@ def examine(grouping: Grouping) -> Finding:
             if inside
             else "No group holds two classes. "
         )
-        + f"On all images it reaches {subject.protonet.estimate}, and a linear probe on all labels {subject.probe.estimate}."
+        + (
+f"On all images it reaches {subject.protonet.estimate}, and a linear probe on all labels "
+            f"{subject.probe.estimate}."
+)
     )
     absent, present = (
         all(s.skill("high") < GOOD_SKILL for s in scores),

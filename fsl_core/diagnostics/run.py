@@ -90,7 +90,8 @@ def diagnose(
     notes = []
     if len(subject.vectors) < len(embeddings.vectors):
         notes.append(
-            f"The hypotheses were tested on a sample of {len(subject.vectors):,} of {len(embeddings.vectors):,} images; "
+            f"The hypotheses were tested on a sample of {len(subject.vectors):,} of "
+            f"{len(embeddings.vectors):,} images; "
             f"copies and labels were checked on {len(subject.searched.vectors):,}."
         )
     if subject.enough and not against:

@@ -77,7 +77,8 @@ def examine(grouping: Grouping) -> Finding:
     )
     low, high = mean_interval(means["Same class"] - means["Same group"])
     reason = (
-        f"Subspaces of one group of {grouping.name} lie {figure.value:.2f} apart, those of one class {control.value:.2f}, and "
+        f"Subspaces of one group of {grouping.name} lie {figure.value:.2f} apart, those of one class "
+        f"{control.value:.2f}, and "
         f"others {neither.value:.2f}. The first are nearer by {low:.2f} to {high:.2f}."
     )
     supported = low > 0 and control.value - figure.value > _NEGLIGIBLE

@@ -133,7 +133,10 @@ def summarise(subject: Subject, findings: dict[str, Finding]) -> Summary:
         ("few-shots", True, "the classes overlap too much for so few shots", ["shots", "method", "encoder"]),
     )
     cause, _, why, remedies = next(rule for rule in causes if rule[1])
-    start = f"ProtoNet reaches {subject.protonet.estimate.value:.1%} on {subject.episodes.support.shape[1]}-way {shots}-shot episodes."
+    start = (
+f"ProtoNet reaches {subject.protonet.estimate.value:.1%} on {subject.episodes.support.shape[1]}-way "
+        f"{shots}-shot episodes."
+)
     text = f"{start} Nothing looks wrong." if cause == "none" else f"{start} Most likely, {why}."
     return Summary(
         cause,

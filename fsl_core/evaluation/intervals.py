@@ -58,38 +58,47 @@ class Jackknife:
 
     def __init__(self, episodes: Episodes, units: np.ndarray, strata: np.ndarray | None = None) -> None:
         """`units` numbers each image's unit. `strata` numbers each unit's class, where class sizes count as fixed."""
-        self._asked, self._strata = episodes.truth >= 0, strata
-        self._count = count = int(units.max()) + 1
+        self._asked = episodes.truth >= 0
+        count = int(units.max()) + 1
         offsets = np.arange(len(episodes))[:, None] * count
         support = episodes.support.reshape(len(episodes), -1)
-        self._supports = np.unique((offsets + units[support])[support >= 0])  # episode × unit
+        supports = _distinct((offsets + units[support])[support >= 0])  # episode × unit
         keys = offsets + units[episodes.queries]
-        self._alone = self._asked & ~np.isin(keys, self._supports)
-        self._queries, self._query_slots = np.unique(keys[self._alone], return_inverse=True)
-        self._units = np.concatenate([self._supports, self._queries]) % count
-        self._involved = np.bincount(self._units, self._touching(self._asked), count)
+        self._alone = self._asked & (supports[np.searchsorted(supports, keys).clip(max=len(supports) - 1)] != keys)
+        queries, self._query_slots = np.unique(keys[self._alone], return_inverse=True)
+        self._supported, self._query_count = supports // count, len(queries)
+        episode, self._units = np.divmod(np.concatenate([supports, queries]), count)
+        self._left = self._asked.sum() - np.bincount(self._units, self._touching(self._asked), count)
+        self._usable = (self._left > 0) & (self._left < self._asked.sum())
+        self._strata = np.zeros(count, np.int64) if strata is None else strata
+        self._sizes = np.bincount(self._strata, self._usable).clip(1)
+        cells, self._cells = np.unique(episode * len(self._sizes) + self._strata[self._units], return_inverse=True)
+        self._cell_strata = cells % len(self._sizes)
 
     def _touching(self, values: np.ndarray) -> np.ndarray:
         """For each unit in each episode, the sum of the values that leaving the unit out would drop."""
-        own = np.bincount(self._query_slots, values[self._alone], len(self._queries))
-        return np.concatenate([values.sum(1)[self._supports // self._count], own])
+        own = np.bincount(self._query_slots, values[self._alone], self._query_count)
+        return np.concatenate([values.sum(1)[self._supported], own])
 
     def spread(self, values: np.ndarray) -> Spread:
         """`values` is [episode, query]."""
-        total, episodes = int(self._asked.sum()), len(values)
-        mean = float(values[self._asked].mean())
+        mean, strata, sizes = float(values[self._asked].mean()), self._strata, self._sizes
         residuals = (values - mean) * self._asked
-        touching = self._touching(residuals)
-        sums, squares = (np.bincount(self._units, part, self._count) for part in (touching, touching**2))
-        usable = (self._involved > 0) & (self._involved < total)
-        left = total - self._involved[usable]
-        shifts, noise = sums[usable] / left, (squares - sums**2 / episodes)[usable] / left**2
-        strata = np.zeros(len(left), np.int64) if self._strata is None else self._strata[usable]
-        sizes = np.bincount(strata)[strata]
-        centred, keep = shifts - np.bincount(strata, shifts)[strata] / sizes, (sizes - 1) / sizes
-        from_data = float((keep * (centred**2 - keep * noise)).sum())
-        from_episodes = float((residuals.sum(1) ** 2).sum()) / total**2
-        return Spread(mean, max(from_data, 0.0) + from_episodes, max(int(usable.sum()), 2))
+        terms = self._touching(residuals) * (self._usable / self._left.clip(1))[self._units]
+        shifts = np.bincount(self._units, terms, len(strata))
+        # Both are sums of squares about a stratum's mean: of the units' shifts, and of each episode's own terms.
+        scatter = np.bincount(strata, shifts**2) - np.bincount(strata, shifts) ** 2 / sizes
+        noise = np.bincount(strata[self._units], terms**2, len(sizes))
+        noise -= np.bincount(self._cell_strata, np.bincount(self._cells, terms) ** 2, len(sizes)) / sizes
+        from_data = float(((sizes - 1) / sizes * (scatter - noise)).sum()) * len(values) / max(len(values) - 1, 1)
+        from_episodes = float((residuals.sum(1) ** 2).sum()) / int(self._asked.sum()) ** 2
+        return Spread(mean, max(from_data, 0.0) + from_episodes, max(int(self._usable.sum()), 2))
+
+
+def _distinct(keys: np.ndarray) -> np.ndarray:
+    """np.unique, by sorting: its hash table is many times slower on keys that are nearly in order."""
+    keys = np.sort(keys)
+    return keys[np.r_[True, keys[1:] != keys[:-1]]]
 
 
 class Folds:

@@ -65,6 +65,7 @@ def notes_on(method: Method, task: Task, episodes: Episodes) -> tuple[str, ...]:
         trained = set(checkpoint.about.get("classes", {}).get("train", ()))
         if seen := sorted(trained & {episodes.names[code] for code in np.unique(episodes.classes)}):
             notes.append(
-                f"Warning: {checkpoint.path.name} was trained on classes evaluated here, so this is optimistic: {listing(seen, 5)}."
+                f"Warning: {checkpoint.path.name} was trained on classes evaluated here, so this is optimistic: "
+                f"{listing(seen, 5)}."
             )
     return tuple(dict.fromkeys(notes))

@@ -18,7 +18,10 @@ def energy_chart(details: Mapping[str, Any], styles: Mapping[str, Style]) -> Cur
     x = np.arange(1, len(details["gaussian_curve"]) + 1)
     series = [Curve(name, x, curve, styles[name]) for name, curve in details["curves"].items()]
     series.append(Curve("Gaussian control", x, details["gaussian_curve"], Style(GREY), dashed=True))
-    note = f"{details['images_each']:,} images of each class, and as many Gaussian points. A curve that rises early is low-dimensional."
+    note = (
+f"{details['images_each']:,} images of each class, and as many Gaussian points. A curve that rises early is "
+        "low-dimensional."
+)
     return Curves("Singular-value energy", series, "Dimensions", "Cumulative energy", note, log_x=True)
 
 
@@ -38,7 +41,10 @@ def grassmann_chart(details: Mapping[str, Any], group_styles: Mapping[str, Style
     nothing = np.empty((0, 2))
     series += [Points(name, nothing, Style(group_styles[name].colour), 10) for name in dict.fromkeys(details["groups"])]
     series += [Points(name, nothing, Style(GREY, shape), 10, hollow=True) for name, shape in shapes.items()]
-    note = f"One point for each group (colour) and class (symbol), placed by MDS of Grassmannian distances. Stress: {details['stress']:.2f}."
+    note = (
+"One point for each group (colour) and class (symbol), placed by MDS of Grassmannian distances. Stress: "
+        f"{details['stress']:.2f}."
+)
     return Scatter("Subspaces", series, note)
 
 

@@ -74,7 +74,8 @@ def picture_chart(run: EpisodeRun, picture: Picture, query: int, styles: Mapping
     series.append(Points("this query", picture.queries[query : query + 1], Style("#E0245E", "star"), 18))
     heaviest = max((weight for _, _, weight in picture.edges), default=1.0)
     note = (
-        f"A projection onto two directions that hold {picture.variance:.0%} of the support's variance; the methods work in all "
+        f"A projection onto two directions that hold {picture.variance:.0%} of the support's variance; the methods "
+        "work in all "
         f"{run.embeddings.vectors.shape[1]:,}."
         + " Lines are FSN's edges, weighted by membership."
         * bool(picture.edges)

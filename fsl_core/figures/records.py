@@ -52,7 +52,8 @@ def replay(path: Path, data: str | None, table: Path | None, device: str, progre
     diagnosis = diagnosed and diagnose(dataset, **diagnosed["settings"], device=device, progress=progress)
     now = {(r.method, r.encoder, r.shots): r.accuracy for r in comparison.results}
     wrong = [
-        f"{key[0]} with {key[1]} at {key[2]} shots was {accuracy:.2%}, and is now {f'{now[key]:.2%}' if key in now else 'skipped'}."
+        f"{key[0]} with {key[1]} at {key[2]} shots was {accuracy:.2%}, and is now "
+        f"{f'{now[key]:.2%}' if key in now else 'skipped'}."
         for key, accuracy in then.items()
         if abs(now.get(key, -1) - accuracy) > _TOLERANCE
     ]

@@ -80,7 +80,8 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
         )
     model = load_model(path)
     st.caption(
-        f"{safe(model.describe())} If you chose its support by watching an episode's accuracy, that accuracy was optimistic: judge it on other images."
+        f"{safe(model.describe())} If you chose its support by watching an episode's accuracy, that accuracy was "
+        "optimistic: judge it on other images."
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         folder = setting(

@@ -79,7 +79,8 @@ def show(tab: Tab) -> None:
             st.warning(f"{len(absent):,} images of the episode are not in the data that is open, and are left out.")
         if pairs := leaks(embeddings, episode):
             st.warning(
-                f"Near-duplicate pairs of support and query flatter the accuracy: {safe(listing((f'{a} and {b}' for a, b in pairs), 1))}."
+                "Near-duplicate pairs of support and query flatter the accuracy: "
+                f"{safe(listing((f'{a} and {b}' for a, b in pairs), 1))}."
             )
     if run and run.answers:
         episode_results.details(tab, run, task)

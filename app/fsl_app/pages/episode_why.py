@@ -54,7 +54,8 @@ def show(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> Non
         ]
     elif view == "Hallucination":
         st.caption(
-            f"{moves[0].samples} generated for each class. Samples differ by {max(m.spread for m in moves):.1%} of their norm at most, so they "
+            f"{moves[0].samples} generated for each class. Samples differ by {max(m.spread for m in moves):.1%} of "
+            "their norm at most, so they "
             "act as one learned shift of the prototype. Shown are the real images nearest to the shifted prototype."
         )
         note = "prototype moved by {0.moved:.0%}; distance {0.before:.3g} → {0.after:.3g}"

@@ -107,7 +107,8 @@ def _subspaces(subject: Subject, dim: int) -> None:
     grouping = subject.groupings[min(2, len(subject.groupings) - 1)] if subject.enough else None
     if grouping is None or (found := subspace_map(grouping, dim)) is None:
         st.info(
-            f"This view needs three pairs of a group and a class with {dim + 3} images each, and more feature dimensions than {dim}."
+            f"This view needs three pairs of a group and a class with {dim + 3} images each, and more feature "
+            f"dimensions than {dim}."
         )
         return
     left, right = st.columns([3, 2])

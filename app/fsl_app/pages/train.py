@@ -134,7 +134,8 @@ def _form(tab: Tab, dataset: Dataset) -> None:
     training = Training(dataset, replace(request, settings=changes)) if changes else preset
     split, run = training.split, training.about["run"]
     st.caption(
-        f"{len(split.train)} base, {len(split.val)} validation and {len(split.test)} test classes, from {safe(split.rule)}."
+        f"{len(split.train)} base, {len(split.val)} validation and {len(split.test)} test classes, from "
+        f"{safe(split.rule)}."
     )
     job, estimate = Job.of("train", run), st.container()
     settings = {key: value for key, value in asdict(training.setup.request).items() if key != "device"}

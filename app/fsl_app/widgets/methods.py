@@ -79,7 +79,8 @@ def offer_training(embeddings: Embeddings, text: str, reason: Unavailable) -> No
     job = jobs.job_for("train", dataset, settings)
     with st.container(border=True):
         st.markdown(
-            f"**{safe(text)}** has no checkpoint for {safe(embeddings.name)}. One can be trained in minutes, on the classes of '{safe(settings['label'])}'."
+            f"**{safe(text)}** has no checkpoint for {safe(embeddings.name)}. One can be trained in minutes, on the "
+            f"classes of '{safe(settings['label'])}'."
         )
         if job.status()["state"] in ("new", "done"):
             title = f"{reason.kind} for {embeddings.name} on {dataset.name}"

@@ -1,0 +1,104 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fsl_core.errors import Offline
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWSHOT_HOME", str(tmp_path / "home"))
+    for name in ("FEWSHOT_PLUGINS", "FEWSHOT_DATA_ROOT", "FEWSHOT_PRECISION"):
+        monkeypatch.setenv(name, "")  # so that what a test sets is undone
+        monkeypatch.delenv(name)
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def lasting_home(tmp_path_factory):
+    """For tests that encode real images, so that each is encoded once."""
+    return tmp_path_factory.mktemp("lasting-home")
+
+
+@pytest.fixture
+def real(lasting_home, monkeypatch):
+    if not os.environ.get("FEWSHOT_TEST_DATA"):
+        pytest.skip("FEWSHOT_TEST_DATA does not name a folder of real image sets")
+    monkeypatch.setenv("FEWSHOT_HOME", str(lasting_home))
+    return Path(os.environ["FEWSHOT_TEST_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    from fsl_core.encoders.names import load_encoder
+
+    def load(name):
+        try:
+            return load_encoder(name)
+        except Offline:
+            pytest.skip(f"the weights of {name} are not cached, and there is no network")
+
+    return load
+
+
+@pytest.fixture
+def photos(tmp_path):
+    from tests.helpers import write_photos
+
+    return write_photos(tmp_path / "photos")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """Eight classes of images, a briefly trained Conv-4, and each kind of checkpoint for it."""
+    from fsl_core import open_data
+    from fsl_core.training.recipes import Request
+    from fsl_core.training.train import Training
+    from tests.helpers import write_photos
+
+    folder = tmp_path_factory.mktemp("trained")
+    paths = {"data": str(write_photos(folder / "photos", classes="abcdefgh", each=14))}
+    quick = {"steps": 6, "validations": 1, "validation_episodes": 10}
+    extras = {
+        "encoder": {"size": 48, "ways": 3},
+        "tfh": {"width": 8, "condition": 8},
+        "vfh": {"width": 8, "condition": 8},
+        "membership": {"shots": 6, "queries": 3},
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEWSHOT_HOME", str(folder / "home"))
+        for kind, extra in extras.items():
+            paths[kind] = str(folder / f"{kind}.safetensors")
+            request = Request(
+                kind,
+                paths[kind],
+                settings=quick | extra,
+                device="cpu",
+                encoder=None if kind == "encoder" else paths["encoder"],
+            )
+            Training(open_data(paths["data"]), request).run()
+    return paths
+
+
+@pytest.fixture
+def fewshot(capsys):
+    """Run the command in this process. It returns the JSON answer, or stderr if it should fail."""
+    from fsl_core.cli import main
+
+    def run(*arguments, fails=0, text=False):
+        with pytest.raises(SystemExit) as stopped:
+            main([*map(str, arguments), *([] if text else ["--json"])])
+        out, err = capsys.readouterr()
+        assert stopped.value.code == fails, err
+        assert "Traceback" not in err
+        return err if fails == 2 else out if text else json.loads(out)
+
+    return run

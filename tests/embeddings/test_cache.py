@@ -1,0 +1,114 @@
+import errno
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from fsl_core import UserError, embed, open_data
+from fsl_core.embeddings import encoding
+from fsl_core.encoders.encoder import Encoder
+from tests.helpers import FEWSHOT, photo, write_photos
+
+
+def encode(folder, **options):
+    return embed(open_data(folder), "pixels", **options)
+
+
+def test_only_new_content_is_encoded(photos, tmp_path):
+    assert [encode(photos).encoding.encoded for _ in range(2)] == [36, 0]
+    photo(99).save(photos / "cat" / "new.png")
+    photo(98).save(photos / "dog" / "dog00.png")
+    assert encode(photos).encoding.encoded == 2
+    moved = Path(shutil.move(photos, tmp_path / "moved"))
+    (moved / "cat").rename(moved / "lion")
+    assert encode(moved).encoding.encoded == 0
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b"",
+        lambda b: b[: len(b) // 2],
+        lambda b: b[:-9] + b"x" + b[-8:],
+        lambda b: b[:20] + b"((" + b[22:],
+        lambda b: b[:200] + b"\xff" + b[201:],
+    ],
+)
+def test_a_damaged_shard_is_rebuilt(photos, home, damage):
+    before = encode(photos).vectors
+    (shard,) = home.rglob("*.npy")
+    shard.write_bytes(damage(shard.read_bytes()))
+    np.testing.assert_array_equal(encode(photos).vectors, before)
+    assert encode(photos).encoding.encoded == 0
+
+
+def test_interrupted_encoding_resumes(photos, monkeypatch, home):
+    monkeypatch.setattr(encoding, "_SHARD_SECONDS", -1)
+    monkeypatch.setattr(encoding.Encoding, "_batch", 8)
+
+    def stop(stage, done, total):
+        if done >= 16:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        encode(photos, progress=stop)
+    next(home.rglob("*.npy")).with_name(".killed-while-writing.part").write_bytes(b"half")
+    assert encode(photos).encoding.encoded == 20
+
+
+def test_two_processes_share_the_cache(tmp_path):
+    folder = write_photos(tmp_path / "many", each=200)
+    runs = [
+        subprocess.Popen(
+            [*FEWSHOT, "encode", folder, "--encoder", "pixels", "--json", "--out", tmp_path / f"{n}.npz"],
+            stdout=subprocess.PIPE,
+        )
+        for n in range(2)
+    ]
+    assert [json.loads(run.communicate()[0])["images"] for run in runs] == [600, 600]
+    np.testing.assert_array_equal(open_data(tmp_path / "0.npz").vectors, open_data(tmp_path / "1.npz").vectors)
+    assert encode(folder).encoding.encoded == 0
+
+
+def test_a_full_disk_is_named_and_leaves_nothing_half_written(photos, home, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", full)
+    with pytest.raises(UserError, match="is full"):
+        encode(photos)
+    assert not [*home.rglob("*.npy"), *home.rglob("*.part")]
+
+
+def test_running_out_of_memory_halves_the_batch(photos, monkeypatch):
+    run, sizes = Encoder.run, []
+
+    def small_memory(self, pixels, device):
+        sizes.append(len(pixels))
+        if len(pixels) > 10:
+            raise torch.OutOfMemoryError
+        return run(self, pixels, device)
+
+    monkeypatch.setattr(Encoder, "run", small_memory)
+    assert len(encode(photos).vectors) == 36
+    assert sizes == [36, 18, 9, 9, 9, 9]
+
+
+def test_maps_are_kept_in_half_precision_and_only_when_asked_for(photos, trained):
+    embeddings = embed(open_data(photos), trained["encoder"])
+    maps = embeddings.maps(np.array([4, 2, 4]))
+    assert (maps.dtype, maps.shape, embeddings.encoding.encoded) == (torch.float16, (3, 64, 3, 3), 38)
+    np.testing.assert_allclose(maps.float().mean((2, 3)), embeddings.vectors[[4, 2, 4]], atol=0.02)
+
+
+def test_clearing_the_cache_keeps_saved_work(photos, home, fewshot):
+    encode(photos)
+    (home / "work").mkdir()
+    (home / "work" / "mine").write_text("kept")
+    assert fewshot("cache")["parts"]["embeddings"] > 36 * 768 * 4
+    assert fewshot("cache", "--clear")["bytes"] == 0
+    assert (home / "work" / "mine").read_text() == "kept"

@@ -1,0 +1,104 @@
+import os
+import subprocess
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+
+from fsl_core import UserError, embed, open_data
+from fsl_core.encoders.hub import fetch
+from fsl_core.encoders.names import load_encoder
+from fsl_core.networks.backbones import build_backbone
+from fsl_core.workspace.library import add_checkpoint
+from tests.helpers import FEWSHOT, photo
+
+CPU = torch.device("cpu")
+
+
+def pixels_for(encoder):
+    return torch.from_numpy(np.stack([encoder.preprocessing.resize(photo(n, n, (60, 40))) for n in range(2)]))
+
+
+def normalised(pixels):
+    return ((pixels / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])).permute(
+        0, 3, 1, 2
+    )
+
+
+@pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.99999), ("auto", 0.99)])
+def test_resnet18_agrees_with_plain_timm(pretrained, monkeypatch, precision, cosine):
+    monkeypatch.setenv("FEWSHOT_PRECISION", precision)
+    encoder, plain = pretrained("resnet18"), timm.create_model("resnet18").eval()
+    plain.load_state_dict(safetensors.torch.load_file(fetch("timm/resnet18.a1_in1k", "model.safetensors")))
+    plain.reset_classifier(0)
+    vectors, maps = encoder.run(pixels_for(encoder), CPU)
+    assert maps.shape == (2, 512, 7, 7)
+    assert torch.cosine_similarity(vectors, plain(normalised(pixels_for(encoder)))).min() > cosine
+
+
+def test_dinov2_gives_its_class_token_and_a_patch_grid(pretrained, monkeypatch):
+    monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
+    encoder = pretrained("dinov2-small")
+    vectors, maps = encoder.run(pixels_for(encoder), CPU)
+    plain = encoder.build().net(pixel_values=normalised(pixels_for(encoder))).last_hidden_state
+    assert maps.shape == (2, 384, 8, 8)
+    torch.testing.assert_close(vectors, plain[:, 0], atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(maps.mean((2, 3)), plain[:, 1:].mean(1), atol=1e-3, rtol=1e-3)
+
+
+def test_offline_with_nothing_cached_offers_pixels(photos, tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+    run = subprocess.run([*FEWSHOT, "encode", photos], env=offline, capture_output=True, text=True)
+    assert run.returncode == 2
+    assert "cannot be reached" in run.stderr
+    assert "--encoder pixels" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("resnet19", "no encoder or file"),
+        ("timm:resnet19", "timm has no model"),
+        ("timm:resnet18.nope", "timm has no model"),
+    ],
+)
+def test_an_unknown_encoder_is_named(name, message):
+    with pytest.raises(UserError, match=message):
+        load_encoder(name)
+
+
+@pytest.mark.parametrize(("arch", "suffix"), [("test_resnet", "pt"), ("test_vit", "safetensors")])
+def test_own_weights_load_and_can_join_the_library(photos, tmp_path, monkeypatch, arch, suffix):
+    monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
+    model, path = timm.create_model(arch).eval(), tmp_path / f"mine.{suffix}"
+    if suffix == "pt":
+        torch.save(
+            {"epoch": 3, "state_dict": {f"module.{key}": value for key, value in model.state_dict().items()}}, path
+        )
+    else:
+        safetensors.torch.save_file(model.state_dict(), path)
+    found = embed(open_data(photos), f"{path}:arch={arch}", device="cpu")
+    preprocessing = found.encoder.preprocessing
+    images = preprocessing.normalise(torch.tensor(preprocessing.resize(found.dataset.image(0))[None]))
+    np.testing.assert_allclose(
+        found.vectors[:1], model.forward_head(model.forward_features(images), pre_logits=True).detach(), atol=1e-4
+    )
+    assert load_encoder(str(add_checkpoint(path, arch, None))).identity == found.encoder.identity
+
+
+def test_mismatched_keys_are_listed(tmp_path):
+    state = build_backbone("conv4").net.state_dict()
+    state["extra"], state["1.0.weight"] = state.pop("0.0.weight"), torch.zeros(2)
+    torch.save(state, tmp_path / "a.pth")
+    with pytest.raises(UserError, match=r"Missing: 0\.0\.weight\. Unexpected: extra\. Of another shape: 1\.0\.weight"):
+        load_encoder(f"{tmp_path / 'a.pth'}:arch=conv4")
+    with pytest.raises(UserError, match="name the architecture"):
+        load_encoder(str(tmp_path / "a.pth"))
+
+
+def test_a_pickled_model_is_never_loaded(tmp_path):
+    torch.save(torch.nn.Linear(1, 1), tmp_path / "a.pt")
+    with pytest.raises(UserError, match="pickled code is never loaded"):
+        load_encoder(f"{tmp_path / 'a.pt'}:arch=conv4")

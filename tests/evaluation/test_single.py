@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from fsl_core import embed, open_data
+from fsl_core.episodes.episode import Episode
+from fsl_core.episodes.shortcuts import random_episode
+from fsl_core.evaluation import explain
+from fsl_core.evaluation.single import leaks, rank_support, run_episode, support_influence
+from tests.helpers import blobs, vector_data
+
+
+def test_explanations_add_up_to_the_distances(trained):
+    embeddings = embed(open_data(trained["data"]), trained["encoder"])
+    episode = random_episode(embeddings.dataset, "label", 2, 5, 3, 0)
+    run = run_episode(embeddings, episode, ["nearest", "fsn", f"tfh:checkpoint={trained['tfh']}", "protonet"])
+    nearest, fsn, tfh, protonet = run.answers.values()
+    complexes, moves = explain.simplices(run, fsn.method, 4), explain.shifts(run, tfh.method, 4)
+    for way, name in enumerate(episode.classes):
+        assert next(iter(explain.nearest_support(run, 4)[name].values())) == pytest.approx(
+            nearest.distances[4, way], rel=1e-4
+        )
+        own = [simplex for simplex in complexes if simplex.name == name]
+        assert sum(s.membership * s.distance for s in own) == pytest.approx(fsn.distances[4, way])
+        assert {episode.support[id_] for s in own for id_ in s.ids} == {name}
+        assert (moves[way].before, moves[way].after) == pytest.approx(
+            (protonet.distances[4, way], tfh.distances[4, way]), rel=1e-4
+        )
+    picture = explain.picture(run, complexes, moves)
+    assert sum(weight for _, _, weight in picture.edges) == pytest.approx(2 * 6)  # a 3-simplex has six edges
+    assert set(picture.invented) == set(episode.classes)
+
+
+def test_a_wrong_support_image_hurts_most_and_ranks_low():
+    vectors, labels = blobs(classes=2, gap=0.7)
+    dataset = vector_data(vectors, label=labels)
+    support = {"v0": "0", "v1": "0", "v79": "0", "v40": "1", "v41": "1"}
+    episode = Episode(
+        ("0", "1"), support, {id_: name for id_, name in dataset.classes_of("label").items() if id_ not in support}
+    )
+    run = run_episode(embed(dataset), episode, ["nearest", "protonet", "tfh"])
+    gains = support_influence(run, "nearest")
+    without = run_episode(run.embeddings, episode.without(["v79"]), ["nearest"]).answers["nearest"].accuracy
+    assert list(gains.items())[-1] == ("v79", pytest.approx(run.answers["nearest"].accuracy - without))
+    own, others = rank_support(run, "nearest", "label")
+    assert own == run.answers["nearest"].accuracy < np.median(others)
+    assert set(run.queries("disagreements")) <= set(run.queries("mistakes")) < set(run.queries())
+    assert list(run.skipped) == ["tfh"]
+
+
+def test_near_duplicates_across_support_and_queries_are_found():
+    vectors = blobs()[0]
+    vectors[7] = vectors[0] + 0.01
+    episode = Episode(("a", "b"), {"v0": "a", "v50": "b"}, {"v7": "a", "v8": "a"})
+    assert leaks(embed(vector_data(vectors)), episode) == [("v0", "v7")]

@@ -1,0 +1,51 @@
+import sys
+
+import numpy as np
+from PIL import Image
+
+from fsl_core.data.dataset import Dataset
+
+FEWSHOT = [sys.executable, "-m", "fsl_core.cli"]
+HOSTILE = ["<img src=x onerror=alert(1)>", "**a** $x$ :red[b]", "=1+1"]
+
+
+def photo(seed=0, kind=0, size=(24, 24)):
+    """Noise on a pattern that depends on `kind`."""
+    pattern = np.asarray(
+        Image.fromarray(np.random.default_rng(kind).integers(40, 215, (3, 3, 3), np.uint8)).resize(size)
+    )
+    return Image.fromarray(
+        (pattern + np.random.default_rng([seed, kind]).normal(0, 25, pattern.shape)).clip(0, 255).astype(np.uint8)
+    )
+
+
+def write_images(folder, names):
+    for seed, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        photo(seed).save(folder / name)
+    return folder
+
+
+def write_photos(folder, classes=("cat", "dog", "eel"), each=12):
+    for kind, name in enumerate(classes):
+        (folder / name).mkdir(parents=True)
+        for number in range(each):
+            photo(number, kind).save(folder / name / f"{name}{number:02d}.png")
+    return folder
+
+
+def vector_data(vectors, **labels):
+    ids = np.array([f"v{row}" for row in range(len(vectors))], dtype=object)
+    columns = {name: np.array([str(value) for value in values], dtype=object) for name, values in labels.items()}
+    return Dataset("vectors", ids, columns, vectors=np.asarray(vectors, dtype=np.float32))
+
+
+def blobs(classes=3, each=40, dim=32, gap=1.0, seed=0):
+    generator = np.random.default_rng(seed)
+    labels = np.arange(classes).repeat(each)
+    return gap * generator.normal(size=(classes, dim))[labels] + generator.normal(size=(len(labels), dim)), labels
+
+
+def blob_data(**options):
+    vectors, labels = blobs(**options)
+    return vector_data(vectors, label=labels)

@@ -1,0 +1,119 @@
+"""The checks that every method must pass."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from fsl_core import embed, open_data
+from fsl_core.episodes.sampling import sample_episodes
+from fsl_core.methods import method as running
+from fsl_core.methods.method import all_distances
+from fsl_core.methods.registry import BUILT_IN, parse_method
+from fsl_core.methods.task import Pool, Task
+
+LEARNED = {"tfh": "tfh", "tfh-ft": "tfh", "vfh": "vfh", "fsn-learned": "membership"}
+
+
+@pytest.fixture
+def embeddings(trained, lasting_home, monkeypatch):
+    monkeypatch.setenv("FEWSHOT_HOME", str(lasting_home))
+    return embed(open_data(trained["data"]), trained["encoder"], device="cpu")
+
+
+@pytest.fixture(params=[kind.name for kind in BUILT_IN] + ["fsn:dim=2:max_simplices=4"])
+def method(request, trained, embeddings):
+    checkpoint = f":checkpoint={trained[LEARNED[request.param]]}" if request.param in LEARNED else ""
+    return parse_method(request.param + checkpoint + ":m=1" * ("fh" in request.param)).bind(embeddings)
+
+
+@pytest.fixture
+def episodes(embeddings):
+    return sample_episodes(embeddings.dataset, "label", ways=3, shots=5, queries=4, episodes=4, seed=0)
+
+
+@pytest.fixture
+def run(method, embeddings, episodes):
+    def run(support=episodes.support, queries=episodes.queries, pool=None):
+        return all_distances(method, Task.on(pool or Pool.of(embeddings), support.copy(), queries.copy())).numpy()
+
+    return run
+
+
+def same(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=2e-4)
+
+
+def test_queries_are_independent_of_each_other(run, episodes):
+    same(run(queries=episodes.queries[:, ::-1]), run()[:, ::-1])
+    same(run(queries=episodes.queries[:, 3:4]), run()[:, 3:4])
+
+
+def test_batching_changes_nothing(run, episodes, embeddings, monkeypatch):
+    support = episodes.support.copy()
+    support[1, 0, 2:] = -1
+    support[2, 1, 1] = support[2, 1, 0]
+    together = run(support)
+    same(np.concatenate([run(support[[n]], episodes.queries[[n]]) for n in range(4)]), together)
+    same(run(support, pool=replace(Pool.of(embeddings), tabulate=True)), together)
+    monkeypatch.setattr(running, "_BUDGET", {"cpu": 1, "cuda": 1})
+    monkeypatch.setattr(running, "_MOST_FOR_ONE_EPISODE", 2**12)
+    same(run(support), together)
+
+
+def test_the_supports_order_changes_nothing(run, episodes):
+    same(run(episodes.support[..., [3, 0, 4, 2, 1]]), run())
+
+
+def test_renaming_classes_permutes_the_output(run, episodes):
+    same(run(episodes.support[:, [2, 0, 1]]), run()[..., [2, 0, 1]])
+
+
+def test_padding_changes_nothing(run, episodes):
+    same(run(np.insert(episodes.support, [0, 2], -1, axis=2)), run())
+
+
+def test_inputs_and_random_state_are_untouched(run, embeddings):
+    def state():
+        return (
+            embeddings.vectors.tobytes(),
+            torch.get_rng_state().tolist(),
+            np.random.get_state()[1].tolist(),
+            random.getstate(),
+        )
+
+    before, first = state(), run()
+    assert state() == before
+    np.testing.assert_array_equal(run(), first)
+
+
+@pytest.mark.parametrize("case", ["one shot", "unequal", "duplicates", "all the same"])
+def test_awkward_supports_give_finite_and_right_results(run, episodes, case):
+    support = episodes.support.copy()
+    if case == "one shot":
+        support = support[..., :1]
+    elif case == "unequal":
+        support[:, 0, 1:], support[:, 1, 3:] = -1, -1
+    else:
+        support[..., 1 : 3 if case == "duplicates" else 5] = support[..., :1]
+    distances = run(support)
+    assert np.isfinite(distances).all()
+    assert (distances.argmin(-1) == episodes.truth).mean() > 0.85
+
+
+def test_identical_classes_stay_finite(run, episodes):
+    assert np.isfinite(run(np.zeros_like(episodes.support))).all()
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e4])
+def test_scale_changes_no_prediction(run, method, embeddings, scale):
+    noisy = embeddings.vectors + np.random.default_rng(0).normal(
+        0, embeddings.vectors.std(), embeddings.vectors.shape
+    ).astype(np.float32)
+    plain, scaled = (run(pool=Pool.of(replace(embeddings, vectors=noisy * factor))) for factor in (1, scale))
+    assert np.isfinite(scaled).all()
+    if method.name not in LEARNED:
+        np.testing.assert_array_equal(scaled.argmin(-1), plain.argmin(-1))
+        same(method.scores(torch.from_numpy(scaled)) + 10, method.scores(torch.from_numpy(plain)) + 10)

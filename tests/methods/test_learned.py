@@ -1,0 +1,118 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from fsl_core import UserError, compare, embed, open_data
+from fsl_core.episodes.sampling import sample_episodes
+from fsl_core.methods.registry import parse_method
+from fsl_core.methods.task import Pool, Task
+from fsl_core.methods.tfh import noise_bank
+from fsl_core.networks.checkpoint import library
+from fsl_core.networks.hallucinators import Hallucinator
+from tests.helpers import blobs, vector_data
+from tests.methods import references
+
+
+def plain_generation(network, prototype, noise):
+    """Section 2.3 as written: concatenate z and s, and run the generator on each sample."""
+    span = network.high - network.low
+    joined = torch.cat([noise, network.conditioner((prototype[None] - network.low) / span).expand(len(noise), -1)], 1)
+    return network.generator(joined[..., None, None] if prototype.ndim == 3 else joined).sigmoid() * span + network.low
+
+
+@pytest.mark.parametrize("shape", [(6, 7, 7), (6, 8, 8), (6, 5, 3), (6, 2, 2), (6, 1, 1), (6,)])
+def test_the_factored_generator_is_the_plain_one(shape):
+    network = Hallucinator(shape=shape, width=8, condition=4, feature_range=(-2, 3))
+    prototypes, noise = torch.randn(2, *shape), torch.randn(2, 3, 4)
+    found = network(prototypes, noise)
+    assert found.shape == (2, 3, *shape)
+    torch.testing.assert_close(found[1], plain_generation(network, prototypes[1], noise[1]))
+
+
+def test_the_papers_size_has_the_papers_tensors():
+    with torch.device("meta"):
+        network = Hallucinator(shape=(512, 7, 7), width=512, condition=1024)
+        shapes = [tuple(network.conditioner[:n](torch.empty(1, 512, 7, 7)).shape[1:]) for n in (1, 3, 4, 5)]
+        shapes += [tuple(network.generator[:n](torch.empty(1, 2048, 1, 1)).shape[1:]) for n in (1, 3, 5)]
+    assert shapes == [(512, 7, 7), (256, 5, 5), (6400,), (1024,), (512, 3, 3), (512, 5, 5), (512, 7, 7)]
+
+
+def one_task(trained, shots=3):
+    embeddings = embed(open_data(trained["data"]), trained["encoder"], device="cpu")
+    episodes = sample_episodes(embeddings.dataset, "label", ways=2, shots=shots, queries=2, episodes=1, seed=0)
+    return embeddings, episodes, Task.on(Pool.of(embeddings), episodes.support, episodes.queries)
+
+
+@torch.no_grad()
+def test_the_prototype_is_the_mean_of_real_and_generated(trained):
+    embeddings, episodes, task = one_task(trained)
+    tfh = parse_method(f"tfh:m=4:checkpoint={trained['tfh']}").bind(embeddings)
+    real = embeddings.maps(episodes.support[0, 1]).float()
+    prototype = torch.cat([real, plain_generation(tfh.network, real.mean(0), noise_bank(8)[0, :4])]).mean((0, 2, 3))
+    np.testing.assert_allclose(tfh.distances(task)[0, :, 1], (task.queries[0] - prototype).norm(dim=1), rtol=2e-3)
+    without = parse_method(f"tfh:m=0:checkpoint={trained['tfh']}").bind(embeddings)
+    torch.testing.assert_close(without.distances(task), parse_method("protonet").distances(task))
+
+
+def test_fine_tuning_moves_a_copy_towards_the_support(trained):
+    embeddings, _, task = one_task(trained)
+    plain, tuned = (
+        parse_method(f"{name}:checkpoint={trained['tfh']}").bind(embeddings) for name in ("tfh", "tfh-ft:rate=0.01")
+    )
+    before, real = plain.generate(task, 2), task.support.mean(2, keepdim=True)
+    assert (tuned.generate(task, 2) - real).norm() < (before - real).norm()
+    assert torch.equal(plain.generate(task, 2), before)
+
+
+@torch.no_grad()
+def test_learned_membership_mixes_the_simplices_distances(trained):
+    embeddings, _, task = one_task(trained, shots=6)
+    method = parse_method(f"fsn-learned:checkpoint={trained['membership']}").bind(embeddings)
+    (part,) = method.complexes(task)
+    points, queries = task.support[0, 0, part.shots[0]].double(), task.queries[0].double().numpy()
+    edges = points[part.vertices][:, 1:] - points[part.vertices][:, :1]
+    membership = method.network(edges @ edges.mT / points.var(0, correction=0).sum()).softmax(0).numpy()
+    expected = membership @ [references.d_sub(points[face].numpy(), queries) for face in part.vertices]
+    np.testing.assert_allclose(method.distances(task)[0, :, 0], expected, rtol=1e-6)
+
+
+def test_a_method_that_cannot_run_says_why_and_the_others_run(photos, trained):
+    dataset = open_data(photos)
+    result = compare(dataset, encoders=["pixels", trained["encoder"]], methods="protonet,tfh", episodes=5)
+    assert [r.method for r in result.results] == ["protonet"] * 2
+    assert "needs feature maps" in result.skipped[0]["reason"]
+    assert "fewshot train hallucinator" in result.skipped[1]["reason"]
+    with pytest.raises(UserError, match="was trained for the encoder"):
+        compare(dataset, encoders="pixels", methods=f"vfh:checkpoint={trained['vfh']}")
+
+
+def test_evaluating_on_training_classes_warns(trained):
+    settings = {"encoders": trained["encoder"], "methods": f"vfh:checkpoint={trained['vfh']}", "episodes": 5, "ways": 2}
+    (seen,) = compare(open_data(trained["data"]), **settings).results
+    assert sum("Warning" in note for note in seen.notes) == 2
+    held_out = (
+        parse_method(settings["methods"])
+        .bind(embed(open_data(trained["data"]), trained["encoder"]))
+        .source.about["classes"]["test"]
+    )
+    (unseen,) = compare(open_data(trained["data"], where=[f"label={name}" for name in held_out]), **settings).results
+    assert not any("Warning" in note for note in unseen.notes)
+
+
+def test_simpleshot_centres_on_the_base_classes():
+    vectors, labels = blobs(classes=4)
+    dataset = vector_data(vectors, label=labels, split=np.where(labels < 2, "train", "test")).where(["split=test"])
+    method = parse_method("simpleshot").bind(embeddings := embed(dataset, device="cpu"))
+    found = method.distances(Task.on(Pool.of(embeddings), np.array([[[0, 1], [40, 41]]]), np.array([[5, 50]])))
+    expected = references.simpleshot([vectors[80:82], vectors[120:122]], vectors[[85, 130]], vectors[:80].mean(0))
+    np.testing.assert_allclose(found[0], expected, rtol=1e-5)
+
+
+def test_the_shipped_hallucinator_is_small_and_fits_the_default_encoder(pretrained):
+    (shipped,) = library()
+    assert Path(shipped.path).stat().st_size <= 6e6
+    assert {tensor.dtype for tensor in shipped.tensors("").values()} == {torch.float16}
+    assert len(shipped.about["classes"]["train"]) == 64
+    assert shipped.about["encoder"]["identity"] == pretrained("resnet18").identity

@@ -1,0 +1,64 @@
+"""CUDA against the CPU. These need neither the network nor the app's libraries."""
+
+import numpy as np
+import pytest
+import torch
+
+from fsl_core import compare, diagnose, embed, open_data
+from fsl_core.geometry.layout import Projection, project
+from fsl_core.geometry.neighbours import neighbours
+from fsl_core.geometry.spectra import cumulative_energy
+from fsl_core.training.recipes import Request
+from fsl_core.training.train import Training
+from tests.helpers import blob_data, blobs
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")]
+
+
+@pytest.mark.parametrize("episodes", [2, 300])
+def test_methods(episodes):
+    methods = "protonet,nearest,subspace,simplex,fsn,fsn:dim=2,simpleshot,ridge,logistic,auto"
+    on_cpu, on_gpu = (
+        compare(blob_data(gap=0.4, each=100), methods=methods, episodes=episodes, device=device)
+        for device in ("cpu", "cuda")
+    )
+    for expected, found in zip(on_cpu.results, on_gpu.results, strict=True):
+        assert (found.accuracy, found.loss) == pytest.approx((expected.accuracy, expected.loss), rel=1e-4)
+
+
+def test_encoding_and_learned_methods(trained):
+    dataset = open_data(trained["data"])
+    on_cpu, on_gpu = (
+        torch.from_numpy(embed(dataset, trained["encoder"], device=device).vectors) for device in ("cpu", "cuda")
+    )
+    assert torch.cosine_similarity(on_cpu, on_gpu).min() > 0.99
+    methods = (
+        "tfh:checkpoint={tfh},tfh-ft:checkpoint={tfh},vfh:checkpoint={vfh},fsn-learned:checkpoint={membership}".format(
+            **trained
+        )
+    )
+    on_cpu, on_gpu = (
+        compare(dataset, encoders=trained["encoder"], methods=methods, episodes=10, device=device)
+        for device in ("cpu", "cuda")
+    )
+    assert [r.accuracy for r in on_gpu.results] == pytest.approx([r.accuracy for r in on_cpu.results], abs=0.02)
+
+
+def test_geometry_and_diagnostics():
+    points = torch.from_numpy(blobs(each=100)[0]).float()
+    torch.testing.assert_close(neighbours(points.cuda(), 5)[0].cpu(), neighbours(points, 5)[0])
+    np.testing.assert_allclose(cumulative_energy(points.cuda()), cumulative_energy(points), atol=1e-9)
+    assert project(points.cuda(), Projection()).kept == pytest.approx(project(points, Projection()).kept, abs=0.05)
+    assert diagnose(blob_data(gap=2), device="cuda").summary.cause == "none"
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [("encoder", "fsn"), ("encoder", "cross-entropy"), ("tfh", "protonet"), ("membership", "protonet")],
+)
+def test_training(trained, tmp_path, kind, method):
+    settings = {"steps": 20, "validations": 1} | ({"shots": 6, "queries": 3} if kind == "membership" else {})
+    request = Request(
+        kind, str(tmp_path / "c"), method=method, settings=settings, device="cuda", encoder=trained["encoder"]
+    )
+    assert Training(open_data(trained["data"]), request).run().about["metrics"]["validation_accuracy"] > 0.8
