@@ -9,13 +9,13 @@ FEWSHOT = [sys.executable, "-m", "fsl_core.cli"]
 HOSTILE = ["<img src=x onerror=alert(1)>", "**a** $x$ :red[b]", "=1+1"]
 
 
-def photo(seed=0, kind=0, size=(24, 24)):
+def photo(seed=0, kind=0, size=(24, 24), noise=25):
     """Noise on a pattern that depends on `kind`."""
     pattern = np.asarray(
         Image.fromarray(np.random.default_rng(kind).integers(40, 215, (3, 3, 3), np.uint8)).resize(size)
     )
     return Image.fromarray(
-        (pattern + np.random.default_rng([seed, kind]).normal(0, 25, pattern.shape)).clip(0, 255).astype(np.uint8)
+        (pattern + np.random.default_rng([seed, kind]).normal(0, noise, pattern.shape)).clip(0, 255).astype(np.uint8)
     )
 
 
@@ -26,11 +26,11 @@ def write_images(folder, names):
     return folder
 
 
-def write_photos(folder, classes=("cat", "dog", "eel"), each=12):
+def write_photos(folder, classes=("cat", "dog", "eel"), each=12, noise=25):
     for kind, name in enumerate(classes):
         (folder / name).mkdir(parents=True)
         for number in range(each):
-            photo(number, kind).save(folder / name / f"{name}{number:02d}.png")
+            photo(number, kind, noise=noise).save(folder / name / f"{name}{number:02d}.png")
     return folder
 
 

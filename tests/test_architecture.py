@@ -51,7 +51,10 @@ def test_the_app_leaves_computing_to_the_core():
 
 
 def test_the_numerical_core_needs_no_drawing_library():
-    code = "import sys; from fsl_core import *; import fsl_core.training.train; print({'plotly', 'streamlit', 'matplotlib', 'umap'} & set(sys.modules))"
+    code = (
+        "import sys; from fsl_core import *; import fsl_core.training.train; print({'plotly', 'streamlit', "
+        "'matplotlib', 'umap'} & set(sys.modules))"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 

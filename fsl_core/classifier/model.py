@@ -47,9 +47,9 @@ class Model:
         if not (fit := self.about["calibration"])["left_out"]:
             return f"{text} It has too few shots to calibrate, so its confidence is a rough default."
         return (
-f"{text} On left-out support images it is {fit['accuracy']:.1%} accurate, with a calibration error of "
+            f"{text} On left-out support images it is {fit['accuracy']:.1%} accurate, with a calibration error of "
             f"{fit['error']:.1%}."
-)
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_tensors(Path(path), "model", self.tensors, self.about)

@@ -84,10 +84,9 @@ def _delimited(name: str, text: str) -> Rows:
         return max(map(widths.count, set(widths)), default=0), separator != ","
 
     separator = max(",;\t|", key=score)
-    rows = list(reader(text, separator))
-    for number, row in enumerate(rows, 1):
-        if any(cell.count("\n") and cell.count(separator) and cell.endswith("\n") for cell in row):
-            raise UserError(f"Row {number} of {name} opens a quotation mark that never closes. Close or remove it.")
+    rows = list(reader(text + "\n\n", separator))
+    if rows[-1]:  # the blank line that was added has been swallowed by a cell
+        raise UserError(f"Row {len(rows)} of {name} opens a quotation mark that never closes. Close or remove it.")
     return _rows(name, rows)
 
 

@@ -50,7 +50,7 @@ def open_vectors(path: Path, table: Path | None, file_column: str | None) -> Dat
     if len(set(ids)) < len(ids):
         repeated = [id_ for id_, count in Counter(ids).items() if count > 1]
         raise UserError(f"{path.name} gives several rows the same id: {listing(repeated)}. Make each id unique.")
-    if len(bad := np.flatnonzero(~np.isfinite(vectors.sum(axis=1, dtype=np.float64)))):
+    if len(bad := np.flatnonzero(~(np.isfinite(vectors.min(1)) & np.isfinite(vectors.max(1))))):
         rows = listing(f"{row}" if ids[row] == str(row) else f"{row} ({ids[row]})" for row in bad)
         raise UserError(f"{path.name} has NaN or infinite values in rows {rows}, counting from 0. Remove those rows.")
     labels = {name: np.array(values, dtype=object) for name, values in columns.items()}

@@ -8,7 +8,7 @@ from fsl_core.evaluation.intervals import wilson
 
 HYPOTHESIS = "Some images carry the wrong label."
 _NEIGHBOURS = 10
-_CONSENSUS = 0.7
+_CONSENSUS = 0.9
 _RARE = 0.005
 _LISTED = 200
 

@@ -14,6 +14,7 @@ HYPOTHESIS = "The features work inside each group, but not across groups."
 _MOST_EACH = 750
 _MOST_PAIRS = 3
 _MOST_FOLDS = 12
+_SVM_FIELDS = (("svm_accuracy", "margin"), ("control_accuracy", "control_margin"))
 
 
 @lru_cache(maxsize=1)
@@ -52,14 +53,11 @@ def examine(grouping: Grouping) -> Finding:
         return too_little(f"a group with {LEAST_IMAGES} images in each of two classes")
     local = bool(inside and inside.skill("low") >= GOOD_SKILL and across.skill("high") < inside.skill() / 2)
     nowhere = bool(inside and inside.skill("high") < GOOD_SKILL)
+    within = f", and ProtoNet inside a group {inside.estimate}" if inside else ""
+    real, control = (_separated(svm[accuracy], svm[margin]) for accuracy, margin in _SVM_FIELDS)
     reason = (
-        f"{across.estimate.name} reaches {across.estimate}"
-        + (f", and ProtoNet inside a group {inside.estimate}" if inside else "")
-        + (
-f". On {' against '.join(svm['classes'])}, a linear SVM {_separated(svm['svm_accuracy'], svm['margin'])}; "
-            "on Gaussian "
-)
-        f"points with random labels it {_separated(svm['control_accuracy'], svm['control_margin'])}."
+        f"{across.estimate.name} reaches {across.estimate}{within}. On {' against '.join(svm['classes'])}, a linear "
+        f"SVM {real}; on Gaussian points with random labels it {control}."
     )
     verdict = verdict_of(local, nowhere or across.skill("low") >= GOOD_SKILL)
     return Finding(verdict, reason, across.estimate, (inside or subject.protonet).estimate, details=dict(svm))

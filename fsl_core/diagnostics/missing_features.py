@@ -10,15 +10,12 @@ def examine(grouping: Grouping) -> Finding:
     subject, inside = grouping.subject, grouping.inside
     scores = [subject.protonet, subject.probe, *([inside] if inside else [])]
     reason = (
-        (
-            f"Inside one group of {grouping.name}, ProtoNet reaches {inside.estimate}. "
-            if inside
-            else "No group holds two classes. "
-        )
-        + (
-f"On all images it reaches {subject.protonet.estimate}, and a linear probe on all labels "
-            f"{subject.probe.estimate}."
-)
+        f"Inside one group of {grouping.name}, ProtoNet reaches {inside.estimate}. "
+        if inside
+        else "No group holds two classes. "
+    ) + (
+        f"On all images it reaches {subject.protonet.estimate}, and a linear probe on all labels "
+        f"{subject.probe.estimate}."
     )
     absent, present = (
         all(s.skill("high") < GOOD_SKILL for s in scores),

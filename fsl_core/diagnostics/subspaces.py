@@ -82,4 +82,4 @@ def examine(grouping: Grouping) -> Finding:
         f"others {neither.value:.2f}. The first are nearer by {low:.2f} to {high:.2f}."
     )
     supported = low > 0 and control.value - figure.value > _NEGLIGIBLE
-    return Finding(verdict_of(supported, high < _NEGLIGIBLE), reason, figure, control, (neither,), found.plain())
+    return Finding(verdict_of(supported, high < 2 * _NEGLIGIBLE), reason, figure, control, (neither,), found.plain())

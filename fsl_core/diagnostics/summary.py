@@ -134,9 +134,9 @@ def summarise(subject: Subject, findings: dict[str, Finding]) -> Summary:
     )
     cause, _, why, remedies = next(rule for rule in causes if rule[1])
     start = (
-f"ProtoNet reaches {subject.protonet.estimate.value:.1%} on {subject.episodes.support.shape[1]}-way "
+        f"ProtoNet reaches {subject.protonet.estimate.value:.1%} on {subject.episodes.support.shape[1]}-way "
         f"{shots}-shot episodes."
-)
+    )
     text = f"{start} Nothing looks wrong." if cause == "none" else f"{start} Most likely, {why}."
     return Summary(
         cause,

@@ -53,9 +53,9 @@ def differences_chart(comparison: Comparison) -> Intervals:
         for d in comparison.differences
     ]
     note = (
-f"On the same episodes. Thick: episode interval. Thin: data interval. Both are 95%, corrected for {len(bars)} "
+        f"On the same episodes. Thick: episode interval. Thin: data interval. Both are 95%, corrected for {len(bars)} "
         "comparisons."
-)
+    )
     return Intervals(
         f"Gain over {comparison.name_of(first.method, first.encoder)}",
         bars,

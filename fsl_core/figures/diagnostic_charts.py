@@ -19,9 +19,9 @@ def energy_chart(details: Mapping[str, Any], styles: Mapping[str, Style]) -> Cur
     series = [Curve(name, x, curve, styles[name]) for name, curve in details["curves"].items()]
     series.append(Curve("Gaussian control", x, details["gaussian_curve"], Style(GREY), dashed=True))
     note = (
-f"{details['images_each']:,} images of each class, and as many Gaussian points. A curve that rises early is "
+        f"{details['images_each']:,} images of each class, and as many Gaussian points. A curve that rises early is "
         "low-dimensional."
-)
+    )
     return Curves("Singular-value energy", series, "Dimensions", "Cumulative energy", note, log_x=True)
 
 
@@ -42,9 +42,9 @@ def grassmann_chart(details: Mapping[str, Any], group_styles: Mapping[str, Style
     series += [Points(name, nothing, Style(group_styles[name].colour), 10) for name in dict.fromkeys(details["groups"])]
     series += [Points(name, nothing, Style(GREY, shape), 10, hollow=True) for name, shape in shapes.items()]
     note = (
-"One point for each group (colour) and class (symbol), placed by MDS of Grassmannian distances. Stress: "
+        "One point for each group (colour) and class (symbol), placed by MDS of Grassmannian distances. Stress: "
         f"{details['stress']:.2f}."
-)
+    )
     return Scatter("Subspaces", series, note)
 
 

@@ -76,7 +76,8 @@ def write_report(
     page.add("h1", f"Few-shot report: {dataset.name}")
     page.add(
         "p",
-        f"{tables.describe(comparison)} Encoded with {listing(comparison.settings['encoders'])}, on {comparison.about['device']}.",
+        f"{tables.describe(comparison)} Encoded with {listing(comparison.settings['encoders'])}, on "
+        f"{comparison.about['device']}.",
     )
     if diagnosis:
         page.html.append('<div class="summary">')
@@ -109,8 +110,8 @@ def write_report(
     page.items(tables.remarks(comparison))
     page.charts(comparison_charts(comparison, class_styles(dataset, comparison.settings.get("label"))))
     page.add("p", f"`fewshot replay {RECORD}` makes these numbers again.")
-    head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(dataset.name)}</title><style>{_STYLE}</style>'
-    write_bytes(folder / "report.html", "\n".join([head, *page.html, "</html>"]).encode())
+    head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(dataset.name)}</title>'
+    write_bytes(folder / "report.html", "\n".join([head, f"<style>{_STYLE}</style>", *page.html, "</html>"]).encode())
     return folder / "report.html"
 
 
@@ -136,7 +137,8 @@ def _data(page: "_Page", dataset: Dataset, label: str | None) -> None:
 
 
 def _image(style: str, kind: str, content: bytes, text: str) -> str:
-    return f'<img class="{style}" alt="{escape(text)}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
+    address = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return f'<img class="{style}" alt="{escape(text)}" src="{address}">'
 
 
 class _Page:

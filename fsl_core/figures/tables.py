@@ -80,7 +80,10 @@ def describe(comparison: Comparison) -> str:
 
 
 def interval_note(comparison: Comparison) -> str:
-    return f"The episode interval is for these very images; the data interval is for other {comparison.settings.get('resample', 'queries')} like them."
+    return (
+        "The episode interval is for these very images; the data interval is for other "
+        f"{comparison.settings.get('resample', 'queries')} like them."
+    )
 
 
 def results_table(comparison: Comparison) -> Table:
@@ -120,7 +123,8 @@ def differences_table(comparison: Comparison) -> Table:
         for d in differences
     ]
     caption = (
-        f"Points over {comparison.name_of(first.method, first.encoder)} on the same episodes. The 95% intervals are corrected "
+        f"Points over {comparison.name_of(first.method, first.encoder)} on the same episodes. The 95% intervals "
+        "are corrected "
         f"for {len(differences)} comparisons, and the verdict follows the data interval."
     )
     return Table(

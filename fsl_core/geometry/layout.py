@@ -18,8 +18,9 @@ KEPT_AMONG = 10
 @dataclass(frozen=True)
 class Projection:
     kind: str = "umap"
-    neighbours: int = 15
-    min_dist: float = 0.1
+    neighbours: int = 25
+    min_dist: float = 0.6
+    """Far more than UMAP's usual 0.1, so that single points can be clicked."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,10 @@ class Layout:
         return np.ascontiguousarray(centred / (np.abs(centred).max() or 1), dtype=np.float32)
 
     def describe(self, total: int) -> str:
-        text = f"{self.kind.upper()} keeps {self.kept:.0%} of each image's {min(KEPT_AMONG, len(self.rows) - 1)} nearest neighbours."
+        text = (
+            f"{self.kind.upper()} keeps {self.kept:.0%} of each image's {min(KEPT_AMONG, len(self.rows) - 1)} "
+            "nearest neighbours."
+        )
         if len(self.rows) < total:
             text += f" It shows a sample of {len(self.rows):,} of {total:,} images."
         if self.fitted < len(self.rows):

@@ -22,7 +22,7 @@ class Subspace(Method):
         classes = task.classes
         most = min(self.dim, task.mask.shape[-1] - 1, task.pool.vectors.shape[1] - 1)
         dims = task.distinct.sum(-1).amin(-1) - 1  # [episode]
-        # Each direction is a mix of the centred support. The mix is detached: eigh's gradient is NaN at repeated values.
+        # Each direction is a detached mix of the centred support: eigh's gradient is NaN at repeated values.
         mixes = torch.linalg.eigh(classes.within.detach()).eigenvectors.flip(-1)[..., :most]
         mixes = mixes * (torch.arange(most, device=dims.device) < dims[:, None, None, None])
         gram, cross = mixes.mT @ classes.within @ mixes, mixes.mT @ classes.cross

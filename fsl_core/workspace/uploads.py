@@ -38,6 +38,7 @@ def keep_data(files: Sequence[tuple[str, bytes]]) -> tuple[str | None, str | Non
         return str(root), str(tables[0]) if len(tables) == 1 else None
     if len(whole) > 1 or len(tables) > 1 or not (whole or tables):
         raise UserError(
-            f"{listing(path.name for path in paths)} is not one data set. Upload images, one zip or one .npz, and at most one table."
+            f"{listing(path.name for path in paths)} is not one data set. Upload images, one zip or one .npz, and at "
+            "most one table."
         )
     return str(whole[0]) if whole else None, str(tables[0]) if tables else None

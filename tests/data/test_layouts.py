@@ -2,6 +2,9 @@ import hashlib
 import os
 import pickle
 import shutil
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -128,19 +131,27 @@ def test_pickled_code_is_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_omniglot_downloads_by_name_from_local_files(tmp_path, monkeypatch):
+@pytest.fixture
+def mirror(tmp_path):
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_omniglot_downloads_by_name_from_local_files(tmp_path, monkeypatch, mirror):
     sums = {}
     for side in ("images_background", "images_evaluation"):
         write_images(tmp_path / side, [f"{side[7:]}/character01/1.png"])
         shutil.make_archive(tmp_path / side, "zip", tmp_path, side)
         sums[side] = hashlib.md5((tmp_path / f"{side}.zip").read_bytes()).hexdigest()
-    monkeypatch.setattr(torchvision.datasets.Omniglot, "download_url_prefix", tmp_path.as_uri())
+    monkeypatch.setattr(torchvision.datasets.Omniglot, "download_url_prefix", mirror)
     monkeypatch.setattr(torchvision.datasets.Omniglot, "zips_md5", sums)
     assert open_data("omniglot").counts("split") == {"test": 1, "train": 1}
 
 
-def test_a_failed_download_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(torchvision.datasets.CIFAR100, "url", (tmp_path / "gone.tar.gz").as_uri())
+def test_a_failed_download_says_so(monkeypatch, mirror):
+    monkeypatch.setattr(torchvision.datasets.CIFAR100, "url", f"{mirror}/gone.tar.gz")
     with pytest.raises(UserError, match="cifar100 could not be downloaded"):
         open_data("cifar100")
 

@@ -12,7 +12,7 @@ from fsl_core.training import augment, encoders
 from fsl_core.training.loop import Loop, resume_path
 from fsl_core.training.recipes import EPISODIC, Request, recipe_for
 from fsl_core.training.train import Training
-from tests.helpers import blob_data
+from tests.helpers import blob_data, write_photos
 
 BRIEF = {"steps": 4, "validations": 2, "validation_episodes": 5}
 KILLED_AT_STEP_7 = """
@@ -20,7 +20,11 @@ import os, signal, sys
 from fsl_core.cli import main
 from fsl_core.training.loop import Loop
 advance = Loop.advance
-Loop.advance = lambda loop, *drawn: os.kill(os.getpid(), signal.SIGKILL) if loop.step == 7 and loop.steps == 12 and loop.history["loss"] else advance(loop, *drawn)
+def doomed(loop, *drawn):
+    if loop.step == 7 and loop.history["loss"]:  # the time estimate keeps no history
+        os.kill(os.getpid(), signal.SIGKILL)
+    return advance(loop, *drawn)
+Loop.advance = doomed
 main(sys.argv[1:])
 """
 
@@ -31,23 +35,15 @@ def train(data, out, kind="encoder", settings=None, **request):
 
 
 @pytest.mark.parametrize("method", EPISODIC)
-def test_an_encoder_trains_through_each_method(trained, tmp_path, method):
-    state = torch.get_rng_state()
-    checkpoint = train(
-        trained["data"],
-        tmp_path / "e",
-        method=method,
-        settings={"steps": 16, "size": 16, "shots": 4, "augment": "none"},
-    )
-    losses = [loss for _, loss in checkpoint.about["history"]["loss"]]
-    assert np.mean(losses[-4:]) < np.mean(losses[:2])
+def test_an_encoder_trains_through_each_method(tmp_path, method):
+    noisy = open_data(write_photos(tmp_path / "noisy", classes="abcdefgh", noise=200))
+    state, settings = torch.get_rng_state(), {"steps": 40, "size": 16, "shots": 4, "augment": "none"}
+    losses = [
+        loss for _, loss in train(noisy, tmp_path / "e", method=method, settings=settings).about["history"]["loss"]
+    ]
+    assert np.mean(losses[-5:]) < 0.5 * np.mean(losses[:5])
     assert torch.equal(torch.get_rng_state(), state)
-    assert (
-        compare(open_data(trained["data"]), encoders=str(tmp_path / "e"), methods=method, episodes=5)
-        .results[0]
-        .accuracy
-        > 0.8
-    )
+    assert compare(noisy, encoders=str(tmp_path / "e"), methods=method, episodes=5).results[0].accuracy > 0.4
 
 
 @pytest.mark.parametrize("arch", ["conv4", "resnet12", "test_vit"])

@@ -100,7 +100,7 @@ def settings_form(tab: Tab, embeddings: Embeddings) -> dict[str, Any]:
         accept_new_options=True,
         placeholder=usual,
         disabled=folds,
-        width=210,
+        width=190,
     )
     shots = parse_shots(shots or [usual])
     ways, _, fitting = fitting_shape(counts, ways, max(shots), None)
@@ -117,7 +117,7 @@ def settings_form(tab: Tab, embeddings: Embeddings) -> dict[str, Any]:
                 options=names,
                 format_func=short_name,
                 placeholder=short_name(tab.encoder),
-                width=270,
+                width=230,
             )
             or encoders
         )

@@ -96,11 +96,8 @@ def _source(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode
         if source == "Map":
             embedding_map(tab, embeddings, [task], key="episode-map", on_pick=add, height=360, episode=episode)
             return
-        passing = visible(tab, dataset, task)
-        selected = [
-            id_ for id_ in tab.work.get("selection", []) if id_ in dataset.row_of and passing[dataset.row_of[id_]]
-        ]
-        if not (ids := selected if source == "Selection" else dataset.shuffled(passing)):
+        selection = tab.work.get("selection", []) if source == "Selection" else None
+        if not (ids := dataset.shuffled(visible(tab, dataset, task, selection))):
             st.info("Select images on the Explore page, and they appear here.")
         styles, above = class_styles(dataset, task, episode.classes), st.container()
         tiles = []

@@ -79,8 +79,7 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
         )
         downloads("map", FORMATS, lambda kind: export_chart(map_chart(dataset, layout, task), kind), "Download the map")
     with right:
-        passing = visible(tab, dataset, task)
-        ids = [id_ for id_ in selection if passing[dataset.row_of[id_]]] if selection else dataset.shuffled(passing)
+        ids = dataset.shuffled(visible(tab, dataset, task, selection or None))
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{len(ids):,} selected**" if selection else f"**{len(ids):,} images**", width="stretch")
             if selection:

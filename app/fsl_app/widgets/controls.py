@@ -80,7 +80,7 @@ def pick_other(
             next(iter(crossing), ""),
             options=options,
             format_func=lambda name: name or none,
-            width=160,
+            width=150,
         )
         or None
     )

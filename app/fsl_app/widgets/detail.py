@@ -47,7 +47,7 @@ def detail_dialog(tab: Tab, embeddings: Embeddings) -> None:
             for other, distance in most_similar(embeddings, id_, 12).items():
                 name = dataset.labels[column][dataset.row_of[other]] if column else ""
                 tiles.append(Tile(other, name, styles[name], f"{distance:.3g}"))
-            image_grid(dataset, tiles, key="neighbours", on_pick=lambda ids: tab.passing.update(detail=ids[0]))
+            image_grid(dataset, tiles, key="similar", on_pick=lambda ids: tab.passing.update(detail=ids[0]))
 
     if tab.passing.get("detail") in embeddings.dataset.row_of:
         dialog()

@@ -82,12 +82,14 @@ def _only(tab: Tab, dataset: Dataset, column: str | None) -> list[str]:
     ]
 
 
-def visible(tab: Tab, dataset: Dataset, column: str | None) -> np.ndarray:
-    """Whether each image passes the class filter."""
-    if not column or not (only := _only(tab, dataset, column)):
-        return np.ones(len(dataset), dtype=bool)
-    names, codes = dataset.codes(column)
-    return np.isin(codes, [names.index(name) if name else -1 for name in only])
+def visible(tab: Tab, dataset: Dataset, column: str | None, among: Sequence[str] | None = None) -> np.ndarray:
+    """Whether each image passes the class filter, and is one of `among` if that is given."""
+    passing = np.full(len(dataset), among is None)
+    passing[dataset.rows(id_ for id_ in among or () if id_ in dataset.row_of)] = True
+    if column and (only := _only(tab, dataset, column)):
+        names, codes = dataset.codes(column)
+        passing &= np.isin(codes, [names.index(name) if name else -1 for name in only])
+    return passing
 
 
 def _pane(dataset: Dataset, layout: Layout, column: str | None, episode: Episode) -> dict[str, Any]:
@@ -115,7 +117,7 @@ def embedding_map(
     episode: Episode | None = None,
     focus: str | None = None,
 ) -> Layout:
-    """One pane for each of `columns`; the first is the one that is filtered. `on_pick` also learns if Shift was held."""
+    """One pane for each of `columns`; the first is the filtered one. `on_pick` also learns if Shift was held."""
     dataset, work, episode = embeddings.dataset, tab.work, episode or Episode()
     default = Projection()
     wanted = Projection(

@@ -52,7 +52,7 @@ class Pane {
   // Pixels for each unit of the layout. The layout spans at most ±1, and fills the pane at zoom 1.
   get scale() {
     const [across, up] = this.map.extent
-    return 0.45 * this.map.view.zoom * Math.min(this.stage.clientWidth / across, this.stage.clientHeight / up)
+    return 0.44 * this.map.view.zoom * Math.min(this.stage.clientWidth / across, this.stage.clientHeight / up)
   }
 
   toScreen(point) {
@@ -188,11 +188,12 @@ class EmbeddingMap {
     ])
     if (this.latest !== data) return
     if (this.data?.positions !== data.positions) {
+      this.hover(-1)
       this.view = JSON.parse(sessionStorage.getItem(data.positions)) ?? HOME
       this.extent = [0.01, 0.01]
       positions.forEach((value, at) => (this.extent[at % 2] = Math.max(this.extent[at % 2], Math.abs(value))))
     }
-    Object.assign(this, {data, positions, rows, marks, focus: rows.indexOf(data.focus), hovered: -1})
+    Object.assign(this, {data, positions, rows, marks, focus: rows.indexOf(data.focus)})
     while (this.panes.length < codes.length) this.panes.push(new Pane(this))
     for (const pane of this.panes.splice(codes.length)) {
       pane.points.close()

@@ -57,7 +57,7 @@ def _clips(fruit: str, sideways: dict[int, str], upright: dict[int, str]) -> dic
     return {
         "stem end": around(stem, 26),
         "blossom end": around(blossom, 26),
-        "side 1": around((stem + blossom) // 2, 10),
-        "side 2": around((stem + blossom + length) // 2, 10),
+        "side 1": around(stem + (blossom - stem) % length // 2, 10),
+        "side 2": around(blossom + (stem - blossom) % length // 2, 10),
         "upright": [clear[i * len(clear) // 32] for i in range(32)] if clear else [],
     }

@@ -1,0 +1,131 @@
+"""Start the real app and drive it in Chromium, for the browser tests and the benchmarks."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+
+FLAGS = [
+    "--use-angle=swiftshader",
+    "--enable-unsafe-swiftshader",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
+
+
+def find_chromium():
+    names = filter(None, [os.environ.get("FEWSHOT_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"])
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@contextmanager
+def served(*arguments, command=None, **environment):
+    """The address of `fewshot app ARGUMENTS`, or of another command that takes a port last."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    command = command or [sys.executable, "-m", "fsl_core.cli", "app", *map(str, arguments), "--no-browser", "--port"]
+    server = subprocess.Popen([*command, str(port)], env=os.environ | environment, stdout=subprocess.DEVNULL)
+    try:
+        for _ in range(2400):
+            assert server.poll() is None, "the app ended"
+            try:
+                urllib.request.urlopen(f"http://127.0.0.1:{port}/_stcore/health").close()
+                break
+            except OSError:
+                time.sleep(0.05)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.kill()
+        server.wait()
+
+
+class User:
+    """One tab, and the things that a person does in it."""
+
+    def __init__(self, page, url):
+        self.page, self.errors = page, []
+        page.set_default_timeout(90_000)
+        page.on("pageerror", lambda error: self.errors.append(error))
+        page.on("dialog", lambda dialog: (self.errors.append(dialog.message), dialog.dismiss()))
+        page.goto(url)
+
+    def settle(self):
+        """Wait until the script has been idle for a moment."""
+        for _ in range(2):
+            self.page.wait_for_timeout(200)
+            self.page.locator("[data-test-script-state=notRunning]").wait_for()
+
+    def part(self, key):
+        return self.page.locator(f".st-key-{key}")
+
+    def see(self, text):
+        self.page.get_by_text(text).filter(visible=True).first.wait_for()
+
+    def press(self, name):
+        target = self.page.get_by_role("button", name=name).or_(self.page.get_by_role("radio", name=name, exact=True))
+        target.filter(visible=True).first.click()
+        self.settle()
+
+    def escape(self):
+        self.page.keyboard.press("Escape")
+        self.settle()
+
+    def visit(self, name):
+        self.page.get_by_role("link", name=name, exact=True).click()
+        self.settle()
+
+    def choose(self, label, option):
+        box = self.page.get_by_role("combobox", name=label, exact=True)
+        box.click()
+        box.fill(option)
+        self.page.wait_for_timeout(200)
+        box.press("Enter")
+        self.settle()
+        self.escape()
+
+    def type(self, label, text):
+        box = self.page.get_by_label(label, exact=True).and_(self.page.locator("input"))
+        box.fill(str(text))
+        box.press("Enter")
+        self.settle()
+
+    def download(self, *buttons):
+        for name in buttons[:-1]:
+            self.press(name)
+        with self.page.expect_download() as download:
+            self.press(buttons[-1])
+        self.escape()
+        return download.value.path()
+
+    def map_ready(self):
+        self.see("UMAP keeps")
+        self.page.locator(".legend > *").first.wait_for()
+        self.settle()
+
+    def spots(self):
+        """Where each image is on the screen, by its row."""
+        script = """root => {
+            const {panes: [pane], rows} = root.map, box = pane.overlay.getBoundingClientRect()
+            return [...rows].map((row, point) => [row, pane.toScreen(point).map((at, axis) => at + (axis ? box.y : box.x))])
+        }"""
+        return dict(self.page.locator(".map").evaluate(script))
+
+    def drag(self, corners):
+        self.page.mouse.move(*corners[0])
+        self.page.mouse.down()
+        for corner in corners[1:]:
+            self.page.mouse.move(*corner, steps=3)
+        self.page.mouse.up()
+
+    def ids(self, key):
+        return self.part(key).locator(".tile").evaluate_all("tiles => tiles.map(tile => tile.title.split('\\n')[0])")
+
+    def check_clean(self):
+        assert self.errors == []
+        assert self.page.get_by_test_id("stException").count() == 0
+        assert self.page.get_by_text("Something unexpected").count() == 0
