@@ -13,6 +13,7 @@ _CONFIG = {
     "browser.gatherUsageStats": False,
     "client.showErrorDetails": "none",
     "client.toolbarMode": "viewer",
+    "runner.fastReruns": False,  # a new run would read the labels while the last one's click is still writing them
     "runner.magicEnabled": False,
     "server.fileWatcherType": "none",
     "server.maxUploadSize": 2000,

@@ -40,7 +40,7 @@ class Dataset:
     origin: Mapping[str, Any] = field(default_factory=dict)
     """The arguments with which `open_data` opens it again."""
     whole: "Dataset | None" = field(default=None, repr=False)
-    """The dataset that this one was cut from."""
+    """The dataset as it was read, if this one was cut from it or edited."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -163,7 +163,9 @@ class Dataset:
 
     def edited(self, edits: Labels) -> "Dataset":
         """`relabel`, with the edits as part of the origin, so that jobs and run records see the same labels."""
-        return replace(self.relabel(edits), origin={**self.origin, "edits": edits}) if edits else self
+        if not edits:
+            return self
+        return replace(self.relabel(edits), origin={**self.origin, "edits": edits}, whole=self.whole or self)
 
     def summary(self) -> dict[str, Any]:
         """What was read, and what was not."""

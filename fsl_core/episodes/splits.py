@@ -30,10 +30,10 @@ def given_split(dataset: Dataset, label: str) -> dict[str, list[str]] | None:
     return classes if len(sides) == len(dict(sides)) and classes["train"] else None
 
 
-def richest_labelling(dataset: Dataset) -> str:
-    """The labelling with the most classes of a size worth training on."""
-    dataset.column(None)
-    return max(dataset.labels, key=lambda column: sum(count >= 25 for count in dataset.counts(column).values()))
+def training_labelling(dataset: Dataset) -> str:
+    """The usual task if it has classes enough to divide, or else the labelling with the most."""
+    usual = dataset.column(None)
+    return usual if len(dataset.codes(usual)[0]) >= 4 else max(dataset.labels, key=lambda c: len(dataset.codes(c)[0]))
 
 
 def split_classes(dataset: Dataset, label: str) -> ClassSplit:

@@ -1,7 +1,7 @@
 """One look for a class on every page and in every export.
 
 The hues are Okabe and Ito's and Paul Tol's colour-blind-safe ones. No set of colours tells 200 classes apart, so
-classes beyond them also change marker shape, and then lightness.
+classes beyond them also change marker shape and lightness.
 """
 
 from collections.abc import Iterable
@@ -9,7 +9,20 @@ from typing import NamedTuple
 
 from fsl_core.data.dataset import Dataset
 
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7A5FC7", "#999933", "#A8325E", "#44AA99")
+COLOURS = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#D55E00",
+    "#7A5FC7",
+    "#999933",
+    "#A8325E",
+    "#44AA99",
+    "#DDCC77",
+    "#117733",
+)
 SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "x")
 GREY = "#9AA0A6"
 
@@ -21,7 +34,7 @@ class Style(NamedTuple):
 
 def style(number: int) -> Style:
     turn, hue = divmod(number, len(COLOURS))
-    towards, amount = ((0, 0.0), (255, 0.45), (0, 0.35))[turn // len(SHAPES) % 3]
+    towards, amount = ((0, 0.0), (255, 0.45), (0, 0.35))[turn % 3]
     channels = (round(value + (towards - value) * amount) for value in bytes.fromhex(COLOURS[hue][1:]))
     return Style("#" + bytes(channels).hex().upper(), SHAPES[turn % len(SHAPES)])
 
@@ -31,11 +44,8 @@ def styles_of(names: Iterable[str]) -> dict[str, Style]:
 
 
 def class_styles(dataset: Dataset, column: str | None, more: Iterable[str] = ()) -> dict[str, Style]:
-    """By a class's place in the unfiltered data, so that a filter changes no colour. `more` are made-up classes."""
-    known = [
-        name
-        for data in (dataset.whole, dataset)
-        if data and column and column in data.labels
-        for name in data.codes(column)[0]
-    ]
-    return {"": Style(GREY)} | styles_of(filter(None, [*known, *more]))
+    """By a class's place in the data as it was read, so that neither a filter nor a new class changes a colour."""
+    whole = dataset.whole or dataset
+    read, now = (data.codes(column)[0] if column and column in data.labels else () for data in (whole, dataset))
+    assigned = dataset.origin.get("edits", {}).get(column, {}).values()
+    return {"": Style(GREY)} | styles_of(filter(None, [*read, *assigned, *now, *more]))

@@ -71,6 +71,7 @@ def _scatter(drawn: go.Figure, chart: Scatter) -> None:
             showlegend=series.in_legend,
             text=[plain(tag) for tag in series.tags] or plain(series.name),
             hoverinfo="text",
+            unselected_marker_opacity=0.6,
         )
     drawn.update_layout(height=460, showlegend=sum(series.in_legend for series in chart.series) <= MOST_IN_LEGEND)
     drawn.update_xaxes(visible=False).update_yaxes(visible=False, scaleanchor="x")
@@ -101,7 +102,12 @@ def _curves(drawn: go.Figure, chart: Curves) -> None:
             line={"color": colour, "dash": "dash" if curve.dashed else "solid"},
             marker_symbol=curve.style.shape,
         )
-    drawn.update_xaxes(title=plain(chart.x_label), type="log" if chart.log_x else "linear", tickvals=chart.ticks)
+    drawn.update_xaxes(
+        title=plain(chart.x_label),
+        type="log" if chart.log_x else "linear",
+        tickvals=chart.ticks,
+        dtick=1 if chart.log_x and not chart.ticks else None,
+    )
     drawn.update_yaxes(title=plain(chart.y_label), tickformat=".1~%" if chart.share else None)
     drawn.update_layout(showlegend=len(chart.series) > 1, legend_tracegroupgap=0)
 

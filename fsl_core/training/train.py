@@ -17,7 +17,7 @@ from fsl_core.device import pick_device
 from fsl_core.embeddings.encoding import Encoding
 from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
 from fsl_core.episodes.sampling import rows_by_class
-from fsl_core.episodes.splits import ClassSplit, split_classes
+from fsl_core.episodes.splits import ClassSplit, split_classes, training_labelling
 from fsl_core.errors import UserError
 from fsl_core.networks.checkpoint import Checkpoint, library_dir, read_about
 from fsl_core.progress import Progress, silent
@@ -35,7 +35,7 @@ class Training:
     def __init__(self, dataset: Dataset, request: Request) -> None:
         if request.kind == "encoder" and dataset.source is None:
             raise UserError(f"{dataset.name} holds vectors, and an encoder trains on images. Open the images.")
-        label = dataset.column(request.label)
+        label = dataset.column(request.label or training_labelling(dataset))
         recipe, self.published = recipe_for(request, drawings=dataset.layout == "Omniglot")
         self.split: ClassSplit = split_classes(dataset, label)
         each = max(_VALIDATION_IMAGES // len(self.split.val), 30)

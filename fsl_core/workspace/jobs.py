@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -14,7 +13,6 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fsl_core.errors import UserError
 from fsl_core.storage import fingerprint, load_json, save_json, work_dir, write_bytes
 
 _START_SECONDS = 30  # a worker that has not taken its lock by then never started
@@ -33,6 +31,10 @@ class Job:
     @classmethod
     def of(cls, kind: str, *identity: object) -> "Job":
         return cls.named(f"{kind}-{fingerprint(*identity)}")
+
+    @property
+    def kind(self) -> str:
+        return self.folder.name.partition("-")[0]
 
     @property
     def request(self) -> dict[str, Any]:
@@ -69,26 +71,21 @@ class Job:
         with FileLock(self.folder / "starting"):
             if (status := self.status())["state"] == "running":
                 return
-            save_json(self.folder / "job.json", "job", {**request, "kind": self.folder.name.partition("-")[0]})
+            save_json(self.folder / "job.json", "job", {**request, "kind": self.kind})
             (self.folder / "cancel").unlink(missing_ok=True)
             self.report(
                 state="running", launched=time.time(), text="Starting", share=0.0, history=status.get("history", {})
             )
             with (self.folder / "log.txt").open("wb") as log:
                 command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(self.folder)]
-                # Threads that spin while they wait would starve the app, and each other, on a few cores.
-                environment = {"OMP_WAIT_POLICY": "PASSIVE"} | dict(os.environ)
+                # Half the processors are left to the app: torch's threads spin, and crawl without a core each.
+                environment = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // 2, 1))} | dict(os.environ)
                 subprocess.Popen(
                     command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
                 )
 
     def cancel(self) -> None:
         (self.folder / "cancel").touch()
-
-    def forget(self) -> None:
-        if self.status()["state"] == "running":
-            raise UserError("This job is still running. Cancel it first.")
-        shutil.rmtree(self.folder)
 
 
 def jobs(kind: str) -> list[Job]:

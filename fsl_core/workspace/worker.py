@@ -23,7 +23,7 @@ class Worker:
         self.history = job.status().get("history", {})
 
     def progress(self, stage: str, done: int, total: int) -> None:
-        text = self._clock.describe(stage, done, total)
+        text = self._clock.describe(stage, done, total) if stage else "Working"
         if time.monotonic() - self._reported > 0.3:
             self._reported = time.monotonic()
             if (self.job.folder / "cancel").exists():
@@ -33,7 +33,7 @@ class Worker:
     def run(self) -> None:
         ending: dict[str, Any] = {"state": "done"}
         try:
-            self.progress("Opening the data", 0, 1)
+            self.progress("", 0, 1)
             self._work(self.job.request)
         except Cancelled:
             ending = {"state": "stopped"}
@@ -81,11 +81,15 @@ class Worker:
                     dataset, unknown=settings["unknown"], device=device, progress=progress
                 )
                 save_json(folder / "predictions.json", "results", {"columns": table.to_dict("list")})
-            case "train":
+            case "train" | "estimate":
                 from fsl_core.training.recipes import Request
                 from fsl_core.training.train import Training
 
-                Training(dataset, Request(**settings, device=device)).run(progress, self.history.update)
+                training = Training(dataset, Request(**settings, device=device))
+                if request["kind"] == "train":
+                    training.run(progress, self.history.update)
+                else:
+                    save_json(folder / "estimate.json", "results", {"seconds": training.estimate()})
 
 
 if __name__ == "__main__":

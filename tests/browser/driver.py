@@ -67,8 +67,7 @@ class User:
         self.page.get_by_text(text).filter(visible=True).first.wait_for()
 
     def press(self, name):
-        target = self.page.get_by_role("button", name=name).or_(self.page.get_by_role("radio", name=name, exact=True))
-        target.filter(visible=True).first.click()
+        self.page.locator("button").get_by_text(name, exact=True).filter(visible=True).first.click()
         self.settle()
 
     def escape(self):
@@ -111,7 +110,8 @@ class User:
         """Where each image is on the screen, by its row."""
         script = """root => {
             const {panes: [pane], rows} = root.map, box = pane.overlay.getBoundingClientRect()
-            return [...rows].map((row, point) => [row, pane.toScreen(point).map((at, axis) => at + (axis ? box.y : box.x))])
+            const onPage = ([x, y]) => [box.x + x, box.y + y]
+            return [...rows].map((row, point) => [row, onPage(pane.toScreen(point))])
         }"""
         return dict(self.page.locator(".map").evaluate(script))
 

@@ -62,6 +62,7 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
             path = unused_path(models_dir(), name)
             fit_model(embeddings, support, method, task).save(path)
         tab.keep(model=path.stem)
+        st.toast(f"Saved as {safe(path.stem)}.")
 
 
 def _import(tab: Tab) -> None:

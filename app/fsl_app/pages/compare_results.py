@@ -27,7 +27,7 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
         *["Curves"] * bool(curves),
         "Classes",
         "Episodes",
-        *["Pooled"] * bool(comparison.pooled()),
+        *["Pooled"] * any(r.encoder.endswith(".safetensors") for r in comparison.results) * bool(comparison.pooled()),
     ]
     with st.container(horizontal=True, vertical_alignment="center"):
         view = switch(tab, "compare-view", views)
@@ -55,9 +55,7 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
             with column:
                 show_chart(chart, name)
     elif view == "Pooled":
-        st.caption(
-            "Use this only where the encoders, or a method's checkpoints, are the same training with different seeds."
-        )
+        st.caption("Use this only where the encoders are the same training with different seeds.")
         show_table(tables.pooled_table(comparison), "pooled")
     else:
         left, right = st.columns([9, 11], gap="medium")

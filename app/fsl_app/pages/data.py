@@ -118,7 +118,9 @@ def _summary(tab: Tab, dataset: Dataset) -> None:
     _filter(tab, dataset)
     styles, (names, codes) = class_styles(dataset, task), dataset.codes(task)
     previews = [
-        Section(name, [Tile(id_) for id_ in dataset.ids[codes == code][:10]], f"{counts[task][name]:,}", styles[name])
+        Section(
+            name, [Tile(id_) for id_ in dataset.shuffled(codes == code)[:10]], f"{counts[task][name]:,}", styles[name]
+        )
         for code, name in enumerate(names[:6])
     ]
     image_sections(dataset, previews, key="preview", size=60)

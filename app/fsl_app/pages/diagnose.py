@@ -34,11 +34,7 @@ def show(tab: Tab) -> None:
         against = pick_other(tab, dataset, "Other labelling", "against", "k-means clusters", guess=True)
     settings = {"label": task, "against": against, "encoder": embeddings.name, "seed": LAUNCH.seed}
     job = jobs.job_for("diagnose", dataset, settings, embeddings.identity)
-    if job.status()["state"] == "new":
-        if (earlier := tab.passing.get("diagnosing")) and earlier.status()["state"] == "running":
-            earlier.cancel()
-        tab.passing["diagnosing"] = job
-        jobs.start(job, dataset, settings)
+    jobs.keep_current(tab, job, dataset, settings)
     if not jobs.finished(job):
         return
     diagnosis = Diagnosis.from_dict(load_json(job.folder / "diagnosis.json", "results"))

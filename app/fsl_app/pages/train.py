@@ -8,7 +8,6 @@ import streamlit as st
 
 from fsl_app.launch import LAUNCH
 from fsl_app.loading import dataset_of, encoder_of
-from fsl_app.memo import Memo
 from fsl_app.pages import train_checkpoints
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
@@ -17,12 +16,13 @@ from fsl_app.widgets.controls import needs_labels, pick_name, setting, switch
 from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
-from fsl_core.episodes.splits import richest_labelling
+from fsl_core.episodes.splits import training_labelling
 from fsl_core.errors import UserError
 from fsl_core.figures.explorer_charts import training_charts
 from fsl_core.networks.backbones import OWN
 from fsl_core.networks.checkpoint import library
 from fsl_core.progress import duration
+from fsl_core.storage import load_json
 from fsl_core.training.recipes import CHOICES, EPISODIC, PRESETS, SUPERVISED, Request
 from fsl_core.training.train import Training
 from fsl_core.workspace.jobs import Job
@@ -35,7 +35,6 @@ _KINDS = {
     "vfh": "A vector hallucinator (vfh)",
     "membership": "A membership network (fsn-learned)",
 }
-_ESTIMATES: Memo[float] = Memo(32)
 
 
 def show(tab: Tab) -> None:
@@ -72,7 +71,7 @@ def _request(tab: Tab, dataset: Dataset) -> Request:
             st.selectbox,
             "Classes",
             "train-label",
-            richest_labelling(dataset),
+            training_labelling(dataset),
             options=list(dataset.labels),
             width=160,
         )
@@ -153,10 +152,11 @@ def _form(tab: Tab, dataset: Dataset) -> None:
         disabled=job.status()["state"] == "running",
     )
     with estimate:
-        # Timing a few steps of the paper's recipes can itself take a minute.
-        if request.preset == "quick" or _ESTIMATES.find(run) or st.button("Estimate the time"):
-            with st.spinner("Timing a few steps"):
-                st.markdown(f"Estimated time: **{duration(_ESTIMATES.get(run, training.estimate))}**")
+        timing = Job.of("estimate", run)
+        jobs.keep_current(tab, timing, dataset, settings)
+        if jobs.finished(timing):
+            seconds = load_json(timing.folder / "estimate.json", "results")["seconds"]
+            st.markdown(f"Estimated time: **{duration(seconds)}**")
 
 
 def _runs(tab: Tab) -> None:

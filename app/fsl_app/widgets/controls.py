@@ -66,10 +66,11 @@ def pick_task(tab: Tab, dataset: Dataset, label: str = "Task") -> str | None:
 def pick_other(
     tab: Tab, dataset: Dataset, label: str, key: str, none: str, *, guess: bool = False, extra: Sequence[str] = ()
 ) -> str | None:
-    """A labelling other than the task, or None. With `guess`, the default is the first that cuts across the task."""
+    """A labelling other than the task, or None. With `guess`, the default is the coarsest that cuts across the task."""
     task = task_of(tab, dataset)
     others = [column for column in dataset.labels if column != task]
     crossing = [column for column in others if guess and task and column != "split" and dataset.crosses(task, column)]
+    crossing.sort(key=lambda column: (len(dataset.codes(column)[0]), column == "label"))
     options = ["", *others, *(name for name in extra if name not in others)]
     return (
         setting(

@@ -6,6 +6,7 @@ from typing import Any
 import streamlit as st
 
 from fsl_app.launch import LAUNCH
+from fsl_app.state import Tab
 from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.storage import fingerprint
@@ -25,6 +26,17 @@ def job_for(kind: str, dataset: Dataset, settings: Mapping[str, Any], *more: obj
 
 def start(job: Job, dataset: Dataset, settings: Mapping[str, Any], title: str = "") -> None:
     job.start({"data": dict(dataset.origin), "settings": dict(settings), "device": LAUNCH.device, "title": title})
+
+
+def keep_current(tab: Tab, job: Job, dataset: Dataset, settings: Mapping[str, Any]) -> None:
+    """Start a job that follows the page's controls, and cancel the one for their last values."""
+    key = f"current-{job.kind}"
+    if (earlier := tab.passing.get(key)) != job:
+        if earlier:
+            earlier.cancel()
+        tab.passing[key] = job
+        if job.status()["state"] in ("new", "stopped"):
+            start(job, dataset, settings)
 
 
 def finished(job: Job, watch: Watch | None = None) -> bool:

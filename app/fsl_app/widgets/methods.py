@@ -14,7 +14,7 @@ from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import setting
 from fsl_app.widgets.text import safe
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.episodes.splits import richest_labelling
+from fsl_core.episodes.splits import training_labelling
 from fsl_core.errors import Unavailable
 from fsl_core.methods.learned import NeedsCheckpoint, checkpoints_for
 from fsl_core.methods.registry import method_text, methods, options_of
@@ -72,7 +72,7 @@ def offer_training(embeddings: Embeddings, text: str, reason: Unavailable) -> No
     dataset = embeddings.dataset
     settings = {
         "kind": reason.kind,
-        "label": richest_labelling(dataset),
+        "label": training_labelling(dataset),
         "encoder": embeddings.name,
         "seed": LAUNCH.seed,
     }

@@ -1,0 +1,38 @@
+"""python -m benchmarks [ROW ...] prints Markdown rows. FEWSHOT_TEST_DATA names the folder of real image sets."""
+
+import os
+import platform
+import sys
+import tempfile
+
+import torch
+
+from benchmarks import browser, encoding, maps, methods, scale
+from fsl_core.device import describe_device, fast_dtype, pick_device
+
+ROWS = {
+    "episodes": methods.episodes,
+    "fsn": methods.fsn,
+    "tfh": methods.tfh,
+    "encode": encoding.folder,
+    "photos": encoding.large_photos,
+    "precision": encoding.precision,
+    "umap": maps.first_umap,
+    "start": browser.start,
+    "click": browser.click,
+    "lasso": browser.lasso,
+    "diagnose": scale.diagnostics,
+    "scale": scale.images,
+    "million": scale.million,
+}
+
+if unknown := set(sys.argv[1:]) - set(ROWS):
+    sys.exit(f"Unknown rows {sorted(unknown)}. Choose from: {', '.join(ROWS)}.")
+device = pick_device()
+print(f"{platform.machine()}, {describe_device(device)}, {fast_dtype(device)}, torch {torch.__version__}\n")
+print("| Work | Baseline | Ours | Result |\n|---|---|---|---|")
+for name in sys.argv[1:] or ROWS:
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["FEWSHOT_HOME"] = home
+        for row in ROWS[name]():
+            print("| " + " | ".join(row) + " |", flush=True)

@@ -1,0 +1,119 @@
+"""The methods against plain implementations."""
+
+from functools import partial
+from itertools import combinations
+from unittest import mock
+
+import torch
+from torch import Tensor
+
+from benchmarks.measuring import Rows, clustered, race, real
+from fsl_core import compare, embed, open_data
+from fsl_core.device import pick_device
+from fsl_core.episodes.episode import Episodes
+from fsl_core.episodes.sampling import sample_episodes
+from fsl_core.evaluation.running import pool_for, prepare, run_method
+from fsl_core.methods.fsn import FSN
+from fsl_core.methods.method import all_distances
+from fsl_core.methods.protonet import ProtoNet
+from fsl_core.methods.task import Pool, Task
+from fsl_core.methods.tfh import TFH, noise_bank
+from fsl_core.networks.hallucinators import Hallucinator
+
+
+def episodes() -> Rows:
+    from easyfsl.datasets import FeaturesDataset
+    from easyfsl.methods import PrototypicalNetworks
+    from easyfsl.samplers import TaskSampler
+    from easyfsl.utils import evaluate
+
+    dataset, device = open_data(clustered(2000, 20)), pick_device()
+    embeddings, (names, codes) = embed(dataset), dataset.codes("label")
+    features, accuracies = FeaturesDataset(codes.tolist(), torch.from_numpy(embeddings.vectors), list(names)), {}
+
+    def theirs() -> None:
+        # easyfsl passes Sampler an argument that torch no longer takes.
+        with mock.patch.object(torch.utils.data.Sampler, "__init__", lambda *_, **__: None):
+            sampler = TaskSampler(features, n_way=5, n_shot=5, n_query=15, n_tasks=10_000)
+        loader = torch.utils.data.DataLoader(features, batch_sampler=sampler, collate_fn=sampler.episodic_collate_fn)
+        accuracies["easyfsl"] = evaluate(PrototypicalNetworks().to(device), loader, device=str(device), use_tqdm=False)
+
+    def ours() -> None:
+        drawn = sample_episodes(dataset, "label", ways=5, shots=5, queries=15, episodes=10_000, seed=0)
+        accuracies["ours"] = (
+            run_method(ProtoNet(), pool_for(embeddings, drawn), drawn).predictions == drawn.truth
+        ).mean()
+
+    yield race("10,000 ProtoNet episodes, with sampling", theirs, ours)
+    assert abs(accuracies["easyfsl"] - accuracies["ours"]) < 0.005
+    yield race(
+        "The same through `compare`, with both intervals",
+        theirs,
+        partial(compare, dataset, methods="protonet", episodes=10_000),
+    )
+
+
+def _fsn_by_qr(support: Tensor, queries: Tensor, dim: int) -> Tensor:
+    """One class's distances, with one QR for each simplex."""
+    distances, log_volumes = [], []
+    for first, *others in combinations(range(len(support)), dim + 1):
+        basis, triangle = torch.linalg.qr((support[others] - support[first]).T)
+        offsets = queries - support[first]
+        distances.append((offsets - offsets @ basis @ basis.T).norm(dim=1))
+        log_volumes.append(triangle.diagonal().abs().log().sum())
+    return (-torch.stack(log_volumes)).softmax(0) @ torch.stack(distances)
+
+
+def fsn() -> Rows:
+    embeddings = embed(open_data(real("fruits-stem.zip")))
+    for dim, count in ((8, 2000), (4, 200)):
+        drawn = sample_episodes(embeddings.dataset, "stem", ways=2, shots=10, queries=15, episodes=count, seed=0)
+        task = Task.on(Pool.of(embeddings), drawn.support, drawn.queries)
+
+        def loop(vectors: Tensor, task: Task = task, dim: int = dim, most: int | None = None) -> Tensor:
+            pairs = zip(task.rows[:most], task.query_rows, strict=False)
+            return torch.stack(
+                [
+                    torch.stack([_fsn_by_qr(vectors[own], vectors[asked], dim) for own in rows], 1)
+                    for rows, asked in pairs
+                ]
+            )
+
+        def ours(drawn: Episodes = drawn, dim: int = dim) -> Tensor:
+            return all_distances(FSN(dim), Task.on(pool_for(embeddings, drawn), drawn.support, drawn.queries))
+
+        exact = loop(task.pool.vectors.double(), most=40)
+        error = ((ours()[:40] - exact).abs() / exact.mean((1, 2), keepdim=True)).max()
+        yield race(
+            f"FSN, 10 shots, `dim` {dim}, {count:,} episodes",
+            partial(loop, task.pool.vectors),
+            ours,
+            f"; error {error:.0e}",
+        )
+
+
+@torch.no_grad()
+def tfh() -> Rows:
+    embeddings, device = embed(open_data(real("miniimagenet-sample.zip"))), pick_device()
+    drawn = sample_episodes(embeddings.dataset, "label", ways=5, shots=1, queries=15, episodes=10, seed=0)
+    network = Hallucinator(shape=(512, 7, 7), width=512, condition=1024).to(device)
+    method, noise = TFH(m=100, network=network), noise_bank(1024)[0, :100].to(device)
+    task = prepare(method, Pool.of(embeddings), drawn)
+
+    def plain() -> Tensor:
+        results = []
+        for rows, asked in zip(drawn.support, task.queries, strict=True):
+            maps = embeddings.maps(rows.ravel()).float().to(device)
+            joined = torch.cat([noise.repeat(5, 1), network.conditioner(maps).repeat_interleave(100, 0)], 1)
+            invented = network.generator(joined[..., None, None]).sigmoid().mean((2, 3)).view(5, 100, -1)
+            results.append(torch.cdist(asked.to(device), (maps.mean((2, 3)) + invented.sum(1)) / 101))
+        return torch.stack(results)
+
+    exact = plain().cpu()
+    error = ((all_distances(method, task).cpu() - exact).abs() / exact.mean()).max()
+    yield race(
+        "TFH at the paper's size, M = 100, 10 episodes",
+        plain,
+        partial(all_distances, method, task),
+        f"; error {error:.0e}",
+    )

@@ -1,0 +1,47 @@
+"""Time and peak memory of whole commands, each in a new process."""
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.measuring import Rows, clustered, command, real, scratch
+
+_MAP = (
+    "from fsl_core import embed, open_data; from fsl_core.geometry.layout import *; "
+    "project(embed(open_data({!r}), 'pixels').tensor(), Projection())"
+)
+
+
+def _row(title: str, *arguments: object) -> tuple[str, str, str, str]:
+    took, peak = command(*arguments)
+    return title, "", f"{took:.1f} s", f"{peak:.2f} GB"
+
+
+def diagnostics() -> Rows:
+    for encoder in ("resnet18", "resnet50"):
+        data = [real("fruits-stem.zip"), "--encoder", encoder]
+        command("encode", *data)
+        yield _row(
+            f"`diagnose`, cached fruits-stem, `{encoder}`", "diagnose", *data, "--label", "stem", "--against", "fruit"
+        )
+    path = clustered(50_000, 20)
+    yield _row("`diagnose`, 50,000 × 512, with a second labelling", "diagnose", path, "--against", "site")
+    yield _row("`diagnose`, 50,000 × 512, with clusters", "diagnose", path)
+
+
+def images() -> Rows:
+    generator = np.random.default_rng(0)
+    for count in (10_000, 100_000):
+        folder = scratch(f"images{count}")
+        for name in range(100):
+            (folder / str(name)).mkdir(parents=True)
+            for number, pixels in enumerate(
+                generator.integers(0, 50, (32, 32, 3)) + generator.integers(0, 200, (count // 100, 32, 32, 3))
+            ):
+                Image.fromarray(pixels.astype(np.uint8)).save(folder / str(name) / f"{number}.jpg")
+        for verb in ("inspect", "encode", "compare", "diagnose"):
+            yield _row(f"`{verb}`, {count:,} images", verb, folder, "--encoder", "pixels")
+        yield _row(f"The UMAP map, {count:,} images", "-c", _MAP.format(str(folder)))
+
+
+def million() -> Rows:
+    yield _row("`compare`, 1,000,000 × 512 stored vectors (2.05 GB)", "compare", clustered(1_000_000, 100))
