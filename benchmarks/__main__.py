@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from benchmarks import browser, encoding, maps, methods, scale
+from benchmarks import browser, encoding, labelling, maps, methods, scale
 from fsl_core.device import describe_device, fast_dtype, pick_device
 
 ROWS = {
@@ -24,6 +24,7 @@ ROWS = {
     "diagnose": scale.diagnostics,
     "scale": scale.images,
     "million": scale.million,
+    "suggestions": labelling.suggestions,
 }
 
 if unknown := set(sys.argv[1:]) - set(ROWS):

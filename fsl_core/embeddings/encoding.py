@@ -4,7 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -87,7 +87,7 @@ class Encoding:
         return parts
 
     def _decoded(self, dataset: Dataset, rows: Sequence[int]) -> Iterator[list[np.ndarray | str]]:
-        """Batches of resized images (or faults), decoded ahead in threads."""
+        """Batches of resized images (or faults), decoded in threads."""
         preprocessing = self.encoder.preprocessing
 
         def load(row: int) -> np.ndarray | str:
@@ -97,11 +97,11 @@ class Encoding:
                 return str(error)
 
         workers, size = min(os.cpu_count() or 1, 16), self._batch
+        lead = 0 if self.device.type == "cpu" else 2  # on a CPU, decoding ahead would only fight the network for cores
         with ThreadPoolExecutor(workers) as threads:
-            ahead: deque = deque()
+            ahead: deque[list[Future]] = deque()
             for start in range(0, len(rows), size):
-                ahead.append(threads.submit(lambda part: list(map(load, part)), rows[start : start + size]))
-                if len(ahead) > workers:
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+                pieces = np.array_split(rows[start : start + size], workers)
+                ahead.append([threads.submit(lambda piece: list(map(load, piece)), piece) for piece in pieces])
+                while ahead and (len(ahead) > lead or start + size >= len(rows)):
+                    yield [image for piece in ahead.popleft() for image in piece.result()]

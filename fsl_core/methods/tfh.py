@@ -23,7 +23,7 @@ from fsl_core.networks.checkpoint import Checkpoint, load_strictly
 from fsl_core.networks.hallucinators import Hallucinator
 
 MOST_SAMPLES = 1000
-_AT_ONCE = {"cpu": 128, "cuda": 4096}  # generated maps
+_AT_ONCE = {"cpu": 200, "cuda": 4096}  # generated maps
 
 
 @lru_cache(maxsize=4)
@@ -129,19 +129,13 @@ class TFH(ProtoNet):
         return ways * (shots * torch.Size(self.network.shape).numel() // 8 + self.samples(shots) * dim), dim
 
 
-@torch.no_grad()
 def generated(network: Hallucinator, prototypes: Tensor, count: int) -> Tensor:
     """Pooled samples [class, sample, dim] for prototype tensors [class, *shape]."""
     device = next(network.parameters()).device
-    noise = noise_bank(network.condition)[:, :count].to(device)
     # Rounding to bfloat16 turns the last bits of a sum into visible differences, so only many samples get it.
-    fast = count >= 20 and fast_dtype(device) == torch.bfloat16
-    parts = []
-    with torch.autocast(device.type, torch.bfloat16, enabled=fast):
-        for some in prototypes.split(max(_AT_ONCE.get(device.type, 128) // count, 1)):
-            features = network(some.to(device), noise)
-            parts.append(features.mean((3, 4), dtype=torch.float32) if features.ndim == 5 else features.float())
-    return torch.cat(parts).to(prototypes.device)
+    dtype = fast_dtype(device) if count >= 20 else torch.float32
+    noise = noise_bank(network.condition)[:, :count].to(device)
+    return network.pooled(prototypes.to(device), noise, dtype, _AT_ONCE.get(device.type, 200)).to(prototypes.device)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The conditioner h and generator g of Lazarou et al., Few-shot learning via tensor hallucination (2021), A.2."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import torch
 from torch import Tensor, nn
@@ -44,20 +45,51 @@ class Hallucinator(nn.Module):
 
     def forward(self, prototypes: Tensor, noise: Tensor) -> Tensor:
         """g(z; h(p)) for prototypes [class, *shape] and noise [class or 1, sample, condition]."""
-        conditions = self.conditioner((prototypes - self.low) / (self.high - self.low))
-        # The first layer is linear in (z; s), so it sees each z and each s once instead of every pair.
-        first = self.generator[0]
-        weight, bias = first.get_parameter("weight"), first.get_parameter("bias")
-        spatial = len(self.shape) == 3
-        from_noise, from_condition = (weight.flatten(1) if spatial else weight.T).chunk(2)
-        hidden = (noise @ from_noise + (conditions @ from_condition)[:, None]).flatten(0, 1)  # [class × sample, ...]
-        if spatial:
-            hidden = hidden.unflatten(1, weight.shape[1:]) + bias[:, None, None]
+        from_noise, from_condition = self._first_layer(prototypes, noise)
+        hidden = (from_noise + from_condition[:, None]).flatten(0, 1)  # [class × sample, ...]
+        if hidden.ndim == 4:
             hidden = hidden.contiguous(memory_format=torch.channels_last)
+        return self._to_features(self.generator[1:](hidden).sigmoid()).unflatten(0, (len(prototypes), -1))
+
+    @torch.no_grad()
+    def pooled(self, prototypes: Tensor, noise: Tensor, dtype: torch.dtype, at_once: int) -> Tensor:
+        """`forward` with one noise for all classes, then global average pooling: [class, sample, channel].
+
+        The generator's later layers run in `dtype`, on about `at_once` maps at a time.
+        """
+        if len(self.shape) == 1:
+            return self(prototypes, noise)
+        # [height, width, sample or class, channel]
+        from_noise, from_condition = (
+            part.permute(2, 3, 0, 1).contiguous() for part in self._first_layer(prototypes, noise[0])
+        )
+        second, third = (
+            [
+                layer.get_parameter("weight").to(dtype).permute(2, 3, 0, 1).contiguous(),
+                layer.get_parameter("bias").to(dtype),
+            ]
+            for layer in (self.generator[2], self.generator[4])
+        )
+        means = []
+        for some in from_condition.split(max(at_once // noise.shape[1], 1), 2):
+            hidden = (some[:, :, :, None] + from_noise[:, :, None]).flatten(2, 3).to(dtype).relu_()
+            maps = _transposed_convolution(_transposed_convolution(hidden, *second).relu_(), *third).sigmoid_()
+            means.append(maps.sum(0, dtype=torch.float32).sum(0) / (maps.shape[0] * maps.shape[1]))
+        return self._to_features(torch.cat(means)).unflatten(0, (len(prototypes), -1))
+
+    def _first_layer(self, prototypes: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """It is linear in (z; s), so it sees each z and each s once instead of every pair. The two parts add up."""
+        conditions = self.conditioner((prototypes - self.low) / (self.high - self.low))
+        weight, bias = (self.generator[0].get_parameter(name) for name in ("weight", "bias"))
+        if len(self.shape) == 1:
+            weight = weight.T
         else:
-            hidden = hidden + bias
-        unit = self.generator[1:](hidden).sigmoid().unflatten(0, (len(prototypes), -1))
-        return unit if (self.low, self.high) == (0, 1) else unit.float() * (self.high - self.low) + self.low
+            bias = bias[:, None, None]
+        for_noise, for_condition = weight.chunk(2)
+        return torch.tensordot(noise, for_noise, 1), torch.tensordot(conditions, for_condition, 1) + bias
+
+    def _to_features(self, unit: Tensor) -> Tensor:
+        return unit.float() * (self.high - self.low) + self.low
 
     def loss(self, prototypes: Tensor, noise: Tensor) -> Tensor:
         """Equation 4, divided by the number of features and the squared range."""
@@ -67,3 +99,12 @@ class Hallucinator(nn.Module):
         """Set the last bias so that an untrained generator gives features of this mean."""
         unit = torch.tensor((mean - self.low) / (self.high - self.low))
         nn.init.constant_(self.generator[-1].get_parameter("bias"), float(unit.logit(1e-3)))
+
+
+def _transposed_convolution(maps: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    """As matrix products on [height, width, map, channel], which on such small maps beat the library's kernel."""
+    height, width, count, _ = maps.shape
+    result = bias.expand(height + len(kernel) - 1, width + kernel.shape[1] - 1, count, -1).clone()
+    for down, across, row in product(range(len(kernel)), range(kernel.shape[1]), range(height)):
+        result[row + down, across : across + width].flatten(0, 1).addmm_(maps[row].flatten(0, 1), kernel[down, across])
+    return result

@@ -29,6 +29,10 @@ def test_the_factored_generator_is_the_plain_one(shape):
     found = network(prototypes, noise)
     assert found.shape == (2, 3, *shape)
     torch.testing.assert_close(found[1], plain_generation(network, prototypes[1], noise[1]))
+    shared = network(prototypes, noise[:1]).detach()
+    pooled = shared.mean((3, 4)) if len(shape) == 3 else shared
+    torch.testing.assert_close(network.pooled(prototypes, noise[:1], torch.float32, 3), pooled)
+    torch.testing.assert_close(network.pooled(prototypes, noise[:1], torch.bfloat16, 9), pooled, atol=0.02, rtol=0)
 
 
 def test_the_papers_size_has_the_papers_tensors():
