@@ -122,6 +122,15 @@ class User:
             self.page.mouse.move(*corner, steps=3)
         self.page.mouse.up()
 
+    def click_chart(self, point):
+        """Plotly takes a click only on a point that the mouse has rested on."""
+        point.scroll_into_view_if_needed()
+        box = point.bounding_box()
+        self.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=2)
+        self.page.locator(".hovertext").first.wait_for()
+        self.page.mouse.down()
+        self.page.mouse.up()
+
     def ids(self, key):
         return self.part(key).locator(".tile").evaluate_all("tiles => tiles.map(tile => tile.title.split('\\n')[0])")
 

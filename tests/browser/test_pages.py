@@ -1,0 +1,175 @@
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fsl_core import open_data
+from tests.browser.driver import served
+from tests.helpers import HOSTILE, write_photos
+
+pytestmark = pytest.mark.browser
+PAGES = ["Data", "Episode", "Diagnose", "Compare", "Label", "Classify", "Train", "Report", "Explore"]
+
+
+def test_hover_lasso_after_filtering_and_details(visit, photos):
+    ids = open_data(photos).ids
+    with served(photos, "--encoder", "pixels") as url:
+        user = visit(url)
+        user.map_ready()
+        user.page.mouse.move(*user.spots()[13])
+        user.see(ids[13])
+        user.page.wait_for_function(
+            "image => image.naturalWidth > 0", arg=user.page.locator(".tip img").element_handle()
+        )
+
+        user.choose("Show only", "dog")
+        user.page.mouse.move(*user.spots()[13])
+        user.page.mouse.wheel(0, -100)
+        user.settle()
+        spots, box = user.spots(), user.page.locator(".overlay").bounding_box()
+        cut = np.median([spots[row][0] for row in range(12, 24)])
+        left, top, bottom = box["x"] + 2, box["y"] + 2, box["y"] + box["height"] - 2
+        user.drag([(left, top), (cut, top), (cut, bottom), (left, bottom)])
+        inside = {ids[row] for row in range(12, 24) if left < spots[row][0] < cut and top < spots[row][1] < bottom}
+        user.see(f"{len(inside)} selected")
+        user.settle()
+        assert set(user.ids("selection")) == inside != set()
+        assert user.spots() == spots
+
+        user.page.locator(".legend button", has_text="dog").click()
+        user.press("Fit")
+        user.press("Box")
+        user.drag([(left, top), (left + box["width"] - 4, bottom)])
+        user.see("36 selected")
+        user.page.reload()
+        user.see("36 selected")
+        user.settle()
+        chosen = user.ids("selection")[2]
+        user.part("selection").locator(".tile").nth(2).click()
+        user.press(f"Details of {chosen}")
+        assert ids[user.page.locator(".map").evaluate("root => root.map.rows[root.map.focus]")] == chosen
+        user.see("Nearest neighbours")
+        assert {id_[:3] for id_ in user.ids("similar")[:11]} == {chosen[:3]}
+
+
+def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
+    folder = write_photos(tmp_path / "photos", classes=HOSTILE, each=24, noise=300)
+    rows = "".join(f"{id_},{HOSTILE[row % 2]}\n" for row, id_ in enumerate(open_data(folder).ids))
+    (folder / "metadata.csv").write_text(f"file_name,{HOSTILE[1]}\n{rows}")
+    with served(folder, "--encoder", "pixels") as url:
+        user = visit(url)
+
+        def check(where=None):
+            user.settle()
+            for name in HOSTILE if where else ():
+                assert name in "".join(where.all_text_contents())
+            assert user.page.locator("img[src=x], .katex").count() == 0
+            user.check_clean()
+
+        user.map_ready()
+        user.choose("Side by side with", HOSTILE[1])
+        check(user.page.locator(".legend"))
+        assert user.page.locator(".pane").count() == 2
+        user.press("Energy")
+        user.see("Gaussian control")
+        check(user.page.locator(".legendtext"))
+        user.press("Subspaces")
+        user.see("Stress")
+        user.click_chart(user.page.locator(".scatterlayer .point").first)
+        user.see("12 images")
+        user.visit("Data")
+        check(user.page.get_by_role("cell"))
+        user.visit("Episode")
+        user.press("Start from a random episode")
+        user.part("answers").locator("tbody tr").first.click()
+        user.see("distance to")
+        check(user.page.get_by_role("columnheader"))
+        user.visit("Diagnose")
+        user.see("ProtoNet reaches")
+        check()
+        user.press("Try it")
+        user.see("95% data")
+        user.press("Classes")
+        user.see("Recall of each class")
+        check(user.page.locator(".ytick"))
+        user.click_chart(user.part("chart-confusion").locator(".scatterlayer .point").first)
+        user.see("the most frequent first")
+        user.press("Episodes")
+        user.press("Open in the builder")
+        user.see("Accuracy on this episode")
+        user.visit("Report")
+        user.press("Write the report")
+        user.see("Download the report")
+        assert "report/record.json" in zipfile.ZipFile(user.download("With figures, tables and run record")).namelist()
+        check()
+
+
+def test_opening_data_and_its_mistakes(visit, photos, tmp_path):
+    (tmp_path / "pairs.csv").write_text("a,b,size\ncat00.png,dog00.png,big\n")
+    np.savez(tmp_path / "three.npz", embeddings=np.ones((3, 4)))
+    with served(photos, "--encoder", "pixels", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path / "empty")) as url:
+        user = visit(url)
+        user.choose("Encoder", "resnet18")
+        user.see("cannot be reached")
+        user.press("Use pixels")
+        user.map_ready()
+        user.visit("Data")
+        user.type("Folder or file", tmp_path / "gone")
+        user.press("Open")
+        user.see("There is no folder or file")
+        user.see("photos: 36 images")
+        user.type("Folder or file", photos)
+        user.type("Label table (optional)", tmp_path / "pairs.csv")
+        user.press("Open")
+        user.choose("File column", "b")
+        user.see("Files without a row (35)")
+        user.page.get_by_text("Upload", exact=True).first.click()
+        user.page.locator("input[type=file]").set_input_files(shutil.make_archive(tmp_path / "sent", "zip", photos))
+        user.press("Open the upload")
+        user.see("sent: 36 images")
+        user.type("Folder or file", tmp_path / "three.npz")
+        user.type("Label table (optional)", "")
+        user.press("Open")
+        user.see("three: 3 images")
+        for page in PAGES:
+            user.visit(page)
+            user.check_clean()
+        user.see("PCA keeps")
+
+
+def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
+    with served(trained["data"], "--encoder", "pixels") as url:
+        user = visit(f"{url}/train")
+        user.page.get_by_text("Settings", exact=True).click()
+        user.type("steps (our choice)", 600)
+        user.type("size (our choice)", 16)
+        user.see("Estimated time")
+        user.press("Start")
+        user.see("Training loss")
+        user.page.reload()
+        user.press("Cancel")
+        user.press("Resume")
+        user.see("Finished.")
+        user.press("Checkpoints")
+        user.press("Use")
+        user.visit("Episode")
+        user.press("Start from a random episode")
+        user.press("Train one now")
+        user.part("chart-episode-accuracy").locator(".ytick", has_text="tfh").wait_for(timeout=300_000)
+        user.see("was trained on classes evaluated here")
+
+
+def test_streamlit_run_serves_the_same_app(visit, photos):
+    from fsl_core.workspace.sessions import Session
+
+    Session({"data": dict(open_data(photos).origin), "encoder": "pixels"}).save()
+    main = Path(__file__).parents[2] / "app/main.py"
+    with served(
+        command=[sys.executable, "-m", "streamlit", "run", main, "--server.headless=true", "--server.port"]
+    ) as url:
+        user = visit(url)
+        user.map_ready()
+        assert len(user.spots()) == 36

@@ -1,0 +1,39 @@
+"""Run by .ci/check-wheel with an installed copy: it is whole, and it works away from the checkout."""
+
+import importlib.util
+import json
+import runpy
+import subprocess
+import sys
+from importlib.metadata import files
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+import fsl_core
+
+root, fewshot = Path(__file__).parents[1], Path(sys.executable).with_name("fewshot")
+assert Path(fsl_core.__file__).is_relative_to(sys.prefix)
+assert importlib.util.find_spec("app") is None
+
+sources = [
+    path.relative_to(top)
+    for top, name in ((root, "fsl_core"), (root / "app", "fsl_app"))
+    for path in (top / name).rglob("*.*")
+]
+missing = {path.as_posix() for path in sources if path.suffix != ".pyc"} - set(map(str, files("fewshot-explorer")))
+assert not missing, missing
+
+answer = json.loads(subprocess.check_output([fewshot, "compare", "demo", "--json"]))
+accuracy = {result["method"]: result["accuracy"] for result in answer["results"]}
+assert accuracy["tfh"] > 0.6, answer
+
+driver = runpy.run_path(str(root / "tests/browser/driver.py"))
+with driver["served"](command=[fewshot, "app", "--no-browser", "--port"]) as url, sync_playwright() as playwright:
+    user = driver["User"](
+        playwright.chromium.launch(executable_path=driver["find_chromium"](), args=driver["FLAGS"]).new_page(), url
+    )
+    user.map_ready()
+    assert len(user.spots()) == 600
+    user.check_clean()
+print(f"The installed copy draws the demo's map, and tfh scores {accuracy['tfh']:.1%} on it.")

@@ -1,0 +1,47 @@
+import re
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from fsl_core.cli import cli
+from fsl_core.methods import registry
+from fsl_core.storage import VERSIONS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "checkpoints/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def text(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def test_the_python_examples_run(photos, monkeypatch, fewshot):
+    monkeypatch.setattr(registry, "_METHODS", dict(registry._METHODS))
+    monkeypatch.chdir(photos.parent)
+    fewshot("fit", "photos", "--encoder", "pixels", "--out", "model.safetensors")
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", text("python.md"), re.DOTALL):
+        exec(example, names)
+    assert names["model"].score(names["vectors"], names["labels"]) == 1
+    assert [result.method for result in names["mine"].results] == ["protonet", "median"]
+    assert list(names["predictions"]["prediction"]) == list(names["labels"])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def flags(command):
+    own = {flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")}
+    return own.union(*map(flags, getattr(command, "commands", {}).values()))
+
+
+def test_every_flag_method_and_format_is_in_the_manual():
+    assert flags(typer.main.get_command(cli)) - set(re.findall(r"--[a-z-]+", text("cli.md"))) == set()
+    assert [kind.name for kind in registry.BUILT_IN if f"`{kind.name}`" not in text("methods.md")] == []
+    assert [
+        kind for kind, version in VERSIONS.items() if f"| `fewshot-{kind}` | {version} |" not in text("formats.md")
+    ] == []
