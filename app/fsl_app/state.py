@@ -11,7 +11,7 @@ from fsl_core.encoders.names import DEFAULT
 from fsl_core.episodes.episode import Episode
 from fsl_core.workspace.sessions import Session
 
-DEMO = {"data": "demo", "table": None, "where": [], "file_column": None}
+DEMO: dict[str, Any] = {"data": "demo", "table": None, "where": [], "file_column": None}
 _UNDO_STEPS = 100
 
 

@@ -35,7 +35,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         if len(self.classes_) < 2:
             raise UserError("The support has only one class. Give images of at least two.")
         self._rows = padded(rows_by_class(codes, len(self.classes_)))
-        check_size(*self._rows.shape, 0, 1)
+        check_size(len(self._rows), self._rows.shape[1])
         embeddings = Embeddings(Dataset("the support", np.arange(len(support)), {}), support, pick_device(self.device))
         self._method, pool = parse_method(self.method).bind(embeddings), Pool.of(embeddings)
         self._support = pool.vectors

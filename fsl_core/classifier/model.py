@@ -156,7 +156,7 @@ def fit_model(embeddings: Embeddings, support: Mapping[str, str], method: str, l
     if len(classes) < 2:
         raise UserError("A classifier needs labelled images of at least two classes. Label some more.")
     rows = padded(rows_by_class(codes, len(classes)))
-    check_size(*rows.shape, 0, 1)
+    check_size(len(rows), rows.shape[1])
     chosen = embeddings.take(embeddings.dataset.rows(support))
     bound, pool = parse_method(method).bind(chosen), Pool.of(chosen)
     tensors = {"support": pool.vectors, "rows": torch.from_numpy(rows)} | {

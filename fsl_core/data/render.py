@@ -1,14 +1,17 @@
 """Draw one fruit: a dented, lobed sphere with a patterned skin, a calyx and a stem, lit from the upper left."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from PIL import Image
 
 Colour = tuple[int, int, int]
 _SIZE = 144
-_LIGHT = np.array([-0.42, 0.56, 0.71], dtype=np.float32)
-_HALFWAY = (_LIGHT + np.float32([0, 0, 1])) / np.linalg.norm(_LIGHT + np.float32([0, 0, 1]))
+_vector = partial(np.array, dtype=np.float32)
+_LIGHT = _vector([-0.42, 0.56, 0.71])
+_UP = _vector([0, 0, 1])
+_HALFWAY = (_LIGHT + _UP) / np.linalg.norm(_LIGHT + _UP)
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,7 @@ def _waves(direction: np.ndarray, frequency: float, generator: np.random.Generat
 
 
 def _mix(under: np.ndarray, over: Colour, amount: np.ndarray) -> np.ndarray:
-    return under + (np.float32(over) - under) * amount.clip(0, 1)[..., None]
+    return under + (_vector(over) - under) * amount.clip(0, 1)[..., None]
 
 
 def render(fruit: Fruit, tilt: float, generator: np.random.Generator) -> Image.Image:
@@ -151,7 +154,7 @@ def render(fruit: Fruit, tilt: float, generator: np.random.Generator) -> Image.I
     polar, around = np.arccos(own[..., 2].clip(-1, 1)), np.arctan2(own[..., 1], own[..., 0])
     streaks = np.sin(13 * around + 0.7 * _waves(own, 6, generator)) * np.sin(polar)
     blush = 0.3 + 0.22 * _waves(own, 1.3, generator) + 0.3 * fruit.stripes * streaks
-    colour = _mix(np.float32(fruit.skin), fruit.blush, blush)
+    colour = _mix(_vector(fruit.skin), fruit.blush, blush)
     colour = _mix(colour, (74, 56, 26), 0.75 * np.exp(-((polar / 0.2) ** 2)))
     sepals = fruit.calyx * (0.35 + 0.65 * np.abs(np.cos(2.5 * around)) ** (1 + 6 * fruit.calyx))
     colour = _mix(colour, fruit.stem_colour, (sepals - polar) / pixel)
@@ -161,18 +164,18 @@ def render(fruit: Fruit, tilt: float, generator: np.random.Generator) -> Image.I
 
     floor = float(y[np.hypot(x, y) < outline].min())
     plate = (1 - np.hypot(x / 1.34, (y - floor - 0.08) / 0.36)) / (2 * pixel)
-    image = _mix(np.float32([247, 246, 243]) - 4 * y[..., None], (222, 220, 216), plate)
+    image = _mix(_vector([247, 246, 243]) - 4 * y[..., None], (222, 220, 216), plate)
     image *= 1 - 0.42 * np.exp(-(((x - 0.1) / 0.75) ** 2) - ((y - floor - 0.03) / 0.17) ** 2)[..., None]
     cover = ((outline - np.hypot(x, y)) / pixel + 0.5).clip(0, 1)
     image += (colour - image) * cover[..., None]
     depth = np.where(cover > 0.5, point[..., 2], -9)
 
-    base = float(_radius(fruit, np.float32([0, 0, 1])))
+    base = float(_radius(fruit, _UP))
     for along in np.linspace(0, 1, 12):  # the stem, as a bent string of beads
-        bx, by, bz = pose @ np.float32([0.45 * fruit.stem * along**2, 0, base + 1.3 * fruit.stem * along])
+        bx, by, bz = pose @ _vector([0.45 * fruit.stem * along**2, 0, base + 1.3 * fruit.stem * along])
         width = 0.045 + 0.1 * min(fruit.calyx, 0.3) + 0.012 * along
         inside = ((width - np.hypot(x - bx, y - by)) / pixel + 0.5).clip(0, 1) * (bz + width > depth)
         at = inside > 0
         lit = 0.75 + 0.3 * along + 0.3 * (y[at] - by - x[at] + bx) / width
-        image[at] += (np.float32(fruit.stem_colour) * lit[:, None] - image[at]) * inside[at, None]
+        image[at] += (_vector(fruit.stem_colour) * lit[:, None] - image[at]) * inside[at, None]
     return Image.fromarray(image.clip(0, 255).astype(np.uint8))

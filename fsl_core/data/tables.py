@@ -45,7 +45,9 @@ def join_table(name: str, content: bytes, ids: Sequence[str], file_column: str |
         warnings.append(f"Several sheets of {name} name images. Only the one that names the most was read.")
     top = _header_row(name, rows, hits.index(max(hits)), matcher)
     key = _file_column(name, rows[top], hits, file_column)
-    rows_of, unmatched, ambiguous = defaultdict(list), [], []
+    rows_of = defaultdict(list)
+    unmatched: list[str] = []
+    ambiguous: list[str] = []
     for number, row in enumerate(rows[top + 1 :], top + 2):
         if any(row) and row != rows[top]:
             found = matcher.find(row[key])

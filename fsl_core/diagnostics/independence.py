@@ -35,9 +35,8 @@ def examine(grouping: Grouping) -> Finding:
     )
     low, high = (bits + np.quantile(again - again.mean(), [0.025, 0.975])).clip(0).tolist()
     figure = Estimate("Mutual information (bits)", bits, low, high, share=False)
-    control = Estimate(
-        "With shuffled labels", float(shuffled.mean()), *np.quantile(shuffled, [0.025, 0.975]).tolist(), share=False
-    )
+    least, most = np.quantile(shuffled, [0.025, 0.975]).tolist()
+    control = Estimate("With shuffled labels", float(shuffled.mean()), least, most, share=False)
     dependent = bits > control.high and bits - control.value > _NEGLIGIBLE * entropy
     if not dependent and control.value > 0.25 * entropy:
         return too_little("more images for each pair of class and group; even shuffled labels look dependent")

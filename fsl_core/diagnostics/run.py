@@ -49,7 +49,7 @@ class Diagnosis:
     @classmethod
     def from_dict(cls, body: dict[str, Any]) -> "Diagnosis":
         def finding(row: dict[str, Any]) -> Finding:
-            single = {key: row[key] and Estimate(**row[key]) for key in ("figure", "control")}
+            single: dict[str, Any] = {key: row[key] and Estimate(**row[key]) for key in ("figure", "control")}
             return Finding(**row | single | {"others": tuple(Estimate(**other) for other in row["others"])})
 
         top = body["summary"]

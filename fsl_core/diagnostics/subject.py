@@ -178,7 +178,8 @@ class Grouping:
     @cached_property
     def by_group(self) -> list[Score]:
         """ProtoNet on episodes inside each group that has two classes of enough images; at most 50 groups."""
-        subject, scores = self.subject, []
+        subject = self.subject
+        scores: list[Score] = []
         for name, rows in zip(self.names, self.members, strict=True):
             part = subject.dataset.take(rows)
             counts = {k: count for k, count in part.counts(subject.label).items() if count >= LEAST_IMAGES}

@@ -90,7 +90,7 @@ def summarise(subject: Subject, findings: dict[str, Finding]) -> Summary:
         f"'{subject.against}'" if subject.against else "the embedding's clusters",
     )
     suspects = findings["labels"].figure
-    causes = (
+    causes: tuple[tuple[str, bool, str, list[str]], ...] = (
         (
             "labels",
             "labels" in holds and (fine or bool(suspects and suspects.value >= 0.02)),

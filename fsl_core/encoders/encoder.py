@@ -66,7 +66,7 @@ class Encoder:
                     backbone = self.build().eval().requires_grad_(False)
                 if backbone.plain:
                     backbone.fold_batch_norm()
-                    backbone.to(dtype).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                    backbone.to(dtype).to(memory_format=torch.channels_last)
                 self._ready[device, dtype] = backbone.to(device)
         return self._ready[device, dtype]
 

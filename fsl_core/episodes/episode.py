@@ -16,7 +16,7 @@ MOST_SUPPORT = 5_000
 MOST_IMAGES_IN_ALL = 100_000_000
 
 
-def check_size(ways: int, shots: int, queries: int, episodes: int) -> None:
+def check_size(ways: int, shots: int, queries: int = 0, episodes: int = 1) -> None:
     if ways * shots > MOST_SUPPORT:
         raise UserError(
             f"{ways:,} classes of up to {shots:,} support images are past the limit of {MOST_SUPPORT:,} for an "
@@ -114,7 +114,7 @@ class Episode:
         if needs := self.missing():
             raise UserError(f"The episode still needs {listing(needs)}.")
         support = padded([dataset.rows(self.members("support", name)) for name in self.classes])
-        check_size(*support.shape, len(self.queries), 1)
+        check_size(len(support), support.shape[1], len(self.queries))
         way = {name: way for way, name in enumerate(self.classes)}
         truth = np.array([[way.get(name, -1) for name in self.queries.values()]])
         return Episodes(

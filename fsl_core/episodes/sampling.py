@@ -141,7 +141,7 @@ def leave_one_out(dataset: Dataset, label: str, seed: int, groups: np.ndarray | 
     generator = np.random.default_rng(seed)
     members = rows_by_class(codes, len(names))
     widest = max(map(len, members))
-    check_size(len(names), widest, 0, 1)
+    check_size(len(names), widest)
     fold_of = np.full(len(dataset), -1)
     if groups is None:
         for rows in members:

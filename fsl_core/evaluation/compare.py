@@ -100,7 +100,7 @@ def _parsed(methods: str | Sequence[str] | None) -> dict[str, Method]:
 def _embedded(
     dataset: Dataset, encoders: str | Sequence[str] | None, device: str, progress: Progress
 ) -> list[Embeddings]:
-    names = [encoders] if isinstance(encoders, str) else encoders or [None]
+    names: Sequence[str | None] = [encoders] if isinstance(encoders, str) else encoders or [None]
     embedded = []
     for name in dict.fromkeys(names):
         embedded.append(embed(dataset, name, device=device, progress=progress))

@@ -61,7 +61,7 @@ def notes_on(method: Method, task: Task, episodes: Episodes) -> tuple[str, ...]:
     if method.source:
         notes.append(f"Its checkpoint was {method.source.provenance()}; other kinds of image are outside its domain.")
     encoder = task.pool.embeddings.encoder if task.pool.embeddings else None
-    for checkpoint in dict.fromkeys(filter(None, (method.source, encoder and encoder.checkpoint))):
+    for checkpoint in dict.fromkeys(filter(None, (method.source, encoder.checkpoint if encoder else None))):
         trained = set(checkpoint.about.get("classes", {}).get("train", ()))
         if seen := sorted(trained & {episodes.names[code] for code in np.unique(episodes.classes)}):
             notes.append(

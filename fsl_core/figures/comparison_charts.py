@@ -114,8 +114,10 @@ def sweep_chart(comparison: Comparison) -> Curves | None:
             if value.replace(".", "", 1).replace("e-", "", 1).isdecimal():
                 rest = method_text(name, options | {key: None})
                 sweeps[key][row_name(comparison, rest, r.encoder, r.shots)].append((float(value), r))
-    key = max(sweeps, key=lambda key: max(map(len, sweeps[key].values())), default=None)
-    return None if key is None else _curves(f"Accuracy against {key}", key, sweeps[key], comparison)
+    if not sweeps:
+        return None
+    widest = max(sweeps, key=lambda key: max(map(len, sweeps[key].values())))
+    return _curves(f"Accuracy against {widest}", widest, sweeps[widest], comparison)
 
 
 def _hardest(result: Result) -> dict[str, float]:

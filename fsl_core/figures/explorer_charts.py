@@ -103,10 +103,11 @@ def rank_chart(text: str, own: float, others: np.ndarray) -> Intervals:
 
 def training_charts(history: Mapping[str, list[list[float]]]) -> dict[str, Curves]:
     titles = {"loss": ("Training loss", "Loss"), "accuracy": ("Accuracy on validation classes", "Accuracy")}
-    return {
-        key: Curves(
-            title, [Curve(label, *np.array(history[key]).T[:2], style(number))], "Step", label, share=key == "accuracy"
-        )  # type: ignore[call-arg, arg-type]
-        for number, (key, (title, label)) in enumerate(titles.items())
-        if history.get(key)
-    }
+    charts = {}
+    for number, (key, (title, label)) in enumerate(titles.items()):
+        if history.get(key):
+            steps, values = np.array(history[key]).T
+            charts[key] = Curves(
+                title, [Curve(label, steps, values, style(number))], "Step", label, share=key == "accuracy"
+            )
+    return charts

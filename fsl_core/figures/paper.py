@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
@@ -97,14 +98,14 @@ def _height(chart: Chart) -> float:
     return (2.9 if isinstance(chart, Scatter) else 2.2) + 0.07 * min(len(chart.series), MOST_IN_LEGEND)
 
 
-def _legend(axes: Axes, entries: Sequence[tuple[object, str]]) -> None:
+def _legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
     # Labels are passed outright: Matplotlib would drop a class whose name begins with an underscore.
     if 1 < len(entries) <= MOST_IN_LEGEND:
         names = [shortened(name, 26) for _, name in entries]
         columns = 3 if max(map(len, names)) <= 16 else 2
         axes.figure.legend(
             [handle for handle, _ in entries], names, loc="outside lower center", ncols=columns, columnspacing=1
-        )  # type: ignore[misc]
+        )
 
 
 def _scatter(axes: Axes, chart: Scatter) -> None:

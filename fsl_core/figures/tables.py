@@ -54,7 +54,7 @@ class Table:
 
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if key.startswith("ci"):
             flat |= {f"{key}_low": value[0], f"{key}_high": value[1]}

@@ -7,6 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from fsl_core.device import solver_device
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.geometry.simplices import Simplices
 from fsl_core.methods.fsn import FSN
@@ -39,7 +40,8 @@ class LearnedFSN(FSN):
     def bind(self, embeddings: Embeddings) -> Method:
         own = embeddings.encoder.checkpoint if embeddings.encoder and self.checkpoint is None else None
         found = own if own and own.tensors("membership.") else find_checkpoint(self.kind, self.checkpoint, embeddings)
-        return replace(self.with_state(found.tensors("membership.")), loaded=found)
+        state = {key: t.to(solver_device(embeddings.device)) for key, t in found.tensors("membership.").items()}
+        return replace(self.with_state(state), loaded=found)
 
     @property
     def source(self) -> Checkpoint | None:

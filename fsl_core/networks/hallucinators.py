@@ -80,6 +80,8 @@ class Hallucinator(nn.Module):
     def _first_layer(self, prototypes: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """It is linear in (z; s), so it sees each z and each s once instead of every pair. The two parts add up."""
         conditions = self.conditioner((prototypes - self.low) / (self.high - self.low))
+        weight: Tensor
+        bias: Tensor
         weight, bias = (self.generator[0].get_parameter(name) for name in ("weight", "bias"))
         if len(self.shape) == 1:
             weight = weight.T

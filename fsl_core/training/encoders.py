@@ -63,7 +63,7 @@ class EncoderObjective(Objective):
         self.preprocessing = default_preprocessing(request.arch, recipe.size)
         weights = str(timm_files(request.arch.removeprefix("timm:"))[0]) if request.pretrained else None
         self.backbone = build_backbone(request.arch, size=recipe.size, weights=weights)
-        self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.backbone.to(memory_format=torch.channels_last)
         self.train_images, self.val_images = (_Images(part, self.preprocessing) for part in (setup.train, setup.val))
         self.turns = 4 if recipe.augment == "rotations" else 1
         self.episodes = self.validation_episodes(setup.val, recipe.shots or 5)

@@ -91,7 +91,7 @@ def _presets(request: Request, drawings: bool) -> tuple[dict[str, Any], dict[str
         return published | shape, {"sigmoid": "fitted", "validations": 50}
     fsn_paper = {"steps": 19_200, "optimiser": "adam", "ways": 5, "shots": 10}
     if request.kind == "membership":
-        ours = {"queries": 15, "width": 64}
+        ours: dict[str, Any] = {"queries": 15, "width": 64}
         return (
             (fsn_paper, ours | {"validations": 24})
             if paper
@@ -100,7 +100,7 @@ def _presets(request: Request, drawings: bool) -> tuple[dict[str, Any], dict[str
     small = request.arch in ("conv4", "resnet12")
     images = {"size": 28 if drawings else 32, "augment": "rotations" if drawings else "standard"}
     if request.method in SUPERVISED:
-        sgd = {"optimiser": "sgd", "rate": 0.05, "weight_decay": 5e-4, "batch": 64}
+        sgd: dict[str, Any] = {"optimiser": "sgd", "rate": 0.05, "weight_decay": 5e-4, "batch": 64}
         if paper:
             return sgd | {"epochs": 100, "schedule": "tenths", "size": 224, "augment": "standard"}, {"validations": 50}
         quick = sgd | images | {"steps": 3000 if request.arch == "conv4" else 300}

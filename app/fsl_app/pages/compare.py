@@ -40,7 +40,7 @@ def show(tab: Tab) -> None:
         "compare", dataset, settings, [(str(c.path), c.path.stat().st_mtime_ns) for c in library()], embeddings.identity
     )
     if pressed or tab.passing.pop("run-comparison", False) or not tab.work.get("comparisons"):
-        if job.status()["state"] != "done":
+        if pressed or job.status()["state"] != "done":
             jobs.start(job, dataset, settings, _title(settings))
         tab.keep(
             comparison=job.folder.name,

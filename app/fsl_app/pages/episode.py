@@ -40,7 +40,7 @@ def show(tab: Tab) -> None:
         active = pick_name(
             tab,
             "Class",
-            "active",
+            f"active:{task}",
             [*episode.classes, *known] if not task else [*known, *episode.classes],
             _OWN if task else None,
             width=190,
