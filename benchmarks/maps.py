@@ -12,7 +12,7 @@ from fsl_core import embed, open_data
 _THEIRS = "import umap; points = umap.UMAP().fit_transform(vectors)"
 _OURS = (
     "import torch; from fsl_core.device import pick_device; from fsl_core.geometry.layout import *; "
-    "points = project(torch.from_numpy(vectors).to(pick_device()), Projection({})).points"
+    "points = project(torch.from_numpy(vectors).to(pick_device()), Projection()).points"
 )
 
 
@@ -30,7 +30,6 @@ def first_umap() -> Rows:
         return took, trustworthiness(vectors, np.load(scratch("points.npy")), n_neighbors=15)
 
     slow, their_trust = run(_THEIRS)
-    for title, settings in (("umap-learn's settings", "neighbours=15, min_dist=0.1"), ("the app's settings", "")):
-        fast, trust = run(_OURS.format(settings))
-        result = f"{slow / fast:.1f}×; trustworthiness {trust:.3f} against {their_trust:.3f}"
-        yield f"First UMAP of 10,000 × 512, {title}", f"{slow:.0f} s", f"{fast:.1f} s", result
+    fast, trust = run(_OURS)
+    result = f"{slow / fast:.1f}×; trustworthiness {trust:.3f} against {their_trust:.3f}"
+    yield "First UMAP of 10,000 × 512", f"{slow:.0f} s", f"{fast:.1f} s", result

@@ -67,6 +67,12 @@ class Curves:
         values = sorted({float(x) for curve in self.series for x in curve.x})
         return values if len(values) <= 12 else None
 
+    def place(self, x: Numbers) -> list[float]:
+        """Where x values are drawn. A few that would crowd, such as 0, 1, 2 and 100, are spaced evenly."""
+        ticks = self.ticks
+        crowded = ticks and len(ticks) > 2 and 15 * np.diff(ticks).min() < np.ptp(ticks)
+        return np.searchsorted(ticks, x).tolist() if ticks and crowded else list(x)
+
     def table(self) -> pd.DataFrame:
         columns = [
             {"series": c.name, self.x_label: c.x, self.y_label: c.y}

@@ -87,14 +87,12 @@ def _curves(
             )
     if not series:
         return None
-    low_x, high_x = min(min(c.x) for c in series), max(max(c.x) for c in series)
     return Curves(
         title,
         series,
         x_label,
         "Accuracy",
         f"{describe(comparison)} Bands: 95% episode intervals.",
-        log_x=low_x > 0 and high_x > 20 * low_x,
     )
 
 

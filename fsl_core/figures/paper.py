@@ -136,7 +136,7 @@ def _curves(axes: Axes, chart: Curves) -> None:
     for curve in chart.series:
         marker = _MARKERS[curve.style.shape] if chart.ticks else ""
         (handle,) = axes.plot(
-            curve.x,
+            chart.place(curve.x),
             curve.y,
             "--" if curve.dashed else "-",
             color=curve.style.colour,
@@ -146,12 +146,14 @@ def _curves(axes: Axes, chart: Curves) -> None:
         )
         entries.append((handle, curve.name))
         if curve.band:
-            axes.fill_between(curve.x, curve.band[0], curve.band[1], color=curve.style.colour, alpha=0.12, linewidth=0)
+            axes.fill_between(
+                chart.place(curve.x), curve.band[0], curve.band[1], color=curve.style.colour, alpha=0.12, linewidth=0
+            )
     axes.set(xlabel=chart.x_label, ylabel=chart.y_label, xscale="log" if chart.log_x else "linear")
     axes.minorticks_off()
     axes.xaxis.set_major_formatter("{x:g}")
     if chart.ticks:
-        axes.set_xticks(chart.ticks)
+        axes.set_xticks(chart.place(chart.ticks), [f"{x:g}" for x in chart.ticks])
     if chart.share:
         axes.yaxis.set_major_formatter(_PERCENT)
     axes.grid(linewidth=0.3, alpha=0.5)

@@ -79,7 +79,7 @@ def _scatter(drawn: go.Figure, chart: Scatter) -> None:
 
 def _curves(drawn: go.Figure, chart: Curves) -> None:
     for curve in chart.series:
-        name, x, colour = plain(shortened(curve.name)), list(curve.x), curve.style.colour
+        name, x, colour = plain(shortened(curve.name)), chart.place(curve.x), curve.style.colour
         if curve.band:
             outline = [*curve.band[0], *curve.band[1][::-1]]
             drawn.add_scatter(
@@ -105,9 +105,11 @@ def _curves(drawn: go.Figure, chart: Curves) -> None:
     drawn.update_xaxes(
         title=plain(chart.x_label),
         type="log" if chart.log_x else "linear",
-        tickvals=chart.ticks,
-        dtick=1 if chart.log_x and not chart.ticks else None,
     )
+    if chart.ticks:
+        drawn.update_xaxes(tickvals=chart.place(chart.ticks), ticktext=[f"{x:g}" for x in chart.ticks])
+    elif chart.log_x:
+        drawn.update_xaxes(dtick=1)
     drawn.update_yaxes(title=plain(chart.y_label), tickformat=".1~%" if chart.share else None)
     drawn.update_layout(showlegend=len(chart.series) > 1, legend_tracegroupgap=0)
 

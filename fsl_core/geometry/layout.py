@@ -18,9 +18,8 @@ KEPT_AMONG = 10
 @dataclass(frozen=True)
 class Projection:
     kind: str = "umap"
-    neighbours: int = 25
-    min_dist: float = 0.6
-    """Far more than UMAP's usual 0.1, so that single points can be clicked."""
+    neighbours: int = 15
+    min_dist: float = 0.3
 
 
 @dataclass(frozen=True, eq=False)

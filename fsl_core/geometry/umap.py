@@ -15,6 +15,8 @@ from torch import Tensor
 from fsl_core.geometry.neighbours import neighbours
 
 _NEGATIVES = 5
+_RATE = 0.25  # lower than umap-learn's 1, because a point's updates add up
+_REPULSION = 5.0  # higher than its 1: clusters open up enough to click in, and keep more of their neighbours
 
 
 def fuzzy_graph(vectors: Tensor, size: int) -> csr_array:
@@ -62,9 +64,9 @@ def umap(vectors: Tensor, start: Tensor, size: int, min_dist: float) -> Tensor:
         for shift in range(_NEGATIVES):
             gap = here - strangers[:, shift : shift + len(due)]
             squared = (gap * gap).sum(0) + 1e-3
-            move += (gap * (2 * b / (squared * (1 + a * (b * squared.log()).exp())))).clamp_(-4, 4)
+            move += (gap * (2 * _REPULSION * b / (squared * (1 + a * (b * squared.log()).exp())))).clamp_(-4, 4)
         for axis in range(2):
-            layout[axis].index_add_(0, head, move[axis], alpha=0.5 * (1 - epoch / epochs))
+            layout[axis].index_add_(0, head, move[axis], alpha=_RATE * (1 - epoch / epochs))
     return layout.T
 
 

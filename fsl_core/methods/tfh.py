@@ -71,7 +71,8 @@ class TFH(ProtoNet):
         for count in filter(None, samples.unique().tolist()):
             chosen = samples == count
             total[chosen] += self.generate(Task(task.pool, task.rows[chosen], task.query_rows[chosen]), count).sum(2)
-            task.notes.add(f"M = {count}.")
+            if self.m is None:
+                task.notes.add(f"M = {count}.")
         return total / (shots + samples[:, None, None])
 
     def samples(self, shots: int) -> int:
