@@ -7,7 +7,7 @@ app: .venv/installed
 	$(BIN)/fewshot app $(DATA)
 
 test: .venv/installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

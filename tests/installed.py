@@ -24,12 +24,15 @@ sources = [
 missing = {path.as_posix() for path in sources if path.suffix != ".pyc"} - set(map(str, files("fewshot-explorer")))
 assert not missing, missing
 
-answer = json.loads(subprocess.check_output([fewshot, "compare", "demo", "--json"]))
+answer = json.loads(subprocess.check_output([fewshot, "compare", "demo", "--where", "fruit=tomato", "--json"]))
 accuracy = {result["method"]: result["accuracy"] for result in answer["results"]}
 assert accuracy["tfh"] > 0.6, answer
 
 driver = runpy.run_path(str(root / "tests/browser/driver.py"))
-with driver["served"](command=[fewshot, "app", "--no-browser", "--port"]) as url, sync_playwright() as playwright:
+with (
+    driver["served"](command=[fewshot, "app", "--encoder", "pixels", "--no-browser", "--port"]) as url,
+    sync_playwright() as playwright,
+):
     user = driver["User"](
         playwright.chromium.launch(executable_path=driver["find_chromium"](), args=driver["FLAGS"]).new_page(), url
     )

@@ -1,5 +1,6 @@
 """Real images and pretrained weights, against figures from an independent implementation."""
 
+import numpy as np
 import pytest
 
 from fsl_core import compare, diagnose, embed, open_data
@@ -13,7 +14,7 @@ def accuracies(comparison):
     return [100 * result.accuracy for result in comparison.results]
 
 
-@pytest.mark.parametrize("encoder", FRUITS)
+@pytest.mark.parametrize("encoder", ["resnet18", pytest.param("resnet50", marks=pytest.mark.slow)])
 def test_fruits_stem(real, pretrained, encoder):
     pretrained(encoder)
     settings = {"label": "stem", "ways": 2, "shots": 10, "episodes": 2000, "encoders": encoder}
@@ -35,7 +36,7 @@ def test_unseen_fruit(real, pretrained):
     ("encoder", "inside", "centred", "margins", "dimensions", "grassmann"),
     [
         ("resnet18", 95.4, 87.1, (0.24, None), (26, 291), (1.70, 1.90, 1.94)),
-        ("resnet50", 95.2, 90.2, (0.22, 0.005), (41, 475), (1.80, 1.96, 2.03)),
+        pytest.param("resnet50", 95.2, 90.2, (0.22, 0.005), (41, 475), (1.80, 1.96, 2.03), marks=pytest.mark.slow),
     ],
 )
 def test_the_diagnostics_of_fruits_stem(real, pretrained, encoder, inside, centred, margins, dimensions, grassmann):
@@ -57,6 +58,16 @@ def test_the_diagnostics_of_fruits_stem(real, pretrained, encoder, inside, centr
     )
 
 
+def test_the_shipped_hallucinator_helps_at_one_shot(real, pretrained):
+    pretrained("resnet18")
+    dataset = open_data(real / "cifar-fs.zip", where={"split": "test"})
+    protonet, tfh = accuracies(
+        compare(dataset.take(np.arange(0, 2000, 6)), shots=1, queries=10, methods="protonet,tfh")
+    )
+    assert tfh >= protonet + 2.5
+
+
+@pytest.mark.slow
 def test_cifar_fs(real, pretrained):
     pretrained("resnet18")
     dataset = open_data(real / "cifar-fs.zip", where={"split": "test"})

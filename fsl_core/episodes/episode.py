@@ -80,9 +80,6 @@ class Episode:
     def members(self, role: str, name: str) -> list[str]:
         return [id_ for id_, its in (self.support if role == "support" else self.queries).items() if its == name]
 
-    def with_class(self, name: str) -> "Episode":
-        return self if not name or name in self.classes else replace(self, classes=(*self.classes, name))
-
     def without_class(self, name: str) -> "Episode":
         rest = self.without([*self.members("support", name), *self.members("query", name)])
         return replace(rest, classes=tuple(other for other in self.classes if other != name))

@@ -34,9 +34,8 @@ def hard_margin(points: np.ndarray, signs: np.ndarray) -> tuple[float, float | N
         if (signs * outputs).min() > 0.999:
             break
     worst = (signs * outputs).min()
-    return float((signs * outputs > 0).mean()), float(
-        worst * np.sqrt(scale / (dual @ gram @ dual))
-    ) if worst > 0 else None
+    margin = float(worst * np.sqrt(scale / (dual @ gram @ dual))) if worst > 0 else None
+    return float((signs * outputs > 0).mean()), margin
 
 
 def _line_search(

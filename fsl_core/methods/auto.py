@@ -25,24 +25,22 @@ class Auto(Scoring):
 
     def distances(self, task: Task) -> Tensor:
         mask = task.mask.flatten(1)
-        raw = task.products.about_mean(mask)
-        unit = Products.of_vectors(_normalised(task.support.flatten(1, 2)), _normalised(task.queries)).about_mean(mask)
+        unit = Products.of_vectors(_normalised(task.support.flatten(1, 2)), _normalised(task.queries))
         shots = task.mask.sum(-1, keepdim=True).double()
         # A class with more shots gets a larger penalty on each, so that all classes weigh the same.
         penalties = (shots / shots.mean(1, keepdim=True)).expand_as(task.mask).flatten(1)
         judges = (task.mask & (shots > 1)).flatten(1)
         targets = (task.one_hot - 1 / task.mask.shape[1]) * mask[..., None]
         scores, evidence = [], []
-        for products, curved, prior in ((unit, False, 0.0), (unit, True, 0.0), (raw, True, _RAW_PRIOR)):
+        for products, curved, prior in ((unit, False, 0.0), (unit, True, 0.0), (task.products, True, _RAW_PRIOR)):
             gram, cross = _kernel(products, mask, curved)
             for strength in _STRENGTHS:
                 inverse = torch.cholesky_inverse(
                     torch.linalg.cholesky_ex(gram + torch.diag_embed(strength * penalties)).L
                 )
                 dual = inverse @ targets
-                left_out = (dual.square().sum(-1) / inverse.diagonal(dim1=1, dim2=2).square() * judges / penalties).sum(
-                    -1
-                )
+                errors = dual.square().sum(-1) / inverse.diagonal(dim1=1, dim2=2).square()
+                left_out = (errors * judges / penalties).sum(-1)
                 scores.append(cross.mT @ dual)
                 evidence.append(prior - judges.sum(-1) * (left_out + 1e-12).log())
         weights = torch.stack(evidence).softmax(0)
@@ -59,16 +57,18 @@ def _normalised(vectors: Tensor) -> Tensor:
     return damped / damped.norm(dim=-1, keepdim=True)
 
 
-def _kernel(centred: Products, mask: Tensor, curved: bool) -> tuple[Tensor, Tensor]:
+def _kernel(products: Products, mask: Tensor, curved: bool) -> tuple[Tensor, Tensor]:
     """A linear or Gaussian kernel, centred and of unit mean diagonal, plus a constant that frees the intercept."""
 
-    def mean_diagonal(products: Products) -> Tensor:
-        return (products.support.diagonal(dim1=1, dim2=2).sum(-1) / mask.sum(-1))[:, None, None]
+    def mean_diagonal(of: Products) -> Tensor:
+        return (of.support.diagonal(dim1=1, dim2=2).sum(-1) / mask.sum(-1))[:, None, None]
 
+    centred = products.about_mean(mask)
     if curved:
+        rounding = 1e-12 * products.support.diagonal(dim1=1, dim2=2).amax(-1)[:, None, None] + 1e-200
         norms = centred.support.diagonal(dim1=1, dim2=2)
-        width = 4 * mean_diagonal(centred) + 1e-200  # twice the mean squared distance
-        between = (norms[..., None] + norms[:, None] - 2 * centred.support).clamp_min(0)
+        width = 4 * mean_diagonal(centred) + rounding  # twice the mean squared distance
+        between = (norms[..., None] + norms[:, None] - 2 * centred.support - rounding).clamp_min(0)
         centred = Products(
             (-between / width).exp(), (-centred.to_support().clamp_min(0) / width).exp(), centred.query
         ).about_mean(mask)

@@ -126,9 +126,8 @@ class Episodic(EncoderObjective):
 
     def forward(self, pixels: Tensor, draws: Tensor) -> Tensor:
         vectors = self.encode(self.backbone, self.prepare(pixels, draws)).to(solver_device(pixels.device))
-        if (
-            vectors.device.type == "cpu" and not vectors.isfinite().all()
-        ):  # LAPACK raises on NaN instead of passing it on
+        # LAPACK raises on NaN instead of passing it on.
+        if vectors.device.type == "cpu" and not vectors.isfinite().all():
             raise FloatingPointError
         return episode_loss(self.method, vectors.unflatten(0, (self.draws.ways, -1)), self.shots)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from fsl_core.errors import UserError, listing
 
-KINDS = ("encoder", "tfh", "vfh", "membership")
 EPISODIC = ("protonet", "nearest", "subspace", "simplex", "fsn", "fsn-learned")
 SUPERVISED = ("cross-entropy", "distillation")
 PRESETS = ("quick", "paper")
@@ -21,6 +20,7 @@ CHOICES = {
 @dataclass(frozen=True)
 class Request:
     kind: str
+    """encoder, tfh, vfh or membership"""
     out: str = ""
     """The checkpoint's path. Without one, it goes into the library under a name that says what it is."""
     label: str | None = None

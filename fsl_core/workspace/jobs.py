@@ -79,7 +79,9 @@ class Job:
             with (self.folder / "log.txt").open("wb") as log:
                 command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(self.folder)]
                 # Half the processors are left to the app: torch's threads spin, and crawl without a core each.
-                environment = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // 2, 1))} | dict(os.environ)
+                # While images are encoded, the app has nothing to compute.
+                share = {} if self.kind == "encode" else {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // 2, 1))}
+                environment = share | dict(os.environ)
                 subprocess.Popen(
                     command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
                 )

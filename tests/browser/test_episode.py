@@ -15,6 +15,7 @@ def results(user):
     user.see("Accuracy on this episode")
     user.settle()
     chart = user.part("chart-episode-accuracy")
+    chart.locator(".textpoint").first.wait_for()
     return dict(
         zip(chart.locator(".ytick").all_text_contents(), chart.locator(".textpoint").all_text_contents(), strict=True)
     )

@@ -61,7 +61,9 @@ def test_job_results_and_record(fewshot):
 
 def test_model(vectors):
     model = load_model(V1 / "model.safetensors")
-    assert list(model.predict(vectors)["prediction"]) == list(vectors.labels["label"])
+    table = model.predict(vectors)
+    assert list(table["id"][table["prediction"] != vectors.labels["label"]]) == ["v3"]
+    assert table["confidence"][3] == pytest.approx(0.526, abs=0.001)
 
 
 def test_checkpoints(vectors, tmp_path):

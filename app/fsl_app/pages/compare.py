@@ -32,7 +32,6 @@ def show(tab: Tab) -> None:
     dataset = embeddings.dataset
     if not dataset.labels:
         needs_labels(tab)
-        return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         settings = settings_form(tab, embeddings)
         pressed = st.button("Run", type="primary", icon=":material/play_arrow:")

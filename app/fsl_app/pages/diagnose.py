@@ -28,7 +28,6 @@ def show(tab: Tab) -> None:
     dataset = embeddings.dataset
     if not dataset.labels:
         needs_labels(tab)
-        return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         task = pick_task(tab, dataset)
         against = pick_other(tab, dataset, "Other labelling", "against", "k-means clusters", guess=True)

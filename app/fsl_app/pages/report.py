@@ -16,7 +16,6 @@ def show(tab: Tab) -> None:
     dataset = embeddings.dataset
     if not dataset.labels:
         needs_labels(tab)
-        return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         comparison = settings_form(tab, embeddings)
     with st.container(horizontal=True, vertical_alignment="bottom"):

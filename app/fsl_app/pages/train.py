@@ -48,7 +48,6 @@ def show(tab: Tab) -> None:
         dataset = dataset_of(tab)
         if not dataset.labels:
             needs_labels(tab)
-            return
         try:
             _form(tab, dataset)
         except UserError as error:

@@ -1,7 +1,7 @@
 """Widgets whose values live in the saved session, so that they survive a change of page, a refresh and a restart."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import streamlit as st
 
@@ -103,9 +103,10 @@ def pick_name(tab: Tab, label: str, key: str, names: Sequence[str], default: str
     )
 
 
-def needs_labels(tab: Tab) -> None:
+def needs_labels(tab: Tab) -> NoReturn:
     st.info("This needs labels. Give some images a class on the Label page, or open class folders or a table.")
     st.button("Label images", type="primary", on_click=tab.go, args=["Label"])
+    st.stop()
 
 
 def encoder_names(tab: Tab) -> list[str]:
