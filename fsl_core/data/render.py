@@ -133,14 +133,11 @@ def _mix(under: np.ndarray, over: Colour, amount: np.ndarray) -> np.ndarray:
     return under + (_vector(over) - under) * amount.clip(0, 1)[..., None]
 
 
-def render(fruit: Fruit, tilt: float, generator: np.random.Generator) -> Image.Image:
-    """`tilt` is the angle between the stem and the direction of the camera."""
-    pose = _turn(2, generator.normal(0, 0.5)) @ _turn(0, -tilt) @ _turn(2, generator.uniform(0, 2 * np.pi))
-    span = np.linspace(-1, 1, _SIZE, dtype=np.float32) * generator.uniform(1.42, 1.56)
-    x, y = np.meshgrid(span + generator.normal(0, 0.03), -span - 0.04)
-    pixel = span[1] - span[0]
-    outline = _radius(fruit, np.dstack([x, y, 0 * x]) @ pose / np.hypot(x, y)[..., None])
-    point = np.dstack([x, y, np.full_like(x, 0.7)])
+def _skin(
+    fruit: Fruit, x: np.ndarray, y: np.ndarray, pose: np.ndarray, pixel: float, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lit colour and the depth of the skin at these pixels."""
+    point = np.column_stack([x, y, np.full_like(x, 0.7)])
     for step in 0.35 / 2.0 ** np.arange(8):  # the depth of the skin under each pixel, by bisection
         reach = np.sqrt(x**2 + y**2 + point[..., 2] ** 2)
         own = point @ pose / reach[..., None]
@@ -148,7 +145,7 @@ def render(fruit: Fruit, tilt: float, generator: np.random.Generator) -> Image.I
         point[..., 2] += float(step) * np.sign(radius - reach)
     slope = np.stack([_radius(fruit, own + step) - radius for step in np.eye(3, dtype=np.float32) * 0.01], -1) * 100
     normal = (own - slope + own * (slope * own).sum(-1, keepdims=True)) @ pose.T
-    normal[..., :2] += 0.035 * fruit.pores * np.dstack([_waves(own, 40, generator) for _ in "xy"])
+    normal[..., :2] += 0.035 * fruit.pores * np.column_stack([_waves(own, 40, generator) for _ in "xy"])
     normal /= np.linalg.norm(normal, axis=-1, keepdims=True)
 
     polar, around = np.arccos(own[..., 2].clip(-1, 1)), np.arctan2(own[..., 1], own[..., 0])
@@ -160,22 +157,33 @@ def render(fruit: Fruit, tilt: float, generator: np.random.Generator) -> Image.I
     colour = _mix(colour, fruit.stem_colour, (sepals - polar) / pixel)
     light = (0.42 + 0.62 * (normal @ _LIGHT).clip(0) + 0.14 * (-normal[..., 1]).clip(0)) * generator.uniform(0.94, 1.06)
     shine = fruit.gloss * (normal @ _HALFWAY).clip(0) ** (20 + 70 * fruit.gloss)
-    colour = colour * light[..., None] + 230 * shine[..., None]
+    return colour * light[..., None] + 230 * shine[..., None], point[..., 2]
+
+
+def render(fruit: Fruit, tilt: float, generator: np.random.Generator) -> Image.Image:
+    """`tilt` is the angle between the stem and the direction of the camera."""
+    pose = _turn(2, generator.normal(0, 0.5)) @ _turn(0, -tilt) @ _turn(2, generator.uniform(0, 2 * np.pi))
+    span = np.linspace(-1, 1, _SIZE, dtype=np.float32) * generator.uniform(1.42, 1.56)
+    x, y = np.meshgrid(span + generator.normal(0, 0.03), -span - 0.04)
+    pixel = span[1] - span[0]
+    outline = _radius(fruit, np.dstack([x, y, 0 * x]) @ pose / np.hypot(x, y)[..., None])
+    cover = ((outline - np.hypot(x, y)) / pixel + 0.5).clip(0, 1)
+    on, depth = cover > 0, np.full_like(x, -9)
+    colour, depth[on] = _skin(fruit, x[on], y[on], pose, pixel, generator)
 
     floor = float(y[np.hypot(x, y) < outline].min())
     plate = (1 - np.hypot(x / 1.34, (y - floor - 0.08) / 0.36)) / (2 * pixel)
     image = _mix(_vector([247, 246, 243]) - 4 * y[..., None], (222, 220, 216), plate)
     image *= 1 - 0.42 * np.exp(-(((x - 0.1) / 0.75) ** 2) - ((y - floor - 0.03) / 0.17) ** 2)[..., None]
-    cover = ((outline - np.hypot(x, y)) / pixel + 0.5).clip(0, 1)
-    image += (colour - image) * cover[..., None]
-    depth = np.where(cover > 0.5, point[..., 2], -9)
+    image[on] += (colour - image[on]) * cover[on, None]
 
     base = float(_radius(fruit, _UP))
     for along in np.linspace(0, 1, 12):  # the stem, as a bent string of beads
         bx, by, bz = pose @ _vector([0.45 * fruit.stem * along**2, 0, base + 1.3 * fruit.stem * along])
         width = 0.045 + 0.1 * min(fruit.calyx, 0.3) + 0.012 * along
-        inside = ((width - np.hypot(x - bx, y - by)) / pixel + 0.5).clip(0, 1) * (bz + width > depth)
-        at = inside > 0
-        lit = 0.75 + 0.3 * along + 0.3 * (y[at] - by - x[at] + bx) / width
-        image[at] += (_vector(fruit.stem_colour) * lit[:, None] - image[at]) * inside[at, None]
+        at = np.ix_(abs(y[:, 0] - by) < 2 * width, abs(x[0] - bx) < 2 * width)
+        across, up = x[at] - bx, y[at] - by
+        inside = ((width - np.hypot(across, up)) / pixel + 0.5).clip(0, 1) * (bz + width > depth[at])
+        lit = 0.75 + 0.3 * along + 0.3 * (up - across) / width
+        image[at] += (_vector(fruit.stem_colour) * lit[..., None] - image[at]) * inside[..., None]
     return Image.fromarray(image.clip(0, 255).astype(np.uint8))
