@@ -95,17 +95,26 @@ def embed(
     dataset: Dataset, encoder: str | None = None, *, device: str | torch.device = "auto", progress: Progress = silent
 ) -> Embeddings:
     """Encode what the cache lacks. An image that fails to decode moves to the result's `dataset.skipped`."""
+    return embed_with(dataset, encoder, device, progress, maps=False)
+
+
+def embed_with(
+    dataset: Dataset, encoder: str | None, device: str | torch.device, progress: Progress, *, maps: bool
+) -> Embeddings:
+    """With `maps`, a pass over the images keeps their feature maps too, which saves a second one."""
     device = pick_device(device)
     if dataset.vectors is not None:
         if encoder not in (None, STORED):
             raise UserError(f"{dataset.name} holds vectors already, so it cannot use {encoder}. Leave out --encoder.")
         return Embeddings(dataset, dataset.vectors, device)
     encoding = Encoding(load_encoder(encoder or DEFAULT), device)
+    store = encoding.maps if maps and encoding.encoder.build else encoding.vectors
     if ranks.world() > 1:
-        encoding.fill(encoding.vectors, dataset, np.arange(len(dataset)), progress, share=True)
+        encoding.fill(store, dataset, np.arange(len(dataset)), progress, share=True)
         ranks.wait_for_all()
     while (vectors := encoding.vectors.read(keys := np.asarray(dataset.digests).tolist())) is None:
-        if faults := encoding.fill(encoding.vectors, dataset, np.arange(len(dataset)), progress):
+        faults, store = encoding.fill(store, dataset, np.arange(len(dataset)), progress), encoding.vectors
+        if faults:
             lost = tuple((id_, faults[key]) for id_, key in zip(dataset.ids, keys, strict=True) if key in faults)
             if len(lost) == len(dataset):
                 raise UserError(f"No image in {dataset.name} can be read: {listing(faults.values())}.")

@@ -44,14 +44,17 @@ class Encoding:
     def fill(
         self, store: Store, dataset: Dataset, rows: np.ndarray, progress: Progress, share: bool = False
     ) -> dict[str, str]:
-        """Encode the rows that `store` lacks, or with `share` this rank's part. Returns faults by digest."""
+        """Encode the rows that `store` lacks, or with `share` this rank's part. Returns faults by digest.
+
+        The pass that makes feature maps also stores any of their vectors that are missing.
+        """
         assert dataset.digests is not None
         row_of = dict(zip(dataset.digests[rows].tolist(), rows.tolist(), strict=True))
         keys = [key for key in store.missing(list(row_of)) if not share or int(key, 16) % ranks.world() == ranks.rank()]
         stage = f"Encoding {'feature maps' if store is self.maps else 'images'} with {self.encoder.name}"
         faults: dict[str, str] = {}
         held_keys: list[str] = []
-        held: list[np.ndarray] = []
+        held: list[tuple[np.ndarray, ...]] = []
         done, written = 0, time.monotonic()
         if keys:
             progress(stage, 0, len(keys))
@@ -62,27 +65,34 @@ class Encoding:
                 held_keys += good
                 held += self._encode(np.stack(list(good.values())), store is self.maps)
             done += len(batch)
-            due = time.monotonic() - written > _SHARD_SECONDS or sum(part.nbytes for part in held) > _SHARD_BYTES
+            due = time.monotonic() - written > _SHARD_SECONDS or sum(part[-1].nbytes for part in held) > _SHARD_BYTES
             if held and (due or done == len(keys)):
-                store.write(held_keys, np.concatenate(held))
+                self._write(held_keys, *map(np.concatenate, zip(*held, strict=True)))
                 held_keys, held, written = [], [], time.monotonic()
             progress(stage, done, len(keys))
         return faults
 
-    def _encode(self, pixels: np.ndarray, as_maps: bool) -> list[np.ndarray]:
+    def _write(self, keys: list[str], vectors: np.ndarray, maps: np.ndarray | None = None) -> None:
+        if maps is None or self.vectors.missing(keys):
+            self.vectors.write(keys, vectors)
+        if maps is not None:
+            self.maps.write(keys, maps)
+
+    def _encode(self, pixels: np.ndarray, with_maps: bool) -> list[tuple[np.ndarray, ...]]:
         batch = torch.from_numpy(pixels)
         if self.device.type == "cuda":
             batch = batch.pin_memory()
 
-        def work(part: slice) -> np.ndarray:
+        def work(part: slice) -> tuple[np.ndarray, ...]:
             vectors, maps = self.encoder.run(batch[part], self.device)
             if not vectors.isfinite().all():
                 raise UserError(f"The encoder {self.encoder.name} gives NaN or infinite features. Check its weights.")
-            return (maps.float().clamp(-65504, 65504).half() if as_maps else vectors).contiguous().cpu().numpy()
+            kept = (vectors, maps.float().clamp(-65504, 65504).half()) if with_maps else (vectors,)
+            return tuple(tensor.contiguous().cpu().numpy() for tensor in kept)
 
         parts = list(in_chunks(work, len(batch), self._batch))
         if len(parts) > 1:
-            self._batch = len(parts[0])
+            self._batch = len(parts[0][0])
         self.encoded += len(batch)
         return parts
 

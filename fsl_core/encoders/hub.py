@@ -40,6 +40,8 @@ def fetch(repository: str, file: str) -> Path:
             f"The Hugging Face hub did not give {file} of {repository}. Check the name, and that the model is "
             "public (or log in with `hf auth login`) and has safetensors weights. `pixels` needs no download."
         ) from error
+    except Exception as error:  # the HTTP client, the Xet client and a full disk each raise types of their own
+        raise UserError(f"The download of {repository} broke off ({error}). Try again, or use `pixels`.") from error
 
 
 def _read(repository: str, file: str) -> dict[str, Any]:

@@ -8,12 +8,14 @@ import numpy as np
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.device import describe_device
-from fsl_core.embeddings.embed import Embeddings, embed
+from fsl_core.embeddings.embed import Embeddings, embed_with
+from fsl_core.encoders.names import DEFAULT, load_encoder
 from fsl_core.episodes.episode import Episode
 from fsl_core.errors import Unavailable, UserError
 from fsl_core.evaluation.protocol import Protocol, Trial
 from fsl_core.evaluation.results import Comparison, Difference, Result
 from fsl_core.evaluation.running import pool_for, run_method
+from fsl_core.methods.learned import checkpoints_for
 from fsl_core.methods.method import Method
 from fsl_core.methods.registry import default_methods, parse_method
 from fsl_core.methods.task import Pool
@@ -59,7 +61,9 @@ def compare(
         leave_one_out=leave_one_out,
         resample=resample,
     )
-    embedded = _embedded(dataset, encoders, device, progress)
+    # Episodes that draw more support images than there are will need the maps of most.
+    drawn = protocol.leave_one_out or protocol.episodes * protocol.ways * sum(protocol.shots) > len(dataset)
+    embedded = _embedded(dataset, encoders, device, progress, drawn and any(m.needs_maps for m in parsed.values()))
     settings = asdict(protocol) | (dict.fromkeys(("ways", "shots", "queries")) if protocol.leave_one_out else {})
     return _run(embedded, parsed, protocol.trials(embedded[0]), settings, protocol.notes(dataset), progress)
 
@@ -98,12 +102,13 @@ def _parsed(methods: str | Sequence[str] | None) -> dict[str, Method]:
 
 
 def _embedded(
-    dataset: Dataset, encoders: str | Sequence[str] | None, device: str, progress: Progress
+    dataset: Dataset, encoders: str | Sequence[str] | None, device: str, progress: Progress, maps: bool = False
 ) -> list[Embeddings]:
     names: Sequence[str | None] = [encoders] if isinstance(encoders, str) else encoders or [None]
     embedded = []
     for name in dict.fromkeys(names):
-        embedded.append(embed(dataset, name, device=device, progress=progress))
+        usable = maps and dataset.source and checkpoints_for("tfh", load_encoder(name or DEFAULT).identity)
+        embedded.append(embed_with(dataset, name, device, progress, maps=bool(usable)))
         dataset = embedded[-1].dataset  # without any image that failed to decode
     return [
         each if len(each.dataset) == len(dataset) else each.take(each.dataset.rows(dataset.ids)) for each in embedded

@@ -88,7 +88,7 @@ def write_report(
     if diagnosis:
         page.add("h2", "Maps")
         embeddings = embed(dataset, diagnosis.settings["encoder"], device=device, progress=progress)
-        layout = project(embeddings.tensor(), Projection())
+        layout = project(embeddings.tensor(), Projection.suited_to(len(embeddings.vectors)))
         columns = {key: diagnosis.settings[key] for key in ("label", "against") if diagnosis.settings[key]}
         page.charts({f"map-{key}": map_chart(embeddings.dataset, layout, column) for key, column in columns.items()})
         page.add("h2", "Diagnostics")

@@ -21,6 +21,11 @@ class Projection:
     neighbours: int = 15
     min_dist: float = 0.3
 
+    @classmethod
+    def suited_to(cls, count: int) -> "Projection":
+        """A small set gets wide clusters, in which single points can be clicked."""
+        return cls() if count > 3000 else cls(neighbours=min(max(count // 10, 15), 40), min_dist=0.8)
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:

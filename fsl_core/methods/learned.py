@@ -20,13 +20,13 @@ class NeedsCheckpoint(Unavailable):
         self.kind = kind
 
 
-def checkpoints_for(kind: str, embeddings: Embeddings) -> list[Checkpoint]:
+def checkpoints_for(kind: str, encoder_identity: str) -> list[Checkpoint]:
     """The library's checkpoints that fit; the first is the default."""
-    return [c for c in library() if c.kind == kind and c.about["encoder"]["identity"] == embeddings.encoder_identity]
+    return [c for c in library() if c.kind == kind and c.about["encoder"]["identity"] == encoder_identity]
 
 
 def find_checkpoint(kind: str, typed: str | None, embeddings: Embeddings) -> Checkpoint:
-    fitting = checkpoints_for(kind, embeddings)
+    fitting = checkpoints_for(kind, embeddings.encoder_identity)
     if typed is None:
         with suppress(IndexError):
             return fitting[0]

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import torch
 
-from fsl_core import UserError, embed, open_data
+from fsl_core import UserError, compare, embed, open_data
 from fsl_core.embeddings import encoding
+from fsl_core.embeddings.store import clear_cache
 from fsl_core.encoders.encoder import Encoder
 from tests.helpers import FEWSHOT, photo, write_photos
 
@@ -112,3 +113,14 @@ def test_clearing_the_cache_keeps_saved_work(photos, home, fewshot):
     assert fewshot("cache")["parts"]["embeddings"] > 36 * 768 * 4
     assert fewshot("cache", "--clear")["bytes"] == 0
     assert (home / "work" / "mine").read_text() == "kept"
+
+
+def test_a_comparison_with_tfh_encodes_each_image_once(photos, trained, home, monkeypatch):
+    monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
+    (home / "work/checkpoints").mkdir(parents=True)
+    shutil.copy(trained["tfh"], home / "work/checkpoints")
+    settings = {"encoders": trained["encoder"], "methods": "protonet,tfh", "episodes": 20}
+    assert [compare(open_data(photos), **settings).about["encoded"] for _ in range(2)] == [36, 0]
+    together = embed(open_data(photos), trained["encoder"]).vectors
+    clear_cache()
+    np.testing.assert_allclose(together, embed(open_data(photos), trained["encoder"]).vectors, atol=1e-6)

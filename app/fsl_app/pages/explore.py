@@ -36,7 +36,7 @@ def show(tab: Tab) -> None:
                 pick_other(tab, dataset, "Side by side with", "beside", "nothing") if len(dataset.labels) > 1 else None
             )
             class_filter(tab, dataset, task)
-            projection_settings(tab)
+            projection_settings(tab, dataset)
         elif view == "Subspaces" and task:
             against = pick_other(tab, dataset, "Groups", "against", "k-means clusters", guess=True)
             dim = setting(tab, st.slider, "Subspace dimension", "subspace-dim", 2, min_value=1, max_value=10, width=200)

@@ -22,9 +22,9 @@ from fsl_core.workspace.layouts import best_layout
 _SELECTED, _SUPPORT, _QUERY, _HIDDEN = 1, 2, 3, 4  # as in points.js
 
 
-def projection_settings(tab: Tab) -> None:
+def projection_settings(tab: Tab, dataset: Dataset) -> None:
     with st.popover("Projection", icon=":material/tune:"):
-        default = Projection()
+        default = Projection.suited_to(len(dataset))
         kind = setting(
             tab,
             st.segmented_control,
@@ -119,7 +119,7 @@ def embedding_map(
 ) -> Layout:
     """One pane for each of `columns`; the first is the filtered one. `on_pick` also learns if Shift was held."""
     dataset, work, episode = embeddings.dataset, tab.work, episode or Episode()
-    default = Projection()
+    default = Projection.suited_to(len(dataset))
     wanted = Projection(
         work.get("projection", default.kind),
         work.get("neighbours", default.neighbours),

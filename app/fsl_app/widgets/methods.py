@@ -44,7 +44,8 @@ def _option(tab: Tab, embeddings: Embeddings, name: str, field: Field) -> Any:
     control = partial(setting, tab, label=field.name, key=key, help=safe(rule["help"]))
     if field.name == "checkpoint":
         paths = [
-            checkpoint.path.name for checkpoint in checkpoints_for(getattr(methods()[name], "kind", ""), embeddings)
+            checkpoint.path.name
+            for checkpoint in checkpoints_for(getattr(methods()[name], "kind", ""), embeddings.encoder_identity)
         ]
         return control(
             st.selectbox,
