@@ -49,8 +49,9 @@ class Diagnosis:
     @classmethod
     def from_dict(cls, body: dict[str, Any]) -> "Diagnosis":
         def finding(row: dict[str, Any]) -> Finding:
-            single: dict[str, Any] = {key: row[key] and Estimate(**row[key]) for key in ("figure", "control")}
-            return Finding(**row | single | {"others": tuple(Estimate(**other) for other in row["others"])})
+            estimates: dict[str, Any] = {key: row[key] and Estimate(**row[key]) for key in ("figure", "control")}
+            estimates["others"] = tuple(Estimate(**other) for other in row["others"])
+            return Finding(**row | estimates)
 
         top = body["summary"]
         steps, methods = (
