@@ -15,6 +15,7 @@ _CONFIG = {
     "client.toolbarMode": "viewer",
     "runner.fastReruns": False,  # a new run would read the labels while the last one's click is still writing them
     "runner.magicEnabled": False,
+    "runner.postScriptGC": False,  # with torch loaded, a full collection after each poll starves the UMAP thread
     "server.fileWatcherType": "none",
     "server.maxUploadSize": 2000,
     "server.showEmailPrompt": False,

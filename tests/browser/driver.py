@@ -132,7 +132,9 @@ class User:
         self.page.mouse.up()
 
     def ids(self, key):
-        return self.part(key).locator(".tile").evaluate_all("tiles => tiles.map(tile => tile.title.split('\\n')[0])")
+        tiles = self.part(key).locator(".tile")
+        tiles.first.wait_for()
+        return tiles.evaluate_all("tiles => tiles.map(tile => tile.title.split('\\n')[0])")
 
     def check_clean(self):
         assert self.errors == []

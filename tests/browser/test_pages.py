@@ -56,7 +56,7 @@ def test_hover_lasso_after_filtering_and_details(visit, photos):
 
 
 def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
-    folder = write_photos(tmp_path / "photos", classes=HOSTILE, each=24, noise=900)
+    folder = write_photos(tmp_path / "photos", classes=HOSTILE, each=24, noise=400)
     rows = "".join(f"{id_},{HOSTILE[row % 2]}\n" for row, id_ in enumerate(open_data(folder).ids))
     (folder / "metadata.csv").write_text(f"file_name,{HOSTILE[1]}\n{rows}")
     with served(folder, "--encoder", "pixels") as url:
