@@ -46,7 +46,8 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"CUDA ({torch.cuda.get_device_name(device)})"
-    return "Apple GPU (MPS)" if device.type == "mps" else f"CPU ({torch.get_num_threads()} threads)"
+    threads = torch.get_num_threads()
+    return "Apple GPU (MPS)" if device.type == "mps" else f"CPU ({threads} thread{'s' * (threads > 1)})"
 
 
 def out_of_memory(error: BaseException) -> bool:

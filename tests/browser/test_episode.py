@@ -30,7 +30,6 @@ def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp
         user.map_ready()
         user.see("still needs two classes")
         spots = user.spots()
-        spots = {row: at for row, at in spots.items() if user.page.evaluate(ON_MAP, at)}
         cats, dogs = ([row for row in spots if ids[row].startswith(name)] for name in ("cat", "dog"))
         for row in (*cats[:3], *dogs[:4]):
             user.page.mouse.click(*spots[row])
@@ -99,10 +98,6 @@ def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp
             {"name": "e.json", "mimeType": "application/json", "buffer": saved.read_bytes()}
         )
         user.see("on 10 queries")
-
-
-# Whether a spot is clear of the map's own buttons.
-ON_MAP = """([x, y]) => document.elementFromPoint(x, y).shadowRoot.elementFromPoint(x, y).className === "overlay" """
 
 
 def test_made_up_classes_from_the_grid_become_a_classifier(visit, tmp_path, fewshot):

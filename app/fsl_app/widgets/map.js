@@ -1,6 +1,7 @@
 // The map: one or two panes on one layout and one zoom, with hover, click, box and lasso.
 
 const TOOLS = {Lasso: "Drag around points", Box: "Drag a box", Pan: "Drag to move; so does the right button"}
+const BAR = 30 // pixels that the title and the tools cover
 const HOME = {x: 0, y: 0, zoom: 1}
 
 function inside(polygon, x, y) {
@@ -52,20 +53,20 @@ class Pane {
   // Pixels for each unit of the layout. The layout spans at most ±1, and fills the pane at zoom 1.
   get scale() {
     const [across, up] = this.map.extent
-    return 0.44 * this.map.view.zoom * Math.min(this.stage.clientWidth / across, this.stage.clientHeight / up)
+    return 0.47 * this.map.view.zoom * Math.min(this.stage.clientWidth / across, (this.stage.clientHeight - BAR) / up)
   }
 
   toScreen(point) {
     const {positions, view} = this.map, scale = this.scale
     return [
       this.stage.clientWidth / 2 + (positions[2 * point] - view.x) * scale,
-      this.stage.clientHeight / 2 - (positions[2 * point + 1] - view.y) * scale,
+      (this.stage.clientHeight + BAR) / 2 - (positions[2 * point + 1] - view.y) * scale,
     ]
   }
 
   toLayout([x, y]) {
     const {view} = this.map
-    return [view.x + (x - this.stage.clientWidth / 2) / this.scale, view.y - (y - this.stage.clientHeight / 2) / this.scale]
+    return [view.x + (x - this.stage.clientWidth / 2) / this.scale, view.y - (y - (this.stage.clientHeight + BAR) / 2) / this.scale]
   }
 
   draw() {
@@ -77,7 +78,7 @@ class Pane {
     }
     const ink = getComputedStyle(this.stage).color.match(/[\d.]+/g).slice(0, 3).map(value => value / 255)
     const size = Math.min(Math.max((60 / marks.length ** 0.3) * view.zoom ** 0.35, 2.5), 14) * devicePixelRatio
-    this.points.draw([view.x, view.y, (2 * this.scale) / width, (2 * this.scale) / height], size, ink)
+    this.points.draw([view.x, view.y + BAR / 2 / this.scale, (2 * this.scale) / width, (2 * this.scale) / height], size, ink)
     this.annotate()
   }
 
