@@ -21,7 +21,7 @@ Labels = dict[str, dict[str, str]]
 
 def clean(text: object) -> str:
     """The one spelling under which a class or a name is kept."""
-    return unicodedata.normalize("NFC", str(text)).replace("\0", "").strip()
+    return unicodedata.normalize("NFC", str(text)).replace("\0", "").replace("\xa0", " ").strip()
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,6 +42,8 @@ def read(text, name="t.csv", **options):
         "sep=;\n" + CLEAN.replace(",", ";"),
         "files,classes\n" + CLEAN,
         CLEAN + CLEAN,
+        CLEAN.replace(" ", "\xa0"),
+        CLEAN.replace("é 5", "é\u202f5"),
         CLEAN.replace("/", "\\"),
         CLEAN.replace("\na/", "\n").replace("\nb/", "\n"),
         CLEAN.replace("\na/", "\nC:\\data\\a\\").replace("\nb/", "\n./b/"),
