@@ -64,7 +64,7 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _span(ends: Sequence[float], sign: str = "") -> str:
-    return f"{100 * ends[0]:{sign}.1f} to {100 * ends[1]:{sign}.1f}"
+    return f"{100 * ends[0]:{sign}z.1f} to {100 * ends[1]:{sign}z.1f}"
 
 
 def describe(comparison: Comparison) -> str:
@@ -115,7 +115,7 @@ def differences_table(comparison: Comparison) -> Table:
         [
             comparison.name_of(d.method, d.encoder),
             str(d.shots),
-            f"{100 * d.difference:+.1f}",
+            f"{100 * d.difference:+z.1f}",
             _span(d.ci_episodes, "+"),
             _span(d.ci_data, "+"),
             d.verdict,
@@ -151,10 +151,10 @@ def pooled_table(comparison: Comparison) -> Table:
 
 def remarks(comparison: Comparison) -> list[str]:
     """Notes on the episodes and on each method, and why any was skipped."""
-    notes = [
-        f"{r.method}: {note}" if "M =" not in note else f"{r.method} ({r.shots}-shot): {note}"
-        for r in comparison.results
-        for note in r.notes
-    ]
+    methods: dict[str, dict[str, None]] = {}
+    for r in comparison.results:
+        for note in r.notes:
+            methods.setdefault(note, {})[f"{r.method} ({r.shots}-shot)" if "M =" in note else r.method] = None
+    notes = [f"{', '.join(names)}: {note}" for note, names in methods.items()]
     skipped = [f"Skipped {entry['method']}: {entry['reason']}" for entry in comparison.skipped]
     return list(dict.fromkeys([*comparison.about["notes"], *notes, *skipped]))
