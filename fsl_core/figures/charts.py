@@ -103,7 +103,7 @@ class Intervals:
     reference: float | None = None
 
     def text(self, value: float) -> str:
-        return f"{value:.1%}" if self.share else f"{value:.3g}"
+        return f"{value:z.1%}" if self.share else f"{value:.3g}"
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(

@@ -93,6 +93,9 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
         user.press("Try it")
         user.see("95% data")
         user.press("Classes")
+        user.press("More")  # for the first time, several runs after its values were set
+        assert user.page.get_by_role("spinbutton", name="Episodes").input_value() == "600"
+        user.escape()
         user.see("Recall of each class")
         check(user.page.locator(".ytick"))
         user.click_chart(user.part("chart-confusion").locator(".scatterlayer .point").first)

@@ -10,7 +10,7 @@ from fsl_app.loading import embeddings_of
 from fsl_app.pages import compare_results
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
-from fsl_app.widgets.controls import encoder_names, needs_labels, pick_other, pick_task, setting
+from fsl_app.widgets.controls import encoder_names, menu, needs_labels, pick_other, pick_task, setting
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.methods import offer_training, pick_methods
 from fsl_core.embeddings.embed import Embeddings
@@ -97,11 +97,12 @@ def settings_form(tab: Tab, embeddings: Embeddings) -> dict[str, Any]:
         [],
         options=choices,
         accept_new_options=True,
+        select_all=False,  # or typing 1 would choose 10 as well
         placeholder=usual,
         disabled=folds,
         width=190,
     )
-    shots = parse_shots(shots or [usual])
+    shots = sorted(parse_shots(shots or [usual]))
     ways, _, fitting = fitting_shape(counts, ways, max(shots), None)
     encoders = [embeddings.name]
     if embeddings.encoder:
@@ -122,7 +123,7 @@ def settings_form(tab: Tab, embeddings: Embeddings) -> dict[str, Any]:
         )
     group = pick_other(tab, dataset, "Keep together", "group", "nothing", extra=[DUPLICATES])
     chosen = pick_methods(tab, embeddings, "compare-methods", default_methods())
-    with st.popover("More", icon=":material/tune:"):
+    with menu("More", ":material/tune:"):
         setting(
             tab,
             st.toggle,

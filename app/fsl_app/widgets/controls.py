@@ -1,6 +1,8 @@
 """Widgets whose values live in the saved session, so that they survive a change of page, a refresh and a restart."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import streamlit as st
@@ -10,12 +12,25 @@ from fsl_core.data.dataset import Dataset, clean
 from fsl_core.encoders.names import NAMES
 from fsl_core.networks.checkpoint import library
 
+_IN_MENU = ContextVar("in_menu", default=False)
+
+
+@contextmanager
+def menu(label: str, icon: str) -> Iterator[None]:
+    """A popover for synced widgets. While it is closed the browser drops their values, so each run sends them again."""
+    token = _IN_MENU.set(True)
+    try:
+        with st.popover(label, icon=icon):
+            yield
+    finally:
+        _IN_MENU.reset(token)
+
 
 def synced(
     widget: Callable[..., Any], label: str, key: str, value: Any, store: Callable[[Any], object], **options: Any
 ) -> Any:
     """A widget that shows `value`, and hands a new one to `store`."""
-    if key not in st.session_state or st.session_state[key] != value:
+    if _IN_MENU.get() or key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
     widget(label, key=key, on_change=lambda: store(st.session_state[key]), **options)
     return value
