@@ -54,7 +54,7 @@ def differences_chart(comparison: Comparison) -> Intervals:
     ]
     note = (
         f"On the same episodes. Thick: episode interval. Thin: data interval. Both are 95%, corrected for {len(bars)} "
-        "comparisons."
+        f"comparison{'s' * (len(comparison.differences) > 1)}."
     )
     return Intervals(
         f"Gain over {comparison.name_of(first.method, first.encoder)}",

@@ -57,7 +57,8 @@ def _page(width: float, height: float) -> Iterator[Figure]:
 
 def _saved(page: Figure, kind: str) -> bytes:
     file = io.BytesIO()
-    page.savefig(file, format=kind, dpi=300)
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}  # so that a replay writes the same bytes
+    page.savefig(file, format=kind, dpi=300, metadata=undated.get(kind))
     return file.getvalue()
 
 

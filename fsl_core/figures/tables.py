@@ -125,7 +125,7 @@ def differences_table(comparison: Comparison) -> Table:
     caption = (
         f"Points over {comparison.name_of(first.method, first.encoder)} on the same episodes. The 95% intervals "
         "are corrected "
-        f"for {len(differences)} comparisons, and the verdict follows the data interval."
+        f"for {len(differences)} comparison{'s' * (len(differences) > 1)}, and the verdict follows the data interval."
     )
     return Table(
         ["method", "shots", "difference", "episodes", "data", "verdict"],

@@ -62,7 +62,8 @@ def test_a_plugin_and_a_sweep_replay_from_their_record(photos, tmp_path, fewshot
     answer = fewshot("compare", photos, *flags, "--plugin", tmp_path / "mine.py", "--out", tmp_path / "out")
     assert [r["method"] for r in answer["results"]] == ["dot", "subspace:dim=0", "subspace:dim=1"]
     assert fewshot("replay", tmp_path / "out", "--out", tmp_path / "again")["results"] == answer["results"]
-    assert (tmp_path / "again/tables/results.tex").read_text() == (tmp_path / "out/tables/results.tex").read_text()
+    for file in ("tables/results.tex", "figures/differences.pdf", "figures/differences.svg"):
+        assert (tmp_path / "again" / file).read_bytes() == (tmp_path / "out" / file).read_bytes()
 
 
 @pytest.mark.parametrize(
