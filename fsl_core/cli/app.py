@@ -33,6 +33,8 @@ def app(
     seed: o.Seed = 0,
 ) -> None:
     """Open the app in a browser."""
+    # Before torch loads: its threads otherwise spin while they wait, against the browser on the same cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     o.use_plugins(plugin)
     if data_root and not data_root.is_dir():
         raise UserError(f"--data-root {data_root} is not a folder. Name the folder that holds the data.")

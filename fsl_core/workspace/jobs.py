@@ -78,8 +78,7 @@ class Job:
             )
             with (self.folder / "log.txt").open("wb") as log:
                 command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(self.folder)]
-                # Half the processors are left to the app: torch's threads spin, and crawl without a core each.
-                # While images are encoded, the app has nothing to compute.
+                # Half the processors are left to the app, which has nothing to compute only while images are encoded.
                 share = {} if self.kind == "encode" else {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // 2, 1))}
                 environment = share | dict(os.environ)
                 subprocess.Popen(
