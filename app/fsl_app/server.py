@@ -13,6 +13,7 @@ _CONFIG = {
     "browser.gatherUsageStats": False,
     "client.showErrorDetails": "none",
     "client.toolbarMode": "viewer",
+    "global.disableWidgetStateDuplicationWarning": True,  # `synced` gives a widget both a default and a state
     "runner.fastReruns": False,  # a new run would read the labels while the last one's click is still writing them
     "runner.magicEnabled": False,
     "runner.postScriptGC": False,  # with torch loaded, a full collection after each poll starves the UMAP thread

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from PIL import Image
@@ -140,3 +141,20 @@ def test_made_up_classes_from_the_grid_become_a_classifier(visit, tmp_path, fews
         assert set(open_data(folder, table=tmp_path / "labels.csv").classes_of("label")) == set(
             user.ids("label-grid")[:3]
         )
+
+
+def test_widgets_that_load_late_keep_their_values(visit, tmp_path):
+    with served(write_photos(tmp_path / "photos"), "--encoder", "pixels") as url:
+        user, held = visit("about:blank"), []
+        user.page.route(re.compile(r"/(Selectbox|ButtonGroup)\.[^/]*\.js"), lambda route: held.append(route))
+        user.page.goto(f"{url}/episode")
+        user.map_ready()
+        user.press("Start from a random episode")
+        assert held
+        for route in held:
+            route.continue_()
+        encoder = user.page.get_by_role("combobox", name="Encoder", exact=True)
+        encoder.wait_for()
+        user.press("Undo")
+        assert encoder.input_value() == "pixels"
+        assert user.page.get_by_role("radio", name="support", exact=True).is_checked()

@@ -10,7 +10,7 @@ from fsl_app.loading import embeddings_of
 from fsl_app.pages import compare_results
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
-from fsl_app.widgets.controls import encoder_names, menu, needs_labels, pick_other, pick_task, setting
+from fsl_app.widgets.controls import encoder_names, needs_labels, pick_other, pick_task, setting
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.methods import offer_training, pick_methods
 from fsl_core.embeddings.embed import Embeddings
@@ -85,7 +85,7 @@ def settings_form(tab: Tab, embeddings: Embeddings) -> dict[str, Any]:
     assert task
     counts = dataset.counts(task)
     folds = tab.work.get("leave-one-out", few_images(counts))
-    number = partial(setting, tab, partial(st.number_input, value=None), disabled=folds, width=80)
+    number = partial(setting, tab, st.number_input, clearable=True, disabled=folds, width=80)
     ways = number("Ways", "ways", None, min_value=2, placeholder=str(fitting_shape(counts, None, None, None)[0]))
     usual = str(fitting_shape(counts, ways, None, None)[1])
     choices = sorted({"1", "2", "5", "10", "20", usual, *tab.work.get("shots", [])}, key=lambda text: (len(text), text))
@@ -123,7 +123,7 @@ def settings_form(tab: Tab, embeddings: Embeddings) -> dict[str, Any]:
         )
     group = pick_other(tab, dataset, "Keep together", "group", "nothing", extra=[DUPLICATES])
     chosen = pick_methods(tab, embeddings, "compare-methods", default_methods())
-    with menu("More", ":material/tune:"):
+    with st.popover("More", icon=":material/tune:"):
         setting(
             tab,
             st.toggle,

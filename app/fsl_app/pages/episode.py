@@ -7,7 +7,7 @@ import streamlit as st
 from fsl_app.loading import embeddings_of
 from fsl_app.pages import episode_results
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import menu, pick_name, pick_task, setting, switch
+from fsl_app.widgets.controls import pick_name, pick_task, setting, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, visible
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
@@ -161,7 +161,7 @@ def _random(tab: Tab, dataset: Dataset, task: str) -> None:
 
 
 def _shortcuts(tab: Tab, dataset: Dataset, task: str | None, episode: Episode) -> None:
-    with menu("Shortcuts", ":material/casino:"):
+    with st.popover("Shortcuts", icon=":material/casino:"):
         fitted = _shape(tab, dataset, task) if task else (2, 5, 15)
         with st.container(horizontal=True):
             for name, value, least in zip(("ways", "shots", "queries"), fitted, (2, 1, 1), strict=True):

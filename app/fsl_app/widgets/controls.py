@@ -1,8 +1,6 @@
 """Widgets whose values live in the saved session, so that they survive a change of page, a refresh and a restart."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import streamlit as st
@@ -12,26 +10,29 @@ from fsl_core.data.dataset import Dataset, clean
 from fsl_core.encoders.names import NAMES
 from fsl_core.networks.checkpoint import library
 
-_IN_MENU = ContextVar("in_menu", default=False)
-
-
-@contextmanager
-def menu(label: str, icon: str) -> Iterator[None]:
-    """A popover for synced widgets. While it is closed the browser drops their values, so each run sends them again."""
-    token = _IN_MENU.set(True)
-    try:
-        with st.popover(label, icon=icon):
-            yield
-    finally:
-        _IN_MENU.reset(token)
-
 
 def synced(
-    widget: Callable[..., Any], label: str, key: str, value: Any, store: Callable[[Any], object], **options: Any
+    widget: Callable[..., Any],
+    label: str,
+    key: str,
+    value: Any,
+    store: Callable[[Any], object],
+    *,
+    clearable: bool = False,
+    **options: Any,
 ) -> Any:
-    """A widget that shows `value`, and hands a new one to `store`."""
-    if _IN_MENU.get() or key not in st.session_state or st.session_state[key] != value:
+    """A widget that shows `value`, and hands a new one to `store`.
+
+    A widget that the browser draws late (on a slow load, or in a closed popover) starts from its default and reports
+    that as a change, so the default is `value`. A clearable box must default to nothing, and is told on every run.
+    """
+    if clearable or key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
+    choices = list(options.get("options", ()))
+    if widget is st.selectbox:
+        options["index"] = choices.index(value) if value in choices else None
+    else:
+        options["default" if "options" in options else "value"] = None if clearable else value
     widget(label, key=key, on_change=lambda: store(st.session_state[key]), **options)
     return value
 

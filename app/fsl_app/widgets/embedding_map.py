@@ -10,7 +10,7 @@ import streamlit as st
 from fsl_app.routes import array_url
 from fsl_app.state import Tab
 from fsl_app.widgets.component import mount
-from fsl_app.widgets.controls import menu, setting
+from fsl_app.widgets.controls import setting
 from fsl_app.widgets.grid import source_of
 from fsl_core.data.dataset import Dataset
 from fsl_core.embeddings.embed import Embeddings
@@ -23,7 +23,7 @@ _SELECTED, _SUPPORT, _QUERY, _HIDDEN = 1, 2, 3, 4  # as in points.js
 
 
 def projection_settings(tab: Tab, dataset: Dataset) -> None:
-    with menu("Projection", ":material/tune:"):
+    with st.popover("Projection", icon=":material/tune:"):
         default = Projection.suited_to(len(dataset))
         kind = setting(
             tab,

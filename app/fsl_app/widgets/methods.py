@@ -11,7 +11,7 @@ import streamlit as st
 from fsl_app.launch import LAUNCH
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
-from fsl_app.widgets.controls import menu, setting
+from fsl_app.widgets.controls import setting
 from fsl_app.widgets.text import safe
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.episodes.splits import training_labelling
@@ -22,7 +22,7 @@ from fsl_core.methods.registry import method_text, methods, options_of
 
 def pick_methods(tab: Tab, embeddings: Embeddings, key: str, default: Sequence[str]) -> list[str]:
     """Each as `name:option=value`. A method's options are the same on every page."""
-    with menu("Methods", ":material/function:"), st.container(width=520):
+    with st.popover("Methods", icon=":material/function:"), st.container(width=520):
         names = setting(
             tab, st.multiselect, "Methods", key, list(default), options=list(methods()), label_visibility="collapsed"
         )
@@ -61,9 +61,7 @@ def _option(tab: Tab, embeddings: Embeddings, name: str, field: Field) -> Any:
         "max_value": rule["kind"](rule["most"]),
         "format": "%g" if rule["kind"] is float else None,
     }
-    return control(
-        partial(st.number_input, value=None), default=field.default, placeholder="automatic", width=150, **limits
-    )
+    return control(st.number_input, clearable=True, default=field.default, placeholder="automatic", width=150, **limits)
 
 
 def offer_training(embeddings: Embeddings, text: str, reason: Unavailable) -> None:
