@@ -1,1 +1,1 @@
-"""One file for each hypothesis about why few-shot learning fails."""
+"""Why few-shot learning fails: one file for each hypothesis, and the measurements that they share."""

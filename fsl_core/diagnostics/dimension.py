@@ -1,75 +1,115 @@
 """The singular-value energy of each class, against as many isotropic Gaussian points."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from fsl_core.diagnostics.finding import Estimate, Finding, too_little, verdict_of
-from fsl_core.diagnostics.subject import Subject
+from fsl_core.diagnostics.finding import Details, Estimate, Finding, too_little, verdict_of
+from fsl_core.diagnostics.measurements import Measurements
+from fsl_core.diagnostics.sample import Sample
+from fsl_core.errors import listing
 from fsl_core.geometry.spectra import cumulative_energy
 
 HYPOTHESIS = "The classes are low-dimensional, so a centroid is the wrong shape for them."
-LEAST = 10
-_MOST_CLASSES = 12
-_MOST_EACH = 1000
+LEAST_EACH = 10  # fewer images span too few dimensions to differ from Gaussian points
+MOST_CLASSES = 12  # about as many curves as can be told apart
+_MOST_EACH = 1000  # bounds the time of the eigendecompositions
+_ENERGY = 0.9  # the share that counts as nearly all of a class's spread
+_DECIMALS = 4  # of a stored curve: finer than any chart shows
+# Ratios to the dimensions that Gaussian points need. The gap between them keeps a borderline case inconclusive.
+_LOW_RATIO = 0.5
+_HIGH_RATIO = 0.75
 
 
-def _needed(curve: np.ndarray) -> int:
-    return int(np.searchsorted(curve, 0.9)) + 1
+@dataclass(frozen=True, eq=False)
+class _Classes:
+    """Equally many vectors of each of the largest classes, since a curve depends on its number of points."""
+
+    points: dict[str, torch.Tensor]  # each [image, dim]
+    size: int
+    left_out: list[str]
 
 
-def _gaussian(count: int, dim: int, seed: int) -> np.ndarray:
-    return cumulative_energy(torch.randn(count, dim, generator=torch.Generator().manual_seed(seed)))
+def energy_curves(sample: Sample) -> Details | None:
+    """The cumulative energy of the largest classes and of Gaussian points. None if every class is too small."""
+    classes = _largest_classes(sample)
+    return _curves(sample, classes) if classes else None
 
 
-def _samples(subject: Subject) -> dict[str, torch.Tensor]:
-    """Equally many vectors of each of the largest classes."""
-    codes = sorted(
-        (c for c, rows in enumerate(subject.members) if len(rows) >= LEAST), key=lambda c: -len(subject.members[c])
+def examine(measured: Measurements) -> Finding:
+    """Supported where the median class needs under half of the dimensions that Gaussian points do."""
+    sample = measured.sample
+    classes = _largest_classes(sample)
+    if classes is None:
+        return too_little(f"a class of {LEAST_EACH} images")
+    details = _curves(sample, classes)
+    gaussian = details.gaussian_dimensions
+    ratios = [needed / gaussian for needed in details.dimensions.values()]
+    ratio = float(np.median(ratios))
+    low, high = np.quantile(ratios + _ratios_of_parts(sample, classes), [0.025, 0.975]).tolist()
+
+    name = f"Dimensions for {_ENERGY:.0%} of a class's energy"
+    figure = Estimate(name, ratio * gaussian, low * gaussian, high * gaussian, share=False)
+    control = Estimate("For Gaussian points", gaussian, gaussian, gaussian, share=False)
+    verdict = verdict_of(
+        supported=ratio < _LOW_RATIO and high < _HIGH_RATIO, refuted=ratio > _HIGH_RATIO and low > _LOW_RATIO
     )
-    size = min([_MOST_EACH, *(len(subject.members[code]) for code in codes[:_MOST_CLASSES])])
-    generator, vectors = np.random.default_rng(subject.seed), subject.embeddings.tensor()
-    return {
-        subject.names[c]: vectors[generator.permutation(subject.members[c])[:size]]
-        for c in sorted(codes[:_MOST_CLASSES])
-    }
+    reason = (
+        f"{_ENERGY:.0%} of a class's energy lies in {figure} dimensions; "
+        f"{classes.size:,} Gaussian points need {gaussian}."
+    )
+    return Finding(verdict, reason, figure, control, details=details)
 
 
-def energy_curves(subject: Subject) -> dict[str, Any] | None:
-    if not (samples := _samples(subject)):
+def _largest_classes(sample: Sample) -> _Classes | None:
+    sizes = np.bincount(sample.codes)
+    largest_first = np.argsort(-sizes, kind="stable")
+    eligible = largest_first[sizes[largest_first] >= LEAST_EACH]
+    if not len(eligible):
         return None
-    size, dim = next(iter(samples.values())).shape
-    curves, gaussian = (
-        {name: cumulative_energy(points) for name, points in samples.items()},
-        _gaussian(size, dim, subject.seed),
-    )
-    return {
-        "images_each": size,
-        "dimensions": {name: _needed(curve) for name, curve in curves.items()},
-        "gaussian_dimensions": _needed(gaussian),
-        "curves": {name: curve.round(4).tolist() for name, curve in curves.items()},
-        "gaussian_curve": gaussian.round(4).tolist(),
-    }
+    chosen = np.sort(eligible[:MOST_CLASSES])
+    size = min(int(sizes[chosen].min()), _MOST_EACH)
+    generator = np.random.default_rng(sample.seed)
+    vectors = sample.embeddings.tensor()
+    points = {sample.names[code]: vectors[generator.permutation(sample.members[code])[:size]] for code in chosen}
+
+    def named(codes: np.ndarray) -> str:
+        return listing(f"{sample.names[code]} ({sizes[code]:,})" for code in codes)
+
+    left_out = sample.left_out()
+    if len(eligible) > MOST_CLASSES:
+        left_out.append(f"Left out, past the {MOST_CLASSES} largest classes: {named(eligible[MOST_CLASSES:])}.")
+    if len(eligible) < len(sizes):
+        left_out.append(f"Left out, with fewer than {LEAST_EACH} images: {named(largest_first[len(eligible) :])}.")
+    return _Classes(points, size, left_out)
 
 
-def examine(subject: Subject) -> Finding:
-    if not (details := energy_curves(subject)):
-        return too_little(f"a class of {LEAST} images")
-    size, full = details["images_each"], details["gaussian_dimensions"]
-    ratios = [needed / full for needed in details["dimensions"].values()]
-    # The range covers the classes, and four fifths of each against a Gaussian of that size.
-    fewer = size * 4 // 5
-    reduced = _needed(_gaussian(fewer, subject.vectors.shape[1], subject.seed))
-    again = [
-        _needed(cumulative_energy(part)) / reduced
-        for points in _samples(subject).values()
-        for part in (points[:fewer], points[-fewer:])
-    ]
-    ratio, (low, high) = float(np.median(ratios)), np.quantile(ratios + again, [0.025, 0.975]).tolist()
-    figure = Estimate("Dimensions for 90% of a class's energy", ratio * full, low * full, high * full, share=False)
-    control = Estimate("For Gaussian points", full, full, full, share=False)
-    reason = f"90% of a class's energy lies in {figure} dimensions; {size:,} Gaussian points need {full}."
-    return Finding(
-        verdict_of(ratio < 0.5 and high < 0.75, ratio > 0.75 and low > 0.5), reason, figure, control, details=details
+def _curves(sample: Sample, classes: _Classes) -> Details:
+    curves = {name: cumulative_energy(points) for name, points in classes.points.items()}
+    gaussian = _gaussian_curve(sample, classes.size)
+    return Details(
+        images_each=classes.size,
+        dimensions={name: _dimensions_needed(curve) for name, curve in curves.items()},
+        gaussian_dimensions=_dimensions_needed(gaussian),
+        curves={name: curve.round(_DECIMALS).tolist() for name, curve in curves.items()},
+        gaussian_curve=gaussian.round(_DECIMALS).tolist(),
+        left_out=classes.left_out,
     )
+
+
+def _ratios_of_parts(sample: Sample, classes: _Classes) -> list[float]:
+    """The ratio for the first and the last four fifths of each class, which shows how it depends on the images."""
+    size = classes.size * 4 // 5
+    gaussian = _dimensions_needed(_gaussian_curve(sample, size))
+    parts = [part for points in classes.points.values() for part in (points[:size], points[-size:])]
+    return [_dimensions_needed(cumulative_energy(part)) / gaussian for part in parts]
+
+
+def _gaussian_curve(sample: Sample, count: int) -> np.ndarray:
+    generator = torch.Generator().manual_seed(sample.seed)
+    return cumulative_energy(torch.randn(count, sample.vectors.shape[1], generator=generator))
+
+
+def _dimensions_needed(curve: np.ndarray) -> int:
+    return int(np.searchsorted(curve, _ENERGY)) + 1

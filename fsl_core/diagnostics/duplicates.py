@@ -1,62 +1,71 @@
 """Groups of copies, and how much they add to accuracy when they fall on both sides of an episode."""
 
-from fsl_core.diagnostics.finding import REFUTED, Estimate, Finding, verdict_of
-from fsl_core.diagnostics.subject import Subject
+import numpy as np
+from msgspec.structs import replace
+
+from fsl_core.diagnostics.finding import INCONCLUSIVE, MOST_LISTED, REFUTED, Details, Estimate, Finding, verdict_of
+from fsl_core.diagnostics.measurements import Measurements
+from fsl_core.diagnostics.sample import Sample
+from fsl_core.episodes.episode import Episodes
 from fsl_core.episodes.sampling import rows_by_class, sample_episodes
 from fsl_core.errors import UserError
 from fsl_core.evaluation.intervals import mean_interval
 from fsl_core.geometry.duplicates import duplicate_groups
 
 HYPOTHESIS = "Copies and near copies make the accuracy look better than it is."
-_WORTHWHILE = 0.01
-_LISTED = 200
+_WORTHWHILE = 0.01  # of accuracy: less would change no decision
 
 
-def examine(subject: Subject) -> Finding:
-    searched = subject.searched
-    codes = duplicate_groups(searched.tensor(), subject.neighbours)
-    groups = sorted((rows for rows in rows_by_class(codes, codes.max() + 1) if len(rows) > 1), key=len, reverse=True)
-    exact = int((subject.neighbours[0][:, 0] == 0).sum())
+def examine(measured: Measurements) -> Finding:
+    """Supported where `nearest`, which copies help most, clearly loses once they are kept on one side."""
+    sample, accuracy = measured.sample, measured.accuracy
+    codes = duplicate_groups(sample.searched.tensor(), sample.neighbours)
+    groups = [rows for rows in rows_by_class(codes, codes.max() + 1) if len(rows) > 1]
+    groups.sort(key=len, reverse=True)
     copies = sum(map(len, groups))
-    details = {
-        "count": len(groups),
-        "images": copies,
-        "exact": exact,
-        "groups": [searched.dataset.ids[rows].tolist() for rows in groups[:_LISTED]],
-    }
+    distances, _ = sample.neighbours
+    exact = int((distances[:, 0] == 0).sum())
+    listed = [sample.searched.dataset.ids[rows].tolist() for rows in groups[:MOST_LISTED]]
+    details = Details(count=len(groups), images=copies, exact=exact, groups=listed)
     if not groups:
-        plain = subject.score("Nearest neighbour, ordinary episodes", subject.right("nearest")).estimate
-        return Finding(REFUTED, "No two images are copies or near copies.", plain, details=details)
+        score = accuracy.score("Nearest neighbour, ordinary episodes", accuracy.correct("nearest"))
+        return Finding(REFUTED, "No two images are copies or near copies.", score.estimate, details=details)
+
     found = f"{copies:,} images form {len(groups):,} groups of near copies; {exact:,} have an exact copy."
-    _, ways, shots = subject.episodes.support.shape
     try:
-        apart = sample_episodes(
-            subject.dataset,
-            subject.label,
-            ways=ways,
-            shots=shots,
-            queries=subject.episodes.queries.shape[1] // ways,
-            episodes=len(subject.episodes),
-            seed=subject.seed,
-            groups=codes[searched.dataset.rows(subject.dataset.ids)],
-        )
+        apart = _with_copies_on_one_side(sample, accuracy.episodes, codes)
     except UserError:
-        return Finding(
-            verdict_of(False, False),
-            f"{found} Too few different images remain for episodes without them.",
-            details=details,
-        )
-    mixed, honest = subject.right("nearest").mean(1), subject.run("nearest", subject.pool, apart).mean(1)
-    figure, control, inflation = (
-        Estimate(f"Nearest neighbour, {name}", float(values.mean()), *mean_interval(values))
-        for name, values in (
-            ("ordinary episodes", mixed),
-            ("copies kept on one side", honest),
-            ("inflation", mixed - honest),
-        )
-    )
-    reason = f"{found} They add {inflation} to the nearest-neighbour rule's accuracy."
+        reason = f"{found} Too few different images remain for episodes without them."
+        return Finding(INCONCLUSIVE, reason, details=details)
+
+    ordinary = accuracy.correct("nearest").mean(1)
+    honest = accuracy.runner.correct("nearest", apart).mean(1)
+    figure = _over_episodes("Nearest neighbour, ordinary episodes", ordinary)
+    control = _over_episodes("Nearest neighbour, copies kept on one side", honest)
+    inflation = _over_episodes("Inflation", ordinary - honest)
     # A handful of copies cannot move the mean, whatever the noise between two sets of episodes says.
     few = copies < _WORTHWHILE * len(codes)
-    verdict = verdict_of(inflation.low > _WORTHWHILE and not few, inflation.high < _WORTHWHILE or few)
-    return Finding(verdict, reason, figure, control, details=details | {"inflation": inflation.value})
+    verdict = verdict_of(supported=inflation.low > _WORTHWHILE and not few, refuted=inflation.high < _WORTHWHILE or few)
+    reason = f"{found} They add {inflation} to the nearest-neighbour rule's accuracy."
+    return Finding(verdict, reason, figure, control, details=replace(details, inflation=inflation.value))
+
+
+def _with_copies_on_one_side(sample: Sample, like: Episodes, codes: np.ndarray) -> Episodes:
+    """As many episodes, of the same shape. `codes` [searched image] numbers the groups of copies."""
+    count, ways, shots = like.support.shape
+    queries = like.queries.shape[1] // ways
+    groups = codes[sample.searched.dataset.rows(sample.dataset.ids)]
+    return sample_episodes(
+        sample.dataset,
+        sample.label,
+        ways=ways,
+        shots=shots,
+        queries=queries,
+        episodes=count,
+        seed=sample.seed,
+        groups=groups,
+    )
+
+
+def _over_episodes(name: str, values: np.ndarray) -> Estimate:
+    return Estimate(name, float(values.mean()), *mean_interval(values))

@@ -1,63 +1,57 @@
-"""A hard-margin SVM against a Gaussian control, and a probe that is tested on groups it has not seen."""
+"""ProtoNet inside each group, against a probe that is tested on groups it has not seen."""
 
-from functools import lru_cache
-from typing import Any
-
-import numpy as np
-from scipy.spatial.distance import pdist
-
-from fsl_core.diagnostics.finding import Finding, too_little, verdict_of
-from fsl_core.diagnostics.subject import GOOD_SKILL, LEAST_IMAGES, Grouping, Subject
-from fsl_core.geometry.margin import hard_margin
+from fsl_core.diagnostics.finding import REFUTED, Details, Finding, too_little, verdict_of
+from fsl_core.diagnostics.groupings import Grouping
+from fsl_core.diagnostics.measurements import Measurements
+from fsl_core.diagnostics.probe import probe_on_unseen_groups
+from fsl_core.diagnostics.sample import LEAST_IMAGES
+from fsl_core.diagnostics.separation import Separation
+from fsl_core.geometry.margin import Margin
 
 HYPOTHESIS = "The features work inside each group, but not across groups."
-_MOST_EACH = 750
-_MOST_PAIRS = 3
-_MOST_FOLDS = 12
-_SVM_FIELDS = (("svm_accuracy", "margin"), ("control_accuracy", "control_margin"))
 
 
-@lru_cache(maxsize=1)
-def _separation(subject: Subject) -> dict[str, Any]:
-    """The SVM on the worst of the three pairs of classes whose means are closest, and its control."""
-    generator = np.random.default_rng(subject.seed)
-    classes = [code for code, rows in enumerate(subject.members) if len(rows) >= LEAST_IMAGES]
-    gaps = pdist([subject.vectors[subject.members[code]].mean(0) for code in classes])
-    tried = []
-    for pair in np.transpose(np.triu_indices(len(classes), 1))[gaps.argsort()[:_MOST_PAIRS]]:
-        first, second = (generator.permutation(subject.members[classes[n]])[:_MOST_EACH] for n in pair)
-        points, signs = subject.vectors[np.r_[first, second]], np.r_[np.ones(len(first)), -np.ones(len(second))]
-        tried.append((*hard_margin(points, signs), [subject.names[classes[n]] for n in pair], points, signs))
-    accuracy, margin, names, points, signs = min(tried, key=lambda attempt: (attempt[0], attempt[1] or 0))
-    # Random mixes of the centred points are Gaussian with the same covariance.
-    gaussian = generator.standard_normal((len(points),) * 2) @ (points - points.mean(0)) / np.sqrt(len(points) - 1)
-    control = hard_margin(gaussian, generator.permutation(signs))
-    return {
-        "classes": names,
-        "svm_accuracy": accuracy,
-        "margin": margin,
-        "control_accuracy": control[0],
-        "control_margin": control[1],
-    }
+def examine(measured: Measurements, grouping: Grouping) -> Finding:
+    """Supported where skill is good inside groups, and under half of it carries over to unseen ones.
 
+    The SVM is reported and does not decide, since fewer points than dimensions always separate.
+    """
+    inside = measured.inside[grouping].mean
+    if inside is None:
+        across = measured.probe
+        if not across.clearly_good:
+            return too_little(f"a group with {LEAST_IMAGES} images in each of two classes")
+        verdict = REFUTED
+        control = measured.protonet.estimate
+        scores = f"{across.estimate.name} reaches {across.estimate}."
+    else:
+        across = probe_on_unseen_groups(measured.sample, grouping) or measured.probe
+        verdict = verdict_of(
+            supported=inside.clearly_good and across.skill_high < inside.skill / 2,
+            refuted=inside.clearly_poor or across.clearly_good,
+        )
+        control = inside.estimate
+        scores = f"{across.estimate.name} reaches {across.estimate}, and ProtoNet inside a group {inside.estimate}."
 
-def _separated(accuracy: float, margin: float | None) -> str:
-    return f"separates all with a margin of {margin:.3g}" if margin else f"cannot separate them ({accuracy:.1%})"
-
-
-def examine(grouping: Grouping) -> Finding:
-    subject, inside, svm = grouping.subject, grouping.inside, _separation(grouping.subject)
-    folds = np.where(grouping.codes >= 0, grouping.codes % _MOST_FOLDS, -1)
-    across = (inside and subject.cross_validate("A linear probe on unseen groups", folds)) or subject.probe
-    if inside is None and across.skill("low") < GOOD_SKILL:
-        return too_little(f"a group with {LEAST_IMAGES} images in each of two classes")
-    local = bool(inside and inside.skill("low") >= GOOD_SKILL and across.skill("high") < inside.skill() / 2)
-    nowhere = bool(inside and inside.skill("high") < GOOD_SKILL)
-    within = f", and ProtoNet inside a group {inside.estimate}" if inside else ""
-    real, control = (_separated(svm[accuracy], svm[margin]) for accuracy, margin in _SVM_FIELDS)
+    separation = measured.separation
     reason = (
-        f"{across.estimate.name} reaches {across.estimate}{within}. On {' against '.join(svm['classes'])}, a linear "
-        f"SVM {real}; on Gaussian points with random labels it {control}."
+        f"{scores} On {' against '.join(separation.classes)}, a linear SVM {_in_words(separation.svm)}; "
+        f"on Gaussian points with random labels it {_in_words(separation.control)}."
     )
-    verdict = verdict_of(local, nowhere or across.skill("low") >= GOOD_SKILL)
-    return Finding(verdict, reason, across.estimate, (inside or subject.protonet).estimate, details=dict(svm))
+    return Finding(verdict, reason, across.estimate, control, details=_details(separation))
+
+
+def _in_words(svm: Margin) -> str:
+    if svm.width:
+        return f"separates all with a margin of {svm.width:.3g}"
+    return f"cannot separate them ({svm.accuracy:.1%})"
+
+
+def _details(separation: Separation) -> Details:
+    return Details(
+        classes=separation.classes,
+        svm_accuracy=separation.svm.accuracy,
+        margin=separation.svm.width,
+        control_accuracy=separation.control.accuracy,
+        control_margin=separation.control.width,
+    )

@@ -1,26 +1,29 @@
 """Episodes inside each group, against episodes across all of them."""
 
 from fsl_core.diagnostics.finding import Finding, verdict_of
-from fsl_core.diagnostics.subject import GOOD_SKILL, Grouping
+from fsl_core.diagnostics.groupings import Grouping
+from fsl_core.diagnostics.measurements import Measurements
 
 HYPOTHESIS = "The encoder lacks the features that the task needs."
 
 
-def examine(grouping: Grouping) -> Finding:
-    subject, inside = grouping.subject, grouping.inside
-    scores = [subject.protonet, subject.probe, *([inside] if inside else [])]
+def examine(measured: Measurements, grouping: Grouping) -> Finding:
+    """Supported where ProtoNet, the linear probe and ProtoNet inside groups all clearly do poorly."""
+    protonet, probe, inside = measured.protonet, measured.probe, measured.inside[grouping]
+    if inside.mean:
+        scores = [inside.mean, probe, protonet]
+        figure = inside.mean.estimate
+        others = tuple(score.estimate for score in [probe, *inside.each])
+        opening = f"Inside one group of {grouping.name}, ProtoNet reaches {figure}."
+    else:
+        scores = [probe, protonet]
+        figure = probe.estimate
+        others = ()
+        opening = "No group holds two classes."
+    verdict = verdict_of(
+        supported=all(score.clearly_poor for score in scores), refuted=any(score.clearly_good for score in scores)
+    )
     reason = (
-        f"Inside one group of {grouping.name}, ProtoNet reaches {inside.estimate}. "
-        if inside
-        else "No group holds two classes. "
-    ) + (
-        f"On all images it reaches {subject.protonet.estimate}, and a linear probe on all labels "
-        f"{subject.probe.estimate}."
+        f"{opening} On all images it reaches {protonet.estimate}, and a linear probe on all labels {probe.estimate}."
     )
-    absent, present = (
-        all(s.skill("high") < GOOD_SKILL for s in scores),
-        any(s.skill("low") >= GOOD_SKILL for s in scores),
-    )
-    figure = (inside or subject.probe).estimate
-    others = (*([subject.probe.estimate] if inside else []), *(score.estimate for score in grouping.by_group))
-    return Finding(verdict_of(absent, present), reason, figure, subject.protonet.estimate, others)
+    return Finding(verdict, reason, figure, protonet.estimate, others)

@@ -2,8 +2,12 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+
+import msgspec
+import numpy as np
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.diagnostics import (
@@ -16,26 +20,20 @@ from fsl_core.diagnostics import (
     missing_features,
     subspaces,
 )
-from fsl_core.diagnostics.finding import INCONCLUSIVE, Estimate, Finding, too_little
-from fsl_core.diagnostics.subject import LEAST_IMAGES, Grouping, Subject
-from fsl_core.diagnostics.summary import Suggestion, Summary, summarise
+from fsl_core.diagnostics.finding import INCONCLUSIVE, Finding, too_little
+from fsl_core.diagnostics.groupings import Grouping
+from fsl_core.diagnostics.measurements import Measurements
+from fsl_core.diagnostics.sample import LEAST_IMAGES, Sample
+from fsl_core.diagnostics.summary import Summary, summarise
 from fsl_core.embeddings.embed import embed
 from fsl_core.errors import UserError
 from fsl_core.progress import Progress, silent
 
-_BY_GROUP = {
-    "independence": independence,
-    "missing-features": missing_features,
-    "local-only": local_only,
-    "bias": bias,
-    "subspaces": subspaces,
-}
-_WHOLE = {"dimension": dimension, "duplicates": duplicates, "labels": labels}
-NAMES = ("independence", "missing-features", "local-only", "bias", "dimension", "subspaces", "duplicates", "labels")
-
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The likeliest cause of failure, and each diagnostic's finding by name."""
+
     summary: Summary
     diagnostics: dict[str, Finding]
     settings: dict[str, Any]
@@ -44,22 +42,48 @@ class Diagnosis:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
-        return dict(json.loads(json.dumps(asdict(self))))
+        # A user's labels may be NumPy's strings. The trip through text turns tuples into lists.
+        return dict(json.loads(json.dumps(msgspec.to_builtins(self, enc_hook=np.generic.item))))
 
     @classmethod
     def from_dict(cls, body: dict[str, Any]) -> "Diagnosis":
-        def finding(row: dict[str, Any]) -> Finding:
-            estimates: dict[str, Any] = {key: row[key] and Estimate(**row[key]) for key in ("figure", "control")}
-            estimates["others"] = tuple(Estimate(**other) for other in row["others"])
-            return Finding(**row | estimates)
+        """The inverse of `to_dict`."""
+        return msgspec.convert(body, cls)
 
-        top = body["summary"]
-        steps, methods = (
-            tuple(Suggestion(**step) for step in top["suggestions"]),
-            tuple(Estimate(**m) for m in top["methods"]),
-        )
-        findings = {name: finding(row) for name, row in body["diagnostics"].items()}
-        return cls(Summary(top["cause"], top["text"], steps, methods), findings, body["settings"], tuple(body["notes"]))
+
+def _over_groupings(examine: Callable[[Measurements, Grouping], Finding], measured: Measurements) -> Finding:
+    """One finding from several numbers of clusters: inconclusive where they conflict, or under half of them decide."""
+    findings = {grouping.name: examine(measured, grouping) for grouping in measured.groupings}
+    if with_data := {name: finding for name, finding in findings.items() if finding.figure}:
+        findings = with_data
+    decided = [finding for finding in findings.values() if finding.verdict != INCONCLUSIVE]
+    candidates = decided or list(findings.values())
+    middle = candidates[len(candidates) // 2]
+    unanimous = all(finding.verdict == middle.verdict for finding in candidates)
+    if unanimous and 2 * len(candidates) >= len(findings):
+        return middle
+    verdicts = ", ".join(f"{finding.verdict} with {name}" for name, finding in findings.items())
+    return replace(middle, verdict=INCONCLUSIVE, reason=f"It depends on the clustering: {verdicts}. {middle.reason}")
+
+
+@dataclass(frozen=True)
+class _Diagnostic:
+    name: str
+    hypothesis: str
+    examine: Callable[[Measurements], Finding]
+
+
+_DIAGNOSTICS = (
+    _Diagnostic("independence", independence.HYPOTHESIS, partial(_over_groupings, independence.examine)),
+    _Diagnostic("missing-features", missing_features.HYPOTHESIS, partial(_over_groupings, missing_features.examine)),
+    _Diagnostic("local-only", local_only.HYPOTHESIS, partial(_over_groupings, local_only.examine)),
+    _Diagnostic("bias", bias.HYPOTHESIS, partial(_over_groupings, bias.examine)),
+    _Diagnostic("dimension", dimension.HYPOTHESIS, dimension.examine),
+    _Diagnostic("subspaces", subspaces.HYPOTHESIS, partial(_over_groupings, subspaces.examine)),
+    _Diagnostic("duplicates", duplicates.HYPOTHESIS, duplicates.examine),
+    _Diagnostic("labels", labels.HYPOTHESIS, labels.examine),
+)
+NAMES = tuple(diagnostic.name for diagnostic in _DIAGNOSTICS)
 
 
 def diagnose(
@@ -73,43 +97,37 @@ def diagnose(
     progress: Progress = silent,
 ) -> Diagnosis:
     """Test each hypothesis about the task `label`. Without a second labelling `against`, k-means clusters stand in."""
-    label, against = dataset.column(label), against and dataset.column(against)
+    label = dataset.column(label)
+    if against:
+        against = dataset.column(against)
     if label == against:
         raise UserError(f"'{label}' is both the task and the second labelling. Choose another, or leave out --against.")
     if not dataset.counts(label):
         raise UserError(f"No image has a class in '{label}'. Choose another labelling.")
     embeddings = embed(dataset.labelled(label), encoder, device=device, progress=progress)
-    subject, findings = Subject(embeddings, label, against, seed), {}
-    for done, name in enumerate(NAMES):
-        progress("Diagnosing", done, len(NAMES))
-        module = (_BY_GROUP | _WHOLE)[name]
-        if not subject.enough:
-            finding = too_little(f"two classes of {LEAST_IMAGES} images")
+    measured = Measurements(Sample(embeddings, label, seed), against)
+
+    findings = {}
+    for done, diagnostic in enumerate(_DIAGNOSTICS):
+        progress("Diagnosing", done, len(_DIAGNOSTICS))
+        if measured.sample.enough:
+            finding = diagnostic.examine(measured)
         else:
-            finding = _over_groupings(module.examine, subject) if name in _BY_GROUP else module.examine(subject)
-        findings[name] = replace(finding, hypothesis=module.HYPOTHESIS)
-    notes = []
-    if len(subject.vectors) < len(embeddings.vectors):
-        notes.append(
-            f"The hypotheses were tested on a sample of {len(subject.vectors):,} of "
-            f"{len(embeddings.vectors):,} images; "
-            f"copies and labels were checked on {len(subject.searched.vectors):,}."
-        )
-    if subject.enough and not against:
-        notes.append(
-            f"Without a second labelling, k-means stood in for it, with {', '.join(g.name for g in subject.groupings)}."
-        )
+            finding = too_little(f"two classes of {LEAST_IMAGES} images")
+        findings[diagnostic.name] = replace(finding, hypothesis=diagnostic.hypothesis)
     settings = {"label": label, "against": against, "encoder": embeddings.name, "seed": seed}
-    return Diagnosis(summarise(subject, findings), findings, settings, tuple(notes))
+    return Diagnosis(summarise(measured, findings), findings, settings, _notes(measured))
 
 
-def _over_groupings(examine: Callable[[Grouping], Finding], subject: Subject) -> Finding:
-    """One finding from several numbers of clusters: inconclusive where they contradict each other."""
-    found = {grouping.name: examine(grouping) for grouping in subject.groupings}
-    measured = {name: finding for name, finding in found.items() if finding.figure} or found
-    decided = [finding for finding in measured.values() if finding.verdict != INCONCLUSIVE] or list(measured.values())
-    chosen = decided[len(decided) // 2]
-    if len({finding.verdict for finding in decided}) == 1 and 2 * len(decided) >= len(measured):
-        return chosen
-    verdicts = ", ".join(f"{finding.verdict} with {name}" for name, finding in measured.items())
-    return replace(chosen, verdict=INCONCLUSIVE, reason=f"It depends on the clustering: {verdicts}. {chosen.reason}")
+def _notes(measured: Measurements) -> tuple[str, ...]:
+    sample = measured.sample
+    notes = []
+    if sample.is_partial:
+        notes.append(
+            f"The hypotheses were tested on a sample of {len(sample.dataset):,} of {len(sample.whole):,} images; "
+            f"copies and labels were checked on {len(sample.searched.dataset):,}."
+        )
+    if sample.enough and not measured.against:
+        clusterings = ", ".join(grouping.name for grouping in measured.groupings)
+        notes.append(f"Without a second labelling, k-means stood in for it, with {clusterings}.")
+    return tuple(notes)

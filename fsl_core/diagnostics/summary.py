@@ -3,14 +3,25 @@
 from dataclasses import dataclass
 
 from fsl_core.diagnostics.finding import SUPPORTED, Estimate, Finding
-from fsl_core.diagnostics.subject import LEAST_IMAGES, Score, Subject
+from fsl_core.diagnostics.measurements import Measurements
+from fsl_core.diagnostics.sample import LEAST_IMAGES
+from fsl_core.diagnostics.score import Score
+from fsl_core.embeddings.embed import Embeddings
 
-_ALTERNATIVES = ("nearest", "subspace", "simplex", "fsn", "ridge")
-_FINE_SKILL = 0.9
+_ALTERNATIVES = ("nearest", "subspace", "simplex", "fsn", "ridge")  # to ProtoNet; none needs training or tuning
+_FINE_SKILL = 0.9  # 95% at two ways: there is no failure to explain
+_MANY_SUSPECTS = 0.02  # of the images: enough wrong labels to cost points of accuracy
+_WORTHWHILE = 0.01  # of accuracy: a smaller gain is no reason to change the method
+_SIGNAL_REACH = 1.6  # times the reach of a 95% interval: about three standard errors, since several scores are tried
+_LEAST_SIGNAL = 0.03  # skill that is of no use, however certain
+_QUERIES = 15  # of a class, which a comparison needs beside its shots
+_MORE_SHOTS = 4  # times as many halves a centroid's error
 
 
 @dataclass(frozen=True)
 class Suggestion:
+    """Something to try."""
+
     action: str
     """methods, encoder, shots, group or labels"""
     value: str
@@ -24,123 +35,127 @@ class Suggestion:
 
 @dataclass(frozen=True)
 class Summary:
+    """The likeliest cause, its remedies with the most promising first, and each method's accuracy."""
+
     cause: str
     text: str
     suggestions: tuple[Suggestion, ...] = ()
     methods: tuple[Estimate, ...] = ()
 
 
-def _above_chance(score: Score) -> bool:
-    """By 1.6 times the reach of its 95% interval, about three standard errors, since several scores are tried."""
-    return score.skill() > 1.6 * (score.skill() - score.skill("low")) and score.skill() > 0.03
+@dataclass(frozen=True)
+class _Cause:
+    name: str
+    why: str
+    remedies: list[Suggestion | None]  # None for one that does not apply to this data
 
 
-def summarise(subject: Subject, findings: dict[str, Finding]) -> Summary:
-    more_labels = Suggestion("labels", "", "Label more images.")
-    if not subject.enough:
-        return Summary(
-            "too-little-data",
-            f"There is too little to go on: two classes need {LEAST_IMAGES} labelled images each.",
-            (more_labels,),
-        )
-    scores = {name: subject.score(name, subject.right(name)) for name in ("protonet", *_ALTERNATIVES)}
+_LABEL_MORE = Suggestion("labels", "", "Label more images.")
+_CHECK_LABELS = Suggestion("labels", "", "Check that the labels belong to these images.")
+_REVIEW_SUSPECTS = Suggestion("labels", "suspects", "Review the suspect labels.")
+_GROUP_COPIES = Suggestion("group", "duplicates", "Keep near copies on one side, for an honest accuracy.")
+
+
+def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
+    """Name the first cause that holds, given every diagnostic's finding by name."""
+    sample = measured.sample
+    if not sample.enough:
+        text = f"There is too little to go on: two classes need {LEAST_IMAGES} labelled images each."
+        return Summary("too-little-data", text, (_LABEL_MORE,))
+
+    accuracy = measured.accuracy
+    scores = {name: accuracy.score(name, accuracy.correct(name)) for name in ("protonet", *_ALTERNATIVES)}
     methods = tuple(score.estimate for score in scores.values())
-    other = "resnet50" if subject.embeddings.name == "dinov2-small" else "dinov2-small"
-    encoder = (
-        [Suggestion("encoder", f"{subject.embeddings.name},{other}", f"Try another encoder, such as {other}.")]
-        if subject.embeddings.encoder
-        else []
-    )
-    inside = [grouping.inside for grouping in subject.groupings if grouping.inside]
-    if not any(map(_above_chance, [subject.probe, scores["nearest"], scores["ridge"], *inside])):
-        text = f"The labels carry no signal in these embeddings: nothing predicts '{subject.label}' better than chance."
-        return Summary(
-            "no-signal",
-            text,
-            (Suggestion("labels", "", "Check that the labels belong to these images."), *encoder),
-            methods,
-        )
+    if not _has_signal(measured, scores):
+        text = f"The labels carry no signal in these embeddings: nothing predicts '{sample.label}' better than chance."
+        return Summary("no-signal", text, _distinct([_CHECK_LABELS, _other_encoder(sample.embeddings)]), methods)
 
-    holds = {name for name, finding in findings.items() if finding.verdict == SUPPORTED}
-    best = max(_ALTERNATIVES, key=lambda name: scores[name].estimate.value)
-    gain = subject.gain(subject.right(best))
-    better = gain.interval()[0] > 0.01
-    shots, room = subject.episodes.shots, sorted(map(len, subject.members))[-subject.episodes.support.shape[1]] - 15
-    steps = {
-        "method": [
-            Suggestion(
-                "methods",
-                f"protonet,{best},auto",
-                f"Use {best} or auto: {best} gains {100 * gain.mean:.1f} points here.",
-            )
-        ]
-        * better,
-        "encoder": encoder,
-        "shots": [
-            Suggestion("shots", f"{shots},{min(4 * shots, room)}", "Use more shots, from as many groups as you can.")
-        ]
-        if room > shots
-        else [more_labels],
-        "labels": [Suggestion("labels", "suspects", "Review the suspect labels.")] * ("labels" in holds),
-        "copies": [Suggestion("group", "duplicates", "Keep near copies on one side, for an honest accuracy.")]
-        * ("duplicates" in holds),
-    }
-    fine, groups = (
-        subject.protonet.skill() >= _FINE_SKILL,
-        f"'{subject.against}'" if subject.against else "the embedding's clusters",
-    )
+    cause = _likeliest_cause(measured, findings, scores)
+    remedies = list(cause.remedies)
+    if findings["labels"].verdict == SUPPORTED:
+        remedies.append(_REVIEW_SUSPECTS)
+    if findings["duplicates"].verdict == SUPPORTED:
+        remedies.append(_GROUP_COPIES)
+    shape = f"{accuracy.ways}-way {accuracy.episodes.shots}-shot"
+    ending = f"Most likely, {cause.why}." if cause.why else "Nothing looks wrong."
+    text = f"ProtoNet reaches {measured.protonet.estimate.value:.1%} on {shape} episodes. {ending}"
+    return Summary(cause.name, text, _distinct(remedies), methods)
+
+
+def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], scores: dict[str, Score]) -> _Cause:
+    supported = {name for name, finding in findings.items() if finding.verdict == SUPPORTED}
+    fine = measured.protonet.skill >= _FINE_SKILL
     suspects = findings["labels"].figure
-    causes: tuple[tuple[str, bool, str, list[str]], ...] = (
-        (
-            "labels",
-            "labels" in holds and (fine or bool(suspects and suspects.value >= 0.02)),
-            "some labels look wrong",
-            ["labels"],
-        ),
-        ("duplicates", "duplicates" in holds and fine, "near copies flatter it", ["copies"]),
-        ("none", fine, "", []),
-        (
-            "local-only",
-            "local-only" in holds,
-            f"the task looks different inside each group of {groups}",
-            ["shots", "method", "encoder"],
-        ),
-        (
-            "bias",
-            "bias" in holds,
-            f"the embedding is dominated by {groups}, which drowns the task",
-            ["method", "encoder", "shots"],
-        ),
-        (
-            "missing-features",
-            "missing-features" in holds,
-            "the encoder does not capture what tells these classes apart",
-            ["encoder", "shots"],
-        ),
-        ("duplicates", "duplicates" in holds, "near copies carry much of what accuracy there is", ["copies", "shots"]),
-        (
-            "subspaces",
-            "subspaces" in holds and better,
-            f"each class varies differently in each group of {groups}",
-            ["method", "shots"],
-        ),
-        (
-            "dimension",
-            "dimension" in holds and better,
-            "the classes are spread along a few directions, which a centroid misses",
-            ["method", "shots"],
-        ),
-        ("few-shots", True, "the classes overlap too much for so few shots", ["shots", "method", "encoder"]),
-    )
-    cause, _, why, remedies = next(rule for rule in causes if rule[1])
-    start = (
-        f"ProtoNet reaches {subject.protonet.estimate.value:.1%} on {subject.episodes.support.shape[1]}-way "
-        f"{shots}-shot episodes."
-    )
-    text = f"{start} Nothing looks wrong." if cause == "none" else f"{start} Most likely, {why}."
-    return Summary(
-        cause,
-        text,
-        tuple(step for key in dict.fromkeys([*remedies, "labels", "copies"]) for step in steps[key]),
-        methods,
-    )
+    many_suspects = suspects is not None and suspects.value >= _MANY_SUSPECTS
+    groups = f"'{measured.against}'" if measured.against else "the embedding's clusters"
+    method = _better_method(measured, scores)
+    encoder = _other_encoder(measured.sample.embeddings)
+    shots = _more_shots(measured)
+
+    if "labels" in supported and (fine or many_suspects):
+        return _Cause("labels", "some labels look wrong", [_REVIEW_SUSPECTS])
+    if "duplicates" in supported and fine:
+        return _Cause("duplicates", "near copies flatter it", [_GROUP_COPIES])
+    if fine:
+        return _Cause("none", "", [])
+    if "local-only" in supported:
+        return _Cause("local-only", f"the task looks different inside each group of {groups}", [shots, method, encoder])
+    if "bias" in supported:
+        why = f"the embedding is dominated by {groups}, which drowns the task"
+        return _Cause("bias", why, [method, encoder, shots])
+    if "missing-features" in supported:
+        why = "the encoder does not capture what tells these classes apart"
+        return _Cause("missing-features", why, [encoder, shots])
+    if "duplicates" in supported:
+        return _Cause("duplicates", "near copies carry much of what accuracy there is", [_GROUP_COPIES, shots])
+    # The classes' shape is to blame only where a method that follows it does better.
+    if "subspaces" in supported and method:
+        return _Cause("subspaces", f"each class varies differently in each group of {groups}", [method, shots])
+    if "dimension" in supported and method:
+        why = "the classes are spread along a few directions, which a centroid misses"
+        return _Cause("dimension", why, [method, shots])
+    return _Cause("few-shots", "the classes overlap too much for so few shots", [shots, method, encoder])
+
+
+def _has_signal(measured: Measurements, scores: dict[str, Score]) -> bool:
+    inside = [groups.mean for groups in measured.inside.values() if groups.mean]
+    return any(_above_chance(score) for score in [measured.probe, scores["nearest"], scores["ridge"], *inside])
+
+
+def _above_chance(score: Score) -> bool:
+    reach = score.skill - score.skill_low
+    return score.skill > max(_SIGNAL_REACH * reach, _LEAST_SIGNAL)
+
+
+def _better_method(measured: Measurements, scores: dict[str, Score]) -> Suggestion | None:
+    """The best alternative, if it clearly beats ProtoNet."""
+    best = max(_ALTERNATIVES, key=lambda name: scores[name].estimate.value)
+    gain = measured.accuracy.gain(measured.accuracy.correct(best))
+    least_gain, _ = gain.interval()
+    if least_gain <= _WORTHWHILE:
+        return None
+    text = f"Use {best} or auto: {best} gains {100 * gain.mean:.1f} points here."
+    return Suggestion("methods", f"protonet,{best},auto", text)
+
+
+def _other_encoder(embeddings: Embeddings) -> Suggestion | None:
+    """None for stored vectors, which cannot be encoded again."""
+    if embeddings.encoder is None:
+        return None
+    other = "resnet50" if embeddings.name == "dinov2-small" else "dinov2-small"
+    return Suggestion("encoder", f"{embeddings.name},{other}", f"Try another encoder, such as {other}.")
+
+
+def _more_shots(measured: Measurements) -> Suggestion:
+    """More shots where enough classes have images to spare, and otherwise more labels."""
+    shots, ways = measured.accuracy.episodes.shots, measured.accuracy.ways
+    sizes = sorted(len(rows) for rows in measured.sample.members)
+    most_shots = sizes[-ways] - _QUERIES
+    if most_shots <= shots:
+        return _LABEL_MORE
+    more = min(_MORE_SHOTS * shots, most_shots)
+    return Suggestion("shots", f"{shots},{more}", "Use more shots, from as many groups as you can.")
+
+
+def _distinct(suggestions: list[Suggestion | None]) -> tuple[Suggestion, ...]:
+    return tuple(dict.fromkeys(suggestion for suggestion in suggestions if suggestion))

@@ -12,11 +12,12 @@ Interval = tuple[float, float]
 
 
 def t_quantile(count: float, level: float = 0.95) -> float:
+    """How many standard errors a two-sided interval reaches, for a mean of `count` values."""
     return float(stdtrit(max(count - 1, 1), (1 + level) / 2))
 
 
 def mean_interval(values: np.ndarray, level: float = 0.95) -> Interval:
-    """Student's interval for a mean of values that lie within ±1 or so; one value says nothing."""
+    """Student's interval for the mean of independent values [value]; one value says nothing."""
     if len(values) < 2:
         return -math.inf, math.inf
     reach = t_quantile(len(values), level) * float(values.std(ddof=1)) / math.sqrt(len(values))
@@ -25,7 +26,8 @@ def mean_interval(values: np.ndarray, level: float = 0.95) -> Interval:
 
 def wilson(share: float, count: float, z: float = 1.959964) -> Interval:
     """Wilson's score interval, which stays honest for few trials and near 0 or 1."""
-    centre, weight = share + z * z / (2 * count), 1 + z * z / count
+    centre = share + z * z / (2 * count)
+    weight = 1 + z * z / count
     reach = z * math.sqrt(share * (1 - share) / count + z * z / (4 * count * count))
     return max((centre - reach) / weight, 0.0), min((centre + reach) / weight, 1.0)
 
@@ -39,6 +41,7 @@ class Spread:
     units: int
 
     def interval(self, level: float = 0.95) -> Interval:
+        """For a difference of accuracies: Student's interval, kept within ±1."""
         reach = t_quantile(self.units, level) * math.sqrt(self.variance)
         return max(self.mean - reach, -1.0), min(self.mean + reach, 1.0)
 
@@ -57,42 +60,83 @@ class Jackknife:
     """
 
     def __init__(self, episodes: Episodes, units: np.ndarray, strata: np.ndarray | None = None) -> None:
-        """`units` numbers each image's unit. `strata` numbers each unit's class, where class sizes count as fixed."""
+        """`units` [image] numbers each image's unit. `strata` [unit] is its class, where class sizes count as fixed."""
+        unit_count = int(units.max()) + 1
         self._asked = episodes.truth >= 0
-        count = int(units.max()) + 1
-        offsets = np.arange(len(episodes))[:, None] * count
-        support = episodes.support.reshape(len(episodes), -1)
-        supports = _distinct((offsets + units[support])[support >= 0])  # episode × unit
-        keys = offsets + units[episodes.queries]
-        self._alone = self._asked & (supports[np.searchsorted(supports, keys).clip(max=len(supports) - 1)] != keys)
-        queries, self._query_slots = np.unique(keys[self._alone], return_inverse=True)
-        self._supported, self._query_count = supports // count, len(queries)
-        episode, self._units = np.divmod(np.concatenate([supports, queries]), count)
-        self._left = self._asked.sum() - np.bincount(self._units, self._touching(self._asked), count)
-        self._usable = (self._left > 0) & (self._left < self._asked.sum())
-        self._strata = np.zeros(count, np.int64) if strata is None else strata
-        self._sizes = np.bincount(self._strata, self._usable).clip(1)
-        cells, self._cells = np.unique(episode * len(self._sizes) + self._strata[self._units], return_inverse=True)
-        self._cell_strata = cells % len(self._sizes)
+        self._appearances = _Appearances(episodes, units, unit_count)
 
-    def _touching(self, values: np.ndarray) -> np.ndarray:
-        """For each unit in each episode, the sum of the values that leaving the unit out would drop."""
-        own = np.bincount(self._query_slots, values[self._alone], self._query_count)
-        return np.concatenate([values.sum(1)[self._supported], own])
+        # A unit can be left out if that drops some of the queries, but not all.
+        queries = self._asked.sum()
+        dropped = np.bincount(self._appearances.units, self._appearances.dropped(self._asked), unit_count)
+        remaining = queries - dropped
+        usable = (remaining > 0) & (remaining < queries)
+        self._usable_count = int(usable.sum())
+        self._weights = np.where(usable, 1 / remaining.clip(1), 0)[self._appearances.units]
+
+        self._strata = np.zeros(unit_count, np.int64) if strata is None else strata
+        self._stratum_sizes = np.bincount(self._strata, usable).clip(1)
+        self._appearance_strata = self._strata[self._appearances.units]
+
+        # A cell is the appearances of one stratum in one episode.
+        stratum_count = len(self._stratum_sizes)
+        keys = self._appearances.episodes * stratum_count + self._appearance_strata
+        cells, self._appearance_cells = np.unique(keys, return_inverse=True)
+        self._cell_strata = cells % stratum_count
 
     def spread(self, values: np.ndarray) -> Spread:
-        """`values` is [episode, query]."""
-        mean, strata, sizes = float(values[self._asked].mean()), self._strata, self._sizes
-        residuals = (values - mean) * self._asked
-        terms = self._touching(residuals) * (self._usable / self._left.clip(1))[self._units]
-        shifts = np.bincount(self._units, terms, len(strata))
-        # Both are sums of squares about a stratum's mean: of the units' shifts, and of each episode's own terms.
-        scatter = np.bincount(strata, shifts**2) - np.bincount(strata, shifts) ** 2 / sizes
-        noise = np.bincount(strata[self._units], terms**2, len(sizes))
-        noise -= np.bincount(self._cell_strata, np.bincount(self._cells, terms) ** 2, len(sizes)) / sizes
-        from_data = float(((sizes - 1) / sizes * (scatter - noise)).sum()) * len(values) / max(len(values) - 1, 1)
+        """The mean of `values` [episode, query], with its variance from the data and from the choice of episodes."""
+        mean = float(values[self._asked].mean())
+        residuals = np.where(self._asked, values - mean, 0)
+        # How far the mean moves when a unit is left out is the sum of these terms over the unit's appearances.
+        terms = self._appearances.dropped(residuals) * self._weights
+
+        sizes = self._stratum_sizes
+        by_stratum = (sizes - 1) / sizes * (self._scatter(terms) - self._episode_noise(terms))
+        episodes = len(values)
+        from_data = float(by_stratum.sum()) * episodes / max(episodes - 1, 1)
         from_episodes = float((residuals.sum(1) ** 2).sum()) / int(self._asked.sum()) ** 2
-        return Spread(mean, max(from_data, 0.0) + from_episodes, max(int(self._usable.sum()), 2))
+        return Spread(mean, max(from_data, 0.0) + from_episodes, max(self._usable_count, 2))
+
+    def _scatter(self, terms: np.ndarray) -> np.ndarray:
+        """[stratum]: the sum of squares of the left-out means about their own mean."""
+        shifts = np.bincount(self._appearances.units, terms, len(self._strata))
+        squares = np.bincount(self._strata, shifts**2)
+        totals = np.bincount(self._strata, shifts)
+        return squares - totals**2 / self._stratum_sizes
+
+    def _episode_noise(self, terms: np.ndarray) -> np.ndarray:
+        """[stratum]: the part of `_scatter` that pairs an episode with itself, which more episodes would remove."""
+        stratum_count = len(self._stratum_sizes)
+        squares = np.bincount(self._appearance_strata, terms**2, stratum_count)
+        cell_totals = np.bincount(self._appearance_cells, terms)
+        squared_totals = np.bincount(self._cell_strata, cell_totals**2, stratum_count)
+        return squares - squared_totals / self._stratum_sizes
+
+
+class _Appearances:
+    """Each pair of an episode and a unit in it, as `episodes` and `units` [appearance].
+
+    Those in which the unit is in the support come first, and then those in which it only gives queries.
+    """
+
+    def __init__(self, episodes: Episodes, units: np.ndarray, unit_count: int) -> None:
+        # A pair's key is episode × unit_count + unit.
+        offsets = np.arange(len(episodes))[:, None] * unit_count
+        support = episodes.support.reshape(len(episodes), -1)
+        support_keys = _distinct((offsets + units[support])[support >= 0])
+        query_keys = offsets + units[episodes.queries]  # [episode, query]
+
+        places = np.searchsorted(support_keys, query_keys).clip(max=len(support_keys) - 1)
+        self._query_only = (episodes.truth >= 0) & (support_keys[places] != query_keys)
+        query_only_keys, self._query_appearances = np.unique(query_keys[self._query_only], return_inverse=True)
+        self._support_episodes = support_keys // unit_count
+        self.episodes, self.units = np.divmod(np.concatenate([support_keys, query_only_keys]), unit_count)
+
+    def dropped(self, values: np.ndarray) -> np.ndarray:
+        """[appearance]: the sum of the episode's `values` [episode, query] that leaving the unit out would drop."""
+        whole_episode = values.sum(1)[self._support_episodes]
+        own_queries = np.bincount(self._query_appearances, values[self._query_only])
+        return np.concatenate([whole_episode, own_queries])
 
 
 def _distinct(keys: np.ndarray) -> np.ndarray:
@@ -105,11 +149,14 @@ class Folds:
     """Leave-one-out: each image was asked once, so units are plain clusters of trials."""
 
     def __init__(self, episodes: Episodes, units: np.ndarray) -> None:
+        """`units` [image] numbers each image's unit."""
         self._asked = episodes.truth >= 0
-        self._units = np.unique(units[episodes.queries[self._asked]], return_inverse=True)[1]
+        _, self._units = np.unique(units[episodes.queries[self._asked]], return_inverse=True)
 
     def spread(self, values: np.ndarray) -> Spread:
+        """The mean of `values` [fold, query], with its cluster-robust variance."""
         trials = values[self._asked].astype(np.float64)
         sums = np.bincount(self._units, trials - trials.mean())
         count = max(len(sums), 2)
-        return Spread(float(trials.mean()), float((sums**2).sum()) * count / (count - 1) / len(trials) ** 2, count)
+        variance = float((sums**2).sum()) * count / (count - 1) / len(trials) ** 2
+        return Spread(float(trials.mean()), variance, count)

@@ -1,75 +1,80 @@
 """Findings as charts."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
 from fsl_core.data.dataset import Dataset
-from fsl_core.diagnostics.finding import Estimate
+from fsl_core.diagnostics.dimension import LEAST_EACH, MOST_CLASSES
+from fsl_core.diagnostics.finding import Details, Estimate, Finding
 from fsl_core.diagnostics.run import Diagnosis
+from fsl_core.diagnostics.subspaces import MOST_PAIRS
+from fsl_core.errors import listing
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, Points, Scatter
 from fsl_core.figures.palette import COLOURS, GREY, SHAPES, Style, class_styles
 
-_MOST_BARS = 16
+_MOST_BARS = 16  # as many names as fit down the side of a chart
 
 
-def energy_chart(details: Mapping[str, Any], styles: Mapping[str, Style]) -> Curves:
-    x = np.arange(1, len(details["gaussian_curve"]) + 1)
-    series = [Curve(name, x, curve, styles[name]) for name, curve in details["curves"].items()]
-    series.append(Curve("Gaussian control", x, details["gaussian_curve"], Style(GREY), dashed=True))
-    note = (
-        f"{details['images_each']:,} images of each class, and as many Gaussian points. A curve that rises early is "
-        "low-dimensional."
-    )
-    return Curves("Singular-value energy", series, "Dimensions", "Cumulative energy", note, log_x=True)
-
-
-def grassmann_chart(details: Mapping[str, Any], group_styles: Mapping[str, Style]) -> Scatter:
-    """The first series are the subspaces, one each and in order; the rest are there for the legend."""
-    shapes = {name: SHAPES[number % len(SHAPES)] for number, name in enumerate(sorted(set(details["labels"])))}
-    series = [
-        Points(
-            f"{group}, {label}",
-            np.array([point]),
-            Style(group_styles[group].colour, shapes[label]),
-            13,
-            in_legend=False,
-        )
-        for group, label, point in zip(details["groups"], details["labels"], details["points"], strict=True)
+def energy_chart(details: Details, styles: Mapping[str, Style]) -> Curves:
+    """Each class's cumulative energy, and the Gaussian control's. `styles` is by class."""
+    x = np.arange(1, len(details.gaussian_curve) + 1)
+    series = [Curve(name, x, curve, styles[name]) for name, curve in details.curves.items()]
+    series.append(Curve("Gaussian control", x, details.gaussian_curve, Style(GREY), dashed=True))
+    sentences = [
+        "A curve that rises early is low-dimensional.",
+        f"It shows up to {MOST_CLASSES} of the largest classes with at least {LEAST_EACH} images.",
+        f"Curves compare only at equal size, so each uses {details.images_each:,} images or Gaussian points.",
+        *details.left_out,
     ]
+    return Curves("Singular-value energy", series, "Dimensions", "Cumulative energy", " ".join(sentences), log_x=True)
+
+
+def grassmann_chart(details: Details, group_styles: Mapping[str, Style]) -> Scatter:
+    """The first series are the subspaces, one each and in order; the rest are there for the legend."""
+    colours = {group: group_styles[group].colour for group in details.subspace_groups}
+    shapes = {label: SHAPES[number % len(SHAPES)] for number, label in enumerate(sorted(set(details.labels)))}
+    series = []
+    for group, label, point in zip(details.subspace_groups, details.labels, details.points, strict=True):
+        style = Style(colours[group], shapes[label])
+        series.append(Points(f"{group}, {label}", np.array([point]), style, size=13, in_legend=False))
     nothing = np.empty((0, 2))
-    series += [Points(name, nothing, Style(group_styles[name].colour), 10) for name in dict.fromkeys(details["groups"])]
-    series += [Points(name, nothing, Style(GREY, shape), 10, hollow=True) for name, shape in shapes.items()]
-    note = (
-        "One point for each group (colour) and class (symbol), placed by MDS of Grassmannian distances. Stress: "
-        f"{details['stress']:.2f}."
-    )
-    return Scatter("Subspaces", series, note)
-
-
-def _bars(title: str, estimates: Sequence[tuple[Estimate, str]]) -> Intervals:
-    bars = [Bar(e.name, e.value, e.low, e.high, colour) for e, colour in estimates[:_MOST_BARS]]
-    return Intervals(title, bars, "", "Lines are 95% intervals, and the control is grey.", estimates[0][0].share)
+    series += [Points(group, nothing, Style(colour), size=10) for group, colour in colours.items()]
+    series += [Points(label, nothing, Style(GREY, shape), size=10, hollow=True) for label, shape in shapes.items()]
+    sentences = [
+        "One point for each group (colour) and class (symbol), placed by MDS of Grassmannian distances.",
+        f"Stress: {details.stress:.2f}.",
+        f"It shows up to {MOST_PAIRS} of the largest pairs with enough images for a subspace.",
+        *details.left_out,
+    ]
+    return Scatter("Subspaces", series, " ".join(sentences))
 
 
 def finding_charts(diagnosis: Diagnosis, name: str, dataset: Dataset) -> dict[str, Chart]:
-    """By file name."""
-    finding, settings = diagnosis.diagnostics[name], diagnosis.settings
+    """The charts of the diagnostic `name`, by file name. There are none where it had too little data."""
+    finding = diagnosis.diagnostics[name]
+    details = finding.details
     if finding.figure is None:
         return {}
     if name == "dimension":
-        return {
-            name: energy_chart(finding.details, class_styles(dataset, settings["label"], finding.details["curves"]))
-        }
-    estimates = [
-        (finding.figure, COLOURS[0]),
-        *([(finding.control, GREY)] if finding.control else []),
-        *((e, COLOURS[4]) for e in finding.others),
-    ]
-    charts: dict[str, Chart] = {name: _bars(name.replace("-", " ").capitalize(), estimates)}
+        return {name: energy_chart(details, class_styles(dataset, diagnosis.settings["label"], details.curves))}
+    charts: dict[str, Chart] = {name: _estimates_chart(name, finding, finding.figure)}
     if name == "subspaces":
-        charts["grassmannian"] = grassmann_chart(
-            finding.details, class_styles(dataset, settings["against"], finding.details["groups"])
-        )
+        styles = class_styles(dataset, diagnosis.settings["against"], details.subspace_groups)
+        charts["grassmannian"] = grassmann_chart(details, styles)
     return charts
+
+
+def _estimates_chart(name: str, finding: Finding, figure: Estimate) -> Intervals:
+    bars = [_bar(figure, COLOURS[0])]
+    if finding.control:
+        bars.append(_bar(finding.control, GREY))
+    bars += [_bar(other, COLOURS[4]) for other in finding.others]
+    note = "Lines are 95% intervals, and the control is grey."
+    if surplus := bars[_MOST_BARS:]:
+        note += f" Left out, past the {_MOST_BARS} bars that fit: {listing(bar.name for bar in surplus)}."
+    return Intervals(name.replace("-", " ").capitalize(), bars[:_MOST_BARS], "", note, figure.share)
+
+
+def _bar(estimate: Estimate, colour: str) -> Bar:
+    return Bar(estimate.name, estimate.value, estimate.low, estimate.high, colour)

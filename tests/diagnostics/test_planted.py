@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 from fsl_core import diagnose
-from fsl_core.diagnostics import subject
+from fsl_core.diagnostics import sample
 from fsl_core.diagnostics.independence import mutual_information
 from fsl_core.diagnostics.run import NAMES, Diagnosis
 from tests.helpers import blob_data, blobs, vector_data
@@ -81,8 +81,8 @@ def test_shuffled_labels_carry_no_signal_and_nothing_else_is_blamed(seed, agains
 
 
 def test_wrong_labels_are_ranked_first():
-    suspects = found("labels").diagnostics["labels"].details["suspects"]
-    assert {suspect["id"] for suspect in suspects} == {f"v{row}" for row in range(0, COUNT, 21)}
+    suspects = found("labels").diagnostics["labels"].details.suspects
+    assert {suspect.id for suspect in suspects} == {f"v{row}" for row in range(0, COUNT, 21)}
 
 
 def test_clusters_that_disagree_are_inconclusive():
@@ -112,10 +112,16 @@ def test_awkward_data_gets_an_answer_that_reopens(vectors, group):
 
 
 def test_a_sample_says_so(monkeypatch):
-    monkeypatch.setattr(subject, "MOST_IMAGES", 200)
+    monkeypatch.setattr(sample, "MOST_IMAGES", 200)
     assert "a sample of 200 of 720" in diagnose(planted("blobs"), against="group").notes[0]
 
 
 def test_mutual_information_agrees_with_scikit_learn():
     first, second = np.random.default_rng(0).integers(4, size=(2, 50))
     assert mutual_information(first, second) == pytest.approx(mutual_info_score(first, second) / np.log(2))
+
+
+def test_numpy_strings_as_labels_give_plain_json():
+    dataset = planted("labels")
+    dataset.labels["label"][:] = [np.str_(name) for name in dataset.labels["label"]]
+    assert diagnose(dataset, against="group", device="cpu").to_dict() == found("labels").to_dict()

@@ -68,25 +68,25 @@ def show(tab: Tab) -> None:
 
 
 def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
-    if suspects := finding.details.get("suspects"):
+    if suspects := finding.details.suspects:
         st.caption("Most doubtful first: the label, then what its neighbours carry.")
         styles = class_styles(dataset, diagnosis.settings["label"])
         tiles = [
-            Tile(s["id"], f"{s['label']} → {s['neighbours']}", styles.get(s["label"]), f"{s['share']:.0%}")
+            Tile(s.id, f"{s.label} → {s.neighbours}", styles.get(s.label), f"{s.share:.0%}")
             for s in paged(suspects, "suspects", 27)
         ]
         image_grid(dataset, tiles, key="suspect-images", size=116, details=True)
-    if finding.details.get("count"):
+    if finding.details.copies:
         sections = [
             Section(f"{len(ids)} near copies", [Tile(id_) for id_ in ids[:16]])
-            for ids in paged(finding.details["groups"], "copies", 4)
+            for ids in paged(finding.details.copies, "copies", 4)
         ]
         image_sections(dataset, sections, key="copy-images", size=64, details=True)
 
 
 def _try(tab: Tab, diagnosis: Diagnosis, step: Suggestion) -> None:
     if step.action == "labels":
-        suspects = [suspect["id"] for suspect in diagnosis.diagnostics["labels"].details.get("suspects", [])]
+        suspects = [suspect.id for suspect in diagnosis.diagnostics["labels"].details.suspects or ()]
         shown = (
             {"label-view": "Selection", "selection": suspects} if step.value == "suspects" else {"label-view": "All"}
         )

@@ -12,9 +12,10 @@ from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, projection_settings, visible
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.text import safe
-from fsl_core.diagnostics.dimension import LEAST, energy_curves
-from fsl_core.diagnostics.subject import Subject
-from fsl_core.diagnostics.subspaces import subspace_map
+from fsl_core.diagnostics.dimension import LEAST_EACH, energy_curves
+from fsl_core.diagnostics.groupings import Grouping, grouping_to_show
+from fsl_core.diagnostics.sample import Sample
+from fsl_core.diagnostics.subspaces import fit_subspaces, least_images
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.figures.diagnostic_charts import energy_chart, grassmann_chart
 from fsl_core.figures.explorer_charts import map_chart
@@ -22,7 +23,8 @@ from fsl_core.figures.export import FORMATS, export_chart
 from fsl_core.figures.palette import class_styles
 
 HINT = "Hover to see an image, drag to select, scroll to zoom. Then colour by another labelling."
-_SUBJECTS: Memo[Subject] = Memo(2)
+_SAMPLES: Memo[Sample] = Memo(2)
+_GROUPINGS: Memo[Grouping] = Memo(2)
 
 
 def show(tab: Tab) -> None:
@@ -45,19 +47,18 @@ def show(tab: Tab) -> None:
     elif task is None or not dataset.counts(task):
         needs_labels(tab)
     elif view == "Energy":
-        if details := energy_curves(_subject(embeddings, task, None)):
+        if details := energy_curves(_sample(embeddings, task)):
             show_chart(energy_chart(details, class_styles(dataset, task)), "energy", height=440)
         else:
-            st.info(f"This view needs a class of {LEAST} images.")
+            st.info(f"This view needs a class of {LEAST_EACH} images.")
     else:
-        _subspaces(_subject(embeddings, task, against), dim)
+        _subspaces(_sample(embeddings, task), against, dim)
     detail_dialog(tab, embeddings)
 
 
-def _subject(embeddings: Embeddings, task: str, against: str | None) -> Subject:
-    return _SUBJECTS.get(
-        (embeddings.dataset, embeddings.name, task, against),
-        lambda: Subject(embeddings.labelled(task), task, against, LAUNCH.seed),
+def _sample(embeddings: Embeddings, task: str) -> Sample:
+    return _SAMPLES.get(
+        (embeddings.dataset, embeddings.name, task), lambda: Sample(embeddings.labelled(task), task, LAUNCH.seed)
     )
 
 
@@ -102,26 +103,28 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
             )
 
 
-def _subspaces(subject: Subject, dim: int) -> None:
-    grouping = subject.groupings[min(2, len(subject.groupings) - 1)] if subject.enough else None
-    if grouping is None or (found := subspace_map(grouping, dim)) is None:
+def _subspaces(sample: Sample, against: str | None, dim: int) -> None:
+    grouping = _GROUPINGS.get((sample, against), lambda: grouping_to_show(sample, against)) if sample.enough else None
+    if grouping is None or (found := fit_subspaces(sample, grouping, dim)) is None:
         st.info(
-            f"This view needs three pairs of a group and a class with {dim + 3} images each, and more feature "
-            f"dimensions than {dim}."
+            f"This view needs three pairs of a group and a class with {least_images(dim)} images each, and more "
+            f"feature dimensions than {dim}."
         )
         return
     left, right = st.columns([3, 2])
     with left:
-        chart = grassmann_chart(found.plain(), class_styles(subject.dataset, subject.against, found.groups))
+        details = found.in_plane()
+        chart = grassmann_chart(details, class_styles(sample.dataset, against, details.subspace_groups))
         clicked = show_chart(chart, "grassmannian", clickable=True, height=420)
     with right:
-        if clicked is None or (number := clicked["curve_number"]) >= len(found.rows):
+        if clicked is None or (number := clicked["curve_number"]) >= len(found.pairs):
             st.caption("Click a subspace to see its images.")
             return
-        ids = subject.dataset.ids[found.rows[number]].tolist()
-        st.markdown(f"**{safe(found.groups[number])}, {safe(found.labels[number])}**: {len(ids):,} images")
+        pair = found.pairs[number]
+        ids = sample.dataset.ids[pair.rows].tolist()
+        st.markdown(f"**{safe(pair.group)}, {safe(pair.label)}**: {len(ids):,} images")
         image_grid(
-            subject.dataset,
+            sample.dataset,
             [Tile(id_) for id_ in paged(ids, "subspace", 24)],
             key="subspace-images",
             details=True,

@@ -1,0 +1,103 @@
+"""Accuracy on episodes: drawn from the whole sample, or from inside each group."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.diagnostics.algorithms import EpisodeRunner
+from fsl_core.diagnostics.finding import Estimate
+from fsl_core.diagnostics.groupings import Grouping
+from fsl_core.diagnostics.sample import LEAST_IMAGES, Sample
+from fsl_core.diagnostics.score import Score
+from fsl_core.episodes.episode import Episodes
+from fsl_core.episodes.sampling import fitting_shape, sample_episodes
+from fsl_core.evaluation.intervals import Jackknife, Spread, mean_interval
+
+_EPISODES = 2000  # enough that the choice of episodes moves an accuracy by well under a point
+_EPISODES_IN_GROUP = 300  # fewer, since the groups are averaged
+_MOST_GROUPS = 50  # bounds the time; the mean of so many is steady
+_LEAST_GROUPS_FOR_SPREAD = 4  # with fewer, Student's interval between groups is too wide to say anything
+
+
+class EpisodeAccuracy:
+    """One set of episodes from the whole sample, on which each method runs once."""
+
+    def __init__(self, sample: Sample) -> None:
+        episodes = _draw(sample.dataset, sample.label, _EPISODES, sample.seed)
+        assert episodes, "the sample has enough images"
+        self.episodes = episodes
+        self.ways = episodes.support.shape[1]
+        self.runner = EpisodeRunner(sample.embeddings)
+        self._jackknife = _over_images(episodes, sample.codes)
+        self._correct: dict[str, np.ndarray] = {}
+
+    def correct(self, method: str) -> np.ndarray:
+        """Whether the method gets each query right, [episode, query]."""
+        if method not in self._correct:
+            self._correct[method] = self.runner.correct(method, self.episodes)
+        return self._correct[method]
+
+    def score(self, name: str, correct: np.ndarray) -> Score:
+        """The accuracy of `correct` [episode, query], with its interval over fresh images."""
+        return _score(name, self._jackknife.spread(correct), self.ways)
+
+    def gain(self, correct: np.ndarray) -> Spread:
+        """How far `correct` [episode, query] is ahead of ProtoNet, query by query."""
+        return self._jackknife.spread(correct.astype(np.int8) - self.correct("protonet"))
+
+
+@dataclass(frozen=True)
+class InsideGroups:
+    """ProtoNet on episodes that stay inside one group: in each group, and their mean if there are any."""
+
+    each: list[Score]
+    mean: Score | None
+
+
+def accuracy_inside_groups(sample: Sample, grouping: Grouping, runner: EpisodeRunner) -> InsideGroups:
+    """For the first 50 groups that can fill an episode."""
+    scores = []
+    for name, rows in zip(grouping.names, grouping.members, strict=True):
+        episodes = _draw(sample.dataset.take(rows), sample.label, _EPISODES_IN_GROUP, sample.seed)
+        if episodes is None:
+            continue
+        in_sample = replace(episodes, support=rows[episodes.support], queries=rows[episodes.queries])
+        correct = runner.correct("protonet", in_sample)
+        spread = _over_images(episodes, sample.codes[rows]).spread(correct)
+        scores.append(_score(name, spread, ways=episodes.support.shape[1]))
+        if len(scores) == _MOST_GROUPS:
+            break
+    return InsideGroups(scores, _mean_score(scores) if scores else None)
+
+
+def _draw(dataset: Dataset, label: str, count: int, seed: int) -> Episodes | None:
+    """Episodes of the default shape, or as near as the data allows. None without two classes of enough images."""
+    sizes = {name: size for name, size in dataset.counts(label).items() if size >= LEAST_IMAGES}
+    if len(sizes) < 2:
+        return None
+    ways, shots, queries = fitting_shape(sizes, None, None, None)
+    return sample_episodes(dataset, label, ways=ways, shots=shots, queries=queries, episodes=count, seed=seed)
+
+
+def _over_images(episodes: Episodes, codes: np.ndarray) -> Jackknife:
+    return Jackknife(episodes, units=np.arange(len(codes)), strata=codes)
+
+
+def _score(name: str, spread: Spread, ways: int) -> Score:
+    return Score(Estimate(name, spread.mean, *spread.share_interval()), chance=1 / ways)
+
+
+def _mean_score(scores: list[Score]) -> Score:
+    """Its interval is the wider of the groups' own, combined, and the one between groups."""
+    values = np.array([score.estimate.value for score in scores])
+    lows = np.array([score.estimate.low for score in scores])
+    highs = np.array([score.estimate.high for score in scores])
+    mean = float(values.mean())
+    low = mean - float(np.linalg.norm(values - lows)) / len(scores)
+    high = mean + float(np.linalg.norm(highs - values)) / len(scores)
+    if len(scores) >= _LEAST_GROUPS_FOR_SPREAD:
+        between_low, between_high = mean_interval(values)
+        low, high = min(low, between_low), max(high, between_high)
+    estimate = Estimate("ProtoNet inside a group", mean, max(low, 0.0), min(high, 1.0))
+    return Score(estimate, chance=float(np.mean([score.chance for score in scores])))

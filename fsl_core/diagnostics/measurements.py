@@ -1,0 +1,43 @@
+"""The measurements that several diagnostics share."""
+
+from functools import cached_property
+
+from fsl_core.diagnostics.accuracy import EpisodeAccuracy, InsideGroups, accuracy_inside_groups
+from fsl_core.diagnostics.groupings import Grouping, groupings_of
+from fsl_core.diagnostics.probe import probe_on_unseen_images
+from fsl_core.diagnostics.sample import Sample
+from fsl_core.diagnostics.score import Score
+from fsl_core.diagnostics.separation import Separation, separation_of
+
+
+class Measurements:
+    """Each is made once, when it is first asked for. They need a sample with `enough` images."""
+
+    def __init__(self, sample: Sample, against: str | None) -> None:
+        self.sample = sample
+        self.against = against
+
+    @cached_property
+    def groupings(self) -> list[Grouping]:
+        return groupings_of(self.sample, self.against)
+
+    @cached_property
+    def accuracy(self) -> EpisodeAccuracy:
+        return EpisodeAccuracy(self.sample)
+
+    @cached_property
+    def protonet(self) -> Score:
+        return self.accuracy.score("ProtoNet on all images", self.accuracy.correct("protonet"))
+
+    @cached_property
+    def inside(self) -> dict[Grouping, InsideGroups]:
+        runner = self.accuracy.runner
+        return {grouping: accuracy_inside_groups(self.sample, grouping, runner) for grouping in self.groupings}
+
+    @cached_property
+    def probe(self) -> Score:
+        return probe_on_unseen_images(self.sample)
+
+    @cached_property
+    def separation(self) -> Separation:
+        return separation_of(self.sample)
