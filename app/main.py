@@ -1,8 +1,7 @@
 """For `streamlit run app/main.py`. `fewshot app` serves the same app."""
 
-import streamlit as st
+from fsl_app.launch import Launch
+from fsl_app.server import create_app
+from fsl_core.settings import Settings
 
-from fsl_app.routes import ROUTES
-from fsl_app.shell import main, show_error
-
-app = st.App(main, routes=ROUTES, on_script_error=show_error)
+app = create_app(Launch(Settings.from_environment()))

@@ -5,6 +5,7 @@ from itertools import combinations
 from unittest import mock
 
 import torch
+from fsl_core.methods.task import Pool, Task
 from torch import Tensor
 
 from benchmarks.measuring import Rows, clustered, race, real
@@ -16,7 +17,6 @@ from fsl_core.evaluation.running import pool_for, prepare, run_method
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.method import all_distances
 from fsl_core.methods.protonet import ProtoNet
-from fsl_core.methods.task import Pool, Task
 from fsl_core.methods.tfh import TFH, noise_bank
 from fsl_core.networks.hallucinators import Hallucinator
 

@@ -15,6 +15,10 @@ class Offline(UserError):
     """Weights are neither cached nor reachable."""
 
 
+class LaterVersion(UserError):
+    """A later release wrote the file. It is not damaged, and must be left as it is."""
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Name the first few items and count the rest."""
     names = [str(item) for item in items]

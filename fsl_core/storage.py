@@ -1,46 +1,55 @@
-"""Where the cache and saved work live, and how files are written whole or not at all."""
+"""How files are named by their content, and written whole or not at all."""
 
 import errno
 import hashlib
 import json
 import os
+import platform
+import re
+import time
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
-
-import platformdirs
 
 from fsl_core.errors import UserError
+from fsl_core.schema import plain
 
-VERSIONS = {"checkpoint": 1, "episode": 1, "job": 1, "labels": 1, "model": 1, "record": 1, "results": 1, "session": 1}
-"""The version that each stored format is written in. docs/formats.md describes them."""
-
-
-def cache_dir() -> Path:
-    """Holds only what can be computed or downloaded again."""
-    home = os.environ.get("FEWSHOT_HOME")
-    return Path(home).expanduser().absolute() / "cache" if home else platformdirs.user_cache_path("fewshot-explorer")
-
-
-def work_dir() -> Path:
-    """Holds sessions, labels, jobs, uploads, checkpoints and models."""
-    home = os.environ.get("FEWSHOT_HOME")
-    return Path(home).expanduser().absolute() / "work" if home else platformdirs.user_data_path("fewshot-explorer")
+_HOST = hashlib.sha256(platform.node().encode()).hexdigest()[:8]
+_SCRATCH = re.compile(r"\.(?:fewshot-(?P<host>\w{8})-(?P<pid>\d+)-)?[0-9a-f]{32}\.part")
+_LONGEST_WRITE = 3600  # seconds after which a scratch file is a leftover, whoever wrote it
 
 
 def fingerprint(*parts: object) -> str:
-    """A short stable name for JSON-like values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    """A short stable name for JSON-like and typed values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=plain).encode()).hexdigest()[:16]
+
+
+def file_stamp(path: Path) -> tuple[int, int, int]:
+    """Changes whenever the file does."""
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def file_digest(path: Path) -> str:
+    """A digest of the file's content. It is read again only when it has changed."""
+    return _file_digest(path, file_stamp(path))
+
+
+@lru_cache(maxsize=256)
+def _file_digest(path: Path, stamp: object) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has succeeded."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    scratch = path.with_name(f".fewshot-{_HOST}-{os.getpid()}-{uuid.uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        _sweep_once(path.parent)
         try:
             yield scratch
             scratch.replace(path)
@@ -56,37 +65,31 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Write a whole file, or leave what was there."""
     with replacing(path) as scratch:
         scratch.write_bytes(content)
 
 
-def stamped(kind: str, body: Mapping[str, Any]) -> str:
-    """JSON that says which format and version it is in."""
-    return json.dumps({"format": f"fewshot-{kind}", "version": VERSIONS[kind], **body}, indent=1)
+def remove_leftovers(paths: Iterable[Path]) -> None:
+    """Delete those of `paths` that are scratch files of `replacing` whose writer was killed."""
+    for path in paths:
+        if name := _SCRATCH.fullmatch(path.name):
+            with suppress(OSError):
+                ended = name["host"] == _HOST and _has_ended(int(name["pid"]))
+                if ended or time.time() - path.stat().st_mtime > _LONGEST_WRITE:
+                    path.unlink()
 
 
-def unstamped(kind: str, text: str | bytes, name: object) -> dict[str, Any]:
-    """The body of what `stamped` wrote."""
+@lru_cache(maxsize=256)
+def _sweep_once(folder: Path) -> None:
+    remove_leftovers(folder.glob(".*.part"))
+
+
+def _has_ended(pid: int) -> bool:
+    if os.name != "posix":  # on Windows, signal 0 is no probe
+        return False
     try:
-        body = json.loads(text)
-    except ValueError as error:
-        raise UserError(f"{name} is not a Few-Shot Explorer {kind} file, or it is damaged: {error}.") from error
-    if not isinstance(body, dict) or body.pop("format", None) != f"fewshot-{kind}":
-        raise UserError(f"{name} is not a Few-Shot Explorer {kind} file.")
-    version = body.pop("version", None)
-    if version not in range(1, VERSIONS[kind] + 1):
-        raise UserError(
-            f"{name} is in version {version} of the {kind} format, and this release reads up to version "
-            f"{VERSIONS[kind]}. Upgrade Few-Shot Explorer."
-        )
-    return body
-
-
-def save_json(path: Path, kind: str, body: Mapping[str, Any]) -> None:
-    write_bytes(path, stamped(kind, body).encode())
-
-
-def load_json(path: Path, kind: str) -> dict[str, Any]:
-    if not path.is_file():
-        raise UserError(f"There is no {kind} file at {path}. Check the path.")
-    return unstamped(kind, path.read_bytes(), path)
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return True
+    return False

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from fsl_core.errors import Offline
+from fsl_core.settings import Settings
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -42,7 +43,7 @@ def pretrained():
 
     def load(name):
         try:
-            return load_encoder(name)
+            return load_encoder(name, Settings.from_environment())
         except Offline:
             pytest.skip(f"the weights of {name} are not cached, and there is no network")
 
@@ -60,7 +61,7 @@ def photos(tmp_path):
 def trained(tmp_path_factory):
     """Eight classes of images, a briefly trained Conv-4, and each kind of checkpoint for it."""
     from fsl_core import open_data
-    from fsl_core.training.recipes import Request
+    from fsl_core.training.spec import TrainingSpec
     from fsl_core.training.train import Training
     from tests.helpers import write_photos
 
@@ -77,14 +78,9 @@ def trained(tmp_path_factory):
         patch.setenv("FEWSHOT_HOME", str(folder / "home"))
         for kind, extra in extras.items():
             paths[kind] = str(folder / f"{kind}.safetensors")
-            request = Request(
-                kind,
-                paths[kind],
-                settings=quick | extra,
-                device="cpu",
-                encoder=None if kind == "encoder" else paths["encoder"],
-            )
-            Training(open_data(paths["data"]), request).run()
+            encoder = None if kind == "encoder" else paths["encoder"]
+            spec = TrainingSpec(kind, paths[kind], changes=quick | extra, encoder=encoder)
+            Training(open_data(paths["data"]), spec, Settings.from_environment("cpu")).run()
     return paths
 
 

@@ -4,9 +4,16 @@ import numpy as np
 from PIL import Image
 
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.items import Vectors
+from fsl_core.settings import Settings
 
 FEWSHOT = [sys.executable, "-m", "fsl_core.cli"]
 HOSTILE = ["<img src=x onerror=alert(1)>", "**a** $x$ :red[b]", "=1+1"]
+
+
+def settings(device="auto"):
+    """Those of the running test's home."""
+    return Settings.from_environment(device)
 
 
 def photo(seed=0, kind=0, size=(24, 24), noise=25):
@@ -37,7 +44,7 @@ def write_photos(folder, classes=("cat", "dog", "eel"), each=12, noise=25):
 def vector_data(vectors, **labels):
     ids = np.array([f"v{row}" for row in range(len(vectors))], dtype=object)
     columns = {name: np.array([str(value) for value in values], dtype=object) for name, values in labels.items()}
-    return Dataset("vectors", ids, columns, vectors=np.asarray(vectors, dtype=np.float32))
+    return Dataset("vectors", Vectors(ids, np.asarray(vectors, dtype=np.float32)), columns)
 
 
 def blobs(classes=3, each=40, dim=32, gap=1.0, seed=0):

@@ -5,8 +5,8 @@ import pytest
 import typer.main
 
 from fsl_core.cli import cli
+from fsl_core.formats import VERSIONS
 from fsl_core.methods import registry
-from fsl_core.storage import VERSIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "checkpoints/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,7 +41,7 @@ def flags(command):
 
 def test_every_flag_method_and_format_is_in_the_manual():
     assert flags(typer.main.get_command(cli)) - set(re.findall(r"--[a-z-]+", text("cli.md"))) == set()
-    assert [kind.name for kind in registry.BUILT_IN if f"`{kind.name}`" not in text("methods.md")] == []
+    assert [name for name in registry.BUILT_IN if f"`{name}`" not in text("methods.md")] == []
     assert [
         kind for kind, version in VERSIONS.items() if f"| `fewshot-{kind}` | {version} |" not in text("formats.md")
     ] == []

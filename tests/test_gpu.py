@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from fsl_core import compare, diagnose, embed, open_data
-from fsl_core.geometry.layout import Projection, project
 from fsl_core.geometry.neighbours import neighbours
+from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.geometry.spectra import cumulative_energy
-from fsl_core.training.recipes import Request
+from fsl_core.training.spec import TrainingSpec
 from fsl_core.training.train import Training
-from tests.helpers import blob_data, blobs
+from tests.helpers import blob_data, blobs, settings
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")]
 
@@ -48,7 +48,9 @@ def test_geometry_and_diagnostics():
     points = torch.from_numpy(blobs(each=100)[0]).float()
     torch.testing.assert_close(neighbours(points.cuda(), 5)[0].cpu(), neighbours(points, 5)[0])
     np.testing.assert_allclose(cumulative_energy(points.cuda()), cumulative_energy(points), atol=1e-9)
-    assert project(points.cuda(), Projection()).kept == pytest.approx(project(points, Projection()).kept, abs=0.05)
+    assert project(points.cuda(), ProjectionSpec("pca")).kept == pytest.approx(
+        project(points, ProjectionSpec("pca")).kept, abs=0.05
+    )
     assert diagnose(blob_data(gap=2), device="cuda").summary.cause == "none"
 
 
@@ -57,8 +59,6 @@ def test_geometry_and_diagnostics():
     [("encoder", "fsn"), ("encoder", "cross-entropy"), ("tfh", "protonet"), ("membership", "protonet")],
 )
 def test_training(trained, tmp_path, kind, method):
-    settings = {"steps": 20, "validations": 1} | ({"shots": 6, "queries": 3} if kind == "membership" else {})
-    request = Request(
-        kind, str(tmp_path / "c"), method=method, settings=settings, device="cuda", encoder=trained["encoder"]
-    )
-    assert Training(open_data(trained["data"]), request).run().about["metrics"]["validation_accuracy"] > 0.8
+    changes = {"steps": 20, "validations": 1} | ({"shots": 6, "queries": 3} if kind == "membership" else {})
+    spec = TrainingSpec(kind, str(tmp_path / "c"), method=method, changes=changes, encoder=trained["encoder"])
+    assert Training(open_data(trained["data"]), spec, settings("cuda")).run().info.metrics.validation_accuracy > 0.8

@@ -64,7 +64,7 @@ def test_ranks_share_the_encoding_and_recover_from_a_kill(photos, trained, tmp_p
     assert embed(open_data(photos), trained["encoder"], device="cpu").encoding.encoded == 0
     monkeypatch.setenv("FEWSHOT_HOME", str(tmp_path / "alone"))
     np.testing.assert_allclose(
-        open_data(tmp_path / "shared.npz").vectors,
+        open_data(tmp_path / "shared.npz").items.vectors,
         embed(open_data(photos), trained["encoder"], device="cpu").vectors,
         atol=1e-5,
     )

@@ -21,7 +21,7 @@ def test_fruits_stem(real, pretrained, encoder):
     *found, auto = accuracies(compare(open_data(real / "fruits-stem.zip"), methods=[*GEOMETRIC, "auto"], **settings))
     assert found == pytest.approx(FRUITS[encoder], abs=1.5)
     assert auto >= found[4] + (5 if encoder == "resnet18" else 0)
-    assert compare(open_data(real / "fruits-stem.zip"), methods="protonet", **settings).about["encoded"] == 0
+    assert compare(open_data(real / "fruits-stem.zip"), methods="protonet", **settings).about.encoded == 0
 
 
 def test_unseen_fruit(real, pretrained):
@@ -48,9 +48,9 @@ def test_the_diagnostics_of_fruits_stem(real, pretrained, encoder, inside, centr
     ] * 2
     assert (diagnosis.summary.cause, independence.figure.value) == ("bias", 0)
     assert (100 * missing.figure.value, 100 * bias.figure.value) == pytest.approx((inside, centred), abs=1.5)
-    assert local.details["margin"] == pytest.approx(margins[0], abs=0.02)
-    assert local.details["control_margin"] == pytest.approx(margins[1], abs=0.003)
-    assert (dimension.details["dimensions"]["no-stem"], dimension.details["gaussian_dimensions"]) == pytest.approx(
+    assert local.details.margin == pytest.approx(margins[0], abs=0.02)
+    assert local.details.control_margin == pytest.approx(margins[1], abs=0.003)
+    assert (dimension.details.dimensions["no-stem"], dimension.details.gaussian_dimensions) == pytest.approx(
         dimensions, abs=3
     )
     assert [e.value for e in (subspaces.figure, subspaces.control, *subspaces.others)] == pytest.approx(

@@ -1,15 +1,18 @@
-"""What the command line asked the app to start with."""
+"""What the app was started with."""
 
 from dataclasses import dataclass
-from typing import Any
+
+from fsl_core.data.spec import DataSpec
+from fsl_core.settings import Settings
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Launch:
-    origin: dict[str, Any] | None = None
+    """`data` and `encoder` are what a new tab opens. Without them it goes on where the last one left off."""
+
+    settings: Settings
+    data: DataSpec | None = None
     encoder: str | None = None
-    device: str = "auto"
     seed: int = 0
-
-
-LAUNCH = Launch()

@@ -1,37 +1,39 @@
-"""The open data and its embeddings, loaded once and shared between runs."""
+"""The open data as it is on the disk now, and its embeddings. Each is loaded once, and shared between runs and tabs."""
 
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import streamlit as st
+from cachetools import LRUCache, cached
 
-from fsl_app.launch import LAUNCH
-from fsl_app.memo import Memo
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.text import safe
+from fsl_core.data.browsing import DataStamp, data_stamp
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.opening import open_data
-from fsl_core.embeddings.embed import STORED, Embeddings, embed, uncached
-from fsl_core.encoders.names import load_encoder
+from fsl_core.data.opening import open_dataset
+from fsl_core.data.spec import DataSpec, Labels
+from fsl_core.embeddings.embed import STORED, Embeddings, EncodingSpec, Features, embed_dataset, uncached
 from fsl_core.errors import Offline
 from fsl_core.progress import Clock, Progress
+from fsl_core.settings import Settings
 from fsl_core.storage import fingerprint
-from fsl_core.workspace.jobs import Job
 from fsl_core.workspace.labels import LabelEdits
+from fsl_core.workspace.places import Place, place_of
 
-_DATASETS: Memo[Dataset] = Memo(4)
-_EDITED: Memo[Dataset] = Memo(4)
-_EMBEDDINGS: Memo[Embeddings] = Memo(4)
-_IN_PLACE = 48  # images that are encoded without a worker
+_IN_PLACE = 48  # images that are encoded without a worker, in less time than one takes to start
+_ALWAYS_LISTED = 5000  # files: listing so many on every run goes unnoticed
+_FILES_A_SECOND = 1000  # more are listed again only at this rate, which costs about 2% of the time, and by actions
+_KEPT = 4  # data sets in memory
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
+    """For work that the page waits for."""
     slot, clock = st.empty(), Clock()
 
     def show(stage: str, done: int, total: int) -> None:
@@ -41,60 +43,89 @@ def progress_bar() -> Iterator[Progress]:
     slot.empty()
 
 
-def read(tab: Tab, origin: dict[str, Any]) -> Dataset:
-    """A folder is listed again for each tab; a file only when it has changed."""
-    files = [Path(origin[key]) for key in ("data", "table") if origin[key]]
-    stamps = [
-        path.stat().st_mtime_ns if path.suffix.lower() in (".zip", ".npz", ".npy") and path.exists() else tab.opened
-        for path in files
-    ]
+def read(tab: Tab, spec: DataSpec) -> tuple[Dataset, Place]:
+    """The data without the app's label edits, opened again whenever one of its files has changed."""
+    stamp, listed = tab.stamps.get((spec.data, spec.table), (None, 0.0))
+    if stamp is None or stamp.files <= _ALWAYS_LISTED or time.monotonic() - listed > stamp.files / _FILES_A_SECOND:
+        stamp = data_stamp(spec, tab.settings)
+        tab.stamps[spec.data, spec.table] = stamp, time.monotonic()
     with progress_bar() as progress:
-        return _DATASETS.get(fingerprint(origin, stamps), lambda: open_data(**origin, progress=progress))
+        return _opened(spec, stamp, tab.settings, progress)
 
 
-def dataset_of(tab: Tab) -> Dataset:
-    """With the labels that were edited in the app."""
-    plain = read(tab, tab.origin)
-    edits = LabelEdits(plain).current()
-    return _EDITED.get((plain, fingerprint(edits)), lambda: plain.edited(edits))
+@cached(LRUCache(_KEPT), lambda spec, stamp, settings, _: (fingerprint(spec), stamp, settings), threading.Lock())
+def _opened(spec: DataSpec, stamp: DataStamp, settings: Settings, progress: Progress) -> tuple[Dataset, Place]:
+    dataset = open_dataset(spec, settings, progress)
+    return dataset, place_of(dataset, settings)
+
+
+@cached(LRUCache(_KEPT), lambda dataset, edits: (dataset, fingerprint(edits)), threading.Lock())
+def _edited(dataset: Dataset, edits: Labels) -> Dataset:
+    return dataset.edited(edits)
+
+
+def edits_of(tab: Tab) -> LabelEdits:
+    """The tab's hold on the open data's label changes."""
+    dataset, place = read(tab, tab.data)
+    return LabelEdits(dataset, place.key, tab.session.state.author, tab.settings)
+
+
+def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:
+    """The open data, or other data, with the labels that were edited in the app."""
+    dataset, place = read(tab, other or tab.data)
+    if other is None:
+        tab.session.bring_work_from(place.paths[1:])
+    edits = LabelEdits(dataset, place.key, tab.session.state.author, tab.settings)
+    now = edits.now()
+    if now.notice:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.warning(safe(now.notice))
+            st.button("Understood", key=f"notice-{other is None}", on_click=tab.guarded(edits.dismiss_notice))
+    return _edited(dataset, now.labels)
 
 
 def encoder_of(tab: Tab, dataset: Dataset) -> str:
-    return STORED if dataset.source is None else tab.encoder
+    """The name of the encoder that applies."""
+    return tab.encoder if dataset.has_images else STORED
 
 
 def embeddings_of(tab: Tab) -> Embeddings:
     """Stops the page, with a progress bar, until the images are encoded."""
     dataset = dataset_of(tab)
-    name = encoder_of(tab, dataset)
-    key = (dataset.identity, name, name != STORED and _weights(tab, name))
-    if (found := _EMBEDDINGS.find(key)) is None:
-        if uncached(dataset, name, LAUNCH.device) > _IN_PLACE:
-            _wait_for_worker(tab, dataset, name)
-        found = _EMBEDDINGS.get(key, lambda: embed(dataset, name, device=LAUNCH.device))
+    found = _embedded(tab, dataset, _features(tab, dataset))
     if len(found.dataset) < len(dataset):
         st.warning(f"{len(dataset) - len(found.dataset)} images could not be decoded, and are left out.")
         dataset = dataset.take(dataset.rows(found.dataset.ids))
     return replace(found, dataset=dataset)
 
 
-def _weights(tab: Tab, name: str) -> str:
+def _features(tab: Tab, dataset: Dataset) -> Features:
+    name = encoder_of(tab, dataset)
     try:
         with st.spinner(f"Fetching {safe(name)}"):
-            return load_encoder(name).identity
+            return Features.of(dataset, name, tab.settings)
     except Offline as error:
         st.warning(safe(error))
-        st.button("Use pixels", type="primary", on_click=tab.top.update, kwargs={"encoder": "pixels"})
+        st.button("Use pixels", type="primary", on_click=tab.use_encoder, args=["pixels"])
         st.stop()
 
 
-def _wait_for_worker(tab: Tab, dataset: Dataset, name: str) -> None:
-    job = Job.of("encode", dataset.identity, name)
-    started = tab.passing.setdefault("encoding", set())
-    if job not in started:
-        started.add(job)
-        jobs.start(job, dataset, {"encoder": name})
-    if not jobs.finished(job):
-        st.caption("Each image is encoded once and then cached. This goes on if you close the tab.")
-        image_grid(dataset, [Tile(id_) for id_ in dataset.ids[:: max(len(dataset) // 36, 1)][:36]], key="waiting")
-        st.stop()
+@cached(
+    LRUCache(_KEPT),
+    lambda tab, dataset, features: (dataset.items.identity, features.name, features.identity, tab.settings),
+    threading.Lock(),
+)
+def _embedded(tab: Tab, dataset: Dataset, features: Features) -> Embeddings:
+    if uncached(dataset, features.name, tab.settings) > _IN_PLACE:
+        job = jobs.follow(tab, jobs.request_for(tab, dataset, EncodingSpec(features.name)), lasting=True)
+        if not jobs.finished(tab, job):
+            st.caption("Each image is encoded once and then cached. This goes on if you close the tab.")
+            preview = dataset.ids[:: max(len(dataset) // 36, 1)][:36]
+            image_grid(dataset, [Tile(id_) for id_ in preview], key="waiting")
+            st.stop()
+    embeddings = embed_dataset(dataset, features.name, tab.settings)
+    kept = embeddings.dataset
+    if dataset.has_images and (kept.items.digests != dataset.items.digests[dataset.rows(kept.ids)]).any():
+        tab.reread()  # an image has changed since the files were listed
+        st.rerun()
+    return embeddings

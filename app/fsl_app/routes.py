@@ -5,21 +5,23 @@ Every URL holds a token that only a page of the app was given.
 
 import hashlib
 import secrets
+import threading
 
 import numpy as np
+from cachetools import LRUCache
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from fsl_app.memo import Memo
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import BadImage, jpeg
 from fsl_core.errors import UserError
 
 _SECRET = secrets.token_bytes(16)
-_DATASETS: Memo[Dataset] = Memo(16)
-_ARRAYS: Memo[bytes] = Memo(128)
+_DATASETS: LRUCache[str, Dataset] = LRUCache(16)
+_ARRAYS: LRUCache[str, bytes] = LRUCache(128)
+_LOCK = threading.Lock()
 _FOR_GOOD = {"Cache-Control": "private, max-age=86400, immutable"}
 _SIZES = {"small": 192, "large": 2048}
 
@@ -30,35 +32,38 @@ def _token(content: bytes) -> str:
 
 def images_url(dataset: Dataset) -> str:
     """Add /ROW/small, /ROW/large or /ROW/id."""
-    token = _token(dataset.identity.encode())
-    _DATASETS.get(token, lambda: dataset)
+    token = _token(dataset.items.identity.encode())
+    with _LOCK:
+        _DATASETS[token] = dataset
     return f"/fewshot/images/{token}"
 
 
 def array_url(array: np.ndarray) -> str:
+    """Serves the array's bytes."""
     token = _token(content := array.tobytes())
-    _ARRAYS.get(token, lambda: content)
+    with _LOCK:
+        _ARRAYS[token] = content
     return f"/fewshot/arrays/{token}"
 
 
 def _image(request: Request) -> Response:
-    dataset, row, what = (
-        _DATASETS.find(request.path_params["token"]),
-        request.path_params["row"],
-        request.path_params["what"],
-    )
+    row, what = request.path_params["row"], request.path_params["what"]
+    with _LOCK:
+        dataset = _DATASETS.get(request.path_params["token"])
     if dataset is None or row >= len(dataset):
         raise HTTPException(404)
     if what == "id":
         return JSONResponse(dataset.ids[row], headers=_FOR_GOOD)
     try:
-        return Response(jpeg(dataset.thumbnail(row, _SIZES[what])), media_type="image/jpeg", headers=_FOR_GOOD)
+        return Response(jpeg(dataset.images.thumbnail(row, _SIZES[what])), media_type="image/jpeg", headers=_FOR_GOOD)
     except (KeyError, OSError, BadImage, UserError) as error:
         raise HTTPException(404) from error
 
 
 def _array(request: Request) -> Response:
-    if (content := _ARRAYS.find(request.path_params["token"])) is None:
+    with _LOCK:
+        content = _ARRAYS.get(request.path_params["token"])
+    if content is None:
         raise HTTPException(404)
     return Response(content, media_type="application/octet-stream", headers=_FOR_GOOD)
 

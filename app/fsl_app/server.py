@@ -1,12 +1,12 @@
 """Start the server."""
 
-import threading
-from importlib import import_module
-from typing import Any
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import streamlit as st
 
-from fsl_app.launch import LAUNCH
+from fsl_app.background import warm_up
+from fsl_app.launch import Launch
 from fsl_app.routes import ROUTES
 
 _CONFIG = {
@@ -16,7 +16,7 @@ _CONFIG = {
     "global.disableWidgetStateDuplicationWarning": True,  # `synced` gives a widget both a default and a state
     "runner.fastReruns": False,  # a new run would read the labels while the last one's click is still writing them
     "runner.magicEnabled": False,
-    "runner.postScriptGC": False,  # with torch loaded, a full collection after each poll starves the UMAP thread
+    "runner.postScriptGC": False,  # with torch loaded, a full collection after each poll starves other threads
     "server.fileWatcherType": "none",
     "server.maxUploadSize": 2000,
     "server.showEmailPrompt": False,
@@ -26,34 +26,32 @@ _CONFIG = {
 }
 
 
-def _main() -> None:
-    from fsl_app.shell import main
+def create_app(launch: Launch) -> st.App:
+    """The pages are imported by the first visit, so that the server is up before torch is."""
 
-    main()
+    def main() -> None:
+        from fsl_app import shell
+
+        shell.main(launch)
+
+    def show_error(error: Exception) -> bool:
+        from fsl_app import shell
+
+        return shell.show_error(error)
+
+    @asynccontextmanager
+    async def lifespan(app: st.App) -> AsyncIterator[None]:
+        warm_up(launch.settings)
+        yield
+
+    return st.App(main, routes=ROUTES, on_script_error=show_error, lifespan=lifespan)
 
 
-def _show_error(error: Exception) -> bool:
-    from fsl_app.shell import show_error
-
-    return show_error(error)
-
-
-def serve(
-    origin: dict[str, Any] | None,
-    encoder: str | None,
-    device: str,
-    seed: int,
-    *,
-    host: str,
-    port: int | None,
-    browser: bool,
-) -> None:
-    LAUNCH.origin, LAUNCH.encoder, LAUNCH.device, LAUNCH.seed = origin, encoder, device, seed
-    config = (
-        _CONFIG | {"server.address": host, "server.headless": not browser} | ({"server.port": port} if port else {})
-    )
+def serve(launch: Launch, *, host: str, port: int | None, browser: bool) -> None:
+    """Run until the process is ended."""
+    config: dict[str, object] = {**_CONFIG, "server.address": host, "server.headless": not browser}
+    if port:
+        config["server.port"] = port
     if host == "127.0.0.1":  # refuses a web page that points a name of its own at this machine
         config["server.allowedHosts"] = ["127.0.0.1", "localhost"]
-    # torch loads while the browser starts.
-    threading.Thread(target=import_module, args=["fsl_core.embeddings.embed"], daemon=True).start()
-    st.App(_main, routes=ROUTES, on_script_error=_show_error).run(config=config)
+    create_app(launch).run(config=config)

@@ -5,17 +5,19 @@ from functools import partial
 
 import streamlit as st
 
-from fsl_app.launch import LAUNCH
+from fsl_app.address import show_in_address
+from fsl_app.launch import Launch
 from fsl_app.pages import classify, compare, data, diagnose, episode, explore, label, report, train
-from fsl_app.state import Tab, current_tab
+from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.controls import encoder_names, synced
-from fsl_app.widgets.text import data_name, safe
+from fsl_app.widgets.text import refusals, safe
 from fsl_core.data.vectors import SUFFIXES
 from fsl_core.device import describe_device, pick_device
 from fsl_core.encoders.names import short_name
 from fsl_core.errors import UserError
+from fsl_core.methods.registry import load_plugins
 
-_PAGES = {
+PAGES = {
     "Data": data,
     "Explore": explore,
     "Episode": episode,
@@ -29,48 +31,65 @@ _PAGES = {
 _STYLE = "<style>.stMainBlockContainer { padding: 3.9rem 1.6rem 3rem } h3 { font-size: 1.2rem !important }</style>"
 
 
-def main() -> None:
+def main(launch: Launch) -> None:
+    """One run of the script."""
     st.set_page_config("Few-Shot Explorer", ":material/scatter_plot:", layout="wide")
-    tab = current_tab()
+    tab = open_tab(launch)
     pages = {
         name: st.Page(partial(module.show, tab), title=name, url_path=name.lower(), default=name == "Explore")
-        for name, module in _PAGES.items()
+        for name, module in PAGES.items()
     }
     page = st.navigation(list(pages.values()), position="top")
-    tab.save()
-    if wanted := tab.passing.pop("page", None):
+    _save(tab)
+    if wanted := tab.page:
+        tab.page = None
         st.switch_page(pages[wanted])
     st.html(_STYLE)
+    _header(tab, PAGES[page.title].HINT)
+    with st.container():  # always there, so that a message moves no element of the page to another place in the tree
+        while tab.refusals:
+            st.error(safe(tab.refusals.pop(0)))
+    try:
+        with refusals():
+            load_plugins(tab.settings.plugins)
+        with refusals():
+            page.run()
+    finally:
+        tab.session.save()
+    _save(tab)
+
+
+def _save(tab: Tab) -> None:
+    tab.session.save()
+    if tab.session.name:
+        show_in_address(tab.session.name)
+
+
+def _header(tab: Tab, hint: str) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(_PAGES[page.title].HINT, width="stretch")
+        st.caption(hint, width="stretch")
         st.button(
-            safe(data_name(tab.origin)),
+            safe(tab.data.title),
             icon=":material/folder_open:",
             on_click=tab.go,
             args=["Data"],
             help="Open other data",
             key="open-data",
         )
-        _encoder(tab)
-        st.caption(describe_device(pick_device(LAUNCH.device)), width="content")
-    page.run()
-    tab.save()
-
-
-def _encoder(tab: Tab) -> None:
-    if not tab.origin["data"].lower().endswith(SUFFIXES):
-        synced(
-            st.selectbox,
-            "Encoder",
-            "encoder",
-            tab.encoder,
-            lambda name: tab.top.update(encoder=name),
-            options=encoder_names(tab),
-            format_func=short_name,
-            accept_new_options=True,
-            label_visibility="collapsed",
-            width=190,
-        )
+        if not tab.data.data.lower().endswith(SUFFIXES):
+            synced(
+                st.selectbox,
+                "Encoder",
+                "encoder",
+                tab.encoder,
+                tab.use_encoder,
+                options=encoder_names(tab),
+                format_func=short_name,
+                accept_new_options=True,
+                label_visibility="collapsed",
+                width=190,
+            )
+        st.caption(describe_device(pick_device(tab.settings)), width="content")
 
 
 def show_error(error: Exception) -> bool:

@@ -1,95 +1,192 @@
-"""One browser tab's state: what is open, and the work on it. Everything in `session` survives a restart."""
+"""One browser tab's state. Everything in `session` survives a restart, and the rest need not."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import ParamSpec
+from weakref import WeakValueDictionary
 
 import streamlit as st
+from streamlit.runtime import Runtime
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from fsl_app.launch import LAUNCH
-from fsl_core.encoders.names import DEFAULT
+from fsl_app.address import session_in_address
+from fsl_app.launch import Launch
+from fsl_core.classifier.suggest import Guess
+from fsl_core.data.browsing import DataStamp
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.spec import DataSpec
 from fsl_core.episodes.episode import Episode
+from fsl_core.episodes.following import BuiltEpisode
+from fsl_core.errors import UserError
+from fsl_core.settings import Settings
+from fsl_core.workspace.jobs import Job
+from fsl_core.workspace.session_state import Work
 from fsl_core.workspace.sessions import Session
 
-DEMO: dict[str, Any] = {"data": "demo", "table": None, "where": [], "file_column": None}
+P = ParamSpec("P")
 _UNDO_STEPS = 100
+_TABS: "WeakValueDictionary[str, Tab]" = WeakValueDictionary()
+"""By the name that each signs its label changes with."""
+
+
+@dataclass(frozen=True)
+class Review:
+    """Guesses that stay as they are while they are being mended."""
+
+    of: tuple[str, str]
+    """The embeddings' identity, and the labelling."""
+    labelled: dict[str, str]
+    """The labels that they were made from."""
+    guesses: dict[str, Guess]
 
 
 @dataclass
+class Passing:
+    """What belongs to the open data, and is forgotten with it."""
+
+    past: list[BuiltEpisode] = field(default_factory=list)
+    undone: list[BuiltEpisode] = field(default_factory=list)
+    detail: str | None = None
+    """The image in the detail view."""
+    review: Review | None = None
+    run_comparison: bool = False
+    """Whether another page has asked Compare to run."""
+
+
+@dataclass(eq=False)
 class Tab:
+    launch: Launch
     session: Session
-    opened: str = field(default_factory=lambda: uuid.uuid4().hex)
-    """Changes when the data is to be read from the disk again."""
-    undone: list[Episode] = field(default_factory=list)
-    past: list[Episode] = field(default_factory=list)
-    passing: dict[str, Any] = field(default_factory=dict)
-    """What need not outlive the tab."""
+    connection: str = ""
+    """Streamlit's name for the browser's connection."""
+    passing: Passing = field(default_factory=Passing)
+    page: str | None = None
+    """The page to change to on the next run; a callback cannot do so itself."""
+    wanted: DataSpec | None = None
+    """The data that the Data page is to try."""
+    refusals: list[str] = field(default_factory=list)
+    followed: dict[str, Job] = field(default_factory=dict)
+    """For each kind of job that follows a page's controls, the present one."""
+    stamps: dict[tuple[str, str | None], tuple[DataStamp, float]] = field(default_factory=dict)
+    """For each path and table, the last look at the files and its time."""
 
     @property
-    def top(self) -> dict[str, Any]:
-        return self.session.state
+    def settings(self) -> Settings:
+        """The server's."""
+        return self.launch.settings
 
     @property
-    def origin(self) -> dict[str, Any]:
-        return self.top.get("data", DEMO)
+    def data(self) -> DataSpec:
+        """The data that is open."""
+        return self.session.state.data
 
     @property
     def encoder(self) -> str:
-        return self.top.get("encoder", DEFAULT)
+        """The encoder that is chosen."""
+        return self.session.state.encoder
 
     @property
-    def work(self) -> dict[str, Any]:
+    def work(self) -> Work:
         """The selection, the episode and the settings of the data that is open."""
-        return self.top.get("work", {}).get(self.origin["data"], {})
+        return self.session.work
 
-    def keep(self, **values: Any) -> None:
-        self.top.setdefault("work", {}).setdefault(self.origin["data"], {}).update(values)
+    def open(self, spec: DataSpec) -> None:
+        """Change to other data, or to another table or filter."""
+        if spec.data != self.data.data:
+            self.passing = Passing()
+        self.session.open_data(spec)
 
-    def open(self, origin: dict[str, Any]) -> None:
-        if origin["data"] != self.origin["data"]:
-            self.past, self.undone, self.passing = [], [], {}
-        recent = [other for other in self.top.get("recent", []) if other["data"] != origin["data"]]
-        self.top.update(data=origin, recent=[origin, *recent][:10])
-        self.opened = uuid.uuid4().hex
+    def use_encoder(self, name: str) -> None:
+        """On every page."""
+        self.session.state.encoder = name
 
-    @property
-    def episode(self) -> Episode:
-        return Episode.from_body(self.work["episode"], "The saved episode") if "episode" in self.work else Episode()
+    def reread(self) -> None:
+        """Look at the files again on this run, however many there are."""
+        self.stamps.clear()
 
-    def edit(self, episode: Episode) -> None:
-        if episode != self.episode:
-            self.past, self.undone = [*self.past[-_UNDO_STEPS:], self.episode], []
-            self.keep(episode=episode.body())
+    def go(self, page: str) -> None:
+        """Change page on the next run."""
+        self.page = page
+
+    def show_detail(self, id_: str | None) -> None:
+        """Open the detail view on an image, or close it."""
+        self.passing.detail = id_
+
+    def task(self, dataset: Dataset) -> str | None:
+        """The labelling that is the task, the same on every page."""
+        if self.work.task in dataset.labels:
+            return self.work.task
+        return dataset.column(None) if dataset.labels else None
+
+    def episode(self, dataset: Dataset) -> Episode:
+        """The episode that is being built, on the data as it is now."""
+        state = self.work.episode
+        if state.built.follows is None and state.built.episode.classes_by_id:
+            state.built = BuiltEpisode().edited(state.built.episode, dataset, self.task(dataset))
+        return state.built.now(dataset)
+
+    def edit(self, dataset: Dataset, episode: Episode, *, anew: bool = False) -> None:
+        """Change the episode. One that starts `anew` has seen no image yet."""
+        state, before = self.work.episode, self.work.episode.built
+        after = (BuiltEpisode() if anew else before).edited(episode, dataset, self.task(dataset))
+        if after != before:
+            self.passing.past, self.passing.undone = [*self.passing.past[-_UNDO_STEPS:], before], []
+            self._change_episode(after)
+        if anew:
+            state.seen = []
 
     def travel(self, back: bool) -> None:
-        """Undo or redo."""
-        source, target = (self.past, self.undone) if back else (self.undone, self.past)
+        """Undo or redo a change to the episode."""
+        past, undone = self.passing.past, self.passing.undone
+        source, target = (past, undone) if back else (undone, past)
         if source:
-            target.append(self.episode)
-            self.keep(episode=source.pop().body())
+            target.append(self.work.episode.built)
+            self._change_episode(source.pop())
+
+    def _change_episode(self, built: BuiltEpisode) -> None:
+        state, staying = self.work.episode, built.episode.classes_by_id
+        leaving = [id_ for id_ in state.built.episode.classes_by_id if id_ not in staying]
+        state.built, state.seen = built, list(dict.fromkeys([*state.seen, *leaving]))
 
     def fresh_seed(self) -> int:
         """Another each time, in a sequence that `--seed` fixes."""
-        self.keep(draws=self.work.get("draws", 0) + 1)
-        return LAUNCH.seed + self.work["draws"]
+        self.work.draws += 1
+        return self.launch.seed + self.work.draws
 
-    def go(self, page: str) -> None:
-        """Change page on the next run; a callback cannot do so itself."""
-        self.passing["page"] = page
+    def guarded(self, action: Callable[P, object]) -> Callable[P, None]:
+        """The action as a callback. If it is refused, the page is drawn as it was, with the reason on top."""
 
-    def save(self) -> None:
-        self.session.save()
-        if self.session.name and st.query_params.get("session") != self.session.name:
-            st.query_params["session"] = self.session.name
+        def callback(*arguments: P.args, **options: P.kwargs) -> None:
+            try:
+                action(*arguments, **options)
+            except UserError as error:
+                self.refusals.append(str(error))
+
+        return callback
+
+
+def open_tab(launch: Launch) -> Tab:
+    """The tab that this run belongs to."""
+    if "tab" not in st.session_state:
+        name, context = session_in_address(), get_script_run_ctx()
+        tab = Tab(launch, Session.open(name, launch.settings), context.session_id if context else "")
+        state, resumed = tab.session.state, name is not None and name == tab.session.name
+        if not resumed and launch.data:
+            tab.open(launch.data)
+        if not resumed and launch.encoder:
+            tab.use_encoder(launch.encoder)
+        # A refresh is still the same tab. A second tab is not, even at the same address.
+        if not (resumed and state.author) or _is_connected(_TABS.get(state.author)):
+            state.author = uuid.uuid4().hex[:12]
+        st.session_state["tab"] = _TABS[state.author] = tab
+    return current_tab()
 
 
 def current_tab() -> Tab:
-    if "tab" not in st.session_state:
-        name = st.query_params.get("session")
-        tab = st.session_state["tab"] = Tab(Session.open(name))
-        if name is None or name != tab.session.name:
-            if LAUNCH.origin:
-                tab.open(LAUNCH.origin)
-            if LAUNCH.encoder:
-                tab.top["encoder"] = LAUNCH.encoder
+    """For widgets, once `open_tab` has run."""
     return st.session_state["tab"]
+
+
+def _is_connected(tab: Tab | None) -> bool:
+    return tab is not None and Runtime.exists() and bool(Runtime.instance().is_active_session(tab.connection))

@@ -7,10 +7,16 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from fsl_core.methods.method import Method, all_distances
-from fsl_core.methods.task import Pool, Task
+from fsl_core.methods.batching import all_distances
+from fsl_core.methods.method import Method
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.support import Support
 
-_BINS = 10
+_BINS = 10  # the usual number for the expected calibration error
+_LEAST_LEFT_OUT = 4  # fewer images say less than the method's default does
+_LARGE_SUPPORT = 500  # each fold is a whole fit, so a support past this gets few
+_FOLDS, _FOLDS_IF_LARGE = 20, 5
+_LOG_SHARPNESS = (-5, 9)  # from all but uniform to all but certain
 
 
 @dataclass(frozen=True)
@@ -22,50 +28,52 @@ class Calibration:
     left_out: int = 0
 
 
-def probabilities(method: Method, distances: Tensor, sharpness: float) -> np.ndarray:
-    return (sharpness * method.scores(distances)).softmax(-1).cpu().numpy()
-
-
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
-    """The mean gap between confidence and accuracy, over ten bins of confidence."""
+    """The mean gap between confidence and accuracy, over ten bins of confidence. Both arrays are [image]."""
     bins = np.minimum((confidence * _BINS).astype(np.int64), _BINS - 1)
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
 
 
-def calibrate(method: Method, pool: Pool, support: np.ndarray) -> Calibration:
-    """`support` is [way, shot]. A fold leaves out an image of every class, so that no class is the smaller for it."""
-    whole = Task.on(pool, support[None], support[None, :, 0])
-    rows = whole.rows.gather(-1, whole.canonical_order(whole.mask))[0].cpu().numpy()
-    spare = (rows >= 0) & ((rows >= 0).sum(1, keepdims=True) > 1)
-    if spare.sum() < 4:
+def calibrate(method: Method, support: Support) -> Calibration:
+    """`support` is one episode's."""
+    rows = support.rows.gather(-1, support.canonical_order(support.mask))[0].cpu().numpy()  # [way, shot]
+    real = rows >= 0
+    spare = real & (real.sum(1, keepdims=True) > 1)
+    if spare.sum() < _LEAST_LEFT_OUT:
         return Calibration(method.sharpness)
-    folds = min(rows.shape[1], 20 if rows.size <= 500 else 5)
-    scores, truths = [], []
-    for fold in range(folds):
-        out = spare & (np.arange(rows.shape[1]) % folds == fold)
-        task = Task.on(pool, np.where(out, -1, rows)[None], rows[out][None])
-        scores.append(method.scores(all_distances(method, task)[0]).cpu())
-        truths.append(torch.from_numpy(out.nonzero()[0]))
-    logits, truth = torch.cat(scores), torch.cat(truths)
-    # Platt's smoothing: a few left-out images that are all right must not make the model certain.
-    ways = len(rows)
-    smoothing = ways / (ways - 1) / (len(truth) + 2)
-
-    def loss(log_sharpness: float) -> float:
-        fit = torch.nn.functional.cross_entropy(
-            np.exp(log_sharpness) * logits, truth, label_smoothing=smoothing, reduction="sum"
-        )
-        return float(fit) + (log_sharpness - np.log(method.sharpness)) ** 2 / 2
-
-    sharpness = float(np.exp(minimize_scalar(loss, bounds=(-5, 9), method="bounded").x))
-    confidence, predicted = (sharpness * logits).softmax(-1).max(-1)
+    scores, truth = _left_out_scores(method, support, rows, spare)
+    sharpness = _best_sharpness(scores, truth, method.sharpness)
+    confidence, predicted = (sharpness * scores).softmax(-1).max(-1)
     right = (predicted == truth).numpy()
     return Calibration(sharpness, float(right.mean()), calibration_error(confidence.numpy(), right), len(truth))
 
 
-def distances_to_support(method: Method, support: Tensor, rows: np.ndarray, queries: Tensor) -> Tensor:
-    """[query, way] for new queries; `rows` is [way, shot] in `support`."""
-    task = Task.on(
-        Pool(torch.cat([support, queries.to(support)])), rows[None], len(support) + np.arange(len(queries))[None]
-    )
-    return all_distances(method, task)[0]
+def _left_out_scores(method: Method, support: Support, rows: np.ndarray, spare: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Scores [image, way] and true ways [image]. A fold leaves out images of every class, so that none is favoured.
+
+    The folds follow the vectors' canonical order, which scikit-learn's splitters cannot, so that the order in which
+    the support was given changes nothing.
+    """
+    folds = min(rows.shape[1], _FOLDS if rows.size <= _LARGE_SUPPORT else _FOLDS_IF_LARGE)
+    scores, truths = [], []
+    for fold in range(folds):
+        out = spare & (np.arange(rows.shape[1]) % folds == fold)
+        rest = Support.on(support.pool, np.where(out, -1, rows)[None])
+        distances = all_distances(method, rest, Queries.on(support.pool, rows[out][None]))[0]
+        scores.append(method.scores(distances).cpu())
+        truths.append(torch.from_numpy(out.nonzero()[0]))
+    return torch.cat(scores), torch.cat(truths)
+
+
+def _best_sharpness(scores: Tensor, truth: Tensor, default: float) -> float:
+    """The likeliest factor, under a log-normal prior about the method's default."""
+    ways = scores.shape[1]
+    # Platt's smoothing: a few left-out images that are all right must not make the model certain.
+    smoothing = ways / (ways - 1) / (len(truth) + 2)
+
+    def loss(log_sharpness: float) -> float:
+        logits = np.exp(log_sharpness) * scores
+        misfit = torch.nn.functional.cross_entropy(logits, truth, label_smoothing=smoothing, reduction="sum")
+        return float(misfit) + (log_sharpness - np.log(default)) ** 2 / 2
+
+    return float(np.exp(minimize_scalar(loss, bounds=_LOG_SHARPNESS, method="bounded").x))

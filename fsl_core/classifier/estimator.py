@@ -1,5 +1,8 @@
 """Any method that works on vectors, as a scikit-learn estimator."""
 
+from contextlib import suppress
+from typing import Self
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -7,52 +10,76 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fsl_core.classifier.calibration import calibrate, distances_to_support, probabilities
+from fsl_core.classifier.predictor import Predictor
 from fsl_core.data.dataset import Dataset
-from fsl_core.device import pick_device
+from fsl_core.data.items import Vectors
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.episodes.episode import check_size, padded
-from fsl_core.episodes.sampling import rows_by_class
 from fsl_core.errors import UserError
-from fsl_core.methods.registry import parse_method
-from fsl_core.methods.task import Pool
+from fsl_core.methods.options import options_of
+from fsl_core.methods.pool import Pool
+from fsl_core.methods.registry import load_plugins, method_text, parse_method, split_text
+from fsl_core.settings import Settings
 
 _DTYPES = [np.float64, np.float32]
+_OPTION = "method__"
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):
-    """`method` is a name with options, such as "fsn:dim=8". `device` is auto, cpu, cuda or mps."""
+    """`method` is a name with options, such as "fsn:dim=8". `device` is auto, cpu, cuda or mps.
+
+    Each option is also a parameter for `set_params` and a grid search, as in `method__dim`.
+    """
 
     def __init__(self, method: str = "auto", *, device: str = "auto") -> None:
         self.method = method
         self.device = device
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "FewShotClassifier":
-        """`X` is the support, [image, dim], and `y` its classes. Shots may be unequal."""
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """With `deep`, the method's options too."""
+        parameters = super().get_params(deep)
+        if deep and isinstance(self.method, str):
+            with suppress(UserError):  # a wrong method is named by `fit`
+                method = parse_method(self.method)
+                parameters |= {_OPTION + name: getattr(method, name) for name in options_of(method)}
+        return dict(parameters)
+
+    def set_params(self, **parameters: object) -> Self:
+        """An option goes into the text of `method`, and None takes it out."""
+        options = {key.removeprefix(_OPTION): value for key, value in parameters.items() if key.startswith(_OPTION)}
+        super().set_params(**{key: value for key, value in parameters.items() if not key.startswith(_OPTION)})
+        if options:
+            name, present = split_text(self.method)
+            text = method_text(name, {**present, **options})
+            parse_method(text)
+            self.method = text
+        return self
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """`X` is the support, [image, dim], and `y` its classes, [image]. Shots may be unequal."""
         support, labels = validate_data(self, X, y, dtype=_DTYPES, order="C", copy=True)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise UserError("The support has only one class. Give images of at least two.")
-        self._rows = padded(rows_by_class(codes, len(self.classes_)))
-        check_size(len(self._rows), self._rows.shape[1])
-        embeddings = Embeddings(Dataset("the support", np.arange(len(support)), {}), support, pick_device(self.device))
-        self._method, pool = parse_method(self.method).bind(embeddings), Pool.of(embeddings)
-        self._support = pool.vectors
-        self._sharpness = calibrate(self._method, pool, self._rows).sharpness
+        settings = Settings.from_environment(self.device)
+        load_plugins(settings.plugins)
+        embeddings = Embeddings(Dataset("the support", Vectors(np.arange(len(support)), support)), support, settings)
+        self._predictor = Predictor.fit(parse_method(self.method), embeddings, codes)
         return self
 
     def distances(self, X: ArrayLike) -> np.ndarray:
-        """[query, class], in the order of `classes_`. The nearest class wins."""
+        """[query, class] for `X` [query, dim], in the order of `classes_`. The nearest class wins."""
         check_is_fitted(self)
         queries = torch.tensor(validate_data(self, X, dtype=_DTYPES, order="C", reset=False))
-        return distances_to_support(self._method, self._support, self._rows, queries).cpu().numpy()
+        support = self._predictor.fitted.support.pool.vectors
+        return self._predictor.distances(Pool(queries.to(support))).cpu().numpy()
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """Classes [query] for `X` [query, dim]."""
         nearest = self.distances(X).argmin(1)
         return self.classes_[nearest]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Probabilities calibrated by leave-one-out on the support, where it has shots enough."""
+        """Probabilities [query, class], calibrated by leave-one-out on the support where it has shots enough."""
         distances = torch.from_numpy(self.distances(X))
-        return probabilities(self._method, distances, self._sharpness)
+        return self._predictor.probabilities(distances)

@@ -2,57 +2,96 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
-import safetensors.torch
 import torch
 from torch import Tensor
 
-from fsl_core.classifier.calibration import calibrate, calibration_error, distances_to_support, probabilities
+from fsl_core.classifier.calibration import Calibration
+from fsl_core.classifier.predictor import Predictor
+from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
-from fsl_core.device import solver_device
-from fsl_core.embeddings.embed import STORED, Embeddings, embed
+from fsl_core.data.items import Vectors
+from fsl_core.embeddings.embed import STORED, Embeddings, embed_dataset
 from fsl_core.encoders.names import load_encoder
-from fsl_core.episodes.episode import check_size, padded
-from fsl_core.episodes.sampling import rows_by_class
 from fsl_core.errors import UserError
+from fsl_core.formats import Format
 from fsl_core.geometry.neighbours import nearest, neighbours
-from fsl_core.methods.registry import parse_method
-from fsl_core.methods.task import Pool, Task
-from fsl_core.methods.tfh import TFH
-from fsl_core.networks.checkpoint import read_about, with_prefix, write_tensors
+from fsl_core.methods.method import Needs
+from fsl_core.methods.pool import Pool
+from fsl_core.methods.registry import load_plugins, parse_method
+from fsl_core.methods.support import Support
+from fsl_core.networks.tensor_files import is_of_format, read_info, read_tensors, write_tensors
 from fsl_core.progress import Progress, silent
+from fsl_core.settings import Settings
 
 UNKNOWN = "unknown"
+COLUMNS = ("id", "prediction", "confidence", "nearest_support")
+"""What every table of predictions starts with."""
+
+
+class ModelEncoder(msgspec.Struct, frozen=True):
+    name: str
+    identity: str
+
+
+class ModelInfo(msgspec.Struct, frozen=True):
+    method: str
+    label: str | None
+    data: str
+    classes: tuple[str, ...]
+    support: tuple[str, ...]
+    """The ids of the support."""
+    digests: tuple[str, ...] | None
+    encoder: ModelEncoder
+    calibration: Calibration
+    reach: tuple[float, ...] | None
+    """For each class, the farthest that one of its support images is from its nearest fellow."""
+
+
+MODEL = Format("model", ModelInfo)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    about: dict[str, Any]
-    """Its method, classes, support ids, encoder and calibration; docs/formats.md lists the fields."""
-    tensors: dict[str, Tensor] = field(repr=False)
+    info: ModelInfo
+    tensors: Mapping[str, Tensor] = field(repr=False)
+    """`support` [image, dim], its `rows` [way, shot], and the method's state."""
+    _predictors: dict[torch.device, Predictor] = field(default_factory=dict, repr=False)
 
     @property
     def classes(self) -> list[str]:
-        return list(self.about["classes"])
+        """In the order of their names."""
+        return list(self.info.classes)
 
     def describe(self) -> str:
-        text = (
-            f"{self.about['method']} on {len(self.about['support']):,} support images of {len(self.classes):,} classes."
-        )
-        if not (fit := self.about["calibration"])["left_out"]:
+        """Two sentences on what it is and how it does."""
+        info, fit = self.info, self.info.calibration
+        text = f"{info.method} on {len(info.support):,} support images of {len(info.classes):,} classes."
+        if not fit.left_out:
             return f"{text} It has too few shots to calibrate, so its confidence is a rough default."
         return (
-            f"{text} On left-out support images it is {fit['accuracy']:.1%} accurate, with a calibration error of "
-            f"{fit['error']:.1%}."
+            f"{text} On left-out support images it is {fit.accuracy:.1%} accurate, with a calibration error of "
+            f"{fit.error:.1%}."
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_tensors(Path(path), "model", self.tensors, self.about)
+        """Write one safetensors file."""
+        write_tensors(Path(path), MODEL, self.info, self.tensors)
+
+    def predictor(self, device: torch.device) -> Predictor:
+        """The fitted method. A model from a file is fitted when it is first asked, and only then."""
+        if device not in self._predictors:
+            method = parse_method(self.info.method)
+            support = Support(Pool(self.tensors["support"].to(device)), self.tensors["rows"][None].to(device))
+            with torch.no_grad():
+                fitted = method.restore(support, self.tensors)
+            self._predictors[device] = Predictor(method, fitted, self.info.calibration)
+        return self._predictors[device]
 
     def predict(
         self,
@@ -68,86 +107,55 @@ class Model:
         With `unknown`, an image farther from every class than that class's own support images are from each other is
         called "unknown". `encoder` says where the model's encoder is, if its file has moved.
         """
-        return self.predict_embedded(self._embed(dataset, encoder, device, progress), unknown)
+        embeddings = self.embed(dataset, encoder, Settings.from_environment(device), progress)
+        return self.predict_embedded(embeddings, unknown)
 
-    def predict_embedded(self, embeddings: Embeddings, unknown: bool = False) -> pd.DataFrame:
-        support = self.tensors["support"].to(solver_device(embeddings.device))
-        queries, rows = torch.from_numpy(embeddings.vectors).to(support), self.tensors["rows"].numpy()
-        method = parse_method(self.about["method"])
-        if isinstance(method, TFH):
-            pooled = embeddings.map_means(np.arange(len(queries))) if method.needs_maps else queries
-            distances = method.to_prototypes(pooled.cpu(), self.tensors["prototypes"])
-        else:
-            method = method.with_state(with_prefix(self.tensors, "method."))
-            distances = torch.cat([distances_to_support(method, support, rows, part) for part in queries.split(2**14)])
-        table = pd.DataFrame(
-            {
-                "id": embeddings.dataset.ids,
-                "prediction": np.array(self.classes, dtype=object)[distances.argmin(1).cpu().numpy()],
-                "confidence": probabilities(method, distances, self.about["calibration"]["sharpness"]).max(1),
-                "nearest_support": np.array(self.about["support"], dtype=object)[
-                    nearest(queries, support, 1)[1][:, 0].cpu().numpy()
-                ],
-            }
-        )
-        if unknown:
-            if self.about["reach"] is None:
-                raise UserError(
-                    "Telling unknown images needs a class with two support images. Add some, and fit again."
-                )
-            gaps = torch.cat([nearest(queries, support[own[own >= 0]], 1)[0] for own in rows], 1).cpu().numpy()
-            table[UNKNOWN] = (gaps > np.array(self.about["reach"])).all(1)
-            table.loc[table[UNKNOWN], ["prediction", "confidence"]] = UNKNOWN, np.nan
-        return table
-
-    def score(self, predictions: pd.DataFrame, dataset: Dataset) -> dict[str, float] | None:
-        """Accuracy and calibration error on the labelled images that are not support, if there are any."""
-        if self.about["label"] not in dataset.labels:
-            return None
-        rows = dataset.rows(predictions["id"])
-        truth = dataset.labels[self.about["label"]][rows]
-        keys = dataset.ids if dataset.digests is None else dataset.digests
-        fresh = np.isin(truth, self.classes) & ~np.isin(keys[rows], self.about["digests"] or self.about["support"])
-        if not fresh.any():
-            return None
-        right, confidence = (
-            (predictions["prediction"].to_numpy() == truth)[fresh],
-            predictions["confidence"].fillna(0).to_numpy()[fresh],
-        )
-        return {
-            "images": len(right),
-            "accuracy": float(right.mean()),
-            "calibration_error": calibration_error(confidence, right),
-        }
-
-    def _embed(self, dataset: Dataset, encoder: str | None, device: str, progress: Progress) -> Embeddings:
-        made_with, dim = self.about["encoder"], self.tensors["support"].shape[1]
-        if dataset.vectors is not None:
-            if dataset.vectors.shape[1] != dim or parse_method(self.about["method"]).needs_maps:
+    def embed(self, dataset: Dataset, encoder: str | None, settings: Settings, progress: Progress) -> Embeddings:
+        """The dataset's vectors from the model's own encoder, and from no other."""
+        load_plugins(settings.plugins)
+        made_with, dim = self.info.encoder, self.tensors["support"].shape[1]
+        if isinstance(dataset.items, Vectors):
+            if dataset.items.vectors.shape[1] != dim or Needs.FEATURE_MAPS in parse_method(self.info.method).needs:
                 raise UserError(
                     f"This model cannot use the vectors of {dataset.name}: it needs images, or {dim} numbers for each."
                 )
-            return embed(dataset, device=device)
-        if made_with["name"] == STORED:
+            return embed_dataset(dataset, None, settings)
+        if made_with.name == STORED:
             raise UserError(
                 "This model was fitted on stored vectors. Give it vectors from the same encoder, not images."
             )
-        name = encoder or made_with["name"]
-        if load_encoder(name).identity != made_with["identity"]:
+        name = encoder or made_with.name
+        if load_encoder(name, settings).identity != made_with.identity:
             raise UserError(
-                f"{name} is not the encoder that this model was fitted with ({made_with['name']}). Pass that one "
+                f"{name} is not the encoder that this model was fitted with ({made_with.name}). Pass that one "
                 "as --encoder."
             )
-        return embed(dataset, name, device=device, progress=progress)
+        return embed_dataset(dataset, name, settings, progress)
 
+    def predict_embedded(self, embeddings: Embeddings, unknown: bool = False) -> pd.DataFrame:
+        """`predict`, for vectors from `embed`."""
+        queries = Pool.of(embeddings)
+        predictor = self.predictor(queries.vectors.device)
+        support = predictor.fitted.support
+        distances = predictor.distances(queries)
+        nearest_rows = nearest(queries.vectors, support.pool.vectors, 1)[1][:, 0].cpu().numpy()
+        columns = (
+            embeddings.dataset.ids,
+            np.array(self.info.classes, dtype=object)[distances.argmin(1).cpu().numpy()],
+            predictor.probabilities(distances).max(1),
+            np.array(self.info.support, dtype=object)[nearest_rows],
+        )
+        table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+        if unknown:
+            table[UNKNOWN] = self._out_of_reach(queries.vectors, support)
+            table.loc[table[UNKNOWN], ["prediction", "confidence"]] = UNKNOWN, np.nan
+        return table
 
-def describe_score(score: dict[str, float] | None) -> str:
-    if score is None:
-        return ""
-    return (
-        f"On {score['images']:,} labelled images outside its support it is {score['accuracy']:.1%} accurate, with a "
-        f"calibration error of {score['calibration_error']:.1%}."
-    )
+    def _out_of_reach(self, queries: Tensor, support: Support) -> np.ndarray:
+        if self.info.reach is None:
+            raise UserError("Telling unknown images needs a class with two support images. Add some, and fit again.")
+        gaps = torch.cat([nearest(queries, own, 1)[0] for own in _class_vectors(support)], 1)  # [query, way]
+        return np.all(gaps.cpu().numpy() > np.array(self.info.reach), axis=1)
 
 
 def fit_model(embeddings: Embeddings, support: Mapping[str, str], method: str, label: str | None) -> Model:
@@ -155,37 +163,57 @@ def fit_model(embeddings: Embeddings, support: Mapping[str, str], method: str, l
     classes, codes = np.unique(np.array(list(support.values()), dtype=object), return_inverse=True)
     if len(classes) < 2:
         raise UserError("A classifier needs labelled images of at least two classes. Label some more.")
-    rows = padded(rows_by_class(codes, len(classes)))
-    check_size(len(rows), rows.shape[1])
-    chosen = embeddings.take(embeddings.dataset.rows(support))
-    bound, pool = parse_method(method).bind(chosen), Pool.of(chosen)
-    tensors = {"support": pool.vectors, "rows": torch.from_numpy(rows)} | {
-        f"method.{k}": v for k, v in bound.state().items()
-    }
-    if isinstance(bound, TFH):
-        tensors["prototypes"] = bound.prototypes(Task.on(pool, rows[None], rows[None, :, 0]))[0]
-    reach = [
-        float(neighbours(pool.vectors[own[own >= 0]], 1)[0].max()) if (own >= 0).sum() > 1 else None for own in rows
-    ]
-    known = [distance for distance in reach if distance is not None]
-    encoder = embeddings.encoder
-    about = {
-        "method": method,
-        "label": label,
-        "data": embeddings.dataset.name,
-        "classes": classes.tolist(),
-        "support": list(support),
-        "digests": None if chosen.dataset.digests is None else chosen.dataset.digests.tolist(),
-        "encoder": {
-            "name": str(encoder.checkpoint.path) if encoder and encoder.checkpoint else embeddings.name,
-            "identity": embeddings.encoder_identity,
-        },
-        "calibration": asdict(calibrate(bound, pool, rows)),
-        "reach": [max(known) if distance is None else distance for distance in reach] if known else None,
-    }
-    return Model(about, {name: tensor.detach().cpu() for name, tensor in tensors.items()})
+    chosen, encoder = embeddings.take(embeddings.dataset.rows(support)), embeddings.encoder
+    predictor = Predictor.fit(parse_method(method), chosen, codes)
+    fitted_on = predictor.fitted.support
+    info = ModelInfo(
+        method=method,
+        label=label,
+        data=embeddings.dataset.name,
+        classes=tuple(classes.tolist()),
+        support=tuple(support),
+        digests=tuple(chosen.dataset.items.digests.tolist()) if chosen.dataset.has_images else None,
+        encoder=ModelEncoder(
+            str(encoder.checkpoint.path) if encoder and encoder.checkpoint else embeddings.name,
+            embeddings.features.identity,
+        ),
+        calibration=predictor.calibration,
+        reach=_reach(fitted_on),
+    )
+    tensors = {"support": fitted_on.pool.vectors, "rows": fitted_on.rows[0]} | predictor.method.state(predictor.fitted)
+    on_cpu = {name: tensor.detach().cpu() for name, tensor in tensors.items()}
+    return Model(info, on_cpu, {fitted_on.rows.device: predictor})
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    """Open a classifier that `fewshot fit` or the app saved."""
-    return Model(read_about(Path(path), "model"), safetensors.torch.load_file(path))
+    """Open a classifier that `fewshot fit` or the app saved. It has `classes`, and `predict(dataset)`."""
+    return Model(read_info(Path(path), MODEL), read_tensors(Path(path), MODEL))
+
+
+def is_model(path: Path) -> bool:
+    """Whether `Model.save` wrote the file."""
+    return is_of_format(path, MODEL)
+
+
+def is_predictions(path: Path) -> bool:
+    """Whether the file is a CSV with the columns of `Model.predict`, and none that a user has added."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        header = tuple(file.readline(1000).rstrip("\n").split(","))
+    return header in (COLUMNS, (*COLUMNS, UNKNOWN))
+
+
+def run_prediction(dataset: Dataset, spec: PredictionSpec, settings: Settings, progress: Progress) -> pd.DataFrame:
+    """What the command and the app's jobs call."""
+    model = load_model(spec.model)
+    return model.predict_embedded(model.embed(dataset, spec.encoder, settings, progress), spec.unknown)
+
+
+def _class_vectors(support: Support) -> list[Tensor]:
+    return [support.pool.vectors[rows[rows >= 0]] for rows in support.rows[0]]
+
+
+def _reach(support: Support) -> tuple[float, ...] | None:
+    """A class of one image gets the largest of the others'."""
+    own = [float(neighbours(vectors, 1)[0].max()) if len(vectors) > 1 else None for vectors in _class_vectors(support)]
+    known = [distance for distance in own if distance is not None]
+    return tuple(max(known) if distance is None else distance for distance in own) if known else None

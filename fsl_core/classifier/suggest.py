@@ -1,24 +1,31 @@
 """Which images to label next."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from fsl_core.classifier.calibration import distances_to_support
 from fsl_core.classifier.model import fit_model
+from fsl_core.classifier.predictor import support_of
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.episodes.episode import padded
 from fsl_core.episodes.sampling import rows_by_class
 from fsl_core.methods.auto import Auto
+from fsl_core.methods.batching import all_distances
+from fsl_core.methods.pool import Pool, Queries
 
-_MOST_CANDIDATES = 10_000
+_MOST_CANDIDATES = 10_000  # with the next limit, this keeps a suggestion within seconds
 _MOST_SHOTS = 100
-_SHORTLIST = 5  # doubtful images for each one that is suggested
+_SHORTLIST = 5  # doubtful images for each one that is suggested, which leaves k-means room to vary them
+
+
+class Guess(NamedTuple):
+    name: str
+    confidence: float
 
 
 def k_means(vectors: np.ndarray, clusters: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each vector's cluster, and its distance to every centre."""
+    """Each vector's cluster [vector], and its distance to every centre [vector, cluster]."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
@@ -39,18 +46,13 @@ def suggest(vectors: np.ndarray, codes: np.ndarray, count: int, seed: int = 0) -
         return candidates
     classes = [generator.permutation(rows)[:_MOST_SHOTS] for rows in rows_by_class(codes, codes.max() + 1) if len(rows)]
     if len(classes) > 1:
-        sizes = np.cumsum([len(rows) for rows in classes])
-        support, rows = (
-            torch.from_numpy(vectors[np.concatenate(classes)]),
-            padded(np.split(np.arange(sizes[-1]), sizes[:-1])),
+        labelled = np.concatenate(classes)
+        support = support_of(
+            Pool(torch.from_numpy(vectors[labelled])), np.unique(codes[labelled], return_inverse=True)[1]
         )
-        best = (
-            Auto()
-            .scores(distances_to_support(Auto(), support, rows, torch.from_numpy(vectors[candidates])))
-            .topk(2)
-            .values
-        )
-        candidates = candidates[(best[:, 0] - best[:, 1]).argsort()[: _SHORTLIST * count].numpy()]
+        queries = Queries.all_of(Pool(torch.from_numpy(vectors[candidates])))
+        best, second = Auto().scores(all_distances(Auto(), support, queries)[0]).topk(2).values.T
+        candidates = candidates[(best - second).argsort()[: _SHORTLIST * count].numpy()]
     distances, chosen = k_means(vectors[candidates], count, seed)[1], []
     for centre in range(count):
         chosen.append(distances[:, centre].argmin())
@@ -58,11 +60,13 @@ def suggest(vectors: np.ndarray, codes: np.ndarray, count: int, seed: int = 0) -
     return candidates[chosen]
 
 
-def guesses(embeddings: Embeddings, label: str) -> dict[str, tuple[str, float]]:
+def guesses(embeddings: Embeddings, label: str) -> dict[str, Guess]:
     """`auto`'s class and confidence for every image without a label, the least confident first."""
     dataset, generator = embeddings.dataset, np.random.default_rng(0)
     names, codes = dataset.codes(label)
     rows = np.concatenate([generator.permutation(rows)[:_MOST_SHOTS] for rows in rows_by_class(codes, len(names))])
     model = fit_model(embeddings, {dataset.ids[row]: names[codes[row]] for row in rows}, "auto", label)
     table = model.predict_embedded(embeddings.take(np.flatnonzero(codes < 0))).sort_values("confidence")
-    return {id_: (name, confidence) for id_, name, confidence in table[["id", "prediction", "confidence"]].to_numpy()}
+    return {
+        id_: Guess(name, confidence) for id_, name, confidence in table[["id", "prediction", "confidence"]].to_numpy()
+    }

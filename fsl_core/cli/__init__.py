@@ -6,6 +6,7 @@ import sys
 import typer
 
 from fsl_core.cli import app, cache, compare, diagnose, encode, fit, inspect, predict, replay, report, train
+from fsl_core.cli.options import expanded
 from fsl_core.errors import UserError
 
 cli = typer.Typer(
@@ -27,11 +28,12 @@ for command in (
     replay.replay,
     cache.cache,
 ):
-    cli.command()(command)
+    cli.command()(expanded(command))
 cli.add_typer(train.train, name="train")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command. A mistake in the input exits with 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

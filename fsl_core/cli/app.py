@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +11,6 @@ from typer import Argument, Option
 from fsl_core.cli import options as o
 from fsl_core.cli.terminal import terminal
 from fsl_core.errors import UserError
-
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def app(
@@ -25,9 +24,7 @@ def app(
     ] = "127.0.0.1",
     data_root: Annotated[Path | None, Option(help="The only folder from which the app may open data.")] = None,
     plugin: o.Plugin = None,
-    table: o.Table = None,
-    file_column: o.FileColumn = None,
-    where: o.Where = None,
+    reading: o.Reading = o.Reading(),
     encoder: o.Encoder = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
@@ -35,10 +32,11 @@ def app(
     """Open the app in a browser."""
     # Before torch loads: its threads otherwise spin while they wait, against the browser on the same cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    o.use_plugins(plugin)
+    from fsl_app.launch import LOOPBACK, Launch
+
     if data_root and not data_root.is_dir():
         raise UserError(f"--data-root {data_root} is not a folder. Name the folder that holds the data.")
-    if host not in _LOOPBACK:
+    if host not in LOOPBACK:
         if not data_root:
             raise UserError(
                 f"Serving on {host} lets others browse this machine. Name the folder that they may see with "
@@ -48,12 +46,12 @@ def app(
             f"Warning: the app has no login. Anyone who can reach {host} can see {data_root}, and all saved work.",
             file=sys.stderr,
         )
-    if data and Path(data).exists():
+    # Paths on the command line are relative to the shell's folder, not to --data-root.
+    if data and data != "demo" and Path(data).exists():
         data = str(Path(data).absolute())
-    if data_root:
-        os.environ["FEWSHOT_DATA_ROOT"] = str(data_root.absolute())
-    with terminal(as_json=False) as output:
-        origin = dict(output.open(data, table and table.absolute(), where, file_column).origin) if data else None
+    reading = replace(reading, table=reading.table and reading.table.absolute())
+    with terminal(False, device, plugin, data_root) as output:
+        spec = output.open(reading.spec(data)).spec if data else None
     from fsl_app.server import serve
 
-    serve(origin, encoder, device, seed, host=host, port=port, browser=not no_browser)
+    serve(Launch(output.settings, spec, encoder, seed), host=host, port=port, browser=not no_browser)

@@ -11,16 +11,16 @@ from fsl_core.cli.terminal import terminal
 def cache(clear: Annotated[bool, Option("--clear", help="Empty the cache.")] = False, as_json: o.Json = False) -> None:
     """Show or clear the cache. Saved work is never touched."""
     from fsl_core.embeddings.store import cache_usage, clear_cache
-    from fsl_core.storage import cache_dir, work_dir
+    from fsl_core.storage import remove_leftovers
 
     with terminal(as_json) as output:
+        cache_dir, work_dir = output.settings.cache_dir, output.settings.work_dir
         if clear:
-            clear_cache()
-        usage = cache_usage()
-        output.say(f"Cache: {cache_dir()} ({sum(usage.values()) / 1e6:,.1f} MB)")
+            clear_cache(cache_dir)
+            remove_leftovers(work_dir.rglob(".*.part"))
+        usage = cache_usage(cache_dir)
+        output.say(f"Cache: {cache_dir} ({sum(usage.values()) / 1e6:,.1f} MB)")
         for part, size in usage.items():
             output.say(f"  {part}: {size / 1e6:,.1f} MB")
-        output.say(f"Saved work, which --clear leaves alone: {work_dir()}")
-        output.answer(
-            {"cache": str(cache_dir()), "work": str(work_dir()), "bytes": sum(usage.values()), "parts": usage}
-        )
+        output.say(f"Saved work, which --clear leaves alone: {work_dir}")
+        output.answer({"cache": str(cache_dir), "work": str(work_dir), "bytes": sum(usage.values()), "parts": usage})

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fsl_core.cli import options as o
+from fsl_core.cli.outputs import ReportFolder
 from fsl_core.cli.terminal import terminal
 
 
@@ -31,48 +32,44 @@ def compare(
     ] = False,
     out: Annotated[Path | None, Option(help="A folder for the tables, the figures and a run record.")] = None,
     plugin: o.Plugin = None,
-    table: o.Table = None,
-    file_column: o.FileColumn = None,
-    where: o.Where = None,
+    overwrite: o.Overwrite = False,
+    reading: o.Reading = o.Reading(),
     encoder: o.Encoders = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Compare methods, shots and encoders on the same episodes."""
-    o.use_plugins(plugin)
-    from fsl_core.episodes.episode import Episode
-    from fsl_core.evaluation.compare import compare_as
-    from fsl_core.evaluation.protocol import parse_shots
+    from fsl_core.episodes.episode import EPISODE
+    from fsl_core.evaluation.compare import run_comparison
+    from fsl_core.evaluation.spec import ComparisonSpec, parse_shots
     from fsl_core.figures import tables
     from fsl_core.methods.registry import swept
+    from fsl_core.schema import plain
 
-    chosen = [*(o.listed(methods) or ()), *(swept(sweep) if sweep else ())]
-    settings = {"methods": chosen, "encoders": o.listed(encoder)} | (
-        {"episode": Episode.load(episode).body()}
-        if episode
-        else {
-            "label": label,
-            "ways": ways,
-            "shots": parse_shots(o.listed(shots)),
-            "queries": queries,
-            "episodes": episodes,
-            "group": group,
-            "leave_one_out": leave_one_out or None,
-            "resample": resample,
-            "seed": seed,
-        }
+    spec = ComparisonSpec(
+        label=label,
+        ways=ways,
+        shots=parse_shots(o.listed(shots)),
+        queries=queries,
+        episodes=episodes,
+        seed=seed,
+        group=group,
+        leave_one_out=leave_one_out or None,
+        resample=resample,
+        methods=(*o.listed(methods), *(swept(sweep) if sweep else ())),
+        encoders=o.listed(encoder),
     )
-    with terminal(as_json) as output:
-        dataset = output.open(data, table, where, file_column)
-        if out:
-            from fsl_core.figures.report import check_folder
-
-            check_folder(out)
-        comparison = compare_as(dataset, settings, device, output.progress)
+    if episode:
+        spec = ComparisonSpec(
+            methods=spec.methods, encoders=spec.encoders, episode=EPISODE.load(episode).checked(episode)
+        )
+    with terminal(as_json, device, plugin) as output:
+        dataset = output.open(reading.spec(data))
+        destination = ReportFolder(out, overwrite, output, dataset, episode) if out else None
+        comparison = run_comparison(dataset, spec, output.settings, output.progress)
         output.say(
-            f"{tables.describe(comparison)} {comparison.about['encoded']:,} images encoded, on "
-            f"{comparison.about['device']}."
+            f"{tables.describe(comparison)} {comparison.about.encoded:,} images encoded, on {comparison.about.device}."
         )
         shown = [tables.results_table(comparison), tables.differences_table(comparison)]
         for one in [*shown, tables.pooled_table(comparison)] if pool else shown:
@@ -83,8 +80,6 @@ def compare(
         output.say()
         for line in tables.remarks(comparison):
             output.say(line)
-        if out:
-            from fsl_core.figures.report import write_report
-
-            output.say(f"Wrote {write_report(out, dataset, comparison, progress=output.progress)}")
-        output.answer(comparison.to_dict() | ({"pooled": comparison.pooled()} if pool else {}))
+        if destination:
+            output.say(f"Wrote {destination.write_results(comparison, None)}")
+        output.answer(comparison.to_dict() | ({"pooled": plain(comparison.pooled())} if pool else {}))

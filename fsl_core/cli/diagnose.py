@@ -8,22 +8,20 @@ def diagnose(
     data: o.Data,
     label: o.Label = None,
     against: o.Against = None,
-    table: o.Table = None,
-    file_column: o.FileColumn = None,
-    where: o.Where = None,
+    reading: o.Reading = o.Reading(),
     encoder: o.Encoder = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Test the hypotheses for why few-shot learning fails here, and name the likeliest cause."""
-    from fsl_core.diagnostics import run
+    from fsl_core.diagnostics.run import run_diagnosis
+    from fsl_core.diagnostics.spec import DiagnosisSpec
 
-    with terminal(as_json) as output:
-        dataset = output.open(data, table, where, file_column)
-        diagnosis = run.diagnose(
-            dataset, label=label, against=against, encoder=encoder, seed=seed, device=device, progress=output.progress
-        )
+    with terminal(as_json, device) as output:
+        dataset = output.open(reading.spec(data))
+        spec = DiagnosisSpec(label, against, encoder, seed)
+        diagnosis = run_diagnosis(dataset, spec, output.settings, output.progress)
         output.say(diagnosis.summary.text)
         for step in diagnosis.summary.suggestions:
             output.say(f"  - {step.text}" + (f"  [fewshot compare {step.flags}]" if step.flags else ""))

@@ -6,15 +6,15 @@ from typing import Annotated
 from typer import Option
 
 from fsl_core.cli import options as o
+from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import terminal
 
 
 def encode(
     data: o.Data,
     out: Annotated[Path | None, Option(help="An .npz to write, with id, embeddings and every labelling.")] = None,
-    table: o.Table = None,
-    file_column: o.FileColumn = None,
-    where: o.Where = None,
+    overwrite: o.Overwrite = False,
+    reading: o.Reading = o.Reading(),
     encoder: o.Encoder = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
@@ -22,16 +22,16 @@ def encode(
 ) -> None:
     """Encode the images into the cache. Under torchrun the ranks share the work."""
     from fsl_core import ranks
-    from fsl_core.data.vectors import save_vectors
-    from fsl_core.device import describe_device, pick_device
-    from fsl_core.embeddings.embed import embed
+    from fsl_core.data.vectors import is_saved_vectors, save_vectors
+    from fsl_core.device import describe_device
+    from fsl_core.embeddings.embed import embed_dataset
 
-    if out:
-        o.spare_inputs(out, data, table)
-    with terminal(as_json) as output, ranks.joined(pick_device(device)):
-        embeddings = embed(
-            output.open(data, table, where, file_column), encoder, device=device, progress=output.progress
-        )
+    with terminal(as_json, device) as output, ranks.joined(output.settings):
+        dataset = output.open(reading.spec(data))
+        if out:
+            inputs = files_read(output.settings, encoders=[encoder])
+            check_file(out, dataset, inputs, overwrite, "a file of encoded vectors", is_saved_vectors)
+        embeddings = embed_dataset(dataset, encoder, output.settings, output.progress)
         if out and ranks.rank() == 0:
             save_vectors(out, embeddings.dataset, embeddings.vectors)
         (count, dim), encoded = embeddings.vectors.shape, embeddings.encoding.encoded if embeddings.encoding else 0

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fsl_core.cli import options as o
+from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import terminal
 
 
@@ -16,31 +17,39 @@ def fit(
     method: Annotated[str, Option(help="A method, with options as in fsn:dim=4.")] = "auto",
     episode: o.EpisodeFile = None,
     plugin: o.Plugin = None,
-    table: o.Table = None,
-    file_column: o.FileColumn = None,
-    where: o.Where = None,
+    overwrite: o.Overwrite = False,
+    reading: o.Reading = o.Reading(),
     encoder: o.Encoder = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Save a classifier whose support is every labelled image, or an episode's support."""
-    o.use_plugins(plugin)
-    from fsl_core.classifier.model import fit_model
-    from fsl_core.embeddings.embed import embed
-    from fsl_core.episodes.episode import Episode
-    from fsl_core.methods.registry import parse_method
+    from fsl_core.classifier.model import fit_model, is_model
+    from fsl_core.embeddings.embed import embed_dataset
+    from fsl_core.episodes.episode import EPISODE
+    from fsl_core.episodes.following import present_part
+    from fsl_core.methods.registry import load_plugins, parse_method
+    from fsl_core.schema import plain
 
-    o.spare_inputs(out, data, table, episode, encoder)
-    parse_method(method)
-    with terminal(as_json) as output:
-        dataset = output.open(data, table, where, file_column)
+    with terminal(as_json, device, plugin) as output:
+        load_plugins(output.settings.plugins)
+        parse_method(method)
+        dataset = output.open(reading.spec(data))
+        inputs = files_read(output.settings, episode, encoders=[encoder], methods=[method])
+        check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
         column = dataset.column(label) if label or not episode else None
-        support = Episode.load(episode).support if episode else dataset.classes_of(dataset.column(label))
-        embeddings = embed(dataset.take(dataset.rows(support)), encoder, device=device, progress=output.progress)
+        if episode:
+            saved = EPISODE.load(episode).checked(episode)
+            present, notes = present_part(saved.without(saved.queries), dataset)
+            for note in notes:
+                output.say(note, aside=True)
+            support = present.support
+        else:
+            support = dataset.classes_of(dataset.column(label))
+        embeddings = embed_dataset(dataset.take(dataset.rows(support)), encoder, output.settings, output.progress)
         model = fit_model(embeddings, {id_: support[id_] for id_ in embeddings.dataset.ids}, method, column)
         model.save(out)
         output.say(f"Wrote {out}. {model.describe()}")
-        output.answer(
-            {"model": str(out), "method": method, "classes": model.classes, "calibration": model.about["calibration"]}
-        )
+        calibration = plain(model.info.calibration)
+        output.answer({"model": str(out), "method": method, "classes": model.classes, "calibration": calibration})

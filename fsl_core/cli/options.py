@@ -1,19 +1,20 @@
 """The arguments that several commands share."""
 
-import os
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from fsl_core.errors import UserError
+if TYPE_CHECKING:
+    from fsl_core.data.spec import DataSpec
 
 Data = Annotated[
     str, Argument(help="A folder, a zip, a label table, an .npz or .npy, demo, cifar100, omniglot, dtd or aircraft.")
 ]
-Table = Annotated[Path | None, Option(help="A label table: CSV, TSV, xlsx, JSON Lines or Parquet.")]
-FileColumn = Annotated[str | None, Option(help="The table's column of file names, where several could be.")]
-Where = Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Keep only these images; may be repeated.")]
 Encoder = Annotated[
     str | None,
     Option(help="resnet18 (the default), resnet50, dinov2-small, pixels, timm:NAME, hf:NAME or a checkpoint."),
@@ -38,19 +39,47 @@ Group = Annotated[
 ]
 Plugin = Annotated[list[Path] | None, Option(help="A Python file that registers your own methods; may be repeated.")]
 EpisodeFile = Annotated[Path | None, Option(help="An episode file saved from the app.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace --out even if this command did not write it.")]
 
 
-def listed(text: str | None) -> list[str] | None:
-    return [part.strip() for part in text.split(",") if part.strip()] if text else None
+@dataclass(frozen=True)
+class Reading:
+    """How DATA is read."""
+
+    table: Annotated[Path | None, Option(help="A label table: CSV, TSV, xlsx, JSON Lines or Parquet.")] = None
+    file_column: Annotated[str | None, Option(help="The table's column of file names, where several could be.")] = None
+    where: Annotated[
+        list[str] | None, Option(metavar="COLUMN=VALUE", help="Keep only these images; may be repeated.")
+    ] = None
+
+    def spec(self, data: str) -> "DataSpec":
+        """The request that opens `data` in this way."""
+        from fsl_core.data.spec import DataSpec
+
+        return DataSpec(data, str(self.table) if self.table else None, tuple(self.where or ()), self.file_column)
 
 
-def use_plugins(paths: list[Path] | None) -> None:
-    """Through the environment, so that the app's workers load them too."""
-    if paths:
-        known = filter(None, os.environ.get("FEWSHOT_PLUGINS", "").split(os.pathsep))
-        os.environ["FEWSHOT_PLUGINS"] = os.pathsep.join([*known, *(str(path.absolute()) for path in paths)])
+def expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer must see it: each parameter that is a dataclass gives way to its fields, as flags."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {name: own.annotation for name, own in parameters.items() if is_dataclass(own.annotation)}
+    flat = [
+        flag.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, own in parameters.items()
+        for flag in (inspect.signature(groups[name]).parameters.values() if name in groups else [own])
+    ]
+
+    @functools.wraps(command)
+    def run(**flags: object) -> None:
+        for name, group in groups.items():
+            flags[name] = group(**{field: flags.pop(field) for field in inspect.signature(group).parameters})
+        command(**flags)
+
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {flag.name: flag.annotation for flag in flat}
+    return run
 
 
-def spare_inputs(out: Path, *inputs: str | Path | None) -> None:
-    if any(given and Path(given).resolve() == out.resolve() for given in inputs):
-        raise UserError(f"--out would replace {out}, which this command reads. Choose another name.")
+def listed(text: str | None) -> tuple[str, ...]:
+    """The parts of a flag's value that commas separate."""
+    return tuple(part.strip() for part in (text or "").split(",") if part.strip())

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fsl_core.cli import options as o
+from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import terminal
 
 
@@ -16,27 +17,29 @@ def predict(
     unknown: Annotated[bool, Option("--unknown", help="Call images that are far from every class `unknown`.")] = False,
     encoder: Annotated[str | None, Option(help="Where the model's encoder is, if its file has moved.")] = None,
     plugin: o.Plugin = None,
-    table: o.Table = None,
-    file_column: o.FileColumn = None,
-    where: o.Where = None,
+    overwrite: o.Overwrite = False,
+    reading: o.Reading = o.Reading(),
     device: o.Device = "auto",
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Apply a saved classifier to images."""
-    o.use_plugins(plugin)
-    from fsl_core.classifier.model import describe_score, load_model
+    from fsl_core.classifier.model import is_predictions, load_model, run_prediction
+    from fsl_core.classifier.scoring import score_predictions
+    from fsl_core.classifier.spec import PredictionSpec
     from fsl_core.figures.text import to_csv
+    from fsl_core.schema import plain
     from fsl_core.storage import write_bytes
 
-    o.spare_inputs(out, model, data, table, Path(data) / "metadata.csv")
-    with terminal(as_json) as output:
-        classifier, dataset = load_model(model), output.open(data, table, where, file_column)
-        predictions = classifier.predict(
-            dataset, unknown=unknown, encoder=encoder, device=device, progress=output.progress
-        )
+    with terminal(as_json, device, plugin) as output:
+        info, dataset = load_model(model).info, output.open(reading.spec(data))
+        inputs = files_read(output.settings, model, encoders=[encoder or info.encoder.name])
+        check_file(out, dataset, inputs, overwrite, "a table of predictions", is_predictions)
+        spec = PredictionSpec(str(model), unknown, encoder)
+        predictions = run_prediction(dataset, spec, output.settings, output.progress)
         write_bytes(out, to_csv(predictions))
-        counts, score = predictions["prediction"].value_counts().to_dict(), classifier.score(predictions, dataset)
+        counts = predictions["prediction"].value_counts().to_dict()
+        score = score_predictions(info, predictions, dataset)
         output.table(["prediction", "images"], counts.items())
-        output.say(f"Wrote {out}. {describe_score(score)}")
-        output.answer({"out": str(out), "images": len(predictions), "predictions": counts, "score": score})
+        output.say(f"Wrote {out}. {score or ''}")
+        output.answer({"out": str(out), "images": len(predictions), "predictions": counts, "score": plain(score)})

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fsl_core.cli import options as o
+from fsl_core.cli.outputs import ReportFolder
 from fsl_core.cli.terminal import terminal
 
 
@@ -21,33 +22,33 @@ def report(
     episodes: o.Episodes = 600,
     group: o.Group = None,
     plugin: o.Plugin = None,
-    table: o.Table = None,
-    file_column: o.FileColumn = None,
-    where: o.Where = None,
+    overwrite: o.Overwrite = False,
+    reading: o.Reading = o.Reading(),
     encoder: o.Encoders = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Write an offline HTML report, beside its figures, its tables and a run record."""
-    o.use_plugins(plugin)
-    from fsl_core.evaluation.protocol import parse_shots
-    from fsl_core.figures.report import full_report
+    from fsl_core.evaluation.spec import ComparisonSpec, parse_shots
+    from fsl_core.reports.records import RECORD_FILE
+    from fsl_core.reports.report import run_report
+    from fsl_core.reports.requests import ReportSpec
 
-    settings = {
-        "label": label,
-        "methods": o.listed(methods),
-        "encoders": o.listed(encoder),
-        "ways": ways,
-        "shots": parse_shots(o.listed(shots)),
-        "queries": queries,
-        "episodes": episodes,
-        "group": group,
-        "seed": seed,
-    }
-    with terminal(as_json) as output:
-        page = full_report(
-            out, output.open(data, table, where, file_column), settings, against, device, output.progress
-        )
+    comparison = ComparisonSpec(
+        label=label,
+        ways=ways,
+        shots=parse_shots(o.listed(shots)),
+        queries=queries,
+        episodes=episodes,
+        seed=seed,
+        group=group,
+        methods=o.listed(methods),
+        encoders=o.listed(encoder),
+    )
+    with terminal(as_json, device, plugin) as output:
+        dataset = output.open(reading.spec(data))
+        destination = ReportFolder(out, overwrite, output, dataset)
+        page = destination.write(run_report(dataset, ReportSpec(comparison, against), output.settings, output.progress))
         output.say(f"Wrote {page}")
-        output.answer({"report": str(page), "record": str(out / "record.json")})
+        output.answer({"report": str(page), "record": str(out / RECORD_FILE)})

@@ -1,18 +1,24 @@
-"""A command's output: progress on stderr, then tables or one JSON object on stdout."""
+"""A command's settings and output: progress on stderr, then tables or one JSON object on stdout."""
 
 import json
-import os
+import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fsl_core.progress import Clock
+from fsl_core.settings import Settings
 
 if TYPE_CHECKING:
+    import rich.progress
+
     from fsl_core.data.dataset import Dataset
+    from fsl_core.data.spec import DataSpec
+
+_LOG_SECONDS = 10  # between lines of progress, where stderr is no terminal
 
 
 def _printable(text: object) -> str:
@@ -21,57 +27,91 @@ def _printable(text: object) -> str:
 
 
 class Terminal:
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, settings: Settings, as_json: bool) -> None:
+        self.settings = settings
         self._stdout, self._as_json = sys.stdout, as_json
-        self._quiet = os.environ.get("RANK", "0") != "0"
-        self._clock, self._shown, self._open_line = Clock(), time.monotonic(), False
+        self._quiet = settings.rank != 0
+        self._clock, self._logged = Clock(), time.monotonic()
+        self._bar: rich.progress.Progress | None = None
 
     def progress(self, stage: str, done: int, total: int) -> None:
-        """A bar that redraws on a terminal, and a line every ten seconds in a log."""
-        text, live = self._clock.describe(stage, done, total), sys.stderr.isatty()
-        if not self._quiet and time.monotonic() - self._shown > (0.1 if live else 10):
-            filled = 24 * done // max(total, 1)
-            line = f"\r\x1b[K[{'#' * filled}{'-' * (24 - filled)}] {text}" if live else f"{text}\n"
-            print(line, end="", file=sys.stderr, flush=True)
-            self._shown, self._open_line = time.monotonic(), live
+        """A bar on a terminal, and a line every ten seconds in a log."""
+        text = _printable(self._clock.describe(stage, done, total))
+        if self._quiet:
+            return
+        if sys.stderr.isatty():
+            bar = self._bar = self._bar or _started_bar()
+            bar.update(bar.task_ids[0], description=text, completed=done, total=total)
+        elif time.monotonic() - self._logged > _LOG_SECONDS:
+            print(text, file=sys.stderr, flush=True)
+            self._logged = time.monotonic()
 
     def clear(self) -> None:
-        if self._open_line:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-            self._open_line = False
+        """Take the bar away."""
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
 
     def say(self, text: str = "", aside: bool = False) -> None:
+        """One line for a reader. An aside goes to stderr, as everything does beside JSON."""
         self.clear()
         if not self._quiet:
             print(_printable(text), file=sys.stderr if aside or self._as_json else self._stdout, flush=True)
 
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        from rich.cells import cell_len, set_cell_size
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], wrap_last: bool = False) -> None:
+        """No cell is ever cut. With `wrap_last`, the last column is folded into the terminal's width."""
+        from rich import box
+        from rich.console import Console
+        from rich.table import Column, Table
+        from rich.text import Text
 
-        cells = [[_printable(cell) for cell in row] for row in (header, *rows)]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        for row in (cells[0], ["-" * width for width in widths], *cells[1:]):
-            self.say("  ".join(map(set_cell_size, row, widths)).rstrip())
+        columns = [Column(_printable(name), overflow="fold") for name in header]
+        if wrap_last:
+            columns[-1].max_width = max(shutil.get_terminal_size().columns - 40, 40)
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for row in rows:
+            table.add_row(*(Text(_printable(cell)) for cell in row))
+        console = Console(file=self._stdout, width=100_000, color_system=None, markup=False, emoji=False)
+        with console.capture() as drawn:
+            console.print(table)
+        for line in drawn.get().splitlines():
+            self.say(line.rstrip())
 
-    def answer(self, body: dict[str, Any]) -> None:
+    def answer(self, body: Mapping[str, object]) -> None:
+        """The one JSON object, if it was asked for."""
         if self._as_json and not self._quiet:
             print(json.dumps(body, allow_nan=False), file=self._stdout)
 
-    def open(self, data: str, table: Path | None, where: list[str] | None, file_column: str | None) -> "Dataset":
-        from fsl_core.data.opening import open_data
+    def open(self, spec: "DataSpec") -> "Dataset":
+        """Open the data, and pass on its warnings."""
+        from fsl_core.data.opening import open_dataset
+        from fsl_core.data.summary import summarise
 
-        dataset = open_data(data, table=table, where=where or (), file_column=file_column, progress=self.progress)
-        for warning in dataset.summary()["warnings"]:
+        dataset = open_dataset(spec, self.settings, self.progress)
+        for warning in summarise(dataset).warnings:
             self.say(f"Warning: {warning}", aside=True)
         if dataset.skipped:
             self.say(f"Warning: {len(dataset.skipped):,} files were skipped; `fewshot inspect` lists them.", aside=True)
         return dataset
 
 
+def _started_bar() -> "rich.progress.Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    text = TextColumn("{task.description}", markup=False)
+    bar = Progress(BarColumn(24), text, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task("")
+    bar.start()
+    return bar
+
+
 @contextmanager
-def terminal(as_json: bool) -> Iterator[Terminal]:
-    """Whatever a library or a plugin prints meanwhile goes to stderr."""
-    output = Terminal(as_json)
+def terminal(
+    as_json: bool, device: str = "auto", plugins: Sequence[Path] | None = None, data_root: Path | None = None
+) -> Iterator[Terminal]:
+    """Where a command reads its environment. Whatever a library or a plugin prints meanwhile goes to stderr."""
+    output = Terminal(Settings.from_environment(device, plugins or (), data_root), as_json)
     try:
         with redirect_stdout(sys.stderr):
             yield output

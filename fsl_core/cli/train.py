@@ -1,30 +1,61 @@
 """fewshot train"""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
 from fsl_core.cli import options as o
+from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import terminal
 from fsl_core.errors import UserError
 from fsl_core.progress import duration
+
+if TYPE_CHECKING:
+    from fsl_core.training.spec import TrainingSpec
 
 train = typer.Typer(
     help="Train an encoder, a hallucinator or a membership network.", no_args_is_help=True, rich_markup_mode=None
 )
 
-Out = Annotated[Path | None, Option(help="The checkpoint to write. By default it joins the app's list.")]
-Recipe = Annotated[str, Option(help="quick (minutes on two cores) or paper (the published settings).")]
-Set = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting of the recipe; may be repeated.")
-]
-Overwrite = Annotated[bool, Option("--overwrite", help="Start afresh, and replace --out.")]
-Estimate = Annotated[bool, Option("--estimate", help="Show the settings and the estimated time, and stop.")]
+
+@dataclass(frozen=True)
+class Run:
+    """The flags of every kind of training."""
+
+    recipe: Annotated[str, Option(help="quick (minutes on two cores) or paper (the published settings).")] = "quick"
+    changes: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting of the recipe; may be repeated.")
+    ] = None
+    out: Annotated[Path | None, Option(help="The checkpoint to write. By default it joins the app's list.")] = None
+    overwrite: Annotated[bool, Option("--overwrite", help="Start afresh, and replace --out.")] = False
+    estimate: Annotated[bool, Option("--estimate", help="Show the settings and the estimated time, and stop.")] = False
+    label: o.Label = None
+    device: o.Device = "auto"
+    seed: o.Seed = 0
+    as_json: o.Json = False
+
+    def spec(self, **what: object) -> "TrainingSpec":
+        """The request, given the fields that say what is trained."""
+        from fsl_core.schema import validated
+        from fsl_core.training.spec import TrainingSpec
+
+        if bare := [change for change in self.changes or () if "=" not in change]:
+            raise UserError(f"--set {bare[0]} has no value. Write it as NAME=VALUE, such as steps=500.")
+        changes = dict(change.split("=", 1) for change in self.changes or ())
+        return validated(
+            TrainingSpec,
+            **what,
+            out=self.out or "",
+            label=self.label,
+            preset=self.recipe,
+            changes=changes,
+            seed=self.seed,
+        )
 
 
-@train.command()
 def encoder(
     data: o.Data,
     arch: Annotated[str, Option(help="conv4, resnet12 or a timm model.")] = "conv4",
@@ -33,121 +64,69 @@ def encoder(
     ] = "protonet",
     pretrained: Annotated[bool, Option("--pretrained", help="Start from the timm model's pretrained weights.")] = False,
     teacher: Annotated[str | None, Option(help="For distillation: the cross-entropy checkpoint.")] = None,
-    recipe: Recipe = "quick",
-    set_: Set = None,
-    out: Out = None,
-    overwrite: Overwrite = False,
-    estimate: Estimate = False,
-    label: o.Label = None,
-    table: o.Table = None,
-    file_column: o.FileColumn = None,
-    where: o.Where = None,
-    device: o.Device = "auto",
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
+    run: Run = Run(),
+    reading: o.Reading = o.Reading(),
 ) -> None:
     """Train an encoder episodically, by cross-entropy, or by self-distillation. Run it again to resume."""
-    what = {"kind": "encoder", "arch": arch, "method": method, "pretrained": pretrained, "teacher": teacher}
-    _train(what, data, recipe, set_, out, overwrite, estimate, label, table, file_column, where, device, seed, as_json)
+    spec = run.spec(network="encoder", arch=arch, method=method, pretrained=pretrained, teacher=teacher)
+    _train(data, reading, spec, run)
 
 
-@train.command()
 def hallucinator(
     data: o.Data,
     vector: Annotated[
         bool, Option("--vector", help="Generate pooled vectors (vfh) instead of feature maps (tfh).")
     ] = False,
     encoder: o.Encoder = None,
-    recipe: Recipe = "quick",
-    set_: Set = None,
-    out: Out = None,
-    overwrite: Overwrite = False,
-    estimate: Estimate = False,
-    label: o.Label = None,
-    table: o.Table = None,
-    file_column: o.FileColumn = None,
-    where: o.Where = None,
-    device: o.Device = "auto",
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
+    run: Run = Run(),
+    reading: o.Reading = o.Reading(),
 ) -> None:
     """Train a hallucinator on a frozen encoder, and choose its M on validation classes."""
-    what = {"kind": "vfh" if vector else "tfh", "encoder": encoder}
-    _train(what, data, recipe, set_, out, overwrite, estimate, label, table, file_column, where, device, seed, as_json)
+    _train(data, reading, run.spec(network="vfh" if vector else "tfh", encoder=encoder), run)
 
 
-@train.command()
-def membership(
-    data: o.Data,
-    encoder: o.Encoder = None,
-    recipe: Recipe = "quick",
-    set_: Set = None,
-    out: Out = None,
-    overwrite: Overwrite = False,
-    estimate: Estimate = False,
-    label: o.Label = None,
-    table: o.Table = None,
-    file_column: o.FileColumn = None,
-    where: o.Where = None,
-    device: o.Device = "auto",
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
-) -> None:
+def membership(data: o.Data, encoder: o.Encoder = None, run: Run = Run(), reading: o.Reading = o.Reading()) -> None:
     """Train fsn-learned's membership network on cached embeddings."""
-    what = {"kind": "membership", "encoder": encoder}
-    _train(what, data, recipe, set_, out, overwrite, estimate, label, table, file_column, where, device, seed, as_json)
+    _train(data, reading, run.spec(network="membership", encoder=encoder), run)
 
 
-def _train(
-    what: dict[str, Any],
-    data: str,
-    recipe: str,
-    changes: list[str] | None,
-    out: Path | None,
-    overwrite: bool,
-    estimate: bool,
-    label: str | None,
-    table: Path | None,
-    file_column: str | None,
-    where: list[str] | None,
-    device: str,
-    seed: int,
-    as_json: bool,
-) -> None:
+for command in (encoder, hallucinator, membership):
+    train.command()(o.expanded(command))
+
+
+def _train(data: str, reading: o.Reading, spec: "TrainingSpec", run: Run) -> None:
     from fsl_core import ranks
     from fsl_core.device import describe_device
-    from fsl_core.training.recipes import Request
+    from fsl_core.networks.checkpoint import is_checkpoint
+    from fsl_core.schema import as_json
+    from fsl_core.training.loop import resume_path
     from fsl_core.training.train import Training
 
-    if bare := [change for change in changes or () if "=" not in change]:
-        raise UserError(f"--set {bare[0]} has no value. Write it as NAME=VALUE, such as steps=500.")
-    settings = dict(change.split("=", 1) for change in changes or ())
-    if out:
-        o.spare_inputs(out, data, table, what.get("teacher"), what.get("encoder"))
-    with terminal(as_json) as output:
-        request = Request(
-            **what, out=str(out or ""), label=label, preset=recipe, settings=settings, seed=seed, device=device
-        )
-        training = Training(output.open(data, table, where, file_column), request)
-        with ranks.joined(training.setup.device):
+    with terminal(run.as_json, run.device) as output:
+        dataset = output.open(reading.spec(data))
+        if run.out and not run.estimate:
+            inputs = files_read(output.settings, encoders=[spec.encoder, spec.teacher])
+            for path in (run.out, resume_path(run.out)):
+                check_file(path, dataset, inputs, run.overwrite, "a checkpoint", is_checkpoint)
+        training = Training(dataset, spec, output.settings)
+        with ranks.joined(output.settings):
             split = training.split
             output.table(["setting", "value", "source"], training.settings_table())
             output.say(
                 f"Classes: {len(split.train)} base, {len(split.val)} validation, {len(split.test)} test, from "
                 f"{split.rule}."
             )
-            if not estimate and training.check_output(overwrite):
+            if not run.estimate and training.check_output(run.overwrite):
                 output.say("Resuming an interrupted run.")
             seconds = training.estimate() if ranks.world() == 1 else None
             if seconds:
-                output.say(
-                    f"Estimated time for the whole run: {duration(seconds)} on "
-                    f"{describe_device(training.setup.device)}."
-                )
-            if estimate:
-                output.answer({"estimated_seconds": seconds, "settings": training.about["settings"]})
+                device = describe_device(training.setup.device)
+                output.say(f"Estimated time for the whole run: {duration(seconds)} on {device}.")
+            if run.estimate:
+                output.answer({"estimated_seconds": seconds, "settings": training.info.settings})
                 return
-            checkpoint = training.run(output.progress, overwrite=overwrite)
-        about = checkpoint.about
-        output.say(f"Wrote {checkpoint.path}: {about['metrics']['validation_accuracy']:.1%} on validation classes.")
-        output.answer({"checkpoint": str(checkpoint.path), **about})
+            checkpoint = training.run(output.progress, overwrite=run.overwrite)
+        assert checkpoint.info.metrics
+        accuracy = checkpoint.info.metrics.validation_accuracy
+        output.say(f"Wrote {checkpoint.path}: {accuracy:.1%} on validation classes.")
+        output.answer({"checkpoint": str(checkpoint.path), **as_json(checkpoint.info)})

@@ -1,22 +1,18 @@
-"""A set of images or stored vectors, with its labellings."""
+"""Items with their labellings, and notes on how they were read."""
 
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
+import msgspec
 import numpy as np
-from PIL import Image
 
-from fsl_core.data.images import decode
-from fsl_core.data.sources import Source
+from fsl_core.data.items import Images, Items
+from fsl_core.data.spec import DataSpec, Labels
 from fsl_core.errors import UserError, listing
+from fsl_core.schema import Json, as_json
 from fsl_core.storage import fingerprint
-
-Labels = dict[str, dict[str, str]]
-"""Labelling -> image id -> class, as readers produce it."""
 
 
 def clean(text: object) -> str:
@@ -26,52 +22,71 @@ def clean(text: object) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Each array has one entry for each id. A class is text, and the empty text means unlabelled."""
+    """A labelling is an array [item] of classes. A class is text, and the empty text means unlabelled."""
 
     name: str
-    ids: np.ndarray
-    labels: Mapping[str, np.ndarray]
-    source: Source | None = field(default=None, repr=False)
-    digests: np.ndarray | None = field(default=None, repr=False)
-    vectors: np.ndarray | None = field(default=None, repr=False)
+    items: Items
+    labels: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     skipped: tuple[tuple[str, str], ...] = ()
+    """Each file that could not be used, with the reason."""
     warnings: tuple[str, ...] = ()
     layout: str = "stored vectors"
-    origin: Mapping[str, Any] = field(default_factory=dict)
-    """The arguments with which `open_data` opens it again."""
-    whole: "Dataset | None" = field(default=None, repr=False)
-    """The dataset as it was read, if this one was cut from it or edited."""
+    """How the files were arranged."""
+    account: tuple[str, ...] = ()
+    """How the data was understood, in plain sentences."""
+    masks: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    """An image's id -> the ids, in its source, of the files that are its masks."""
+    spec: DataSpec = field(default=DataSpec(""), repr=False)
+    """The request that opens it again."""
+    parent: "Dataset | None" = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def ids(self) -> np.ndarray:
+        """Text [item]."""
+        return self.items.ids
+
+    @property
+    def has_images(self) -> bool:
+        """Whether the items have pixels, and are not vectors."""
+        return isinstance(self.items, Images)
+
+    @property
+    def images(self) -> Images:
+        """The items, for work that needs their pixels."""
+        if not isinstance(self.items, Images):
+            raise UserError(f"{self.name} holds vectors, not images. Open the images themselves.")
+        return self.items
+
+    @property
+    def whole(self) -> "Dataset":
+        """The dataset as it was read, before it was cut or edited."""
+        return self if self.parent is None else self.parent
+
+    @property
+    def title(self) -> str:
+        """The name, with the filter in force."""
+        return f"{self.name} ({', '.join(self.spec.where)})" if self.spec.where else self.name
+
     @cached_property
     def row_of(self) -> dict[str, int]:
+        """Each id's row."""
         return {id_: row for row, id_ in enumerate(self.ids.tolist())}
 
     @cached_property
-    def identity(self) -> str:
-        """Changes with the ids and the content, and not with the labels or the folder's place."""
-        if self.vectors is None:
-            return fingerprint(self.ids.tolist(), np.asarray(self.digests).tolist())
-        sums = np.einsum("nd,d->n", self.vectors, np.linspace(1, 2, self.vectors.shape[1], dtype=np.float32))
-        return fingerprint(self.ids.tolist(), sums.tobytes().hex())
+    def labels_identity(self) -> str:
+        """Changes with any item's class in any labelling."""
+        coded = {column: self.codes(column) for column in self.labels}
+        return fingerprint({column: (names, codes.tobytes().hex()) for column, (names, codes) in coded.items()})
 
     def rows(self, ids: Iterable[str]) -> np.ndarray:
+        """The rows of these ids, all of which must be here."""
         ids = list(ids)
         if missing := [id_ for id_ in ids if id_ not in self.row_of]:
             raise UserError(f"{self.name} has no image {listing(missing)}. Open the data that these ids came from.")
         return np.array([self.row_of[id_] for id_ in ids], dtype=np.int64)
-
-    def image(self, row: int, at_least: int | None = None) -> Image.Image:
-        if self.source is None:
-            raise UserError(f"{self.name} holds vectors, not images. Open the images themselves.")
-        return decode(self.source.read(self.ids[row]), at_least)
-
-    def thumbnail(self, row: int, size: int) -> Image.Image:
-        image = self.image(row, size)
-        image.thumbnail((size, size))
-        return image
 
     def column(self, name: str | None) -> str:
         """The labelling that `name` means, in any letter case; without a name, the likeliest task."""
@@ -92,7 +107,7 @@ class Dataset:
         return {}
 
     def codes(self, column: str) -> tuple[tuple[str, ...], np.ndarray]:
-        """The sorted classes, and each image's position among them (-1 where it is unlabelled)."""
+        """The sorted classes, and each item's position [item] among them (-1 where it is unlabelled)."""
         if column not in self._coded:
             values = self.labels[column].tolist()
             classes = tuple(sorted(set(values) - {""}))
@@ -101,57 +116,26 @@ class Dataset:
         return self._coded[column]
 
     def counts(self, column: str) -> dict[str, int]:
+        """The items in each class."""
         classes, codes = self.codes(column)
         return dict(zip(classes, np.bincount(codes[codes >= 0]).tolist(), strict=True))
 
-    def crosses(self, first: str, second: str) -> bool:
-        """Whether the second labelling has several classes, and some of them hold several of the first's."""
-        pairs = np.unique(np.stack([self.codes(first)[1], self.codes(second)[1]]), axis=1)
-        return 1 < len(self.codes(second)[0]) < (pairs >= 0).all(0).sum()
-
-    def shuffled(self, keep: np.ndarray) -> list[str]:
-        """The ids where `keep` is true, in a fixed random order, so that a first page shows the data's variety."""
-        order = np.random.default_rng(0).permutation(len(self))
-        return self.ids[order[keep[order]]].tolist()
-
     def classes_of(self, column: str) -> dict[str, str]:
-        """Each labelled image's class."""
+        """Each labelled item's class."""
         return {id_: name for id_, name in zip(self.ids, self.labels[column], strict=True) if name}
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        return replace(
-            self,
-            ids=self.ids[rows],
-            labels={column: values[rows] for column, values in self.labels.items()},
-            digests=None if self.digests is None else self.digests[rows],
-            vectors=None if self.vectors is None else self.vectors[rows],
-            whole=self.whole or self,
-        )
+        """The items in these rows."""
+        labels = {column: values[rows] for column, values in self.labels.items()}
+        return replace(self, items=self.items.take(rows), labels=labels, parent=self.whole)
 
     def labelled(self, column: str) -> "Dataset":
+        """The items that have a class in this labelling."""
         known = self.codes(column)[1] >= 0
         return self if known.all() else self.take(np.flatnonzero(known))
 
-    def where(self, conditions: Sequence[str]) -> "Dataset":
-        """Keep the images that meet `COLUMN=VALUE` conditions. Values for one column are alternatives."""
-        wanted = defaultdict(list)
-        for condition in conditions:
-            name, equals, value = condition.partition("=")
-            if not equals:
-                raise UserError(f"The filter '{condition}' has no '='. Write it as COLUMN=VALUE, such as split=test.")
-            column = self.column(name)
-            if clean(value) not in self.labels[column]:
-                raise UserError(f"No image has {column}={value}. Its values are: {listing(self.counts(column), 20)}.")
-            wanted[column].append(clean(value))
-        if not wanted:
-            return self
-        keep = np.all([np.isin(self.labels[column], values) for column, values in wanted.items()], axis=0)
-        if not keep.any():
-            raise UserError(f"No image meets all of {listing(conditions)}. Drop one of these filters.")
-        return self.take(np.flatnonzero(keep))
-
     def relabel(self, labels: Mapping[str, Mapping[str, str]]) -> "Dataset":
-        """A copy in which the given images have the given classes. New labellings are added."""
+        """A copy in which the given items have the given classes. New labellings are added."""
         merged = dict(self.labels)
         for column, classes in labels.items():
             values = merged[column].copy() if column in merged else np.full(len(self), "", dtype=object)
@@ -162,26 +146,13 @@ class Dataset:
         return replace(self, labels=merged)
 
     def edited(self, edits: Labels) -> "Dataset":
-        """`relabel`, with the edits as part of the origin, so that jobs and run records see the same labels."""
+        """`relabel`, with the edits as part of the spec, so that jobs and run records see the same labels."""
         if not edits:
             return self
-        return replace(self.relabel(edits), origin={**self.origin, "edits": edits}, whole=self.whole or self)
+        return replace(self.relabel(edits), spec=msgspec.structs.replace(self.spec, edits=edits), parent=self.whole)
 
-    def summary(self) -> dict[str, Any]:
-        """What was read, and what was not."""
-        counts = {column: self.counts(column) for column in self.labels}
-        warnings = list(self.warnings)
-        for column, classes in counts.items():
-            spellings = Counter(name.casefold() for name in classes)
-            if twins := [name for name in classes if spellings[name.casefold()] > 1]:
-                warnings.append(
-                    f"Classes of '{column}' differ only in letter case and are kept apart: {listing(twins)}."
-                )
-        return {
-            "images": len(self),
-            "layout": self.layout,
-            "labels": counts,
-            "unlabelled": {column: len(self) - sum(classes.values()) for column, classes in counts.items()},
-            "skipped": [{"id": id_, "reason": reason} for id_, reason in self.skipped],
-            "warnings": warnings,
-        }
+    def summary(self) -> Json:
+        """What was read, and what was not: the JSON of `fewshot inspect`."""
+        from fsl_core.data.summary import summarise
+
+        return as_json(summarise(self))

@@ -9,14 +9,14 @@ from filelock import FileLock
 from fsl_core.data.images import jpeg
 from fsl_core.data.render import FRUITS, render
 from fsl_core.progress import Progress
-from fsl_core.storage import cache_dir, write_bytes
+from fsl_core.storage import write_bytes
 
 _FRAMES = 50
 
 
-def rendered(progress: Progress) -> Path:
+def rendered(cache_dir: Path, progress: Progress) -> Path:
     """The demo's folder, drawn on first use. Its table is written last, so the table proves it whole."""
-    folder = cache_dir() / "demo" / "1"
+    folder = cache_dir / "demo" / "1"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         if not (folder / "metadata.csv").exists():

@@ -5,7 +5,6 @@ from pathlib import Path
 from filelock import FileLock
 
 from fsl_core.errors import UserError
-from fsl_core.storage import cache_dir
 
 # name -> torchvision's class, the arguments of each call that it takes, and the folder that it fills
 _SETS: dict[str, tuple[str, list[dict[str, bool]], str]] = {
@@ -17,10 +16,10 @@ _SETS: dict[str, tuple[str, list[dict[str, bool]], str]] = {
 NAMES = tuple(_SETS)
 
 
-def fetch(name: str) -> Path:
+def fetch(name: str, cache_dir: Path) -> Path:
     """The data set's folder, downloaded on first use."""
     kind, calls, folder = _SETS[name]
-    root = cache_dir() / "downloads" / name
+    root = cache_dir / "downloads" / name
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / "lock"):
         if not (root / "complete").exists():

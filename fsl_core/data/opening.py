@@ -3,23 +3,26 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 
+import msgspec
 import numpy as np
 
-from fsl_core.data import cells, demo, downloads, vectors
+from fsl_core.data import demo, downloads, vectors
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.layouts import recognise
+from fsl_core.data.items import FilePixels, Images
 from fsl_core.data.scan import scan
+from fsl_core.data.selection import filtered
 from fsl_core.data.sources import Folder, Source, Zip
-from fsl_core.data.tables import Joined, join_table
+from fsl_core.data.spec import DEMO, DataSpec
+from fsl_core.data.understanding import LABEL_SUFFIXES, understand
 from fsl_core.errors import UserError, listing
 from fsl_core.progress import Progress, silent
-from fsl_core.storage import work_dir
+from fsl_core.schema import validated
+from fsl_core.settings import Settings
 
-NAMED = ("demo", *downloads.NAMES)
-_SUFFIXES = (".zip", *vectors.SUFFIXES, *cells.SUFFIXES)
+NAMED = (DEMO, *downloads.NAMES)
+SUFFIXES = (".zip", *vectors.SUFFIXES, *LABEL_SUFFIXES)
 
 
 def open_data(
@@ -32,115 +35,76 @@ def open_data(
 ) -> Dataset:
     """Open a folder, a zip, a label table, stored vectors, `demo` or a data set that torchvision downloads."""
     conditions = [f"{key}={value}" for key, value in where.items()] if isinstance(where, Mapping) else list(where)
-    table_path = permitted(table) if table else None
-    if data == "demo":
-        dataset = _open_files(Folder(demo.rendered(progress)), table_path, file_column, progress)
-        tasks = {name: values for name, values in dataset.labels.items() if table_path or name != "label"}
-        dataset = replace(dataset, name="demo", layout="synthetic images, rendered from a seed", labels=tasks)
-    elif isinstance(data, str) and data in downloads.NAMES and not Path(data).exists():
-        dataset = replace(_open_files(Folder(downloads.fetch(data)), table_path, file_column, progress), name=data)
+    if isinstance(data, os.PathLike) and os.fspath(data) in NAMED:
+        data = f".{os.sep}{os.fspath(data)}"  # a path is never a name
+    spec = validated(DataSpec, data=data, table=table or None, where=conditions, file_column=file_column)
+    return open_dataset(spec, Settings.from_environment(), progress)
+
+
+def open_dataset(spec: DataSpec, settings: Settings, progress: Progress = silent) -> Dataset:
+    """Read the data, filter it, and apply the labels that were assigned in the app."""
+    spec = located(spec, settings)
+    if spec.data == DEMO:
+        dataset = _open_files(Folder(demo.rendered(settings.cache_dir, progress)), spec, settings, progress)
+        tasks = {name: values for name, values in dataset.labels.items() if spec.table or name != "label"}
+        dataset = replace(dataset, name=DEMO, layout="synthetic images, rendered from a seed", labels=tasks)
+    elif spec.data in downloads.NAMES:
+        folder = Folder(downloads.fetch(spec.data, settings.cache_dir))
+        dataset = replace(_open_files(folder, spec, settings, progress), name=spec.data)
     else:
-        path = permitted(data)
-        dataset, data = _open_path(path, table_path, file_column, progress), str(path)
-    origin = {"data": data, "table": table_path and str(table_path), "where": conditions, "file_column": file_column}
-    return replace(dataset, origin=origin).where(conditions)
+        dataset = _open_path(spec, settings, progress)
+    dataset = replace(dataset, spec=msgspec.structs.replace(spec, edits={}))
+    return filtered(dataset, spec.where).edited(spec.edits)
 
 
-def reopen(origin: Mapping[str, Any], progress: Progress = silent) -> Dataset:
-    """Open a Dataset's `origin`, with the labels that were edited in the app."""
-    arguments = {key: value for key, value in origin.items() if key != "edits"}
-    return open_data(**arguments, progress=progress).edited(origin.get("edits", {}))
+def located(spec: DataSpec, settings: Settings) -> DataSpec:
+    """The spec with absolute paths, once they are known to be permitted. A named data set keeps its name."""
+    named = spec.data == DEMO or (spec.data in downloads.NAMES and not Path(spec.data).exists())
+    return msgspec.structs.replace(
+        spec,
+        data=spec.data if named else str(settings.permitted(spec.data)),
+        table=spec.table and str(settings.permitted(spec.table)),
+    )
 
 
-def confinement() -> Path | None:
-    """The folder outside which nothing is opened. `fewshot app --host` sets it."""
-    folder = os.environ.get("FEWSHOT_DATA_ROOT")
-    return Path(folder).resolve() if folder else None
-
-
-def permitted(typed: str | os.PathLike[str]) -> Path:
-    """The absolute path, once it is known to lie where this process may read."""
-    root = confinement()
-    path = Path(os.path.realpath((root or Path()) / Path(typed).expanduser()))
-    if root and not (path.is_relative_to(root) or path.is_relative_to(work_dir().resolve())):
-        raise UserError(f"{typed} is outside the data folder that this server was started with. Choose data inside it.")
-    return path
-
-
-def openable_near(typed: str) -> dict[str, str]:
-    """For browsing: the paths inside a folder that could be opened, and its parent, with a name to show for each."""
-    try:
-        folder = permitted(typed.strip() or confinement() or Path.home())
-        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))[:1000]
-        found = {str(folder.parent): ".."} if folder not in (folder.parent, confinement()) else {}
-        return found | {
-            str(p): p.name + "/" * p.is_dir() for p in entries if p.is_dir() or p.suffix.lower() in _SUFFIXES
-        }
-    except (OSError, ValueError):
-        return {}
-
-
-def _open_path(path: Path, table: Path | None, file_column: str | None, progress: Progress) -> Dataset:
+def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
+    path = Path(spec.data)
     suffix = path.suffix.lower()
     if not path.exists():
         raise UserError(f"There is no folder or file at {path}. Check the path, or try one of: {', '.join(NAMED)}.")
     if path.is_dir():
-        return _open_files(Folder(path, confinement()), table, file_column, progress)
+        return _open_files(Folder(path, settings.data_root), spec, settings, progress)
     if suffix == ".zip":
-        return _open_files(Zip(path), table, file_column, progress)
+        return _open_files(Zip(path), spec, settings, progress)
     if suffix in vectors.SUFFIXES:
-        return vectors.open_vectors(path, table, file_column)
-    if suffix in cells.SUFFIXES:
-        if table:
+        return vectors.open_vectors(path, Path(spec.table) if spec.table else None, spec.file_column)
+    if suffix in LABEL_SUFFIXES:
+        if spec.table:
             raise UserError(f"{path.name} is a table already. Open the images' folder, or leave out --table.")
-        return _open_files(Folder(path.parent, confinement()), path, file_column, progress)
+        with_table = msgspec.structs.replace(spec, table=spec.data)
+        return _open_files(Folder(path.parent, settings.data_root), with_table, settings, progress)
     raise UserError(
-        f"{path.name} cannot be opened as data. Give a folder of images, or a file ending in {', '.join(_SUFFIXES)}."
+        f"{path.name} cannot be opened as data. Give a folder of images, or a file ending in {', '.join(SUFFIXES)}."
     )
 
 
-def _open_files(source: Source, table: Path | None, file_column: str | None, progress: Progress) -> Dataset:
-    content = cells.read_table_file(table) if table else b""
-    layout = recognise(source)
+def _open_files(source: Source, spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
+    layout = understand(source, spec)
     source, name = layout.source, source.place.stem if source.place.is_file() else source.place.name
     if not layout.ids:
         skipped = f" Skipped: {listing(f'{id_} ({why})' for id_, why in source.skipped)}." if source.skipped else ""
         raise UserError(f"{name} holds no images. JPEG, PNG, WebP, BMP, GIF, TIFF and HEIC files are read.{skipped}")
-    tables = (
-        [join_table(table.name, content, layout.ids, file_column)]
-        if table
-        else _own_tables(source, layout.ids, file_column)
-    )
-    digests, faults = scan(source, layout.ids, progress)
+    digests, faults = scan(source, layout.ids, settings.cache_dir, progress)
     if not digests:
         raise UserError(f"No image in {name} can be read: {listing(f'{id_} ({why})' for id_, why in faults.items())}.")
-    labels: dict[str, dict[str, str]] = {}
-    for joined in tables:
-        for column, classes in joined.labels.items():
-            labels.setdefault(column, {}).update(classes)
+    ids, contents = np.array(list(digests), dtype=object), np.array(list(digests.values()), dtype=object)
     dataset = Dataset(
         name,
-        ids=np.array(list(digests), dtype=object),
-        labels={},
-        source=source,
-        digests=np.array(list(digests.values()), dtype=object),
+        Images(ids, contents, FilePixels(source)),
         skipped=(*source.skipped, *faults.items()),
-        warnings=(*layout.warnings, *(warning for joined in tables for warning in joined.warnings)),
+        warnings=layout.warnings,
+        account=layout.account,
+        masks=layout.masks,
         layout=layout.name,
     )
-    return dataset.relabel(layout.labels | labels)
-
-
-def _own_tables(source: Source, ids: Sequence[str], file_column: str | None) -> list[Joined]:
-    """A table called `metadata` labels the images in and below its own folder."""
-    tables = []
-    for id_ in sorted(source.stamps):
-        path = PurePosixPath(id_)
-        if path.stem.lower() == "metadata" and path.suffix.lower() in cells.SUFFIXES:
-            prefix = id_.removesuffix(path.name)
-            below = [image.removeprefix(prefix) for image in ids if image.startswith(prefix)]
-            if below:
-                joined = join_table(id_, source.read(id_), below, file_column)
-                labels = {c: {prefix + image: name for image, name in v.items()} for c, v in joined.labels.items()}
-                tables.append(Joined(labels, joined.warnings))
-    return tables
+    return dataset.relabel(layout.labels)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fsl_core.data.cells import Rows, read_sheets
-from fsl_core.data.dataset import Labels
 from fsl_core.data.images import is_image
 from fsl_core.data.matching import Matcher
+from fsl_core.data.spec import Labels
 from fsl_core.errors import UserError, listing
 
 _FILE_HEADER = re.compile(r"(file|image|img|photo)?[ _-]?(name|path|file|id)?", re.IGNORECASE)

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 from fsl_core.data import limits
 from fsl_core.data.cells import read_table_file
 from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.items import Vectors
 from fsl_core.data.sources import check_expansion
 from fsl_core.data.tables import join_table, names_files, read_in_order
 from fsl_core.errors import UserError, listing
@@ -20,6 +22,7 @@ _VERSION = 1
 
 
 def open_vectors(path: Path, table: Path | None, file_column: str | None) -> Dataset:
+    """The vectors, with the labellings in their file and in `table`."""
     arrays = _arrays(path)
     if arrays.pop("format_version", np.array(1)).tolist() not in range(1, _VERSION + 1):
         raise UserError(f"{path.name} was written by a later release. Upgrade Few-Shot Explorer.")
@@ -54,7 +57,7 @@ def open_vectors(path: Path, table: Path | None, file_column: str | None) -> Dat
         rows = listing(f"{row}" if ids[row] == str(row) else f"{row} ({ids[row]})" for row in bad)
         raise UserError(f"{path.name} has NaN or infinite values in rows {rows}, counting from 0. Remove those rows.")
     labels = {name: np.array(values, dtype=object) for name, values in columns.items()}
-    dataset = Dataset(path.stem, np.array(ids, dtype=object), labels, vectors=vectors)
+    dataset = Dataset(path.stem, Vectors(np.array(ids, dtype=object), vectors), labels)
     if table and keyed:
         joined = join_table(table.name, read_table_file(table), ids, file_column)
         dataset = dataset.relabel(joined.labels)
@@ -63,6 +66,7 @@ def open_vectors(path: Path, table: Path | None, file_column: str | None) -> Dat
 
 
 def save_vectors(path: Path, dataset: Dataset, vectors: np.ndarray) -> None:
+    """Write `vectors` [item, dim] as an .npz, with the dataset's ids and labellings."""
     reserved = {"id": dataset.ids.astype(str), "embeddings": vectors, "format_version": np.array(_VERSION)}
     labels = {f"{name}_" if name in reserved else name: values.astype(str) for name, values in dataset.labels.items()}
     # np.savez takes names as keywords, so it cannot store a labelling called `file`.
@@ -70,6 +74,13 @@ def save_vectors(path: Path, dataset: Dataset, vectors: np.ndarray) -> None:
         for name, array in (reserved | labels).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
+
+
+def is_saved_vectors(path: Path) -> bool:
+    """Whether `save_vectors` wrote the file."""
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.namelist()[:3] == ["id.npy", "embeddings.npy", "format_version.npy"]
+    return False
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:

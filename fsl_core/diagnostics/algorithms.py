@@ -6,8 +6,8 @@ from fsl_core.classifier.suggest import k_means
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.episodes.episode import Episodes
 from fsl_core.evaluation.running import run_method
+from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import parse_method
-from fsl_core.methods.task import Pool
 
 _MANY_PRODUCTS = 10**9  # thousands of episodes share the images, so a table of their inner products always pays
 

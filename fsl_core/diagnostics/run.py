@@ -1,13 +1,8 @@
 """Run every diagnostic."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
-
-import msgspec
-import numpy as np
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.diagnostics import (
@@ -24,10 +19,14 @@ from fsl_core.diagnostics.finding import INCONCLUSIVE, Finding, too_little
 from fsl_core.diagnostics.groupings import Grouping
 from fsl_core.diagnostics.measurements import Measurements
 from fsl_core.diagnostics.sample import LEAST_IMAGES, Sample
+from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.diagnostics.summary import Summary, summarise
-from fsl_core.embeddings.embed import embed
+from fsl_core.embeddings.embed import Features, embed_dataset
 from fsl_core.errors import UserError
+from fsl_core.formats import Format
 from fsl_core.progress import Progress, silent
+from fsl_core.schema import Json, as_json, validated
+from fsl_core.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -36,19 +35,18 @@ class Diagnosis:
 
     summary: Summary
     diagnostics: dict[str, Finding]
-    settings: dict[str, Any]
-    """The arguments with which `diagnose` gives this again."""
+    settings: DiagnosisSpec
+    """The request that gives this again, with nothing left out."""
     notes: tuple[str, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values."""
-        # A user's labels may be NumPy's strings. The trip through text turns tuples into lists.
-        return dict(json.loads(json.dumps(msgspec.to_builtins(self, enc_hook=np.generic.item))))
+    def to_dict(self) -> Json:
+        """The command's JSON."""
+        body = as_json(self)
+        del body["settings"]["kind"]
+        return body
 
-    @classmethod
-    def from_dict(cls, body: dict[str, Any]) -> "Diagnosis":
-        """The inverse of `to_dict`."""
-        return msgspec.convert(body, cls)
+
+DIAGNOSIS = Format("results", Diagnosis)
 
 
 def _over_groupings(examine: Callable[[Measurements, Grouping], Finding], measured: Measurements) -> Finding:
@@ -97,15 +95,27 @@ def diagnose(
     progress: Progress = silent,
 ) -> Diagnosis:
     """Test each hypothesis about the task `label`. Without a second labelling `against`, k-means clusters stand in."""
-    label = dataset.column(label)
-    if against:
-        against = dataset.column(against)
+    spec = validated(DiagnosisSpec, label=label, against=against, encoder=encoder, seed=seed)
+    return run_diagnosis(dataset, spec, Settings.from_environment(device), progress)
+
+
+def filled_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings) -> DiagnosisSpec:
+    """The spec with nothing left out, once it is known to suit the data."""
+    label = dataset.column(spec.label)
+    against = dataset.column(spec.against) if spec.against else None
     if label == against:
         raise UserError(f"'{label}' is both the task and the second labelling. Choose another, or leave out --against.")
     if not dataset.counts(label):
         raise UserError(f"No image has a class in '{label}'. Choose another labelling.")
-    embeddings = embed(dataset.labelled(label), encoder, device=device, progress=progress)
-    measured = Measurements(Sample(embeddings, label, seed), against)
+    return DiagnosisSpec(label, against, Features.of(dataset, spec.encoder, settings).name, spec.seed)
+
+
+def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, progress: Progress = silent) -> Diagnosis:
+    """What the command, the app's jobs, `diagnose` and a replay all call."""
+    spec = filled_diagnosis(dataset, spec, settings)
+    assert spec.label is not None
+    embeddings = embed_dataset(dataset.labelled(spec.label), spec.encoder, settings, progress)
+    measured = Measurements(Sample(embeddings, spec.label, spec.seed), spec.against)
 
     findings = {}
     for done, diagnostic in enumerate(_DIAGNOSTICS):
@@ -115,8 +125,7 @@ def diagnose(
         else:
             finding = too_little(f"two classes of {LEAST_IMAGES} images")
         findings[diagnostic.name] = replace(finding, hypothesis=diagnostic.hypothesis)
-    settings = {"label": label, "against": against, "encoder": embeddings.name, "seed": seed}
-    return Diagnosis(summarise(measured, findings), findings, settings, _notes(measured))
+    return Diagnosis(summarise(measured, findings), findings, spec, _notes(measured))
 
 
 def _notes(measured: Measurements) -> tuple[str, ...]:

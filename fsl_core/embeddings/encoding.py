@@ -11,27 +11,31 @@ import numpy as np
 import torch
 
 from fsl_core import ranks
-from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import BadImage
-from fsl_core.device import in_chunks
+from fsl_core.data.items import Images
+from fsl_core.device import in_chunks, pick_compute
 from fsl_core.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder
 from fsl_core.errors import UserError
 from fsl_core.progress import Progress
-from fsl_core.storage import cache_dir, fingerprint
+from fsl_core.settings import Settings
+from fsl_core.storage import fingerprint
 
-_SHARD_BYTES = 2**25
+_SHARD_BYTES = 2**25  # bounds what waits in memory to be written
 _SHARD_SECONDS = 2.0  # the most work that a kill can lose
+
+Fault = BadImage | OSError
 
 
 class Encoding:
     """One encoder on one device, with its part of the cache."""
 
-    def __init__(self, encoder: Encoder, device: torch.device) -> None:
-        self.encoder, self.device = encoder, device
-        self.key = fingerprint("embeddings", 1, encoder.identity, encoder.precision(device))
-        self.vectors = Store(cache_dir() / "embeddings" / self.key / "vectors")
-        self.maps = Store(cache_dir() / "embeddings" / self.key / "maps")
+    def __init__(self, encoder: Encoder, settings: Settings) -> None:
+        self.encoder, self.compute = encoder, pick_compute(settings)
+        self.device = self.compute.device
+        self.key = fingerprint("embeddings", 1, encoder.identity, str(encoder.precision(self.compute)))
+        self.vectors = Store(settings.cache_dir / "embeddings" / self.key / "vectors")
+        self.maps = Store(settings.cache_dir / "embeddings" / self.key / "maps")
         self.encoded = 0
         """How many images have gone through the encoder."""
 
@@ -42,34 +46,34 @@ class Encoding:
         return min(max(images * 224**2 // self.encoder.preprocessing.size**2, 1), 256)
 
     def fill(
-        self, store: Store, dataset: Dataset, rows: np.ndarray, progress: Progress, share: bool = False
-    ) -> dict[str, str]:
-        """Encode the rows that `store` lacks, or with `share` this rank's part. Returns faults by digest.
+        self, store: Store, images: Images, rows: np.ndarray, progress: Progress, share: bool = False
+    ) -> dict[int, Fault]:
+        """Encode the rows that `store` lacks, or with `share` this rank's part. Returns the faults by row.
 
         The pass that makes feature maps also stores any of their vectors that are missing.
         """
-        assert dataset.digests is not None
-        row_of = dict(zip(dataset.digests[rows].tolist(), rows.tolist(), strict=True))
-        keys = [key for key in store.missing(list(row_of)) if not share or int(key, 16) % ranks.world() == ranks.rank()]
+        row_of = dict(zip(images.digests[rows].tolist(), rows.tolist(), strict=True))
+        missing = store.missing(list(row_of))
+        wanted = [row_of[key] for key in missing if not share or int(key, 16) % ranks.world() == ranks.rank()]
         stage = f"Encoding {'feature maps' if store is self.maps else 'images'} with {self.encoder.name}"
-        faults: dict[str, str] = {}
+        faults: dict[int, Fault] = {}
         held_keys: list[str] = []
         held: list[tuple[np.ndarray, ...]] = []
         done, written = 0, time.monotonic()
-        if keys:
-            progress(stage, 0, len(keys))
-        for batch in self._decoded(dataset, [row_of[key] for key in keys]):
-            decoded = dict(zip(keys[done : done + len(batch)], batch, strict=True))
-            faults |= {key: fault for key, fault in decoded.items() if isinstance(fault, str)}
-            if good := {key: pixels for key, pixels in decoded.items() if not isinstance(pixels, str)}:
-                held_keys += good
+        if wanted:
+            progress(stage, 0, len(wanted))
+        for batch in self._decoded(images, wanted):
+            decoded = dict(zip(wanted[done : done + len(batch)], batch, strict=True))
+            faults |= {row: fault for row, fault in decoded.items() if not isinstance(fault, np.ndarray)}
+            if good := {row: pixels for row, pixels in decoded.items() if isinstance(pixels, np.ndarray)}:
+                held_keys += images.digests[list(good)].tolist()
                 held += self._encode(np.stack(list(good.values())), store is self.maps)
             done += len(batch)
             due = time.monotonic() - written > _SHARD_SECONDS or sum(part[-1].nbytes for part in held) > _SHARD_BYTES
-            if held and (due or done == len(keys)):
+            if held and (due or done == len(wanted)):
                 self._write(held_keys, *map(np.concatenate, zip(*held, strict=True)))
                 held_keys, held, written = [], [], time.monotonic()
-            progress(stage, done, len(keys))
+            progress(stage, done, len(wanted))
         return faults
 
     def _write(self, keys: list[str], vectors: np.ndarray, maps: np.ndarray | None = None) -> None:
@@ -84,7 +88,7 @@ class Encoding:
             batch = batch.pin_memory()
 
         def work(part: slice) -> tuple[np.ndarray, ...]:
-            vectors, maps = self.encoder.run(batch[part], self.device)
+            vectors, maps = self.encoder.run(batch[part], self.compute)
             if not vectors.isfinite().all():
                 raise UserError(f"The encoder {self.encoder.name} gives NaN or infinite features. Check its weights.")
             kept = (vectors, maps.float().clamp(-65504, 65504).half()) if with_maps else (vectors,)
@@ -96,15 +100,15 @@ class Encoding:
         self.encoded += len(batch)
         return parts
 
-    def _decoded(self, dataset: Dataset, rows: Sequence[int]) -> Iterator[list[np.ndarray | str]]:
+    def _decoded(self, images: Images, rows: Sequence[int]) -> Iterator[list[np.ndarray | Fault]]:
         """Batches of resized images (or faults), decoded in threads."""
         preprocessing = self.encoder.preprocessing
 
-        def load(row: int) -> np.ndarray | str:
+        def load(row: int) -> np.ndarray | Fault:
             try:
-                return preprocessing.resize(dataset.image(row, preprocessing.size))
+                return preprocessing.resize(images.image(row, preprocessing.size))
             except (BadImage, OSError) as error:
-                return str(error)
+                return error
 
         workers, size = min(os.cpu_count() or 1, 16), self._batch
         lead = 0 if self.device.type == "cpu" else 2  # on a CPU, decoding ahead would only fight the network for cores

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fsl_core.storage import cache_dir, replacing
+from fsl_core.storage import replacing
 
 
 def _checksum(key: str, value: np.ndarray) -> int:
@@ -44,6 +44,7 @@ class Store:
             return [key for key in dict.fromkeys(keys) if key not in self._index]
 
     def write(self, keys: Sequence[str], values: np.ndarray) -> None:
+        """Add a shard of values [key, ...]."""
         count = len(keys)
         shard = np.zeros(
             1, [("keys", "S32", (count,)), ("sums", "u4", (count,)), ("values", values.dtype, values.shape)]
@@ -92,15 +93,16 @@ class Store:
                 del self._index[key]
 
 
-def cache_usage() -> dict[str, int]:
+def cache_usage(cache_dir: Path) -> dict[str, int]:
     """Bytes in each part of the cache."""
-    parts = sorted(path for path in cache_dir().glob("*") if path.name in _PARTS)
+    parts = sorted(path for path in cache_dir.glob("*") if path.name in _PARTS)
     return {part.name: sum(file.stat().st_size for file in part.rglob("*") if file.is_file()) for part in parts}
 
 
-def clear_cache() -> None:
+def clear_cache(cache_dir: Path) -> None:
+    """Delete the parts that this project made, and nothing else."""
     for part in _PARTS:
-        shutil.rmtree(cache_dir() / part, ignore_errors=True)
+        shutil.rmtree(cache_dir / part, ignore_errors=True)
 
 
-_PARTS = ("demo", "downloads", "embeddings", "layouts", "scans")
+_PARTS = ("demo", "downloads", "embeddings", "layouts", "projections", "scans")  # `layouts` held the maps of 0.1

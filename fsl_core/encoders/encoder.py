@@ -9,12 +9,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from fsl_core.device import fast_dtype
+from fsl_core.device import Compute
 from fsl_core.networks.backbones import Backbone
 from fsl_core.networks.checkpoint import Checkpoint
 from fsl_core.storage import fingerprint
 
-_LARGEST_MAP = 8
+_LARGEST_MAP = 8  # a larger feature map is halved: the hallucinator is sized for the 7 × 7 of a ResNet
 _BUILDING = threading.Lock()
 
 
@@ -27,6 +27,7 @@ class Preprocessing:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
     def resize(self, image: Image.Image) -> np.ndarray:
+        """0–255 [size, size, channel]"""
         return np.asarray(image.resize((self.size, self.size), Image.Resampling.BICUBIC))
 
     def normalise(self, pixels: Tensor) -> Tensor:
@@ -46,36 +47,36 @@ class Encoder:
     """Without a network, an image's vector is its pixels."""
     vector_is_map_mean: bool = False
     checkpoint: Checkpoint | None = field(default=None, repr=False)
-    _ready: dict[tuple[torch.device, torch.dtype], Backbone] = field(default_factory=dict, repr=False)
+    _ready: dict[Compute, Backbone] = field(default_factory=dict, repr=False)
 
     @property
     def identity(self) -> str:
         """What a checkpoint or a model must match: the weights and the preprocessing."""
         return fingerprint(self.weights, asdict(self.preprocessing))
 
-    def precision(self, device: torch.device) -> torch.dtype:
-        return fast_dtype(device) if self.build else torch.float32
+    def precision(self, compute: Compute) -> torch.dtype:
+        """What its vectors are computed in."""
+        return compute.dtype if self.build else torch.float32
 
-    def network(self, device: torch.device) -> Backbone:
+    def network(self, compute: Compute) -> Backbone:
         """Built on first use, so that a cached dataset never loads it."""
         assert self.build
-        dtype = self.precision(device)
         with _BUILDING:
-            if (device, dtype) not in self._ready:
+            if compute not in self._ready:
                 with torch.random.fork_rng(devices=[]):
                     backbone = self.build().eval().requires_grad_(False)
                 if backbone.plain:
                     backbone.fold_batch_norm()
-                    backbone.to(dtype).to(memory_format=torch.channels_last)
-                self._ready[device, dtype] = backbone.to(device)
-        return self._ready[device, dtype]
+                    backbone.to(compute.dtype).to(memory_format=torch.channels_last)
+                self._ready[compute] = backbone.to(compute.device)
+        return self._ready[compute]
 
     @torch.no_grad()
-    def run(self, pixels: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Vectors and feature maps of resized images. A map is halved until it is at most 8 × 8."""
+    def run(self, pixels: Tensor, compute: Compute) -> tuple[Tensor, Tensor]:
+        """Vectors [image, dim] and feature maps [image, channel, height, width] of pixels [image, size, size, 3]."""
         if self.build is None:
             return pixels.flatten(1) / 255, torch.empty(len(pixels), 0)
-        backbone, dtype = self.network(device), self.precision(device)
+        backbone, (device, dtype) = self.network(compute), compute
         images = self.preprocessing.normalise(pixels.to(device, non_blocking=True))
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16 and not backbone.plain):
             vectors, maps = backbone(images.to(dtype) if backbone.plain else images)

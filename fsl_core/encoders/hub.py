@@ -1,9 +1,7 @@
 """Pretrained encoders from the Hugging Face hub. A cached model is used without touching the network."""
 
-import hashlib
 import json
 from pathlib import Path
-from typing import Any
 
 import huggingface_hub
 from huggingface_hub import errors
@@ -11,6 +9,8 @@ from huggingface_hub import errors
 from fsl_core.encoders.encoder import Encoder, Preprocessing
 from fsl_core.errors import Offline, UserError
 from fsl_core.networks.backbones import Backbone, TransformersBackbone, build_backbone, timm_config
+from fsl_core.schema import Json
+from fsl_core.storage import file_digest
 
 ALIASES = {
     "resnet18": "timm:resnet18.a1_in1k",
@@ -19,12 +19,8 @@ ALIASES = {
 }
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-
-
 def fetch(repository: str, file: str) -> Path:
+    """A file of a hub model, downloaded unless it is cached."""
     try:
         cached = huggingface_hub.try_to_load_from_cache(repository, file)
         return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, file))
@@ -44,7 +40,7 @@ def fetch(repository: str, file: str) -> Path:
         raise UserError(f"The download of {repository} broke off ({error}). Try again, or use `pixels`.") from error
 
 
-def _read(repository: str, file: str) -> dict[str, Any]:
+def _read(repository: str, file: str) -> Json:
     return dict(json.loads(fetch(repository, file).read_bytes()))
 
 
@@ -60,6 +56,7 @@ def timm_files(model: str) -> tuple[Path, Preprocessing]:
 
 
 def timm_encoder(name: str, model: str) -> Encoder:
+    """A pretrained timm model, under the name that the user gave."""
     weights, preprocessing = timm_files(model)
     return Encoder(
         name,
@@ -71,6 +68,7 @@ def timm_encoder(name: str, model: str) -> Encoder:
 
 
 def transformers_encoder(name: str, repository: str) -> Encoder:
+    """A transformers image model, under the name that the user gave."""
     fetch(repository, "config.json")
     config = _read(repository, "preprocessor_config.json")
     size = (config.get("do_center_crop", True) and config.get("crop_size")) or config.get("size")

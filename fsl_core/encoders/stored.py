@@ -9,13 +9,15 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from fsl_core.device import Compute
 from fsl_core.encoders.encoder import Encoder, Preprocessing
 from fsl_core.errors import UserError
 from fsl_core.networks.backbones import OWN, Backbone, build_backbone, timm_config
-from fsl_core.networks.checkpoint import Checkpoint, load_strictly, write_tensors
+from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, Network, load_strictly
 
 
 def weights_digest(tensors: dict[str, Tensor]) -> str:
+    """The same for the same weights, whatever file they are in."""
     digest = hashlib.sha256()
     for name in sorted(tensors):
         digest.update(name.encode() + tensors[name].float().numpy().tobytes())
@@ -35,6 +37,7 @@ def _encoder(
 
 
 def checkpoint_encoder(name: str, path: Path) -> Encoder:
+    """An encoder that this project trained or imported."""
     try:
         checkpoint = Checkpoint.open(path)
     except UserError as error:
@@ -43,12 +46,13 @@ def checkpoint_encoder(name: str, path: Path) -> Encoder:
         raise UserError(
             f"{path} is a {checkpoint.kind} checkpoint, not an encoder. Pass it as a method's `checkpoint`."
         )
-    network = checkpoint.about["network"]
-    preprocessing = Preprocessing(network["size"], tuple(network["mean"]), tuple(network["std"]))
-    return _encoder(name, network["arch"], preprocessing, checkpoint.tensors("backbone.net."), checkpoint)
+    network = checkpoint.info.network
+    preprocessing = Preprocessing(network.size, network.mean, network.std)
+    return _encoder(name, network.arch, preprocessing, checkpoint.tensors("backbone.net."), checkpoint)
 
 
 def default_preprocessing(arch: str, size: int | None) -> Preprocessing:
+    """The architecture's own, at another image size if one is given."""
     if size is not None and not 16 <= size <= 1024:
         raise UserError(f"An image size of {size} is outside 16 to 1,024 pixels. Choose one inside.")
     if arch in OWN:
@@ -58,8 +62,10 @@ def default_preprocessing(arch: str, size: int | None) -> Preprocessing:
 
 
 def state_dict_encoder(name: str, path: Path, arch: str, size: int | None) -> Encoder:
+    """A user's own weights."""
     encoder = _encoder(name, arch, default_preprocessing(arch, size), _read_state_dict(path, arch), None)
-    encoder.network(torch.device("cpu"))  # refuse weights that do not fit now, not at the first image
+    # Refuse weights that do not fit now, not at the first image.
+    encoder.network(Compute(torch.device("cpu"), torch.float32))
     return encoder
 
 
@@ -67,7 +73,7 @@ def import_weights(path: Path, arch: str, size: int | None, out: Path) -> None:
     """Copy a user's state dict into a checkpoint."""
     preprocessing = state_dict_encoder(path.name, path, arch, size).preprocessing
     tensors = {f"backbone.net.{key}": tensor for key, tensor in _read_state_dict(path, arch).items()}
-    write_tensors(out, "checkpoint", tensors, {"kind": "encoder", "network": {"arch": arch, **asdict(preprocessing)}})
+    Checkpoint.write(out, CheckpointInfo("encoder", network=Network(arch, **asdict(preprocessing))), tensors)
 
 
 def _read_state_dict(path: Path, arch: str) -> dict[str, Tensor]:

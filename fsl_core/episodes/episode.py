@@ -3,28 +3,27 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.errors import UserError, listing
-from fsl_core.storage import load_json, stamped
+from fsl_core.formats import Format
 
-MOST_SUPPORT = 5_000
-MOST_IMAGES_IN_ALL = 100_000_000
+MOST_SUPPORT = 5_000  # a support's Gram matrix is then 200 MB, and `auto` holds several
+MOST_IMAGES_IN_ALL = 100_000_000  # their rows alone are 800 MB
 
 
-def check_size(ways: int, shots: int, queries: int = 0, episodes: int = 1) -> None:
-    if ways * shots > MOST_SUPPORT:
+def check_size(support: int, queries: int = 0, episodes: int = 1) -> None:
+    """Refuse episodes of so many images if they are past the limits."""
+    if support > MOST_SUPPORT:
         raise UserError(
-            f"{ways:,} classes of up to {shots:,} support images are past the limit of {MOST_SUPPORT:,} for an "
-            "episode. Use fewer classes or shots."
+            f"{support:,} support images are past the limit of {MOST_SUPPORT:,} for an episode or a classifier. Use "
+            "fewer classes or shots."
         )
-    if episodes * (ways * shots + queries) > MOST_IMAGES_IN_ALL:
+    if episodes * (support + queries) > MOST_IMAGES_IN_ALL:
         raise UserError(
-            f"{episodes:,} episodes of {ways * shots + queries:,} images are past the limit of "
+            f"{episodes:,} episodes of {support + queries:,} images are past the limit of "
             f"{MOST_IMAGES_IN_ALL:,} in all. Use fewer or smaller episodes."
         )
 
@@ -63,6 +62,7 @@ class Episodes:
 
 
 def padded(rows: Sequence[Sequence[int] | np.ndarray], width: int | None = None) -> np.ndarray:
+    """Rows of unequal length as one array [row, width], filled up with -1."""
     table = np.full((len(rows), max(map(len, rows), default=0) if width is None else width), -1, dtype=np.int64)
     for number, row in enumerate(rows):
         table[number, : len(row)] = row
@@ -74,17 +74,25 @@ class Episode:
     """`support` and `queries` map an image's id to its class. A query's class may be unknown: the empty text."""
 
     classes: tuple[str, ...] = ()
-    support: Mapping[str, str] = field(default_factory=dict)
-    queries: Mapping[str, str] = field(default_factory=dict)
+    support: dict[str, str] = field(default_factory=dict)
+    queries: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def classes_by_id(self) -> dict[str, str]:
+        """The support, then the queries."""
+        return self.support | self.queries
 
     def members(self, role: str, name: str) -> list[str]:
+        """The ids of one class, as `support` or as `query`."""
         return [id_ for id_, its in (self.support if role == "support" else self.queries).items() if its == name]
 
     def without_class(self, name: str) -> "Episode":
+        """Without the class and its images."""
         rest = self.without([*self.members("support", name), *self.members("query", name)])
         return replace(rest, classes=tuple(other for other in self.classes if other != name))
 
     def without(self, ids: Iterable[str]) -> "Episode":
+        """Without these images. Their classes stay."""
         gone = set(ids)
         support, queries = (
             {i: name for i, name in role.items() if i not in gone} for role in (self.support, self.queries)
@@ -99,6 +107,12 @@ class Episode:
             return Episode(classes, {**rest.support, **images}, rest.queries)
         return Episode(classes, rest.support, {**rest.queries, **images})
 
+    def with_classes(self, classes: Mapping[str, str]) -> "Episode":
+        """The given images in other classes, each in the role that it has."""
+        support = {id_: name for id_, name in classes.items() if id_ in self.support}
+        queries = {id_: name for id_, name in classes.items() if id_ in self.queries}
+        return self.adding("support", support).adding("query", queries)
+
     def missing(self) -> list[str]:
         """What has to be added before it can run."""
         shots = Counter(self.support.values())
@@ -108,41 +122,28 @@ class Episode:
         return needs if self.queries else [*needs, "a query image"]
 
     def batch(self, dataset: Dataset) -> Episodes:
+        """As a batch of one, on the dataset's rows."""
         if needs := self.missing():
             raise UserError(f"The episode still needs {listing(needs)}.")
         support = padded([dataset.rows(self.members("support", name)) for name in self.classes])
-        check_size(len(support), support.shape[1], len(self.queries))
+        check_size(len(self.support), len(self.queries))
         way = {name: way for way, name in enumerate(self.classes)}
         truth = np.array([[way.get(name, -1) for name in self.queries.values()]])
         return Episodes(
             dataset.ids, self.classes, np.arange(len(way))[None], support[None], dataset.rows(self.queries)[None], truth
         )
 
-    def body(self) -> dict[str, Any]:
-        return {"classes": list(self.classes), "support": dict(self.support), "queries": dict(self.queries)}
-
-    def dumps(self) -> str:
-        return stamped("episode", self.body())
-
-    @classmethod
-    def from_body(cls, body: Mapping[str, Any], name: object) -> "Episode":
-        try:
-            episode = cls(
-                tuple(dict.fromkeys(body["classes"])), dict(body["support"].items()), dict(body["queries"].items())
-            )
-            strangers = {*episode.support.values(), *filter(None, episode.queries.values())} - set(episode.classes)
-        except (KeyError, TypeError, AttributeError) as error:
-            raise UserError(f"{name} needs a list `classes`, and `support` and `queries` from id to class.") from error
-        if not all(isinstance(text, str) and text for text in episode.classes):
-            raise UserError(f"The classes in {name} must be text, and not blank. Put each in quotation marks.")
-        if strangers:
+    def checked(self, name: object) -> "Episode":
+        """One that came from a file, once it is known to be consistent. `name` is what an error calls the file."""
+        if not all(self.classes):
+            raise UserError(f"A class in {name} is blank. Give it a name.")
+        if strangers := {*self.support.values(), *filter(None, self.queries.values())} - set(self.classes):
             raise UserError(f"{name} uses classes that its `classes` does not list: {listing(strangers)}. Add them.")
-        if both := episode.support.keys() & episode.queries.keys():
+        if both := self.support.keys() & self.queries.keys():
             raise UserError(
                 f"In {name}, these images are both support and query: {listing(sorted(both))}. Keep one role."
             )
-        return episode
+        return replace(self, classes=tuple(dict.fromkeys(self.classes)))
 
-    @classmethod
-    def load(cls, path: Path) -> "Episode":
-        return cls.from_body(load_json(path, "episode"), path)
+
+EPISODE = Format("episode", Episode, indent=1)

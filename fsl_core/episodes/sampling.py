@@ -6,10 +6,11 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.episodes.episode import Episodes, check_size, padded
 from fsl_core.errors import UserError, listing
 
-_MOST_FOLDS = 50
+_MOST_FOLDS = 50  # each fold is a fit on nearly all the images
 
 
 def rows_by_class(codes: np.ndarray, classes: int) -> list[np.ndarray]:
+    """The rows of each class, from `codes` [image]. A code of -1 is in none."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.searchsorted(codes[order], np.arange(classes)))[1:]
 
@@ -61,7 +62,7 @@ def check_shape(counts: dict[str, int], label: str, ways: int, shots: int, queri
     if episodes < 1:
         raise UserError(f"{episodes} episodes cannot be drawn. Ask for at least 1.")
     eligible = eligible_classes(counts, label, ways, shots, queries)
-    check_size(ways, shots, ways * queries, episodes)
+    check_size(ways * shots, ways * queries, episodes)
     return eligible
 
 
@@ -141,7 +142,7 @@ def leave_one_out(dataset: Dataset, label: str, seed: int, groups: np.ndarray | 
     generator = np.random.default_rng(seed)
     members = rows_by_class(codes, len(names))
     widest = max(map(len, members))
-    check_size(len(names), widest)
+    check_size(sum(map(len, members)))
     fold_of = np.full(len(dataset), -1)
     if groups is None:
         for rows in members:

@@ -1,21 +1,13 @@
 """Disjoint base, validation and test classes."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.layouts.folders import SPLITS
 from fsl_core.errors import UserError
-
-
-@dataclass(frozen=True)
-class ClassSplit:
-    train: tuple[str, ...]
-    val: tuple[str, ...]
-    test: tuple[str, ...]
-    rule: str
+from fsl_core.networks.checkpoint import ClassSplit
 
 
 def given_split(dataset: Dataset, label: str) -> dict[str, list[str]] | None:

@@ -1,27 +1,65 @@
 """Methods × shots × encoders, all on the same episodes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.device import describe_device
-from fsl_core.embeddings.embed import Embeddings, embed_with
-from fsl_core.encoders.names import DEFAULT, load_encoder
-from fsl_core.episodes.episode import Episode
+from fsl_core.embeddings.embed import Embeddings, Features, embed_dataset
+from fsl_core.episodes.following import present_part
 from fsl_core.errors import Unavailable, UserError
-from fsl_core.evaluation.protocol import Protocol, Trial
-from fsl_core.evaluation.results import Comparison, Difference, Result
+from fsl_core.evaluation.protocol import EpisodeSet, Protocol
+from fsl_core.evaluation.results import About, Comparison, Difference, Result, Skipped
 from fsl_core.evaluation.running import pool_for, run_method
-from fsl_core.methods.learned import checkpoints_for
-from fsl_core.methods.method import Method
-from fsl_core.methods.registry import default_methods, parse_method
-from fsl_core.methods.task import Pool
+from fsl_core.evaluation.spec import EPISODES, ComparisonSpec
+from fsl_core.methods.binding import checkpoint_for, recorded_checkpoint
+from fsl_core.methods.method import Method, Needs
+from fsl_core.methods.pool import Pool
+from fsl_core.methods.registry import default_methods, load_plugins, parse_method
+from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef
 from fsl_core.progress import Progress, silent
+from fsl_core.schema import validated
+from fsl_core.settings import Settings
 
-EPISODES = 600
+Checkpoints = Mapping[str, CheckpointRef]
+"""By `Entry.name`."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One method with one encoder: it runs with its checkpoint, if it needs one, or is skipped for a reason."""
+
+    text: str
+    method: Method
+    encoder: str
+    checkpoint: Checkpoint | None = None
+    skipped: str | None = None
+
+    @property
+    def name(self) -> str:
+        """Unique within a comparison."""
+        return f"{self.text} · {self.encoder}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a comparison will run. Making it encodes nothing."""
+
+    spec: ComparisonSpec
+    """With nothing left out."""
+    protocol: Protocol | None
+    """None for a single given episode."""
+    features: tuple[Features, ...]
+    entries: tuple[Entry, ...]
+
+    @property
+    def checkpoints(self) -> dict[str, CheckpointRef]:
+        """By `Entry.name`."""
+        return {entry.name: entry.checkpoint.ref for entry in self.entries if entry.checkpoint}
 
 
 def compare(
@@ -45,163 +83,177 @@ def compare(
 
     The first method with the first encoder is what the paired differences are taken against.
     """
-    parsed = _parsed(methods)
-    label = dataset.column(label)
-    dataset = dataset.labelled(label)
-    counts = [] if shots is None else np.atleast_1d(shots).tolist()
-    protocol = Protocol.fitted(
-        dataset,
-        label,
+    spec = validated(
+        ComparisonSpec,
+        label=label,
+        methods=methods.split(",") if isinstance(methods, str) else list(methods or ()),
+        encoders=[encoders] if isinstance(encoders, str) else list(encoders or ()),
         ways=ways,
-        shots=counts,
+        shots=None if shots is None else np.atleast_1d(shots),
         queries=queries,
         episodes=episodes,
-        seed=seed,
         group=group,
         leave_one_out=leave_one_out,
         resample=resample,
+        seed=seed,
     )
-    # Episodes that draw more support images than there are will need the maps of most.
-    drawn = protocol.leave_one_out or protocol.episodes * protocol.ways * sum(protocol.shots) > len(dataset)
-    embedded = _embedded(dataset, encoders, device, progress, drawn and any(m.needs_maps for m in parsed.values()))
-    settings = asdict(protocol) | (dict.fromkeys(("ways", "shots", "queries")) if protocol.leave_one_out else {})
-    return _run(embedded, parsed, protocol.trials(embedded[0]), settings, protocol.notes(dataset), progress)
+    return run_comparison(dataset, spec, Settings.from_environment(device), progress)
 
 
-def compare_as(dataset: Dataset, settings: Mapping[str, Any], device: str, progress: Progress) -> Comparison:
-    """Run what a Comparison's `settings` describe: random episodes, or the one under `episode`."""
-    if "episode" not in settings:
-        return compare(dataset, **settings, device=device, progress=progress)
-    episode = Episode.from_body(settings["episode"], "The episode")
-    return _compare_episode(dataset, episode, settings["methods"], settings["encoders"], device, progress)
+def plan_comparison(
+    dataset: Dataset, spec: ComparisonSpec, settings: Settings, recorded: Checkpoints | None = None
+) -> Plan:
+    """With `recorded`, learned methods take those very checkpoints, and no others."""
+    load_plugins(settings.plugins)
+    methods = {text.strip(): parse_method(text) for text in spec.methods or default_methods()}
+    protocol = None if spec.episode else Protocol.of(spec, dataset)
+    names: Sequence[str | None] = spec.encoders or [None]
+    features = {found.name: found for found in (Features.of(dataset, name, settings) for name in names)}
+    entries = [
+        _entry(Entry(text, method, name), found, settings, recorded)
+        for name, found in features.items()
+        for text, method in methods.items()
+    ]
+    spec = msgspec.structs.replace(spec, methods=tuple(methods), encoders=tuple(features))
+    return Plan(protocol.fill(spec) if protocol else spec, protocol, tuple(features.values()), tuple(entries))
 
 
-def _compare_episode(
+def run_comparison(
     dataset: Dataset,
-    episode: Episode,
-    methods: Sequence[str] | None,
-    encoders: Sequence[str] | None,
-    device: str,
-    progress: Progress,
+    spec: ComparisonSpec,
+    settings: Settings,
+    progress: Progress = silent,
+    recorded: Checkpoints | None = None,
 ) -> Comparison:
-    parsed = _parsed(methods)
+    """What the command, the app's jobs, `compare` and a replay all call."""
+    plan = plan_comparison(dataset, spec, settings, recorded)
+    if all(entry.skipped for entry in plan.entries):
+        raise UserError(" ".join(dict.fromkeys(str(entry.skipped) for entry in plan.entries)))
+    checkpoints = plan.checkpoints
+    embedded, sets, notes = _episodes(dataset, plan, settings, progress)
+
+    results: list[list[Result]] = [[] for _ in sets]
+    for embeddings in embedded:
+        entries = [entry for entry in plan.entries if entry.encoder == embeddings.name and not entry.skipped]
+        pool = pool_for(embeddings, sets[-1].episodes, len(entries))
+        for entry in entries:
+            method = entry.method.bind(embeddings, entry.checkpoint)
+            for episodes, own in zip(sets, results, strict=True):
+                own.append(_result(entry, method, pool, episodes, progress))
+
+    return Comparison(
+        results=tuple(result for own in results for result in own),
+        differences=_differences(results, sets),
+        skipped=tuple(Skipped(entry.text, entry.encoder, entry.skipped) for entry in plan.entries if entry.skipped),
+        spec=plan.spec,
+        about=_about(embedded, plan, notes),
+        checkpoints=checkpoints,
+    )
+
+
+def _entry(entry: Entry, features: Features, settings: Settings, recorded: Checkpoints | None) -> Entry:
+    checkpoint, reason = None, None
+    if recorded is None or entry.method.checkpoint_kind is None:
+        try:
+            checkpoint = checkpoint_for(entry.method, features, settings)
+        except Unavailable as error:
+            reason = str(error)
+    elif entry.name not in recorded:
+        reason = "It could not run when the record was made."
+    elif (checkpoint := recorded_checkpoint(recorded[entry.name], settings)) is None:
+        reason = f"The recorded checkpoint {Path(recorded[entry.name].path).name} is gone, or has been replaced."
+    return Entry(entry.text, entry.method, entry.encoder, checkpoint, reason)
+
+
+def _episodes(
+    dataset: Dataset, plan: Plan, settings: Settings, progress: Progress
+) -> tuple[list[Embeddings], list[EpisodeSet], tuple[str, ...]]:
+    """Each encoder's vectors of the images that take part, the episodes on them, and notes on those."""
+    if protocol := plan.protocol:
+        embedded = _embed(dataset.labelled(protocol.label), plan, settings, progress)
+        return embedded, protocol.draw(embedded[0]), protocol.notes(embedded[0].dataset)
+    assert plan.spec.episode
+    episode, notes = present_part(plan.spec.episode, dataset)
     episode.batch(dataset)
     if not any(episode.queries.values()):
         raise UserError("No query of this episode has a known class, so nothing can be scored. Use `fewshot predict`.")
-    embedded = _embedded(
-        dataset.take(np.sort(dataset.rows([*episode.support, *episode.queries]))), encoders, device, progress
-    )
+    embedded = _embed(dataset.take(np.sort(dataset.rows(episode.classes_by_id))), plan, settings, progress)
     batch = episode.batch(embedded[0].dataset)
-    trial = Trial(batch, np.arange(len(batch.ids)), repeats_images=False)
-    return _run(embedded, parsed, [trial], {"episode": episode.body()}, [], progress)
+    return embedded, [EpisodeSet(batch, units=np.arange(len(batch.ids)), repeats_images=False)], notes
 
 
-def _parsed(methods: str | Sequence[str] | None) -> dict[str, Method]:
-    texts = methods.split(",") if isinstance(methods, str) else methods
-    return {text.strip(): parse_method(text) for text in texts or default_methods()}
-
-
-def _embedded(
-    dataset: Dataset, encoders: str | Sequence[str] | None, device: str, progress: Progress, maps: bool = False
-) -> list[Embeddings]:
-    names: Sequence[str | None] = [encoders] if isinstance(encoders, str) else encoders or [None]
+def _embed(dataset: Dataset, plan: Plan, settings: Settings, progress: Progress) -> list[Embeddings]:
+    """One for each encoder, of the images that all of them could decode."""
+    most_are_support = bool(plan.protocol and plan.protocol.draws_most_of(dataset))
+    reading_maps = {e.encoder for e in plan.entries if Needs.FEATURE_MAPS in e.method.needs and not e.skipped}
     embedded = []
-    for name in dict.fromkeys(names):
-        usable = maps and dataset.source and checkpoints_for("tfh", load_encoder(name or DEFAULT).identity)
-        embedded.append(embed_with(dataset, name, device, progress, maps=bool(usable)))
-        dataset = embedded[-1].dataset  # without any image that failed to decode
-    return [
-        each if len(each.dataset) == len(dataset) else each.take(each.dataset.rows(dataset.ids)) for each in embedded
-    ]
+    for features in plan.features:
+        with_maps = most_are_support and features.name in reading_maps
+        embedded.append(embed_dataset(dataset, features.name, settings, progress, feature_maps=with_maps))
+        dataset = embedded[-1].dataset
+    return [own if len(own.dataset) == len(dataset) else own.take(own.dataset.rows(dataset.ids)) for own in embedded]
 
 
-def _run(
-    embedded: list[Embeddings],
-    methods: dict[str, Method],
-    trials: list[Trial],
-    settings: dict[str, Any],
-    notes: list[str],
-    progress: Progress,
-) -> Comparison:
-    results: list[list[Result]] = [[] for _ in trials]
-    skipped, checkpoints = [], {}
-    for embeddings in embedded:
-        pool = pool_for(embeddings, trials[-1].episodes, len(methods))
-        for text, unbound in methods.items():
-            try:
-                method = unbound.bind(embeddings)
-            except Unavailable as reason:
-                skipped.append({"method": text, "encoder": embeddings.name, "reason": str(reason)})
-                continue
-            if method.source:
-                checkpoints[f"{text} · {embeddings.name}"] = method.source.path.name
-            for trial, its_results in zip(trials, results, strict=True):
-                its_results.append(_result(text, embeddings.name, method, pool, trial, progress))
-    if not results[0]:
-        raise UserError(" ".join(dict.fromkeys(entry["reason"] for entry in skipped)))
+def _about(embedded: Sequence[Embeddings], plan: Plan, notes: tuple[str, ...]) -> About:
     dataset = embedded[0].dataset
-    about = {
-        "data": dataset.name,
-        "images": len(dataset),
-        "data_identity": dataset.identity,
-        "encoders": {embeddings.name: embeddings.encoder_identity for embeddings in embedded},
-        "checkpoints": checkpoints,
-        "device": describe_device(embedded[0].device),
-        "encoded": sum(embeddings.encoding.encoded for embeddings in embedded if embeddings.encoding),
-        "notes": notes,
-    }
-    level = 1 - 0.05 / max(sum(len(its_results) - 1 for its_results in results), 1)
-    differences = [
-        _difference(other, its[0], trial, level)
-        for trial, its in zip(trials, results, strict=True)
-        for other in its[1:]
-    ]
-    settings = settings | {"methods": list(methods), "encoders": [embeddings.name for embeddings in embedded]}
-    return Comparison(
-        tuple(result for its in results for result in its), tuple(differences), tuple(skipped), settings, about
+    return About(
+        data=dataset.name,
+        where=dataset.spec.where,
+        images=len(dataset),
+        data_identity=dataset.items.identity,
+        encoders={features.name: features.identity for features in plan.features},
+        checkpoints={entry.name: entry.checkpoint.path.name for entry in plan.entries if entry.checkpoint},
+        device=describe_device(embedded[0].device),
+        encoded=sum(embeddings.encoding.encoded for embeddings in embedded if embeddings.encoding),
+        notes=notes,
     )
 
 
-def _result(text: str, encoder: str, method: Method, pool: Pool, trial: Trial, progress: Progress) -> Result:
-    episodes, ungrouped = trial.episodes, None
-    outcome = run_method(method, pool, episodes, progress)
-    if (plain := trial.ungrouped) is not None:
-        ungrouped = float(
-            (run_method(method, pool, plain, progress).predictions == plain.truth)[plain.truth >= 0].mean()
-        )
-    right = outcome.predictions == episodes.truth
-    spread, narrow = trial.resampler.spread(right), trial.over_episodes(right)
-    low, high = spread.share_interval()
-    wide = min(low, narrow[0]), max(high, narrow[1])
+def _result(entry: Entry, method: Method, pool: Pool, drawn: EpisodeSet, progress: Progress) -> Result:
+    outcome, accuracy_ungrouped = run_method(method, pool, drawn.episodes, progress), None
+    if (ungrouped := drawn.ungrouped) is not None:
+        right = run_method(method, pool, ungrouped, progress).predictions == ungrouped.truth
+        accuracy_ungrouped = float(right[ungrouped.truth >= 0].mean())
+    right = outcome.predictions == drawn.episodes.truth
+    spread, over_episodes = drawn.resampler.spread(right), drawn.over_episodes(right)
     return Result(
-        text,
-        encoder,
-        episodes.shots,
-        spread.mean,
-        outcome.loss,
-        narrow,
-        wide,
-        ungrouped,
-        outcome.notes,
-        episodes,
-        outcome.predictions,
+        method=entry.text,
+        encoder=entry.encoder,
+        shots=drawn.episodes.shots,
+        accuracy=spread.mean,
+        loss=outcome.loss,
+        ci95_episodes=over_episodes,
+        ci95_data=_widest(spread.share_interval(), over_episodes),
+        accuracy_ungrouped=accuracy_ungrouped,
+        notes=outcome.notes,
+        episodes=drawn.episodes,
+        predictions=outcome.predictions,
     )
 
 
-def _difference(result: Result, against: Result, trial: Trial, level: float) -> Difference:
+def _differences(results: Sequence[Sequence[Result]], sets: Sequence[EpisodeSet]) -> tuple[Difference, ...]:
+    """Each result against the first on the same episodes, with Bonferroni's correction for their number."""
+    pairs = [(other, own[0], drawn) for own, drawn in zip(results, sets, strict=True) for other in own[1:]]
+    level = 1 - 0.05 / max(len(pairs), 1)
+    return tuple(_difference(*pair, level) for pair in pairs)
+
+
+def _difference(result: Result, against: Result, drawn: EpisodeSet, level: float) -> Difference:
     gains = result.right.astype(np.int8) - against.right
-    spread, narrow = trial.resampler.spread(gains), trial.over_episodes(gains, level)
-    low, high = spread.interval(level)
-    low, high = min(low, narrow[0]), max(high, narrow[1])
-    verdict = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
+    spread, over_episodes = drawn.resampler.spread(gains), drawn.over_episodes(gains, level)
+    low, high = _widest(spread.interval(level), over_episodes)
     return Difference(
-        result.method,
-        result.encoder,
-        against.method,
-        against.encoder,
-        result.shots,
-        spread.mean,
-        narrow,
-        (low, high),
-        verdict,
+        method=result.method,
+        encoder=result.encoder,
+        against=against.method,
+        against_encoder=against.encoder,
+        shots=result.shots,
+        difference=spread.mean,
+        ci_episodes=over_episodes,
+        ci_data=(low, high),
+        verdict="better" if low > 0 else "worse" if high < 0 else "no clear difference",
     )
+
+
+def _widest(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
+    return min(first[0], second[0]), max(first[1], second[1])

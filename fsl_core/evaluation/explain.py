@@ -7,15 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.evaluation.single import EpisodeRun
+from fsl_core.evaluation.single import Answer, EpisodeRun
 from fsl_core.geometry.neighbours import nearest
 from fsl_core.geometry.spectra import principal_directions
-from fsl_core.methods.fsn import FSN
-from fsl_core.methods.task import Pool, Task
-from fsl_core.methods.tfh import TFH
+from fsl_core.methods.fsn import FuzzyComplexes
+from fsl_core.methods.method import Needs
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.tfh import TFH, HallucinatedPrototypes, pooled
 
-_SHOWN = 3
-_MOST_INVENTED = 50
+_SHOWN = 3  # images for each class: one row on the page
+_MOST_INVENTED = 50  # the samples barely differ, so more would only be drawn over each other
+_MOST_EDGES = 300  # more would hide the points
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,8 @@ class Picture:
     variance: float
 
 
-def _task(run: EpisodeRun, query: int) -> Task:
-    return Task.on(Pool.of(run.embeddings), run.batch.support, run.batch.queries[:, query : query + 1])
+def _one_query(run: EpisodeRun, answer: Answer, query: int) -> Queries:
+    return Queries.on(answer.fitted.support.pool, run.batch.queries[:, query : query + 1])
 
 
 def nearest_support(run: EpisodeRun, query: int) -> dict[str, dict[str, float]]:
@@ -70,52 +72,62 @@ def nearest_support(run: EpisodeRun, query: int) -> dict[str, dict[str, float]]:
 
 
 @torch.no_grad()
-def simplices(run: EpisodeRun, method: FSN, query: int) -> list[FuzzySimplex]:
-    """Every simplex, class by class, the largest memberships first."""
+def simplices(run: EpisodeRun, answer: Answer, query: int) -> list[FuzzySimplex]:
+    """Every simplex of an FSN's answer, class by class, the largest memberships first."""
+    fitted = answer.fitted
+    assert isinstance(fitted, FuzzyComplexes)
+    centred = fitted.support.by_class.centred_products(_one_query(run, answer, query))
     found = []
-    for part in method.complexes(_task(run, query)):
-        for number, way in enumerate(part.members.tolist()):
-            rows = run.batch.support[0, way][part.shots[number][part.vertices].cpu().numpy()]
-            measures = zip(rows, part.membership[number].tolist(), part.distances[number, :, 0].tolist(), strict=True)
-            found += [
-                FuzzySimplex(run.episode.classes[way], run.batch.ids[own].tolist(), m, d) for own, m, d in measures
-            ]
+    for part in fitted.complexes:
+        distances = part.simplex_distances(centred)[..., 0].tolist()  # [class, simplex]
+        for number, way in enumerate(part.classes.tolist()):
+            shots = part.shots[number][part.simplices.vertices].cpu().numpy()  # [simplex, dim + 1]
+            ids = run.batch.ids[run.batch.support[0, way][shots]].tolist()
+            measures = zip(ids, part.membership[number].tolist(), distances[number], strict=True)
+            found += [FuzzySimplex(run.episode.classes[way], *measure) for measure in measures]
     return sorted(found, key=lambda simplex: (run.episode.classes.index(simplex.name), -simplex.membership))
 
 
 @torch.no_grad()
-def shifts(run: EpisodeRun, method: TFH, query: int) -> list[Shift]:
-    task, count = _task(run, query), method.samples(run.batch.shots)
-    mask = task.mask[0, ..., None]
-    real = (method.pooled(task, task.support_rows)[0] * mask).sum(1) / mask.sum(1)
-    moved, asked = method.prototypes(task)[0].float(), method.pooled(task, task.query_rows)[0, 0]
-    invented = method.generate(task, min(max(count, 2), _MOST_INVENTED))[0]
-    spread = (invented - invented.mean(1, keepdim=True)).norm(dim=-1).mean(1) / invented.norm(dim=-1).mean(1)
-    # A transformer's vectors are not its pooled maps, so there the search is among the episode's images.
-    encoder = run.embeddings.encoder
-    if method.needs_maps and encoder and not encoder.vector_is_map_mean:
-        rows = torch.from_numpy(run.embeddings.dataset.rows([*run.episode.support, *run.episode.queries])).to(
-            moved.device
-        )
-        near = rows[nearest(moved, method.pooled(task, rows), _SHOWN)[1]]
-    else:
-        near = nearest(moved, task.pool.vectors, _SHOWN)[1]
+def shifts(run: EpisodeRun, answer: Answer, query: int) -> list[Shift]:
+    """What hallucination did to each class of a TFH's answer."""
+    method, fitted = answer.method, answer.fitted
+    assert isinstance(method, TFH)
+    assert isinstance(fitted, HallucinatedPrototypes)
+    support, count = fitted.support, method.samples(run.batch.shots)
+    real = (method.real_sums(support) / support.mask.sum(-1, keepdim=True))[0].float()  # [way, dim]
+    moved = fitted.prototypes[0].float()
+    asked = pooled(support.pool, _one_query(run, answer, query).rows, method.needs)[0, 0]
+    invented = method.generate(support, min(max(count, 2), _MOST_INVENTED))[0]  # [way, sample, dim]
+    scatter = (invented - invented.mean(1, keepdim=True)).norm(dim=-1).mean(1)
+    near = _nearest_real(run, fitted, moved)
     return [
         Shift(
             name,
-            count,
-            float((moved[way] - real[way]).norm() / real[way].norm().clamp_min(1e-30)),
-            float(spread[way]),
-            float((asked - real[way]).norm()),
-            float((asked - moved[way]).norm()),
-            run.batch.ids[near[way].cpu().numpy()].tolist(),
-            invented[way, :count].cpu(),
+            samples=count,
+            moved=float((moved[way] - real[way]).norm() / real[way].norm().clamp_min(1e-30)),
+            spread=float(scatter[way] / invented[way].norm(dim=-1).mean()),
+            before=float((asked - real[way]).norm()),
+            after=float((asked - moved[way]).norm()),
+            nearest=run.batch.ids[near[way].cpu().numpy()].tolist(),
+            invented=invented[way, :count].cpu(),
         )
         for way, name in enumerate(run.episode.classes)
     ]
 
 
+def _nearest_real(run: EpisodeRun, fitted: HallucinatedPrototypes, prototypes: Tensor) -> Tensor:
+    """Rows [way, _SHOWN]. A transformer's vectors are not its pooled maps, so there the episode alone is searched."""
+    pool, encoder = fitted.support.pool, run.embeddings.encoder
+    if Needs.FEATURE_MAPS not in fitted.needs or (encoder and encoder.vector_is_map_mean):
+        return nearest(prototypes, pool.vectors, _SHOWN)[1]
+    own = run.embeddings.dataset.rows([*run.episode.support, *run.episode.queries])
+    rows = torch.from_numpy(own).to(prototypes.device)
+    return rows[nearest(prototypes, pooled(pool, rows, fitted.needs), _SHOWN)[1]]
+
+
 def picture(run: EpisodeRun, complexes: list[FuzzySimplex], moves: list[Shift]) -> Picture:
+    """The episode, with FSN's edges and TFH's samples where they are given."""
     dataset, vectors, episode = run.embeddings.dataset, torch.from_numpy(run.embeddings.vectors), run.episode
     support = vectors[dataset.rows(episode.support)]
     mean, directions = support.mean(0), principal_directions(support, 2)
@@ -128,7 +140,7 @@ def picture(run: EpisodeRun, complexes: list[FuzzySimplex], moves: list[Shift]) 
     for simplex in complexes:  # an edge weighs as much as the simplices that hold it
         for pair in combinations(sorted(simplex.ids), 2):
             weights[simplex.name, *pair] = weights.get((simplex.name, *pair), 0.0) + simplex.membership
-    strongest = sorted(weights, key=lambda edge: -weights[edge])[:300]
+    strongest = sorted(weights, key=lambda edge: -weights[edge])[:_MOST_EDGES]
     return Picture(
         flat(support),
         flat(vectors[dataset.rows(episode.queries)]),

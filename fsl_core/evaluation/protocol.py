@@ -1,9 +1,9 @@
 """Which episodes a comparison runs, and what its data interval resamples."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from fsl_core.data.dataset import Dataset
@@ -12,57 +12,49 @@ from fsl_core.episodes.episode import Episodes
 from fsl_core.episodes.sampling import check_shape, fitting_shape, group_codes, leave_one_out, sample_episodes
 from fsl_core.errors import UserError, listing
 from fsl_core.evaluation.intervals import Folds, Interval, Jackknife, mean_interval, wilson
+from fsl_core.evaluation.spec import DUPLICATES, UNITS, ComparisonSpec
 from fsl_core.geometry.duplicates import duplicate_groups
 
-DUPLICATES = "duplicates"
-UNITS = ("images", "groups", "classes")
-
-
-def parse_shots(texts: Sequence[str] | None) -> list[int]:
-    try:
-        return [int(text) for text in texts or ()]
-    except ValueError as error:
-        raise UserError(f"The shots are {listing(texts or ())}. Give whole numbers, such as 1,5,10.") from error
+_FEW_IMAGES = 10  # a class this small leaves too few queries beside a support
+_MOST_LEFT_OUT_CLASSES = 100  # leave-one-out puts every class into one episode
 
 
 def few_images(counts: dict[str, int]) -> bool:
-    """Whether leave-one-out is the default: no class has more than ten images."""
-    return max(counts.values(), default=0) <= 10 and len(counts) <= 100
+    """Whether leave-one-out is the default, given each class's size."""
+    return max(counts.values(), default=0) <= _FEW_IMAGES and len(counts) <= _MOST_LEFT_OUT_CLASSES
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """One set of episodes, with the same set drawn without regard to groups where there are some."""
+class EpisodeSet:
+    """The episodes at one number of shots, with what their intervals need."""
 
     episodes: Episodes
-    units: np.ndarray
-    strata: np.ndarray | None = None
+    units: np.ndarray  # [image]: the image, group or class that the data interval resamples
+    strata: np.ndarray | None = None  # [unit]: its class, where class sizes count as fixed
     repeats_images: bool = True
     ungrouped: Episodes | None = None
+    """The same, drawn without regard to groups, where there are some."""
 
     @cached_property
     def resampler(self) -> Jackknife | Folds:
-        return (
-            Jackknife(self.episodes, self.units, self.strata)
-            if self.repeats_images
-            else Folds(self.episodes, self.units)
-        )
+        """What gives the data interval."""
+        if self.repeats_images:
+            return Jackknife(self.episodes, self.units, self.strata)
+        return Folds(self.episodes, self.units)
 
     def over_episodes(self, values: np.ndarray, level: float = 0.95) -> Interval:
-        """The interval of a mean of values [episode, query] that lie within ±1."""
-        asked = self.episodes.truth >= 0
-        if not self.repeats_images:
-            share = float(values[asked].mean())
-            if values.dtype == bool:
-                return wilson(share, int(asked.sum()))
-            low, high = mean_interval(values[asked], level)
-        else:
-            low, high = mean_interval(values.mean(1), level)
-        return max(low, 0.0 if values.dtype == bool else -1.0), min(high, 1.0)
+        """The interval of a mean of values [episode, query]: right answers as booleans, or differences within ±1."""
+        asked, accuracy = self.episodes.truth >= 0, values.dtype == bool
+        if accuracy and not self.repeats_images:
+            return wilson(float(values[asked].mean()), int(asked.sum()))
+        low, high = mean_interval(values.mean(1) if self.repeats_images else values[asked], level)
+        return max(low, 0.0 if accuracy else -1.0), min(high, 1.0)
 
 
 @dataclass(frozen=True)
 class Protocol:
+    """A ComparisonSpec's episodes, with nothing left out."""
+
     label: str
     ways: int
     shots: tuple[int, ...]
@@ -74,78 +66,74 @@ class Protocol:
     resample: str
 
     @classmethod
-    def fitted(
-        cls,
-        dataset: Dataset,
-        label: str,
-        *,
-        ways: int | None,
-        shots: Sequence[int],
-        queries: int | None,
-        episodes: int,
-        seed: int,
-        group: str | None,
-        leave_one_out: bool | None,
-        resample: str | None,
-    ) -> "Protocol":
+    def of(cls, spec: ComparisonSpec, dataset: Dataset) -> "Protocol":
         """Fill in what was left out, and refuse an impossible request before anything is encoded."""
+        label = dataset.column(spec.label)
         counts = dataset.counts(label)
-        unset = ways is None and not shots and queries is None
-        ways, most, queries = fitting_shape(counts, ways, max(shots, default=None), queries)
-        if leave_one_out is None:
-            leave_one_out = unset and few_images(counts)
-        elif leave_one_out and not unset:
+        ways, most, queries = fitting_shape(counts, spec.ways, max(spec.shots or (), default=None), spec.queries)
+        shots = tuple(dict.fromkeys(spec.shots or [most]))
+
+        shaped = spec.ways is not None or bool(spec.shots) or spec.queries is not None
+        if spec.leave_one_out and shaped:
             raise UserError("Leave-one-out uses every image, so it takes no --ways, --shots or --queries. Drop them.")
-        for count in () if leave_one_out else shots or [most]:
-            check_shape(counts, label, ways, count, queries, episodes)
-        if seed < 0:
-            raise UserError(f"The seed is {seed}. Give a whole number from 0 up.")
-        if group is not None and group != DUPLICATES:
-            group = dataset.column(group)
-        resample = resample or ("groups" if group else "images")
+        folds = (not shaped and few_images(counts)) if spec.leave_one_out is None else spec.leave_one_out
+        if not folds:
+            for count in shots:
+                check_shape(counts, label, ways, count, queries, spec.episodes)
+
+        group = spec.group if spec.group in (None, DUPLICATES) else dataset.column(spec.group)
+        resample = spec.resample or ("groups" if group else "images")
         if resample not in UNITS or (resample == "groups" and not group):
             raise UserError(
                 f"The data interval cannot resample '{resample}'. Use images, classes, or groups with --group."
             )
-        if resample == "classes" and not leave_one_out and sum(n >= most + queries for n in counts.values()) <= ways:
+        if resample == "classes" and not folds and sum(n >= most + queries for n in counts.values()) <= ways:
             raise UserError(f"Resampling classes needs more than the {ways} of an episode. Resample images instead.")
-        return cls(
-            label, ways, tuple(dict.fromkeys(shots or [most])), queries, episodes, seed, group, leave_one_out, resample
-        )
+        return cls(label, ways, shots, queries, spec.episodes, spec.seed, group, folds, resample)
 
-    def notes(self, dataset: Dataset) -> list[str]:
+    def fill(self, spec: ComparisonSpec) -> ComparisonSpec:
+        """The spec that asks for this protocol on any data."""
+        filled = msgspec.structs.replace(spec, **vars(self))
+        return msgspec.structs.replace(filled, ways=None, shots=None, queries=None) if self.leave_one_out else filled
+
+    def draws_most_of(self, dataset: Dataset) -> bool:
+        """Whether most images will be support in some episode."""
+        return self.leave_one_out or self.episodes * self.ways * sum(self.shots) > len(dataset)
+
+    def notes(self, dataset: Dataset) -> tuple[str, ...]:
+        """Which classes are too small to take part."""
         need = max(self.shots) + self.queries
         short = [f"{name} ({count})" for name, count in dataset.counts(self.label).items() if count < need]
-        return (
-            [f"Left out, with fewer than {need} images: {listing(short)}."] if short and not self.leave_one_out else []
-        )
+        if self.leave_one_out or not short:
+            return ()
+        return (f"Left out, with fewer than {need} images: {listing(short)}.",)
 
-    def trials(self, embeddings: Embeddings) -> list[Trial]:
-        dataset, groups = embeddings.dataset, None
-        if self.group:
-            groups = (
-                group_codes(dataset, self.group)
-                if self.group in dataset.labels
-                else duplicate_groups(embeddings.tensor())
-            )
+    def draw(self, embeddings: Embeddings) -> list[EpisodeSet]:
+        """One set for each number of shots."""
+        dataset, groups = embeddings.dataset, self._groups(embeddings)
         codes = dataset.codes(self.label)[1]
         units = {"images": np.arange(len(dataset)), "groups": groups, "classes": codes}[self.resample]
         assert units is not None
-
-        def draw(shots: int, apart: np.ndarray | None) -> Episodes:
-            if self.leave_one_out:
-                return leave_one_out(dataset, self.label, self.seed, apart)
-            shape = {"ways": self.ways, "shots": shots, "queries": self.queries, "episodes": self.episodes}
-            return sample_episodes(dataset, self.label, **shape, seed=self.seed, groups=apart)
-
-        strata = codes if self.resample == "images" else None
         return [
-            Trial(
-                draw(shots, groups),
+            EpisodeSet(
+                self._episodes(dataset, shots, groups),
                 units,
-                strata,
-                not self.leave_one_out,
-                None if groups is None else draw(shots, None),
+                strata=codes if self.resample == "images" else None,
+                repeats_images=not self.leave_one_out,
+                ungrouped=None if groups is None else self._episodes(dataset, shots, None),
             )
             for shots in self.shots
         ]
+
+    def _groups(self, embeddings: Embeddings) -> np.ndarray | None:
+        if not self.group:
+            return None
+        if self.group in embeddings.dataset.labels:
+            return group_codes(embeddings.dataset, self.group)
+        return duplicate_groups(embeddings.tensor())
+
+    def _episodes(self, dataset: Dataset, shots: int, groups: np.ndarray | None) -> Episodes:
+        if self.leave_one_out:
+            return leave_one_out(dataset, self.label, self.seed, groups)
+        shape = {"ways": self.ways, "shots": shots, "queries": self.queries, "episodes": self.episodes}
+        return sample_episodes(dataset, self.label, **shape, seed=self.seed, groups=groups)

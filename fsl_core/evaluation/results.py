@@ -1,25 +1,31 @@
 """The results of a comparison, and what can be read from them."""
 
 import io
-import json
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from fsl_core.encoders.names import short_name
 from fsl_core.episodes.episode import Episodes
 from fsl_core.evaluation.intervals import Interval, mean_interval
+from fsl_core.evaluation.spec import ComparisonSpec
+from fsl_core.formats import Format
 from fsl_core.methods.registry import method_text, split_text
-from fsl_core.storage import stamped, unstamped, write_bytes
+from fsl_core.networks.checkpoint import CheckpointRef
+from fsl_core.schema import Json, as_json
+from fsl_core.storage import write_bytes
 
 _ARRAYS = ("classes", "support", "queries", "truth")
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class ResultRow:
+    """One method's figures with one encoder at one number of shots."""
+
     method: str
     encoder: str
     shots: int
@@ -31,11 +37,18 @@ class Result:
     """For other data of the same kind."""
     accuracy_ungrouped: float | None
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Result(ResultRow):
+    """The figures, with every episode and answer behind them."""
+
     episodes: Episodes = field(repr=False)
-    predictions: np.ndarray = field(repr=False)
+    predictions: np.ndarray = field(repr=False)  # [episode, query]: a way
 
     @property
     def right(self) -> np.ndarray:
+        """[episode, query]"""
         return self.predictions == self.episodes.truth
 
     def worst_first(self) -> list[tuple[int, float]]:
@@ -53,6 +66,7 @@ class Result:
         return self.episodes.queries[asked], true, predicted
 
     def recall(self) -> dict[str, float]:
+        """The share of each class's queries that were answered rightly."""
         _, true, predicted = self._answers()
         asked, right = np.bincount(true), np.bincount(true, true == predicted)
         return {self.episodes.names[code]: float(right[code] / asked[code]) for code in np.flatnonzero(asked)}
@@ -74,8 +88,13 @@ class Result:
         )
         return {self.episodes.ids[found[n]]: int(counts[n]) for n in np.argsort(-counts, kind="stable")}
 
-    def to_dict(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
+    def row(self) -> ResultRow:
+        """The figures alone."""
+        return ResultRow(**{own.name: getattr(self, own.name) for own in fields(ResultRow)})
+
+    def to_dict(self) -> Json:
+        """The figures as plain JSON values."""
+        return as_json(self.row())
 
 
 @dataclass(frozen=True)
@@ -93,74 +112,127 @@ class Difference:
     verdict: str
 
 
+@dataclass(frozen=True)
+class Skipped:
+    method: str
+    encoder: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """A method's accuracy over several trainings."""
+
+    method: str
+    shots: int
+    trainings: int
+    accuracy: float
+    ci95_trainings: Interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class About:
+    """What a comparison ran on."""
+
+    data: str
+    where: tuple[str, ...] = ()
+    images: int
+    data_identity: str
+    encoders: dict[str, str]
+    """Each one's identity."""
+    checkpoints: dict[str, str]
+    """The file's name, for each method and encoder that had one."""
+    device: str
+    encoded: int
+    notes: tuple[str, ...]
+
+
+class ComparisonSummary(msgspec.Struct, frozen=True):
+    """A comparison without its episodes, as the command prints it and a record keeps it."""
+
+    results: tuple[ResultRow, ...]
+    differences: tuple[Difference, ...]
+    skipped: tuple[Skipped, ...]
+    settings: ComparisonSpec
+    about: About
+
+
+class _StoredComparison(ComparisonSummary, frozen=True):
+    ids: list[str]
+    names: tuple[str, ...]
+    sets: list[int]
+    """For each result, which set of episodes it ran on."""
+
+
+_STORED = Format("results", _StoredComparison)
+
+
 @dataclass(frozen=True, eq=False)
 class Comparison:
     results: tuple[Result, ...]
     differences: tuple[Difference, ...]
-    skipped: tuple[dict[str, str], ...]
-    settings: dict[str, Any]
-    """The arguments with which `compare` gives these results again."""
-    about: dict[str, Any]
-    """The data, the encoders, the checkpoints, the device and notes on the episodes."""
+    skipped: tuple[Skipped, ...]
+    spec: ComparisonSpec
+    """The request that gives these results again, with nothing left out."""
+    about: About
+    checkpoints: Mapping[str, CheckpointRef] = field(default_factory=dict, repr=False)
+
+    @property
+    def encoders(self) -> tuple[str, ...]:
+        """Their names, in order."""
+        return tuple(self.about.encoders)
 
     def name_of(self, method: str, encoder: str) -> str:
         """A row's name: the encoder is part of it only where there are several."""
-        return f"{method} · {short_name(encoder)}" if len(self.settings["encoders"]) > 1 else method
+        return f"{method} · {short_name(encoder)}" if len(self.encoders) > 1 else method
 
-    def pooled(self) -> list[dict[str, Any]]:
+    def pooled(self) -> list[Pooled]:
         """One figure for each method over its encoders or checkpoints, taken as repeated trainings."""
         runs = defaultdict(list)
         for result in self.results:
             name, options = split_text(result.method)
             runs[method_text(name, options | {"checkpoint": None}), result.shots].append(result.accuracy)
-        return [
-            {
-                "method": method,
-                "shots": shots,
-                "trainings": len(values),
-                "accuracy": float(np.mean(values)),
-                "ci95_trainings": np.clip(mean_interval(np.array(values)), 0, 1).tolist(),
-            }
-            for (method, shots), values in runs.items()
-            if len(values) > 1
-        ]
+        pooled = []
+        for (method, shots), accuracies in runs.items():
+            if len(accuracies) > 1:
+                low, high = np.clip(mean_interval(np.array(accuracies)), 0, 1).tolist()
+                pooled.append(Pooled(method, shots, len(accuracies), float(np.mean(accuracies)), (low, high)))
+        return pooled
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values."""
-        body = {
-            "results": [result.to_dict() for result in self.results],
-            "differences": [asdict(difference) for difference in self.differences],
-            "skipped": self.skipped,
-            "settings": self.settings,
-            "about": self.about,
-        }
-        return dict(json.loads(json.dumps(body)))
+    def summary(self) -> ComparisonSummary:
+        """All but the episodes and the answers."""
+        rows = tuple(result.row() for result in self.results)
+        return ComparisonSummary(rows, self.differences, self.skipped, self.spec, self.about)
+
+    def to_dict(self) -> Json:
+        """The command's JSON."""
+        return as_json(self.summary()) | {"settings": self.spec.arguments()}
 
     def save(self, path: Path) -> None:
+        """As an .npz, with the summary in the array `about`."""
         sets = list(dict.fromkeys(result.episodes for result in self.results))
-        arrays: dict[str, Any] = {f"predictions{n}": result.predictions for n, result in enumerate(self.results)}
+        stored = _StoredComparison(
+            **msgspec.structs.asdict(self.summary()),
+            ids=sets[0].ids.tolist(),
+            names=sets[0].names,
+            sets=[sets.index(result.episodes) for result in self.results],
+        )
+        arrays = {"about": np.frombuffer(_STORED.dumps(stored).encode(), np.uint8)}
+        arrays |= {f"predictions{n}": result.predictions for n, result in enumerate(self.results)}
         arrays |= {f"{name}{n}": getattr(episodes, name) for n, episodes in enumerate(sets) for name in _ARRAYS}
-        index = {
-            "ids": sets[0].ids.tolist(),
-            "names": sets[0].names,
-            "sets": [sets.index(r.episodes) for r in self.results],
-        }
         file = io.BytesIO()
-        np.savez(file, about=np.frombuffer(stamped("results", self.to_dict() | index).encode(), np.uint8), **arrays)
+        np.savez(file, allow_pickle=False, **arrays)
         write_bytes(path, file.getvalue())
 
     @classmethod
     def load(cls, path: Path) -> "Comparison":
+        """What `save` wrote."""
         with np.load(path, allow_pickle=False) as file:
-            body = unstamped("results", file["about"].tobytes(), path)
-            ids = np.array(body["ids"], dtype=object)
-            sets = {
-                n: Episodes(ids, tuple(body["names"]), *(file[f"{name}{n}"] for name in _ARRAYS))
-                for n in set(body["sets"])
-            }
+            stored = _STORED.loads(file["about"].tobytes(), path)
+            ids = np.array(stored.ids, dtype=object)
+            sets = {n: Episodes(ids, stored.names, *(file[f"{name}{n}"] for name in _ARRAYS)) for n in set(stored.sets)}
             results = tuple(
-                Result(**row, episodes=sets[body["sets"][n]], predictions=file[f"predictions{n}"])
-                for n, row in enumerate(body["results"])
+                Result(**vars(row), episodes=sets[stored.sets[n]], predictions=file[f"predictions{n}"])
+                for n, row in enumerate(stored.results)
             )
-        differences = tuple(Difference(**row) for row in body["differences"])
-        return cls(results, differences, tuple(body["skipped"]), body["settings"], body["about"])
+        return cls(results, stored.differences, stored.skipped, stored.settings, stored.about)

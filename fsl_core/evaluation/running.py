@@ -1,5 +1,6 @@
 """Run one method on episodes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,10 @@ import torch
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.episodes.episode import Episodes
 from fsl_core.errors import listing
-from fsl_core.methods.method import Method, chunks_of_distances
-from fsl_core.methods.task import Pool, Task
+from fsl_core.methods.batching import answers_in_chunks
+from fsl_core.methods.method import Method, Needs
+from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.support import Support
 from fsl_core.progress import Progress, silent
 
 
@@ -21,49 +24,52 @@ class Outcome:
 
 
 def pool_for(embeddings: Embeddings, episodes: Episodes, methods: int = 1) -> Pool:
+    """The pool that suits running so many methods on these episodes."""
     support = episodes.support[0].size
     return Pool.of(embeddings, methods * len(episodes) * support * (support + episodes.queries.shape[1]))
 
 
-def prepare(method: Method, pool: Pool, episodes: Episodes, progress: Progress = silent) -> Task:
-    """The task, with the feature maps that it needs encoded in one pass."""
-    if method.needs_maps:
+def prepare(method: Method, pool: Pool, episodes: Episodes, progress: Progress = silent) -> tuple[Support, Queries]:
+    """The episodes on the pool's device, with the feature maps that the method needs encoded in one pass."""
+    if Needs.FEATURE_MAPS in method.needs:
         assert pool.embeddings
         assert pool.embeddings.encoder
-        sides = (
-            [episodes.support] if pool.embeddings.encoder.vector_is_map_mean else [episodes.support, episodes.queries]
-        )
-        pool.embeddings.encode_maps(np.unique(np.concatenate([rows[rows >= 0] for rows in sides])), progress)
-    return Task.on(pool, episodes.support, episodes.queries)
+        rows = episodes.support.ravel()
+        if not pool.embeddings.encoder.vector_is_map_mean:
+            rows = np.concatenate([rows, episodes.queries.ravel()])
+        pool.embeddings.encode_feature_maps(np.unique(rows[rows >= 0]), progress)
+    return Support.on(pool, episodes.support), Queries.on(pool, episodes.queries)
 
 
 def run_method(method: Method, pool: Pool, episodes: Episodes, progress: Progress = silent) -> Outcome:
-    task = prepare(method, pool, episodes, progress)
-    truth = torch.tensor(episodes.truth, device=task.rows.device)
+    """Fit a bound method on each episode's support, and answer its queries."""
+    support, queries = prepare(method, pool, episodes, progress)
+    truth = torch.tensor(episodes.truth, device=support.rows.device)
     predictions, losses, done = [], [], 0
-    for distances in chunks_of_distances(method, task):
+    notes: set[str] = set()
+    for distances, own_notes in answers_in_chunks(method, support, queries):
         predictions.append(distances.argmin(-1).short())
         logits = method.logits(distances).mT.contiguous()  # [episode, way, query]
-        losses.append(
-            torch.nn.functional.cross_entropy(
-                logits, truth[done : done + len(logits)], ignore_index=-1, reduction="sum"
-            )
-        )
+        own_truth = truth[done : done + len(logits)]
+        losses.append(torch.nn.functional.cross_entropy(logits, own_truth, ignore_index=-1, reduction="sum"))
+        notes.update(own_notes)
         done += len(distances)
         progress(f"Running {method.name}", done, len(episodes))
     loss = float(torch.stack(losses).sum()) / max(int((episodes.truth >= 0).sum()), 1)
-    return Outcome(torch.cat(predictions).cpu().numpy(), loss, notes_on(method, task, episodes))
+    return Outcome(torch.cat(predictions).cpu().numpy(), loss, notes_on(method, notes, pool, episodes))
 
 
-def notes_on(method: Method, task: Task, episodes: Episodes) -> tuple[str, ...]:
-    """The method's own notes, what its checkpoint was trained on, and a warning for classes that it has seen."""
-    notes = sorted(task.notes)
-    if method.source:
-        notes.append(f"Its checkpoint was {method.source.provenance()}; other kinds of image are outside its domain.")
-    encoder = task.pool.embeddings.encoder if task.pool.embeddings else None
-    for checkpoint in dict.fromkeys(filter(None, (method.source, encoder.checkpoint if encoder else None))):
-        trained = set(checkpoint.about.get("classes", {}).get("train", ()))
-        if seen := sorted(trained & {episodes.names[code] for code in np.unique(episodes.classes)}):
+def notes_on(method: Method, own: Iterable[str], pool: Pool, episodes: Episodes) -> tuple[str, ...]:
+    """The method's `own` notes, what its checkpoint was trained on, and a warning for classes that it has seen."""
+    notes = sorted(own)
+    if method.transductive:
+        notes.append("Transductive: it sees all of an episode's queries at once.")
+    if method.loaded:
+        notes.append(f"Its checkpoint was {method.loaded.provenance()}; other kinds of image are outside its domain.")
+    encoder = pool.embeddings.encoder if pool.embeddings else None
+    for checkpoint in filter(None, (method.loaded, encoder.checkpoint if encoder else None)):
+        evaluated = {episodes.names[code] for code in np.unique(episodes.classes)}
+        if seen := sorted(evaluated.intersection(checkpoint.trained_classes)):
             notes.append(
                 f"Warning: {checkpoint.path.name} was trained on classes evaluated here, so this is optimistic: "
                 f"{listing(seen, 5)}."

@@ -12,39 +12,50 @@ from fsl_core.errors import Unavailable
 from fsl_core.evaluation.intervals import Interval, wilson
 from fsl_core.evaluation.running import notes_on, pool_for, prepare, run_method
 from fsl_core.geometry.duplicates import duplicate_pairs
-from fsl_core.methods.method import Method, all_distances
+from fsl_core.methods.batching import ask, fit
+from fsl_core.methods.binding import bind
+from fsl_core.methods.method import Fitted, Method
+from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import parse_method
-from fsl_core.methods.task import Pool
 
-_RANDOM_SUPPORTS = 200
-_MOST_QUERIES = 1000
+_RANDOM_SUPPORTS = 200  # ranks a support to half a percent
+_MOST_QUERIES = 1000  # with the limits above and below, this keeps the answer within seconds
 _MOST_LEFT_OUT = 200
+_CANDIDATES = 200  # of a class: enough to represent it, and a bound on the feature maps that TFH has to encode
 
 
 @dataclass(frozen=True, eq=False)
 class Answer:
+    """One method on the episode."""
+
     method: Method
+    fitted: Fitted
     distances: np.ndarray  # [query, way]
     truth: np.ndarray  # [query], -1 where unknown
     notes: tuple[str, ...]
 
     @property
     def predictions(self) -> np.ndarray:
+        """[query]: a way."""
         return self.distances.argmin(1)
 
     @property
     def scored(self) -> int:
+        """How many queries have a known class."""
         return int((self.truth >= 0).sum())
 
     @property
     def accuracy(self) -> float:
+        """On those queries."""
         return float((self.predictions == self.truth).sum() / max(self.scored, 1))
 
     @property
     def interval(self) -> Interval:
+        """Wilson's, at 95%."""
         return wilson(self.accuracy, max(self.scored, 1))
 
     def confusion(self) -> np.ndarray:
+        """Counts [true way, predicted way]."""
         ways, known = self.distances.shape[1], self.truth >= 0
         return np.bincount(self.truth[known] * ways + self.predictions[known], minlength=ways**2).reshape(ways, ways)
 
@@ -66,17 +77,19 @@ class EpisodeRun:
 
 
 def run_episode(embeddings: Embeddings, episode: Episode, methods: Sequence[str]) -> EpisodeRun:
+    """A method that cannot run on these embeddings is skipped, with the reason."""
     batch, pool = episode.batch(embeddings.dataset), Pool.of(embeddings)
     answers, skipped = {}, {}
     for text in methods:
         try:
-            method = parse_method(text).bind(embeddings)
+            method = bind(parse_method(text), embeddings)
         except Unavailable as reason:
             skipped[text] = reason
             continue
-        task = prepare(method, pool, batch)
-        distances = all_distances(method, task)[0].cpu().numpy()
-        answers[text] = Answer(method, distances, batch.truth[0], notes_on(method, task, batch))
+        support, queries = prepare(method, pool, batch)
+        fitted = fit(method, support)
+        distances = ask(method, fitted, queries)[0].cpu().numpy()
+        answers[text] = Answer(method, fitted, distances, batch.truth[0], notes_on(method, fitted.notes, pool, batch))
     return EpisodeRun(embeddings, episode, batch, answers, skipped)
 
 
@@ -112,8 +125,7 @@ def rank_support(run: EpisodeRun, text: str, label: str | None) -> tuple[float, 
     for name in episode.classes:
         own = dataset.rows(episode.members("support", name) + episode.members("query", name))
         labelled = np.flatnonzero((dataset.labels[label] == name) & free) if label else own[:0]
-        # A few hundred candidates represent a class, and bound the feature maps that TFH has to encode.
-        candidates.append(generator.permutation(np.concatenate([own, labelled]))[: max(len(own), 200)])
+        candidates.append(generator.permutation(np.concatenate([own, labelled]))[: max(len(own), _CANDIDATES)])
     shots = (run.batch.support[0] >= 0).sum(1)
     drawn = [
         padded([generator.choice(rows, k, replace=False) for rows, k in zip(candidates, shots, strict=True)])

@@ -57,10 +57,10 @@ def finding_charts(diagnosis: Diagnosis, name: str, dataset: Dataset) -> dict[st
     if finding.figure is None:
         return {}
     if name == "dimension":
-        return {name: energy_chart(details, class_styles(dataset, diagnosis.settings["label"], details.curves))}
+        return {name: energy_chart(details, class_styles(dataset, diagnosis.settings.label, details.curves))}
     charts: dict[str, Chart] = {name: _estimates_chart(name, finding, finding.figure)}
     if name == "subspaces":
-        styles = class_styles(dataset, diagnosis.settings["against"], details.subspace_groups)
+        styles = class_styles(dataset, diagnosis.settings.against, details.subspace_groups)
         charts["grassmannian"] = grassmann_chart(details, styles)
     return charts
 

@@ -10,20 +10,25 @@ from fsl_core.evaluation.single import EpisodeRun
 from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Points, Scatter
 from fsl_core.figures.comparison_charts import method_style
 from fsl_core.figures.palette import COLOURS, GREY, Style, class_styles, style
-from fsl_core.geometry.layout import Layout
+from fsl_core.geometry.projection import Projection
+from fsl_core.progress import History
 
 
-def map_chart(dataset: Dataset, layout: Layout, column: str | None) -> Scatter:
-    names = dataset.labels[column][layout.rows] if column else np.full(len(layout.rows), "", dtype=object)
+def map_chart(dataset: Dataset, projection: Projection, column: str | None) -> Scatter:
+    names = dataset.labels[column][projection.rows] if column else np.full(len(projection.rows), "", dtype=object)
     styles, size = class_styles(dataset, column), 5 if len(names) <= 3000 else 3
     series = [
         Points(
-            name or "unlabelled", layout.points[own], styles[name], size, tags=dataset.ids[layout.rows[own]].tolist()
+            name or "unlabelled",
+            projection.points[own],
+            styles[name],
+            size,
+            tags=dataset.ids[projection.rows[own]].tolist(),
         )
         for name in sorted(set(names))
         for own in [names == name]
     ]
-    return Scatter(f"{dataset.name} by {column}" if column else dataset.name, series, layout.describe(len(dataset)))
+    return Scatter(f"{dataset.name} by {column}" if column else dataset.name, series, projection.describe(len(dataset)))
 
 
 def episode_chart(run: EpisodeRun) -> Intervals:
@@ -101,13 +106,14 @@ def rank_chart(text: str, own: float, others: np.ndarray) -> Intervals:
     )
 
 
-def training_charts(history: Mapping[str, list[list[float]]]) -> dict[str, Curves]:
-    titles = {"loss": ("Training loss", "Loss"), "accuracy": ("Accuracy on validation classes", "Accuracy")}
+def training_charts(history: History) -> dict[str, Curves]:
+    """The curves that have a point so far, by file name."""
     charts = {}
-    for number, (key, (title, label)) in enumerate(titles.items()):
-        if history.get(key):
-            steps, values = np.array(history[key]).T
-            charts[key] = Curves(
-                title, [Curve(label, steps, values, style(number))], "Step", label, share=key == "accuracy"
-            )
+    if history.loss:
+        steps, values = np.array(history.loss).T
+        charts["loss"] = Curves("Training loss", [Curve("Loss", steps, values, style(0))], "Step", "Loss", share=False)
+    if history.accuracy:
+        steps, values = np.array(history.accuracy).T
+        curve = Curve("Accuracy", steps, values, style(1))
+        charts["accuracy"] = Curves("Accuracy on validation classes", [curve], "Step", "Accuracy")
     return charts

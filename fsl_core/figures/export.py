@@ -34,7 +34,8 @@ def export_episode(dataset: Dataset, episode: Episode, captions: dict[str, str],
             if ids := episode.members(role, name):
                 count = f"{MOST_ON_SHEET} of {len(ids):,}" if len(ids) > MOST_ON_SHEET else len(ids)
                 images = [
-                    (dataset.thumbnail(dataset.row_of[id_], 200), captions.get(id_, "")) for id_ in ids[:MOST_ON_SHEET]
+                    (dataset.images.thumbnail(dataset.row_of[id_], 200), captions.get(id_, ""))
+                    for id_ in ids[:MOST_ON_SHEET]
                 ]
                 legend = f"; arrows show what {method} said instead" * any(caption for _, caption in images)
                 rows[f"{name or 'No known class'}: {role} ({count}){legend}"] = images

@@ -45,7 +45,7 @@ def styles_of(names: Iterable[str]) -> dict[str, Style]:
 
 def class_styles(dataset: Dataset, column: str | None, more: Iterable[str] = ()) -> dict[str, Style]:
     """By a class's place in the data as it was read, so that neither a filter nor a new class changes a colour."""
-    whole = dataset.whole or dataset
+    whole = dataset.whole
     read, now = (data.codes(column)[0] if column and column in data.labels else () for data in (whole, dataset))
-    assigned = dataset.origin.get("edits", {}).get(column, {}).values()
+    assigned = dataset.spec.edits.get(column or "", {}).values()
     return {"": Style(GREY)} | styles_of(filter(None, [*read, *assigned, *now, *more]))

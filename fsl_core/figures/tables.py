@@ -68,26 +68,27 @@ def _span(ends: Sequence[float], sign: str = "") -> str:
 
 
 def describe(comparison: Comparison) -> str:
-    settings, data = comparison.settings, comparison.about["data"]
-    if "episode" in settings:
-        return f"One episode of {data}, with {len(settings['episode']['queries']):,} queries."
-    if settings["leave_one_out"]:
+    spec, about = comparison.spec, comparison.about
+    data = f"{about.data} ({', '.join(about.where)})" if about.where else about.data
+    if spec.episode:
+        return f"One episode of {data}, with {len(spec.episode.queries):,} queries."
+    if spec.leave_one_out:
         how = "leave-one-out"
     else:
-        how = f"{settings['episodes']:,} {settings['ways']}-way episodes with {settings['queries']} queries a class"
-    apart = f", each '{settings['group']}' on one side" if settings["group"] else ""
-    return f"'{settings['label']}' in {data}: {how}{apart}."
+        how = f"{spec.episodes:,} {spec.ways}-way episodes with {spec.queries} queries a class"
+    apart = f", each '{spec.group}' on one side" if spec.group else ""
+    return f"'{spec.label}' in {data}: {how}{apart}."
 
 
 def interval_note(comparison: Comparison) -> str:
     return (
         "The episode interval is for these very images; the data interval is for other "
-        f"{comparison.settings.get('resample', 'queries')} like them."
+        f"{comparison.spec.resample or 'queries'} like them."
     )
 
 
 def results_table(comparison: Comparison) -> Table:
-    grouped = bool(comparison.settings.get("group"))
+    grouped = bool(comparison.spec.group)
     header = ["method", "encoder", "shots", "accuracy", "95% episodes", "95% data", *["ungrouped"] * grouped]
     rows = [
         [
@@ -138,14 +139,13 @@ def differences_table(comparison: Comparison) -> Table:
 def pooled_table(comparison: Comparison) -> Table:
     pooled = comparison.pooled()
     rows = [
-        [p["method"], str(p["shots"]), str(p["trainings"]), f"{100 * p['accuracy']:.1f}", _span(p["ci95_trainings"])]
-        for p in pooled
+        [p.method, str(p.shots), str(p.trainings), f"{100 * p.accuracy:.1f}", _span(p.ci95_trainings)] for p in pooled
     ]
     return Table(
         ["method", "shots", "trainings", "accuracy", "95% trainings"],
         rows,
         "Accuracy in %, pooled over trainings.",
-        pooled,
+        [asdict(p) for p in pooled],
     )
 
 
@@ -156,5 +156,5 @@ def remarks(comparison: Comparison) -> list[str]:
         for note in r.notes:
             methods.setdefault(note, {})[f"{r.method} ({r.shots}-shot)" if "M =" in note else r.method] = None
     notes = [f"{', '.join(names)}: {note}" for note, names in methods.items()]
-    skipped = [f"Skipped {entry['method']}: {entry['reason']}" for entry in comparison.skipped]
-    return list(dict.fromkeys([*comparison.about["notes"], *notes, *skipped]))
+    skipped = [f"Skipped {entry.method}: {entry.reason}" for entry in comparison.skipped]
+    return list(dict.fromkeys([*comparison.about.notes, *notes, *skipped]))

@@ -1,98 +1,127 @@
-"""The inner products that every geometric method is computed from, centred and in float64."""
+"""The inner products that every geometric method is computed from, centred and in float64.
+
+What depends on the points alone is computed once; queries enter only through their `QueryProducts`.
+"""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+TINY = 1e-200  # keeps a division by a spread of zero finite, and is lost beside any real one
+_NEAR_SPAN = 1e-6  # of a query's squared norm; below it, a difference of squares has lost six digits
+_ROUNDING = 1e-12  # of a squared norm: float64's error, with room for a sum over a few thousand points
+
 
 @dataclass(frozen=True)
-class Products:
-    """Inner products within an episode, about any one origin. `support` runs over way × shot."""
+class QueryProducts:
+    """Queries as a set of points sees them, about some origin."""
 
-    support: Tensor  # [episode, support, support]
-    cross: Tensor  # [episode, support, query]
-    query: Tensor  # [episode, query]: squared norms
+    cross: Tensor  # [..., point, query]: ⟨x, q⟩
+    norms: Tensor  # [..., query]: ‖q‖²
+
+
+@dataclass(frozen=True)
+class Points:
+    """Each episode's points about an origin near them. Without that, an offset in the features would cost digits."""
+
+    centred: Tensor  # [episode, ..., point, dim]
+    origin: Tensor  # [episode or 1, 1, dim]
 
     @classmethod
-    def of_vectors(cls, support: Tensor, queries: Tensor, centre: bool = True) -> "Products":
-        support, queries = support.double(), queries.double()
-        if centre:
-            origin = support.detach().mean(1, keepdim=True)
-            support, queries = support - origin, queries - origin
-        return cls(support @ support.mT, support @ queries.mT, torch.linalg.vecdot(queries, queries))
+    def of(cls, vectors: Tensor, origin: Tensor | None = None) -> "Points":
+        """`vectors` is [episode, ..., point, dim]. `origin` is [dim], and by default each episode's mean."""
+        flat = vectors.double().flatten(1, -2)
+        origin = flat.detach().mean(1, keepdim=True) if origin is None else origin[None, None]
+        return cls((flat - origin).view(vectors.shape), origin)
+
+    def gram(self) -> Tensor:
+        """[episode, ..., point, point]"""
+        return self.centred @ self.centred.mT
+
+    def products(self, queries: Tensor) -> QueryProducts:
+        """`queries` is [episode, query, dim]."""
+        queries = queries.double() - self.origin
+        cross = (self.centred.flatten(1, -2) @ queries.mT).unflatten(1, self.centred.shape[1:-1])
+        norms = torch.linalg.vecdot(queries, queries)
+        return QueryProducts(cross, norms if cross.ndim == 3 else norms[:, None])
+
+
+@dataclass(frozen=True)
+class Mean:
+    """The mean μ of some points, known by its inner products with them. It moves the origin to itself."""
+
+    weights: Tensor  # [..., 1, point]: 1 / count, and 0 for padding
+    with_points: Tensor  # [..., point, 1]: ⟨x, μ⟩
+    norm: Tensor  # [..., 1, 1]: ‖μ‖²
 
     @classmethod
-    def of_table(cls, table: Tensor, support_rows: Tensor, query_rows: Tensor) -> "Products":
-        starts = support_rows[:, :, None] * len(table)
-        return cls(
-            table.take(starts + support_rows[:, None]),
-            table.take(starts + query_rows[:, None]),
-            table.diagonal()[query_rows],
-        )
-
-    def about_mean(self, mask: Tensor) -> "Products":
-        """The same about the mean of the support, with zeros where `mask` [episode, support] is False."""
-        weights = mask.double() / mask.sum(-1, keepdim=True)
-        return Products(*_recentre(self.support, self.cross, self.query, weights))
-
-    def by_class(self, mask: Tensor) -> "ClassProducts":
-        """`mask` is [episode, way, shot]."""
-        blocks, cross = self._blocks(mask)
-        within, cross, offset = _recentre(
-            blocks, cross, self.query[:, None], mask.double() / mask.sum(-1, keepdim=True)
-        )
-        spread = within.diagonal(dim1=-2, dim2=-1).sum(-1) / mask.sum(-1)
-        rounding = 1e-13 * self.support.detach().diagonal(dim1=-2, dim2=-1).amax(-1, keepdim=True)
-        return ClassProducts(within, cross, offset, spread, 1e-10 * spread.detach() + rounding + 1e-200)
-
-    def to_centroids(self, mask: Tensor) -> Tensor:
-        """Squared distances [episode, way, query] to the class means: `by_class(mask).offset`, with less work."""
-        blocks, cross = self._blocks(mask)
+    def of(cls, gram: Tensor, mask: Tensor) -> "Mean":
+        """`gram` is [..., point, point], and `mask` [..., point] marks the points that count."""
         weights = (mask.double() / mask.sum(-1, keepdim=True))[..., None, :]
-        return self.query[:, None] - 2 * (weights @ cross)[..., 0, :] + (weights @ blocks @ weights.mT)[..., 0]
+        with_points = weights @ gram
+        return cls(weights, with_points.mT, with_points @ weights.mT)
 
-    def to_support(self) -> Tensor:
-        """Squared distances [episode, support, query]."""
-        return self.support.diagonal(dim1=-2, dim2=-1)[..., None] - 2 * self.cross + self.query[:, None]
+    def squared_distances(self, queries: QueryProducts) -> Tensor:
+        """‖q − μ‖², [..., query]."""
+        return queries.norms - (2 * self.weights @ queries.cross - self.norm)[..., 0, :]
 
-    def _blocks(self, mask: Tensor) -> tuple[Tensor, Tensor]:
-        shape = mask.shape[1:]
-        square = self.support.unflatten(2, shape).unflatten(1, shape)  # [episode, way, shot, way, shot]
-        return square.diagonal(dim1=1, dim2=3).permute(0, 3, 1, 2), self.cross.unflatten(1, shape)
+    def centre_gram(self, gram: Tensor) -> Tensor:
+        """⟨xᵢ − μ, xⱼ − μ⟩, [..., point, point], with zeros for padding."""
+        real = self.weights > 0
+        return (gram - self.with_points - self.with_points.mT + self.norm) * (real & real.mT)
+
+    def centre(self, queries: QueryProducts) -> QueryProducts:
+        """⟨x − μ, q − μ⟩, with zeros for padding, and ‖q − μ‖²."""
+        with_queries = self.weights @ queries.cross  # [..., 1, query]
+        cross = (queries.cross - with_queries - (self.with_points - self.norm)) * (self.weights.mT > 0)
+        return QueryProducts(cross, queries.norms - (2 * with_queries - self.norm)[..., 0, :])
 
 
 @dataclass(frozen=True)
-class ClassProducts:
-    """Inner products about each class's own mean μ. Padding shots are zero."""
+class Span:
+    """The span of vectors that may be dependent, by a regularised solve, whose gradient stays finite."""
 
-    within: Tensor  # [episode, way, shot, shot]: ⟨xᵢ − μ, xⱼ − μ⟩
-    cross: Tensor  # [episode, way, shot, query]: ⟨xᵢ − μ, q − μ⟩
-    offset: Tensor  # [episode, way, query]: ‖q − μ‖²
-    spread: Tensor  # [episode, way]: the mean of ‖xᵢ − μ‖²
-    tolerance: Tensor  # [episode, way]: a squared length below this is rounding error
+    factor: Tensor  # [..., point, point]: the Cholesky factor of gram + tolerance
+    tolerance: Tensor  # [..., 1]
+
+    @classmethod
+    def of(cls, gram: Tensor, tolerance: Tensor) -> "Span":
+        """`gram` is [..., point, point]. A squared length below `tolerance` [...] is rounding error."""
+        identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
+        return cls(torch.linalg.cholesky_ex(gram + tolerance[..., None, None] * identity).L, tolerance[..., None])
+
+    def squared_distances(self, queries: QueryProducts) -> Tensor:
+        """The least ‖q − Σ wᵢxᵢ‖² + tolerance · ‖w‖², [..., query].
+
+        For a query inside the span only the second term is left, and it decides between spans that all hold it. It is
+        then computed by itself, since the subtraction would leave it buried in rounding error.
+        """
+        along = torch.linalg.solve_triangular(self.factor, queries.cross, upper=False)
+        squared = queries.norms - along.square().sum(-2)
+        if not (squared < _NEAR_SPAN * queries.norms).any():
+            return squared
+        weights = torch.linalg.solve_triangular(self.factor.mT, along, upper=True)
+        penalty = self.tolerance * weights.square().sum(-2)
+        inside = squared - penalty < _ROUNDING * queries.norms + self.tolerance / 100
+        return penalty.where(inside, squared)
 
 
-def _recentre(gram: Tensor, cross: Tensor, norms: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    row = weights[..., None, :]
-    with_mean = row @ gram  # [..., 1, point]
-    mean_norm = with_mean @ row.mT
-    query_with_mean = row @ cross  # [..., 1, query]
-    real = row > 0
-    return (
-        (gram - with_mean - with_mean.mT + mean_norm) * (real & real.mT),
-        (cross - query_with_mean - (with_mean.mT - mean_norm)) * real.mT,
-        norms - (2 * query_with_mean - mean_norm)[..., 0, :],
-    )
+def diagonal(gram: Tensor) -> Tensor:
+    """Squared norms [..., point]."""
+    return gram.diagonal(dim1=-2, dim2=-1)
+
+
+def squared_distances(norms: Tensor, queries: QueryProducts) -> Tensor:
+    """‖x − q‖², [..., point, query], for points of the squared `norms` [..., point]."""
+    return norms[..., None] - 2 * queries.cross + queries.norms[..., None, :]
+
+
+def pairwise_squared_distances(gram: Tensor) -> Tensor:
+    """‖xᵢ − xⱼ‖², [..., point, point]."""
+    return squared_distances(diagonal(gram), QueryProducts(gram, diagonal(gram)))
 
 
 def root(squared: Tensor) -> Tensor:
     """A square root that takes rounding below zero, with a finite gradient there."""
     return squared.clamp_min(1e-120).sqrt()
-
-
-def to_span(gram: Tensor, cross: Tensor, offset: Tensor, tolerance: Tensor) -> Tensor:
-    """Squared distances [..., query] to the span of vectors that may be dependent, by a regularised solve."""
-    ridge = tolerance[..., None, None] * torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
-    factor = torch.linalg.cholesky_ex(gram + ridge).L
-    return offset - torch.linalg.solve_triangular(factor, cross, upper=False).square().sum(-2)

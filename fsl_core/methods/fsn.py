@@ -1,32 +1,63 @@
-"""Kvinge et al., Fuzzy Simplicial Networks (PMLR 140, 2021).
+"""Kvinge et al., Fuzzy Simplicial Networks (PMLR 140, 2021), https://arxiv.org/abs/2009.11253.
 
 The distance from q to a class is Σ m(S) · d_sub(S, q) over the `dim`-simplices S on its support, with the
 membership m(S) = (1 / vol S) / Σ (1 / vol S′).
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from fsl_core.geometry.products import root, to_span
-from fsl_core.geometry.simplices import Simplices, choose_vertices, measure, measure_facets
-from fsl_core.methods.method import Method, option
-from fsl_core.methods.task import Task
+from fsl_core.geometry.products import QueryProducts, Span, root
+from fsl_core.geometry.simplices import Facets, Simplices, choose_vertices
+from fsl_core.methods.method import Fitted, Footprint, Method
+from fsl_core.methods.options import option
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.support import Support
+
+_PAPERS_DIM = 8  # at 10 shots
 
 
 @dataclass(frozen=True)
-class Complexes:
-    """The fuzzy complexes of those classes that share a number of distinct shots and a dimension."""
+class Complex:
+    """The fuzzy complex of each of those classes that share a number of distinct shots and a dimension."""
 
-    members: Tensor  # [class]: positions in episode × way
+    classes: Tensor  # [class]: positions in episode × way
     shots: Tensor  # [class, point]: the shot that each point is
-    vertices: Tensor  # [simplex, dim + 1]: points
+    simplices: Simplices | Facets
     membership: Tensor  # [class, simplex]
-    distances: Tensor  # [class, simplex, query]: d_sub
+    flat: Tensor  # [class]: its points span fewer than `dim` dimensions, so their hull is the one shape there is
+    hull: Span | None  # if any class is flat
+
+    def simplex_distances(self, centred: QueryProducts) -> Tensor:
+        """d_sub [class, simplex, query], from the support's `by_class.centred_products`."""
+        own = QueryProducts(
+            centred.cross.flatten(0, 1)[self.classes[:, None], self.shots], centred.norms.flatten(0, 1)[self.classes]
+        )
+        squared = self.simplices.squared_distances(own)
+        if self.hull:
+            squared = squared.where(~self.flat[:, None, None], self.hull.squared_distances(own)[:, None])
+        return root(squared)
+
+
+@dataclass(frozen=True, eq=False)
+class FuzzyComplexes(Fitted):
+    complexes: tuple[Complex, ...]
+    crisp: bool
+    """Whether the nearest simplex alone counts."""
+
+    def distances(self, queries: Queries) -> Tensor:
+        centred = self.support.by_class.centred_products(queries)
+        result = torch.empty_like(centred.norms.flatten(0, 1))  # [episode × way, query]
+        for part in self.complexes:
+            to_simplices = part.simplex_distances(centred)
+            if self.crisp:
+                result[part.classes] = to_simplices.masked_fill(part.membership[..., None] == 0, torch.inf).amin(1)
+            else:
+                result[part.classes] = (part.membership[:, None] @ to_simplices)[:, 0]
+        return result.unflatten(0, (-1, self.support.ways)).mT
 
 
 @dataclass(frozen=True)
@@ -34,64 +65,60 @@ class FSN(Method):
     name = "fsn"
     summary = "A class is many small flats through its support images; the tighter a flat, the more it counts."
     differentiable = True
-    by_volume: ClassVar[bool] = True
 
     dim: int | None = option(None, int, "Dimension of the simplices; by default shots − 2, from 1 to 8.", most=64)
     combine: str = option("fuzzy", str, "fuzzy weighs all simplices; min takes the nearest.", choices=("fuzzy", "min"))
     max_simplices: int = option(256, int, "A class with more uses a seeded sample of this many.", least=1, most=20_000)
 
-    def distances(self, task: Task) -> Tensor:
-        result = task.classes.offset.flatten(0, 1).clone()
-        for part in self.complexes(task):
-            if self.combine == "min":
-                result[part.members] = part.distances.masked_fill(part.membership[..., None] == 0, torch.inf).amin(1)
-            else:
-                result[part.members] = (part.membership[:, None] @ part.distances)[:, 0]
-        return result.unflatten(0, task.mask.shape[:2]).mT
-
-    def membership_logits(self, simplices: Simplices, spread: Tensor) -> Tensor:
-        """A softmax over −log vol is m(S), and neither overflows nor underflows."""
-        return -simplices.log_volume
+    def fit(self, support: Support) -> Fitted:
+        points = support.distinct.sum(-1)  # [episode, way]
+        dims = self.dims(points.amin(-1, keepdim=True)).clamp_max(support.pool.dim - 1).expand_as(points)
+        order = support.canonical_order(support.distinct).flatten(0, 1)  # [episode × way, shot]
+        notes, complexes = set(), []
+        if self.dim is not None and dims.min() < self.dim:
+            notes.add(f"dim={self.dim} was lowered to fit the distinct shots and the features' dimension.")
+        for count in points.unique().tolist():
+            for dim in dims[points == count].unique().tolist():
+                classes = ((points == count) & (dims == dim)).flatten().nonzero()[:, 0]
+                complexes.append(self._complex(support, classes, order[classes, :count], dim))
+                if math.comb(count, dim + 1) > self.max_simplices:
+                    notes.add(f"A seeded sample of {self.max_simplices:,} simplices stands in for a class's full set.")
+        return FuzzyComplexes(support, tuple(complexes), self.combine == "min", notes=tuple(sorted(notes)))
 
     def dims(self, shots: Tensor) -> Tensor:
-        """One dimension for each episode, from the distinct shots of its smallest class."""
-        wanted = (shots - 2).clamp(1, 8) if self.dim is None else torch.full_like(shots, self.dim)
+        """The simplices' dimension for each number of `shots`: the distinct ones of an episode's smallest class."""
+        wanted = (shots - 2).clamp(1, _PAPERS_DIM) if self.dim is None else torch.full_like(shots, self.dim)
         return wanted.minimum(shots - 1)
 
-    def complexes(self, task: Task) -> Iterator[Complexes]:
-        classes, points = task.classes, task.distinct.sum(-1)
-        dims = self.dims(points.amin(-1, keepdim=True)).clamp_max(task.pool.vectors.shape[1] - 1)
-        if self.dim is not None and dims.min() < self.dim:
-            task.notes.add(f"dim={self.dim} was lowered to fit the distinct shots and the features' dimension.")
-        order = task.canonical_order(task.distinct).flatten(0, 1)
-        kinds = (points * 100 + dims).flatten()
-        for kind in kinds.unique().tolist():
-            count, dim = divmod(kind, 100)
-            members = (kinds == kind).nonzero()[:, 0]
-            shots, own = order[members, :count], members[:, None]
-            within = classes.within.flatten(0, 1)[own[..., None], shots[..., None], shots[:, None]]
-            cross = classes.cross.flatten(0, 1)[own, shots]
-            offset, spread, tolerance = (
-                x.flatten(0, 1)[members] for x in (classes.offset, classes.spread, classes.tolerance)
-            )
-            if (total := math.comb(count, dim + 1)) > self.max_simplices:
-                task.notes.add(f"A seeded sample of {self.max_simplices:,} simplices stands in for a class's full set.")
-            closed = self.by_volume and dim == count - 2 and total <= self.max_simplices
-            simplices = measure_facets(within, cross, offset, tolerance) if closed else None
-            if simplices is None:
-                vertices = torch.tensor(choose_vertices(count, dim, self.max_simplices), device=shots.device)
-                simplices = measure(within, cross, offset, tolerance, vertices)
-            squared, flat = simplices.squared, ~simplices.sound.any(-1, keepdim=True)
-            if flat.any():  # the points span fewer than `dim` dimensions, so their hull is the one shape there is
-                hull = to_span(classes.within, classes.cross, classes.offset, classes.tolerance).flatten(0, 1)[members]
-                squared = squared.where(~flat[..., None], hull[:, None])
-            logits = self.membership_logits(simplices, spread + tolerance)
-            membership = logits.masked_fill(~(simplices.sound | flat), -torch.inf).softmax(-1)
-            yield Complexes(members, shots, simplices.vertices, membership, root(squared))
+    def weigh(self, gram: Tensor, tolerance: Tensor, spread: Tensor, dim: int) -> tuple[Simplices | Facets, Tensor]:
+        """The simplices on classes of the `gram` [class, point, point], and their membership logits [class, simplex].
 
-    def numbers(self, task: Task) -> tuple[int, int]:
-        _, ways, shots = task.rows.shape
+        A softmax over −log vol is m(S), and neither overflows nor underflows.
+        """
+        count = gram.shape[-1]
+        facets = Facets.of(gram, tolerance) if dim == count - 2 and count <= self.max_simplices else None
+        simplices = facets or self.simplices(gram, tolerance, dim)
+        return simplices, -simplices.log_volume
+
+    def simplices(self, gram: Tensor, tolerance: Tensor, dim: int) -> Simplices:
+        """All of them, or `max_simplices`, each with its own Gram matrix."""
+        vertices = choose_vertices(gram.shape[-1], dim, self.max_simplices)
+        return Simplices.of(gram, tolerance, torch.tensor(vertices, device=gram.device))
+
+    def _complex(self, support: Support, classes: Tensor, shots: Tensor, dim: int) -> Complex:
+        gram = support.by_class.centred_gram.flatten(0, 1)[classes[:, None, None], shots[..., None], shots[:, None]]
+        tolerance = support.tolerance.flatten()[classes]
+        spread = support.by_class.spread.flatten()[classes] + tolerance
+        simplices, logits = self.weigh(gram, tolerance, spread, dim)
+        flat = ~simplices.sound.any(-1)
+        # A degenerate simplex has no volume, and would take all the membership.
+        membership = logits.masked_fill(~(simplices.sound | flat[:, None]), -torch.inf).softmax(-1)
+        hull = Span.of(gram, tolerance) if flat.any() else None
+        return Complex(classes, shots, simplices, membership, flat, hull)
+
+    def footprint(self, support: Support) -> Footprint:
+        _, ways, shots = support.rows.shape
         corners = int(self.dims(torch.tensor(shots))) + 1
-        count = ways * corners * min(math.comb(shots, corners), self.max_simplices)
-        fixed, each = super().numbers(task)
-        return fixed + 2 * count * corners, each + 2 * count
+        vertices = ways * corners * min(math.comb(shots, corners), self.max_simplices)
+        base = super().footprint(support)
+        return Footprint(base.fit + 2 * vertices * corners, base.each_query + 2 * vertices)

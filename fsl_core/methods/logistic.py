@@ -1,4 +1,8 @@
-"""Multinomial logistic regression with an L2 penalty, in the span of the centred support."""
+"""Multinomial logistic regression with an L2 penalty, in the span of the centred support.
+
+As a few-shot classifier: Tian et al., Rethinking Few-Shot Image Classification (2020),
+https://arxiv.org/abs/2003.11539.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,14 +10,29 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fsl_core.methods.method import option
-from fsl_core.methods.ridge import Scoring, unit_kernel
-from fsl_core.methods.task import Task
+from fsl_core.methods.method import Discriminative, Fitted, distances_from
+from fsl_core.methods.options import option
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.ridge import LinearScores, feature_scale
+from fsl_core.methods.support import Support
+
+_DECAY = 14  # the error shrinks by e every 1 / rate steps, so this leaves about a millionth of it
+_MOST_STEPS = 5000  # bounds the time at the smallest penalties
+
+
+@dataclass(frozen=True, eq=False)
+class LogProbabilities(LinearScores):
+    def distances(self, queries: Queries) -> Tensor:
+        return distances_from(self.scores(queries).log_softmax(-1))
 
 
 @dataclass(frozen=True)
-class Logistic(Scoring):
-    """Minimises Σ cross-entropy + strength / 2 · ‖W‖², with a free intercept, on features of unit mean square."""
+class Logistic(Discriminative):
+    """Minimises Σ cross-entropy + strength / 2 · ‖W‖², with a free intercept, on features of unit mean square.
+
+    The Hessian is at most kernel / 2 + strength (Böhning's bound). Steps against that bound never overshoot, and
+    Nesterov's momentum speeds them up. All episodes step together, which scikit-learn's solvers cannot do.
+    """
 
     name = "logistic"
     summary = "Logistic regression on the support, with a penalty on large weights."
@@ -21,24 +40,23 @@ class Logistic(Scoring):
 
     strength: float = option(0.02, float, "The penalty, in units of the support's mean squared norm.", least=1e-4)
 
-    def distances(self, task: Task) -> Tensor:
-        gram, cross = unit_kernel(task)
-        values, directions = torch.linalg.eigh(gram)
-        values = values.clamp_min(0)[..., None]
-        mask = task.mask.flatten(1)[..., None]
-        count = mask.sum(1, keepdim=True)
-        # The Hessian is at most gram / 2 + strength (Böhning's bound). Steps against that bound never overshoot, and
-        # Nesterov's momentum speeds them up. The weights are supportᵀ · directions · dual.
-        bound = values / 2 + self.strength
-        ratio = (self.strength / bound.amax(1, keepdim=True).clamp_min(0.5)).sqrt().clamp_max(1)
-        momentum = (1 - ratio) / (1 + ratio)
-        to_logits = directions * values.mT
-        dual = ahead = torch.zeros_like(task.one_hot)
-        bias = bias_ahead = torch.zeros_like(task.one_hot[:, :1])
-        for _ in range(min(math.ceil(14 / float(ratio.min())), 5000)):
-            error = ((to_logits @ ahead + bias_ahead).softmax(-1) - task.one_hot) * mask
-            step = ahead - (directions.mT @ error + self.strength * ahead) / bound
-            bias_step = bias_ahead - 2 * error.sum(1, keepdim=True) / count
-            ahead, bias_ahead = step + momentum * (step - dual), bias_step + momentum * (bias_step - bias)
-            dual, bias = step, bias_step
-        return self.from_scores((cross.mT @ (directions @ dual) + bias).log_softmax(-1))
+    def fit(self, support: Support) -> Fitted:
+        scale, truth, real = feature_scale(support), support.one_hot, support.joined.mask[..., None]
+        values, directions = torch.linalg.eigh(support.joined.centred_gram / scale)
+        values = values.clamp_min(0)[..., None]  # [episode, direction, 1]
+        to_logits = directions * values.mT  # [episode, point, direction]
+        curvature = values / 2 + self.strength
+        bias_curvature = real.sum(1, keepdim=True) / 2
+        rate = (self.strength / curvature.amax(1, keepdim=True).clamp_min(0.5)).sqrt().clamp_max(1)
+        momentum = (1 - rate) / (1 + rate)
+
+        weights = weights_ahead = torch.zeros_like(truth)  # [episode, direction, way]
+        bias = bias_ahead = torch.zeros_like(truth[:, :1])
+        for _ in range(min(math.ceil(_DECAY / float(rate.min())), _MOST_STEPS)):
+            error = ((to_logits @ weights_ahead + bias_ahead).softmax(-1) - truth) * real
+            new_weights = weights_ahead - (directions.mT @ error + self.strength * weights_ahead) / curvature
+            new_bias = bias_ahead - error.sum(1, keepdim=True) / bias_curvature
+            weights_ahead = new_weights + momentum * (new_weights - weights)
+            bias_ahead = new_bias + momentum * (new_bias - bias)
+            weights, bias = new_weights, new_bias
+        return LogProbabilities(support, directions @ weights / scale, bias)

@@ -1,91 +1,116 @@
-"""What every method provides, and how one is run within a memory budget."""
+"""What every method provides: `Method.fit(support)` gives a `Fitted`, and `Fitted.distances(queries)` answers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from enum import Flag, auto
+from typing import ClassVar, NamedTuple
 
-import torch
 from torch import Tensor
 
-from fsl_core.device import in_chunks
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.methods.task import Task
+from fsl_core.geometry.products import TINY
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.support import Support
 from fsl_core.networks.checkpoint import Checkpoint
 
-_BUDGET = {"cpu": 2**25, "cuda": 2**31}  # bytes for a chunk of episodes; a CPU is fastest within its cache
-_MOST_FOR_ONE_EPISODE = 2**29
+_LARGEST_EXPONENT = 600  # float64 overflows past e⁷⁰⁹
 
 
-def option(
-    default: Any, kind: type, help: str, *, least: float = 0, most: float = 1e6, choices: Sequence[str] = ()
-) -> Any:
-    """A dataclass field that users set as `method:name=value`. A default of None is chosen from the episode."""
-    return field(
-        default=default, metadata={"kind": kind, "help": help, "least": least, "most": most, "choices": choices}
-    )
+class Needs(Flag):
+    """What a method reads of an image."""
+
+    VECTORS = auto()
+    FEATURE_MAPS = auto()
+
+
+class Footprint(NamedTuple):
+    """Roughly how many float64 values one episode takes. It sets how many episodes run at once."""
+
+    fit: int
+    each_query: int
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """All that depends on the support alone, for a batch of episodes."""
+
+    support: Support
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
+    """What the reader of a result should know."""
+
+    def distances(self, queries: Queries) -> Tensor:
+        """[episode, query, way]; the nearest class wins."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Method:
-    """A frozen set of options with a rule from support to distances. One query never changes another's result."""
+    """A frozen set of options, with a rule from support to a Fitted."""
 
     name: ClassVar[str]
     summary: ClassVar[str]
+    """One sentence, which the app shows."""
+    needs: ClassVar[Needs] = Needs.VECTORS
+    checkpoint_kind: ClassVar[str | None] = None
+    """The kind of trained network that it needs, if any."""
+    transductive: ClassVar[bool] = False
+    """Whether one query can change another's result. Such a method gets all of an episode's queries at once."""
     differentiable: ClassVar[bool] = False
-    needs_maps: ClassVar[bool] = False
+    """Whether an encoder can be trained through it."""
     sharpness: ClassVar[float] = 20.0
     """The factor on `scores` that gives probabilities where there are too few shots to fit one."""
 
-    def distances(self, task: Task) -> Tensor:
-        """[episode, query, way]; the nearest class wins."""
+    loaded: Checkpoint | None = field(default=None, repr=False, kw_only=True)
+    """The checkpoint that `bind` was given."""
+
+    def fit(self, support: Support) -> Fitted:
+        """Do once whatever does not depend on the queries."""
         raise NotImplementedError
 
     def logits(self, distances: Tensor) -> Tensor:
-        """What the training loss takes the softmax of."""
+        """What the training loss takes the softmax of, in the shape of `distances`."""
         return -distances
 
     def scores(self, distances: Tensor) -> Tensor:
-        """Logits, up to one factor, that do not depend on the features' scale."""
-        return -distances / distances.abs().mean(-1, keepdim=True).clamp_min(1e-200)
+        """Logits [..., way], up to one factor, that do not depend on the features' scale."""
+        return -distances / distances.abs().mean(-1, keepdim=True).clamp_min(TINY)
 
-    def bind(self, embeddings: Embeddings) -> "Method":
-        """The method ready for these embeddings, with its checkpoint loaded. Raises Unavailable."""
+    def bind(self, embeddings: Embeddings, checkpoint: Checkpoint | None) -> "Method":
+        """The method ready for these embeddings. It gets a checkpoint if it declares a `checkpoint_kind`."""
         return self
 
-    @property
-    def source(self) -> Checkpoint | None:
-        """The checkpoint that `bind` loaded."""
-        return None
-
-    def state(self) -> dict[str, Tensor]:
-        """What `bind` added, for a saved model."""
+    def state(self, fitted: Fitted) -> dict[str, Tensor]:
+        """What a saved model must hold, besides the support, to do without `bind`."""
         return {}
 
-    def with_state(self, state: Mapping[str, Tensor]) -> "Method":
-        return self
+    def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
+        """The Fitted that gave `state`."""
+        return self.fit(support)
 
-    def numbers(self, task: Task) -> tuple[int, int]:
-        """Roughly how many float64 numbers one episode needs: a fixed part, and a part for each query."""
-        support = task.rows[0].numel()
-        dim = 0 if task.pool.tabulate else task.pool.vectors.shape[1]
-        return support * (4 * support + 2 * dim), 4 * support + 2 * dim
-
-
-def chunks_of_distances(method: Method, task: Task) -> Iterator[Tensor]:
-    """`method.distances` for consecutive chunks of episodes. Very many queries are divided as well."""
-    fixed, each = method.numbers(task)
-    queries = min(task.query_rows.shape[1], max(_MOST_FOR_ONE_EPISODE // (8 * each), 1))
-
-    def work(part: slice) -> Tensor:
-        pieces = (
-            Task(task.pool, task.rows[part], rows, task.notes) for rows in task.query_rows[part].split(queries, 1)
-        )
-        with torch.no_grad():
-            return torch.cat([method.distances(piece) for piece in pieces], 1)
-
-    budget = _BUDGET.get(task.rows.device.type, _BUDGET["cuda"])
-    return in_chunks(work, len(task.rows), max(budget // (8 * (fixed + each * queries)), 1))
+    def footprint(self, support: Support) -> Footprint:
+        """The default allows for a few Gram matrices for each class, and the vectors unless the pool has a Gram."""
+        _, ways, shots = support.rows.shape
+        vector = 0 if support.pool.use_gram else 2 * support.pool.dim
+        return Footprint(ways * shots * (4 * shots + vector), 4 * ways * shots + vector)
 
 
-def all_distances(method: Method, task: Task) -> Tensor:
-    return torch.cat(list(chunks_of_distances(method, task)))
+@dataclass(frozen=True)
+class Discriminative(Method):
+    """A method that fits all classes together and scores them. Its distance is exp(−score)."""
+
+    sharpness = 8.0
+
+    def logits(self, distances: Tensor) -> Tensor:
+        return -distances.log()
+
+    def scores(self, distances: Tensor) -> Tensor:
+        return self.logits(distances)
+
+    def footprint(self, support: Support) -> Footprint:
+        each = 4 * support.size + (0 if support.pool.use_gram else 2 * support.pool.dim)
+        return Footprint(support.size * each, each)
+
+
+def distances_from(scores: Tensor) -> Tensor:
+    """A discriminative method's scores as distances of the same shape, so that the nearest class still wins."""
+    return (-scores).clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT).exp()

@@ -1,12 +1,23 @@
-"""The nearest-neighbour rule."""
+"""Cover and Hart, Nearest neighbor pattern classification (1967), https://doi.org/10.1109/TIT.1967.1053964."""
 
 from dataclasses import dataclass
 
 from torch import Tensor
 
-from fsl_core.geometry.products import root
-from fsl_core.methods.method import Method
-from fsl_core.methods.task import Task
+from fsl_core.geometry.products import diagonal, root, squared_distances
+from fsl_core.methods.method import Fitted, Method
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.support import Support
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours(Fitted):
+    norms: Tensor  # [episode, way, shot]
+
+    def distances(self, queries: Queries) -> Tensor:
+        squared = squared_distances(self.norms, self.support.by_class.products(queries))  # [episode, way, shot, query]
+        # Padding repeats an image of the class, so it cannot change the minimum.
+        return root(squared.amin(2)).mT
 
 
 @dataclass(frozen=True)
@@ -15,6 +26,5 @@ class Nearest(Method):
     summary = "A query goes to the class of the single nearest support image."
     differentiable = True
 
-    def distances(self, task: Task) -> Tensor:
-        # Padding repeats an image of the class, so it cannot change the minimum.
-        return root(task.products.to_support().unflatten(1, task.mask.shape[1:]).amin(2)).mT
+    def fit(self, support: Support) -> Fitted:
+        return Neighbours(support, diagonal(support.by_class.gram))

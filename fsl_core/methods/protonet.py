@@ -1,12 +1,25 @@
-"""Snell et al., Prototypical Networks for Few-shot Learning (2017)."""
+"""Snell et al., Prototypical Networks for Few-shot Learning (2017), https://arxiv.org/abs/1703.05175.
+
+A class's prototype is the mean of its support (equation 1), and the logit is minus the squared distance (equation 2).
+"""
 
 from dataclasses import dataclass
 
 from torch import Tensor
 
-from fsl_core.geometry.products import root
-from fsl_core.methods.method import Method
-from fsl_core.methods.task import Task
+from fsl_core.geometry.products import Mean, root
+from fsl_core.methods.method import Fitted, Method
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.support import Support
+
+
+@dataclass(frozen=True, eq=False)
+class Prototypes(Fitted):
+    means: Mean
+
+    def distances(self, queries: Queries) -> Tensor:
+        squared = self.means.squared_distances(self.support.by_class.products(queries))  # [episode, way, query]
+        return root(squared).mT
 
 
 @dataclass(frozen=True)
@@ -15,8 +28,8 @@ class ProtoNet(Method):
     summary = "A class is the mean of its support; a query goes to the nearest mean."
     differentiable = True
 
-    def distances(self, task: Task) -> Tensor:
-        return root(task.products.to_centroids(task.mask)).mT
+    def fit(self, support: Support) -> Fitted:
+        return Prototypes(support, support.by_class.mean)
 
     def logits(self, distances: Tensor) -> Tensor:
         return -distances.square()

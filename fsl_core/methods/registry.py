@@ -1,46 +1,40 @@
 """The methods by name, and the `name:option=value` text that asks for one."""
 
-import os
+import pkgutil
 import re
 import runpy
-from collections.abc import Mapping
-from dataclasses import Field, fields
+from collections.abc import Iterable, Mapping
 from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from fsl_core.errors import UserError, listing
-from fsl_core.methods.auto import Auto
 from fsl_core.methods.custom import Custom, Distances
-from fsl_core.methods.fsn import FSN
-from fsl_core.methods.fsn_learned import LearnedFSN
-from fsl_core.methods.logistic import Logistic
 from fsl_core.methods.method import Method
-from fsl_core.methods.nearest import Nearest
-from fsl_core.methods.protonet import ProtoNet
-from fsl_core.methods.ridge import Ridge
-from fsl_core.methods.simpleshot import SimpleShot
-from fsl_core.methods.simplex import Simplex
-from fsl_core.methods.subspace import Subspace
-from fsl_core.methods.tfh import TFH, VFH, FineTunedTFH
+from fsl_core.methods.options import options_of
+from fsl_core.storage import file_digest
 
-BUILT_IN = (
-    ProtoNet,
-    Nearest,
-    Subspace,
-    Simplex,
-    FSN,
-    LearnedFSN,
-    TFH,
-    VFH,
-    FineTunedTFH,
-    SimpleShot,
-    Ridge,
-    Logistic,
-    Auto,
+LISTED_FIRST = (
+    *("protonet", "nearest", "subspace", "simplex", "fsn", "fsn-learned"),
+    *("tfh", "vfh", "tfh-ft"),
+    *("simpleshot", "ridge", "logistic", "auto"),
 )
 HEADLINE = ("protonet", "subspace", "simplex", "fsn", "tfh")
-_METHODS: dict[str, type[Method]] = {kind.name: kind for kind in BUILT_IN}
+_DEFAULTS = ("protonet", "nearest", "subspace", "simplex", "fsn", "tfh", "ridge", "auto")
+
+
+def _built_in() -> dict[str, type[Method]]:
+    """Every Method with a `name` of its own in this package's modules, so that adding one takes one file."""
+    found = {}
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        for value in list(vars(import_module(f"{__package__}.{module.name}")).values()):
+            if isinstance(value, type) and issubclass(value, Method) and "name" in vars(value):
+                found[value.name] = value
+    return {name: found[name] for name in (*LISTED_FIRST, *sorted(found))}
+
+
+BUILT_IN = _built_in()
+_METHODS = dict(BUILT_IN)
 
 
 def register_method(name: str, distances: Distances) -> None:
@@ -49,45 +43,49 @@ def register_method(name: str, distances: Distances) -> None:
     """
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise UserError(f"'{name}' cannot name a method. Use letters, digits, dots, hyphens and underscores.")
-    if name.lower() in (kind.name for kind in BUILT_IN):
+    if name.lower() in BUILT_IN:
         raise UserError(f"'{name}' is a built-in method. Choose another name.")
     summary = (distances.__doc__ or "Your own method.").strip().splitlines()[0]
     _METHODS[name] = type(name, (Custom,), {"name": name, "summary": summary, "function": staticmethod(distances)})
 
 
-def methods() -> dict[str, type[Method]]:
-    """All methods, with those that the files in FEWSHOT_PLUGINS register."""
-    for path in filter(None, os.environ.get("FEWSHOT_PLUGINS", "").split(os.pathsep)):
-        _run_plugin(path)
-    return _METHODS
+def load_plugins(paths: Iterable[Path]) -> tuple[str, ...]:
+    """Run each file that is new or has changed, so that it registers its methods. Returns the files' digests."""
+    digests = []
+    for path in paths:
+        if not path.is_file():
+            raise UserError(f"There is no plugin at {path}. Check the path.")
+        digests.append(file_digest(path))
+        _run_plugin(path, path.stat().st_mtime_ns, digests[-1])
+    return tuple(digests)
 
 
 @cache
-def _run_plugin(path: str) -> None:
-    if not Path(path).is_file():
-        raise UserError(f"There is no plugin at {path}. Check the path.")
+def _run_plugin(path: Path, modified: int, digest: str) -> None:
     try:
-        runpy.run_path(path)
+        runpy.run_path(str(path))
     except Exception as error:
         raise UserError(f"The plugin {path} failed with {error!r}. Mend it, or leave it out.") from error
 
 
-def default_methods() -> list[str]:
-    own = [name for name, kind in methods().items() if kind not in BUILT_IN]
-    return ["protonet", "nearest", "subspace", "simplex", "fsn", "tfh", "ridge", "auto", *own]
+def methods() -> Mapping[str, type[Method]]:
+    """The built-in methods, then the user's."""
+    return _METHODS
 
 
-def options_of(kind: type[Method]) -> dict[str, Field]:
-    return {field.name: field for field in fields(kind) if field.metadata}
+def default_methods() -> tuple[str, ...]:
+    """What a comparison runs unless it is told."""
+    return (*_DEFAULTS, *(name for name in _METHODS if name not in BUILT_IN))
 
 
 def split_text(text: str) -> tuple[str, dict[str, str]]:
-    """A colon starts an option only before `word=`, so a path may hold one."""
+    """The name and the options. A colon starts an option only before `word=`, so a path may hold one."""
     name, *settings = re.split(r":(?=\w+=)", text.strip())
     return name, {key.lower(): value for key, _, value in (setting.partition("=") for setting in settings)}
 
 
-def method_text(name: str, options: Mapping[str, Any]) -> str:
+def method_text(name: str, options: Mapping[str, object]) -> str:
+    """The reverse of `split_text`. An option of None is left out."""
     return ":".join([name, *(f"{key}={value}" for key, value in options.items() if value is not None)])
 
 
@@ -101,32 +99,18 @@ def swept(text: str) -> list[str]:
 
 
 def parse_method(text: str) -> Method:
-    name, settings = split_text(text)
-    kind = methods().get(name) or methods().get(name.lower())
+    """The method that `name:option=value` asks for."""
+    name, given = split_text(text)
+    kind = _METHODS.get(name) or _METHODS.get(name.lower())
     if kind is None:
         raise UserError(
-            f"There is no method '{name}'. Choose from {', '.join(methods())}, with options as in fsn:dim=4, or "
+            f"There is no method '{name}'. Choose from {', '.join(_METHODS)}, with options as in fsn:dim=4, or "
             "load your own with --plugin."
         )
     options = options_of(kind)
-    if unknown := settings.keys() - options.keys():
+    if unknown := given.keys() - options.keys():
         raise UserError(
             f"{name} has no option '{listing(sorted(unknown))}'. Its options are: {listing(options) or 'none'}."
         )
-    return kind(**{key: _value(name, options[key], value) for key, value in settings.items()})
-
-
-def _value(method: str, option: Field, text: str) -> Any:
-    rule = option.metadata
-    if rule["kind"] is str:
-        if text and (not rule["choices"] or text in rule["choices"]):
-            return text
-        wanted = " or ".join(rule["choices"]) or "a path"
-    else:
-        try:
-            if rule["least"] <= (number := rule["kind"](text)) <= rule["most"]:
-                return number
-        except ValueError:
-            pass
-        wanted = f"a {'whole ' if rule['kind'] is int else ''}number from {rule['least']:g} to {rule['most']:g}"
-    raise UserError(f"The option {option.name} of {method} is '{text}'. Give {wanted}.")
+    values = {key: options[key].parse(value, f"{key} of {name}") for key, value in given.items()}
+    return kind(**values)  # type: ignore[arg-type]

@@ -1,52 +1,57 @@
-"""Ridge regression onto one-hot labels on the centred support, solved in the dual."""
+"""Ridge regression onto one-hot labels on the centred support, solved in the dual.
+
+As a few-shot classifier: Bertinetto et al., Meta-learning with differentiable closed-form solvers (2019),
+https://arxiv.org/abs/1805.08136.
+"""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from fsl_core.methods.method import Method, option
-from fsl_core.methods.task import Task
+from fsl_core.geometry.products import TINY, diagonal
+from fsl_core.methods.method import Discriminative, Fitted, distances_from
+from fsl_core.methods.options import option
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.support import Support
+
+_LEAST_SPREAD = 1e-9  # of the largest squared norm, so that rounding error is never scaled up into a signal
+
+
+@dataclass(frozen=True, eq=False)
+class LinearScores(Fitted):
+    """A linear function for each class, whose weights are a combination of the centred support."""
+
+    dual: Tensor  # [episode, point, way]
+    intercept: Tensor  # [episode, 1, way]
+
+    def scores(self, queries: Queries) -> Tensor:
+        """[episode, query, way]"""
+        return self.support.joined.centred_products(queries).cross.mT @ self.dual + self.intercept
+
+    def distances(self, queries: Queries) -> Tensor:
+        return distances_from(self.scores(queries))
+
+
+def feature_scale(support: Support) -> Tensor:
+    """The centred support's mean squared norm, [episode, 1, 1]. A penalty in these units suits any encoder."""
+    floor = _LEAST_SPREAD * diagonal(support.joined.gram).amax(-1) + TINY
+    return (support.joined.spread + floor)[:, None, None]
 
 
 @dataclass(frozen=True)
-class Scoring(Method):
-    """A method that scores classes. Its distance is exp(−score), so that the nearest class still wins."""
-
-    sharpness = 8.0
-
-    def logits(self, distances: Tensor) -> Tensor:
-        return -distances.log()
-
-    def scores(self, distances: Tensor) -> Tensor:
-        return self.logits(distances)
-
-    @staticmethod
-    def from_scores(scores: Tensor) -> Tensor:
-        return (-scores).clamp(-600, 600).exp()
-
-
-def unit_kernel(task: Task) -> tuple[Tensor, Tensor]:
-    """The centred support's Gram matrix and its products with the queries, in units of its mean squared norm."""
-    mask = task.mask.flatten(1)
-    centred = task.products.about_mean(mask)
-    scale = centred.support.diagonal(dim1=1, dim2=2).sum(-1) / mask.sum(-1)
-    scale = (scale + 1e-9 * task.products.support.diagonal(dim1=1, dim2=2).amax(-1) + 1e-200)[:, None, None]
-    return centred.support / scale, centred.cross / scale
-
-
-@dataclass(frozen=True)
-class Ridge(Scoring):
+class Ridge(Discriminative):
     name = "ridge"
     summary = "A linear fit to the support's labels, which learns to ignore what varies within the classes."
 
     strength: float = option(0.1, float, "The penalty, in units of the support's mean squared norm.", least=1e-6)
 
-    def distances(self, task: Task) -> Tensor:
-        gram, cross = unit_kernel(task)
-        mask = task.mask.flatten(1)[..., None]
-        share = task.one_hot.sum(1, keepdim=True) / mask.sum(1, keepdim=True)
-        factor = torch.linalg.cholesky_ex(
-            gram + self.strength * torch.eye(gram.shape[1], device=gram.device, dtype=gram.dtype)
-        ).L
-        return self.from_scores(cross.mT @ torch.cholesky_solve((task.one_hot - share) * mask, factor) + share)
+    def fit(self, support: Support) -> Fitted:
+        scale = feature_scale(support)
+        kernel = support.joined.centred_gram / scale  # [episode, point, point]
+        real = support.joined.mask[..., None]
+        class_shares = support.one_hot.sum(1, keepdim=True) / real.sum(1, keepdim=True)  # [episode, 1, way]
+        targets = (support.one_hot - class_shares) * real
+        penalty = self.strength * torch.eye(support.size, device=kernel.device, dtype=kernel.dtype)
+        dual = torch.cholesky_solve(targets, torch.linalg.cholesky_ex(kernel + penalty).L)
+        return LinearScores(support, dual / scale, class_shares)

@@ -1,4 +1,4 @@
-"""The simplex baseline of Kvinge et al. (2021).
+"""The simplex baseline of Kvinge et al., Fuzzy Simplicial Networks (2021), https://arxiv.org/abs/2009.11253.
 
 Its ratio vol(support ∪ q) / vol(support) equals d_sub / shots. This is d_sub itself, the distance to the support's
 affine hull, so that no class is divided by another count.
@@ -8,9 +8,18 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from fsl_core.geometry.products import root, to_span
-from fsl_core.methods.method import Method
-from fsl_core.methods.task import Task
+from fsl_core.geometry.products import Span, root
+from fsl_core.methods.method import Fitted, Method
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.support import Support
+
+
+@dataclass(frozen=True, eq=False)
+class Hulls(Fitted):
+    span: Span
+
+    def distances(self, queries: Queries) -> Tensor:
+        return root(self.span.squared_distances(self.support.by_class.centred_products(queries))).mT
 
 
 @dataclass(frozen=True)
@@ -19,10 +28,11 @@ class Simplex(Method):
     summary = "A class is the flat through all of its support images."
     differentiable = True
 
-    def distances(self, task: Task) -> Tensor:
-        classes, shots = task.classes, task.distinct.sum(-1)
+    def fit(self, support: Support) -> Fitted:
+        shots = support.distinct.sum(-1)  # [episode, way]
+        notes = []
         if (shots != shots[:, :1]).any():
-            task.notes.add("Shots are unequal: a class with more has a larger hull, which favours it.")
-        if shots.max() > task.pool.vectors.shape[1]:
-            task.notes.add("A class has more shots than the features have dimensions, so its hull holds every query.")
-        return root(to_span(classes.within, classes.cross, classes.offset, classes.tolerance)).mT
+            notes.append("Shots are unequal: a class with more has a larger hull, which favours it.")
+        if shots.max() > support.pool.dim:
+            notes.append("A class has more shots than the features have dimensions, so its hull holds every query.")
+        return Hulls(support, Span.of(support.by_class.centred_gram, support.tolerance), notes=tuple(notes))

@@ -1,13 +1,31 @@
-"""Simon et al., Adaptive Subspaces for Few-Shot Learning (2020)."""
+"""Simon et al., Adaptive Subspaces for Few-Shot Learning (CVPR 2020).
+
+https://openaccess.thecvf.com/content_CVPR_2020/html/Simon_Adaptive_Subspaces_for_Few-Shot_Learning_CVPR_2020_paper.html
+
+The distance from q to a class is ‖(I − PPᵀ)(q − μ)‖, where P holds the top principal directions of its support.
+"""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from fsl_core.geometry.products import root, to_span
-from fsl_core.methods.method import Method, option
-from fsl_core.methods.task import Task
+from fsl_core.geometry.products import QueryProducts, Span, root
+from fsl_core.methods.method import Fitted, Method
+from fsl_core.methods.options import option
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.support import Support
+
+
+@dataclass(frozen=True, eq=False)
+class Subspaces(Fitted):
+    directions: Tensor  # [episode, way, shot, direction]: each is a combination of the class's centred support
+    span: Span
+
+    def distances(self, queries: Queries) -> Tensor:
+        centred = self.support.by_class.centred_products(queries)
+        along_directions = QueryProducts(self.directions.mT @ centred.cross, centred.norms)
+        return root(self.span.squared_distances(along_directions)).mT
 
 
 @dataclass(frozen=True)
@@ -18,12 +36,12 @@ class Subspace(Method):
 
     dim: int = option(2, int, "Principal directions kept; at most the smallest class's shots − 1.", most=5000)
 
-    def distances(self, task: Task) -> Tensor:
-        classes = task.classes
-        most = min(self.dim, task.mask.shape[-1] - 1, task.pool.vectors.shape[1] - 1)
-        dims = task.distinct.sum(-1).amin(-1) - 1  # [episode]
-        # Each direction is a detached mix of the centred support: eigh's gradient is NaN at repeated values.
-        mixes = torch.linalg.eigh(classes.within.detach()).eigenvectors.flip(-1)[..., :most]
-        mixes = mixes * (torch.arange(most, device=dims.device) < dims[:, None, None, None])
-        gram, cross = mixes.mT @ classes.within @ mixes, mixes.mT @ classes.cross
-        return root(to_span(gram, cross, classes.offset, classes.tolerance)).mT
+    def fit(self, support: Support) -> Fitted:
+        gram = support.by_class.centred_gram  # [episode, way, shot, shot]
+        most = min(self.dim, gram.shape[-1] - 1, support.pool.dim - 1)
+        # The combinations are detached: eigh's gradient is NaN at repeated values.
+        directions = torch.linalg.eigh(gram.detach()).eigenvectors.flip(-1)[..., :most]
+        fewest_shots = support.distinct.sum(-1).amin(-1)  # [episode]
+        kept = torch.arange(most, device=gram.device) < fewest_shots[:, None, None, None] - 1
+        directions = directions * kept
+        return Subspaces(support, directions, Span.of(directions.mT @ gram @ directions, support.tolerance))

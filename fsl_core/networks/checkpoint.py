@@ -1,63 +1,139 @@
-"""The checkpoint format: safetensors, with a JSON description in its metadata. No pickle is ever written."""
+"""Trained weights with their description, and the library of them. checkpoints/README.md lists the fields."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
-import safetensors
-import safetensors.torch
-import torch
+import msgspec
 from torch import Tensor, nn
 
 from fsl_core.errors import UserError, listing
-from fsl_core.storage import stamped, unstamped, work_dir, write_bytes
+from fsl_core.formats import Format
+from fsl_core.networks.tensor_files import is_of_format, read_info, read_tensors, with_prefix, write_tensors
+from fsl_core.progress import History
+from fsl_core.settings import Settings
+from fsl_core.storage import file_digest
+
+
+class Network(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What builds the module. Each kind of checkpoint sets its own fields."""
+
+    # An encoder
+    arch: str = ""
+    size: int = 0
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    # A hallucinator
+    shape: tuple[int, ...] = ()
+    condition: int = 0
+    feature_range: tuple[float, ...] = ()
+    # A membership network
+    dim: int = 0
+    # Both of those
+    width: int = 0
+
+
+class FrozenEncoder(msgspec.Struct, frozen=True):
+    """The encoder on whose features a hallucinator or a membership network was trained."""
+
+    name: str
+    identity: str
+    dim: int
+
+
+class ClassSplit(msgspec.Struct, frozen=True):
+    """Disjoint base, validation and test classes, and the rule that divided them."""
+
+    train: tuple[str, ...]
+    val: tuple[str, ...]
+    test: tuple[str, ...]
+    rule: str
+
+
+class Metrics(msgspec.Struct, frozen=True):
+    validation_accuracy: float
+    step: int
+
+
+class CheckpointInfo(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Imported weights have only `kind` and `network`."""
+
+    kind: str
+    """encoder, tfh, vfh, membership, or resume for an interrupted run"""
+    data: str | None = None
+    label: str | None = None
+    classes: ClassSplit | None = None
+    settings: dict[str, bool | int | float | str] = {}
+    run: str | None = None
+    network: Network = Network()
+    encoder: FrozenEncoder | None = None
+    samples: dict[int, int] = {}
+    """A hallucinator's M for each number of shots."""
+    accuracy_by_samples: dict[int, dict[int, float]] = {}
+    metrics: Metrics | None = None
+    history: History | None = None
+    finished: bool | None = None
+    # An interrupted run
+    step: int = 0
+    scaler: dict[str, int | float] = {}
+
+
+class CheckpointRef(msgspec.Struct, frozen=True):
+    """The very checkpoint that a result came from. A version 1 record knows only its file's name."""
+
+    path: str
+    digest: str | None = None
+
+
+CHECKPOINT = Format("checkpoint", CheckpointInfo)
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     path: Path
-    about: dict[str, Any]
-    """Its kind, network, encoder, data, classes, settings and metrics; checkpoints/README.md lists the fields."""
+    info: CheckpointInfo
 
     @classmethod
     def open(cls, path: Path) -> "Checkpoint":
-        return cls(path, read_about(path, "checkpoint"))
+        """Read its description. The tensors are read, and checked, when they are asked for."""
+        return cls(path, read_info(path, CHECKPOINT))
+
+    @classmethod
+    def write(cls, path: Path, info: CheckpointInfo, tensors: Mapping[str, Tensor]) -> None:
+        """Write the file whole."""
+        write_tensors(path, CHECKPOINT, info, tensors)
 
     @property
     def kind(self) -> str:
-        return str(self.about["kind"])
+        """See `CheckpointInfo.kind`."""
+        return self.info.kind
+
+    @property
+    def ref(self) -> CheckpointRef:
+        """Its place and its content's digest."""
+        return CheckpointRef(str(self.path), file_digest(self.path))
+
+    @property
+    def trained_classes(self) -> tuple[str, ...]:
+        """The classes that it has seen, as far as is known."""
+        return self.info.classes.train if self.info.classes else ()
 
     def tensors(self, prefix: str) -> dict[str, Tensor]:
-        return with_prefix(safetensors.torch.load_file(self.path), prefix)
+        """Those whose names start with `prefix`, without it."""
+        return with_prefix(read_tensors(self.path, CHECKPOINT), prefix)
 
     def provenance(self) -> str:
-        if not self.about.get("classes"):
+        """What it was trained on, as a phrase."""
+        if not self.trained_classes:
             return "imported weights"
-        return f"trained on {len(self.about['classes']['train']):,} classes of {self.about['data']}"
+        return f"trained on {len(self.trained_classes):,} classes of {self.info.data}"
 
 
-def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], about: Mapping[str, Any]) -> None:
-    plain = {
-        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
-    }
-    write_bytes(path, safetensors.torch.save(plain, {"fewshot": stamped(kind, about)}))
-
-
-def read_about(path: Path, kind: str) -> dict[str, Any]:
-    if not path.is_file():
-        raise UserError(f"There is no {kind} at {path}. Check the path.")
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            return unstamped(kind, (file.metadata() or {}).get("fewshot", "{}"), path)
-    except safetensors.SafetensorError as error:
-        raise UserError(f"{path} is not a Few-Shot Explorer {kind} file, or it is damaged ({error}).") from error
-
-
-def with_prefix(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+def is_checkpoint(path: Path) -> bool:
+    """Whether `Checkpoint.write` wrote the file."""
+    return is_of_format(path, CHECKPOINT)
 
 
 def load_strictly(module: nn.Module, tensors: Mapping[str, Tensor], name: object) -> None:
@@ -77,14 +153,15 @@ def load_strictly(module: nn.Module, tensors: Mapping[str, Tensor], name: object
     module.load_state_dict(wanted | dict(tensors))
 
 
-def library_dir() -> Path:
-    return work_dir() / "checkpoints"
+def library_dir(settings: Settings) -> Path:
+    """Where the user's checkpoints are."""
+    return settings.work_dir / "checkpoints"
 
 
-def library() -> list[Checkpoint]:
+def library(settings: Settings) -> list[Checkpoint]:
     """The shipped checkpoints, then the user's, newest first."""
     shipped = sorted(Path(str(files("fsl_checkpoints"))).glob("*.safetensors"))
-    own = sorted(library_dir().glob("*.safetensors"), key=lambda path: -path.stat().st_mtime)
+    own = sorted(library_dir(settings).glob("*.safetensors"), key=lambda path: -path.stat().st_mtime)
     found = []
     for path in (*shipped, *own):
         with suppress(UserError):

@@ -6,6 +6,8 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
+from fsl_core.networks.checkpoint import Network
+
 
 class Hallucinator(nn.Module):
     """Generates features of a class from its prototype.
@@ -41,6 +43,13 @@ class Hallucinator(nn.Module):
             nn.ConvTranspose2d(width, width, kernels[1]),
             nn.ReLU(),
             nn.ConvTranspose2d(width, channels, kernels[2]),
+        )
+
+    @classmethod
+    def described_by(cls, network: Network) -> "Hallucinator":
+        """An untrained one of a checkpoint's size."""
+        return cls(
+            shape=network.shape, width=network.width, condition=network.condition, feature_range=network.feature_range
         )
 
     def forward(self, prototypes: Tensor, noise: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """Train an encoder: episodically through a method, by cross-entropy, or by self-distillation."""
 
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import BadImage
-from fsl_core.device import fast_dtype, solver_device
+from fsl_core.device import pick_compute, solver_device
 from fsl_core.encoders.encoder import Preprocessing
 from fsl_core.encoders.hub import timm_files
 from fsl_core.encoders.names import load_encoder
@@ -18,17 +17,18 @@ from fsl_core.errors import UserError
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN
 from fsl_core.methods.method import Method
+from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import parse_method
-from fsl_core.methods.task import Pool
 from fsl_core.networks.backbones import OWN, build_backbone
+from fsl_core.networks.checkpoint import Network
 from fsl_core.networks.membership import Membership
 from fsl_core.training import augment
-from fsl_core.training.objective import EpisodeDraws, Objective, Setup, accuracy_on, episode_loss
+from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validation, accuracy_on, episode_loss
 from fsl_core.training.recipes import EPISODIC, SUPERVISED
 
-_KEPT_BYTES = 2**31
-_TEMPERATURE = 4.0
+_KEPT_BYTES = 2**31  # of decoded images: all of a small data set, and no threat to a laptop
+_TEMPERATURE = 4.0  # that of the TFH authors' code
 
 
 class _Images:
@@ -44,7 +44,7 @@ class _Images:
     def _one(self, row: int) -> np.ndarray:
         if (pixels := self._kept.get(row)) is None:
             try:
-                pixels = self._preprocessing.resize(self._dataset.image(row, self._preprocessing.size))
+                pixels = self._preprocessing.resize(self._dataset.images.image(row, self._preprocessing.size))
             except (BadImage, OSError) as error:
                 raise UserError(f"{self._dataset.ids[row]} cannot be read: {error}. Mend it, then resume.") from error
             if len(self._kept) * pixels.nbytes < _KEPT_BYTES:
@@ -57,18 +57,21 @@ class EncoderObjective(Objective):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        request, recipe = setup.request, setup.recipe
-        if request.pretrained and request.arch in OWN:
-            raise UserError(f"{request.arch} has no pretrained weights. Use a timm model, or leave out --pretrained.")
-        self.preprocessing = default_preprocessing(request.arch, recipe.size)
-        weights = str(timm_files(request.arch.removeprefix("timm:"))[0]) if request.pretrained else None
-        self.backbone = build_backbone(request.arch, size=recipe.size, weights=weights)
+        spec, recipe = setup.spec, setup.recipe
+        if spec.pretrained and spec.arch in OWN:
+            raise UserError(f"{spec.arch} has no pretrained weights. Use a timm model, or leave out --pretrained.")
+        self.preprocessing = default_preprocessing(spec.arch, recipe.size)
+        weights = str(timm_files(spec.arch.removeprefix("timm:"))[0]) if spec.pretrained else None
+        self.backbone = build_backbone(spec.arch, size=recipe.size, weights=weights)
+        self.network = Network(spec.arch, **asdict(self.preprocessing))
+        self.dtype = torch.float16 if needs_loss_scaling(setup.device) else pick_compute(setup.settings).dtype
         self.backbone.to(memory_format=torch.channels_last)
         self.train_images, self.val_images = (_Images(part, self.preprocessing) for part in (setup.train, setup.val))
         self.turns = 4 if recipe.augment == "rotations" else 1
         self.episodes = self.validation_episodes(setup.val, recipe.shots or 5)
 
     def pictures(self, rows: np.ndarray, turns: np.ndarray, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Turned pixels [image, size, size, 3], and the random draws [image, DRAWS] that will augment them."""
         pixels = self.train_images[rows]
         for turn in range(1, self.turns):
             pixels[turns == turn] = np.rot90(pixels[turns == turn], turn, (1, 2))
@@ -77,29 +80,27 @@ class EncoderObjective(Objective):
         )
 
     def prepare(self, pixels: Tensor, draws: Tensor) -> Tensor:
+        """The backbone's input [image, 3, size, size]."""
         standard = self.setup.recipe.augment == "standard"
         return self.preprocessing.normalise(augment.augment(pixels, draws) if standard else pixels)
 
     def encode(self, backbone: nn.Module, images: Tensor) -> Tensor:
         """Mixed precision: bfloat16 where the device has it, and float16 on older GPUs."""
-        device = self.setup.device
-        dtype = torch.float16 if needs_loss_scaling(device) else fast_dtype(device)
+        device, dtype = self.setup.device, self.dtype
         with torch.autocast(device.type, dtype if dtype != torch.float32 else None, enabled=dtype != torch.float32):
             return backbone(images)[0].float()
 
-    def validate(self) -> dict[str, Any]:
+    def validate(self) -> Validation:
         parts = np.array_split(np.arange(len(self.setup.val)), len(self.setup.val) // 64 + 1)
         batches = (torch.from_numpy(self.val_images[part]).to(self.setup.device) for part in parts)
         vectors = torch.cat([self.encode(self.backbone, self.preprocessing.normalise(batch)) for batch in batches])
         if not vectors.isfinite().all():
             raise FloatingPointError
-        return {"accuracy": accuracy_on(self.method, Pool(vectors.to(solver_device(vectors.device))), self.episodes)}
-
-    def describe(self) -> dict[str, Any]:
-        return {"network": {"arch": self.setup.request.arch, **asdict(self.preprocessing)}}
+        return Validation(accuracy_on(self.method, Pool(vectors.to(solver_device(vectors.device))), self.episodes))
 
 
 def needs_loss_scaling(device: torch.device) -> bool:
+    """Whether it is a GPU whose mixed precision is float16, in which small gradients underflow."""
     return device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
 
 
@@ -107,7 +108,7 @@ class Episodic(EncoderObjective):
     """End to end through a method's distances, as the FSN paper trains."""
 
     def __init__(self, setup: Setup) -> None:
-        method, recipe = parse_method(setup.request.method), setup.recipe
+        method, recipe = parse_method(setup.spec.method), setup.recipe
         if not method.differentiable:
             raise UserError(
                 f"An encoder cannot be trained through {method.name}. Use {', '.join(EPISODIC + SUPERVISED)}."
@@ -153,6 +154,7 @@ class CrossEntropy(EncoderObjective):
         return self.loss(self.head(self.encode(self.backbone, images)), truth, images)
 
     def loss(self, logits: Tensor, truth: Tensor, images: Tensor) -> Tensor:
+        """For the `logits` [image, class] of the prepared `images`."""
         return nn.functional.cross_entropy(logits, truth)
 
 
@@ -161,18 +163,18 @@ class Distillation(CrossEntropy):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        name = setup.request.teacher
+        name = setup.spec.teacher
         if name is None:
             raise UserError(
                 "Distillation needs a teacher. Train one with --method cross-entropy, and pass it as --teacher."
             )
-        teacher = load_encoder(name)
+        teacher = load_encoder(name, setup.settings)
         head = teacher.checkpoint.tensors("head.") if teacher.checkpoint else {}
         if not (head and teacher.checkpoint and teacher.build):
             raise UserError(
                 f"{name} has no classifier, so it cannot teach. Train a teacher with --method cross-entropy."
             )
-        same_classes = teacher.checkpoint.about["classes"]["train"] == list(setup.classes)
+        same_classes = teacher.checkpoint.trained_classes == setup.classes
         if (
             not same_classes
             or len(head["bias"]) != self.head.out_features

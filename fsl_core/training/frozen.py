@@ -1,40 +1,37 @@
 """Train a hallucinator or a membership network on a frozen encoder's cached features."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from fsl_core.device import solver_device
-from fsl_core.embeddings.embed import Embeddings, embed
+from fsl_core.embeddings.embed import embed_dataset
+from fsl_core.episodes.episode import Episodes
 from fsl_core.episodes.sampling import rows_by_class
 from fsl_core.errors import UserError
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN
-from fsl_core.methods.task import Pool, Task
-from fsl_core.methods.tfh import TFH, VFH
+from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.support import Support
+from fsl_core.methods.tfh import TFH, VFH, pooled
+from fsl_core.networks.checkpoint import FrozenEncoder, Network
 from fsl_core.networks.hallucinators import Hallucinator
 from fsl_core.networks.membership import Membership
 from fsl_core.progress import Progress
-from fsl_core.training.objective import EpisodeDraws, Objective, Setup, accuracy_on, episode_loss
+from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validation, accuracy_on, episode_loss
 
-SAMPLE_COUNTS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 500)
-_VALIDATED_SHOTS = (1, 5)
+SAMPLE_COUNTS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 500)  # from ProtoNet to the paper's M
+_VALIDATED_SHOTS = (1, 5)  # the paper's two settings
 _VALIDATION_SAMPLES = 2  # samples barely differ, so the mean of a few stands in for the mean of M
+_EPISODES_AT_ONCE = 25  # bounds the feature maps in memory
 
 
 class FrozenObjective(Objective):
     def __init__(self, setup: Setup, progress: Progress) -> None:
         super().__init__(setup)
-        self.base, self.held_out = (
-            embed(part, setup.request.encoder, device=setup.device, progress=progress)
-            for part in (setup.train, setup.val)
-        )
-
-    def describe(self) -> dict[str, Any]:
-        base: Embeddings = self.base
-        return {"encoder": {"name": base.name, "identity": base.encoder_identity, "dim": base.vectors.shape[1]}}
+        self.base = embed_dataset(setup.train, setup.spec.encoder, setup.settings, progress)
+        self.held_out = embed_dataset(setup.val, setup.spec.encoder, setup.settings, progress)
+        self.frozen_encoder = FrozenEncoder(self.base.name, self.base.features.identity, self.base.vectors.shape[1])
 
 
 class Hallucination(FrozenObjective):
@@ -43,24 +40,22 @@ class Hallucination(FrozenObjective):
     def __init__(self, setup: Setup, progress: Progress) -> None:
         super().__init__(setup, progress)
         recipe = setup.recipe
-        self.method = TFH if setup.request.kind == "tfh" else VFH
-        if self.method.needs_maps:
-            if not self.base.has_maps:
+        self.on_feature_maps = setup.spec.network == "tfh"
+        if self.on_feature_maps:
+            if not self.base.features.has_feature_maps:
                 raise UserError(f"{self.base.name} vectors have no feature maps. Use another encoder, or --vector.")
             for part in (self.base, self.held_out):
-                part.encode_maps(np.arange(len(part.vectors)), progress)
+                part.encode_feature_maps(np.arange(len(part.vectors)), progress)
         names, codes = self.base.dataset.codes(setup.label)
         self.members = rows_by_class(codes, len(names))
         sample = self.prototypes(np.random.default_rng(0), 32)
         low, high = np.quantile(sample.numpy(), [0.001, 0.999]).tolist()
         span = (0.0, 1.0) if recipe.sigmoid == "unit" else (min(low, 0.0), max(high, low + 1e-6))
-        self.shape: dict[str, Any] = {
-            "shape": sample.shape[1:],
-            "width": recipe.width,
-            "condition": recipe.condition,
-            "feature_range": span,
-        }
-        self.hallucinator = Hallucinator(**self.shape)
+        assert recipe.width and recipe.condition
+        self.network = Network(
+            shape=tuple(sample.shape[1:]), width=recipe.width, condition=recipe.condition, feature_range=span
+        )
+        self.hallucinator = Hallucinator.described_by(self.network)
         self.hallucinator.start_at(float(sample.mean()))
         self.episodes = [self.validation_episodes(self.held_out.dataset, shots) for shots in _VALIDATED_SHOTS]
 
@@ -69,7 +64,7 @@ class Hallucination(FrozenObjective):
         classes = generator.choice(len(self.members), min(ways, len(self.members)), replace=False)
         drawn = [generator.permutation(self.members[code])[: self.setup.recipe.shots] for code in classes]
         rows = np.concatenate(drawn)
-        features = self.base.maps(rows) if self.method.needs_maps else torch.from_numpy(self.base.vectors[rows])
+        features = self.base.feature_maps(rows) if self.on_feature_maps else torch.from_numpy(self.base.vectors[rows])
         return torch.stack([part.mean(0) for part in features.float().split([len(part) for part in drawn])])
 
     def draw(self, generator: np.random.Generator) -> tuple[Tensor, ...]:
@@ -83,30 +78,29 @@ class Hallucination(FrozenObjective):
         with torch.autocast("cuda", enabled=prototypes.is_cuda):
             return self.hallucinator.loss(prototypes, noise)
 
-    def validate(self) -> dict[str, Any]:
+    def validate(self) -> Validation:
         """Accuracy against M at each number of shots. M = 0 is ProtoNet; the checkpoint takes the best M above it."""
-        method, pool = self.method(network=self.hallucinator), Pool.of(self.held_out)
-        curves = {}
-        for episodes in self.episodes:
-            right = np.zeros(len(SAMPLE_COUNTS))
-            for part in np.array_split(np.arange(len(episodes)), len(episodes) // 25 + 1):
-                task = Task.on(pool, episodes.support[part], episodes.queries[part])
-                real, queries = method.pooled(task, task.rows).sum(2), method.pooled(task, task.query_rows)
-                invented = method.generate(task, _VALIDATION_SAMPLES).mean(2)
-                for number, count in enumerate(SAMPLE_COUNTS):
-                    distances = torch.cdist(queries, (real + count * invented) / (episodes.shots + count))
-                    right[number] += (distances.argmin(-1).cpu().numpy() == episodes.truth[part]).sum()
-            curves[str(episodes.shots)] = right / episodes.truth.size
-        return {
-            "accuracy": float(np.mean([curve[1:].max() for curve in curves.values()])),
-            "samples": {shots: SAMPLE_COUNTS[1 + curve[1:].argmax()] for shots, curve in curves.items()},
-            "accuracy_by_samples": {
-                k: dict(zip(SAMPLE_COUNTS, v.round(4).tolist(), strict=True)) for k, v in curves.items()
+        curves = {episodes.shots: self._accuracy_by_samples(episodes) for episodes in self.episodes}
+        return Validation(
+            accuracy=float(np.mean([curve[1:].max() for curve in curves.values()])),
+            samples={shots: SAMPLE_COUNTS[1 + curve[1:].argmax()] for shots, curve in curves.items()},
+            accuracy_by_samples={
+                shots: dict(zip(SAMPLE_COUNTS, curve.round(4).tolist(), strict=True)) for shots, curve in curves.items()
             },
-        }
+        )
 
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"network": self.shape}
+    def _accuracy_by_samples(self, episodes: Episodes) -> np.ndarray:
+        method = (TFH if self.on_feature_maps else VFH)(network=self.hallucinator)
+        pool, right = Pool.of(self.held_out), np.zeros(len(SAMPLE_COUNTS))
+        for part in np.array_split(np.arange(len(episodes)), len(episodes) // _EPISODES_AT_ONCE + 1):
+            support = Support.on(pool, episodes.support[part])
+            queries = pooled(pool, Queries.on(pool, episodes.queries[part]).rows, method.needs)
+            real = method.real_sums(support).float()
+            invented = method.generate(support, _VALIDATION_SAMPLES).mean(2)
+            for number, count in enumerate(SAMPLE_COUNTS):
+                distances = torch.cdist(queries, (real + count * invented) / (episodes.shots + count))
+                right[number] += (distances.argmin(-1).cpu().numpy() == episodes.truth[part]).sum()
+        return right / episodes.truth.size
 
     def weights(self) -> dict[str, Tensor]:
         return {name: tensor.half() for name, tensor in self.state_dict().items()}
@@ -122,6 +116,7 @@ class MembershipLearning(FrozenObjective):
         self.shots = recipe.shots
         self.draws = EpisodeDraws(self.base.dataset, setup.label, recipe.ways, recipe.shots, recipe.queries)
         self.membership = Membership(dim=int(FSN().dims(torch.tensor(recipe.shots))), width=recipe.width)
+        self.network = Network(dim=self.membership.dim, width=recipe.width)
         self.method = LearnedFSN(network=self.membership)
         self.episodes = self.validation_episodes(self.held_out.dataset, recipe.shots)
 
@@ -131,8 +126,5 @@ class MembershipLearning(FrozenObjective):
     def forward(self, vectors: Tensor) -> Tensor:
         return episode_loss(self.method, vectors.to(solver_device(vectors.device)), self.shots)
 
-    def validate(self) -> dict[str, Any]:
-        return {"accuracy": accuracy_on(self.method, Pool.of(self.held_out), self.episodes)}
-
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"network": {"dim": self.membership.dim, "width": self.setup.recipe.width}}
+    def validate(self) -> Validation:
+        return Validation(accuracy_on(self.method, Pool.of(self.held_out), self.episodes))

@@ -6,24 +6,22 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from fsl_core import ranks
 from fsl_core.device import out_of_memory
 from fsl_core.errors import UserError
-from fsl_core.networks.checkpoint import Checkpoint, read_about, with_prefix, write_tensors
-from fsl_core.progress import Progress
+from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, Metrics
+from fsl_core.networks.tensor_files import with_prefix
+from fsl_core.progress import History, Progress
 from fsl_core.training.encoders import needs_loss_scaling
-from fsl_core.training.objective import Objective
+from fsl_core.training.objective import Objective, Validation
 
-History = dict[str, list[list[float]]]
-"""`loss` and `accuracy`, each a list of [step, value]."""
-_SAVE_SECONDS = 15.0
+_SAVE_SECONDS = 15.0  # the most work that a kill can lose
 _SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
@@ -33,15 +31,16 @@ _SCHEDULES: dict[str, Callable[[float], float]] = {
 
 
 def resume_path(out: Path) -> Path:
+    """Where an unfinished run keeps its state."""
     return out.with_name(f"{out.name}.resume")
 
 
 class Loop:
     """All randomness of a step comes from (seed, step, rank), so the step's number is the whole random state."""
 
-    def __init__(self, objective: Objective, steps: int, about: dict[str, Any]) -> None:
-        self.objective, self.steps, self.about = objective.to(objective.setup.device), steps, about
-        self.setup, self.out = objective.setup, Path(objective.setup.request.out)
+    def __init__(self, objective: Objective, steps: int, info: CheckpointInfo) -> None:
+        self.objective, self.steps, self.info = objective.to(objective.setup.device), steps, info
+        self.setup, self.out = objective.setup, Path(objective.setup.spec.out)
         recipe, parameters = self.setup.recipe, objective.parameters()
         self.optimiser: torch.optim.Optimizer = (
             torch.optim.SGD(parameters, recipe.rate, momentum=0.9, weight_decay=recipe.weight_decay)
@@ -51,16 +50,18 @@ class Loop:
         self.scaler = torch.amp.GradScaler("cuda", enabled=needs_loss_scaling(self.setup.device))
         self.model: torch.nn.Module = objective
         self.step = 0
-        self.history: History = {"loss": [], "accuracy": []}
+        self.history = History()
 
     def draw(self, step: int) -> tuple[int, tuple[Tensor, ...]]:
-        generator = np.random.default_rng([self.setup.request.seed, step, ranks.rank()])
+        """A step's seed and input."""
+        generator = np.random.default_rng([self.setup.spec.seed, step, ranks.rank()])
         batch = self.objective.draw(generator)
         return int(generator.integers(2**62)), tuple(
             t.pin_memory() if self.setup.device.type == "cuda" else t for t in batch
         )
 
     def advance(self, seed: int, batch: tuple[Tensor, ...]) -> Tensor:
+        """Take one step, and return its loss."""
         torch.manual_seed(seed)  # for dropout; `train` forks the global state
         self.objective.train()
         for group in self.optimiser.param_groups:
@@ -74,10 +75,12 @@ class Loop:
         return loss.detach().float().to(self.setup.device)
 
     @torch.no_grad()
-    def validate(self) -> dict[str, Any]:
+    def validate(self) -> Validation:
+        """Judge the present weights."""
         return self.objective.eval().validate()
 
     def run(self, progress: Progress, watch: Callable[[History], None]) -> Checkpoint:
+        """Train, or resume, to the last step. `watch` sees the curves as they grow."""
         if resume_path(self.out).exists():
             self._restore()
         ranks.wait_for_all()
@@ -96,9 +99,8 @@ class Loop:
             ) from error
         if ranks.rank() == 0:
             best = Checkpoint.open(self.out)
-            write_tensors(
-                self.out, "checkpoint", best.tensors(""), best.about | {"history": self.history, "finished": True}
-            )
+            finished = msgspec.structs.replace(best.info, history=self.history, finished=True)
+            Checkpoint.write(self.out, finished, best.tensors(""))
             resume_path(self.out).unlink()
         ranks.wait_for_all()
         return Checkpoint.open(self.out)
@@ -121,7 +123,7 @@ class Loop:
                     torch.distributed.all_reduce(loss)
                 if not (loss.isfinite() and all(tensor.isfinite().all() for tensor in self.objective.parameters())):
                     raise FloatingPointError
-                self.history["loss"].append([self.step, round(float(loss) / ranks.world(), 6)])
+                self.history.loss.append((self.step, round(float(loss) / ranks.world(), 6)))
                 if self.step in validations and ranks.rank() == 0:
                     self._keep_if_best()
                 if self.step in validations or time.monotonic() - saved > _SAVE_SECONDS:
@@ -132,20 +134,25 @@ class Loop:
 
     def _keep_if_best(self) -> None:
         found = self.validate()
-        accuracy = found.pop("accuracy")
-        best = all(accuracy >= earlier for _, earlier in self.history["accuracy"])
-        self.history["accuracy"].append([self.step, accuracy])
+        best = all(found.accuracy >= earlier for _, earlier in self.history.accuracy)
+        self.history.accuracy.append((self.step, found.accuracy))
         if best:
-            metrics = {"metrics": {"validation_accuracy": accuracy, "step": self.step}, "history": self.history}
-            about = self.about | self.objective.describe() | found | metrics | {"finished": False}
-            write_tensors(self.out, "checkpoint", self.objective.weights(), about)
+            info = msgspec.structs.replace(
+                self.info,
+                network=self.objective.network,
+                encoder=self.objective.frozen_encoder,
+                samples=found.samples,
+                accuracy_by_samples=found.accuracy_by_samples,
+                metrics=Metrics(found.accuracy, self.step),
+                history=self.history,
+                finished=False,
+            )
+            Checkpoint.write(self.out, info, self.objective.weights())
 
     def _stopped(self, cause: str, remedy: str) -> UserError:
-        if ranks.rank() == 0 and not self.history["accuracy"]:
+        if ranks.rank() == 0 and not self.history.accuracy:
             resume_path(self.out).unlink(missing_ok=True)
-        kept = (
-            f"The last good checkpoint is {self.out}." if self.history["accuracy"] else "No checkpoint was written yet."
-        )
+        kept = f"The last good checkpoint is {self.out}." if self.history.accuracy else "No checkpoint was written yet."
         return UserError(f"{cause} by step {self.step + 1:,}. {kept} {remedy} and train again.")
 
     def _save_state(self) -> None:
@@ -153,16 +160,14 @@ class Loop:
             tensors = {f"weights.{name}": tensor for name, tensor in self.objective.state_dict().items()}
             for index, state in self.optimiser.state_dict()["state"].items():
                 tensors |= {f"optimiser.{index}.{name}": tensor for name, tensor in state.items()}
-            place = {"step": self.step, "history": self.history, "scaler": self.scaler.state_dict()}
-            write_tensors(
-                resume_path(self.out), "checkpoint", tensors, {"kind": "resume", "run": self.about["run"]} | place
+            info = CheckpointInfo(
+                "resume", run=self.info.run, step=self.step, history=self.history, scaler=self.scaler.state_dict()
             )
+            Checkpoint.write(resume_path(self.out), info, tensors)
 
     def _restore(self) -> None:
-        about, tensors = (
-            read_about(resume_path(self.out), "checkpoint"),
-            safetensors.torch.load_file(resume_path(self.out)),
-        )
+        saved = Checkpoint.open(resume_path(self.out))
+        tensors = saved.tensors("")
         self.objective.load_state_dict(with_prefix(tensors, "weights."))
         states: dict[int, dict[str, Tensor]] = defaultdict(dict)
         parameters = self.optimiser.param_groups[0]["params"]
@@ -173,5 +178,5 @@ class Loop:
                 torch.empty_like(parameters[int(index)]).copy_(tensor) if tensor.ndim else tensor.clone()
             )
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": dict(states)})
-        self.scaler.load_state_dict(about["scaler"])
-        self.step, self.history = about["step"], about["history"]
+        self.scaler.load_state_dict(saved.info.scaler)
+        self.step, self.history = saved.info.step, saved.info.history or History()

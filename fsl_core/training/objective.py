@@ -1,7 +1,6 @@
 """What the training loop needs from the thing that it trains."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -10,25 +9,43 @@ from torch import Tensor, nn
 from fsl_core.data.dataset import Dataset
 from fsl_core.episodes.episode import Episodes
 from fsl_core.episodes.sampling import eligible_classes, fitting_shape, rows_by_class, sample_episodes
-from fsl_core.methods.method import Method, all_distances
-from fsl_core.methods.task import Pool, Task
-from fsl_core.training.recipes import Recipe, Request
+from fsl_core.methods.batching import all_distances
+from fsl_core.methods.method import Method
+from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.support import Support
+from fsl_core.networks.checkpoint import FrozenEncoder, Network
+from fsl_core.settings import Settings
+from fsl_core.training.recipes import Recipe
+from fsl_core.training.spec import TrainingSpec
 
 
 @dataclass(frozen=True)
 class Setup:
-    request: Request
+    spec: TrainingSpec
     recipe: Recipe
     label: str
     classes: tuple[str, ...]
     """The base classes. A time estimate runs on a `train` that has only some of them."""
     train: Dataset
     val: Dataset
+    settings: Settings
     device: torch.device
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The accuracy on the validation classes, and what a hallucinator's checkpoint takes from them."""
+
+    accuracy: float
+    samples: dict[int, int] = field(default_factory=dict)
+    accuracy_by_samples: dict[int, dict[int, float]] = field(default_factory=dict)
 
 
 class Objective(nn.Module):
     """Its parameters are what is trained, and `forward(*draw(...))` is the loss."""
+
+    network: Network
+    frozen_encoder: FrozenEncoder | None = None
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
@@ -38,15 +55,12 @@ class Objective(nn.Module):
         """One step's input, on the CPU. It depends on the generator alone, which is what makes a run resumable."""
         raise NotImplementedError
 
-    def validate(self) -> dict[str, Any]:
-        """`accuracy` on the validation classes, and any fields that the checkpoint should take from this state."""
-        raise NotImplementedError
-
-    def describe(self) -> dict[str, Any]:
-        """The checkpoint's `network` and, where there is a frozen one, its `encoder`."""
+    def validate(self) -> Validation:
+        """Judge the present weights."""
         raise NotImplementedError
 
     def weights(self) -> dict[str, Tensor]:
+        """What the checkpoint holds."""
         return self.state_dict()
 
     def validation_episodes(self, dataset: Dataset, shots: int) -> Episodes:
@@ -61,7 +75,9 @@ class Objective(nn.Module):
 
 
 def accuracy_on(method: Method, pool: Pool, episodes: Episodes) -> float:
-    predictions = all_distances(method, Task.on(pool, episodes.support, episodes.queries)).argmin(-1)
+    """The share of the episodes' queries that the method gets right."""
+    distances = all_distances(method, Support.on(pool, episodes.support), Queries.on(pool, episodes.queries))
+    predictions = distances.argmin(-1)
     return float((predictions.cpu().numpy() == episodes.truth).mean())
 
 
@@ -87,6 +103,7 @@ def episode_loss(method: Method, vectors: Tensor, shots: int) -> Tensor:
     """The cross-entropy of one episode's queries; `vectors` is [way, shot + query, dim]."""
     ways, each, _ = vectors.shape
     rows = torch.arange(ways * each, device=vectors.device).view(1, ways, each)
-    distances = method.distances(Task(Pool(vectors.flatten(0, 1)), rows[..., :shots], rows[..., shots:].flatten(1)))
+    pool = Pool(vectors.flatten(0, 1))
+    distances = method.fit(Support(pool, rows[..., :shots])).distances(Queries(pool, rows[..., shots:].flatten(1)))
     truth = torch.arange(ways, device=vectors.device).repeat_interleave(each - shots)
     return nn.functional.cross_entropy(method.logits(distances[0]), truth)

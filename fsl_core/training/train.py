@@ -4,10 +4,10 @@ import math
 import re
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 
@@ -17,68 +17,57 @@ from fsl_core.device import pick_device
 from fsl_core.embeddings.encoding import Encoding
 from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
 from fsl_core.episodes.sampling import rows_by_class
-from fsl_core.episodes.splits import ClassSplit, split_classes, training_labelling
+from fsl_core.episodes.splits import split_classes, training_labelling
 from fsl_core.errors import UserError
-from fsl_core.networks.checkpoint import Checkpoint, library_dir, read_about
-from fsl_core.progress import Progress, silent
+from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, library_dir
+from fsl_core.progress import History, Progress, silent
+from fsl_core.settings import Settings
 from fsl_core.storage import fingerprint
 from fsl_core.training.encoders import CrossEntropy, Distillation, Episodic
 from fsl_core.training.frozen import Hallucination, MembershipLearning
-from fsl_core.training.loop import History, Loop, resume_path
+from fsl_core.training.loop import Loop, resume_path
 from fsl_core.training.objective import Objective, Setup
-from fsl_core.training.recipes import Request, recipe_for
+from fsl_core.training.recipes import Recipe, recipe_for
+from fsl_core.training.spec import TrainingSpec
 
-_VALIDATION_IMAGES = 3000
+_VALIDATION_IMAGES = 3000  # an encoder's are encoded again at every validation
+_LEAST_FOR_VALIDATION = 30  # of a class: room for 10 shots and 15 queries
 
 
 class Training:
-    def __init__(self, dataset: Dataset, request: Request) -> None:
-        if request.kind == "encoder" and dataset.source is None:
+    """A request, checked against the data. Making one trains and encodes nothing."""
+
+    def __init__(self, dataset: Dataset, spec: TrainingSpec, settings: Settings) -> None:
+        if spec.network == "encoder" and not dataset.has_images:
             raise UserError(f"{dataset.name} holds vectors, and an encoder trains on images. Open the images.")
-        label = dataset.column(request.label or training_labelling(dataset))
-        recipe, self.published = recipe_for(request, drawings=dataset.layout == "Omniglot")
-        self.split: ClassSplit = split_classes(dataset, label)
-        each = max(_VALIDATION_IMAGES // len(self.split.val), 30)
+        label = dataset.column(spec.label or training_labelling(dataset))
+        recipe, self.published = recipe_for(spec, drawings=dataset.layout == "Omniglot")
+        self.split = split_classes(dataset, label)
+        each = max(_VALIDATION_IMAGES // len(self.split.val), _LEAST_FOR_VALIDATION)
         train = _of_classes(dataset, label, self.split.train, recipe.images_per_class)
         val = _of_classes(dataset, label, self.split.val, min(each, recipe.images_per_class or each))
         self.steps = recipe.steps or math.ceil((recipe.epochs or 1) * len(train) / (recipe.batch or 1))
-        what = asdict(replace(request, out="", device="", settings={}))
-        regime = {key: what[key] for key in ("method", "pretrained") if request.kind == "encoder"}
-        run = fingerprint(what, recipe.used(), train.identity, train.labels[label].tolist())
-        words = (
-            (request.arch, request.method)
-            if request.kind == "encoder"
-            else (request.kind, short_name(request.encoder or DEFAULT))
-        )
-        name = re.sub(r"[^\w.-]+", "_", "-".join((*words, dataset.name, run[:6])))
-        request = replace(request, out=request.out or str(library_dir() / f"{name}.safetensors"))
-        self.setup = Setup(request, recipe, label, self.split.train, train, val, pick_device(request.device))
-        self.about: dict[str, Any] = {
-            "kind": request.kind,
-            "data": dataset.name,
-            "label": label,
-            "classes": asdict(self.split),
-            "settings": recipe.used() | regime | {"recipe": request.preset, "seed": request.seed},
-            "run": run,
-        }
+
+        run = _run_digest(spec, recipe, train, label)
+        out = spec.out or str(library_dir(settings) / _file_name(spec, dataset, run))
+        spec = msgspec.structs.replace(spec, out=out)
+        self.setup = Setup(spec, recipe, label, self.split.train, train, val, settings, pick_device(settings))
+        recorded = recipe.used()
+        if spec.network == "encoder":
+            recorded |= {"method": spec.method, "pretrained": spec.pretrained}
+        recorded |= {"recipe": spec.preset, "seed": spec.seed}
+        self.info = CheckpointInfo(spec.network, dataset.name, label, self.split, recorded, run)
 
     def settings_table(self) -> list[tuple[str, str, str]]:
         """Each setting with its value, and whose choice it is."""
-        request, published = self.setup.request, self.published
-        return [
-            (
-                name,
-                str(value),
-                "the paper" if name in published else "yours" if name in request.settings else "our choice",
-            )
-            for name, value in self.setup.recipe.used().items()
-        ]
+        sources = dict.fromkeys(self.setup.spec.changes, "yours") | dict.fromkeys(self.published, "the paper")
+        return [(name, str(value), sources.get(name, "our choice")) for name, value in self.setup.recipe.used().items()]
 
     def check_output(self, overwrite: bool) -> bool:
         """Whether an interrupted run will be resumed. Refuses to replace other work unless told to."""
-        out = Path(self.setup.request.out)
+        out = Path(self.setup.spec.out)
         state = resume_path(out)
-        if state.exists() and not overwrite and read_about(state, "checkpoint")["run"] == self.about["run"]:
+        if state.exists() and not overwrite and Checkpoint.open(state).info.run == self.info.run:
             return True
         if out.is_dir() or ((out.exists() or state.exists()) and not overwrite):
             raise UserError(f"{out} exists, or holds another unfinished run. Choose another name, or pass --overwrite.")
@@ -91,9 +80,10 @@ class Training:
     def run(
         self, progress: Progress = silent, watch: Callable[[History], None] = lambda _: None, overwrite: bool = False
     ) -> Checkpoint:
+        """Train, or resume, and return the best checkpoint. `watch` sees the curves as they grow."""
         self.check_output(overwrite)
         with torch.random.fork_rng(devices=[self.setup.device] if self.setup.device.type == "cuda" else []):
-            return Loop(_objective(self.setup, progress), self.steps, self.about).run(progress, watch)
+            return Loop(_objective(self.setup, progress), self.steps, self.info).run(progress, watch)
 
     def estimate(self) -> float:
         """Seconds for the whole run, from timing a few steps and a validation on a small part of the data."""
@@ -108,10 +98,10 @@ class Training:
             val=_of_classes(setup.val, setup.label, self.split.val[:5], 12),
         )
         with torch.random.fork_rng(devices=[setup.device] if setup.device.type == "cuda" else []):
-            loop = Loop(_objective(small, silent), self.steps, self.about)
+            loop = Loop(_objective(small, silent), self.steps, self.info)
             step = _seconds(lambda: float(loop.advance(*loop.draw(0))))
             validation = _seconds(loop.validate)
-        if setup.request.kind == "encoder":
+        if setup.spec.network == "encoder":
             return self.steps * step + recipe.validations * validation * len(setup.val) / len(small.val)
         return (
             self.steps * step
@@ -121,22 +111,36 @@ class Training:
 
     def _encoding_seconds(self) -> float:
         setup = self.setup
-        if setup.train.digests is None or setup.val.digests is None:
+        if not setup.train.has_images:
             return 0.0
-        encoding = Encoding(load_encoder(setup.request.encoder or DEFAULT), setup.device)
-        stores = (encoding.vectors, encoding.maps) if setup.request.kind == "tfh" else (encoding.vectors,)
-        missing = sum(len(store.missing([*setup.train.digests, *setup.val.digests])) for store in stores)
+        encoding = Encoding(load_encoder(setup.spec.encoder or DEFAULT, setup.settings), setup.settings)
+        stores = (encoding.vectors, encoding.maps) if setup.spec.network == "tfh" else (encoding.vectors,)
+        missing = sum(len(store.missing([*setup.train.items.digests, *setup.val.items.digests])) for store in stores)
         size = encoding.encoder.preprocessing.size
         blank = torch.zeros(8, size, size, 3, dtype=torch.uint8)
-        return missing and missing * _seconds(lambda: encoding.encoder.run(blank, setup.device)[0].cpu()) / 8
+        return missing and missing * _seconds(lambda: encoding.encoder.run(blank, encoding.compute)[0].cpu()) / 8
+
+
+def _run_digest(spec: TrainingSpec, recipe: Recipe, train: Dataset, label: str) -> str:
+    """What an interrupted run must match to be resumed. It is stored, so its parts and their names cannot change."""
+    asked = {name: value for name, value in msgspec.structs.asdict(spec).items() if name not in ("network", "changes")}
+    asked |= {"kind": spec.network, "out": "", "device": "", "settings": {}}
+    return fingerprint(asked, recipe.used(), train.items.identity, train.labels[label].tolist())
+
+
+def _file_name(spec: TrainingSpec, dataset: Dataset, run: str) -> str:
+    what = (
+        (spec.arch, spec.method) if spec.network == "encoder" else (spec.network, short_name(spec.encoder or DEFAULT))
+    )
+    return re.sub(r"[^\w.-]+", "_", "-".join((*what, dataset.name, run[:6]))) + ".safetensors"
 
 
 def _objective(setup: Setup, progress: Progress) -> Objective:
-    request = setup.request
-    torch.manual_seed(request.seed)
-    if request.kind == "encoder":
-        return {"cross-entropy": CrossEntropy, "distillation": Distillation}.get(request.method, Episodic)(setup)
-    return MembershipLearning(setup, progress) if request.kind == "membership" else Hallucination(setup, progress)
+    spec = setup.spec
+    torch.manual_seed(spec.seed)
+    if spec.network == "encoder":
+        return {"cross-entropy": CrossEntropy, "distillation": Distillation}.get(spec.method, Episodic)(setup)
+    return MembershipLearning(setup, progress) if spec.network == "membership" else Hallucination(setup, progress)
 
 
 def _of_classes(dataset: Dataset, label: str, classes: tuple[str, ...], most_each: int | None) -> Dataset:

@@ -1,21 +1,59 @@
-"""Long work in a process of its own, which outlives a refresh of the page and a restart of the app."""
+"""One request, run in a process of its own, which outlives a refresh of the page and a restart of the app."""
 
 import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
+import msgspec
 from filelock import FileLock, Timeout
 
-from fsl_core.storage import fingerprint, load_json, save_json, work_dir, write_bytes
+from fsl_core.formats import Format
+from fsl_core.progress import History
+from fsl_core.reports.requests import Request
+from fsl_core.schema import Json, plain
+from fsl_core.settings import Settings
+from fsl_core.storage import write_bytes
 
-_START_SECONDS = 30  # a worker that has not taken its lock by then never started
+_START_SECONDS = 120  # a worker that has not loaded torch and taken its lock by then never started
+State = Literal["new", "running", "done", "failed", "stopped"]
+
+
+class Status(msgspec.Struct, frozen=True):
+    """The worker's last word."""
+
+    state: State = "new"
+    text: str = ""
+    share: float = 0.0
+    launched: float = 0.0
+    history: History = msgspec.field(default_factory=History)
+
+
+class JobFile(msgspec.Struct, frozen=True):
+    request: Request
+    title: str = ""
+
+
+def _from_version_1(body: Json) -> Json:
+    """It holds each kind's arguments under `settings`, and nothing on the inputs' content."""
+    kind, spec = body["kind"], dict(body["settings"])
+    if kind == "report":
+        spec["comparison"] = spec.pop("compare")
+    if kind in ("train", "estimate"):
+        spec |= {"network": spec["kind"], "changes": spec.get("settings", {}), "kind": "train"}
+        spec = {"training": spec} if kind == "estimate" else spec
+    return {
+        "request": {"data": body["data"], "spec": spec | {"kind": kind}, "inputs": {}},
+        "title": body.get("title", ""),
+    }
+
+
+JOB = Format("job", JobFile, _from_version_1)
 
 
 @dataclass(frozen=True)
@@ -25,71 +63,99 @@ class Job:
     folder: Path
 
     @classmethod
-    def named(cls, name: str) -> "Job":
-        return cls(work_dir() / "jobs" / name)
+    def of(cls, request: Request, settings: Settings) -> "Job":
+        """The job that runs this request, whether or not it has been started."""
+        return cls.named(f"{request.kind}-{request.key}", settings)
 
     @classmethod
-    def of(cls, kind: str, *identity: object) -> "Job":
-        return cls.named(f"{kind}-{fingerprint(*identity)}")
+    def named(cls, name: str, settings: Settings) -> "Job":
+        """The job that a session refers to."""
+        return cls(settings.work_dir / "jobs" / name)
 
     @property
-    def kind(self) -> str:
-        return self.folder.name.partition("-")[0]
+    def name(self) -> str:
+        """Its kind, and its request's key."""
+        return self.folder.name
 
     @property
-    def request(self) -> dict[str, Any]:
-        return load_json(self.folder / "job.json", "job")
+    def file(self) -> JobFile:
+        """What it was started with."""
+        return JOB.load(self.folder / "job.json")
 
     @property
     def lock(self) -> FileLock:
         """The worker holds it for as long as it lives, so a killed one is seen at once."""
         return FileLock(self.folder / "lock")
 
-    def _written_status(self) -> dict[str, Any]:
-        with suppress(OSError, ValueError):
-            return dict(json.loads((self.folder / "status.json").read_bytes()))
-        return {"state": "new"}
-
-    def status(self) -> dict[str, Any]:
-        """Its `state` is new, running, done, failed or stopped."""
+    def status(self) -> Status:
+        """A job whose worker has died is stopped."""
         status = self._written_status()
-        if status["state"] != "running" or time.time() - status.get("launched", 0) < _START_SECONDS:
+        if status.state != "running" or time.time() - status.launched < _START_SECONDS:
             return status
         try:
             with self.lock.acquire(timeout=0):
                 status = self._written_status()  # it may have finished meanwhile
-                return status | {"state": "stopped"} if status["state"] == "running" else status
+                return msgspec.structs.replace(status, state="stopped") if status.state == "running" else status
         except Timeout:
             return status
 
-    def report(self, **status: Any) -> None:
-        write_bytes(self.folder / "status.json", json.dumps(status).encode())
+    def _written_status(self) -> Status:
+        with suppress(OSError, ValueError):
+            return msgspec.convert(json.loads((self.folder / "status.json").read_bytes()), Status)
+        return Status()
 
-    def start(self, request: Mapping[str, Any]) -> None:
-        """Start or resume it, unless it is running."""
+    def report(self, status: Status) -> None:
+        """Replace the status."""
+        write_bytes(self.folder / "status.json", json.dumps(plain(status)).encode())
+
+    def start(self, file: JobFile, settings: Settings) -> None:
+        """Start or resume it. One that is running goes on, even if it had been asked to end."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / "starting"):
-            if (status := self.status())["state"] == "running":
-                return
-            save_json(self.folder / "job.json", "job", {**request, "kind": self.kind})
             (self.folder / "cancel").unlink(missing_ok=True)
-            self.report(
-                state="running", launched=time.time(), text="Starting", share=0.0, history=status.get("history", {})
-            )
-            with (self.folder / "log.txt").open("wb") as log:
-                command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(self.folder)]
-                # Half the processors are left to the app, which has nothing to compute only while images are encoded.
-                share = {} if self.kind == "encode" else {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // 2, 1))}
-                environment = share | dict(os.environ)
-                subprocess.Popen(
-                    command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-                )
+            self.want()
+            if (status := self.status()).state == "running":
+                return
+            JOB.save(self.folder / "job.json", file)
+            self.report(Status("running", "Starting", launched=time.time(), history=status.history))
+            launch_worker(self, file.request, settings)
 
     def cancel(self) -> None:
+        """The user's word: it ends as stopped, and waits to be resumed."""
         (self.folder / "cancel").touch()
 
+    def abandon(self) -> None:
+        """A page has moved on to another request. It ends as new, so that any page which still wants it starts it."""
+        if self.status().state == "running":
+            (self.folder / "abandon").touch()
 
-def jobs(kind: str) -> list[Job]:
-    """Newest first."""
-    requests = sorted((work_dir() / "jobs").glob(f"{kind}-*/job.json"), key=lambda path: -path.stat().st_mtime_ns)
-    return [Job(path.parent) for path in requests]
+    def want(self) -> None:
+        """Take back `abandon`."""
+        (self.folder / "abandon").unlink(missing_ok=True)
+
+    def asked_to_end(self) -> State | None:
+        """The state to end in, for the worker."""
+        if (self.folder / "cancel").exists():
+            return "stopped"
+        return "new" if (self.folder / "abandon").exists() else None
+
+
+def launch_worker(job: Job, request: Request, settings: Settings) -> None:
+    """Half the processors are left to the app, which has nothing to compute only while images are encoded."""
+    threads = {} if request.kind == "encode" else {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // 2, 1))}
+    command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(job.folder), json.dumps(plain(settings))]
+    with (job.folder / "log.txt").open("wb") as log:
+        subprocess.Popen(
+            command,
+            env=threads | os.environ.copy(),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def jobs(kind: str, settings: Settings) -> list[Job]:
+    """Those that have been started, newest first."""
+    files = (settings.work_dir / "jobs").glob(f"{kind}-*/job.json")
+    return [Job(path.parent) for path in sorted(files, key=lambda path: -path.stat().st_mtime_ns)]

@@ -1,63 +1,161 @@
 """Labels that the user assigned or mended, kept apart from their own files."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 from filelock import FileLock
 
-from fsl_core.data.dataset import Dataset, Labels
-from fsl_core.storage import fingerprint, load_json, save_json, work_dir
+from fsl_core.classifier.suggest import Guess
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.spec import Labels
+from fsl_core.settings import Settings
+from fsl_core.workspace.label_file import LABELS, Change, LabelFile, read_labels
+from fsl_core.workspace.places import labels_path
+
+
+@dataclass(frozen=True)
+class EditsNow:
+    """The changes in force, on the data as it is now."""
+
+    labels: Labels
+    on_changed_images: tuple[str, ...]
+    """Ids whose file has other content than when it was labelled."""
+    can_undo: bool
+    can_redo: bool
+    notice: str
 
 
 class LabelEdits:
-    """A list of changes, of which the last `undone` do not count. All tabs on the same data share it."""
+    """One tab's hold on a data set's changes. All tabs share the changes, and each undoes only its own."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._data = dataset.origin["data"]
-        self._path = work_dir() / "labels" / f"{fingerprint(self._data)}.json"
+    def __init__(self, dataset: Dataset, key: str, author: str, settings: Settings) -> None:
+        """`key` is that of the data's Place."""
+        self._whole, self._author, self._settings = dataset.whole, author, settings
+        self._path = labels_path(key, settings)
 
-    def _read(self) -> dict[str, Any]:
-        return (
-            load_json(self._path, "labels") if self._path.exists() else {"data": self._data, "changes": [], "undone": 0}
-        )
-
-    def counts(self) -> tuple[int, int]:
-        """How many changes can be undone, and how many redone."""
-        body = self._read()
-        return len(body["changes"]) - body["undone"], body["undone"]
-
-    def current(self) -> Labels:
-        body = self._read()
+    def now(self) -> EditsNow:
+        """A person's label always replaces an earlier one. An accepted guess only ever fills a gap."""
+        with self._locked():
+            file = read_labels(self._path)
         labels: Labels = {}
-        for change in body["changes"][: len(body["changes"]) - body["undone"]]:
-            labels.setdefault(change["column"], {}).update(change["classes"])
-        return labels
+        changed: dict[tuple[str, str], bool] = {}
+        for change in file.changes:
+            if change.undone:
+                continue
+            own = labels.setdefault(change.column, {})
+            for id_, name, same_image in self._on_present_items(change):
+                if not (change.predicted and own.get(id_, self._as_read(change.column, id_))):
+                    own[id_], changed[change.column, id_] = name, not same_image
+        on_changed = tuple(dict.fromkeys(id_ for (_, id_), differs in changed.items() if differs))
+        return EditsNow(labels, on_changed, bool(self._to_undo(file)), bool(self._to_redo(file)), file.notice)
+
+    def labelled_data(self) -> Dataset:
+        """All of the data, with the changes that are in force."""
+        return self._whole.relabel(self.now().labels)
 
     def assign(self, column: str, classes: Mapping[str, str]) -> None:
-        """The empty class takes an image's label away."""
+        """A person's labels, by id. The empty class takes an image's label away."""
+        self._add(Change(column, dict(classes)))
+
+    def accept(self, column: str, classes: Mapping[str, str]) -> None:
+        """A model's guesses, for those of the images that still have no label."""
+        edited = self.now().labels.get(column, {})
+        if gaps := {id_: name for id_, name in classes.items() if not edited.get(id_, self._as_read(column, id_))}:
+            self._add(Change(column, gaps, predicted=True))
+
+    def undo(self) -> None:
+        """Take back this tab's last change."""
+        with self._editing() as file:
+            if change := self._to_undo(file):
+                change.undone, change.author = True, self._author
+
+    def redo(self) -> None:
+        """Take back `undo`."""
+        with self._editing() as file:
+            if change := self._to_redo(file):
+                change.undone = False
+
+    def adopt(self, key: str) -> None:
+        """Take over, by their file names, the labels of other images that were at this path."""
+        for column, classes in LabelEdits(self._whole, key, self._author, self._settings).now().labels.items():
+            self.assign(column, classes)
+
+    def dismiss_notice(self) -> None:
+        """The user has read it."""
+        with self._editing() as file:
+            file.notice = ""
+
+    def confirm_changed_images(self) -> None:
+        """The user vouches for the labels of the images that have changed."""
+        with self._editing() as file:
+            for change in file.changes:
+                stale = [id_ for id_, _, same_image in self._on_present_items(change) if not same_image]
+                change.digests |= self._digests(stale)
+
+    def _add(self, change: Change) -> None:
+        change = replace(change, digests=self._digests(change.classes), author=self._author)
+        with self._editing() as file:
+            kept = [own for own in file.changes if not (own.undone and own.author == self._author)]
+            # A double click is one change, which one Undo takes back.
+            file.changes = kept if kept and kept[-1] == change else [*kept, change]
+
+    def _to_undo(self, file: LabelFile) -> Change | None:
+        return next((c for c in reversed(file.changes) if not c.undone and c.author in (self._author, "")), None)
+
+    def _to_redo(self, file: LabelFile) -> Change | None:
+        return next((c for c in file.changes if c.undone and c.author in (self._author, "")), None)
+
+    def _digests(self, ids: Iterable[str]) -> dict[str, str]:
+        whole = self._whole
+        return {id_: whole.items.digests[whole.row_of[id_]] for id_ in ids if whole.has_images and id_ in whole.row_of}
+
+    def _as_read(self, column: str, id_: str) -> str:
+        known = column in self._whole.labels and id_ in self._whole.row_of
+        return self._whole.labels[column][self._whole.row_of[id_]] if known else ""
+
+    def _on_present_items(self, change: Change) -> Iterator[tuple[str, str, bool]]:
+        """Id, class, and whether it is the image that was labelled. A label follows its image to another name."""
+        present = self._digests(change.classes)
+        for id_, name in change.classes.items():
+            then = change.digests.get(id_)
+            if then is not None and then != present.get(id_) and then in self._ids_by_digest:
+                yield from ((moved, name, True) for moved in self._ids_by_digest[then])
+            elif id_ in self._whole.row_of:
+                yield id_, name, then in (None, present.get(id_))
+
+    @cached_property
+    def _ids_by_digest(self) -> dict[str, list[str]]:
+        ids = defaultdict(list)
+        for id_, digest in zip(self._whole.ids, self._whole.items.digests, strict=True):
+            ids[digest].append(id_)
+        return dict(ids)
+
+    def _locked(self) -> FileLock:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{self._path}.lock"):
-            body = self._read()
-            kept = body["changes"][: len(body["changes"]) - body["undone"]]
-            save_json(
-                self._path,
-                "labels",
-                body | {"changes": [*kept, {"column": column, "classes": dict(classes)}], "undone": 0},
-            )
+        return FileLock(f"{self._path}.lock")
 
-    def step(self, back: int) -> None:
-        """1 undoes a change, and -1 redoes one."""
-        with FileLock(f"{self._path}.lock"):
-            body = self._read()
-            save_json(self._path, "labels", body | {"undone": min(max(body["undone"] + back, 0), len(body["changes"]))})
+    @contextmanager
+    def _editing(self) -> Iterator[LabelFile]:
+        with self._locked():
+            file = read_labels(self._path)
+            yield file
+            LABELS.save(self._path, replace(file, data=self._whole.spec.data))
 
 
-def label_table(dataset: Dataset, guesses: Mapping[str, tuple[str, float]] | None = None) -> pd.DataFrame:
+def label_table(dataset: Dataset, guesses: Mapping[str, Guess] | None = None) -> pd.DataFrame:
     """A table that `--table` reads back. A model's guesses get columns of their own, apart from people's labels."""
-    table = pd.DataFrame({"file_name": dataset.ids} | dict(dataset.labels))
+    taken = {column.casefold() for column in dataset.labels}
+
+    def unused(*names: str) -> str:
+        candidates = (f"{name}{'_' * count}" for count in range(len(taken) + 1) for name in names)
+        return next(name for name in candidates if name not in taken)
+
+    table = pd.DataFrame({unused("file_name", "image_path"): dataset.ids, **dataset.labels})
     if guesses:
-        table["model_prediction"], table["model_confidence"] = zip(
-            *(guesses.get(id_, ("", "")) for id_ in dataset.ids), strict=True
-        )
+        rows = [guesses.get(id_, ("", "")) for id_ in dataset.ids]
+        table[unused("model_prediction")], table[unused("model_confidence")] = zip(*rows, strict=True)
     return table

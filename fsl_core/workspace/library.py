@@ -7,18 +7,20 @@ from pathlib import Path
 from fsl_core.encoders.stored import import_weights
 from fsl_core.errors import UserError
 from fsl_core.networks.checkpoint import Checkpoint, library_dir
-from fsl_core.storage import work_dir, write_bytes
+from fsl_core.settings import Settings
+from fsl_core.storage import write_bytes
 
 
-def models_dir() -> Path:
-    return work_dir() / "models"
+def models_dir(settings: Settings) -> Path:
+    """Where the app's classifiers are."""
+    return settings.work_dir / "models"
 
 
-def saved_models() -> dict[str, Path]:
+def saved_models(settings: Settings) -> dict[str, Path]:
     """By name, newest first."""
     return {
         path.stem: path
-        for path in sorted(models_dir().glob("*.safetensors"), key=lambda path: -path.stat().st_mtime_ns)
+        for path in sorted(models_dir(settings).glob("*.safetensors"), key=lambda path: -path.stat().st_mtime_ns)
     }
 
 
@@ -29,15 +31,16 @@ def unused_path(folder: Path, name: str) -> Path:
     return next(path for path in paths if not path.exists())
 
 
-def add_checkpoint(path: Path, arch: str, size: int | None) -> Path:
+def add_checkpoint(path: Path, arch: str, size: int | None, settings: Settings) -> Path:
     """Copy a checkpoint into the library. With `arch`, the file is a plain state dict."""
-    out = unused_path(library_dir(), path.stem)
+    out = unused_path(library_dir(settings), path.stem)
     if arch:
         import_weights(path, arch, size, out)
         return out
     try:
-        Checkpoint.open(path)
+        checkpoint = Checkpoint.open(path)
     except UserError as error:
         raise UserError(f"{error} For a plain state dict, name its architecture.") from error
+    checkpoint.tensors("")  # a damaged one is refused now
     write_bytes(out, path.read_bytes())
     return out

@@ -1,56 +1,102 @@
 """What a browser tab is working on, kept across a refresh and a restart."""
 
+import copy
 import re
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+import msgspec
 from filelock import FileLock
 
+from fsl_core.data.spec import DataSpec
 from fsl_core.errors import UserError
-from fsl_core.storage import fingerprint, load_json, save_json, work_dir
+from fsl_core.formats import Format
+from fsl_core.settings import Settings
+from fsl_core.storage import fingerprint
+from fsl_core.workspace.session_state import SessionState, Work
+from fsl_core.workspace.session_version_1 import from_version_1
+
+_REMEMBERED = 200  # data sets whose table and filter are kept
 
 
-def _folder() -> Path:
-    return work_dir() / "sessions"
+class SessionFile(msgspec.Struct):
+    revision: str
+    state: SessionState
+
+
+SESSION = Format("session", SessionFile, from_version_1)
 
 
 @dataclass
 class Session:
     """A tab writes only to a file that it was the last to write. Otherwise it carries on in a copy."""
 
-    state: dict[str, Any] = field(default_factory=dict)
+    settings: Settings
+    state: SessionState = field(default_factory=SessionState)
     name: str | None = None
     _revision: str | None = None
     _saved: str = ""
 
     @classmethod
-    def open(cls, name: str | None) -> "Session":
+    def open(cls, name: str | None, settings: Settings) -> "Session":
         """The named session, or a copy of the newest one that can be read."""
-        newest = sorted(_folder().glob("*.json"), key=lambda path: -path.stat().st_mtime_ns)
-        named = [_folder() / f"{name}.json"] if name and re.fullmatch(r"[0-9a-f]+", name) else []
+        folder = settings.work_dir / "sessions"
+        newest = sorted(folder.glob("*.json"), key=lambda path: -path.stat().st_mtime_ns)
+        named = [folder / f"{name}.json"] if name and re.fullmatch(r"[0-9a-f]+", name) else []
         for path in named + newest:
-            with suppress(UserError, KeyError):
-                body = load_json(path, "session")
+            with suppress(UserError):
+                file = SESSION.load(path)
                 return cls(
-                    body["state"], path.stem, body["revision"] if path in named else None, fingerprint(body["state"])
+                    settings, file.state, path.stem, file.revision if path in named else None, fingerprint(file.state)
                 )
-        return cls()
+        return cls(settings)
+
+    @property
+    def work(self) -> Work:
+        """That on the data which is open."""
+        return self.state.work.setdefault(self.state.data.data, Work())
+
+    def open_data(self, spec: DataSpec) -> None:
+        """Make this the open data, and remember how it was opened."""
+        others = [other for other in self.state.recent if other.data != spec.data]
+        self.state.data, self.state.recent = spec, [spec, *others][:_REMEMBERED]
+
+    def as_last_opened(self, data: str, earlier_paths: tuple[str, ...] = ()) -> DataSpec | None:
+        """With the table and the filter that it last had, here or at one of its earlier paths."""
+        for spec in self.state.recent:
+            if spec.data == data:
+                return spec
+            if spec.data in earlier_paths:
+                table = spec.table
+                if table and Path(table).is_relative_to(spec.data):
+                    table = str(Path(data) / Path(table).relative_to(spec.data))
+                return msgspec.structs.replace(spec, data=data, table=table)
+        return None
+
+    def bring_work_from(self, earlier_paths: tuple[str, ...]) -> None:
+        """The open data has been moved or copied: unless it has work of its own, it takes that of an earlier path."""
+        earlier = [path for path in earlier_paths if path in self.state.work]
+        if earlier and self.work == Work():
+            self.state.work[self.state.data.data] = copy.deepcopy(self.state.work[earlier[0]])
+            if not Path(earlier[0]).exists():
+                del self.state.work[earlier[0]]
 
     def save(self) -> None:
+        """Write it, if it has changed."""
         if (now := fingerprint(self.state)) == self._saved:
             return
-        _folder().mkdir(parents=True, exist_ok=True)
-        with FileLock(_folder() / "lock"):
-            if not self._still_mine():
+        folder = self.settings.work_dir / "sessions"
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            if not self._still_mine(folder / f"{self.name}.json"):
                 self.name = uuid.uuid4().hex[:12]
             revision = uuid.uuid4().hex
-            save_json(_folder() / f"{self.name}.json", "session", {"revision": revision, "state": self.state})
+            SESSION.save(folder / f"{self.name}.json", SessionFile(revision, self.state))
         self._revision, self._saved = revision, now
 
-    def _still_mine(self) -> bool:
-        with suppress(UserError, KeyError):
-            return bool(load_json(_folder() / f"{self.name}.json", "session")["revision"] == self._revision)
+    def _still_mine(self, path: Path) -> bool:
+        with suppress(UserError):
+            return SESSION.load(path).revision == self._revision
         return False

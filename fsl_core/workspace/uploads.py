@@ -7,10 +7,11 @@ from pathlib import Path, PurePosixPath
 from fsl_core.data import cells, vectors
 from fsl_core.data.images import is_image
 from fsl_core.errors import UserError, listing
-from fsl_core.storage import work_dir, write_bytes
+from fsl_core.settings import Settings
+from fsl_core.storage import write_bytes
 
 
-def keep(files: Sequence[tuple[str, bytes]]) -> list[Path]:
+def keep(files: Sequence[tuple[str, bytes]], settings: Settings) -> list[Path]:
     """Write (name, content) pairs into one folder, named by their content, which no name can lead out of."""
     digest, names = hashlib.sha256(), []
     for name, content in files:
@@ -21,15 +22,15 @@ def keep(files: Sequence[tuple[str, bytes]]) -> list[Path]:
         names.append(Path(*parts or ["file"]))
     if len(set(names)) < len(names):
         raise UserError("Two uploaded files have the same name. Upload their folder, or a zip of it.")
-    paths = [work_dir() / "uploads" / digest.hexdigest()[:12] / "upload" / name for name in names]
+    paths = [settings.work_dir / "uploads" / digest.hexdigest()[:12] / "upload" / name for name in names]
     for path, (_, content) in zip(paths, files, strict=True):
         write_bytes(path, content)
     return paths
 
 
-def keep_data(files: Sequence[tuple[str, bytes]]) -> tuple[str | None, str | None]:
+def keep_data(files: Sequence[tuple[str, bytes]], settings: Settings) -> tuple[str | None, str | None]:
     """The data and the label table that an upload holds, as paths."""
-    paths = keep(files)
+    paths = keep(files, settings)
     whole = [path for path in paths if path.suffix.lower() in (".zip", *vectors.SUFFIXES)]
     images = [path for path in paths if is_image(path.name)]
     tables = [path for path in paths if path.suffix.lower() in cells.SUFFIXES]

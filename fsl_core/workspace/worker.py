@@ -1,98 +1,78 @@
-"""The process behind a Job: `python -m fsl_core.workspace.worker FOLDER`."""
+"""The process behind a Job: `python -m fsl_core.workspace.worker FOLDER SETTINGS`."""
 
-import shutil
+import json
 import sys
 import time
 import traceback
 from pathlib import Path
-from typing import Any
 
-from fsl_core.errors import UserError
-from fsl_core.progress import Clock
-from fsl_core.storage import save_json
-from fsl_core.workspace.jobs import Job
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.opening import open_dataset
+from fsl_core.errors import UserError, listing
+from fsl_core.progress import Clock, History
+from fsl_core.reports.requests import Request, resolve
+from fsl_core.schema import typed
+from fsl_core.settings import Settings
+from fsl_core.workspace.jobs import Job, State, Status
+from fsl_core.workspace.results import compute
+
+_REPORT_SECONDS = 0.3  # the page looks about twice as seldom
 
 
-class Cancelled(BaseException):
-    pass
+class _Ended(BaseException):
+    """Not an Exception, so that nothing on the way mistakes it for a failure."""
 
 
 class Worker:
-    def __init__(self, job: Job) -> None:
-        self.job, self._clock, self._reported = job, Clock(), 0.0
-        self.history = job.status().get("history", {})
-
-    def progress(self, stage: str, done: int, total: int) -> None:
-        text = self._clock.describe(stage, done, total) if stage else "Working"
-        if time.monotonic() - self._reported > 0.3:
-            self._reported = time.monotonic()
-            if (self.job.folder / "cancel").exists():
-                raise Cancelled
-            self.job.report(state="running", text=text, share=done / max(total, 1), history=self.history)
+    def __init__(self, job: Job, settings: Settings) -> None:
+        self._job, self._settings = job, settings
+        self._clock, self._reported = Clock(), 0.0
+        self._history = job.status().history
 
     def run(self) -> None:
-        ending: dict[str, Any] = {"state": "done"}
+        """Leave the result, and a last status."""
+        job, text = self._job, ""
+        state: State
         try:
-            self.progress("", 0, 1)
-            self._work(self.job.request)
-        except Cancelled:
-            ending = {"state": "stopped"}
+            self._progress("", 0, 1)
+            self._work(job.file.request)
+            state = "done"
+        except _Ended as ended:
+            (state,) = ended.args
         except UserError as error:
-            ending = {"state": "failed", "text": str(error)}
+            state, text = "failed", str(error)
         except Exception as error:
             traceback.print_exc()
-            ending = {
-                "state": "failed",
-                "text": f"Something unexpected went wrong ({error}). {self.job.folder / 'log.txt'} has details.",
-            }
-        self.job.report(**ending, history=self.history)
+            state, text = "failed", f"Something unexpected went wrong ({error}). {job.folder / 'log.txt'} has details."
+        job.report(Status(state, text, history=self._history))
 
-    def _work(self, request: dict[str, Any]) -> None:
-        from fsl_core.data.opening import reopen
+    def _work(self, request: Request) -> None:
+        compute(self._data(request), request.spec, self._job.folder, self._settings, self._progress, self._watch)
+        if request.kind in ("compare", "diagnose", "report", "predict"):  # their results are found by the key
+            self._data(request)
 
-        dataset, settings, folder = reopen(request["data"], self.progress), request["settings"], self.job.folder
-        device, progress = request["device"], self.progress
-        match request["kind"]:
-            case "encode":
-                from fsl_core.embeddings.embed import embed
+    def _data(self, request: Request) -> Dataset:
+        """The request's data, if all its inputs still are what its key stands for."""
+        dataset = open_dataset(request.data, self._settings, self._progress)
+        if request.kind == "train":
+            return dataset  # it may be resumed long after, and its checkpoint says what it was trained on
+        if changes := resolve(dataset, request.spec, self._settings).changes_from(request):
+            raise UserError(f"Since this was asked for, {listing(changes)} changed. Ask for it again.")
+        return dataset
 
-                embed(dataset, settings["encoder"], device=device, progress=progress)
-            case "compare":
-                from fsl_core.evaluation.compare import compare_as
+    def _watch(self, history: History) -> None:
+        self._history = history
 
-                compare_as(dataset, settings, device, progress).save(folder / "results.npz")
-            case "diagnose":
-                from fsl_core.diagnostics.run import diagnose
-
-                save_json(
-                    folder / "diagnosis.json",
-                    "results",
-                    diagnose(dataset, **settings, device=device, progress=progress).to_dict(),
-                )
-            case "report":
-                from fsl_core.figures.report import full_report
-
-                full_report(folder / "report", dataset, settings["compare"], settings["against"], device, progress)
-                shutil.make_archive(str(folder / "report"), "zip", folder, "report")
-            case "predict":
-                from fsl_core.classifier.model import load_model
-
-                table = load_model(settings["model"]).predict(
-                    dataset, unknown=settings["unknown"], device=device, progress=progress
-                )
-                save_json(folder / "predictions.json", "results", {"columns": table.to_dict("list")})
-            case "train" | "estimate":
-                from fsl_core.training.recipes import Request
-                from fsl_core.training.train import Training
-
-                training = Training(dataset, Request(**settings, device=device))
-                if request["kind"] == "train":
-                    training.run(progress, self.history.update)
-                else:
-                    save_json(folder / "estimate.json", "results", {"seconds": training.estimate()})
+    def _progress(self, stage: str, done: int, total: int) -> None:
+        text = self._clock.describe(stage, done, total) if stage else "Working"
+        if time.monotonic() - self._reported > _REPORT_SECONDS:
+            self._reported = time.monotonic()
+            if state := self._job.asked_to_end():
+                raise _Ended(state)
+            self._job.report(Status("running", text, done / max(total, 1), history=self._history))
 
 
 if __name__ == "__main__":
     job = Job(Path(sys.argv[1]))
     with job.lock:
-        Worker(job).run()
+        Worker(job, typed(Settings, json.loads(sys.argv[2]))).run()

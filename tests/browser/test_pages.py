@@ -8,7 +8,7 @@ import pytest
 
 from fsl_core import open_data
 from tests.browser.driver import served
-from tests.helpers import HOSTILE, write_photos
+from tests.helpers import HOSTILE, settings, write_photos
 
 pytestmark = pytest.mark.browser
 PAGES = ["Data", "Episode", "Diagnose", "Compare", "Label", "Classify", "Train", "Report", "Explore"]
@@ -179,9 +179,10 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
 
 
 def test_streamlit_run_serves_the_same_app(visit, photos):
+    from fsl_core.workspace.session_state import SessionState
     from fsl_core.workspace.sessions import Session
 
-    Session({"data": dict(open_data(photos).origin), "encoder": "pixels"}).save()
+    Session(settings(), SessionState(open_data(photos).spec, "pixels")).save()
     main = Path(__file__).parents[2] / "app/main.py"
     with served(
         command=[sys.executable, "-m", "streamlit", "run", main, "--server.headless=true", "--server.port"]

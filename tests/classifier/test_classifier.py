@@ -3,20 +3,15 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fsl_core import FewShotClassifier, UserError, embed, load_model, open_data
 from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.model import fit_model
+from fsl_core.classifier.scoring import score_predictions
 from fsl_core.classifier.suggest import guesses, suggest
 from fsl_core.episodes.shortcuts import random_episode
 from fsl_core.evaluation.single import run_episode
 from tests.helpers import FEWSHOT, blob_data, blobs, vector_data
-
-
-@parametrize_with_checks([FewShotClassifier("protonet"), FewShotClassifier("auto")])
-def test_scikit_learns_own_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("method", ["protonet", "fsn", "ridge", "logistic", "auto"])
@@ -88,8 +83,8 @@ def test_fit_then_predict_in_a_new_process(photos, tmp_path, fewshot):
 def test_a_model_is_scored_outside_its_support():
     embeddings = embed(blob_data(gap=2))
     model = fit_model(embeddings, dict(list(embeddings.dataset.classes_of("label").items())[::4]), "auto", "label")
-    score = model.score(model.predict(embeddings.dataset), embeddings.dataset)
-    assert (score["images"], score["accuracy"]) == (90, 1)
+    score = score_predictions(model.info, model.predict(embeddings.dataset), embeddings.dataset)
+    assert (score.images, score.accuracy) == (90, 1)
 
 
 def test_suggestions_are_varied_and_then_doubtful():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from fsl_core import embed, open_data
+from fsl_core.episodes.episode import EPISODE
 from fsl_core.episodes.shortcuts import random_episode
 from fsl_core.evaluation.single import run_episode
 from tests.helpers import blobs
@@ -41,7 +42,7 @@ def test_an_episode_file_gives_the_apps_numbers(tmp_path, fewshot):
     embeddings = embed(open_data(tmp_path / "v.npz"))
     episode = random_episode(embeddings.dataset, "label", 3, 4, 9, 0)
     episode = episode.without([next(iter(episode.support))]).adding("query", {next(iter(episode.queries)): ""})
-    (tmp_path / "e.json").write_text(episode.dumps())
+    (tmp_path / "e.json").write_text(EPISODE.dumps(episode))
     results = fewshot("compare", tmp_path / "v.npz", "--episode", tmp_path / "e.json", "--methods", "fsn,simplex")[
         "results"
     ]
@@ -90,10 +91,11 @@ def test_a_mistake_exits_2_with_a_sentence(photos, fewshot, arguments, message):
 def test_another_address_warns_and_confines(photos, capsys, monkeypatch):
     from fsl_app import server
     from fsl_core.cli import main
-    from fsl_core.data.opening import confinement
 
     served = []
-    monkeypatch.setattr(server, "serve", lambda *_, **options: served.append((options["host"], confinement())))
+    monkeypatch.setattr(
+        server, "serve", lambda launch, **options: served.append((options["host"], launch.settings.data_root))
+    )
     for flags in ([], ["--host", "0.0.0.0", "--data-root", str(photos)]):
         with pytest.raises(SystemExit):
             main(["app", *flags])

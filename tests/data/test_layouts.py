@@ -12,8 +12,7 @@ import torchvision
 
 from fsl_core import UserError, open_data
 from fsl_core.data.layouts.fruits import CLIPS
-from fsl_core.storage import cache_dir
-from tests.helpers import photo, write_images
+from tests.helpers import photo, settings, write_images
 
 
 @pytest.mark.parametrize(
@@ -111,7 +110,7 @@ def test_cifar_100(tmp_path, form):
     dataset = open_data(tmp_path / "c")
     assert list(dataset.labels["split"]) == ["train", "val", "test"] * 2
     assert dataset.counts("superclass") == {"aquatic": 4, "fruit": 2}
-    np.testing.assert_array_equal(np.asarray(dataset.image(1)).transpose(2, 0, 1).ravel(), PIXELS[1])
+    np.testing.assert_array_equal(np.asarray(dataset.images.image(1)).transpose(2, 0, 1).ravel(), PIXELS[1])
 
 
 def test_cifars_split_is_cifar_fs(real):
@@ -157,7 +156,7 @@ def test_a_failed_download_says_so(monkeypatch, mirror):
 
 
 def test_the_other_named_sets_open_from_where_torchvision_puts_them(monkeypatch):
-    root = cache_dir() / "downloads"
+    root = settings().cache_dir / "downloads"
     dtd = write_images(root / "dtd/dtd/dtd/images", ["banded/1.jpg", "woven/2.jpg"]).parent
     (dtd / "labels").mkdir()
     (dtd / "labels/train1.txt").write_text("banded/1.jpg\n")

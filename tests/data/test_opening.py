@@ -37,8 +37,8 @@ def test_folders_give_labels(tmp_path, names, expected):
 @pytest.mark.parametrize("wrapped", [True, False])
 def test_a_zip_is_its_folder(photos, tmp_path, wrapped):
     archive = shutil.make_archive(tmp_path / "packed", "zip", *([tmp_path, "photos"] if wrapped else [photos]))
-    assert (open_data(archive).identity, labels(open_data(archive))) == (
-        open_data(photos).identity,
+    assert (open_data(archive).items.identity, labels(open_data(archive))) == (
+        open_data(photos).items.identity,
         labels(open_data(photos)),
     )
 
@@ -148,10 +148,10 @@ def test_a_confined_server_sees_only_its_folder(photos, tmp_path, monkeypatch):
 
 def test_an_edit_that_keeps_size_and_time_is_seen(tmp_path):
     path = write_images(tmp_path / "data", ["1.bmp"]) / "1.bmp"
-    before, times = open_data(path.parent).identity, path.stat()
+    before, times = open_data(path.parent).items.identity, path.stat()
     photo(9).save(path)
     os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
-    assert open_data(path.parent).identity != before
+    assert open_data(path.parent).items.identity != before
 
 
 def test_stored_vectors(tmp_path):

@@ -16,6 +16,7 @@ from fsl_core.diagnostics.subspaces import fit_subspaces
 from fsl_core.embeddings.embed import embed
 from fsl_core.figures.diagnostic_charts import energy_chart, finding_charts, grassmann_chart
 from fsl_core.figures.palette import class_styles
+from fsl_core.schema import typed
 from tests.helpers import vector_data
 
 VERSION_1 = Path(__file__).parents[1] / "formats/v1/diagnosis.json"
@@ -72,7 +73,7 @@ def test_a_stored_diagnosis_names_what_its_charts_leave_out():
     labels = ["x", "y"] * 90 + ["rare"] * 2
     groups = [f"g{row // 12:02}" for row in range(180)] + ["g00"] * 2
     dataset = noise(label=labels, group=groups)
-    diagnosis = Diagnosis.from_dict(diagnose(dataset, against="group").to_dict())
+    diagnosis = typed(Diagnosis, diagnose(dataset, against="group").to_dict())
     bars = finding_charts(diagnosis, "missing-features", dataset)["missing-features"]
     assert (len(bars.bars), bars.bars[-1].name) == (16, "g12")
     assert "Left out, past the 16 bars that fit: g13, g14." in bars.note

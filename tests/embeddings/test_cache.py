@@ -9,6 +9,8 @@ import pytest
 import torch
 
 from fsl_core import UserError, compare, embed, open_data
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.items import Images, content_digest
 from fsl_core.embeddings import encoding
 from fsl_core.embeddings.store import clear_cache
 from fsl_core.encoders.encoder import Encoder
@@ -47,6 +49,28 @@ def test_a_damaged_shard_is_rebuilt(photos, home, damage):
     assert encode(photos).encoding.encoded == 0
 
 
+def test_an_image_edited_after_opening_is_never_cached_under_its_old_digest(photos):
+    path, opened = photos / "cat" / "cat00.png", open_data(photos)
+    original = path.read_bytes()
+    photo(77, 5).save(path)
+    edited = embed(opened, "pixels")
+    assert (len(edited.vectors), edited.dataset.items.identity) == (36, open_data(photos).items.identity)
+    path.write_bytes(original)
+    for found, image in ((edited, photo(77, 5)), (encode(photos), photo(0, 0))):
+        np.testing.assert_allclose(found.vectors[0], np.asarray(image.resize((16, 16))).ravel() / 255, atol=1e-6)
+
+
+def test_items_need_not_be_files():
+    class InMemory:
+        def read(self, id_, digest, at_least):
+            return photo(0, int(id_))
+
+    ids = np.array(["1", "2"], dtype=object)
+    digests = np.array([content_digest(photo(0, int(id_)).tobytes()) for id_ in ids], dtype=object)
+    vectors = embed(Dataset("arrays", Images(ids, digests, InMemory())), "pixels").vectors
+    np.testing.assert_allclose(vectors[1], np.asarray(photo(0, 2).resize((16, 16))).ravel() / 255, atol=1e-6)
+
+
 def test_interrupted_encoding_resumes(photos, monkeypatch, home):
     monkeypatch.setattr(encoding, "_SHARD_SECONDS", -1)
     monkeypatch.setattr(encoding.Encoding, "_batch", 8)
@@ -71,7 +95,9 @@ def test_two_processes_share_the_cache(tmp_path):
         for n in range(2)
     ]
     assert [json.loads(run.communicate()[0])["images"] for run in runs] == [600, 600]
-    np.testing.assert_array_equal(open_data(tmp_path / "0.npz").vectors, open_data(tmp_path / "1.npz").vectors)
+    np.testing.assert_array_equal(
+        open_data(tmp_path / "0.npz").items.vectors, open_data(tmp_path / "1.npz").items.vectors
+    )
     assert encode(folder).encoding.encoded == 0
 
 
@@ -101,7 +127,7 @@ def test_running_out_of_memory_halves_the_batch(photos, monkeypatch):
 
 def test_maps_are_kept_in_half_precision_and_only_when_asked_for(photos, trained):
     embeddings = embed(open_data(photos), trained["encoder"])
-    maps = embeddings.maps(np.array([4, 2, 4]))
+    maps = embeddings.feature_maps(np.array([4, 2, 4]))
     assert (maps.dtype, maps.shape, embeddings.encoding.encoded) == (torch.float16, (3, 64, 3, 3), 38)
     np.testing.assert_allclose(maps.float().mean((2, 3)), embeddings.vectors[[4, 2, 4]], atol=0.02)
 
@@ -120,7 +146,7 @@ def test_a_comparison_with_tfh_encodes_each_image_once(photos, trained, home, mo
     (home / "work/checkpoints").mkdir(parents=True)
     shutil.copy(trained["tfh"], home / "work/checkpoints")
     settings = {"encoders": trained["encoder"], "methods": "protonet,tfh", "episodes": 20}
-    assert [compare(open_data(photos), **settings).about["encoded"] for _ in range(2)] == [36, 0]
+    assert [compare(open_data(photos), **settings).about.encoded for _ in range(2)] == [36, 0]
     together = embed(open_data(photos), trained["encoder"]).vectors
-    clear_cache()
+    clear_cache(home / "cache")
     np.testing.assert_allclose(together, embed(open_data(photos), trained["encoder"]).vectors, atol=1e-6)

@@ -8,13 +8,16 @@ import timm
 import torch
 
 from fsl_core import UserError, embed, open_data
+from fsl_core.device import pick_compute
+from fsl_core.encoders import names
 from fsl_core.encoders.hub import fetch
-from fsl_core.encoders.names import load_encoder
 from fsl_core.networks.backbones import build_backbone
 from fsl_core.workspace.library import add_checkpoint
-from tests.helpers import FEWSHOT, photo
+from tests.helpers import FEWSHOT, photo, settings
 
-CPU = torch.device("cpu")
+
+def load_encoder(name):
+    return names.load_encoder(name, settings())
 
 
 def pixels_for(encoder):
@@ -33,7 +36,7 @@ def test_resnet18_agrees_with_plain_timm(pretrained, monkeypatch, precision, cos
     encoder, plain = pretrained("resnet18"), timm.create_model("resnet18").eval()
     plain.load_state_dict(safetensors.torch.load_file(fetch("timm/resnet18.a1_in1k", "model.safetensors")))
     plain.reset_classifier(0)
-    vectors, maps = encoder.run(pixels_for(encoder), CPU)
+    vectors, maps = encoder.run(pixels_for(encoder), pick_compute(settings("cpu")))
     assert maps.shape == (2, 512, 7, 7)
     assert torch.cosine_similarity(vectors, plain(normalised(pixels_for(encoder)))).min() > cosine
 
@@ -41,7 +44,7 @@ def test_resnet18_agrees_with_plain_timm(pretrained, monkeypatch, precision, cos
 def test_dinov2_gives_its_class_token_and_a_patch_grid(pretrained, monkeypatch):
     monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
     encoder = pretrained("dinov2-small")
-    vectors, maps = encoder.run(pixels_for(encoder), CPU)
+    vectors, maps = encoder.run(pixels_for(encoder), pick_compute(settings("cpu")))
     plain = encoder.build().net(pixel_values=normalised(pixels_for(encoder))).last_hidden_state
     assert maps.shape == (2, 384, 8, 8)
     torch.testing.assert_close(vectors, plain[:, 0], atol=1e-3, rtol=1e-3)
@@ -81,11 +84,11 @@ def test_own_weights_load_and_can_join_the_library(photos, tmp_path, monkeypatch
         safetensors.torch.save_file(model.state_dict(), path)
     found = embed(open_data(photos), f"{path}:arch={arch}", device="cpu")
     preprocessing = found.encoder.preprocessing
-    images = preprocessing.normalise(torch.tensor(preprocessing.resize(found.dataset.image(0))[None]))
+    images = preprocessing.normalise(torch.tensor(preprocessing.resize(found.dataset.images.image(0))[None]))
     np.testing.assert_allclose(
         found.vectors[:1], model.forward_head(model.forward_features(images), pre_logits=True).detach(), atol=1e-4
     )
-    assert load_encoder(str(add_checkpoint(path, arch, None))).identity == found.encoder.identity
+    assert load_encoder(str(add_checkpoint(path, arch, None, settings()))).identity == found.encoder.identity
 
 
 def test_mismatched_keys_are_listed(tmp_path):

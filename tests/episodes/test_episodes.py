@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from fsl_core import UserError
-from fsl_core.episodes.episode import Episode
+from fsl_core.episodes.episode import EPISODE, Episode
 from fsl_core.episodes.sampling import distinct, group_codes, leave_one_out, sample_episodes
 from fsl_core.episodes.shortcuts import fill_queries
 from fsl_core.episodes.splits import split_classes
@@ -102,16 +102,16 @@ def test_an_image_has_one_role():
         ({"format": "x"}, "not a Few-Shot Explorer episode"),
         ({"queries": {"x": "a"}}, "both support and query"),
         ({"classes": ["a"]}, "does not list: b"),
-        ({"support": []}, "needs a list"),
+        ({"support": []}, "Expected `object`, got `array` - at `..support`"),
     ],
 )
 def test_a_bad_episode_file_is_refused(tmp_path, change, message):
     episode = Episode(("a", "b"), {"x": "a", "y": "b"}, {"z": ""})
-    (tmp_path / "e.json").write_text(episode.dumps())
-    assert Episode.load(tmp_path / "e.json") == episode
-    (tmp_path / "e.json").write_text(json.dumps(json.loads(episode.dumps()) | change))
+    (tmp_path / "e.json").write_text(EPISODE.dumps(episode))
+    assert EPISODE.load(tmp_path / "e.json").checked("e.json") == episode
+    (tmp_path / "e.json").write_text(json.dumps(json.loads(EPISODE.dumps(episode)) | change))
     with pytest.raises(UserError, match=message):
-        Episode.load(tmp_path / "e.json")
+        EPISODE.load(tmp_path / "e.json").checked("e.json")
 
 
 def test_queries_are_filled_with_fresh_images():

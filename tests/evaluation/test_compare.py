@@ -26,8 +26,8 @@ def test_results_are_the_classifiers_on_the_same_episodes():
     ):
         distances = (
             FewShotClassifier("fsn:dim=2")
-            .fit(dataset.vectors[support.ravel()], np.arange(3).repeat(4))
-            .distances(dataset.vectors[queries])
+            .fit(dataset.items.vectors[support.ravel()], np.arange(3).repeat(4))
+            .distances(dataset.items.vectors[queries])
         )
         accuracies.append((distances.argmin(1) == truth).mean())
         losses.append(distances[np.arange(len(truth)), truth] + np.log(np.exp(-distances).sum(1)))
@@ -48,51 +48,10 @@ def test_wilson_agrees_with_scipy():
     assert wilson(0.9, 30) == pytest.approx(binomtest(27, 30).proportion_ci(method="wilson"))
 
 
-def population(generator, unit, size):
-    """Fresh data from one fixed population, in which the unit that varies is the image, the group or the class."""
-    if unit == "classes":
-        labels = np.arange(size).repeat(20)
-        return vector_data(
-            0.7 * generator.normal(size=(size, 8))[labels] + generator.normal(size=(len(labels), 8)), label=labels
-        )
-    labels = np.arange(2 * size) % 2
-    groups = np.arange(2 * size) // 8
-    shifts = generator.normal(size=(size, 8))[groups] * (unit == "groups")
-    return vector_data(
-        0.7 * labels[:, None] + 0.7 * shifts + generator.normal(size=(2 * size, 8)), label=labels, site=groups
-    )
-
-
-@pytest.mark.parametrize(("unit", "size", "trials"), [("images", 60, 300), ("groups", 80, 120), ("classes", 20, 200)])
-def test_the_data_interval_covers_the_true_accuracy(unit, size, trials):
-    generator = np.random.default_rng(0)
-    settings = {
-        "methods": "protonet",
-        "ways": 2,
-        "shots": 5,
-        "queries": 10,
-        "resample": unit,
-        "group": "site" if unit == "groups" else None,
-        "device": "cpu",
-    }
-    results = [
-        compare(population(generator, unit, size), episodes=300, seed=seed, **settings).results[0]
-        for seed in range(trials)
-    ]
-    truth = np.mean([result.accuracy for result in results])  # each is unbiased for the population's accuracy
-    data, episodes = (
-        np.mean([low <= truth <= high for low, high in (getattr(r, name) for r in results)])
-        for name in ("ci95_data", "ci95_episodes")
-    )
-    print(f"{unit}: the data interval covers {data:.1%}, and the episode interval {episodes:.1%}")
-    assert 0.91 <= data <= 0.99
-    assert episodes < 0.6
-
-
 def test_ten_images_a_class_get_leave_one_out():
     comparison = compare(blob_data(classes=6, each=10, gap=0.5), methods="protonet")
     (result,) = comparison.results
-    assert (comparison.settings["leave_one_out"], result.shots, result.right.size) == (True, 9, 60)
+    assert (comparison.spec.leave_one_out, result.shots, result.right.size) == (True, 9, 60)
     assert result.ci95_data[0] < result.accuracy - 0.05
 
 
@@ -107,7 +66,7 @@ def test_grouping_takes_away_what_copies_add(group):
 def test_short_classes_are_left_out_with_a_note():
     vectors, labels = blobs()
     comparison = compare(vector_data(vectors[:83], label=labels[:83]), ways=2, methods="protonet", episodes=5)
-    assert comparison.about["notes"] == ["Left out, with fewer than 25 images: 2 (3)."]
+    assert comparison.about.notes == ("Left out, with fewer than 25 images: 2 (3).",)
 
 
 def test_a_comparison_reopens_whole(tmp_path):

@@ -14,7 +14,7 @@ def test_explanations_add_up_to_the_distances(trained):
     episode = random_episode(embeddings.dataset, "label", 2, 5, 3, 0)
     run = run_episode(embeddings, episode, ["nearest", "fsn", f"tfh:checkpoint={trained['tfh']}", "protonet"])
     nearest, fsn, tfh, protonet = run.answers.values()
-    complexes, moves = explain.simplices(run, fsn.method, 4), explain.shifts(run, tfh.method, 4)
+    complexes, moves = explain.simplices(run, fsn, 4), explain.shifts(run, tfh, 4)
     for way, name in enumerate(episode.classes):
         assert next(iter(explain.nearest_support(run, 4)[name].values())) == pytest.approx(
             nearest.distances[4, way], rel=1e-4

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from fsl_core import compare, open_data
+from fsl_core.data.selection import filtered
 from fsl_core.episodes.shortcuts import random_episode
 from fsl_core.figures import tables
 from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Points, Scatter
@@ -69,7 +70,7 @@ def test_tables_are_escaped():
 def test_200_classes_look_different_and_a_filter_changes_no_look():
     assert len({style(number) for number in range(200)}) == 200
     dataset = blob_data()
-    assert class_styles(dataset.where(["label=2"]), "label")["2"] == class_styles(dataset, "label")["2"] == style(2)
+    assert class_styles(filtered(dataset, ["label=2"]), "label")["2"] == class_styles(dataset, "label")["2"] == style(2)
 
 
 def test_curves_follow_the_results():

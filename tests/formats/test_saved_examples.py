@@ -6,17 +6,16 @@ from pathlib import Path
 import pytest
 
 from fsl_core import compare, load_model, open_data
-from fsl_core.diagnostics.run import Diagnosis
-from fsl_core.episodes.episode import Episode
+from fsl_core.diagnostics.run import DIAGNOSIS
+from fsl_core.episodes.episode import EPISODE, Episode
 from fsl_core.evaluation.results import Comparison
 from fsl_core.networks.checkpoint import library
-from fsl_core.storage import load_json
-from fsl_core.training.recipes import Request
+from fsl_core.training.spec import TrainingSpec
 from fsl_core.training.train import Training
 from fsl_core.workspace.jobs import jobs
-from fsl_core.workspace.labels import LabelEdits
+from fsl_core.workspace.label_file import LABELS, Change
 from fsl_core.workspace.sessions import Session
-from tests.helpers import write_photos
+from tests.helpers import settings, write_photos
 
 V1 = Path(__file__).parent / "v1"
 
@@ -33,30 +32,30 @@ def vectors():
 
 
 def test_vectors_and_episode(vectors):
-    assert (vectors.vectors.shape, vectors.counts("label")) == ((96, 8), dict.fromkeys("01234567", 12))
-    episode = Episode.load(V1 / "episode.json")
+    assert (vectors.items.vectors.shape, vectors.counts("label")) == ((96, 8), dict.fromkeys("01234567", 12))
+    episode = EPISODE.load(V1 / "episode.json")
     assert episode == Episode(("0", "1"), {"v0": "0", "v12": "1"}, {"v1": "0", "v13": ""})
     assert episode.batch(vectors).truth.tolist() == [[0, -1]]
 
 
-def test_session_and_labels(vectors):
-    from dataclasses import replace
-
-    work = Session.open("00000000000a").state["work"]["demo"]
-    assert (work["selection"], work["task"]) == (["plum/00.jpg"], "fruit")
-    assert Episode.from_body(work["episode"], "") == Episode.load(V1 / "episode.json")
-    edits = LabelEdits(replace(vectors, origin={"data": "demo"}))
-    assert (edits.current(), edits.counts()) == ({"state": {"plum/00.jpg": "ripe"}}, (1, 1))
+def test_session_and_labels():
+    work = Session.open("00000000000a", settings()).work
+    assert (work.selection, work.task) == (["plum/00.jpg"], "fruit")
+    assert work.episode.built.episode == EPISODE.load(V1 / "episode.json")
+    assert LABELS.load(next(V1.glob("work/labels/*"))).changes == [
+        Change("state", {"plum/00.jpg": "ripe"}),
+        Change("state", {"plum/01.jpg": "raw"}, undone=True),
+    ]
 
 
 def test_job_results_and_record(fewshot):
-    (job,) = jobs("compare")
-    assert (job.status()["state"], job.request["settings"]["episodes"]) == ("done", 4)
+    (job,) = jobs("compare", settings())
+    assert (job.status().state, job.file.request.spec.episodes) == ("done", 4)
     saved = Comparison.load(job.folder / "results.npz")
     assert [result.right.mean() for result in saved.results] == [result.accuracy for result in saved.results]
     again = fewshot("replay", V1 / "record.json", "--data", V1 / "vectors.npz", "--device", "cpu")
     assert [row["accuracy"] for row in again["results"]] == [result.accuracy for result in saved.results]
-    assert Diagnosis.from_dict(load_json(V1 / "diagnosis.json", "results")).summary.cause == "none"
+    assert DIAGNOSIS.load(V1 / "diagnosis.json").summary.cause == "none"
 
 
 def test_model(vectors):
@@ -67,7 +66,7 @@ def test_model(vectors):
 
 
 def test_checkpoints(vectors, tmp_path):
-    assert {checkpoint.kind for checkpoint in library()} == {"encoder", "tfh", "vfh", "membership"}
+    assert {checkpoint.kind for checkpoint in library(settings())} == {"encoder", "tfh", "vfh", "membership"}
     assert all(r.accuracy > 0.9 for r in compare(vectors, methods="vfh,fsn-learned", episodes=4).results)
     images = open_data(write_photos(tmp_path / "photos"))
     assert (
@@ -80,15 +79,8 @@ def test_checkpoints(vectors, tmp_path):
 
 def test_an_interrupted_run(vectors, tmp_path):
     shutil.copy(V1 / "interrupted.state", tmp_path / "m.resume")
-    training = Training(
-        vectors,
-        Request(
-            "membership",
-            str(tmp_path / "m"),
-            settings={"steps": 4, "validations": 2, "shots": 4, "queries": 2, "width": 4},
-            device="cpu",
-        ),
-    )
+    changes = {"steps": 4, "validations": 2, "shots": 4, "queries": 2, "width": 4}
+    training = Training(vectors, TrainingSpec("membership", str(tmp_path / "m"), changes=changes), settings("cpu"))
     shutil.copy(V1 / "work/checkpoints/membership.safetensors", tmp_path / "m")
     assert training.check_output(overwrite=False)
-    assert [step for step, _ in training.run().about["history"]["loss"]] == [1, 2, 3, 4]
+    assert [step for step, _ in training.run().info.history.loss] == [1, 2, 3, 4]

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -5,13 +7,14 @@ from scipy.linalg import subspace_angles
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
+from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC
 
-from fsl_core.geometry import layout
+from fsl_core.geometry import projection
 from fsl_core.geometry.duplicates import duplicate_groups
-from fsl_core.geometry.layout import Projection, project
 from fsl_core.geometry.margin import hard_margin
 from fsl_core.geometry.neighbours import nearest, neighbours
+from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.geometry.spectra import (
     cumulative_energy,
     grassmann_distances,
@@ -19,7 +22,7 @@ from fsl_core.geometry.spectra import (
     principal_directions,
     scale_to_plane,
 )
-from fsl_core.geometry.umap import fuzzy_graph
+from fsl_core.geometry.umap import fit_umap
 from tests.helpers import blobs
 
 
@@ -79,23 +82,25 @@ def test_copies_are_grouped_and_tight_classes_are_not():
     assert (groups[0], groups[50], len(set(groups))) == (groups[1], groups[51], len(points) - 2)
 
 
-def test_umaps_graph_is_the_papers():
-    from scipy.optimize import brentq
+def test_the_map_is_umap_learns_on_our_exact_neighbours():
+    import umap
 
-    points = blobs(each=10)[0]
-    distances, directed = cdist(points, points), np.zeros((30, 30))
-    for row, near in enumerate(distances.argsort(1)[:, 1:8]):
-        beyond = distances[row, near] - distances[row, near[0]]
-        sigma = brentq(lambda s, beyond=beyond: np.exp(-beyond / s).sum() - np.log2(8), 1e-6, 1e3)
-        directed[row, near] = np.exp(-beyond / sigma)
-    np.testing.assert_allclose(
-        fuzzy_graph(tensor(points), 8).toarray(), directed + directed.T - directed * directed.T, atol=1e-4
-    )
+    points = np.float32(blobs(each=20)[0])
+    distances, rows = NearestNeighbors(n_neighbors=9).fit(points).kneighbors(points)
+    given = []
+    drawn = project(tensor(points), ProjectionSpec("umap", 9, 0.2), lambda own: given.append(own) or fit_umap(own))
+    np.testing.assert_array_equal(given[0].rows, rows)
+    np.testing.assert_allclose(given[0].distances, distances, atol=1e-4)
+    exact = (rows.astype(np.int32), np.float32(given[0].distances))
+    with warnings.catch_warnings(action="ignore"):
+        theirs = umap.UMAP(9, min_dist=0.2, precomputed_knn=exact, random_state=0, compatibility_layout=True)
+        np.testing.assert_array_equal(drawn.points, theirs.fit_transform(points))
+    assert "(n_neighbors 9, min_dist 0.2)" in drawn.describe(60)
 
 
 def test_umap_keeps_neighbours_better_than_pca_and_repeats():
     points = tensor(blobs(classes=20, each=15)[0])
-    pca, umap, again = (project(points, Projection(kind)) for kind in ("pca", "umap", "umap"))
+    pca, umap, again = (project(points, ProjectionSpec(kind)) for kind in ("pca", "umap", "umap"))
     assert trustworthiness(points, umap.points) > 0.97 > trustworthiness(points, pca.points)
     assert umap.kept > pca.kept
     np.testing.assert_array_equal(umap.points, again.points)
@@ -107,16 +112,16 @@ def test_umap_keeps_neighbours_better_than_pca_and_repeats():
 )
 @pytest.mark.parametrize("kind", ["pca", "umap"])
 def test_few_or_identical_points_still_draw(points, kind):
-    drawn = project(tensor(points), Projection(kind)).unit_points()
+    drawn = project(tensor(points), ProjectionSpec(kind)).unit_points()
     assert drawn.shape == (len(points), 2)
     assert np.abs(drawn).max() <= 1
 
 
 def test_a_sample_says_so(monkeypatch):
-    monkeypatch.setattr(layout, "MOST_POINTS", 100)
-    monkeypatch.setattr(layout, "MOST_FITTED", 60)
+    monkeypatch.setattr(projection, "MOST_POINTS", 100)
+    monkeypatch.setattr(projection, "MOST_FITTED", 60)
     points, labels = blobs(gap=3)
-    drawn = project(tensor(points), Projection())
+    drawn = project(tensor(points), ProjectionSpec())
     assert "a sample of 100 of 120 images. It was fitted on a sample of 60" in drawn.describe(120)
     np.testing.assert_array_equal(
         labels[drawn.rows][cdist(drawn.points, drawn.points).argsort(1)[:, 1]], labels[drawn.rows]

@@ -9,12 +9,15 @@ import torch
 
 from fsl_core import embed, open_data
 from fsl_core.episodes.sampling import sample_episodes
-from fsl_core.methods import method as running
-from fsl_core.methods.method import all_distances
+from fsl_core.geometry.products import Points
+from fsl_core.methods import batching
+from fsl_core.methods.binding import bind
+from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.registry import BUILT_IN, parse_method
-from fsl_core.methods.task import Pool, Task
+from fsl_core.methods.support import Support
+from fsl_core.networks.hallucinators import Hallucinator
 
-LEARNED = {"tfh": "tfh", "tfh-ft": "tfh", "vfh": "vfh", "fsn-learned": "membership"}
+LEARNED = {name: kind.checkpoint_kind for name, kind in BUILT_IN.items() if kind.checkpoint_kind}
 
 
 @pytest.fixture
@@ -23,10 +26,10 @@ def embeddings(trained, lasting_home, monkeypatch):
     return embed(open_data(trained["data"]), trained["encoder"], device="cpu")
 
 
-@pytest.fixture(params=[kind.name for kind in BUILT_IN] + ["fsn:dim=2:max_simplices=4"])
+@pytest.fixture(params=[*BUILT_IN, "fsn:dim=2:max_simplices=4"])
 def method(request, trained, embeddings):
     checkpoint = f":checkpoint={trained[LEARNED[request.param]]}" if request.param in LEARNED else ""
-    return parse_method(request.param + checkpoint + ":m=1" * ("fh" in request.param)).bind(embeddings)
+    return bind(parse_method(request.param + checkpoint + ":m=1" * ("fh" in request.param)), embeddings)
 
 
 @pytest.fixture
@@ -37,7 +40,10 @@ def episodes(embeddings):
 @pytest.fixture
 def run(method, embeddings, episodes):
     def run(support=episodes.support, queries=episodes.queries, pool=None):
-        return all_distances(method, Task.on(pool or Pool.of(embeddings), support.copy(), queries.copy())).numpy()
+        pool = pool or Pool.of(embeddings)
+        return batching.all_distances(
+            method, Support.on(pool, support.copy()), Queries.on(pool, queries.copy())
+        ).numpy()
 
     return run
 
@@ -51,15 +57,34 @@ def test_queries_are_independent_of_each_other(run, episodes):
     same(run(queries=episodes.queries[:, 3:4]), run()[:, 3:4])
 
 
+@pytest.mark.parametrize("use_gram", [False, True])
+def test_one_fit_answers_queries_from_another_pool_again_and_again(run, method, embeddings, episodes, use_gram):
+    fitted = batching.fit(method, Support.on(replace(Pool.of(embeddings), use_gram=use_gram), episodes.support))
+    backwards = Pool.of(embeddings.take(np.arange(len(embeddings.vectors))[::-1]))
+    queries = Queries.on(backwards, len(embeddings.vectors) - 1 - episodes.queries)
+    for _ in range(2):
+        same(batching.ask(method, fitted, queries), run())
+
+
+def test_asking_does_none_of_the_fits_work(method, embeddings, episodes, monkeypatch):
+    pool = Pool.of(embeddings)
+    fitted = batching.fit(method, Support.on(pool, episodes.support))
+    for name in ("cholesky_ex", "eigh"):
+        monkeypatch.delattr(torch.linalg, name)
+    monkeypatch.delattr(Hallucinator, "pooled")
+    monkeypatch.delattr(Points, "gram")
+    assert batching.ask(method, fitted, Queries.on(pool, episodes.queries)).shape == (4, 12, 3)
+
+
 def test_batching_changes_nothing(run, episodes, embeddings, monkeypatch):
     support = episodes.support.copy()
     support[1, 0, 2:] = -1
     support[2, 1, 1] = support[2, 1, 0]
     together = run(support)
     same(np.concatenate([run(support[[n]], episodes.queries[[n]]) for n in range(4)]), together)
-    same(run(support, pool=replace(Pool.of(embeddings), tabulate=True)), together)
-    monkeypatch.setattr(running, "_BUDGET", {"cpu": 1, "cuda": 1})
-    monkeypatch.setattr(running, "_MOST_FOR_ONE_EPISODE", 2**12)
+    same(run(support, pool=replace(Pool.of(embeddings), use_gram=True)), together)
+    monkeypatch.setattr(batching, "_CPU_BYTES", 1)
+    monkeypatch.setattr(batching, "_QUERY_BYTES", 2**12)
     same(run(support), together)
 
 

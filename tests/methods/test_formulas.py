@@ -4,8 +4,9 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from fsl_core import FewShotClassifier, UserError
+from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.registry import method_text, parse_method
-from fsl_core.methods.task import Pool, Task
+from fsl_core.methods.support import Support
 from fsl_core.training.objective import episode_loss
 from tests.helpers import blobs
 from tests.methods import references
@@ -104,8 +105,8 @@ def notes_of(method, shots, dim=32):
             ]
         ]
     )
-    task = Task.on(Pool(vectors), rows, np.array([[80]]))
-    return parse_method(method).distances(task), " ".join(task.notes)
+    fit = parse_method(method).fit(Support.on(pool := Pool(vectors), rows))
+    return fit.distances(Queries.on(pool, np.array([[80]]))), " ".join(fit.notes)
 
 
 def test_results_say_what_a_reader_should_know():
@@ -116,6 +117,16 @@ def test_results_say_what_a_reader_should_know():
     distances, notes = notes_of("simplex", (5, 5), dim=2)
     assert "holds every query" in notes
     assert distances.max() < 1e-3
+
+
+def test_hulls_that_fill_the_space_are_told_apart_by_the_weights_that_reach_the_query():
+    classes, queries = episode((9, 9), dim=3)
+    expected = []
+    for points in classes:
+        centred = points - points.mean(0)
+        weights = np.linalg.lstsq(centred.T, (queries - points.mean(0)).T, rcond=None)[0]
+        expected.append(np.linalg.norm(weights, axis=0) * np.sqrt(1e-10 * (centred**2).sum(1).mean()))
+    np.testing.assert_allclose(fitted("simplex", classes).distances(queries), np.transpose(expected), rtol=5e-3)
 
 
 def test_the_sample_of_simplices_ignores_the_supports_order():

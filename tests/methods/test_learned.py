@@ -5,13 +5,16 @@ import pytest
 import torch
 
 from fsl_core import UserError, compare, embed, open_data
+from fsl_core.data.selection import filtered
 from fsl_core.episodes.sampling import sample_episodes
+from fsl_core.methods.binding import bind
+from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.registry import parse_method
-from fsl_core.methods.task import Pool, Task
+from fsl_core.methods.support import Support
 from fsl_core.methods.tfh import noise_bank
-from fsl_core.networks.checkpoint import library
+from fsl_core.networks.checkpoint import Checkpoint, library
 from fsl_core.networks.hallucinators import Hallucinator
-from tests.helpers import blobs, vector_data
+from tests.helpers import blobs, settings, vector_data
 from tests.methods import references
 
 
@@ -43,80 +46,86 @@ def test_the_papers_size_has_the_papers_tensors():
     assert shapes == [(512, 7, 7), (256, 5, 5), (6400,), (1024,), (512, 3, 3), (512, 5, 5), (512, 7, 7)]
 
 
-def one_task(trained, shots=3):
+def one_episode(trained, shots=3):
     embeddings = embed(open_data(trained["data"]), trained["encoder"], device="cpu")
     episodes = sample_episodes(embeddings.dataset, "label", ways=2, shots=shots, queries=2, episodes=1, seed=0)
-    return embeddings, episodes, Task.on(Pool.of(embeddings), episodes.support, episodes.queries)
+    pool = Pool.of(embeddings)
+    return embeddings, Support.on(pool, episodes.support), Queries.on(pool, episodes.queries)
+
+
+def bound(text, embeddings):
+    return bind(parse_method(text), embeddings)
 
 
 @torch.no_grad()
 def test_the_prototype_is_the_mean_of_real_and_generated(trained):
-    embeddings, episodes, task = one_task(trained)
-    tfh = parse_method(f"tfh:m=4:checkpoint={trained['tfh']}").bind(embeddings)
-    real = embeddings.maps(episodes.support[0, 1]).float()
+    embeddings, support, asked = one_episode(trained)
+    tfh = bound(f"tfh:m=4:checkpoint={trained['tfh']}", embeddings)
+    real = embeddings.feature_maps(support.rows[0, 1].numpy()).float()
     prototype = torch.cat([real, plain_generation(tfh.network, real.mean(0), noise_bank(8)[0, :4])]).mean((0, 2, 3))
-    np.testing.assert_allclose(tfh.distances(task)[0, :, 1], (task.queries[0] - prototype).norm(dim=1), rtol=2e-3)
-    without = parse_method(f"tfh:m=0:checkpoint={trained['tfh']}").bind(embeddings)
-    torch.testing.assert_close(without.distances(task), parse_method("protonet").distances(task))
+    np.testing.assert_allclose(
+        tfh.fit(support).distances(asked)[0, :, 1], (asked.vectors[0] - prototype).norm(dim=1), rtol=2e-3
+    )
+    without = bound(f"tfh:m=0:checkpoint={trained['tfh']}", embeddings)
+    torch.testing.assert_close(
+        without.fit(support).distances(asked), parse_method("protonet").fit(support).distances(asked)
+    )
 
 
 def test_fine_tuning_moves_a_copy_towards_the_support(trained):
-    embeddings, _, task = one_task(trained)
-    plain, tuned = (
-        parse_method(f"{name}:checkpoint={trained['tfh']}").bind(embeddings) for name in ("tfh", "tfh-ft:rate=0.01")
-    )
-    before, real = plain.generate(task, 2), task.support.mean(2, keepdim=True)
-    assert (tuned.generate(task, 2) - real).norm() < (before - real).norm()
-    assert torch.equal(plain.generate(task, 2), before)
+    embeddings, support, _ = one_episode(trained)
+    plain, tuned = (bound(f"{name}:checkpoint={trained['tfh']}", embeddings) for name in ("tfh", "tfh-ft:rate=0.01"))
+    before, real = plain.generate(support, 2), support.by_class.vectors.mean(2, keepdim=True)
+    assert (tuned.generate(support, 2) - real).norm() < (before - real).norm()
+    assert torch.equal(plain.generate(support, 2), before)
 
 
 @torch.no_grad()
 def test_learned_membership_mixes_the_simplices_distances(trained):
-    embeddings, _, task = one_task(trained, shots=6)
-    method = parse_method(f"fsn-learned:checkpoint={trained['membership']}").bind(embeddings)
-    (part,) = method.complexes(task)
-    points, queries = task.support[0, 0, part.shots[0]].double(), task.queries[0].double().numpy()
-    edges = points[part.vertices][:, 1:] - points[part.vertices][:, :1]
+    embeddings, support, asked = one_episode(trained, shots=6)
+    method = bound(f"fsn-learned:checkpoint={trained['membership']}", embeddings)
+    (part,) = method.fit(support).complexes
+    points, queries = support.by_class.vectors[0, 0, part.shots[0]].double(), asked.vectors[0].double().numpy()
+    edges = points[part.simplices.vertices][:, 1:] - points[part.simplices.vertices][:, :1]
     membership = method.network(edges @ edges.mT / points.var(0, correction=0).sum()).softmax(0).numpy()
-    expected = membership @ [references.d_sub(points[face].numpy(), queries) for face in part.vertices]
-    np.testing.assert_allclose(method.distances(task)[0, :, 0], expected, rtol=1e-6)
+    expected = membership @ [references.d_sub(points[face].numpy(), queries) for face in part.simplices.vertices]
+    np.testing.assert_allclose(method.fit(support).distances(asked)[0, :, 0], expected, rtol=1e-6)
 
 
 def test_a_method_that_cannot_run_says_why_and_the_others_run(photos, trained):
     dataset = open_data(photos)
     result = compare(dataset, encoders=["pixels", trained["encoder"]], methods="protonet,tfh", episodes=5)
     assert [r.method for r in result.results] == ["protonet"] * 2
-    assert "needs feature maps" in result.skipped[0]["reason"]
-    assert "fewshot train hallucinator" in result.skipped[1]["reason"]
+    assert "needs feature maps" in result.skipped[0].reason
+    assert "fewshot train hallucinator" in result.skipped[1].reason
     with pytest.raises(UserError, match="was trained for the encoder"):
         compare(dataset, encoders="pixels", methods=f"vfh:checkpoint={trained['vfh']}")
 
 
 def test_evaluating_on_training_classes_warns(trained):
-    settings = {"encoders": trained["encoder"], "methods": f"vfh:checkpoint={trained['vfh']}", "episodes": 5, "ways": 2}
-    (seen,) = compare(open_data(trained["data"]), **settings).results
+    asked = {"encoders": trained["encoder"], "methods": f"vfh:checkpoint={trained['vfh']}", "episodes": 5, "ways": 2}
+    (seen,) = compare(open_data(trained["data"]), **asked).results
     assert sum("Warning" in note for note in seen.notes) == 2
-    held_out = (
-        parse_method(settings["methods"])
-        .bind(embed(open_data(trained["data"]), trained["encoder"]))
-        .source.about["classes"]["test"]
-    )
-    (unseen,) = compare(open_data(trained["data"], where=[f"label={name}" for name in held_out]), **settings).results
+    held_out = Checkpoint.open(Path(trained["vfh"])).info.classes.test
+    (unseen,) = compare(open_data(trained["data"], where=[f"label={name}" for name in held_out]), **asked).results
     assert not any("Warning" in note for note in unseen.notes)
 
 
 def test_simpleshot_centres_on_the_base_classes():
     vectors, labels = blobs(classes=4)
-    dataset = vector_data(vectors, label=labels, split=np.where(labels < 2, "train", "test")).where(["split=test"])
-    method = parse_method("simpleshot").bind(embeddings := embed(dataset, device="cpu"))
-    found = method.distances(Task.on(Pool.of(embeddings), np.array([[[0, 1], [40, 41]]]), np.array([[5, 50]])))
+    dataset = filtered(vector_data(vectors, label=labels, split=np.where(labels < 2, "train", "test")), ["split=test"])
+    method = bound("simpleshot", embeddings := embed(dataset, device="cpu"))
+    pool = Pool.of(embeddings)
+    found = method.fit(Support.on(pool, np.array([[[0, 1], [40, 41]]]))).distances(
+        Queries.on(pool, np.array([[5, 50]]))
+    )
     expected = references.simpleshot([vectors[80:82], vectors[120:122]], vectors[[85, 130]], vectors[:80].mean(0))
     np.testing.assert_allclose(found[0], expected, rtol=1e-5)
 
 
 def test_the_shipped_hallucinator_is_small_and_fits_the_default_encoder(pretrained):
-    (shipped,) = library()
+    (shipped,) = library(settings())
     assert Path(shipped.path).stat().st_size <= 6e6
     assert {tensor.dtype for tensor in shipped.tensors("").values()} == {torch.float16}
-    assert len(shipped.about["classes"]["train"]) == 64
-    assert shipped.about["encoder"]["identity"] == pretrained("resnet18").identity
+    assert len(shipped.info.classes.train) == 64
+    assert shipped.info.encoder.identity == pretrained("resnet18").identity

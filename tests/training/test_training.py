@@ -8,9 +8,13 @@ import safetensors.torch
 import torch
 
 from fsl_core import UserError, compare, open_data
+from fsl_core.networks.checkpoint import Metrics
+from fsl_core.settings import Settings
 from fsl_core.training import augment, encoders
 from fsl_core.training.loop import Loop, resume_path
-from fsl_core.training.recipes import EPISODIC, Request, recipe_for
+from fsl_core.training.objective import Validation
+from fsl_core.training.recipes import EPISODIC, recipe_for
+from fsl_core.training.spec import TrainingSpec
 from fsl_core.training.train import Training
 from tests.helpers import blob_data, write_photos
 
@@ -21,7 +25,7 @@ from fsl_core.cli import main
 from fsl_core.training.loop import Loop
 advance = Loop.advance
 def doomed(loop, *drawn):
-    if loop.step == 7 and loop.history["loss"]:  # the time estimate keeps no history
+    if loop.step == 7 and loop.history.loss:  # the time estimate keeps no history
         os.kill(os.getpid(), signal.SIGKILL)
     return advance(loop, *drawn)
 Loop.advance = doomed
@@ -31,16 +35,18 @@ main(sys.argv[1:])
 
 def train(data, out, kind="encoder", settings=None, **request):
     dataset = open_data(data) if isinstance(data, str) else data
-    return Training(dataset, Request(kind, str(out), settings=BRIEF | (settings or {}), device="cpu", **request)).run()
+    return Training(
+        dataset,
+        TrainingSpec(kind, str(out), changes=BRIEF | (settings or {}), **request),
+        Settings.from_environment("cpu"),
+    ).run()
 
 
 @pytest.mark.parametrize("method", EPISODIC)
 def test_an_encoder_trains_through_each_method(tmp_path, method):
     noisy = open_data(write_photos(tmp_path / "noisy", classes="abcdefgh", noise=200))
     state, settings = torch.get_rng_state(), {"steps": 40, "size": 16, "shots": 4, "augment": "none"}
-    losses = [
-        loss for _, loss in train(noisy, tmp_path / "e", method=method, settings=settings).about["history"]["loss"]
-    ]
+    losses = [loss for _, loss in train(noisy, tmp_path / "e", method=method, settings=settings).info.history.loss]
     assert np.mean(losses[-5:]) < 0.5 * np.mean(losses[:5])
     assert torch.equal(torch.get_rng_state(), state)
     assert compare(noisy, encoders=str(tmp_path / "e"), methods=method, episodes=5).results[0].accuracy > 0.4
@@ -54,7 +60,7 @@ def test_cross_entropy_then_distillation(trained, tmp_path, arch):
         trained["data"], tmp_path / "s", arch=arch, method="distillation", teacher=str(teacher.path), settings=settings
     )
     assert student.tensors("").keys() == teacher.tensors("").keys()
-    assert student.about["classes"] == teacher.about["classes"]
+    assert student.info.classes == teacher.info.classes
     with pytest.raises(UserError, match="has no classifier"):
         train(trained["data"], tmp_path / "x", method="distillation", teacher=trained["encoder"])
 
@@ -64,7 +70,8 @@ def test_the_distillation_loss_is_equation_2(trained, tmp_path):
     objective = encoders.Distillation(
         Training(
             open_data(trained["data"]),
-            Request("encoder", method="distillation", teacher=str(teacher.path), device="cpu"),
+            TrainingSpec("encoder", method="distillation", teacher=str(teacher.path)),
+            Settings.from_environment("cpu"),
         ).setup
     )
     images, logits, truth = torch.randn(3, 3, 32, 32), torch.randn(3, 4), torch.tensor([0, 3, 1])
@@ -87,12 +94,12 @@ def test_a_hallucinator_trains_on_a_transformers_signed_patch_grid(trained, tmp_
     checkpoint = train(
         trained["data"], tmp_path / "h", "tfh", {"steps": 40, "width": 16, "condition": 8}, encoder=str(vit.path)
     )
-    network, losses = checkpoint.about["network"], checkpoint.about["history"]["loss"]
-    assert network["shape"] == [64, 4, 4]
-    assert network["feature_range"][0] < 0 < network["feature_range"][1]
+    network, losses = checkpoint.info.network, checkpoint.info.history.loss
+    assert network.shape == (64, 4, 4)
+    assert network.feature_range[0] < 0 < network.feature_range[1]
     assert losses[-1][1] < losses[0][1]
-    for shots, curve in checkpoint.about["accuracy_by_samples"].items():
-        assert curve[str(checkpoint.about["samples"][shots])] == max(list(curve.values())[1:])
+    for shots, curve in checkpoint.info.accuracy_by_samples.items():
+        assert curve[checkpoint.info.samples[shots]] == max(list(curve.values())[1:])
     (result,) = compare(
         open_data(trained["data"]), encoders=str(vit.path), methods=f"tfh:checkpoint={checkpoint.path}", episodes=5
     ).results
@@ -131,9 +138,9 @@ def test_a_killed_run_resumes_to_the_same_weights(trained, tmp_path, fewshot, me
 
 def test_the_best_on_validation_is_kept(tmp_path, monkeypatch):
     scores = iter([0.5, 0.9, 0.7, 0.6])
-    monkeypatch.setattr(Loop, "validate", lambda _: {"accuracy": next(scores)})
+    monkeypatch.setattr(Loop, "validate", lambda _: Validation(next(scores)))
     checkpoint = train(blob_data(classes=8), tmp_path / "m", "membership", {"validations": 4})
-    assert checkpoint.about["metrics"] == {"validation_accuracy": 0.9, "step": 2}
+    assert checkpoint.info.metrics == Metrics(0.9, step=2)
 
 
 @pytest.mark.parametrize("fault", ["NaN", "Memory ran out"])
@@ -153,18 +160,18 @@ def test_a_failure_names_the_last_good_checkpoint(trained, tmp_path, monkeypatch
 
 
 def test_recipes_say_which_settings_are_published():
-    recipe, published = recipe_for(Request("tfh", preset="paper", settings={"shots": "5"}))
+    recipe, published = recipe_for(TrainingSpec("tfh", preset="paper", changes={"shots": "5"}))
     assert (recipe.steps, recipe.rate, recipe.samples, recipe.condition, recipe.shots) == (50 * 600, 1e-5, 50, 1024, 5)
     assert "rate" in published
     assert "shots" not in published
-    assert "rate" not in recipe_for(Request("encoder", preset="paper", method="fsn"))[1]
+    assert "rate" not in recipe_for(TrainingSpec("encoder", preset="paper", method="fsn"))[1]
     for settings, message in (
         ({"size": 3}, "no setting 'size'"),
         ({"steps": "many"}, "whole number"),
         ({"schedule": "x"}, "Use one of"),
     ):
         with pytest.raises(UserError, match=message):
-            recipe_for(Request("tfh", settings=settings))
+            recipe_for(TrainingSpec("tfh", changes=settings))
 
 
 def test_an_estimate_trains_nothing(trained, fewshot, home):

@@ -4,7 +4,7 @@ import streamlit as st
 
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import show_chart, show_table
-from fsl_app.widgets.controls import setting, switch
+from fsl_app.widgets.controls import field, setting, switch
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
@@ -16,36 +16,26 @@ from fsl_core.figures.palette import Style, class_styles
 
 
 def show(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
+    """The views of one comparison."""
     curves = {
         name: chart
         for name, chart in (("shots", charts.shots_chart(comparison)), ("sweep", charts.sweep_chart(comparison)))
         if chart
     }
-    views = [
-        "Accuracy",
-        *["Differences"] * bool(comparison.differences),
-        *["Curves"] * bool(curves),
-        "Classes",
-        "Episodes",
-        *["Pooled"] * any(r.encoder.endswith(".safetensors") for r in comparison.results) * bool(comparison.pooled()),
-    ]
+    of_checkpoints = any(name.endswith(".safetensors") for name in comparison.encoders)
+    offered = {
+        "Accuracy": True,
+        "Differences": comparison.differences,
+        "Curves": curves,
+        "Classes": True,
+        "Episodes": True,
+        "Pooled": of_checkpoints and comparison.pooled(),
+    }
     with st.container(horizontal=True, vertical_alignment="center"):
-        view = switch(tab, "compare-view", views)
+        view = switch(field(tab.work.compare, "view"), [name for name, applies in offered.items() if applies])
         if view in ("Classes", "Episodes"):
-            results = {charts.row_name(comparison, r.method, r.encoder, r.shots): r for r in comparison.results}
-            result = results[
-                setting(
-                    tab,
-                    st.selectbox,
-                    "Result",
-                    "result",
-                    next(iter(results)),
-                    options=list(results),
-                    label_visibility="collapsed",
-                    width=280,
-                )
-            ]
-            styles = class_styles(dataset, comparison.settings["label"], result.episodes.names)
+            result = _pick_result(tab, comparison)
+            styles = class_styles(dataset, comparison.spec.label, result.episodes.names)
     if view == "Classes":
         _classes(dataset, result, styles)
     elif view == "Episodes":
@@ -72,14 +62,22 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
         (st.warning if "Warning:" in line else st.caption)(safe(line))
 
 
+def _pick_result(tab: Tab, comparison: Comparison) -> Result:
+    results = {charts.row_name(comparison, r.method, r.encoder, r.shots): r for r in comparison.results}
+    slot, names = field(tab.work.compare, "result"), list(results)
+    return results[
+        setting(st.selectbox, "Result", slot, names[0], options=names, label_visibility="collapsed", width=280)
+    ]
+
+
 def _classes(dataset: Dataset, result: Result, styles: dict[str, Style]) -> None:
     left, right = st.columns(2, gap="medium")
     with left:
         matrix = charts.confusion_chart(result)
         cell = show_chart(matrix, "confusion", clickable=True)
     with right:
-        if cell:
-            true, said = matrix.names[cell["y"]], matrix.names[cell["x"]]
+        if cell and max(cell.x, cell.y) < len(matrix.names):
+            true, said = matrix.names[int(cell.y)], matrix.names[int(cell.x)]
             images = result.images_in(true, said)
             st.markdown(f"**{safe(true)} taken for {safe(said)}**: {len(images):,} images, the most frequent first")
             image_grid(
@@ -95,10 +93,10 @@ def _classes(dataset: Dataset, result: Result, styles: dict[str, Style]) -> None
 
 def _episodes(tab: Tab, dataset: Dataset, comparison: Comparison, result: Result, styles: dict[str, Style]) -> None:
     def build(episode: Episode) -> None:
-        tab.edit(episode)
-        tab.keep(task=comparison.settings["label"])
-        if dataset.source:
-            tab.top["encoder"] = result.encoder
+        tab.work.task = comparison.spec.label
+        tab.edit(dataset, episode, anew=True)
+        if dataset.has_images:
+            tab.use_encoder(result.encoder)
         tab.go("Episode")
 
     st.caption("The worst episodes come first, each with its support.")

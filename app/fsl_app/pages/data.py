@@ -1,49 +1,68 @@
 """Open data, and see what was read."""
 
-from typing import Any
+from contextlib import suppress
 
+import msgspec
 import streamlit as st
 
 from fsl_app.loading import dataset_of, read
-from fsl_app.state import DEMO, Tab
-from fsl_app.widgets.controls import synced, task_of
-from fsl_app.widgets.grid import Section, Tile, image_sections
-from fsl_app.widgets.text import data_name, safe, text_table
+from fsl_app.state import Tab
+from fsl_app.widgets.controls import synced
+from fsl_app.widgets.grid import Section, Tile, image_sections, paged
+from fsl_app.widgets.text import refusals, safe, text_table, typed_path
+from fsl_core.data.browsing import openable_near
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.downloads import NAMES
-from fsl_core.data.opening import confinement, openable_near
+from fsl_core.data.selection import shuffled_ids
+from fsl_core.data.spec import DEMO, DataSpec
+from fsl_core.data.summary import summarise
 from fsl_core.data.tables import UnclearFileColumn
-from fsl_core.errors import UserError, listing
+from fsl_core.errors import UserError
 from fsl_core.figures.palette import class_styles
 from fsl_core.workspace.uploads import keep_data
 
 HINT = "Open a folder of images, a zip, a label table or stored vectors. Your files are never changed."
+_RECENT = 10
+_PREVIEWED_CLASSES = 6
+_MOST_FILTER_VALUES = 300  # of one labelling; more would stall the browser's list
 
 
 def show(tab: Tab) -> None:
+    """Draw the page."""
     left, right = st.columns([2, 3], gap="large")
     with left:
         _ask(tab)
-        if wanted := tab.passing.get("wanted"):
-            _try(tab, wanted)
+        if tab.wanted:
+            _try(tab, tab.wanted)
     with right:
-        _summary(tab, dataset_of(tab))
+        try:
+            dataset = dataset_of(tab)
+        except UserError as error:
+            st.error(safe(error))
+            if tab.data != (bare := DataSpec(tab.data.data)):
+                st.button("Open it without its table and filter", on_click=_want, args=[tab, bare])
+            return
+        _summary(tab, dataset)
 
 
-def _want(tab: Tab, data: str, table: str | None = None) -> None:
-    # Explorer's "Copy as path" adds quotation marks.
-    tab.passing["wanted"] = DEMO | {"data": data.strip().strip('"'), "table": (table or "").strip().strip('"') or None}
+def _want(tab: Tab, spec: DataSpec) -> None:
+    tab.wanted = spec
+    tab.reread()
+
+
+def _change(tab: Tab, **fields: object) -> None:
+    _want(tab, msgspec.structs.replace(tab.data, **fields))
 
 
 def _ask(tab: Tab) -> None:
-    root = confinement()
+    root = tab.settings.data_root
     path = st.text_input(
         "Folder or file",
         key="path",
         placeholder=f"A path inside {root}" if root else "~/photos/parts",
         help=f"Or one of these downloads: {', '.join(NAMES)}.",
     )
-    if nearby := openable_near(path):
+    if nearby := openable_near(path, tab.settings):
         st.selectbox(
             "Browse",
             nearby,
@@ -55,89 +74,116 @@ def _ask(tab: Tab) -> None:
             on_change=lambda: st.session_state.update(path=st.session_state[f"browse-{path}"]),
         )
     table = st.text_input("Label table (optional)", key="table", placeholder="CSV, TSV, xlsx, JSON Lines or Parquet")
-    st.button("Open", type="primary", on_click=lambda: _want(tab, st.session_state["path"], table))
-    with st.expander("Upload"):
-        folder = st.toggle("A whole folder")
-        files = st.file_uploader(
-            "Images, a zip or an .npz, and a table if you have one",
-            accept_multiple_files="directory" if folder else True,
-        )
-        if files and st.button("Open the upload", type="primary"):
-            data, uploaded_table = keep_data([(file.name, file.getvalue()) for file in files])
-            _want(tab, data or tab.origin["data"], uploaded_table)
+    if st.button("Open", type="primary", on_click=tab.reread):
+        with refusals():
+            tab.wanted = _typed(tab, typed_path(path), typed_path(table))
+    with st.expander("Upload"), refusals():
+        _upload(tab)
     st.caption("Recent")
+    own = [spec for spec in tab.session.state.recent if spec.data != DEMO][:_RECENT]
     with st.container(horizontal=True):
-        for number, origin in enumerate([*(o for o in tab.top.get("recent", []) if o["data"] != "demo"), DEMO]):
-            st.button(
-                safe(data_name(origin)), key=f"recent-{number}", on_click=tab.passing.update, kwargs={"wanted": origin}
-            )
+        for number, spec in enumerate([*own, tab.session.as_last_opened(DEMO) or DataSpec()]):
+            st.button(safe(spec.title), key=f"recent-{number}", on_click=_want, args=[tab, spec])
 
 
-def _try(tab: Tab, origin: dict[str, Any]) -> None:
+def _typed(tab: Tab, path: str, table: str) -> DataSpec:
+    """Data that has been open before gets back its table and filter, unless another table is named."""
+    if not path and not table:
+        raise UserError("Type the path of a folder or a file, or browse to one.")
+    spec = DataSpec(path or tab.data.data, table or None)
+    with suppress(UserError):  # `_try` reports what is wrong with the spec as it was typed
+        dataset, place = read(tab, spec)
+        last = tab.session.as_last_opened(dataset.spec.data, place.paths)
+        if last and dataset.spec.table in (None, last.table):
+            read(tab, last)
+            return last
+    return spec
+
+
+def _upload(tab: Tab) -> None:
+    folder = st.toggle("A whole folder")
+    files = st.file_uploader(
+        "Images, a zip or an .npz, and a table if you have one", accept_multiple_files="directory" if folder else True
+    )
+    if files and st.button("Open the upload", type="primary"):
+        data, table = keep_data([(file.name, file.getvalue()) for file in files], tab.settings)
+        _want(tab, DataSpec(data or tab.data.data, table))
+
+
+def _try(tab: Tab, spec: DataSpec) -> None:
     """What is open stays open unless the new data can be read."""
     try:
-        if not origin["data"]:
-            raise UserError("Type the path of a folder or a file, or browse to one.")
-        opened = dict(read(tab, origin).origin)
+        dataset, _ = read(tab, spec)
     except UnclearFileColumn as unclear:
         st.warning("Several columns of the table name images. Which is the image that a row describes?")
         if column := st.selectbox("File column", unclear.columns, index=None):
-            tab.passing["wanted"] = origin | {"file_column": column}
+            tab.wanted = msgspec.structs.replace(spec, file_column=column)
             st.rerun()
     except UserError as error:
-        del tab.passing["wanted"]
+        tab.wanted = None
         st.error(safe(error))
     else:
-        del tab.passing["wanted"]
-        tab.open(opened)
+        tab.wanted = None
+        tab.open(dataset.spec)
         st.rerun()
 
 
 def _summary(tab: Tab, dataset: Dataset) -> None:
-    summary = dataset.summary()
+    summary = summarise(dataset)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(f"{safe(dataset.name)}: {len(dataset):,} images", anchor=False, width="stretch")
-        st.button("Read again", icon=":material/refresh:", on_click=tab.open, args=[tab.origin])
+        st.button("Read again", icon=":material/refresh:", on_click=tab.reread)
         st.button("Explore", type="primary", on_click=tab.go, args=["Explore"])
     st.caption(f"Read as {safe(dataset.layout)}.")
-    for warning in summary["warnings"]:
+    if tab.data.table:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(f"With the table {safe(tab.data.table)}.", width="stretch")
+            st.button("Remove the table", type="tertiary", on_click=_want, args=[tab, DataSpec(tab.data.data)])
+    for warning in summary.warnings:
         st.warning(safe(warning))
     if dataset.skipped:
         with st.expander(f"{len(dataset.skipped):,} files were skipped", icon=":material/warning:"):
             text_table(["file", "reason"], dataset.skipped[:200])
-    if not (task := task_of(tab, dataset)):
+    if not (task := tab.task(dataset)):
         st.info("There are no labels. You can make up classes on the Label or the Episode page.")
         image_sections(dataset, [Section("", [Tile(id_) for id_ in dataset.ids[:24]])], key="preview")
         return
-    counts = summary["labels"]
     rows = [
-        (c, len(counts[c]), summary["unlabelled"][c], listing((f"{k} ({n})" for k, n in counts[c].items()), 4))
-        for c in counts
+        (column, len(counts), summary.unlabelled[column], summary.class_counts(column))
+        for column, counts in summary.labels.items()
     ]
     text_table(["labelling", "classes", "unlabelled", "images in each class"], rows)
     _filter(tab, dataset)
-    styles, (names, codes) = class_styles(dataset, task), dataset.codes(task)
+    _preview(dataset, task)
+
+
+def _preview(dataset: Dataset, task: str) -> None:
+    styles, counts, codes = class_styles(dataset, task), dataset.counts(task), dataset.codes(task)[1]
+    above = st.container()
     previews = [
         Section(
-            name, [Tile(id_) for id_ in dataset.shuffled(codes == code)[:10]], f"{counts[task][name]:,}", styles[name]
+            name, [Tile(id_) for id_ in shuffled_ids(dataset, codes == code)[:10]], f"{counts[name]:,}", styles[name]
         )
-        for code, name in enumerate(names[:6])
+        for code, name in paged(list(enumerate(counts)), "preview", _PREVIEWED_CLASSES)
     ]
-    image_sections(dataset, previews, key="preview", size=60)
+    with above:
+        image_sections(dataset, previews, key="preview", size=60)
 
 
 def _filter(tab: Tab, dataset: Dataset) -> None:
-    whole = dataset.whole or dataset
-    edited = dataset.origin.get("edits", {})
+    whole = dataset.whole
     choices = [
-        f"{column}={name}" for column in whole.labels if column not in edited for name in whole.codes(column)[0][:300]
+        f"{column}={name}"
+        for column in whole.labels
+        if column not in dataset.spec.edits
+        for name in whole.codes(column)[0][:_MOST_FILTER_VALUES]
     ]
     synced(
         st.multiselect,
         "Use only these images",
         "where",
-        tab.origin["where"],
-        lambda where: tab.passing.update(wanted=tab.origin | {"where": where}),
-        options=list(dict.fromkeys([*tab.origin["where"], *choices])),
+        list(tab.data.where),
+        lambda where: _change(tab, where=tuple(where)),
+        options=list(dict.fromkeys([*tab.data.where, *choices])),
         placeholder="All images",
     )

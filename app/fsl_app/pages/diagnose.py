@@ -2,41 +2,44 @@
 
 import streamlit as st
 
-from fsl_app.launch import LAUNCH
 from fsl_app.loading import embeddings_of
+from fsl_app.pages.compare_form import compare_afresh
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
-from fsl_app.widgets.controls import needs_labels, pick_other, pick_task
+from fsl_app.widgets.controls import needs_labels, pick_against, pick_task
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.diagnostics.finding import Finding
 from fsl_core.diagnostics.run import Diagnosis
+from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.diagnostics.summary import Suggestion
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.figures.palette import class_styles
-from fsl_core.storage import load_json
+from fsl_core.methods.registry import default_methods
+from fsl_core.workspace import results
+from fsl_core.workspace.session_state import ComparisonForm
 
 HINT = "Choose the task, and what else may shape the images. Read the summary, then try a suggestion."
 _BADGES = {"supported": "orange", "refuted": "blue", "inconclusive": "gray"}
 
 
 def show(tab: Tab) -> None:
+    """Draw the page."""
     embeddings = embeddings_of(tab)
     dataset = embeddings.dataset
     if not dataset.labels:
         needs_labels(tab)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         task = pick_task(tab, dataset)
-        against = pick_other(tab, dataset, "Other labelling", "against", "k-means clusters", guess=True)
-    settings = {"label": task, "against": against, "encoder": embeddings.name, "seed": LAUNCH.seed}
-    job = jobs.job_for("diagnose", dataset, settings, embeddings.identity)
-    jobs.keep_current(tab, job, dataset, settings)
-    if not jobs.finished(job):
+        against = pick_against(tab, dataset, "Other labelling")
+    spec = DiagnosisSpec(task, against, embeddings.name, tab.launch.seed)
+    job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
+    if not jobs.finished(tab, job):
         return
-    diagnosis = Diagnosis.from_dict(load_json(job.folder / "diagnosis.json", "results"))
+    diagnosis = results.diagnosis(job.folder)
     with st.container(border=True):
         st.subheader(safe(diagnosis.summary.text), anchor=False)
         for number, step in enumerate(diagnosis.summary.suggestions):
@@ -54,7 +57,7 @@ def show(tab: Tab) -> None:
     for name, finding in diagnosis.diagnostics.items():
         title = f":{_BADGES[finding.verdict]}-badge[{finding.verdict}] **{name}**: {finding.hypothesis}"
         panel = st.expander(
-            title, expanded=name == diagnosis.summary.cause, key=f"finding-{name}-{job.folder.name}", on_change="rerun"
+            title, expanded=name == diagnosis.summary.cause, key=f"finding-{name}-{job.name}", on_change="rerun"
         )
         if panel.open:
             with panel:
@@ -70,7 +73,7 @@ def show(tab: Tab) -> None:
 def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
     if suspects := finding.details.suspects:
         st.caption("Most doubtful first: the label, then what its neighbours carry.")
-        styles = class_styles(dataset, diagnosis.settings["label"])
+        styles = class_styles(dataset, diagnosis.settings.label)
         tiles = [
             Tile(s.id, f"{s.label} → {s.neighbours}", styles.get(s.label), f"{s.share:.0%}")
             for s in paged(suspects, "suspects", 27)
@@ -87,13 +90,17 @@ def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
 def _try(tab: Tab, diagnosis: Diagnosis, step: Suggestion) -> None:
     if step.action == "labels":
         suspects = [suspect.id for suspect in diagnosis.diagnostics["labels"].details.suspects or ()]
-        shown = (
-            {"label-view": "Selection", "selection": suspects} if step.value == "suspects" else {"label-view": "All"}
-        )
-        tab.keep(**shown, **{"label-column": diagnosis.settings["label"]})
+        label = tab.work.label
+        label.column, label.view = diagnosis.settings.label, "All"
+        if step.value == "suspects":
+            label.view, tab.work.selection = "Selection", suspects
         tab.go("Label")
         return
-    key = {"methods": "compare-methods", "encoder": "compare-encoders", "shots": "shots", "group": "group"}[step.action]
-    tab.keep(**{key: step.value if key == "group" else step.value.split(","), "leave-one-out": False})
-    tab.passing["run-comparison"] = True
-    tab.go("Compare")
+    form = ComparisonForm(leave_one_out=False, seed=diagnosis.settings.seed)
+    if step.action == "group":
+        form.group = step.value
+    else:
+        setattr(form, "encoders" if step.action == "encoder" else step.action, step.value.split(","))
+    for name in form.methods or default_methods():  # the diagnosis ran them with their default options
+        tab.work.options.pop(name, None)
+    compare_afresh(tab, form)

@@ -1,36 +1,38 @@
 """How the methods did on the episode."""
 
 from functools import partial
-from typing import Any
 
 import streamlit as st
 
-from fsl_app.pages import episode_why
+from fsl_app.pages import classify, episode_why
+from fsl_app.pages.compare_form import compare_afresh
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import downloads, show_chart
-from fsl_app.widgets.component import mount
-from fsl_app.widgets.controls import setting, switch
+from fsl_app.widgets.component import Event, mount
+from fsl_app.widgets.controls import field, setting, switch
 from fsl_app.widgets.grid import Tile, image_grid, paged, source_of
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.text import safe
-from fsl_core.episodes.shortcuts import fill_queries
+from fsl_core.episodes.shortcuts import fresh_queries
 from fsl_core.evaluation.single import EpisodeRun, rank_support, support_influence
 from fsl_core.figures.explorer_charts import episode_chart, episode_confusion, rank_chart
 from fsl_core.figures.export import PRINT_FORMATS, export_episode
 from fsl_core.figures.palette import Style, class_styles
+from fsl_core.workspace.session_state import ComparisonForm
 
 
 def _scored(run: EpisodeRun) -> bool:
     return any(run.episode.queries.values())
 
 
-def accuracy(run: EpisodeRun) -> None:
+def accuracy(tab: Tab, run: EpisodeRun) -> None:
+    """The chart, with what was skipped and each method's notes."""
     if run.answers and _scored(run):
         show_chart(episode_chart(run), "episode-accuracy")
     elif run.answers:
         st.info("No query has a known class, so there is no accuracy. The predictions are below.")
     for text, reason in run.skipped.items():
-        offer_training(run.embeddings, text, reason)
+        offer_training(tab, run.embeddings, text, reason)
     if notes := [
         f"**{safe(text)}**: {safe(' '.join(answer.notes))}" for text, answer in run.answers.items() if answer.notes
     ]:
@@ -38,17 +40,17 @@ def accuracy(run: EpisodeRun) -> None:
 
 
 def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
-    styles = class_styles(run.embeddings.dataset, task, run.episode.classes)
+    """The queries, the confusion or the support, and where to go from here."""
+    styles, state = class_styles(run.embeddings.dataset, task, run.episode.classes), tab.work.episode
     with st.container(horizontal=True, vertical_alignment="center"):
-        view = switch(tab, "episode-view", ["Queries", "Confusion", "Support"])
+        view = switch(field(state, "view"), ["Queries", "Confusion", "Support"])
         if view == "Queries":
-            only = switch(tab, "queries-only", ["all", "mistakes", "disagreements"], "Show")
+            only = switch(field(state, "queries_shown"), ["all", "mistakes", "disagreements"], "Show")
         else:
             text = setting(
-                tab,
                 st.selectbox,
                 "Method",
-                "judged",
+                field(state, "judged"),
                 next(iter(run.answers)),
                 options=list(run.answers),
                 label_visibility="collapsed",
@@ -72,45 +74,36 @@ def _next_steps(tab: Tab, run: EpisodeRun, task: str | None) -> None:
     dataset, episode = run.embeddings.dataset, run.episode
 
     def many() -> None:
-        names = tab.work.get("episode-methods", [answer.method.name for answer in run.answers.values()])
-        tab.keep(
-            **{
-                "compare-methods": names,
-                "ways": len(episode.classes),
-                "shots": [str(run.batch.shots)],
-                "leave-one-out": False,
-            }
-        )
-        tab.passing["run-comparison"] = True
-        tab.go("Compare")
+        names = tab.work.episode.methods or [answer.method.name for answer in run.answers.values()]
+        shots = [str(run.batch.shots)]
+        compare_afresh(tab, ComparisonForm(len(episode.classes), shots, leave_one_out=False, methods=list(names)))
 
     def fresh() -> None:
-        tab.edit(
-            fill_queries(dataset, task, episode, max(len(episode.queries) // len(episode.classes), 1), tab.fresh_seed())
-        )
+        tab.edit(dataset, fresh_queries(dataset, task, episode, tab.fresh_seed(), tab.work.episode.seen))
 
-    def classify() -> None:
-        tab.keep(**{"support-from": "The episode"})
+    def save() -> None:
+        tab.work.classify.support = classify.FROM_EPISODE
         tab.go("Classify")
 
-    if dataset.source:
+    if dataset.has_images:
         text, answer = next(iter(run.answers.items()))
         said = {id_: episode.classes[way] for id_, way in zip(episode.queries, answer.predictions, strict=True)}
         wrong = {id_: f"→ {name}" for id_, name in said.items() if name != episode.queries[id_]}
         downloads(
             "contact-sheet", PRINT_FORMATS, partial(export_episode, dataset, episode, wrong, text), "Contact sheet"
         )
-    st.button("Fresh queries", on_click=fresh)
+    st.button("Fresh queries", on_click=tab.guarded(fresh))
     st.button("Many random episodes", on_click=many, disabled=not task)
-    st.button("Save as a classifier", on_click=classify)
+    st.button("Save as a classifier", on_click=save)
 
 
 def _queries(tab: Tab, run: EpisodeRun, only: str, styles: dict[str, Style]) -> None:
     dataset, ids = run.embeddings.dataset, list(run.episode.queries)
-    chosen = tab.work.get("why") if tab.work.get("why") in run.episode.queries else None
+    state = tab.work.episode
+    chosen = state.explained if state.explained in run.episode.queries else None
 
-    def handle(event: dict[str, Any]) -> None:
-        tab.keep(why=dataset.ids[event["rows"][0]])
+    def handle(event: Event) -> None:
+        state.explained = dataset.ids[event.rows[0]]
 
     left, right = st.columns([9, 11], gap="medium")
     with left:

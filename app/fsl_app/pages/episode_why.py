@@ -6,7 +6,7 @@ import streamlit as st
 
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import show_chart
-from fsl_app.widgets.controls import switch
+from fsl_app.widgets.controls import field, switch
 from fsl_app.widgets.detail import picture
 from fsl_app.widgets.grid import Section, Tile, image_sections
 from fsl_app.widgets.text import safe
@@ -14,11 +14,12 @@ from fsl_core.evaluation import explain
 from fsl_core.evaluation.single import EpisodeRun
 from fsl_core.figures.explorer_charts import picture_chart
 from fsl_core.figures.palette import Style
-from fsl_core.methods.fsn import FSN
-from fsl_core.methods.tfh import TFH
+from fsl_core.methods.fsn import FuzzyComplexes
+from fsl_core.methods.tfh import HallucinatedPrototypes
 
 
 def show(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> None:
+    """`query` is a position among the episode's queries."""
     dataset, id_ = run.embeddings.dataset, list(run.episode.queries)[query]
     left, right = st.columns([1, 3])
     with left:
@@ -26,11 +27,10 @@ def show(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> Non
         st.caption(f"{safe(id_)}  \n{safe(run.episode.queries[id_] or 'no known class')}")
     with right:
         _distances(run, query)
-    fsn = next((a.method for a in run.answers.values() if isinstance(a.method, FSN)), None)
-    tfh = next((a.method for a in run.answers.values() if isinstance(a.method, TFH)), None)
-    view = switch(
-        tab, "why-view", ["Nearest support", *["Simplices"] * bool(fsn), *["Hallucination"] * bool(tfh), "Projection"]
-    )
+    fsn = next((answer for answer in run.answers.values() if isinstance(answer.fitted, FuzzyComplexes)), None)
+    tfh = next((answer for answer in run.answers.values() if isinstance(answer.fitted, HallucinatedPrototypes)), None)
+    offered = {"Nearest support": True, "Simplices": fsn, "Hallucination": tfh, "Projection": True}
+    view = switch(field(tab.work.episode, "explanation"), [name for name, applies in offered.items() if applies])
     complexes = explain.simplices(run, fsn, query) if fsn and view in ("Simplices", "Projection") else []
     moves = explain.shifts(run, tfh, query) if tfh and view in ("Hallucination", "Projection") else []
     if view == "Projection":

@@ -1,17 +1,19 @@
 """The map with its grid, and the two views of the classes' shape."""
 
-import streamlit as st
+import threading
 
-from fsl_app.launch import LAUNCH
+import streamlit as st
+from cachetools import LRUCache, cached
+
 from fsl_app.loading import embeddings_of
-from fsl_app.memo import Memo
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import downloads, show_chart
-from fsl_app.widgets.controls import needs_labels, pick_other, pick_task, setting, switch
+from fsl_app.widgets.controls import field, needs_labels, pick_against, pick_other, pick_task, setting, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, projection_settings, visible
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.text import safe
+from fsl_core.data.selection import shuffled_ids
 from fsl_core.diagnostics.dimension import LEAST_EACH, energy_curves
 from fsl_core.diagnostics.groupings import Grouping, grouping_to_show
 from fsl_core.diagnostics.sample import Sample
@@ -23,64 +25,74 @@ from fsl_core.figures.export import FORMATS, export_chart
 from fsl_core.figures.palette import class_styles
 
 HINT = "Hover to see an image, drag to select, scroll to zoom. Then colour by another labelling."
-_SAMPLES: Memo[Sample] = Memo(2)
-_GROUPINGS: Memo[Grouping] = Memo(2)
 
 
 def show(tab: Tab) -> None:
+    """Draw the page."""
     embeddings = embeddings_of(tab)
-    dataset = embeddings.dataset
+    dataset, state = embeddings.dataset, tab.work.explore
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        view = switch(tab, "explore-view", ["Map", "Energy", "Subspaces"])
+        view = switch(field(state, "view"), ["Map", "Energy", "Subspaces"])
         task = pick_task(tab, dataset, "Colour by" if view == "Map" else "Classes")
         if view == "Map":
             beside = (
-                pick_other(tab, dataset, "Side by side with", "beside", "nothing") if len(dataset.labels) > 1 else None
+                pick_other(tab, dataset, "Side by side with", field(state, "beside"), "nothing")
+                if len(dataset.labels) > 1
+                else None
             )
             class_filter(tab, dataset, task)
             projection_settings(tab, dataset)
         elif view == "Subspaces" and task:
-            against = pick_other(tab, dataset, "Groups", "against", "k-means clusters", guess=True)
-            dim = setting(tab, st.slider, "Subspace dimension", "subspace-dim", 2, min_value=1, max_value=10, width=200)
+            against = pick_against(tab, dataset, "Groups")
+            dim = setting(
+                st.slider, "Subspace dimension", field(state, "subspace_dim"), 2, min_value=1, max_value=10, width=200
+            )
     if view == "Map":
         _map(tab, embeddings, [task, beside] if beside else [task])
     elif task is None or not dataset.counts(task):
         needs_labels(tab)
     elif view == "Energy":
-        if details := energy_curves(_sample(embeddings, task)):
+        if details := energy_curves(_sample(embeddings, task, tab.launch.seed)):
             show_chart(energy_chart(details, class_styles(dataset, task)), "energy", height=440)
         else:
             st.info(f"This view needs a class of {LEAST_EACH} images.")
     else:
-        _subspaces(_sample(embeddings, task), against, dim)
+        _subspaces(_sample(embeddings, task, tab.launch.seed), against, dim)
     detail_dialog(tab, embeddings)
 
 
-def _sample(embeddings: Embeddings, task: str) -> Sample:
-    return _SAMPLES.get(
-        (embeddings.dataset, embeddings.name, task), lambda: Sample(embeddings.labelled(task), task, LAUNCH.seed)
-    )
+@cached(LRUCache(2), lambda embeddings, *rest: (embeddings.dataset, embeddings.identity, *rest), threading.Lock())
+def _sample(embeddings: Embeddings, task: str, seed: int) -> Sample:
+    return Sample(embeddings.labelled(task), task, seed)
+
+
+@cached(LRUCache(2), lock=threading.Lock())
+def _grouping(sample: Sample, against: str | None) -> Grouping:
+    return grouping_to_show(sample, against)
 
 
 def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
     dataset, task = embeddings.dataset, columns[0]
-    selection = [id_ for id_ in tab.work.get("selection", []) if id_ in dataset.row_of]
-    focus = tab.work.get("focus")
+    selection = [id_ for id_ in tab.work.selection if id_ in dataset.row_of]
+    focus = tab.work.focus
 
     def pick(ids: list[str], add: bool) -> None:
-        tab.keep(
-            selection=list(dict.fromkeys([*(tab.work.get("selection", []) if add else []), *ids])),
-            focus=ids[0] if len(ids) == 1 else None,
-        )
+        tab.work.selection = list(dict.fromkeys([*(tab.work.selection if add else []), *ids]))
+        tab.work.focus = ids[0] if len(ids) == 1 else None
+
+    def mark(ids: list[str]) -> None:
+        tab.work.focus = ids[0]
 
     left, right = st.columns([7, 3] if len(columns) > 1 else [3, 2])
     with left:
-        layout = embedding_map(
+        projection = embedding_map(
             tab, embeddings, columns, key="map", on_pick=pick, height=430, selection=selection, focus=focus
         )
-        downloads("map", FORMATS, lambda kind: export_chart(map_chart(dataset, layout, task), kind), "Download the map")
+        downloads(
+            "map", FORMATS, lambda kind: export_chart(map_chart(dataset, projection, task), kind), "Download the map"
+        )
     with right:
-        ids = dataset.shuffled(visible(tab, dataset, task, selection or None))
+        ids = shuffled_ids(dataset, visible(tab, dataset, task, selection or None))
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{len(ids):,} selected**" if selection else f"**{len(ids):,} images**", width="stretch")
             if selection:
@@ -90,21 +102,19 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
         names = dataset.labels[task][dataset.rows(page)] if task else [""] * len(page)
         tiles = [Tile(id_, name, styles[name], marked=id_ == focus) for id_, name in zip(page, names, strict=True)]
         with slot:
-            image_grid(
-                dataset, tiles, key="selection", on_pick=lambda ids: tab.keep(focus=ids[0]), details=True, size=72
-            )
+            image_grid(dataset, tiles, key="selection", on_pick=mark, details=True, size=72)
         if focus in dataset.row_of:
             st.button(
                 f"Details of {safe(focus)}",
                 icon=":material/open_in_full:",
                 type="tertiary",
-                on_click=tab.passing.update,
-                kwargs={"detail": focus},
+                on_click=tab.show_detail,
+                args=[focus],
             )
 
 
 def _subspaces(sample: Sample, against: str | None, dim: int) -> None:
-    grouping = _GROUPINGS.get((sample, against), lambda: grouping_to_show(sample, against)) if sample.enough else None
+    grouping = _grouping(sample, against) if sample.enough else None
     if grouping is None or (found := fit_subspaces(sample, grouping, dim)) is None:
         st.info(
             f"This view needs three pairs of a group and a class with {least_images(dim)} images each, and more "
@@ -117,7 +127,7 @@ def _subspaces(sample: Sample, against: str | None, dim: int) -> None:
         chart = grassmann_chart(details, class_styles(sample.dataset, against, details.subspace_groups))
         clicked = show_chart(chart, "grassmannian", clickable=True, height=420)
     with right:
-        if clicked is None or (number := clicked["curve_number"]) >= len(found.pairs):
+        if clicked is None or (number := clicked.series) >= len(found.pairs):
             st.caption("Click a subspace to see its images.")
             return
         pair = found.pairs[number]

@@ -1,153 +1,183 @@
 """Assign and mend labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import streamlit as st
 
-from fsl_app.launch import LAUNCH
-from fsl_app.loading import embeddings_of
-from fsl_app.memo import Memo
-from fsl_app.state import Tab
-from fsl_app.widgets.controls import pick_name, switch, task_of
+from fsl_app.loading import edits_of, embeddings_of, read
+from fsl_app.state import Review, Tab
+from fsl_app.widgets.controls import entry, field, pick_name, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.grid import Pick, Tile, image_grid, paged
-from fsl_app.widgets.text import safe
-from fsl_core.classifier.suggest import guesses, suggest
+from fsl_app.widgets.text import refusals, safe
+from fsl_core.classifier.suggest import Guess, guesses, suggest
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.summary import summarise
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import listing
+from fsl_core.errors import UserError, listing
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import to_csv
-from fsl_core.workspace.labels import LabelEdits, label_table
+from fsl_core.workspace.labels import EditsNow, LabelEdits, label_table
+from fsl_core.workspace.places import displaced_by
 
 HINT = "Type a class, then click or drag over its images. Labels are kept apart from your files."
 _NONE = "(no label)"
 _BATCH = 20
-_GUESSES: Memo[dict[str, tuple[str, float]]] = Memo(2)
+_PAGE = 30
 
 
 def show(tab: Tab) -> None:
-    embeddings = embeddings_of(tab)
-    dataset, edits = embeddings.dataset, LabelEdits(embeddings.dataset)
+    """Draw the page."""
+    embeddings, edits = embeddings_of(tab), edits_of(tab)
+    dataset, state, now = embeddings.dataset, tab.work.label, edits.now()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        column = pick_name(
-            tab,
-            "Labelling",
-            "label-column",
-            list(dataset.labels),
-            task_of(tab, dataset) or "label",
-            width=160,
-            help="Type a name to start a new one.",
-        )
-        assert column
-        counts = dataset.counts(column) if column in dataset.labels else {}
+        default, tip = tab.task(dataset) or "label", "Type a name to start a new one."
+        labelling = pick_name("Labelling", field(state, "column"), list(dataset.labels), default, width=160, help=tip)
+        column = labelling.value or default
+        classes = list(dataset.counts(column)) if column in dataset.labels else []
         active = pick_name(
-            tab,
             "Class",
-            f"label-class:{column}",
-            [*counts, *[_NONE] * bool(counts)],
+            entry("label-class", state.active, column),
+            [*classes, _NONE] if classes else [],
             None,
             width=190,
             placeholder="Type a name",
             help="Type a new name to make up a class.",
         )
-        view = switch(
-            tab, "label-view", ["Suggested", "Predictions", "Selection", "This class", "All"], "Show", visible=True
-        )
-        done, undone = edits.counts()
-        st.button("Undo", icon=":material/undo:", on_click=edits.step, args=[1], disabled=not done)
-        st.button("Redo", icon=":material/redo:", on_click=edits.step, args=[-1], disabled=not undone)
+        views = ["Suggested", "Predictions", "Selection", "This class", "All"]
+        view = switch(field(state, "view"), views, "Show", visible=True)
+        st.button("Undo", icon=":material/undo:", on_click=tab.guarded(edits.undo), disabled=not now.can_undo)
+        st.button("Redo", icon=":material/redo:", on_click=tab.guarded(edits.redo), disabled=not now.can_redo)
         st.download_button(
             "Export labels",
-            lambda: to_csv(label_table(dataset)),
+            _export(edits),
             "labels.csv",
             icon=":material/download:",
             on_click="ignore",
+            help=f"Those of all {len(dataset.whole):,} images, whatever the filter." if dataset.spec.where else None,
         )
-    labelled = dataset.classes_of(column) if counts else {}
-    st.caption(
-        f"{len(labelled):,} of {len(dataset):,} images are labelled"
-        + (f": {safe(listing(f'{k} ({n})' for k, n in counts.items()))}." if counts else ".")
-    )
+    labelled = dataset.classes_of(column) if classes else {}
+    counts = f": {safe(summarise(dataset).class_counts(column))}" if classes else ""
+    st.caption(f"{len(labelled):,} of {len(dataset):,} images are labelled{counts}.")
+    with st.container():
+        _doubts(tab, edits, now)
+        if not active.value:
+            st.info("Type or choose a class above; then a click on an image gives it that class.")
 
     def assign(ids: list[str]) -> None:
-        if active:
-            edits.assign(column, dict.fromkeys(ids, "" if active == _NONE else active))
+        if (labelling.now() or default) != column or not (name := active.now()):
+            raise UserError("No label was given. Type or choose a class first.")
+        edits.assign(column, dict.fromkeys(ids, "" if name == _NONE else name))
 
-    if not active:
-        st.info("Type or choose a class above; then a click on an image gives it that class.")
-    styles = class_styles(dataset, column)
-    if view == "Predictions":
-        _predictions(embeddings, edits, column, labelled, assign)
-    else:
-        if view == "Suggested":
-            ids: Sequence[str] = _suggested(tab, embeddings, column, len(labelled))
-        elif view == "Selection":
-            ids = [id_ for id_ in tab.work.get("selection", []) if id_ in dataset.row_of]
+    with refusals():
+        if view == "Predictions":
+            _predictions(tab, embeddings, edits, column, labelled, assign)
         else:
-            ids = dataset.ids.tolist() if view == "All" else [id_ for id_, name in labelled.items() if name == active]
-        if not ids and view != "Suggested":
-            st.info(
-                "Select images on the Explore page, and they appear here."
-                if view == "Selection"
-                else "No image has this class yet."
+            ids = (
+                _suggested(tab, embeddings, column)
+                if view == "Suggested"
+                else _listed(tab, dataset, view, labelled, active.value)
             )
-        slot = st.container()
-        tiles = [
-            Tile(id_, labelled.get(id_, "\u00a0"), styles[labelled.get(id_, "")]) for id_ in paged(ids, "label", 30)
-        ]
-        with slot:
-            image_grid(dataset, tiles, key="label-grid", on_pick=assign, size=112, drag=True, details=True)
+            styles, above = class_styles(dataset, column), st.container()
+            tiles = [
+                Tile(id_, labelled.get(id_, "\u00a0"), styles[labelled.get(id_, "")])
+                for id_ in paged(ids, "label", _PAGE)
+            ]
+            with above:
+                _grid(dataset, tiles, assign)
     detail_dialog(tab, embeddings)
 
 
-def _suggested(tab: Tab, embeddings: Embeddings, column: str, labelled: int) -> list[str]:
+def _grid(dataset: Dataset, tiles: Sequence[Tile], assign: Pick) -> None:
+    image_grid(dataset, tiles, key="label-grid", on_pick=assign, size=112, drag=True, details=True)
+
+
+def _export(edits: LabelEdits, guessed: dict[str, Guess] | None = None) -> Callable[[], bytes]:
+    """The labels are read when the button is pressed, so that those from other tabs are in it."""
+    return lambda: to_csv(label_table(edits.labelled_data(), guessed))
+
+
+def _doubts(tab: Tab, edits: LabelEdits, now: EditsNow) -> None:
+    """Labels that may no longer belong to the images that bear their names."""
+    if now.on_changed_images:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.warning(f"These images have changed since they were labelled: {safe(listing(now.on_changed_images))}.")
+            st.button("Their labels still hold", on_click=tab.guarded(edits.confirm_changed_images))
+    if not now.labels:
+        for other in displaced_by(read(tab, tab.data)[1], tab.settings):
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.info("Other images were labelled at this path. Their labels are kept, and are not used on these.")
+                st.button("Use them by file name", key=other.key, on_click=tab.guarded(edits.adopt), args=[other.key])
+
+
+def _listed(tab: Tab, dataset: Dataset, view: str, labelled: dict[str, str], active: str | None) -> list[str]:
+    if view == "All":
+        return dataset.ids.tolist()
+    if view == "Selection":
+        ids = [id_ for id_ in tab.work.selection if id_ in dataset.row_of]
+        hint = "Select images on the Explore page, and they appear here."
+    else:
+        ids = [id_ for id_, name in labelled.items() if name == active]
+        hint = "No image has this class yet."
+    if not ids:
+        st.info(hint)
+    return ids
+
+
+def _suggested(tab: Tab, embeddings: Embeddings, column: str) -> list[str]:
     """The batch stays as it is while it is being labelled."""
-    dataset, key = embeddings.dataset, f"batch:{column}"
-    if labelled == len(dataset) and key not in tab.work:
+    dataset, batches = embeddings.dataset, tab.work.label.batches
+    codes = dataset.codes(column)[1] if column in dataset.labels else np.full(len(dataset), -1)
+    if (codes >= 0).all() and column not in batches:
         st.info("Every image has a label here. Choose All to mend some, or type a new labelling to start another.")
         return []
     with st.container(horizontal=True, vertical_alignment="center"):
         again = st.button("Next batch", icon=":material/skip_next:")
         st.caption("A varied first batch; after that, the images about which your labels leave most doubt.")
-    if again or key not in tab.work:
-        codes = dataset.codes(column)[1] if column in dataset.labels else np.full(len(dataset), -1)
+    if again or column not in batches:
         with st.spinner("Choosing images"):
-            tab.keep(
-                **{
-                    key: dataset.ids[
-                        suggest(embeddings.vectors, codes, _BATCH, tab.fresh_seed() if again else LAUNCH.seed)
-                    ].tolist()
-                }
-            )
-    return list(tab.work[key])
+            rows = suggest(embeddings.vectors, codes, _BATCH, tab.fresh_seed() if again else tab.launch.seed)
+        batches[column] = dataset.ids[rows].tolist()
+    return batches[column]
 
 
 def _predictions(
-    embeddings: Embeddings, edits: LabelEdits, column: str, labelled: dict[str, str], assign: Pick
+    tab: Tab, embeddings: Embeddings, edits: LabelEdits, column: str, labelled: dict[str, str], assign: Pick
 ) -> None:
-    dataset = embeddings.dataset
-    if len(set(labelled.values())) < 2 or len(labelled) == len(dataset):
-        st.info("Predictions appear here when two classes have labels and some images have none.")
-        return
-    guessed = _GUESSES.get((dataset, embeddings.name, column), lambda: guesses(embeddings, column))
-    bar, slot, styles = (
-        st.container(horizontal=True, vertical_alignment="center"),
-        st.container(),
-        class_styles(dataset, column),
-    )
-    page = paged(list(guessed), "guesses", 30)
+    """The guesses keep their places until they are asked for again, so that a click lands where it was aimed."""
+    dataset, review, subject = embeddings.dataset, tab.passing.review, (embeddings.identity, column)
+    if review is None or review.of != subject:
+        if len(set(labelled.values())) < 2 or len(labelled) == len(dataset):
+            st.info("Predictions appear here when two classes have labels and some images have none.")
+            return
+        review = tab.passing.review = Review(subject, labelled, guesses(embeddings, column))
+    guessed, out_of_date = review.guesses, review.labelled != labelled
+
+    def predict_again() -> None:
+        tab.passing.review = None
+
+    bar, above = st.container(horizontal=True, vertical_alignment="center"), st.container()
+    page = paged(list(guessed), "guesses", _PAGE)
+    open_guesses = {id_: guessed[id_].name for id_ in page if id_ not in labelled}
     with bar:
+        accept = tab.guarded(edits.accept)
         st.button(
-            "Accept this page",
-            type="primary",
-            on_click=edits.assign,
-            args=[column, {id_: guessed[id_][0] for id_ in page}],
+            "Accept this page", type="primary", on_click=accept, args=[column, open_guesses], disabled=not open_guesses
         )
-        st.download_button(
-            "Export with predictions", lambda: to_csv(label_table(dataset, guessed)), "labels.csv", on_click="ignore"
+        st.button("Predict again", icon=":material/refresh:", on_click=predict_again, disabled=not out_of_date)
+        st.download_button("Export with predictions", _export(edits, guessed), "labels.csv", on_click="ignore")
+        st.caption(
+            "These guesses are out of date: labels have changed since they were made."
+            if out_of_date
+            else "The least certain come first. Click a wrong one to give it the class above."
         )
-        st.caption("The least certain come first. Click a wrong one to give it the class above.")
-    with slot:
-        tiles = [Tile(id_, f"{guessed[id_][0]}?", styles[guessed[id_][0]], f"{guessed[id_][1]:.0%}") for id_ in page]
-        image_grid(dataset, tiles, key="label-grid", on_pick=assign, size=112, drag=True, details=True)
+    styles = class_styles(dataset, column, (guess.name for guess in guessed.values()))
+    tiles = [
+        Tile(id_, labelled[id_], styles[labelled[id_]], "✓")
+        if id_ in labelled
+        else Tile(id_, f"{guessed[id_].name}?", styles[guessed[id_].name], f"{guessed[id_].confidence:.0%}")
+        for id_ in page
+    ]
+    with above:
+        _grid(dataset, tiles, assign)

@@ -3,39 +3,41 @@
 import streamlit as st
 
 from fsl_app.loading import embeddings_of
-from fsl_app.pages.compare import settings_form
+from fsl_app.pages.compare_form import comparison_form
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
-from fsl_app.widgets.controls import needs_labels, pick_other
+from fsl_app.widgets.controls import needs_labels, pick_against
+from fsl_core.reports.requests import ReportSpec
+from fsl_core.workspace import results
 
 HINT = "Write one offline HTML file with the data, its maps, the diagnostics and the comparison."
 
 
 def show(tab: Tab) -> None:
+    """Draw the page."""
     embeddings = embeddings_of(tab)
     dataset = embeddings.dataset
     if not dataset.labels:
         needs_labels(tab)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        comparison = settings_form(tab, embeddings)
+        comparison = comparison_form(tab, embeddings)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        settings = {
-            "compare": comparison,
-            "against": pick_other(tab, dataset, "Other labelling", "against", "k-means clusters", guess=True),
-        }
-        job = jobs.job_for("report", dataset, settings, embeddings.identity)
-        st.button("Write the report", type="primary", on_click=jobs.start, args=[job, dataset, settings])
-    if jobs.finished(job):
-        page = job.folder / "report" / "report.html"
-        with st.container(horizontal=True):
-            st.download_button(
-                "Download the report", page.read_bytes, "report.html", icon=":material/download:", on_click="ignore"
-            )
-            st.download_button(
-                "With figures, tables and run record",
-                (job.folder / "report.zip").read_bytes,
-                "report.zip",
-                icon=":material/folder_zip:",
-                on_click="ignore",
-            )
-        st.iframe(page, height=700)
+        against = pick_against(tab, dataset, "Other labelling")
+        pressed = st.button("Write the report", type="primary", on_click=tab.reread)
+    request = jobs.request_for(tab, dataset, ReportSpec(comparison, against))
+    job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
+    if not jobs.finished(tab, job):
+        return
+    page = results.report_page(job.folder)
+    with st.container(horizontal=True):
+        st.download_button(
+            "Download the report", page.read_bytes, "report.html", icon=":material/download:", on_click="ignore"
+        )
+        st.download_button(
+            "With figures, tables and run record",
+            results.report_archive(job.folder).read_bytes,
+            "report.zip",
+            icon=":material/folder_zip:",
+            on_click="ignore",
+        )
+    st.iframe(page, height=700)

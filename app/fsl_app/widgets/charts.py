@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import streamlit as st
@@ -13,6 +13,14 @@ from fsl_core.figures.export import FORMATS, export_chart
 from fsl_core.figures.tables import TABLE_FORMATS, Table
 
 _NAMES = {"png": "PNG (300 dpi)", "html": "Interactive HTML", "md": "Markdown", "tex": "LaTeX"}
+
+
+class Click(NamedTuple):
+    """A point of a chart. A matrix's has its row as `y` and its column as `x`."""
+
+    series: int
+    x: float
+    y: float
 
 
 def downloads(name: str, kinds: Sequence[str], make: Callable[[str], bytes], label: str = "Download") -> None:
@@ -29,8 +37,8 @@ def downloads(name: str, kinds: Sequence[str], make: Callable[[str], bytes], lab
             )
 
 
-def show_chart(chart: Chart, name: str, clickable: bool = False, height: int | None = None) -> dict[str, Any] | None:
-    """A clickable chart returns the point that was clicked; a matrix's has its row as `y` and its column as `x`."""
+def show_chart(chart: Chart, name: str, clickable: bool = False, height: int | None = None) -> Click | None:
+    """A clickable chart returns the point that was clicked."""
     from fsl_core.figures.screen import figure
 
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -62,10 +70,11 @@ def show_chart(chart: Chart, name: str, clickable: bool = False, height: int | N
         st.plotly_chart(drawn, key=f"chart-{name}", config=config)
     if chart.note:
         st.caption(safe(chart.note))
-    return dict(points[0]) if points else None
+    return Click(points[0]["curve_number"], points[0]["x"], points[0]["y"]) if points else None
 
 
 def show_table(table: Table, name: str) -> None:
+    """With its caption and downloads."""
     if table.rows:
         text_table(table.header, table.rows)
         with st.container(horizontal=True):

@@ -5,9 +5,28 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+import msgspec
 import streamlit as st
 
-Handler = Callable[[dict[str, Any]], None]
+from fsl_app.state import current_tab
+from fsl_core.schema import Json
+
+
+class Event(msgspec.Struct, frozen=True):
+    """What the user did in a part."""
+
+    number: int
+    images: str
+    """The address of the data that the part was showing."""
+    action: str
+    """pick, details or filter"""
+    rows: list[int] = []
+    add: bool = False
+    """Whether Shift was held."""
+    name: str = ""
+
+
+Handler = Callable[[Event], None]
 
 
 @cache
@@ -19,15 +38,15 @@ def _component(*scripts: str) -> Callable[..., Any]:
     return st.components.v2.component(f"fewshot_{scripts[-1]}", js=js, css=read("parts.css"))
 
 
-def mount(scripts: tuple[str, ...], key: str, data: dict[str, Any], handle: Handler) -> None:
+def mount(scripts: tuple[str, ...], key: str, data: Json, handle: Handler) -> None:
     """Streamlit keeps only the last of several quick events, so the browser sends each until it is acknowledged."""
     seen = st.session_state.setdefault("events-seen", {})
 
     def receive() -> None:
-        for event in st.session_state[key].get("events") or ():
-            if event["number"] > seen.get(key, 0):
-                seen[key] = event["number"]
-                if event["images"] == data["images"]:  # a click on other data would name the wrong rows
-                    handle(event)
+        for event in msgspec.convert(st.session_state[key].get("events") or [], list[Event]):
+            if event.number > seen.get(key, 0):
+                seen[key] = event.number
+                if event.images == data["images"]:  # a click on other data would name the wrong rows
+                    current_tab().guarded(handle)(event)
 
     _component(*scripts)(key=key, data=data | {"seen": seen.get(key, 0)}, on_events_change=receive)

@@ -1,18 +1,47 @@
 """Widgets whose values live in the saved session, so that they survive a change of page, a refresh and a restart."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import streamlit as st
 
 from fsl_app.state import Tab
 from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.selection import crossing_labelling
 from fsl_core.encoders.names import NAMES
 from fsl_core.networks.checkpoint import library
 
+Widget = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where in the session a widget's value lives. Its `key` is the widget's, and is stored nowhere."""
+
+    key: str
+    value: Any
+    store: Callable[[Any], None]
+
+
+def field(state: object, name: str) -> Slot:
+    """A field of one of the session's dataclasses."""
+    return Slot(f"{type(state).__name__}-{name}", getattr(state, name), lambda new: setattr(state, name, new))
+
+
+def entry(family: str, values: dict[str, Any], name: str) -> Slot:
+    """An entry of one of the session's dictionaries. Clearing the widget takes the entry out."""
+
+    def store(new: object) -> None:
+        values.pop(name, None)
+        if new is not None:
+            values[name] = new
+
+    return Slot(f"{family}-{name}", values.get(name), store)
+
 
 def synced(
-    widget: Callable[..., Any],
+    widget: Widget,
     label: str,
     key: str,
     value: Any,
@@ -37,94 +66,82 @@ def synced(
     return value
 
 
-def setting(tab: Tab, widget: Callable[..., Any], label: str, key: str, default: Any, **options: Any) -> Any:
-    """A widget for `tab.work[key]`. A saved value that is no longer on offer gives way to the default."""
-    value = tab.work.get(key, default)
+def setting(widget: Widget, label: str, slot: Slot, default: Any, **options: Any) -> Any:
+    """A widget for a slot. No saved value, or one that is no longer on offer, gives way to the default."""
+    value = default if slot.value is None else slot.value
     if "options" in options and not options.get("accept_new_options"):
         if isinstance(value, list):
             value = [item for item in value if item in options["options"]]
         elif value not in options["options"]:
             value = default
-    return synced(widget, label, key, value, lambda new: tab.keep(**{key: new}), **options)
+    return synced(widget, label, slot.key, value, slot.store, **options)
 
 
-def switch(tab: Tab, key: str, options: Sequence[str], label: str = "View", visible: bool = False) -> str:
+def switch(slot: Slot, options: Sequence[str], label: str = "View", visible: bool = False) -> str:
     """Tabs of which only the chosen one is computed."""
     look = "visible" if visible else "collapsed"
     return str(
-        setting(
-            tab, st.segmented_control, label, key, options[0], options=options, required=True, label_visibility=look
-        )
+        setting(st.segmented_control, label, slot, options[0], options=options, required=True, label_visibility=look)
     )
-
-
-def task_of(tab: Tab, dataset: Dataset) -> str | None:
-    """The labelling that is the task, the same on every page."""
-    if tab.work.get("task") in dataset.labels:
-        return str(tab.work["task"])
-    return dataset.column(None) if dataset.labels else None
 
 
 def pick_task(tab: Tab, dataset: Dataset, label: str = "Task") -> str | None:
+    """The labelling that is the task; None if there are no labels."""
     if not dataset.labels:
         return None
-    return synced(
-        st.selectbox,
-        label,
-        "task",
-        task_of(tab, dataset),
-        lambda new: tab.keep(task=new),
-        options=list(dataset.labels),
-        width=150,
-    )
+    slot = field(tab.work, "task")
+    return setting(st.selectbox, label, slot, tab.task(dataset), options=list(dataset.labels), width=150)
 
 
 def pick_other(
-    tab: Tab, dataset: Dataset, label: str, key: str, none: str, *, guess: bool = False, extra: Sequence[str] = ()
+    tab: Tab, dataset: Dataset, label: str, slot: Slot, none: str, default: str = "", extra: Sequence[str] = ()
 ) -> str | None:
-    """A labelling other than the task, or None. With `guess`, the default is the coarsest that cuts across the task."""
-    task = task_of(tab, dataset)
-    others = [column for column in dataset.labels if column != task]
-    crossing = [column for column in others if guess and task and column != "split" and dataset.crosses(task, column)]
-    crossing.sort(key=lambda column: (len(dataset.codes(column)[0]), column == "label"))
-    options = ["", *others, *(name for name in extra if name not in others)]
-    return (
-        setting(
-            tab,
-            st.selectbox,
-            label,
-            key,
-            next(iter(crossing), ""),
-            options=options,
-            format_func=lambda name: name or none,
-            width=150,
-        )
-        or None
-    )
+    """A labelling other than the task, one of `extra`, or None."""
+    others = [column for column in dataset.labels if column != tab.task(dataset)]
+    options = list(dict.fromkeys(["", *others, *extra]))
+    chosen = setting(st.selectbox, label, slot, default, options=options, format_func=lambda n: n or none, width=150)
+    return chosen or None
 
 
-def pick_name(tab: Tab, label: str, key: str, names: Sequence[str], default: str | None, **options: Any) -> str | None:
+def pick_against(tab: Tab, dataset: Dataset, label: str) -> str | None:
+    """The second labelling of the diagnostics. The default is the coarsest that cuts across the task."""
+    task = tab.task(dataset)
+    default = crossing_labelling(dataset, task) if task else None
+    return pick_other(tab, dataset, label, field(tab.work, "against"), "k-means clusters", default or "")
+
+
+@dataclass(frozen=True)
+class Name:
+    """The value of a `pick_name` box."""
+
+    key: str
+    value: str | None
+
+    def now(self) -> str | None:
+        """For a callback: a name that was typed just before the click counts, though no run has drawn it yet."""
+        return clean(st.session_state.get(self.key) or "") or self.value
+
+
+def pick_name(label: str, slot: Slot, names: Sequence[str], default: str | None, **options: Any) -> Name:
     """One of `names`, or a new one that the user types."""
-    value = tab.work.get(key) or default
+    value, key = slot.value or default, f"name-{slot.key}"
     choices = list(dict.fromkeys([*names, *([value] if value else [])]))
-    return synced(
-        st.selectbox,
-        label,
-        key,
-        value,
-        lambda new: tab.keep(**{key: clean(new or "")}),
-        options=choices,
-        accept_new_options=True,
-        **options,
-    )
+
+    def store(typed: str | None) -> None:
+        slot.store(clean(typed or ""))
+
+    synced(st.selectbox, label, key, value, store, options=choices, accept_new_options=True, **options)
+    return Name(key, value)
 
 
 def needs_labels(tab: Tab) -> NoReturn:
+    """End the page, with the way to get some."""
     st.info("This needs labels. Give some images a class on the Label page, or open class folders or a table.")
     st.button("Label images", type="primary", on_click=tab.go, args=["Label"])
     st.stop()
 
 
 def encoder_names(tab: Tab) -> list[str]:
-    trained = [str(checkpoint.path) for checkpoint in library() if checkpoint.kind == "encoder"]
+    """The named encoders, the trained ones, and the one that is chosen."""
+    trained = [str(checkpoint.path) for checkpoint in library(tab.settings) if checkpoint.kind == "encoder"]
     return list(dict.fromkeys([*NAMES, *trained, tab.encoder]))

@@ -6,7 +6,6 @@ import streamlit as st
 
 from fsl_app.routes import images_url
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import task_of
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.text import safe, text_table
 from fsl_core.data.dataset import Dataset
@@ -16,7 +15,8 @@ from fsl_core.geometry.neighbours import most_similar
 
 
 def picture(dataset: Dataset, id_: str, height: int) -> None:
-    if dataset.source:
+    """The image, as a link to its full size."""
+    if dataset.has_images:
         url = f"{images_url(dataset)}/{dataset.row_of[id_]}/large"
         style = f"width: 100%; height: {height}px; object-fit: contain"
         st.html(f'<a href="{url}" target="_blank"><img src="{url}" alt="{escape(id_)}" style="{style}"></a>')
@@ -25,12 +25,11 @@ def picture(dataset: Dataset, id_: str, height: int) -> None:
 def detail_dialog(tab: Tab, embeddings: Embeddings) -> None:
     """Opens when a grid has asked for it."""
 
-    def close() -> None:
-        tab.passing.pop("detail", None)
-
-    @st.dialog("Image", width="large", on_dismiss=close)
+    @st.dialog("Image", width="large", on_dismiss=lambda: tab.show_detail(None))
     def dialog() -> None:
-        dataset, id_ = embeddings.dataset, tab.passing["detail"]
+        dataset, id_ = embeddings.dataset, tab.passing.detail
+        if id_ is None:
+            return
         left, right = st.columns(2)
         with left:
             picture(dataset, id_, 340)
@@ -42,12 +41,12 @@ def detail_dialog(tab: Tab, embeddings: Embeddings) -> None:
                     [(column, values[dataset.row_of[id_]]) for column, values in dataset.labels.items()],
                 )
             st.markdown(f"**Nearest neighbours** in all {embeddings.vectors.shape[1]:,} dimensions")
-            column = task_of(tab, dataset)
+            column = tab.task(dataset)
             styles, tiles = class_styles(dataset, column), []
             for other, distance in most_similar(embeddings, id_, 12).items():
                 name = dataset.labels[column][dataset.row_of[other]] if column else ""
                 tiles.append(Tile(other, name, styles[name], f"{distance:.3g}"))
-            image_grid(dataset, tiles, key="similar", on_pick=lambda ids: tab.passing.update(detail=ids[0]))
+            image_grid(dataset, tiles, key="similar", on_pick=lambda ids: tab.show_detail(ids[0]))
 
-    if tab.passing.get("detail") in embeddings.dataset.row_of:
+    if tab.passing.detail in embeddings.dataset.row_of:
         dialog()

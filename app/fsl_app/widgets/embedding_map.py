@@ -1,75 +1,83 @@
 """The map, with its projection settings and its filter."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any
 
 import numpy as np
 import streamlit as st
 
+from fsl_app.background import projector
 from fsl_app.routes import array_url
 from fsl_app.state import Tab
-from fsl_app.widgets.component import mount
-from fsl_app.widgets.controls import setting
+from fsl_app.widgets.component import Event, mount
+from fsl_app.widgets.controls import entry, field, setting
 from fsl_app.widgets.grid import source_of
+from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.episodes.episode import Episode
 from fsl_core.figures.palette import class_styles
-from fsl_core.geometry.layout import Layout, Projection
-from fsl_core.workspace.layouts import best_layout
+from fsl_core.geometry.projection import Projection, ProjectionSpec
+from fsl_core.schema import Json, validated
 
 _SELECTED, _SUPPORT, _QUERY, _HIDDEN = 1, 2, 3, 4  # as in points.js
 
 
+def _wanted(tab: Tab, dataset: Dataset) -> ProjectionSpec:
+    state, default = tab.work.map, ProjectionSpec.suited_to(len(dataset))
+    return validated(
+        ProjectionSpec,
+        kind=state.projection or default.kind,
+        n_neighbors=state.n_neighbors or default.n_neighbors,
+        min_dist=default.min_dist if state.min_dist is None else state.min_dist,
+    )
+
+
 def projection_settings(tab: Tab, dataset: Dataset) -> None:
+    """PCA or UMAP, with UMAP's two settings."""
+    state, wanted = tab.work.map, _wanted(tab, dataset)
     with st.popover("Projection", icon=":material/tune:"):
-        default = Projection.suited_to(len(dataset))
-        kind = setting(
-            tab,
+        setting(
             st.segmented_control,
             "Method",
-            "projection",
-            default.kind,
+            field(state, "projection"),
+            wanted.kind,
             options=["umap", "pca"],
             format_func=str.upper,
             required=True,
         )
         setting(
-            tab,
             st.slider,
-            "Neighbours",
-            "neighbours",
-            default.neighbours,
+            "Neighbours (n_neighbors)",
+            field(state, "n_neighbors"),
+            wanted.n_neighbors,
             min_value=3,
             max_value=100,
-            disabled=kind == "pca",
+            disabled=wanted.kind == "pca",
             help="More keeps the broad shape; fewer keeps fine clusters.",
         )
         setting(
-            tab,
             st.slider,
-            "Minimum distance",
-            "min_dist",
-            default.min_dist,
+            "Minimum distance (min_dist)",
+            field(state, "min_dist"),
+            wanted.min_dist,
             min_value=0.0,
             max_value=0.95,
             step=0.05,
-            disabled=kind == "pca",
+            disabled=wanted.kind == "pca",
             help="More spreads a cluster's points apart.",
         )
 
 
 def class_filter(tab: Tab, dataset: Dataset, column: str | None) -> None:
+    """Which classes the map and the grid show."""
     if column:
-        options = [*dataset.codes(column)[0], ""]
         setting(
-            tab,
             st.multiselect,
             "Show only",
-            f"only:{column}",
+            entry("only", tab.work.map.only, column),
             [],
-            options=options,
+            options=[*dataset.codes(column)[0], ""],
             format_func=lambda name: name or "unlabelled",
             placeholder="All classes",
             width=220,
@@ -77,9 +85,9 @@ def class_filter(tab: Tab, dataset: Dataset, column: str | None) -> None:
 
 
 def _only(tab: Tab, dataset: Dataset, column: str | None) -> list[str]:
-    return [
-        name for name in tab.work.get(f"only:{column}", []) if column and (not name or name in dataset.codes(column)[0])
-    ]
+    if column is None:
+        return []
+    return [name for name in tab.work.map.only.get(column, []) if not name or name in dataset.codes(column)[0]]
 
 
 def visible(tab: Tab, dataset: Dataset, column: str | None, among: Sequence[str] | None = None) -> np.ndarray:
@@ -92,17 +100,17 @@ def visible(tab: Tab, dataset: Dataset, column: str | None, among: Sequence[str]
     return passing
 
 
-def _pane(dataset: Dataset, layout: Layout, column: str | None, episode: Episode) -> dict[str, Any]:
+def _pane(dataset: Dataset, projection: Projection, column: str | None, episode: Episode) -> Json:
     known, codes = dataset.codes(column) if column else ((), np.full(len(dataset), -1))
     names, codes = list(dict.fromkeys(["", *known, *episode.classes])), codes + 1
     position = {name: code for code, name in enumerate(names)}
-    members = {**episode.support, **episode.queries}
+    members = episode.classes_by_id
     codes[dataset.rows(members)] = [position[name] for name in members.values()]
     styles, counts = class_styles(dataset, column, episode.classes), np.bincount(codes, minlength=len(names)).tolist()
     classes = [
         {"name": name, "count": count, **styles[name]._asdict()} for name, count in zip(names, counts, strict=True)
     ]
-    return {"title": column or "", "codes": array_url(codes[layout.rows].astype(np.int32)), "classes": classes}
+    return {"title": column or "", "codes": array_url(codes[projection.rows].astype(np.int32)), "classes": classes}
 
 
 def embedding_map(
@@ -116,46 +124,44 @@ def embedding_map(
     selection: Sequence[str] = (),
     episode: Episode | None = None,
     focus: str | None = None,
-) -> Layout:
+) -> Projection:
     """One pane for each of `columns`; the first is the filtered one. `on_pick` also learns if Shift was held."""
-    dataset, work, episode = embeddings.dataset, tab.work, episode or Episode()
-    default = Projection.suited_to(len(dataset))
-    wanted = Projection(
-        work.get("projection", default.kind),
-        work.get("neighbours", default.neighbours),
-        work.get("min_dist", default.min_dist),
-    )
-    layout, coming = best_layout(embeddings, wanted)
+    dataset, episode = embeddings.dataset, episode or Episode()
+    best = projector().best(embeddings, _wanted(tab, dataset))
+    projection = best.projection
     marks = np.zeros(len(dataset), dtype=np.uint8)
-    roles: Mapping[int, Any] = {_SELECTED: selection, _SUPPORT: episode.support, _QUERY: episode.queries}
-    for mark, ids in roles.items():
-        marks[dataset.rows(ids)] = mark
+    marks[dataset.rows(selection)] = _SELECTED
+    marks[dataset.rows(episode.support)] = _SUPPORT
+    marks[dataset.rows(episode.queries)] = _QUERY
     marks[~visible(tab, dataset, columns[0])] = _HIDDEN
     only = _only(tab, dataset, columns[0])
 
-    def handle(event: dict[str, Any]) -> None:
-        if event["action"] == "pick":
-            on_pick(dataset.ids[event["rows"]].tolist(), event["add"])
-        else:
-            tab.keep(**{f"only:{columns[0]}": sorted(set(_only(tab, dataset, columns[0])) ^ {event["name"]})})
+    def handle(event: Event) -> None:
+        if event.action == "pick":
+            on_pick(dataset.ids[event.rows].tolist(), event.add)
+        elif column := columns[0]:
+            tab.work.map.only[column] = sorted(set(_only(tab, dataset, column)) ^ {event.name})
 
     data = source_of(dataset) | {
-        "positions": array_url(layout.unit_points()),
-        "rows": array_url(layout.rows.astype(np.int32)),
-        "marks": array_url(marks[layout.rows]),
-        "panes": [_pane(dataset, layout, column, episode) for column in columns],
+        "positions": array_url(projection.unit_points()),
+        "rows": array_url(projection.rows.astype(np.int32)),
+        "marks": array_url(marks[projection.rows]),
+        "panes": [_pane(dataset, projection, column, episode) for column in columns],
         "focus": dataset.row_of.get(focus or "", -1),
         "only": only,
         "height": height,
     }
     mount(("points", "map"), key, data, handle)
-    st.caption(layout.describe(len(dataset)) + " UMAP is on its way." * bool(coming))
-    if coming:
-        _rerun_when_done(coming)
-    return layout
+    caption = projection.describe(len(dataset))
+    if best.coming:
+        caption += " UMAP is on its way. After an installation, the first takes a minute or two to compile."
+    st.caption(safe(f"{caption} {best.problem}"))
+    if best.coming:
+        _rerun_when_done(best.coming)
+    return projection
 
 
 @st.fragment(run_every=0.5)
-def _rerun_when_done(work: Future[Layout]) -> None:
+def _rerun_when_done(work: Future[Projection]) -> None:
     if work.done():
         st.rerun()

@@ -8,9 +8,10 @@ import streamlit as st
 
 from fsl_app.routes import images_url
 from fsl_app.state import current_tab
-from fsl_app.widgets.component import mount
+from fsl_app.widgets.component import Event, mount
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.palette import Style
+from fsl_core.schema import Json
 
 T = TypeVar("T")
 Pick = Callable[[list[str]], object]
@@ -34,8 +35,9 @@ class Section:
     style: Style | None = None
 
 
-def source_of(dataset: Dataset) -> dict[str, Any]:
-    return {"images": images_url(dataset), "pictures": dataset.source is not None}
+def source_of(dataset: Dataset) -> Json:
+    """What tells a part where the images are."""
+    return {"images": images_url(dataset), "pictures": dataset.has_images}
 
 
 def image_sections(
@@ -52,12 +54,12 @@ def image_sections(
     """With `details`, a corner button (or a click, if nothing else takes it) asks the page for the detail view."""
     tab = current_tab()
 
-    def handle(event: dict[str, Any]) -> None:
-        ids = dataset.ids[event["rows"]].tolist()
-        if event["action"] == "pick" and on_pick:
+    def handle(event: Event) -> None:
+        ids = dataset.ids[event.rows].tolist()
+        if event.action == "pick" and on_pick:
             on_pick(ids)
         elif details:
-            tab.passing["detail"] = ids[0]
+            tab.show_detail(ids[0])
 
     plain = [
         {
@@ -77,6 +79,7 @@ def image_sections(
 
 
 def image_grid(dataset: Dataset, tiles: Sequence[Tile], *, key: str, **options: Any) -> None:
+    """`image_sections`, with one section and no title."""
     image_sections(dataset, [Section("", tiles)], key=key, **options)
 
 

@@ -1,70 +1,113 @@
-"""Start a background job, and show how it is going."""
+"""Start a request's job, and show how it is going."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import streamlit as st
 
-from fsl_app.launch import LAUNCH
 from fsl_app.state import Tab
 from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
-from fsl_core.storage import fingerprint
-from fsl_core.workspace.jobs import Job
+from fsl_core.encoders.names import short_name
+from fsl_core.reports.requests import Request, Spec, resolve
+from fsl_core.training.spec import TrainingSpec
+from fsl_core.training.train import Training
+from fsl_core.workspace.jobs import Job, JobFile, Status, jobs
 
-Watch = Callable[[dict[str, Any]], None]
+Watch = Callable[[Status], None]
 
 
-def job_for(kind: str, dataset: Dataset, settings: Mapping[str, Any], *more: object) -> Job:
-    """Another job whenever the images, the labels or the settings are others."""
-    labels = fingerprint(
-        {column: dataset.codes(column)[0] for column in dataset.labels},
-        [dataset.codes(c)[1].tobytes().hex() for c in dataset.labels],
+def request_for(tab: Tab, dataset: Dataset, spec: Spec) -> Request:
+    """The spec on the data as it is now. Its job, and so its result, is found by nothing else."""
+    with st.spinner("Looking up the encoders"):
+        return resolve(dataset, spec, tab.settings)
+
+
+def job_of(tab: Tab, request: Request) -> Job:
+    """Whether or not it has been started."""
+    return Job.of(request, tab.settings)
+
+
+def run(tab: Tab, request: Request, title: str = "") -> Job:
+    """Start the job, unless it is done: the same request would give the same result."""
+    job = job_of(tab, request)
+    if job.status().state != "done":
+        job.start(JobFile(request, title), tab.settings)
+    return job
+
+
+def follow(tab: Tab, request: Request, lasting: bool = False) -> Job:
+    """Keep a job going that follows the page's controls. The one for their last values ends, unless it is `lasting`."""
+    job, earlier = job_of(tab, request), tab.followed.get(request.kind)
+    tab.followed[request.kind] = job
+    if earlier and earlier != job and not lasting:
+        earlier.abandon()
+    job.want()
+    state = job.status().state
+    # A lasting job fills the cache, which may have been cleared since it was done.
+    if state == "new" or (earlier != job and (state == "stopped" or (lasting and state != "running"))):
+        job.start(JobFile(request), tab.settings)
+    return job
+
+
+def train(tab: Tab, dataset: Dataset, spec: TrainingSpec, title: str | None = None) -> Job:
+    """Start or resume a training. Two never write one checkpoint, and none replaces a finished one."""
+    training = Training(dataset, spec, tab.settings)
+    out = training.setup.spec.out
+    if running := training_into(tab, out):
+        return running
+    training.check_output(overwrite=False)
+    request = resolve(dataset, spec, tab.settings)
+    job = job_of(tab, request)
+    job.start(JobFile(request, title or short_name(out)), tab.settings)
+    return job
+
+
+def trainings(tab: Tab) -> dict[Job, TrainingSpec]:
+    """All that have been started, newest first."""
+    specs = {job: job.file.request.spec for job in jobs("train", tab.settings)}
+    return {job: spec for job, spec in specs.items() if isinstance(spec, TrainingSpec)}
+
+
+def training_into(tab: Tab, out: str) -> Job | None:
+    """The job that is writing this checkpoint now."""
+    return next(
+        (job for job, spec in trainings(tab).items() if spec.out == out and job.status().state == "running"), None
     )
-    return Job.of(kind, dataset.identity, labels, settings, *more)
 
 
-def start(job: Job, dataset: Dataset, settings: Mapping[str, Any], title: str = "") -> None:
-    job.start({"data": dict(dataset.origin), "settings": dict(settings), "device": LAUNCH.device, "title": title})
-
-
-def keep_current(tab: Tab, job: Job, dataset: Dataset, settings: Mapping[str, Any]) -> None:
-    """Start a job that follows the page's controls, and cancel the one for their last values."""
-    key = f"current-{job.kind}"
-    if (earlier := tab.passing.get(key)) != job:
-        if earlier:
-            earlier.cancel()
-        tab.passing[key] = job
-        if job.status()["state"] in ("new", "stopped"):
-            start(job, dataset, settings)
-
-
-def finished(job: Job, watch: Watch | None = None) -> bool:
+def finished(tab: Tab, job: Job, watch: Watch | None = None) -> bool:
     """Whether it is done. If not, shows its progress, or why it ended and a way to go on."""
     status = job.status()
-    if status["state"] == "running":
+    if status.state == "running":
         _progress(job, watch)
         return False
-    if status["state"] in ("failed", "stopped"):
+    if status.state in ("failed", "stopped"):
         with st.container(horizontal=True, vertical_alignment="center"):
-            if status["state"] == "failed":
-                st.error(safe(status["text"]))
+            if status.state == "failed":
+                st.error(safe(status.text))
             else:
                 st.info("It was stopped before the end.")
-            again = "Resume" if status["state"] == "stopped" else "Try again"
-            st.button(again, key=f"resume-{job.folder.name}", on_click=lambda: job.start(job.request))
+            again = "Resume" if status.state == "stopped" else "Try again"
+            st.button(again, key=f"resume-{job.name}", on_click=tab.guarded(_resume), args=[tab, job])
     if watch:
         watch(status)
-    return bool(status["state"] == "done")
+    return status.state == "done"
+
+
+def _resume(tab: Tab, job: Job) -> None:
+    tab.reread()
+    spec = job.file.request.spec
+    if not (isinstance(spec, TrainingSpec) and training_into(tab, spec.out)):
+        job.start(job.file, tab.settings)
 
 
 @st.fragment(run_every=0.7)
 def _progress(job: Job, watch: Watch | None) -> None:
     status = job.status()
-    if status["state"] != "running":
+    if status.state != "running":
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.progress(min(status["share"], 1.0), safe(status["text"]))
-        st.button("Cancel", key=f"cancel-{job.folder.name}", on_click=job.cancel)
+        st.progress(min(status.share, 1.0), safe(status.text))
+        st.button("Cancel", key=f"cancel-{job.name}", on_click=job.cancel)
     if watch:
         watch(status)

@@ -1,27 +1,39 @@
 """Users' text for Streamlit, which reads Markdown in labels, captions and messages."""
 
 import re
-from collections.abc import Mapping, Sequence
-from pathlib import PurePath
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import pandas as pd
 import streamlit as st
+
+from fsl_core.errors import UserError
 
 # Emoji codes, arrows and links are found after the escapes are gone, so an invisible joiner breaks them up.
 _FOUND_LATER = re.compile(r":(?=[\w+/-]+:|//)|(?<= )[<>~-](?=[->=]+ )|(?<=www)(?=\.)|@(?=\w)")
 
 
 def safe(text: object) -> str:
+    """On one line, with nothing that Markdown would read."""
     joined = _FOUND_LATER.sub(lambda match: match[0] + "\u2060", " ".join(str(text).split()))
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", joined)
 
 
-def data_name(origin: Mapping[str, Any]) -> str:
-    name = "demo (synthetic)" if origin["data"] == "demo" else PurePath(origin["data"]).name
-    return ", ".join([name, *origin["where"]])
+def typed_path(text: str) -> str:
+    """Without the quotation marks that Explorer's "Copy as path" adds."""
+    return text.strip().strip('"')
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """A mistake in the block is shown in its place, and the rest of the page is drawn."""
+    try:
+        yield
+    except UserError as error:
+        st.error(safe(error))
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """A table of plain text."""
     cells = pd.DataFrame([list(map(safe, row)) for row in rows], columns=list(map(safe, header)))
     st.table(cells, border="horizontal", hide_index=True)

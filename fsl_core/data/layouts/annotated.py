@@ -3,9 +3,9 @@
 import re
 from xml.etree import ElementTree
 
-from fsl_core.data.dataset import Labels
 from fsl_core.data.layouts.layout import Layout, folder_with, images_in
 from fsl_core.data.sources import Source
+from fsl_core.data.spec import Labels
 from fsl_core.data.tables import join_table
 
 

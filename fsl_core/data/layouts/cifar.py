@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from fsl_core.data.dataset import Labels
 from fsl_core.data.layouts.layout import Layout, folder_with
 from fsl_core.data.sources import Source
+from fsl_core.data.spec import Labels
 from fsl_core.errors import UserError
 
 _HELD_OUT = {

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
-from fsl_core.data.dataset import Labels, clean
+from fsl_core.data.dataset import clean
 from fsl_core.data.layouts.layout import Layout, images_in
 from fsl_core.data.sources import Source
+from fsl_core.data.spec import Labels
 
 SPLITS = {
     "train": "train", "training": "train",

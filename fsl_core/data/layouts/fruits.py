@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from fsl_core.data.dataset import Labels
 from fsl_core.data.layouts.folders import class_folders
 from fsl_core.data.layouts.layout import Layout
 from fsl_core.data.sources import Source
+from fsl_core.data.spec import Labels
 
 # fruit -> frames in its sideways clip, the frame that faces the stem, the frame that faces the blossom
 CLIPS = {

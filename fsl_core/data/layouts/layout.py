@@ -1,10 +1,11 @@
 """What a layout reader returns, and the look-ups that the readers share."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from fsl_core.data.dataset import Labels
 from fsl_core.data.images import is_image
 from fsl_core.data.sources import Source
+from fsl_core.data.spec import Labels
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,9 @@ class Layout:
     ids: list[str]
     labels: Labels
     warnings: tuple[str, ...] = ()
+    account: tuple[str, ...] = ()
+    masks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """With `account`, as in Dataset."""
 
 
 def images_in(source: Source, prefix: str = "") -> list[str]:

@@ -1,0 +1,37 @@
+"""Work that one server does for all its tabs."""
+
+import threading
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from fsl_core.settings import Settings
+from fsl_core.workspace.tidying import tidy
+from fsl_core.workspace.umap_process import UmapProcess
+
+if TYPE_CHECKING:
+    from fsl_core.workspace.projections import Projector
+
+
+@cache
+def _umap_process() -> UmapProcess:
+    return UmapProcess()
+
+
+@cache
+def projector() -> "Projector":
+    """The one that every map asks."""
+    from fsl_core.workspace.projections import Projector
+
+    return Projector(lambda given: _umap_process().fit(given))
+
+
+def warm_up(settings: Settings) -> None:
+    """While the browser starts: umap-learn compiles, torch loads, and what nothing needs any more is deleted."""
+
+    def load_then_tidy() -> None:
+        import_module("fsl_core.embeddings.embed")
+        tidy(settings)
+
+    _umap_process()
+    threading.Thread(target=load_then_tidy, daemon=True).start()

@@ -1,0 +1,50 @@
+"""A method fitted on one support, with its calibration: what the estimator and a saved model both hold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from fsl_core.classifier.calibration import Calibration, calibrate
+from fsl_core.embeddings.embed import Embeddings
+from fsl_core.episodes.episode import check_size, padded
+from fsl_core.episodes.sampling import rows_by_class
+from fsl_core.errors import UserError
+from fsl_core.methods import batching
+from fsl_core.methods.binding import bind
+from fsl_core.methods.method import Fitted, Method
+from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.support import Support
+
+
+def support_of(pool: Pool, codes: np.ndarray) -> Support:
+    """One episode whose support is every row of the pool. `codes` [row] numbers the classes from 0."""
+    check_size(len(codes))
+    return Support.on(pool, padded(rows_by_class(codes, codes.max() + 1))[None])
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    method: Method
+    fitted: Fitted
+    calibration: Calibration
+
+    @classmethod
+    def fit(cls, method: Method, embeddings: Embeddings, codes: np.ndarray) -> "Predictor":
+        """Every item is support. `codes` [item] numbers the classes from 0."""
+        if method.transductive:
+            raise UserError(
+                f"{method.name} is transductive, and a classifier answers each image by itself. Choose another method."
+            )
+        support = support_of(Pool.of(embeddings), codes)
+        method = bind(method, embeddings)
+        calibration = calibrate(method, support)
+        return cls(method, batching.fit(method, support), calibration)
+
+    def distances(self, queries: Pool) -> Tensor:
+        """[query, way] for every row of the pool."""
+        return batching.ask(self.method, self.fitted, Queries.all_of(queries))[0]
+
+    def probabilities(self, distances: Tensor) -> np.ndarray:
+        """[query, way], from `distances`."""
+        return (self.calibration.sharpness * self.method.scores(distances)).softmax(-1).cpu().numpy()

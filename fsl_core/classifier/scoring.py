@@ -1,0 +1,38 @@
+"""How a model's predictions agree with the labels that the data has."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fsl_core.classifier.calibration import calibration_error
+from fsl_core.classifier.model import ModelInfo
+from fsl_core.data.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Score:
+    images: int
+    accuracy: float
+    calibration_error: float
+
+    def __str__(self) -> str:
+        return (
+            f"On {self.images:,} labelled images outside its support it is {self.accuracy:.1%} accurate, with a "
+            f"calibration error of {self.calibration_error:.1%}."
+        )
+
+
+def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset) -> Score | None:
+    """On the labelled images that are not support, if there are any."""
+    if model.label is None or model.label not in dataset.labels:
+        return None
+    rows = dataset.rows(predictions["id"])
+    truth = dataset.labels[model.label][rows]
+    keys = dataset.items.digests if dataset.has_images else dataset.ids
+    fresh = np.isin(truth, model.classes) & ~np.isin(keys[rows], model.digests or model.support)
+    if not fresh.any():
+        return None
+    right = (predictions["prediction"].to_numpy() == truth)[fresh]
+    confidence = predictions["confidence"].fillna(0).to_numpy()[fresh]
+    return Score(len(right), float(right.mean()), calibration_error(confidence, right))

@@ -1,0 +1,78 @@
+"""What `--out` may replace: an earlier output of the same kind, anything else with --overwrite, and never an input."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fsl_core.cli.terminal import Terminal
+from fsl_core.errors import UserError
+from fsl_core.settings import Settings
+
+if TYPE_CHECKING:
+    from fsl_core.data.dataset import Dataset
+    from fsl_core.diagnostics.run import Diagnosis
+    from fsl_core.evaluation.results import Comparison
+    from fsl_core.reports.report import Report
+
+
+def files_read(
+    settings: Settings, *paths: Path | None, encoders: Iterable[str | None] = (), methods: Iterable[str] = ()
+) -> list[Path]:
+    """The files that a command reads besides its data: `paths`, plugins, and those that encoders and methods name."""
+    from fsl_core.encoders.names import encoder_file
+    from fsl_core.methods.registry import split_text
+
+    weights = [encoder_file(name) for name in encoders if name]
+    checkpoints = [split_text(text)[1].get("checkpoint") for text in methods]
+    named = [settings.permitted(typed) for typed in (*weights, *checkpoints) if typed]
+    return [*filter(None, paths), *settings.plugins, *named]
+
+
+def check_file(
+    out: Path, dataset: "Dataset", inputs: Iterable[Path], overwrite: bool, kind: str, is_own: Callable[[Path], bool]
+) -> None:
+    """Refuse an `out` that is not free for an output of this `kind`, which `is_own` recognises."""
+    from fsl_core.data.browsing import is_part_of
+
+    _spare(out, inputs)
+    if is_part_of(out, dataset):
+        raise UserError(f"{out} is, or would be read as, part of the data. Choose another name for --out.")
+    if out.is_dir():
+        raise UserError(f"{out} is a folder, and --out names a file. Add the file's name.")
+    # An empty file is a placeholder, such as mktemp makes, and holds nothing to lose.
+    if out.exists() and out.stat().st_size and not overwrite and not is_own(out):
+        raise UserError(f"{out} exists, and is not {kind} from this program. Choose another name, or pass --overwrite.")
+
+
+class ReportFolder:
+    """`--out FOLDER`, checked before the work begins."""
+
+    def __init__(
+        self, folder: Path, overwrite: bool, output: Terminal, dataset: "Dataset", *inputs: Path | None
+    ) -> None:
+        from fsl_core.reports.folder import FILES, check_folder
+        from fsl_core.reports.records import RECORD_FILE
+
+        self._folder, self._overwrite, self._output, self._dataset = folder, overwrite, output, dataset
+        read = [Path(path) for path in (*inputs, dataset.spec.data, dataset.spec.table) if path]
+        for name in (RECORD_FILE, *FILES):
+            _spare(folder / name, read)
+        check_folder(folder, overwrite)
+
+    def write(self, report: "Report") -> Path:
+        """Returns the page."""
+        from fsl_core.reports.folder import write_folder
+
+        return write_folder(self._folder, report.record, report.files, self._overwrite)
+
+    def write_results(self, comparison: "Comparison", diagnosis: "Diagnosis | None") -> Path:
+        """`write`, for the report of results that exist already."""
+        from fsl_core.reports.report import compose_report
+
+        output = self._output
+        return self.write(compose_report(self._dataset, comparison, diagnosis, output.settings, output.progress))
+
+
+def _spare(out: Path, inputs: Iterable[Path]) -> None:
+    if out.exists() and any(path.exists() and path.samefile(out) for path in inputs):
+        raise UserError(f"--out would replace {out}, which this command reads. Choose another name.")

@@ -1,0 +1,69 @@
+"""Look at the disk without opening data: what could be opened, and which files open data depends on."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.images import is_image
+from fsl_core.data.opening import NAMED, SUFFIXES, located
+from fsl_core.data.sources import Folder
+from fsl_core.data.spec import DataSpec
+from fsl_core.data.understanding import LABEL_SUFFIXES, is_own_table
+from fsl_core.settings import Settings
+from fsl_core.storage import file_digest, file_stamp
+
+_MOST_LISTED = 1000  # more would stall the browser's list
+
+
+def openable_near(typed: str, settings: Settings) -> dict[str, str]:
+    """The paths inside a folder that could be opened, and its parent, with a name to show for each."""
+    try:
+        folder = settings.permitted(typed.strip() or settings.data_root or Path.home())
+        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))[:_MOST_LISTED]
+        found = {} if folder in (folder.parent, settings.data_root) else {str(folder.parent): ".."}
+        for path in entries:
+            if path.is_dir():
+                found[str(path)] = f"{path.name}/"
+            elif path.suffix.lower() in SUFFIXES:
+                found[str(path)] = path.name
+    except (OSError, ValueError):
+        return {}
+    return found
+
+
+@dataclass(frozen=True)
+class DataStamp:
+    """Within one process, it differs whenever a file has that opening the data would read."""
+
+    value: int
+    files: int
+
+
+def data_stamp(spec: DataSpec, settings: Settings) -> DataStamp:
+    """From the files' sizes and times alone."""
+    spec = located(spec, settings)
+    path = Path(spec.data)
+    stamps: dict[str, object] = {}
+    if spec.data not in NAMED and (path.is_dir() or path.suffix.lower() in LABEL_SUFFIXES):
+        stamps.update(Folder(path if path.is_dir() else path.parent, settings.data_root).stamps)
+    for name in filter(None, (spec.data, spec.table)):
+        with suppress(OSError):
+            stamps[name] = Path(name).is_dir() or file_stamp(Path(name))
+    return DataStamp(hash(tuple(stamps.items())), len(stamps))
+
+
+def is_part_of(path: Path, dataset: Dataset) -> bool:
+    """Whether opening the data reads this file, or would if it were there."""
+    spec, path = dataset.spec, path.resolve()
+    named = [Path(name) for name in (spec.data, spec.table) if name and name not in NAMED]
+    if path.is_file() and any(path.samefile(other) for other in named):
+        return True
+    if spec.data in NAMED or not dataset.has_images:
+        return False
+    place = Path(spec.data)
+    folder = place.parent if place.suffix.lower() in LABEL_SUFFIXES and place.is_file() else place
+    if path.is_relative_to(folder) and (is_image(path.name) or is_own_table(path.name)):
+        return True
+    # A link may lead to an image that is kept elsewhere.
+    return path.is_file() and is_image(path.name) and file_digest(path) in dataset.whole.items.digests

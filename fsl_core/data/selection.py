@@ -1,0 +1,45 @@
+"""Choose among a dataset's items and labellings."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from fsl_core.data.dataset import Dataset, clean
+from fsl_core.errors import UserError, listing
+
+
+def filtered(dataset: Dataset, conditions: Sequence[str]) -> Dataset:
+    """Keep the items that meet `COLUMN=VALUE` conditions. Values for one column are alternatives."""
+    wanted = defaultdict(list)
+    for condition in conditions:
+        name, equals, value = condition.partition("=")
+        if not equals:
+            raise UserError(f"The filter '{condition}' has no '='. Write it as COLUMN=VALUE, such as split=test.")
+        column = dataset.column(name)
+        if clean(value) not in dataset.labels[column]:
+            raise UserError(f"No image has {column}={value}. Its values are: {listing(dataset.counts(column), 20)}.")
+        wanted[column].append(clean(value))
+    if not wanted:
+        return dataset
+    keep = np.all([np.isin(dataset.labels[column], values) for column, values in wanted.items()], axis=0)
+    if not keep.any():
+        raise UserError(f"No image meets all of {listing(conditions)}. Drop one of these filters.")
+    return dataset.take(np.flatnonzero(keep))
+
+
+def shuffled_ids(dataset: Dataset, keep: np.ndarray) -> list[str]:
+    """The ids where `keep` [item] is true, in a fixed random order, so that a first page shows the data's variety."""
+    order = np.random.default_rng(0).permutation(len(dataset))
+    return dataset.ids[order[keep[order]]].tolist()
+
+
+def crossing_labelling(dataset: Dataset, task: str) -> str | None:
+    """The coarsest other labelling that has several classes, some of which hold several of the task's."""
+
+    def crosses(column: str) -> bool:
+        pairs = np.unique(np.stack([dataset.codes(task)[1], dataset.codes(column)[1]]), axis=1)
+        return 1 < len(dataset.codes(column)[0]) < (pairs >= 0).all(0).sum()
+
+    crossing = [column for column in dataset.labels if column not in (task, "split") and crosses(column)]
+    return min(crossing, key=lambda column: (len(dataset.codes(column)[0]), column == "label"), default=None)

@@ -1,0 +1,83 @@
+"""The stored formats: each names its version, and older versions are migrated as they are read."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+from fsl_core.errors import LaterVersion, UserError
+from fsl_core.schema import Json, plain, typed
+from fsl_core.storage import write_bytes
+
+T = TypeVar("T")
+
+VERSIONS = {
+    "checkpoint": 2,
+    "episode": 1,
+    "job": 2,
+    "labels": 2,
+    "model": 2,
+    "place": 1,
+    "record": 2,
+    "results": 1,
+    "session": 2,
+}
+"""The version that each stored format is written in. docs/formats.md describes them."""
+
+
+@dataclass(frozen=True)
+class Format(Generic[T]):
+    """JSON that names its format and version, and holds one typed value."""
+
+    kind: str
+    schema: type[T]
+    from_version_1: Callable[[Json], Json] = dict
+    """Gives a version 1 body today's shape."""
+    indent: int | None = None
+
+    def stamped(self, value: T) -> Json:
+        """The value's fields, after `format` and `version`."""
+        return {"format": f"fewshot-{self.kind}", "version": VERSIONS[self.kind], **plain(value)}
+
+    def dumps(self, value: T) -> str:
+        """The file's text."""
+        return json.dumps(self.stamped(value), indent=self.indent)
+
+    def loads(self, text: str | bytes, name: object) -> T:
+        """The value in a file's text. `name` is what an error calls the file."""
+        try:
+            body = json.loads(text)
+        except ValueError as error:
+            raise self._damaged(name, error) from error
+        return self.parse(body, name)
+
+    def parse(self, body: object, name: object) -> T:
+        """The value in what `stamped` gave, in this release or an earlier one."""
+        if not isinstance(body, dict) or body.get("format") != f"fewshot-{self.kind}":
+            raise UserError(f"{name} is not a Few-Shot Explorer {self.kind} file.")
+        version = body.get("version")
+        if version not in range(1, VERSIONS[self.kind] + 1):
+            raise LaterVersion(
+                f"{name} is in version {version} of the {self.kind} format, and this release reads up to version "
+                f"{VERSIONS[self.kind]}. Upgrade Few-Shot Explorer."
+            )
+        try:
+            return typed(self.schema, self.from_version_1(body) if version == 1 else body)
+        except (msgspec.ValidationError, KeyError, TypeError, AttributeError) as error:
+            raise self._damaged(name, error) from error
+
+    def load(self, path: Path) -> T:
+        """The value in a file."""
+        if not path.is_file():
+            raise UserError(f"There is no {self.kind} file at {path}. Check the path.")
+        return self.loads(path.read_bytes(), path)
+
+    def save(self, path: Path, value: T) -> None:
+        """Write the file whole."""
+        write_bytes(path, self.dumps(value).encode())
+
+    def _damaged(self, name: object, error: Exception) -> UserError:
+        return UserError(f"{name} is not a Few-Shot Explorer {self.kind} file, or it is damaged: {error}.")

@@ -1,0 +1,59 @@
+"""Fit and ask a method without gradients, within a memory budget."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fsl_core.device import in_chunks
+from fsl_core.methods.method import Fitted, Method
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.support import Support
+
+_CPU_BYTES = 2**25  # for a chunk of episodes: a CPU is fastest within its cache
+_GPU_BYTES = 2**31  # a GPU is fastest with few, large kernels
+_QUERY_BYTES = 2**29  # one episode's queries are divided past this
+
+
+class Answers(NamedTuple):
+    distances: Tensor  # [episode, query, way]
+    notes: tuple[str, ...]
+
+
+@torch.no_grad()
+def fit(method: Method, support: Support) -> Fitted:
+    """`method.fit`, for prediction."""
+    return method.fit(support)
+
+
+@torch.no_grad()
+def ask(method: Method, fitted: Fitted, queries: Queries) -> Tensor:
+    """`fitted.distances`, [episode, query, way], with very many queries divided."""
+    parts = queries.rows.split(_queries_at_once(method, fitted.support, queries), 1)
+    return torch.cat([fitted.distances(Queries(queries.pool, rows)) for rows in parts], 1)
+
+
+def answers_in_chunks(method: Method, support: Support, queries: Queries) -> Iterator[Answers]:
+    """Fit and ask consecutive chunks of episodes."""
+
+    def work(episodes: slice) -> Answers:
+        fitted = fit(method, support[episodes])
+        return Answers(ask(method, fitted, queries[episodes]), fitted.notes)
+
+    footprint = method.footprint(support)
+    one_episode = 8 * (footprint.fit + footprint.each_query * _queries_at_once(method, support, queries))
+    budget = _CPU_BYTES if support.rows.device.type == "cpu" else _GPU_BYTES
+    return in_chunks(work, len(support.rows), max(budget // one_episode, 1))
+
+
+def all_distances(method: Method, support: Support, queries: Queries) -> Tensor:
+    """[episode, query, way]"""
+    return torch.cat([chunk.distances for chunk in answers_in_chunks(method, support, queries)])
+
+
+def _queries_at_once(method: Method, support: Support, queries: Queries) -> int:
+    count = max(queries.rows.shape[1], 1)
+    if method.transductive:
+        return count
+    return min(count, max(_QUERY_BYTES // (8 * method.footprint(support).each_query), 1))

@@ -1,0 +1,80 @@
+"""Make a method ready for some embeddings: check that they have what it needs, and find its checkpoint."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from fsl_core.embeddings.embed import Embeddings, Features
+from fsl_core.errors import Unavailable, UserError
+from fsl_core.methods.method import Method, Needs
+from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef, library
+from fsl_core.settings import Settings
+
+_TRAIN_COMMANDS = {"tfh": "hallucinator", "vfh": "hallucinator --vector", "membership": "membership"}
+
+
+class NeedsCheckpoint(Unavailable):
+    def __init__(self, kind: str, encoder: str) -> None:
+        super().__init__(
+            f"There is no {kind} checkpoint for the encoder {encoder}. Train one on the Train page, or with "
+            f"`fewshot train {_TRAIN_COMMANDS[kind]} DATA --encoder {encoder}`."
+        )
+        self.kind = kind
+
+
+def bind(method: Method, embeddings: Embeddings) -> Method:
+    """The method, ready to fit. Raises Unavailable."""
+    return method.bind(embeddings, checkpoint_for(method, embeddings.features, embeddings.settings))
+
+
+def checkpoint_for(method: Method, features: Features, settings: Settings) -> Checkpoint | None:
+    """The one that the method's option names, or the default; None if it needs none. Raises Unavailable."""
+    encoder, kind = features.encoder, method.checkpoint_kind
+    if Needs.FEATURE_MAPS in method.needs and not features.has_feature_maps:
+        raise Unavailable(
+            f"{method.name} needs feature maps, and {features.name} vectors have none. Open the images with an "
+            "encoder such as resnet18, or train `vfh`, which works on vectors."
+        )
+    if kind is None:
+        return None
+    if typed := getattr(method, "checkpoint", None):
+        return _named(typed, kind, features, settings)
+    if encoder and encoder.checkpoint and encoder.checkpoint.tensors(f"{kind}."):  # they were trained together
+        return encoder.checkpoint
+    if fitting := checkpoints_for(kind, features, settings):
+        return fitting[0]
+    raise NeedsCheckpoint(kind, features.name)
+
+
+def checkpoints_for(kind: str, features: Features, settings: Settings) -> list[Checkpoint]:
+    """The library's checkpoints that fit; the first is the default."""
+    return [
+        checkpoint
+        for checkpoint in library(settings)
+        if checkpoint.kind == kind and checkpoint.info.encoder and checkpoint.info.encoder.identity == features.identity
+    ]
+
+
+def recorded_checkpoint(ref: CheckpointRef, settings: Settings) -> Checkpoint | None:
+    """The checkpoint of this content, where it was or in the library; without a digest, the one of this name."""
+    candidates = library(settings)
+    with suppress(UserError):
+        candidates.insert(0, Checkpoint.open(settings.permitted(ref.path)))
+    if ref.digest is None:
+        return next((found for found in candidates if found.path.name == Path(ref.path).name), None)
+    return next((found for found in candidates if found.ref.digest == ref.digest), None)
+
+
+def _named(typed: str, kind: str, features: Features, settings: Settings) -> Checkpoint:
+    listed = [found for found in library(settings) if typed in (found.path.name, found.path.stem)]
+    checkpoint = listed[0] if listed and not Path(typed).is_file() else Checkpoint.open(settings.permitted(typed))
+    made_for = checkpoint.info.encoder
+    if checkpoint.kind != kind or made_for is None:
+        raise UserError(f"{typed} is a checkpoint of the kind '{checkpoint.kind}', and this method needs '{kind}'.")
+    # Stored vectors do not name their encoder, so their length is all that can be checked.
+    plausible = features.encoder is None and made_for.dim == features.stored_dim
+    if made_for.identity != features.identity and not plausible:
+        raise Unavailable(
+            f"{typed} was trained for the encoder {made_for.name}, and {features.name} has other weights or "
+            f"preprocessing. Use that encoder, or train a new one with `fewshot train {_TRAIN_COMMANDS[kind]}`."
+        )
+    return checkpoint

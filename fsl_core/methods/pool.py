@@ -1,0 +1,78 @@
+"""The vectors that a batch of episodes is drawn from, and its queries."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fsl_core.device import solver_device
+from fsl_core.embeddings.embed import Embeddings
+
+_LARGEST_GRAM = 8192  # rows: 512 MiB in float64
+_GRAM_SAVING = 4  # one large product of matrices costs about this much less, for each entry, than many small ones
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Episodes name rows of a pool, so that no vector is copied for each episode that it is in."""
+
+    vectors: Tensor  # [row, dim]
+    embeddings: Embeddings | None = field(default=None, repr=False)
+    """Where the rows' feature maps come from."""
+    use_gram: bool = False
+    """Whether inner products are looked up in the pool's Gram matrix instead of being computed for each episode."""
+
+    @classmethod
+    def of(cls, embeddings: Embeddings, products: int = 0) -> "Pool":
+        """`products` is how many inner products will be asked for; the Gram matrix is built where it fits and pays."""
+        rows = len(embeddings.vectors)
+        vectors = torch.from_numpy(embeddings.vectors).to(solver_device(embeddings.device))
+        return cls(vectors, embeddings, rows <= _LARGEST_GRAM and rows * rows < _GRAM_SAVING * products)
+
+    @property
+    def dim(self) -> int:
+        """The length of a vector."""
+        return self.vectors.shape[1]
+
+    @cached_property
+    def mean(self) -> Tensor:
+        """[dim]"""
+        return self.vectors.double().mean(0)
+
+    @cached_property
+    def gram(self) -> Tensor:
+        """Inner products [row, row] about `mean`."""
+        centred = self.vectors.double() - self.mean
+        return centred @ centred.T
+
+    def gather(self, rows: Tensor) -> Tensor:
+        """Vectors [*rows.shape, dim]."""
+        return torch.nn.functional.embedding(rows, self.vectors)
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """The queries of a batch of episodes. Their pool need not be the support's."""
+
+    pool: Pool
+    rows: Tensor  # [episode, query]
+
+    @classmethod
+    def on(cls, pool: Pool, rows: np.ndarray) -> "Queries":
+        """`rows` is [episode, query]. Padding, -1, gets an answer too, which the caller ignores."""
+        return cls(pool, torch.tensor(rows, device=pool.vectors.device).clamp_min(0))
+
+    @classmethod
+    def all_of(cls, pool: Pool) -> "Queries":
+        """One episode that asks about every row."""
+        return cls(pool, torch.arange(len(pool.vectors), device=pool.vectors.device)[None])
+
+    def __getitem__(self, episodes: slice) -> "Queries":
+        return Queries(self.pool, self.rows[episodes])
+
+    @property
+    def vectors(self) -> Tensor:
+        """[episode, query, dim]"""
+        return self.pool.gather(self.rows)

@@ -1,0 +1,155 @@
+"""What a method is fitted on: the support of a batch of episodes, class by class or as one labelled set."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fsl_core.errors import UserError
+from fsl_core.geometry.products import TINY, Mean, Points, QueryProducts, diagonal, pairwise_squared_distances
+from fsl_core.methods.pool import Pool, Queries
+
+_MOST_CLASS_PRODUCTS = 2**27  # 1 GiB in float64
+_OF_SPREAD = 1e-10  # float32 vectors that differ by less than this share of the squared spread are the same vector
+_OF_NORM = 1e-13  # float64's rounding in a Gram matrix, as a share of its largest entry
+
+
+@dataclass(frozen=True, eq=False)
+class SupportView:
+    """Support vectors with their inner products. Padding repeats a real vector, and `mask` tells them apart."""
+
+    pool: Pool
+    rows: Tensor  # [episode, way, shot] or [episode, point]
+    mask: Tensor  # the same shape
+
+    @property
+    def vectors(self) -> Tensor:
+        """[*rows.shape, dim]"""
+        return self.pool.gather(self.rows)
+
+    @cached_property
+    def _points(self) -> Points:
+        return Points.of(self.vectors, self.pool.mean if self.pool.use_gram else None)
+
+    @cached_property
+    def gram(self) -> Tensor:
+        """[*rows.shape, shot or point], about the same origin as `products`."""
+        if not self.pool.use_gram:
+            return self._points.gram()
+        return self.pool.gram.take(self.rows[..., None] * len(self.pool.gram) + self.rows[..., None, :])
+
+    @cached_property
+    def mean(self) -> Mean:
+        """Each class's, or each episode's."""
+        return Mean.of(self.gram, self.mask)
+
+    @cached_property
+    def centred_gram(self) -> Tensor:
+        """`gram` about `mean`, with zeros for padding."""
+        return self.mean.centre_gram(self.gram)
+
+    @cached_property
+    def spread(self) -> Tensor:
+        """The mean of ‖x − μ‖²: [episode, way] or [episode]."""
+        return diagonal(self.centred_gram).sum(-1) / self.mask.sum(-1)
+
+    def products(self, queries: Queries) -> QueryProducts:
+        """`cross` is [*rows.shape, query]."""
+        if queries.pool is not self.pool or not self.pool.use_gram:
+            return self._points.products(queries.vectors)
+        asked = queries.rows if self.rows.ndim == 2 else queries.rows[:, None]
+        cross = self.pool.gram.take(self.rows[..., None] * len(self.pool.gram) + asked[..., None, :])
+        return QueryProducts(cross, diagonal(self.pool.gram)[asked])
+
+    def centred_products(self, queries: Queries) -> QueryProducts:
+        """`products` about `mean`."""
+        return self.mean.centre(self.products(queries))
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    pool: Pool
+    rows: Tensor  # [episode, way, shot], with -1 for padding; every class has a support image
+
+    @classmethod
+    def on(cls, pool: Pool, rows: np.ndarray) -> "Support":
+        """`rows` is [episode, way, shot]."""
+        return cls(pool, torch.tensor(rows, device=pool.vectors.device))
+
+    def __getitem__(self, episodes: slice | Tensor) -> "Support":
+        return Support(self.pool, self.rows[episodes])
+
+    @property
+    def ways(self) -> int:
+        """The classes in each episode."""
+        return self.rows.shape[1]
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """[episode, way, shot]: false for padding."""
+        return self.rows >= 0
+
+    @cached_property
+    def size(self) -> int:
+        """The most support images in one episode."""
+        return int(self.mask.sum((1, 2)).max())
+
+    @cached_property
+    def filled_rows(self) -> Tensor:
+        """`rows`, with another image of the class standing in for padding."""
+        return self.rows.where(self.mask, self.rows.amax(-1, keepdim=True))
+
+    @cached_property
+    def by_class(self) -> SupportView:
+        """[episode, way, shot], for a method that gives each class a shape of its own."""
+        _, ways, shots = self.rows.shape
+        if ways * shots**2 > _MOST_CLASS_PRODUCTS:
+            raise UserError(
+                f"{ways:,} classes of up to {shots:,} support images are too many for a method that gives each class "
+                "a shape. Use auto, ridge or logistic, or fewer images of the largest class."
+            )
+        return SupportView(self.pool, self.filled_rows, self.mask)
+
+    @cached_property
+    def _places(self) -> Tensor:
+        """[episode, point]: the real images' positions in way × shot, then padding up to `size`."""
+        return (~self.mask).flatten(1).byte().argsort(stable=True)[:, : self.size]
+
+    @cached_property
+    def joined(self) -> SupportView:
+        """[episode, point], for a method that fits all classes together. A small class costs it no padding."""
+        rows, mask = (values.flatten(1).gather(1, self._places) for values in (self.filled_rows, self.mask))
+        return SupportView(self.pool, rows, mask)
+
+    @cached_property
+    def labels(self) -> Tensor:
+        """[episode, point]: the way of each point of `joined`."""
+        return self._places // self.rows.shape[2]
+
+    @cached_property
+    def one_hot(self) -> Tensor:
+        """`labels` as [episode, point, way], with zeros for padding."""
+        return torch.nn.functional.one_hot(self.labels, self.ways).double() * self.joined.mask[..., None]
+
+    @cached_property
+    def tolerance(self) -> Tensor:
+        """[episode, way]: a squared length within a class below which all is rounding error."""
+        largest = diagonal(self.by_class.gram).detach().amax((1, 2))
+        return _OF_SPREAD * self.by_class.spread.detach() + _OF_NORM * largest[:, None] + TINY
+
+    @cached_property
+    def distinct(self) -> Tensor:
+        """`mask`, without the later copies of a duplicated support vector."""
+        same = pairwise_squared_distances(self.by_class.centred_gram.detach()) <= self.tolerance[..., None, None]
+        repeats_earlier = (same & self.mask[..., None, :]).tril(-1).any(-1)
+        return self.mask & ~repeats_earlier
+
+    def canonical_order(self, keep: Tensor) -> Tensor:
+        """[episode, way, shot]: the shots, those in `keep` first, in an order that depends on the vectors alone."""
+        vectors = self.pool.vectors.detach()
+        direction = torch.randn(self.pool.dim, generator=torch.Generator().manual_seed(0)).to(vectors)
+        rows, position = self.filled_rows.unique(return_inverse=True)
+        along_direction = (vectors[rows].double() * direction).sum(-1)[position]
+        return along_direction.masked_fill(~keep, torch.inf).argsort(stable=True)

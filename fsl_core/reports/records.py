@@ -1,0 +1,46 @@
+"""A run record holds what was asked and what came out, so that the numbers can be made again."""
+
+from importlib.metadata import version
+
+import msgspec
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.spec import DataSpec
+from fsl_core.diagnostics.run import Diagnosis
+from fsl_core.evaluation.results import Comparison, ComparisonSummary
+from fsl_core.formats import Format
+from fsl_core.reports.requests import Inputs, resolve
+from fsl_core.schema import Json
+from fsl_core.settings import Settings
+
+RECORD_FILE = "record.json"
+_LIBRARIES = ("fewshot-explorer", "torch", "numpy", "umap-learn")
+
+
+class Record(msgspec.Struct, frozen=True):
+    """`data`, `inputs` and the `settings` of the comparison and the diagnosis are the resolved request."""
+
+    data: DataSpec
+    inputs: Inputs
+    libraries: dict[str, str]
+    comparison: ComparisonSummary
+    diagnosis: Diagnosis | None
+    files: dict[str, str] | None = None
+    """The digest of each file that was written beside it, by its path. Version 1 lists none."""
+
+
+def _from_version_1(body: Json) -> Json:
+    """It knows a checkpoint by its file's name alone."""
+    about = body["comparison"]["about"]
+    checkpoints = {entry: {"path": name} for entry, name in about["checkpoints"].items()}
+    return body | {"inputs": {"encoders": about["encoders"], "checkpoints": checkpoints}}
+
+
+RECORD = Format("record", Record, _from_version_1, indent=1)
+
+
+def record_of(dataset: Dataset, comparison: Comparison, diagnosis: Diagnosis | None, settings: Settings) -> Record:
+    """The record of results that were just computed on this dataset."""
+    request = resolve(dataset, comparison.spec, settings, comparison.checkpoints)
+    libraries = {name: version(name) for name in _LIBRARIES}
+    return Record(request.data, request.inputs, libraries, comparison.summary(), diagnosis)

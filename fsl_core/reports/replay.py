@@ -1,0 +1,77 @@
+"""Run a record's request again, and say what is different."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.opening import open_dataset
+from fsl_core.diagnostics.run import Diagnosis, run_diagnosis
+from fsl_core.errors import UserError
+from fsl_core.evaluation.compare import run_comparison
+from fsl_core.evaluation.results import Comparison
+from fsl_core.progress import Progress
+from fsl_core.reports.records import Record, record_of
+from fsl_core.settings import Settings
+
+_TOLERANCE = 0.003  # another device or precision moves an accuracy by less than this
+
+
+@dataclass(frozen=True)
+class Replay:
+    comparison: Comparison
+    diagnosis: Diagnosis | None
+    reproduced: bool
+    changes: list[str]
+
+
+def recorded_data(
+    record: Record, data: str | None, table: Path | None, settings: Settings, progress: Progress
+) -> Dataset:
+    """The record's data, from `data` and `table` if they have moved."""
+    spec = msgspec.structs.replace(
+        record.data, data=data or record.data.data, table=str(table) if table else record.data.table
+    )
+    try:
+        return open_dataset(spec, settings, progress)
+    except UserError as error:
+        raise UserError(f"{error} If the data has moved, give its place with --data or --table.") from error
+
+
+def replay(record: Record, dataset: Dataset, settings: Settings, progress: Progress) -> Replay:
+    """With the very checkpoints that the record names, whatever has been trained since."""
+    comparison = run_comparison(dataset, record.comparison.settings, settings, progress, record.inputs.checkpoints)
+    diagnosis = record.diagnosis and run_diagnosis(dataset, record.diagnosis.settings, settings, progress)
+    now = record_of(dataset, comparison, diagnosis, settings)
+    different = list(_different_results(record, now))
+    return Replay(comparison, diagnosis, not different, [*_different_inputs(record, now), *different])
+
+
+def _different_inputs(then: Record, now: Record) -> Iterator[str]:
+    knows_all = bool(then.inputs.release)  # version 1 recorded neither labels nor plugins
+    changed = {
+        "images": then.comparison.about.data_identity != now.comparison.about.data_identity,
+        "labels": knows_all and then.inputs.labels != now.inputs.labels,
+        "encoders' weights": then.inputs.encoders != now.inputs.encoders,
+        "checkpoints": then.inputs.checkpoints.keys() != now.inputs.checkpoints.keys(),
+        "plugins": knows_all and sorted(then.inputs.plugins) != sorted(now.inputs.plugins),
+    }
+    yield from (f"The {what} are not those of the record." for what, differs in changed.items() if differs)
+
+
+def _different_results(then: Record, now: Record) -> Iterator[str]:
+    accuracies = {(row.method, row.encoder, row.shots): row.accuracy for row in now.comparison.results}
+    reasons = {(entry.method, entry.encoder): entry.reason for entry in now.comparison.skipped}
+    for row in then.comparison.results:
+        was = f"{row.method} with {row.encoder} at {row.shots} shots was {row.accuracy:.2%}"
+        accuracy = accuracies.get((row.method, row.encoder, row.shots))
+        if accuracy is None:
+            yield f"{was}, and is now skipped. {reasons.get((row.method, row.encoder), '')}".strip()
+        elif abs(accuracy - row.accuracy) > _TOLERANCE:
+            yield f"{was}, and is now {accuracy:.2%}."
+    if then.diagnosis and now.diagnosis:
+        for name, finding in then.diagnosis.diagnostics.items():
+            if (verdict := now.diagnosis.diagnostics[name].verdict) != finding.verdict:
+                yield f"{name} was {finding.verdict}, and is now {verdict}."

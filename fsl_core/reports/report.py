@@ -1,0 +1,122 @@
+"""One offline HTML report, beside its figures, its tables and a run record."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.images import jpeg
+from fsl_core.data.summary import summarise
+from fsl_core.diagnostics.run import Diagnosis, filled_diagnosis, run_diagnosis
+from fsl_core.diagnostics.spec import DiagnosisSpec
+from fsl_core.embeddings.embed import embed_dataset
+from fsl_core.errors import listing
+from fsl_core.evaluation.compare import run_comparison
+from fsl_core.evaluation.results import Comparison
+from fsl_core.figures import tables
+from fsl_core.figures.charts import Chart
+from fsl_core.figures.comparison_charts import comparison_charts
+from fsl_core.figures.diagnostic_charts import finding_charts
+from fsl_core.figures.explorer_charts import map_chart
+from fsl_core.figures.export import PRINT_FORMATS, export_chart
+from fsl_core.figures.palette import class_styles
+from fsl_core.geometry.projection import ProjectionSpec, project
+from fsl_core.progress import Progress
+from fsl_core.reports.folder import PAGE
+from fsl_core.reports.records import Record, record_of
+from fsl_core.reports.requests import ReportSpec
+from fsl_core.settings import Settings
+
+_CLASSES_PICTURED = 8  # with the photos below, this keeps the page to a few megabytes
+_PHOTOS_EACH = 10
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["base64"] = lambda content: base64.b64encode(content).decode()
+_TEMPLATES.filters["thousands"] = "{:,}".format
+_TEMPLATES.filters["listing"] = listing
+
+
+@dataclass(frozen=True)
+class Report:
+    record: Record
+    files: dict[str, bytes]
+    """By their paths within the report's folder."""
+
+
+def run_report(dataset: Dataset, spec: ReportSpec, settings: Settings, progress: Progress) -> Report:
+    """What the command and the app's jobs call."""
+    asked = spec.comparison
+    diagnosed = DiagnosisSpec(asked.label, spec.against, next(iter(asked.encoders or ()), None), asked.seed)
+    diagnosed = filled_diagnosis(dataset, diagnosed, settings)  # a mistake in it is named before the comparison runs
+    comparison = run_comparison(dataset, asked, settings, progress)
+    diagnosis = run_diagnosis(dataset, diagnosed, settings, progress)
+    return compose_report(dataset, comparison, diagnosis, settings, progress)
+
+
+def compose_report(
+    dataset: Dataset, comparison: Comparison, diagnosis: Diagnosis | None, settings: Settings, progress: Progress
+) -> Report:
+    """With a diagnosis, the report has maps and findings too."""
+    record = record_of(dataset, comparison, diagnosis, settings)
+    maps = _maps(dataset, diagnosis.settings, settings, progress) if diagnosis else {}
+    findings = {name: finding_charts(diagnosis, name, dataset) for name in diagnosis.diagnostics} if diagnosis else {}
+    compared = comparison_charts(comparison, class_styles(dataset, comparison.spec.label))
+    charts = maps | {name: chart for own in findings.values() for name, chart in own.items()} | compared
+    shown = {"results": tables.results_table(comparison), "differences": tables.differences_table(comparison)}
+    shown = {name: table for name, table in shown.items() if table.rows}
+
+    files = _drawn(charts, progress)
+    for name, table in shown.items():
+        files |= {f"tables/{name}.{kind}": table.export(kind) for kind in tables.TABLE_FORMATS}
+    page = _TEMPLATES.get_template("report.html.jinja").render(
+        dataset=dataset,
+        summary=summarise(dataset),
+        photos=_photos(dataset, comparison.spec.label),
+        comparison=comparison,
+        description=tables.describe(comparison),
+        remarks=tables.remarks(comparison),
+        tables=shown.values(),
+        diagnosis=diagnosis,
+        maps=maps,
+        findings=findings,
+        compared=compared,
+        files=files,
+    )
+    return Report(record, files | {PAGE: page.encode()})
+
+
+def _maps(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, progress: Progress) -> dict[str, Chart]:
+    embeddings = embed_dataset(dataset, spec.encoder, settings, progress)
+    progress("Fitting UMAP", 0, 1)
+    projection = project(embeddings.tensor(), ProjectionSpec.suited_to(len(embeddings.vectors)))
+    columns = {"map-label": spec.label, "map-against": spec.against}
+    return {name: map_chart(embeddings.dataset, projection, column) for name, column in columns.items() if column}
+
+
+def _drawn(charts: Mapping[str, Chart], progress: Progress) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for done, (name, chart) in enumerate(charts.items()):
+        progress("Drawing figures", done, len(charts))
+        files |= {f"figures/{name}.{kind}": export_chart(chart, kind) for kind in (*PRINT_FORMATS, "csv")}
+    return files
+
+
+def _photos(dataset: Dataset, label: str | None) -> dict[str, dict[str, bytes]]:
+    """Class -> id -> JPEG, evenly spaced through each of the first classes."""
+    if not dataset.has_images or not label:
+        return {}
+    names, codes = dataset.codes(label)
+    photos = {}
+    for code, name in enumerate(names[:_CLASSES_PICTURED]):
+        rows = (codes == code).nonzero()[0]
+        step = -(-len(rows) // _PHOTOS_EACH)
+        photos[name] = {dataset.ids[row]: jpeg(dataset.images.thumbnail(row, 144)) for row in rows[::step]}
+    return photos

@@ -1,0 +1,141 @@
+"""A request, resolved against the data and the disk as they are now, and the key that its result is found by."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+
+from fsl_core.classifier.model import MODEL
+from fsl_core.classifier.spec import PredictionSpec
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.spec import DataSpec
+from fsl_core.device import pick_compute
+from fsl_core.diagnostics.run import filled_diagnosis
+from fsl_core.diagnostics.spec import DiagnosisSpec
+from fsl_core.embeddings.embed import STORED, EncodingSpec, Features
+from fsl_core.evaluation.compare import Checkpoints, plan_comparison
+from fsl_core.evaluation.spec import ComparisonSpec
+from fsl_core.methods.registry import load_plugins
+from fsl_core.networks.checkpoint import CheckpointRef
+from fsl_core.networks.tensor_files import read_info
+from fsl_core.settings import Settings
+from fsl_core.storage import file_digest, fingerprint
+from fsl_core.training.spec import EstimateSpec, TrainingSpec
+from fsl_core.training.train import Training
+
+RELEASE = version("fewshot-explorer")
+
+
+class ReportSpec(msgspec.Struct, frozen=True, tag="report", tag_field="kind"):
+    """A comparison, and the diagnosis of its task with its first encoder."""
+
+    comparison: ComparisonSpec
+    against: str | None = None
+
+
+Spec = EncodingSpec | ComparisonSpec | DiagnosisSpec | ReportSpec | PredictionSpec | TrainingSpec | EstimateSpec
+
+
+class Inputs(msgspec.Struct, frozen=True):
+    """The content behind the names in a request. What a result does not depend on stays empty."""
+
+    items: str = ""
+    labels: str = ""
+    """With `items`, of the data as it was read. The filter and the label edits are in the DataSpec."""
+    encoders: dict[str, str] = {}
+    checkpoints: dict[str, CheckpointRef] = {}
+    plugins: tuple[str, ...] = ()
+    model: str = ""
+    arithmetic: str = ""
+    release: str = ""
+
+
+class Request(msgspec.Struct, frozen=True):
+    data: DataSpec
+    spec: Spec
+    inputs: Inputs
+    """Empty in a request that version 1 stored, which is therefore never taken for a present one."""
+
+    @property
+    def kind(self) -> str:
+        """encode, compare, diagnose, report, predict, train or estimate"""
+        return str(self.spec.__struct_config__.tag)
+
+    @property
+    def key(self) -> str:
+        """Equal keys give equal results. No other identity of a result exists."""
+        return fingerprint(self)
+
+    def changes_from(self, earlier: "Request") -> list[str]:
+        """What differs, in a user's words."""
+        now, then = self.inputs, earlier.inputs
+        if now.release != then.release:
+            return ["the release of Few-Shot Explorer"]
+        differs = {
+            "the settings": self.spec != earlier.spec,
+            "the filter": self.data.where != earlier.data.where,
+            "the images": now.items != then.items,
+            "the labels": (now.labels, self.data.edits) != (then.labels, earlier.data.edits),
+            "the encoders": now.encoders != then.encoders,
+            "the checkpoints": now.checkpoints != then.checkpoints,
+            "the plugins": now.plugins != then.plugins,
+            "the classifier": now.model != then.model,
+            "the device": now.arithmetic != then.arithmetic,
+        }
+        found = [what for what, changed in differs.items() if changed]
+        return found or ([] if self.key == earlier.key else ["the data's place"])
+
+
+def resolve(dataset: Dataset, spec: Spec, settings: Settings, recorded: Checkpoints | None = None) -> Request:
+    """Fill in what the spec leaves out, and look up the content of all that it names. Nothing is encoded or run.
+
+    Resolving a resolved request gives the same key unless an input has changed. `recorded` is `plan_comparison`'s.
+    """
+    spec, inputs = _own_inputs(dataset, spec, settings, recorded)
+    device, dtype = pick_compute(settings)
+    reads_labels = not isinstance(spec, EncodingSpec | PredictionSpec)
+    inputs = msgspec.structs.replace(
+        inputs,
+        items=dataset.whole.items.identity,
+        labels=dataset.whole.labels_identity if reads_labels else "",
+        arithmetic=f"{device.type} {dtype}",
+        release=RELEASE,
+    )
+    return Request(dataset.spec if reads_labels else msgspec.structs.replace(dataset.spec, edits={}), spec, inputs)
+
+
+def _own_inputs(dataset: Dataset, spec: Spec, settings: Settings, recorded: Checkpoints | None) -> tuple[Spec, Inputs]:
+    def encoder(name: str | None) -> dict[str, str]:
+        features = Features.of(dataset, name, settings)
+        return {features.name: features.identity}
+
+    match spec:
+        case EncodingSpec():
+            return spec, Inputs(encoders=encoder(spec.encoder))
+        case DiagnosisSpec():
+            return filled_diagnosis(dataset, spec, settings), Inputs(encoders=encoder(spec.encoder))
+        case ComparisonSpec():
+            return _comparison(dataset, spec, settings, recorded)
+        case ReportSpec():
+            comparison, inputs = _comparison(dataset, spec.comparison, settings, recorded)
+            return ReportSpec(comparison, spec.against and dataset.column(spec.against)), inputs
+        case PredictionSpec():
+            name = spec.encoder or read_info(Path(spec.model), MODEL).encoder.name
+            encoders = encoder(name) if dataset.has_images and name != STORED else {}
+            model = file_digest(Path(spec.model))
+            return spec, Inputs(encoders=encoders, plugins=load_plugins(settings.plugins), model=model)
+        case TrainingSpec():
+            filled = Training(dataset, spec, settings).setup.spec
+            if spec.network != "encoder":
+                return filled, Inputs(encoders=encoder(spec.encoder))
+            return filled, Inputs(encoders=encoder(spec.teacher) if spec.teacher else {})
+        case EstimateSpec():
+            return spec, _own_inputs(dataset, spec.training, settings, recorded)[1]
+
+
+def _comparison(
+    dataset: Dataset, spec: ComparisonSpec, settings: Settings, recorded: Checkpoints | None
+) -> tuple[ComparisonSpec, Inputs]:
+    plan = plan_comparison(dataset, spec, settings, recorded)
+    encoders = {features.name: features.identity for features in plan.features}
+    return plan.spec, Inputs(encoders=encoders, checkpoints=plan.checkpoints, plugins=load_plugins(settings.plugins))

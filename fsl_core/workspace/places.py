@@ -1,0 +1,97 @@
+"""Know a data set again by its content, so that its labels and its session follow it when it is moved or renamed."""
+
+import heapq
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.opening import NAMED
+from fsl_core.errors import UserError
+from fsl_core.formats import Format
+from fsl_core.settings import Settings
+from fsl_core.storage import fingerprint
+
+_SAMPLE = 256  # digests: the share of them that is found again is within a few points of the true share
+_MOVED = 0.5  # of its images make a new path the same data, where the old one has gone
+
+
+class Place(msgspec.Struct, frozen=True):
+    """One data set, wherever it has been."""
+
+    key: str
+    """Names its files. The first is the digest of its path, as version 1 of the labels has it."""
+    paths: tuple[str, ...]
+    """The latest first."""
+    sample: tuple[str, ...]
+    """The smallest of its items' digests, which are a random sample of them."""
+    size: int
+
+
+PLACE = Format("place", Place)
+
+
+def place_of(dataset: Dataset, settings: Settings) -> Place:
+    """Find the data set among those that have been opened, or add it, and note its present path and content."""
+    path, digests = dataset.spec.data, set(dataset.whole.items.digests.tolist())
+    with _locked(settings):
+        places = _places(settings)
+        found = _same_data(dataset, digests, places, settings)
+        key = found.key if found else _new_key(path, places)
+        paths = tuple(dict.fromkeys([path, *(found.paths if found else ())]))
+        place = Place(key, paths, tuple(heapq.nsmallest(_SAMPLE, digests)), len(digests))
+        if place != found:
+            PLACE.save(_folder(settings) / f"{key}.json", place)
+    return place
+
+
+def displaced_by(place: Place, settings: Settings) -> list[Place]:
+    """Labelled data sets of other content that were last seen at this one's path."""
+    others = [other for other in _places(settings) if other.key != place.key and other.paths[0] == place.paths[0]]
+    return [other for other in others if labels_path(other.key, settings).exists()]
+
+
+def labels_path(key: str, settings: Settings) -> Path:
+    """The file of a place's label changes."""
+    return settings.work_dir / "labels" / f"{key}.json"
+
+
+def _same_data(dataset: Dataset, digests: set[str], places: list[Place], settings: Settings) -> Place | None:
+    path = dataset.spec.data
+    shares = {place.key: len(digests.intersection(place.sample)) / max(len(place.sample), 1) for place in places}
+    # Stored vectors keep their ids when they are encoded anew, so their path is enough.
+    here = [place for place in places if path in place.paths and (shares[place.key] or not dataset.has_images)]
+    if not here and fingerprint(path) not in shares and labels_path(fingerprint(path), settings).exists():
+        return None  # it has labels of its own, from version 1
+    moved = [place for place in places if _has_gone(place, path) and shares[place.key] >= _MOVED]
+    copied = [place for place in places if shares[place.key] == 1 and place.size == len(digests)]
+    return max(here or moved or copied, key=lambda place: shares[place.key], default=None)
+
+
+def _has_gone(place: Place, now_at: str) -> bool:
+    return not any(path in NAMED or (path != now_at and Path(path).exists()) for path in place.paths)
+
+
+def _new_key(path: str, places: list[Place]) -> str:
+    taken = any(place.key == fingerprint(path) for place in places)
+    return uuid.uuid4().hex[:16] if taken else fingerprint(path)
+
+
+def _folder(settings: Settings) -> Path:
+    return settings.work_dir / "places"
+
+
+def _locked(settings: Settings) -> FileLock:
+    _folder(settings).mkdir(parents=True, exist_ok=True)
+    return FileLock(_folder(settings) / "lock")
+
+
+def _places(settings: Settings) -> list[Place]:
+    places = []
+    for path in sorted(_folder(settings).glob("*.json")):
+        with suppress(UserError):
+            places.append(PLACE.load(path))
+    return places

@@ -1,0 +1,92 @@
+"""What each kind of request computes, and the file in its job's folder that holds the result."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import pandas as pd
+
+from fsl_core.classifier.model import run_prediction
+from fsl_core.classifier.spec import PredictionSpec
+from fsl_core.data.dataset import Dataset
+from fsl_core.diagnostics.run import DIAGNOSIS, Diagnosis, run_diagnosis
+from fsl_core.diagnostics.spec import DiagnosisSpec
+from fsl_core.embeddings.embed import EncodingSpec, embed_dataset
+from fsl_core.evaluation.compare import run_comparison
+from fsl_core.evaluation.results import Comparison
+from fsl_core.evaluation.spec import ComparisonSpec
+from fsl_core.formats import Format
+from fsl_core.progress import History, Progress
+from fsl_core.reports.requests import ReportSpec, Spec
+from fsl_core.settings import Settings
+from fsl_core.training.spec import EstimateSpec, TrainingSpec
+from fsl_core.training.train import Training
+
+
+class _Table(msgspec.Struct):
+    columns: dict[str, list[bool | float | str]]
+
+
+class _Estimate(msgspec.Struct):
+    seconds: float
+
+
+_TABLE, _ESTIMATE = Format("results", _Table), Format("results", _Estimate)
+
+
+def compute(
+    dataset: Dataset, spec: Spec, folder: Path, settings: Settings, progress: Progress, watch: Callable[[History], None]
+) -> None:
+    """Run the spec, and leave its result in the folder, in the cache or in the library."""
+    match spec:
+        case EncodingSpec():
+            embed_dataset(dataset, spec.encoder, settings, progress)
+        case ComparisonSpec():
+            run_comparison(dataset, spec, settings, progress).save(folder / "results.npz")
+        case DiagnosisSpec():
+            DIAGNOSIS.save(folder / "diagnosis.json", run_diagnosis(dataset, spec, settings, progress))
+        case ReportSpec():
+            from fsl_core.reports.folder import write_folder
+            from fsl_core.reports.report import run_report
+
+            report = run_report(dataset, spec, settings, progress)
+            write_folder(report_page(folder).parent, report.record, report.files, overwrite=True)
+            shutil.make_archive(str(folder / "report"), "zip", folder, "report")
+        case PredictionSpec():
+            table = run_prediction(dataset, spec, settings, progress)
+            _TABLE.save(folder / "predictions.json", _Table(table.to_dict("list")))
+        case TrainingSpec():
+            Training(dataset, spec, settings).run(progress, watch)
+        case EstimateSpec():
+            _ESTIMATE.save(folder / "estimate.json", _Estimate(Training(dataset, spec.training, settings).estimate()))
+
+
+def comparison(folder: Path) -> Comparison:
+    """A finished `compare` job's."""
+    return Comparison.load(folder / "results.npz")
+
+
+def diagnosis(folder: Path) -> Diagnosis:
+    """A finished `diagnose` job's."""
+    return DIAGNOSIS.load(folder / "diagnosis.json")
+
+
+def predictions(folder: Path) -> pd.DataFrame:
+    """A finished `predict` job's."""
+    return pd.DataFrame(_TABLE.load(folder / "predictions.json").columns)
+
+
+def estimated_seconds(folder: Path) -> float:
+    """A finished `estimate` job's."""
+    return _ESTIMATE.load(folder / "estimate.json").seconds
+
+
+def report_page(folder: Path) -> Path:
+    """A finished `report` job's HTML file."""
+    return folder / "report" / "report.html"
+
+
+def report_archive(folder: Path) -> Path:
+    """The same with its figures, tables and record."""
+    return folder / "report.zip"

@@ -1,0 +1,141 @@
+"""What a session holds. It says nothing of widgets, and None stands for a default that depends on the data."""
+
+from dataclasses import dataclass, field
+
+from fsl_core.data.spec import DataSpec
+from fsl_core.encoders.names import DEFAULT
+from fsl_core.episodes.following import BuiltEpisode
+from fsl_core.methods.options import Value
+
+
+@dataclass
+class MapState:
+    projection: str | None = None
+    n_neighbors: int | None = None
+    min_dist: float | None = None
+    only: dict[str, list[str]] = field(default_factory=dict)
+    """For each labelling, the classes that are shown."""
+
+
+@dataclass
+class ExploreState:
+    view: str | None = None
+    beside: str | None = None
+    subspace_dim: int | None = None
+
+
+@dataclass
+class EpisodeState:
+    built: BuiltEpisode = field(default_factory=BuiltEpisode)
+    seen: list[str] = field(default_factory=list)
+    """Images that have left the episode, and so are not fresh."""
+    active: dict[str, str] = field(default_factory=dict)
+    """For each labelling, the class that a click adds to."""
+    role: str | None = None
+    source: str | None = None
+    ways: int | None = None
+    shots: int | None = None
+    queries: int | None = None
+    methods: list[str] | None = None
+    view: str | None = None
+    queries_shown: str | None = None
+    judged: str | None = None
+    explained: str | None = None
+    explanation: str | None = None
+
+
+@dataclass
+class ComparisonForm:
+    """The controls that Compare and Report share."""
+
+    ways: int | None = None
+    shots: list[str] | None = None
+    queries: int | None = None
+    episodes: int | None = None
+    seed: int | None = None
+    group: str | None = None
+    leave_one_out: bool | None = None
+    resample: str | None = None
+    encoders: list[str] | None = None
+    methods: list[str] | None = None
+    sweep: str | None = None
+    sweep_values: str | None = None
+
+
+@dataclass
+class CompareState:
+    form: ComparisonForm = field(default_factory=ComparisonForm)
+    runs: list[str] = field(default_factory=list)
+    """Jobs by name, newest first."""
+    shown: str | None = None
+    view: str | None = None
+    result: str | None = None
+
+
+@dataclass
+class LabelState:
+    column: str | None = None
+    active: dict[str, str] = field(default_factory=dict)
+    """For each labelling, the class that a click gives."""
+    view: str | None = None
+    batches: dict[str, list[str]] = field(default_factory=dict)
+    """For each labelling, the images that were suggested."""
+
+
+@dataclass
+class ClassifyState:
+    support: str | None = None
+    method: str | None = None
+    model: str | None = None
+    data: str | None = None
+    unknown: bool | None = None
+    shown: str | None = None
+
+
+@dataclass
+class TrainState:
+    view: str | None = None
+    network: str | None = None
+    label: str | None = None
+    preset: str | None = None
+    seed: int | None = None
+    arch: str | None = None
+    method: str | None = None
+    pretrained: bool | None = None
+    teacher: str | None = None
+    shown: str | None = None
+    changes: dict[str, str] = field(default_factory=dict)
+    """By `network:preset:setting:its value in the preset`, so that a change holds only for what it changed."""
+
+
+@dataclass
+class Work:
+    """All that belongs to one data set."""
+
+    task: str | None = None
+    against: str | None = None
+    selection: list[str] = field(default_factory=list)
+    focus: str | None = None
+    draws: int = 0
+    """How many seeds have been used."""
+    options: dict[str, dict[str, Value]] = field(default_factory=dict)
+    """Method -> option -> value."""
+    map: MapState = field(default_factory=MapState)
+    explore: ExploreState = field(default_factory=ExploreState)
+    episode: EpisodeState = field(default_factory=EpisodeState)
+    compare: CompareState = field(default_factory=CompareState)
+    label: LabelState = field(default_factory=LabelState)
+    classify: ClassifyState = field(default_factory=ClassifyState)
+    train: TrainState = field(default_factory=TrainState)
+
+
+@dataclass
+class SessionState:
+    data: DataSpec = DataSpec()
+    encoder: str = DEFAULT
+    recent: list[DataSpec] = field(default_factory=list)
+    """How each data set was last opened, newest first."""
+    work: dict[str, Work] = field(default_factory=dict)
+    """By the data's path."""
+    author: str = ""
+    """What the tab signs its label changes with."""
