@@ -51,12 +51,51 @@ class Reading:
     where: Annotated[
         list[str] | None, Option(metavar="COLUMN=VALUE", help="Keep only these images; may be repeated.")
     ] = None
+    sheet: Annotated[str | None, Option(help="The workbook's sheet that holds the labels.")] = None
+    exclude: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Leave out these files or folders; may be repeated.")
+    ] = None
+    from_name: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=REGEX", help="A labelling from the pattern's first group on each id; may be repeated."),
+    ] = None
+    masks: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="These files are masks, and no others; may be repeated.")
+    ] = None
+    no_guess: Annotated[
+        list[str] | None,
+        Option(metavar="WHAT", help="Do not guess masks, splits, names, tables or benchmarks; may be repeated."),
+    ] = None
+    regions: Annotated[bool, Option("--regions", help="Make each annotated box an item.")] = False
+    name_encoding: Annotated[
+        str | None, Option(metavar="CODEC", help="The encoding of a zip's file names, such as gbk or cp932.")
+    ] = None
+    intensity: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="The values that are black and white in 16-bit and float images.")
+    ] = None
+    bands: Annotated[
+        str | None, Option(metavar="A,B,C", help="The bands or channels to show as red, green and blue, from 1.")
+    ] = None
 
     def spec(self, data: str) -> "DataSpec":
         """The request that opens `data` in this way."""
         from fsl_core.data.spec import DataSpec
 
-        return DataSpec(data, str(self.table) if self.table else None, tuple(self.where or ()), self.file_column)
+        return DataSpec(
+            data,
+            table=str(self.table) if self.table else None,
+            where=tuple(self.where or ()),
+            file_column=self.file_column,
+            regions=self.regions,
+            exclude=tuple(self.exclude or ()),
+            from_name=tuple(self.from_name or ()),
+            name_encoding=self.name_encoding,
+            intensity=self.intensity,
+            bands=self.bands,
+            masks=tuple(self.masks or ()),
+            sheet=self.sheet,
+            no_guess=tuple(part for text in self.no_guess or () for part in listed(text)),
+        )
 
 
 def expanded(command: Callable[..., None]) -> Callable[..., None]:

@@ -36,6 +36,8 @@ class Dataset:
     """How the data was understood, in plain sentences."""
     masks: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """An image's id -> the ids, in its source, of the files that are its masks."""
+    group: str | None = None
+    """The labelling whose groups stay on one side of an episode, unless another is asked for."""
     spec: DataSpec = field(default=DataSpec(""), repr=False)
     """The request that opens it again."""
     parent: "Dataset | None" = field(default=None, repr=False)

@@ -9,6 +9,15 @@ Labels = dict[str, dict[str, str]]
 
 DEMO = "demo"
 
+GUESSES = {
+    "masks": "Set masks aside",
+    "splits": "Take folders such as train and test for splits",
+    "names": "Take classes from file names",
+    "tables": "Read the label files that lie with the images",
+    "benchmarks": "Recognise published data sets",
+}
+"""What is worked out from the files unless the user says otherwise."""
+
 
 class DataSpec(msgspec.Struct, frozen=True):
     """All that says how to open data. An open Dataset carries one, with absolute paths, that opens it again."""
@@ -19,6 +28,24 @@ class DataSpec(msgspec.Struct, frozen=True):
     file_column: str | None = None
     edits: Labels = {}
     """The labels that were assigned in the app."""
+    regions: bool = False
+    """Whether the annotated boxes are the items."""
+    exclude: tuple[str, ...] = ()
+    """Globs of the files to leave out."""
+    from_name: tuple[str, ...] = ()
+    """`COLUMN=REGEX`: a labelling from the pattern's first group on each id."""
+    name_encoding: str | None = None
+    """The codec of a zip's names, where they are not UTF-8."""
+    intensity: str | None = None
+    """`LOW,HIGH`: the values that are black and white in images of more than 8 bits."""
+    bands: str | None = None
+    """The bands or channels that are shown, counted from 1, such as `4,3,2`."""
+    masks: tuple[str, ...] = ()
+    """Globs of the files that are masks, in place of the guess."""
+    sheet: str | None = None
+    """The workbook's sheet that holds the labels."""
+    no_guess: tuple[str, ...] = ()
+    """The GUESSES that are not to be made."""
 
     @property
     def title(self) -> str:
