@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 import tomllib
@@ -46,9 +47,24 @@ def test_imports_run_down_the_layers():
     assert {path.parent.name for path in (ROOT / "fsl_core").glob("*/__init__.py")} == set(LAYERS)
 
 
-def test_the_app_leaves_computing_to_the_core():
+def test_the_app_imports_no_numerical_library_but_numpy():
     used = {".".join(name[:2]) for path in (ROOT / "app").rglob("*.py") for name in imports(path)}
-    assert not [name for name in used if name.startswith(("torch", "scipy", "sklearn", "fsl_core.cli"))]
+    assert not [name for name in used if name.startswith(("torch", "scipy", "sklearn", "umap", "fsl_core.cli"))]
+
+
+def test_figures_draws_and_runs_nothing():
+    running = ("run_", "embed", "open_data", "compare", "diagnose", "project", "fit_", "write_bytes")
+    names = [name for path in (ROOT / "fsl_core/figures").glob("*.py") for name in imports(path)]
+    assert [name for name in names if name[0] == "fsl_core" and name[-1].startswith(running)] == []
+
+
+def test_only_the_settings_read_the_environment():
+    reading = {
+        path.name
+        for path in [*(ROOT / "fsl_core").rglob("*.py"), *(ROOT / "app").rglob("*.py")]
+        if re.search(r"\bgetenv\b|\bos\.environ\b(?!\.(copy|setdefault)\()", path.read_text(encoding="utf-8"))
+    }
+    assert reading == {"settings.py"}
 
 
 def test_the_numerical_core_needs_no_drawing_library():

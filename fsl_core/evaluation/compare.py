@@ -86,8 +86,8 @@ def compare(
     spec = validated(
         ComparisonSpec,
         label=label,
-        methods=methods.split(",") if isinstance(methods, str) else list(methods or ()),
-        encoders=[encoders] if isinstance(encoders, str) else list(encoders or ()),
+        methods=methods.split(",") if isinstance(methods, str) else [] if methods is None else list(methods),
+        encoders=[encoders] if isinstance(encoders, str) else [] if encoders is None else list(encoders),
         ways=ways,
         shots=None if shots is None else np.atleast_1d(shots),
         queries=queries,
