@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -18,6 +19,7 @@ from fsl_core.errors import UserError
 from fsl_core.methods.options import options_of
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import load_plugins, method_text, parse_method, split_text
+from fsl_core.methods.subspace import Subspace
 from fsl_core.settings import Settings
 
 _DTYPES = [np.float64, np.float32]
@@ -33,6 +35,12 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     def __init__(self, method: str = "auto", *, device: str = "auto") -> None:
         self.method = method
         self.device = device
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # scikit-learn scores on round blobs in a plane, where a subspace is a line that runs through the other classes.
+        tags.classifier_tags.poor_score = split_text(str(self.method))[0].lower() == Subspace.name
+        return tags
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         """With `deep`, the method's options too."""

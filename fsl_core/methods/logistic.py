@@ -43,14 +43,16 @@ class Logistic(Discriminative):
     def fit(self, support: Support) -> Fitted:
         scale, truth, real = feature_scale(support), support.one_hot, support.joined.mask[..., None]
         values, directions = torch.linalg.eigh(support.joined.centred_gram / scale)
-        values = values.clamp_min(0)[..., None]  # [episode, direction, 1]
+        spanned = slice(-support.pool.dim, None)  # with more points than dimensions, the other directions are empty
+        values = values[:, spanned, None].clamp_min(0)  # [episode, direction, 1]
+        directions = directions[..., spanned]
         to_logits = directions * values.mT  # [episode, point, direction]
         curvature = values / 2 + self.strength
         bias_curvature = real.sum(1, keepdim=True) / 2
         rate = (self.strength / curvature.amax(1, keepdim=True).clamp_min(0.5)).sqrt().clamp_max(1)
         momentum = (1 - rate) / (1 + rate)
 
-        weights = weights_ahead = torch.zeros_like(truth)  # [episode, direction, way]
+        weights = weights_ahead = torch.zeros_like(truth[:, spanned])  # [episode, direction, way]
         bias = bias_ahead = torch.zeros_like(truth[:, :1])
         for _ in range(min(math.ceil(_DECAY / float(rate.min())), _MOST_STEPS)):
             error = ((to_logits @ weights_ahead + bias_ahead).softmax(-1) - truth) * real

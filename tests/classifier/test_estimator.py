@@ -33,7 +33,8 @@ def test_scikit_learns_own_checks(name):
     if kind := BUILT_IN[name].checkpoint_kind:
         for dim in (1, 2, 3, 4, 5, 10):  # those of the checks' data
             write_untrained_checkpoint(kind, dim)
-    results = check_estimator(FewShotClassifier(name), on_skip=None, on_fail=None)
+    text = "logistic:strength=2" if name == "logistic" else name  # it converges in a tenth of the steps
+    results = check_estimator(FewShotClassifier(text), on_skip=None, on_fail=None)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
