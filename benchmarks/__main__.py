@@ -8,16 +8,18 @@ import tempfile
 import torch
 
 from benchmarks import browser, encoding, labelling, maps, methods, scale
-from fsl_core.device import describe_device, fast_dtype, pick_device
+from fsl_core.device import describe_device, pick_compute
+from fsl_core.settings import Settings
 
 ROWS = {
     "episodes": methods.episodes,
     "fsn": methods.fsn,
     "tfh": methods.tfh,
+    "predict": methods.predict,
     "encode": encoding.folder,
     "photos": encoding.large_photos,
     "precision": encoding.precision,
-    "umap": maps.first_umap,
+    "umap": maps.umap,
     "start": browser.start,
     "click": browser.click,
     "lasso": browser.lasso,
@@ -29,8 +31,8 @@ ROWS = {
 
 if unknown := set(sys.argv[1:]) - set(ROWS):
     sys.exit(f"Unknown rows {sorted(unknown)}. Choose from: {', '.join(ROWS)}.")
-device = pick_device()
-print(f"{platform.machine()}, {describe_device(device)}, {fast_dtype(device)}, torch {torch.__version__}\n")
+device, dtype = pick_compute(Settings.from_environment())
+print(f"{platform.machine()}, {describe_device(device)}, {dtype}, torch {torch.__version__}\n")
 print("| Work | Baseline | Ours | Result |\n|---|---|---|---|")
 for name in sys.argv[1:] or ROWS:
     with tempfile.TemporaryDirectory() as home:

@@ -9,7 +9,9 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 from benchmarks.measuring import Rows, clustered, command, real
 from fsl_core import embed, open_data
+from fsl_core.episodes.following import BuiltEpisode
 from fsl_core.episodes.shortcuts import random_episode
+from fsl_core.settings import Settings
 from fsl_core.workspace.sessions import Session
 from tests.browser.driver import FLAGS, User, find_chromium, served
 
@@ -57,9 +59,10 @@ def start() -> Rows:
 def click() -> Rows:
     dataset = embed(open_data(real("fruits-stem.zip"))).dataset
     episode = random_episode(dataset, "stem", 2, 10, 100, 0)
-    Session(
-        {"data": dict(dataset.origin), "work": {dataset.origin["data"]: {"task": "stem", "episode": episode.body()}}}
-    ).save()
+    session = Session(Settings.from_environment())
+    session.open_data(dataset.spec)
+    session.work.task, session.work.episode.built = "stem", BuiltEpisode(episode)
+    session.save()
     times = []
     with served() as url, _chromium() as browser:
         user = User(browser.new_page(), f"{url}/episode")

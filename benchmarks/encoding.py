@@ -13,17 +13,20 @@ from torchvision import datasets, transforms
 
 from benchmarks.measuring import Rows, race, real, scratch
 from fsl_core import compare, embed, open_data
-from fsl_core.device import fast_dtype, pick_device
+from fsl_core.device import pick_compute
 from fsl_core.embeddings.store import clear_cache
 from fsl_core.encoders.names import load_encoder
+from fsl_core.settings import Settings
 
 
 def _race(title: str, folder: Path, name: str) -> tuple[str, str, str, str]:
-    device, encoder = pick_device(), load_encoder(name)
+    settings = Settings.from_environment()
+    compute, encoder = pick_compute(settings), load_encoder(name, settings)
+    device = compute.device
     model = timm.create_model(f"{name}.a1_in1k", pretrained=True, num_classes=0).eval().to(device)
     resize = transforms.Resize((224, 224), transforms.InterpolationMode.BICUBIC)
     steps = [resize, transforms.ToTensor(), transforms.Normalize(encoder.preprocessing.mean, encoder.preprocessing.std)]
-    encoder.network(device)
+    encoder.network(compute)
 
     @torch.inference_mode()
     def plain() -> None:
@@ -31,10 +34,10 @@ def _race(title: str, folder: Path, name: str) -> tuple[str, str, str, str]:
         torch.cat([model(images.to(device)).cpu() for images, _ in loader])
 
     def ours() -> None:
-        clear_cache()
+        clear_cache(settings.cache_dir)
         embed(open_data(folder), name)
 
-    return race(f"{title}, `{name}`, {str(fast_dtype(device)).removeprefix('torch.')}", plain, ours)
+    return race(f"{title}, `{name}`, {str(compute.dtype).removeprefix('torch.')}", plain, ours)
 
 
 def _write(images: list[Image.Image]) -> Path:
@@ -46,7 +49,7 @@ def _write(images: list[Image.Image]) -> Path:
 
 def folder() -> Rows:
     birds = open_data(real("cub-sample.zip"))
-    path = _write([birds.image(row).resize((500, 375)) for row in range(192)])
+    path = _write([birds.images.image(row).resize((500, 375)) for row in range(192)])
     for setting in ("auto", "float32"):
         with mock.patch.dict(os.environ, FEWSHOT_PRECISION=setting):
             for name in ("resnet18", "resnet50"):
@@ -60,7 +63,7 @@ def large_photos() -> Rows:
     )
     path = _write(
         [
-            Image.fromarray((birds.image(row).resize((4000, 3000)) + grain).clip(0, 255).astype(np.uint8))
+            Image.fromarray((birds.images.image(row).resize((4000, 3000)) + grain).clip(0, 255).astype(np.uint8))
             for row in range(64)
         ]
     )

@@ -4,18 +4,19 @@ from functools import partial
 from itertools import combinations
 from unittest import mock
 
+import numpy as np
 import torch
-from fsl_core.methods.task import Pool, Task
 from torch import Tensor
 
-from benchmarks.measuring import Rows, clustered, race, real
-from fsl_core import compare, embed, open_data
-from fsl_core.device import pick_device
-from fsl_core.episodes.episode import Episodes
+from benchmarks.measuring import Rows, clustered, race, real, seconds
+from fsl_core import FewShotClassifier, compare, embed, open_data
+from fsl_core.device import pick_compute
+from fsl_core.embeddings.embed import Embeddings
 from fsl_core.episodes.sampling import sample_episodes
 from fsl_core.evaluation.running import pool_for, prepare, run_method
+from fsl_core.methods.batching import all_distances
 from fsl_core.methods.fsn import FSN
-from fsl_core.methods.method import all_distances
+from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.tfh import TFH, noise_bank
 from fsl_core.networks.hallucinators import Hallucinator
@@ -27,8 +28,9 @@ def episodes() -> Rows:
     from easyfsl.samplers import TaskSampler
     from easyfsl.utils import evaluate
 
-    dataset, device = open_data(clustered(2000, 20)), pick_device()
+    dataset = open_data(clustered(2000, 20))
     embeddings, (names, codes) = embed(dataset), dataset.codes("label")
+    device = embeddings.device
     features, accuracies = FeaturesDataset(codes.tolist(), torch.from_numpy(embeddings.vectors), list(names)), {}
 
     def theirs() -> None:
@@ -66,54 +68,63 @@ def _fsn_by_qr(support: Tensor, queries: Tensor, dim: int) -> Tensor:
 
 def fsn() -> Rows:
     embeddings = embed(open_data(real("fruits-stem.zip")))
-    for dim, count in ((8, 2000), (4, 200)):
-        drawn = sample_episodes(embeddings.dataset, "stem", ways=2, shots=10, queries=15, episodes=count, seed=0)
-        task = Task.on(Pool.of(embeddings), drawn.support, drawn.queries)
+    yield _race_fsn(embeddings, dim=8, count=2000)
+    yield _race_fsn(embeddings, dim=4, count=200)
 
-        def loop(vectors: Tensor, task: Task = task, dim: int = dim, most: int | None = None) -> Tensor:
-            pairs = zip(task.rows[:most], task.query_rows, strict=False)
-            return torch.stack(
-                [
-                    torch.stack([_fsn_by_qr(vectors[own], vectors[asked], dim) for own in rows], 1)
-                    for rows, asked in pairs
-                ]
-            )
 
-        def ours(drawn: Episodes = drawn, dim: int = dim) -> Tensor:
-            return all_distances(FSN(dim), Task.on(pool_for(embeddings, drawn), drawn.support, drawn.queries))
+def _race_fsn(embeddings: Embeddings, dim: int, count: int) -> tuple[str, str, str, str]:
+    drawn = sample_episodes(embeddings.dataset, "stem", ways=2, shots=10, queries=15, episodes=count, seed=0)
+    support, queries = prepare(FSN(dim), Pool.of(embeddings), drawn)
 
-        exact = loop(task.pool.vectors.double(), most=40)
-        error = ((ours()[:40] - exact).abs() / exact.mean((1, 2), keepdim=True)).max()
-        yield race(
-            f"FSN, 10 shots, `dim` {dim}, {count:,} episodes",
-            partial(loop, task.pool.vectors),
-            ours,
-            f"; error {error:.0e}",
+    def loop(vectors: Tensor, most: int | None = None) -> Tensor:
+        pairs = zip(support.rows[:most], queries.rows, strict=False)
+        return torch.stack(
+            [torch.stack([_fsn_by_qr(vectors[own], vectors[asked], dim) for own in rows], 1) for rows, asked in pairs]
         )
+
+    def ours() -> Tensor:
+        return all_distances(FSN(dim), *prepare(FSN(dim), pool_for(embeddings, drawn), drawn))
+
+    exact = loop(support.pool.vectors.double(), most=40)
+    error = ((ours()[:40] - exact).abs() / exact.mean((1, 2), keepdim=True)).max()
+    title = f"FSN, 10 shots, `dim` {dim}, {count:,} episodes"
+    return race(title, partial(loop, support.pool.vectors), ours, f"; error {error:.0e}")
 
 
 @torch.no_grad()
 def tfh() -> Rows:
-    embeddings, device = embed(open_data(real("miniimagenet-sample.zip"))), pick_device()
+    embeddings = embed(open_data(real("miniimagenet-sample.zip")))
+    device, dtype = pick_compute(embeddings.settings)
     drawn = sample_episodes(embeddings.dataset, "label", ways=5, shots=1, queries=15, episodes=10, seed=0)
     network = Hallucinator(shape=(512, 7, 7), width=512, condition=1024).to(device)
-    method, noise = TFH(m=100, network=network), noise_bank(1024)[0, :100].to(device)
-    task = prepare(method, Pool.of(embeddings), drawn)
+    method, noise = TFH(m=100, network=network, dtype=dtype), noise_bank(1024)[0, :100].to(device)
+    support, queries = prepare(method, Pool.of(embeddings), drawn)
 
     def plain() -> Tensor:
         results = []
-        for rows, asked in zip(drawn.support, task.queries, strict=True):
-            maps = embeddings.maps(rows.ravel()).float().to(device)
+        for rows, asked in zip(drawn.support, queries.vectors, strict=True):
+            maps = embeddings.feature_maps(rows.ravel()).float().to(device)
             joined = torch.cat([noise.repeat(5, 1), network.conditioner(maps).repeat_interleave(100, 0)], 1)
             invented = network.generator(joined[..., None, None]).sigmoid().mean((2, 3)).view(5, 100, -1)
             results.append(torch.cdist(asked.to(device), (maps.mean((2, 3)) + invented.sum(1)) / 101))
         return torch.stack(results)
 
     exact = plain().cpu()
-    error = ((all_distances(method, task).cpu() - exact).abs() / exact.mean()).max()
+    error = ((all_distances(method, support, queries).cpu() - exact).abs() / exact.mean()).max()
     yield race(
         "TFH at the paper's size, M = 100, 10 episodes",
         plain,
-        partial(all_distances, method, task),
+        partial(all_distances, method, support, queries),
         f"; error {error:.0e}",
     )
+
+
+def predict() -> Rows:
+    generator = np.random.default_rng(0)
+    labels = np.arange(1200) % 12
+    vectors = generator.normal(size=(1200, 256)) + 0.2 * generator.normal(size=(12, 256))[labels]
+    classifier = FewShotClassifier("auto")
+    fitting = seconds(partial(classifier.fit, vectors, labels))
+    asking = seconds(lambda: [classifier.predict(query[None]) for query in generator.normal(size=(10, 256))])
+    title = "Ten single predictions after `auto` is fitted on 1,200 × 256"
+    yield title, f"the fit: {fitting:.3g} s", f"{asking:.3g} s", f"{asking / fitting:.1%} of the fit"

@@ -6,8 +6,8 @@ from PIL import Image
 from benchmarks.measuring import Rows, clustered, command, real, scratch
 
 _MAP = (
-    "from fsl_core import embed, open_data; from fsl_core.geometry.layout import *; "
-    "project(embed(open_data({!r}), 'pixels').tensor(), Projection())"
+    "from fsl_core import embed, open_data; from fsl_core.geometry.projection import *; "
+    "project(embed(open_data({!r}), 'pixels').tensor(), ProjectionSpec())"
 )
 
 
