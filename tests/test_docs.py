@@ -1,12 +1,16 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer.main
+from scipy.spatial.distance import cdist
 
+from fsl_core import FewShotClassifier, methods
 from fsl_core.cli import cli
 from fsl_core.formats import VERSIONS
 from fsl_core.methods import registry
+from tests.helpers import blobs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "checkpoints/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,6 +30,18 @@ def test_the_python_examples_run(photos, monkeypatch, fewshot):
     assert names["model"].score(names["vectors"], names["labels"]) == 1
     assert [result.method for result in names["mine"].results] == ["protonet", "median"]
     assert list(names["predictions"]["prediction"]) == list(names["labels"])
+
+
+def test_a_method_is_added_in_one_file_as_the_manual_says(tmp_path, monkeypatch):
+    (sample,) = re.findall(r"```python\n(.*?)```", text("architecture.md"), re.DOTALL)
+    (tmp_path / "medoid.py").write_text(sample, encoding="utf-8")
+    monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(tmp_path)])
+    monkeypatch.setattr(registry, "_METHODS", registry._built_in())
+    vectors, labels = (values[3:] for values in blobs(each=8))
+    classes = [vectors[labels == name] for name in np.unique(labels)]
+    medoids = [own[(cdist(own, own) ** 3).sum(1).argmin()] for own in classes]
+    found = FewShotClassifier("medoid:power=3").fit(vectors, labels).distances(vectors + 1)
+    np.testing.assert_allclose(found, cdist(vectors + 1, medoids), rtol=1e-5)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -26,7 +26,7 @@ _DEFAULTS = ("protonet", "nearest", "subspace", "simplex", "fsn", "tfh", "ridge"
 def _built_in() -> dict[str, type[Method]]:
     """Every Method with a `name` of its own in this package's modules, so that adding one takes one file."""
     found = {}
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+    for module in pkgutil.iter_modules(import_module(__package__).__path__):
         for value in list(vars(import_module(f"{__package__}.{module.name}")).values()):
             if isinstance(value, type) and issubclass(value, Method) and "name" in vars(value):
                 found[value.name] = value
