@@ -1,6 +1,17 @@
-"""A tab's address names its session, so that a refresh or a restart brings it back."""
+"""A tab's address names its session, so that a refresh or a restart brings it back.
+
+widgets/page.js writes the address, because every write to `st.query_params` adds a step to the browser's history.
+"""
+
+import secrets
 
 import streamlit as st
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from streamlit.runtime import Runtime
+
+_SERVER = secrets.token_hex(8)
 
 
 def session_in_address() -> str | None:
@@ -8,7 +19,17 @@ def session_in_address() -> str | None:
     return st.query_params.get("session")
 
 
-def show_in_address(session: str) -> None:
-    """Put the session's name into the address."""
-    if session_in_address() != session:
-        st.query_params["session"] = session
+def connection_url(connection: str) -> str:
+    """Where a tab asks whether it is still served by this process, and by the same Streamlit session."""
+    return f"/fewshot/connections/{_SERVER}/{connection}"
+
+
+async def _connection(request: Request) -> Response:
+    answer = {
+        "restarted": request.path_params["server"] != _SERVER,
+        "known": Runtime.instance().is_active_session(request.path_params["connection"]),
+    }
+    return JSONResponse(answer, headers={"Cache-Control": "no-store"})
+
+
+CONNECTION_ROUTE = Route("/fewshot/connections/{server}/{connection}", _connection)

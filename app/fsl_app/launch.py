@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from fsl_core.data.spec import DataSpec
 from fsl_core.settings import Settings
 
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
-
 
 @dataclass(frozen=True)
 class Launch:

@@ -1,11 +1,16 @@
 """Start the server."""
 
+import threading
+import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import streamlit as st
+from starlette.middleware import Middleware
 
+from fsl_app.address import CONNECTION_ROUTE
 from fsl_app.background import warm_up
+from fsl_app.guard import EVERY_ADDRESS, Guard
 from fsl_app.launch import Launch
 from fsl_app.routes import ROUTES
 
@@ -42,16 +47,22 @@ def create_app(launch: Launch) -> st.App:
     @asynccontextmanager
     async def lifespan(app: st.App) -> AsyncIterator[None]:
         warm_up(launch.settings)
+        if not st.get_option("server.headless"):  # Streamlit opens no browser for an `st.App`
+            url = f"http://{st.get_option('browser.serverAddress')}:{st.get_option('server.port')}"
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         yield
 
-    return st.App(main, routes=ROUTES, on_script_error=show_error, lifespan=lifespan)
+    routes = [*ROUTES, CONNECTION_ROUTE]
+    return st.App(main, routes=routes, middleware=[Middleware(Guard)], on_script_error=show_error, lifespan=lifespan)
 
 
 def serve(launch: Launch, *, host: str, port: int | None, browser: bool) -> None:
     """Run until the process is ended."""
-    config: dict[str, object] = {**_CONFIG, "server.address": host, "server.headless": not browser}
+    # Without an address to show, Streamlit asks a web site for the machine's own.
+    shown = "localhost" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
+    config: dict[str, object] = {**_CONFIG, "server.address": host, "browser.serverAddress": shown}
+    if not browser:  # otherwise Streamlit decides, by whether there is a display
+        config["server.headless"] = True
     if port:
         config["server.port"] = port
-    if host == "127.0.0.1":  # refuses a web page that points a name of its own at this machine
-        config["server.allowedHosts"] = ["127.0.0.1", "localhost"]
     create_app(launch).run(config=config)

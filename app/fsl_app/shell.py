@@ -5,10 +5,10 @@ from functools import partial
 
 import streamlit as st
 
-from fsl_app.address import show_in_address
 from fsl_app.launch import Launch
 from fsl_app.pages import classify, compare, data, diagnose, episode, explore, label, report, train
 from fsl_app.state import Tab, open_tab
+from fsl_app.widgets.component import mount_page_script
 from fsl_app.widgets.controls import encoder_names, synced
 from fsl_app.widgets.text import refusals, safe
 from fsl_core.data.vectors import SUFFIXES
@@ -28,23 +28,34 @@ PAGES = {
     "Train": train,
     "Report": report,
 }
-_STYLE = "<style>.stMainBlockContainer { padding: 3.9rem 1.6rem 3rem } h3 { font-size: 1.2rem !important }</style>"
+_STYLE = """<style>
+.stMainBlockContainer { padding: 3.9rem 1.6rem 3rem }
+h3 { font-size: 1.2rem !important }
+[class*=st-key-page-script] { display: none }
+</style>"""
+# The browser would fetch a `:material/...:` icon from a font server.
+_ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">
+<circle cx="4" cy="11" r="3" fill="#0072B2"/><circle cx="7" cy="4" r="3" fill="#E69F00"/>
+<circle cx="12" cy="12" r="3" fill="#009E73"/>
+</svg>"""
 
 
 def main(launch: Launch) -> None:
     """One run of the script."""
-    st.set_page_config("Few-Shot Explorer", ":material/scatter_plot:", layout="wide")
+    st.set_page_config("Few-Shot Explorer", _ICON, layout="wide")
     tab = open_tab(launch)
     pages = {
         name: st.Page(partial(module.show, tab), title=name, url_path=name.lower(), default=name == "Explore")
         for name, module in PAGES.items()
     }
     page = st.navigation(list(pages.values()), position="top")
-    _save(tab)
+    tab.session.save()
     if wanted := tab.page:
         tab.page = None
         st.switch_page(pages[wanted])
     st.html(_STYLE)
+    name = tab.session.name
+    mount_page_script(tab, "page-script")
     _header(tab, PAGES[page.title].HINT)
     with st.container():  # always there, so that a message moves no element of the page to another place in the tree
         while tab.refusals:
@@ -56,13 +67,8 @@ def main(launch: Launch) -> None:
             page.run()
     finally:
         tab.session.save()
-    _save(tab)
-
-
-def _save(tab: Tab) -> None:
-    tab.session.save()
-    if tab.session.name:
-        show_in_address(tab.session.name)
+    if tab.session.name != name:  # another tab had written to its file, so it carries on in a copy
+        mount_page_script(tab, "page-script-renamed")
 
 
 def _header(tab: Tab, hint: str) -> None:

@@ -32,11 +32,12 @@ def app(
     """Open the app in a browser."""
     # Before torch loads: its threads otherwise spin while they wait, against the browser on the same cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    from fsl_app.launch import LOOPBACK, Launch
+    from fsl_app.guard import is_loopback
+    from fsl_app.launch import Launch
 
     if data_root and not data_root.is_dir():
         raise UserError(f"--data-root {data_root} is not a folder. Name the folder that holds the data.")
-    if host not in LOOPBACK:
+    if not is_loopback(host):
         if not data_root:
             raise UserError(
                 f"Serving on {host} lets others browse this machine. Name the folder that they may see with "

@@ -1,19 +1,24 @@
 """Start the real app and drive it in Chromium, for the browser tests and the benchmarks."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from contextlib import contextmanager
+from pathlib import Path
 
 FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
     "--disable-background-networking",
     "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # Playwright's routes do not see a page's icon
 ]
 
 
@@ -22,26 +27,57 @@ def find_chromium():
     return next(filter(None, map(shutil.which, names)), None)
 
 
-@contextmanager
-def served(*arguments, command=None, **environment):
-    """The address of `fewshot app ARGUMENTS`, or of another command that takes a port last."""
+def free_port():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    command = command or [sys.executable, "-m", "fsl_core.cli", "app", *map(str, arguments), "--no-browser", "--port"]
-    server = subprocess.Popen([*command, str(port)], env=os.environ | environment, stdout=subprocess.DEVNULL)
-    try:
-        for _ in range(2400):
-            assert server.poll() is None, "the app ended"
-            try:
-                urllib.request.urlopen(f"http://127.0.0.1:{port}/_stcore/health").close()
-                break
-            except OSError:
-                time.sleep(0.05)
+        return free.getsockname()[1]
+
+
+@contextmanager
+def offline():
+    """The environment of Python processes that can contact nothing. When they have ended, none may have tried."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder) / "contacts"
+        log.touch()
+        paths = filter(None, [str(Path(__file__).with_name("offline")), os.environ.get("PYTHONPATH")])
+        yield os.environ | {"PYTHONPATH": os.pathsep.join(paths), "REFUSED_CONTACTS": str(log)}
+        assert not log.read_text(), f"these contacts were tried:\n{log.read_text()}"
+
+
+@contextmanager
+def running(command, port, host="127.0.0.1", **environment):
+    """The process of a server that takes its port last, once it answers."""
+    with offline() as variables:
+        server = subprocess.Popen([*command, str(port)], env=variables | environment, stdout=subprocess.DEVNULL)
+        try:
+            for _ in range(2400):
+                assert server.poll() is None, "the app ended"
+                try:
+                    urllib.request.urlopen(f"http://{host}:{port}/_stcore/health").close()
+                    break
+                except OSError:
+                    time.sleep(0.05)
+            yield server
+        finally:
+            server.kill()
+            server.wait()
+
+
+def fewshot_app(*arguments):
+    return [sys.executable, "-m", "fsl_core.cli", "app", *map(str, arguments), "--no-browser", "--port"]
+
+
+def streamlit_run(*arguments):
+    main = Path(__file__).parents[2] / "app/main.py"
+    return [sys.executable, "-m", "streamlit", "run", main, *arguments, "--server.headless=true", "--server.port"]
+
+
+@contextmanager
+def served(*arguments, command=None, port=None, **environment):
+    """The address of `fewshot app ARGUMENTS`, or of another command that takes a port last."""
+    port = port or free_port()
+    with running(command or fewshot_app(*arguments), port, **environment):
         yield f"http://127.0.0.1:{port}"
-    finally:
-        server.kill()
-        server.wait()
 
 
 class User:
@@ -52,7 +88,12 @@ class User:
         page.set_default_timeout(90_000)
         page.on("pageerror", lambda error: self.errors.append(error))
         page.on("dialog", lambda dialog: (self.errors.append(dialog.message), dialog.dismiss()))
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), self._refuse)
         page.goto(url)
+
+    def _refuse(self, route):
+        self.errors.append(f"the page asked for {route.request.url}")
+        route.abort()
 
     def settle(self):
         """Wait until the script has been idle for a moment."""
@@ -101,10 +142,17 @@ class User:
         self.escape()
         return download.value.path()
 
-    def map_ready(self):
-        self.see("UMAP keeps")
+    def map_ready(self, kind="UMAP"):
+        self.see(f"{kind} keeps")
         self.page.locator(".legend > *").first.wait_for()
         self.settle()
+
+    def use_pca(self):
+        """On the Explore page: a map whose points stay where they are, without the wait for UMAP."""
+        self.press("Projection")
+        self.press("PCA")
+        self.escape()
+        self.map_ready("PCA")
 
     def spots(self):
         """Where each image is on the screen, by its row."""
@@ -137,6 +185,7 @@ class User:
         return tiles.evaluate_all("tiles => tiles.map(tile => tile.title.split('\\n')[0])")
 
     def check_clean(self):
-        assert self.errors == []
+        assert not self.errors, [getattr(error, "stack", error) for error in self.errors]
+        assert self.page.locator("link[href^=http]:not([href^='http://127.0.0.1:'])").count() == 0
         assert self.page.get_by_test_id("stException").count() == 0
         assert self.page.get_by_text("Something unexpected").count() == 0

@@ -148,7 +148,7 @@ def test_widgets_that_load_late_keep_their_values(visit, tmp_path):
         user, held = visit("about:blank"), []
         user.page.route(re.compile(r"/(Selectbox|ButtonGroup)\.[^/]*\.js"), lambda route: held.append(route))
         user.page.goto(f"{url}/episode")
-        user.map_ready()
+        user.page.locator(".legend > *").first.wait_for()
         user.press("Start from a random episode")
         assert held
         for route in held:

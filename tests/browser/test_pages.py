@@ -1,13 +1,12 @@
+import re
 import shutil
-import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from fsl_core import open_data
-from tests.browser.driver import served
+from tests.browser.driver import served, streamlit_run
 from tests.helpers import HOSTILE, settings, write_photos
 
 pytestmark = pytest.mark.browser
@@ -18,7 +17,7 @@ def test_hover_lasso_after_filtering_and_details(visit, photos):
     ids = open_data(photos).ids
     with served(photos, "--encoder", "pixels") as url:
         user = visit(url)
-        user.map_ready()
+        user.use_pca()
         user.page.mouse.move(*user.spots()[13])
         user.see(ids[13])
         user.page.wait_for_function(
@@ -55,6 +54,25 @@ def test_hover_lasso_after_filtering_and_details(visit, photos):
         assert {id_[:3] for id_ in user.ids("similar")[:11]} == {chosen[:3]}
 
 
+def test_pca_stands_in_until_umap_is_ready_and_the_sliders_refit_it(visit, photos):
+    with served(photos, "--encoder", "pixels") as url:
+        user = visit(url)
+        user.page.set_default_timeout(300_000)  # in a new environment umap-learn compiles first
+        user.page.get_by_text(re.compile("PCA keeps.*UMAP is on its way")).wait_for()
+        user.map_ready()
+        layouts = [user.spots()]
+        user.press("Projection")
+        for slider, caption in {
+            "Neighbours (n_neighbors)": "(n_neighbors 14, min_dist 0.8)",
+            "Minimum distance (min_dist)": "(n_neighbors 14, min_dist 0.75)",
+        }.items():
+            user.page.get_by_role("slider", name=slider).press("ArrowLeft")
+            user.see(caption)
+            user.settle()
+            assert user.spots() not in layouts
+            layouts.append(user.spots())
+
+
 def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
     folder = write_photos(tmp_path / "photos", classes=HOSTILE, each=24, noise=400)
     rows = "".join(f"{id_},{HOSTILE[row % 2]}\n" for row, id_ in enumerate(open_data(folder).ids))
@@ -69,7 +87,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
             assert user.page.locator("img[src=x], .katex").count() == 0
             user.check_clean()
 
-        user.map_ready()
+        user.use_pca()
         user.choose("Side by side with", HOSTILE[1])
         check(user.page.locator(".legend"))
         assert user.page.locator(".pane").count() == 2
@@ -118,7 +136,7 @@ def test_opening_data_and_its_mistakes(visit, photos, tmp_path):
         user.choose("Encoder", "resnet18")
         user.see("cannot be reached")
         user.press("Use pixels")
-        user.map_ready()
+        user.use_pca()
         user.visit("Data")
         user.type("Folder or file", tmp_path / "gone")
         user.press("Open")
@@ -159,16 +177,26 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
         change("steps", 10)
         user.press("Start")
         user.see("Finished.")
+        run = user.page.get_by_role("combobox", name="Run", exact=True)
+        finished = run.input_value()
         change("steps", 1_000_000)
         user.press("Start")
         user.see("of 1,000,000")
+        endless = run.input_value()
+        assert endless != finished
+        user.choose("Run", finished)
+        user.see("Finished.")
+        assert user.page.get_by_text("of 1,000,000").count() == 0
+        user.choose("Run", endless)
         user.page.reload()
         user.see("of 1,000,000")
+        assert (run.input_value(), user.page.get_by_text("Finished.").count()) == (endless, 0)
         user.press("Cancel")
         user.press("Resume")
         user.see("of 1,000,000")
         user.press("Cancel")
         user.see("stopped before the end")
+        assert run.input_value() == endless
         user.press("Checkpoints")
         user.press("Use")
         user.visit("Episode")
@@ -183,10 +211,7 @@ def test_streamlit_run_serves_the_same_app(visit, photos):
     from fsl_core.workspace.sessions import Session
 
     Session(settings(), SessionState(open_data(photos).spec, "pixels")).save()
-    main = Path(__file__).parents[2] / "app/main.py"
-    with served(
-        command=[sys.executable, "-m", "streamlit", "run", main, "--server.headless=true", "--server.port"]
-    ) as url:
+    with served(command=streamlit_run()) as url:
         user = visit(url)
-        user.map_ready()
+        user.use_pca()
         assert len(user.spots()) == 36

@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 import streamlit as st
 
-from fsl_app.state import current_tab
+from fsl_app.address import connection_url
+from fsl_app.state import Tab, current_tab
 from fsl_core.schema import Json
 
 
@@ -36,6 +37,12 @@ def _component(*scripts: str) -> Callable[..., Any]:
 
     js = "\n".join(read(f"{script}.js") for script in ("shared", *scripts))
     return st.components.v2.component(f"fewshot_{scripts[-1]}", js=js, css=read("parts.css"))
+
+
+def mount_page_script(tab: Tab, key: str) -> None:
+    """page.js, which keeps the session in the address, reloads after a restart, and keeps typed names."""
+    data = {"session": tab.session.name, "connection": connection_url(tab.connection)}
+    _component("page")(key=key, data=data, on_events_change=lambda: None)
 
 
 def mount(scripts: tuple[str, ...], key: str, data: Json, handle: Handler) -> None:
