@@ -1,38 +1,122 @@
-"""The four kinds of chart, as plain data. `screen` and `paper` draw them."""
+"""The kinds of chart, as plain data. `screen` and `paper` draw them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
-from fsl_core.figures.palette import Style
+from fsl_core.figures.origin import Origin
+from fsl_core.figures.palette import LOOKS, Style
 
 Numbers = Sequence[float] | np.ndarray
-MOST_IN_LEGEND = 26
+MOST_IN_LEGEND = LOOKS  # past this, looks repeat, and a legend no longer tells which class a point has
+CROWDED = 3000  # points: more are slow to draw one by one, and large in a vector file
+FADED = 0.3  # the opacity of points outside a selection, as in the app's map
+MARKERS_ON_CURVE = 8  # enough to tell two curves of one colour apart, without hiding them
+_MOST_TICKS = 12  # as many numbers as fit along an axis
+_CLOSEST_TICKS = 1 / 15  # of the axis: closer numbers would touch
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
+    """One series of a scatter chart."""
+
     name: str
-    xy: np.ndarray
+    xy: np.ndarray  # [point, 2]
     style: Style
     size: float = 6
+    _: KW_ONLY
     hollow: bool = False
+    outlined: bool = False
+    opacity: float = 1
     tags: Sequence[str] = ()
     """What each point is: shown on hover, and given back by a click."""
     in_legend: bool = True
+    selected: np.ndarray | None = None
+    """Truth values [point], where the chart has a selection. The other points are faded."""
+    code: str = ""
+    """Written beside each point, where colours and shapes have run out."""
+
+    @property
+    def look(self) -> object:
+        """Equal for series that cannot be told apart."""
+        return self.style, self.size, self.hollow, self.outlined, self.opacity, self.code
 
 
 @dataclass(frozen=True, eq=False)
-class Scatter:
+class Curve:
+    """One line, with the low and the high edge of its band."""
+
+    name: str
+    x: Numbers
+    y: Numbers
+    style: Style
+    band: tuple[Numbers, Numbers] | None = None
+    dashed: bool = False
+
+    @property
+    def look(self) -> object:
+        """Equal for curves that cannot be told apart."""
+        return self.style, self.dashed
+
+
+@dataclass(frozen=True, eq=False)
+class _Chart:
     title: str
-    series: Sequence[Points]
+    _: KW_ONLY
     note: str = ""
-    edges: Sequence[tuple[np.ndarray, str, float]] = ()
-    """Each is two points, a colour and a weight up to 1."""
+    origin: Origin | None = None
+
+    @property
+    def _named(self) -> Sequence[Points | Curve]:
+        return ()
+
+    @property
+    def legend(self) -> Sequence[Points | Curve]:
+        """The series that the legend lists."""
+        return self._named[:MOST_IN_LEGEND]
+
+    @property
+    def caption(self) -> str:
+        """The note, and where the legend falls short."""
+        sentences, named = [self.note], self._named
+        if len(named) > MOST_IN_LEGEND:
+            sentences.append(f"The legend lists the first {MOST_IN_LEGEND} of {len(named):,} entries.")
+        if len({entry.look for entry in named}) < len(named):
+            sentences.append("There are too few looks for all, so some share one; the CSV tells them apart.")
+        return " ".join(sentences).strip()
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """A line between two points of a scatter chart."""
+
+    ends: np.ndarray  # [2, 2]
+    colour: str
+    weight: float
+    """Up to 1."""
+
+    @property
+    def opacity(self) -> float:
+        """The lightest edge is just visible, and the heaviest hides no point."""
+        return 0.08 + 0.4 * self.weight
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter(_Chart):
+    """Points in a plane whose axes mean nothing by themselves."""
+
+    series: Sequence[Points]
+    edges: Sequence[Edge] = ()
+
+    @property
+    def _named(self) -> Sequence[Points]:
+        return [series for series in self.series if series.in_legend]
 
     def table(self) -> pd.DataFrame:
+        """A row for each point."""
         parts = [
             pd.DataFrame({"series": s.name, "id": list(s.tags) or "", "x": s.xy[:, 0], "y": s.xy[:, 1]})
             for s in self.series
@@ -42,38 +126,53 @@ class Scatter:
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
-    name: str
-    x: Numbers
-    y: Numbers
-    style: Style
-    band: tuple[Numbers, Numbers] | None = None
-    dashed: bool = False
+class Map(_Chart):
+    """The same images in each pane, coloured by that pane's labelling."""
+
+    panes: Sequence[Scatter]
+    corners: np.ndarray
+    """[2, 2]: the least and the greatest x and y of all images, so that a class filter moves no point."""
+    images: pd.DataFrame = field(repr=False)
+
+    @property
+    def caption(self) -> str:
+        """The note, and where a pane's legend falls short."""
+        return " ".join([self.note, *(f"{pane.title}: {pane.caption}" for pane in self.panes if pane.caption)])
+
+    def table(self) -> pd.DataFrame:
+        """A row for each image that is shown."""
+        return self.images
 
 
 @dataclass(frozen=True, eq=False)
-class Curves:
-    title: str
+class Curves(_Chart):
+    """Lines over a shared x axis."""
+
     series: Sequence[Curve]
     x_label: str
     y_label: str
-    note: str = ""
     share: bool = True
+    """Whether y reads as a percentage."""
     log_x: bool = False
+
+    @property
+    def _named(self) -> Sequence[Curve]:
+        return [curve for curve in self.series if curve.name != self.y_label or len(self.series) > 1]
 
     @property
     def ticks(self) -> list[float] | None:
         """The x values themselves, where there are few."""
         values = sorted({float(x) for curve in self.series for x in curve.x})
-        return values if len(values) <= 12 else None
+        return values if len(values) <= _MOST_TICKS else None
 
     def place(self, x: Numbers) -> list[float]:
         """Where x values are drawn. A few that would crowd, such as 0, 1, 2 and 100, are spaced evenly."""
         ticks = self.ticks
-        crowded = ticks and len(ticks) > 2 and 15 * np.diff(ticks).min() < np.ptp(ticks)
+        crowded = ticks and len(ticks) > 2 and np.diff(ticks).min() < _CLOSEST_TICKS * np.ptp(ticks)
         return np.searchsorted(ticks, x).tolist() if ticks and crowded else list(x)
 
     def table(self) -> pd.DataFrame:
+        """A row for each point of each curve."""
         columns = [
             {"series": c.name, self.x_label: c.x, self.y_label: c.y}
             | ({"low": c.band[0], "high": c.band[1]} if c.band else {})
@@ -84,6 +183,8 @@ class Curves:
 
 @dataclass(frozen=True)
 class Bar:
+    """A value with its interval."""
+
     name: str
     value: float
     low: float
@@ -94,18 +195,21 @@ class Bar:
 
 
 @dataclass(frozen=True, eq=False)
-class Intervals:
-    title: str
+class Intervals(_Chart):
+    """Named values, one to a row, with a dotted line at `reference`."""
+
     bars: Sequence[Bar]
     x_label: str
-    note: str = ""
     share: bool = True
+    """Whether the values read as percentages."""
     reference: float | None = None
 
     def text(self, value: float) -> str:
+        """A value as the chart writes it."""
         return f"{value:z.1%}" if self.share else f"{value:.3g}"
 
     def table(self) -> pd.DataFrame:
+        """A row for each bar."""
         return pd.DataFrame(
             {"name": b.name, self.x_label: b.value, "low": b.low, "high": b.high}
             | ({"inner_low": b.inner[0], "inner_high": b.inner[1]} if b.inner else {})
@@ -114,17 +218,22 @@ class Intervals:
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix:
-    title: str
+class Matrix(_Chart):
+    """A confusion matrix."""
+
     names: Sequence[str]
     counts: np.ndarray  # [true, predicted]
-    note: str = ""
+    totals: np.ndarray | None = None
+    """[true]: all of a class's answers, where some named a class that is left out."""
 
     @property
     def shares(self) -> np.ndarray:
-        return self.counts / np.maximum(self.counts.sum(1, keepdims=True), 1)
+        """[true, predicted]: each count as a share of its class's answers."""
+        totals = self.counts.sum(1) if self.totals is None else self.totals
+        return self.counts / np.maximum(totals, 1)[:, None]
 
     def table(self) -> pd.DataFrame:
+        """A row for each cell."""
         return pd.DataFrame(
             {"true": true, "predicted": predicted, "count": self.counts[row, column]}
             for row, true in enumerate(self.names)
@@ -132,4 +241,27 @@ class Matrix:
         )
 
 
-Chart = Scatter | Curves | Intervals | Matrix
+Chart = Scatter | Map | Curves | Intervals | Matrix
+
+
+@dataclass(frozen=True)
+class Photo:
+    """An image on a contact sheet, with the class that it was wrongly given, if any."""
+
+    image: Image.Image
+    taken_for: str
+
+
+@dataclass(frozen=True)
+class Strip:
+    """A class's support or queries on a contact sheet: the first of `total` images."""
+
+    name: str
+    role: str
+    photos: Sequence[Photo]
+    total: int
+
+    @property
+    def count(self) -> str:
+        """Says so where images are left out."""
+        return f"{len(self.photos)} of {self.total:,}" if len(self.photos) < self.total else str(self.total)

@@ -1,17 +1,21 @@
 """A comparison as charts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
 from fsl_core.encoders.names import short_name
+from fsl_core.errors import listing
 from fsl_core.evaluation.results import Comparison, Result
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, Matrix
-from fsl_core.figures.palette import COLOURS, SHAPES, Style, style
+from fsl_core.figures.origin import Origin
+from fsl_core.figures.palette import COLOURS, SHAPES, Style, shade, style
 from fsl_core.figures.tables import describe, interval_note
+from fsl_core.figures.text import counted
 from fsl_core.methods.registry import method_text, methods, split_text
 
-_MOST_CLASSES = 30
+_MOST_CLASSES = 30  # as many named rows as fit a screen
+# The methods that are most often compared get the hues that differ most.
 _ORDER = ("protonet", "fsn", "subspace", "simplex", "nearest", "tfh", "ridge", "simpleshot", "auto", "logistic")
 
 
@@ -22,11 +26,13 @@ def method_style(text: str) -> Style:
 
 
 def row_name(comparison: Comparison, method: str, encoder: str, shots: int) -> str:
+    """The method, with the encoder and the shots where the comparison has several."""
     several = len({result.shots for result in comparison.results}) > 1
     return comparison.name_of(method, encoder) + (f", {shots}-shot" if several else "")
 
 
 def accuracy_chart(comparison: Comparison) -> Intervals:
+    """Each result with both of its intervals."""
     bars = []
     for r in comparison.results:
         name, colour = row_name(comparison, r.method, r.encoder, r.shots), method_style(r.method).colour
@@ -36,10 +42,11 @@ def accuracy_chart(comparison: Comparison) -> Intervals:
                 Bar(f"{name}, ungrouped", r.accuracy_ungrouped, r.accuracy_ungrouped, r.accuracy_ungrouped, colour)
             )
     note = f"{describe(comparison)} Thick: 95% episode interval. Thin: 95% data interval. {interval_note(comparison)}"
-    return Intervals("Accuracy", bars, "Accuracy", note)
+    return Intervals("Accuracy", bars, "Accuracy", note=note, origin=Origin.of_comparison(comparison))
 
 
 def differences_chart(comparison: Comparison) -> Intervals:
+    """Each method's gain over the first."""
     first = comparison.results[0]
     bars = [
         Bar(
@@ -53,50 +60,43 @@ def differences_chart(comparison: Comparison) -> Intervals:
         for d in comparison.differences
     ]
     note = (
-        f"On the same episodes. Thick: episode interval. Thin: data interval. Both are 95%, corrected for {len(bars)} "
-        f"comparison{'s' * (len(comparison.differences) > 1)}."
+        f"On the same episodes. Thick: episode interval. Thin: data interval. Both are 95%, corrected for "
+        f"{counted(len(bars), 'comparison')}."
     )
     return Intervals(
         f"Gain over {comparison.name_of(first.method, first.encoder)}",
         bars,
         "Difference in accuracy",
-        note,
         reference=0,
+        note=note,
+        origin=Origin.of_comparison(comparison),
     )
 
 
 def _curves(
     title: str, x_label: str, lines: dict[str, list[tuple[float, Result]]], comparison: Comparison
 ) -> Curves | None:
-    series: list[Curve] = []
+    series = []
+    uses: Counter[str] = Counter()
     for name, points in lines.items():
         if len(points) > 1:
             x, results = zip(*sorted(points, key=lambda point: point[0]), strict=True)
             low, high = zip(*(r.ci95_episodes for r in results), strict=True)
             colour = method_style(results[0].method).colour
-            repeats = sum(curve.style.colour == colour for curve in series)
-            series.append(
-                Curve(
-                    name,
-                    x,
-                    [r.accuracy for r in results],
-                    Style(colour, SHAPES[repeats % len(SHAPES)]),
-                    (low, high),
-                    repeats % 2 == 1,
-                )
-            )
+            turn = uses[colour]  # a method's further curves differ in shade, shape and dash
+            uses[colour] += 1
+            look = Style(shade(colour, turn), SHAPES[turn % len(SHAPES)])
+            series.append(Curve(name, x, [r.accuracy for r in results], look, (low, high), dashed=turn % 2 == 1))
     if not series:
         return None
-    return Curves(
-        title,
-        series,
-        x_label,
-        "Accuracy",
-        f"{describe(comparison)} Bands: 95% episode intervals.",
-    )
+    note = f"{describe(comparison)} Bands: 95% episode intervals."
+    if single := [name for name, points in lines.items() if len(points) == 1]:
+        note += f" Left out, with one point only: {listing(single)}."
+    return Curves(title, series, x_label, "Accuracy", note=note, origin=Origin.of_comparison(comparison))
 
 
 def shots_chart(comparison: Comparison) -> Curves | None:
+    """Accuracy against the number of shots. None where there is only one."""
     lines = defaultdict(list)
     for r in comparison.results:
         lines[comparison.name_of(r.method, r.encoder)].append((float(r.shots), r))
@@ -118,29 +118,43 @@ def sweep_chart(comparison: Comparison) -> Curves | None:
     return _curves(f"Accuracy against {widest}", widest, sweeps[widest], comparison)
 
 
-def _hardest(result: Result) -> dict[str, float]:
-    return dict(sorted(result.recall().items(), key=lambda item: item[1])[:_MOST_CLASSES])
+def _hardest_first(result: Result) -> dict[str, float]:
+    return dict(sorted(result.recall().items(), key=lambda item: item[1]))
 
 
-def _about(result: Result) -> str:
-    count = len(result.recall())
-    return f"{result.method}, {short_name(result.encoder)}, {result.shots}-shot." + (
-        f" The {_MOST_CLASSES} hardest of {count} classes." * (count > _MOST_CLASSES)
-    )
+def _about(result: Result, shown: list[str], left_out: list[str]) -> str:
+    note = f"{result.method}, {short_name(result.encoder)}, {result.shots}-shot."
+    if left_out:
+        note += f" The {len(shown)} hardest of {len(shown) + len(left_out):,} classes. Left out: {listing(left_out)}."
+    asked = {*shown, *left_out}
+    if unasked := [name for name in result.episodes.names if name not in asked]:
+        note += f" Left out, with no query in any episode: {listing(unasked)}."
+    return note
 
 
-def recall_chart(result: Result, styles: dict[str, Style]) -> Intervals:
+def recall_chart(comparison: Comparison, result: Result, styles: dict[str, Style]) -> Intervals:
+    """The hardest classes first, with a line at the accuracy. `styles` is by class."""
+    recall = _hardest_first(result)
+    shown, left_out = list(recall)[:_MOST_CLASSES], list(recall)[_MOST_CLASSES:]
     bars = [
-        Bar(name, value, value, value, styles.get(name, Style(COLOURS[0])).colour)
-        for name, value in _hardest(result).items()
+        Bar(name, recall[name], recall[name], recall[name], styles.get(name, Style(COLOURS[0])).colour)
+        for name in shown
     ]
-    return Intervals("Recall of each class", bars, "Recall", _about(result), reference=result.accuracy)
+    note, origin = _about(result, shown, left_out), Origin.of_comparison(comparison)
+    return Intervals("Recall of each class", bars, "Recall", reference=result.accuracy, note=note, origin=origin)
 
 
-def confusion_chart(result: Result) -> Matrix:
+def confusion_chart(comparison: Comparison, result: Result) -> Matrix:
+    """Of all classes, or of the hardest if there are too many."""
     present = [result.episodes.names[code] for code in np.unique(result.episodes.classes)]
-    names = present if len(present) <= _MOST_CLASSES else sorted(_hardest(result))
-    return Matrix("Confusion", names, result.confusion(names), f"{_about(result)} Counts over all episodes.")
+    shown = present if len(present) <= _MOST_CLASSES else sorted(list(_hardest_first(result))[:_MOST_CLASSES])
+    left_out = [name for name in present if name not in shown]
+    answers = result.confusion(shown + left_out)[: len(shown)]  # [shown class, any class]
+    counts, outside = answers[:, : len(shown)], int(answers[:, len(shown) :].sum())
+    note = f"{_about(result, shown, left_out)} Counts over all episodes."
+    if outside:
+        note += f" These rows' mistakes for a class that is left out are not drawn: {outside:,}."
+    return Matrix("Confusion", shown, counts, answers.sum(1), note=note, origin=Origin.of_comparison(comparison))
 
 
 def comparison_charts(comparison: Comparison, styles: dict[str, Style]) -> dict[str, Chart]:
@@ -151,7 +165,7 @@ def comparison_charts(comparison: Comparison, styles: dict[str, Style]) -> dict[
         "differences": differences_chart(comparison) if comparison.differences else None,
         "shots": shots_chart(comparison),
         "sweep": sweep_chart(comparison),
-        "recall": recall_chart(best, styles),
-        "confusion": confusion_chart(best),
+        "recall": recall_chart(comparison, best, styles),
+        "confusion": confusion_chart(comparison, best),
     }
     return {name: chart for name, chart in charts.items() if chart}

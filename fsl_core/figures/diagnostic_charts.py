@@ -9,14 +9,16 @@ from fsl_core.diagnostics.dimension import LEAST_EACH, MOST_CLASSES
 from fsl_core.diagnostics.finding import Details, Estimate, Finding
 from fsl_core.diagnostics.run import Diagnosis
 from fsl_core.diagnostics.subspaces import MOST_PAIRS
+from fsl_core.embeddings.embed import STORED
 from fsl_core.errors import listing
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, Points, Scatter
+from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, GREY, SHAPES, Style, class_styles
 
 _MOST_BARS = 16  # as many names as fit down the side of a chart
 
 
-def energy_chart(details: Details, styles: Mapping[str, Style]) -> Curves:
+def energy_chart(details: Details, styles: Mapping[str, Style], origin: Origin | None = None) -> Curves:
     """Each class's cumulative energy, and the Gaussian control's. `styles` is by class."""
     x = np.arange(1, len(details.gaussian_curve) + 1)
     series = [Curve(name, x, curve, styles[name]) for name, curve in details.curves.items()]
@@ -27,27 +29,40 @@ def energy_chart(details: Details, styles: Mapping[str, Style]) -> Curves:
         f"Curves compare only at equal size, so each uses {details.images_each:,} images or Gaussian points.",
         *details.left_out,
     ]
-    return Curves("Singular-value energy", series, "Dimensions", "Cumulative energy", " ".join(sentences), log_x=True)
+    note = " ".join(sentences)
+    return Curves(
+        "Singular-value energy", series, "Dimensions", "Cumulative energy", log_x=True, note=note, origin=origin
+    )
 
 
-def grassmann_chart(details: Details, group_styles: Mapping[str, Style]) -> Scatter:
+def grassmann_chart(details: Details, group_styles: Mapping[str, Style], origin: Origin | None = None) -> Scatter:
     """The first series are the subspaces, one each and in order; the rest are there for the legend."""
     colours = {group: group_styles[group].colour for group in details.subspace_groups}
-    shapes = {label: SHAPES[number % len(SHAPES)] for number, label in enumerate(sorted(set(details.labels)))}
+    classes = sorted(set(details.labels))
+    # Where colours or symbols would repeat, a code beside each point takes over.
+    few_groups, few_classes = len(set(colours.values())) == len(colours), len(classes) <= len(SHAPES)
+    group_codes = {group: "" if few_groups else f"G{number}" for number, group in enumerate(colours, 1)}
+    class_codes = {label: "" if few_classes else str(number) for number, label in enumerate(classes, 1)}
+    shapes = {label: SHAPES[number if few_classes else 0] for number, label in enumerate(classes)}
+
     series = []
     for group, label, point in zip(details.subspace_groups, details.labels, details.points, strict=True):
-        style = Style(colours[group], shapes[label])
-        series.append(Points(f"{group}, {label}", np.array([point]), style, size=13, in_legend=False))
-    nothing = np.empty((0, 2))
-    series += [Points(group, nothing, Style(colour), size=10) for group, colour in colours.items()]
-    series += [Points(label, nothing, Style(GREY, shape), size=10, hollow=True) for label, shape in shapes.items()]
+        style, code = Style(colours[group], shapes[label]), f"{group_codes[group]} {class_codes[label]}".strip()
+        series.append(Points(f"{group}, {label}", np.array([point]), style, 13, in_legend=False, code=code))
+    series += [_key(group, group_codes[group], Style(colour), hollow=False) for group, colour in colours.items()]
+    series += [_key(label, class_codes[label], Style(GREY, shape), hollow=True) for label, shape in shapes.items()]
     sentences = [
-        "One point for each group (colour) and class (symbol), placed by MDS of Grassmannian distances.",
+        f"One point for each group ({'colour' if few_groups else 'G and a number'}) and class "
+        f"({'symbol' if few_classes else 'number'}), placed by MDS of Grassmannian distances.",
         f"Stress: {details.stress:.2f}.",
         f"It shows up to {MOST_PAIRS} of the largest pairs with enough images for a subspace.",
         *details.left_out,
     ]
-    return Scatter("Subspaces", series, " ".join(sentences))
+    return Scatter("Subspaces", series, note=" ".join(sentences), origin=origin)
+
+
+def _key(name: str, code: str, style: Style, hollow: bool) -> Points:
+    return Points(f"{code}: {name}" if code else name, np.empty((0, 2)), style, 10, hollow=hollow, code=code)
 
 
 def finding_charts(diagnosis: Diagnosis, name: str, dataset: Dataset) -> dict[str, Chart]:
@@ -56,16 +71,17 @@ def finding_charts(diagnosis: Diagnosis, name: str, dataset: Dataset) -> dict[st
     details = finding.details
     if finding.figure is None:
         return {}
+    origin = Origin(dataset.title, (diagnosis.settings.encoder or STORED,))
     if name == "dimension":
-        return {name: energy_chart(details, class_styles(dataset, diagnosis.settings.label, details.curves))}
-    charts: dict[str, Chart] = {name: _estimates_chart(name, finding, finding.figure)}
+        return {name: energy_chart(details, class_styles(dataset, diagnosis.settings.label, details.curves), origin)}
+    charts: dict[str, Chart] = {name: _estimates_chart(name, finding, finding.figure, origin)}
     if name == "subspaces":
         styles = class_styles(dataset, diagnosis.settings.against, details.subspace_groups)
-        charts["grassmannian"] = grassmann_chart(details, styles)
+        charts["grassmannian"] = grassmann_chart(details, styles, origin)
     return charts
 
 
-def _estimates_chart(name: str, finding: Finding, figure: Estimate) -> Intervals:
+def _estimates_chart(name: str, finding: Finding, figure: Estimate, origin: Origin) -> Intervals:
     bars = [_bar(figure, COLOURS[0])]
     if finding.control:
         bars.append(_bar(finding.control, GREY))
@@ -73,7 +89,7 @@ def _estimates_chart(name: str, finding: Finding, figure: Estimate) -> Intervals
     note = "Lines are 95% intervals, and the control is grey."
     if surplus := bars[_MOST_BARS:]:
         note += f" Left out, past the {_MOST_BARS} bars that fit: {listing(bar.name for bar in surplus)}."
-    return Intervals(name.replace("-", " ").capitalize(), bars[:_MOST_BARS], "", note, figure.share)
+    return Intervals(name.replace("-", " ").capitalize(), bars[:_MOST_BARS], "", figure.share, note=note, origin=origin)
 
 
 def _bar(estimate: Estimate, colour: str) -> Bar:

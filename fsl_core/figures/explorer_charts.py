@@ -1,119 +1,113 @@
-"""Maps, single episodes and training runs as charts."""
+"""Single episodes and training runs as charts."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from fsl_core.data.dataset import Dataset
 from fsl_core.evaluation.explain import Picture
 from fsl_core.evaluation.single import EpisodeRun
-from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Points, Scatter
+from fsl_core.figures.charts import Bar, Curve, Curves, Edge, Intervals, Matrix, Points, Scatter
 from fsl_core.figures.comparison_charts import method_style
-from fsl_core.figures.palette import COLOURS, GREY, Style, class_styles, style
-from fsl_core.geometry.projection import Projection
+from fsl_core.figures.origin import Origin
+from fsl_core.figures.palette import COLOURS, GREY, Style, style
 from fsl_core.progress import History
 
+_THIS_QUERY = Style("#E0245E", "star")  # no class has this colour or this shape
+# A point's colour and shape say its class, so its role is told by size and fill.
+_QUERY_SIZE, _SUPPORT_SIZE, _HALLUCINATED_SIZE, _CENTROID_SIZE = 6, 9, 13, 16
+_HALLUCINATED_OPACITY = 0.4
+_EDGE_CONTRAST = 3  # a power: memberships are nearly equal, and would all be drawn alike
 
-def map_chart(dataset: Dataset, projection: Projection, column: str | None) -> Scatter:
-    names = dataset.labels[column][projection.rows] if column else np.full(len(projection.rows), "", dtype=object)
-    styles, size = class_styles(dataset, column), 5 if len(names) <= 3000 else 3
-    series = [
-        Points(
-            name or "unlabelled",
-            projection.points[own],
-            styles[name],
-            size,
-            tags=dataset.ids[projection.rows[own]].tolist(),
-        )
-        for name in sorted(set(names))
-        for own in [names == name]
-    ]
-    return Scatter(f"{dataset.name} by {column}" if column else dataset.name, series, projection.describe(len(dataset)))
+
+def _unscored(run: EpisodeRun) -> str:
+    count = sum(not name for name in run.episode.queries.values())
+    return f" Left out, with no known class: {count:,} of the queries." if count else ""
 
 
 def episode_chart(run: EpisodeRun) -> Intervals:
+    """Each method's accuracy, against chance."""
     bars = [Bar(text, a.accuracy, *a.interval, method_style(text).colour) for text, a in run.answers.items()]
     scored = next(iter(run.answers.values())).scored
-    note = f"95% Wilson intervals on {scored:,} queries; the dotted line is chance."
-    return Intervals("Accuracy on this episode", bars, "Accuracy", note, reference=1 / len(run.episode.classes))
+    return Intervals(
+        "Accuracy on this episode",
+        bars,
+        "Accuracy",
+        reference=1 / len(run.episode.classes),
+        note=f"95% Wilson intervals on {scored:,} queries; the dotted line is chance.{_unscored(run)}",
+        origin=Origin.of_embeddings(run.embeddings),
+    )
 
 
 def episode_confusion(run: EpisodeRun, text: str) -> Matrix:
-    return Matrix(f"Confusion of {text}", run.episode.classes, run.answers[text].confusion())
+    """The confusion matrix of the method `text`."""
+    counts, origin = run.answers[text].confusion(), Origin.of_embeddings(run.embeddings)
+    return Matrix(f"Confusion of {text}", run.episode.classes, counts, note=_unscored(run).strip(), origin=origin)
 
 
 def picture_chart(run: EpisodeRun, picture: Picture, query: int, styles: Mapping[str, Style]) -> Scatter:
+    """The episode in a plane, with a star on the query at position `query`. `styles` is by class."""
     episode, nothing = run.episode, np.empty((0, 2))
+    asked, known = (np.array(list(images.values()), dtype=object) for images in (episode.queries, episode.support))
     series = []
-    for role, points, images in (
-        ("query", picture.queries, episode.queries),
-        ("support", picture.support, episode.support),
-    ):
-        names = np.array(list(images.values()), dtype=object)
-        for name in dict.fromkeys(names):
-            look, support = Style(styles[name].colour), role == "support"
-            series.append(
-                Points(
-                    name or "no known class",
-                    points[names == name],
-                    look,
-                    9 if support else 6,
-                    not support,
-                    episode.members(role, name),
-                    support,
-                )
-            )
+    for name in dict.fromkeys(asked):
+        xy, ids = picture.queries[asked == name], episode.members("query", name)
+        called = name or "no known class"
+        series.append(Points(called, xy, styles[name], _QUERY_SIZE, hollow=True, tags=ids, in_legend=False))
+    for name in dict.fromkeys(known):
+        xy, ids = picture.support[known == name], episode.members("support", name)
+        series.append(Points(name, xy, styles[name], _SUPPORT_SIZE, tags=ids))
     for name, centroid in zip(episode.classes, picture.centroids, strict=True):
+        called = f"centroid of {name}"
+        series.append(Points(called, centroid[None], styles[name], _CENTROID_SIZE, outlined=True, in_legend=False))
+    for name, xy in picture.invented.items():
+        called = f"hallucinated {name}"
         series.append(
-            Points(f"centroid of {name}", centroid[None], Style(styles[name].colour, "diamond"), 16, in_legend=False)
+            Points(called, xy, styles[name], _HALLUCINATED_SIZE, opacity=_HALLUCINATED_OPACITY, in_legend=False)
         )
-    series += [
-        Points(f"hallucinated {name}", xy, Style(styles[name].colour, "cross"), 11, in_legend=False)
-        for name, xy in picture.invented.items()
-    ]
-    series += [
-        Points("queries", nothing, Style(GREY), 6, hollow=True),
-        Points("centroids", nothing, Style(GREY, "diamond"), 12),
-    ]
-    series += [Points("hallucinated", nothing, Style(GREY, "cross"), 11)] * bool(picture.invented)
-    series.append(Points("this query", picture.queries[query : query + 1], Style("#E0245E", "star"), 18))
+
+    series.append(Points("queries", nothing, Style(GREY), _QUERY_SIZE, hollow=True))
+    series.append(Points("centroids", nothing, Style(GREY), _CENTROID_SIZE, outlined=True))
+    if picture.invented:
+        series.append(Points("hallucinated", nothing, Style(GREY), _HALLUCINATED_SIZE, opacity=_HALLUCINATED_OPACITY))
+    series.append(Points("this query", picture.queries[query : query + 1], _THIS_QUERY, 18))
+
     heaviest = max((weight for _, _, weight in picture.edges), default=1.0)
+    edges = [Edge(ends, styles[name].colour, (w / heaviest) ** _EDGE_CONTRAST) for name, ends, w in picture.edges]
     note = (
         f"A projection onto two directions that hold {picture.variance:.0%} of the support's variance; the methods "
-        "work in all "
-        f"{run.embeddings.vectors.shape[1]:,}."
-        + " Lines are FSN's edges, weighted by membership."
-        * bool(picture.edges)
+        f"work in all {run.embeddings.vectors.shape[1]:,}."
     )
-    return Scatter(
-        "The episode, projected",
-        series,
-        note,
-        [(ends, styles[name].colour, (w / heaviest) ** 3) for name, ends, w in picture.edges],
-    )
+    if edges:
+        note += " Lines are FSN's edges, weighted by membership."
+    return Scatter("The episode, projected", series, edges, note=note, origin=Origin.of_embeddings(run.embeddings))
 
 
-def rank_chart(text: str, own: float, others: np.ndarray) -> Intervals:
+def rank_chart(run: EpisodeRun, text: str, own: float, others: np.ndarray) -> Intervals:
+    """The accuracy `own` of the method `text` with this support, among those [support] with random ones."""
     low, lower, middle, upper, high = np.quantile(others, [0.025, 0.25, 0.5, 0.75, 0.975]).tolist()
     bars = [
         Bar("This support", own, own, own, COLOURS[0]),
         Bar("Random supports", middle, low, high, GREY, (lower, upper)),
     ]
     beaten = float(np.mean(others < own) + np.mean(others == own) / 2)
-    note = f"{len(others)} random supports with the same shots. Thick: the middle half. Thin: 95% of them."
     return Intervals(
-        f"With {text}, this support beats {beaten:.0%} of random ones", bars, "Accuracy on these queries", note
+        f"With {text}, this support beats {beaten:.0%} of random ones",
+        bars,
+        "Accuracy on these queries",
+        note=f"{len(others)} random supports with the same shots. Thick: the middle half. Thin: 95% of them.",
+        origin=Origin.of_embeddings(run.embeddings),
     )
 
 
-def training_charts(history: History) -> dict[str, Curves]:
+def training_charts(history: History, origin: Origin | None = None) -> dict[str, Curves]:
     """The curves that have a point so far, by file name."""
     charts = {}
     if history.loss:
         steps, values = np.array(history.loss).T
-        charts["loss"] = Curves("Training loss", [Curve("Loss", steps, values, style(0))], "Step", "Loss", share=False)
+        curve = Curve("Loss", steps, values, style(0))
+        charts["loss"] = Curves("Training loss", [curve], "Step", "Loss", share=False, origin=origin)
     if history.accuracy:
         steps, values = np.array(history.accuracy).T
         curve = Curve("Accuracy", steps, values, style(1))
-        charts["accuracy"] = Curves("Accuracy on validation classes", [curve], "Step", "Accuracy")
+        charts["accuracy"] = Curves("Accuracy on validation classes", [curve], "Step", "Accuracy", origin=origin)
     return charts

@@ -1,42 +1,59 @@
-"""A chart or an episode as a file."""
+"""A chart or an episode as a file. Each names its data, filter and encoder."""
 
-from fsl_core.data.dataset import Dataset
-from fsl_core.episodes.episode import Episode
-from fsl_core.figures.charts import Chart
+from fsl_core.errors import listing
+from fsl_core.evaluation.single import EpisodeRun
+from fsl_core.figures.charts import Chart, Photo, Strip
+from fsl_core.figures.origin import Origin, signed, signed_table
 from fsl_core.figures.text import to_csv
 
 PRINT_FORMATS = ("png", "svg", "pdf")
 FORMATS = (*PRINT_FORMATS, "html", "csv")
-MOST_ON_SHEET = 40
+MOST_IN_STRIP = 40  # four lines of a contact sheet
+MOST_ON_SHEET = 600  # images, after which no further class is begun: the sheet is then metres long
+MOST_STRIPS = 100  # the same bound, for many small classes
+_THUMBNAIL = 200  # pixels: a photo's width on the sheet, at 300 dpi
 
 
 def export_chart(chart: Chart, kind: str) -> bytes:
+    """`kind` is one of FORMATS."""
     if kind == "csv":
-        return to_csv(chart.table())
+        return to_csv(signed_table(chart.table(), chart.note, chart.origin))
+    caption = signed(chart.caption, chart.origin)
     if kind == "html":
-        from fsl_core.figures.screen import figure
+        from fsl_core.figures.screen import standalone
 
-        return str(
-            figure(chart, standalone=True).to_html(include_plotlyjs=True, config={"displaylogo": False})
-        ).encode()
+        return str(standalone(chart, caption).to_html(include_plotlyjs=True, config={"displaylogo": False})).encode()
     from fsl_core.figures.paper import render
 
-    return render(chart, kind)
+    return render(chart, caption, kind)
 
 
-def export_episode(dataset: Dataset, episode: Episode, captions: dict[str, str], method: str, kind: str) -> bytes:
-    """A contact sheet: for each class, up to 40 support images and up to 40 queries, captioned where `method` errs."""
-    from fsl_core.figures.paper import contact_sheet
+def export_episode(run: EpisodeRun, method: str, kind: str) -> bytes:
+    """A contact sheet of each class's support and queries, with `method`'s mistakes. `kind` is one of PRINT_FORMATS."""
+    from fsl_core.figures.sheet import contact_sheet
 
-    rows = {}
+    dataset, episode = run.embeddings.dataset, run.episode
+    said = {
+        id_: episode.classes[way] for id_, way in zip(episode.queries, run.answers[method].predictions, strict=True)
+    }
+    mistakes = {id_: name for id_, name in said.items() if name != episode.queries[id_]}
+
+    strips: list[Strip] = []
+    left_out = []
     for name in (*episode.classes, ""):
+        full = len(strips) >= MOST_STRIPS or sum(len(strip.photos) for strip in strips) >= MOST_ON_SHEET
         for role in ("support", "query"):
-            if ids := episode.members(role, name):
-                count = f"{MOST_ON_SHEET} of {len(ids):,}" if len(ids) > MOST_ON_SHEET else len(ids)
-                images = [
-                    (dataset.images.thumbnail(dataset.row_of[id_], 200), captions.get(id_, ""))
-                    for id_ in ids[:MOST_ON_SHEET]
+            ids = episode.members(role, name)
+            if ids and full:
+                left_out.append(name or "no known class")
+            elif ids:
+                photos = [
+                    Photo(dataset.images.thumbnail(dataset.row_of[id_], _THUMBNAIL), mistakes.get(id_, ""))
+                    for id_ in ids[:MOST_IN_STRIP]
                 ]
-                legend = f"; arrows show what {method} said instead" * any(caption for _, caption in images)
-                rows[f"{name or 'No known class'}: {role} ({count}){legend}"] = images
-    return contact_sheet(rows, kind)
+                strips.append(Strip(name or "No known class", role, photos, len(ids)))
+
+    note = f"An arrow shows what {method} said instead." if mistakes else f"{method} made no mistake."
+    if left_out:
+        note += f" Left out, past the classes that fit: {listing(dict.fromkeys(left_out))}."
+    return contact_sheet(strips, signed(note, Origin.of_embeddings(run.embeddings)), kind)

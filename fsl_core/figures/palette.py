@@ -24,22 +24,37 @@ COLOURS = (
     "#117733",
 )
 SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "x")
-GREY = "#9AA0A6"
+GREY = "#9AA0A6"  # what has no class, and controls
+INK = "#1F2933"  # outlines
+NOTE_GREY = "#555555"  # captions
+PALE = "#F1F5F9"  # an empty cell, which white would lose against the page
+_SHADES = ((0, 0.0), (255, 0.45), (0, 0.35))  # each is a channel value to move towards, and how far
+LOOKS = len(COLOURS) * len(_SHADES) * len(SHAPES)
+"""How many styles there are before one repeats: the numbers of shades and of shapes have no common factor."""
 
 
 class Style(NamedTuple):
+    """A colour as #RRGGBB, and a marker by its name in Plotly."""
+
     colour: str
     shape: str = SHAPES[0]
 
 
+def shade(colour: str, turn: int) -> str:
+    """In turn the colour itself, a lighter and a darker one."""
+    towards, amount = _SHADES[turn % len(_SHADES)]
+    channels = (round(value + (towards - value) * amount) for value in bytes.fromhex(colour[1:]))
+    return "#" + bytes(channels).hex().upper()
+
+
 def style(number: int) -> Style:
+    """The look of the class in this place."""
     turn, hue = divmod(number, len(COLOURS))
-    towards, amount = ((0, 0.0), (255, 0.45), (0, 0.35))[turn % 3]
-    channels = (round(value + (towards - value) * amount) for value in bytes.fromhex(COLOURS[hue][1:]))
-    return Style("#" + bytes(channels).hex().upper(), SHAPES[turn % len(SHAPES)])
+    return Style(shade(COLOURS[hue], turn), SHAPES[turn % len(SHAPES)])
 
 
 def styles_of(names: Iterable[str]) -> dict[str, Style]:
+    """A look for each name, in the order given."""
     return {name: style(number) for number, name in enumerate(dict.fromkeys(names))}
 
 

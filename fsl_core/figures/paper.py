@@ -1,26 +1,46 @@
-"""Charts in Matplotlib, at the width of a paper's column, with no browser."""
+"""Charts in Matplotlib, with no browser. A page is a paper's column wide, and grows to hold its names."""
 
-import io
+import math
 import textwrap
-import threading
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import matplotlib
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
-from PIL import Image
 
-from fsl_core.figures.charts import MOST_IN_LEGEND, Chart, Curves, Intervals, Matrix, Scatter
-from fsl_core.figures.palette import COLOURS, GREY
-from fsl_core.figures.text import shortened
+from fsl_core.figures.charts import (
+    CROWDED,
+    FADED,
+    MARKERS_ON_CURVE,
+    Chart,
+    Curve,
+    Curves,
+    Intervals,
+    Map,
+    Matrix,
+    Points,
+    Scatter,
+)
+from fsl_core.figures.page import (
+    COLUMN,
+    MARGIN,
+    SMALL,
+    TEXT,
+    TITLE,
+    drawing,
+    high,
+    labels,
+    legible,
+    saved,
+    widest,
+    wrapped,
+)
+from fsl_core.figures.palette import COLOURS, GREY, INK, NOTE_GREY, PALE
 
-WIDTH = 3.5  # inches
 _MARKERS = {
     "circle": "o",
     "square": "s",
@@ -32,125 +52,174 @@ _MARKERS = {
     "star": "*",
 }
 _PERCENT = FuncFormatter(lambda value, _: f"{round(100 * value, 6):g}%")
-_DRAWING = threading.Lock()  # Matplotlib's settings are global
+_LONG_LEGEND = 60  # entries: more would make one column's legend taller than its chart, so the page takes two
+_LEGEND_NAME = 26  # characters: two such names fit side by side in a column
+_LEGEND_KEY = 0.3  # inches: an entry's symbol and the gaps around it
+_LEGEND_SPACING = 0.3  # font sizes between entries
+_LEGEND_LINE = 1.15  # an entry's height in lines, with that spacing
+_LEGEND_MARKER = 4  # points: the least at which the shapes can be told apart
+_BAR_NAME, _BAR_NAME_WIDTH = 44, 24  # characters, in all and on a line: that leaves the bars half of the page
+_MATRIX_NAME = 22  # characters: leaves the cells half of the page
+_MOST_COUNTED = 8  # classes whose cells have room for a count
+# Inches that a plot needs to be read, and that an axis's title and ticks take.
+_CURVES_HEIGHT, _MATRIX_SIDE, _AXIS = 2.2, 1.7, 0.45
+_SCATTER_ASPECT = 0.8  # height to width, about that of the map on the screen
 
 
-@contextmanager
-def _page(width: float, height: float) -> Iterator[Figure]:
-    settings = {
-        "font.size": 7,
-        "axes.titlesize": 8,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.linewidth": 0.5,
-        "legend.frameon": False,
-        "legend.fontsize": 6.5,
-        "text.parse_math": False,
-        "text.usetex": False,
-        "pdf.fonttype": 42,
-        "svg.hashsalt": "fewshot",
-    }
-    with _DRAWING, matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield Figure((width, height), layout="constrained")
+@dataclass(frozen=True)
+class _Legend:
+    """Laid out before the page is made, since the page's height depends on it."""
 
+    handles: list[Line2D]
+    names: list[str]
+    columns: int
 
-def _saved(page: Figure, kind: str) -> bytes:
-    file = io.BytesIO()
-    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}  # so that a replay writes the same bytes
-    page.savefig(file, format=kind, dpi=300, metadata=undated.get(kind))
-    return file.getvalue()
+    @classmethod
+    def of(cls, chart: Chart, width: float) -> "_Legend":
+        entries = chart.legend
+        short = labels((entry.name for entry in entries), _LEGEND_NAME)
+        names = [short[entry.name] for entry in entries]
+        columns = int((width - 2 * MARGIN) / (widest(names, SMALL) + _LEGEND_KEY))
+        return cls([_key(entry) for entry in entries], names, max(columns, 1))
 
+    @property
+    def height(self) -> float:
+        return high(_LEGEND_LINE * math.ceil(len(self.names) / self.columns), SMALL) + MARGIN
 
-def render(chart: Chart, kind: str) -> bytes:
-    """`kind` is png (300 dpi), svg or pdf."""
-    title, note = textwrap.wrap(chart.title, 56), textwrap.wrap(chart.note, 76)
-    with _page(WIDTH, _height(chart) + 0.13 * len(title) + 0.1 * len(note)) as page:
-        axes = page.add_subplot()
-        page.suptitle("\n".join(title), fontsize=8)
-        if note:
-            axes.annotate(
-                "\n".join(note),
-                (0.02, 0),
-                (0, -3),
-                (page.transFigure, axes.xaxis.label),
-                "offset points",
-                va="top",
-                fontsize=6,
-                color="#555555",
+    def draw(self, page: Figure, centre: float, top: float) -> None:
+        """Labels are passed outright: Matplotlib would drop a class whose name begins with an underscore."""
+        if self.names:
+            page.legend(
+                self.handles,
+                self.names,
+                loc="upper center",
+                bbox_to_anchor=(centre, top),
+                ncols=self.columns,
+                columnspacing=1,
+                handlelength=1.6,
+                handletextpad=0.5,
+                labelspacing=_LEGEND_SPACING,
+                borderaxespad=0,
             )
-        match chart:
+
+
+def render(chart: Chart, caption: str, kind: str) -> bytes:
+    """`kind` is png, svg or pdf."""
+    with drawing():
+        return saved(draw(chart, caption), kind)
+
+
+def draw(chart: Chart, caption: str) -> Figure:
+    """From the top: the title, the panes side by side, each one's legend, and the caption."""
+    panes: Sequence[Chart] = chart.panes if isinstance(chart, Map) else [chart]
+    pane_width, plot_height = max(map(_size, panes))
+    width = pane_width * len(panes)
+    title, notes = wrapped(chart.title, TITLE, width), wrapped(caption, SMALL, width)
+    legends = [_Legend.of(pane, pane_width) for pane in panes]
+    below = max(legend.height for legend in legends) + high(len(notes), SMALL) + MARGIN
+    height = below + plot_height + high(len(title), TITLE) + MARGIN
+
+    page = Figure((width, height))
+    page.set_layout_engine("constrained", rect=(0, below / height, 1, plot_height / height))
+    page.text(0.5, 1 - MARGIN / height, "\n".join(title), fontsize=TITLE, ha="center", va="top")
+    page.text(MARGIN / width, MARGIN / height, "\n".join(notes), fontsize=SMALL, color=NOTE_GREY, va="bottom")
+    for number, (pane, legend) in enumerate(zip(panes, legends, strict=True)):
+        axes = page.add_subplot(1, len(panes), number + 1)
+        match pane:
             case Scatter():
-                _scatter(axes, chart)
+                _scatter(axes, pane)
             case Curves():
-                _curves(axes, chart)
+                _curves(axes, pane)
             case Intervals():
-                _intervals(axes, chart)
+                _intervals(axes, pane)
             case Matrix():
-                _matrix(axes, chart)
-        return _saved(page, kind)
+                _matrix(axes, pane)
+        if isinstance(chart, Map):
+            axes.update_datalim(chart.corners)
+            axes.set_title("\n".join(wrapped(pane.title, TEXT, pane_width)) if len(panes) > 1 else "")
+        legend.draw(page, (number + 0.5) / len(panes), below / height)
+    return page
 
 
-def _height(chart: Chart) -> float:
+def _size(chart: Chart) -> tuple[float, float]:
+    """The plot's width and height in inches, with its axes."""
     if isinstance(chart, Intervals):
-        return 0.6 + 0.2 * len(chart.bars)
+        lines = max((name.count("\n") + 1 for name in _bar_names(chart)), default=1)
+        return COLUMN, _AXIS + len(chart.bars) * high(lines + 0.6, TEXT)
     if isinstance(chart, Matrix):
-        return min(1.6 + 0.12 * len(chart.names), 3.5)
-    return (2.9 if isinstance(chart, Scatter) else 2.2) + 0.07 * min(len(chart.series), MOST_IN_LEGEND)
+        names = _matrix_names(chart)
+        side, name_width = max(_MATRIX_SIDE, high(len(names), TEXT)), widest(names, TEXT)
+        return max(COLUMN, side + name_width + _AXIS), side + _AXIS + (name_width if _upright(names) else 0)
+    width = COLUMN if len(chart.legend) <= _LONG_LEGEND else 2 * COLUMN
+    return width, _CURVES_HEIGHT if isinstance(chart, Curves) else _SCATTER_ASPECT * width
 
 
-def _legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
-    # Labels are passed outright: Matplotlib would drop a class whose name begins with an underscore.
-    if 1 < len(entries) <= MOST_IN_LEGEND:
-        names = [shortened(name, 26) for _, name in entries]
-        columns = 3 if max(map(len, names)) <= 16 else 2
-        axes.figure.legend(
-            [handle for handle, _ in entries], names, loc="outside lower center", ncols=columns, columnspacing=1
-        )
+def _dots(series: Points, xy: np.ndarray, outlined: bool, opacity: float) -> Line2D:
+    colour = series.style.colour
+    return Line2D(
+        xy[:, 0],
+        xy[:, 1],
+        linestyle="",
+        marker=_MARKERS[series.style.shape],
+        markersize=series.size / 2,
+        markerfacecolor="none" if series.hollow else colour,
+        markeredgecolor=INK if outlined else colour,
+        markeredgewidth=0.5 if series.hollow or outlined else 0,
+        alpha=opacity,
+        zorder=3 if outlined else 2,
+    )
+
+
+def _line(curve: Curve, x: Sequence[float]) -> Line2D:
+    return Line2D(
+        x,
+        np.asarray(curve.y),
+        linestyle="--" if curve.dashed else "-",
+        color=curve.style.colour,
+        marker=_MARKERS[curve.style.shape],
+        markersize=3,
+        linewidth=1,
+    )
+
+
+def _key(entry: Points | Curve) -> Line2D:
+    if isinstance(entry, Curve):
+        return _line(entry, list(entry.x))
+    key = _dots(entry, np.empty((0, 2)), entry.outlined, entry.opacity)
+    key.set_markersize(min(max(key.get_markersize(), _LEGEND_MARKER), SMALL))
+    return key
 
 
 def _scatter(axes: Axes, chart: Scatter) -> None:
-    for ends, colour, weight in chart.edges:
-        axes.plot(*ends.T, color=colour, linewidth=0.2 + weight, alpha=0.08 + 0.4 * weight, zorder=0)
-    entries = []
+    for edge in chart.edges:
+        axes.plot(*edge.ends.T, color=edge.colour, linewidth=0.2 + edge.weight, alpha=edge.opacity, zorder=0)
     for series in chart.series:
-        colour = series.style.colour
-        (handle,) = axes.plot(
-            *series.xy.T,
-            linestyle="",
-            marker=_MARKERS[series.style.shape],
-            markersize=series.size / 2,
-            color=colour,
-            markerfacecolor="none" if series.hollow else colour,
-            markeredgewidth=0.6 * series.hollow,
-            rasterized=len(series.xy) > 3000,
-        )
-        entries += [(handle, series.name)] * series.in_legend
+        if series.selected is None:
+            layers = [_dots(series, series.xy, series.outlined, series.opacity)]
+        else:
+            rest, selected = series.xy[~series.selected], series.xy[series.selected]
+            layers = [_dots(series, rest, False, FADED), _dots(series, selected, True, 1)]
+        for layer in layers:
+            layer.set_rasterized(len(series.xy) > CROWDED)
+            axes.add_line(layer)
+        for point in series.xy if series.code else ():
+            axes.annotate(series.code, point, (3, 2), textcoords="offset points", fontsize=SMALL)
+    axes.autoscale()
     axes.set(xticks=[], yticks=[])
     axes.set_aspect("equal", "datalim")
     axes.spines[:].set_visible(False)
-    _legend(axes, entries)
 
 
 def _curves(axes: Axes, chart: Curves) -> None:
-    entries = []
     for curve in chart.series:
-        marker = _MARKERS[curve.style.shape] if chart.ticks else ""
-        (handle,) = axes.plot(
-            chart.place(curve.x),
-            curve.y,
-            "--" if curve.dashed else "-",
-            color=curve.style.colour,
-            marker=marker,
-            markersize=3,
-            linewidth=1,
-        )
-        entries.append((handle, curve.name))
+        x = chart.place(curve.x)
+        line = axes.add_line(_line(curve, x))
+        if not chart.ticks:
+            line.set_markevery(1 / MARKERS_ON_CURVE if chart.legend else [])
         if curve.band:
-            axes.fill_between(
-                chart.place(curve.x), curve.band[0], curve.band[1], color=curve.style.colour, alpha=0.12, linewidth=0
-            )
-    axes.set(xlabel=chart.x_label, ylabel=chart.y_label, xscale="log" if chart.log_x else "linear")
+            axes.fill_between(x, curve.band[0], curve.band[1], color=curve.style.colour, alpha=0.12, linewidth=0)
+    axes.set(xlabel=legible(chart.x_label), ylabel=legible(chart.y_label), xscale="log" if chart.log_x else "linear")
+    axes.autoscale()
     axes.minorticks_off()
     axes.xaxis.set_major_formatter("{x:g}")
     if chart.ticks:
@@ -158,7 +227,11 @@ def _curves(axes: Axes, chart: Curves) -> None:
     if chart.share:
         axes.yaxis.set_major_formatter(_PERCENT)
     axes.grid(linewidth=0.3, alpha=0.5)
-    _legend(axes, entries)
+
+
+def _bar_names(chart: Intervals) -> list[str]:
+    short = labels((bar.name for bar in chart.bars), _BAR_NAME)
+    return [textwrap.fill(short[bar.name], _BAR_NAME_WIDTH) for bar in chart.bars]
 
 
 def _intervals(axes: Axes, chart: Intervals) -> None:
@@ -170,60 +243,31 @@ def _intervals(axes: Axes, chart: Intervals) -> None:
         axes.annotate(chart.text(bar.value), (1, row), (4, 0), ("axes fraction", "data"), "offset points", va="center")
     if chart.reference is not None:
         axes.axvline(chart.reference, color=GREY, linestyle=":", linewidth=0.8)
-    axes.set_yticks(
-        range(len(chart.bars)), [textwrap.fill(shortened(bar.name, 44), 24) for bar in chart.bars], linespacing=0.9
-    )
-    axes.set(xlabel=chart.x_label, ylim=(len(chart.bars) - 0.5, -0.5))
-    axes.locator_params("x", nbins=5)
+    axes.set_yticks(range(len(chart.bars)), _bar_names(chart), va="center")
+    axes.set(xlabel=legible(chart.x_label), ylim=(len(chart.bars) - 0.5, -0.5))
+    axes.locator_params("x", nbins=4)
     if chart.share:
         axes.xaxis.set_major_formatter(_PERCENT)
     axes.grid(axis="x", linewidth=0.3, alpha=0.5)
 
 
+def _matrix_names(chart: Matrix) -> list[str]:
+    short = labels(chart.names, _MATRIX_NAME)
+    return [short[name] for name in chart.names]
+
+
+def _upright(names: Sequence[str]) -> bool:
+    """Whether the columns' names have to be turned to fit."""
+    return len(names) * (widest(names, TEXT) + MARGIN) > _MATRIX_SIDE
+
+
 def _matrix(axes: Axes, chart: Matrix) -> None:
-    names, size, shares = [shortened(name, 18) for name in chart.names], len(chart.names), chart.shares
-    axes.imshow(
-        shares, vmin=0, vmax=1, cmap=LinearSegmentedColormap.from_list("", ["#F1F5F9", COLOURS[0]]), aspect="auto"
-    )
-    font = min(7, 130 / size)
-    axes.set_xticks(range(size), names, rotation=0 if size <= 3 else 90, fontsize=font)
-    axes.set_yticks(range(size), names, fontsize=font)
+    names, size, shares = _matrix_names(chart), len(chart.names), chart.shares
+    axes.imshow(shares, vmin=0, vmax=1, cmap=LinearSegmentedColormap.from_list("", [PALE, COLOURS[0]]), aspect="auto")
+    axes.set_xticks(range(size), names, rotation=90 if _upright(names) else 0)
+    axes.set_yticks(range(size), names)
     axes.set(xlabel="Predicted", ylabel="True")
-    for row, column in np.ndindex(size, size) if size <= 8 else ():
-        axes.text(
-            column,
-            row,
-            f"{chart.counts[row, column]}",
-            ha="center",
-            va="center",
-            color="white" if shares[row, column] > 0.6 else "black",
-        )
-
-
-def contact_sheet(rows: Mapping[str, Sequence[tuple[Image.Image, str]]], kind: str) -> bytes:
-    """Titled rows of images, each with a caption, wrapped at ten."""
-    lines = [
-        (title if start == 0 else "", row[start : start + 10])
-        for title, row in rows.items()
-        for start in range(0, len(row), 10)
-    ]
-    with _page(2 * WIDTH, 0.95 * len(lines)) as page:
-        page.set_layout_engine("none")
-        for number, (title, line) in enumerate(lines):
-            top = 1 - number / len(lines)
-            page.text(0.01, top - 0.12 / len(lines), shortened(title, 100), fontsize=8, weight="bold")
-            for column, (image, caption) in enumerate(line):
-                axes = page.add_axes((0.01 + 0.098 * column, top - 0.85 / len(lines), 0.092, 0.68 / len(lines)))
-                axes.imshow(image)
-                axes.axis("off")
-                axes.text(
-                    0.5,
-                    -0.04,
-                    shortened(caption, 15),
-                    transform=axes.transAxes,
-                    ha="center",
-                    va="top",
-                    fontsize=5.5,
-                    color=COLOURS[5],
-                )
-        return _saved(page, kind)
+    if size <= _MOST_COUNTED:
+        for (row, column), count in np.ndenumerate(chart.counts):
+            dark = shares[row, column] > 0.6
+            axes.text(column, row, str(count), ha="center", va="center", color="white" if dark else "black")

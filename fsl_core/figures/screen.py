@@ -2,24 +2,40 @@
 
 import html
 import textwrap
+from collections.abc import Iterable
 
 import numpy as np
 import plotly.graph_objects as go
 
-from fsl_core.figures.charts import MOST_IN_LEGEND, Chart, Curves, Intervals, Matrix, Scatter
-from fsl_core.figures.palette import COLOURS, GREY
-from fsl_core.figures.text import shortened
+from fsl_core.figures.charts import CROWDED, FADED, MARKERS_ON_CURVE, Chart, Curves, Intervals, Map, Matrix, Scatter
+from fsl_core.figures.palette import COLOURS, GREY, INK, PALE
+from fsl_core.figures.text import printable, short_names
+
+# Characters of a name that leave the plot most of half a page.
+_LEGEND_NAME, _BAR_NAME, _MATRIX_NAME = 32, 44, 24
+_CAPTION_WIDTH = 110  # characters that fit across a laptop's window
+_MOST_COUNTED = 10  # classes whose cells have room for a count
+_MAP_HEIGHT = 640  # pixels: a map that has the window to itself
+_MAP_MARGIN = 0.05  # of a map's extent, so that no point is cut by the edge
+_PLOT_SHARE = 0.68  # of a pane's width; the rest is its legend's
 
 
 def plain(text: str) -> str:
-    return html.escape(text, quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
+    """Text that Plotly shows as it is."""
+    return html.escape(printable(text), quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
 
 
-def figure(chart: Chart, standalone: bool = False) -> go.Figure:
-    """In the app the page sets the title and the note; a `standalone` figure carries them itself."""
+def _labels(names: Iterable[str], most: int) -> dict[str, str]:
+    return {name: plain(short) for name, short in short_names(names, most).items()}
+
+
+def figure(chart: Chart) -> go.Figure:
+    """For the app, where the page sets the title and the caption."""
     drawn = go.Figure(layout={"height": 380, "margin": {"l": 10, "r": 10, "t": 10, "b": 10}})
     drawn.update_xaxes(automargin=True).update_yaxes(automargin=True)
     match chart:
+        case Map():
+            _map(drawn, chart)
         case Scatter():
             _scatter(drawn, chart)
         case Curves():
@@ -28,58 +44,105 @@ def figure(chart: Chart, standalone: bool = False) -> go.Figure:
             _intervals(drawn, chart)
         case Matrix():
             _matrix(drawn, chart)
-    if standalone:
-        lines = textwrap.wrap(chart.note, 110)
-        title = {
-            "text": plain(chart.title),
-            "subtitle": {"text": "<br>".join(map(plain, lines))},
-            "x": 0.01,
-            "yref": "container",
-            "y": 0.96,
-        }
-        top = 60 + 18 * len(lines)
-        drawn.update_layout(template="plotly_white", title=title, margin_t=top, height=drawn.layout.height + top)
     return drawn
 
 
+def standalone(chart: Chart, caption: str) -> go.Figure:
+    """For a file, which carries its title and caption itself."""
+    drawn, lines = figure(chart), textwrap.wrap(printable(caption), _CAPTION_WIDTH)
+    top = 60 + 18 * len(lines)
+    height = drawn.layout.height + top
+    title = {
+        "text": plain(chart.title),
+        "subtitle": {"text": "<br>".join(map(plain, lines))},
+        "x": 0.01,
+        "yref": "container",
+        "yanchor": "top",
+        "y": 1 - 16 / height,
+    }
+    return drawn.update_layout(template="plotly_white", title=title, margin_t=top, height=height)
+
+
+def _map(drawn: go.Figure, chart: Map) -> None:
+    """The panes zoom together, and each has its legend to its right."""
+    margin = _MAP_MARGIN * (np.ptp(chart.corners, axis=0).max() or 1)
+    x_range, y_range = (chart.corners.T + np.array([-margin, margin])).tolist()
+    count = len(chart.panes)
+    for number, pane in enumerate(chart.panes):
+        own = str(number + 1) if number else ""
+        _points(drawn, pane, own)
+        right = (number + _PLOT_SHARE) / count if number < count - 1 else 1
+        left = number / count if count == 1 or not number else 1 - _PLOT_SHARE / count
+        x_axis = {"visible": False, "range": x_range, "domain": [left, right], "anchor": f"y{own}"}
+        y_axis = {"visible": False, "range": y_range, "anchor": f"x{own}"}
+        drawn.update_layout(
+            {
+                f"xaxis{own}": x_axis | ({"matches": "x"} if number else {}),
+                f"yaxis{own}": y_axis | ({"matches": "y"} if number else {"scaleanchor": "x"}),
+                f"legend{own}": {"title_text": plain(pane.title), "x": right + 0.005, "itemsizing": "constant"},
+            }
+        )
+    drawn.update_layout(height=_MAP_HEIGHT, showlegend=True)
+
+
 def _scatter(drawn: go.Figure, chart: Scatter) -> None:
-    for ends, colour, weight in chart.edges:
-        line = {"color": colour, "width": 0.5 + 2.5 * weight}
+    for edge in chart.edges:
         drawn.add_scatter(
-            x=ends[:, 0],
-            y=ends[:, 1],
+            x=edge.ends[:, 0],
+            y=edge.ends[:, 1],
             mode="lines",
-            line=line,
-            opacity=0.08 + 0.4 * weight,
+            line={"color": edge.colour, "width": 0.5 + 2.5 * edge.weight},
+            opacity=edge.opacity,
             hoverinfo="skip",
             showlegend=False,
         )
-    add = drawn.add_scattergl if sum(len(series.xy) for series in chart.series) > 3000 else drawn.add_scatter
+    _points(drawn, chart)
+    drawn.update_layout(height=460, showlegend=True)
+    drawn.update_xaxes(visible=False).update_yaxes(visible=False, scaleanchor="x")
+
+
+def _points(drawn: go.Figure, chart: Scatter, pane: str = "") -> None:
+    """`pane` is what Plotly adds to the names of a further pane's axes and legend."""
+    trace = go.Scattergl if sum(len(series.xy) for series in chart.series) > CROWDED else go.Scatter
+    names, listed = _labels((series.name for series in chart.series), _LEGEND_NAME), set(chart.legend)
+    traces = []
     for series in chart.series:
         marker = {
             "color": series.style.colour,
             "size": series.size,
-            "symbol": series.style.shape + "-open" * series.hollow,
+            "symbol": f"{series.style.shape}-open" if series.hollow else series.style.shape,
+            "opacity": series.opacity,
+            "line": {"color": INK, "width": 1.5} if series.outlined else None,
         }
         x, y = series.xy.T.tolist() if len(series.xy) else ([None], [None])
-        add(
-            x=x,
-            y=y,
-            mode="markers",
-            marker=marker,
-            name=plain(shortened(series.name)),
-            showlegend=series.in_legend,
-            text=[plain(tag) for tag in series.tags] or plain(series.name),
-            hoverinfo="text",
-            unselected_marker_opacity=0.6,
+        selected = None if series.selected is None else np.flatnonzero(series.selected).tolist()
+        traces.append(
+            trace(
+                x=x,
+                y=y,
+                mode="markers+text" if series.code else "markers",
+                marker=marker,
+                name=names[series.name],
+                showlegend=series in listed,
+                text=series.code or None,
+                textposition="top right",
+                hovertext=[plain(tag) for tag in series.tags] or plain(series.name),
+                hoverinfo="text+name" if series.tags else "text",
+                hoverlabel_namelength=-1,
+                selectedpoints=selected,
+                unselected_marker_opacity=0.6 if selected is None else FADED,
+                xaxis=f"x{pane}",
+                yaxis=f"y{pane}",
+                legend=f"legend{pane}",
+            )
         )
-    drawn.update_layout(height=460, showlegend=sum(series.in_legend for series in chart.series) <= MOST_IN_LEGEND)
-    drawn.update_xaxes(visible=False).update_yaxes(visible=False, scaleanchor="x")
+    drawn.add_traces(traces)
 
 
 def _curves(drawn: go.Figure, chart: Curves) -> None:
+    names = _labels((curve.name for curve in chart.series), _LEGEND_NAME)
     for curve in chart.series:
-        name, x, colour = plain(shortened(curve.name)), chart.place(curve.x), curve.style.colour
+        name, x, colour = names[curve.name], chart.place(curve.x), curve.style.colour
         if curve.band:
             outline = [*curve.band[0], *curve.band[1][::-1]]
             drawn.add_scatter(
@@ -98,20 +161,17 @@ def _curves(drawn: go.Figure, chart: Curves) -> None:
             y=list(curve.y),
             name=name,
             legendgroup=name,
-            mode="lines+markers" if chart.ticks else "lines",
+            mode="lines+markers" if chart.ticks or chart.legend else "lines",
             line={"color": colour, "dash": "dash" if curve.dashed else "solid"},
-            marker_symbol=curve.style.shape,
+            marker={"symbol": curve.style.shape, "maxdisplayed": 0 if chart.ticks else MARKERS_ON_CURVE},
         )
-    drawn.update_xaxes(
-        title=plain(chart.x_label),
-        type="log" if chart.log_x else "linear",
-    )
+    drawn.update_xaxes(title=plain(chart.x_label), type="log" if chart.log_x else "linear")
     if chart.ticks:
         drawn.update_xaxes(tickvals=chart.place(chart.ticks), ticktext=[f"{x:g}" for x in chart.ticks])
     elif chart.log_x:
         drawn.update_xaxes(dtick=1)
     drawn.update_yaxes(title=plain(chart.y_label), tickformat=".1~%" if chart.share else None)
-    drawn.update_layout(showlegend=len(chart.series) > 1, legend_tracegroupgap=0)
+    drawn.update_layout(showlegend=bool(chart.legend), legend_tracegroupgap=0)
 
 
 def _intervals(drawn: go.Figure, chart: Intervals) -> None:
@@ -138,7 +198,8 @@ def _intervals(drawn: go.Figure, chart: Intervals) -> None:
         )
     if chart.reference is not None:
         drawn.add_vline(chart.reference, line={"color": GREY, "dash": "dot", "width": 1})
-    names = [plain(shortened(bar.name, 44)) for bar in chart.bars]
+    short = _labels((bar.name for bar in chart.bars), _BAR_NAME)
+    names = [short[bar.name] for bar in chart.bars]
     drawn.update_yaxes(
         tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.5, -0.8], showgrid=False, zeroline=False
     )
@@ -149,24 +210,26 @@ def _intervals(drawn: go.Figure, chart: Intervals) -> None:
 
 
 def _matrix(drawn: go.Figure, chart: Matrix) -> None:
-    names, size = [plain(shortened(name, 24)) for name in chart.names], len(chart.names)
+    short, size = _labels(chart.names, _MATRIX_NAME), len(chart.names)
+    names, whole = [short[name] for name in chart.names], [plain(name) for name in chart.names]
     hover = [
-        [f"{true} taken for {said}: {count:,}" for said, count in zip(names, row, strict=True)]
-        for true, row in zip(names, chart.counts, strict=True)
+        [f"{true} taken for {said}: {count:,}" for said, count in zip(whole, row, strict=True)]
+        for true, row in zip(whole, chart.counts, strict=True)
     ]
     drawn.add_heatmap(
         z=chart.shares.tolist(),
         zmin=0,
         zmax=1,
-        colorscale=[[0, "#F1F5F9"], [1, COLOURS[0]]],
+        colorscale=[[0, PALE], [1, COLOURS[0]]],
         showscale=False,
         xgap=1,
         ygap=1,
         hovertext=hover,
         hoverinfo="text",
         text=np.char.mod("%d", chart.counts).tolist(),
-        texttemplate="%{text}" if size <= 10 else None,
+        texttemplate="%{text}" if size <= _MOST_COUNTED else None,
     )
     ticks = {"tickvals": list(range(size)), "ticktext": names, "showgrid": False, "zeroline": False}
     drawn.update_xaxes(title="Predicted", **ticks).update_yaxes(title="True", autorange="reversed", **ticks)
-    drawn.update_layout(height=min(200 + 24 * size, 760))
+    row_height = np.clip(560 / size, 16, 24)  # pixels: it fits a window while it can, but a name needs 16
+    drawn.update_layout(height=200 + int(row_height * size))

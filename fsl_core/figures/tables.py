@@ -2,65 +2,49 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import pandas as pd
 
 from fsl_core.encoders.names import short_name
-from fsl_core.evaluation.results import Comparison
-from fsl_core.figures.text import latex, markdown, to_csv
+from fsl_core.evaluation.results import Comparison, Difference, Pooled, ResultRow
+from fsl_core.figures.latex import latex_table
+from fsl_core.figures.origin import Origin, signed, signed_table
+from fsl_core.figures.text import counted, markdown, to_csv
 
 TABLE_FORMATS = ("csv", "md", "tex")
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rounded figures as text, for people."""
+
     header: list[str]
     rows: list[list[str]]
     caption: str
-    records: list[dict[str, Any]]
+    records: Sequence[ResultRow | Difference | Pooled]
     """The same at full precision, with accuracies as fractions, for CSV."""
+    origin: Origin
 
     def export(self, kind: str) -> bytes:
-        if kind == "csv":
-            return to_csv(pd.DataFrame(map(_flat, self.records)))
-        return (self._markdown() if kind == "md" else self._latex()).encode()
-
-    def _markdown(self) -> str:
+        """`kind` is one of TABLE_FORMATS."""
+        if kind == "csv":  # without the caption, which speaks of percentages
+            return to_csv(signed_table(pd.DataFrame(map(_cells, self.records)), "", self.origin))
+        caption = signed(self.caption, self.origin)
+        if kind == "tex":
+            return latex_table(self.header, self.rows, caption).encode()
         head, *body = ("| " + " | ".join(map(markdown, row)) + " |" for row in (self.header, *self.rows))
-        return "\n".join([head, "|" + "---|" * len(self.header), *body, "", markdown(self.caption), ""])
-
-    def _latex(self) -> str:
-        head, *body = ("  " + " & ".join(map(latex, row)) + r" \\" for row in (self.header, *self.rows))
-        columns = "".join(
-            "r" if self.rows and self.rows[0][n][:1] in "+-0123456789" else "l" for n in range(len(self.header))
-        )
-        start = [
-            r"% Needs \usepackage{booktabs}",
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\caption{{{latex(self.caption)}}}",
-        ]
-        tabular = [
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"  \toprule",
-            head,
-            r"  \midrule",
-            *body,
-            r"  \bottomrule",
-            r"\end{tabular}",
-        ]
-        return "\n".join([*start, *tabular, r"\end{table}", ""])
+        return "\n".join([head, "|" + "---|" * len(self.header), *body, "", markdown(caption), ""]).encode()
 
 
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in record.items():
+def _cells(record: ResultRow | Difference | Pooled) -> pd.Series:
+    """An interval takes two columns."""
+    cells = {}
+    for key, value in asdict(record).items():
         if key.startswith("ci"):
-            flat |= {f"{key}_low": value[0], f"{key}_high": value[1]}
+            cells[f"{key}_low"], cells[f"{key}_high"] = value
         else:
-            flat[key] = " ".join(value) if key == "notes" else value
-    return flat
+            cells[key] = " ".join(value) if key == "notes" else value
+    return pd.Series(cells)
 
 
 def _span(ends: Sequence[float], sign: str = "") -> str:
@@ -68,8 +52,8 @@ def _span(ends: Sequence[float], sign: str = "") -> str:
 
 
 def describe(comparison: Comparison) -> str:
-    spec, about = comparison.spec, comparison.about
-    data = f"{about.data} ({', '.join(about.where)})" if about.where else about.data
+    """The task and its episodes, in a sentence."""
+    spec, data = comparison.spec, Origin.of_comparison(comparison).data
     if spec.episode:
         return f"One episode of {data}, with {len(spec.episode.queries):,} queries."
     if spec.leave_one_out:
@@ -81,6 +65,7 @@ def describe(comparison: Comparison) -> str:
 
 
 def interval_note(comparison: Comparison) -> str:
+    """What each of the two intervals is for."""
     return (
         "The episode interval is for these very images; the data interval is for other "
         f"{comparison.spec.resample or 'queries'} like them."
@@ -88,29 +73,23 @@ def interval_note(comparison: Comparison) -> str:
 
 
 def results_table(comparison: Comparison) -> Table:
-    grouped = bool(comparison.spec.group)
-    header = ["method", "encoder", "shots", "accuracy", "95% episodes", "95% data", *["ungrouped"] * grouped]
-    rows = [
-        [
-            r.method,
-            short_name(r.encoder),
-            str(r.shots),
-            f"{100 * r.accuracy:.1f}",
-            _span(r.ci95_episodes),
-            _span(r.ci95_data),
-        ]
-        + ([f"{100 * r.accuracy_ungrouped:.1f}"] if r.accuracy_ungrouped is not None else [])
-        for r in comparison.results
-    ]
-    return Table(
-        header,
-        rows,
-        f"Accuracy in %. {describe(comparison)} {interval_note(comparison)}",
-        [r.to_dict() for r in comparison.results],
-    )
+    """Each method's accuracy, with both intervals."""
+    header = ["method", "encoder", "shots", "accuracy", "95% episodes", "95% data"]
+    if comparison.spec.group:
+        header.append("ungrouped")
+    rows = []
+    for r in comparison.results:
+        row = [r.method, short_name(r.encoder), str(r.shots), f"{100 * r.accuracy:.1f}"]
+        row += [_span(r.ci95_episodes), _span(r.ci95_data)]
+        if comparison.spec.group:
+            row.append("" if r.accuracy_ungrouped is None else f"{100 * r.accuracy_ungrouped:.1f}")
+        rows.append(row)
+    caption = f"Accuracy in %. {describe(comparison)} {interval_note(comparison)}"
+    return Table(header, rows, caption, [r.row() for r in comparison.results], Origin.of_comparison(comparison))
 
 
 def differences_table(comparison: Comparison) -> Table:
+    """Each method's gain over the first."""
     differences, first = comparison.differences, comparison.results[0]
     rows = [
         [
@@ -125,18 +104,19 @@ def differences_table(comparison: Comparison) -> Table:
     ]
     caption = (
         f"Points over {comparison.name_of(first.method, first.encoder)} on the same episodes. The 95% intervals "
-        "are corrected "
-        f"for {len(differences)} comparison{'s' * (len(differences) > 1)}, and the verdict follows the data interval."
+        f"are corrected for {counted(len(differences), 'comparison')}, and the verdict follows the data interval."
     )
     return Table(
         ["method", "shots", "difference", "episodes", "data", "verdict"],
         rows,
         caption,
-        [asdict(d) for d in differences],
+        differences,
+        Origin.of_comparison(comparison),
     )
 
 
 def pooled_table(comparison: Comparison) -> Table:
+    """Each method's accuracy over several trainings."""
     pooled = comparison.pooled()
     rows = [
         [p.method, str(p.shots), str(p.trainings), f"{100 * p.accuracy:.1f}", _span(p.ci95_trainings)] for p in pooled
@@ -145,7 +125,8 @@ def pooled_table(comparison: Comparison) -> Table:
         ["method", "shots", "trainings", "accuracy", "95% trainings"],
         rows,
         "Accuracy in %, pooled over trainings.",
-        [asdict(p) for p in pooled],
+        pooled,
+        Origin.of_comparison(comparison),
     )
 
 

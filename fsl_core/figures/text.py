@@ -1,37 +1,80 @@
-"""Keep a user's text as text in Markdown, LaTeX and spreadsheets."""
+"""Keep a user's text as text, and different names different, in charts, Markdown and spreadsheets."""
 
+import csv
+import os
 import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "·": r"\textperiodcentered{}",
-    "\n": " ",
-} | {char: "\\" + char for char in "&%$#_{}"}
+_JOINERS = "\u200c\u200d"  # invisible, but part of the spelling of Persian words and of emoji
+_LEAD_IN = 3  # characters kept before the place where two names part, so that a number is seen whole
 
 
-def shortened(text: str, most: int = 32) -> str:
-    """On one line, cut in the middle, where names differ least."""
-    text = " ".join(text.split())
+def code_point(char: str) -> str:
+    """How a character that cannot be shown is written."""
+    return f"[U+{ord(char):04X}]"
+
+
+def printable(text: object) -> str:
+    """On one line, with control characters as code points: XML forbids them, and nobody can see them."""
+    written = str(text)
+    if written.isprintable():
+        return written
+    return "".join(char if char.isprintable() or char in _JOINERS else code_point(char) for char in written)
+
+
+def short_names(names: Iterable[str], most: int, spell: Callable[[str], str] = printable) -> dict[str, str]:
+    """Each name, spelled in about `most` characters, such that no two read the same."""
+    spelled = {name: " ".join(spell(name).split()) for name in names}
+    alike = defaultdict(list)
+    for name, text in spelled.items():
+        alike[_ends(text, most)].append(name)
+
+    short = {}
+    for cut, group in alike.items():
+        shared = len(os.path.commonprefix([spelled[name] for name in group]))  # noqa: RUF071 (not paths)
+        for name in group:
+            short[name] = cut if len(group) == 1 else _around(spelled[name], shared, most)
+    return _numbered({name: short[name] for name in spelled})
+
+
+def _ends(text: str, most: int) -> str:
+    """Cut in the middle, where names differ least."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 - most + 1 :]}"
+
+
+def _around(text: str, position: int, most: int) -> str:
+    """The start, and the part around `position`."""
+    if len(text) <= most:
+        return text
+    head = most // 3
+    start = max(position - _LEAD_IN, head)
+    kept = text[:head] + ("…" if start > head else "") + text[start:]
+    return kept if len(kept) <= most else kept[: most - 1] + "…"
+
+
+def _numbered(short: dict[str, str]) -> dict[str, str]:
+    """The last resort, for names that differ in more places than there is room to show."""
+    names_of: dict[str, str] = {}
+    for name, text in short.items():
+        unique, number = text, 1
+        while unique in names_of:
+            number += 1
+            unique = f"{text} ({number})"
+        names_of[unique] = name
+    return {name: text for text, name in names_of.items()}
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 comparison" and "2 comparisons"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def markdown(text: object) -> str:
     """A backslash makes any ASCII punctuation literal."""
-    return re.sub(r"([\\`*_{}\[\]<>#|~$&!:])", r"\\\1", " ".join(str(text).split()))
-
-
-def latex(text: object) -> str:
-    return "".join(_LATEX.get(char, char) for char in str(text))
+    return re.sub(r"([\\`*_{}\[\]<>#|~$&!:])", r"\\\1", printable(text))
 
 
 def _inert(cell: object) -> object:
@@ -43,5 +86,8 @@ def _inert(cell: object) -> object:
 
 def to_csv(table: pd.DataFrame) -> bytes:
     """UTF-8, with the byte-order mark that Excel needs once there is more than ASCII."""
-    text = table.map(_inert).rename(columns=_inert).to_csv(index=False, lineterminator="\n")
+    inert = table.map(_inert).rename(columns=_inert)
+    text = inert.to_csv(index=False, lineterminator="\n")
+    if "\r" in text:  # readers end a row there, but before Python 3.13 the writer quotes only its own line ending
+        text = inert.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")

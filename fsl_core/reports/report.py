@@ -20,9 +20,10 @@ from fsl_core.figures import tables
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.diagnostic_charts import finding_charts
-from fsl_core.figures.explorer_charts import map_chart
 from fsl_core.figures.export import PRINT_FORMATS, export_chart
+from fsl_core.figures.map_chart import MapView, map_chart
 from fsl_core.figures.palette import class_styles
+from fsl_core.figures.text import printable
 from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.progress import Progress
 from fsl_core.reports.folder import PAGE
@@ -31,10 +32,19 @@ from fsl_core.reports.requests import ReportSpec
 from fsl_core.settings import Settings
 
 _CLASSES_PICTURED = 8  # with the photos below, this keeps the page to a few megabytes
-_PHOTOS_EACH = 10
+_PHOTOS_EACH = 10  # about one line of the page
+_PHOTO_SIZE = 144  # pixels: twice the height at which they are shown, for dense screens
+
+
+def _without_controls(value: object) -> object:
+    """Autoescaping leaves control characters in. What a macro returns has been through this already."""
+    return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     autoescape=True,
+    finalize=_without_controls,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -46,6 +56,8 @@ _TEMPLATES.filters["listing"] = listing
 
 @dataclass(frozen=True)
 class Report:
+    """A report's files, and the record that makes them again."""
+
     record: Record
     files: dict[str, bytes]
     """By their paths within the report's folder."""
@@ -98,7 +110,7 @@ def _maps(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, progress: P
     progress("Fitting UMAP", 0, 1)
     projection = project(embeddings.tensor(), ProjectionSpec.suited_to(len(embeddings.vectors)))
     columns = {"map-label": spec.label, "map-against": spec.against}
-    return {name: map_chart(embeddings.dataset, projection, column) for name, column in columns.items() if column}
+    return {name: map_chart(embeddings, projection, MapView([column])) for name, column in columns.items() if column}
 
 
 def _drawn(charts: Mapping[str, Chart], progress: Progress) -> dict[str, bytes]:
@@ -118,5 +130,5 @@ def _photos(dataset: Dataset, label: str | None) -> dict[str, dict[str, bytes]]:
     for code, name in enumerate(names[:_CLASSES_PICTURED]):
         rows = (codes == code).nonzero()[0]
         step = -(-len(rows) // _PHOTOS_EACH)
-        photos[name] = {dataset.ids[row]: jpeg(dataset.images.thumbnail(row, 144)) for row in rows[::step]}
+        photos[name] = {dataset.ids[row]: jpeg(dataset.images.thumbnail(row, _PHOTO_SIZE)) for row in rows[::step]}
     return photos

@@ -10,13 +10,14 @@ from PIL import Image
 
 from fsl_core import compare, open_data
 from fsl_core.data.selection import filtered
+from fsl_core.embeddings.embed import embed
 from fsl_core.episodes.shortcuts import random_episode
-from fsl_core.figures import tables
+from fsl_core.evaluation.single import run_episode
 from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Points, Scatter
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.export import export_chart, export_episode
 from fsl_core.figures.palette import class_styles, style
-from fsl_core.figures.screen import figure
+from fsl_core.figures.screen import standalone
 from tests.helpers import HOSTILE, blob_data, photo
 
 NAMES = [*HOSTILE, r"_$\broken{$"]
@@ -24,7 +25,7 @@ CHARTS = [
     Scatter(
         HOSTILE[0],
         [Points(name, np.array([[n, n]]), style(n), tags=[name]) for n, name in enumerate(NAMES)],
-        HOSTILE[1],
+        note=HOSTILE[1],
     ),
     Curves(
         "c",
@@ -41,30 +42,17 @@ CHARTS = [
 def test_every_format_is_sound_and_keeps_text_as_text(chart):
     png = Image.open(io.BytesIO(export_chart(chart, "png")))
     assert (png.width, round(png.info["dpi"][0])) == (1050, 300)
-    assert export_chart(chart, "pdf").startswith(b"%PDF")
-    svg = export_chart(chart, "svg")
+    pdf, svg = export_chart(chart, "pdf"), export_chart(chart, "svg")
+    assert pdf.startswith(b"%PDF")
+    assert (pdf, svg) == (export_chart(chart, "pdf"), export_chart(chart, "svg"))
     assert ElementTree.fromstring(svg).tag.endswith("svg")
     assert b"**a** $x$ :red[b]" in svg
     assert b'<script src="http' not in export_chart(chart, "html")
-    drawn = json.dumps(figure(chart, standalone=True).to_plotly_json(), default=list)
+    drawn = json.dumps(standalone(chart, chart.caption).to_plotly_json(), default=list)
     assert "<img" not in drawn
     assert "$" not in drawn
     cells = {cell for row in csv.reader(io.StringIO(export_chart(chart, "csv").decode())) for cell in row}
     assert {HOSTILE[0], "'=1+1"} <= cells
-
-
-def test_tables_are_escaped():
-    table = tables.Table(
-        ["a_b", "n"], [[r"50% & $x$ \ ~", "1"], ["[a|b] **c**", "2"]], "#1", [{"name": "@cmd", "ci": (-0.5, 1)}]
-    )
-    tex = table.export("tex").decode()
-    assert r"50\% \& \$x\$ \textbackslash{} \textasciitilde{} & 1 \\" in tex
-    assert all(
-        part in tex
-        for part in (r"\toprule", r"\midrule", r"\bottomrule", r"\caption{\#1}", r"a\_b", r"{[}a\textbar{}b{]}")
-    )
-    assert r"| \[a\|b\] \*\*c\*\* | 2 |" in table.export("md").decode()
-    assert table.export("csv") == b"name,ci_low,ci_high\n'@cmd,-0.5,1\n"
 
 
 def test_200_classes_look_different_and_a_filter_changes_no_look():
@@ -82,7 +70,8 @@ def test_curves_follow_the_results():
 
 def test_a_contact_sheet_has_a_row_for_each_class_and_role(photos):
     dataset = open_data(photos)
-    sheet = export_episode(dataset, random_episode(dataset, "label", 2, 2, 3, 0), {}, "protonet", "svg").decode()
+    run = run_episode(embed(dataset, encoder="pixels"), random_episode(dataset, "label", 2, 2, 3, 0), ["protonet"])
+    sheet = export_episode(run, "protonet", "svg").decode()
     assert (sheet.count("support (2)"), sheet.count("query (3)"), sheet.count("<image")) == (2, 2, 10)
 
 

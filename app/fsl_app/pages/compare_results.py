@@ -14,6 +14,8 @@ from fsl_core.figures import comparison_charts as charts
 from fsl_core.figures import tables
 from fsl_core.figures.palette import Style, class_styles
 
+_MOST_SUPPORT = 40  # two lines of tiles, so that several episodes fit the page
+
 
 def show(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
     """The views of one comparison."""
@@ -37,7 +39,7 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
             result = _pick_result(tab, comparison)
             styles = class_styles(dataset, comparison.spec.label, result.episodes.names)
     if view == "Classes":
-        _classes(dataset, result, styles)
+        _classes(dataset, comparison, result, styles)
     elif view == "Episodes":
         _episodes(tab, dataset, comparison, result, styles)
     elif view == "Curves":
@@ -70,10 +72,10 @@ def _pick_result(tab: Tab, comparison: Comparison) -> Result:
     ]
 
 
-def _classes(dataset: Dataset, result: Result, styles: dict[str, Style]) -> None:
+def _classes(dataset: Dataset, comparison: Comparison, result: Result, styles: dict[str, Style]) -> None:
     left, right = st.columns(2, gap="medium")
     with left:
-        matrix = charts.confusion_chart(result)
+        matrix = charts.confusion_chart(comparison, result)
         cell = show_chart(matrix, "confusion", clickable=True)
     with right:
         if cell and max(cell.x, cell.y) < len(matrix.names):
@@ -88,7 +90,7 @@ def _classes(dataset: Dataset, result: Result, styles: dict[str, Style]) -> None
             )
         else:
             st.caption("Click a cell of the matrix to see its images.")
-        show_chart(charts.recall_chart(result, styles), "recall")
+        show_chart(charts.recall_chart(comparison, result, styles), "recall")
 
 
 def _episodes(tab: Tab, dataset: Dataset, comparison: Comparison, result: Result, styles: dict[str, Style]) -> None:
@@ -107,4 +109,6 @@ def _episodes(tab: Tab, dataset: Dataset, comparison: Comparison, result: Result
         left.button("Open in the builder", key=f"build-{place}", on_click=build, args=[episode])
         with right:
             tiles = [Tile(id_, style=styles[name]) for id_, name in episode.support.items()]
-            image_sections(dataset, [Section("", tiles[:40])], key=f"worst-{place}", size=46, details=True)
+            image_sections(dataset, [Section("", tiles[:_MOST_SUPPORT])], key=f"worst-{place}", size=46, details=True)
+            if len(tiles) > _MOST_SUPPORT:
+                st.caption(f"The first {_MOST_SUPPORT} of {len(tiles):,} support images.")

@@ -86,12 +86,8 @@ def _next_steps(tab: Tab, run: EpisodeRun, task: str | None) -> None:
         tab.go("Classify")
 
     if dataset.has_images:
-        text, answer = next(iter(run.answers.items()))
-        said = {id_: episode.classes[way] for id_, way in zip(episode.queries, answer.predictions, strict=True)}
-        wrong = {id_: f"→ {name}" for id_, name in said.items() if name != episode.queries[id_]}
-        downloads(
-            "contact-sheet", PRINT_FORMATS, partial(export_episode, dataset, episode, wrong, text), "Contact sheet"
-        )
+        sheet = partial(export_episode, run, next(iter(run.answers)))
+        downloads("contact-sheet", PRINT_FORMATS, sheet, "Contact sheet")
     st.button("Fresh queries", on_click=tab.guarded(fresh))
     st.button("Many random episodes", on_click=many, disabled=not task)
     st.button("Save as a classifier", on_click=save)
@@ -138,7 +134,7 @@ def _queries(tab: Tab, run: EpisodeRun, only: str, styles: dict[str, Style]) -> 
 def _support(run: EpisodeRun, text: str, task: str | None, styles: dict[str, Style]) -> None:
     left, right = st.columns(2, gap="medium")
     with left, st.spinner("Trying random supports"):
-        show_chart(rank_chart(text, *rank_support(run, text, task)), "support-rank")
+        show_chart(rank_chart(run, text, *rank_support(run, text, task)), "support-rank")
     with right:
         st.markdown("**What each support image adds**")
         gains = support_influence(run, text)

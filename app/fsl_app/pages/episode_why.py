@@ -40,7 +40,8 @@ def show(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> Non
         return
     if view == "Simplices":
         st.caption(
-            "The simplices with the largest memberships. FSN's distance is the sum of membership times distance."
+            "Each class's two simplices with the largest memberships. FSN's distance is the sum, over all of them, of "
+            "membership times distance."
         )
         sections = [
             Section(

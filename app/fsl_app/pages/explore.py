@@ -10,7 +10,7 @@ from fsl_app.state import Tab
 from fsl_app.widgets.charts import downloads, show_chart
 from fsl_app.widgets.controls import field, needs_labels, pick_against, pick_other, pick_task, setting, switch
 from fsl_app.widgets.detail import detail_dialog
-from fsl_app.widgets.embedding_map import class_filter, embedding_map, projection_settings, visible
+from fsl_app.widgets.embedding_map import class_filter, embedding_map, projection_settings, shown_classes, visible
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.text import safe
 from fsl_core.data.selection import shuffled_ids
@@ -20,8 +20,9 @@ from fsl_core.diagnostics.sample import Sample
 from fsl_core.diagnostics.subspaces import fit_subspaces, least_images
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.figures.diagnostic_charts import energy_chart, grassmann_chart
-from fsl_core.figures.explorer_charts import map_chart
 from fsl_core.figures.export import FORMATS, export_chart
+from fsl_core.figures.map_chart import MapView, map_chart
+from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import class_styles
 
 HINT = "Hover to see an image, drag to select, scroll to zoom. Then colour by another labelling."
@@ -53,7 +54,8 @@ def show(tab: Tab) -> None:
         needs_labels(tab)
     elif view == "Energy":
         if details := energy_curves(_sample(embeddings, task, tab.launch.seed)):
-            show_chart(energy_chart(details, class_styles(dataset, task)), "energy", height=440)
+            chart = energy_chart(details, class_styles(dataset, task), Origin.of_embeddings(embeddings))
+            show_chart(chart, "energy", height=440)
         else:
             st.info(f"This view needs a class of {LEAST_EACH} images.")
     else:
@@ -88,8 +90,9 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
         projection = embedding_map(
             tab, embeddings, columns, key="map", on_pick=pick, height=430, selection=selection, focus=focus
         )
+        view = MapView(columns, shown_classes(tab, dataset, task), selection, focus)
         downloads(
-            "map", FORMATS, lambda kind: export_chart(map_chart(dataset, projection, task), kind), "Download the map"
+            "map", FORMATS, lambda kind: export_chart(map_chart(embeddings, projection, view), kind), "Download the map"
         )
     with right:
         ids = shuffled_ids(dataset, visible(tab, dataset, task, selection or None))
@@ -124,7 +127,8 @@ def _subspaces(sample: Sample, against: str | None, dim: int) -> None:
     left, right = st.columns([3, 2])
     with left:
         details = found.in_plane()
-        chart = grassmann_chart(details, class_styles(sample.dataset, against, details.subspace_groups))
+        styles = class_styles(sample.dataset, against, details.subspace_groups)
+        chart = grassmann_chart(details, styles, Origin.of_embeddings(sample.embeddings))
         clicked = show_chart(chart, "grassmannian", clickable=True, height=420)
     with right:
         if clicked is None or (number := clicked.series) >= len(found.pairs):

@@ -68,8 +68,8 @@ def show_chart(chart: Chart, name: str, clickable: bool = False, height: int | N
         ]["points"]
     else:
         st.plotly_chart(drawn, key=f"chart-{name}", config=config)
-    if chart.note:
-        st.caption(safe(chart.note))
+    if chart.caption:
+        st.caption(safe(chart.caption))
     return Click(points[0]["curve_number"], points[0]["x"], points[0]["y"]) if points else None
 
 

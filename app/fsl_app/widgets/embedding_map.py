@@ -84,7 +84,8 @@ def class_filter(tab: Tab, dataset: Dataset, column: str | None) -> None:
         )
 
 
-def _only(tab: Tab, dataset: Dataset, column: str | None) -> list[str]:
+def shown_classes(tab: Tab, dataset: Dataset, column: str | None) -> list[str]:
+    """The class filter, without classes that the data no longer has. Empty means all."""
     if column is None:
         return []
     return [name for name in tab.work.map.only.get(column, []) if not name or name in dataset.codes(column)[0]]
@@ -94,7 +95,7 @@ def visible(tab: Tab, dataset: Dataset, column: str | None, among: Sequence[str]
     """Whether each image passes the class filter, and is one of `among` if that is given."""
     passing = np.full(len(dataset), among is None)
     passing[dataset.rows(id_ for id_ in among or () if id_ in dataset.row_of)] = True
-    if column and (only := _only(tab, dataset, column)):
+    if column and (only := shown_classes(tab, dataset, column)):
         names, codes = dataset.codes(column)
         passing &= np.isin(codes, [names.index(name) if name else -1 for name in only])
     return passing
@@ -134,13 +135,13 @@ def embedding_map(
     marks[dataset.rows(episode.support)] = _SUPPORT
     marks[dataset.rows(episode.queries)] = _QUERY
     marks[~visible(tab, dataset, columns[0])] = _HIDDEN
-    only = _only(tab, dataset, columns[0])
+    only = shown_classes(tab, dataset, columns[0])
 
     def handle(event: Event) -> None:
         if event.action == "pick":
             on_pick(dataset.ids[event.rows].tolist(), event.add)
         elif column := columns[0]:
-            tab.work.map.only[column] = sorted(set(_only(tab, dataset, column)) ^ {event.name})
+            tab.work.map.only[column] = sorted(set(shown_classes(tab, dataset, column)) ^ {event.name})
 
     data = source_of(dataset) | {
         "positions": array_url(projection.unit_points()),

@@ -1,0 +1,90 @@
+"""A Matplotlib page that gives the same bytes every time, and the setting of text on it."""
+
+import io
+import textwrap
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import matplotlib
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+from matplotlib.textpath import text_to_path
+
+from fsl_core.figures.text import code_point, printable, short_names
+
+COLUMN = 3.5  # inches: a column of a two-column paper
+MARGIN = 0.07  # inches: keeps text clear of the edge
+DPI = 300  # what journals ask for
+POINTS_AN_INCH = 72
+LEADING = 1.3  # a line's height, in font sizes
+# Font sizes in points. Journals accept none under 6.
+TITLE, TEXT, SMALL = 8, 7, 6
+_FONT = "DejaVu Sans"  # comes with Matplotlib, so a figure is the same on every machine
+_DRAWING = threading.Lock()  # Matplotlib's settings are global
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Measure, draw and save within this."""
+    settings = {
+        "font.family": _FONT,
+        "font.size": TEXT,
+        "axes.titlesize": TEXT,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.linewidth": 0.5,
+        "legend.frameon": False,
+        "legend.fontsize": SMALL,
+        "text.parse_math": False,
+        "text.usetex": False,
+        "pdf.fonttype": 42,
+        "svg.hashsalt": "fewshot",
+    }
+    with _DRAWING, matplotlib.rc_context(settings):  # type: ignore[arg-type]
+        yield
+
+
+def saved(page: Figure, kind: str) -> bytes:
+    """As png, svg or pdf."""
+    file = io.BytesIO()
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}  # so that a replay writes the same bytes
+    page.savefig(file, format=kind, dpi=DPI, metadata=undated.get(kind))
+    return file.getvalue()
+
+
+@cache
+def _glyphs() -> frozenset[int]:
+    return frozenset(font_manager.get_font(font_manager.findfont(_FONT)).get_charmap())
+
+
+def legible(text: str) -> str:
+    """With code points for the characters that the font lacks, which would all be drawn as the same box."""
+    return "".join(char if ord(char) in _glyphs() else code_point(char) for char in printable(text))
+
+
+def labels(names: Iterable[str], most: int) -> dict[str, str]:
+    """Each name as it is drawn: legible, short, and unlike the others."""
+    return short_names(names, most, legible)
+
+
+def widest(texts: Iterable[str], size: float) -> float:
+    """In inches, at a font size in points."""
+    font = font_manager.FontProperties(family=_FONT, size=size)
+    widths = (text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in texts)
+    return max(widths, default=0) / POINTS_AN_INCH
+
+
+def high(lines: float, size: float) -> float:
+    """The inches that so many lines take."""
+    return lines * size * LEADING / POINTS_AN_INCH
+
+
+def wrapped(text: str, size: float, width: float) -> list[str]:
+    """Legible lines that fit between the margins of a page `width` inches wide."""
+    text, room = legible(text), width - 2 * MARGIN
+    characters = len(text) + 1
+    while (needed := widest(lines := textwrap.wrap(text, characters), size)) > room:
+        characters = min(int(characters * room / needed), characters - 1)
+    return lines

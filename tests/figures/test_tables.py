@@ -1,0 +1,73 @@
+"""Tables keep text as text, and their LaTeX compiles."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from fsl_core.evaluation.results import Pooled
+from fsl_core.figures.latex import PREAMBLE
+from fsl_core.figures.origin import Origin
+from fsl_core.figures.tables import Table
+from tests.helpers import HOSTILE
+
+ORIGIN = Origin("Äpfel_猫\x1b (kind=50%)", ("pixels",))
+NAMES = [
+    *HOSTILE,
+    *(r"50% & $x$ \ ~ #1 ^_", r"\end{table}", "[1em]", "*", "a\rb", "a\x1bb", "a\n\nb"),
+    *("a-b", "a--b", "a–b", '"q"', "''q''", "!`"),
+    *("cafe", "café", "cafè", "naïve", "Straße", "Łódź", "ąę", "Việt", "þorn"),
+    *("αβγ", "αβδ", "Ωμέγα", "кот", "кит", "猫", "犬", "고양이", "🐈", "🐕"),
+]
+needs_latex = pytest.mark.skipif(
+    not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="pdflatex or pdftotext is not on PATH"
+)
+
+
+def compiled(table, folder, preamble=PREAMBLE, options=""):
+    """The PDF's text, once it has compiled with nothing lost or off the page."""
+    (folder / "table.tex").write_bytes(table.export("tex"))
+    document = rf"\documentclass[{options}]{{article}}{preamble}\begin{{document}}\input{{table}}\end{{document}}"
+    (folder / "paper.tex").write_text(document)
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout
+    log = (folder / "paper.log").read_text(errors="replace")
+    assert [fault for fault in ("Overfull", "Float too large", "Missing character") if fault in log] == []
+    return subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=folder, encoding="utf-8")
+
+
+def test_tables_are_escaped():
+    rows = [[r"50% & $x$ \ ~", "1"], ["[a|b] **c**\r\x1b", "2"]]
+    table = Table(["a_b", "n"], rows, "#1", [Pooled("@cmd", 1, 2, 0.5, (-0.5, 1))], Origin("d", ("e",)))
+    tex = table.export("tex").decode()
+    assert r"50\% \& \$x\$ \textbackslash{} \textasciitilde{} & 1 \\" in tex
+    assert all(part in tex for part in (r"\toprule", r"\caption{\#1 ", r"a\_b", r"{[}a\textbar{}b{]}"))
+    assert r"| \[a\|b\] \*\*c\*\*\[U+000D\]\[U+001B\] | 2 |" in table.export("md").decode()
+    assert table.export("csv").decode().splitlines() == [
+        "method,shots,trainings,accuracy,ci95_trainings_low,ci95_trainings_high,source_data,source_encoder",
+        "'@cmd,1,2,0.5,-0.5,1,d,e",
+    ]
+
+
+@needs_latex
+def test_any_name_compiles_and_stays_distinct(tmp_path):
+    table = Table(["name", "mark"], [[name, "END"] for name in NAMES], " ".join(NAMES), [], ORIGIN)
+    text = compiled(table, tmp_path)
+    printed = [line.replace("END", "").strip() for line in text.splitlines() if "END" in line]
+    assert len(set(printed)) == len(NAMES)
+    assert {"αβγ", "Straße", "[U+732B]", "a[U+001B]b"} <= set(printed)
+
+
+@needs_latex
+@pytest.mark.parametrize("options", ["", "twocolumn"])
+def test_a_wide_and_long_table_fits_its_pages(tmp_path, options):
+    header = ["method", "encoder", "shots", "accuracy", "95% episodes", "95% data", "ungrouped"]
+    method, encoder = "tfh:checkpoint=/data/runs/" + "hallucinator_" * 3, "timm:vit_large_patch14_reg4_dinov2.lvd142m"
+    rows = [[method, encoder, str(shots), "91.5", "90.1 to 92.9", "85.0 to 96.2", "99.0"] for shots in range(30)]
+    assert compiled(Table(header, rows, method * 2, [], ORIGIN), tmp_path, options=options).count("91.5") == 30
+
+
+@needs_latex
+def test_booktabs_alone_is_enough_for_a_narrow_table(tmp_path):
+    assert "91.5" in compiled(Table(["a"], [["91.5"]], "", [], ORIGIN), tmp_path, r"\usepackage{booktabs}")
