@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from fsl_core.figures.text import code_point, printable
 
 PREAMBLE = r"\usepackage{booktabs,graphicx}"
-_CELL_WIDTH = 30  # characters: with two such columns, a table shrinks to no less than two thirds
+_CELL_WIDTH = 24  # characters: a longer cell wraps, so that a table need not shrink past reading
 _MOST_LINES = 32  # of a float: with its caption, that fills an article's page
 _LONGEST_WORD = 24  # characters: a longer one, such as a path, may break anywhere in a caption
 

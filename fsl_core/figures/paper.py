@@ -53,6 +53,7 @@ _MARKERS = {
 }
 _PERCENT = FuncFormatter(lambda value, _: f"{round(100 * value, 6):g}%")
 _LONG_LEGEND = 60  # entries: more would make one column's legend taller than its chart, so the page takes two
+_MANY_CODES = 40  # points with a code beside them: in one column, more would cover each other
 _LEGEND_NAME = 26  # characters: two such names fit side by side in a column
 _LEGEND_KEY = 0.3  # inches: an entry's symbol and the gaps around it
 _LEGEND_SPACING = 0.3  # font sizes between entries
@@ -150,7 +151,8 @@ def _size(chart: Chart) -> tuple[float, float]:
         names = _matrix_names(chart)
         side, name_width = max(_MATRIX_SIDE, high(len(names), TEXT)), widest(names, TEXT)
         return max(COLUMN, side + name_width + _AXIS), side + _AXIS + (name_width if _upright(names) else 0)
-    width = COLUMN if len(chart.legend) <= _LONG_LEGEND else 2 * COLUMN
+    coded = sum(len(series.xy) for series in chart.series if series.code) if isinstance(chart, Scatter) else 0
+    width = COLUMN if len(chart.legend) <= _LONG_LEGEND and coded <= _MANY_CODES else 2 * COLUMN
     return width, _CURVES_HEIGHT if isinstance(chart, Curves) else _SCATTER_ASPECT * width
 
 

@@ -17,7 +17,7 @@ _CAPTION_WIDTH = 110  # characters that fit across a laptop's window
 _MOST_COUNTED = 10  # classes whose cells have room for a count
 _MAP_HEIGHT = 640  # pixels: a map that has the window to itself
 _MAP_MARGIN = 0.05  # of a map's extent, so that no point is cut by the edge
-_PLOT_SHARE = 0.68  # of a pane's width; the rest is its legend's
+_PANE_WIDTH = 0.36  # of the page, for each of two: the first one's legend goes between them
 
 
 def plain(text: str) -> str:
@@ -64,15 +64,14 @@ def standalone(chart: Chart, caption: str) -> go.Figure:
 
 
 def _map(drawn: go.Figure, chart: Map) -> None:
-    """The panes zoom together, and each has its legend to its right."""
+    """One or two panes. They zoom together, and each has its legend to its right."""
     margin = _MAP_MARGIN * (np.ptp(chart.corners, axis=0).max() or 1)
     x_range, y_range = (chart.corners.T + np.array([-margin, margin])).tolist()
-    count = len(chart.panes)
+    width = 1 if len(chart.panes) == 1 else _PANE_WIDTH
     for number, pane in enumerate(chart.panes):
         own = str(number + 1) if number else ""
         _points(drawn, pane, own)
-        right = (number + _PLOT_SHARE) / count if number < count - 1 else 1
-        left = number / count if count == 1 or not number else 1 - _PLOT_SHARE / count
+        left, right = (1 - width, 1) if number else (0, width)
         x_axis = {"visible": False, "range": x_range, "domain": [left, right], "anchor": f"y{own}"}
         y_axis = {"visible": False, "range": y_range, "anchor": f"x{own}"}
         drawn.update_layout(

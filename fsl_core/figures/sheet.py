@@ -1,5 +1,6 @@
 """An episode's images on one sheet."""
 
+import textwrap
 from collections.abc import Sequence
 from functools import partial
 
@@ -16,8 +17,15 @@ _PHOTO = 0.94 * _PITCH  # leaves a gap between neighbours
 _HEADING = 0.17  # inches: a line of TITLE with a gap under it
 _LINE = 0.88  # inches: a photo and two lines of caption
 _NAME_LENGTH = 60  # characters: leaves a heading room for the role and the count
-_CAPTION_WIDTH = 12  # characters that fit under a photo
+_CAPTION_WIDTH = 13  # characters that fit under a photo
+_SLACK = 6  # characters of the two lines, for the arrow and for a break between words
 _CAPTION_SIZE = 5.5  # points
+
+
+def _two_lines(text: str) -> str:
+    """Broken between words where that is enough."""
+    lines = textwrap.wrap(text, _CAPTION_WIDTH)
+    return "\n".join(lines if len(lines) <= 2 else [text[:_CAPTION_WIDTH], text[_CAPTION_WIDTH:]])
 
 
 def contact_sheet(strips: Sequence[Strip], caption: str, kind: str) -> bytes:
@@ -26,7 +34,7 @@ def contact_sheet(strips: Sequence[Strip], caption: str, kind: str) -> bytes:
         notes = wrapped(caption, SMALL, _WIDTH)
         mistaken = [photo.taken_for for strip in strips for photo in strip.photos if photo.taken_for]
         names = [strip.name for strip in strips] + mistaken
-        headings, captions = labels(names, _NAME_LENGTH), labels(names, 2 * _CAPTION_WIDTH - len("→ "))
+        headings, captions = labels(names, _NAME_LENGTH), labels(names, 2 * _CAPTION_WIDTH - _SLACK)
         heights = [_HEADING + _LINE * len(strip.photos[::_ACROSS]) for strip in strips]
         height = sum(heights) + high(len(notes), SMALL) + 3 * MARGIN
         page = Figure((_WIDTH, height))
@@ -44,8 +52,7 @@ def contact_sheet(strips: Sequence[Strip], caption: str, kind: str) -> bytes:
                 axes.imshow(photo.image)
                 axes.axis("off")
                 if photo.taken_for:
-                    said = f"→ {captions[photo.taken_for]}"
-                    lines = f"{said[:_CAPTION_WIDTH]}\n{said[_CAPTION_WIDTH:]}"
+                    lines = _two_lines(f"→ {captions[photo.taken_for]}")
                     write(left, bottom - 0.02, lines, fontsize=_CAPTION_SIZE, color=COLOURS[5])
             top -= own_height
         return saved(page, kind)

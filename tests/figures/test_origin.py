@@ -90,10 +90,10 @@ def test_recall_and_confusion_name_the_classes_and_mistakes_that_they_leave_out(
 
 def test_the_report_names_its_origin_and_the_photos_that_it_leaves_out(tmp_path):
     folder = write_photos(tmp_path / "photos", classes=["a\x1bb", *"cdefghijk"], each=11)
-    dataset = open_data(folder, where=["label=a\x1bb,c,d,e,f,g,h,i,j"])
+    dataset = open_data(folder, where=[f"label={name}" for name in ["a\x1bb", *"cdefghij"]])
     comparison = compare(dataset, encoders="pixels", methods="protonet", shots=2, queries=2, episodes=5)
     page = compose_report(dataset, comparison, None, settings(), silent).files["report.html"].decode()
-    assert "report: photos (label=a[U+001B]b,c,d,e,f,g,h,i,j)" in page and "Encoded with pixels" in page
+    assert "report: photos (label=a[U+001B]b, label=c," in page and "Encoded with pixels" in page
     assert "Photos of the first 8 of 9 classes. Left out: j." in page
     assert "a[U+001B]b <small>(6 of 11 images)" in page
     assert "\x1b" not in page and "U+000A" not in page
