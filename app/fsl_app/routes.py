@@ -16,6 +16,7 @@ from starlette.routing import Route
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import BadImage, jpeg
+from fsl_core.data.regions import regions_of
 from fsl_core.errors import UserError
 
 _SECRET = secrets.token_bytes(16)
@@ -24,6 +25,7 @@ _ARRAYS: LRUCache[str, bytes] = LRUCache(128)
 _LOCK = threading.Lock()
 _FOR_GOOD = {"Cache-Control": "private, max-age=86400, immutable"}
 _SIZES = {"small": 192, "large": 2048}
+_OUTLINED = 1280
 
 
 def _token(content: bytes) -> str:
@@ -31,7 +33,7 @@ def _token(content: bytes) -> str:
 
 
 def images_url(dataset: Dataset) -> str:
-    """Add /ROW/small, /ROW/large or /ROW/id."""
+    """Add /ROW/small, /ROW/large, /ROW/id or, for a box, /ROW/outlined."""
     token = _token(dataset.items.identity.encode())
     with _LOCK:
         _DATASETS[token] = dataset
@@ -55,7 +57,11 @@ def _image(request: Request) -> Response:
     if what == "id":
         return JSONResponse(dataset.ids[row], headers=_FOR_GOOD)
     try:
-        return Response(jpeg(dataset.images.thumbnail(row, _SIZES[what])), media_type="image/jpeg", headers=_FOR_GOOD)
+        if what == "outlined" and (boxes := regions_of(dataset)):
+            image = boxes.outlined(dataset.ids[row], _OUTLINED, dataset.images.reading)
+        else:
+            image = dataset.images.thumbnail(row, _SIZES[what])
+        return Response(jpeg(image), media_type="image/jpeg", headers=_FOR_GOOD)
     except (KeyError, OSError, BadImage, UserError) as error:
         raise HTTPException(404) from error
 

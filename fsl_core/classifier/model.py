@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -15,7 +15,10 @@ from fsl_core.classifier.calibration import Calibration
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.intensity import describe_bands, describe_range
 from fsl_core.data.items import Vectors
+from fsl_core.data.reading import VERSION_1, PixelReading
+from fsl_core.data.regions import Region, regions_of
 from fsl_core.embeddings.embed import STORED, Embeddings, embed_dataset
 from fsl_core.encoders.names import load_encoder
 from fsl_core.errors import UserError
@@ -47,10 +50,13 @@ class ModelInfo(msgspec.Struct, frozen=True):
     support: tuple[str, ...]
     """The ids of the support."""
     digests: tuple[str, ...] | None
+    """The support's contents, by which it is known again in other data."""
     encoder: ModelEncoder
     calibration: Calibration
     reach: tuple[float, ...] | None
     """For each class, the farthest that one of its support images is from its nearest fellow."""
+    reading: PixelReading = VERSION_1
+    """How its images were read, and new ones will be."""
 
 
 MODEL = Format("model", ModelInfo)
@@ -102,7 +108,8 @@ class Model:
         device: str = "auto",
         progress: Progress = silent,
     ) -> pd.DataFrame:
-        """One row for each image: id, prediction, confidence and the nearest support image.
+        """One row for each image: id, prediction, confidence and the nearest support image. A box adds its
+        image and its corners.
 
         With `unknown`, an image farther from every class than that class's own support images are from each other is
         called "unknown". `encoder` says where the model's encoder is, if its file has moved.
@@ -130,7 +137,29 @@ class Model:
                 f"{name} is not the encoder that this model was fitted with ({made_with.name}). Pass that one "
                 "as --encoder."
             )
-        return embed_dataset(dataset, name, settings, progress)
+        images = replace(dataset.images, reading=self.info.reading.applied_to(dataset.images.reading))
+        return embed_dataset(replace(dataset, items=images), name, settings, progress)
+
+    def notes_on(self, dataset: Dataset) -> list[str]:
+        """Where its images are read in another way than they are shown, or are not of the model's kind."""
+        if not dataset.has_images:
+            return []
+        fitted, own = self.info.reading, dataset.images.reading
+        used, notes = fitted.applied_to(own), []
+        if used.version_1 and (own.key(bool(dataset.images.scientific)) != used.key(False)):
+            notes.append(
+                "An earlier release saved this model, so images are read as it read them. Fit again to change that."
+            )
+        elif own.intensity and not fitted.intensity and used.intensity:
+            notes.append(f"The model has seen only 8-bit images. In these, {describe_range(used.intensity)}.")
+        elif own.intensity != used.intensity and (own.intensity or dataset.images.scientific):
+            how = describe_range(used.intensity) if used.intensity else "no intensity range is applied"
+            notes.append(f"Images are read as the model's were: {how}.")
+        if used.bands and own.bands and used.bands != own.bands:
+            notes.append(f"Bands are chosen as the model's were: {describe_bands(used.bands)}.")
+        if fitted.context is not None and own.context is None:
+            notes.append("The model was fitted on boxes, so each of these images is taken for one object.")
+        return notes
 
     def predict_embedded(self, embeddings: Embeddings, unknown: bool = False) -> pd.DataFrame:
         """`predict`, for vectors from `embed`."""
@@ -146,6 +175,8 @@ class Model:
             np.array(self.info.support, dtype=object)[nearest_rows],
         )
         table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+        if boxes := regions_of(embeddings.dataset):
+            table = table.join(pd.DataFrame([boxes.regions[id_] for id_ in embeddings.dataset.ids]))
         if unknown:
             table[UNKNOWN] = self._out_of_reach(queries.vectors, support)
             table.loc[table[UNKNOWN], ["prediction", "confidence"]] = UNKNOWN, np.nan
@@ -172,13 +203,14 @@ def fit_model(embeddings: Embeddings, support: Mapping[str, str], method: str, l
         data=embeddings.dataset.name,
         classes=tuple(classes.tolist()),
         support=tuple(support),
-        digests=tuple(chosen.dataset.items.digests.tolist()) if chosen.dataset.has_images else None,
+        digests=tuple(chosen.dataset.items.contents.tolist()) if chosen.dataset.has_images else None,
         encoder=ModelEncoder(
             str(encoder.checkpoint.path) if encoder and encoder.checkpoint else embeddings.name,
             embeddings.features.identity,
         ),
         calibration=predictor.calibration,
         reach=_reach(fitted_on),
+        reading=chosen.dataset.images.reading if chosen.dataset.has_images else PixelReading(),
     )
     tensors = {"support": fitted_on.pool.vectors, "rows": fitted_on.rows[0]} | predictor.method.state(predictor.fitted)
     on_cpu = {name: tensor.detach().cpu() for name, tensor in tensors.items()}
@@ -199,7 +231,7 @@ def is_predictions(path: Path) -> bool:
     """Whether the file is a CSV with the columns of `Model.predict`, and none that a user has added."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         header = tuple(file.readline(1000).rstrip("\n").split(","))
-    return header in (COLUMNS, (*COLUMNS, UNKNOWN))
+    return header in [(*COLUMNS, *box, *unknown) for box in ((), Region._fields) for unknown in ((), (UNKNOWN,))]
 
 
 def run_prediction(dataset: Dataset, spec: PredictionSpec, settings: Settings, progress: Progress) -> pd.DataFrame:

@@ -29,7 +29,7 @@ def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Data
         return None
     rows = dataset.rows(predictions["id"])
     truth = dataset.labels[model.label][rows]
-    keys = dataset.items.digests if dataset.has_images else dataset.ids
+    keys = dataset.items.contents if dataset.has_images else dataset.ids
     fresh = np.isin(truth, model.classes) & ~np.isin(keys[rows], model.digests or model.support)
     if not fresh.any():
         return None

@@ -1,5 +1,6 @@
 """fewshot predict"""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -24,19 +25,33 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     """Apply a saved classifier to images."""
+    from msgspec.structs import replace
+
     from fsl_core.classifier.model import is_predictions, load_model, run_prediction
     from fsl_core.classifier.scoring import score_predictions
     from fsl_core.classifier.spec import PredictionSpec
+    from fsl_core.data.regions import NoBoxes
+    from fsl_core.errors import listing
     from fsl_core.figures.text import to_csv
     from fsl_core.schema import plain
     from fsl_core.storage import write_bytes
 
     with terminal(as_json, device, plugin) as output:
-        info, dataset = load_model(model).info, output.open(reading.spec(data))
+        classifier, asked, dataset = load_model(model), reading.spec(data), None
+        info = classifier.info
+        if info.reading.context is not None and not asked.regions:  # fitted on boxes, so boxes it is, if there are any
+            with suppress(NoBoxes):
+                dataset = output.open(replace(asked, regions=True))
+        dataset = dataset or output.open(asked)
+        for note in classifier.notes_on(dataset):
+            output.say(note, aside=True)
         inputs = files_read(output.settings, model, encoders=[encoder or info.encoder.name])
         check_file(out, dataset, inputs, overwrite, "a table of predictions", is_predictions)
         spec = PredictionSpec(str(model), unknown, encoder)
         predictions = run_prediction(dataset, spec, output.settings, output.progress)
+        if len(predictions) < len(dataset):
+            lost = listing(sorted(set(dataset.ids) - set(predictions["id"])))
+            output.say(f"Warning: these images could not be decoded, and have no row: {lost}.", aside=True)
         write_bytes(out, to_csv(predictions))
         counts = predictions["prediction"].value_counts().to_dict()
         score = score_predictions(info, predictions, dataset)

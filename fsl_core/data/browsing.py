@@ -4,12 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from fsl_core.data import boxes, parquet
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import is_image
-from fsl_core.data.opening import NAMED, SUFFIXES, located
+from fsl_core.data.opening import NAMED, SUFFIXES, folder_read, located
 from fsl_core.data.sources import Folder
 from fsl_core.data.spec import DataSpec
-from fsl_core.data.understanding import LABEL_SUFFIXES, is_own_table
+from fsl_core.data.understanding import is_own_table
 from fsl_core.settings import Settings
 from fsl_core.storage import file_digest, file_stamp
 
@@ -20,12 +21,13 @@ def openable_near(typed: str, settings: Settings) -> dict[str, str]:
     """The paths inside a folder that could be opened, and its parent, with a name to show for each."""
     try:
         folder = settings.permitted(typed.strip() or settings.data_root or Path.home())
-        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))[:_MOST_LISTED]
+        visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+        entries = sorted(visible, key=lambda path: (is_image(path.name), path))[:_MOST_LISTED]
         found = {} if folder in (folder.parent, settings.data_root) else {str(folder.parent): ".."}
         for path in entries:
             if path.is_dir():
                 found[str(path)] = f"{path.name}/"
-            elif path.suffix.lower() in SUFFIXES:
+            elif path.name.lower().endswith(SUFFIXES) or is_image(path.name):
                 found[str(path)] = path.name
     except (OSError, ValueError):
         return {}
@@ -43,10 +45,9 @@ class DataStamp:
 def data_stamp(spec: DataSpec, settings: Settings) -> DataStamp:
     """From the files' sizes and times alone."""
     spec = located(spec, settings)
-    path = Path(spec.data)
     stamps: dict[str, object] = {}
-    if spec.data not in NAMED and (path.is_dir() or path.suffix.lower() in LABEL_SUFFIXES):
-        stamps.update(Folder(path if path.is_dir() else path.parent, settings.data_root).stamps)
+    if spec.data not in NAMED and (folder := folder_read(Path(spec.data))):
+        stamps.update(Folder(folder, settings.data_root).stamps)
     for name in filter(None, (spec.data, spec.table)):
         with suppress(OSError):
             stamps[name] = Path(name).is_dir() or file_stamp(Path(name))
@@ -61,9 +62,10 @@ def is_part_of(path: Path, dataset: Dataset) -> bool:
         return True
     if spec.data in NAMED or not dataset.has_images:
         return False
-    place = Path(spec.data)
-    folder = place.parent if place.suffix.lower() in LABEL_SUFFIXES and place.is_file() else place
-    if path.is_relative_to(folder) and (is_image(path.name) or is_own_table(path.name)):
+    name, folder = path.name.lower(), folder_read(Path(spec.data))
+    annotation = spec.regions and name.endswith(boxes.SUFFIXES) and path.is_file()
+    shard = dataset.layout == parquet.LAYOUT and name.endswith(parquet.SUFFIX)
+    if folder and path.is_relative_to(folder) and (is_image(name) or is_own_table(path.name) or annotation or shard):
         return True
     # A link may lead to an image that is kept elsewhere.
-    return path.is_file() and is_image(path.name) and file_digest(path) in dataset.whole.items.digests
+    return path.is_file() and is_image(path.name) and file_digest(path) in dataset.whole.items.contents

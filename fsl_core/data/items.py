@@ -9,7 +9,8 @@ from typing import Protocol
 import numpy as np
 from PIL import Image
 
-from fsl_core.data.images import BadImage, decode
+from fsl_core.data.images import BadImage, check, decode
+from fsl_core.data.reading import AS_STORED, PixelReading
 from fsl_core.data.sources import Source
 from fsl_core.storage import fingerprint
 
@@ -20,17 +21,17 @@ def content_digest(content: bytes) -> str:
 
 
 class ChangedImage(BadImage):
-    """The pixels are no longer those that the item's digest stands for."""
+    """The file is no longer the one that the item stands for."""
 
-    def __init__(self, digest: str) -> None:
+    def __init__(self, content: str, scientific: bool) -> None:
         super().__init__("changed since the data was opened")
-        self.digest = digest
+        self.content, self.scientific = content, scientific
 
 
 class Pixels(Protocol):
     """A way to get an item's pixels, whether from a file, a region of one, a table's row or an array."""
 
-    def read(self, id_: str, digest: str, at_least: int | None) -> Image.Image:
+    def read(self, id_: str, content: str, at_least: int | None, reading: PixelReading) -> Image.Image:
         """An upright RGB image, which may be shrunk until a side is `at_least`. Raises BadImage or OSError."""
 
 
@@ -40,34 +41,51 @@ class FilePixels:
 
     source: Source
 
-    def read(self, id_: str, digest: str, at_least: int | None) -> Image.Image:
+    def read(self, id_: str, content: str, at_least: int | None, reading: PixelReading) -> Image.Image:
         """Raises ChangedImage rather than let new pixels pass under an old digest."""
-        content = self.source.read(id_)
-        if (now := content_digest(content)) != digest:
-            raise ChangedImage(now)
-        return decode(content, at_least)
+        file = self.source.read(id_)
+        if (now := content_digest(file)) != content:
+            raise ChangedImage(now, check(file) is not None)
+        return decode(file, at_least, reading)
 
 
 @dataclass(frozen=True, eq=False)
 class Images:
-    """Items with pixels. Items of the same digest have the same pixels."""
+    """Items with pixels."""
 
     ids: np.ndarray = field(repr=False)  # [item]
-    digests: np.ndarray = field(repr=False)  # [item]
+    contents: np.ndarray = field(repr=False)  # [item]
+    """Digests of what is stored, however it is read. Labels and classifiers know an item again by these."""
     pixels: Pixels = field(repr=False)
+    reading: PixelReading = AS_STORED
+    scientific: frozenset[str] = field(default=frozenset(), repr=False)
+    """The contents that are not 8-bit grey or colour."""
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        """Text [item]. Items of the same digest have the same pixels."""
+        keys = {scientific: self.reading.key(scientific) for scientific in (False, True)}
+        if not keys[False] and not (keys[True] and self.scientific):
+            return self.contents
+
+        def digest(content: str) -> str:
+            key = keys[content in self.scientific]
+            return content_digest(f"{content} {key}".encode()) if key else content
+
+        return np.array([digest(content) for content in self.contents.tolist()], dtype=object)
 
     @cached_property
     def identity(self) -> str:
-        """Changes with the ids and the content, and not with the place where they are kept."""
+        """Changes with the ids and the pixels, and not with the place where they are kept."""
         return fingerprint(self.ids.tolist(), self.digests.tolist())
 
     def take(self, rows: np.ndarray) -> "Images":
         """The items in these rows."""
-        return replace(self, ids=self.ids[rows], digests=self.digests[rows])
+        return replace(self, ids=self.ids[rows], contents=self.contents[rows])
 
     def image(self, row: int, at_least: int | None = None) -> Image.Image:
         """See `Pixels.read`."""
-        return self.pixels.read(self.ids[row], self.digests[row], at_least)
+        return self.pixels.read(self.ids[row], self.contents[row], at_least, self.reading)
 
     def thumbnail(self, row: int, size: int) -> Image.Image:
         """The image, shrunk to fit a square."""
@@ -75,11 +93,12 @@ class Images:
         image.thumbnail((size, size))
         return image
 
-    def with_digests(self, digests: Mapping[int, str]) -> "Images":
-        """The same items, after those in the given rows have changed."""
-        updated = self.digests.copy()
-        updated[list(digests)] = list(digests.values())
-        return replace(self, digests=updated)
+    def after(self, changes: Mapping[int, ChangedImage]) -> "Images":
+        """The same items, once those in the given rows have changed."""
+        contents = self.contents.copy()
+        contents[list(changes)] = [change.content for change in changes.values()]
+        scientific = {change.content for change in changes.values() if change.scientific}
+        return replace(self, contents=contents, scientific=self.scientific | scientific)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +117,11 @@ class Vectors:
     def digests(self) -> np.ndarray:
         """Text [item] that changes with an item's vector."""
         return self._checksums.astype(str).astype(object)
+
+    @property
+    def contents(self) -> np.ndarray:
+        """As for images. A vector is read in only one way."""
+        return self.digests
 
     @cached_property
     def identity(self) -> str:

@@ -1,43 +1,85 @@
 """Turn what the user typed into a Dataset."""
 
+import io
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from fsl_core.data import demo, downloads, vectors
+from fsl_core.data import boxes, demo, downloads, parquet, tars, vectors
+from fsl_core.data.annotated_images import pair
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.images import is_image
+from fsl_core.data.intensity import choose_reading
 from fsl_core.data.items import FilePixels, Images
-from fsl_core.data.scan import scan
+from fsl_core.data.layouts.layout import Layout
+from fsl_core.data.packed import Packed
+from fsl_core.data.regions import NoBoxes, as_regions
+from fsl_core.data.scan import Scanned, scan
 from fsl_core.data.selection import filtered
 from fsl_core.data.sources import Folder, Source, Zip
-from fsl_core.data.spec import DEMO, DataSpec
+from fsl_core.data.spec import DEMO, GUESSES, DataSpec
 from fsl_core.data.understanding import LABEL_SUFFIXES, understand
 from fsl_core.errors import UserError, listing
 from fsl_core.progress import Progress, silent
 from fsl_core.schema import validated
 from fsl_core.settings import Settings
+from fsl_core.storage import file_stamp
 
 NAMED = (DEMO, *downloads.NAMES)
-SUFFIXES = (".zip", *vectors.SUFFIXES, *LABEL_SUFFIXES)
+_BESIDE_IMAGES = tuple(dict.fromkeys([*LABEL_SUFFIXES, *boxes.SUFFIXES]))
+_CONTAINERS = (".zip", *tars.SUFFIXES, parquet.SUFFIX, *vectors.SUFFIXES)
+SUFFIXES = tuple(dict.fromkeys([*_CONTAINERS, *_BESIDE_IMAGES]))
+"""How the files end that can be opened, apart from single images."""
+_BANNERS = {"FGVC-Aircraft": 20}  # rows of copyright notice, which its authors ask to have cut
+_MOST_FIGURES = 10  # a repository of Parquet shards may have a few images for its README
+
+Texts = str | Sequence[str]
 
 
 def open_data(
     data: str | os.PathLike[str],
     *,
     table: str | os.PathLike[str] | None = None,
-    where: Sequence[str] | Mapping[str, str] = (),
+    where: Texts | Mapping[str, str] = (),
     file_column: str | None = None,
+    sheet: str | None = None,
+    exclude: Texts = (),
+    from_name: Texts | Mapping[str, str] = (),
+    masks: Texts = (),
+    no_guess: Texts = (),
+    regions: bool = False,
+    name_encoding: str | None = None,
+    intensity: str | Sequence[float] | None = None,
+    bands: str | int | Sequence[int] | None = None,
     progress: Progress = silent,
 ) -> Dataset:
-    """Open a folder, a zip, a label table, stored vectors, `demo` or a data set that torchvision downloads."""
-    conditions = [f"{key}={value}" for key, value in where.items()] if isinstance(where, Mapping) else list(where)
+    """Open a folder, an archive, an image, a label file, Parquet, stored vectors, `demo` or a data set by its name.
+
+    The keywords are the commands' flags of the same names.
+    """
     if isinstance(data, os.PathLike) and os.fspath(data) in NAMED:
         data = f".{os.sep}{os.fspath(data)}"  # a path is never a name
-    spec = validated(DataSpec, data=data, table=table or None, where=conditions, file_column=file_column)
+    spec = validated(
+        DataSpec,
+        data=data,
+        table=table or None,
+        where=_texts(where),
+        file_column=file_column,
+        sheet=sheet,
+        exclude=_texts(exclude),
+        from_name=_texts(from_name),
+        masks=_texts(masks),
+        no_guess=_texts(no_guess),
+        regions=regions,
+        name_encoding=name_encoding,
+        intensity=_numbers(intensity),
+        bands=_numbers(bands),
+    )
     return open_dataset(spec, Settings.from_environment(), progress)
 
 
@@ -67,44 +109,160 @@ def located(spec: DataSpec, settings: Settings) -> DataSpec:
     )
 
 
+def folder_read(path: Path) -> Path | None:
+    """The folder whose files are read when `path` is the data; None where it holds its items itself."""
+    if path.is_dir():
+        return path
+    labels = path.name.lower().endswith(_BESIDE_IMAGES) and not _parquet_content(path)
+    return path.parent if labels else None
+
+
+def _texts(values: Texts | Mapping[str, str]) -> list[str]:
+    if isinstance(values, Mapping):
+        return [f"{key}={value}" for key, value in values.items()]
+    return [values] if isinstance(values, str) else list(values)
+
+
+def _numbers(values: str | float | Sequence[float] | None) -> str | None:
+    return None if values is None else ",".join(map(str, np.atleast_1d(values).tolist()))
+
+
+def _parquet_content(path: Path) -> str | None:
+    return parquet.holds(path, path.name) if path.suffix.lower() == parquet.SUFFIX else None
+
+
 def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
     path = Path(spec.data)
-    suffix = path.suffix.lower()
+    name = path.name.lower()
     if not path.exists():
         raise UserError(f"There is no folder or file at {path}. Check the path, or try one of: {', '.join(NAMED)}.")
     if path.is_dir():
         return _open_files(Folder(path, settings.data_root), spec, settings, progress)
-    if suffix == ".zip":
-        return _open_files(Zip(path), spec, settings, progress)
-    if suffix in vectors.SUFFIXES:
-        return vectors.open_vectors(path, Path(spec.table) if spec.table else None, spec.file_column)
-    if suffix in LABEL_SUFFIXES:
-        if spec.table:
-            raise UserError(f"{path.name} is a table already. Open the images' folder, or leave out --table.")
-        with_table = msgspec.structs.replace(spec, table=spec.data)
-        return _open_files(Folder(path.parent, settings.data_root), with_table, settings, progress)
+    if is_image(name):
+        return _open_files(Folder(path.parent, settings.data_root, only=path.name), spec, settings, progress)
+    if name.endswith((".zip", *tars.SUFFIXES)):
+        if name.endswith(".zip"):
+            archive: Zip | Packed = Zip(path, spec.name_encoding)
+        else:
+            archive = tars.open_tar(path, spec.name_encoding, settings.cache_dir, progress)
+        dataset = _open_files(archive, spec, settings, progress)
+        return replace(dataset, warnings=(*archive.warnings, *dataset.warnings))
+    if vectors.holds_vectors(path):
+        return vectors.open_vectors(path, spec)
+    if _parquet_content(path):
+        return _open_shards(path, {path.name: lambda: path}, file_stamp(path), spec, settings, progress)
+    if name.endswith(_BESIDE_IMAGES):
+        return _open_beside(path, spec, settings, progress)
     raise UserError(
-        f"{path.name} cannot be opened as data. Give a folder of images, or a file ending in {', '.join(SUFFIXES)}."
+        f"{path.name} cannot be opened as data. Give a folder, an image, or a file ending in {', '.join(SUFFIXES)}."
     )
+
+
+def _open_beside(path: Path, spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
+    """A label or annotation file stands for the images in and below its folder."""
+    name = path.name.lower()
+    if (spec.regions and name.endswith(boxes.SUFFIXES)) or not name.endswith(LABEL_SUFFIXES):
+        folder = Folder(path.parent, settings.data_root)
+        if name.endswith(".json"):  # of several COCO files, the one that was named
+            others = [id_ for id_ in folder.stamps if id_.lower().endswith(boxes.SUFFIXES) and id_ != path.name]
+            for id_ in others:
+                del folder.stamps[id_]
+        return _open_files(folder, spec, settings, progress)
+    if spec.table:
+        raise UserError(f"{path.name} is a table already. Open the images' folder, or leave out --table.")
+    with_table = msgspec.structs.replace(spec, table=spec.data)
+    return _open_files(Folder(path.parent, settings.data_root), with_table, settings, progress)
 
 
 def _open_files(source: Source, spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
+    others = [id_ for id_ in source.stamps if not is_image(id_)]
+    if len(source.stamps) - len(others) <= _MOST_FIGURES and (shards := _shards(source, others)):
+        return _open_shards(
+            source.place, shards, [(id_, source.stamps[id_]) for id_ in shards], spec, settings, progress
+        )
     layout = understand(source, spec)
-    source, name = layout.source, source.place.stem if source.place.is_file() else source.place.name
+    if spec.regions:
+        return _open_regions(layout, others, spec, settings, progress)
+    dataset = _dataset(layout, spec, settings, progress)[0]
+    if found := boxes.box_format(source, others):
+        hint = f"There are {found} boxes, too. With --regions, each box is an item in place of its image."
+        return replace(dataset, account=(*dataset.account, hint))
+    return dataset
+
+
+def _shards(source: Source, files: list[str]) -> dict[str, parquet.Shard]:
+    """The Parquet files, if they hold images."""
+
+    def opened(id_: str) -> io.BytesIO:
+        return io.BytesIO(source.read(id_))
+
+    ids = sorted(id_ for id_ in files if id_.lower().endswith(parquet.SUFFIX))
+    if any(parquet.holds(opened(id_), id_) == "images" for id_ in ids):
+        return {id_: partial(opened, id_) for id_ in ids}
+    return {}
+
+
+def _open_shards(
+    place: Path, shards: dict[str, parquet.Shard], stamp: object, spec: DataSpec, settings: Settings, progress: Progress
+) -> Dataset:
+    if spec.regions:
+        raise NoBoxes(f"Boxes are not read from Parquet. Export {place.name} as COCO, or leave out --regions.")
+    source, labels, sentence = parquet.open_images(place, shards, stamp, settings.cache_dir, progress)
+    layout = understand(source, msgspec.structs.replace(spec, no_guess=tuple(GUESSES)))
+    account = (sentence, *(layout.account if spec.table or spec.from_name or spec.exclude else ()))
+    layout = replace(layout, name=parquet.LAYOUT, labels=labels | layout.labels, account=account)
+    return _dataset(layout, spec, settings, progress)[0]
+
+
+def _open_regions(layout: Layout, files: list[str], spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
+    source, damaged = layout.source, list[tuple[str, str]]()
+    annotations = boxes.read_annotations(source, files, damaged)
+    pairing = pair(annotations, filter(is_image, source.stamps), set(layout.ids))
+    pairing.skipped += damaged
+    if not pairing.annotations:
+        faults = listing((f"{id_} ({why})" for id_, why in pairing.skipped), 3)
+        raise NoBoxes(
+            f"{_name(source)} has no image with boxes in Pascal VOC, YOLO or COCO{f': {faults}' if faults else ''}. "
+            "Open the folder that holds both the images and their annotations, or leave out --regions."
+        )
+    photos, scanned = _dataset(layout, spec, settings, progress)
+    return as_regions(photos, {id_: file.frame for id_, file in scanned.items() if file.frame}, pairing)
+
+
+def _dataset(
+    layout: Layout, spec: DataSpec, settings: Settings, progress: Progress
+) -> tuple[Dataset, dict[str, Scanned]]:
+    """The layout's images that can be read."""
+    source, name = layout.source, _name(layout.source)
     if not layout.ids:
         skipped = f" Skipped: {listing(f'{id_} ({why})' for id_, why in source.skipped)}." if source.skipped else ""
-        raise UserError(f"{name} holds no images. JPEG, PNG, WebP, BMP, GIF, TIFF and HEIC files are read.{skipped}")
-    digests, faults = scan(source, layout.ids, settings.cache_dir, progress)
-    if not digests:
+        packed = [id_ for id_ in source.stamps if id_.lower().endswith(_CONTAINERS)]
+        remedy = f" Open one of its files instead: {listing(packed, 3)}." if packed else ""
+        raise UserError(" ".join([f"{name} holds no images.", *layout.account]) + skipped + remedy)
+    files, faults = scan(source, layout.ids, settings.cache_dir, progress, frames=spec.regions)
+    if not files:
         raise UserError(f"No image in {name} can be read: {listing(f'{id_} ({why})' for id_, why in faults.items())}.")
-    ids, contents = np.array(list(digests), dtype=object), np.array(list(digests.values()), dtype=object)
+    choice = choose_reading(source, files, spec, settings.cache_dir)
+    banner = _BANNERS.get(layout.name, 0)
+    images = Images(
+        np.array(list(files), dtype=object),
+        np.array([file.content for file in files.values()], dtype=object),
+        FilePixels(source),
+        msgspec.structs.replace(choice.reading, banner=banner),
+        frozenset(file.content for file in files.values() if file.samples),
+    )
+    cut = [f"The banner of {banner} pixels at the foot of each photo is cut off."] if banner else []
     dataset = Dataset(
         name,
-        Images(ids, contents, FilePixels(source)),
+        images,
         skipped=(*source.skipped, *faults.items()),
-        warnings=layout.warnings,
-        account=layout.account,
+        warnings=(*layout.warnings, *choice.warnings),
+        account=(*layout.account, *choice.account, *cut),
         masks=layout.masks,
         layout=layout.name,
     )
-    return dataset.relabel(layout.labels)
+    return dataset.relabel(layout.labels), files
+
+
+def _name(source: Source) -> str:
+    return source.place.stem.removesuffix(".tar") if source.place.is_file() else source.place.name

@@ -1,40 +1,54 @@
-"""Find each image's content digest, or the reason that it cannot be used, and remember both."""
+"""Find each image's content digest and kind, or the reason that it cannot be used, and remember them."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from fsl_core.data import images, limits
+from fsl_core.data.images import Frame
 from fsl_core.data.items import content_digest
+from fsl_core.data.scientific import Samples
 from fsl_core.data.sources import Source
 from fsl_core.errors import UserError
 from fsl_core.progress import Progress
 from fsl_core.storage import fingerprint, write_bytes
 
 
+class Scanned(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A file that is a whole image."""
+
+    stamp: str
+    content: str
+    samples: Samples | None
+    """None for an ordinary image."""
+    frame: Frame | None
+    """None unless it was asked for."""
+
+
 def scan(
-    source: Source, ids: Sequence[str], cache_dir: Path, progress: Progress
-) -> tuple[dict[str, str], dict[str, str]]:
-    """The digests of the good images and the faults of the others. Only new and changed files are read."""
-    path = cache_dir / "scans" / f"{fingerprint('scan', 1, source.place, limits.IMAGE_PIXELS)}.json"
-    known: dict[str, list[str]] = {}
-    with suppress(OSError, ValueError):
-        known = json.loads(path.read_bytes())
-    stale = [id_ for id_ in ids if known.get(id_, [""])[0] != source.stamps[id_]]
+    source: Source, ids: Sequence[str], cache_dir: Path, progress: Progress, frames: bool = False
+) -> tuple[dict[str, Scanned], dict[str, str]]:
+    """The good images, and the faults of the others. Only new and changed files are read."""
+    path = cache_dir / "scans" / f"{fingerprint('scan', 2, source.place, limits.IMAGE_PIXELS, frames)}.json"
+    known: dict[str, Scanned] = {}
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        known = msgspec.json.decode(path.read_bytes(), type=dict[str, Scanned])
+    stamps = source.stamps
+    stale = [id_ for id_ in ids if id_ not in known or known[id_].stamp != stamps[id_]]
     faults = {}
     for done, id_ in enumerate(stale):
         if done % 200 == 0:
             progress("Checking images", done, len(stale))
         try:
-            content = source.read(id_)
-            images.check(content)
-            known[id_] = [source.stamps[id_], content_digest(content)]
+            file = source.read(id_)
+            samples = images.check(file)
+            known[id_] = Scanned(stamps[id_], content_digest(file), samples, images.frame_of(file) if frames else None)
         except (OSError, images.BadImage) as error:
             faults[id_] = getattr(error, "strerror", None) or str(error)
-    digests = {id_: known[id_][1] for id_ in ids if id_ not in faults}
     if len(stale) > len(faults):
         progress("Checking images", len(stale), len(stale))
         with suppress(UserError):  # looking at data needs no room on the disk
-            write_bytes(path, json.dumps({id_: known[id_] for id_ in digests}).encode())
-    return digests, faults
+            write_bytes(path, msgspec.json.encode({id_: file for id_, file in known.items() if id_ in stamps}))
+    return {id_: known[id_] for id_ in ids if id_ not in faults}, faults

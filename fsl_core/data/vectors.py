@@ -1,52 +1,62 @@
-"""Stored embeddings: an .npz with labellings, or an .npy whose labels are in a table."""
+"""Stored embeddings: an .npz or a Parquet file with labellings, or an .npy whose labels are in a table."""
 
+import json
 import zipfile
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
-from fsl_core.data import limits
+from fsl_core.data import limits, parquet
 from fsl_core.data.cells import read_table_file
 from fsl_core.data.dataset import Dataset, clean
 from fsl_core.data.items import Vectors
+from fsl_core.data.regions import NoBoxes
 from fsl_core.data.sources import check_expansion
+from fsl_core.data.spec import DataSpec
 from fsl_core.data.tables import join_table, names_files, read_in_order
 from fsl_core.errors import UserError, listing
 from fsl_core.storage import replacing
 
 SUFFIXES = (".npz", ".npy")
-_VERSION = 1
+_VERSION = 2
+"""Version 2 adds columns in JSON. A file that needs none is written as version 1."""
+_MOST_PADDING = 2**24  # bytes; NumPy pads each text of an array to the longest
+_MOST_INFLATION = 16  # times the room that the texts themselves take
 
 
-def open_vectors(path: Path, table: Path | None, file_column: str | None) -> Dataset:
-    """The vectors, with the labellings in their file and in `table`."""
-    arrays = _arrays(path)
-    if arrays.pop("format_version", np.array(1)).tolist() not in range(1, _VERSION + 1):
-        raise UserError(f"{path.name} was written by a later release. Upgrade Few-Shot Explorer.")
-    matrix = arrays.pop("embeddings")
+def holds_vectors(path: Path) -> bool:
+    """Whether the file opens as vectors, and not as images. At most a Parquet file's schema is read."""
+    if path.suffix.lower() == parquet.SUFFIX:
+        return parquet.holds(path, path.name) == "vectors"
+    return path.suffix.lower() in SUFFIXES
+
+
+def open_vectors(path: Path, spec: DataSpec) -> Dataset:
+    """The vectors, with the labellings in their file and in the spec's table."""
+    if spec.regions or spec.intensity or spec.bands:
+        refusal = NoBoxes if spec.regions else UserError
+        raise refusal(f"{path.name} holds vectors, not images. Leave out --regions, --intensity and --bands.")
+    table, file_column = Path(spec.table) if spec.table else None, spec.file_column
+    warnings: list[str] = []
+    if path.suffix.lower() == parquet.SUFFIX:
+        matrix, columns, origin = parquet.read_vectors(path, path.name)
+        ids = columns.pop(_id_column(path.name, columns, None if table else file_column), None)
+    else:
+        matrix, columns = _numpy_file(path, warnings)
+        ids, origin = columns.pop("id", None), path.name
     if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind not in "fiub":
         raise UserError(f"The embeddings in {path.name} are {matrix.dtype} {matrix.shape}, not rows of real numbers.")
     with np.errstate(over="ignore"):
         vectors = np.ascontiguousarray(matrix, dtype=np.float32)
-    columns, warnings = {}, []
-    for name, values in arrays.items():
-        if values.shape == (len(vectors),):
-            columns[name] = _texts(values)
-        elif values.ndim == 1:
-            warnings.append(f"'{name}' has {len(values):,} entries for {len(vectors):,} vectors and was not read.")
-    ids = columns.pop("id", None)
     keyed = ids is not None
     if table and not keyed:
         more, more_warnings = read_in_order(table.name, read_table_file(table), len(vectors))
-        key = file_column or next(
-            (h for h, cells in more.items() if names_files(h) and len(set(cells)) == len(cells)), ""
-        )
-        if file_column and key not in more:
-            raise UserError(f"{table.name} has no column '{key}'. Its columns are: {listing(more, 20)}.")
-        ids = more.pop(key, None)
+        ids = more.pop(_id_column(table.name, more, file_column), None)
         columns |= more
         warnings += more_warnings
     ids = ids or [str(row) for row in range(len(vectors))]
@@ -62,25 +72,62 @@ def open_vectors(path: Path, table: Path | None, file_column: str | None) -> Dat
         joined = join_table(table.name, read_table_file(table), ids, file_column)
         dataset = dataset.relabel(joined.labels)
         warnings += joined.warnings
-    return replace(dataset, warnings=tuple(warnings))
+    account = f"{len(vectors):,} vectors of {vectors.shape[1]:,} numbers from {origin}."
+    return replace(dataset, warnings=tuple(warnings), account=(account,))
 
 
 def save_vectors(path: Path, dataset: Dataset, vectors: np.ndarray) -> None:
     """Write `vectors` [item, dim] as an .npz, with the dataset's ids and labellings."""
-    reserved = {"id": dataset.ids.astype(str), "embeddings": vectors, "format_version": np.array(_VERSION)}
-    labels = {f"{name}_" if name in reserved else name: values.astype(str) for name, values in dataset.labels.items()}
+    reserved = ("id", "embeddings", "format_version")
+    texts = {"id": dataset.ids} | {
+        f"{key}_" if key in reserved else key: cells for key, cells in dataset.labels.items()
+    }
+    uneven = {name for name, values in texts.items() if _would_inflate(values)}
+    arrays = {"id": dataset.ids, "embeddings": vectors, "format_version": np.array(2 if uneven else 1)} | texts
     # np.savez takes names as keywords, so it cannot store a labelling called `file`.
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, array in (reserved | labels).items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+        for name, array in arrays.items():
+            with archive.open(f"{name}.json" if name in uneven else f"{name}.npy", "w", force_zip64=True) as member:
+                if name in uneven:
+                    member.write(json.dumps(array.tolist()).encode())
+                else:
+                    np.save(member, array.astype(str) if name in texts else array, allow_pickle=False)
 
 
 def is_saved_vectors(path: Path) -> bool:
     """Whether `save_vectors` wrote the file."""
     with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return archive.namelist()[:3] == ["id.npy", "embeddings.npy", "format_version.npy"]
+        return [name.rpartition(".")[0] for name in archive.namelist()[:3]] == ["id", "embeddings", "format_version"]
     return False
+
+
+def _would_inflate(texts: np.ndarray) -> bool:
+    """Whether a few long texts would make an array of all many times as large as they are."""
+    lengths = [len(text) + 1 for text in texts.tolist()]
+    padded = len(lengths) * max(lengths, default=0)
+    return 4 * padded > _MOST_PADDING and padded > _MOST_INFLATION * sum(lengths)
+
+
+def _id_column(name: str, columns: dict[str, list[str]], asked: str | None) -> str:
+    """The column that names each row, or the empty text."""
+    if asked and asked not in columns:
+        raise UserError(f"{name} has no column '{asked}'. Its columns are: {listing(columns, 20)}.")
+    named = (key for key, cells in columns.items() if names_files(key) and len(set(cells)) == len(cells))
+    return asked or next(named, "")
+
+
+def _numpy_file(path: Path, warnings: list[str]) -> tuple[np.ndarray, dict[str, list[str]]]:
+    """The matrix, and each other array that has an entry for each of its rows."""
+    arrays = _arrays(path)
+    if arrays.pop("format_version", np.array(1)).tolist() not in range(1, _VERSION + 1):
+        raise UserError(f"{path.name} was written by a later release. Upgrade Few-Shot Explorer.")
+    matrix, columns = arrays.pop("embeddings"), {}
+    for name, values in arrays.items():
+        if values.ndim == 1 and values.shape == matrix.shape[:1]:
+            columns[name] = _texts(values)
+        elif values.ndim == 1 and matrix.ndim:
+            warnings.append(f"'{name}' has {len(values):,} entries for {len(matrix):,} vectors and was not read.")
+    return matrix, columns
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
@@ -94,10 +141,10 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
         with np.load(path, allow_pickle=False) as file:
             if "embeddings" not in file:
                 raise UserError(f"{path.name} has no array called 'embeddings', only: {listing(file)}. Rename it.")
-            return dict(file)
+            return dict(_members(file))
     except UserError:
         raise
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, MemoryError, msgspec.DecodeError, zipfile.BadZipFile) as error:
         if "pickle" in str(error):
             raise UserError(
                 f"{path.name} holds an object array or a pickle, which can run code and is never loaded. Save text "
@@ -106,8 +153,19 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
         raise UserError(f"{path.name} is not a whole NumPy file ({error}). Save it again.") from error
 
 
+def _members(file: Mapping[str, np.ndarray | bytes]) -> Iterator[tuple[str, np.ndarray]]:
+    """NumPy gives a member that is no array as bytes."""
+    for name, member in file.items():
+        if not isinstance(member, bytes):
+            yield name, member
+        elif name.endswith(".json"):
+            yield name.removesuffix(".json"), np.array(msgspec.json.decode(member, type=list[str]), dtype=object)
+
+
 def _texts(values: np.ndarray) -> list[str]:
     """A labelling as text. Each class is converted once, so that a million rows share a few strings."""
+    if values.dtype.kind == "U":
+        values = values.astype(object)  # sorting would copy the padding, too
     distinct, inverse = np.unique(values, return_inverse=True)
     if values.dtype.kind == "f":
         names = ["" if np.isnan(value) else str(value).removesuffix(".0") for value in distinct]

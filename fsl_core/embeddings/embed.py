@@ -178,8 +178,8 @@ def uncached(dataset: Dataset, encoder: str | None, settings: Settings) -> int:
 
 def _after_faults(dataset: Dataset, faults: Mapping[int, Fault]) -> Dataset:
     """An image that was edited since it was opened gets its new digest, and one that cannot be read is skipped."""
-    if changed := {row: fault.digest for row, fault in faults.items() if isinstance(fault, ChangedImage)}:
-        dataset = replace(dataset, items=dataset.images.with_digests(changed))
+    if changed := {row: fault for row, fault in faults.items() if isinstance(fault, ChangedImage)}:
+        dataset = replace(dataset, items=dataset.images.after(changed))
     lost = {row: str(fault) for row, fault in sorted(faults.items()) if row not in changed}
     if not lost:
         return dataset

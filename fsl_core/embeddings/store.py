@@ -105,4 +105,5 @@ def clear_cache(cache_dir: Path) -> None:
         shutil.rmtree(cache_dir / part, ignore_errors=True)
 
 
-_PARTS = ("demo", "downloads", "embeddings", "layouts", "projections", "scans")  # `layouts` held the maps of 0.1
+# `layouts` held the maps of 0.1.
+_PARTS = ("demo", "downloads", "embeddings", "layouts", "projections", "scans", "unpacked")

@@ -82,6 +82,8 @@ class Protocol:
                 check_shape(counts, label, ways, count, queries, spec.episodes)
 
         group = spec.group if spec.group in (None, DUPLICATES) else dataset.column(spec.group)
+        if group is None and dataset.group != label:
+            group = dataset.group
         resample = spec.resample or ("groups" if group else "images")
         if resample not in UNITS or (resample == "groups" and not group):
             raise UserError(

@@ -191,7 +191,7 @@ def test_an_npy_takes_its_table_in_order(tmp_path):
         ({"features": np.eye(2)}, "only: features"),
         ({"embeddings": np.ones(3)}, "not rows of real numbers"),
         ({"embeddings": np.eye(2), "id": ["a", "a"]}, "same id: a"),
-        ({"embeddings": np.eye(2), "format_version": 2}, "later release"),
+        ({"embeddings": np.eye(2), "format_version": 3}, "later release"),
     ],
 )
 def test_bad_vectors_are_refused(tmp_path, arrays, message):

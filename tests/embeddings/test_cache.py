@@ -62,7 +62,7 @@ def test_an_image_edited_after_opening_is_never_cached_under_its_old_digest(phot
 
 def test_items_need_not_be_files():
     class InMemory:
-        def read(self, id_, digest, at_least):
+        def read(self, id_, content, at_least, reading):
             return photo(0, int(id_))
 
     ids = np.array(["1", "2"], dtype=object)

@@ -9,17 +9,23 @@ from fsl_app.state import Tab
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.text import safe, text_table
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.regions import regions_of
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.figures.palette import class_styles
 from fsl_core.geometry.neighbours import most_similar
 
 
 def picture(dataset: Dataset, id_: str, height: int) -> None:
-    """The image, as a link to its full size."""
-    if dataset.has_images:
-        url = f"{images_url(dataset)}/{dataset.row_of[id_]}/large"
-        style = f"width: 100%; height: {height}px; object-fit: contain"
-        st.html(f'<a href="{url}" target="_blank"><img src="{url}" alt="{escape(id_)}" style="{style}"></a>')
+    """The image, as a link to its full size. A box is shown beside its place in its image."""
+    if not dataset.has_images:
+        return
+    widths = {"large": 1, "outlined": 2} if regions_of(dataset) else {"large": 1}
+    links = []
+    for view, width in widths.items():
+        url = f"{images_url(dataset)}/{dataset.row_of[id_]}/{view}"
+        image = f'<img src="{url}" alt="{escape(id_)}" style="width: 100%; height: {height}px; object-fit: contain">'
+        links.append(f'<a href="{url}" target="_blank" style="flex: {width}; min-width: 0">{image}</a>')
+    st.html(f'<div style="display: flex; gap: 8px">{"".join(links)}</div>')
 
 
 def detail_dialog(tab: Tab, embeddings: Embeddings) -> None:
