@@ -3,8 +3,7 @@
 from fsl_core.errors import listing
 from fsl_core.evaluation.single import EpisodeRun
 from fsl_core.figures.charts import Chart, Photo, Strip
-from fsl_core.figures.origin import Origin, signed, signed_table
-from fsl_core.figures.text import to_csv
+from fsl_core.figures.origin import Origin, signed, signed_csv
 
 PRINT_FORMATS = ("png", "svg", "pdf")
 FORMATS = (*PRINT_FORMATS, "html", "csv")
@@ -17,7 +16,7 @@ _THUMBNAIL = 200  # pixels: a photo's width on the sheet, at 300 dpi
 def export_chart(chart: Chart, kind: str) -> bytes:
     """`kind` is one of FORMATS."""
     if kind == "csv":
-        return to_csv(signed_table(chart.table(), chart.note, chart.origin))
+        return signed_csv(chart.table(), chart.note, chart.origin)
     caption = signed(chart.caption, chart.origin)
     if kind == "html":
         from fsl_core.figures.screen import standalone

@@ -1,5 +1,6 @@
 """What a chart or a table is about. Every export carries it, because a file outlives the page that it came from."""
 
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pandas as pd
 from fsl_core.embeddings.embed import STORED, Embeddings
 from fsl_core.encoders.names import short_name
 from fsl_core.evaluation.results import Comparison
+from fsl_core.figures.text import to_csv
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,15 @@ def signed(note: str, origin: Origin | None) -> str:
     return f"{note} {origin or ''}".strip()
 
 
-def signed_table(table: pd.DataFrame, note: str, origin: Origin | None) -> pd.DataFrame:
+def signed_csv(table: pd.DataFrame, note: str, origin: Origin | None) -> bytes:
     """A CSV has no place for a caption, so every row names the origin, and the first holds the note."""
-    table = table.reset_index(drop=True)
+    full = table.reset_index(drop=True)
     if origin:
-        table = table.assign(source_data=origin.data, source_encoder=", ".join(map(short_name, origin.encoders)))
-    return table.assign(caption=pd.Series([note])) if note else table
+        full = full.assign(source_data=origin.data, source_encoder=", ".join(map(short_name, origin.encoders)))
+    if note:
+        full = full.assign(caption=pd.Series([note]))
+    content = to_csv(full)
+    # A program that reads plain UTF-8 must not lose its first column to a mark that only the folder's name calls for.
+    if content.startswith(BOM_UTF8) and to_csv(table).isascii():
+        return content.removeprefix(BOM_UTF8)
+    return content

@@ -8,8 +8,8 @@ import pandas as pd
 from fsl_core.encoders.names import short_name
 from fsl_core.evaluation.results import Comparison, Difference, Pooled, ResultRow
 from fsl_core.figures.latex import latex_table
-from fsl_core.figures.origin import Origin, signed, signed_table
-from fsl_core.figures.text import counted, markdown, to_csv
+from fsl_core.figures.origin import Origin, signed, signed_csv
+from fsl_core.figures.text import counted, markdown
 
 TABLE_FORMATS = ("csv", "md", "tex")
 
@@ -28,7 +28,7 @@ class Table:
     def export(self, kind: str) -> bytes:
         """`kind` is one of TABLE_FORMATS."""
         if kind == "csv":  # without the caption, which speaks of percentages
-            return to_csv(signed_table(pd.DataFrame(map(_cells, self.records)), "", self.origin))
+            return signed_csv(pd.DataFrame(map(_cells, self.records)), "", self.origin)
         caption = signed(self.caption, self.origin)
         if kind == "tex":
             return latex_table(self.header, self.rows, caption).encode()

@@ -50,6 +50,12 @@ def test_tables_are_escaped():
     ]
 
 
+@pytest.mark.parametrize(("method", "start"), [("fsn", "method,"), ("é", "\ufeffmethod,")])
+def test_the_datas_name_does_not_change_how_a_csv_begins(method, start):
+    text = Table([], [], "", [Pooled(method, 1, 2, 0.5, (0, 1))], ORIGIN).export("csv").decode()
+    assert text.startswith(start) and ORIGIN.data in text
+
+
 @needs_latex
 def test_any_name_compiles_and_stays_distinct(tmp_path):
     table = Table(["name", "mark"], [[name, "END"] for name in NAMES], " ".join(NAMES), [], ORIGIN)
