@@ -2,13 +2,16 @@
 
 from codecs import BOM_UTF8
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
+from fsl_core.data.spec import DataSpec
 from fsl_core.embeddings.embed import STORED, Embeddings
 from fsl_core.encoders.names import short_name
 from fsl_core.evaluation.results import Comparison
 from fsl_core.figures.text import to_csv
+from fsl_core.training.spec import TrainingSpec
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,13 @@ class Origin:
         about = comparison.about
         data = f"{about.data} ({', '.join(about.where)})" if about.where else about.data
         return cls(data, comparison.encoders)
+
+    @classmethod
+    def of_training(cls, data: DataSpec, spec: TrainingSpec) -> "Origin":
+        """From a run's resolved request. The encoder is the one that is trained, or the frozen one."""
+        name = Path(data.data).name
+        encoder = spec.arch if spec.network == "encoder" else spec.encoder or STORED
+        return cls(f"{name} ({', '.join(data.where)})" if data.where else name, (encoder,))
 
     def __str__(self) -> str:
         names = ", ".join("stored vectors" if name == STORED else short_name(name) for name in self.encoders)

@@ -17,6 +17,7 @@ from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import class_styles
 from fsl_core.progress import History, silent
 from fsl_core.reports.report import compose_report
+from fsl_core.training.spec import TrainingSpec
 from tests.figures.reading import csv_rows, drawn_text, svg_lines
 from tests.helpers import blob_data, settings, write_photos
 
@@ -45,6 +46,7 @@ def test_every_chart_and_table_names_its_origin(by_day, tmp_path):
     )
     comparison = Comparison.load(tmp_path / "c.npz")  # it knows its filter, with no data open
     diagnosis, run = diagnose(by_day, label="label", against="site", encoder="pixels"), episode_run(by_day)
+    trained = Origin.of_training(by_day.spec, TrainingSpec("membership", encoder="pixels"))
     charts = [
         *comparison_charts(comparison, {}).values(),
         *(chart for name in diagnosis.diagnostics for chart in finding_charts(diagnosis, name, by_day).values()),
@@ -52,7 +54,7 @@ def test_every_chart_and_table_names_its_origin(by_day, tmp_path):
         explorer_charts.episode_confusion(run, "protonet"),
         explorer_charts.picture_chart(run, explain.picture(run, [], []), 0, class_styles(by_day, "label")),
         explorer_charts.rank_chart(run, "protonet", 0.5, np.array([0.4, 0.6])),
-        *explorer_charts.training_charts(History([(1, 2)], [(1, 0.5)]), Origin(by_day.title, ("pixels",))).values(),
+        *explorer_charts.training_charts(History([(1, 2)], [(1, 0.5)]), trained).values(),
     ]
     shown = [tables.results_table(comparison), tables.differences_table(comparison)]
     assert len(charts) == 21
