@@ -1,7 +1,10 @@
 """For `streamlit run app/main.py`. `fewshot app` serves the same app."""
 
+import streamlit as st
+
 from fsl_app.launch import Launch
-from fsl_app.server import create_app
+from fsl_app.server import app_arguments
 from fsl_core.settings import Settings
 
-app = create_app(Launch(Settings.from_environment()))
+# Streamlit searches this file's text for the call of `st.App`, and without it serves an empty page.
+app = st.App(**app_arguments(Launch(Settings.from_environment())))

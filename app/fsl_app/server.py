@@ -4,6 +4,7 @@ import threading
 import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 import streamlit as st
 from starlette.middleware import Middleware
@@ -31,8 +32,8 @@ _CONFIG = {
 }
 
 
-def create_app(launch: Launch) -> st.App:
-    """The pages are imported by the first visit, so that the server is up before torch is."""
+def app_arguments(launch: Launch) -> dict[str, Any]:
+    """Those of `st.App`. The pages are imported by the first visit, so that the server is up before torch is."""
 
     def main() -> None:
         from fsl_app import shell
@@ -52,8 +53,13 @@ def create_app(launch: Launch) -> st.App:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         yield
 
-    routes = [*ROUTES, CONNECTION_ROUTE]
-    return st.App(main, routes=routes, middleware=[Middleware(Guard)], on_script_error=show_error, lifespan=lifespan)
+    return {
+        "script_path": main,
+        "routes": [*ROUTES, CONNECTION_ROUTE],
+        "middleware": [Middleware(Guard)],
+        "on_script_error": show_error,
+        "lifespan": lifespan,
+    }
 
 
 def serve(launch: Launch, *, host: str, port: int | None, browser: bool) -> None:
@@ -65,4 +71,4 @@ def serve(launch: Launch, *, host: str, port: int | None, browser: bool) -> None
         config["server.headless"] = True
     if port:
         config["server.port"] = port
-    create_app(launch).run(config=config)
+    st.App(**app_arguments(launch)).run(config=config)
