@@ -32,6 +32,7 @@ _USUAL_SUFFIXES = {name: suffix for suffix, name in Image.EXTENSION.items()} | {
     "PNG": ".png",
     "TIFF": ".tif",
 }
+_EXIF = b"Exif\0\0"
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -139,9 +140,20 @@ def _open(content: bytes) -> Image.Image | None:
     except Exception as error:
         if content.startswith(TIFF_SIGNATURES):
             return None
-        raise _unknown() from error
+        if not content.startswith(b"\xff\xd8") or _EXIF not in content:
+            raise _unknown() from error
+        return _open_past_exif(content)
     if image.width * image.height > limits.IMAGE_PIXELS:
         raise _too_large()
+    return image
+
+
+def _open_past_exif(jpeg: bytes) -> Image.Image:
+    """Pillow gives up on a JPEG whose EXIF has a damaged resolution. Its orientation may still be sound."""
+    start = jpeg.index(_EXIF)
+    length = int.from_bytes(jpeg[start - 2 : start])  # of the segment, with these two bytes
+    image = _known(_open(jpeg.replace(_EXIF, bytes(len(_EXIF)))))
+    image.info["exif"] = jpeg[start : start + length - 2]
     return image
 
 

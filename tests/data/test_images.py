@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from fsl_core.data import limits
-from fsl_core.data.images import BadImage, check, decode
+from fsl_core.data.images import BadImage, check, decode, is_image
 from tests.helpers import photo
 
 RAMP = np.tile(np.arange(256, dtype=np.uint8), (4, 1))
@@ -77,3 +77,33 @@ def test_too_many_pixels_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "IMAGE_PIXELS", 100)
     with pytest.raises(BadImage, match="limit of 100 pixels"):
         check(saved(photo()))
+
+
+@pytest.mark.parametrize(
+    "suffix", ["avif", "jp2", "j2k", "ppm", "pgm", "pnm", "tga", "pcx", "qoi", "sgi", "dds", "jpe"]
+)
+def test_whatever_pillow_reads_is_an_image(tmp_path, suffix):
+    Image.new("RGB", (16, 16), (90, 90, 90)).save(path := tmp_path / f"1.{suffix}")
+    assert is_image(path.name.upper())
+    assert check(path.read_bytes()) is None
+    np.testing.assert_allclose(decode(path.read_bytes()).getpixel((5, 5)), 90, atol=3)
+
+
+def test_postscript_is_never_run():
+    assert not any(map(is_image, ["a.eps", "a.ps", "a.pdf", "a.wmf", "a.h5", "a.mpg", "png"]))
+    with pytest.raises(BadImage, match="not an image in a supported format"):
+        decode(saved(photo(), "EPS"))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_damaged_exif_never_costs_the_image(kind):
+    exif = Image.Exif()
+    exif.update({0x0112: 6, 0x010F: "maker", 0x011A: 72.0, 0x0128: 2})
+    exif.get_ifd(0x8769)[0x9003] = "2020:01:01 00:00:00"
+    whole = exif.tobytes()
+    for place in range(6, len(whole)):
+        for damaged in (whole[:place], *(whole[:place] + byte + whole[place + 1 :] for byte in (b"\xff", b"\x02"))):
+            content = saved(Image.new("RGB", (6, 4)), kind, exif=damaged)
+            check(content)
+            assert sorted(decode(content).size) == [4, 6]
