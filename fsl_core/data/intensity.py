@@ -129,7 +129,8 @@ def _measured_range(source: Source, deep: Mapping[str, Scanned], bands: tuple[in
     path = cache / "scans" / f"{fingerprint('intensity', 1, sample, bands)}.json"
     with suppress(OSError, ValueError, msgspec.DecodeError):
         return msgspec.json.decode(path.read_bytes(), type=Range)
-    ranges, floats = [], False
+    ranges: list[Range] = []
+    floats = False
     for content in sample:
         with suppress(OSError, BadImage):
             if raster := raster_of(source.read(by_content[content])):
