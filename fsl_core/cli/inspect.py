@@ -19,6 +19,8 @@ def inspect(
         dataset = output.open(reading.spec(data))
         summary = summarise(dataset)
         output.say(f"{dataset.title}: {len(dataset):,} images ({dataset.layout})")
+        for sentence in summary.account:
+            output.say(sentence)
         rows = [
             (column, len(counts), summary.unlabelled[column], summary.class_counts(column))
             for column, counts in summary.labels.items()

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from fsl_core.data.spec import DataSpec
 
 Data = Annotated[
-    str, Argument(help="A folder, a zip, a label table, an .npz or .npy, demo, cifar100, omniglot, dtd or aircraft.")
+    str,
+    Argument(help="A folder, an archive, a label file, an .npz or .npy, demo, cifar100, omniglot, dtd or aircraft."),
 ]
 Encoder = Annotated[
     str | None,
@@ -46,7 +47,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace --out even if th
 class Reading:
     """How DATA is read."""
 
-    table: Annotated[Path | None, Option(help="A label table: CSV, TSV, xlsx, JSON Lines or Parquet.")] = None
+    table: Annotated[Path | None, Option(help="A label file: CSV, TSV, xlsx, JSON, XML, TXT or Parquet.")] = None
     file_column: Annotated[str | None, Option(help="The table's column of file names, where several could be.")] = None
     where: Annotated[
         list[str] | None, Option(metavar="COLUMN=VALUE", help="Keep only these images; may be repeated.")
@@ -64,7 +65,7 @@ class Reading:
     ] = None
     no_guess: Annotated[
         list[str] | None,
-        Option(metavar="WHAT", help="Do not guess masks, splits, names, tables or benchmarks; may be repeated."),
+        Option(metavar="WHAT", help="masks, splits, names, tables, numbers or benchmarks; may be repeated."),
     ] = None
     regions: Annotated[bool, Option("--regions", help="Make each annotated box an item.")] = False
     name_encoding: Annotated[

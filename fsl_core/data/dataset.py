@@ -8,6 +8,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from fsl_core.data.headings import is_bookkeeping, words
 from fsl_core.data.items import Images, Items
 from fsl_core.data.spec import DataSpec, Labels
 from fsl_core.errors import UserError, listing
@@ -18,6 +19,24 @@ from fsl_core.storage import fingerprint
 def clean(text: object) -> str:
     """The one spelling under which a class or a name is kept."""
     return unicodedata.normalize("NFC", str(text)).replace("\0", "").replace("\xa0", " ").strip()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a labelling came from."""
+
+    text: str
+    """It completes "classes from ..."."""
+    from_tool: bool = False
+    """Whether people made it in a labelling tool, which makes it a likelier task than the folders."""
+
+
+class Labelling(dict[str, str]):
+    """Item id -> class, with the origin that a Dataset keeps when it is labelled with them."""
+
+    def __init__(self, classes: Mapping[str, str], origin: Origin) -> None:
+        super().__init__(classes)
+        self.origin = origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +55,8 @@ class Dataset:
     """How the data was understood, in plain sentences."""
     masks: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """An image's id -> the ids, in its source, of the files that are its masks."""
+    origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)
+    """For each labelling that was read from files."""
     group: str | None = None
     """The labelling whose groups stay on one side of an episode, unless another is asked for."""
     spec: DataSpec = field(default=DataSpec(""), repr=False)
@@ -69,8 +90,8 @@ class Dataset:
 
     @property
     def title(self) -> str:
-        """The name, with the filter in force."""
-        return f"{self.name} ({', '.join(self.spec.where)})" if self.spec.where else self.name
+        """The name, with whatever narrows the data."""
+        return f"{self.name} ({', '.join(self.spec.narrowing)})" if self.spec.narrowing else self.name
 
     @cached_property
     def row_of(self) -> dict[str, int]:
@@ -95,14 +116,34 @@ class Dataset:
         if not self.labels:
             raise UserError(f"{self.name} has no labels. Put the images in class folders, or give a table (--table).")
         if name is None:
-            tasks = [column for column in self.labels if column != "split" and 1 < len(self.counts(column)) < len(self)]
-            return "label" if "label" in tasks else (tasks or list(self.labels))[0]
+            return min(self.labels, key=self._unlikeliness)
         if name in self.labels:
             return name
         for column in self.labels:
             if column.casefold() == clean(name).casefold():
                 return column
         raise UserError(f"{self.name} has no labelling '{name}'. Choose one of: {listing(self.labels, 20)}.")
+
+    def is_bookkeeping(self, column: str) -> bool:
+        """Whether a labelling says who, when or where in the files, and not what an image shows."""
+        classes = self.codes(column)[0]
+        return column == self.group or is_bookkeeping(column, classes[0] if classes else "")
+
+    def _unlikeliness(self, column: str) -> tuple[bool, ...]:
+        """Among labellings that are equally likely to be the task, the first is taken."""
+        classes = len(self.codes(column)[0])
+        divides = 1 < classes < len(self)
+        from_tool = column in self.origins and self.origins[column].from_tool
+        bookkeeping = self.is_bookkeeping(column)
+        # An id that images share, such as an animal's, may be all that there is to learn.
+        is_identity = divides and words(column)[-1:] == ["id"] and not from_tool
+        return (
+            bookkeeping and not is_identity,
+            not divides,
+            bookkeeping,
+            not (from_tool and classes),
+            not (divides and column == "label"),
+        )
 
     @cached_property
     def _coded(self) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
@@ -145,7 +186,8 @@ class Dataset:
                 if id_ in self.row_of:
                     values[self.row_of[id_]] = name
             merged[column] = values
-        return replace(self, labels=merged)
+        origins = {column: own.origin for column, own in labels.items() if isinstance(own, Labelling)}
+        return replace(self, labels=merged, origins={**self.origins, **origins})
 
     def edited(self, edits: Labels) -> "Dataset":
         """`relabel`, with the edits as part of the spec, so that jobs and run records see the same labels."""

@@ -14,6 +14,7 @@ GUESSES = {
     "splits": "Take folders such as train and test for splits",
     "names": "Take classes from file names",
     "tables": "Read the label files that lie with the images",
+    "numbers": "Read 1.0 in a table as 1",
     "benchmarks": "Recognise published data sets",
 }
 """What is worked out from the files unless the user says otherwise."""
@@ -51,4 +52,12 @@ class DataSpec(msgspec.Struct, frozen=True):
     def title(self) -> str:
         """The data's name with its filter, before it has been opened."""
         name = "demo (synthetic)" if self.data == DEMO else PurePath(self.data).name
-        return ", ".join([name, *self.where])
+        return ", ".join([name, *self.narrowing])
+
+    @property
+    def narrowing(self) -> tuple[str, ...]:
+        """What decides which items there are, in a few words each."""
+        regions = ["regions"] if self.regions else []
+        without = [f"without {pattern}" for pattern in (*self.exclude, *self.masks)]
+        with_masks = ["with masks as images"] if "masks" in self.no_guess and not self.masks else []
+        return (*regions, *self.where, *without, *with_masks)

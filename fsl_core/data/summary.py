@@ -1,6 +1,6 @@
 """An account of what was read from the data, and what was not."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from fsl_core.data.dataset import Dataset
@@ -24,6 +24,12 @@ class DataSummary:
     unlabelled: dict[str, int]
     skipped: tuple[SkippedFile, ...]
     warnings: tuple[str, ...]
+    account: tuple[str, ...]
+    """How the data was understood, in plain sentences."""
+    task: str | None
+    """The labelling that is the task unless another is named."""
+    masks: int
+    """Those of the images that are here."""
 
     def class_counts(self, column: str) -> str:
         """Each class with its size. A labelling of very many gives its first ones, and the range of all sizes."""
@@ -42,6 +48,8 @@ def summarise(dataset: Dataset) -> DataSummary:
         spellings = Counter(name.casefold() for name in classes)
         if twins := [name for name in classes if spellings[name.casefold()] > 1]:
             warnings.append(f"Classes of '{column}' differ only in letter case and are kept apart: {listing(twins)}.")
+    task = dataset.column(None) if dataset.labels else None
+    masks = sum(len(own) for id_, own in dataset.masks.items() if id_ in dataset.row_of)
     return DataSummary(
         images=len(dataset),
         layout=dataset.layout,
@@ -49,4 +57,42 @@ def summarise(dataset: Dataset) -> DataSummary:
         unlabelled={column: len(dataset) - sum(classes.values()) for column, classes in counts.items()},
         skipped=tuple(SkippedFile(*file) for file in dataset.skipped),
         warnings=tuple(warnings),
+        account=(_headline(dataset, task, masks), *_origins(dataset, task), *dataset.account),
+        task=task,
+        masks=masks,
     )
+
+
+def _counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def _headline(dataset: Dataset, task: str | None, masks: int) -> str:
+    """Counted on the items that are here, so that it stays true when some are skipped or filtered out."""
+    noun = "region" if dataset.spec.regions else "image" if dataset.has_images else "vector"
+    counts = dataset.counts(task) if task and not (task == "split" or task == dataset.group) else {}
+    labelled = sum(counts.values())
+    if labelled:
+        origin = f" from {dataset.origins[task].text}" if task and task in dataset.origins else ""
+        parts = [f"{_counted(labelled, noun)} in {_counted(len(counts), 'class', 'classes')}{origin}"]
+        if labelled < len(dataset):
+            parts.append(f"{len(dataset) - labelled:,} more without a class")
+    else:
+        parts = [f"{_counted(len(dataset), noun)} without classes"]
+    if masks:
+        parts.append(f"{_counted(masks, 'mask')} set aside")
+    if dataset.skipped:
+        parts.append(f"{len(dataset.skipped):,} skipped")
+    return "; ".join(parts) + "."
+
+
+def _origins(dataset: Dataset, task: str | None) -> list[str]:
+    """Where there is a choice: which labelling is the task, and where the others came from."""
+    if len(dataset.labels) < 2:
+        return []
+    others = defaultdict(list)
+    for column in dataset.labels:
+        if column != task and column in dataset.origins:
+            others[dataset.origins[column].text].append(column)
+    also = "".join(f" From {origin}: {listing(columns)}." for origin, columns in others.items())
+    return [f"The task is '{task}', unless you choose another labelling (--label).{also}"]

@@ -1,149 +1,147 @@
-"""Join a label table to the images: find its header and file column, and report what does not fit."""
+"""Join a label file to the images, and report what does not fit."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import TypeVar
 
-from fsl_core.data.cells import Rows, read_sheets
-from fsl_core.data.images import is_image
+from fsl_core.data.cells import SUFFIXES, read_sheets
+from fsl_core.data.headings import is_bookkeeping, names_files
+from fsl_core.data.label_files import read_label_file
+from fsl_core.data.label_files.header import columns_in_order
+from fsl_core.data.label_files.table import LabelFile, Table, UnclearFileColumn, UnrelatedTable
 from fsl_core.data.matching import Matcher
 from fsl_core.data.spec import Labels
+from fsl_core.data.split_names import split_in
 from fsl_core.errors import UserError, listing
 
-_FILE_HEADER = re.compile(r"(file|image|img|photo)?[ _-]?(name|path|file|id)?", re.IGNORECASE)
-_EXPORT_GUARD = re.compile(r"^'(?='*[=+\-@])")  # the mark that keeps a spreadsheet from running an exported cell
+__all__ = [
+    "Joined",
+    "UnclearFileColumn",
+    "join",
+    "join_table",
+    "names_files",
+    "read_in_order",
+    "report",
+    "whole_numbers",
+]
 
+Key = TypeVar("Key")
 
-class UnclearFileColumn(UserError):
-    def __init__(self, table: str, columns: Sequence[str]) -> None:
-        super().__init__(
-            f"In {table}, the columns {listing(columns)} all name images. Say which is the image that a row "
-            "describes, with --file-column."
-        )
-        self.columns = tuple(columns)
+_WITH_POINT = re.compile(r"-?(0|[1-9]\d*)\.0")
+_FRACTION = re.compile(r"-?\d*\.\d+")
+_ELSEWHERE = re.compile(r"[/\\]|\w+:")  # how an absolute path and a URL begin
 
 
 @dataclass(frozen=True)
 class Joined:
+    """The classes that one file gives."""
+
+    name: str
+    table: Table
     labels: Labels
+    named: Collection[str]
+    """The ids that have a row."""
     warnings: list[str]
+    folder: str = ""
+    """How the ids of all images that it could name begin."""
 
 
 def join_table(name: str, content: bytes, ids: Sequence[str], file_column: str | None = None) -> Joined:
-    """Label the images `ids` from a table that names them."""
-    sheets, warnings = _sheets(name, content)
-    matcher = Matcher(ids)
-    scored = [(_hits(sheet, matcher), sheet) for sheet in sheets]
-    hits, rows = max(scored, key=lambda pair: max(pair[0], default=0))
-    if not any(hits):
-        raise UserError(
-            f"No row of {name} names one of the images (such as {ids[0]}). Give it a column of file names, or open "
-            "the folder that holds its images and pass the table with --table."
-        )
-    if sum(any(counts) for counts, _ in scored) > 1:
-        warnings.append(f"Several sheets of {name} name images. Only the one that names the most was read.")
-    top = _header_row(name, rows, hits.index(max(hits)), matcher)
-    key = _file_column(name, rows[top], hits, file_column)
+    """Label `ids` from the one file that is meant to name them all."""
+    joined = join(LabelFile(name, content, Matcher(ids), file_column))
+    labels = {column: whole_numbers(classes) for column, classes in joined.labels.items()}
+    unlisted = report(name, "Files without a row", [id_ for id_ in ids if id_ not in joined.named])
+    return replace(joined, labels=labels, warnings=joined.warnings + unlisted)
+
+
+def join(file: LabelFile) -> Joined:
+    """Label the images that the file names. An image whose rows disagree is left unlabelled in that column."""
+    table = read_label_file(file)
+    warnings = [own if file.name in own else f"{file.name}: {own}" for own in table.warnings]
     rows_of = defaultdict(list)
     unmatched: list[str] = []
     ambiguous: list[str] = []
-    for number, row in enumerate(rows[top + 1 :], top + 2):
-        if any(row) and row != rows[top]:
-            found = matcher.find(row[key])
-            if len(found) == 1:
-                rows_of[found[0]].append(row)
-            else:
-                (ambiguous if found else unmatched).append(f"{row[key] or 'a blank'} (row {number})")
+    for row, found in enumerate(_images(file, table, warnings)):
+        if len(found) == 1:
+            rows_of[found[0]].append(row)
+        else:
+            (ambiguous if found else unmatched).append(f"{table.files[row] or 'a blank'} (row {table.rows[row]})")
     if ambiguous and not rows_of:
-        raise UserError(f"Each file name in {name} fits several images: {listing(ambiguous)}. Add their folders.")
+        raise UserError(f"Each file name in {file.name} fits several images: {listing(ambiguous)}. Add their folders.")
+    if not rows_of:
+        raise UnrelatedTable(
+            f"No row of {file.name} names one of the images: it has {listing(unmatched, 1)}, and they have paths such "
+            f"as {file.matcher.example}. Open the folder that holds its images and pass it with --table."
+        )
+    repeated = {id_: rows for id_, rows in rows_of.items() if len(rows) > 1}
     labels: Labels = {}
     conflicts = []
-    for column, heading in _columns(name, rows, top, warnings).items():
-        if column != key:
-            values = {id_: {row[column] for row in its_rows} - {""} for id_, its_rows in rows_of.items()}
-            conflicts += [f"{id_} ({heading}: {' or '.join(sorted(v))})" for id_, v in values.items() if len(v) > 1]
-            labels[heading] = {id_: v.pop() if len(v) == 1 else "" for id_, v in values.items()}
-    for problem, items in {
-        "Rows without a file": unmatched,
-        "Rows whose file name fits several images, not used": ambiguous,
-        "Files without a row": [id_ for id_ in ids if id_ not in rows_of],
-        "Conflicting rows, left unlabelled": conflicts,
-    }.items():
-        if items:
-            warnings.append(f"{name}: {problem} ({len(items):,}): {listing(items)}.")
-    return Joined(labels, warnings)
+    for heading, cells in table.columns.items():
+        labels[heading] = {id_: cells[rows[0]] for id_, rows in rows_of.items()}
+        expected = bool(repeated) and is_bookkeeping(heading) and len(table.columns) > 1
+        for id_, rows in repeated.items():
+            classes = sorted(set(whole_numbers({row: cells[row] for row in rows}, twins_only=True).values()) - {""})
+            labels[heading][id_] = classes[0] if len(classes) == 1 else ""
+            if len(classes) > 1 and not expected:
+                conflicts.append(f"{id_} ({heading}: {' or '.join(classes)})")
+    by_people = table.kind.startswith("Label Studio") or "annotator" in map(str.lower, table.columns)
+    warnings += report(file.name, "Rows without a file", unmatched)
+    warnings += report(file.name, "Rows whose file name fits several images, not used", ambiguous)
+    warnings += report(
+        file.name, f"{'Annotators disagree' if by_people else 'Conflicting rows'}, left unlabelled", conflicts
+    )
+    return Joined(file.name, table, labels, rows_of.keys(), warnings)
+
+
+def report(name: str, problem: str, items: Sequence[str]) -> list[str]:
+    """One warning, or none if there are no items."""
+    return [f"{name}: {problem} ({len(items):,}): {listing(items)}."] if items else []
+
+
+def _images(file: LabelFile, table: Table, warnings: list[str]) -> list[list[str]]:
+    """The ids that each row could mean."""
+    matcher = file.matcher
+    found = [matcher.find(cell) for cell in table.files]
+    if table.folders:
+        paths = [f"{folder}/{cell}" for folder, cell in zip(table.folders, table.files, strict=True)]
+        found = max([matcher.find(path) for path in paths], found, key=_settled)
+    if not any(found) and all(_ELSEWHERE.match(cell) for cell in table.files if cell):
+        found = [matcher.find_anywhere(cell) for cell in table.files]
+        warnings.append(f"The folders in {file.name} are not those of the images, so only file names were compared.")
+    if split := split_in(PurePosixPath(file.name).stem):  # train.csv means train/1.png, and not test/1.png
+        for row, ids in enumerate(found):
+            if len(ids) > 1:
+                found[row] = [id_ for id_ in ids if split in map(split_in, id_.split("/")[:-1])] or ids
+    return found
+
+
+def _settled(found: list[list[str]]) -> int:
+    return len({ids[0] for ids in found if len(ids) == 1})
+
+
+def whole_numbers(classes: dict[Key, str], twins_only: bool = False) -> dict[Key, str]:
+    """One blank makes pandas write 1.0 for 1. Beside a fraction such as 1.5 it stays, unless 1 is a class too."""
+    names = set(classes.values())
+    pointed = {name for name in names if _WITH_POINT.fullmatch(name)}
+    if twins_only or any(_FRACTION.fullmatch(name) for name in names - pointed):
+        pointed = {name for name in pointed if name[:-2] in names}
+    return {id_: name[:-2] if name in pointed else name for id_, name in classes.items()} if pointed else classes
 
 
 def read_in_order(name: str, content: bytes, count: int) -> tuple[dict[str, list[str]], list[str]]:
     """The columns of a table whose rows stand for `count` vectors in order, and warnings."""
-    sheets, warnings = _sheets(name, content)
-    rows = [row for row in max(sheets, key=len) if any(row)]
-    width = max((sum(map(bool, row)) for row in rows), default=0)
-    top = next((n for n, row in enumerate(rows) if sum(map(bool, row)) >= min(width, 2)), 0)
-    if len(rows) - top - 1 != count:
+    if PurePosixPath(name).suffix.lower() not in (*SUFFIXES, ".txt"):
+        raise UserError(f"{name} is not a table that can be read. Save it as one of: {', '.join(SUFFIXES)}.")
+    sheet = max(read_sheets(name, content), key=lambda sheet: len(sheet.rows))
+    columns, rows, warnings = columns_in_order(name, sheet)
+    if rows != count:
         raise UserError(
-            f"{name} has {max(len(rows) - top - 1, 0):,} rows below its header for {count:,} vectors. It needs a "
-            "header, then one row for each vector, in the same order."
+            f"{name} has {rows:,} rows below its header for {count:,} vectors. It needs a header, then one row for "
+            "each vector, in the same order."
         )
-    columns = _columns(name, rows, top, warnings)
-    return {heading: [row[column] for row in rows[top + 1 :]] for column, heading in columns.items()}, warnings
-
-
-def names_files(heading: str) -> bool:
-    return bool(heading and _FILE_HEADER.fullmatch(heading))
-
-
-def _sheets(name: str, content: bytes) -> tuple[list[Rows], list[str]]:
-    sheets, warnings = read_sheets(name, content)
-    for rows in sheets:
-        width = max(map(len, rows), default=0)
-        for row in rows:
-            row[:] = [_EXPORT_GUARD.sub("", cell) if cell[:1] == "'" else cell for cell in row]
-            row += [""] * (width - len(row))
-    return sheets, warnings
-
-
-def _hits(rows: Rows, matcher: Matcher) -> list[int]:
-    """For each column, how many different cells name an image."""
-    return [sum(map(matcher.knows_name, set(cells))) for cells in zip(*rows, strict=True)]
-
-
-def _header_row(name: str, rows: Rows, key: int, matcher: Matcher) -> int:
-    first = next(n for n, row in enumerate(rows) if is_image(row[key]) or matcher.knows_name(row[key]))
-    above = [n for n in range(first) if rows[n][key]]
-    if not above:
-        raise UserError(f"{name} has no header. Add a first row that names the columns, such as file_name,label.")
-    return ([n for n in above if names_files(rows[n][key])] or above)[-1]
-
-
-def _file_column(name: str, header: list[str], hits: list[int], asked: str | None) -> int:
-    if asked is not None:
-        for column, heading in enumerate(header):
-            if heading.casefold() == asked.casefold():
-                return column
-        raise UserError(f"{name} has no column '{asked}'. Its columns are: {listing(filter(None, header), 20)}.")
-    likely = [column for column, count in enumerate(hits) if 2 * count > max(hits)]
-    standard = [column for column in likely if re.fullmatch(r"file[ _]?name", header[column], re.IGNORECASE)]
-    named = [column for column in likely if header[column]]
-    for choice in (standard, named, likely):
-        if len(choice) == 1:
-            return choice[0]
-    raise UnclearFileColumn(name, [header[column] for column in likely])
-
-
-def _columns(name: str, rows: Rows, top: int, warnings: list[str]) -> dict[int, str]:
-    columns: dict[int, str] = {}
-    for column, heading in enumerate(rows[top]):
-        if heading.casefold() in map(str.casefold, columns.values()):
-            raise UserError(f"{name} has two columns called '{heading}'. Rename one.")
-        if heading:
-            columns[column] = heading.lower() if heading.lower() in ("label", "split") else heading
-        elif filled := [number for number, row in enumerate(rows[top:], top + 1) if row[column]]:
-            if column > 0 and not any(rows[top][column:]):
-                raise UserError(
-                    f"Row {filled[0]} of {name} has more cells than the header. Name that column, or put a class "
-                    "that holds the separator in quotation marks."
-                )
-            warnings.append(f"Column {column + 1} of {name} has no name and was not read.")
-    return columns
+    return {
+        heading: list(whole_numbers(dict(enumerate(cells))).values()) for heading, cells in columns.items()
+    }, warnings

@@ -86,7 +86,7 @@ def test_a_workbooks_numbers_read_as_they_are_shown():
 def test_what_does_not_fit_is_reported():
     joined = read("file,label\ngone.png,x\na/1.png,x\na/1.png,y\na/2.png,x\na/2.png,x\nc/3.png,x\n")
     assert joined.labels == {"label": {"a/1.png": "", "a/2.png": "x"}}
-    missing, unlisted, conflict = joined.warnings
+    missing, conflict, unlisted = joined.warnings
     assert "Rows without a file (2): gone.png (row 2), c/3.png (row 7)" in missing
     assert "Files without a row (4)" in unlisted
     assert "a/1.png (label: x or y)" in conflict
@@ -110,7 +110,6 @@ def test_an_unclear_file_column_is_asked_for():
     ("text", "message"),
     [
         ("", "is empty"),
-        ("a/1.png,x\na/2.png,y\n", "has no header"),
         ("file,label\nother.png,x\n", "No row of t.csv names one of the images"),
         ("file,label,Label\n1.png,x,y\n", "two columns called"),
         ("file,label\n1.png,x\n2.png,red, ripe\n", "Row 3 of t.csv has more cells"),

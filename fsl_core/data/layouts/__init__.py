@@ -16,7 +16,8 @@ _READERS = (
 )
 
 
-def recognise(source: Source) -> Layout:
+def published(source: Source) -> Layout | None:
+    """The layout of a published data set, if the files are one."""
     for reader in _READERS:
         try:
             if layout := reader(source):
@@ -26,6 +27,6 @@ def recognise(source: Source) -> Layout:
         except (KeyError, ValueError, SyntaxError, OSError) as error:
             raise UserError(
                 f"{source.place.name} is laid out like {reader.__name__}, but an annotation file is missing or "
-                f"damaged ({error!r}). Download it again, or open its images' folder alone."
+                f"damaged ({error!r}). Download it again, or pass --no-guess benchmarks."
             ) from error
-    return folders.class_folders(source)
+    return None

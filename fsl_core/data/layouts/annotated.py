@@ -3,10 +3,13 @@
 import re
 from xml.etree import ElementTree
 
+from fsl_core.data.images import is_image
+from fsl_core.data.label_files.table import LabelFile
 from fsl_core.data.layouts.layout import Layout, folder_with, images_in
+from fsl_core.data.matching import Matcher
 from fsl_core.data.sources import Source
 from fsl_core.data.spec import Labels
-from fsl_core.data.tables import join_table
+from fsl_core.data.tables import join
 
 
 def _pairs(source: Source, id_: str) -> list[list[str]]:
@@ -35,7 +38,7 @@ def dogs(source: Source) -> Layout | None:
     """Stanford Dogs, with whether one dog or many are annotated."""
     notes = {
         id_: re.sub(r"(^|/)Images/", r"\1Annotation/", id_).rpartition(".")[0]
-        for id_ in images_in(source)
+        for id_ in sorted(id_ for id_ in source.stamps if "Images/n" in id_ and is_image(id_))
         if re.search(r"(^|/)Images/n\d{8}-", id_)
     }
     if not any(note in source.stamps for note in notes.values()):
@@ -52,16 +55,18 @@ def dogs(source: Source) -> Layout | None:
 def mini_imagenet(source: Source) -> Layout | None:
     """miniImageNet in the three tables of Ravi and Larochelle (2017)."""
     root = folder_with(source, "train.csv", "val.csv", "test.csv")
-    ids = images_in(source)
-    if root is None or not ids or not source.read(root + "train.csv").startswith(b"filename,label"):
+    if root is None or not source.read(root + "train.csv").startswith(b"filename,label"):
         return None
+    if not (ids := images_in(source)):
+        return None
+    matcher = Matcher(ids)
     labels: Labels = {"label": {}, "split": {}}
     warnings = []
     for split in ("train", "val", "test"):
-        joined = join_table(f"{split}.csv", source.read(f"{root}{split}.csv"), ids)
+        joined = join(LabelFile(f"{split}.csv", source.read(f"{root}{split}.csv"), matcher))
         labels["label"] |= joined.labels["label"]
         labels["split"] |= dict.fromkeys(joined.labels["label"], split)
-        warnings += [warning for warning in joined.warnings if "Files without a row" not in warning]
+        warnings += joined.warnings
     return Layout("miniImageNet", source, ids, labels, tuple(warnings))
 
 

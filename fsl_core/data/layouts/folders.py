@@ -3,51 +3,60 @@
 from collections import defaultdict
 
 from fsl_core.data.dataset import clean
-from fsl_core.data.layouts.layout import Layout, images_in
+from fsl_core.data.images import is_image
+from fsl_core.data.layouts.layout import Layout
 from fsl_core.data.sources import Source
 from fsl_core.data.spec import Labels
+from fsl_core.data.split_names import SPLITS, Folders, without_splits
+from fsl_core.errors import listing
 
-SPLITS = {
-    "train": "train", "training": "train",
-    "val": "val", "valid": "val", "validation": "val",
-    "test": "test", "testing": "test",
-}  # fmt: skip
+__all__ = ["SPLITS", "class_folders", "omniglot"]
 
 
-def class_folders(source: Source) -> Layout:
-    """`label` is an image's own folder, with the folders above it where two of them share a name."""
-    ids = images_in(source)
-    paths = {id_: tuple(map(clean, id_.split("/")[:-1])) for id_ in ids}
-    labels: Labels = defaultdict(dict)
-    if (level := _split_level(set(paths.values()) - {()})) is not None:
-        labels["split"] = {id_: SPLITS[path[level].lower()] for id_, path in paths.items() if path}
-        paths = {id_: path[:level] + path[level + 1 :] for id_, path in paths.items()}
-    folders = set(paths.values()) - {()}
+def class_folders(source: Source, ids: list[str], splits: bool = True, beside_masks: bool = False) -> Layout:
+    """`label` is an image's own folder, with the folders above it where two of them share a name.
+
+    With `beside_masks`, a last folder that all images share, as in `crack/images`, is no part of the class.
+    """
+    members = defaultdict(list)
+    for id_ in ids:
+        members[id_.rpartition("/")[0]].append(id_)
+    paths = {folder: tuple(map(clean, folder.split("/"))) for folder in members if folder}
+    classes: dict[str, dict[str, str]] = defaultdict(dict)  # labelling -> folder -> class
+    account: tuple[str, ...] = ()
+    if splits and (divided := without_splits(set(paths.values()))):
+        classes["split"] = {folder: divided[path][0] for folder, path in paths.items()}
+        names = listing(sorted({_first_lost(path, divided[path][1]) for path in paths.values()}))
+        account = (f"Folders taken for splits, not classes: {names}. To undo this, pass --no-guess splits.",)
+        paths = {folder: divided[path][1] for folder, path in paths.items() if divided[path][1]}
+    if beside_masks and len({path[-1] for path in paths.values()}) == 1 and min(map(len, paths.values())) > 1:
+        paths = {folder: path[:-1] for folder, path in paths.items()}
+    folders = set(paths.values())
     shared = 0
     while all(len(path) > shared + 1 for path in folders) and len({path[shared] for path in folders}) == 1:
         shared += 1
     unique = len({path[-1] for path in folders}) == len(folders)
     nested = any(len(path) > shared + 1 for path in folders)
-    for id_, path in paths.items():
-        if path:
-            labels["label"][id_] = path[-1] if unique else "/".join(path[shared:])
-            for depth, name in enumerate(path[shared:] if nested else (), 1):
-                labels[f"level{depth}"][id_] = name
-    return Layout("class folders" if folders else "a flat folder", source, ids, dict(sorted(labels.items())))
+    for folder, path in paths.items():
+        classes["label"][folder] = path[-1] if unique else "/".join(path[shared:])
+        for depth, name in enumerate(path[shared:] if nested else (), 1):
+            classes[f"level{depth}"][folder] = name
+    labels: Labels = {
+        column: {id_: name for folder, name in classes[column].items() for id_ in members[folder]}
+        for column in sorted(classes)
+    }
+    return Layout("class folders" if folders else "a flat folder", source, ids, labels, account=account)
 
 
-def _split_level(folders: set[tuple[str, ...]]) -> int | None:
-    """The depth at which every folder is named for a split. A class called `train` beside `car` is no split."""
-    for level in range(min(map(len, folders), default=0)):
-        if all(path[level].lower() in SPLITS for path in folders):
-            return level
-    return None
+def _first_lost(path: Folders, rest: Folders) -> str:
+    """The first folder of `path` that is not in its place in `rest`."""
+    return next((name for depth, name in enumerate(path) if rest[depth : depth + 1] != (name,)), path[-1])
 
 
 def omniglot(source: Source) -> Layout | None:
     sides = {"images_background": "train", "images_evaluation": "test"}
     labels: Labels = {"label": {}, "alphabet": {}, "split": {}}
-    for id_ in images_in(source):
+    for id_ in sorted(id_ for id_ in source.stamps if "images_" in id_ and is_image(id_)):
         parts = id_.split("/")
         if len(parts) >= 4 and parts[-4] in sides:
             labels["label"][id_] = f"{parts[-3]}/{parts[-2]}"

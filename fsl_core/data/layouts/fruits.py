@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from fsl_core.data.layouts.folders import class_folders
-from fsl_core.data.layouts.layout import Layout
+from fsl_core.data.layouts.layout import Layout, images_in
 from fsl_core.data.sources import Source
 from fsl_core.data.spec import Labels
 
@@ -42,7 +42,7 @@ def fruits360(source: Source) -> Layout | None:
                 labels["clip"][id_] = f"{fruit} / {clip}"
     if not labels["stem"]:
         return None
-    folders = class_folders(source)
+    folders = class_folders(source, images_in(source))
     return replace(folders, name="Fruits-360 (stem and clip are model-labelled)", labels=folders.labels | labels)
 
 

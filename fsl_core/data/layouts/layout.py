@@ -26,5 +26,6 @@ def images_in(source: Source, prefix: str = "") -> list[str]:
 
 def folder_with(source: Source, *names: str) -> str | None:
     """The id prefix of a folder that holds all these files."""
-    prefixes = (id_.removesuffix(names[0]) for id_ in source.stamps if f"/{id_}".endswith(f"/{names[0]}"))
+    prefixes = (id_.removesuffix(names[0]) for id_ in source.stamps if id_.endswith(names[0]))
+    prefixes = (prefix for prefix in prefixes if prefix[-1:] in ("", "/"))
     return next((prefix for prefix in prefixes if all(prefix + name in source.stamps for name in names)), None)

@@ -1,0 +1,39 @@
+"""What a column's heading says about it."""
+
+import re
+
+_FILE = re.compile(r"(file|image|img|photo)?[ _-]?(name|path|file|id)?", re.IGNORECASE)
+_COUNTER = re.compile(
+    r"(unnamed \d+|(row|line|s|sl|sr|serial)? ?(index|idx|n|no|nr|num|number)?|(row|annotation|task) id)"
+)
+_CLASS = re.compile(r"\b(label|class|category|species|breed|target)\b")
+_BOOKKEEPING = re.compile(
+    r"\b(annotator|annotators|labell?er|reviewer|rater|worker|user|username|author|email|operator"
+    r"|date|time|datetime|timestamp|created|updated|modified|id|uuid|index|unnamed|url|path|filename|md5|hash)\b"
+    r"|\bby$|^(split|subset|fold|k ?fold|set|usage|notes?|comments?|width|height|agreement|confidence|row|no|nr|file"
+    r"|file name|folder|root folder|delete flag|image quality|utc offset|model (prediction|confidence))$"
+)
+_MOMENT = re.compile(r"\d{4}[-/:]\d\d[-/:]\d\d([ T].*)?|\d\d?[./-]\d\d?[./-]\d{4}( .*)?|\d\d?:\d\d:\d\d")
+
+
+def words(name: str) -> list[str]:
+    """The words and numbers in a name, in lower case, however they are joined: trainSet_2 is train, set and 2."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def names_files(heading: str) -> bool:
+    """Whether a column of file names is often called so."""
+    return bool(heading and _FILE.fullmatch(heading))
+
+
+def counts_rows(heading: str) -> bool:
+    """Whether a column of row numbers is often called so. No heading is pandas' name for one."""
+    return bool(_COUNTER.fullmatch(" ".join(words(heading))))
+
+
+def is_bookkeeping(heading: str, example: str = "") -> bool:
+    """Whether a column says who, when or where in the files, and not what an image shows. `example` is a cell."""
+    spaced = " ".join(words(heading))
+    if _CLASS.search(spaced) and (spaced.endswith((" id", " index")) or not _BOOKKEEPING.search(spaced)):
+        return False
+    return bool(_BOOKKEEPING.search(spaced) or _MOMENT.fullmatch(example))
