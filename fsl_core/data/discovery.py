@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from fsl_core.data import cells, label_files
 from fsl_core.data.headings import is_bookkeeping, words
-from fsl_core.data.label_files.table import LabelFile
+from fsl_core.data.label_files.table import LabelFile, UnrelatedTable
 from fsl_core.data.matching import Matcher
 from fsl_core.data.own_files import is_own_output
 from fsl_core.data.sources import Source
@@ -58,8 +58,11 @@ class Discovery:
     def search(self, has_classes: bool) -> None:
         """Fill `read` and `warnings`."""
         for id_ in sorted(filter(_is_metadata, self._files)):
-            if self._matcher(_folder(id_)).example:
-                self.read.append(self._join(id_, self._source.read(id_), _folder(id_), self._spec.file_column))
+            try:
+                if self._matcher(_folder(id_)).example:
+                    self.read.append(self._join(id_, self._source.read(id_), _folder(id_), self._spec.file_column))
+            except UnrelatedTable as error:
+                self.warnings.append(str(error))
         has_classes = has_classes or self._spec.regions or any(map(_gives_classes, self.read))
         likely: list[Joined] = []
         unasked: list[Joined] = []

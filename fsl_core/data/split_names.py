@@ -14,7 +14,23 @@ SPLITS = {
     "val": "val", "valid": "val", "validation": "val",
     "test": "test", "testing": "test",
 }  # fmt: skip
-_FILLERS = ("set", "sets", "data", "dataset", "image", "images", "img", "imgs", "photos", "split", "files", "dir", "v")
+_FILLERS = (
+    "set",
+    "sets",
+    "data",
+    "dataset",
+    "image",
+    "images",
+    "img",
+    "imgs",
+    "photos",
+    "split",
+    "files",
+    "dir",
+    "v",
+    "public",
+    "private",
+)
 _ALSO = {
     "dev": "val", "eval": "val", "evaluation": "val", "validate": "val", "holdout": "test", "heldout": "test",
     "trainval": "train", "pred": "unlabelled", "predict": "unlabelled", "prediction": "unlabelled",
@@ -71,12 +87,6 @@ def _splits_among(below: dict[str, set[Folders]]) -> dict[str, tuple[str, Folder
             return {name: (split, ()) for name, split in splits.items()}
         if all(len(own) > 1 for own in splits_of.values()) and "" not in splits_of:  # cats_train, cats_test, dogs_train
             return {name: (split, (_parsed(name)[1],)) for name, split in splits.items()}
-        if (
-            "" in splits_of
-            and "train" in kinds
-            and all(split != "train" or not _parsed(name)[1] for name, split in splits.items())
-        ):
-            return {name: (split, ()) for name, split in splits.items()}  # train, test_public and test_private
     # Whatever else they are called, folders that hold the same classes are splits, and so are their siblings.
     classes = [below[name] - {()} for name, split in splits.items() if split != "unlabelled" and below[name] - {()}]
     if len(classes) > 1 and len(set.intersection(*classes)) > 1 and 2 * len(splits) > len(below):

@@ -78,7 +78,7 @@ def join(file: LabelFile) -> Joined:
         )
     repeated = {id_: rows for id_, rows in rows_of.items() if len(rows) > 1}
     labels: Labels = {}
-    conflicts = []
+    disputes: dict[str, str] = {}
     for heading, cells in table.columns.items():
         labels[heading] = {id_: cells[rows[0]] for id_, rows in rows_of.items()}
         expected = bool(repeated) and is_bookkeeping(heading) and len(table.columns) > 1
@@ -86,7 +86,8 @@ def join(file: LabelFile) -> Joined:
             classes = sorted(set(whole_numbers({row: cells[row] for row in rows}, twins_only=True).values()) - {""})
             labels[heading][id_] = classes[0] if len(classes) == 1 else ""
             if len(classes) > 1 and not expected:
-                conflicts.append(f"{id_} ({heading}: {' or '.join(classes)})")
+                disputes.setdefault(id_, f"{id_} ({heading}: {' or '.join(classes)})")
+    conflicts = list(disputes.values())
     by_people = table.kind.startswith("Label Studio") or "annotator" in map(str.lower, table.columns)
     warnings += report(file.name, "Rows without a file", unmatched)
     warnings += report(file.name, "Rows whose file name fits several images, not used", ambiguous)

@@ -2,13 +2,20 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from fsl_core.data import cells, vectors
+from fsl_core.data import cells
 from fsl_core.data.images import is_image
+from fsl_core.data.label_files.table import HoldsBoxes, UnrelatedTable
+from fsl_core.data.opening import SUFFIXES, folder_read, open_dataset
+from fsl_core.data.spec import DataSpec
+from fsl_core.data.understanding import LABEL_SUFFIXES, is_own_table
 from fsl_core.errors import UserError, listing
 from fsl_core.settings import Settings
 from fsl_core.storage import write_bytes
+
+_MOST_TABLES = 12  # more are notes on single images, such as their boxes
 
 
 def keep(files: Sequence[tuple[str, bytes]], settings: Settings) -> list[Path]:
@@ -28,18 +35,48 @@ def keep(files: Sequence[tuple[str, bytes]], settings: Settings) -> list[Path]:
     return paths
 
 
-def keep_data(files: Sequence[tuple[str, bytes]], settings: Settings) -> tuple[str | None, str | None]:
-    """The data and the label table that an upload holds, as paths."""
+@dataclass(frozen=True)
+class Upload:
+    """What an upload holds, as paths."""
+
+    data: str | None
+    table: str | None
+    unused: tuple[str, ...] = ()
+    """The names of the tables that name none of the images."""
+
+
+def keep_data(files: Sequence[tuple[str, bytes]], settings: Settings) -> Upload:
+    """The data of an upload and its label file. A label file alone is for the data that is open."""
     paths = keep(files, settings)
-    whole = [path for path in paths if path.suffix.lower() in (".zip", *vectors.SUFFIXES)]
-    images = [path for path in paths if is_image(path.name)]
-    tables = [path for path in paths if path.suffix.lower() in cells.SUFFIXES]
-    if images:
-        root = next(parent for parent in paths[0].parents if all(path.is_relative_to(parent) for path in paths))
-        return str(root), str(tables[0]) if len(tables) == 1 else None
-    if len(whole) > 1 or len(tables) > 1 or not (whole or tables):
+    root = next(parent for parent in paths[0].parents if all(path.is_relative_to(parent) for path in paths))
+    packed = [path for path in paths if path.name.lower().endswith(SUFFIXES) and folder_read(path) is None]
+    tables = [path for path in paths if path.suffix.lower() in LABEL_SUFFIXES and path not in packed]
+    loose = any(is_image(path.name) for path in paths)
+    shards = len(packed) > 1 and all(path.suffix.lower() == ".parquet" for path in packed)
+    if not loose and ((len(packed) > 1 and not shards) or (not packed and len(tables) != 1)):
         raise UserError(
-            f"{listing(path.name for path in paths)} is not one data set. Upload images, one zip or one .npz, and at "
-            "most one table."
+            f"{listing(path.name for path in paths)} is not one data set. Upload images, one archive or one file of "
+            "vectors, with a label file if you have one."
         )
-    return str(whole[0]) if whole else None, str(tables[0]) if tables else None
+    if not loose and not packed:
+        return Upload(None, str(tables[0]))
+    data = root if loose or shards else packed[0]
+    if not tables or len(tables) > _MOST_TABLES:
+        return Upload(str(data), None)
+    related = [table for table in tables if _names_some(data, table, settings)]
+    unused = tuple(table.name for table in tables if table not in related and table.suffix.lower() in cells.SUFFIXES)
+    if len(related) > 1 and data != root:
+        raise UserError(f"{listing(table.name for table in related)} all name these images. Upload one of them.")
+    found_anyway = data == root and any(table.parent != root and is_own_table(table.name) for table in related)
+    return Upload(str(data), str(related[0]) if len(related) == 1 and not found_anyway else None, unused)
+
+
+def _names_some(data: Path, table: Path, settings: Settings) -> bool:
+    """A table with any other fault is meant for the data, and opening it says what to mend."""
+    try:
+        dataset = open_dataset(DataSpec(str(data), str(table)), settings)
+    except (UnrelatedTable, HoldsBoxes):
+        return False
+    except UserError:
+        return table.suffix.lower() in cells.SUFFIXES
+    return table.suffix.lower() in cells.SUFFIXES or any(own.text == table.name for own in dataset.origins.values())

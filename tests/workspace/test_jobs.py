@@ -112,8 +112,8 @@ def test_uploads_stay_in_their_folder(photos, home):
     hostile = [("../../../../x.png", b"1"), ("/etc/y.png", b"2"), ("..", b"3")]
     assert all(path.resolve().is_relative_to(home) for path in keep(hostile, settings()))
     files = [(str(path.relative_to(photos.parent)), path.read_bytes()) for path in photos.rglob("*.png")]
-    data, table = keep_data(files, settings())
-    assert (open_data(data).items.identity, table) == (open_data(photos).items.identity, None)
+    upload = keep_data(files, settings())
+    assert (open_data(upload.data).items.identity, upload.table) == (open_data(photos).items.identity, None)
 
 
 KILLED = """

@@ -1,11 +1,13 @@
 """Open data, and see what was read."""
 
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 import streamlit as st
 
 from fsl_app.loading import dataset_of, read
+from fsl_app.pages.data_reading import reading_controls
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import synced
 from fsl_app.widgets.grid import Section, Tile, image_sections, paged
@@ -17,11 +19,13 @@ from fsl_core.data.selection import shuffled_ids
 from fsl_core.data.spec import DEMO, DataSpec
 from fsl_core.data.summary import summarise
 from fsl_core.data.tables import UnclearFileColumn
-from fsl_core.errors import UserError
+from fsl_core.errors import UserError, listing
 from fsl_core.figures.palette import class_styles
 from fsl_core.workspace.uploads import keep_data
 
-HINT = "Open a folder of images, a zip, a label table or stored vectors. Your files are never changed."
+HINT = "Open a folder of images, an archive, a label file or stored vectors. Your files are never changed."
+_REFUSED = "refused-data"
+_UNUSED = "last-upload"
 _RECENT = 10
 _PREVIEWED_CLASSES = 6
 _MOST_FILTER_VALUES = 300  # of one labelling; more would stall the browser's list
@@ -35,14 +39,23 @@ def show(tab: Tab) -> None:
         if tab.wanted:
             _try(tab, tab.wanted)
     with right:
-        try:
-            dataset = dataset_of(tab)
-        except UserError as error:
-            st.error(safe(error))
-            if tab.data != (bare := DataSpec(tab.data.data)):
-                st.button("Open it without its table and filter", on_click=_want, args=[tab, bare])
-            return
-        _summary(tab, dataset)
+        if (dataset := _opened(tab)) is not None:
+            _summary(tab, dataset)
+    with left, st.expander("How the data is read"):
+        if refused := st.session_state.get(_REFUSED):  # it may need one of these to open at all
+            st.caption(f"For {safe(refused.title)}, which could not be opened.")
+            st.button("Back to the open data", type="tertiary", on_click=st.session_state.pop, args=[_REFUSED, None])
+        reading_controls(refused or tab.data, None if refused else dataset, partial(_want, tab))
+
+
+def _opened(tab: Tab) -> Dataset | None:
+    try:
+        return dataset_of(tab)
+    except UserError as error:
+        st.error(safe(error))
+        if tab.data != (bare := DataSpec(tab.data.data)):
+            st.button("Open it without its table and filter", on_click=_want, args=[tab, bare])
+        return None
 
 
 def _want(tab: Tab, spec: DataSpec) -> None:
@@ -73,7 +86,7 @@ def _ask(tab: Tab) -> None:
             format_func=nearby.__getitem__,
             on_change=lambda: st.session_state.update(path=st.session_state[f"browse-{path}"]),
         )
-    table = st.text_input("Label table (optional)", key="table", placeholder="CSV, TSV, xlsx, JSON Lines or Parquet")
+    table = st.text_input("Label table (optional)", key="table", placeholder="CSV, xlsx, JSON, XML, TXT or Parquet")
     if st.button("Open", type="primary", on_click=tab.reread):
         with refusals():
             tab.wanted = _typed(tab, typed_path(path), typed_path(table))
@@ -103,11 +116,21 @@ def _typed(tab: Tab, path: str, table: str) -> DataSpec:
 def _upload(tab: Tab) -> None:
     folder = st.toggle("A whole folder")
     files = st.file_uploader(
-        "Images, a zip or an .npz, and a table if you have one", accept_multiple_files="directory" if folder else True
+        "Images, an archive or an .npz, and a label file if you have one",
+        accept_multiple_files="directory" if folder else True,
     )
     if files and st.button("Open the upload", type="primary"):
-        data, table = keep_data([(file.name, file.getvalue()) for file in files], tab.settings)
-        _want(tab, DataSpec(data or tab.data.data, table))
+        upload = keep_data([(file.name, file.getvalue()) for file in files], tab.settings)
+        st.session_state[_UNUSED] = upload
+        _want(tab, DataSpec(upload.data, upload.table) if upload.data else _with_table(tab.data, upload.table))
+    last = st.session_state.get(_UNUSED)
+    if last and last.unused and last.data == tab.data.data:
+        st.warning(safe(f"Not read, because no row names one of the images: {listing(last.unused)}."))
+
+
+def _with_table(spec: DataSpec, table: str | None) -> DataSpec:
+    """The same data, read in the same way, without what belonged to its last table."""
+    return msgspec.structs.replace(spec, table=table, where=(), file_column=None, sheet=None)
 
 
 def _try(tab: Tab, spec: DataSpec) -> None:
@@ -115,30 +138,36 @@ def _try(tab: Tab, spec: DataSpec) -> None:
     try:
         dataset, _ = read(tab, spec)
     except UnclearFileColumn as unclear:
-        st.warning("Several columns of the table name images. Which is the image that a row describes?")
+        st.warning("Which column of the table names the image that a row describes?")
         if column := st.selectbox("File column", unclear.columns, index=None):
             tab.wanted = msgspec.structs.replace(spec, file_column=column)
             st.rerun()
     except UserError as error:
         tab.wanted = None
+        if (spec.data, spec.table) != (tab.data.data, tab.data.table):
+            st.session_state[_REFUSED] = spec
         st.error(safe(error))
     else:
         tab.wanted = None
+        st.session_state.pop(_REFUSED, None)
         tab.open(dataset.spec)
         st.rerun()
 
 
 def _summary(tab: Tab, dataset: Dataset) -> None:
     summary = summarise(dataset)
+    noun = "regions" if dataset.spec.regions else "images"
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.subheader(f"{safe(dataset.name)}: {len(dataset):,} images", anchor=False, width="stretch")
+        st.subheader(f"{safe(dataset.name)}: {len(dataset):,} {noun}", anchor=False, width="stretch")
         st.button("Read again", icon=":material/refresh:", on_click=tab.reread)
         st.button("Explore", type="primary", on_click=tab.go, args=["Explore"])
-    st.caption(f"Read as {safe(dataset.layout)}.")
+    headline, *details = summary.account
+    st.markdown(f"**{safe(headline)}**")
+    st.caption("  \n".join(map(safe, [f"Read as {dataset.layout}.", *details])))
     if tab.data.table:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(f"With the table {safe(tab.data.table)}.", width="stretch")
-            st.button("Remove the table", type="tertiary", on_click=_want, args=[tab, DataSpec(tab.data.data)])
+            st.button("Remove the table", type="tertiary", on_click=_want, args=[tab, _with_table(tab.data, None)])
     for warning in summary.warnings:
         st.warning(safe(warning))
     if dataset.skipped:

@@ -1,0 +1,30 @@
+from fsl_core.data.spec import DataSpec
+from tests.helpers import write_images
+
+
+def test_a_guess_is_told_and_can_be_undone(open_tab, tmp_path):
+    folder = write_images(tmp_path / "data", [f"{split}/{n}.png" for split in ("train", "test1") for n in range(2)])
+    user = open_tab(folder).visit("Data")
+    assert "4 images without classes." in user.text()
+    user.set("checkbox", "Take folders such as train and test for splits", False)
+    assert "4 images in 2 classes from folder names." in user.text()
+    user.set("text_input", "Column of file names", "photo")
+    assert user.tab.data == DataSpec(str(folder), file_column="photo", no_guess=("splits",))
+
+
+def test_a_pattern_is_previewed_before_it_is_used(open_tab, photos):
+    user = open_tab(photos).visit("Data").set("text_input", "Labelling from file names", "shot")
+    assert "no regular expression" in user.set("text_input", "Pattern", "(").text()
+    assert "Fits 6 of 36: 10 (3), 11 (3)." in user.set("text_input", "Pattern", r"(1\d)\.").text()
+    assert user.tab.data.from_name == ()
+    assert user.press("Use this pattern").tab.data.from_name == (r"shot=(1\d)\.",)
+    assert user.press("Remove").tab.data.from_name == ()
+
+
+def test_data_that_was_refused_can_be_read_in_another_way(open_tab, photos, tmp_path):
+    folder = write_images(tmp_path / "other", ["a/1.png", "b/2.png"])
+    (folder / "metadata.csv").write_text("file,x,X\n1.png,a,b\n")
+    user = open_tab(photos).visit("Data").set("text_input", "Folder or file", str(folder)).press("Open")
+    assert "two columns called" in user.text()
+    user.set("checkbox", "Read the label files that lie with the images", False)
+    assert "other: 2 images" in user.text()

@@ -1,0 +1,183 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from fsl_core import UserError, open_data
+from fsl_core.workspace.uploads import keep_data
+from tests.helpers import photo, settings, write_images
+
+
+def labels(dataset):
+    return dataset.summary()["labels"]
+
+
+def write_masks(folder, names, value=255):
+    for n, name in enumerate(names):
+        mask = Image.new("L", (24, 24))
+        ImageDraw.Draw(mask).ellipse((n % 8, 4, 12 + n % 8, 16), fill=value)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        mask.save(folder / name)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "value"),
+    [
+        ("{c}/{n}.jpg", "{c}/{n}.png", 255),
+        ("{c}/{n}.tif", "{c}/{n}.png", 1),
+        ("{c}/{c} ({n}).png", "{c}/{c} ({n})_mask.png", 255),
+        ("{c}/{n}.jpg", "{c}/{n}_segmentation.jpg", 255),
+        ("{c}/img_{n}.png", "{c}/mask_{n}.png", 255),
+        ("test/{c}/{n}.png", "ground_truth/{c}/{n}_mask.png", 255),
+        ("{c}/images/{n}.png", "{c}/masks/{n}.png", 2),
+        ("{c}/{c}{n}.jpg", "mask/{c}{n}.png", 255),
+        ("JPEGImages/{c}/{n}.jpg", "SegmentationClass/{c}/{n}.png", 3),
+        ("{c}/{n}.png", "{c}_GT/{n}.png", 255),
+    ],
+)
+def test_masks_are_set_aside_and_stay_attached(tmp_path, image, mask, value):
+    pairs = {image.format(c=c, n=n): (mask.format(c=c, n=n),) for c in ("crack", "stain") for n in range(8)}
+    folder = write_images(tmp_path / "data", pairs)
+    write_masks(folder, [mask for (mask,) in pairs.values()], value)
+    dataset = open_data(folder)
+    assert (dataset.masks, dataset.counts("label")) == (pairs, {"crack": 8, "stain": 8})
+    assert dataset.summary()["account"][0] == "16 images in 2 classes from folder names; 16 masks set aside."
+    assert len(open_data(folder, no_guess="masks")) == 32
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["mask/1.png", "mask/2.png", "no_mask/1.png", "no_mask/2.png", "face/1.png", "face/2.png"],
+        ["masks/1.png", "gloves/1.png"],
+        ["a/cat.jpg", "a/cat.png"],
+        ["a/ann.png", "a/ann_mask.png"],
+    ],
+)
+def test_photos_that_are_named_like_masks_stay(tmp_path, names):
+    assert list(open_data(write_images(tmp_path / "data", names)).ids) == sorted(names)
+
+
+def test_drawings_are_not_masks(tmp_path):
+    write_masks(tmp_path / "classes", [f"{name}/{n}.png" for name in ("mask", "hat") for n in range(3)])
+    write_masks(tmp_path / "twice", ["a.png"])
+    Image.open(tmp_path / "twice/a.png").save(tmp_path / "twice/a.jpg")
+    photo().save(tmp_path / "twice/b.jpg")
+    photo().save(tmp_path / "twice/b.png")
+    assert (len(open_data(tmp_path / "classes")), len(open_data(tmp_path / "twice"))) == (6, 4)
+
+
+def test_masks_can_be_named_and_leave_with_their_photo(tmp_path):
+    folder = write_images(tmp_path / "data", ["a.png", "a-outline.png", "b.png", "b-outline.png"])
+    dataset = open_data(folder, masks="*-outline.png", exclude="b.png")
+    assert (list(dataset.ids), dataset.masks) == (["a.png"], {"a.png": ("a-outline.png",)})
+    with pytest.raises(UserError, match="fits no image"):
+        open_data(folder, masks="*.gif")
+
+
+def test_magnetic_tiles(real):
+    dataset = open_data(real / "magnetic-tiles.zip", table=real / "magnetic-tiles.csv")
+    assert (len(dataset), len(dataset.masks), dataset.warnings) == (622, 622, ())
+    assert (
+        sorted(dataset.counts("label").values())
+        == sorted(dataset.counts("kind").values())
+        == [32, 57, 85, 103, 115, 230]
+    )
+
+
+@pytest.mark.parametrize(
+    ("folders", "splits", "classes"),
+    [
+        ("seg_train/seg_train/a seg_test/seg_test/b seg_pred/seg_pred", "train test unlabelled", "a b -"),
+        ("training_set/a TestSet/a dev/b", "train test val", "a a b"),
+        ("train2017/a val2017/b", "train val", "a b"),
+        ("train test1", "train test", "- -"),
+        ("cats_train cats_test dogs_train dogs_test", "train test train test", "cats cats dogs dogs"),
+        ("train/a train/b val/a val/b extra/a", "train train val val extra", "a b a b a"),
+        ("train/train train/car test/train", "train train test", "train car train"),
+        ("freight_train bullet_train", "", "freight_train bullet_train"),
+        ("train_station test_tube", "", "train_station test_tube"),
+        ("train test_tube", "", "train test_tube"),
+        ("test1 test2", "", "test1 test2"),
+    ],
+)
+def test_split_folders(tmp_path, folders, splits, classes):
+    ids = [f"{folder}/1.png" for folder in folders.split()]
+    dataset = open_data(write_images(tmp_path / "data", ids))
+    found = {column: [values[row] or "-" for row in dataset.rows(ids)] for column, values in dataset.labels.items()}
+    assert (found.get("split", []), found.get("label", ["-"] * len(ids))) == (splits.split(), classes.split())
+
+
+def test_splits_can_be_classes(tmp_path):
+    folder = write_images(tmp_path / "data", ["train/1.png", "test/1.png"])
+    assert labels(open_data(folder, no_guess="splits")) == {"label": {"test": 1, "train": 1}}
+
+
+@pytest.mark.parametrize("pattern", ["{c}.{n}.jpg", "images/{c}_{n}.jpg", "{c} ({n}).jpg", "{n}-{c}.jpg"])
+def test_classes_in_file_names(tmp_path, pattern):
+    folder = write_images(
+        tmp_path / "data", [pattern.format(c=c, n=n) for c in ("pug", "great_dane") for n in range(3)]
+    )
+    assert labels(open_data(folder)) == {"label": {"great_dane": 3, "pug": 3}}
+    assert "pug" not in str(labels(open_data(folder, no_guess="names")))
+
+
+def test_a_cameras_prefix_is_no_class(tmp_path):
+    assert (
+        labels(open_data(write_images(tmp_path / "d", [f"{c}_{n}.jpg" for c in ("IMG", "DSC") for n in range(3)])))
+        == {}
+    )
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_from_name_and_exclude(tmp_path, stored):
+    ids = ["a/p1_x.png", "a/p2_x.png", "b/p1_y.png", "b/odd.png", "b/old/p3_x.png", "b/p4 [copy].png"]
+    np.savez(tmp_path / "v.npz", embeddings=np.eye(6), id=ids)
+    data = tmp_path / "v.npz" if stored else write_images(tmp_path / "data", ids)
+    dataset = open_data(data, from_name={"patient": r"^(p\d)_"}, exclude=["OLD/", "p4 [copy].png", "*.gif"])
+    assert (len(dataset), dataset.counts("patient")) == (4, {"p1": 2, "p2": 1})
+    assert dataset.title.endswith("(without OLD/, without p4 [copy].png, without *.gif)")
+    assert "--exclude *.gif fits no file" in dataset.warnings[0]
+    for rule, message in {"x": "not COLUMN=REGEX", "x=(": "no regular expression", "x=(q)": "fits no image"}.items():
+        with pytest.raises(UserError, match=message):
+            open_data(data, from_name=rule)
+
+
+def test_rows_of_excluded_files_are_not_missed(tmp_path):
+    folder = write_images(tmp_path / "data", ["a.png", "b.png", "c.png"])
+    (folder / "metadata.csv").write_text("file,x\na.png,1\nb.png,2\n")
+    assert open_data(folder, exclude=["b.*", "c.*"]).warnings == ()
+
+
+def test_the_account_counts_what_could_be_read(photos):
+    (photos / "cat" / "cat00.png").write_bytes(b"")
+    assert open_data(photos).summary()["account"] == ["35 images in 3 classes from folder names; 1 skipped."]
+
+
+@pytest.mark.parametrize("place", ["", "results/"])
+def test_a_report_in_the_data_is_no_class(photos, tmp_path, place):
+    write_images(photos, [f"{place}figures/accuracy.png", "cat/figures/1.png", f"{place}mine/1.png"])
+    (photos / place / "record.json").write_text('{"format": "fewshot-record", "version": 1}')
+    (photos / "cat" / "record.json").write_text('{"format": "another"}')
+    for data in (photos, shutil.make_archive(tmp_path / "z", "zip", photos)):
+        assert open_data(data).counts("label") == {"cat": 12, "dog": 12, "eel": 12, "figures": 1, "mine": 1}
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_an_upload_uses_the_table_that_names_its_images(photos, tmp_path, zipped):
+    files = [(str(path.relative_to(photos)), path.read_bytes()) for path in photos.rglob("*.png")]
+    if zipped:
+        shutil.make_archive(tmp_path / "z", "zip", photos)
+        files = [("z.zip", (tmp_path / "z.zip").read_bytes())]
+    files.append(("costs.csv", b"item,price\nlamp,3\n"))
+    upload = keep_data(files, settings())
+    assert (len(open_data(upload.data)), upload.table, upload.unused) == (36, None, ("costs.csv",))
+    upload = keep_data([*files, ("mine.csv", b"file,x\ncat00.png,a\n")], settings())
+    assert open_data(upload.data, table=upload.table).counts("x") == {"a": 1}
+    files.append(("second.zip", b""))
+    if zipped:
+        with pytest.raises(UserError, match="not one data set"):
+            keep_data(files, settings())
+    else:
+        assert "not opened: second.zip" in open_data(keep_data(files, settings()).data).warnings[0]
