@@ -83,7 +83,7 @@ class Request(msgspec.Struct, frozen=True):
             "the device": now.arithmetic != then.arithmetic,
         }
         found = [what for what, changed in differs.items() if changed]
-        return found or ([] if self.key == earlier.key else ["the data's place"])
+        return found or ([] if self.key == earlier.key else ["where or how the data is read"])
 
 
 def resolve(dataset: Dataset, spec: Spec, settings: Settings, recorded: Checkpoints | None = None) -> Request:

@@ -79,9 +79,14 @@ class LabelEdits:
             if change := self._to_redo(file):
                 change.undone = False
 
+    def adoptable(self, key: str) -> Labels:
+        """The labels of another Place whose file names these images bear too."""
+        labels = LabelEdits(self._whole, key, self._author, self._settings).now().labels
+        return {column: classes for column, classes in labels.items() if classes}
+
     def adopt(self, key: str) -> None:
         """Take over, by their file names, the labels of other images that were at this path."""
-        for column, classes in LabelEdits(self._whole, key, self._author, self._settings).now().labels.items():
+        for column, classes in self.adoptable(key).items():
             self.assign(column, classes)
 
     def dismiss_notice(self) -> None:
@@ -111,7 +116,7 @@ class LabelEdits:
 
     def _digests(self, ids: Iterable[str]) -> dict[str, str]:
         whole = self._whole
-        return {id_: whole.items.digests[whole.row_of[id_]] for id_ in ids if whole.has_images and id_ in whole.row_of}
+        return {id_: whole.items.contents[whole.row_of[id_]] for id_ in ids if whole.has_images and id_ in whole.row_of}
 
     def _as_read(self, column: str, id_: str) -> str:
         known = column in self._whole.labels and id_ in self._whole.row_of
@@ -130,7 +135,7 @@ class LabelEdits:
     @cached_property
     def _ids_by_digest(self) -> dict[str, list[str]]:
         ids = defaultdict(list)
-        for id_, digest in zip(self._whole.ids, self._whole.items.digests, strict=True):
+        for id_, digest in zip(self._whole.ids, self._whole.items.contents, strict=True):
             ids[digest].append(id_)
         return dict(ids)
 

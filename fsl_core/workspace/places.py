@@ -36,13 +36,15 @@ PLACE = Format("place", Place)
 
 def place_of(dataset: Dataset, settings: Settings) -> Place:
     """Find the data set among those that have been opened, or add it, and note its present path and content."""
-    path, digests = dataset.spec.data, set(dataset.whole.items.digests.tolist())
+    path, digests = dataset.spec.data, set(dataset.whole.items.contents.tolist())
     with _locked(settings):
         places = _places(settings)
         found = _same_data(dataset, digests, places, settings)
         key = found.key if found else _new_key(path, places)
         paths = tuple(dict.fromkeys([path, *(found.paths if found else ())]))
         place = Place(key, paths, tuple(heapq.nsmallest(_SAMPLE, digests)), len(digests))
+        if found and dataset.spec.exclude:  # a part says less about the data than what is known already
+            place = msgspec.structs.replace(found, paths=paths)
         if place != found:
             PLACE.save(_folder(settings) / f"{key}.json", place)
     return place
@@ -62,8 +64,9 @@ def labels_path(key: str, settings: Settings) -> Path:
 def _same_data(dataset: Dataset, digests: set[str], places: list[Place], settings: Settings) -> Place | None:
     path = dataset.spec.data
     shares = {place.key: len(digests.intersection(place.sample)) / max(len(place.sample), 1) for place in places}
-    # Stored vectors keep their ids when they are encoded anew, so their path is enough.
-    here = [place for place in places if path in place.paths and (shares[place.key] or not dataset.has_images)]
+    # Stored vectors keep their ids when they are encoded anew, and two parts of a folder may share no image.
+    path_is_enough = not dataset.has_images or bool(dataset.spec.exclude)
+    here = [place for place in places if path in place.paths and (shares[place.key] or path_is_enough)]
     if not here and fingerprint(path) not in shares and labels_path(fingerprint(path), settings).exists():
         return None  # it has labels of its own, from version 1
     moved = [place for place in places if _has_gone(place, path) and shares[place.key] >= _MOVED]

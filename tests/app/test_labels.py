@@ -78,6 +78,13 @@ def test_labels_session_and_filter_follow_a_folder_there_and_back(open_tab, phot
     assert (labels["cat/cat00.png"], labels["cat/cat02.png"]) == ("fox", "owl")
 
 
+def test_labels_stay_however_the_images_are_read(open_tab, flat):
+    give(labelling(open_tab(flat, exclude="dog*")), "cat", "cat00.png")
+    give(labelling(open_tab(flat, exclude="cat*")), "dog", "dog00.png")
+    user = labelling(open_tab(flat, bands=2))
+    assert (exported(user), user.text("warning")) == ({"cat00.png": "cat", "dog00.png": "dog"}, "")
+
+
 def test_a_label_follows_its_image_to_another_name(started, flat):
     (flat / "cat00.png").rename(flat / "other.png")
     (flat / "dog00.png").rename(flat / "cat00.png")

@@ -105,7 +105,8 @@ def _doubts(tab: Tab, edits: LabelEdits, now: EditsNow) -> None:
             st.warning(f"These images have changed since they were labelled: {safe(listing(now.on_changed_images))}.")
             st.button("Their labels still hold", on_click=tab.guarded(edits.confirm_changed_images))
     if not now.labels:
-        for other in displaced_by(read(tab, tab.data)[1], tab.settings):
+        displaced = displaced_by(read(tab, tab.data)[1], tab.settings)
+        for other in (place for place in displaced if edits.adoptable(place.key)):
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.info("Other images were labelled at this path. Their labels are kept, and are not used on these.")
                 st.button("Use them by file name", key=other.key, on_click=tab.guarded(edits.adopt), args=[other.key])
