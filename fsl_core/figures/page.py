@@ -21,7 +21,6 @@ POINTS_AN_INCH = 72
 LEADING = 1.3  # a line's height, in font sizes
 # Font sizes in points. Journals accept none under 6.
 TITLE, TEXT, SMALL = 8, 7, 6
-_FONT = "DejaVu Sans"  # comes with Matplotlib, so a figure is the same on every machine
 _DRAWING = threading.Lock()  # Matplotlib's settings are global
 
 
@@ -29,7 +28,6 @@ _DRAWING = threading.Lock()  # Matplotlib's settings are global
 def drawing() -> Iterator[None]:
     """Measure, draw and save within this."""
     settings = {
-        "font.family": _FONT,
         "font.size": TEXT,
         "axes.titlesize": TEXT,
         "axes.spines.top": False,
@@ -55,13 +53,15 @@ def saved(page: Figure, kind: str) -> bytes:
 
 
 @cache
-def _glyphs() -> frozenset[int]:
-    return frozenset(font_manager.get_font(font_manager.findfont(_FONT)).get_charmap())
+def _glyphs(families: tuple[str, ...]) -> frozenset[int]:
+    files = [font_manager.findfont(font_manager.FontProperties(family=[family])) for family in families]
+    return frozenset(point for file in files for point in font_manager.get_font(file).get_charmap())
 
 
 def legible(text: str) -> str:
-    """With code points for the characters that the font lacks, which would all be drawn as the same box."""
-    return "".join(char if ord(char) in _glyphs() else code_point(char) for char in printable(text))
+    """With code points for the characters that the user's fonts lack, which would all be drawn as the same box."""
+    glyphs = _glyphs(tuple(matplotlib.rcParams["font.family"]))
+    return "".join(char if ord(char) in glyphs else code_point(char) for char in printable(text))
 
 
 def labels(names: Iterable[str], most: int) -> dict[str, str]:
@@ -71,7 +71,7 @@ def labels(names: Iterable[str], most: int) -> dict[str, str]:
 
 def widest(texts: Iterable[str], size: float) -> float:
     """In inches, at a font size in points."""
-    font = font_manager.FontProperties(family=_FONT, size=size)
+    font = font_manager.FontProperties(size=size)
     widths = (text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in texts)
     return max(widths, default=0) / POINTS_AN_INCH
 

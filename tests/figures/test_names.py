@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Photo
 from fsl_core.figures.diagnostic_charts import grassmann_chart
 from fsl_core.figures.export import export_chart
 from fsl_core.figures.origin import Origin
+from fsl_core.figures.page import legible
 from fsl_core.figures.palette import LOOKS, style, styles_of
 from fsl_core.figures.sheet import contact_sheet
 from fsl_core.figures.text import short_names, to_csv
@@ -115,3 +117,9 @@ def test_curves_of_one_colour_differ_by_their_markers():
     first, second = screen.figure(Curves("c", curves, "x", "y")).data
     assert first.line.color == second.line.color
     assert "markers" in first.mode and first.marker.symbol != second.marker.symbol
+
+
+def test_a_font_in_the_users_matplotlibrc_is_used():
+    assert legible("\U0001d49c") == "[U+1D49C]"
+    with matplotlib.rc_context({"font.family": ["DejaVu Sans", "STIXGeneral"]}):
+        assert legible("\U0001d49c") == "\U0001d49c"
