@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from pathlib import Path
 
 import streamlit as st
 
@@ -11,7 +12,7 @@ from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.component import mount_page_script
 from fsl_app.widgets.controls import encoder_names, synced
 from fsl_app.widgets.text import refusals, safe
-from fsl_core.data.vectors import SUFFIXES
+from fsl_core.data.vectors import holds_vectors
 from fsl_core.device import describe_device, pick_device
 from fsl_core.encoders.names import short_name
 from fsl_core.errors import UserError
@@ -82,15 +83,16 @@ def _header(tab: Tab, hint: str) -> None:
             help="Open other data",
             key="open-data",
         )
-        if not tab.data.data.lower().endswith(SUFFIXES):
+        if not holds_vectors(Path(tab.data.data)):
+            names = encoder_names(tab)
             synced(
                 st.selectbox,
                 "Encoder",
                 "encoder",
                 tab.encoder,
                 tab.use_encoder,
-                options=encoder_names(tab),
-                format_func=short_name,
+                options=names,
+                format_func=partial(short_name, among=names),
                 accept_new_options=True,
                 label_visibility="collapsed",
                 width=190,

@@ -19,25 +19,31 @@ class Measurements:
 
     @cached_property
     def groupings(self) -> list[Grouping]:
+        """The other labelling, or else clusters."""
         return groupings_of(self.sample, self.against)
 
     @cached_property
     def accuracy(self) -> EpisodeAccuracy:
+        """Episodes on all of the sample."""
         return EpisodeAccuracy(self.sample)
 
     @cached_property
     def protonet(self) -> Score:
+        """What the hypotheses set out to explain."""
         return self.accuracy.score("ProtoNet on all images", self.accuracy.correct("protonet"))
 
     @cached_property
     def inside(self) -> dict[Grouping, InsideGroups]:
+        """Episodes that stay inside one group."""
         runner = self.accuracy.runner
         return {grouping: accuracy_inside_groups(self.sample, grouping, runner) for grouping in self.groupings}
 
     @cached_property
     def probe(self) -> Score:
+        """A linear classifier with many labels, on images that it has not seen."""
         return probe_on_unseen_images(self.sample)
 
     @cached_property
     def separation(self) -> Separation:
+        """How far apart the classes lie."""
         return separation_of(self.sample)

@@ -16,14 +16,17 @@ class Score:
 
     @property
     def skill(self) -> float:
+        """At the estimate."""
         return self._skill_at(self.estimate.value)
 
     @property
     def skill_low(self) -> float:
+        """At the interval's lower end."""
         return self._skill_at(self.estimate.low)
 
     @property
     def skill_high(self) -> float:
+        """At the interval's upper end."""
         return self._skill_at(self.estimate.high)
 
     @property

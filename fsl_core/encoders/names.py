@@ -1,6 +1,7 @@
 """From what the user typed to an Encoder."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -50,6 +51,7 @@ def _from_file(name: str, path: Path, stamp: object) -> Encoder:
     return stored.checkpoint_encoder(name, path)
 
 
-def short_name(name: str) -> str:
-    """An encoder's name for a table or a legend: a file goes by its stem."""
-    return Path(name).stem if name.endswith(".safetensors") else name
+def short_name(name: str, among: Iterable[str] = ()) -> str:
+    """An encoder's name for a table or a legend. A file goes by its stem, unless another `among` them has that too."""
+    short = Path(name).stem if name.endswith(".safetensors") else name
+    return name if any(other != name and short_name(other) == short for other in among) else short

@@ -184,7 +184,7 @@ class Comparison:
 
     def name_of(self, method: str, encoder: str) -> str:
         """A row's name: the encoder is part of it only where there are several."""
-        return f"{method} · {short_name(encoder)}" if len(self.encoders) > 1 else method
+        return f"{method} · {short_name(encoder, self.encoders)}" if len(self.encoders) > 1 else method
 
     def pooled(self) -> list[Pooled]:
         """One figure for each method over its encoders or checkpoints, taken as repeated trainings."""

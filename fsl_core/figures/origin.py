@@ -41,8 +41,13 @@ class Origin:
         encoder = spec.arch if spec.network == "encoder" else spec.encoder or STORED
         return cls(f"{name} ({', '.join(data.where)})" if data.where else name, (encoder,))
 
+    @property
+    def encoder_names(self) -> list[str]:
+        """Short, and distinct."""
+        return [short_name(name, self.encoders) for name in self.encoders]
+
     def __str__(self) -> str:
-        names = ", ".join("stored vectors" if name == STORED else short_name(name) for name in self.encoders)
+        names = ", ".join("stored vectors" if name == STORED else name for name in self.encoder_names)
         return f"Data: {self.data}. {'Encoders' if len(self.encoders) > 1 else 'Encoder'}: {names}."
 
 
@@ -55,7 +60,7 @@ def signed_csv(table: pd.DataFrame, note: str, origin: Origin | None) -> bytes:
     """A CSV has no place for a caption, so every row names the origin, and the first holds the note."""
     full = table.reset_index(drop=True)
     if origin:
-        full = full.assign(source_data=origin.data, source_encoder=", ".join(map(short_name, origin.encoders)))
+        full = full.assign(source_data=origin.data, source_encoder=", ".join(origin.encoder_names))
     if note:
         full = full.assign(caption=pd.Series([note]))
     content = to_csv(full)

@@ -79,7 +79,7 @@ def results_table(comparison: Comparison) -> Table:
         header.append("ungrouped")
     rows = []
     for r in comparison.results:
-        row = [r.method, short_name(r.encoder), str(r.shots), f"{100 * r.accuracy:.1f}"]
+        row = [r.method, short_name(r.encoder, comparison.encoders), str(r.shots), f"{100 * r.accuracy:.1f}"]
         row += [_span(r.ci95_episodes), _span(r.ci95_data)]
         if comparison.spec.group:
             row.append("" if r.accuracy_ungrouped is None else f"{100 * r.accuracy_ungrouped:.1f}")

@@ -108,6 +108,7 @@ def build_backbone(arch: str, *, size: int | None = None, weights: str | None = 
 
 
 def timm_config(arch: str) -> Any:
+    """timm's description of the architecture's pretrained weights."""
     import timm
 
     name = arch.removeprefix("timm:")

@@ -5,10 +5,11 @@ import subprocess
 
 import pytest
 
+from fsl_core import compare, open_data
 from fsl_core.evaluation.results import Pooled
 from fsl_core.figures.latex import PREAMBLE
 from fsl_core.figures.origin import Origin
-from fsl_core.figures.tables import Table
+from fsl_core.figures.tables import Table, results_table
 from tests.helpers import HOSTILE
 
 ORIGIN = Origin("Äpfel_猫\x1b (kind=50%)", ("pixels",))
@@ -77,3 +78,13 @@ def test_a_wide_and_long_table_fits_its_pages(tmp_path, options):
 @needs_latex
 def test_booktabs_alone_is_enough_for_a_narrow_table(tmp_path):
     assert "91.5" in compiled(Table(["a"], [["91.5"]], "", [], ORIGIN), tmp_path, r"\usepackage{booktabs}")
+
+
+def test_two_checkpoints_of_one_name_stay_two(trained, tmp_path):
+    paths = [tmp_path / seed / "best.safetensors" for seed in "ab"]
+    for path in paths:
+        path.parent.mkdir()
+        shutil.copy(trained["encoder"], path)
+    comparison = compare(open_data(trained["data"]), encoders=list(map(str, paths)), methods="protonet", episodes=2)
+    assert len({row[1] for row in results_table(comparison).rows}) == 2
+    assert len({comparison.name_of(result.method, result.encoder) for result in comparison.results}) == 2

@@ -103,13 +103,14 @@ def _pick_encoders(tab: Tab, embeddings: Embeddings) -> list[str]:
     if not embeddings.encoder:
         return [embeddings.name]
     form = tab.work.compare.form
+    names = list(dict.fromkeys([*encoder_names(tab), *(form.encoders or ())]))
     chosen = setting(
         st.multiselect,
         "Encoders",
         field(form, "encoders"),
         [],
-        options=list(dict.fromkeys([*encoder_names(tab), *(form.encoders or ())])),
-        format_func=short_name,
+        options=names,
+        format_func=partial(short_name, among=names),
         placeholder=short_name(tab.encoder),
         width=230,
     )

@@ -16,6 +16,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
 from fsl_core.episodes.splits import training_labelling
 from fsl_core.figures.explorer_charts import training_charts
+from fsl_core.figures.origin import Origin
 from fsl_core.networks.backbones import OWN
 from fsl_core.networks.checkpoint import library
 from fsl_core.progress import duration
@@ -127,7 +128,8 @@ def _form(tab: Tab, dataset: Dataset) -> None:
 
 
 def _runs(tab: Tab) -> None:
-    runs = {job.name: job for job in jobs.trainings(tab)}
+    specs = jobs.trainings(tab)
+    runs = {job.name: job for job in specs}
     if not runs:
         st.info("A run's loss and validation curves appear here.")
         return
@@ -135,11 +137,12 @@ def _runs(tab: Tab) -> None:
     titles = {name: f"{job.file.title} ({name[-4:]})" for name, job in runs.items()}
     slot = field(tab.work.train, "shown")
     name = setting(st.selectbox, "Run", slot, next(iter(runs)), options=list(runs), format_func=titles.get)
-    if jobs.finished(tab, runs[name], _curves):
+    origin = Origin.of_training(runs[name].file.request.data, specs[runs[name]])
+    if jobs.finished(tab, runs[name], partial(_curves, origin)):
         st.success("Finished. Its checkpoint is in the list, and can be chosen on every page.")
 
 
-def _curves(status: Status) -> None:
-    for column, (name, chart) in zip(st.columns(2), training_charts(status.history).items(), strict=False):
+def _curves(origin: Origin, status: Status) -> None:
+    for column, (name, chart) in zip(st.columns(2), training_charts(status.history, origin).items(), strict=False):
         with column:
             show_chart(chart, f"training-{name}", height=280)
