@@ -36,12 +36,15 @@ def show(tab: Tab) -> None:
     left, right = st.columns([2, 3], gap="large")
     with left:
         _ask(tab)
-        if tab.wanted:
+        # Both keep their places while a progress bar or a message comes and goes, so the expander stays open.
+        attempt, reading = st.container(), st.expander("How the data is read")
+    if tab.wanted:
+        with attempt:
             _try(tab, tab.wanted)
     with right:
         if (dataset := _opened(tab)) is not None:
             _summary(tab, dataset)
-    with left, st.expander("How the data is read"):
+    with reading:
         if refused := st.session_state.get(_REFUSED):  # it may need one of these to open at all
             st.caption(f"For {safe(refused.title)}, which could not be opened.")
             st.button("Back to the open data", type="tertiary", on_click=st.session_state.pop, args=[_REFUSED, None])
