@@ -22,6 +22,9 @@ def visit(chromium):
         return users[-1]
 
     yield open_tab
-    for user in users:
-        user.check_clean()
-        user.page.close()
+    try:
+        for user in users:
+            user.check_clean()
+    finally:
+        for user in users:
+            user.page.close()

@@ -27,8 +27,10 @@ def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp
     folder = write_photos(tmp_path / "photos", classes=("cat", "dog"), each=20, noise=90)
     ids = list(open_data(folder).ids)
     with served(folder) as url:
-        user = visit(f"{url}/episode")
-        user.map_ready()
+        user = visit(url)
+        user.use_pca()
+        user.visit("Episode")
+        user.map_ready("PCA")
         user.see("still needs two classes")
         spots = user.spots()
         cats, dogs = ([row for row in spots if ids[row].startswith(name)] for name in ("cat", "dog"))

@@ -83,6 +83,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
         def check(where=None):
             user.settle()
             for name in HOSTILE if where else ():
+                where.first.wait_for()
                 assert name in "".join(where.all_text_contents())
             assert user.page.locator("img[src=x], .katex").count() == 0
             user.check_clean()

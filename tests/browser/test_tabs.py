@@ -211,13 +211,17 @@ def test_open_tabs_come_back_after_a_restart(visit, photos, folder):
         labeller.choose("Class", "kept")
         explorer = visit(url)
         explorer.use_pca()
-        old = tile(labeller, 0).locator("img").get_attribute("src")
+        grids = {labeller: "label-grid", explorer: "selection"}
+        old = {user: tile(user, 0, key).locator("img").get_attribute("src") for user, key in grids.items()}
     with served(photos, "--encoder", "pixels", port=port):
-        fresh = labeller.part("label-grid").locator(f"img:not([src^='{old.removesuffix('/0/small')}'])").first
-        labeller.page.wait_for_function("image => image.naturalWidth > 0", arg=fresh.element_handle())
+        for user, key in grids.items():
+            fresh = tile(user, 0, key).locator(f"img:not([src='{old[user]}'])")
+            user.page.wait_for_function("image => image.naturalWidth > 0", arg=fresh.element_handle())
         tile(labeller, 2).click()
         labeller.see("1 of 40 images are labelled")
         assert exported(labeller, "mine") == {ids[2]: "kept"}
         explorer.map_ready("PCA")
         explorer.page.mouse.click(*explorer.spots()[13])
-        explorer.see("dog/dog01.png")
+        explorer.see("1 selected")
+        explorer.settle()
+        assert explorer.ids("selection")[0].startswith("dog/")
