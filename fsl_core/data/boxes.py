@@ -15,6 +15,7 @@ import msgspec
 from fsl_core.data.dataset import clean
 from fsl_core.data.images import is_image
 from fsl_core.data.sources import Source
+from fsl_core.errors import UserError
 
 if TYPE_CHECKING:
     from globox import BoundingBox
@@ -60,6 +61,14 @@ def read_annotations(source: Source, files: Collection[str], skipped: list[tuple
                 yield from reader(id_, source.read(id_))
             except (OSError, ValueError, ElementTree.ParseError, msgspec.DecodeError) as error:
                 skipped.append((id_, f"a damaged annotation file ({error})"))
+
+
+def read_coco_file(name: str, content: bytes) -> list[Annotation]:
+    """Those in a file that the user named; none if it is not COCO's."""
+    try:
+        return _coco(name, content)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise UserError(f"{name} cannot be read as a COCO file ({error}). Export it again.") from error
 
 
 def box_format(source: Source, files: Collection[str]) -> str | None:

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from fsl_core.data import boxes, demo, downloads, parquet, tars, vectors
+from fsl_core.data import boxes, demo, downloads, naming, parquet, tars, vectors
 from fsl_core.data.annotated_images import pair
-from fsl_core.data.dataset import Dataset
+from fsl_core.data.cells import read_table_file
+from fsl_core.data.dataset import Dataset, Labelling, Origin
 from fsl_core.data.images import is_image
 from fsl_core.data.intensity import choose_reading
 from fsl_core.data.items import FilePixels, Images
@@ -23,6 +25,7 @@ from fsl_core.data.scan import Scanned, scan
 from fsl_core.data.selection import filtered
 from fsl_core.data.sources import Folder, Source, Zip
 from fsl_core.data.spec import DEMO, GUESSES, DataSpec
+from fsl_core.data.tables import join_table
 from fsl_core.data.understanding import LABEL_SUFFIXES, understand
 from fsl_core.errors import UserError, listing
 from fsl_core.progress import Progress, silent
@@ -160,30 +163,26 @@ def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Datase
 
 def _open_beside(path: Path, spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
     """A label or annotation file stands for the images in and below its folder."""
-    name = path.name.lower()
-    if (spec.regions and name.endswith(boxes.SUFFIXES)) or not name.endswith(LABEL_SUFFIXES):
-        folder = Folder(path.parent, settings.data_root)
-        if name.endswith(".json"):  # of several COCO files, the one that was named
-            others = [id_ for id_ in folder.stamps if id_.lower().endswith(boxes.SUFFIXES) and id_ != path.name]
-            for id_ in others:
-                del folder.stamps[id_]
-        return _open_files(folder, spec, settings, progress)
+    name, folder = path.name.lower(), Folder(path.parent, settings.data_root)
+    if not name.endswith(LABEL_SUFFIXES) or (spec.regions and name.endswith((".xml", ".txt"))):
+        return _open_files(folder, spec, settings, progress)  # one of many files that make up the annotation
     if spec.table:
         raise UserError(f"{path.name} is a table already. Open the images' folder, or leave out --table.")
-    with_table = msgspec.structs.replace(spec, table=spec.data)
-    return _open_files(Folder(path.parent, settings.data_root), with_table, settings, progress)
+    return _open_files(folder, msgspec.structs.replace(spec, table=spec.data), settings, progress)
 
 
 def _open_files(source: Source, spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
     others = [id_ for id_ in source.stamps if not is_image(id_)]
-    if len(source.stamps) - len(others) <= _MOST_FIGURES and (shards := _shards(source, others)):
-        return _open_shards(
-            source.place, shards, [(id_, source.stamps[id_]) for id_ in shards], spec, settings, progress
-        )
-    layout = understand(source, spec)
+    few_images = len(source.stamps) - len(others) <= _MOST_FIGURES
+    left_out = naming.excluded(others, spec.exclude)[0]
+    others = [id_ for id_ in others if id_ not in left_out]
+    if few_images and (shards := _shards(source, others)):
+        for_rows = tuple(pattern for pattern in spec.exclude if not naming.matching(left_out, pattern))
+        spec, stamps = msgspec.structs.replace(spec, exclude=for_rows), [(id_, source.stamps[id_]) for id_ in shards]
+        return _open_shards(source.place, shards, stamps, spec, settings, progress)
     if spec.regions:
-        return _open_regions(layout, others, spec, settings, progress)
-    dataset = _dataset(layout, spec, settings, progress)[0]
+        return _open_regions(source, others, spec, settings, progress)
+    dataset = _dataset(understand(source, spec), spec, settings, progress)[0]
     if found := boxes.box_format(source, others):
         hint = f"There are {found} boxes, too. With --regions, each box is an item in place of its image."
         return replace(dataset, account=(*dataset.account, hint))
@@ -197,8 +196,10 @@ def _shards(source: Source, files: list[str]) -> dict[str, parquet.Shard]:
         return io.BytesIO(source.read(id_))
 
     ids = sorted(id_ for id_ in files if id_.lower().endswith(parquet.SUFFIX))
-    if any(parquet.holds(opened(id_), id_) == "images" for id_ in ids):
-        return {id_: partial(opened, id_) for id_ in ids}
+    for first in ids:
+        with suppress(OSError):
+            if parquet.holds(opened(first), first) == "images":
+                return {id_: partial(opened, id_) for id_ in ids}
     return {}
 
 
@@ -208,15 +209,41 @@ def _open_shards(
     if spec.regions:
         raise NoBoxes(f"Boxes are not read from Parquet. Export {place.name} as COCO, or leave out --regions.")
     source, labels, sentence = parquet.open_images(place, shards, stamp, settings.cache_dir, progress)
-    layout = understand(source, msgspec.structs.replace(spec, no_guess=tuple(GUESSES)))
+    layout = understand(source, msgspec.structs.replace(spec, no_guess=tuple(GUESSES.keys() - {"numbers"})))
     account = (sentence, *(layout.account if spec.table or spec.from_name or spec.exclude else ()))
-    layout = replace(layout, name=parquet.LAYOUT, labels=labels | layout.labels, account=account)
+    own = {column: Labelling(classes, Origin("the Parquet columns")) for column, classes in labels.items()}
+    layout = replace(layout, name=parquet.LAYOUT, labels=own | layout.labels, account=account)
     return _dataset(layout, spec, settings, progress)[0]
 
 
-def _open_regions(layout: Layout, files: list[str], spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
-    source, damaged = layout.source, list[tuple[str, str]]()
-    annotations = boxes.read_annotations(source, files, damaged)
+def _open_regions(source: Source, files: list[str], spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
+    """The spec's table may be a COCO file, or name boxes, or name images."""
+    damaged: list[tuple[str, str]] = []
+    annotations = list(boxes.read_annotations(source, files, damaged))
+    if not spec.table:
+        return _regions(understand(source, spec), annotations, damaged, spec, settings, progress)
+    table = Path(spec.table)
+    content, layout = read_table_file(table), understand(source, msgspec.structs.replace(spec, table=None))
+    if coco := boxes.read_coco_file(table.name, content):
+        return _regions(layout, coco, [], spec, settings, progress)
+    dataset = _regions(layout, annotations, damaged, spec, settings, progress)
+    try:
+        joined = join_table(table.name, content, dataset.ids.tolist(), spec.file_column)
+    except UserError:
+        return _regions(understand(source, spec), annotations, damaged, spec, settings, progress)
+    labels = {column: Labelling(classes, Origin(table.name)) for column, classes in joined.labels.items()}
+    return replace(dataset.relabel(labels), warnings=(*dataset.warnings, *joined.warnings))
+
+
+def _regions(
+    layout: Layout,
+    annotations: list[boxes.Annotation],
+    damaged: list[tuple[str, str]],
+    spec: DataSpec,
+    settings: Settings,
+    progress: Progress,
+) -> Dataset:
+    source = layout.source
     pairing = pair(annotations, filter(is_image, source.stamps), set(layout.ids))
     pairing.skipped += damaged
     if not pairing.annotations:

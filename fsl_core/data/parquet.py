@@ -79,7 +79,7 @@ def open_images(
         )
     labels = {name: {ids[row]: text for row, text in cells.items()} for name, cells in rows.columns.items()}
     files = f"{len(shards):,} Parquet files" if len(shards) > 1 else "a Parquet file"
-    sentence = f"{len(spans):,} images from the column '{rows.image_column}' of {files}, labelled by the other columns."
+    sentence = f"The images are the column '{rows.image_column}' of {files}."
     return Packed(place, pack, spans, key, skipped), labels, sentence
 
 

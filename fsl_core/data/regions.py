@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 
 from fsl_core.data.annotated_images import Pairing
 from fsl_core.data.boxes import Annotation, Corners
-from fsl_core.data.dataset import Dataset
+from fsl_core.data.dataset import Dataset, Origin
 from fsl_core.data.images import BadImage, Frame
 from fsl_core.data.items import ChangedImage, Images, Pixels, content_digest
 from fsl_core.data.reading import PixelReading
@@ -118,15 +118,20 @@ def as_regions(photos: Dataset, frames: Mapping[str, Frame], pairing: Pairing) -
 
     rows = photos.rows(region.image for region in regions.values())
     labels = {"label": np.array(classes, dtype=object), IMAGE: photos.ids[rows]}
+    formats = " and ".join(sorted({annotation.format for annotation in annotated.values()}))
+    origins = {"label": Origin(f"the {formats} boxes", from_tool=True)}
     for column, values in photos.labels.items():
-        if len(set(values[rows])) > 1 or column not in labels:
-            labels[f"{IMAGE}_{column}" if column in labels else column] = values[rows]
-    boxes = Dataset(photos.name, _items(photos.images, regions, rows), labels, group=IMAGE)
+        if column not in labels or (len(set(values[rows])) > 1 and (values[rows] != labels[column]).any()):
+            name = f"{IMAGE}_{column}" if column in labels else column
+            labels[name] = values[rows]
+            if column in photos.origins:
+                origins[name] = photos.origins[column]
+    boxes = Dataset(photos.name, _items(photos.images, regions, rows), labels, origins=origins, group=IMAGE)
     account, warnings = _notes(boxes, len(photos), annotated, frames, pairing.repeats)
     return replace(
         boxes,
         skipped=tuple(skipped),
-        layout=f"{' and '.join(sorted({annotation.format for annotation in annotated.values()}))} boxes",
+        layout=f"{formats} boxes",
         account=(*account, *photos.account),
         warnings=(*photos.warnings, *warnings),
     )
@@ -207,8 +212,8 @@ def _notes(
     """The account, and the warnings."""
     used = len(boxes.counts(IMAGE))
     account = [
-        f"{len(boxes):,} boxes in {len(boxes.counts('label')):,} classes from {used:,} images, each with a margin of "
-        f"{CONTEXT:.0%} on every side. A comparison keeps the boxes of one image on one side."
+        f"The boxes lie in {used:,} images, and each is cut out with a margin of {CONTEXT:.0%} on every side. A "
+        "comparison keeps the boxes of one image on one side."
     ]
     if photos > used:
         account.append(f"{photos - used:,} images have no box, and are left out.")

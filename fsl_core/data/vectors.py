@@ -72,8 +72,8 @@ def open_vectors(path: Path, spec: DataSpec) -> Dataset:
         joined = join_table(table.name, read_table_file(table), ids, file_column)
         dataset = dataset.relabel(joined.labels)
         warnings += joined.warnings
-    account = f"{len(vectors):,} vectors of {vectors.shape[1]:,} numbers from {origin}."
-    return replace(dataset, warnings=tuple(warnings), account=(account,))
+    told = f"Each vector is {vectors.shape[1]:,} numbers from {origin}."
+    return replace(dataset, warnings=tuple(warnings), account=(told,))
 
 
 def save_vectors(path: Path, dataset: Dataset, vectors: np.ndarray) -> None:

@@ -1,3 +1,4 @@
+import inspect
 import io
 import json
 import shutil
@@ -217,3 +218,16 @@ def test_a_half_unpacked_download_is_completed(tmp_path, monkeypatch, left):
         (root / "complete").touch()
     assert open_data("dtd").counts("label") == {"banded": 1, "woven": 1}
     assert len(downloads) == (0 if left.startswith("the") else 1)
+
+
+def test_names_and_globs_apply_to_parquet_and_to_vectors(tmp_path):
+    write_shard(tmp_path / "hub/train.parquet", [10, 21, 22], [0, 1, 1])
+    write_shard(tmp_path / "hub/test.parquet", [33], [0])
+    np.savez(tmp_path / "v.npz", embeddings=np.eye(3), id=["10.png", "21.png", "22.png"])
+    for data, exclude in (("hub", ["test.parquet", "22.png"]), ("v.npz", "22.png")):
+        dataset = open_data(tmp_path / data, exclude=exclude, from_name={"tens": r"(\d)"})
+        assert (dataset.classes_of("tens"), dataset.warnings) == ({"10.png": "1", "21.png": "2"}, ())
+
+
+def test_every_way_of_reading_is_a_keyword():
+    assert set(DataSpec.__struct_fields__) - {"edits"} <= set(inspect.signature(open_data).parameters)

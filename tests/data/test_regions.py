@@ -196,3 +196,20 @@ def test_blood_cells(real):
     dataset = open_data(real / "bccd.zip", regions=True)
     assert dataset.counts("label") == {"Platelets": 361, "RBC": 4153, "WBC": 372}
     assert [why for _, why in dataset.skipped] == ["the box has no area"] * 2
+
+
+def test_a_table_may_name_boxes_or_images_or_be_the_annotation(smears, tmp_path):
+    put(tmp_path / "boxes.csv", "file_name,label\nJPEGImages/0.png#20_10_60_30,odd\n")
+    put(tmp_path / "images.csv", "file_name,patient\n0.png,ann\n1.png,bo\n")
+    put(tmp_path / "coco.json", coco(["2.png"]))
+    assert open_data(smears, regions=True, table=tmp_path / "boxes.csv").counts("label")["odd"] == 1
+    assert open_data(smears, regions=True, table=tmp_path / "images.csv").counts("patient") == {"ann": 2, "bo": 2}
+    assert open_data(smears, regions=True, table=tmp_path / "coco.json").counts("image") == {"JPEGImages/2.png": 2}
+
+
+def test_one_of_two_annotations_is_used_and_the_other_can_be_chosen(smears):
+    put(smears / "coco.json", coco(["2.png"]).replace("red", "ruby"))
+    both = open_data(smears, regions=True)
+    assert (both.counts("label"), "coco.json" in both.warnings[0]) == ({"blue": 6, "red": 6}, True)
+    for chosen in (open_data(smears, regions=True, exclude="*.xml"), open_data(smears / "coco.json", regions=True)):
+        assert chosen.counts("label") == {"blue": 1, "ruby": 1}
