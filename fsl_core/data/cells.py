@@ -111,6 +111,7 @@ def sheet_of(frame: "pd.DataFrame", title: str | None = None, warnings: tuple[st
 def sheet_of_records(records: Sequence[Mapping[str, object]], warnings: tuple[str, ...] = ()) -> Sheet:
     """A header of all the keys, and a row for each record."""
     keys = dict.fromkeys(key for record in records for key in record)
+    check_padding("This JSON file", len(keys) * len(records) - sum(map(len, records)))
     return _sheet_of_columns({key: [record.get(key) for record in records] for key in keys}, len(records), warnings)
 
 

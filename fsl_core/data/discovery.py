@@ -115,7 +115,8 @@ class Discovery:
             return None
         fits = len(joined.named) >= _FITTING * min(len(joined.table.files), len(self._ids))
         of_boxes = _BOX_COLUMNS & set(map(str.lower, joined.labels))
-        return joined if joined.table.from_tool or (fits and not of_boxes) else None
+        of_classes = _is_legend(joined) and len(joined.named) < _FITTING * len(self._ids)
+        return joined if joined.table.from_tool or (fits and not of_boxes and not of_classes) else None
 
     def _matcher(self, folder: str) -> Matcher:
         if folder not in self._matchers:
@@ -134,6 +135,12 @@ class Discovery:
 def _folder(id_: str) -> str:
     """With its slash."""
     return id_[: id_.rfind("/") + 1]
+
+
+def _is_legend(joined: Joined) -> bool:
+    """Numbers that each stand for something else, as in a list of classes, may fit numbered images by chance."""
+    distinct = all(len(set(cells)) == len(cells) for cells in joined.table.columns.values())
+    return distinct and all(cell.isdigit() for cell in joined.table.files)
 
 
 def _gives_classes(joined: Joined) -> bool:

@@ -264,3 +264,10 @@ def test_the_sheet_can_be_chosen(tmp_path):
     (folder / "t.xlsx").write_bytes(workbook(change))
     assert open_data(folder / "t.xlsx").counts("x") == {"a": 2, "b": 1}
     assert open_data(folder / "t.xlsx", sheet="second look").counts("x") == {"z": 1}
+
+
+def test_a_list_of_class_names_does_not_label_numbered_images(tmp_path):
+    folder = write_images(tmp_path / "data", [f"{n}.jpg" for n in range(6)])
+    (folder / "classes.txt").write_text("0 cat\n1 dog\n")
+    dataset = open_data(folder)
+    assert (dataset.labels, dataset.warnings) == ({}, ())
