@@ -18,7 +18,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
 from fsl_core.data.spec import DataSpec, Labels
 from fsl_core.embeddings.embed import STORED, Embeddings, EncodingSpec, Features, embed_dataset, uncached
-from fsl_core.errors import Offline
+from fsl_core.errors import Offline, listing
 from fsl_core.progress import Clock, Progress
 from fsl_core.settings import Settings
 from fsl_core.storage import fingerprint
@@ -81,6 +81,11 @@ def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.warning(safe(now.notice))
             st.button("Understood", key=f"notice-{other is None}", on_click=tab.guarded(edits.dismiss_notice))
+    if now.on_changed_images:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.warning(f"These images have changed since they were labelled: {safe(listing(now.on_changed_images))}.")
+            vouch = tab.guarded(edits.confirm_changed_images)
+            st.button("Their labels still hold", key=f"changed-{other is None}", on_click=vouch)
     return _edited(dataset, now.labels)
 
 
@@ -123,7 +128,8 @@ def _embedded(tab: Tab, dataset: Dataset, features: Features) -> Embeddings:
             preview = dataset.ids[:: max(len(dataset) // 36, 1)][:36]
             image_grid(dataset, [Tile(id_) for id_ in preview], key="waiting")
             st.stop()
-    embeddings = embed_dataset(dataset, features.name, tab.settings)
+    with st.spinner("Encoding"):
+        embeddings = embed_dataset(dataset, features.name, tab.settings)
     kept = embeddings.dataset
     if dataset.has_images and (kept.items.digests != dataset.items.digests[dataset.rows(kept.ids)]).any():
         tab.reread()  # an image has changed since the files were listed

@@ -178,7 +178,7 @@ def open_tab(launch: Launch) -> Tab:
             tab.use_encoder(launch.encoder)
         # A refresh is still the same tab. A second tab is not, even at the same address.
         if not (resumed and state.author) or _is_connected(_TABS.get(state.author)):
-            state.author = uuid.uuid4().hex[:12]
+            state.author, tab.session.name = uuid.uuid4().hex[:12], None
         st.session_state["tab"] = _TABS[state.author] = tab
     return current_tab()
 

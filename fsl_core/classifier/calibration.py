@@ -34,30 +34,44 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
 
 
-def calibrate(method: Method, support: Support) -> Calibration:
-    """`support` is one episode's."""
+def calibrate(method: Method, support: Support, groups: np.ndarray | None = None) -> Calibration:
+    """`support` is one episode's. With `groups` [pool row], whole groups are left out."""
     rows = support.rows.gather(-1, support.canonical_order(support.mask))[0].cpu().numpy()  # [way, shot]
-    real = rows >= 0
-    spare = real & (real.sum(1, keepdims=True) > 1)
-    if spare.sum() < _LEAST_LEFT_OUT:
+    most = _FOLDS if rows.size <= _LARGE_SUPPORT else _FOLDS_IF_LARGE
+    folds = _folds_of_images(rows, most) if groups is None else _folds_of_groups(rows, groups, most)
+    if sum(out.sum() for out in folds) < _LEAST_LEFT_OUT:
         return Calibration(method.sharpness)
-    scores, truth = _left_out_scores(method, support, rows, spare)
+    scores, truth = _left_out_scores(method, support, rows, folds)
     sharpness = _best_sharpness(scores, truth, method.sharpness)
     confidence, predicted = (sharpness * scores).softmax(-1).max(-1)
     right = (predicted == truth).numpy()
     return Calibration(sharpness, float(right.mean()), calibration_error(confidence.numpy(), right), len(truth))
 
 
-def _left_out_scores(method: Method, support: Support, rows: np.ndarray, spare: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Scores [image, way] and true ways [image]. A fold leaves out images of every class, so that none is favoured.
+def _folds_of_images(rows: np.ndarray, most: int) -> list[np.ndarray]:
+    """What each fold leaves out, [way, shot]: images of every class, so that none is favoured.
 
     The folds follow the vectors' canonical order, which scikit-learn's splitters cannot, so that the order in which
     the support was given changes nothing.
     """
-    folds = min(rows.shape[1], _FOLDS if rows.size <= _LARGE_SUPPORT else _FOLDS_IF_LARGE)
+    real, count = rows >= 0, min(rows.shape[1], most)
+    spare = real & (real.sum(1, keepdims=True) > 1)
+    return [spare & (np.arange(rows.shape[1]) % count == fold) for fold in range(count)]
+
+
+def _folds_of_groups(rows: np.ndarray, groups: np.ndarray, most: int) -> list[np.ndarray]:
+    """The same for whole groups. A fold that would leave a class without support is dropped."""
+    real, fold_of = rows >= 0, groups[rows] % most
+    folds = [real & (fold_of == fold) for fold in np.unique(fold_of[real])]
+    return [out for out in folds if (real & ~out).any(1).all()]
+
+
+def _left_out_scores(
+    method: Method, support: Support, rows: np.ndarray, folds: list[np.ndarray]
+) -> tuple[Tensor, Tensor]:
+    """Scores [image, way] and true ways [image]."""
     scores, truths = [], []
-    for fold in range(folds):
-        out = spare & (np.arange(rows.shape[1]) % folds == fold)
+    for out in folds:
         rest = Support.on(support.pool, np.where(out, -1, rows)[None])
         distances = all_distances(method, rest, Queries.on(support.pool, rows[out][None]))[0]
         scores.append(method.scores(distances).cpu())

@@ -1,7 +1,8 @@
 """A classifier for images that can be saved, and applied to other data in another process."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.intensity import describe_bands, describe_range
 from fsl_core.data.items import Vectors
 from fsl_core.data.reading import VERSION_1, PixelReading
-from fsl_core.data.regions import Region, regions_of
+from fsl_core.data.regions import NoBoxes, Region, regions_of
+from fsl_core.data.spec import DataSpec
 from fsl_core.embeddings.embed import STORED, Embeddings, embed_dataset
 from fsl_core.encoders.names import load_encoder
 from fsl_core.errors import UserError
@@ -140,6 +142,13 @@ class Model:
         images = replace(dataset.images, reading=self.info.reading.applied_to(dataset.images.reading))
         return embed_dataset(replace(dataset, items=images), name, settings, progress)
 
+    def data_for(self, spec: DataSpec, open_: Callable[[DataSpec], Dataset]) -> Dataset:
+        """The data to classify. For a model that was fitted on boxes it is the boxes, if there are any."""
+        if self.info.reading.context is not None and not spec.regions:
+            with suppress(NoBoxes):
+                return open_(msgspec.structs.replace(spec, regions=True))
+        return open_(spec)
+
     def notes_on(self, dataset: Dataset) -> list[str]:
         """Where its images are read in another way than they are shown, or are not of the model's kind."""
         if not dataset.has_images:
@@ -195,7 +204,7 @@ def fit_model(embeddings: Embeddings, support: Mapping[str, str], method: str, l
     if len(classes) < 2:
         raise UserError("A classifier needs labelled images of at least two classes. Label some more.")
     chosen, encoder = embeddings.take(embeddings.dataset.rows(support)), embeddings.encoder
-    predictor = Predictor.fit(parse_method(method), chosen, codes)
+    predictor = Predictor.fit(parse_method(method), chosen, codes, chosen.dataset.groups(label))
     fitted_on = predictor.fitted.support
     info = ModelInfo(
         method=method,

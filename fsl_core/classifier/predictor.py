@@ -30,15 +30,17 @@ class Predictor:
     calibration: Calibration
 
     @classmethod
-    def fit(cls, method: Method, embeddings: Embeddings, codes: np.ndarray) -> "Predictor":
-        """Every item is support. `codes` [item] numbers the classes from 0."""
+    def fit(
+        cls, method: Method, embeddings: Embeddings, codes: np.ndarray, groups: np.ndarray | None = None
+    ) -> "Predictor":
+        """Every item is support. `codes` [item] numbers the classes from 0, and `groups` [item] the groups."""
         if method.transductive:
             raise UserError(
                 f"{method.name} is transductive, and a classifier answers each image by itself. Choose another method."
             )
         support = support_of(Pool.of(embeddings), codes)
         method = bind(method, embeddings)
-        calibration = calibrate(method, support)
+        calibration = calibrate(method, support, groups)
         return cls(method, batching.fit(method, support), calibration)
 
     def distances(self, queries: Pool) -> Tensor:

@@ -24,15 +24,19 @@ class Score:
 
 
 def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset) -> Score | None:
-    """On the labelled images that are not support, if there are any."""
+    """On the labelled images that are not support, nor in a group with some, if there are any."""
     if model.label is None or model.label not in dataset.labels:
         return None
     rows = dataset.rows(predictions["id"])
     truth = dataset.labels[model.label][rows]
     keys = dataset.items.contents if dataset.has_images else dataset.ids
-    fresh = np.isin(truth, model.classes) & ~np.isin(keys[rows], model.digests or model.support)
+    seen = np.isin(keys, model.digests or model.support)
+    if (groups := dataset.groups(model.label)) is not None:
+        seen = np.isin(groups, groups[seen])
+    spellings = {name: dataset.spelt(model.label, name) for name in model.classes}
+    fresh = np.isin(truth, list(spellings.values())) & ~seen[rows]
     if not fresh.any():
         return None
-    right = (predictions["prediction"].to_numpy() == truth)[fresh]
+    right = (predictions["prediction"].map(spellings).to_numpy() == truth)[fresh]
     confidence = predictions["confidence"].fillna(0).to_numpy()[fresh]
     return Score(len(right), float(right.mean()), calibration_error(confidence, right))

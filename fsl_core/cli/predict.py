@@ -1,6 +1,5 @@
 """fewshot predict"""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -25,24 +24,17 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     """Apply a saved classifier to images."""
-    from msgspec.structs import replace
-
     from fsl_core.classifier.model import is_predictions, load_model, run_prediction
     from fsl_core.classifier.scoring import score_predictions
     from fsl_core.classifier.spec import PredictionSpec
-    from fsl_core.data.regions import NoBoxes
     from fsl_core.errors import listing
     from fsl_core.figures.text import to_csv
     from fsl_core.schema import plain
     from fsl_core.storage import write_bytes
 
     with terminal(as_json, device, plugin) as output:
-        classifier, asked, dataset = load_model(model), reading.spec(data), None
-        info = classifier.info
-        if info.reading.context is not None and not asked.regions:  # fitted on boxes, so boxes it is, if there are any
-            with suppress(NoBoxes):
-                dataset = output.open(replace(asked, regions=True))
-        dataset = dataset or output.open(asked)
+        classifier = load_model(model)
+        info, dataset = classifier.info, classifier.data_for(reading.spec(data), output.open)
         for note in classifier.notes_on(dataset):
             output.say(note, aside=True)
         inputs = files_read(output.settings, model, encoders=[encoder or info.encoder.name])

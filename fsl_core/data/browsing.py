@@ -6,11 +6,11 @@ from pathlib import Path
 
 from fsl_core.data import boxes, parquet
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.discovery import holds_or_hides_labels
 from fsl_core.data.images import is_image
 from fsl_core.data.opening import NAMED, SUFFIXES, folder_read, located
 from fsl_core.data.sources import Folder
 from fsl_core.data.spec import DataSpec
-from fsl_core.data.understanding import is_own_table
 from fsl_core.settings import Settings
 from fsl_core.storage import file_digest, file_stamp
 
@@ -65,7 +65,11 @@ def is_part_of(path: Path, dataset: Dataset) -> bool:
     name, folder = path.name.lower(), folder_read(Path(spec.data))
     annotation = spec.regions and name.endswith(boxes.SUFFIXES) and path.is_file()
     shard = dataset.layout == parquet.LAYOUT and name.endswith(parquet.SUFFIX)
-    if folder and path.is_relative_to(folder) and (is_image(name) or is_own_table(path.name) or annotation or shard):
+    if (
+        folder
+        and path.is_relative_to(folder)
+        and (is_image(name) or holds_or_hides_labels(path) or annotation or shard)
+    ):
         return True
     # A link may lead to an image that is kept elsewhere.
     return path.is_file() and is_image(path.name) and file_digest(path) in dataset.whole.items.contents

@@ -1,5 +1,6 @@
 """Items with their labellings, and notes on how they were read."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ import numpy as np
 
 from fsl_core.data.headings import is_bookkeeping, words
 from fsl_core.data.items import Images, Items
-from fsl_core.data.spec import DataSpec, Labels
+from fsl_core.data.spec import DataSpec, Labels, titled
 from fsl_core.errors import UserError, listing
 from fsl_core.schema import Json, as_json
 from fsl_core.storage import fingerprint
@@ -29,6 +30,8 @@ class Origin:
     """It completes "classes from ..."."""
     from_tool: bool = False
     """Whether people made it in a labelling tool, which makes it a likelier task than the folders."""
+    guessed: bool = False
+    """Whether nothing but a likeness of the files' names says that these are classes."""
 
 
 class Labelling(dict[str, str]):
@@ -91,7 +94,7 @@ class Dataset:
     @property
     def title(self) -> str:
         """The name, with whatever narrows the data."""
-        return f"{self.name} ({', '.join(self.spec.narrowing)})" if self.spec.narrowing else self.name
+        return titled(self.name, self.spec.narrowing)
 
     @cached_property
     def row_of(self) -> dict[str, int]:
@@ -123,6 +126,10 @@ class Dataset:
             if column.casefold() == clean(name).casefold():
                 return column
         raise UserError(f"{self.name} has no labelling '{name}'. Choose one of: {listing(self.labels, 20)}.")
+
+    def groups(self, task: str | None = None) -> np.ndarray | None:
+        """Each item's default group [item], if there is one and it is not the task itself."""
+        return self.codes(self.group)[1] if self.group and self.group != task else None
 
     def is_bookkeeping(self, column: str) -> bool:
         """Whether a labelling says who, when or where in the files, and not what an image shows."""
@@ -193,7 +200,32 @@ class Dataset:
         """`relabel`, with the edits as part of the spec, so that jobs and run records see the same labels."""
         if not edits:
             return self
-        return replace(self.relabel(edits), spec=msgspec.structs.replace(self.spec, edits=edits), parent=self.whole)
+        dataset = self
+        for column, classes in edits.items():
+            spellings = {name: self.spelt(column, name) for name in set(classes.values())}
+            dataset = dataset._clear_of_guess(column, set(spellings.values()) - {""})
+            dataset = dataset.relabel({column: {id_: spellings[name] for id_, name in classes.items()}})
+        return replace(dataset, spec=msgspec.structs.replace(self.spec, edits=edits), parent=self.whole)
+
+    def spelt(self, column: str, name: str) -> str:
+        """The class that `name` means. A table's 1.0 is read as 1, so 1.0 means 1 wherever else it is written."""
+        whole = re.sub(r"(?<=\d)\.0$", "", name)
+        classes = self.codes(column)[0] if whole != name and column in self.labels else ()
+        return whole if whole in classes and name not in classes else name
+
+    def _clear_of_guess(self, column: str, assigned: set[str]) -> "Dataset":
+        """Where a person has labelled other classes altogether, a guess makes way for them."""
+        guessed = column in self.origins and self.origins[column].guessed
+        if not guessed or len(assigned) < 2 or assigned & set(self.codes(column)[0]):
+            return self
+        aside = f"{column}_from_names"
+        warning = f"Your own labels are in '{column}', so the classes that the file names spell are in '{aside}'."
+        return replace(
+            self,
+            labels={aside if own == column else own: values for own, values in self.labels.items()},
+            origins={aside if own == column else own: origin for own, origin in self.origins.items()},
+            warnings=(*self.warnings, warning),
+        )
 
     def summary(self) -> Json:
         """What was read, and what was not: the JSON of `fewshot inspect`."""

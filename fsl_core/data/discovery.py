@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from fsl_core.data import cells, label_files
 from fsl_core.data.headings import is_bookkeeping, words
@@ -31,6 +31,13 @@ def is_own_table(name: str) -> bool:
     """Whether a file of this name may be read as labels without being asked for."""
     path = PurePosixPath(name)
     return path.suffix.lower() in (".json", ".xml") or _is_named_for_labels(path)
+
+
+def holds_or_hides_labels(path: Path) -> bool:
+    """Whether writing a table of results here would replace a label file, or be taken for one."""
+    if _is_metadata(path.name) or path.name.lower().endswith("_classes.csv"):
+        return True
+    return is_own_table(path.name) and path.is_file() and not is_own_output(path.name, path.read_bytes())
 
 
 def _is_named_for_labels(path: PurePosixPath) -> bool:

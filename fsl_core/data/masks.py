@@ -10,13 +10,15 @@ import numpy as np
 from PIL import Image
 
 from fsl_core.data.headings import words
-from fsl_core.data.images import BadImage, decode
+from fsl_core.data.images import BadImage, decode, raster_of
+from fsl_core.data.reading import AS_STORED, PixelReading
 from fsl_core.data.sources import Source
+from fsl_core.data.split_names import split_in
 
 _WORD = "mask|gt|groundtruth|ground_truth|seg|segmentation|label|labelids|annotation|anno|trimap|matte"
 _AFFIX = re.compile(rf"[ _.-](?:pixels[_-])?(?:{_WORD})s?(?:[ _-]?\d{{1,2}})?$|masks?$|^(?:{_WORD})s?[ _.-]")
 _FOLDER = re.compile(rf"\b({_WORD}|ground truth|manual|ann)s?\b")
-_ONLY_MASKS = re.compile(r"ground ?truths?|gt|masks|annotations|segmentations?|trimaps")  # no class is called so
+_ONLY_MASKS = re.compile(r"ground ?truths?|masks|annotations|segmentations?|trimaps")  # no class is called so
 _HINTS = ("mask", "gt", "truth", "seg", "label", "anno", "trimap", "matte")
 _LOSSY = ("jpg", "jpeg", "jfif", "heic", "heif")
 _SAMPLE = 12  # of each kind of candidate: enough to notice a mixture, and decoded in a moment
@@ -31,6 +33,8 @@ class Masks:
     image_of: dict[str, str | None]
     """A mask's id -> its image's, where that was found."""
     reasons: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    """The reasons that could as well describe a class."""
 
 
 def find_masks(source: Source, ids: Sequence[str]) -> Masks:
@@ -43,18 +47,21 @@ def find_masks(source: Source, ids: Sequence[str]) -> Masks:
     photos = [id_ for id_ in ids if id_ not in proposed]
     image_for = _pairing(photos)
     image_of: dict[str, str | None] = {}
-    reasons = []
+    reasons, doubts = [], []
     for (reason, plainly), group in named.items() if photos else ():
         pairs = {id_: image_for(id_) for id_ in group}
-        if plainly or 2 * sum(map(bool, pairs.values())) >= len(pairs):
+        paired = sum(map(bool, pairs.values()))
+        if (plainly and paired) or 2 * paired >= len(pairs):
             found = _confirmed(source, pairs, plainly)
             image_of |= found
             reasons += [reason] if found else []
+            if found and _may_name_a_class(group[0]):
+                doubts.append(reason)
     for suffix, twin_of in twins.items():
         found = _confirmed(source, {a: b for a, b in twin_of.items() if a not in image_of and b not in image_of}, False)
         image_of |= found
         reasons += [f"the .{suffix} files that share a photo's name"] if found else []
-    return Masks(image_of, tuple(dict.fromkeys(reasons)))
+    return Masks(image_of, tuple(dict.fromkeys(reasons)), tuple(doubts))
 
 
 def given_masks(masks: Sequence[str], ids: Sequence[str]) -> Masks:
@@ -73,6 +80,12 @@ def _parts(id_: str) -> tuple[str, str]:
 @cache
 def _mask_folder(folder: str) -> str | None:
     return next((name for name in folder.split("/")[::-1] if _FOLDER.search(" ".join(words(name)))), None)
+
+
+def _may_name_a_class(id_: str) -> bool:
+    """Whether the file's folder is named for a kind of label, as shipping_label is."""
+    parts = words(_mask_folder(_parts(id_)[0]) or "")
+    return len(parts) > 1 and parts[-1] in ("label", "labels") and not split_in(" ".join(parts))
 
 
 def _named_like_masks(ids: Sequence[str]) -> dict[tuple[str, bool], list[str]]:
@@ -185,7 +198,12 @@ def _is_mask_of(source: Source, id_: str, photo_id: str | None, plainly: bool) -
 
 def _pixels(source: Source, id_: str) -> tuple[np.ndarray, float]:
     """A sample [side, side, 3] of the image's values, and its width over its height."""
-    image = decode(source.read(id_))
+    content, reading = source.read(id_), AS_STORED
+    # In its type's range, a photo of 12 bits would be all but black, and so flat.
+    if (raster := raster_of(content)) and np.isfinite(values := raster.measurements(None)).any():
+        finite = values[np.isfinite(values)]
+        reading = PixelReading(intensity=(float(finite.min()), float(finite.max())))
+    image = decode(content, reading=reading)
     return np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST), np.int64), image.width / image.height
 
 

@@ -72,7 +72,7 @@ def guessed_classes(ids: Sequence[str]) -> Labelling | None:
         if _spelt(ids[:: max(len(ids) // 200, 1)], pattern) and (classes := _spelt(ids, pattern)):
             sizes = Counter(classes.values())
             if len(sizes) > 1 and min(sizes.values()) >= _FEWEST:
-                return Labelling(classes, Origin("file names"))
+                return Labelling(classes, Origin("file names", guessed=True))
     return None
 
 

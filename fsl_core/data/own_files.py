@@ -13,23 +13,29 @@ _RECORD = "record.json"
 _EXPORTED_LABELS = re.compile(r"labels( ?\(\d+\)|-\d+)?\.csv")  # a browser numbers a second download
 
 
-class _Stamp(msgspec.Struct):
+class _Record(msgspec.Struct):
     format: str = ""
+    files: dict[str, str] | None = None
 
 
 def report_files(source: Source) -> set[str]:
     """Each run record, with the page, the figures and the tables beside it."""
     found: set[str] = set()
-    for record in [id_ for id_ in source.stamps if id_.endswith(_RECORD)]:
-        folder = record.removesuffix(_RECORD)
+    for id_ in [id_ for id_ in source.stamps if id_.endswith(_RECORD) and id_.rpartition("/")[2] == _RECORD]:
+        folder = id_.removesuffix(_RECORD)
         with suppress(OSError, msgspec.DecodeError):
-            if (
-                folder[-1:] in ("", "/")
-                and msgspec.json.decode(source.read(record), type=_Stamp).format == "fewshot-record"
-            ):
-                inside = (folder + "figures/", folder + "tables/")
-                found |= {id_ for id_ in source.stamps if id_.startswith(inside)} | {record, folder + "report.html"}
+            record = msgspec.json.decode(source.read(id_), type=_Record)
+            if record.format == "fewshot-record":
+                listed = [folder + name for name in record.files or ("report.html",)]
+                found |= {id_, *listed, *_figures_and_tables(source, folder)}
     return found & source.stamps.keys()
+
+
+def _figures_and_tables(source: Source, folder: str) -> set[str]:
+    """Version 1 lists none, and a class may be called `figures` too. But each figure has a PDF, each table a .tex."""
+    marks = re.compile(re.escape(folder) + r"(figures/[^/]+\.pdf|tables/[^/]+\.tex)")
+    stems = {id_.rpartition(".")[0] for id_ in source.stamps if marks.fullmatch(id_)}
+    return {f"{stem}.{suffix}" for stem in stems for suffix in ("png", "svg", "pdf", "csv", "md", "tex")}
 
 
 def is_own_output(name: str, content: bytes) -> bool:

@@ -61,3 +61,8 @@ class DataSpec(msgspec.Struct, frozen=True):
         without = [f"without {pattern}" for pattern in (*self.exclude, *self.masks)]
         with_masks = ["with masks as images"] if "masks" in self.no_guess and not self.masks else []
         return (*regions, *self.where, *without, *with_masks)
+
+
+def titled(name: str, narrowing: tuple[str, ...]) -> str:
+    """The data's name as a result or an export gives it."""
+    return f"{name} ({', '.join(narrowing)})" if narrowing else name

@@ -10,7 +10,7 @@ from typing import TypeVar
 from fsl_core.data.cells import SUFFIXES, read_sheets
 from fsl_core.data.headings import is_bookkeeping, names_files
 from fsl_core.data.label_files import read_label_file
-from fsl_core.data.label_files.header import columns_in_order
+from fsl_core.data.label_files.header import chosen_sheets, columns_in_order
 from fsl_core.data.label_files.table import LabelFile, Table, UnclearFileColumn, UnrelatedTable
 from fsl_core.data.matching import Matcher
 from fsl_core.data.spec import Labels
@@ -49,10 +49,17 @@ class Joined:
     """How the ids of all images that it could name begin."""
 
 
-def join_table(name: str, content: bytes, ids: Sequence[str], file_column: str | None = None) -> Joined:
+def join_table(
+    name: str,
+    content: bytes,
+    ids: Sequence[str],
+    file_column: str | None = None,
+    sheet: str | None = None,
+    as_numbers: bool = True,
+) -> Joined:
     """Label `ids` from the one file that is meant to name them all."""
-    joined = join(LabelFile(name, content, Matcher(ids), file_column))
-    labels = {column: whole_numbers(classes) for column, classes in joined.labels.items()}
+    joined = join(LabelFile(name, content, Matcher(ids), file_column, sheet))
+    labels = {column: whole_numbers(classes) if as_numbers else classes for column, classes in joined.labels.items()}
     unlisted = report(name, "Files without a row", [id_ for id_ in ids if id_ not in joined.named])
     return replace(joined, labels=labels, warnings=joined.warnings + unlisted)
 
@@ -132,17 +139,19 @@ def whole_numbers(classes: dict[Key, str], twins_only: bool = False) -> dict[Key
     return {id_: name[:-2] if name in pointed else name for id_, name in classes.items()} if pointed else classes
 
 
-def read_in_order(name: str, content: bytes, count: int) -> tuple[dict[str, list[str]], list[str]]:
+def read_in_order(
+    name: str, content: bytes, count: int, title: str | None, as_numbers: bool
+) -> tuple[dict[str, list[str]], list[str]]:
     """The columns of a table whose rows stand for `count` vectors in order, and warnings."""
     if PurePosixPath(name).suffix.lower() not in (*SUFFIXES, ".txt"):
         raise UserError(f"{name} is not a table that can be read. Save it as one of: {', '.join(SUFFIXES)}.")
-    sheet = max(read_sheets(name, content), key=lambda sheet: len(sheet.rows))
+    sheet = max(chosen_sheets(name, title, read_sheets(name, content)), key=lambda sheet: len(sheet.rows))
     columns, rows, warnings = columns_in_order(name, sheet)
     if rows != count:
         raise UserError(
             f"{name} has {rows:,} rows below its header for {count:,} vectors. It needs a header, then one row for "
             "each vector, in the same order."
         )
-    return {
-        heading: list(whole_numbers(dict(enumerate(cells))).values()) for heading, cells in columns.items()
-    }, warnings
+    if as_numbers:
+        columns = {heading: list(whole_numbers(dict(enumerate(cells))).values()) for heading, cells in columns.items()}
+    return columns, warnings

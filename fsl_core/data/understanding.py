@@ -114,7 +114,8 @@ def _with_masks(layout: Layout, masks: Masks, left_out: Collection[str]) -> Layo
     account = [f"Taken for masks: {listing(masks.reasons, 4)}. To change this, pass --masks GLOB or --no-guess masks."]
     if strays:
         account.append(f"Masks whose image was not found, also set aside ({len(strays):,}): {listing(strays, 3)}.")
-    return _told(replace(layout, masks={image: tuple(own) for image, own in attached.items()}), account)
+    warnings = [f"If {reason} are a class, and not masks, pass --no-guess masks." for reason in masks.doubts]
+    return _told(replace(layout, masks={image: tuple(own) for image, own in attached.items()}), account, warnings)
 
 
 def _given_table(content: bytes, ids: list[str], spec: DataSpec) -> list[Joined]:

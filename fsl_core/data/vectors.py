@@ -15,6 +15,7 @@ from fsl_core.data import limits, parquet
 from fsl_core.data.cells import read_table_file
 from fsl_core.data.dataset import Dataset, clean
 from fsl_core.data.items import Vectors
+from fsl_core.data.naming import classes_by_rule, excluded
 from fsl_core.data.regions import NoBoxes
 from fsl_core.data.sources import check_expansion
 from fsl_core.data.spec import DataSpec
@@ -42,6 +43,7 @@ def open_vectors(path: Path, spec: DataSpec) -> Dataset:
         refusal = NoBoxes if spec.regions else UserError
         raise refusal(f"{path.name} holds vectors, not images. Leave out --regions, --intensity and --bands.")
     table, file_column = Path(spec.table) if spec.table else None, spec.file_column
+    as_numbers = "numbers" not in spec.no_guess
     warnings: list[str] = []
     if path.suffix.lower() == parquet.SUFFIX:
         matrix, columns, origin = parquet.read_vectors(path, path.name)
@@ -55,7 +57,7 @@ def open_vectors(path: Path, spec: DataSpec) -> Dataset:
         vectors = np.ascontiguousarray(matrix, dtype=np.float32)
     keyed = ids is not None
     if table and not keyed:
-        more, more_warnings = read_in_order(table.name, read_table_file(table), len(vectors))
+        more, more_warnings = read_in_order(table.name, read_table_file(table), len(vectors), spec.sheet, as_numbers)
         ids = more.pop(_id_column(table.name, more, file_column), None)
         columns |= more
         warnings += more_warnings
@@ -69,11 +71,27 @@ def open_vectors(path: Path, spec: DataSpec) -> Dataset:
     labels = {name: np.array(values, dtype=object) for name, values in columns.items()}
     dataset = Dataset(path.stem, Vectors(np.array(ids, dtype=object), vectors), labels)
     if table and keyed:
-        joined = join_table(table.name, read_table_file(table), ids, file_column)
+        joined = join_table(table.name, read_table_file(table), ids, file_column, spec.sheet, as_numbers)
         dataset = dataset.relabel(joined.labels)
         warnings += joined.warnings
     told = f"Each vector is {vectors.shape[1]:,} numbers from {origin}."
-    return replace(dataset, warnings=tuple(warnings), account=(told,))
+    return _by_names(replace(dataset, warnings=tuple(warnings), account=(told,)), spec)
+
+
+def _by_names(dataset: Dataset, spec: DataSpec) -> Dataset:
+    """Apply `exclude` and `from_name` to the ids, as they are to the names of files."""
+    if not spec.exclude and not spec.from_name:
+        return dataset
+    left_out, account, warnings = excluded(dataset.ids.tolist(), spec.exclude)
+    if len(left_out) == len(dataset):
+        raise UserError(f"--exclude {listing(spec.exclude)} leaves nothing. Narrow the pattern.")
+    if left_out:
+        dataset = dataset.take(np.flatnonzero([id_ not in left_out for id_ in dataset.ids]))
+    for rule in spec.from_name:
+        column, classes = classes_by_rule(dataset.ids.tolist(), rule)
+        column = next((own for own in dataset.labels if own.casefold() == column.casefold()), column)
+        dataset = dataset.relabel({column: dict.fromkeys(dataset.ids, "")}).relabel({column: classes})
+    return replace(dataset, parent=None, account=(*dataset.account, *account), warnings=(*dataset.warnings, *warnings))
 
 
 def save_vectors(path: Path, dataset: Dataset, vectors: np.ndarray) -> None:

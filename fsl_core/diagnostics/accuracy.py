@@ -12,6 +12,7 @@ from fsl_core.diagnostics.sample import LEAST_IMAGES, Sample
 from fsl_core.diagnostics.score import Score
 from fsl_core.episodes.episode import Episodes
 from fsl_core.episodes.sampling import fitting_shape, sample_episodes
+from fsl_core.errors import UserError
 from fsl_core.evaluation.intervals import Jackknife, Spread, mean_interval
 
 _EPISODES = 2000  # enough that the choice of episodes moves an accuracy by well under a point
@@ -25,11 +26,10 @@ class EpisodeAccuracy:
 
     def __init__(self, sample: Sample) -> None:
         episodes = _draw(sample.dataset, sample.label, _EPISODES, sample.seed)
-        assert episodes, "the sample has enough images"
         self.episodes = episodes
         self.ways = episodes.support.shape[1]
         self.runner = EpisodeRunner(sample.embeddings)
-        self._jackknife = _over_images(episodes, sample.codes)
+        self._jackknife = _jackknife(episodes, sample.dataset, sample.label)
         self._correct: dict[str, np.ndarray] = {}
 
     def correct(self, method: str) -> np.ndarray:
@@ -59,29 +59,35 @@ def accuracy_inside_groups(sample: Sample, grouping: Grouping, runner: EpisodeRu
     """For the first 50 groups that can fill an episode."""
     scores = []
     for name, rows in zip(grouping.names, grouping.members, strict=True):
-        episodes = _draw(sample.dataset.take(rows), sample.label, _EPISODES_IN_GROUP, sample.seed)
-        if episodes is None:
+        inside = sample.dataset.take(rows)
+        try:
+            episodes = _draw(inside, sample.label, _EPISODES_IN_GROUP, sample.seed)
+        except UserError:
             continue
         in_sample = replace(episodes, support=rows[episodes.support], queries=rows[episodes.queries])
         correct = runner.correct("protonet", in_sample)
-        spread = _over_images(episodes, sample.codes[rows]).spread(correct)
+        spread = _jackknife(episodes, inside, sample.label).spread(correct)
         scores.append(_score(name, spread, ways=episodes.support.shape[1]))
         if len(scores) == _MOST_GROUPS:
             break
     return InsideGroups(scores, _mean_score(scores) if scores else None)
 
 
-def _draw(dataset: Dataset, label: str, count: int, seed: int) -> Episodes | None:
-    """Episodes of the default shape, or as near as the data allows. None without two classes of enough images."""
+def _draw(dataset: Dataset, label: str, count: int, seed: int) -> Episodes:
+    """Episodes of the default shape, or as near as the data allows, with its default groups kept together."""
     sizes = {name: size for name, size in dataset.counts(label).items() if size >= LEAST_IMAGES}
     if len(sizes) < 2:
-        return None
+        raise UserError(f"An episode needs two classes of {LEAST_IMAGES} images.")
     ways, shots, queries = fitting_shape(sizes, None, None, None)
-    return sample_episodes(dataset, label, ways=ways, shots=shots, queries=queries, episodes=count, seed=seed)
+    return sample_episodes(
+        dataset, label, ways=ways, shots=shots, queries=queries, episodes=count, seed=seed, groups=dataset.groups(label)
+    )
 
 
-def _over_images(episodes: Episodes, codes: np.ndarray) -> Jackknife:
-    return Jackknife(episodes, units=np.arange(len(codes)), strata=codes)
+def _jackknife(episodes: Episodes, dataset: Dataset, label: str) -> Jackknife:
+    if (groups := dataset.groups(label)) is not None:
+        return Jackknife(episodes, units=groups)
+    return Jackknife(episodes, units=np.arange(len(dataset)), strata=dataset.codes(label)[1])
 
 
 def _score(name: str, spread: Spread, ways: int) -> Score:

@@ -8,6 +8,7 @@ from fsl_core.diagnostics.finding import Estimate
 from fsl_core.diagnostics.groupings import Grouping
 from fsl_core.diagnostics.sample import LEAST_IMAGES, Sample
 from fsl_core.diagnostics.score import Score
+from fsl_core.errors import UserError
 from fsl_core.evaluation.intervals import wilson
 
 _IMAGE_FOLDS = LEAST_IMAGES  # so that every class that can fill an episode is in every fold
@@ -16,14 +17,17 @@ _PENALTY = 0.1  # of the vectors' mean squared norm, as in the `ridge` method
 
 
 def probe_on_unseen_images(sample: Sample) -> Score:
-    """The probe's balanced accuracy, cross-validated over images."""
+    """The probe's balanced accuracy, cross-validated over images, or over the data's default groups."""
     # Dealt by hand: StratifiedKFold deals differently, and a seed has to give the figures that records hold.
     generator = np.random.default_rng(sample.seed)
     folds = np.empty(len(sample.codes), dtype=np.int64)
     for rows in sample.members:
         folds[generator.permutation(rows)] = np.arange(len(rows)) % _IMAGE_FOLDS
+    if (groups := sample.dataset.groups(sample.label)) is not None:
+        folds = groups % _IMAGE_FOLDS
     score = _balanced_accuracy("A linear probe", sample.codes, _held_out_predictions(sample, folds))
-    assert score, "the sample has enough images"
+    if score is None:
+        raise UserError(f"A diagnosis needs two classes that each occur in several groups of '{sample.dataset.group}'.")
     return score
 
 

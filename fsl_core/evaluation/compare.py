@@ -199,6 +199,7 @@ def _about(embedded: Sequence[Embeddings], plan: Plan, notes: tuple[str, ...]) -
     return About(
         data=dataset.name,
         where=dataset.spec.where,
+        narrowing=dataset.spec.narrowing,
         images=len(dataset),
         data_identity=dataset.items.identity,
         encoders={features.name: features.identity for features in plan.features},

@@ -136,6 +136,8 @@ class About:
 
     data: str
     where: tuple[str, ...] = ()
+    narrowing: tuple[str, ...] = ()
+    """`where`, and whatever else decided which items there were."""
     images: int
     data_identity: str
     encoders: dict[str, str]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fsl_core.data.spec import DataSpec
+from fsl_core.data.spec import DataSpec, titled
 from fsl_core.embeddings.embed import STORED, Embeddings
 from fsl_core.encoders.names import short_name
 from fsl_core.evaluation.results import Comparison
@@ -31,15 +31,13 @@ class Origin:
     def of_comparison(cls, comparison: Comparison) -> "Origin":
         """As it was when the comparison ran, whatever is open now."""
         about = comparison.about
-        data = f"{about.data} ({', '.join(about.where)})" if about.where else about.data
-        return cls(data, comparison.encoders)
+        return cls(titled(about.data, about.narrowing or about.where), comparison.encoders)
 
     @classmethod
     def of_training(cls, data: DataSpec, spec: TrainingSpec) -> "Origin":
         """From a run's resolved request. The encoder is the one that is trained, or the frozen one."""
-        name = Path(data.data).name
         encoder = spec.arch if spec.network == "encoder" else spec.encoder or STORED
-        return cls(f"{name} ({', '.join(data.where)})" if data.where else name, (encoder,))
+        return cls(titled(Path(data.data).name, data.narrowing), (encoder,))
 
     @property
     def encoder_names(self) -> list[str]:

@@ -73,7 +73,7 @@ class Request(msgspec.Struct, frozen=True):
             return ["the release of Few-Shot Explorer"]
         differs = {
             "the settings": self.spec != earlier.spec,
-            "the filter": self.data.where != earlier.data.where,
+            "the filter": self.data.narrowing != earlier.data.narrowing,
             "the images": now.items != then.items,
             "the labels": (now.labels, self.data.edits) != (then.labels, earlier.data.edits),
             "the encoders": now.encoders != then.encoders,
@@ -97,7 +97,7 @@ def resolve(dataset: Dataset, spec: Spec, settings: Settings, recorded: Checkpoi
     inputs = msgspec.structs.replace(
         inputs,
         items=dataset.whole.items.identity,
-        labels=dataset.whole.labels_identity if reads_labels else "",
+        labels=dataset.whole.labels_identity if reads_labels or dataset.spec.where else "",  # a filter reads them too
         arithmetic=f"{device.type} {dtype}",
         release=RELEASE,
     )

@@ -22,6 +22,8 @@ class Change:
     """Id -> class. The empty class takes a label away."""
     digests: dict[str, str] = field(default_factory=dict)
     """Id -> the image's content then, by which it is found if it is renamed."""
+    twins: list[str] = field(default_factory=list)
+    """The ids that had one of those contents already, and so are no new name of an image."""
     author: str = ""
     """The tab that made it. Version 1 names none, and any tab may undo its changes."""
     predicted: bool = False

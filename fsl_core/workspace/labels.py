@@ -102,7 +102,10 @@ class LabelEdits:
                 change.digests |= self._digests(stale)
 
     def _add(self, change: Change) -> None:
-        change = replace(change, digests=self._digests(change.classes), author=self._author)
+        digests = self._digests(change.classes)
+        alike = (self._ids_by_digest.get(digest, ()) for digest in digests.values())
+        twins = sorted({id_ for ids in alike if len(ids) > 1 for id_ in ids})
+        change = replace(change, digests=digests, twins=twins, author=self._author)
         with self._editing() as file:
             kept = [own for own in file.changes if not (own.undone and own.author == self._author)]
             # A double click is one change, which one Undo takes back.
@@ -116,7 +119,7 @@ class LabelEdits:
 
     def _digests(self, ids: Iterable[str]) -> dict[str, str]:
         whole = self._whole
-        return {id_: whole.items.contents[whole.row_of[id_]] for id_ in ids if whole.has_images and id_ in whole.row_of}
+        return {id_: whole.items.contents[whole.row_of[id_]] for id_ in ids if id_ in whole.row_of}
 
     def _as_read(self, column: str, id_: str) -> str:
         known = column in self._whole.labels and id_ in self._whole.row_of
@@ -124,16 +127,20 @@ class LabelEdits:
 
     def _on_present_items(self, change: Change) -> Iterator[tuple[str, str, bool]]:
         """Id, class, and whether it is the image that was labelled. A label follows its image to another name."""
-        present = self._digests(change.classes)
+        present, twins = self._digests(change.classes), set(change.twins)
         for id_, name in change.classes.items():
             then = change.digests.get(id_)
-            if then is not None and then != present.get(id_) and then in self._ids_by_digest:
-                yield from ((moved, name, True) for moved in self._ids_by_digest[then])
+            elsewhere = self._ids_by_digest.get(then, ()) if then and then != present.get(id_) else ()
+            if new_names := [other for other in elsewhere if other not in twins]:
+                yield from ((other, name, True) for other in new_names)
             elif id_ in self._whole.row_of:
                 yield id_, name, then in (None, present.get(id_))
 
     @cached_property
     def _ids_by_digest(self) -> dict[str, list[str]]:
+        """Empty for stored vectors, whose checksums are too short to tell one from all others."""
+        if not self._whole.has_images:
+            return {}
         ids = defaultdict(list)
         for id_, digest in zip(self._whole.ids, self._whole.items.contents, strict=True):
             ids[digest].append(id_)

@@ -13,7 +13,7 @@ from fsl_core.data.opening import NAMED
 from fsl_core.errors import UserError
 from fsl_core.formats import Format
 from fsl_core.settings import Settings
-from fsl_core.storage import fingerprint
+from fsl_core.storage import fingerprint, write_bytes
 
 _SAMPLE = 256  # digests: the share of them that is found again is within a few points of the true share
 _MOVED = 0.5  # of its images make a new path the same data, where the old one has gone
@@ -37,16 +37,18 @@ PLACE = Format("place", Place)
 def place_of(dataset: Dataset, settings: Settings) -> Place:
     """Find the data set among those that have been opened, or add it, and note its present path and content."""
     path, digests = dataset.spec.data, set(dataset.whole.items.contents.tolist())
+    sample = tuple(heapq.nsmallest(_SAMPLE, digests))
     with _locked(settings):
         places = _places(settings)
-        found = _same_data(dataset, digests, places, settings)
-        key = found.key if found else _new_key(path, places)
-        paths = tuple(dict.fromkeys([path, *(found.paths if found else ())]))
-        place = Place(key, paths, tuple(heapq.nsmallest(_SAMPLE, digests)), len(digests))
-        if found and dataset.spec.exclude:  # a part says less about the data than what is known already
-            place = msgspec.structs.replace(found, paths=paths)
+        if found := _same_data(dataset, digests, places, settings):
+            place = msgspec.structs.replace(found, paths=tuple(dict.fromkeys([path, *found.paths])))
+            if not dataset.spec.exclude:  # a part says less about the data than what is known already
+                place = msgspec.structs.replace(place, sample=sample, size=len(digests))
+        else:
+            place = Place(_new_key(path, places), (path,), sample, len(digests))
+            _copy_labels(place, places, settings)
         if place != found:
-            PLACE.save(_folder(settings) / f"{key}.json", place)
+            PLACE.save(_folder(settings) / f"{place.key}.json", place)
     return place
 
 
@@ -66,16 +68,23 @@ def _same_data(dataset: Dataset, digests: set[str], places: list[Place], setting
     shares = {place.key: len(digests.intersection(place.sample)) / max(len(place.sample), 1) for place in places}
     # Stored vectors keep their ids when they are encoded anew, and two parts of a folder may share no image.
     path_is_enough = not dataset.has_images or bool(dataset.spec.exclude)
-    here = [place for place in places if path in place.paths and (shares[place.key] or path_is_enough)]
+    here = [place for place in places if place.paths[0] == path and (shares[place.key] or path_is_enough)]
     if not here and fingerprint(path) not in shares and labels_path(fingerprint(path), settings).exists():
         return None  # it has labels of its own, from version 1
-    moved = [place for place in places if _has_gone(place, path) and shares[place.key] >= _MOVED]
-    copied = [place for place in places if shares[place.key] == 1 and place.size == len(digests)]
-    return max(here or moved or copied, key=lambda place: shares[place.key], default=None)
+    moved = [place for place in places if _has_gone(place) and shares[place.key] >= _MOVED]
+    return max(here or moved, key=lambda place: shares[place.key], default=None)
 
 
-def _has_gone(place: Place, now_at: str) -> bool:
-    return not any(path in NAMED or (path != now_at and Path(path).exists()) for path in place.paths)
+def _has_gone(place: Place) -> bool:
+    return place.paths[0] not in NAMED and not Path(place.paths[0]).exists()
+
+
+def _copy_labels(new: Place, places: list[Place], settings: Settings) -> None:
+    """An exact copy starts with its original's labels, and the two then go their own ways."""
+    originals = [labels_path(own.key, settings) for own in places if (own.sample, own.size) == (new.sample, new.size)]
+    labelled, target = [path for path in originals if path.exists()], labels_path(new.key, settings)
+    if labelled and not target.exists():
+        write_bytes(target, max(labelled, key=lambda path: path.stat().st_mtime_ns).read_bytes())
 
 
 def _new_key(path: str, places: list[Place]) -> str:

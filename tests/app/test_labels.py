@@ -3,10 +3,11 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from fsl_core import open_data
-from tests.helpers import photo, write_photos
+from tests.helpers import blobs, photo, write_photos
 
 
 @pytest.fixture
@@ -83,6 +84,33 @@ def test_labels_stay_however_the_images_are_read(open_tab, flat):
     give(labelling(open_tab(flat, exclude="cat*")), "dog", "dog00.png")
     user = labelling(open_tab(flat, bands=2))
     assert (exported(user), user.text("warning")) == ({"cat00.png": "cat", "dog00.png": "dog"}, "")
+
+
+def test_a_copy_starts_with_the_labels_and_then_goes_its_own_way(open_tab, started, flat, tmp_path):
+    copy = shutil.copytree(flat, tmp_path / "copy")
+    other = give(labelling(open_tab(copy)), "owl", "cat00.png")
+    assert exported(other) == {"cat00.png": "owl", "dog00.png": "dog"}
+    photo(3, 9).save(copy / "new.png")
+    other.run()
+    for path in copy.glob("[cd]*.png"):
+        path.unlink()
+    other.run()
+    assert exported(labelling(open_tab(flat))) == {"cat00.png": "cat", "dog00.png": "dog"}
+
+
+def test_the_label_of_a_deleted_copy_does_not_pass_to_its_twin(open_tab, photos):
+    copy = shutil.copy(photos / "cat/cat00.png", photos / "dog/copy.png")
+    user = give(labelling(open_tab(photos)), "fox", "dog/copy.png")
+    copy.unlink()
+    assert exported(user.run())["cat/cat00.png"] == "cat"
+
+
+def test_labels_on_rows_that_now_hold_other_vectors_are_questioned_on_every_page(open_tab, tmp_path):
+    vectors, labels = blobs()
+    np.savez(path := tmp_path / "v.npz", embeddings=vectors, label=labels)
+    user = give(labelling(open_tab(path)), "fox", "3")
+    np.savez(path, embeddings=vectors[::-1], label=labels[::-1], padding=labels)
+    assert "changed since they were labelled: 3." in user.visit("Explore").text("warning")
 
 
 def test_a_label_follows_its_image_to_another_name(started, flat):

@@ -174,10 +174,7 @@ def test_the_review_grid_keeps_its_order_and_a_double_click_accepts_once(user):
         user.see("3 of 40 images are labelled")
 
 
-TAKEN_OVER = pytest.mark.xfail(strict=True, reason="`open_tab` lets a second tab write to the first tab's session file")
-
-
-@pytest.mark.parametrize("same_address", [False, pytest.param(True, marks=TAKEN_OVER)])
+@pytest.mark.parametrize("same_address", [False, True])
 def test_undo_takes_back_only_this_tabs_change(user, app, visit, folder, same_address):
     ids = start_labelling(user)
     user.choose("Class", "one")

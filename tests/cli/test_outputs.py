@@ -55,6 +55,11 @@ def test_only_an_output_of_the_same_kind_is_replaced_unasked(commands, tmp_path,
     assert out.read_bytes() != own.encode()
 
 
+def test_predictions_may_lie_among_the_photos_under_any_harmless_name(commands, photos, fewshot):
+    for _ in range(2):
+        assert fewshot(*commands["predict"], "--out", photos / "classified.csv")["images"] == 36
+
+
 @pytest.mark.parametrize("verb", ["fit", "encode", "predict"])
 def test_an_input_is_never_replaced(commands, photos, tmp_path, fewshot, verb):
     for table in (photos / "metadata.csv", tmp_path / "table.csv"):

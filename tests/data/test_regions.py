@@ -6,9 +6,13 @@ import pytest
 from PIL import Image, ImageOps
 
 from fsl_core import UserError, compare, embed, open_data
-from fsl_core.classifier.model import is_predictions
+from fsl_core.classifier.model import fit_model, is_predictions
+from fsl_core.classifier.scoring import score_predictions
 from fsl_core.data import items
 from fsl_core.data.regions import regions_of
+from fsl_core.diagnostics.measurements import Measurements
+from fsl_core.diagnostics.sample import Sample
+from fsl_core.figures.origin import Origin
 
 SIZE = (200, 100)
 BOXES = {"red": (20, 10, 60, 30), "blue": (120, 50, 180, 90)}
@@ -213,3 +217,30 @@ def test_one_of_two_annotations_is_used_and_the_other_can_be_chosen(smears):
     assert (both.counts("label"), "coco.json" in both.warnings[0]) == ({"blue": 6, "red": 6}, True)
     for chosen in (open_data(smears, regions=True, exclude="*.xml"), open_data(smears / "coco.json", regions=True)):
         assert chosen.counts("label") == {"blue": 1, "ruby": 1}
+
+
+@pytest.fixture
+def only_the_photo_tells(tmp_path):
+    """Each photo's boxes are alike, and its class is a coin's toss: any accuracy above chance is a leak."""
+    generator = np.random.default_rng(0)
+    for n in range(40):
+        tile = generator.integers(256, size=(4, 4, 3), dtype=np.uint8).repeat(5, 0).repeat(5, 1)
+        put(tmp_path / f"d/{n}.png", Image.fromarray(np.tile(tile, (5, 10, 1))))
+        put(tmp_path / f"d/{n}.xml", voc([("ab"[n % 2], (x, 20, x + 20, 40)) for x in (20, 60, 100, 140)]))
+    return tmp_path / "d"
+
+
+def test_no_figure_has_one_photos_boxes_on_both_sides(only_the_photo_tells, tmp_path, fewshot):
+    data, model = [only_the_photo_tells, "--regions", "--encoder", "pixels"], tmp_path / "m.safetensors"
+    assert fewshot("fit", *data, "--method", "nearest", "--out", model)["calibration"]["accuracy"] < 0.7
+    embeddings = embed(open_data(only_the_photo_tells, regions=True), "pixels")
+    measured = Measurements(Sample(embeddings, "label", 0), None)
+    assert max(measured.accuracy.correct("nearest").mean(), measured.probe.estimate.value) < 0.7
+    first_boxes = {id_: name for id_, name in embeddings.dataset.classes_of("label").items() if "#20_" in id_}
+    fitted = fit_model(embeddings, dict(list(first_boxes.items())[:30]), "nearest", "label")
+    assert score_predictions(fitted.info, fitted.predict(embeddings.dataset), embeddings.dataset).images == 10 * 4
+
+
+def test_a_comparison_names_all_that_narrows_its_data(smears):
+    comparison = compare(open_data(smears, regions=True, exclude="0.png"), methods="protonet", encoders="pixels")
+    assert Origin.of_comparison(comparison).data == "smears (regions, without 0.png)"

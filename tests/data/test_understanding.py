@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image, ImageDraw
 
@@ -68,6 +69,23 @@ def test_drawings_are_not_masks(tmp_path):
     assert (len(open_data(tmp_path / "classes")), len(open_data(tmp_path / "twice"))) == (6, 4)
 
 
+def test_masks_of_dim_12_bit_photos_are_masks(tmp_path):
+    generator = np.random.default_rng(0)
+    (tmp_path / "d/images").mkdir(parents=True)
+    for n in range(4):
+        Image.fromarray(generator.integers(100, 900, (24, 24), np.uint16)).save(tmp_path / f"d/images/{n}.tif")
+    write_masks(tmp_path / "d", [f"labels/{n}.png" for n in range(4)])
+    assert open_data(tmp_path / "d").masks == {f"images/{n}.tif": (f"labels/{n}.png",) for n in range(4)}
+
+
+def test_a_class_of_drawings_is_kept_or_asked_about(tmp_path):
+    write_masks(tmp_path / "signs", [f"{name}/{n}.png" for name in ("gt", "lt") for n in range(3)])
+    write_masks(tmp_path / "sketches", [f"{name}/{name}{n}x.png" for name in ("masks", "hats") for n in "abc"])
+    assert (len(open_data(tmp_path / "signs")), len(open_data(tmp_path / "sketches"))) == (6, 6)
+    write_masks(write_images(tmp_path / "post", ["parcel/0.png"]), ["shipping_label/0.png"])
+    assert "--no-guess masks" in open_data(tmp_path / "post").warnings[0]
+
+
 def test_masks_can_be_named_and_leave_with_their_photo(tmp_path):
     folder = write_images(tmp_path / "data", ["a.png", "a-outline.png", "b.png", "b-outline.png"])
     dataset = open_data(folder, masks="*-outline.png", exclude="b.png")
@@ -107,6 +125,39 @@ def test_split_folders(tmp_path, folders, splits, classes):
     dataset = open_data(write_images(tmp_path / "data", ids))
     found = {column: [values[row] or "-" for row in dataset.rows(ids)] for column, values in dataset.labels.items()}
     assert (found.get("split", []), found.get("label", ["-"] * len(ids))) == (splits.split(), classes.split())
+
+
+def test_split_folders_are_still_levels(tmp_path):
+    folder = write_images(tmp_path / "d", [f"{s}_set/{c}/1.png" for s in ("train", "test") for c in ("cat", "dog")])
+    assert open_data(folder, where="level1=test_set").counts("level2") == {"cat": 1, "dog": 1}
+
+
+def test_classes_guessed_from_names_make_way_for_a_persons_other_classes(tmp_path):
+    dataset = open_data(write_images(tmp_path / "d", [f"line{c}_{n}.png" for c in "AB" for n in range(4)]))
+    edited = dataset.edited({"label": {"lineA_0.png": "ok", "lineB_0.png": "defect"}})
+    assert labels(edited) == {"label": {"defect": 1, "ok": 1}, "label_from_names": {"lineA": 4, "lineB": 4}}
+    assert labels(dataset.edited({"label": {"lineA_0.png": "lineB"}})) == {"label": {"lineA": 3, "lineB": 5}}
+
+
+def test_an_edit_spelt_as_its_table_is_of_the_same_class(tmp_path):
+    folder = write_images(tmp_path / "d", ["a.png", "b.png", "c.png"])
+    (folder / "metadata.csv").write_text("file_name,label\na.png,1.0\nb.png,1.0\nc.png,2.0\n")
+    assert open_data(folder).edited({"label": {"a.png": "2.0"}}).counts("label") == {"1": 1, "2": 2}
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": ["a.png", "b.png"]}])
+def test_vectors_take_the_sheet_that_was_asked_for(tmp_path, ids):
+    np.savez(tmp_path / "v.npz", embeddings=np.eye(2), **ids)
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for sheet in ("draft", "final"):
+            pd.DataFrame({"file": ["a.png", "b.png"], "label": sheet}).to_excel(book, sheet_name=sheet, index=False)
+    assert open_data(tmp_path / "v.npz", table=tmp_path / "t.xlsx", sheet="final").counts("label") == {"final": 2}
+
+
+def test_a_record_does_not_hide_a_class_called_figures(tmp_path):
+    folder = write_images(tmp_path / "d", [f"{name}/1.png" for name in ("figures", "tables", "text")])
+    (folder / "record.json").write_text('{"format": "fewshot-record", "version": 1}')
+    assert len(open_data(folder)) == 3
 
 
 def test_splits_can_be_classes(tmp_path):
@@ -158,6 +209,7 @@ def test_the_account_counts_what_could_be_read(photos):
 @pytest.mark.parametrize("place", ["", "results/"])
 def test_a_report_in_the_data_is_no_class(photos, tmp_path, place):
     write_images(photos, [f"{place}figures/accuracy.png", "cat/figures/1.png", f"{place}mine/1.png"])
+    (photos / place / "figures/accuracy.pdf").touch()
     (photos / place / "record.json").write_text('{"format": "fewshot-record", "version": 1}')
     (photos / "cat" / "record.json").write_text('{"format": "another"}')
     for data in (photos, shutil.make_archive(tmp_path / "z", "zip", photos)):

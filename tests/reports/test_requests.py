@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from fsl_core import UserError, compare, diagnose, open_data
+from fsl_core.embeddings.embed import EncodingSpec
 from fsl_core.evaluation.spec import ComparisonSpec
 from fsl_core.methods import registry
 from fsl_core.reports.requests import Request, resolve
@@ -86,3 +87,12 @@ def test_a_wrong_argument_is_named(call, message):
 def test_numpys_values_are_arguments_too():
     comparison = compare(blob_data(), methods=np.array(["fsn", "ridge"]), shots=np.arange(1, 3), episodes=np.int64(3))
     assert (comparison.spec.shots, comparison.spec.episodes, len(comparison.results)) == ((1, 2), 3, 4)
+
+
+def test_predictions_depend_on_the_labels_that_their_filter_reads(photos, tmp_path):
+    def key(tested):
+        rows = [f"cat/cat{n:02d}.png,{'test' if n < tested else 'train'}" for n in range(12)]
+        (table := tmp_path / "t.csv").write_text("\n".join(["file,split", *rows]))
+        return resolve(open_data(photos, table=table, where="split=test"), EncodingSpec("pixels"), settings()).key
+
+    assert key(2) == key(2) != key(4)

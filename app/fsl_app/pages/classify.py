@@ -102,7 +102,10 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
             help="For images farther from every class than its own support images are from each other.",
         )
         pressed = st.button("Predict", type="primary", on_click=tab.reread)
-    dataset = dataset_of(tab, DataSpec(typed_path(other))) if typed_path(other) else opened
+    asked = DataSpec(typed_path(other)) if typed_path(other) else tab.data
+    dataset = model.data_for(asked, lambda spec: opened if spec == tab.data else dataset_of(tab, spec))
+    for note in model.notes_on(dataset):
+        st.info(safe(note))
     request = jobs.request_for(tab, dataset, PredictionSpec(str(path), unknown))
     job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
     if jobs.finished(tab, job):

@@ -87,7 +87,7 @@ def _title(request: Request) -> str:
     shots = "/".join(map(str, spec.shots or ()))
     parts = [
         spec.label,
-        ", ".join(request.data.where),
+        ", ".join(request.data.narrowing),
         "leave-one-out" if spec.leave_one_out else f"{spec.episodes:,} × {spec.ways}-way {shots}-shot",
         spec.group and f"grouped by {spec.group}",
         f"seed {spec.seed}",

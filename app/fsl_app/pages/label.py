@@ -15,7 +15,7 @@ from fsl_core.classifier.suggest import Guess, guesses, suggest
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.summary import summarise
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import UserError, listing
+from fsl_core.errors import UserError
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import to_csv
 from fsl_core.workspace.labels import EditsNow, LabelEdits, label_table
@@ -61,7 +61,7 @@ def show(tab: Tab) -> None:
     counts = f": {safe(summarise(dataset).class_counts(column))}" if classes else ""
     st.caption(f"{len(labelled):,} of {len(dataset):,} images are labelled{counts}.")
     with st.container():
-        _doubts(tab, edits, now)
+        _offer_displaced_labels(tab, edits, now)
         if not active.value:
             st.info("Type or choose a class above; then a click on an image gives it that class.")
 
@@ -98,12 +98,7 @@ def _export(edits: LabelEdits, guessed: dict[str, Guess] | None = None) -> Calla
     return lambda: to_csv(label_table(edits.labelled_data(), guessed))
 
 
-def _doubts(tab: Tab, edits: LabelEdits, now: EditsNow) -> None:
-    """Labels that may no longer belong to the images that bear their names."""
-    if now.on_changed_images:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.warning(f"These images have changed since they were labelled: {safe(listing(now.on_changed_images))}.")
-            st.button("Their labels still hold", on_click=tab.guarded(edits.confirm_changed_images))
+def _offer_displaced_labels(tab: Tab, edits: LabelEdits, now: EditsNow) -> None:
     if not now.labels:
         displaced = displaced_by(read(tab, tab.data)[1], tab.settings)
         for other in (place for place in displaced if edits.adoptable(place.key)):

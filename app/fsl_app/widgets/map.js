@@ -232,7 +232,9 @@ class EmbeddingMap {
     if (point < 0) return
     if (this.data.pictures) thumbnail(this.tip, this.data, this.rows[point], "")
     const name = element("div", "id", this.tip)
-    fetch(`${this.data.images}/${this.rows[point]}/id`).then(async reply => (name.textContent = await reply.json()))
+    fetch(`${this.data.images}/${this.rows[point]}/id`)
+      .then(async reply => (name.textContent = await reply.json()))
+      .catch(() => name.remove()) // the server is restarting
     for (const {classes, codes} of this.panes) {
       const its = classes[codes[point]]
       if (its.name) classChip(element("div", "", this.tip), its.name, its.colour, its.shape)

@@ -33,7 +33,7 @@ class _Hits:
 
 def table_in(file: LabelFile, sheets: Sequence[Sheet]) -> Table:
     """The table of the sheet that names the most images."""
-    scored = [(_hits(sheet, file.matcher), sheet) for sheet in _chosen(file, sheets)]
+    scored = [(_hits(sheet, file.matcher), sheet) for sheet in chosen_sheets(file.name, file.sheet, sheets)]
     hits, sheet = max(scored, key=lambda pair: max((own.weight for own in pair[0].values()), default=0))
     if not any(own.total for own in hits.values()):
         raise _unrelated(file)
@@ -72,12 +72,13 @@ def columns_in_order(name: str, sheet: Sheet) -> tuple[dict[str, list[str]], int
     return {heading: body.columns[column] for column, heading in columns.items()}, len(body.rows), warnings
 
 
-def _chosen(file: LabelFile, sheets: Sequence[Sheet]) -> Sequence[Sheet]:
-    if file.sheet is None or sheets[0].title is None:
+def chosen_sheets(name: str, title: str | None, sheets: Sequence[Sheet]) -> Sequence[Sheet]:
+    """The sheet of this title in the file `name`; without a title, all."""
+    if title is None or sheets[0].title is None:
         return sheets
-    if named := [sheet for sheet in sheets if str(sheet.title).casefold() == file.sheet.casefold()]:
+    if named := [sheet for sheet in sheets if str(sheet.title).casefold() == title.casefold()]:
         return named
-    raise UserError(f"{file.name} has no sheet '{file.sheet}'. Its sheets are: {listing(s.title for s in sheets)}.")
+    raise UserError(f"{name} has no sheet '{title}'. Its sheets are: {listing(s.title for s in sheets)}.")
 
 
 def _unrelated(file: LabelFile) -> UnrelatedTable:

@@ -24,28 +24,45 @@ def class_folders(source: Source, ids: list[str], splits: bool = True, beside_ma
     paths = {folder: tuple(map(clean, folder.split("/"))) for folder in members if folder}
     classes: dict[str, dict[str, str]] = defaultdict(dict)  # labelling -> folder -> class
     account: tuple[str, ...] = ()
+    undivided = None
     if splits and (divided := without_splits(set(paths.values()))):
         classes["split"] = {folder: divided[path][0] for folder, path in paths.items()}
         names = listing(sorted({_first_lost(path, divided[path][1]) for path in paths.values()}))
         account = (f"Folders taken for splits, not classes: {names}. To undo this, pass --no-guess splits.",)
+        # Stored filters and scripts may name the levels of folders that version 1 did not take for splits.
+        if not all(_first_lost(path, divided[path][1]).lower() in SPLITS for path in paths.values()):
+            undivided = paths
         paths = {folder: divided[path][1] for folder, path in paths.items() if divided[path][1]}
     if beside_masks and len({path[-1] for path in paths.values()}) == 1 and min(map(len, paths.values())) > 1:
         paths = {folder: path[:-1] for folder, path in paths.items()}
     folders = set(paths.values())
-    shared = 0
-    while all(len(path) > shared + 1 for path in folders) and len({path[shared] for path in folders}) == 1:
-        shared += 1
-    unique = len({path[-1] for path in folders}) == len(folders)
-    nested = any(len(path) > shared + 1 for path in folders)
+    unique, shared = len({path[-1] for path in folders}) == len(folders), _shared_depth(folders)
     for folder, path in paths.items():
         classes["label"][folder] = path[-1] if unique else "/".join(path[shared:])
-        for depth, name in enumerate(path[shared:] if nested else (), 1):
-            classes[f"level{depth}"][folder] = name
+    classes |= _levels(undivided or paths)
     labels: Labels = {
         column: {id_: name for folder, name in classes[column].items() for id_ in members[folder]}
         for column in sorted(classes)
     }
     return Layout("class folders" if folders else "a flat folder", source, ids, labels, account=account)
+
+
+def _shared_depth(folders: set[Folders]) -> int:
+    """How many folders lie above all others, and so tell none apart."""
+    shared = 0
+    while all(len(path) > shared + 1 for path in folders) and len({path[shared] for path in folders}) == 1:
+        shared += 1
+    return shared
+
+
+def _levels(paths: dict[str, Folders]) -> dict[str, dict[str, str]]:
+    """For nested folders, a labelling for each depth: labelling -> folder -> class."""
+    shared, levels = _shared_depth(set(paths.values())), defaultdict[str, dict[str, str]](dict)
+    if any(len(path) > shared + 1 for path in paths.values()):
+        for folder, path in paths.items():
+            for depth, name in enumerate(path[shared:], 1):
+                levels[f"level{depth}"][folder] = name
+    return levels
 
 
 def _first_lost(path: Folders, rest: Folders) -> str:
