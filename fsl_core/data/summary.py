@@ -7,6 +7,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.errors import listing
 
 _MOST_COUNTED = 200  # past this, a labelling is a list of ids or groups rather than a task
+_FIRST_FEW = 4  # stand for such a list
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,9 @@ class DataSummary:
     def class_counts(self, column: str) -> str:
         """Each class with its size. A labelling of very many gives its first ones, and the range of all sizes."""
         counts = self.labels[column]
-        text = listing((f"{name} ({count:,})" for name, count in counts.items()), _MOST_COUNTED)
-        if len(counts) > _MOST_COUNTED:
+        most = _MOST_COUNTED if column == self.task or len(counts) <= _MOST_COUNTED else _FIRST_FEW
+        text = listing((f"{name} ({count:,})" for name, count in counts.items()), most)
+        if len(counts) > most:
             text += f"; from {min(counts.values()):,} to {max(counts.values()):,} images in a class"
         return text
 

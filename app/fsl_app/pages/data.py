@@ -35,8 +35,9 @@ def show(tab: Tab) -> None:
     """Draw the page."""
     left, right = st.columns([2, 3], gap="large")
     with left:
-        _ask(tab)
-        # Both keep their places while a progress bar or a message comes and goes, so the expander stays open.
+        with st.container():
+            _ask(tab)
+        # These keep their places while a progress bar or a message comes and goes, so the expander stays open.
         attempt, reading = st.container(), st.expander("How the data is read")
     if tab.wanted:
         with attempt:
@@ -174,7 +175,8 @@ def _summary(tab: Tab, dataset: Dataset) -> None:
     for warning in summary.warnings:
         st.warning(safe(warning))
     if dataset.skipped:
-        with st.expander(f"{len(dataset.skipped):,} files were skipped", icon=":material/warning:"):
+        what = "boxes or files" if dataset.spec.regions else "files"
+        with st.expander(f"{len(dataset.skipped):,} {what} were skipped", icon=":material/warning:"):
             text_table(["file", "reason"], dataset.skipped[:200])
     if not (task := tab.task(dataset)):
         st.info("There are no labels. You can make up classes on the Label or the Episode page.")
