@@ -91,7 +91,8 @@ class Terminal:
         for warning in summarise(dataset).warnings:
             self.say(f"Warning: {warning}", aside=True)
         if dataset.skipped:
-            self.say(f"Warning: {len(dataset.skipped):,} files were skipped; `fewshot inspect` lists them.", aside=True)
+            count, what = len(dataset.skipped), "files or boxes" if spec.regions else "files"
+            self.say(f"Warning: {count:,} {what} were skipped; `fewshot inspect` lists them.", aside=True)
         return dataset
 
 

@@ -105,6 +105,7 @@ def frame_of(content: bytes) -> Frame:
 
 
 def jpeg(image: Image.Image) -> bytes:
+    """The image as a file for the browser."""
     file = io.BytesIO()
     image.save(file, "JPEG", quality=92)
     return file.getvalue()

@@ -29,6 +29,7 @@ class Packed:
         self._file = pack.open("rb")  # it stays readable when the cache is cleared
 
     def read(self, id_: str) -> bytes:
+        """As `Source.read`."""
         start, size = self._spans[id_]
         with self._lock:
             self._file.seek(start)

@@ -98,6 +98,7 @@ class Folder:
         raise OSError(errno.EACCES, _LEAVES)
 
     def read(self, id_: str) -> bytes:
+        """As `Source.read`."""
         path = self._paths[id_]
         target = _without_links(self._root_of(path), path) if self._roots else path
         with open(target, "rb", buffering=0) as file:  # noqa: PTH123
@@ -145,6 +146,7 @@ class Zip:
         self.stamps = {id_: f"{entry.file_size}-{entry.CRC}" for id_, entry in self._entries.items()}
 
     def read(self, id_: str) -> bytes:
+        """As `Source.read`."""
         entry = self._entries[id_]
         if entry.flag_bits & 1:
             raise UserError(f"{self.place.name} needs a password. Unpack it, and open the folder.")

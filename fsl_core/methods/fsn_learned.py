@@ -28,8 +28,8 @@ class LearnedFSN(FSN):
     network: Membership | None = field(default=None, repr=False)
 
     def dims(self, shots: Tensor) -> Tensor:
-        assert self.network
-        return super().dims(shots).clamp_max(self.network.dim)
+        # A saved model's network is in its Fitted; the method itself is then asked only for its footprint.
+        return super().dims(shots).clamp_max(self.network.dim) if self.network else super().dims(shots)
 
     def weigh(self, gram: Tensor, tolerance: Tensor, spread: Tensor, dim: int) -> tuple[Simplices, Tensor]:
         assert self.network

@@ -29,7 +29,8 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
     ways = number("Ways", field(form, "ways"), min_value=2, placeholder=str(fitting_shape(counts, None, None, None)[0]))
     typed_shots = _pick_shots(form, usual=str(fitting_shape(counts, ways, None, None)[1]), disabled=folds)
     encoders = _pick_encoders(tab, embeddings)
-    group = pick_other(tab, dataset, "Keep together", field(form, "group"), "nothing", extra=[DUPLICATES])
+    usual_group = f"{dataset.group} (automatic)" if dataset.groups(task) is not None else "nothing"
+    group = pick_other(tab, dataset, "Keep together", field(form, "group"), usual_group, extra=[DUPLICATES])
     chosen = pick_methods(tab, embeddings, field(form, "methods"), default_methods())
     shots = tuple(sorted(parse_shots(typed_shots)))
     ways, _, usual_queries = fitting_shape(counts, ways, max(shots), None)
@@ -58,7 +59,7 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
                 max_value=2**32 - 1,
                 width=110,
             )
-        resample = _pick_resample(form, grouped=bool(group))
+        resample = _pick_resample(form, grouped=bool(group) or dataset.groups(task) is not None)
         chosen += _pick_sweep(form)
     return ComparisonSpec(
         label=task,

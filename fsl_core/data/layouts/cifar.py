@@ -60,6 +60,7 @@ def _unpickle(source: Source, id_: str) -> Any:
 
 
 def cifar100(source: Source) -> Layout | None:
+    """The Python or the binary version, if the source is one."""
     parts = {}
     if (root := folder_with(source, "meta", "train", "test")) is not None:
         meta = _unpickle(source, root + "meta")

@@ -71,6 +71,7 @@ def _first_lost(path: Folders, rest: Folders) -> str:
 
 
 def omniglot(source: Source) -> Layout | None:
+    """Characters within alphabets, if the source is Omniglot."""
     sides = {"images_background": "train", "images_evaluation": "test"}
     labels: Labels = {"label": {}, "alphabet": {}, "split": {}}
     for id_ in sorted(id_ for id_ in source.stamps if "images_" in id_ and is_image(id_)):

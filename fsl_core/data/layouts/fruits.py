@@ -28,6 +28,7 @@ _FRAME = re.compile(r"(?:^|/)(?:Training|Test)/([^/]+)/(r_|)(\d+)_100\.jpg$")
 
 
 def fruits360(source: Source) -> Layout | None:
+    """Fruits-360 with its Stem/No-stem task, if the source is that."""
     frames: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     for id_ in source.stamps:
         if match := _FRAME.search(id_):

@@ -21,6 +21,7 @@ class Layout:
 
 
 def images_in(source: Source, prefix: str = "") -> list[str]:
+    """The ids of the images that begin with `prefix`, in order."""
     return sorted(id_ for id_ in source.stamps if id_.startswith(prefix) and is_image(id_))
 
 
