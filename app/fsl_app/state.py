@@ -173,7 +173,9 @@ def open_tab(launch: Launch) -> Tab:
         tab = Tab(launch, Session.open(name, launch.settings), context.session_id if context else "")
         state, resumed = tab.session.state, name is not None and name == tab.session.name
         if not resumed and launch.data:
-            tab.open(launch.data)
+            # A second tab finds the data as the first has set it up.
+            is_second = any(other.launch is launch for other in _TABS.values())
+            tab.open((is_second and tab.session.as_last_opened(launch.data.data)) or launch.data)
         if not resumed and launch.encoder:
             tab.use_encoder(launch.encoder)
         # A refresh is still the same tab. A second tab is not, even at the same address.

@@ -23,7 +23,7 @@ from fsl_core.data.regions import NoBoxes, Region, regions_of
 from fsl_core.data.spec import DataSpec
 from fsl_core.embeddings.embed import STORED, Embeddings, embed_dataset
 from fsl_core.encoders.names import load_encoder
-from fsl_core.errors import UserError
+from fsl_core.errors import UserError, listing
 from fsl_core.formats import Format
 from fsl_core.geometry.neighbours import nearest, neighbours
 from fsl_core.methods.method import Needs
@@ -139,6 +139,12 @@ class Model:
                 f"{name} is not the encoder that this model was fitted with ({made_with.name}). Pass that one "
                 "as --encoder."
             )
+        needed = max(self.info.reading.bands or (1,))
+        if needed > max(3, *dataset.images.band_counts):  # a grey image may stand in for a colour one, and no more
+            raise UserError(
+                f"This model reads band {needed}, and the images in {dataset.name} have "
+                f"{listing(sorted(dataset.images.band_counts))}. Give it images of the kind that it was fitted on."
+            )
         images = replace(dataset.images, reading=self.info.reading.applied_to(dataset.images.reading))
         return embed_dataset(replace(dataset, items=images), name, settings, progress)
 
@@ -164,7 +170,9 @@ class Model:
         elif own.intensity != used.intensity and (own.intensity or dataset.images.scientific):
             how = describe_range(used.intensity) if used.intensity else "no intensity range is applied"
             notes.append(f"Images are read as the model's were: {how}.")
-        if used.bands and own.bands and used.bands != own.bands:
+        if fitted.bands and max(fitted.bands) > min(dataset.images.band_counts):
+            notes.append(f"Images that lack the model's band {max(fitted.bands)} cannot be read as its own were.")
+        elif used.bands and own.bands and used.bands != own.bands:
             notes.append(f"Bands are chosen as the model's were: {describe_bands(used.bands)}.")
         if fitted.context is not None and own.context is None:
             notes.append("The model was fitted on boxes, so each of these images is taken for one object.")

@@ -9,9 +9,10 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from fsl_core.data.headings import is_bookkeeping, words
+from fsl_core.data.headings import are_parts, is_bookkeeping, names_classes, words
 from fsl_core.data.items import Images, Items
 from fsl_core.data.spec import DataSpec, Labels, titled
+from fsl_core.data.split_names import SPLITS
 from fsl_core.errors import UserError, listing
 from fsl_core.schema import Json, as_json
 from fsl_core.storage import fingerprint
@@ -134,7 +135,8 @@ class Dataset:
     def is_bookkeeping(self, column: str) -> bool:
         """Whether a labelling says who, when or where in the files, and not what an image shows."""
         classes = self.codes(column)[0]
-        return column == self.group or is_bookkeeping(column, classes[0] if classes else "")
+        of_files = bool(classes) and (are_parts(classes) or all(name.lower() in SPLITS for name in classes))
+        return column == self.group or of_files or is_bookkeeping(column, classes[0] if classes else "")
 
     def _unlikeliness(self, column: str) -> tuple[bool, ...]:
         """Among labellings that are equally likely to be the task, the first is taken."""
@@ -150,6 +152,7 @@ class Dataset:
             bookkeeping,
             not (from_tool and classes),
             not (divides and column == "label"),
+            not (from_tool and names_classes(column)),
         )
 
     @cached_property

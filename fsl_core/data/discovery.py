@@ -122,6 +122,11 @@ class Discovery:
             return None
         fits = len(joined.named) >= _FITTING * min(len(joined.table.files), len(self._ids))
         of_boxes = _BOX_COLUMNS & set(map(str.lower, joined.labels))
+        if fits and of_boxes and not joined.table.from_tool:
+            self.warnings.append(
+                f"{id_} holds boxes, which are not read from a table. Export them as Pascal VOC, YOLO or COCO for "
+                "--regions, or pass it with --table to label whole images."
+            )
         of_classes = _is_legend(joined) and len(joined.named) < _FITTING * len(self._ids)
         return joined if joined.table.from_tool or (fits and not of_boxes and not of_classes) else None
 
@@ -151,4 +156,12 @@ def _is_legend(joined: Joined) -> bool:
 
 
 def _gives_classes(joined: Joined) -> bool:
-    return any(not is_bookkeeping(column) and any(classes.values()) for column, classes in joined.labels.items())
+    """An id that images share, such as an animal's, is a class too."""
+
+    def is_identity(column: str, classes: dict[str, str]) -> bool:
+        return words(column) == ["id"] and 1 < len(set(classes.values())) < len(classes)
+
+    return any(
+        is_identity(column, classes) or (not is_bookkeeping(column) and any(classes.values()))
+        for column, classes in joined.labels.items()
+    )

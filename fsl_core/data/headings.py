@@ -1,6 +1,7 @@
 """What a column's heading says about it."""
 
 import re
+from collections.abc import Iterable
 
 _FILE = re.compile(r"(file|image|img|photo)?[ _-]?(name|path|file|id)?", re.IGNORECASE)
 _COUNTER = re.compile(
@@ -14,6 +15,7 @@ _BOOKKEEPING = re.compile(
     r"|file name|folder|root folder|delete flag|image quality|utc offset|model (prediction|confidence))$"
 )
 _MOMENT = re.compile(r"\d{4}[-/:]\d\d[-/:]\d\d([ T].*)?|\d\d?[./-]\d\d?[./-]\d{4}( .*)?|\d\d?:\d\d:\d\d")
+_PART = re.compile(r".*(images?|imgs?|data|train|test)[ _-]?(part|batch|shard)?[ _-]?\d+(/\w+)?", re.IGNORECASE)
 
 
 def words(name: str) -> list[str]:
@@ -29,6 +31,16 @@ def names_files(heading: str) -> bool:
 def counts_rows(heading: str) -> bool:
     """Whether a column of row numbers is often called so. No heading is pandas' name for one."""
     return bool(_COUNTER.fullmatch(" ".join(words(heading))))
+
+
+def names_classes(heading: str) -> bool:
+    """Whether a column of classes is often called so."""
+    return bool(_CLASS.search(" ".join(words(heading))))
+
+
+def are_parts(folders: Iterable[str]) -> bool:
+    """Whether the folders are the numbered parts of a download, as images_001 or HAM10000_images_part_2 are."""
+    return all(map(_PART.fullmatch, folders))
 
 
 def is_bookkeeping(heading: str, example: str = "") -> bool:

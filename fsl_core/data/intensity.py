@@ -27,6 +27,8 @@ _BLOCKS = 256  # along each side of an image, at most, are measured
 _TAIL = 0.02  # of an image's pixels are too many to be faults of the sensor
 _ODD_IMAGES = 0.05  # of the sample may be overexposed or blank, and are passed over at either end
 _OVERSHOOT = 0.1  # of the range, by which noise may pass 0, or 1 in floats, without moving that end
+_USUAL_NO_DATA = (-9999, -32768)  # often used without being declared, as is float32's lowest value
+_LOWEST = -1e30
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,9 @@ def _measured_range(source: Source, deep: Mapping[str, Scanned], bands: tuple[in
         with suppress(OSError, BadImage):
             if raster := raster_of(source.read(by_content[content])):
                 floats |= raster.values.dtype.kind == "f"
-                ranges += filter(None, [_range_of(raster.measurements(bands))])
+                values = raster.measurements(bands)
+                values[np.isin(values, _USUAL_NO_DATA) | (values < _LOWEST)] = np.nan
+                ranges += filter(None, [_range_of(values)])
     lows, highs = np.sort(np.array(ranges or [(0.0, 1.0)]), axis=0).T
     odd = math.ceil(_ODD_IMAGES * len(lows)) if len(lows) >= 8 else 0  # among fewer, each may be a class
     found = _rounded(float(lows[odd]), float(highs[-1 - odd]), floats)

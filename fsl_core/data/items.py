@@ -60,6 +60,8 @@ class Images:
     reading: PixelReading = AS_STORED
     scientific: frozenset[str] = field(default=frozenset(), repr=False)
     """The contents that are not 8-bit grey or colour."""
+    band_counts: frozenset[int] = frozenset({3})
+    """Those that occur among the files. An ordinary image has three."""
 
     @cached_property
     def digests(self) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Tell masks from photos. Names propose them, and the pixels of a few decide."""
 
+import random
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -51,7 +53,7 @@ def find_masks(source: Source, ids: Sequence[str]) -> Masks:
     for (reason, plainly), group in named.items() if photos else ():
         pairs = {id_: image_for(id_) for id_ in group}
         paired = sum(map(bool, pairs.values()))
-        if (plainly and paired) or 2 * paired >= len(pairs):
+        if 2 * paired >= len(pairs) or (plainly and (paired or not _is_drawing(source, photos[0]))):
             found = _confirmed(source, pairs, plainly)
             image_of |= found
             reasons += [reason] if found else []
@@ -131,8 +133,10 @@ def _pairing(photos: Sequence[str]) -> Callable[..., str | None]:
     """A function that finds a mask's photo: one of its name or else its number, in the most similar folder."""
     named: dict[str, dict[str, str]] = defaultdict(dict)  # name -> folder -> id
     numbered: dict[str, dict[str, str]] = defaultdict(dict)
+    under: dict[str, list[str]] = defaultdict(list)  # the folder above a photo's own -> ids
     for id_ in photos:
         folder, stem = _parts(id_)
+        under[folder.rpartition("/")[0]].append(id_)
         named[stem][folder] = id_
         if number := _number(stem):
             numbered[number][folder] = "" if folder in numbered[number] else id_
@@ -144,6 +148,9 @@ def _pairing(photos: Sequence[str]) -> Callable[..., str | None]:
 
     def image_for(mask: str, loosely: bool = False) -> str | None:
         folder, stem = _parts(mask)
+        above = folder.rpartition("/")[0]
+        if above and len(under.get(above, ())) == 1:  # a folder for each photo, with all its masks
+            return under[above][0]
         stems = [stem, _AFFIX.sub("", stem)]
         if loosely:  # whatever the suffix is
             stems += [stem[: cut.start()] for cut in re.finditer(r"[ _.-]", stem)][::-1]
@@ -174,7 +181,7 @@ def _confirmed(source: Source, pairs: dict[str, str | None], plainly: bool) -> d
             return None
 
     paired = [id_ for id_ in ids if pairs[id_]] or ids
-    sample = paired if len(paired) <= _SAMPLE else [paired[n * len(paired) // _SAMPLE] for n in range(_SAMPLE)]
+    sample = random.Random(0).sample(paired, min(_SAMPLE, len(paired)))  # even steps could meet only one of three kinds
     votes = [vote for vote in map(is_mask, sample) if vote is not None]
     if not any(votes):
         return {}
@@ -183,16 +190,22 @@ def _confirmed(source: Source, pairs: dict[str, str | None], plainly: bool) -> d
     return {id_: photo for id_, photo in pairs.items() if photo and is_mask(id_)}
 
 
+def _is_drawing(source: Source, id_: str) -> bool:
+    with suppress(BadImage, OSError):
+        return _is_flat(_pixels(source, id_)[0])
+    return False
+
+
 def _is_mask_of(source: Source, id_: str, photo_id: str | None, plainly: bool) -> bool:
     mask, shape = _pixels(source, id_)
     if not _is_flat(mask):
         return False
-    if plainly or photo_id is None:
-        return True
+    if photo_id is None or (plainly and _is_sober(mask)):
+        return _is_sober(mask)
     photo, photo_shape = _pixels(source, photo_id)
     same_shape = abs(shape / photo_shape - 1) < 0.05  # a mask may have been resized
     same_picture = np.abs(mask - photo).mean() <= max(mask.std() / 10, 1)  # JPEG changes a drawing by less
-    both_drawings = _is_flat(photo) and photo.std() > 1
+    both_drawings = _is_flat(photo) and (not _is_sober(mask) or (_is_sober(photo) and photo.std() > 1))
     return same_shape and not same_picture and not both_drawings
 
 
@@ -207,11 +220,17 @@ def _pixels(source: Source, id_: str) -> tuple[np.ndarray, float]:
     return np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST), np.int64), image.width / image.height
 
 
+def _is_grey(pixels: np.ndarray) -> bool:
+    return bool((pixels.max(2) - pixels.min(2) <= 2).all())
+
+
+def _is_sober(pixels: np.ndarray) -> bool:
+    """Whether it is grey or on black, as most masks are. One in other colours could as well be an icon."""
+    return _is_grey(pixels) or bool((pixels == 0).all(2).any())
+
+
 def _is_flat(pixels: np.ndarray) -> bool:
-    """Whether [side, side, 3] is areas of a few values, in grey or on black."""
-    grey = (pixels.max(2) - pixels.min(2) <= 2).all()
-    if not grey and not (pixels == 0).all(2).any():
-        return False
+    """Whether [side, side, 3] is areas of a few values."""
     colours = pixels @ [1 << 16, 1 << 8, 1]
     counts = np.sort(np.unique(colours, return_counts=True)[1])[::-1]
     few_values = counts[:4].sum() >= _FLAT * colours.size
@@ -219,5 +238,5 @@ def _is_flat(pixels: np.ndarray) -> bool:
     inside = (colours[1:, 1:] == colours[:-1, 1:]) & (colours[1:, 1:] == colours[1:, :-1])
     areas = inside.mean() >= _FLAT and len(counts) <= 64
     black, white = (pixels < 32).mean(), (pixels > 223).mean()  # JPEG leaves ripples around an edge
-    two_tones = grey and min(black, white) > 0 and black + white >= 0.97
+    two_tones = _is_grey(pixels) and min(black, white) > 0 and black + white >= 0.97
     return bool(few_values or areas or two_tones)

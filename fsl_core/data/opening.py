@@ -277,6 +277,7 @@ def _dataset(
         FilePixels(source),
         msgspec.structs.replace(choice.reading, banner=banner),
         frozenset(file.content for file in files.values() if file.samples),
+        frozenset(file.samples.bands if file.samples else 3 for file in files.values()),
     )
     cut = [f"The banner of {banner} pixels at the foot of each photo is cut off."] if banner else []
     dataset = Dataset(

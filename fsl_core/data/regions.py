@@ -146,6 +146,7 @@ def _items(photos: Images, regions: dict[str, Region], rows: np.ndarray) -> Imag
         RegionPixels(regions, photos.pixels, dict(zip(photos.ids, photos.contents, strict=True))),
         msgspec.structs.replace(photos.reading, context=CONTEXT, banner=0),
         frozenset(content for content, file in zip(contents, files, strict=True) if file in photos.scientific),
+        photos.band_counts,
     )
 
 

@@ -56,11 +56,12 @@ class DataSpec(msgspec.Struct, frozen=True):
 
     @property
     def narrowing(self) -> tuple[str, ...]:
-        """What decides which items there are, in a few words each."""
+        """What the user chose that decides which items there are and how they look, in a few words each."""
         regions = ["regions"] if self.regions else []
         without = [f"without {pattern}" for pattern in (*self.exclude, *self.masks)]
         with_masks = ["with masks as images"] if "masks" in self.no_guess and not self.masks else []
-        return (*regions, *self.where, *without, *with_masks)
+        pixels = [f"{name} {value}" for name, value in (("bands", self.bands), ("intensity", self.intensity)) if value]
+        return (*regions, *self.where, *without, *with_masks, *pixels)
 
 
 def titled(name: str, narrowing: tuple[str, ...]) -> str:

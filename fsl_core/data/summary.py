@@ -51,6 +51,8 @@ def summarise(dataset: Dataset) -> DataSummary:
         if twins := [name for name in classes if spellings[name.casefold()] > 1]:
             warnings.append(f"Classes of '{column}' differ only in letter case and are kept apart: {listing(twins)}.")
     task = dataset.column(None) if dataset.labels else None
+    if task and dataset.has_images:
+        warnings += _copies_in_other_classes(dataset, task)
     masks = sum(len(own) for id_, own in dataset.masks.items() if id_ in dataset.row_of)
     return DataSummary(
         images=len(dataset),
@@ -62,6 +64,21 @@ def summarise(dataset: Dataset) -> DataSummary:
         account=(_headline(dataset, task, masks), *_origins(dataset, task), *dataset.account),
         task=task,
         masks=masks,
+    )
+
+
+def _copies_in_other_classes(dataset: Dataset, task: str) -> list[str]:
+    """An archive that was unpacked twice leaves these, and so does a photo that was filed twice."""
+    first: dict[str, tuple[str, str]] = {}
+    copies = []
+    for id_, content, name in zip(dataset.ids, dataset.items.contents, dataset.labels[task], strict=True):
+        if name and first.setdefault(content, (id_, name))[1] != name:
+            copies.append(f"{id_} is {first[content][0]}")
+    remedy = "Leave the copies out with --exclude, or mend their class."
+    return (
+        [f"Identical images lie in different classes ({len(copies):,}): {listing(copies, 2)}. {remedy}"]
+        if copies
+        else []
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from fsl_core.data import cells, label_files, naming
 from fsl_core.data.dataset import Labelling, Origin
 from fsl_core.data.discovery import Discovery, is_own_table
-from fsl_core.data.headings import is_bookkeeping
+from fsl_core.data.headings import are_parts, is_bookkeeping
 from fsl_core.data.images import is_image
 from fsl_core.data.label_files import one_hot
 from fsl_core.data.label_files.table import HoldsBoxes, LabelFile
@@ -66,7 +66,8 @@ def understand(source: Source, spec: DataSpec) -> Layout:
         files = _given_table(content, photos, spec)
     elif "tables" not in spec.no_guess:
         discovery = Discovery(visible, others, photos, spec)
-        discovery.search(benchmark is not None or _varies(layout.labels.get("label", {})))
+        folders = layout.labels.get("label", {})
+        discovery.search(benchmark is not None or (_varies(folders) and not are_parts(set(folders.values()))))
         files, warnings = discovery.read, warnings + discovery.warnings
     layout = _with_masks(layout, masks, left_out)
     layout = _with_files(layout, files, spec)

@@ -74,7 +74,7 @@ def counted(count: int, noun: str) -> str:
 
 def markdown(text: object) -> str:
     """A backslash makes any ASCII punctuation literal."""
-    return re.sub(r"([\\`*_{}\[\]<>#|~$&!:])", r"\\\1", printable(text))
+    return re.sub(r"([\\`*_{}\[\]<>#|~$&!]|:(?! ))", r"\\\1", printable(text))
 
 
 def _inert(cell: object) -> object:

@@ -73,7 +73,7 @@ class Request(msgspec.Struct, frozen=True):
             return ["the release of Few-Shot Explorer"]
         differs = {
             "the settings": self.spec != earlier.spec,
-            "the filter": self.data.narrowing != earlier.data.narrowing,
+            "the filter": self.data.where != earlier.data.where,
             "the images": now.items != then.items,
             "the labels": (now.labels, self.data.edits) != (then.labels, earlier.data.edits),
             "the encoders": now.encoders != then.encoders,

@@ -25,7 +25,7 @@ from fsl_core.training.train import Training
 
 
 class _Table(msgspec.Struct):
-    columns: dict[str, list[bool | float | str]]
+    columns: dict[str, list[bool | int | float | str]]
 
 
 class _Estimate(msgspec.Struct):

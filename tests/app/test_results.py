@@ -176,3 +176,8 @@ def test_a_training_is_started_once_and_its_run_is_shown(open_tab, tmp_path, hom
     assert ("Estimated time" in user.text(), "Finished." in user.press("Start").text()) == (True, True)
     assert "exists" in user.press("Start").text("error")
     assert len(list(home.glob("work/checkpoints/*"))) == len(user.widget("selectbox", "Run").options) == 1
+
+
+def test_a_second_tab_finds_the_data_as_the_first_has_set_it_up(open_tab, photos):
+    first = open_tab(photos).visit("Data").set("multiselect", "Use only these images", ["label=cat"])
+    assert type(first)(first.launch).visit("Data").tab.data.where == ("label=cat",)

@@ -247,3 +247,22 @@ def test_the_banner_of_aircraft_is_cut_at_any_scale(tmp_path):
     assert (images.image(0).size, images.image(0, 100).size) == ((800, 400), (200, 100))
     assert np.asarray(images.image(0, 100)).min() > 240
     assert images.digests[0] != images.contents[0]
+
+
+def test_an_undeclared_no_data_border_does_not_count(tmp_path):
+    values = counts(40, 200, dtype=np.float32)
+    values[:, -6:] = -9999
+    background, patch = shades(open_data(write(tmp_path / "d", {"a/1.tif": values})))
+    assert patch[0] - background[0] > 140
+
+
+def test_a_model_refuses_images_without_its_bands(tmp_path):
+    def bands(name, count):
+        stacks = {f"{c}/1.tif": np.dstack([counts(0, top)] * count) for c, top in (("a", 900), ("b", 4000))}
+        return write(tmp_path / name, stacks, photometric="minisblack", planarconfig="contig")
+
+    embeddings = embed(open_data(bands("five", 5), bands=(5, 4, 3)), "pixels")
+    assert embeddings.dataset.title == "five (bands 5,4,3)"
+    model = fit_model(embeddings, embeddings.dataset.classes_of("label"), "protonet", "label")
+    with pytest.raises(UserError, match="reads band 5"):
+        model.predict(open_data(bands("four", 4)))

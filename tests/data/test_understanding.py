@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from fsl_core import UserError, open_data
 from fsl_core.workspace.uploads import keep_data
@@ -84,6 +84,47 @@ def test_a_class_of_drawings_is_kept_or_asked_about(tmp_path):
     assert (len(open_data(tmp_path / "signs")), len(open_data(tmp_path / "sketches"))) == (6, 6)
     write_masks(write_images(tmp_path / "post", ["parcel/0.png"]), ["shipping_label/0.png"])
     assert "--no-guess masks" in open_data(tmp_path / "post").warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("image", "masks"),
+    [
+        ("images/{n}.jpg", ["masks/{n}.png"]),
+        ("p{n}/images/photo.png", ["p{n}/masks/a.png", "p{n}/masks/b.png"]),
+        ("{n}_sat.jpg", ["{n}_mask.png"]),
+        ("train/tp_0{n}.png", ["train_labels/tp_0{n}_L.png"]),
+        ("left/a_0{n}_leftImg8bit.png", [f"gtFine/a_0{{n}}_gtFine_{kind}.png" for kind in ("color", "labelIds")]),
+    ],
+)
+def test_masks_in_colour_are_masks_beside_true_photos(tmp_path, image, masks):
+    pairs = {image.format(n=n): tuple(mask.format(n=n) for mask in masks) for n in range(8)}
+    folder = write_images(tmp_path / "d", pairs)
+    write_masks(folder, names := [name for own in pairs.values() for name in own])
+    for name in names:
+        ImageOps.colorize(Image.open(folder / name), "purple", "yellow").save(folder / name)
+    assert open_data(folder).masks == pairs
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "task"),
+    [
+        ("ham_metadata.csv", "lesion_id,image_id,dx\nl1,a,x\nl1,b,y\nl2,c,x\nl3,d,y\n", "dx"),
+        ("train.csv", "Image,Id\na.png,x\nb.png,y\nc.png,x\nd.png,y\n", "Id"),
+        ("labels.csv", "TRAIN,a.png,x\nTRAIN,b.png,y\nTEST,c.png,x\nTEST,d.png,y\n", "column 3"),
+        ("labels.csv", "photo,x,y\na.png,x,\nb.png,,x\nc.png,X,\nd.png,,x\n", "class"),
+        ("labels.json", '{"x": ["a.png", "c.png"], "y": ["b.png", "d.png"]}', "label"),
+    ],
+)
+def test_the_parts_of_a_download_give_way_to_its_label_file(tmp_path, name, text, task):
+    folder = write_images(tmp_path / "d", [f"images_part_{n // 2}/{stem}.png" for n, stem in enumerate("abcd")])
+    (folder / name).write_text(text)
+    dataset = open_data(folder)
+    assert (dataset.column(None), list(dataset.labels[task])) == (task, list("xyxy"))
+
+
+def test_a_folder_that_was_unpacked_twice_is_pointed_out(photos):
+    shutil.copytree(photos / "cat", photos / "again/cat")
+    assert "Identical images lie in different classes (12)" in open_data(photos).summary()["warnings"][0]
 
 
 def test_masks_can_be_named_and_leave_with_their_photo(tmp_path):

@@ -168,6 +168,8 @@ def _summary(tab: Tab, dataset: Dataset) -> None:
     headline, *details = summary.account
     st.markdown(f"**{safe(headline)}**")
     st.caption("  \n".join(map(safe, [f"Read as {dataset.layout}.", *details])))
+    if any("--" in sentence for sentence in (*details, *summary.warnings)):
+        st.caption("Each flag named here has a control under “How the data is read”.")
     if tab.data.table:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(f"With the table {safe(tab.data.table)}.", width="stretch")
@@ -179,7 +181,10 @@ def _summary(tab: Tab, dataset: Dataset) -> None:
         with st.expander(f"{len(dataset.skipped):,} {what} were skipped", icon=":material/warning:"):
             text_table(["file", "reason"], dataset.skipped[:200])
     if not (task := tab.task(dataset)):
-        st.info("There are no labels. You can make up classes on the Label or the Episode page.")
+        st.info(
+            "There are no labels. Take them from the file names under “How the data is read”, or make up classes on "
+            "the Label or the Episode page."
+        )
         image_sections(dataset, [Section("", [Tile(id_) for id_ in dataset.ids[:24]])], key="preview")
         return
     rows = [

@@ -93,6 +93,10 @@ def _files(controls: _Controls) -> None:
     controls.text("Encoding of an archive's names", "name_encoding", "Such as gbk or cp932", "`--name-encoding`")
 
 
+def _column_of(rule: str) -> str:
+    return rule.partition("=")[0].casefold()
+
+
 def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
     """Try a pattern on the ids before it is applied."""
     rules = controls.spec.from_name
@@ -100,9 +104,9 @@ def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.text(rule, width="stretch")
             others = rules[:number] + rules[number + 1 :]
-            st.button(
-                "Remove", key=f"rule-{number}", type="tertiary", on_click=controls.change, kwargs={"from_name": others}
-            )
+            where = tuple(own for own in controls.spec.where if _column_of(own) != _column_of(rule))
+            without = {"from_name": others, "where": where}
+            st.button("Remove", key=f"rule-{number}", type="tertiary", on_click=controls.change, kwargs=without)
     column = st.text_input("Labelling from file names", "label", key="rule-column").strip()
     pattern = st.text_input(
         "Pattern",
@@ -128,5 +132,5 @@ def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
     st.caption(safe(f"Fits {len(classes):,} of {len(ids):,}: {counts}."))
     missed = [id_ for id_ in ids if id_ not in classes][:1]
     text_table(["path", column], [(id_, classes.get(id_, "no match")) for id_ in dict.fromkeys(examples + missed)])
-    kept = tuple(rule for rule in rules if rule.partition("=")[0].casefold() != column.casefold())
+    kept = tuple(rule for rule in rules if _column_of(rule) != column.casefold())
     st.button("Use this pattern", on_click=controls.change, kwargs={"from_name": (*kept, f"{column}={pattern}")})

@@ -1,4 +1,4 @@
-"""A column of 0 and 1 for each class, as in Roboflow's `_classes.csv` and ISIC's ground truth."""
+"""A column of 0 and 1, or of ticks, for each class, as in Roboflow's `_classes.csv` and ISIC's ground truth."""
 
 from dataclasses import replace
 
@@ -6,8 +6,8 @@ from fsl_core.data.headings import is_bookkeeping
 from fsl_core.data.label_files.table import LabelFile, Table
 
 KIND = "one-hot table"
-_ON = {"1", "1.0"}
-_BITS = {"0", "0.0", *_ON}
+_ON = {"1", "1.0", "x", "X", "✓"}
+_BITS = {"0", "0.0", "", *_ON}
 
 
 def columns(file: LabelFile, table: Table) -> Table | None:

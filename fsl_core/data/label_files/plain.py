@@ -16,7 +16,7 @@ def sheets(file: LabelFile) -> Table:
 
 
 def json_records(file: LabelFile) -> Table | None:
-    """A list of objects, one for each image, or one object that gives each file name's class or fields."""
+    """A list of objects, one for each image, or one object that gives each file name's class or each class's files."""
     if file.suffix != ".json":
         return None
     body = parsed(file)
@@ -24,7 +24,12 @@ def json_records(file: LabelFile) -> Table | None:
         if {"images", "annotations", "categories"} <= body.keys():
             raise HoldsBoxes(f"{file.name} holds COCO's boxes. Open the folder that holds it, with --regions.")
         lists = [value for value in body.values() if _is_records(value)]
-        body = lists[0] if len(lists) == 1 else [_record(name, value) for name, value in body.items()]
+        if len(lists) == 1:
+            body = lists[0]
+        elif all(isinstance(value, list) for value in body.values()) and not any(map(file.matcher.knows_name, body)):
+            body = [_record(str(name), label) for label, names in body.items() for name in names]
+        else:
+            body = [_record(name, value) for name, value in body.items()]
     if not _is_records(body):
         raise UserError(f"{file.name} is neither a Label Studio export nor a list of objects. Save the labels as CSV.")
     check_size(file.name, len(body), limits.TABLE_ROWS, "rows")
