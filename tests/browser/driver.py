@@ -15,6 +15,7 @@ from pathlib import Path
 FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
+    "--disable-gpu-compositing",  # only the map needs the emulated GPU, which is slow
     "--disable-background-networking",
     "--disable-component-update",
     "--no-proxy-server",

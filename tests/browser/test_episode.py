@@ -18,7 +18,7 @@ def results(user):
     chart = user.part("chart-episode-accuracy")
     chart.locator(".textpoint").first.wait_for()
     return dict(
-        zip(chart.locator(".ytick").all_text_contents(), chart.locator(".textpoint").all_text_contents(), strict=True)
+        zip(chart.locator("g.ytick").all_text_contents(), chart.locator(".textpoint").all_text_contents(), strict=True)
     )
 
 

@@ -116,7 +116,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
         assert user.page.get_by_role("spinbutton", name="Episodes").input_value() == "600"
         user.escape()
         user.see("Recall of each class")
-        check(user.page.locator(".ytick"))
+        check(user.page.locator("g.ytick"))
         user.click_chart(user.part("chart-confusion").locator(".scatterlayer .point").first)
         user.see("the most frequent first")
         user.press("Episodes")
