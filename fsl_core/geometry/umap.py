@@ -8,6 +8,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 _ONE_AT_A_TIME = threading.Lock()  # two fits at once in one process can kill it
 
@@ -21,7 +22,8 @@ class UmapInput(NamedTuple):
 
 def fit_umap(given: UmapInput) -> np.ndarray:
     """Positions [point, 2]. umap-learn's own neighbour search, which compiles for minutes, is never used."""
-    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+    # Numba changes OpenMP's number of threads, and so torch's. No limit is set here, but the earlier ones are restored.
+    with _ONE_AT_A_TIME, threadpool_limits(None), warnings.catch_warnings(action="ignore"):
         import umap
 
         reducer = umap.UMAP(

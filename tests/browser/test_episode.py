@@ -22,6 +22,7 @@ def results(user):
     )
 
 
+@pytest.mark.slow
 def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp_path, fewshot):
     pretrained("resnet18")
     folder = write_photos(tmp_path / "photos", classes=("cat", "dog"), each=20, noise=90)
@@ -145,6 +146,7 @@ def test_made_up_classes_from_the_grid_become_a_classifier(visit, tmp_path, fews
         )
 
 
+@pytest.mark.slow
 def test_widgets_that_load_late_keep_their_values(visit, tmp_path):
     with served(write_photos(tmp_path / "photos"), "--encoder", "pixels") as url:
         user, held = visit("about:blank"), []

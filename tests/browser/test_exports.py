@@ -7,6 +7,7 @@ from tests.helpers import write_photos
 pytestmark = pytest.mark.browser
 
 
+@pytest.mark.slow
 def test_the_maps_download_is_the_map_on_the_screen(visit, tmp_path):
     folder = write_photos(tmp_path / "photos")
     ids = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.png"))

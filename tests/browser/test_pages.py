@@ -54,6 +54,7 @@ def test_hover_lasso_after_filtering_and_details(visit, photos):
         assert {id_[:3] for id_ in user.ids("similar")[:11]} == {chosen[:3]}
 
 
+@pytest.mark.slow
 def test_pca_stands_in_until_umap_is_ready_and_the_sliders_refit_it(visit, photos):
     with served(photos, "--encoder", "pixels") as url:
         user = visit(url)
@@ -73,6 +74,7 @@ def test_pca_stands_in_until_umap_is_ready_and_the_sliders_refit_it(visit, photo
             layouts.append(user.spots())
 
 
+@pytest.mark.slow
 def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
     folder = write_photos(tmp_path / "photos", classes=HOSTILE, each=24, noise=400)
     rows = "".join(f"{id_},{HOSTILE[row % 2]}\n" for row, id_ in enumerate(open_data(folder).ids))
@@ -129,6 +131,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
         check()
 
 
+@pytest.mark.slow
 def test_opening_data_and_its_mistakes(visit, photos, tmp_path):
     (tmp_path / "pairs.csv").write_text("a,b,size\ncat00.png,dog00.png,big\n")
     np.savez(tmp_path / "three.npz", embeddings=np.ones((3, 4)))
@@ -162,6 +165,7 @@ def test_opening_data_and_its_mistakes(visit, photos, tmp_path):
         user.see("PCA keeps")
 
 
+@pytest.mark.slow
 def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
     with served(trained["data"], "--encoder", "pixels") as url:
         user = visit(f"{url}/train")

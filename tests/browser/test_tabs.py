@@ -121,6 +121,7 @@ def test_a_class_typed_without_enter_labels_the_clicked_image(user):
     assert box(user, "Class").input_value() == "catfish"
 
 
+@pytest.mark.slow
 def test_a_class_typed_without_enter_goes_into_the_episode(user):
     user.visit("Explore")
     user.use_pca()
@@ -153,6 +154,7 @@ def test_a_table_counts_without_enter_and_returns_with_its_data(user, folder, tm
     user.see("With the table")
 
 
+@pytest.mark.slow
 def test_the_review_grid_keeps_its_order_and_a_double_click_accepts_once(user):
     start_labelling(user)
     for name, number in (("fish", 0), ("hound", 25)):
@@ -174,7 +176,7 @@ def test_the_review_grid_keeps_its_order_and_a_double_click_accepts_once(user):
         user.see("3 of 40 images are labelled")
 
 
-@pytest.mark.parametrize("same_address", [False, True])
+@pytest.mark.parametrize("same_address", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_undo_takes_back_only_this_tabs_change(user, app, visit, folder, same_address):
     ids = start_labelling(user)
     user.choose("Class", "one")
