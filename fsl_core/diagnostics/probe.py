@@ -1,9 +1,10 @@
 """A linear probe: how well the task can be read from the embeddings, given all the labels."""
 
-import warnings
-
 import numpy as np
+import torch
+from torch import Tensor
 
+from fsl_core.device import solver_device
 from fsl_core.diagnostics.finding import Estimate
 from fsl_core.diagnostics.groupings import Grouping
 from fsl_core.diagnostics.sample import LEAST_IMAGES, Sample
@@ -39,10 +40,9 @@ def probe_on_unseen_groups(sample: Sample, grouping: Grouping) -> Score | None:
 
 def _held_out_predictions(sample: Sample, folds: np.ndarray) -> np.ndarray:
     """Each image's class by a fit on the other folds; -1 if its fold is -1, or the other folds lack its class."""
-    from sklearn.linear_model import RidgeClassifier  # slow to import, and reading a diagnosis does not need it
-
-    centred = sample.vectors - sample.vectors.mean(0)
-    typical_norm = np.sqrt(np.square(centred).sum(1).mean())
+    centred = sample.embeddings.tensor().to(solver_device(sample.embeddings.device))
+    centred = centred - centred.mean(0)
+    typical_norm = float(centred.square().sum(1).mean().sqrt())
     vectors = centred / (typical_norm or 1.0)
     predictions = np.full(len(folds), -1)
     for fold in np.unique(folds[folds >= 0]):
@@ -51,22 +51,38 @@ def _held_out_predictions(sample: Sample, folds: np.ndarray) -> np.ndarray:
         test = (folds == fold) & np.isin(sample.codes, seen)
         if len(seen) < 2 or not test.any():
             continue
-        probe = RidgeClassifier(alpha=_PENALTY, class_weight="balanced")
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # many tiny classes look like regression
-            probe.fit(vectors[train], sample.codes[train])
-        predictions[test] = probe.predict(vectors[test])
+        predictions[test] = _balanced_ridge(vectors[train], sample.codes[train], vectors[test])
     return predictions
 
 
-def _balanced_accuracy(name: str, codes: np.ndarray, predictions: np.ndarray) -> Score | None:
-    from sklearn.metrics import recall_score
+def _balanced_ridge(known: Tensor, codes: np.ndarray, asked: Tensor) -> np.ndarray:
+    """The classes of `asked` [image, dim], as scikit-learn's RidgeClassifier gives them with balanced class weights.
 
+    Importing that would make a diagnosis a tenth slower.
+    """
+    classes, own, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+    weights = torch.from_numpy(sizes.mean() / sizes[own]).to(known)[:, None]  # [image, 1], with a mean of 1
+    centre = (weights * known).mean(0)
+    inputs = (known - centre) * weights.sqrt()
+    targets = (torch.eye(len(classes))[own].to(known) - 1 / len(classes)) * weights.sqrt()  # [image, class]
+    if len(inputs) < inputs.shape[1]:  # the smaller of the two equivalent systems
+        coefficients = inputs.T @ _solve_penalised(inputs @ inputs.T, targets)
+    else:
+        coefficients = _solve_penalised(inputs.T @ inputs, inputs.T @ targets)
+    return np.asarray(classes[((asked - centre) @ coefficients).argmax(1).cpu().numpy()])
+
+
+def _solve_penalised(gram: Tensor, right: Tensor) -> Tensor:
+    return torch.cholesky_solve(right, torch.linalg.cholesky(gram + _PENALTY * torch.eye(len(gram)).to(gram)))
+
+
+def _balanced_accuracy(name: str, codes: np.ndarray, predictions: np.ndarray) -> Score | None:
     tested = predictions >= 0
-    classes, sizes = np.unique(codes[tested], return_counts=True)
+    classes, own, sizes = np.unique(codes[tested], return_inverse=True, return_counts=True)
     if len(classes) < 2:
         return None
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # as in the fit
-        accuracy = float(recall_score(codes[tested], predictions[tested], labels=classes, average="macro"))
+    recalls = np.bincount(own, predictions[tested] == codes[tested]) / sizes
+    accuracy = float(recalls.mean())
     # A mean of recalls varies as much as a plain share of this many trials would.
     trials = float(len(classes) ** 2 / (1 / sizes).sum())
     return Score(Estimate(name, accuracy, *wilson(accuracy, trials)), chance=1 / len(classes))
