@@ -222,7 +222,7 @@ def fit_model(embeddings: Embeddings, support: Mapping[str, str], method: str, l
         support=tuple(support),
         digests=tuple(chosen.dataset.items.contents.tolist()) if chosen.dataset.has_images else None,
         encoder=ModelEncoder(
-            str(encoder.checkpoint.path) if encoder and encoder.checkpoint else embeddings.name,
+            encoder.lasting_name if encoder else embeddings.name,
             embeddings.features.identity,
         ),
         calibration=predictor.calibration,

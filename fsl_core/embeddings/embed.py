@@ -1,8 +1,9 @@
 """A dataset's vectors, from the cache, the encoder or a file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 
 import msgspec
 import numpy as np
@@ -13,8 +14,10 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import ChangedImage, Vectors
 from fsl_core.device import pick_device
 from fsl_core.embeddings.encoding import Encoding, Fault
+from fsl_core.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder
 from fsl_core.encoders.names import DEFAULT, load_encoder
+from fsl_core.encoders.parts import POOLED, assemble
 from fsl_core.errors import UserError, listing
 from fsl_core.progress import Progress, silent
 from fsl_core.settings import Settings
@@ -31,6 +34,25 @@ class EncodingSpec(msgspec.Struct, frozen=True, tag="encode", tag_field="kind"):
     encoder: str | None = None
 
 
+class Part(msgspec.Struct, frozen=True):
+    """The columns `start:stop` of a vector.
+
+    With `+layers` or `+patches` every part has a fixed length, and `pooled` is the plain vector scaled to length 1.
+    """
+
+    name: str
+    """`pooled`, `layer 1` to `layer 4`, or `patches`."""
+    start: int
+    stop: int
+    encoder: str = STORED
+    """The name of the encoder that it came from."""
+
+    @property
+    def columns(self) -> slice:
+        """For `vectors[:, part.columns]`."""
+        return slice(self.start, self.stop)
+
+
 @dataclass(frozen=True)
 class Features:
     """What a checkpoint or a model has to fit. It is known before any image is encoded."""
@@ -38,6 +60,8 @@ class Features:
     encoder: Encoder | None
     stored_dim: int = 0
     """The length of the vectors, where there is no encoder."""
+    joined: tuple[Encoder, ...] = ()
+    """Every encoder, where the vectors of several lie side by side."""
 
     @classmethod
     def of(cls, dataset: Dataset, encoder: str | None, settings: Settings) -> "Features":
@@ -51,11 +75,15 @@ class Features:
     @property
     def name(self) -> str:
         """The encoder's, as the user gave it."""
+        if self.joined:
+            return " & ".join(encoder.name for encoder in self.joined)
         return self.encoder.name if self.encoder else STORED
 
     @property
     def identity(self) -> str:
         """Stored vectors do not say what made them, so any of the same length count as one encoder's."""
+        if self.joined:
+            return fingerprint([encoder.identity for encoder in self.joined])
         return self.encoder.identity if self.encoder else f"{STORED}-{self.stored_dim}"
 
     @property
@@ -63,15 +91,63 @@ class Features:
         """Whether there is a network behind the vectors."""
         return bool(self.encoder and self.encoder.build)
 
+    @property
+    def has_patches(self) -> bool:
+        """Whether the read-out includes `+patches`."""
+        return bool(self.encoder and self.encoder.readout.patches)
+
 
 @dataclass(frozen=True, eq=False)
 class Embeddings:
-    """`vectors[row]` belongs to `dataset.ids[row]`. Feature maps are encoded when they are first asked for."""
+    """`vectors[row]` belongs to `dataset.ids[row]`. Feature maps and patches are encoded when first asked for."""
 
     dataset: Dataset
     vectors: np.ndarray = field(repr=False)  # [item, dim]
     settings: Settings = field(repr=False)
     encoding: Encoding | None = field(default=None, repr=False)
+    """Where feature maps and patches come from."""
+    known_parts: tuple[Part, ...] = field(default=(), repr=False)
+    joined: tuple[Encoding, ...] = field(default=(), repr=False)
+    """Every encoding, in the order of the columns, where `join` has put several side by side."""
+
+    @classmethod
+    def join(cls, several: Sequence["Embeddings"]) -> "Embeddings":
+        """The vectors of several encoders side by side, as they are, for the items that all of them could decode.
+
+        Patches and feature maps come from the first that has patches, or else from the first.
+        """
+        first = several[0]
+        if len(several) == 1:
+            return first
+        shared = [id_ for id_ in first.dataset.ids if all(id_ in other.dataset.row_of for other in several)]
+        dataset = first.dataset if len(shared) == len(first.dataset) else first.dataset.take(first.dataset.rows(shared))
+        if skipped := [pair for one in several[1:] for pair in one.dataset.skipped if pair not in dataset.skipped]:
+            dataset = replace(dataset, skipped=(*dataset.skipped, *dict.fromkeys(skipped)))
+        vectors = np.concatenate([one.vectors[one.dataset.rows(shared)] for one in several], 1)
+        offsets = accumulate((one.vectors.shape[1] for one in several[:-1]), initial=0)
+        parts = tuple(
+            Part(part.name, offset + part.start, offset + part.stop, part.encoder)
+            for one, offset in zip(several, offsets, strict=True)
+            for part in one.parts
+        )
+        source = next((one for one in several if one.has_patches), first)
+        encodings = tuple(encoding for one in several for encoding in one.encodings)
+        return cls(dataset, vectors, first.settings, source.encoding, parts, encodings)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """What the columns are. A plain encoder and stored vectors have the one part `pooled`."""
+        return self.known_parts or (Part(POOLED, 0, self.vectors.shape[1], self.name),)
+
+    @property
+    def encodings(self) -> tuple[Encoding, ...]:
+        """All that made the vectors, in the order of the columns; none for stored vectors."""
+        return self.joined or ((self.encoding,) if self.encoding else ())
+
+    @property
+    def has_patches(self) -> bool:
+        """Whether `patches` can be asked for."""
+        return self.features.has_patches
 
     @cached_property
     def device(self) -> torch.device:
@@ -86,7 +162,7 @@ class Embeddings:
     @property
     def features(self) -> Features:
         """What kind of vectors these are."""
-        return Features(self.encoder, self.vectors.shape[1])
+        return Features(self.encoder, self.vectors.shape[1], tuple(encoding.encoder for encoding in self.joined))
 
     @property
     def name(self) -> str:
@@ -96,7 +172,7 @@ class Embeddings:
     @property
     def identity(self) -> str:
         """Changes with any vector or id, and not with the labels."""
-        return fingerprint(self.dataset.items.identity, self.encoding.key if self.encoding else STORED)
+        return fingerprint(self.dataset.items.identity, *([encoding.key for encoding in self.encodings] or [STORED]))
 
     def tensor(self) -> torch.Tensor:
         """The vectors [item, dim] on the device."""
@@ -116,16 +192,24 @@ class Embeddings:
     def encode_feature_maps(self, rows: np.ndarray, progress: Progress = silent) -> None:
         """Put these rows' feature maps into the cache, in one pass."""
         assert self.encoding
-        if faults := self.encoding.fill(self.encoding.maps, self.dataset.images, rows, progress):
-            changed = listing(self.dataset.ids[list(faults)])
-            raise UserError(f"Images changed while they were in use ({changed}). Open the data again.")
+        self._fill(self.encoding.maps, rows, progress)
 
     def feature_maps(self, rows: np.ndarray) -> torch.Tensor:
         """In half precision, [row, channel, height, width]."""
         assert self.encoding
-        while (maps := self.encoding.maps.read(self.dataset.items.digests[rows].tolist())) is None:
-            self.encode_feature_maps(rows)
-        return torch.from_numpy(maps)
+        return self._read(self.encoding.maps, rows)
+
+    def encode_patches(self, rows: np.ndarray, progress: Progress = silent) -> None:
+        """Put these rows' patches into the cache, in one pass."""
+        assert self.encoding
+        assert self.has_patches
+        self._fill(self.encoding.patches, rows, progress)
+
+    def patches(self, rows: np.ndarray) -> torch.Tensor:
+        """In half precision and on the CPU, [row, height, width, dim]. They are large: ask for a few rows at once."""
+        assert self.encoding
+        assert self.has_patches
+        return self._read(self.encoding.patches, rows)
 
     def pooled_feature_maps(self, rows: np.ndarray) -> torch.Tensor:
         """Global average pooling, [row, channel]. A transformer's vector, its class token, is something else."""
@@ -133,6 +217,17 @@ class Embeddings:
             return torch.from_numpy(self.vectors[rows])
         parts = np.array_split(rows, len(rows) // _MAPS_AT_ONCE + 1)
         return torch.cat([self.feature_maps(part).mean((2, 3), dtype=torch.float32) for part in parts])
+
+    def _fill(self, store: Store, rows: np.ndarray, progress: Progress) -> None:
+        assert self.encoding
+        if faults := self.encoding.fill([store], self.dataset.images, rows, progress):
+            changed = listing(self.dataset.ids[list(faults)])
+            raise UserError(f"Images changed while they were in use ({changed}). Open the data again.")
+
+    def _read(self, store: Store, rows: np.ndarray) -> torch.Tensor:
+        while (values := store.read(self.dataset.items.digests[rows].tolist())) is None:
+            self._fill(store, rows, silent)
+        return torch.from_numpy(values)
 
 
 def embed(
@@ -152,28 +247,37 @@ def embed_dataset(
     progress: Progress = silent,
     *,
     feature_maps: bool = False,
+    patches: bool = False,
 ) -> Embeddings:
-    """With `feature_maps`, a pass over the images keeps those too, which saves a second one."""
+    """With `feature_maps` or `patches`, a pass over the images keeps those too, which saves a second one."""
     found = Features.of(dataset, encoder, settings).encoder
     if isinstance(dataset.items, Vectors):
         pick_device(settings)  # a wrong device is named now, not at the first use
         return Embeddings(dataset, dataset.items.vectors, settings)
     assert found
     encoding = Encoding(found, settings)
-    store = encoding.maps if feature_maps and found.build else encoding.vectors
+    large = {encoding.maps: feature_maps and found.build, encoding.patches: patches and found.readout.patches}
+    stores = encoding.vector_stores + [store for store, wanted in large.items() if wanted]
     if ranks.world() > 1:
-        encoding.fill(store, dataset.images, np.arange(len(dataset)), progress, share=True)
+        encoding.fill(stores, dataset.images, np.arange(len(dataset)), progress, share=True)
         ranks.wait_for_all()
-    while (vectors := encoding.vectors.read(dataset.items.digests.tolist())) is None:
-        faults = encoding.fill(store, dataset.images, np.arange(len(dataset)), progress)
-        dataset, store = _after_faults(dataset, faults), encoding.vectors
-    return Embeddings(dataset, vectors, settings, encoding)
+    while (parts := encoding.read_parts(dataset.items.digests.tolist())) is None:
+        faults = encoding.fill(stores, dataset.images, np.arange(len(dataset)), progress)
+        dataset, stores = _after_faults(dataset, faults), encoding.vector_stores
+    stops = accumulate(values.shape[1] for values in parts.values())
+    columns = tuple(
+        Part(name, stop - values.shape[1], stop, found.name)
+        for (name, values), stop in zip(parts.items(), stops, strict=True)
+    )
+    return Embeddings(dataset, assemble(parts).numpy(), settings, encoding, columns if len(columns) > 1 else ())
 
 
 def uncached(dataset: Dataset, encoder: str | None, settings: Settings) -> int:
     """How many images `embed_dataset` would have to encode."""
-    found = Features.of(dataset, encoder, settings).encoder
-    return len(Encoding(found, settings).vectors.missing(dataset.items.digests.tolist())) if found else 0
+    if (found := Features.of(dataset, encoder, settings).encoder) is None:
+        return 0
+    encoding = Encoding(found, settings)
+    return len(encoding.missing(encoding.vector_stores, dataset.items.digests.tolist()))
 
 
 def _after_faults(dataset: Dataset, faults: Mapping[int, Fault]) -> Dataset:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fsl_core import ranks
 from fsl_core.data.images import BadImage
@@ -16,28 +17,69 @@ from fsl_core.data.items import Images
 from fsl_core.device import in_chunks, pick_compute
 from fsl_core.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder
+from fsl_core.encoders.hub import ALIASES
+from fsl_core.encoders.parts import (
+    LAYERS,
+    LAYERS_VERSION,
+    PATCHES,
+    PATCHES_VERSION,
+    POOLED,
+    layer_statistics,
+    patch_grid,
+    patch_mean,
+)
 from fsl_core.errors import UserError
+from fsl_core.networks.backbones import Activations
 from fsl_core.progress import Progress
 from fsl_core.settings import Settings
 from fsl_core.storage import fingerprint
 
 _SHARD_BYTES = 2**25  # bounds what waits in memory to be written
 _SHARD_SECONDS = 2.0  # the most work that a kill can lose
+_MOST_SPARE_LAYERS = 10_000  # images whose layers are kept unasked: 58 MB of resnet18's, 230 MB of resnet50's
 
 Fault = BadImage | OSError
 
 
 class Encoding:
-    """One encoder on one device, with its part of the cache."""
+    """One encoder on one device, with its part of the cache. A network's read-outs of one size share the stores."""
 
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         self.encoder, self.compute = encoder, pick_compute(settings)
         self.device = self.compute.device
-        self.key = fingerprint("embeddings", 1, encoder.identity, str(encoder.precision(self.compute)))
-        self.vectors = Store(settings.cache_dir / "embeddings" / self.key / "vectors")
-        self.maps = Store(settings.cache_dir / "embeddings" / self.key / "maps")
+        precision = str(encoder.precision(self.compute))
+        self.key = fingerprint("embeddings", 1, encoder.identity, precision)
+        folder = settings.cache_dir / "embeddings" / fingerprint("embeddings", 1, encoder.network_identity, precision)
+        self.vectors = Store(folder / "vectors")
+        self.maps = Store(folder / "maps")
+        self.layers = Store(folder / f"layers-{LAYERS_VERSION}")
+        self.patch_means = Store(folder / f"patch-means-{PATCHES_VERSION}")
+        self.patches = Store(folder / f"patches-{PATCHES_VERSION}")
         self.encoded = 0
         """How many images have gone through the encoder."""
+
+    @property
+    def vector_stores(self) -> list[Store]:
+        """Those that the read-out's vector is put together from."""
+        readout = self.encoder.readout
+        wanted = {self.vectors: True, self.layers: readout.layers, self.patch_means: readout.patches}
+        return [store for store, needed in wanted.items() if needed]
+
+    def missing(self, stores: Sequence[Store], keys: Sequence[str]) -> list[str]:
+        """The distinct keys that any of the stores lacks."""
+        return list(dict.fromkeys(key for store in stores for key in store.missing(keys)))
+
+    def read_parts(self, keys: Sequence[str]) -> dict[str, Tensor] | None:
+        """The parts [key, own dim] of the read-out's vector, or None if any is missing or damaged."""
+        parts = {}
+        for store in self.vector_stores:
+            if (values := store.read(keys)) is None:
+                return None
+            if store is self.layers:
+                parts |= {name: values[name].copy() for name in LAYERS}
+            else:
+                parts[POOLED if store is self.vectors else PATCHES] = values
+        return {name: torch.from_numpy(values) for name, values in parts.items()}
 
     @cached_property
     def _batch(self) -> int:
@@ -46,19 +88,22 @@ class Encoding:
         return min(max(images * 224**2 // self.encoder.preprocessing.size**2, 1), 256)
 
     def fill(
-        self, store: Store, images: Images, rows: np.ndarray, progress: Progress, share: bool = False
+        self, stores: Sequence[Store], images: Images, rows: np.ndarray, progress: Progress, share: bool = False
     ) -> dict[int, Fault]:
-        """Encode the rows that `store` lacks, or with `share` this rank's part. Returns the faults by row.
+        """Encode the rows that any of `stores` lacks, or with `share` this rank's part. Returns the faults by row.
 
-        The pass that makes feature maps also stores any of their vectors that are missing.
+        The pass also stores whatever else is small and missing.
         """
         row_of = dict(zip(images.digests[rows].tolist(), rows.tolist(), strict=True))
-        missing = store.missing(list(row_of))
+        missing = self.missing(stores, list(row_of))
         wanted = [row_of[key] for key in missing if not share or int(key, 16) % ranks.world() == ranks.rank()]
-        stage = f"Encoding {'feature maps' if store is self.maps else 'images'} with {self.encoder.name}"
+        what = "patches" if self.patches in stores else "feature maps" if self.maps in stores else "images"
+        stage = f"Encoding {what} with {self.encoder.name}"
+        lacking = {store: set(store.missing(missing)) for store in (*stores, *self._by_products(len(images.digests)))}
+        filled = [store for store, keys in lacking.items() if keys]
         faults: dict[int, Fault] = {}
         held_keys: list[str] = []
-        held: list[tuple[np.ndarray, ...]] = []
+        held: list[dict[Store, np.ndarray]] = []
         done, written = 0, time.monotonic()
         if wanted:
             progress(stage, 0, len(wanted))
@@ -67,38 +112,52 @@ class Encoding:
             faults |= {row: fault for row, fault in decoded.items() if not isinstance(fault, np.ndarray)}
             if good := {row: pixels for row, pixels in decoded.items() if isinstance(pixels, np.ndarray)}:
                 held_keys += images.digests[list(good)].tolist()
-                held += self._encode(np.stack(list(good.values())), store is self.maps)
+                held += self._encode(np.stack(list(good.values())), filled)
             done += len(batch)
-            due = time.monotonic() - written > _SHARD_SECONDS or sum(part[-1].nbytes for part in held) > _SHARD_BYTES
+            held_bytes = sum(values.nbytes for chunk in held for values in chunk.values())
+            due = time.monotonic() - written > _SHARD_SECONDS or held_bytes > _SHARD_BYTES
             if held and (due or done == len(wanted)):
-                self._write(held_keys, *map(np.concatenate, zip(*held, strict=True)))
+                for store in filled:
+                    _write_new(store, held_keys, np.concatenate([chunk[store] for chunk in held]), lacking[store])
                 held_keys, held, written = [], [], time.monotonic()
             progress(stage, done, len(wanted))
         return faults
 
-    def _write(self, keys: list[str], vectors: np.ndarray, maps: np.ndarray | None = None) -> None:
-        if maps is None or self.vectors.missing(keys):
-            self.vectors.write(keys, vectors)
-        if maps is not None:
-            self.maps.write(keys, maps)
+    def _by_products(self, images: int) -> list[Store]:
+        """The small stores that every pass fills. A plain pass keeps the layers where they are likely to be wanted."""
+        likely = self.encoder.name in ALIASES and images <= _MOST_SPARE_LAYERS
+        return [*self.vector_stores, self.layers] if likely or self.encoder.readout.suffix else self.vector_stores
 
-    def _encode(self, pixels: np.ndarray, with_maps: bool) -> list[tuple[np.ndarray, ...]]:
+    def _encode(self, pixels: np.ndarray, stores: Sequence[Store]) -> list[dict[Store, np.ndarray]]:
         batch = torch.from_numpy(pixels)
         if self.device.type == "cuda":
             batch = batch.pin_memory()
+        with_stages = any(store not in (self.vectors, self.maps) for store in stores)
 
-        def work(part: slice) -> tuple[np.ndarray, ...]:
-            vectors, maps = self.encoder.run(batch[part], self.compute)
-            if not vectors.isfinite().all():
+        def work(part: slice) -> dict[Store, np.ndarray]:
+            found = self.encoder.read(batch[part], self.compute, with_stages)
+            if not found.vectors.isfinite().all():
                 raise UserError(f"The encoder {self.encoder.name} gives NaN or infinite features. Check its weights.")
-            kept = (vectors, maps.float().clamp(-65504, 65504).half()) if with_maps else (vectors,)
-            return tuple(tensor.contiguous().cpu().numpy() for tensor in kept)
+            return {store: self._values(store, found) for store in stores}
 
-        parts = list(in_chunks(work, len(batch), self._batch))
-        if len(parts) > 1:
-            self._batch = len(parts[0][0])
+        chunks = list(in_chunks(work, len(batch), self._batch))
+        if len(chunks) > 1:
+            self._batch = len(chunks[0][stores[0]])
         self.encoded += len(batch)
-        return parts
+        return chunks
+
+    def _values(self, store: Store, found: Activations) -> np.ndarray:
+        """What a store keeps of a pass, [image, ...]. The layers are one record with a field for each."""
+        if store is self.vectors:
+            return found.vectors.contiguous().cpu().numpy()
+        if store is self.maps:
+            return _in_half_precision(found.maps)
+        if store is self.layers:
+            layers = [_in_half_precision(layer_statistics(stage)) for stage in found.stages]
+            fields = [(name, layer.dtype, layer.shape[1:]) for name, layer in zip(LAYERS, layers, strict=True)]
+            return np.concatenate(layers, 1).view(fields)[:, 0]
+        grid = patch_grid(found.stages)
+        return _in_half_precision(grid if store is self.patches else patch_mean(grid))
 
     def _decoded(self, images: Images, rows: Sequence[int]) -> Iterator[list[np.ndarray | Fault]]:
         """Batches of resized images (or faults), decoded in threads."""
@@ -119,3 +178,13 @@ class Encoding:
                 ahead.append([threads.submit(lambda piece: list(map(load, piece)), piece) for piece in pieces])
                 while ahead and (len(ahead) > lead or start + size >= len(rows)):
                     yield [image for piece in ahead.popleft() for image in piece.result()]
+
+
+def _in_half_precision(values: Tensor) -> np.ndarray:
+    largest = torch.finfo(torch.float16).max
+    return values.float().clamp(-largest, largest).half().contiguous().cpu().numpy()
+
+
+def _write_new(store: Store, keys: Sequence[str], values: np.ndarray, lacking: set[str]) -> None:
+    if new := [position for position, key in enumerate(keys) if key in lacking]:
+        store.write([keys[position] for position in new], values[new])

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import torch
@@ -10,7 +10,10 @@ from PIL import Image
 from torch import Tensor
 
 from fsl_core.device import Compute
-from fsl_core.networks.backbones import Backbone
+from fsl_core.encoders.parts import LAYERS_VERSION, PATCHES_VERSION
+from fsl_core.encoders.readout import Readout
+from fsl_core.errors import UserError
+from fsl_core.networks.backbones import Activations, Backbone
 from fsl_core.networks.checkpoint import Checkpoint
 from fsl_core.storage import fingerprint
 
@@ -47,12 +50,39 @@ class Encoder:
     """Without a network, an image's vector is its pixels."""
     vector_is_map_mean: bool = False
     checkpoint: Checkpoint | None = field(default=None, repr=False)
+    readout: Readout = field(default_factory=Readout)
     _ready: dict[Compute, Backbone] = field(default_factory=dict, repr=False)
 
     @property
     def identity(self) -> str:
-        """What a checkpoint or a model must match: the weights and the preprocessing."""
+        """What a checkpoint or a model must match: the weights, the preprocessing and the read-out."""
+        if not self.readout.widens:
+            return self.network_identity
+        layers = LAYERS_VERSION if self.readout.layers else None
+        patches = PATCHES_VERSION if self.readout.patches else None
+        return fingerprint(self.network_identity, layers, patches)
+
+    @property
+    def network_identity(self) -> str:
+        """The weights and the preprocessing. Read-outs of one size share it, and so their feature maps and cache."""
         return fingerprint(self.weights, asdict(self.preprocessing))
+
+    @property
+    def lasting_name(self) -> str:
+        """A name that finds it from any folder, if it is a checkpoint."""
+        return f"{self.checkpoint.path}{self.readout.suffix}" if self.checkpoint else self.name
+
+    def resized(self, size: int) -> "Encoder":
+        """The same weights for another size of input. A size that they cannot take is refused when they are loaded."""
+        own_build = self.build
+        assert own_build
+
+        def build() -> Backbone:
+            backbone = own_build().eval()
+            _fit_to_size(backbone, size, self.name)
+            return backbone
+
+        return replace(self, preprocessing=replace(self.preprocessing, size=size), build=build, _ready={})
 
     def precision(self, compute: Compute) -> torch.dtype:
         """What its vectors are computed in."""
@@ -71,15 +101,39 @@ class Encoder:
                 self._ready[compute] = backbone.to(compute.device)
         return self._ready[compute]
 
-    @torch.no_grad()
-    def run(self, pixels: Tensor, compute: Compute) -> tuple[Tensor, Tensor]:
-        """Vectors [image, dim] and feature maps [image, channel, height, width] of pixels [image, size, size, 3]."""
-        if self.build is None:
-            return pixels.flatten(1) / 255, torch.empty(len(pixels), 0)
+    def activations(self, images: Tensor, compute: Compute, stages: bool) -> Activations:
+        """One pass over normalised images [image, 3, size, size]. It has a gradient if they ask for one."""
         backbone, (device, dtype) = self.network(compute), compute
-        images = self.preprocessing.normalise(pixels.to(device, non_blocking=True))
+        images = images.to(dtype) if backbone.plain else images
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16 and not backbone.plain):
-            vectors, maps = backbone(images.to(dtype) if backbone.plain else images)
+            found = backbone.with_stages(images) if stages else Activations(*backbone(images))
+        maps = found.maps
         while max(maps.shape[2:]) > _LARGEST_MAP:
             maps = torch.nn.functional.avg_pool2d(maps.float(), 2, ceil_mode=True)
-        return vectors.float(), maps
+        return Activations(found.vectors.float(), maps, found.stages)
+
+    @torch.no_grad()
+    def read(self, pixels: Tensor, compute: Compute, stages: bool) -> Activations:
+        """One pass over pixels [image, size, size, 3]."""
+        if self.build is None:
+            return Activations(pixels.flatten(1) / 255, torch.empty(len(pixels), 0))
+        images = self.preprocessing.normalise(pixels.to(compute.device, non_blocking=True))
+        return self.activations(images, compute, stages)
+
+    def run(self, pixels: Tensor, compute: Compute) -> tuple[Tensor, Tensor]:
+        """The network's own vectors [image, dim] and feature maps [image, channel, height, width]."""
+        vectors, maps, _ = self.read(pixels, compute, stages=False)
+        return vectors, maps
+
+
+def _fit_to_size(backbone: Backbone, size: int, name: str) -> None:
+    patch = backbone.patch_size
+    if size % patch:  # some networks would silently drop the right and lower edges
+        nearest = max(round(size / patch), 2) * patch
+        raise UserError(f"{name} cuts images into patches of {patch} pixels. Use a multiple, such as +{nearest}px.")
+    try:
+        backbone.accept_size(size)
+        with torch.no_grad():
+            backbone(torch.zeros(1, 3, size, size))
+    except (AssertionError, RuntimeError, ValueError) as error:
+        raise UserError(f"{name} cannot take images of {size} pixels. Try another size, or its own.") from error

@@ -1,39 +1,106 @@
 """From what the user typed to an Encoder."""
 
+import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from fsl_core.encoders import hub, stored
 from fsl_core.encoders.encoder import Encoder, Preprocessing
+from fsl_core.encoders.readout import SUFFIX, Readout
 from fsl_core.errors import UserError
 from fsl_core.settings import Settings
 from fsl_core.storage import file_stamp
 
 DEFAULT = "resnet18"
 NAMES = (*hub.ALIASES, "pixels")
+_CHECKPOINT = re.compile(r"(?P<path>.*\.safetensors)(?P<readout>(\+\w+)*)", re.DOTALL)
 _WITH_ARCH = re.compile(r"(?P<path>.+):arch=(?P<arch>.+?)(:size=(?P<size>\d+))?")
+
+
+def split_name(name: str, settings: Settings | None = None) -> tuple[str, Readout]:
+    """An encoder's name without its read-out, and that read-out. A file that exists keeps its whole name.
+
+    `settings` say where a relative path starts; without them it is the current folder.
+    """
+    base, readout = name, Readout()
+    while (found := SUFFIX.search(base)) and not _is_file(base, settings):
+        size = int(found["size"]) if found["size"] else None
+        if size and readout.size:
+            raise UserError(f"The encoder {name} names two sizes. Keep one.")
+        base, readout = base[: found.start()], readout | Readout(found[0] == "+layers", found[0] == "+patches", size)
+    return base, readout
+
+
+def with_readout(name: str, readout: Readout, settings: Settings | None = None) -> str:
+    """The name of an encoder that reads this too. A size replaces the one that the name had."""
+    base, own = split_name(name, settings)
+    return base + (own | readout).suffix
 
 
 def encoder_file(name: str) -> str | None:
     """The path in an encoder's name, if it is not one that is downloaded or built in."""
-    if name in NAMES or name.startswith(("timm:", "hf:")):
-        return None
-    own = _WITH_ARCH.fullmatch(name)
-    return own["path"] if own else name
+    return _path_in(split_name(name)[0])
 
 
 def load_encoder(name: str, settings: Settings) -> Encoder:
-    """A short name, `timm:NAME`, `hf:NAME`, a checkpoint's path, or `PATH:arch=NAME[:size=N]` for a state dict."""
-    if (typed := encoder_file(name)) is None:
-        return _named(name)
+    """A short name, `timm:NAME`, `hf:NAME`, a checkpoint's path, or `PATH:arch=NAME[:size=N]` for a state dict.
+
+    Any of `+layers`, `+patches` and a size such as `+336px` may follow.
+    """
+    base, readout = split_name(name, settings)
+    _refuse_unknown_readout(base, settings)
+    encoder = _load_plain(base, settings)
+    if base == name:
+        return encoder
+    if encoder.build is None:
+        raise UserError(
+            f"{base} has no network, so there is no {name}. Use {base} alone, or {DEFAULT}{readout.suffix}."
+        )
+    if readout.size and readout.size != encoder.preprocessing.size:
+        encoder = _resized(encoder, readout.size)
+    by_mean = encoder.vector_is_map_mean and not readout.widens
+    return replace(encoder, name=name, readout=readout, vector_is_map_mean=by_mean)
+
+
+def _path_in(base: str) -> str | None:
+    if base in NAMES or base.startswith(("timm:", "hf:")):
+        return None
+    own = _WITH_ARCH.fullmatch(base)
+    return own["path"] if own else base
+
+
+def _is_file(typed: str, settings: Settings | None) -> bool:
+    # Unlike Path's, these never raise: a name may be too long for a path, or start with an unknown ~user.
+    return os.path.isfile(settings.permitted(typed) if settings else os.path.expanduser(typed))  # noqa: PTH111, PTH113
+
+
+def _refuse_unknown_readout(base: str, settings: Settings) -> None:
+    pieces = base.split("+")
+    own = _WITH_ARCH.fullmatch(base)
+    if len(pieces) == 1 or _is_file(base, settings) or (own and "+" not in own["arch"]):
+        return
+    heads = ("+".join(pieces[:count]) for count in range(1, len(pieces)))
+    if own or any(_path_in(head) is None or _is_file(head, settings) for head in heads):
+        raise UserError(f"'+{pieces[-1]}' is not a read-out. Use +layers, +patches or a size such as +336px.")
+
+
+def _load_plain(base: str, settings: Settings) -> Encoder:
+    if (typed := _path_in(base)) is None:
+        return _named(base)
     path = settings.permitted(typed)
     if not path.is_file():
         raise UserError(
             f"There is no encoder or file '{typed}'. Use {', '.join(NAMES)}, timm:NAME, hf:NAME or a checkpoint's path."
         )
-    return _from_file(name, path, file_stamp(path))
+    return _from_file(base, path, file_stamp(path))
+
+
+@lru_cache(maxsize=4)
+def _resized(encoder: Encoder, size: int) -> Encoder:
+    return encoder.resized(size)
 
 
 @lru_cache(maxsize=4)
@@ -53,5 +120,6 @@ def _from_file(name: str, path: Path, stamp: object) -> Encoder:
 
 def short_name(name: str, among: Iterable[str] = ()) -> str:
     """An encoder's name for a table or a legend. A file goes by its stem, unless another `among` them has that too."""
-    short = Path(name).stem if name.endswith(".safetensors") else name
+    file = _CHECKPOINT.fullmatch(name)
+    short = Path(file["path"]).stem + file["readout"] if file else name
     return name if any(other != name and short_name(other) == short for other in among) else short

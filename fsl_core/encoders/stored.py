@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fsl_core.device import Compute
 from fsl_core.encoders.encoder import Encoder, Preprocessing
+from fsl_core.encoders.readout import Readout
 from fsl_core.errors import UserError
 from fsl_core.networks.backbones import OWN, Backbone, build_backbone, timm_config
 from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, Network, load_strictly
@@ -53,8 +54,7 @@ def checkpoint_encoder(name: str, path: Path) -> Encoder:
 
 def default_preprocessing(arch: str, size: int | None) -> Preprocessing:
     """The architecture's own, at another image size if one is given."""
-    if size is not None and not 16 <= size <= 1024:
-        raise UserError(f"An image size of {size} is outside 16 to 1,024 pixels. Choose one inside.")
+    size = Readout(size=size).size  # which refuses one outside the limits
     if arch in OWN:
         return Preprocessing(size or 84)
     config = timm_config(arch)

@@ -6,7 +6,7 @@ from pathlib import Path
 from fsl_core.embeddings.embed import Embeddings, Features
 from fsl_core.errors import Unavailable, UserError
 from fsl_core.methods.method import Method, Needs
-from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef, library
+from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef, FrozenEncoder, library
 from fsl_core.settings import Settings
 
 _TRAIN_COMMANDS = {"tfh": "hallucinator", "vfh": "hallucinator --vector", "membership": "membership"}
@@ -34,12 +34,18 @@ def checkpoint_for(method: Method, features: Features, settings: Settings) -> Ch
             f"{method.name} needs feature maps, and {features.name} vectors have none. Open the images with an "
             "encoder such as resnet18, or train `vfh`, which works on vectors."
         )
+    if Needs.PATCHES in method.needs and not features.has_patches:
+        example = f"{features.name if features.has_feature_maps else 'dinov2-small'}+patches"
+        raise Unavailable(
+            f"{method.name} needs patches, and {features.name} vectors have none. Open the images with the encoder "
+            f"{example}."
+        )
     if kind is None:
         return None
     if typed := getattr(method, "checkpoint", None):
         return _named(typed, kind, features, settings)
-    if encoder and encoder.checkpoint and encoder.checkpoint.tensors(f"{kind}."):  # they were trained together
-        return encoder.checkpoint
+    if encoder and encoder.checkpoint and encoder.checkpoint.tensors(f"{kind}.") and not encoder.readout.suffix:
+        return encoder.checkpoint  # they were trained together
     if fitting := checkpoints_for(kind, features, settings):
         return fitting[0]
     raise NeedsCheckpoint(kind, features.name)
@@ -50,7 +56,7 @@ def checkpoints_for(kind: str, features: Features, settings: Settings) -> list[C
     return [
         checkpoint
         for checkpoint in library(settings)
-        if checkpoint.kind == kind and checkpoint.info.encoder and checkpoint.info.encoder.identity == features.identity
+        if checkpoint.kind == kind and checkpoint.info.encoder and _fits(checkpoint.info.encoder, kind, features)
     ]
 
 
@@ -64,6 +70,12 @@ def recorded_checkpoint(ref: CheckpointRef, settings: Settings) -> Checkpoint | 
     return next((found for found in candidates if found.ref.digest == ref.digest), None)
 
 
+def _fits(made_for: FrozenEncoder, kind: str, features: Features) -> bool:
+    """`+layers` and `+patches` change an encoder's vectors, and not its feature maps."""
+    same_maps = features.encoder is not None and made_for.identity == features.encoder.network_identity
+    return made_for.identity == features.identity or (kind == "tfh" and same_maps)
+
+
 def _named(typed: str, kind: str, features: Features, settings: Settings) -> Checkpoint:
     listed = [found for found in library(settings) if typed in (found.path.name, found.path.stem)]
     checkpoint = listed[0] if listed and not Path(typed).is_file() else Checkpoint.open(settings.permitted(typed))
@@ -72,9 +84,10 @@ def _named(typed: str, kind: str, features: Features, settings: Settings) -> Che
         raise UserError(f"{typed} is a checkpoint of the kind '{checkpoint.kind}', and this method needs '{kind}'.")
     # Stored vectors do not name their encoder, so their length is all that can be checked.
     plausible = features.encoder is None and made_for.dim == features.stored_dim
-    if made_for.identity != features.identity and not plausible:
+    if not _fits(made_for, kind, features) and not plausible:
         raise Unavailable(
-            f"{typed} was trained for the encoder {made_for.name}, and {features.name} has other weights or "
-            f"preprocessing. Use that encoder, or train a new one with `fewshot train {_TRAIN_COMMANDS[kind]}`."
+            f"{typed} was trained for the encoder {made_for.name}, and {features.name} has other weights, "
+            f"preprocessing or read-out. Use that encoder, or train a new one with "
+            f"`fewshot train {_TRAIN_COMMANDS[kind]}`."
         )
     return checkpoint

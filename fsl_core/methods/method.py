@@ -21,6 +21,7 @@ class Needs(Flag):
 
     VECTORS = auto()
     FEATURE_MAPS = auto()
+    PATCHES = auto()
 
 
 class Footprint(NamedTuple):

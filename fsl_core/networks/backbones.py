@@ -1,8 +1,11 @@
 """Networks from images to (vector, feature map): Conv-4, ResNet-12, and the models of timm and transformers."""
 
+import inspect
+import math
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
@@ -10,6 +13,16 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from fsl_core.errors import UserError
 
 OWN = ("conv4", "resnet12")
+STAGES = 4
+
+
+class Activations(NamedTuple):
+    """What one pass of a backbone gives."""
+
+    vectors: Tensor  # [image, dim]
+    maps: Tensor  # [image, channel, height, width]
+    stages: tuple[Tensor, ...] = ()
+    """Evenly spaced, each [image, channel, height, width]. A transformer's have passed its final normalisation."""
 
 
 class Backbone(nn.Module):
@@ -22,6 +35,22 @@ class Backbone(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         maps = self.net(images)
         return maps.mean((2, 3), dtype=torch.float32), maps
+
+    def with_stages(self, images: Tensor) -> Activations:
+        """`forward`, and the stages on the way."""
+        stages, maps = [], images
+        for block in self.net:
+            maps = block(maps)
+            stages.append(maps)
+        return Activations(maps.mean((2, 3), dtype=torch.float32), maps, tuple(stages))
+
+    def accept_size(self, size: int) -> None:
+        """Get ready for images of another size than it was trained on."""
+
+    @property
+    def patch_size(self) -> int:
+        """The side of a transformer's patches, in pixels; 1 for a network that has none."""
+        return 1
 
     @property
     def plain(self) -> bool:
@@ -38,7 +67,17 @@ class Backbone(nn.Module):
 
 class TimmBackbone(Backbone):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.net.forward_features(images)
+        return self._pooled(self.net.forward_features(images))
+
+    def with_stages(self, images: Tensor) -> Activations:
+        if not hasattr(self.net, "forward_intermediates"):
+            raise UserError(f"timm does not give the layers of a {type(self.net).__name__}. Choose another encoder.")
+        features, layers = self.net.forward_intermediates(images, norm=True)
+        if layers[0].shape != layers[-1].shape:
+            layers = layers[-STAGES:]  # without the stem
+        return Activations(*self._pooled(features), tuple(layers[index] for index in _evenly_spaced(len(layers))))
+
+    def _pooled(self, features: Tensor) -> tuple[Tensor, Tensor]:
         if type(self.net).__name__ == "ResNet":
             return features.mean((2, 3), dtype=torch.float32), features
         vectors = self.net.forward_head(features, pre_logits=True)
@@ -46,22 +85,63 @@ class TimmBackbone(Backbone):
             return vectors, _patch_grid(features)
         return vectors, features.permute(0, 3, 1, 2) if getattr(self.net, "output_fmt", "") == "NHWC" else features
 
+    def accept_size(self, size: int) -> None:
+        if hasattr(self.net, "set_input_size"):
+            self.net.set_input_size(img_size=(size, size))
+
+    @property
+    def patch_size(self) -> int:
+        return int(np.max(getattr(getattr(self.net, "patch_embed", None), "patch_size", 1)))
+
     @property
     def plain(self) -> bool:
         return type(self.net).__name__ == "ResNet"
 
 
 class TransformersBackbone(Backbone):
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__(net)
+        self._options: dict[str, bool] = {}
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        output = self.net(pixel_values=images)
+        return self._pooled(self.net(pixel_values=images, **self._options))
+
+    def with_stages(self, images: Tensor) -> Activations:
+        output = self.net(pixel_values=images, output_hidden_states=True, **self._options)
+        vectors, maps = self._pooled(output)
+        blocks = output.hidden_states[1:]  # the first is what enters the first block
+        earlier = (self._as_stage(blocks[index]) for index in _evenly_spaced(len(blocks))[:-1])
+        return Activations(vectors, maps, (*earlier, maps))
+
+    def _pooled(self, output: Any) -> tuple[Tensor, Tensor]:
         hidden, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
         if hidden.ndim == 3:
             return hidden[:, 0] if pooled is None else pooled, _patch_grid(hidden)
         return hidden.mean((2, 3)) if pooled is None else pooled.flatten(1), hidden
 
+    def _as_stage(self, hidden: Tensor) -> Tensor:
+        if hidden.ndim == 4:
+            return hidden
+        norm = getattr(self.net, "layernorm", None) or getattr(self.net, "post_layernorm", None)
+        fits = isinstance(norm, nn.LayerNorm) and norm.normalized_shape == hidden.shape[2:]
+        return _patch_grid(norm(hidden) if norm and fits else hidden)
+
+    def accept_size(self, size: int) -> None:
+        if "interpolate_pos_encoding" in inspect.signature(self.net.forward).parameters:
+            self._options = {"interpolate_pos_encoding": True}
+
+    @property
+    def patch_size(self) -> int:
+        return int(np.max(getattr(self.net.config, "patch_size", 1)))
+
     @property
     def plain(self) -> bool:
         return False
+
+
+def _evenly_spaced(blocks: int) -> list[int]:
+    """The indices of the blocks that end each quarter: 2, 5, 8 and 11 of twelve."""
+    return [math.ceil(blocks * stage / STAGES) - 1 for stage in range(1, STAGES + 1)]
 
 
 def _patch_grid(tokens: Tensor) -> Tensor:

@@ -112,15 +112,15 @@ def test_a_full_disk_is_named_and_leaves_nothing_half_written(photos, home, monk
 
 
 def test_running_out_of_memory_halves_the_batch(photos, monkeypatch):
-    run, sizes = Encoder.run, []
+    run, sizes = Encoder.read, []
 
-    def small_memory(self, pixels, device):
+    def small_memory(self, pixels, *rest):
         sizes.append(len(pixels))
         if len(pixels) > 10:
             raise torch.OutOfMemoryError
-        return run(self, pixels, device)
+        return run(self, pixels, *rest)
 
-    monkeypatch.setattr(Encoder, "run", small_memory)
+    monkeypatch.setattr(Encoder, "read", small_memory)
     assert len(encode(photos).vectors) == 36
     assert sizes == [36, 18, 9, 9, 9, 9]
 

@@ -1,0 +1,66 @@
+"""The parts of a vector, from a network's stages. Every step has a gradient, which heat maps follow."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+POOLED, PATCHES = "pooled", "patches"
+LAYERS = ("layer 1", "layer 2", "layer 3", "layer 4")
+
+LAYERS_VERSION = 1
+"""Raise it with any change to `layer_statistics`. It names their cache, and is in the encoder's identity."""
+PATCHES_VERSION = 1
+"""The same for `patch_grid` and `patch_mean`."""
+
+# Each part's length in a vector of several. Early layers help textures and harm objects, so they count for less.
+_LENGTHS = {POOLED: 1.0, **dict(zip(LAYERS, (0.5, 0.7, 1.0, 1.0), strict=True)), PATCHES: 0.7}
+_POWER = 0.7  # below 1, so that a few loud channels do not drown the rest
+_SMALL = 1e-6  # keeps the gradients of roots finite at a channel that is always 0
+
+
+def layer_statistics(stage: Tensor) -> Tensor:
+    """The mean, max and spread over the positions of [image, channel, height, width], as [image, 3 × channel].
+
+    Each of the three has a signed power and unit length.
+    """
+    positions = stage.flatten(2).mT.float()  # [image, position, channel]
+    mean = positions.mean(1)
+    variance = (positions - mean[:, None]).square().mean(1)
+    statistics = torch.stack([mean, positions.amax(1), (variance + _SMALL**2).sqrt()], 1)  # [image, 3, channel]
+    powered = statistics * (statistics.abs() + _SMALL) ** (_POWER - 1)
+    return functional.normalize(powered, dim=2).flatten(1)
+
+
+def patch_grid(stages: Sequence[Tensor]) -> Tensor:
+    """Patches [image, height, width, dim] from four stages [image, channel, height, width].
+
+    A transformer's are its last tokens. A CNN's last stage is too coarse, so its patches are local means of stages 2
+    and 3, as in Roth et al., https://arxiv.org/abs/2106.08265, section 3.1.
+    """
+    first, second, third, last = stages
+    if first.shape == last.shape:
+        return last.float().permute(0, 2, 3, 1)
+    fine = functional.interpolate(second.float(), third.shape[2:], mode="bilinear", antialias=True)
+    both = torch.cat([fine, third.float()], 1)
+    return functional.avg_pool2d(both, 3, stride=1, padding=1, count_include_pad=False).permute(0, 2, 3, 1)
+
+
+def patch_mean(grid: Tensor) -> Tensor:
+    """The mean [image, dim] of patches [image, height, width, dim], weighted towards those unusual in their image."""
+    patches = functional.normalize(grid.flatten(1, 2), dim=2)  # [image, patch, dim]
+    unusual = (patches - patches.mean(1, keepdim=True)).square().sum(2)  # [image, patch]
+    weights = functional.layer_norm(unusual, unusual.shape[1:], eps=_SMALL).softmax(1)  # e times more for each SD
+    return (weights[..., None] * patches).sum(1)
+
+
+def assemble(parts: Mapping[str, Tensor]) -> Tensor:
+    """Vectors [image, dim] from their parts [image, own dim], by name.
+
+    The network's own vector alone stays as it is. Beside other parts it has unit length and they have fixed lengths,
+    because the scale of a network's vector is arbitrary.
+    """
+    if len(parts) == 1:
+        return parts[POOLED]
+    return torch.cat([_LENGTHS[name] * functional.normalize(part.float(), dim=1) for name, part in parts.items()], 1)

@@ -1,0 +1,43 @@
+"""What is read from a network, as the end of an encoder's name says it: `dinov2-small+layers+patches+336px`."""
+
+import re
+from dataclasses import dataclass
+
+from fsl_core.errors import UserError
+
+SMALLEST, LARGEST = 16, 1024
+"""The sides of an input, in pixels."""
+SUFFIX = re.compile(r"\+(?:layers|patches|(?P<size>[0-9]{1,9})px)\Z")
+
+
+@dataclass(frozen=True)
+class Readout:
+    """The default is the plain read-out: the network's own vector, at its own size."""
+
+    layers: bool = False
+    """Whether the vector goes on with statistics of four stages."""
+    patches: bool = False
+    """Whether there is a grid of patches, whose weighted mean ends the vector."""
+    size: int | None = None
+    """The side of the input in pixels, if it is not the network's own."""
+
+    def __post_init__(self) -> None:
+        if self.size is not None and not SMALLEST <= self.size <= LARGEST:
+            raise UserError(
+                f"An image size of {self.size} is outside {SMALLEST} to {LARGEST:,} pixels. Choose one inside."
+            )
+
+    def __or__(self, other: "Readout") -> "Readout":
+        """All that either reads, at the other's size if it names one."""
+        return Readout(self.layers or other.layers, self.patches or other.patches, other.size or self.size)
+
+    @property
+    def suffix(self) -> str:
+        """As it ends a name; empty for the plain read-out."""
+        words = {"+layers": self.layers, "+patches": self.patches, f"+{self.size}px": self.size}
+        return "".join(word for word, wanted in words.items() if wanted)
+
+    @property
+    def widens(self) -> bool:
+        """Whether the vector has more parts than the network's own."""
+        return self.layers or self.patches
