@@ -18,6 +18,7 @@ from fsl_core.schema import plain
 
 _HOST = hashlib.sha256(platform.node().encode()).hexdigest()[:8]
 _SCRATCH = re.compile(r"\.(?:fewshot-(?P<host>\w{8})-(?P<pid>\d+)-)?[0-9a-f]{32}\.part")
+_DIGITS = 32  # 128 bits, so that no two contents meet by chance
 _LONGEST_WRITE = 3600  # seconds after which a scratch file is a leftover, whoever wrote it
 
 
@@ -32,15 +33,20 @@ def file_stamp(path: Path) -> tuple[int, int, int]:
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
+def content_digest(content: bytes) -> str:
+    """What an image or a file is known by: 32 hexadecimal digits."""
+    return hashlib.sha256(content).hexdigest()[:_DIGITS]
+
+
 def file_digest(path: Path) -> str:
-    """A digest of the file's content. It is read again only when it has changed."""
+    """The `content_digest` of a file. It is read again only when it has changed."""
     return _file_digest(path, file_stamp(path))
 
 
 @lru_cache(maxsize=256)
 def _file_digest(path: Path, stamp: object) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGITS]
 
 
 @contextmanager

@@ -13,20 +13,20 @@ def inspect(
     as_json: o.Json = False,
 ) -> None:
     """Show what was read from the data: images, labellings and skipped files. Nothing is encoded."""
-    from fsl_core.data.summary import summarise
+    from fsl_core.data.summary import class_counts
+    from fsl_core.schema import as_json as json_of
 
     with terminal(as_json) as output:
-        dataset = output.open(reading.spec(data))
-        summary = summarise(dataset)
+        dataset, summary = output.open_and_summarise(reading.spec(data))
         output.say(f"{dataset.title}: {len(dataset):,} images ({dataset.layout})")
         for sentence in summary.account:
             output.say(sentence)
         rows = [
-            (column, len(counts), summary.unlabelled[column], summary.class_counts(column))
+            (column, len(counts), summary.unlabelled[column], class_counts(dataset, column))
             for column, counts in summary.labels.items()
         ]
         if rows:
             output.table(["labelling", "classes", "unlabelled", "images in each class"], rows, wrap_last=True)
         for id_, reason in dataset.skipped:
             output.say(f"Skipped {id_}: {reason}")
-        output.answer(dataset.summary())
+        output.answer(json_of(summary))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from fsl_core.data.dataset import Dataset
     from fsl_core.data.spec import DataSpec
+    from fsl_core.data.summary import DataSummary
 
 _LOG_SECONDS = 10  # between lines of progress, where stderr is no terminal
 
@@ -84,16 +85,21 @@ class Terminal:
 
     def open(self, spec: "DataSpec") -> "Dataset":
         """Open the data, and pass on its warnings."""
+        return self.open_and_summarise(spec)[0]
+
+    def open_and_summarise(self, spec: "DataSpec") -> tuple["Dataset", "DataSummary"]:
+        """`open`, with the summary that the warnings come from."""
         from fsl_core.data.opening import open_dataset
         from fsl_core.data.summary import summarise
 
         dataset = open_dataset(spec, self.settings, self.progress)
-        for warning in summarise(dataset).warnings:
+        summary = summarise(dataset)
+        for warning in summary.warnings:
             self.say(f"Warning: {warning}", aside=True)
         if dataset.skipped:
             count, what = len(dataset.skipped), "files or boxes" if spec.regions else "files"
             self.say(f"Warning: {count:,} {what} were skipped; `fewshot inspect` lists them.", aside=True)
-        return dataset
+        return dataset, summary
 
 
 def _started_bar() -> "rich.progress.Progress":

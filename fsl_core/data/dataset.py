@@ -1,6 +1,5 @@
 """Items with their labellings, and notes on how they were read."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ import numpy as np
 
 from fsl_core.data.headings import are_parts, is_bookkeeping, names_classes, words
 from fsl_core.data.items import Images, Items
+from fsl_core.data.numbers import without_point
 from fsl_core.data.spec import DataSpec, Labels, titled
 from fsl_core.data.split_names import SPLITS
 from fsl_core.errors import UserError, listing
@@ -24,7 +24,7 @@ def clean(text: object) -> str:
 
 
 @dataclass(frozen=True)
-class Origin:
+class LabelOrigin:
     """Where a labelling came from."""
 
     text: str
@@ -38,7 +38,7 @@ class Origin:
 class Labelling(dict[str, str]):
     """Item id -> class, with the origin that a Dataset keeps when it is labelled with them."""
 
-    def __init__(self, classes: Mapping[str, str], origin: Origin) -> None:
+    def __init__(self, classes: Mapping[str, str], origin: LabelOrigin) -> None:
         super().__init__(classes)
         self.origin = origin
 
@@ -59,7 +59,7 @@ class Dataset:
     """How the data was understood, in plain sentences."""
     masks: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """An image's id -> the ids, in its source, of the files that are its masks."""
-    origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)
+    origins: Mapping[str, LabelOrigin] = field(default_factory=dict, repr=False)
     """For each labelling that was read from files."""
     group: str | None = None
     """The labelling whose groups stay on one side of an episode, unless another is asked for."""
@@ -212,7 +212,7 @@ class Dataset:
 
     def spelt(self, column: str, name: str) -> str:
         """The class that `name` means. A table's 1.0 is read as 1, so 1.0 means 1 wherever else it is written."""
-        whole = re.sub(r"(?<=\d)\.0$", "", name)
+        whole = without_point(name)
         classes = self.codes(column)[0] if whole != name and column in self.labels else ()
         return whole if whole in classes and name not in classes else name
 

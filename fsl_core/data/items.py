@@ -1,6 +1,5 @@
 """What is classified: images from anywhere, or vectors from elsewhere. Each item has an id and a digest."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,12 +11,7 @@ from PIL import Image
 from fsl_core.data.images import BadImage, check, decode
 from fsl_core.data.reading import AS_STORED, PixelReading
 from fsl_core.data.sources import Source
-from fsl_core.storage import fingerprint
-
-
-def content_digest(content: bytes) -> str:
-    """What the cache knows an image by: 32 hexadecimal digits."""
-    return hashlib.sha256(content).hexdigest()[:32]
+from fsl_core.storage import content_digest, fingerprint
 
 
 class ChangedImage(BadImage):

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from fsl_core.data.dataset import Labelling, Origin
+from fsl_core.data.dataset import Labelling, LabelOrigin
 from fsl_core.data.headings import is_bookkeeping
+from fsl_core.data.numbers import whole_numbers, without_point
+from fsl_core.data.spec import DataSpec
 from fsl_core.data.split_names import split_in
-from fsl_core.data.tables import Joined, report, whole_numbers
+from fsl_core.data.tables import Joined, join_given, report
 from fsl_core.errors import listing
 
 
@@ -21,8 +23,13 @@ class Merged:
     warnings: list[str]
 
 
-def merged(files: Sequence[Joined], ids: Sequence[str], as_numbers: bool) -> Merged:
-    """Columns whose headings differ only in letter case are one. With `as_numbers`, 1.0 is 1."""
+def given_labels(spec: DataSpec, content: bytes, ids: Sequence[str]) -> Merged:
+    """What the spec's table, whose bytes are `content`, says of `ids`."""
+    return merged([join_given(spec, content, ids)], ids, spec)
+
+
+def merged(files: Sequence[Joined], ids: Sequence[str], spec: DataSpec) -> Merged:
+    """Columns whose headings differ only in letter case are one, and 1.0 is 1 unless the spec forbids it."""
     columns: dict[str, list[tuple[Joined, str]]] = defaultdict(list)
     for file in files:
         for heading in file.labels:
@@ -34,11 +41,13 @@ def merged(files: Sequence[Joined], ids: Sequence[str], as_numbers: bool) -> Mer
         heading = givers[0][1]
         classes, disputed = _agreed(givers)
         conflicts += [f"{id_} ({heading}: {' or '.join(sorted(names))})" for id_, names in disputed.items()]
-        if as_numbers and (whole := whole_numbers(classes)) is not classes:
+        if "numbers" not in spec.no_guess and (whole := whole_numbers(classes)) is not classes:
             classes = whole
             if not is_bookkeeping(heading):
                 account.append(f"In '{heading}', 1.0 is read as 1, and so on. To undo this, pass --no-guess numbers.")
-        origin = Origin(listing([file.name for file, _ in givers], 3), any(file.table.from_tool for file, _ in givers))
+        origin = LabelOrigin(
+            listing([file.name for file, _ in givers], 3), any(file.table.from_tool for file, _ in givers)
+        )
         labels[heading] = Labelling(classes, origin)
     names = listing([file.name for file in files], 3)
     folders = tuple({file.folder for file in files})
@@ -56,7 +65,7 @@ def splits_by_file(files: Sequence[Joined]) -> Labelling | None:
     classes = {id_: split for file, split in splits for id_ in file.named}
     if len({split for _, split in splits}) < 2 or len(classes) < sum(len(file.named) for file, _ in splits):
         return None
-    return Labelling(classes, Origin("the names of the label files"))
+    return Labelling(classes, LabelOrigin("the names of the label files"))
 
 
 def _agreed(givers: Sequence[tuple[Joined, str]]) -> tuple[dict[str, str], dict[str, set[str]]]:
@@ -70,7 +79,7 @@ def _agreed(givers: Sequence[tuple[Joined, str]]) -> tuple[dict[str, str], dict[
             earlier = classes.get(id_)
             if overrules or not earlier:
                 classes[id_] = name
-            elif name and name.removesuffix(".0") != earlier.removesuffix(".0"):
+            elif name and without_point(name) != without_point(earlier):
                 disputed[id_] |= {earlier, name}
     return classes | dict.fromkeys(disputed, ""), {} if is_bookkeeping(heading) else disputed
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from fsl_core.data.dataset import Labelling, Origin, clean
+from fsl_core.data.dataset import Labelling, LabelOrigin, clean
 from fsl_core.data.headings import words
 from fsl_core.data.split_names import split_in
 from fsl_core.errors import UserError
@@ -63,7 +63,7 @@ def classes_by_rule(ids: Sequence[str], rule: str) -> tuple[str, Labelling]:
             classes[id_] = name
     if not classes:
         raise UserError(f"--from-name {rule} fits no image. It is searched for in paths such as {ids[0]}.")
-    return clean(column), Labelling(classes, Origin(f"the pattern {pattern} on file names"))
+    return clean(column), Labelling(classes, LabelOrigin(f"the pattern {pattern} on file names"))
 
 
 def guessed_classes(ids: Sequence[str]) -> Labelling | None:
@@ -72,7 +72,7 @@ def guessed_classes(ids: Sequence[str]) -> Labelling | None:
         if _spelt(ids[:: max(len(ids) // 200, 1)], pattern) and (classes := _spelt(ids, pattern)):
             sizes = Counter(classes.values())
             if len(sizes) > 1 and min(sizes.values()) >= _FEWEST:
-                return Labelling(classes, Origin("file names", guessed=True))
+                return Labelling(classes, LabelOrigin("file names", guessed=True))
     return None
 
 

@@ -14,18 +14,18 @@ import numpy as np
 from fsl_core.data import boxes, demo, downloads, naming, parquet, tars, vectors
 from fsl_core.data.annotated_images import pair
 from fsl_core.data.cells import read_table_file
-from fsl_core.data.dataset import Dataset, Labelling, Origin
+from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin
 from fsl_core.data.images import is_image
 from fsl_core.data.intensity import choose_reading
 from fsl_core.data.items import FilePixels, Images
 from fsl_core.data.layouts.layout import Layout
+from fsl_core.data.merging import given_labels
 from fsl_core.data.packed import Packed
 from fsl_core.data.regions import NoBoxes, as_regions
 from fsl_core.data.scan import Scanned, scan
 from fsl_core.data.selection import filtered
 from fsl_core.data.sources import Folder, Source, Zip
 from fsl_core.data.spec import DEMO, GUESSES, DataSpec
-from fsl_core.data.tables import join_table
 from fsl_core.data.understanding import LABEL_SUFFIXES, understand
 from fsl_core.errors import UserError, listing
 from fsl_core.progress import Progress, silent
@@ -211,7 +211,7 @@ def _open_shards(
     source, labels, sentence = parquet.open_images(place, shards, stamp, settings.cache_dir, progress)
     layout = understand(source, msgspec.structs.replace(spec, no_guess=tuple(GUESSES.keys() - {"numbers"})))
     account = (sentence, *(layout.account if spec.table or spec.from_name or spec.exclude else ()))
-    own = {column: Labelling(classes, Origin("the Parquet columns")) for column, classes in labels.items()}
+    own = {column: Labelling(classes, LabelOrigin("the Parquet columns")) for column, classes in labels.items()}
     layout = replace(layout, name=parquet.LAYOUT, labels=own | layout.labels, account=account)
     return _dataset(layout, spec, settings, progress)[0]
 
@@ -228,11 +228,11 @@ def _open_regions(source: Source, files: list[str], spec: DataSpec, settings: Se
         return _regions(layout, coco, [], spec, settings, progress)
     dataset = _regions(layout, annotations, damaged, spec, settings, progress)
     try:
-        joined = join_table(table.name, content, dataset.ids.tolist(), spec.file_column)
+        given = given_labels(spec, content, dataset.ids.tolist())
     except UserError:
         return _regions(understand(source, spec), annotations, damaged, spec, settings, progress)
-    labels = {column: Labelling(classes, Origin(table.name)) for column, classes in joined.labels.items()}
-    return replace(dataset.relabel(labels), warnings=(*dataset.warnings, *joined.warnings))
+    account, warnings = (*dataset.account, *given.account), (*dataset.warnings, *given.warnings)
+    return replace(dataset.relabel(given.labels), account=account, warnings=warnings)
 
 
 def _regions(

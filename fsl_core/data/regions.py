@@ -14,11 +14,12 @@ from PIL import Image, ImageDraw
 
 from fsl_core.data.annotated_images import Pairing
 from fsl_core.data.boxes import Annotation, Corners
-from fsl_core.data.dataset import Dataset, Origin
+from fsl_core.data.dataset import Dataset, LabelOrigin
 from fsl_core.data.images import BadImage, Frame
-from fsl_core.data.items import ChangedImage, Images, Pixels, content_digest
+from fsl_core.data.items import ChangedImage, Images, Pixels
 from fsl_core.data.reading import PixelReading
 from fsl_core.errors import UserError, listing
+from fsl_core.storage import content_digest
 
 CONTEXT = 0.1  # of a box's size on each side: annotators draw tightly, and an object's outline tells much
 IMAGE = "image"
@@ -119,7 +120,7 @@ def as_regions(photos: Dataset, frames: Mapping[str, Frame], pairing: Pairing) -
     rows = photos.rows(region.image for region in regions.values())
     labels = {"label": np.array(classes, dtype=object), IMAGE: photos.ids[rows]}
     formats = " and ".join(sorted({annotation.format for annotation in annotated.values()}))
-    origins = {"label": Origin(f"the {formats} boxes", from_tool=True)}
+    origins = {"label": LabelOrigin(f"the {formats} boxes", from_tool=True)}
     for column, values in photos.labels.items():
         if column not in labels or (len(set(values[rows])) > 1 and (values[rows] != labels[column]).any()):
             name = f"{IMAGE}_{column}" if column in labels else column

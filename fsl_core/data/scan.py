@@ -8,12 +8,11 @@ import msgspec
 
 from fsl_core.data import images, limits
 from fsl_core.data.images import Frame
-from fsl_core.data.items import content_digest
 from fsl_core.data.scientific import Samples
 from fsl_core.data.sources import Source
 from fsl_core.errors import UserError
 from fsl_core.progress import Progress
-from fsl_core.storage import fingerprint, write_bytes
+from fsl_core.storage import content_digest, fingerprint, write_bytes
 
 
 class Scanned(msgspec.Struct, frozen=True, array_like=True, gc=False):

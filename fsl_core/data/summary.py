@@ -32,14 +32,15 @@ class DataSummary:
     masks: int
     """Those of the images that are here."""
 
-    def class_counts(self, column: str) -> str:
-        """Each class with its size. A labelling of very many gives its first ones, and the range of all sizes."""
-        counts = self.labels[column]
-        most = _MOST_COUNTED if column == self.task or len(counts) <= _MOST_COUNTED else _FIRST_FEW
-        text = listing((f"{name} ({count:,})" for name, count in counts.items()), most)
-        if len(counts) > most:
-            text += f"; from {min(counts.values()):,} to {max(counts.values()):,} images in a class"
-        return text
+
+def class_counts(dataset: Dataset, column: str) -> str:
+    """Each class with its size. A labelling of very many gives its first ones, and the range of all sizes."""
+    counts = dataset.counts(column)
+    most = _MOST_COUNTED if len(counts) <= _MOST_COUNTED or column == dataset.column(None) else _FIRST_FEW
+    text = listing((f"{name} ({count:,})" for name, count in counts.items()), most)
+    if len(counts) > most:
+        text += f"; from {min(counts.values()):,} to {max(counts.values()):,} images in a class"
+    return text
 
 
 def summarise(dataset: Dataset) -> DataSummary:

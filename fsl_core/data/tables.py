@@ -3,9 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
-from typing import TypeVar
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 
 from fsl_core.data.cells import SUFFIXES, read_sheets
 from fsl_core.data.headings import is_bookkeeping, names_files
@@ -13,25 +12,13 @@ from fsl_core.data.label_files import read_label_file
 from fsl_core.data.label_files.header import chosen_sheets, columns_in_order
 from fsl_core.data.label_files.table import LabelFile, Table, UnclearFileColumn, UnrelatedTable
 from fsl_core.data.matching import Matcher
-from fsl_core.data.spec import Labels
+from fsl_core.data.numbers import whole_numbers
+from fsl_core.data.spec import DataSpec, Labels
 from fsl_core.data.split_names import split_in
 from fsl_core.errors import UserError, listing
 
-__all__ = [
-    "Joined",
-    "UnclearFileColumn",
-    "join",
-    "join_table",
-    "names_files",
-    "read_in_order",
-    "report",
-    "whole_numbers",
-]
+__all__ = ["Joined", "UnclearFileColumn", "join", "join_given", "names_files", "read_in_order", "report"]
 
-Key = TypeVar("Key")
-
-_WITH_POINT = re.compile(r"-?(0|[1-9]\d*)\.0")
-_FRACTION = re.compile(r"-?\d*\.\d+")
 _ELSEWHERE = re.compile(r"[/\\]|\w+:")  # how an absolute path and a URL begin
 
 
@@ -49,19 +36,9 @@ class Joined:
     """How the ids of all images that it could name begin."""
 
 
-def join_table(
-    name: str,
-    content: bytes,
-    ids: Sequence[str],
-    file_column: str | None = None,
-    sheet: str | None = None,
-    as_numbers: bool = True,
-) -> Joined:
-    """Label `ids` from the one file that is meant to name them all."""
-    joined = join(LabelFile(name, content, Matcher(ids), file_column, sheet))
-    labels = {column: whole_numbers(classes) if as_numbers else classes for column, classes in joined.labels.items()}
-    unlisted = report(name, "Files without a row", [id_ for id_ in ids if id_ not in joined.named])
-    return replace(joined, labels=labels, warnings=joined.warnings + unlisted)
+def join_given(spec: DataSpec, content: bytes, ids: Sequence[str]) -> Joined:
+    """`join` for the spec's table, whose bytes are `content`."""
+    return join(LabelFile(Path(spec.table or "").name, content, Matcher(ids), spec.file_column, spec.sheet))
 
 
 def join(file: LabelFile) -> Joined:
@@ -128,15 +105,6 @@ def _images(file: LabelFile, table: Table, warnings: list[str]) -> list[list[str
 
 def _settled(found: list[list[str]]) -> int:
     return len({ids[0] for ids in found if len(ids) == 1})
-
-
-def whole_numbers(classes: dict[Key, str], twins_only: bool = False) -> dict[Key, str]:
-    """One blank makes pandas write 1.0 for 1. Beside a fraction such as 1.5 it stays, unless 1 is a class too."""
-    names = set(classes.values())
-    pointed = {name for name in names if _WITH_POINT.fullmatch(name)}
-    if twins_only or any(_FRACTION.fullmatch(name) for name in names - pointed):
-        pointed = {name for name in pointed if name[:-2] in names}
-    return {id_: name[:-2] if name in pointed else name for id_, name in classes.items()} if pointed else classes
 
 
 def read_in_order(

@@ -6,22 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from fsl_core.data import cells, label_files, naming
-from fsl_core.data.dataset import Labelling, Origin
+from fsl_core.data.dataset import Labelling, LabelOrigin
 from fsl_core.data.discovery import Discovery, is_own_table
 from fsl_core.data.headings import are_parts, is_bookkeeping
 from fsl_core.data.images import is_image
 from fsl_core.data.label_files import one_hot
-from fsl_core.data.label_files.table import HoldsBoxes, LabelFile
+from fsl_core.data.label_files.table import HoldsBoxes
 from fsl_core.data.layouts import published
 from fsl_core.data.layouts.folders import class_folders
 from fsl_core.data.layouts.layout import Layout
 from fsl_core.data.masks import Masks, find_masks, given_masks
-from fsl_core.data.matching import Matcher
 from fsl_core.data.merging import merged, splits_by_file
 from fsl_core.data.own_files import Without, report_files
 from fsl_core.data.sources import Source
 from fsl_core.data.spec import GUESSES, DataSpec, Labels
-from fsl_core.data.tables import Joined, join
+from fsl_core.data.tables import Joined, join_given
 from fsl_core.errors import UserError, listing
 
 __all__ = ["LABEL_SUFFIXES", "is_own_table", "understand"]
@@ -87,7 +86,7 @@ def _told(layout: Layout, account: Sequence[str], warnings: Sequence[str] = ()) 
 
 
 def _from(labels: Labels, origin: str) -> Labels:
-    return {column: Labelling(classes, Origin(origin)) for column, classes in labels.items()}
+    return {column: Labelling(classes, LabelOrigin(origin)) for column, classes in labels.items()}
 
 
 def _varies(classes: dict[str, str]) -> bool:
@@ -121,7 +120,7 @@ def _with_masks(layout: Layout, masks: Masks, left_out: Collection[str]) -> Layo
 
 def _given_table(content: bytes, ids: list[str], spec: DataSpec) -> list[Joined]:
     try:
-        return [join(LabelFile(Path(spec.table or "").name, content, Matcher(ids), spec.file_column, spec.sheet))]
+        return [join_given(spec, content, ids)]
     except HoldsBoxes:
         if spec.regions:
             return []
@@ -132,14 +131,14 @@ def _with_files(layout: Layout, files: Sequence[Joined], spec: DataSpec) -> Layo
     """A file's columns add to the folders' labellings, or replace one of the same name."""
     if not files:
         return layout
-    found = merged(files, layout.ids, "numbers" not in spec.no_guess)
+    found = merged(files, layout.ids, spec)
     labels, added, account = dict(layout.labels), dict(found.labels), list(found.account)
     folders = labels.get("label", {})
     if "label" in added and _varies(folders):
         if any(file.table.kind == one_hot.KIND for file in files):  # the file itself has no column of that name
             added = {"class": added.pop("label")} | added
         elif added["label"].origin.from_tool and added["label"] != folders:
-            added.setdefault("folder", Labelling(folders, Origin("folder names")))
+            added.setdefault("folder", Labelling(folders, LabelOrigin("folder names")))
     if "split" not in labels | added and "splits" not in spec.no_guess and (splits := splits_by_file(files)):
         added["split"] = splits
     if not spec.table:

@@ -15,11 +15,12 @@ from fsl_core.data import limits, parquet
 from fsl_core.data.cells import read_table_file
 from fsl_core.data.dataset import Dataset, clean
 from fsl_core.data.items import Vectors
+from fsl_core.data.merging import given_labels
 from fsl_core.data.naming import classes_by_rule, excluded
 from fsl_core.data.regions import NoBoxes
 from fsl_core.data.sources import check_expansion
 from fsl_core.data.spec import DataSpec
-from fsl_core.data.tables import join_table, names_files, read_in_order
+from fsl_core.data.tables import names_files, read_in_order
 from fsl_core.errors import UserError, listing
 from fsl_core.storage import replacing
 
@@ -70,12 +71,13 @@ def open_vectors(path: Path, spec: DataSpec) -> Dataset:
         raise UserError(f"{path.name} has NaN or infinite values in rows {rows}, counting from 0. Remove those rows.")
     labels = {name: np.array(values, dtype=object) for name, values in columns.items()}
     dataset = Dataset(path.stem, Vectors(np.array(ids, dtype=object), vectors), labels)
+    account = [f"Each vector is {vectors.shape[1]:,} numbers from {origin}."]
     if table and keyed:
-        joined = join_table(table.name, read_table_file(table), ids, file_column, spec.sheet, as_numbers)
-        dataset = dataset.relabel(joined.labels)
-        warnings += joined.warnings
-    told = f"Each vector is {vectors.shape[1]:,} numbers from {origin}."
-    return _by_names(replace(dataset, warnings=tuple(warnings), account=(told,)), spec)
+        given = given_labels(spec, read_table_file(table), ids)
+        dataset = dataset.relabel(given.labels)
+        account += given.account
+        warnings += given.warnings
+    return _by_names(replace(dataset, warnings=tuple(warnings), account=tuple(account)), spec)
 
 
 def _by_names(dataset: Dataset, spec: DataSpec) -> Dataset:

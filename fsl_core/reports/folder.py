@@ -1,6 +1,5 @@
 """A report's folder: which of its files are an earlier report's, and replacing those and no others."""
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from fsl_core.errors import UserError, listing
 from fsl_core.figures.export import PRINT_FORMATS
 from fsl_core.figures.tables import TABLE_FORMATS
 from fsl_core.reports.records import RECORD, RECORD_FILE, Record
-from fsl_core.storage import file_digest, remove_leftovers, write_bytes
+from fsl_core.storage import content_digest, file_digest, remove_leftovers, write_bytes
 
 PAGE = "report.html"
 _FIGURES = (
@@ -56,7 +55,7 @@ def write_folder(folder: Path, record: Record, files: Mapping[str, bytes], overw
         for name in FILES:
             if (folder / name).is_file() and _written_with(earlier, folder, name):
                 (folder / name).unlink()
-    digests = {name: hashlib.sha256(content).hexdigest()[:32] for name, content in files.items()}
+    digests = {name: content_digest(content) for name, content in files.items()}
     RECORD.save(folder / RECORD_FILE, msgspec.structs.replace(record, files=digests))
     for name, content in files.items():
         write_bytes(folder / name, content)

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 from fsl_core import UserError, open_data
-from fsl_core.data.tables import UnclearFileColumn, join_table
+from fsl_core.data.merging import given_labels
+from fsl_core.data.spec import DataSpec
+from fsl_core.data.tables import UnclearFileColumn
 from fsl_core.data.understanding import is_own_table
 from tests.helpers import write_images
 
@@ -162,7 +164,8 @@ def test_a_table_for_each_split_names_its_own_folder(tmp_path):
 
 
 def labels(text, ids=("1.jpg", "2.jpg", "3.jpg"), name="t.csv", **options):
-    return join_table(name, text if isinstance(text, bytes) else text.encode(), ids, **options).labels
+    content = text if isinstance(text, bytes) else text.encode()
+    return given_labels(DataSpec("", table=name, **options), content, ids).labels
 
 
 @pytest.mark.parametrize(
@@ -271,3 +274,12 @@ def test_a_list_of_class_names_does_not_label_numbered_images(tmp_path):
     (folder / "classes.txt").write_text("0 cat\n1 dog\n")
     dataset = open_data(folder)
     assert (dataset.labels, dataset.warnings) == ({}, ())
+
+
+def test_two_files_agree_on_1_and_1_point_0_but_not_on_names_that_only_end_so(tmp_path):
+    folder = write_images(tmp_path / "data", ["1.png", "2.png"])
+    (folder / "labels.csv").write_text("file,grade\n1.png,1\n2.png,v1\n")
+    (folder / "train.csv").write_text("file,grade\n1.png,1.0\n2.png,v1.0\n")
+    dataset = open_data(folder)
+    assert dataset.classes_of("grade") == {"1.png": "1"}
+    assert "v1 or v1.0" in " ".join(dataset.warnings)

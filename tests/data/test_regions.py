@@ -244,3 +244,14 @@ def test_no_figure_has_one_photos_boxes_on_both_sides(only_the_photo_tells, tmp_
 def test_a_comparison_names_all_that_narrows_its_data(smears):
     comparison = compare(open_data(smears, regions=True, exclude="0.png"), methods="protonet", encoders="pixels")
     assert Origin.of_comparison(comparison).data == "smears (regions, without 0.png)"
+
+
+def test_a_table_on_boxes_is_read_with_the_same_choices_as_any_other(smears, tmp_path):
+    box, table = "JPEGImages/0.png#20_10_60_30", tmp_path / "boxes.xlsx"
+    with pd.ExcelWriter(table) as workbook:
+        for sheet, grade in (("first", "1.0"), ("second", "2.0")):
+            pd.DataFrame({"file_name": [box], "grade": [grade]}).to_excel(workbook, sheet_name=sheet, index=False)
+    second = open_data(smears, regions=True, table=table, sheet="second")
+    assert second.classes_of("grade") == {box: "2"}
+    assert "sheet 'second'" in " ".join(second.account)
+    assert open_data(smears, regions=True, table=table, sheet="first", no_guess="numbers").counts("grade") == {"1.0": 1}

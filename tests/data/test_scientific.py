@@ -12,9 +12,9 @@ from fsl_core import UserError, embed, load_model, open_data
 from fsl_core.classifier.model import fit_model
 from fsl_core.data import limits
 from fsl_core.data.images import decode
-from fsl_core.data.items import content_digest
 from fsl_core.data.reading import VERSION_1
 from fsl_core.progress import silent
+from fsl_core.storage import content_digest
 from tests.helpers import settings, write_images
 
 SQUARE = np.pad(np.ones((8, 12)), [(8, 8), (10, 14)])  # 24 × 36, with a bright patch around row 12 and column 16

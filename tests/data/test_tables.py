@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from fsl_core import UserError, open_data
 from fsl_core.data import limits
 from fsl_core.data.dataset import clean
-from fsl_core.data.tables import UnclearFileColumn, join_table
+from fsl_core.data.merging import given_labels
+from fsl_core.data.spec import DataSpec
+from fsl_core.data.tables import UnclearFileColumn
 from fsl_core.figures.text import to_csv
 from tests.helpers import HOSTILE, write_images
 
@@ -28,7 +30,7 @@ CLEAN = "file_name,label\n" + "".join(f"{id_},{name}\n" for id_, name in CLASSES
 
 
 def read(text, name="t.csv", **options):
-    return join_table(name, text if isinstance(text, bytes) else text.encode(), IDS, **options)
+    return given_labels(DataSpec("", table=name, **options), text if isinstance(text, bytes) else text.encode(), IDS)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,9 @@ def test_what_does_not_fit_is_reported():
 
 
 def test_a_bare_name_that_fits_two_images_labels_neither():
-    joined = join_table("t.csv", b"file,label\n1.png,x\n2.png,y\n", ["a/1.png", "b/1.png", "b/2.png"])
+    joined = given_labels(
+        DataSpec("", table="t.csv"), b"file,label\n1.png,x\n2.png,y\n", ["a/1.png", "b/1.png", "b/2.png"]
+    )
     assert joined.labels == {"label": {"b/2.png": "y"}}
     assert "fits several images" in joined.warnings[0]
 
@@ -170,4 +174,4 @@ def test_exported_labels_read_back(names):
 @given(st.binary(max_size=60), st.sampled_from(["csv", "xlsx", "jsonl", "parquet"]))
 def test_nonsense_is_refused_with_a_message(content, suffix):
     with pytest.raises(UserError, match=f"t.{suffix}"):
-        join_table(f"t.{suffix}", content, ["a/unlikely-name.png"])
+        given_labels(DataSpec("", table=f"t.{suffix}"), content, ["a/unlikely-name.png"])

@@ -17,7 +17,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.downloads import NAMES
 from fsl_core.data.selection import shuffled_ids
 from fsl_core.data.spec import DEMO, DataSpec
-from fsl_core.data.summary import summarise
+from fsl_core.data.summary import class_counts, summarise
 from fsl_core.data.tables import UnclearFileColumn
 from fsl_core.errors import UserError, listing
 from fsl_core.figures.palette import class_styles
@@ -188,7 +188,7 @@ def _summary(tab: Tab, dataset: Dataset) -> None:
         image_sections(dataset, [Section("", [Tile(id_) for id_ in dataset.ids[:24]])], key="preview")
         return
     rows = [
-        (column, len(counts), summary.unlabelled[column], summary.class_counts(column))
+        (column, len(counts), summary.unlabelled[column], class_counts(dataset, column))
         for column, counts in summary.labels.items()
     ]
     text_table(["labelling", "classes", "unlabelled", "images in each class"], rows)

@@ -13,7 +13,7 @@ from fsl_app.widgets.grid import Pick, Tile, image_grid, paged
 from fsl_app.widgets.text import refusals, safe
 from fsl_core.classifier.suggest import Guess, guesses, suggest
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.summary import summarise
+from fsl_core.data.summary import class_counts
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.errors import UserError
 from fsl_core.figures.palette import class_styles
@@ -58,7 +58,7 @@ def show(tab: Tab) -> None:
             help=f"Those of all {len(dataset.whole):,} images, whatever the filter." if dataset.spec.where else None,
         )
     labelled = dataset.classes_of(column) if classes else {}
-    counts = f": {safe(summarise(dataset).class_counts(column))}" if classes else ""
+    counts = f": {safe(class_counts(dataset, column))}" if classes else ""
     st.caption(f"{len(labelled):,} of {len(dataset):,} images are labelled{counts}.")
     with st.container():
         _offer_displaced_labels(tab, edits, now)
