@@ -128,9 +128,14 @@ class Dataset:
                 return column
         raise UserError(f"{self.name} has no labelling '{name}'. Choose one of: {listing(self.labels, 20)}.")
 
+    def default_group(self, task: str | None = None) -> str | None:
+        """The labelling whose groups stay together unasked, if there is one and it is not the task itself."""
+        return self.group if self.group != task else None
+
     def groups(self, task: str | None = None) -> np.ndarray | None:
-        """Each item's default group [item], if there is one and it is not the task itself."""
-        return self.codes(self.group)[1] if self.group and self.group != task else None
+        """Each item's default group [item], if there is one."""
+        column = self.default_group(task)
+        return self.codes(column)[1] if column else None
 
     def is_bookkeeping(self, column: str) -> bool:
         """Whether a labelling says who, when or where in the files, and not what an image shows."""
