@@ -9,7 +9,7 @@ import jinja2
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import jpeg
-from fsl_core.data.summary import summarise
+from fsl_core.data.summary import class_counts, summarise
 from fsl_core.diagnostics.run import Diagnosis, filled_diagnosis, run_diagnosis
 from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.embeddings.embed import embed_dataset
@@ -52,6 +52,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["base64"] = lambda content: base64.b64encode(content).decode()
 _TEMPLATES.filters["thousands"] = "{:,}".format
 _TEMPLATES.filters["listing"] = listing
+_TEMPLATES.globals["class_counts"] = class_counts
 
 
 @dataclass(frozen=True)
