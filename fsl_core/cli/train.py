@@ -110,12 +110,8 @@ def _train(data: str, reading: o.Reading, spec: "TrainingSpec", run: Run) -> Non
                 check_file(path, dataset, inputs, run.overwrite, "a checkpoint", is_checkpoint)
         training = Training(dataset, spec, output.settings)
         with ranks.joined(output.settings):
-            split = training.split
             output.table(["setting", "value", "source"], training.settings_table())
-            output.say(
-                f"Classes: {len(split.train)} base, {len(split.val)} validation, {len(split.test)} test, from "
-                f"{split.rule}."
-            )
+            output.say(training.classes_text())
             if not run.estimate and training.check_output(run.overwrite):
                 output.say("Resuming an interrupted run.")
             seconds = training.estimate() if ranks.world() == 1 else None
@@ -128,5 +124,5 @@ def _train(data: str, reading: o.Reading, spec: "TrainingSpec", run: Run) -> Non
             checkpoint = training.run(output.progress, overwrite=run.overwrite)
         assert checkpoint.info.metrics
         accuracy = checkpoint.info.metrics.validation_accuracy
-        output.say(f"Wrote {checkpoint.path}: {accuracy:.1%} on validation classes.")
+        output.say(f"Wrote {checkpoint.path}: {accuracy:.1%} on {training.split.validated_on}.")
         output.answer({"checkpoint": str(checkpoint.path), **as_json(checkpoint.info)})

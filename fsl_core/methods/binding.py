@@ -3,12 +3,14 @@
 from contextlib import suppress
 from pathlib import Path
 
-from fsl_core.embeddings.embed import Embeddings, Features
+from fsl_core.embeddings.embed import STORED, Embeddings, Features
 from fsl_core.errors import Unavailable, UserError
 from fsl_core.methods.method import Method, Needs
 from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef, FrozenEncoder, library
 from fsl_core.settings import Settings
 
+BASE_SET = "cifar100"
+"""The download to train on where the user's own classes should stay unseen."""
 _TRAIN_COMMANDS = {"tfh": "hallucinator", "vfh": "hallucinator --vector", "membership": "membership"}
 
 
@@ -17,6 +19,7 @@ class NeedsCheckpoint(Unavailable):
         super().__init__(
             f"There is no {kind} checkpoint for the encoder {encoder}. Train one on the Train page, or with "
             f"`fewshot train {_TRAIN_COMMANDS[kind]} DATA --encoder {encoder}`."
+            + ("" if encoder == STORED else f" DATA may be your own, or the download {BASE_SET}.")
         )
         self.kind = kind
 

@@ -44,12 +44,22 @@ class FrozenEncoder(msgspec.Struct, frozen=True):
 
 
 class ClassSplit(msgspec.Struct, frozen=True):
-    """Disjoint base, validation and test classes, and the rule that divided them."""
+    """Base, validation and test classes, and the rule that divided them. On small data the first two overlap."""
 
     train: tuple[str, ...]
     val: tuple[str, ...]
     test: tuple[str, ...]
     rule: str
+
+    @property
+    def validates_on_base(self) -> bool:
+        """Whether the validation accuracy is of classes that were trained on."""
+        return not set(self.train).isdisjoint(self.val)
+
+    @property
+    def validated_on(self) -> str:
+        """What the validation accuracy is of, as a phrase."""
+        return "classes that it was trained on" if self.validates_on_base else "validation classes"
 
 
 class Metrics(msgspec.Struct, frozen=True):

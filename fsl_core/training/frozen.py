@@ -19,6 +19,7 @@ from fsl_core.networks.hallucinators import Hallucinator
 from fsl_core.networks.membership import Membership
 from fsl_core.progress import Progress
 from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validation, accuracy_on, episode_loss
+from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
 
 SAMPLE_COUNTS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 500)  # from ProtoNet to the paper's M
 _VALIDATED_SHOTS = (1, 5)  # the paper's two settings
@@ -111,8 +112,11 @@ class MembershipLearning(FrozenObjective):
         super().__init__(setup, progress)
         recipe = setup.recipe
         assert recipe.ways and recipe.shots and recipe.queries and recipe.width
-        if recipe.shots < 3:
-            raise UserError("With fewer than 3 shots a class has one simplex, so there is no membership to learn.")
+        if recipe.shots < LEAST_MEMBERSHIP_SHOTS:
+            raise UserError(
+                f"With fewer than {LEAST_MEMBERSHIP_SHOTS} shots a class has one simplex, so there is no membership to "
+                "learn. Raise the setting shots."
+            )
         self.shots = recipe.shots
         self.draws = EpisodeDraws(self.base.dataset, setup.label, recipe.ways, recipe.shots, recipe.queries)
         self.membership = Membership(dim=int(FSN().dims(torch.tensor(recipe.shots))), width=recipe.width)

@@ -8,13 +8,15 @@ from torch import Tensor, nn
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.episodes.episode import Episodes
-from fsl_core.episodes.sampling import eligible_classes, fitting_shape, rows_by_class, sample_episodes
+from fsl_core.episodes.sampling import fitting_shape, rows_by_class, sample_episodes
+from fsl_core.errors import UserError
 from fsl_core.methods.batching import all_distances
 from fsl_core.methods.method import Method
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
 from fsl_core.networks.checkpoint import FrozenEncoder, Network
 from fsl_core.settings import Settings
+from fsl_core.training.division import second_largest
 from fsl_core.training.recipes import Recipe
 from fsl_core.training.spec import TrainingSpec
 
@@ -87,7 +89,15 @@ class EpisodeDraws:
     def __init__(self, dataset: Dataset, label: str, ways: int, shots: int, queries: int, turns: int = 1) -> None:
         names, codes = dataset.codes(label)
         members = rows_by_class(codes, len(names))
-        self._members = [members[code] for code in eligible_classes(dataset.counts(label), label, 2, shots, queries)]
+        if (size := second_largest(map(len, members))) < shots + queries:
+            fewer = min(shots, size - 1)
+            remedy = f"This would work: --set shots={fewer} --set queries={size - fewer}"
+            raise UserError(
+                f"A training episode with {shots} shots and {queries} queries needs two base classes of "
+                f"{shots + queries} images, and the second largest of '{label}' has {size}. "
+                f"{remedy if size > 1 else 'Label more images'}."
+            )
+        self._members = [rows for rows in members if len(rows) >= shots + queries]
         self._turns, self._each = turns, shots + queries
         self.ways = min(ways, len(self._members) * turns)
 

@@ -13,6 +13,7 @@ Values = dict[str, Value]
 EPISODIC = ("protonet", "nearest", "subspace", "simplex", "fsn", "fsn-learned")
 SUPERVISED = ("cross-entropy", "distillation")
 PRESETS = ("quick", "paper")
+LEAST_MEMBERSHIP_SHOTS = 3  # with fewer a class has one simplex, and there is no membership to learn
 CHOICES = {
     "optimiser": ("adam", "sgd"),
     "schedule": ("cosine", "constant", "tenths", "halves"),
@@ -131,6 +132,20 @@ def recipe_for(spec: TrainingSpec, drawings: bool = False) -> tuple[Recipe, set[
         recipe = replace(recipe, steps=None, epochs=None)
     recipe = replace(recipe, **changes)  # type: ignore[arg-type]
     return recipe, {name for name, value in preset.published.items() if getattr(recipe, name) == value}
+
+
+def within_class_size(recipe: Recipe, spec: TrainingSpec, size: int) -> Recipe:
+    """With fewer shots and queries where classes of `size` images have no room for them. The user's own stay."""
+    shots, queries = recipe.shots, recipe.queries
+    assert shots and queries
+    if shots + queries <= size:
+        return recipe
+    if "shots" not in spec.changes:
+        kept_for_queries = queries if "queries" in spec.changes else size // 3
+        shots = min(shots, max(size - kept_for_queries, LEAST_MEMBERSHIP_SHOTS))
+    if "queries" not in spec.changes:
+        queries = min(queries, max(size - shots, 1))
+    return replace(recipe, shots=shots, queries=queries)
 
 
 def _checked(name: str, value: Value, kind: type) -> Value:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import torch
 
 from fsl_core import ranks
@@ -16,22 +15,19 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.device import pick_device
 from fsl_core.embeddings.encoding import Encoding
 from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
-from fsl_core.episodes.sampling import rows_by_class
-from fsl_core.episodes.splits import split_classes, training_labelling
+from fsl_core.episodes.splits import training_labelling
 from fsl_core.errors import UserError
 from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, library_dir
 from fsl_core.progress import History, Progress, silent
 from fsl_core.settings import Settings
 from fsl_core.storage import fingerprint
+from fsl_core.training.division import divide, of_classes, second_largest
 from fsl_core.training.encoders import CrossEntropy, Distillation, Episodic
 from fsl_core.training.frozen import Hallucination, MembershipLearning
 from fsl_core.training.loop import Loop, resume_path
 from fsl_core.training.objective import Objective, Setup
-from fsl_core.training.recipes import Recipe, recipe_for
+from fsl_core.training.recipes import Recipe, recipe_for, within_class_size
 from fsl_core.training.spec import TrainingSpec
-
-_VALIDATION_IMAGES = 3000  # an encoder's are encoded again at every validation
-_LEAST_FOR_VALIDATION = 30  # of a class: room for 10 shots and 15 queries
 
 
 class Training:
@@ -42,10 +38,11 @@ class Training:
             raise UserError(f"{dataset.name} holds vectors, and an encoder trains on images. Open the images.")
         label = dataset.column(spec.label or training_labelling(dataset))
         recipe, self.published = recipe_for(spec, drawings=dataset.layout == "Omniglot")
-        self.split = split_classes(dataset, label)
-        each = max(_VALIDATION_IMAGES // len(self.split.val), _LEAST_FOR_VALIDATION)
-        train = _of_classes(dataset, label, self.split.train, recipe.images_per_class)
-        val = _of_classes(dataset, label, self.split.val, min(each, recipe.images_per_class or each))
+        division = divide(dataset, label, spec.network, recipe.images_per_class)
+        self.split, train, val = division.split, division.train, division.val
+        if spec.network == "membership":
+            preset, recipe = recipe, within_class_size(recipe, spec, second_largest(train.counts(label).values()))
+            self.published = {name for name in self.published if getattr(recipe, name) == getattr(preset, name)}
         self.steps = recipe.steps or math.ceil((recipe.epochs or 1) * len(train) / (recipe.batch or 1))
 
         run = _run_digest(spec, recipe, train, label)
@@ -62,6 +59,16 @@ class Training:
         """Each setting with its value, and whose choice it is."""
         sources = dict.fromkeys(self.setup.spec.changes, "yours") | dict.fromkeys(self.published, "the paper")
         return [(name, str(value), sources.get(name, "our choice")) for name, value in self.setup.recipe.used().items()]
+
+    def classes_text(self) -> str:
+        """How the classes are divided, as a sentence."""
+        split = self.split
+        if not split.validates_on_base:
+            return (
+                f"Classes: {len(split.train)} base, {len(split.val)} validation, {len(split.test)} test, from "
+                f"{split.rule}."
+            )
+        return f"Classes: {len(split.train)} base, {len(split.test)} test. There are {split.rule}."
 
     def check_output(self, overwrite: bool) -> bool:
         """Whether an interrupted run will be resumed. Refuses to replace other work unless told to."""
@@ -89,13 +96,11 @@ class Training:
         """Seconds for the whole run, from timing a few steps and a validation on a small part of the data."""
         setup, recipe = self.setup, self.setup.recipe
         each = (recipe.shots or 0) + (recipe.queries or 0) + (recipe.batch or 0)
-        counts = setup.train.counts(setup.label)
-        largest = tuple(sorted(counts, key=lambda name: -counts[name])[: recipe.ways or 2])
         small = replace(
             setup,
             recipe=replace(recipe, validation_episodes=10),
-            train=_of_classes(setup.train, setup.label, largest, each),
-            val=_of_classes(setup.val, setup.label, self.split.val[:5], 12),
+            train=_largest_classes(setup.train, setup.label, recipe.ways or 2, each),
+            val=_largest_classes(setup.val, setup.label, 5, 12),
         )
         with torch.random.fork_rng(devices=[setup.device] if setup.device.type == "cuda" else []):
             loop = Loop(_objective(small, silent), self.steps, self.info)
@@ -143,10 +148,9 @@ def _objective(setup: Setup, progress: Progress) -> Objective:
     return MembershipLearning(setup, progress) if spec.network == "membership" else Hallucination(setup, progress)
 
 
-def _of_classes(dataset: Dataset, label: str, classes: tuple[str, ...], most_each: int | None) -> Dataset:
-    names, codes = dataset.codes(label)
-    members, generator = dict(zip(names, rows_by_class(codes, len(names)), strict=True)), np.random.default_rng(0)
-    return dataset.take(np.sort(np.concatenate([generator.permutation(members[name])[:most_each] for name in classes])))
+def _largest_classes(dataset: Dataset, label: str, count: int, most_each: int) -> Dataset:
+    counts = dataset.counts(label)
+    return of_classes(dataset, label, tuple(sorted(counts, key=lambda name: -counts[name])[:count]), most_each)
 
 
 def _seconds(work: Callable[[], object]) -> float:

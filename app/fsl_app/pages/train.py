@@ -111,11 +111,7 @@ def _form(tab: Tab, dataset: Dataset) -> None:
     spec = _what_to_train(tab, dataset)
     spec = msgspec.structs.replace(spec, changes=_changes(tab, Training(dataset, spec, tab.settings)))
     training = Training(dataset, spec, tab.settings)
-    split = training.split
-    st.caption(
-        f"{len(split.train)} base, {len(split.val)} validation and {len(split.test)} test classes, from "
-        f"{safe(split.rule)}."
-    )
+    st.caption(safe(training.classes_text()))
     above, running = st.container(), jobs.training_into(tab, training.setup.spec.out)
     if st.button("Start", type="primary", icon=":material/play_arrow:", on_click=tab.reread, disabled=bool(running)):
         with refusals():

@@ -47,6 +47,8 @@ def show(tab: Tab) -> None:
 def _describe(checkpoint: Checkpoint) -> str:
     info = checkpoint.info
     what = f"{info.kind} for {short_name(info.encoder.name)}" if info.encoder else f"{info.network.arch} encoder"
-    score = f", {info.metrics.validation_accuracy:.1%} on validation classes" if info.metrics else ""
+    score = ""
+    if info.metrics and info.classes:
+        score = f", {info.metrics.validation_accuracy:.1%} on {info.classes.validated_on}"
     unfinished = " Its run has not finished." if info.finished is False else ""
     return f"{what}, {checkpoint.provenance()}{score}.{unfinished}"

@@ -5,18 +5,21 @@ from pathlib import Path
 
 import streamlit as st
 
+from fsl_app.loading import read
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import Slot, entry, setting
-from fsl_app.widgets.text import safe
+from fsl_app.widgets.text import refusals, safe
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.spec import DataSpec
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.episodes.splits import training_labelling
-from fsl_core.errors import Unavailable
-from fsl_core.methods.binding import NeedsCheckpoint, checkpoints_for
+from fsl_core.errors import Unavailable, UserError, listing
+from fsl_core.methods.binding import BASE_SET, NeedsCheckpoint, checkpoints_for
 from fsl_core.methods.options import Option, Value, options_of
 from fsl_core.methods.registry import method_text, methods
 from fsl_core.schema import validated
 from fsl_core.training.spec import TrainingSpec
+from fsl_core.training.train import Training
 
 
 def pick_methods(tab: Tab, embeddings: Embeddings, slot: Slot, default: Sequence[str]) -> list[str]:
@@ -80,24 +83,51 @@ def _pick_value(label: str, option: Option, slot: Slot) -> Value:
 def offer_training(tab: Tab, embeddings: Embeddings, text: str, reason: Unavailable) -> None:
     """Say why a method was skipped and, if a checkpoint is all that it lacks, train one."""
     dataset = embeddings.dataset
-    if not isinstance(reason, NeedsCheckpoint) or not dataset.labels:
+    if not isinstance(reason, NeedsCheckpoint):
         st.info(f"{safe(text)} was skipped. {safe(reason)}")
         return
-    label = training_labelling(dataset)
-    spec = validated(TrainingSpec, network=reason.kind, label=label, encoder=embeddings.name, seed=tab.launch.seed)
+    spec = validated(TrainingSpec, network=reason.kind, encoder=embeddings.name, seed=tab.launch.seed)
     alike = (
         job for job, own in jobs.trainings(tab).items() if (own.network, own.encoder) == (spec.network, spec.encoder)
     )
-    latest = next((job for job in alike if job.file.request.data.data == dataset.spec.data), None)
+    latest = next((job for job in alike if job.file.request.data.data in (dataset.spec.data, BASE_SET)), None)
     with st.container(border=True):
-        st.markdown(
-            f"**{safe(text)}** has no checkpoint for {safe(embeddings.name)}. One can be trained in minutes, on the "
-            f"classes of '{safe(label)}'."
-        )
+        st.markdown(f"**{safe(text)}** has no checkpoint for {safe(embeddings.name)}. One can be trained in minutes.")
         state = latest.status().state if latest else "new"
         if latest and state != "done":
             jobs.finished(tab, latest)
-        if state in ("new", "done", "failed"):
-            title = f"{reason.kind} for {embeddings.name} on {dataset.name}"
-            start = tab.guarded(jobs.train)
-            st.button("Train one now", key=f"train-{text}", on_click=start, args=[tab, dataset, spec, title])
+        if state != "running":
+            _offer_own_data(tab, dataset, spec, text)
+            if dataset.has_images:
+                _offer_base_set(tab, spec, text)
+
+
+def _offer_own_data(tab: Tab, dataset: Dataset, spec: TrainingSpec, text: str) -> None:
+    try:
+        training = Training(dataset, spec, tab.settings)
+    except UserError as refusal:
+        st.caption(f"Not on this data: {safe(refusal)}")
+        return
+    seen, unseen = training.split.train, training.split.test
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button("Train one now", key=f"train-{text}", on_click=tab.guarded(_train), args=[tab, dataset, spec])
+        st.caption(
+            f"It will see your images of {safe(listing(seen, 5))} ('{safe(training.setup.label)}'), so its accuracy "
+            "on those images will be optimistic." + (f" It will not see {safe(listing(unseen, 5))}." if unseen else "")
+        )
+
+
+def _offer_base_set(tab: Tab, spec: TrainingSpec, text: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        pressed = st.button("Train one on CIFAR-100", key=f"train-base-{text}")
+        st.caption("It will see none of your images. This downloads 170 MB once, and encodes 8,000 images.")
+    if pressed:
+        with refusals():
+            with st.spinner("Fetching CIFAR-100"):
+                base, _ = read(tab, DataSpec(BASE_SET))
+            _train(tab, base, spec)
+            st.rerun()
+
+
+def _train(tab: Tab, dataset: Dataset, spec: TrainingSpec) -> None:
+    jobs.train(tab, dataset, spec, f"{spec.network} for {spec.encoder} on {dataset.name}")

@@ -1,0 +1,92 @@
+"""Which images a training learns from, and which it is validated on."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.episodes.sampling import rows_by_class
+from fsl_core.episodes.splits import given_split, split_classes
+from fsl_core.errors import UserError
+from fsl_core.networks.checkpoint import ClassSplit
+from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
+
+_VALIDATION_IMAGES = 3000  # an encoder's are encoded again at every validation
+_ROOMY = 30  # validation images of a class: room for 10 shots and 15 queries
+_LEAST_TO_VALIDATE = 2  # images of a class: a shot and a query
+_LEAST_TO_LEARN = {"tfh": 1, "vfh": 1, "membership": LEAST_MEMBERSHIP_SHOTS + 1}  # images of a class
+
+
+@dataclass(frozen=True)
+class Division:
+    split: ClassSplit
+    train: Dataset
+    val: Dataset
+
+
+def divide(dataset: Dataset, label: str, network: str, most_each: int | None) -> Division:
+    """Disjoint classes. Where they are too few or too small, a network on a frozen encoder divides the images."""
+    if network == "encoder":
+        return _by_class(dataset, label, most_each)
+    least = _LEAST_TO_LEARN[network]
+    with suppress(UserError):
+        division = _by_class(dataset, label, most_each)
+        learns = second_largest(division.train.counts(label).values()) >= least
+        if learns and second_largest(division.val.counts(label).values()) >= _LEAST_TO_VALIDATE:
+            return division
+    return _by_image(dataset, label, least, most_each)
+
+
+def second_largest(sizes: Iterable[int]) -> int:
+    """The most images that two classes both have."""
+    return sorted([0, 0, *sizes])[-2]
+
+
+def of_classes(dataset: Dataset, label: str, classes: tuple[str, ...], most_each: int | None) -> Dataset:
+    """A seeded sample of each of these classes."""
+    return _taken(dataset, [rows[:most_each] for rows in _shuffled(dataset, label, classes)])
+
+
+def _by_class(dataset: Dataset, label: str, most_each: int | None) -> Division:
+    split = split_classes(dataset, label)
+    each = max(_VALIDATION_IMAGES // len(split.val), _ROOMY)
+    train = of_classes(dataset, label, split.train, most_each)
+    return Division(split, train, of_classes(dataset, label, split.val, min(each, most_each or each)))
+
+
+def _by_image(dataset: Dataset, label: str, least: int, most_each: int | None) -> Division:
+    """Each class gives a third of its images to validation. The data's own test classes stay out, if others remain."""
+    counts, need = dataset.counts(label), max(least, _LEAST_TO_VALIDATE)
+    if second_largest(counts.values()) < need:
+        raise UserError(
+            f"This training needs two classes of {need} images each, and '{label}' has "
+            f"{sum(count >= need for count in counts.values())} of that size. Label more images, or train on other "
+            "data."
+        )
+    test = tuple((given_split(dataset, label) or {}).get("test", ()))
+    if second_largest(count for name, count in counts.items() if name not in test) < need:
+        test = ()
+    classes = tuple(name for name in counts if name not in test)
+    members = [rows[:most_each] for rows in _shuffled(dataset, label, classes)]
+
+    divisible = least + _LEAST_TO_VALIDATE
+    if second_largest(map(len, members)) < divisible:
+        rule = "too few images to hold any out, so validation is on the training images"
+        return Division(ClassSplit(classes, classes, test, rule), _taken(dataset, members), _taken(dataset, members))
+    held = [max(len(rows) // 3, _LEAST_TO_VALIDATE) if len(rows) >= divisible else 0 for rows in members]
+    train = _taken(dataset, [rows[count:] for rows, count in zip(members, held, strict=True)])
+    val = _taken(dataset, [rows[:count] for rows, count in zip(members, held, strict=True)])
+    rule = "too few classes to hold any out, so validation is on other images of the base classes"
+    return Division(ClassSplit(classes, tuple(val.counts(label)), test, rule), train, val)
+
+
+def _shuffled(dataset: Dataset, label: str, classes: tuple[str, ...]) -> list[np.ndarray]:
+    names, codes = dataset.codes(label)
+    members, generator = dict(zip(names, rows_by_class(codes, len(names)), strict=True)), np.random.default_rng(0)
+    return [generator.permutation(members[name]) for name in classes]
+
+
+def _taken(dataset: Dataset, parts: list[np.ndarray]) -> Dataset:
+    return dataset.take(np.sort(np.concatenate(parts)))
