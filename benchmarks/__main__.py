@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from benchmarks import browser, encoding, labelling, maps, methods, scale
+from benchmarks import browser, encoding, hallucinators, labelling, maps, methods, scale
 from fsl_core.device import describe_device, pick_compute
 from fsl_core.settings import Settings
 
@@ -15,6 +15,7 @@ ROWS = {
     "episodes": methods.episodes,
     "fsn": methods.fsn,
     "tfh": methods.tfh,
+    "hallucinators": hallucinators.against_protonet,
     "predict": methods.predict,
     "encode": encoding.folder,
     "photos": encoding.large_photos,

@@ -94,10 +94,11 @@ def shifts(run: EpisodeRun, answer: Answer, query: int) -> list[Shift]:
     method, fitted = answer.method, answer.fitted
     assert isinstance(method, TFH)
     assert isinstance(fitted, HallucinatedPrototypes)
-    support, count = fitted.support, method.samples(run.batch.shots)
+    assert fitted.samples is not None
+    support, count = fitted.support, int(fitted.samples[0])
     real = (method.real_sums(support) / support.mask.sum(-1, keepdim=True))[0].float()  # [way, dim]
     moved = fitted.prototypes[0].float()
-    asked = pooled(support.pool, _one_query(run, answer, query).rows, method.needs)[0, 0]
+    asked = pooled(support.pool, _one_query(run, answer, query).rows, fitted.needs)[0, 0]
     invented = method.generate(support, min(max(count, 2), _MOST_INVENTED))[0]  # [way, sample, dim]
     scatter = (invented - invented.mean(1, keepdim=True)).norm(dim=-1).mean(1)
     near = _nearest_real(run, fitted, moved)

@@ -1,6 +1,9 @@
 """Lazarou et al., Few-shot learning via tensor hallucination (2021), https://arxiv.org/abs/2104.09467, section 2.5.
 
 A class's prototype is the mean of its K real and M generated features, after global average pooling.
+
+Two things are not the paper's. Where an encoder's vector is not its map's mean, the map is shifted until it is, so that
+M = 0 is ProtoNet. And the checkpoint's M gives way to 0 in an episode whose support the generator cannot reproduce.
 """
 
 import copy
@@ -8,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -20,13 +24,17 @@ from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.support import Support
 from fsl_core.networks.checkpoint import Checkpoint, load_strictly
-from fsl_core.networks.hallucinators import Hallucinator
+from fsl_core.networks.hallucinators import Hallucinator, centred_on
 from fsl_core.storage import file_stamp
+
+T = TypeVar("T")
 
 MOST_SAMPLES = 1000  # twice the paper's largest M
 _CPU_MAPS = 200  # generated at once: they stay in the cache
 _GPU_MAPS = 4096
 _LOW_PRECISION_FROM = 20  # samples; with fewer, bfloat16 turns the last bits of a sum into visible differences
+_MISFIT_NOTE = "M = 0, which is ProtoNet, in episodes that are too unlike its training data. The option m overrides it."
+_OTHER_SPACE_NOTE = "It compares pooled feature maps, which are not the vectors that the other methods compare."
 
 
 @lru_cache(maxsize=4)
@@ -44,10 +52,17 @@ def pooled(pool: Pool, rows: Tensor, needs: Needs) -> Tensor:
     return pool.embeddings.pooled_feature_maps(distinct.cpu().numpy()).to(rows.device)[position]
 
 
+def _validated(by_shots: Mapping[int, T], shots: int) -> T:
+    """What validation chose for the most shots that are not more than these."""
+    return by_shots[max(validated for validated in by_shots if validated <= shots)]
+
+
 @dataclass(frozen=True, eq=False)
 class HallucinatedPrototypes(Fitted):
     prototypes: Tensor  # [episode, way, dim]
     needs: Needs
+    """What is read of a query."""
+    samples: Tensor | None = None  # [episode]: M. A saved model does not keep it
 
     def distances(self, queries: Queries) -> Tensor:
         asked = pooled(queries.pool, queries.rows, self.needs).double()
@@ -63,33 +78,71 @@ class TFH(ProtoNet):
     checkpoint_kind = "tfh"
 
     m: int | None = option(
-        None, int, "Generated features per class; by default the checkpoint's validated M.", most=MOST_SAMPLES
+        None, int, "Generated features per class; by default the checkpoint's M, or 0 if unfit.", most=MOST_SAMPLES
     )
     checkpoint: str | None = option(None, str, "A hallucinator; by default the shipped or newest one for this encoder.")
     network: Hallucinator | None = field(default=None, repr=False)
     dtype: torch.dtype = field(default=torch.float32, repr=False)
 
+    @property
+    def compares(self) -> Needs:
+        """What prototypes and queries are: the encoder's vectors, or its pooled feature maps."""
+        return Needs.VECTORS if self.network and self.network.centred_on_vector else self.needs
+
     def fit(self, support: Support) -> Fitted:
         shots = support.mask.sum(-1, keepdim=True)  # [episode, way, 1]
-        samples = torch.tensor([self.samples(k) for k in shots.amin((1, 2)).tolist()], device=shots.device)
-        counts = [count for count in samples.unique().tolist() if count]
-        total = self.real_sums(support)
-        for count in counts:
-            total[samples == count] += self.generate(support[samples == count], count).sum(2)
-        notes = tuple(f"M = {count}." for count in counts if self.m is None)
-        return HallucinatedPrototypes(support, total / (shots + samples[:, None, None]), self.needs, notes=notes)
+        fewest = shots.amin((1, 2))
+        samples, total, notes = torch.zeros_like(fewest), self.real_sums(support), set()
+        for own_shots in fewest.unique().tolist():
+            if not (count := self.samples(own_shots)):
+                continue
+            episodes = (fewest == own_shots).nonzero()[:, 0]
+            generated = self.generate(support[episodes], count).sum(2)  # [episode, way, dim]
+            fits = self._fits(support[episodes], generated / count, own_shots)
+            samples[episodes[fits]] = count
+            total[episodes[fits]] += generated[fits]
+            if self.m is None:
+                notes |= {f"M = {count}." if fitting else _MISFIT_NOTE for fitting in fits.unique().tolist()}
+        if total.shape[-1] != support.pool.dim:
+            notes.add(_OTHER_SPACE_NOTE)
+        prototypes = total / (shots + samples[:, None, None])
+        return HallucinatedPrototypes(support, prototypes, self.compares, samples, notes=tuple(sorted(notes)))
 
     def samples(self, shots: int) -> int:
-        """M: the option, or what validation chose for the most shots that are not more than these."""
+        """M: the option, or what validation chose."""
         if self.m is not None:
             return self.m
         assert self.loaded
-        chosen = self.loaded.info.samples
-        return chosen[max(k for k in chosen if k <= shots)]
+        return _validated(self.loaded.info.samples, shots)
+
+    def _fits(self, support: Support, generated: Tensor, shots: int) -> Tensor:
+        """Whether each episode takes its generated features. With the option `m`, all do."""
+        limits = self.loaded.info.largest_misfit if self.loaded and self.m is None else {}
+        if not limits:
+            return torch.ones(len(generated), dtype=torch.bool, device=generated.device)
+        return self.misfit(support, generated) <= _validated(limits, shots)
 
     def real_sums(self, support: Support) -> Tensor:
         """The sum of each class's pooled support, [episode, way, dim]."""
-        return (pooled(support.pool, support.filled_rows, self.needs).double() * support.mask[..., None]).sum(2)
+        return (self._real(support) * support.mask[..., None]).sum(2)
+
+    def _real(self, support: Support) -> Tensor:
+        """The pooled support, [episode, way, shot, dim]."""
+        return pooled(support.pool, support.filled_rows, self.compares).double()
+
+    def misfit(self, support: Support, generated: Tensor) -> Tensor:
+        """How far mean generated features [episode, way, dim] lie from their classes' real means, [episode].
+
+        It is the mean squared distance over the variance of the whole support, so it grows both where the generator is
+        far from its training data and where the classes are close together.
+        """
+        real, weights = self._real(support), support.mask[..., None].double()
+        class_means = (real * weights).sum(2) / weights.sum(2)
+        error = (generated - class_means).square().sum(-1).mean(1)
+        images = weights.sum((1, 2))  # [episode, 1]
+        centre = (real * weights).sum((1, 2)) / images
+        variance = ((real - centre[:, None, None]).square() * weights).sum((1, 2)) / (images - 1)
+        return error / variance.sum(-1)
 
     def prototype_tensors(self, support: Support) -> Tensor:
         """Equation 3: each class's mean feature map, or vector, [episode, way, *shape]."""
@@ -103,7 +156,10 @@ class TFH(ProtoNet):
         means = torch.nn.functional.embedding_bag(
             position.flatten(0, 1), features.flatten(1).float(), per_sample_weights=weights, mode="sum"
         )
-        return means.view(-1, support.ways, *features.shape[1:])
+        means = means.view(-1, support.ways, *features.shape[1:])
+        if self.network and self.network.centred_on_vector:
+            return centred_on(means, self.real_sums(support) / support.mask.sum(-1, keepdim=True))
+        return means
 
     def generate(self, support: Support, count: int) -> Tensor:
         """Pooled generated features [episode, way, sample, dim]."""
@@ -127,10 +183,11 @@ class TFH(ProtoNet):
 
     def state(self, fitted: Fitted) -> dict[str, Tensor]:
         assert isinstance(fitted, HallucinatedPrototypes)
-        return {"prototypes": fitted.prototypes[0]}
+        return {"prototypes": fitted.prototypes[0], "on_vectors": torch.tensor(fitted.needs == Needs.VECTORS)}
 
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
-        return HallucinatedPrototypes(support, state["prototypes"][None].to(support.rows.device), self.needs)
+        needs = Needs.VECTORS if state.get("on_vectors") else self.needs
+        return HallucinatedPrototypes(support, state["prototypes"][None].to(support.rows.device), needs)
 
     def footprint(self, support: Support) -> Footprint:
         _, ways, shots = support.rows.shape

@@ -29,6 +29,7 @@ class Network(msgspec.Struct, frozen=True, omit_defaults=True):
     shape: tuple[int, ...] = ()
     condition: int = 0
     feature_range: tuple[float, ...] = ()
+    centred_on_vector: bool = False
     # A membership network
     dim: int = 0
     # Both of those
@@ -81,6 +82,8 @@ class CheckpointInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     encoder: FrozenEncoder | None = None
     samples: dict[int, int] = {}
     """A hallucinator's M for each number of shots."""
+    largest_misfit: dict[int, float] = {}
+    """For each number of shots, the misfit past which M is 0. Without it, there is no such limit."""
     accuracy_by_samples: dict[int, dict[int, float]] = {}
     metrics: Metrics | None = None
     history: History | None = None

@@ -13,14 +13,20 @@ class Hallucinator(nn.Module):
     """Generates features of a class from its prototype.
 
     `shape` is (channel, height, width) for the tensor hallucinator, or (dim,) for the vector one. The generator's
-    sigmoid spans `feature_range`; the paper's is (0, 1).
+    sigmoid spans `feature_range`; the paper's is (0, 1). With `centred_on_vector`, its maps are those of `centred_on`.
     """
 
     def __init__(
-        self, *, shape: Sequence[int], width: int, condition: int, feature_range: Sequence[float] = (0.0, 1.0)
+        self,
+        *,
+        shape: Sequence[int],
+        width: int,
+        condition: int,
+        feature_range: Sequence[float] = (0.0, 1.0),
+        centred_on_vector: bool = False,
     ) -> None:
         super().__init__()
-        self.shape, self.condition = tuple(shape), condition
+        self.shape, self.condition, self.centred_on_vector = tuple(shape), condition, centred_on_vector
         self.low, self.high = feature_range
         channels, *sides = shape
         if not sides:
@@ -49,7 +55,11 @@ class Hallucinator(nn.Module):
     def described_by(cls, network: Network) -> "Hallucinator":
         """An untrained one of a checkpoint's size."""
         return cls(
-            shape=network.shape, width=network.width, condition=network.condition, feature_range=network.feature_range
+            shape=network.shape,
+            width=network.width,
+            condition=network.condition,
+            feature_range=network.feature_range,
+            centred_on_vector=network.centred_on_vector,
         )
 
     def forward(self, prototypes: Tensor, noise: Tensor) -> Tensor:
@@ -110,6 +120,14 @@ class Hallucinator(nn.Module):
         """Set the last bias so that an untrained generator gives features of this mean."""
         unit = torch.tensor((mean - self.low) / (self.high - self.low))
         nn.init.constant_(self.generator[-1].get_parameter("bias"), float(unit.logit(1e-3)))
+
+
+def centred_on(maps: Tensor, vectors: Tensor) -> Tensor:
+    """Maps [..., channel, height, width], shifted so that global average pooling gives `vectors` [..., channel].
+
+    A transformer's vector is its class token, which tells classes apart better than the mean of its patches does.
+    """
+    return maps + (vectors.to(maps) - maps.mean((-2, -1)))[..., None, None]
 
 
 def _transposed_convolution(maps: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:

@@ -6,25 +6,22 @@ from torch import Tensor
 
 from fsl_core.device import solver_device
 from fsl_core.embeddings.embed import embed_dataset
-from fsl_core.episodes.episode import Episodes
 from fsl_core.episodes.sampling import rows_by_class
 from fsl_core.errors import UserError
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN
-from fsl_core.methods.pool import Pool, Queries
-from fsl_core.methods.support import Support
-from fsl_core.methods.tfh import TFH, VFH, pooled
+from fsl_core.methods.pool import Pool
+from fsl_core.methods.tfh import TFH, VFH
 from fsl_core.networks.checkpoint import FrozenEncoder, Network
-from fsl_core.networks.hallucinators import Hallucinator
+from fsl_core.networks.hallucinators import Hallucinator, centred_on
 from fsl_core.networks.membership import Membership
 from fsl_core.progress import Progress
 from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validation, accuracy_on, episode_loss
 from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
+from fsl_core.training.samples import SAMPLE_COUNTS, Trials, try_samples
 
-SAMPLE_COUNTS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 500)  # from ProtoNet to the paper's M
-_VALIDATED_SHOTS = (1, 5)  # the paper's two settings
-_VALIDATION_SAMPLES = 2  # samples barely differ, so the mean of a few stands in for the mean of M
-_EPISODES_AT_ONCE = 25  # bounds the feature maps in memory
+VALIDATED_SHOTS = (1, 5)  # the paper's two settings
+_MISFIT_MARGIN = 2  # times the largest in validation: episodes of fewer ways than those scatter that much more
 
 
 class FrozenObjective(Objective):
@@ -47,6 +44,7 @@ class Hallucination(FrozenObjective):
                 raise UserError(f"{self.base.name} vectors have no feature maps. Use another encoder, or --vector.")
             for part in (self.base, self.held_out):
                 part.encode_feature_maps(np.arange(len(part.vectors)), progress)
+        self.centred_on_vector = self.on_feature_maps and self._vector_can_replace_map_mean()
         names, codes = self.base.dataset.codes(setup.label)
         self.members = rows_by_class(codes, len(names))
         sample = self.prototypes(np.random.default_rng(0), 32)
@@ -54,11 +52,21 @@ class Hallucination(FrozenObjective):
         span = (0.0, 1.0) if recipe.sigmoid == "unit" else (min(low, 0.0), max(high, low + 1e-6))
         assert recipe.width and recipe.condition
         self.network = Network(
-            shape=tuple(sample.shape[1:]), width=recipe.width, condition=recipe.condition, feature_range=span
+            shape=tuple(sample.shape[1:]),
+            width=recipe.width,
+            condition=recipe.condition,
+            feature_range=span,
+            centred_on_vector=self.centred_on_vector,
         )
         self.hallucinator = Hallucinator.described_by(self.network)
         self.hallucinator.start_at(float(sample.mean()))
-        self.episodes = [self.validation_episodes(self.held_out.dataset, shots) for shots in _VALIDATED_SHOTS]
+        self.episodes = [self.validation_episodes(self.held_out.dataset, shots) for shots in VALIDATED_SHOTS]
+
+    def _vector_can_replace_map_mean(self) -> bool:
+        """Whether the vector is something other than the map's mean, of the same length."""
+        assert self.base.encoder
+        channels = self.base.feature_maps(np.arange(1)).shape[1]
+        return not self.base.encoder.vector_is_map_mean and channels == self.base.vectors.shape[1]
 
     def prototypes(self, generator: np.random.Generator, ways: int) -> Tensor:
         """Equation 3, for so many random classes."""
@@ -66,7 +74,10 @@ class Hallucination(FrozenObjective):
         drawn = [generator.permutation(self.members[code])[: self.setup.recipe.shots] for code in classes]
         rows = np.concatenate(drawn)
         features = self.base.feature_maps(rows) if self.on_feature_maps else torch.from_numpy(self.base.vectors[rows])
-        return torch.stack([part.mean(0) for part in features.float().split([len(part) for part in drawn])])
+        means = torch.stack([part.mean(0) for part in features.float().split([len(part) for part in drawn])])
+        if self.centred_on_vector:
+            return centred_on(means, torch.from_numpy(np.stack([self.base.vectors[part].mean(0) for part in drawn])))
+        return means
 
     def draw(self, generator: np.random.Generator) -> tuple[Tensor, ...]:
         recipe = self.setup.recipe
@@ -81,30 +92,25 @@ class Hallucination(FrozenObjective):
 
     def validate(self) -> Validation:
         """Accuracy against M at each number of shots. M = 0 is ProtoNet; the checkpoint takes the best M above it."""
-        curves = {episodes.shots: self._accuracy_by_samples(episodes) for episodes in self.episodes}
+        method, pool = (TFH if self.on_feature_maps else VFH)(network=self.hallucinator), Pool.of(self.held_out)
+        trials = {episodes.shots: try_samples(method, pool, episodes) for episodes in self.episodes}
+        curves = {shots: own.accuracy.mean(0) for shots, own in trials.items()}
         return Validation(
             accuracy=float(np.mean([curve[1:].max() for curve in curves.values()])),
             samples={shots: SAMPLE_COUNTS[1 + curve[1:].argmax()] for shots, curve in curves.items()},
             accuracy_by_samples={
                 shots: dict(zip(SAMPLE_COUNTS, curve.round(4).tolist(), strict=True)) for shots, curve in curves.items()
             },
+            largest_misfit={shots: _misfit_limit(own) for shots, own in trials.items()},
         )
-
-    def _accuracy_by_samples(self, episodes: Episodes) -> np.ndarray:
-        method = (TFH if self.on_feature_maps else VFH)(network=self.hallucinator)
-        pool, right = Pool.of(self.held_out), np.zeros(len(SAMPLE_COUNTS))
-        for part in np.array_split(np.arange(len(episodes)), len(episodes) // _EPISODES_AT_ONCE + 1):
-            support = Support.on(pool, episodes.support[part])
-            queries = pooled(pool, Queries.on(pool, episodes.queries[part]).rows, method.needs)
-            real = method.real_sums(support).float()
-            invented = method.generate(support, _VALIDATION_SAMPLES).mean(2)
-            for number, count in enumerate(SAMPLE_COUNTS):
-                distances = torch.cdist(queries, (real + count * invented) / (episodes.shots + count))
-                right[number] += (distances.argmin(-1).cpu().numpy() == episodes.truth[part]).sum()
-        return right / episodes.truth.size
 
     def weights(self) -> dict[str, Tensor]:
         return {name: tensor.half() for name, tensor in self.state_dict().items()}
+
+
+def _misfit_limit(trials: Trials) -> float:
+    """A support of identical images has no variance, and so no finite misfit."""
+    return round(_MISFIT_MARGIN * float(trials.misfit[np.isfinite(trials.misfit)].max(initial=0)), 4)
 
 
 class MembershipLearning(FrozenObjective):

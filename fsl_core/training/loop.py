@@ -142,6 +142,7 @@ class Loop:
                 network=self.objective.network,
                 encoder=self.objective.frozen_encoder,
                 samples=found.samples,
+                largest_misfit=found.largest_misfit,
                 accuracy_by_samples=found.accuracy_by_samples,
                 metrics=Metrics(found.accuracy, self.step),
                 history=self.history,

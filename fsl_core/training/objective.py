@@ -41,6 +41,7 @@ class Validation:
     accuracy: float
     samples: dict[int, int] = field(default_factory=dict)
     accuracy_by_samples: dict[int, dict[int, float]] = field(default_factory=dict)
+    largest_misfit: dict[int, float] = field(default_factory=dict)
 
 
 class Objective(nn.Module):

@@ -1,5 +1,7 @@
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -70,6 +72,34 @@ def test_the_prototype_is_the_mean_of_real_and_generated(trained):
     torch.testing.assert_close(
         without.fit(support).distances(asked), parse_method("protonet").fit(support).distances(asked)
     )
+
+
+def with_limit(method, limit):
+    info = msgspec.structs.replace(method.loaded.info, samples={1: 2}, largest_misfit={1: limit})
+    return replace(method, loaded=replace(method.loaded, info=info))
+
+
+@torch.no_grad()
+def test_episodes_that_the_generator_does_not_fit_are_protonets(trained):
+    embeddings = embed(open_data(trained["data"]), trained["encoder"], device="cpu")
+    episodes = sample_episodes(embeddings.dataset, "label", ways=3, shots=3, queries=2, episodes=6, seed=0)
+    rows, pool = episodes.support.copy(), Pool.of(embeddings)
+    rows[:, 0, 2] = -1
+    support, asked = Support.on(pool, rows), Queries.on(pool, episodes.queries)
+    tfh = bound(f"tfh:checkpoint={trained['tfh']}", embeddings)
+    misfits = []
+    for ways, generated in zip(rows, tfh.generate(support, 2).mean(2).numpy(), strict=True):
+        classes = [embeddings.vectors[own[own >= 0]] for own in ways]
+        errors = [((mean - own.mean(0)) ** 2).sum() for mean, own in zip(generated, classes, strict=True)]
+        misfits.append(np.mean(errors) / np.trace(np.cov(np.concatenate(classes).T)))
+
+    limited = with_limit(tfh, np.median(misfits))
+    fitted, forced = limited.fit(support), replace(limited, m=2).fit(support)
+    fits = torch.tensor(misfits < np.median(misfits))
+    protonet = parse_method("protonet").fit(support).distances(asked)
+    torch.testing.assert_close(fitted.distances(asked), forced.distances(asked).where(fits[:, None, None], protonet))
+    assert (fitted.samples.tolist(), forced.samples.tolist()) == ((2 * fits).tolist(), [2] * 6)
+    assert [note[:5] for note in fitted.notes] == ["M = 0", "M = 2"]
 
 
 def test_fine_tuning_moves_a_copy_towards_the_support(trained):

@@ -7,13 +7,14 @@ import pytest
 import safetensors.torch
 import torch
 
-from fsl_core import UserError, compare, open_data
+from fsl_core import UserError, compare, load_model, open_data
 from fsl_core.networks.checkpoint import Metrics
 from fsl_core.settings import Settings
 from fsl_core.training import augment, encoders
 from fsl_core.training.loop import Loop, resume_path
 from fsl_core.training.objective import Validation
 from fsl_core.training.recipes import EPISODIC, recipe_for
+from fsl_core.training.samples import SAMPLE_COUNTS, Trials, safest
 from fsl_core.training.spec import TrainingSpec
 from fsl_core.training.train import Training
 from tests.helpers import blob_data, write_photos
@@ -100,10 +101,35 @@ def test_a_hallucinator_trains_on_a_transformers_signed_patch_grid(trained, tmp_
     assert losses[-1][1] < losses[0][1]
     for shots, curve in checkpoint.info.accuracy_by_samples.items():
         assert curve[checkpoint.info.samples[shots]] == max(list(curve.values())[1:])
-    (result,) = compare(
-        open_data(trained["data"]), encoders=str(vit.path), methods=f"tfh:checkpoint={checkpoint.path}", episodes=5
+    tfh, data = f"tfh:checkpoint={checkpoint.path}", open_data(trained["data"])
+    result, without, protonet = compare(
+        data, encoders=str(vit.path), methods=[tfh, f"{tfh}:m=0", "protonet"], episodes=5
     ).results
     assert result.accuracy > 0.6
+    assert without.loss == pytest.approx(protonet.loss, rel=1e-4)  # both compare class tokens
+
+
+def test_a_saved_model_asks_with_what_it_was_fitted_on(trained, tmp_path, fewshot):
+    vit = train(trained["data"], tmp_path / "vit", arch="test_vit", settings={"steps": 1, "size": 32})
+    checkpoint = train(trained["data"], tmp_path / "h", "tfh", {"width": 4, "condition": 4}, encoder=str(vit.path))
+    tables = []
+    for name, method in (("tfh", f"tfh:m=0:checkpoint={checkpoint.path}"), ("protonet", "protonet")):
+        fewshot("fit", trained["data"], "--encoder", vit.path, "--method", method, "--out", tmp_path / name)
+        tables.append(load_model(tmp_path / name).predict(open_data(trained["data"])))
+    assert list(tables[0]["confidence"]) == pytest.approx(list(tables[1]["confidence"]), abs=1e-3)
+
+
+def test_the_choice_of_m_loses_on_no_task():
+    def task(misfits, gain_at_1, gain_at_2):
+        accuracy = np.full((len(misfits), len(SAMPLE_COUNTS)), 0.2)
+        accuracy[:, :3] = 0.5, 0.5 + gain_at_1, 0.5 + gain_at_2
+        return Trials(accuracy, np.array(misfits))
+
+    near, wider, far = task([1.0, 1.2], 0.04, 0.09), task([1.1, 1.5], 0.02, -0.01), task([1.4, 3.0], -0.03, -0.1)
+    assert safest([near]) == (2, 1.2)
+    assert safest([near, wider]) == (1, 1.5)
+    assert safest([near, wider, far]) == (1, 1.2)
+    assert safest([far]) == (1, 0.0)
 
 
 @pytest.mark.parametrize("method", ["fsn", "cross-entropy"])
