@@ -1,10 +1,12 @@
 import sys
 
 import numpy as np
+import torch
 from PIL import Image
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
+from fsl_core.networks.backbones import build_backbone
 from fsl_core.settings import Settings
 
 FEWSHOT = [sys.executable, "-m", "fsl_core.cli"]
@@ -56,3 +58,11 @@ def blobs(classes=3, each=40, dim=32, gap=1.0, seed=0):
 def blob_data(**options):
     vectors, labels = blobs(**options)
     return vector_data(vectors, label=labels)
+
+
+def random_encoder(folder, arch, size):
+    """The name of an untrained network."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        torch.save(build_backbone(arch, size=size).net.state_dict(), folder / f"{arch}.pt")
+    return f"{folder / arch}.pt:arch={arch}:size={size}"
