@@ -15,6 +15,7 @@ LAYERS = [
     "figures",
     "diagnostics",
     "training",
+    "heat",
     "evaluation",
     "classifier",
     "methods",

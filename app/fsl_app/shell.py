@@ -10,11 +10,10 @@ from fsl_app.launch import Launch
 from fsl_app.pages import classify, compare, data, diagnose, episode, explore, label, report, train
 from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.component import mount_page_script
-from fsl_app.widgets.controls import encoder_names, synced
+from fsl_app.widgets.readout import pick_encoder
 from fsl_app.widgets.text import refusals, safe
 from fsl_core.data.vectors import holds_vectors
 from fsl_core.device import describe_device, pick_device
-from fsl_core.encoders.names import short_name
 from fsl_core.errors import UserError
 from fsl_core.methods.registry import load_plugins
 
@@ -84,19 +83,7 @@ def _header(tab: Tab, hint: str) -> None:
             key="open-data",
         )
         if not holds_vectors(Path(tab.data.data)):
-            names = encoder_names(tab)
-            synced(
-                st.selectbox,
-                "Encoder",
-                "encoder",
-                tab.encoder,
-                tab.use_encoder,
-                options=names,
-                format_func=partial(short_name, among=names),
-                accept_new_options=True,
-                label_visibility="collapsed",
-                width=190,
-            )
+            pick_encoder(tab)
         st.caption(describe_device(pick_device(tab.settings)), width="content")
 
 

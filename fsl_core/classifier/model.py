@@ -21,6 +21,7 @@ from fsl_core.data.items import Vectors
 from fsl_core.data.reading import VERSION_1, PixelReading
 from fsl_core.data.regions import NoBoxes, Region, regions_of
 from fsl_core.data.spec import DataSpec
+from fsl_core.embeddings.chunks import embedded_chunks
 from fsl_core.embeddings.embed import STORED, Embeddings, embed_dataset
 from fsl_core.encoders.names import load_encoder
 from fsl_core.errors import UserError, listing
@@ -116,8 +117,14 @@ class Model:
         With `unknown`, an image farther from every class than that class's own support images are from each other is
         called "unknown". `encoder` says where the model's encoder is, if its file has moved.
         """
-        embeddings = self.embed(dataset, encoder, Settings.from_environment(device), progress)
-        return self.predict_embedded(embeddings, unknown)
+        return self.predict_in_chunks(dataset, encoder, unknown, Settings.from_environment(device), progress)
+
+    def predict_in_chunks(
+        self, dataset: Dataset, encoder: str | None, unknown: bool, settings: Settings, progress: Progress
+    ) -> pd.DataFrame:
+        """`predict`. Only the table grows with the data."""
+        chunks = embedded_chunks(dataset, lambda part, told: self.embed(part, encoder, settings, told), progress)
+        return pd.concat([self.predict_embedded(chunk, unknown) for chunk in chunks], ignore_index=True)
 
     def embed(self, dataset: Dataset, encoder: str | None, settings: Settings, progress: Progress) -> Embeddings:
         """The dataset's vectors from the model's own encoder, and from no other."""
@@ -146,7 +153,8 @@ class Model:
                 f"{listing(sorted(dataset.images.band_counts))}. Give it images of the kind that it was fitted on."
             )
         images = replace(dataset.images, reading=self.info.reading.applied_to(dataset.images.reading))
-        return embed_dataset(replace(dataset, items=images), name, settings, progress)
+        patches = Needs.PATCHES in parse_method(self.info.method).needs
+        return embed_dataset(replace(dataset, items=images), name, settings, progress, patches=patches)
 
     def data_for(self, spec: DataSpec, open_: Callable[[DataSpec], Dataset]) -> Dataset:
         """The data to classify. For a model that was fitted on boxes it is the boxes, if there are any."""
@@ -253,8 +261,7 @@ def is_predictions(path: Path) -> bool:
 
 def run_prediction(dataset: Dataset, spec: PredictionSpec, settings: Settings, progress: Progress) -> pd.DataFrame:
     """What the command and the app's jobs call."""
-    model = load_model(spec.model)
-    return model.predict_embedded(model.embed(dataset, spec.encoder, settings, progress), spec.unknown)
+    return load_model(spec.model).predict_in_chunks(dataset, spec.encoder, spec.unknown, settings, progress)
 
 
 def _class_vectors(support: Support) -> list[Tensor]:

@@ -16,6 +16,7 @@ def predict(
     out: Annotated[Path, Option(help="The CSV to write.")] = Path("predictions.csv"),
     unknown: Annotated[bool, Option("--unknown", help="Call images that are far from every class `unknown`.")] = False,
     encoder: Annotated[str | None, Option(help="Where the model's encoder is, if its file has moved.")] = None,
+    heat_maps: Annotated[Path | None, Option(metavar="DIR", help="Draw where each image's evidence lies.")] = None,
     plugin: o.Plugin = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
@@ -29,6 +30,7 @@ def predict(
     from fsl_core.classifier.spec import PredictionSpec
     from fsl_core.errors import listing
     from fsl_core.figures.text import to_csv
+    from fsl_core.reports.heat_maps import check_folder, write_heat_maps
     from fsl_core.schema import plain
     from fsl_core.storage import write_bytes
 
@@ -39,12 +41,17 @@ def predict(
             output.say(note, aside=True)
         inputs = files_read(output.settings, model, encoders=[encoder or info.encoder.name])
         check_file(out, dataset, inputs, overwrite, "a table of predictions", is_predictions)
+        if heat_maps:
+            check_folder(heat_maps, dataset, overwrite, out)
         spec = PredictionSpec(str(model), unknown, encoder)
         predictions = run_prediction(dataset, spec, output.settings, output.progress)
         if len(predictions) < len(dataset):
             lost = listing(sorted(set(dataset.ids) - set(predictions["id"])))
             output.say(f"Warning: these images could not be decoded, and have no row: {lost}.", aside=True)
         write_bytes(out, to_csv(predictions))
+        if heat_maps:
+            write_heat_maps(classifier, dataset, heat_maps, encoder, output.settings, output.progress)
+            output.say(f"Drew the heat maps in {heat_maps}.")
         counts = predictions["prediction"].value_counts().to_dict()
         score = score_predictions(info, predictions, dataset)
         output.table(["prediction", "images"], counts.items())

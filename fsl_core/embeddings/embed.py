@@ -28,6 +28,10 @@ STORED = "stored"
 _MAPS_AT_ONCE = 512  # about 25 MB of a ResNet-18's
 
 
+class NothingReadable(UserError):
+    """Not one of the images could be decoded."""
+
+
 class EncodingSpec(msgspec.Struct, frozen=True, tag="encode", tag_field="kind"):
     """The request to fill the cache."""
 
@@ -288,6 +292,6 @@ def _after_faults(dataset: Dataset, faults: Mapping[int, Fault]) -> Dataset:
     if not lost:
         return dataset
     if len(lost) == len(dataset):
-        raise UserError(f"No image in {dataset.name} can be read: {listing(lost.values())}.")
+        raise NothingReadable(f"No image in {dataset.name} can be read: {listing(lost.values())}.")
     kept = dataset.take(np.delete(np.arange(len(dataset)), list(lost)))
     return replace(kept, skipped=(*dataset.skipped, *((dataset.ids[row], why) for row, why in lost.items())))

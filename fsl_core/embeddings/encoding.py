@@ -16,7 +16,7 @@ from fsl_core.data.images import BadImage
 from fsl_core.data.items import Images
 from fsl_core.device import in_chunks, pick_compute
 from fsl_core.embeddings.store import Store
-from fsl_core.encoders.encoder import Encoder
+from fsl_core.encoders.encoder import Encoder, small_maps
 from fsl_core.encoders.hub import ALIASES
 from fsl_core.encoders.parts import (
     LAYERS,
@@ -151,7 +151,7 @@ class Encoding:
         if store is self.vectors:
             return found.vectors.contiguous().cpu().numpy()
         if store is self.maps:
-            return _in_half_precision(found.maps)
+            return _in_half_precision(small_maps(found.maps))
         if store is self.layers:
             layers = [_in_half_precision(layer_statistics(stage)) for stage in found.stages]
             fields = [(name, layer.dtype, layer.shape[1:]) for name, layer in zip(LAYERS, layers, strict=True)]

@@ -107,10 +107,7 @@ class Encoder:
         images = images.to(dtype) if backbone.plain else images
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16 and not backbone.plain):
             found = backbone.with_stages(images) if stages else Activations(*backbone(images))
-        maps = found.maps
-        while max(maps.shape[2:]) > _LARGEST_MAP:
-            maps = torch.nn.functional.avg_pool2d(maps.float(), 2, ceil_mode=True)
-        return Activations(found.vectors.float(), maps, found.stages)
+        return found._replace(vectors=found.vectors.float())
 
     @torch.no_grad()
     def read(self, pixels: Tensor, compute: Compute, stages: bool) -> Activations:
@@ -123,7 +120,14 @@ class Encoder:
     def run(self, pixels: Tensor, compute: Compute) -> tuple[Tensor, Tensor]:
         """The network's own vectors [image, dim] and feature maps [image, channel, height, width]."""
         vectors, maps, _ = self.read(pixels, compute, stages=False)
-        return vectors, maps
+        return vectors, small_maps(maps)
+
+
+def small_maps(maps: Tensor) -> Tensor:
+    """Feature maps [image, channel, height, width] at the size that methods get."""
+    while max(maps.shape[2:], default=0) > _LARGEST_MAP:
+        maps = torch.nn.functional.avg_pool2d(maps.float(), 2, ceil_mode=True)
+    return maps
 
 
 def _fit_to_size(backbone: Backbone, size: int, name: str) -> None:

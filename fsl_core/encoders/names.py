@@ -15,7 +15,8 @@ from fsl_core.settings import Settings
 from fsl_core.storage import file_stamp
 
 DEFAULT = "resnet18"
-NAMES = (*hub.ALIASES, "pixels")
+PIXELS = "pixels"
+NAMES = (*hub.ALIASES, PIXELS)
 _CHECKPOINT = re.compile(r"(?P<path>.*\.safetensors)(?P<readout>(\+\w+)*)", re.DOTALL)
 _WITH_ARCH = re.compile(r"(?P<path>.+):arch=(?P<arch>.+?)(:size=(?P<size>\d+))?")
 
@@ -105,7 +106,7 @@ def _resized(encoder: Encoder, size: int) -> Encoder:
 
 @lru_cache(maxsize=4)
 def _named(name: str) -> Encoder:
-    if name == "pixels":
+    if name == PIXELS:
         return Encoder(name, "pixels", Preprocessing(16))
     library, _, model = hub.ALIASES.get(name, name).partition(":")
     return hub.timm_encoder(name, model) if library == "timm" else hub.transformers_encoder(name, model)

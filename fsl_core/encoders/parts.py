@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fsl_core.encoders.readout import Readout
+from fsl_core.networks.backbones import Activations
+
 POOLED, PATCHES = "pooled", "patches"
 LAYERS = ("layer 1", "layer 2", "layer 3", "layer 4")
 
@@ -53,6 +56,16 @@ def patch_mean(grid: Tensor) -> Tensor:
     unusual = (patches - patches.mean(1, keepdim=True)).square().sum(2)  # [image, patch]
     weights = functional.layer_norm(unusual, unusual.shape[1:], eps=_SMALL).softmax(1)  # e times more for each SD
     return (weights[..., None] * patches).sum(1)
+
+
+def parts_of(found: Activations, readout: Readout) -> dict[str, Tensor]:
+    """The parts [image, own dim] of a read-out's vector, by name."""
+    parts = {POOLED: found.vectors}
+    if readout.layers:
+        parts |= {name: layer_statistics(stage) for name, stage in zip(LAYERS, found.stages, strict=True)}
+    if readout.patches:
+        parts[PATCHES] = patch_mean(patch_grid(found.stages))
+    return parts
 
 
 def assemble(parts: Mapping[str, Tensor]) -> Tensor:

@@ -80,10 +80,11 @@ class TimmBackbone(Backbone):
     def _pooled(self, features: Tensor) -> tuple[Tensor, Tensor]:
         if type(self.net).__name__ == "ResNet":
             return features.mean((2, 3), dtype=torch.float32), features
+        if features.ndim == 4 and getattr(self.net, "output_fmt", "") == "NHWC":
+            maps = features.permute(0, 3, 1, 2)  # the vector is made from these, so that its gradient reaches them
+            return self.net.forward_head(maps.permute(0, 2, 3, 1), pre_logits=True), maps
         vectors = self.net.forward_head(features, pre_logits=True)
-        if features.ndim == 3:
-            return vectors, _patch_grid(features)
-        return vectors, features.permute(0, 3, 1, 2) if getattr(self.net, "output_fmt", "") == "NHWC" else features
+        return vectors, token_grid(features) if features.ndim == 3 else features
 
     def accept_size(self, size: int) -> None:
         if hasattr(self.net, "set_input_size"):
@@ -116,7 +117,7 @@ class TransformersBackbone(Backbone):
     def _pooled(self, output: Any) -> tuple[Tensor, Tensor]:
         hidden, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
         if hidden.ndim == 3:
-            return hidden[:, 0] if pooled is None else pooled, _patch_grid(hidden)
+            return hidden[:, 0] if pooled is None else pooled, token_grid(hidden)
         return hidden.mean((2, 3)) if pooled is None else pooled.flatten(1), hidden
 
     def _as_stage(self, hidden: Tensor) -> Tensor:
@@ -124,7 +125,7 @@ class TransformersBackbone(Backbone):
             return hidden
         norm = getattr(self.net, "layernorm", None) or getattr(self.net, "post_layernorm", None)
         fits = isinstance(norm, nn.LayerNorm) and norm.normalized_shape == hidden.shape[2:]
-        return _patch_grid(norm(hidden) if norm and fits else hidden)
+        return token_grid(norm(hidden) if norm and fits else hidden)
 
     def accept_size(self, size: int) -> None:
         if "interpolate_pos_encoding" in inspect.signature(self.net.forward).parameters:
@@ -144,7 +145,7 @@ def _evenly_spaced(blocks: int) -> list[int]:
     return [math.ceil(blocks * stage / STAGES) - 1 for stage in range(1, STAGES + 1)]
 
 
-def _patch_grid(tokens: Tensor) -> Tensor:
+def token_grid(tokens: Tensor) -> Tensor:
     """[image, token, dim] -> [image, dim, side, side], without the class and register tokens that come first."""
     side = int(tokens.shape[1] ** 0.5)
     return tokens[:, -side * side :].mT.unflatten(2, (side, side))

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pandas as pd
 
-from fsl_core.classifier.model import run_prediction
+from fsl_core.classifier.model import load_model, run_prediction
 from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
 from fsl_core.diagnostics.run import DIAGNOSIS, Diagnosis, run_diagnosis
@@ -18,6 +18,7 @@ from fsl_core.evaluation.results import Comparison
 from fsl_core.evaluation.spec import ComparisonSpec
 from fsl_core.formats import Format
 from fsl_core.progress import History, Progress
+from fsl_core.reports.heat_maps import write_heat_maps
 from fsl_core.reports.requests import ReportSpec, Spec
 from fsl_core.settings import Settings
 from fsl_core.training.spec import EstimateSpec, TrainingSpec
@@ -53,6 +54,11 @@ def compute(
             report = run_report(dataset, spec, settings, progress)
             write_folder(report_page(folder).parent, report.record, report.files, overwrite=True)
             shutil.make_archive(str(folder / "report"), "zip", folder, "report")
+        case PredictionSpec(heat_maps=True):
+            pictures = heat_map_archive(folder).with_suffix("")
+            write_heat_maps(load_model(spec.model), dataset, pictures, spec.encoder, settings, progress)
+            shutil.make_archive(str(pictures), "zip", folder, pictures.name)
+            shutil.rmtree(pictures)
         case PredictionSpec():
             table = run_prediction(dataset, spec, settings, progress)
             _TABLE.save(folder / "predictions.json", _Table(table.to_dict("list")))
@@ -75,6 +81,11 @@ def diagnosis(folder: Path) -> Diagnosis:
 def predictions(folder: Path) -> pd.DataFrame:
     """A finished `predict` job's."""
     return pd.DataFrame(_TABLE.load(folder / "predictions.json").columns)
+
+
+def heat_map_archive(folder: Path) -> Path:
+    """A finished `predict` job's, if it asked for heat maps."""
+    return folder / "heat-maps.zip"
 
 
 def estimated_seconds(folder: Path) -> float:

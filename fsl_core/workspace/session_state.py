@@ -42,6 +42,8 @@ class EpisodeState:
     judged: str | None = None
     explained: str | None = None
     explanation: str | None = None
+    heated: str | None = None
+    """The method whose heat map is shown."""
 
 
 @dataclass
@@ -116,6 +118,7 @@ class Work:
     against: str | None = None
     selection: list[str] = field(default_factory=list)
     focus: str | None = None
+    detail_view: str | None = None
     draws: int = 0
     """How many seeds have been used."""
     options: dict[str, dict[str, Value]] = field(default_factory=dict)

@@ -1,7 +1,9 @@
 """Save a classifier, and apply one to a folder."""
 
+from functools import partial
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 import streamlit as st
 
@@ -9,7 +11,9 @@ from fsl_app.loading import dataset_of, embeddings_of
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import field, pick_task, setting, switch
+from fsl_app.widgets.detail import picture
 from fsl_app.widgets.grid import Tile, image_grid, paged
+from fsl_app.widgets.heat import show_heat
 from fsl_app.widgets.methods import method_options
 from fsl_app.widgets.text import refusals, safe, typed_path
 from fsl_core.classifier.model import COLUMNS, Model, fit_model, load_model
@@ -18,9 +22,12 @@ from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.spec import DataSpec
 from fsl_core.embeddings.embed import Embeddings
+from fsl_core.errors import Unavailable
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import to_csv
+from fsl_core.heat.predictions import check_images, model_heat
 from fsl_core.methods.registry import methods
+from fsl_core.progress import silent
 from fsl_core.workspace import results
 from fsl_core.workspace.library import models_dir, saved_models, unused_path
 from fsl_core.workspace.uploads import keep
@@ -106,10 +113,14 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
     dataset = model.data_for(asked, lambda spec: opened if spec == tab.data else dataset_of(tab, spec))
     for note in model.notes_on(dataset):
         st.info(safe(note))
-    request = jobs.request_for(tab, dataset, PredictionSpec(str(path), unknown))
+    spec = PredictionSpec(str(path), unknown)
+    request = jobs.request_for(tab, dataset, spec)
     job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
     if jobs.finished(tab, job):
-        _results(tab, model, dataset, results.predictions(job.folder))
+        table = results.predictions(job.folder)
+        _results(tab, model, dataset, table)
+        _all_heat_maps(tab, dataset, spec)
+        _detail(tab, model, dataset, table)
 
 
 def _results(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> None:
@@ -137,4 +148,44 @@ def _results(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> N
         for id_, name, share, nearest in page[list(COLUMNS)].to_numpy()
     ]
     with above:
-        image_grid(dataset, tiles, key="predicted-images", size=90)
+        image_grid(dataset, tiles, key="predicted-images", size=90, details=dataset.has_images)
+
+
+def _all_heat_maps(tab: Tab, dataset: Dataset, spec: PredictionSpec) -> None:
+    try:
+        check_images(dataset)
+    except Unavailable as reason:
+        st.caption(safe(reason))
+        return
+    request = jobs.request_for(tab, dataset, msgspec.structs.replace(spec, heat_maps=True))
+    job = jobs.job_of(tab, request)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption("Click an image to see where the evidence for its class lies.", width="stretch")
+        if job.status().state == "new":
+            st.button("Draw all heat maps", on_click=tab.guarded(jobs.run), args=[tab, request])
+        elif jobs.finished(tab, job):
+            archive = results.heat_map_archive(job.folder)
+            st.download_button(
+                "Download heat maps", archive.read_bytes, archive.name, icon=":material/download:", on_click="ignore"
+            )
+
+
+def _detail(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> None:
+    """The detail view of one prediction. Its data need not be the open data, nor its encoder the chosen one."""
+
+    @st.dialog("Prediction", width="large", on_dismiss=lambda: tab.show_detail(None))
+    def dialog(id_: str, prediction: str) -> None:
+        left, right = st.columns(2)
+        with left:
+            picture(dataset, id_, 340)
+            st.caption(safe(id_))
+        with right, refusals():
+            st.markdown(f"Predicted: **{safe(prediction)}**")
+            with st.spinner("Encoding"):
+                image = model.embed(dataset.take(dataset.rows([id_])), None, tab.settings, silent)
+            whose = f"The prediction is that of the saved {model.info.method} classifier."
+            show_heat(partial(model_heat, model, image, 0), image, whose, "predicted")
+
+    chosen = table[table["id"] == tab.passing.detail]
+    if len(chosen):
+        dialog(*chosen.iloc[0][["id", "prediction"]])

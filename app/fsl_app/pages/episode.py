@@ -78,7 +78,7 @@ def show(tab: Tab) -> None:
         _warnings(tab, embeddings, task, episode)
     if run and run.answers:
         episode_results.details(tab, run, task)
-    detail_dialog(tab, embeddings)
+    detail_dialog(tab, embeddings, run)
 
 
 def _warnings(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode) -> None:

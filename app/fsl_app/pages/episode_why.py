@@ -7,7 +7,7 @@ import streamlit as st
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import field, switch
-from fsl_app.widgets.detail import picture
+from fsl_app.widgets.detail import episode_heat, picture
 from fsl_app.widgets.grid import Section, Tile, image_sections
 from fsl_app.widgets.text import safe
 from fsl_core.evaluation import explain
@@ -29,8 +29,11 @@ def show(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> Non
         _distances(run, query)
     fsn = next((answer for answer in run.answers.values() if isinstance(answer.fitted, FuzzyComplexes)), None)
     tfh = next((answer for answer in run.answers.values() if isinstance(answer.fitted, HallucinatedPrototypes)), None)
-    offered = {"Nearest support": True, "Simplices": fsn, "Hallucination": tfh, "Projection": True}
+    offered = {"Nearest support": True, "Heat map": True, "Simplices": fsn, "Hallucination": tfh, "Projection": True}
     view = switch(field(tab.work.episode, "explanation"), [name for name, applies in offered.items() if applies])
+    if view == "Heat map":
+        episode_heat(tab, run, query, "why")
+        return
     complexes = explain.simplices(run, fsn, query) if fsn and view in ("Simplices", "Projection") else []
     moves = explain.shifts(run, tfh, query) if tfh and view in ("Hallucination", "Projection") else []
     if view == "Projection":

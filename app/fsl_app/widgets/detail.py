@@ -1,18 +1,24 @@
-"""One image in full, with its labels and its nearest neighbours."""
+"""One image in full, with its labels, its nearest neighbours and its heat map."""
 
+from dataclasses import replace
+from functools import partial
 from html import escape
 
 import streamlit as st
 
 from fsl_app.routes import images_url
 from fsl_app.state import Tab
+from fsl_app.widgets.controls import field, setting, switch
 from fsl_app.widgets.grid import Tile, image_grid
+from fsl_app.widgets.heat import show_heat
 from fsl_app.widgets.text import safe, text_table
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.regions import regions_of
 from fsl_core.embeddings.embed import Embeddings
+from fsl_core.evaluation.single import EpisodeRun
 from fsl_core.figures.palette import class_styles
 from fsl_core.geometry.neighbours import most_similar
+from fsl_core.heat.predictions import LEFT_OUT_METHOD, left_out_heat, query_heat
 
 
 def picture(dataset: Dataset, id_: str, height: int) -> None:
@@ -28,8 +34,8 @@ def picture(dataset: Dataset, id_: str, height: int) -> None:
     st.html(f'<div style="display: flex; gap: 8px">{"".join(links)}</div>')
 
 
-def detail_dialog(tab: Tab, embeddings: Embeddings) -> None:
-    """Opens when a grid has asked for it."""
+def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = None) -> None:
+    """Opens when a grid has asked for it. A query of `run` gets the heat map of its answer there."""
 
     @st.dialog("Image", width="large", on_dismiss=lambda: tab.show_detail(None))
     def dialog() -> None:
@@ -46,13 +52,36 @@ def detail_dialog(tab: Tab, embeddings: Embeddings) -> None:
                     ["labelling", "class"],
                     [(column, values[dataset.row_of[id_]]) for column, values in dataset.labels.items()],
                 )
-            st.markdown(f"**Nearest neighbours** in all {embeddings.vectors.shape[1]:,} dimensions")
-            column = tab.task(dataset)
-            styles, tiles = class_styles(dataset, column), []
-            for other, distance in most_similar(embeddings, id_, 12).items():
-                name = dataset.labels[column][dataset.row_of[other]] if column else ""
-                tiles.append(Tile(other, name, styles[name], f"{distance:.3g}"))
-            image_grid(dataset, tiles, key="similar", on_pick=lambda ids: tab.show_detail(ids[0]))
+            if switch(field(tab.work, "detail_view"), ["Neighbours", "Heat map"]) == "Neighbours":
+                _neighbours(tab, embeddings, id_)
+            elif run and run.answers and id_ in run.episode.queries:
+                episode_heat(tab, run, list(run.episode.queries).index(id_), "detail")
+            else:
+                task = tab.task(dataset)
+                whose = f"The prediction is that of {LEFT_OUT_METHOD}, from other images' {task}."
+                show_heat(partial(left_out_heat, embeddings, task, id_), embeddings, whose, "detail")
 
     if tab.passing.detail in embeddings.dataset.row_of:
         dialog()
+
+
+def episode_heat(tab: Tab, run: EpisodeRun, query: int, key: str) -> None:
+    """The heat map of a query, for the method that the user picks. `query` is a position among the queries."""
+    slot = replace(field(tab.work.episode, "heated"), key=f"{key}-heated")
+    methods = list(run.answers)
+    text = setting(
+        st.selectbox, "Heat map of", slot, methods[0], options=methods, label_visibility="collapsed", width=200
+    )
+    whose = f"The prediction is that of {text} on this episode."
+    show_heat(partial(query_heat, run, text, query), run.embeddings, whose, key)
+
+
+def _neighbours(tab: Tab, embeddings: Embeddings, id_: str) -> None:
+    dataset = embeddings.dataset
+    st.markdown(f"**Nearest neighbours** in all {embeddings.vectors.shape[1]:,} dimensions")
+    column = tab.task(dataset)
+    styles, tiles = class_styles(dataset, column), []
+    for other, distance in most_similar(embeddings, id_, 12).items():
+        name = dataset.labels[column][dataset.row_of[other]] if column else ""
+        tiles.append(Tile(other, name, styles[name], f"{distance:.3g}"))
+    image_grid(dataset, tiles, key="similar", on_pick=lambda ids: tab.show_detail(ids[0]))

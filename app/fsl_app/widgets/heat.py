@@ -1,0 +1,35 @@
+"""A prediction's heat map, with its download."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from fsl_app.widgets.text import refusals, safe
+from fsl_core.embeddings.embed import Embeddings
+from fsl_core.errors import Unavailable
+from fsl_core.figures.origin import Origin, signed
+from fsl_core.heat.heat_map import HeatMap
+
+
+def show_heat(make: Callable[[], HeatMap], embeddings: Embeddings, whose: str, key: str) -> None:
+    """The map, or why there is none. `whose` is a sentence that names what made the prediction."""
+    with refusals():
+        try:
+            with st.spinner("Looking for the evidence"):
+                heat = make()
+        except Unavailable as reason:
+            st.info(safe(reason))
+            return
+        picture = heat.png(signed(f"{heat.id}: {heat.caption} {whose}", Origin.of_embeddings(embeddings)))
+        with st.container(horizontal=True, wrap=False):
+            st.image(picture, width=260, output_format="PNG")
+            with st.container():
+                st.caption(f"{safe(heat.caption)} {safe(whose)}")
+                st.download_button(
+                    "Heat map",
+                    lambda: picture,
+                    "heat-map.png",
+                    icon=":material/download:",
+                    on_click="ignore",
+                    key=f"{key}-heat-file",
+                )

@@ -1,0 +1,1 @@
+"""Where in an image the evidence for its prediction lies."""
