@@ -215,6 +215,11 @@ class Embeddings:
         assert self.has_patches
         return self._read(self.encoding.patches, rows)
 
+    def own_vectors(self, rows: np.ndarray) -> torch.Tensor:
+        """The plain read-out's, [row, dim]."""
+        assert self.encoding
+        return self._read(self.encoding.vectors, rows)
+
     def pooled_feature_maps(self, rows: np.ndarray) -> torch.Tensor:
         """Global average pooling, [row, channel]. A transformer's vector, its class token, is something else."""
         if self.encoder and self.encoder.vector_is_map_mean:

@@ -120,7 +120,8 @@ def shifts(run: EpisodeRun, answer: Answer, query: int) -> list[Shift]:
 def _nearest_real(run: EpisodeRun, fitted: HallucinatedPrototypes, prototypes: Tensor) -> Tensor:
     """Rows [way, _SHOWN]. A transformer's vectors are not its pooled maps, so there the episode alone is searched."""
     pool, encoder = fitted.support.pool, run.embeddings.encoder
-    if Needs.FEATURE_MAPS not in fitted.needs or (encoder and encoder.vector_is_map_mean):
+    on_vectors = Needs.FEATURE_MAPS not in fitted.needs or (encoder and encoder.vector_is_map_mean)
+    if on_vectors and prototypes.shape[1] == pool.dim:
         return nearest(prototypes, pool.vectors, _SHOWN)[1]
     own = run.embeddings.dataset.rows([*run.episode.support, *run.episode.queries])
     rows = torch.from_numpy(own).to(prototypes.device)

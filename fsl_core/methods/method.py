@@ -22,6 +22,8 @@ class Needs(Flag):
     VECTORS = auto()
     FEATURE_MAPS = auto()
     PATCHES = auto()
+    OWN_VECTORS = auto()
+    """The network's own vector, whatever a read-out adds to it."""
 
 
 class Footprint(NamedTuple):

@@ -34,7 +34,7 @@ _CPU_MAPS = 200  # generated at once: they stay in the cache
 _GPU_MAPS = 4096
 _LOW_PRECISION_FROM = 20  # samples; with fewer, bfloat16 turns the last bits of a sum into visible differences
 _MISFIT_NOTE = "M = 0, which is ProtoNet, in episodes that are too unlike its training data. The option m overrides it."
-_OTHER_SPACE_NOTE = "It compares pooled feature maps, which are not the vectors that the other methods compare."
+_OTHER_SPACE_NOTE = "It compares what the network itself pools, and not the vectors that the other methods compare."
 
 
 @lru_cache(maxsize=4)
@@ -45,11 +45,13 @@ def noise_bank(size: int) -> Tensor:
 
 def pooled(pool: Pool, rows: Tensor, needs: Needs) -> Tensor:
     """The vectors [*rows.shape, dim] that generated features are averaged with."""
-    if Needs.FEATURE_MAPS not in needs:
+    widened = pool.embeddings is not None and len(pool.embeddings.parts) > 1
+    if needs == Needs.VECTORS or (needs == Needs.OWN_VECTORS and not widened):
         return pool.vectors[rows]
     assert pool.embeddings
+    read = pool.embeddings.own_vectors if needs == Needs.OWN_VECTORS else pool.embeddings.pooled_feature_maps
     distinct, position = rows.unique(return_inverse=True)
-    return pool.embeddings.pooled_feature_maps(distinct.cpu().numpy()).to(rows.device)[position]
+    return read(distinct.cpu().numpy()).to(rows.device)[position]
 
 
 def _validated(by_shots: Mapping[int, T], shots: int) -> T:
@@ -87,7 +89,7 @@ class TFH(ProtoNet):
     @property
     def compares(self) -> Needs:
         """What prototypes and queries are: the encoder's vectors, or its pooled feature maps."""
-        return Needs.VECTORS if self.network and self.network.centred_on_vector else self.needs
+        return Needs.OWN_VECTORS if self.network and self.network.centred_on_vector else self.needs
 
     def fit(self, support: Support) -> Fitted:
         shots = support.mask.sum(-1, keepdim=True)  # [episode, way, 1]
@@ -183,10 +185,10 @@ class TFH(ProtoNet):
 
     def state(self, fitted: Fitted) -> dict[str, Tensor]:
         assert isinstance(fitted, HallucinatedPrototypes)
-        return {"prototypes": fitted.prototypes[0], "on_vectors": torch.tensor(fitted.needs == Needs.VECTORS)}
+        return {"prototypes": fitted.prototypes[0], "on_vectors": torch.tensor(fitted.needs == Needs.OWN_VECTORS)}
 
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
-        needs = Needs.VECTORS if state.get("on_vectors") else self.needs
+        needs = Needs.OWN_VECTORS if state.get("on_vectors") else self.needs
         return HallucinatedPrototypes(support, state["prototypes"][None].to(support.rows.device), needs)
 
     def footprint(self, support: Support) -> Footprint:

@@ -15,11 +15,17 @@ from fsl_core.encoders.encoder import Encoder
 from fsl_core.encoders.names import encoder_file, load_encoder, short_name, split_name, with_readout
 from fsl_core.encoders.parts import patch_mean
 from fsl_core.encoders.readout import Readout
+from fsl_core.episodes.shortcuts import random_episode
 from fsl_core.errors import Unavailable
+from fsl_core.evaluation.explain import shifts
+from fsl_core.evaluation.single import run_episode
+from fsl_core.heat.predictions import query_heat
 from fsl_core.methods.binding import bind
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.registry import parse_method
 from fsl_core.networks.backbones import TimmBackbone
+from fsl_core.training.spec import TrainingSpec
+from fsl_core.training.train import Training
 from tests.helpers import blob_data, random_encoder, settings, write_photos
 
 
@@ -177,6 +183,17 @@ def test_tfh_keeps_its_checkpoint_where_the_feature_maps_are_the_same(photos, tr
     for text, ending in ((method, "+32px"), (f"vfh:checkpoint={trained['vfh']}", "+layers")):
         with pytest.raises(Unavailable, match="preprocessing or read-out"):
             bind(parse_method(text), embed(open_data(photos), name + ending))
+
+
+def test_tfh_on_a_transformer_answers_the_same_with_layers(trained, tmp_path):
+    vit, out, dataset = random_encoder(tmp_path, "test_vit", 32), str(tmp_path / "tfh"), open_data(trained["data"])
+    quick = {"steps": 2, "validations": 1, "validation_episodes": 10, "width": 8, "condition": 8}
+    Training(dataset, TrainingSpec("tfh", out, changes=quick, encoder=vit), settings()).run()
+    method, episode = f"tfh:checkpoint={out}:m=2", random_episode(dataset, "label", 2, 2, 2, 0)
+    plain, wide = (run_episode(embed(dataset, name), episode, [method]) for name in (vit, f"{vit}+layers"))
+    np.testing.assert_allclose(wide.answers[method].distances, plain.answers[method].distances)
+    assert shifts(wide, wide.answers[method], 0)[0].after == shifts(plain, plain.answers[method], 0)[0].after
+    np.testing.assert_allclose(*(query_heat(run, method, 0).evidence for run in (wide, plain)), atol=1e-4)
 
 
 def test_a_saved_model_remembers_its_readout(few, trained, tmp_path):
