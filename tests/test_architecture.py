@@ -14,6 +14,7 @@ LAYERS = [
     "reports",
     "figures",
     "diagnostics",
+    "leaks",
     "training",
     "heat",
     "evaluation",

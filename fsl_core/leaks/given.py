@@ -1,0 +1,47 @@
+"""What a `--group` value means."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fsl_core.data.dataset import Dataset, clean
+from fsl_core.episodes.sampling import group_codes
+from fsl_core.errors import UserError
+
+NONE = "none"
+"""As a group: every item stands alone, and no repeats are sought."""
+
+
+@dataclass(frozen=True, eq=False)
+class GivenGroups:
+    """The groups that are known without a search."""
+
+    column: str | None
+    codes: np.ndarray  # [item], numbered from 0 without gaps
+    search: bool = True
+    """Whether further repeats are to be sought."""
+
+    @property
+    def name(self) -> str | None:
+        """The `--group` value that gives these again."""
+        return self.column if self.search else NONE
+
+
+def given_groups(dataset: Dataset, label: str, group: str | None) -> GivenGroups:
+    """The groups of the labelling `group`, in any letter case, or else the data's default ones.
+
+    An item without a value stands alone. So do all under `none`, unless a labelling has that name.
+    """
+    alone = np.arange(len(dataset))
+    if not group:
+        column = dataset.group if dataset.group != label else None
+    elif clean(group).casefold() == NONE and NONE not in map(str.casefold, dataset.labels):
+        return GivenGroups(None, alone, search=False)
+    else:
+        column = dataset.column(group)
+    if column == label:
+        raise UserError(
+            f"'{label}' is both the task and the group, so no class could be tested. Give --group the labelling that "
+            "says which object each image shows, or leave it out."
+        )
+    return GivenGroups(column, group_codes(dataset, column) if column else alone)

@@ -1,0 +1,34 @@
+"""A leak in plain words."""
+
+from fsl_core.errors import listing
+from fsl_core.leaks.leak import Leak
+
+
+def describe(leak: Leak, labelled: int) -> str:
+    """The warning or the note, for data with so many labelled items."""
+    sentences = []
+    if leak.evidence:
+        sentences.append(_repeats(leak))
+    if leak.single_classes:
+        subject, which = ("Each of ", "these classes") if len(leak.single_classes) > 1 else ("", "that class")
+        names = listing((f"'{name}'" for name in leak.single_classes), 5)
+        sentences.append(
+            f"{subject}{names} seems to show a single object, so {which} cannot be tested on a new one: "
+            "add images of other objects."
+        )
+    if leak.searched < labelled:
+        sentences.append(f"Repeat shots were sought in {leak.searched:,} of the {labelled:,} labelled images.")
+    return " ".join(sentences)
+
+
+def _repeats(leak: Leak) -> str:
+    across = f" across the groups of '{leak.group}'" if leak.group else ""
+    figures = leak.naive is not None and leak.grouped is not None
+    if not leak.found:
+        effect = ", but keeping them apart makes no clear difference to the accuracy" if figures else ""
+        return f"Some images look like repeat shots of one object{across}{effect}."
+    sizes = f"{sum(map(len, leak.groups)):,} images fall into {len(leak.groups):,} groups"
+    found = f"The data has repeat shots of the same objects{across}: {sizes}"
+    if leak.naive is None or leak.grouped is None or leak.grouped >= leak.naive:
+        return f"{found}."
+    return f"{found}, and a quick classifier drops from {leak.naive:.1%} to {leak.grouped:.1%} once each is kept apart."
