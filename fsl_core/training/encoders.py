@@ -64,7 +64,7 @@ class EncoderObjective(Objective):
         weights = str(timm_files(spec.arch.removeprefix("timm:"))[0]) if spec.pretrained else None
         self.backbone = build_backbone(spec.arch, size=recipe.size, weights=weights)
         self.network = Network(spec.arch, **asdict(self.preprocessing))
-        self.dtype = torch.float16 if needs_loss_scaling(setup.device) else pick_compute(setup.settings).dtype
+        self.dtype = training_precision(setup)
         self.backbone.to(memory_format=torch.channels_last)
         self.train_images, self.val_images = (_Images(part, self.preprocessing) for part in (setup.train, setup.val))
         self.turns = 4 if recipe.augment == "rotations" else 1
@@ -102,6 +102,11 @@ class EncoderObjective(Objective):
 def needs_loss_scaling(device: torch.device) -> bool:
     """Whether it is a GPU whose mixed precision is float16, in which small gradients underflow."""
     return device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def training_precision(setup: Setup) -> torch.dtype:
+    """float16 only where the loop scales the loss."""
+    return torch.float16 if needs_loss_scaling(setup.device) else pick_compute(setup.settings).dtype
 
 
 class Episodic(EncoderObjective):
