@@ -5,6 +5,8 @@ import io
 import pandas as pd
 import pytest
 import streamlit as st
+from streamlit import config
+from streamlit.components.v2.component_manager import BidiComponentManager
 from streamlit.testing.v1 import AppTest
 
 from fsl_app import shell
@@ -93,6 +95,10 @@ class Visitor:
 
 @pytest.fixture
 def open_tab(monkeypatch):
+    # For each tab, AppTest would read the metadata of every installed package in search of components.
+    monkeypatch.setattr(BidiComponentManager, "discover_and_register_components", lambda *_, **__: None)
+    config.set_option("runner.postScriptGC", False)  # as the server does
+
     def part(key, data, on_events_change):
         Visitor.active.parts[key], Visitor.active._receivers[key] = data, on_events_change
 
