@@ -1,0 +1,38 @@
+"""Repeat shots, as pictures that the user can judge."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from fsl_app.widgets.grid import Section, Tile, image_sections
+from fsl_app.widgets.text import safe
+from fsl_core.data.dataset import Dataset
+from fsl_core.leaks.leak import Leak
+
+
+def show_leak(dataset: Dataset, leak: Leak, *, key: str, on_reject: Callable[[str], object] | None = None) -> None:
+    """The warning or note, and each detector's examples. `on_reject` is given the kind that the user turns down.
+
+    A click on an image asks for the detail view, so the page calls `detail_dialog`.
+    """
+    if leak.found:
+        st.warning(safe(leak.sentence))
+    elif leak.sentence:
+        st.caption(safe(leak.sentence))
+    if not leak.evidence:
+        return
+    panel = st.expander("See the repeat shots", key=f"{key}-evidence", on_change="rerun")
+    if not panel.open:
+        return
+    with panel:
+        for evidence in leak.evidence:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.markdown(safe(evidence.sentence))
+                if on_reject:
+                    reject = f"{key}-reject-{evidence.kind}"
+                    st.button("These are different objects", key=reject, on_click=on_reject, args=[evidence.kind])
+            sections = [
+                Section(f"Example {number}", [Tile(id_) for id_ in ids])
+                for number, ids in enumerate(evidence.examples, 1)
+            ]
+            image_sections(dataset, sections, key=f"{key}-{evidence.kind}", size=64, details=True)
