@@ -7,6 +7,7 @@ from fsl_core.episodes.episode import Episodes, check_size, padded
 from fsl_core.errors import UserError, listing
 
 _MOST_FOLDS = 50  # each fold is a fit on nearly all the images
+_TRIES = 200  # to divide the groups for one episode: a division that is rarer than this is no fair sample
 
 
 def rows_by_class(codes: np.ndarray, classes: int) -> list[np.ndarray]:
@@ -76,6 +77,7 @@ def sample_episodes(
     episodes: int,
     seed: int | list[int],
     groups: np.ndarray | None = None,
+    tries: int = _TRIES,
 ) -> Episodes:
     """With `groups`, a number for each image, no group is on both sides of an episode."""
     names, codes = dataset.codes(label)
@@ -96,7 +98,7 @@ def sample_episodes(
                 f"These classes lie within one group each, which cannot be both support and query: "
                 f"{listing(names[code] for code in np.setdiff1d(eligible, divisible))}. Group by something finer."
             )
-        drawn = [_grouped(members, groups, divisible, ways, shots, queries, generator) for _ in range(episodes)]
+        drawn = [_grouped(members, groups, divisible, ways, shots, queries, generator, tries) for _ in range(episodes)]
         classes, rows = (np.stack(part) for part in zip(*drawn, strict=True))
     truth = np.broadcast_to(np.arange(ways).repeat(queries), (episodes, ways * queries))
     return Episodes(dataset.ids, names, classes, rows[..., :shots], rows[..., shots:].reshape(episodes, -1), truth)
@@ -110,9 +112,10 @@ def _grouped(
     shots: int,
     queries: int,
     generator: np.random.Generator,
+    tries: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """One episode: a random half of the groups gives the support, mended where that leaves a class short."""
-    for _ in range(200):
+    for _ in range(tries):
         classes = generator.choice(eligible, ways, replace=False)
         pools = [members[code] for code in classes]
         present, local = np.unique(groups[np.concatenate(pools)], return_inverse=True)

@@ -2,8 +2,8 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
 
 import msgspec
@@ -11,6 +11,7 @@ import numpy as np
 
 from fsl_core.encoders.names import short_name
 from fsl_core.episodes.episode import Episodes
+from fsl_core.evaluation.all_classes import AllClasses
 from fsl_core.evaluation.intervals import Interval, mean_interval
 from fsl_core.evaluation.spec import ComparisonSpec
 from fsl_core.formats import Format
@@ -22,8 +23,23 @@ from fsl_core.storage import write_bytes
 _ARRAYS = ("classes", "support", "queries", "truth")
 
 
+class Marked:
+    """A figure that a reader must not take for one more of the same kind."""
+
+    transductive: bool
+    same_as: str | None
+    """The method that it reduces to on these episodes, and whose very answers it gives."""
+
+    @property
+    def mark(self) -> str:
+        """The few words that stand beside the figure, if any."""
+        if self.transductive:
+            return "transductive"
+        return f"same as {self.same_as}" if self.same_as else ""
+
+
 @dataclass(frozen=True, eq=False)
-class ResultRow:
+class ResultRow(Marked):
     """One method's figures with one encoder at one number of shots."""
 
     method: str
@@ -37,6 +53,9 @@ class ResultRow:
     """For other data of the same kind."""
     accuracy_ungrouped: float | None
     notes: tuple[str, ...]
+    _: KW_ONLY
+    transductive: bool = False
+    same_as: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +117,7 @@ class Result(ResultRow):
 
 
 @dataclass(frozen=True)
-class Difference:
+class Difference(Marked):
     """`method` minus `against` on the same episodes. The intervals hold together at 95% (Bonferroni)."""
 
     method: str
@@ -110,6 +129,9 @@ class Difference:
     ci_episodes: Interval
     ci_data: Interval
     verdict: str
+    transductive: bool = False
+    against_transductive: bool = False
+    same_as: str | None = None
 
 
 @dataclass(frozen=True)
@@ -120,7 +142,7 @@ class Skipped:
 
 
 @dataclass(frozen=True)
-class Pooled:
+class Pooled(Marked):
     """A method's accuracy over several trainings."""
 
     method: str
@@ -128,6 +150,15 @@ class Pooled:
     trainings: int
     accuracy: float
     ci95_trainings: Interval
+    transductive: bool = False
+    same_as: str | None = None
+
+
+def _pooled(method: str, results: Sequence[ResultRow]) -> Pooled:
+    first, accuracies = results[0], np.array([result.accuracy for result in results])
+    low, high = np.clip(mean_interval(accuracies), 0, 1).tolist()
+    same_as = first.same_as if all(result.same_as for result in results) else None
+    return Pooled(method, first.shots, len(results), float(accuracies.mean()), (low, high), first.transductive, same_as)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +178,9 @@ class About:
     device: str
     encoded: int
     notes: tuple[str, ...]
+    all_classes: AllClasses | None = None
+    """The settings that put more of the data's classes into an episode, if some would."""
+    interval_rule: int = 1
 
 
 class ComparisonSummary(msgspec.Struct, frozen=True):
@@ -193,13 +227,8 @@ class Comparison:
         runs = defaultdict(list)
         for result in self.results:
             name, options = split_text(result.method)
-            runs[method_text(name, options | {"checkpoint": None}), result.shots].append(result.accuracy)
-        pooled = []
-        for (method, shots), accuracies in runs.items():
-            if len(accuracies) > 1:
-                low, high = np.clip(mean_interval(np.array(accuracies)), 0, 1).tolist()
-                pooled.append(Pooled(method, shots, len(accuracies), float(np.mean(accuracies)), (low, high)))
-        return pooled
+            runs[method_text(name, options | {"checkpoint": None}), result.shots].append(result)
+        return [_pooled(method, results) for (method, _), results in runs.items() if len(results) > 1]
 
     def summary(self) -> ComparisonSummary:
         """All but the episodes and the answers."""

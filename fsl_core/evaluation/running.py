@@ -13,6 +13,7 @@ from fsl_core.methods.batching import answers_in_chunks
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
+from fsl_core.methods.transductive import Transductive
 from fsl_core.progress import Progress, silent
 
 
@@ -21,6 +22,7 @@ class Outcome:
     predictions: np.ndarray  # [episode, query]: a way
     loss: float
     notes: tuple[str, ...]
+    is_protonet: bool
 
 
 def pool_for(embeddings: Embeddings, episodes: Episodes, methods: int = 1) -> Pool:
@@ -47,23 +49,30 @@ def run_method(method: Method, pool: Pool, episodes: Episodes, progress: Progres
     truth = torch.tensor(episodes.truth, device=support.rows.device)
     predictions, losses, done = [], [], 0
     notes: set[str] = set()
-    for distances, own_notes in answers_in_chunks(method, support, queries):
+    is_protonet = True
+    for distances, own_notes, reduces in answers_in_chunks(method, support, queries):
         predictions.append(distances.argmin(-1).short())
         logits = method.logits(distances).mT.contiguous()  # [episode, way, query]
         own_truth = truth[done : done + len(logits)]
         losses.append(torch.nn.functional.cross_entropy(logits, own_truth, ignore_index=-1, reduction="sum"))
         notes.update(own_notes)
+        is_protonet &= reduces
         done += len(distances)
         progress(f"Running {method.name}", done, len(episodes))
     loss = float(torch.stack(losses).sum()) / max(int((episodes.truth >= 0).sum()), 1)
-    return Outcome(torch.cat(predictions).cpu().numpy(), loss, notes_on(method, notes, pool, episodes))
+    all_notes = notes_on(method, notes, pool, episodes, is_protonet)
+    return Outcome(torch.cat(predictions).cpu().numpy(), loss, all_notes, is_protonet)
 
 
-def notes_on(method: Method, own: Iterable[str], pool: Pool, episodes: Episodes) -> tuple[str, ...]:
-    """The method's `own` notes, what its checkpoint was trained on, and a warning for classes that it has seen."""
+def notes_on(method: Method, own: Iterable[str], pool: Pool, episodes: Episodes, is_protonet: bool) -> tuple[str, ...]:
+    """The method's `own` notes, what kind of figure it gives, and what its checkpoints were trained on."""
     notes = sorted(own)
+    if is_protonet:
+        notes.append("With these shots and options it reduces to ProtoNet, and gives the same answers as protonet.")
     if method.transductive:
         notes.append("Transductive: it sees all of an episode's queries at once.")
+    if isinstance(method, Transductive) and method.assumes_balance:
+        notes.append(_on_balance(episodes))
     if method.loaded:
         notes.append(f"Its checkpoint was {method.loaded.provenance()}; other kinds of image are outside its domain.")
     encoder = pool.embeddings.encoder if pool.embeddings else None
@@ -75,3 +84,11 @@ def notes_on(method: Method, own: Iterable[str], pool: Pool, episodes: Episodes)
                 f"{listing(seen, 5)}."
             )
     return tuple(dict.fromkeys(notes))
+
+
+def _on_balance(episodes: Episodes) -> str:
+    counts = np.array([(episodes.truth == way).sum(1) for way in range(episodes.classes.shape[1])])  # [way, episode]
+    assumption = "It counts on equally many queries in each class"
+    if (counts == counts[0]).all():
+        return f"{assumption}. These have just that, which flatters it; Dirichlet queries take it away."
+    return f"{assumption}, and here they differ."

@@ -10,12 +10,14 @@ from fsl_core.embeddings.embed import Embeddings
 from fsl_core.episodes.episode import Episode, Episodes, padded
 from fsl_core.errors import Unavailable
 from fsl_core.evaluation.intervals import Interval, wilson
+from fsl_core.evaluation.results import Marked
 from fsl_core.evaluation.running import notes_on, pool_for, prepare, run_method
 from fsl_core.geometry.duplicates import duplicate_pairs
 from fsl_core.methods.batching import ask, fit
 from fsl_core.methods.binding import bind
 from fsl_core.methods.method import Fitted, Method
 from fsl_core.methods.pool import Pool
+from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import parse_method
 
 _RANDOM_SUPPORTS = 200  # ranks a support to half a percent
@@ -25,7 +27,7 @@ _CANDIDATES = 200  # of a class: enough to represent it, and a bound on the feat
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class Answer(Marked):
     """One method on the episode."""
 
     method: Method
@@ -33,6 +35,8 @@ class Answer:
     distances: np.ndarray  # [query, way]
     truth: np.ndarray  # [query], -1 where unknown
     notes: tuple[str, ...]
+    transductive: bool
+    same_as: str | None
 
     @property
     def predictions(self) -> np.ndarray:
@@ -89,7 +93,10 @@ def run_episode(embeddings: Embeddings, episode: Episode, methods: Sequence[str]
         support, queries = prepare(method, pool, batch)
         fitted = fit(method, support)
         distances = ask(method, fitted, queries)[0].cpu().numpy()
-        answers[text] = Answer(method, fitted, distances, batch.truth[0], notes_on(method, fitted.notes, pool, batch))
+        is_protonet = method.reduces_to_protonet(support)
+        notes = notes_on(method, fitted.notes, pool, batch, is_protonet)
+        same_as = ProtoNet.name if is_protonet else None
+        answers[text] = Answer(method, fitted, distances, batch.truth[0], notes, method.transductive, same_as)
     return EpisodeRun(embeddings, episode, batch, answers, skipped)
 
 
@@ -109,9 +116,8 @@ def _accuracies(run: EpisodeRun, text: str, supports: np.ndarray) -> np.ndarray:
     queries = run.batch.queries[0, scored]
     truth = np.array([np.where(np.isin(queries, support), -1, run.batch.truth[0, scored]) for support in supports])
     classes = run.batch.classes.repeat(len(supports), 0)
-    episodes = replace(
-        run.batch, classes=classes, support=supports, queries=np.tile(queries, (len(supports), 1)), truth=truth
-    )
+    asked = np.where(truth >= 0, queries, -1)  # a transductive method must not meet its support among the queries
+    episodes = replace(run.batch, classes=classes, support=supports, queries=asked, truth=truth)
     predictions = run_method(run.answers[text].method, pool_for(run.embeddings, episodes), episodes).predictions
     return (predictions == truth).sum(1) / np.maximum((truth >= 0).sum(1), 1)
 

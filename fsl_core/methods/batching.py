@@ -19,6 +19,7 @@ _QUERY_BYTES = 2**29  # one episode's queries are divided past this
 class Answers(NamedTuple):
     distances: Tensor  # [episode, query, way]
     notes: tuple[str, ...]
+    is_protonet: bool
 
 
 @torch.no_grad()
@@ -30,6 +31,8 @@ def fit(method: Method, support: Support) -> Fitted:
 @torch.no_grad()
 def ask(method: Method, fitted: Fitted, queries: Queries) -> Tensor:
     """`fitted.distances`, [episode, query, way], with very many queries divided."""
+    if method.transductive:
+        return fitted.distances(queries)
     parts = queries.rows.split(_queries_at_once(method, fitted.support, queries), 1)
     return torch.cat([fitted.distances(Queries(queries.pool, rows)) for rows in parts], 1)
 
@@ -39,7 +42,8 @@ def answers_in_chunks(method: Method, support: Support, queries: Queries) -> Ite
 
     def work(episodes: slice) -> Answers:
         fitted = fit(method, support[episodes])
-        return Answers(ask(method, fitted, queries[episodes]), fitted.notes)
+        distances = ask(method, fitted, queries[episodes])
+        return Answers(distances, fitted.notes, method.reduces_to_protonet(fitted.support))
 
     footprint = method.footprint(support)
     one_episode = 8 * (footprint.fit + footprint.each_query * _queries_at_once(method, support, queries))

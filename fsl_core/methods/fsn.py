@@ -85,6 +85,9 @@ class FSN(Method):
                     notes.add(f"A seeded sample of {self.max_simplices:,} simplices stands in for a class's full set.")
         return FuzzyComplexes(support, tuple(complexes), self.combine == "min", notes=tuple(sorted(notes)))
 
+    def reduces_to_protonet(self, support: Support) -> bool:
+        return support.has_one_point_a_class
+
     def dims(self, shots: Tensor) -> Tensor:
         """The simplices' dimension for each number of `shots`: the distinct ones of an episode's smallest class."""
         wanted = (shots - 2).clamp(1, _PAPERS_DIM) if self.dim is None else torch.full_like(shots, self.dim)

@@ -62,3 +62,6 @@ class Logistic(Discriminative):
             bias_ahead = new_bias + momentum * (new_bias - bias)
             weights, bias = new_weights, new_bias
         return LogProbabilities(support, directions @ weights / scale, bias)
+
+    def reduces_to_protonet(self, support: Support) -> bool:
+        return support.is_two_points

@@ -70,6 +70,10 @@ class Method:
         """Do once whatever does not depend on the queries."""
         raise NotImplementedError
 
+    def reduces_to_protonet(self, support: Support) -> bool:
+        """Whether it is another method that must, on every one of these supports, give ProtoNet's very answers."""
+        return False
+
     def logits(self, distances: Tensor) -> Tensor:
         """What the training loss takes the softmax of, in the shape of `distances`."""
         return -distances

@@ -28,3 +28,6 @@ class Nearest(Method):
 
     def fit(self, support: Support) -> Fitted:
         return Neighbours(support, diagonal(support.by_class.gram))
+
+    def reduces_to_protonet(self, support: Support) -> bool:
+        return support.has_one_point_a_class

@@ -58,11 +58,13 @@ class Queries:
 
     pool: Pool
     rows: Tensor  # [episode, query]
+    padding: Tensor | None = None  # [episode, query]: true where a row only fills up its episode
 
     @classmethod
     def on(cls, pool: Pool, rows: np.ndarray) -> "Queries":
         """`rows` is [episode, query]. Padding, -1, gets an answer too, which the caller ignores."""
-        return cls(pool, torch.tensor(rows, device=pool.vectors.device).clamp_min(0))
+        given = torch.tensor(rows, device=pool.vectors.device)
+        return cls(pool, given.clamp_min(0), given < 0)
 
     @classmethod
     def all_of(cls, pool: Pool) -> "Queries":
@@ -70,7 +72,12 @@ class Queries:
         return cls(pool, torch.arange(len(pool.vectors), device=pool.vectors.device)[None])
 
     def __getitem__(self, episodes: slice) -> "Queries":
-        return Queries(self.pool, self.rows[episodes])
+        return Queries(self.pool, self.rows[episodes], None if self.padding is None else self.padding[episodes])
+
+    @property
+    def mask(self) -> Tensor:
+        """[episode, query]: false for padding."""
+        return torch.ones_like(self.rows, dtype=torch.bool) if self.padding is None else ~self.padding
 
     @property
     def vectors(self) -> Tensor:

@@ -18,6 +18,7 @@ LISTED_FIRST = (
     *("protonet", "nearest", "subspace", "simplex", "fsn", "fsn-learned"),
     *("tfh", "vfh", "tfh-ft"),
     *("simpleshot", "ridge", "logistic", "auto"),
+    *("pt-map", "laplacianshot", "tim", "alpha-tim"),
 )
 HEADLINE = ("protonet", "subspace", "simplex", "fsn", "tfh")
 _DEFAULTS = ("protonet", "nearest", "subspace", "simplex", "fsn", "tfh", "ridge", "auto")
@@ -71,6 +72,22 @@ def _run_plugin(path: Path, modified: int, digest: str) -> None:
 def methods() -> Mapping[str, type[Method]]:
     """The built-in methods, then the user's."""
     return _METHODS
+
+
+def inductive_methods() -> list[str]:
+    """Those that answer each image by itself, as a saved classifier must."""
+    return [name for name, kind in _METHODS.items() if not kind.transductive]
+
+
+def is_transductive(text: str) -> bool:
+    """Of the method whose name the text begins with. A user's own is not, whether or not it is loaded."""
+    kind = BUILT_IN.get(text.partition(":")[0].strip().lower())
+    return kind is not None and kind.transductive
+
+
+def marked(text: str) -> str:
+    """`name:option=value` as a reader sees it: a transductive method is never shown without that word."""
+    return f"{text} (transductive)" if is_transductive(text) else text
 
 
 def default_methods() -> tuple[str, ...]:

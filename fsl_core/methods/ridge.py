@@ -55,3 +55,6 @@ class Ridge(Discriminative):
         penalty = self.strength * torch.eye(support.size, device=kernel.device, dtype=kernel.dtype)
         dual = torch.cholesky_solve(targets, torch.linalg.cholesky_ex(kernel + penalty).L)
         return LinearScores(support, dual / scale, class_shares)
+
+    def reduces_to_protonet(self, support: Support) -> bool:
+        return support.is_two_points

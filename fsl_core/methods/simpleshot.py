@@ -66,6 +66,9 @@ class SimpleShot(ProtoNet):
         norms = (prototypes @ gram * prototypes).sum(-1)
         return UnitPrototypes(support, about_base, floor, prototypes, norms, notes=tuple(notes))
 
+    def reduces_to_protonet(self, support: Support) -> bool:
+        return support.is_two_points and self.base_mean is None
+
     def bind(self, embeddings: Embeddings, checkpoint: Checkpoint | None) -> Method:
         whole = embeddings.dataset.whole
         split = given_split(whole, "label") if self.centre == "base" and "label" in whole.labels else None

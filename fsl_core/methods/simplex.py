@@ -36,3 +36,6 @@ class Simplex(Method):
         if shots.max() > support.pool.dim:
             notes.append("A class has more shots than the features have dimensions, so its hull holds every query.")
         return Hulls(support, Span.of(support.by_class.centred_gram, support.tolerance), notes=tuple(notes))
+
+    def reduces_to_protonet(self, support: Support) -> bool:
+        return support.has_one_point_a_class

@@ -45,3 +45,7 @@ class Subspace(Method):
         kept = torch.arange(most, device=gram.device) < fewest_shots[:, None, None, None] - 1
         directions = directions * kept
         return Subspaces(support, directions, Span.of(directions.mT @ gram @ directions, support.tolerance))
+
+    def reduces_to_protonet(self, support: Support) -> bool:
+        no_direction_fits = bool((support.distinct.sum(-1).amin(-1) == 1).all())
+        return self.dim == 0 or support.pool.dim == 1 or no_direction_fits

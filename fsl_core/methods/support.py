@@ -146,6 +146,16 @@ class Support:
         repeats_earlier = (same & self.mask[..., None, :]).tril(-1).any(-1)
         return self.mask & ~repeats_earlier
 
+    @property
+    def has_one_point_a_class(self) -> bool:
+        """Whether every class is one vector, or copies of it. Any shape on such a class is that point."""
+        return self.size == self.ways or bool((self.distinct.sum(-1) == 1).all())
+
+    @property
+    def is_two_points(self) -> bool:
+        """Two ways of one shot. A linear rule that treats them alike can only cut halfway between them."""
+        return self.size == self.ways == 2
+
     def canonical_order(self, keep: Tensor) -> Tensor:
         """[episode, way, shot]: the shots, those in `keep` first, in an order that depends on the vectors alone."""
         vectors = self.pool.vectors.detach()

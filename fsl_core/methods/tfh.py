@@ -110,6 +110,12 @@ class TFH(ProtoNet):
         prototypes = total / (shots + samples[:, None, None])
         return HallucinatedPrototypes(support, prototypes, self.compares, samples, notes=tuple(sorted(notes)))
 
+    def reduces_to_protonet(self, support: Support) -> bool:
+        # A transformer's pooled maps are not its vectors, so without samples it is still ProtoNet on other features.
+        encoder = support.pool.embeddings.encoder if support.pool.embeddings else None
+        on_the_vectors = Needs.FEATURE_MAPS not in self.needs or bool(encoder and encoder.vector_is_map_mean)
+        return on_the_vectors and not any(map(self.samples, support.mask.sum(-1).amin(-1).unique().tolist()))
+
     def samples(self, shots: int) -> int:
         """M: the option, or what validation chose."""
         if self.m is not None:

@@ -28,7 +28,9 @@ def write_untrained_checkpoint(kind, dim):
     Checkpoint.write(library_dir(settings()) / f"{dim}.safetensors", info, tensors)
 
 
-@pytest.mark.parametrize("name", [name for name, kind in BUILT_IN.items() if kind.needs == Needs.VECTORS])
+@pytest.mark.parametrize(
+    "name", [name for name, kind in BUILT_IN.items() if kind.needs == Needs.VECTORS and not kind.transductive]
+)
 def test_scikit_learns_own_checks(name):
     if kind := BUILT_IN[name].checkpoint_kind:
         for dim in (1, 2, 3, 4, 5, 10):  # those of the checks' data

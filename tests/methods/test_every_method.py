@@ -13,7 +13,7 @@ from fsl_core.geometry.products import Points
 from fsl_core.methods import batching
 from fsl_core.methods.binding import bind
 from fsl_core.methods.pool import Pool, Queries
-from fsl_core.methods.registry import BUILT_IN, parse_method
+from fsl_core.methods.registry import BUILT_IN, is_transductive, parse_method
 from fsl_core.methods.support import Support
 from fsl_core.networks.hallucinators import Hallucinator
 
@@ -29,7 +29,8 @@ def embeddings(trained, lasting_home, monkeypatch):
 @pytest.fixture(params=[*BUILT_IN, "fsn:dim=2:max_simplices=4"])
 def method(request, trained, embeddings):
     checkpoint = f":checkpoint={trained[LEARNED[request.param]]}" if request.param in LEARNED else ""
-    return bind(parse_method(request.param + checkpoint + ":m=1" * ("fh" in request.param)), embeddings)
+    quick = ":m=1" if "fh" in request.param else ":steps=5" if is_transductive(request.param) else ""
+    return bind(parse_method(request.param + checkpoint + quick), embeddings)
 
 
 @pytest.fixture
@@ -52,9 +53,14 @@ def same(found, expected):
     np.testing.assert_allclose(found, expected, rtol=2e-4)
 
 
-def test_queries_are_independent_of_each_other(run, episodes):
-    same(run(queries=episodes.queries[:, ::-1]), run()[:, ::-1])
-    same(run(queries=episodes.queries[:, 3:4]), run()[:, 3:4])
+def test_queries_are_independent_of_each_other_unless_the_method_says_so(run, method, episodes):
+    together = run()
+    same(run(queries=episodes.queries[:, ::-1]), together[:, ::-1])
+    assert np.allclose(run(queries=episodes.queries[:, 3:4]), together[:, 3:4], rtol=2e-4) != method.transductive
+
+
+def test_padded_queries_change_nothing(run, episodes):
+    same(run(queries=np.insert(episodes.queries, [0, 0], -1, axis=1))[:, 2:], run())
 
 
 @pytest.mark.parametrize("use_gram", [False, True])

@@ -26,7 +26,7 @@ from fsl_core.errors import Unavailable
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import to_csv
 from fsl_core.heat.predictions import check_images, model_heat
-from fsl_core.methods.registry import methods
+from fsl_core.methods.registry import inductive_methods
 from fsl_core.progress import silent
 from fsl_core.workspace import results
 from fsl_core.workspace.library import models_dir, saved_models, unused_path
@@ -61,7 +61,7 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
     labelled = dataset.classes_of(task) if task else {}
     support = tab.episode(dataset).support if source == FROM_EPISODE else labelled
     st.caption(f"{len(support):,} images of {len(set(support.values())):,} classes.")
-    chosen = setting(st.selectbox, "Method", field(state, "method"), "auto", options=list(methods()))
+    chosen = setting(st.selectbox, "Method", field(state, "method"), "auto", options=inductive_methods())
     method = method_options(tab, embeddings, chosen)
     name = st.text_input("Name", f"{dataset.name}-{task or 'episode'}")
     if st.button("Save the classifier", type="primary", on_click=tab.reread):
