@@ -19,6 +19,8 @@ def compare(
     queries: o.Queries = None,
     episodes: o.Episodes = 600,
     group: o.Group = None,
+    dirichlet: o.Dirichlet = False,
+    concentration: o.Concentration = None,
     episode: o.EpisodeFile = None,
     leave_one_out: Annotated[
         bool, Option("--leave-one-out", help="Ask every image once, with the rest as support.")
@@ -42,7 +44,7 @@ def compare(
     """Compare methods, shots and encoders on the same episodes."""
     from fsl_core.episodes.episode import EPISODE
     from fsl_core.evaluation.compare import run_comparison
-    from fsl_core.evaluation.spec import ComparisonSpec, parse_shots
+    from fsl_core.evaluation.spec import ComparisonSpec, concentration_of, parse_shots
     from fsl_core.figures import tables
     from fsl_core.methods.registry import swept
     from fsl_core.schema import plain
@@ -55,6 +57,7 @@ def compare(
         episodes=episodes,
         seed=seed,
         group=group,
+        dirichlet=concentration_of(dirichlet if concentration is None else concentration),
         leave_one_out=leave_one_out or None,
         resample=resample,
         methods=(*o.listed(methods), *(swept(sweep) if sweep else ())),

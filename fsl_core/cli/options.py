@@ -38,6 +38,12 @@ Episodes = Annotated[int, Option(help="How many episodes to draw.")]
 Group = Annotated[
     str | None, Option(help="Keep each group of this labelling (or `duplicates`) on one side of an episode.")
 ]
+Dirichlet = Annotated[
+    bool, Option("--dirichlet", help="Give the classes unequal, Dirichlet-distributed shares of an episode's queries.")
+]
+Concentration = Annotated[
+    float | None, Option(help="That of --dirichlet, which it implies; 2 by default. The lower, the more unequal.")
+]
 Plugin = Annotated[list[Path] | None, Option(help="A Python file that registers your own methods; may be repeated.")]
 EpisodeFile = Annotated[Path | None, Option(help="An episode file saved from the app.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace --out even if this command did not write it.")]

@@ -21,6 +21,8 @@ def report(
     queries: o.Queries = None,
     episodes: o.Episodes = 600,
     group: o.Group = None,
+    dirichlet: o.Dirichlet = False,
+    concentration: o.Concentration = None,
     plugin: o.Plugin = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
@@ -30,7 +32,7 @@ def report(
     as_json: o.Json = False,
 ) -> None:
     """Write an offline HTML report, beside its figures, its tables and a run record."""
-    from fsl_core.evaluation.spec import ComparisonSpec, parse_shots
+    from fsl_core.evaluation.spec import ComparisonSpec, concentration_of, parse_shots
     from fsl_core.reports.records import RECORD_FILE
     from fsl_core.reports.report import run_report
     from fsl_core.reports.requests import ReportSpec
@@ -43,6 +45,7 @@ def report(
         episodes=episodes,
         seed=seed,
         group=group,
+        dirichlet=concentration_of(dirichlet if concentration is None else concentration),
         methods=o.listed(methods),
         encoders=o.listed(encoder),
     )

@@ -10,15 +10,19 @@ import numpy as np
 from fsl_core.data.dataset import Dataset
 from fsl_core.device import describe_device
 from fsl_core.embeddings.embed import Embeddings, Features, embed_dataset
+from fsl_core.episodes.episode import Episode
 from fsl_core.episodes.following import present_part
 from fsl_core.errors import Unavailable, UserError
-from fsl_core.evaluation.protocol import EpisodeSet, Protocol
+from fsl_core.evaluation.all_classes import fewer_classes
+from fsl_core.evaluation.intervals import INTERVAL_RULE
+from fsl_core.evaluation.protocol import Drawn, EpisodeSet, Protocol
 from fsl_core.evaluation.results import About, Comparison, Difference, Result, Skipped
 from fsl_core.evaluation.running import pool_for, run_method
-from fsl_core.evaluation.spec import EPISODES, ComparisonSpec
+from fsl_core.evaluation.spec import EPISODES, ComparisonSpec, concentration_of
 from fsl_core.methods.binding import checkpoint_for, recorded_checkpoint
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.pool import Pool
+from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import default_methods, load_plugins, parse_method
 from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef
 from fsl_core.progress import Progress, silent
@@ -75,13 +79,15 @@ def compare(
     group: str | None = None,
     leave_one_out: bool | None = None,
     resample: str | None = None,
+    dirichlet: bool | float = False,
     seed: int = 0,
     device: str = "auto",
     progress: Progress = silent,
 ) -> Comparison:
     """Run every method with every encoder at every number of shots. Settings that are left out fit the data.
 
-    The first method with the first encoder is what the paired differences are taken against.
+    The first method with the first encoder is what the paired differences are taken against. With `dirichlet`, the
+    classes get unequal shares of the queries: True is a concentration of 2, and a number is the concentration.
     """
     spec = validated(
         ComparisonSpec,
@@ -95,6 +101,7 @@ def compare(
         group=group,
         leave_one_out=leave_one_out,
         resample=resample,
+        dirichlet=concentration_of(dirichlet),
         seed=seed,
     )
     return run_comparison(dataset, spec, Settings.from_environment(device), progress)
@@ -130,7 +137,8 @@ def run_comparison(
     if all(entry.skipped for entry in plan.entries):
         raise UserError(" ".join(dict.fromkeys(str(entry.skipped) for entry in plan.entries)))
     checkpoints = plan.checkpoints
-    embedded, sets, notes = _episodes(dataset, plan, settings, progress)
+    embedded, drawn = _episodes(dataset, plan, settings, progress)
+    sets = drawn.sets
 
     results: list[list[Result]] = [[] for _ in sets]
     for embeddings in embedded:
@@ -146,7 +154,7 @@ def run_comparison(
         differences=_differences(results, sets),
         skipped=tuple(Skipped(entry.text, entry.encoder, entry.skipped) for entry in plan.entries if entry.skipped),
         spec=plan.spec,
-        about=_about(embedded, plan, notes),
+        about=_about(embedded, plan, drawn),
         checkpoints=checkpoints,
     )
 
@@ -165,13 +173,11 @@ def _entry(entry: Entry, features: Features, settings: Settings, recorded: Check
     return Entry(entry.text, entry.method, entry.encoder, checkpoint, reason)
 
 
-def _episodes(
-    dataset: Dataset, plan: Plan, settings: Settings, progress: Progress
-) -> tuple[list[Embeddings], list[EpisodeSet], tuple[str, ...]]:
-    """Each encoder's vectors of the images that take part, the episodes on them, and notes on those."""
+def _episodes(dataset: Dataset, plan: Plan, settings: Settings, progress: Progress) -> tuple[list[Embeddings], Drawn]:
+    """Each encoder's vectors of the images that take part, and the episodes on them."""
     if protocol := plan.protocol:
         embedded = _embed(dataset.labelled(protocol.label), plan, settings, progress)
-        return embedded, protocol.draw(embedded[0]), protocol.notes(embedded[0].dataset)
+        return embedded, protocol.draw(embedded[0])
     assert plan.spec.episode
     episode, notes = present_part(plan.spec.episode, dataset)
     episode.batch(dataset)
@@ -179,7 +185,15 @@ def _episodes(
         raise UserError("No query of this episode has a known class, so nothing can be scored. Use `fewshot predict`.")
     embedded = _embed(dataset.take(np.sort(dataset.rows(episode.classes_by_id))), plan, settings, progress)
     batch = episode.batch(embedded[0].dataset)
-    return embedded, [EpisodeSet(batch, units=np.arange(len(batch.ids)), repeats_images=False)], notes
+    only_set = EpisodeSet(batch, units=np.arange(len(batch.ids)), repeats_images=False)
+    return embedded, Drawn([only_set], (*notes, *_part_of_a_labelling(episode, dataset)))
+
+
+def _part_of_a_labelling(episode: Episode, dataset: Dataset) -> list[str]:
+    """The caveat for a given episode whose classes are some, but not all, of a labelling's."""
+    labellings = (dataset.codes(column)[0] for column in dataset.labels)
+    classes = min((len(names) for names in labellings if set(episode.classes) <= set(names)), default=0)
+    return [fewer_classes(len(episode.classes), classes)] if classes > len(episode.classes) else []
 
 
 def _embed(dataset: Dataset, plan: Plan, settings: Settings, progress: Progress) -> list[Embeddings]:
@@ -194,7 +208,7 @@ def _embed(dataset: Dataset, plan: Plan, settings: Settings, progress: Progress)
     return [own if len(own.dataset) == len(dataset) else own.take(own.dataset.rows(dataset.ids)) for own in embedded]
 
 
-def _about(embedded: Sequence[Embeddings], plan: Plan, notes: tuple[str, ...]) -> About:
+def _about(embedded: Sequence[Embeddings], plan: Plan, drawn: Drawn) -> About:
     dataset = embedded[0].dataset
     return About(
         data=dataset.name,
@@ -206,7 +220,9 @@ def _about(embedded: Sequence[Embeddings], plan: Plan, notes: tuple[str, ...]) -
         checkpoints={entry.name: entry.checkpoint.path.name for entry in plan.entries if entry.checkpoint},
         device=describe_device(embedded[0].device),
         encoded=sum(embeddings.encoding.encoded for embeddings in embedded if embeddings.encoding),
-        notes=notes,
+        notes=drawn.notes,
+        all_classes=drawn.all_classes,
+        interval_rule=INTERVAL_RULE,
     )
 
 
@@ -227,6 +243,8 @@ def _result(entry: Entry, method: Method, pool: Pool, drawn: EpisodeSet, progres
         ci95_data=_widest(spread.share_interval(), over_episodes),
         accuracy_ungrouped=accuracy_ungrouped,
         notes=outcome.notes,
+        transductive=method.transductive,
+        same_as=ProtoNet.name if outcome.is_protonet else None,
         episodes=drawn.episodes,
         predictions=outcome.predictions,
     )
@@ -253,6 +271,9 @@ def _difference(result: Result, against: Result, drawn: EpisodeSet, level: float
         ci_episodes=over_episodes,
         ci_data=(low, high),
         verdict="better" if low > 0 else "worse" if high < 0 else "no clear difference",
+        transductive=result.transductive,
+        against_transductive=against.transductive,
+        same_as=result.same_as,
     )
 
 

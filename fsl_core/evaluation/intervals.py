@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 from fsl_core.episodes.episode import Episodes
 
 Interval = tuple[float, float]
+INTERVAL_RULE = 2
+"""Raised whenever the same answers would get another interval, and so perhaps another verdict."""
 
 
 def t_quantile(count: float, level: float = 0.95) -> float:

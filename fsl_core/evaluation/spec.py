@@ -10,8 +10,12 @@ from fsl_core.errors import UserError, listing
 from fsl_core.schema import Json, as_json
 
 EPISODES = 600  # the number that few-shot papers most often report
+CONCENTRATION = 2.0  # Veilleux et al.'s, which later papers keep
 DUPLICATES = "duplicates"
 """As `group`: near copies, in place of a labelling."""
+NO_GROUP = "none"
+"""As `group`: not even the data's default group. A resolved request spells it as the empty text."""
+LEAST_CONCENTRATION, MOST_CONCENTRATION = 0.01, 1000.0  # all queries in one class, and all but equal shares
 UNITS = ("images", "groups", "classes")
 
 
@@ -31,6 +35,8 @@ class ComparisonSpec(msgspec.Struct, frozen=True, tag="compare", tag_field="kind
     encoders: tuple[str, ...] | None = None
     episode: Episode | None = None
     """One episode in place of random ones. Only `methods` and `encoders` then count."""
+    dirichlet: float | None = None
+    """The concentration of the classes' shares of the queries. Without one, the shares are equal."""
 
     def arguments(self) -> Json:
         """The `settings` of the command's JSON: the fields that count."""
@@ -38,6 +44,13 @@ class ComparisonSpec(msgspec.Struct, frozen=True, tag="compare", tag_field="kind
         if self.episode:
             return {name: body[name] for name in ("episode", "methods", "encoders")}
         return {name: value for name, value in body.items() if name not in ("kind", "episode")}
+
+
+def concentration_of(dirichlet: bool | float | None) -> float | None:
+    """What a switch, or a number in its place, asks for."""
+    if isinstance(dirichlet, bool):
+        return CONCENTRATION if dirichlet else None
+    return dirichlet
 
 
 def parse_shots(texts: Sequence[str] | None) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from fsl_core.data.opening import open_dataset
 from fsl_core.diagnostics.run import Diagnosis, run_diagnosis
 from fsl_core.errors import UserError
 from fsl_core.evaluation.compare import run_comparison
-from fsl_core.evaluation.results import Comparison
+from fsl_core.evaluation.results import Comparison, Difference
 from fsl_core.progress import Progress
 from fsl_core.reports.records import Record, record_of
 from fsl_core.settings import Settings
@@ -46,7 +46,12 @@ def replay(record: Record, dataset: Dataset, settings: Settings, progress: Progr
     diagnosis = record.diagnosis and run_diagnosis(dataset, record.diagnosis.settings, settings, progress)
     now = record_of(dataset, comparison, diagnosis, settings)
     different = list(_different_results(record, now))
-    return Replay(comparison, diagnosis, not different, [*_different_inputs(record, now), *different])
+    changes, verdicts = [*_different_inputs(record, now), *different], list(_different_verdicts(record, now))
+    if record.comparison.about.interval_rule == comparison.about.interval_rule:
+        different += verdicts
+    elif verdicts:
+        changes.append("The record's intervals were made by an earlier rule, so its verdicts need not hold.")
+    return Replay(comparison, diagnosis, not different, [*changes, *verdicts])
 
 
 def _different_inputs(then: Record, now: Record) -> Iterator[str]:
@@ -75,3 +80,18 @@ def _different_results(then: Record, now: Record) -> Iterator[str]:
         for name, finding in then.diagnosis.diagnostics.items():
             if (verdict := now.diagnosis.diagnostics[name].verdict) != finding.verdict:
                 yield f"{name} was {finding.verdict}, and is now {verdict}."
+
+
+def _different_verdicts(then: Record, now: Record) -> Iterator[str]:
+    """Of the paired differences. One that is no longer made is reported with its skipped result."""
+
+    def pair(own: Difference) -> tuple[object, ...]:
+        return own.method, own.encoder, own.against, own.against_encoder, own.shots
+
+    verdicts = {pair(own): own.verdict for own in now.comparison.differences}
+    for own in then.comparison.differences:
+        if (verdict := verdicts.get(pair(own), own.verdict)) != own.verdict:
+            yield (
+                f"{own.method} with {own.encoder} at {own.shots} shots was '{own.verdict}' against {own.against}, "
+                f"and is now '{verdict}'."
+            )
