@@ -55,6 +55,8 @@ class Curve:
     style: Style
     band: tuple[Numbers, Numbers] | None = None
     dashed: bool = False
+    mark: str = ""
+    """A word or two after the name, which is never cut when the name is shortened."""
 
     @property
     def look(self) -> object:
@@ -176,6 +178,7 @@ class Curves(_Chart):
         columns = [
             {"series": c.name, self.x_label: c.x, self.y_label: c.y}
             | ({"low": c.band[0], "high": c.band[1]} if c.band else {})
+            | ({"note": c.mark} if c.mark else {})
             for c in self.series
         ]
         return pd.concat(map(pd.DataFrame, columns))
@@ -192,6 +195,8 @@ class Bar:
     colour: str
     inner: tuple[float, float] | None = None
     """A narrower interval, drawn thicker."""
+    mark: str = ""
+    """A word or two under the name, which is never cut when the name is shortened."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,6 +218,7 @@ class Intervals(_Chart):
         return pd.DataFrame(
             {"name": b.name, self.x_label: b.value, "low": b.low, "high": b.high}
             | ({"inner_low": b.inner[0], "inner_high": b.inner[1]} if b.inner else {})
+            | ({"note": b.mark} if b.mark else {})
             for b in self.bars
         )
 

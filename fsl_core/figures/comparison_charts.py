@@ -10,8 +10,8 @@ from fsl_core.evaluation.results import Comparison, Result
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, Matrix
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, SHAPES, Style, shade, style
-from fsl_core.figures.tables import describe, interval_note
-from fsl_core.figures.text import counted
+from fsl_core.figures.tables import baseline_name, caveats, describe, interval_note
+from fsl_core.figures.text import counted, with_mark
 from fsl_core.methods.registry import method_text, methods, split_text
 
 _MOST_CLASSES = 30  # as many named rows as fit a screen
@@ -36,18 +36,15 @@ def accuracy_chart(comparison: Comparison) -> Intervals:
     bars = []
     for r in comparison.results:
         name, colour = row_name(comparison, r.method, r.encoder, r.shots), method_style(r.method).colour
-        bars.append(Bar(name, r.accuracy, r.ci95_data[0], r.ci95_data[1], colour, r.ci95_episodes))
-        if r.accuracy_ungrouped is not None:
-            bars.append(
-                Bar(f"{name}, ungrouped", r.accuracy_ungrouped, r.accuracy_ungrouped, r.accuracy_ungrouped, colour)
-            )
+        bars.append(Bar(name, r.accuracy, r.ci95_data[0], r.ci95_data[1], colour, r.ci95_episodes, r.mark))
+        if (ungrouped := r.accuracy_ungrouped) is not None:
+            bars.append(Bar(f"{name}, ungrouped", ungrouped, ungrouped, ungrouped, colour, mark=r.mark))
     note = f"{describe(comparison)} Thick: 95% episode interval. Thin: 95% data interval. {interval_note(comparison)}"
     return Intervals("Accuracy", bars, "Accuracy", note=note, origin=Origin.of_comparison(comparison))
 
 
 def differences_chart(comparison: Comparison) -> Intervals:
     """Each method's gain over the first."""
-    first = comparison.results[0]
     bars = [
         Bar(
             row_name(comparison, d.method, d.encoder, d.shots),
@@ -56,15 +53,16 @@ def differences_chart(comparison: Comparison) -> Intervals:
             d.ci_data[1],
             method_style(d.method).colour,
             d.ci_episodes,
+            d.mark,
         )
         for d in comparison.differences
     ]
     note = (
         f"On the same episodes. Thick: episode interval. Thin: data interval. Both are 95%, corrected for "
-        f"{counted(len(bars), 'comparison')}."
-    )
+        f"{counted(len(bars), 'comparison')}. {caveats(comparison)}"
+    ).strip()
     return Intervals(
-        f"Gain over {comparison.name_of(first.method, first.encoder)}",
+        f"Gain over {baseline_name(comparison)}",
         bars,
         "Difference in accuracy",
         reference=0,
@@ -86,11 +84,14 @@ def _curves(
             turn = uses[colour]  # a method's further curves differ in shade, shape and dash
             uses[colour] += 1
             look = Style(shade(colour, turn), SHAPES[turn % len(SHAPES)])
-            series.append(Curve(name, x, [r.accuracy for r in results], look, (low, high), dashed=turn % 2 == 1))
+            mark = results[0].mark if len({r.mark for r in results}) == 1 else ""
+            series.append(Curve(name, x, [r.accuracy for r in results], look, (low, high), turn % 2 == 1, mark))
     if not series:
         return None
     note = f"{describe(comparison)} Bands: 95% episode intervals."
-    if single := [name for name, points in lines.items() if len(points) == 1]:
+    if same := [f"{name} at {x:g}" for name, points in lines.items() for x, r in points if r.same_as]:
+        note += f" The same as protonet: {listing(same)}."
+    if single := [with_mark(name, points[0][1].mark) for name, points in lines.items() if len(points) == 1]:
         note += f" Left out, with one point only: {listing(single)}."
     return Curves(title, series, x_label, "Accuracy", note=note, origin=Origin.of_comparison(comparison))
 
@@ -122,8 +123,9 @@ def _hardest_first(result: Result) -> dict[str, float]:
     return dict(sorted(result.recall().items(), key=lambda item: item[1]))
 
 
-def _about(result: Result, shown: list[str], left_out: list[str]) -> str:
-    note = f"{result.method}, {short_name(result.encoder)}, {result.shots}-shot."
+def _about(comparison: Comparison, result: Result, shown: list[str], left_out: list[str]) -> str:
+    method = with_mark(result.method, result.mark)
+    note = f"{method}, {short_name(result.encoder)}, {result.shots}-shot. {caveats(comparison)}".strip()
     if left_out:
         note += f" The {len(shown)} hardest of {len(shown) + len(left_out):,} classes. Left out: {listing(left_out)}."
     asked = {*shown, *left_out}
@@ -140,7 +142,7 @@ def recall_chart(comparison: Comparison, result: Result, styles: dict[str, Style
         Bar(name, recall[name], recall[name], recall[name], styles.get(name, Style(COLOURS[0])).colour)
         for name in shown
     ]
-    note, origin = _about(result, shown, left_out), Origin.of_comparison(comparison)
+    note, origin = _about(comparison, result, shown, left_out), Origin.of_comparison(comparison)
     return Intervals("Recall of each class", bars, "Recall", reference=result.accuracy, note=note, origin=origin)
 
 
@@ -151,7 +153,7 @@ def confusion_chart(comparison: Comparison, result: Result) -> Matrix:
     left_out = [name for name in present if name not in shown]
     answers = result.confusion(shown + left_out)[: len(shown)]  # [shown class, any class]
     counts, outside = answers[:, : len(shown)], int(answers[:, len(shown) :].sum())
-    note = f"{_about(result, shown, left_out)} Counts over all episodes."
+    note = f"{_about(comparison, result, shown, left_out)} Counts over all episodes."
     if outside:
         note += f" These rows' mistakes for a class that is left out are not drawn: {outside:,}."
     return Matrix("Confusion", shown, counts, answers.sum(1), note=note, origin=Origin.of_comparison(comparison))

@@ -10,6 +10,7 @@ from fsl_core.figures.charts import Bar, Curve, Curves, Edge, Intervals, Matrix,
 from fsl_core.figures.comparison_charts import method_style
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, GREY, Style, style
+from fsl_core.methods.registry import marked
 from fsl_core.progress import History
 
 _THIS_QUERY = Style("#E0245E", "star")  # no class has this colour or this shape
@@ -26,7 +27,9 @@ def _unscored(run: EpisodeRun) -> str:
 
 def episode_chart(run: EpisodeRun) -> Intervals:
     """Each method's accuracy, against chance."""
-    bars = [Bar(text, a.accuracy, *a.interval, method_style(text).colour) for text, a in run.answers.items()]
+    bars = [
+        Bar(text, a.accuracy, *a.interval, method_style(text).colour, mark=a.mark) for text, a in run.answers.items()
+    ]
     scored = next(iter(run.answers.values())).scored
     return Intervals(
         "Accuracy on this episode",
@@ -41,7 +44,9 @@ def episode_chart(run: EpisodeRun) -> Intervals:
 def episode_confusion(run: EpisodeRun, text: str) -> Matrix:
     """The confusion matrix of the method `text`."""
     counts, origin = run.answers[text].confusion(), Origin.of_embeddings(run.embeddings)
-    return Matrix(f"Confusion of {text}", run.episode.classes, counts, note=_unscored(run).strip(), origin=origin)
+    return Matrix(
+        f"Confusion of {marked(text)}", run.episode.classes, counts, note=_unscored(run).strip(), origin=origin
+    )
 
 
 def picture_chart(run: EpisodeRun, picture: Picture, query: int, styles: Mapping[str, Style]) -> Scatter:
@@ -91,7 +96,7 @@ def rank_chart(run: EpisodeRun, text: str, own: float, others: np.ndarray) -> In
     ]
     beaten = float(np.mean(others < own) + np.mean(others == own) / 2)
     return Intervals(
-        f"With {text}, this support beats {beaten:.0%} of random ones",
+        f"With {marked(text)}, this support beats {beaten:.0%} of random ones",
         bars,
         "Accuracy on these queries",
         note=f"{len(others)} random supports with the same shots. Thick: the middle half. Thin: 95% of them.",

@@ -4,6 +4,7 @@ from fsl_core.errors import listing
 from fsl_core.evaluation.single import EpisodeRun
 from fsl_core.figures.charts import Chart, Photo, Strip
 from fsl_core.figures.origin import Origin, signed, signed_csv
+from fsl_core.methods.registry import marked
 
 PRINT_FORMATS = ("png", "svg", "pdf")
 FORMATS = (*PRINT_FORMATS, "html", "csv")
@@ -52,7 +53,8 @@ def export_episode(run: EpisodeRun, method: str, kind: str) -> bytes:
                 ]
                 strips.append(Strip(name or "No known class", role, photos, len(ids)))
 
-    note = f"An arrow shows what {method} said instead." if mistakes else f"{method} made no mistake."
+    named = marked(method)
+    note = f"An arrow shows what {named} said instead." if mistakes else f"{named} made no mistake."
     if left_out:
         note += f" Left out, past the classes that fit: {listing(dict.fromkeys(left_out))}."
     return contact_sheet(strips, signed(note, Origin.of_embeddings(run.embeddings)), kind)

@@ -40,6 +40,7 @@ from fsl_core.figures.page import (
     wrapped,
 )
 from fsl_core.figures.palette import COLOURS, GREY, INK, NOTE_GREY, PALE
+from fsl_core.figures.text import with_mark
 
 _MARKERS = {
     "circle": "o",
@@ -79,7 +80,7 @@ class _Legend:
     def of(cls, chart: Chart, width: float) -> "_Legend":
         entries = chart.legend
         short = labels((entry.name for entry in entries), _LEGEND_NAME)
-        names = [short[entry.name] for entry in entries]
+        names = [with_mark(short[entry.name], entry.mark if isinstance(entry, Curve) else "") for entry in entries]
         columns = int((width - 2 * MARGIN) / (widest(names, SMALL) + _LEGEND_KEY))
         return cls([_key(entry) for entry in entries], names, max(columns, 1))
 
@@ -233,7 +234,7 @@ def _curves(axes: Axes, chart: Curves) -> None:
 
 def _bar_names(chart: Intervals) -> list[str]:
     short = labels((bar.name for bar in chart.bars), _BAR_NAME)
-    return [textwrap.fill(short[bar.name], _BAR_NAME_WIDTH) for bar in chart.bars]
+    return [textwrap.fill(with_mark(short[bar.name], bar.mark), _BAR_NAME_WIDTH) for bar in chart.bars]
 
 
 def _intervals(axes: Axes, chart: Intervals) -> None:

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from fsl_core.figures.charts import CROWDED, FADED, MARKERS_ON_CURVE, Chart, Curves, Intervals, Map, Matrix, Scatter
 from fsl_core.figures.palette import COLOURS, GREY, INK, PALE
-from fsl_core.figures.text import printable, short_names
+from fsl_core.figures.text import printable, short_names, with_mark
 
 # Characters of a name that leave the plot most of half a page.
 _LEGEND_NAME, _BAR_NAME, _MATRIX_NAME = 32, 44, 24
@@ -141,7 +141,7 @@ def _points(drawn: go.Figure, chart: Scatter, pane: str = "") -> None:
 def _curves(drawn: go.Figure, chart: Curves) -> None:
     names = _labels((curve.name for curve in chart.series), _LEGEND_NAME)
     for curve in chart.series:
-        name, x, colour = names[curve.name], chart.place(curve.x), curve.style.colour
+        name, x, colour = with_mark(names[curve.name], plain(curve.mark)), chart.place(curve.x), curve.style.colour
         if curve.band:
             outline = [*curve.band[0], *curve.band[1][::-1]]
             drawn.add_scatter(
@@ -198,7 +198,7 @@ def _intervals(drawn: go.Figure, chart: Intervals) -> None:
     if chart.reference is not None:
         drawn.add_vline(chart.reference, line={"color": GREY, "dash": "dot", "width": 1})
     short = _labels((bar.name for bar in chart.bars), _BAR_NAME)
-    names = [short[bar.name] for bar in chart.bars]
+    names = [with_mark(short[bar.name], plain(bar.mark), "<br>") for bar in chart.bars]
     drawn.update_yaxes(
         tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.5, -0.8], showgrid=False, zeroline=False
     )

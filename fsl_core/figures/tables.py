@@ -1,17 +1,19 @@
 """A comparison as tables and sentences, and tables as CSV, Markdown and LaTeX."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 
 import pandas as pd
 
 from fsl_core.encoders.names import short_name
+from fsl_core.evaluation.all_classes import fewer_classes
 from fsl_core.evaluation.results import Comparison, Difference, Pooled, ResultRow
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import Origin, signed, signed_csv
-from fsl_core.figures.text import counted, markdown
+from fsl_core.figures.text import counted, markdown, with_mark
 
 TABLE_FORMATS = ("csv", "md", "tex")
+_MARK_COLUMNS = ("transductive", "against_transductive", "same_as")
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,15 @@ class Table:
     records: Sequence[ResultRow | Difference | Pooled]
     """The same at full precision, with accuracies as fractions, for CSV."""
     origin: Origin
+    caveats: str = ""
+    """The part of the caption that a CSV must carry too."""
 
     def export(self, kind: str) -> bytes:
         """`kind` is one of TABLE_FORMATS."""
         if kind == "csv":  # without the caption, which speaks of percentages
-            return signed_csv(pd.DataFrame(map(_cells, self.records)), "", self.origin)
+            cells = pd.DataFrame(map(_cells, self.records))
+            unused = [name for name in _MARK_COLUMNS if name in cells and not cells[name].any()]
+            return signed_csv(cells.drop(columns=unused), self.caveats, self.origin)
         caption = signed(self.caption, self.origin)
         if kind == "tex":
             return latex_table(self.header, self.rows, caption).encode()
@@ -51,8 +57,39 @@ def _span(ends: Sequence[float], sign: str = "") -> str:
     return f"{100 * ends[0]:{sign}z.1f} to {100 * ends[1]:{sign}z.1f}"
 
 
+def _table(
+    comparison: Comparison,
+    header: list[str],
+    rows: list[list[str]],
+    caption: str,
+    records: Sequence[ResultRow | Difference | Pooled],
+) -> Table:
+    """With a last column for the records' marks, if any has one."""
+    if any(record.mark for record in records):
+        header = [*header, "note"]
+        rows = [[*row, record.mark] for row, record in zip(rows, records, strict=True)]
+    return Table(header, rows, caption.strip(), records, Origin.of_comparison(comparison), caveats(comparison))
+
+
+def caveats(comparison: Comparison) -> str:
+    """How the episodes differ from the plain task on all classes. Every caption says so."""
+    episodes, sentences = comparison.results[0].episodes, []
+    ways, classes = episodes.classes.shape[1], len(episodes.names)
+    if ways < classes:
+        sentences.append(fewer_classes(ways, classes))
+    if comparison.spec.dirichlet:
+        sentences.append(f"The classes share the queries in Dirichlet({comparison.spec.dirichlet:g}) proportions.")
+    return " ".join(sentences)
+
+
+def baseline_name(comparison: Comparison) -> str:
+    """The result that the differences are taken against."""
+    first = comparison.results[0]
+    return with_mark(comparison.name_of(first.method, first.encoder), first.mark if first.transductive else "")
+
+
 def describe(comparison: Comparison) -> str:
-    """The task and its episodes, in a sentence."""
+    """The task and its episodes, with their caveats."""
     spec, data = comparison.spec, Origin.of_comparison(comparison).data
     if spec.episode:
         return f"One episode of {data}, with {len(spec.episode.queries):,} queries."
@@ -60,8 +97,9 @@ def describe(comparison: Comparison) -> str:
         how = "leave-one-out"
     else:
         how = f"{spec.episodes:,} {spec.ways}-way episodes with {spec.queries} queries a class"
+        how += " on average" if spec.dirichlet else ""
     apart = f", each '{spec.group}' on one side" if spec.group else ""
-    return f"'{spec.label}' in {data}: {how}{apart}."
+    return f"'{spec.label}' in {data}: {how}{apart}. {caveats(comparison)}".strip()
 
 
 def interval_note(comparison: Comparison) -> str:
@@ -85,12 +123,12 @@ def results_table(comparison: Comparison) -> Table:
             row.append("" if r.accuracy_ungrouped is None else f"{100 * r.accuracy_ungrouped:.1f}")
         rows.append(row)
     caption = f"Accuracy in %. {describe(comparison)} {interval_note(comparison)}"
-    return Table(header, rows, caption, [r.row() for r in comparison.results], Origin.of_comparison(comparison))
+    return _table(comparison, header, rows, caption, [r.row() for r in comparison.results])
 
 
 def differences_table(comparison: Comparison) -> Table:
     """Each method's gain over the first."""
-    differences, first = comparison.differences, comparison.results[0]
+    differences = comparison.differences
     rows = [
         [
             comparison.name_of(d.method, d.encoder),
@@ -103,16 +141,11 @@ def differences_table(comparison: Comparison) -> Table:
         for d in differences
     ]
     caption = (
-        f"Points over {comparison.name_of(first.method, first.encoder)} on the same episodes. The 95% intervals "
-        f"are corrected for {counted(len(differences), 'comparison')}, and the verdict follows the data interval."
+        f"Points over {baseline_name(comparison)} on the same episodes. The 95% intervals are corrected for "
+        f"{counted(len(differences), 'comparison')}, and the verdict follows the data interval. {caveats(comparison)}"
     )
-    return Table(
-        ["method", "shots", "difference", "episodes", "data", "verdict"],
-        rows,
-        caption,
-        differences,
-        Origin.of_comparison(comparison),
-    )
+    header = ["method", "shots", "difference", "episodes", "data", "verdict"]
+    return _table(comparison, header, rows, caption, differences)
 
 
 def pooled_table(comparison: Comparison) -> Table:
@@ -121,21 +154,32 @@ def pooled_table(comparison: Comparison) -> Table:
     rows = [
         [p.method, str(p.shots), str(p.trainings), f"{100 * p.accuracy:.1f}", _span(p.ci95_trainings)] for p in pooled
     ]
-    return Table(
-        ["method", "shots", "trainings", "accuracy", "95% trainings"],
-        rows,
-        "Accuracy in %, pooled over trainings.",
-        pooled,
-        Origin.of_comparison(comparison),
-    )
+    header = ["method", "shots", "trainings", "accuracy", "95% trainings"]
+    return _table(comparison, header, rows, f"Accuracy in %, pooled over trainings. {caveats(comparison)}", pooled)
 
 
-def remarks(comparison: Comparison) -> list[str]:
-    """Notes on the episodes and on each method, and why any was skipped."""
-    methods: dict[str, dict[str, None]] = {}
-    for r in comparison.results:
-        for note in r.notes:
-            methods.setdefault(note, {})[f"{r.method} ({r.shots}-shot)" if "M =" in note else r.method] = None
-    notes = [f"{', '.join(names)}: {note}" for note, names in methods.items()]
-    skipped = [f"Skipped {entry.method}: {entry.reason}" for entry in comparison.skipped]
+def remarks(comparison: Comparison, explained: Collection[tuple[str, str]] = ()) -> list[str]:
+    """Notes on the episodes and the methods, and why each (method, encoder) not `explained` already was skipped."""
+    noted: dict[str, list[ResultRow]] = {}
+    for result in comparison.results:
+        for note in result.notes:
+            noted.setdefault(note, []).append(result)
+    notes = [f"{_names(comparison, results)}: {note}" for note, results in noted.items()]
+    skipped = [
+        f"Skipped {entry.method}: {entry.reason}"
+        for entry in comparison.skipped
+        if (entry.method, entry.encoder) not in explained
+    ]
     return list(dict.fromkeys([*comparison.about.notes, *notes, *skipped]))
+
+
+def _names(comparison: Comparison, results: Sequence[ResultRow]) -> str:
+    """Their methods, each with the encoder or the shots where not all of that method's results are among them."""
+    names = []
+    for result in results:
+        others = [r for r in comparison.results if r.method == result.method and r not in results]
+        name = result.method
+        if any(other.shots == result.shots for other in others):
+            name = comparison.name_of(result.method, result.encoder)
+        names.append(f"{name} ({result.shots}-shot)" if any(r.encoder == result.encoder for r in others) else name)
+    return ", ".join(dict.fromkeys(names))

@@ -67,6 +67,11 @@ def _numbered(short: dict[str, str]) -> dict[str, str]:
     return {name: text for text, name in names_of.items()}
 
 
+def with_mark(name: str, mark: str, between: str = " ") -> str:
+    """Such as "tim (transductive)", or the name alone."""
+    return f"{name}{between}({mark})" if mark else name
+
+
 def counted(count: int, noun: str) -> str:
     """Such as "1 comparison" and "2 comparisons"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -62,6 +62,8 @@ class ComparisonForm:
     methods: list[str] | None = None
     sweep: str | None = None
     sweep_values: str | None = None
+    dirichlet: bool | None = None
+    concentration: float | None = None
 
 
 @dataclass

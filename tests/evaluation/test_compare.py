@@ -66,7 +66,7 @@ def test_grouping_takes_away_what_copies_add(group):
 def test_short_classes_are_left_out_with_a_note():
     vectors, labels = blobs()
     comparison = compare(vector_data(vectors[:83], label=labels[:83]), ways=2, methods="protonet", episodes=5)
-    assert comparison.about.notes == ("Left out, with fewer than 25 images: 2 (3).",)
+    assert comparison.about.notes[0] == "Left out, with fewer than 25 images: 2 (3)."
 
 
 def test_a_comparison_reopens_whole(tmp_path):

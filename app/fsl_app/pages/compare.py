@@ -14,9 +14,12 @@ from fsl_app.widgets.text import refusals, safe
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
 from fsl_core.errors import Unavailable, listing
+from fsl_core.evaluation.all_classes import AllClasses, fewer_classes
+from fsl_core.evaluation.results import Comparison
 from fsl_core.evaluation.spec import ComparisonSpec
+from fsl_core.figures.text import counted
 from fsl_core.methods.binding import checkpoint_for
-from fsl_core.methods.registry import parse_method
+from fsl_core.methods.registry import marked, parse_method
 from fsl_core.reports.requests import Request
 from fsl_core.workspace import results
 from fsl_core.workspace.jobs import Job
@@ -41,16 +44,22 @@ def show(tab: Tab) -> None:
         if state.shown not in state.runs:
             state.runs.insert(0, state.shown)
 
+    unavailable = _unavailable(tab, embeddings, spec) if request else {}
     runs = {name: job for name in state.runs if (job := Job.named(name, tab.settings)).status().state != "new"}
     if runs:
         shown = runs[state.shown] if state.shown in runs else next(iter(runs.values()))
         with st.container():
-            _mark_if_out_of_date(tab, shown, request)
+            current = _mark_if_out_of_date(tab, shown, request)
         with st.container(), refusals():
             if jobs.finished(tab, shown):
-                compare_results.show(tab, embeddings.dataset, results.comparison(shown.folder))
-    if request:
-        _offer_trainings(tab, embeddings, spec)
+                comparison = results.comparison(shown.folder)
+                with st.container():
+                    if current and comparison.about.all_classes:
+                        _offer_all_classes(tab, comparison, comparison.about.all_classes)
+                explained = [(text, embeddings.name) for text in unavailable]
+                compare_results.show(tab, embeddings.dataset, comparison, explained)
+    for text, reason in unavailable.items():
+        offer_training(tab, embeddings, text, reason)
     if len(runs) > 1:
         # The browser tells options apart by their text, so each has its number.
         titles = {name: f"{len(runs) - place}. {job.file.title}" for place, (name, job) in enumerate(runs.items())}
@@ -64,21 +73,48 @@ def _ask_to_run(tab: Tab) -> None:
     tab.passing.run_comparison = True
 
 
-def _mark_if_out_of_date(tab: Tab, shown: Job, request: Request | None) -> None:
+def _mark_if_out_of_date(tab: Tab, shown: Job, request: Request | None) -> bool:
+    """Returns whether the results are those of the present request."""
     changes = request.changes_from(shown.file.request) if request else ["the settings"]
     if changes:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.warning(f"These results are out of date. Changed since they were made: {safe(listing(changes))}.")
             st.button("Run again", on_click=_ask_to_run, args=[tab], disabled=request is None)
+    return not changes
 
 
-def _offer_trainings(tab: Tab, embeddings: Embeddings, spec: ComparisonSpec) -> None:
+def _offer_all_classes(tab: Tab, comparison: Comparison, offer: AllClasses) -> None:
+    def run_them() -> None:
+        form = tab.work.compare.form
+        form.ways, form.shots, form.queries = offer.ways, [str(count) for count in offer.shots], offer.queries
+        form.resample = None if offer.resample else form.resample
+        _ask_to_run(tab)
+
+    spec, classes = comparison.spec, offer.ways + len(offer.left_out)
+    sentences = [fewer_classes(spec.ways or 0, classes)]
+    if offer.queries != spec.queries:
+        sentences.append(
+            f"With {offer.ways:,} of them, there is room for {counted(offer.queries, 'query image')} each."
+        )
+    if offer.left_out:
+        sentences.append(f"These have too few images to take part: {listing(offer.left_out)}.")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.info(safe(" ".join(sentences)))
+        st.button(
+            f"Use {offer.ways:,} classes" if offer.left_out else f"Use all {classes:,} classes", on_click=run_them
+        )
+
+
+def _unavailable(tab: Tab, embeddings: Embeddings, spec: ComparisonSpec) -> dict[str, Unavailable]:
+    """Why each learned method that cannot run with the tab's encoder cannot."""
+    reasons = {}
     for text in spec.methods or ():
         if (method := parse_method(text)).checkpoint_kind:
             try:
                 checkpoint_for(method, embeddings.features, tab.settings)
             except Unavailable as reason:
-                offer_training(tab, embeddings, text, reason)
+                reasons[text] = reason
+    return reasons
 
 
 def _title(request: Request) -> str:
@@ -89,9 +125,10 @@ def _title(request: Request) -> str:
         spec.label,
         ", ".join(request.data.narrowing),
         "leave-one-out" if spec.leave_one_out else f"{spec.episodes:,} × {spec.ways}-way {shots}-shot",
+        f"Dirichlet({spec.dirichlet:g})" if spec.dirichlet else None,
         spec.group and f"grouped by {spec.group}",
         f"seed {spec.seed}",
         ", ".join(map(short_name, spec.encoders or ())),
-        ", ".join(spec.methods or ()),
+        ", ".join(map(marked, spec.methods or ())),
     ]
     return " · ".join(filter(None, parts))

@@ -7,13 +7,24 @@ import streamlit as st
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import encoder_names, field, pick_other, pick_task, setting
 from fsl_app.widgets.methods import pick_methods
+from fsl_core.data.dataset import Dataset
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
 from fsl_core.episodes.sampling import fitting_shape
 from fsl_core.evaluation.protocol import few_images
-from fsl_core.evaluation.spec import DUPLICATES, EPISODES, UNITS, ComparisonSpec, parse_shots
+from fsl_core.evaluation.spec import (
+    CONCENTRATION,
+    DUPLICATES,
+    EPISODES,
+    LEAST_CONCENTRATION,
+    MOST_CONCENTRATION,
+    NO_GROUP,
+    UNITS,
+    ComparisonSpec,
+    parse_shots,
+)
 from fsl_core.methods.options import options_of
-from fsl_core.methods.registry import default_methods, methods, swept
+from fsl_core.methods.registry import default_methods, marked, methods, swept
 from fsl_core.workspace.session_state import ComparisonForm
 
 
@@ -29,8 +40,8 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
     ways = number("Ways", field(form, "ways"), min_value=2, placeholder=str(fitting_shape(counts, None, None, None)[0]))
     typed_shots = _pick_shots(form, usual=str(fitting_shape(counts, ways, None, None)[1]), disabled=folds)
     encoders = _pick_encoders(tab, embeddings)
-    usual_group = f"{dataset.group} (automatic)" if dataset.groups(task) is not None else "nothing"
-    group = pick_other(tab, dataset, "Keep together", field(form, "group"), usual_group, extra=[DUPLICATES])
+    default_group = dataset.default_group(task)
+    group = _pick_group(tab, dataset, default_group)
     chosen = pick_methods(tab, embeddings, field(form, "methods"), default_methods())
     shots = tuple(sorted(parse_shots(typed_shots)))
     ways, _, usual_queries = fitting_shape(counts, ways, max(shots), None)
@@ -59,7 +70,8 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
                 max_value=2**32 - 1,
                 width=110,
             )
-        resample = _pick_resample(form, grouped=bool(group) or dataset.groups(task) is not None)
+        dirichlet = _pick_dirichlet(form, disabled=folds)
+        resample = _pick_resample(form, grouped=(group or default_group) not in (None, NO_GROUP))
         chosen += _pick_sweep(form)
     return ComparisonSpec(
         label=task,
@@ -73,6 +85,7 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
         resample=resample or None,
         methods=tuple(chosen),
         encoders=tuple(encoders),
+        dirichlet=dirichlet,
     )
 
 
@@ -100,6 +113,12 @@ def _pick_shots(form: ComparisonForm, usual: str, disabled: bool) -> list[str]:
     return typed or [usual]
 
 
+def _pick_group(tab: Tab, dataset: Dataset, default: str | None) -> str | None:
+    unasked = f"{default} (automatic)" if default else "nothing"
+    extra = [DUPLICATES, NO_GROUP] if default else [DUPLICATES]
+    return pick_other(tab, dataset, "Keep together", field(tab.work.compare.form, "group"), unasked, extra=extra)
+
+
 def _pick_encoders(tab: Tab, embeddings: Embeddings) -> list[str]:
     if not embeddings.encoder:
         return [embeddings.name]
@@ -116,6 +135,28 @@ def _pick_encoders(tab: Tab, embeddings: Embeddings) -> list[str]:
         width=230,
     )
     return chosen or [embeddings.name]
+
+
+def _pick_dirichlet(form: ComparisonForm, disabled: bool) -> float | None:
+    tip = (
+        "The classes get unequal shares of the queries, as in real use. That is the fair test of transductive methods."
+    )
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        wanted = setting(st.toggle, "Dirichlet queries", field(form, "dirichlet"), False, disabled=disabled, help=tip)
+        concentration = setting(
+            st.number_input,
+            "Concentration",
+            field(form, "concentration"),
+            CONCENTRATION,
+            min_value=LEAST_CONCENTRATION,
+            max_value=MOST_CONCENTRATION,
+            step=0.5,
+            format="%g",
+            disabled=disabled or not wanted,
+            help="The lower, the more unequal the shares.",
+            width=130,
+        )
+    return concentration if wanted and not disabled else None
 
 
 def _pick_resample(form: ComparisonForm, grouped: bool) -> str:
@@ -139,7 +180,7 @@ def _pick_sweep(form: ComparisonForm) -> list[str]:
             field(form, "sweep"),
             "",
             options=["", *numeric],
-            format_func=lambda text: text or "none",
+            format_func=lambda text: marked(text) or "none",
             width=170,
         )
         values = setting(

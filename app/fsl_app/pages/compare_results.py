@@ -1,5 +1,7 @@
 """A finished comparison."""
 
+from collections.abc import Collection
+
 import streamlit as st
 
 from fsl_app.state import Tab
@@ -13,12 +15,13 @@ from fsl_core.evaluation.results import Comparison, Result
 from fsl_core.figures import comparison_charts as charts
 from fsl_core.figures import tables
 from fsl_core.figures.palette import Style, class_styles
+from fsl_core.figures.text import with_mark
 
 _MOST_SUPPORT = 40  # two lines of tiles, so that several episodes fit the page
 
 
-def show(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
-    """The views of one comparison."""
+def show(tab: Tab, dataset: Dataset, comparison: Comparison, explained: Collection[tuple[str, str]]) -> None:
+    """The views of one comparison. The page says elsewhere why each (method, encoder) in `explained` is skipped."""
     curves = {
         name: chart
         for name, chart in (("shots", charts.shots_chart(comparison)), ("sweep", charts.sweep_chart(comparison)))
@@ -60,16 +63,24 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
                 (tables.results_table if view == "Accuracy" else tables.differences_table)(comparison),
                 f"{view.lower()}-table",
             )
-    for line in tables.remarks(comparison):
+    for line in tables.remarks(comparison, explained):
         (st.warning if "Warning:" in line else st.caption)(safe(line))
 
 
 def _pick_result(tab: Tab, comparison: Comparison) -> Result:
     results = {charts.row_name(comparison, r.method, r.encoder, r.shots): r for r in comparison.results}
     slot, names = field(tab.work.compare, "result"), list(results)
-    return results[
-        setting(st.selectbox, "Result", slot, names[0], options=names, label_visibility="collapsed", width=280)
-    ]
+    chosen = setting(
+        st.selectbox,
+        "Result",
+        slot,
+        names[0],
+        options=names,
+        format_func=lambda name: with_mark(name, results[name].mark),
+        label_visibility="collapsed",
+        width=280,
+    )
+    return results[chosen]
 
 
 def _classes(dataset: Dataset, comparison: Comparison, result: Result, styles: dict[str, Style]) -> None:

@@ -18,6 +18,7 @@ from fsl_core.evaluation.single import EpisodeRun, rank_support, support_influen
 from fsl_core.figures.explorer_charts import episode_chart, episode_confusion, rank_chart
 from fsl_core.figures.export import PRINT_FORMATS, export_episode
 from fsl_core.figures.palette import Style, class_styles
+from fsl_core.methods.registry import marked
 from fsl_core.workspace.session_state import ComparisonForm
 
 
@@ -53,6 +54,7 @@ def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
                 field(state, "judged"),
                 next(iter(run.answers)),
                 options=list(run.answers),
+                format_func=marked,
                 label_visibility="collapsed",
                 width=200,
             )
@@ -117,7 +119,7 @@ def _queries(tab: Tab, run: EpisodeRun, only: str, styles: dict[str, Style]) -> 
         classes = [(name, *styles[name]) for name in run.episode.classes]
         with slot:
             data = {
-                "methods": list(run.answers),
+                "methods": list(map(marked, run.answers)),
                 "classes": classes,
                 "queries": queries,
                 "chosen": dataset.row_of.get(chosen or ""),

@@ -15,6 +15,7 @@ from fsl_core.evaluation.single import EpisodeRun
 from fsl_core.figures.explorer_charts import picture_chart
 from fsl_core.figures.palette import Style
 from fsl_core.methods.fsn import FuzzyComplexes
+from fsl_core.methods.registry import marked
 from fsl_core.methods.tfh import HallucinatedPrototypes
 
 
@@ -76,7 +77,7 @@ def show(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> Non
 
 def _distances(run: EpisodeRun, query: int) -> None:
     """The winner is bold."""
-    table = {"distance to": [safe(text) for text in run.answers]}
+    table = {"distance to": [safe(marked(text)) for text in run.answers]}
     for way, name in enumerate(run.episode.classes):
         cells = [
             ("**{:.4g}**" if a.predictions[query] == way else "{:.4g}").format(a.distances[query, way])

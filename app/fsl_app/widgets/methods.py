@@ -16,7 +16,7 @@ from fsl_core.embeddings.embed import Embeddings
 from fsl_core.errors import Unavailable, UserError, listing
 from fsl_core.methods.binding import BASE_SET, NeedsCheckpoint, checkpoints_for
 from fsl_core.methods.options import Option, Value, options_of
-from fsl_core.methods.registry import method_text, methods
+from fsl_core.methods.registry import marked, method_text, methods
 from fsl_core.schema import validated
 from fsl_core.training.spec import TrainingSpec
 from fsl_core.training.train import Training
@@ -26,7 +26,13 @@ def pick_methods(tab: Tab, embeddings: Embeddings, slot: Slot, default: Sequence
     """Each as `name:option=value`. A method's options are the same on every page."""
     with st.popover("Methods", icon=":material/function:"), st.container(width=520):
         names = setting(
-            st.multiselect, "Methods", slot, list(default), options=list(methods()), label_visibility="collapsed"
+            st.multiselect,
+            "Methods",
+            slot,
+            list(default),
+            options=list(methods()),
+            format_func=marked,
+            label_visibility="collapsed",
         )
         return [method_options(tab, embeddings, name) for name in names]
 
@@ -34,7 +40,7 @@ def pick_methods(tab: Tab, embeddings: Embeddings, slot: Slot, default: Sequence
 def method_options(tab: Tab, embeddings: Embeddings, name: str) -> str:
     """A control for each of the method's options. Returns `name:option=value`, without the defaults."""
     kind, saved, changed = methods()[name], tab.work.options.setdefault(name, {}), {}
-    st.markdown(f"**{safe(name)}**: {safe(kind.summary)}")
+    st.markdown(f"**{safe(marked(name))}**: {safe(kind.summary)}")
     with st.container(horizontal=True):
         for key, option in options_of(kind).items():
             slot = entry(f"option-{name}", saved, key)
