@@ -20,6 +20,7 @@ LAYERS = [
     "evaluation",
     "classifier",
     "methods",
+    "patches",
     "episodes",
     "geometry",
     "embeddings",

@@ -209,14 +209,19 @@ def _is_mask_of(source: Source, id_: str, photo_id: str | None, plainly: bool) -
     return same_shape and not same_picture and not both_drawings
 
 
-def _pixels(source: Source, id_: str) -> tuple[np.ndarray, float]:
-    """A sample [side, side, 3] of the image's values, and its width over its height."""
+def read_mask(source: Source, id_: str) -> Image.Image:
+    """A mask, or a file that may be one, in RGB. Raises BadImage or OSError."""
     content, reading = source.read(id_), AS_STORED
     # In its type's range, a photo of 12 bits would be all but black, and so flat.
     if (raster := raster_of(content)) and np.isfinite(values := raster.measurements(None)).any():
         finite = values[np.isfinite(values)]
         reading = PixelReading(intensity=(float(finite.min()), float(finite.max())))
-    image = decode(content, reading=reading)
+    return decode(content, reading=reading)
+
+
+def _pixels(source: Source, id_: str) -> tuple[np.ndarray, float]:
+    """A sample [side, side, 3] of the image's values, and its width over its height."""
+    image = read_mask(source, id_)
     return np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST), np.int64), image.width / image.height
 
 

@@ -138,6 +138,11 @@ def as_regions(photos: Dataset, frames: Mapping[str, Frame], pairing: Pairing) -
     )
 
 
+def regions_in(photo: str, annotation: Annotation, frame: Frame) -> list[Region]:
+    """The boxes of one photo that can be used."""
+    return [region for _, _, region in _regions(photo, annotation, frame) if isinstance(region, Region)]
+
+
 def _items(photos: Images, regions: dict[str, Region], rows: np.ndarray) -> Images:
     files = photos.contents[rows].tolist()
     contents = [content_digest(f"{file} {box[1:]}".encode()) for file, box in zip(files, regions.values(), strict=True)]

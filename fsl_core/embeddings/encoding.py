@@ -25,6 +25,7 @@ from fsl_core.encoders.parts import (
     PATCHES_VERSION,
     POOLED,
     layer_statistics,
+    patch_content,
     patch_grid,
     patch_mean,
 )
@@ -54,7 +55,7 @@ class Encoding:
         self.maps = Store(folder / "maps")
         self.layers = Store(folder / f"layers-{LAYERS_VERSION}")
         self.patch_means = Store(folder / f"patch-means-{PATCHES_VERSION}")
-        self.patches = Store(folder / f"patches-{PATCHES_VERSION}")
+        self.patches = Store(folder / f"patch-grids-{PATCHES_VERSION}")
         self.encoded = 0
         """How many images have gone through the encoder."""
 
@@ -156,8 +157,9 @@ class Encoding:
             layers = [_in_half_precision(layer_statistics(stage)) for stage in found.stages]
             fields = [(name, layer.dtype, layer.shape[1:]) for name, layer in zip(LAYERS, layers, strict=True)]
             return np.concatenate(layers, 1).view(fields)[:, 0]
-        grid = patch_grid(found.stages)
-        return _in_half_precision(grid if store is self.patches else patch_mean(grid))
+        if store is self.patches:
+            return _in_half_precision(patch_grid(found.stages, self.encoder.network(self.compute).final_norm))
+        return _in_half_precision(patch_mean(patch_content(found.stages)))
 
     def _decoded(self, images: Images, rows: Sequence[int]) -> Iterator[list[np.ndarray | Fault]]:
         """Batches of resized images (or faults), decoded in threads."""

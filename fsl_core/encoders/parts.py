@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from fsl_core.encoders.readout import Readout
@@ -19,6 +19,7 @@ PATCHES_VERSION = 1
 
 # Each part's length in a vector of several. Early layers help textures and harm objects, so they count for less.
 _LENGTHS = {POOLED: 1.0, **dict(zip(LAYERS, (0.5, 0.7, 1.0, 1.0), strict=True)), PATCHES: 0.7}
+_THIRD_STAGE = 0.5  # its weight in a patch's appearance: more finds more defects, and places them less well
 _POWER = 0.7  # below 1, so that a few loud channels do not drown the rest
 _SMALL = 1e-6  # keeps the gradients of roots finite at a channel that is always 0
 
@@ -36,11 +37,40 @@ def layer_statistics(stage: Tensor) -> Tensor:
     return functional.normalize(powered, dim=2).flatten(1)
 
 
-def patch_grid(stages: Sequence[Tensor]) -> Tensor:
-    """Patches [image, height, width, dim] from four stages [image, channel, height, width].
+def patch_grid(stages: Sequence[Tensor], final_norm: nn.LayerNorm | None = None) -> Tensor:
+    """Patches [image, height, width, 2 × dim] from four stages [image, channel, height, width].
 
-    A transformer's are its last tokens. A CNN's last stage is too coarse, so its patches are local means of stages 2
-    and 3, as in Roth et al., https://arxiv.org/abs/2106.08265, section 3.1.
+    The first half of each is its appearance, by which it is found unusual, and the second its `patch_content`, which
+    tells what it is. `final_norm` is the one that a transformer's stages have passed.
+    """
+    first, _, third, last = stages
+    content = functional.normalize(patch_content(stages), dim=3)
+    if first.shape != last.shape:
+        return torch.cat([content, content], 3)
+    texture, shapes = (_unscaled(stage.float().permute(0, 2, 3, 1), final_norm) for stage in (first, third))
+    appearance = functional.normalize(texture + _THIRD_STAGE * shapes + content, dim=3)
+    return torch.cat([appearance, content], 3)
+
+
+def patch_halves(patches: Tensor) -> tuple[Tensor, Tensor]:
+    """The appearance and the content [..., dim] of patches [..., 2 × dim], each with unit length."""
+    appearance, content = patches.float().chunk(2, -1)
+    return functional.normalize(appearance, dim=-1), functional.normalize(content, dim=-1)
+
+
+def _unscaled(tokens: Tensor, norm: nn.LayerNorm | None) -> Tensor:
+    """Unit vectors [..., dim] without the norm's gain and bias, which suit the last block and distort the others."""
+    if norm is not None and norm.elementwise_affine:
+        gain = norm.weight.where(norm.weight != 0, 1)
+        tokens = (tokens if norm.bias is None else tokens - norm.bias) / gain
+    return functional.normalize(tokens, dim=-1)
+
+
+def patch_content(stages: Sequence[Tensor]) -> Tensor:
+    """What each patch shows, [image, height, width, dim], from four stages [image, channel, height, width].
+
+    A transformer's is its last token. A CNN's last stage is too coarse, so it is a local mean of stages 2 and 3, as in
+    Roth et al., https://arxiv.org/abs/2106.08265, section 3.1.
     """
     first, second, third, last = stages
     if first.shape == last.shape:
@@ -64,7 +94,7 @@ def parts_of(found: Activations, readout: Readout) -> dict[str, Tensor]:
     if readout.layers:
         parts |= {name: layer_statistics(stage) for name, stage in zip(LAYERS, found.stages, strict=True)}
     if readout.patches:
-        parts[PATCHES] = patch_mean(patch_grid(found.stages))
+        parts[PATCHES] = patch_mean(patch_content(found.stages))
     return parts
 
 

@@ -90,4 +90,6 @@ class _Live(Embeddings):
         return self.feature_maps(rows).mean((2, 3), dtype=torch.float32)
 
     def patches(self, rows: np.ndarray) -> Tensor:
-        return patch_grid(self.found.stages).cpu().expand(len(rows), -1, -1, -1)
+        assert self.encoding
+        final_norm = self.encoding.encoder.network(self.encoding.compute).final_norm
+        return patch_grid(self.found.stages, final_norm).cpu().expand(len(rows), -1, -1, -1)

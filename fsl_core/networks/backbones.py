@@ -53,6 +53,12 @@ class Backbone(nn.Module):
         return 1
 
     @property
+    def final_norm(self) -> nn.LayerNorm | None:
+        """The normalisation after a transformer's last block."""
+        norms = (getattr(self.net, name, None) for name in ("norm", "layernorm", "post_layernorm"))
+        return next((norm for norm in norms if isinstance(norm, nn.LayerNorm)), None)
+
+    @property
     def plain(self) -> bool:
         """Whether each BatchNorm directly follows the convolution registered before it, and nothing needs float32."""
         return True
@@ -123,8 +129,8 @@ class TransformersBackbone(Backbone):
     def _as_stage(self, hidden: Tensor) -> Tensor:
         if hidden.ndim == 4:
             return hidden
-        norm = getattr(self.net, "layernorm", None) or getattr(self.net, "post_layernorm", None)
-        fits = isinstance(norm, nn.LayerNorm) and norm.normalized_shape == hidden.shape[2:]
+        norm = self.final_norm
+        fits = norm is not None and norm.normalized_shape == hidden.shape[2:]
         return token_grid(norm(hidden) if norm and fits else hidden)
 
     def accept_size(self, size: int) -> None:

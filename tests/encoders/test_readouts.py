@@ -13,7 +13,7 @@ from fsl_core.embeddings.embed import Embeddings, Part, embed_dataset, uncached
 from fsl_core.encoders import hub
 from fsl_core.encoders.encoder import Encoder
 from fsl_core.encoders.names import encoder_file, load_encoder, short_name, split_name, with_readout
-from fsl_core.encoders.parts import patch_mean
+from fsl_core.encoders.parts import patch_grid, patch_halves, patch_mean
 from fsl_core.encoders.readout import Readout
 from fsl_core.episodes.shortcuts import random_episode
 from fsl_core.errors import Unavailable
@@ -81,8 +81,8 @@ def test_a_wrong_name_is_explained(conv, name, message):
 
 def test_a_transformer_takes_multiples_of_its_patch_size(few, tmp_path):
     vit = random_encoder(tmp_path, "test_vit", 32)
-    assert embed(few, f"{vit}+patches+48px").patches(np.array([0])).shape == (1, 3, 3, 64)
-    assert embed(few, f"{vit}+patches").patches(np.array([0])).shape == (1, 2, 2, 64)
+    assert embed(few, f"{vit}+patches+48px").patches(np.array([0])).shape == (1, 3, 3, 128)
+    assert embed(few, f"{vit}+patches").patches(np.array([0])).shape == (1, 2, 2, 128)
     with pytest.raises(UserError, match=r"patches of 16 pixels.*\+48px"):
         embed(few, f"{vit}+50px")
 
@@ -111,6 +111,17 @@ def test_dinov2_gives_blocks_3_6_9_and_12_through_its_final_norm(pretrained):
         torch.testing.assert_close(stage.flatten(2).mT, block)
 
 
+def test_a_transformers_appearance_adds_earlier_blocks_without_the_final_gain():
+    generator, norm = torch.Generator().manual_seed(0), torch.nn.LayerNorm(8).requires_grad_(False)
+    norm.weight.uniform_(0.5, 4, generator=generator), norm.bias.normal_(generator=generator)
+    blocks = torch.randn(4, 1, 2, 2, 8, generator=generator)
+    appearance, content = patch_halves(patch_grid([norm(block).permute(0, 3, 1, 2) for block in blocks], norm))
+    first, _, third, _ = (unit(block - block.mean(1, keepdims=True)) for block in blocks.view(4, 4, 8).numpy())
+    last = unit(norm(blocks[3]).view(4, 8).numpy())
+    np.testing.assert_allclose(content.view(4, 8), last, atol=1e-5)
+    np.testing.assert_allclose(appearance.view(4, 8), unit(first + third / 2 + last), atol=1e-5)
+
+
 @pytest.mark.parametrize("arch", ["test_resnet", "test_convnext", "test_efficientnet", "test_vit3"])
 def test_asking_for_stages_leaves_the_vector_as_it_is(arch):
     backbone, images = TimmBackbone(timm.create_model(arch, num_classes=0)).eval(), torch.rand(1, 3, 64, 64)
@@ -128,7 +139,7 @@ def test_the_patch_mean_leans_towards_the_odd_patch():
 
 def test_one_pass_serves_the_other_readouts_without_a_network(few, conv, home, monkeypatch):
     first = embed_dataset(few, f"{conv}+layers+patches", settings())
-    assert (first.encoding.encoded, list(home.rglob("patches-*"))) == (6, [])
+    assert (first.encoding.encoded, list(home.rglob("patch-grids-*"))) == (6, [])
     monkeypatch.delattr(Encoder, "network")
     found = [embed(few, conv + ending) for ending in ("", "+32px", "+layers", "+patches", "+patches+layers")]
     assert [len(one.parts) for one in found] == [1, 1, 5, 2, 6]
@@ -150,7 +161,9 @@ def test_patches_are_kept_only_for_the_rows_that_are_asked_for(few, conv):
     patches = lazy.patches(np.array([4, 2, 4]))
     assert (patches.dtype, len(patches), lazy.encoding.encoded) == (torch.float16, 3, 6 + 2)
     np.testing.assert_allclose(
-        unit(patch_mean(patches.float()).numpy()), unit(lazy.vectors[[4, 2, 4], lazy.parts[1].columns]), atol=5e-3
+        unit(patch_mean(patch_halves(patches)[1]).numpy()),
+        unit(lazy.vectors[[4, 2, 4], lazy.parts[1].columns]),
+        atol=5e-3,
     )
     eager = embed_dataset(few, f"{conv}+patches+48px", settings(), patches=True)
     assert (len(eager.patches(np.arange(6))), eager.encoding.encoded) == (6, 6)
