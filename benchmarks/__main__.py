@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from benchmarks import browser, encoding, hallucinators, labelling, maps, methods, scale
+from benchmarks import browser, encoding, hallucinators, heat, labelling, maps, methods, scale
 from fsl_core.device import describe_device, pick_compute
 from fsl_core.settings import Settings
 
@@ -20,6 +20,7 @@ ROWS = {
     "encode": encoding.folder,
     "photos": encoding.large_photos,
     "precision": encoding.precision,
+    "heat": heat.deletion,
     "umap": maps.umap,
     "start": browser.start,
     "click": browser.click,

@@ -40,6 +40,9 @@ def images() -> Rows:
                 Image.fromarray(pixels.astype(np.uint8)).save(folder / str(name) / f"{number}.jpg")
         for verb in ("inspect", "encode", "compare", "diagnose"):
             yield _row(f"`{verb}`, {count:,} images", verb, folder, "--encoder", "pixels")
+        if not (model := scratch("model.safetensors")).exists():
+            command("fit", folder, "--where=label=0", "--where=label=1", "--encoder", "pixels", "--out", model)
+        yield _row(f"`predict`, {count:,} images", "predict", model, folder, "--out", scratch("predictions.csv"))
         yield _row(f"The UMAP map, {count:,} images", "-c", _MAP.format(str(folder)))
 
 

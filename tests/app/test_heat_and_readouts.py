@@ -33,7 +33,7 @@ def test_a_query_and_any_other_image_have_a_heat_map(open_tab, photos):
     assert "that of ridge on this episode" in described(visitor)
     state.explained, visitor.tab.work.detail_view = None, "Heat map"
     visitor.tab.show_detail(next(iter(episode.support)))
-    assert "that of auto, from other images" in described(visitor.run())
+    assert "that of auto, fitted on other labelled images" in described(visitor.run())
 
 
 def test_classify_shows_one_heat_map_and_exports_all(open_tab, photos, tmp_path):

@@ -5,12 +5,14 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from scipy.spatial.distance import cdist
 
 from fsl_core import embed, load_model, open_data
 from fsl_core.classifier.model import fit_model
-from fsl_core.embeddings import chunks
+from fsl_core.device import Compute
+from fsl_core.embeddings import chunks, encoding
 from fsl_core.embeddings.embed import Embeddings, NothingReadable
 from fsl_core.episodes.episode import Episode
 from fsl_core.errors import Unavailable
@@ -69,6 +71,14 @@ def check_every_query(run, method, source):
 def test_the_gradient_finds_the_spot(spots, tmp_path, arch, ending):
     embeddings = embed(open_data(spots), random_encoder(tmp_path, arch, 128) + ending)
     check_every_query(run_episode(embeddings, episode(), ["auto"]), "auto", Source.GRADIENT)
+
+
+@pytest.mark.parametrize("arch", ["conv4", "test_vit"])
+def test_it_is_found_in_bfloat16_too(spots, tmp_path, monkeypatch, arch):
+    monkeypatch.setattr(encoding, "pick_compute", lambda _: Compute(torch.device("cpu"), torch.bfloat16))
+    embeddings = embed(open_data(spots), random_encoder(tmp_path, arch, 64) + "+layers+patches", device="cpu")
+    heat = query_heat(run_episode(embeddings, episode(), ["auto"]), "auto", 2)
+    assert (heat.source, hottest(heat.evidence)) == (Source.GRADIENT, PLACES[4])
 
 
 def test_every_method_has_a_map(spots, tmp_path):

@@ -58,7 +58,7 @@ def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = Non
                 episode_heat(tab, run, list(run.episode.queries).index(id_), "detail")
             else:
                 task = tab.task(dataset)
-                whose = f"The prediction is that of {LEFT_OUT_METHOD}, from other images' {task}."
+                whose = f"The prediction is that of {LEFT_OUT_METHOD}, fitted on other labelled images."
                 show_heat(partial(left_out_heat, embeddings, task, id_), embeddings, whose, "detail")
 
     if tab.passing.detail in embeddings.dataset.row_of:
