@@ -72,7 +72,7 @@ class Encoding:
 
     def read_parts(self, keys: Sequence[str]) -> dict[str, Tensor] | None:
         """The parts [key, own dim] of the read-out's vector, or None if any is missing or damaged."""
-        parts = {}
+        parts: dict[str, np.ndarray] = {}
         for store in self.vector_stores:
             if (values := store.read(keys)) is None:
                 return None

@@ -36,7 +36,8 @@ class _Pass:
 def gradient_evidence(decision: Decision) -> Tensor | None:
     """[height, width], or None where the method or an encoder gives no gradient."""
     encodings = decision.queries.encodings
-    if any(encoding.encoder.build is None for encoding in encodings):
+    # A transductive method learns from the queries in steps of its own, which no gradient follows.
+    if decision.method.transductive or any(encoding.encoder.build is None for encoding in encodings):
         return None
     passes = [_traced(encoding, pixels) for encoding, pixels in zip(encodings, decision.pixels(), strict=True)]
     leaves = [leaf for own in passes for leaf in (own.leaves.vectors, own.leaves.maps, *own.leaves.stages)]

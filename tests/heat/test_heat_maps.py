@@ -21,6 +21,7 @@ from fsl_core.heat.heat_map import Source
 from fsl_core.heat.predictions import left_out_heat, model_heat, query_heat
 from fsl_core.methods import registry
 from fsl_core.methods.binding import NeedsCheckpoint
+from fsl_core.methods.registry import parse_method
 from fsl_core.reports.heat_maps import file_name
 from tests.helpers import blob_data, random_encoder
 
@@ -83,7 +84,9 @@ def test_it_is_found_in_bfloat16_too(spots, tmp_path, monkeypatch, arch):
 
 def test_every_method_has_a_map(spots, tmp_path):
     embeddings = embed(open_data(spots), random_encoder(tmp_path, "conv4", 128) + "+patches")
-    run = run_episode(embeddings, episode(), list(registry.BUILT_IN))
+    run = run_episode(
+        embeddings, episode(), [name for name in registry.BUILT_IN if not parse_method(name).transductive]
+    )
     assert all(isinstance(reason, NeedsCheckpoint) for reason in run.skipped.values())
     assert {method: hottest(query_heat(run, method, 2).evidence) for method in run.answers} == dict.fromkeys(
         run.answers, PLACES[4]
@@ -106,6 +109,12 @@ def test_a_function_without_a_gradient_is_probed_by_covering(spots, tmp_path, mo
     registry.register_method("means", means)
     run = run_episode(embed(open_data(spots), random_encoder(tmp_path, "conv4", 96)), episode([5]), ["means"])
     check_every_query(run, "means", Source.OCCLUSION)
+
+
+def test_a_transductive_method_is_probed_among_its_other_queries(spots, tmp_path):
+    run = run_episode(embed(open_data(spots), random_encoder(tmp_path, "conv4", 96)), episode(), ["tim:steps=2"])
+    heat = query_heat(run, "tim:steps=2", 3)
+    assert (heat.subject, heat.source, hottest(heat.evidence)) == ("red", Source.OCCLUSION, PLACES[5])
 
 
 def test_the_map_follows_the_task_and_not_what_stands_out(tmp_path):
