@@ -261,6 +261,8 @@ def _difference(result: Result, against: Result, drawn: EpisodeSet, level: float
     gains = result.right.astype(np.int8) - against.right
     spread, over_episodes = drawn.resampler.spread(gains), drawn.over_episodes(gains, level)
     low, high = _widest(spread.interval(level), over_episodes)
+    if result.encoder == against.encoder and _is_protonet(result) and _is_protonet(against):
+        low, high = over_episodes  # no data could set them apart
     return Difference(
         method=result.method,
         encoder=result.encoder,
@@ -275,6 +277,10 @@ def _difference(result: Result, against: Result, drawn: EpisodeSet, level: float
         against_transductive=against.transductive,
         same_as=result.same_as,
     )
+
+
+def _is_protonet(result: Result) -> bool:
+    return ProtoNet.name in (result.same_as, result.method.lower())
 
 
 def _widest(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:

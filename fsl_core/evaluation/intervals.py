@@ -4,13 +4,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from fsl_core.episodes.episode import Episodes
 
 Interval = tuple[float, float]
 INTERVAL_RULE = 2
 """Raised whenever the same answers would get another interval, and so perhaps another verdict."""
+
+_SURE = 0.995  # the confidence of an upper bound on a variance
+_UNSEEN = 3  # the rule of three: what n queries never showed may still happen 3 times in n
 
 
 def t_quantile(count: float, level: float = 0.95) -> float:
@@ -41,6 +44,7 @@ class Spread:
     mean: float
     variance: float
     units: int
+    """How many independent things the variance rests on."""
 
     def interval(self, level: float = 0.95) -> Interval:
         """For a difference of accuracies: Student's interval, kept within ±1."""
@@ -58,13 +62,16 @@ class Jackknife:
     """The delete-one-unit jackknife, from episodes that have already run.
 
     Leaving a unit out drops the episodes that have it in their support, and its own queries elsewhere. So few episodes
-    add noise of their own to each left-out mean; that part is estimated and subtracted.
+    add noise of their own to each left-out mean; that part is estimated and subtracted. What remains is a small
+    difference of large sums, and may by chance be nothing, so its upper confidence bound is used. Fewer episodes
+    therefore widen the interval, and with many the bound closes in on the jackknife itself.
     """
 
     def __init__(self, episodes: Episodes, units: np.ndarray, strata: np.ndarray | None = None) -> None:
         """`units` [image] numbers each image's unit. `strata` [unit] is its class, where class sizes count as fixed."""
         unit_count = int(units.max()) + 1
         self._asked = episodes.truth >= 0
+        self._asked_units = np.count_nonzero(np.bincount(units[episodes.queries[self._asked]]))
         self._appearances = _Appearances(episodes, units, unit_count)
 
         # A unit can be left out if that drops some of the queries, but not all.
@@ -92,12 +99,27 @@ class Jackknife:
         # How far the mean moves when a unit is left out is the sum of these terms over the unit's appearances.
         terms = self._appearances.dropped(residuals) * self._weights
 
-        sizes = self._stratum_sizes
-        by_stratum = (sizes - 1) / sizes * (self._scatter(terms) - self._episode_noise(terms))
-        episodes = len(values)
-        from_data = float(by_stratum.sum()) * episodes / max(episodes - 1, 1)
-        from_episodes = float((residuals.sum(1) ** 2).sum()) / int(self._asked.sum()) ** 2
-        return Spread(mean, max(from_data, 0.0) + from_episodes, max(self._usable_count, 2))
+        factors = (self._stratum_sizes - 1) / self._stratum_sizes
+        scatter, noise = float(factors @ self._scatter(terms)), float(factors @ self._episode_noise(terms))
+        episodes, queries = len(values), int(self._asked.sum())
+        unbiased = episodes / max(episodes - 1, 1)
+        from_episodes = unbiased * float((residuals.sum(1) ** 2).sum()) / queries**2
+        from_data = unbiased * self._upper_bound(max(scatter - noise, 0.0), noise, terms)
+        from_unseen = _UNSEEN / queries / self._asked_units  # a few episodes may all agree by chance
+        return Spread(mean, from_data + from_episodes + from_unseen, max(min(self._usable_count, episodes), 2))
+
+    def _upper_bound(self, estimate: float, noise: float, terms: np.ndarray) -> float:
+        """The largest variance V that could have given this estimate, whose own variance is a + bV.
+
+        A unit's squared shift, with the signal s and the noise n, varies by 2n² + 4ns.
+        """
+        squares = np.bincount(self._appearances.units, terms**2)  # [unit]: how the noise is shared among the units
+        if noise <= 0:
+            return estimate
+        noisy_units = float(squares.sum() ** 2 / (squares @ squares))
+        a, b, z = 2 * noise**2 / noisy_units, 4 * noise / noisy_units, float(ndtri(_SURE))
+        half = z * z * b / 2
+        return estimate + half + math.sqrt(half**2 + z * z * (a + b * estimate))  # solves V − z√(a + bV) = estimate
 
     def _scatter(self, terms: np.ndarray) -> np.ndarray:
         """[stratum]: the sum of squares of the left-out means about their own mean."""

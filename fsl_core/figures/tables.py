@@ -104,9 +104,11 @@ def describe(comparison: Comparison) -> str:
 
 def interval_note(comparison: Comparison) -> str:
     """What each of the two intervals is for."""
+    spec = comparison.spec
+    widens = "" if spec.episode or spec.leave_one_out else ", and errs on the wide side when episodes are few"
     return (
         "The episode interval is for these very images; the data interval is for other "
-        f"{comparison.spec.resample or 'queries'} like them."
+        f"{spec.resample or 'queries'} like them{widens}."
     )
 
 

@@ -36,6 +36,12 @@ class EpisodeVectors:
     queries: Tensor  # [episode, query, dim]
     asked: Tensor  # [episode, query, 1]: 1 for a real query
 
+    @classmethod
+    def of(cls, support: Support, queries: Queries) -> "EpisodeVectors":
+        """As the encoder gave them."""
+        asked = queries.mask.double()[..., None]
+        return cls(support.joined.vectors.double(), support.one_hot, queries.vectors.double(), asked)
+
     @property
     def shots(self) -> Tensor:
         """[episode, way, 1]"""
@@ -83,13 +89,7 @@ class JointInference(Fitted):
     method: "Transductive"
 
     def distances(self, queries: Queries) -> Tensor:
-        episodes = EpisodeVectors(
-            support=self.support.joined.vectors.double(),
-            one_hot=self.support.one_hot,
-            queries=queries.vectors.double(),
-            asked=queries.mask.double()[..., None],
-        )
-        return distances_from(self.method.infer(episodes))
+        return distances_from(self.method.infer(EpisodeVectors.of(self.support, queries)))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import sem
 
 from fsl_core import compare
-from tests.helpers import vector_data
+from tests.helpers import blob_data, vector_data
 
 DIM, WAYS, SHOTS, QUERIES = 8, 2, 5, 10
 GAP = 0.7  # the scale of classes' means and of sites' shifts, where each image's own noise is 1
@@ -81,5 +81,33 @@ def test_the_estimate_is_unbiased_and_the_data_interval_covers_the_truth(unit, d
         f"the data interval covers {data:.1%}, and the episode interval {episodes:.1%}"
     )
     assert abs(bias) < 3 * standard_error
-    assert 0.91 <= data <= 0.99
+    # So few episodes make the interval err on the wide side, most of all with groups, which drop many episodes.
+    widening = np.mean([np.ptp(result.ci95_data) for result in results]) / (2 * 1.96 * np.std(estimates))
+    print(f"it is {widening:.2f} times as wide as it need be")
+    assert data >= 0.93
+    assert widening < {"images": 1.3, "classes": 1.6, "groups": 2.2}[unit]
     assert episodes < 0.6
+
+
+@pytest.mark.parametrize("unit", ["images", "groups", "classes"])
+def test_fewer_episodes_never_give_a_narrower_data_interval(unit):
+    dataset = fresh_data(np.random.default_rng(0), unit)
+    shape = {"ways": WAYS, "shots": SHOTS, "queries": QUERIES}
+    settings = {"methods": "protonet,nearest", "resample": unit, "group": "site" if unit == "groups" else None}
+
+    def widths(episodes, seed):
+        comparison = compare(dataset, episodes=episodes, seed=seed, device="cpu", **shape, **settings)
+        return np.ptp([comparison.results[0].ci95_data, comparison.differences[0].ci_data], axis=1)
+
+    settled = widths(1000, 0)
+    few = np.array([[widths(episodes, seed) for seed in range(5)] for episodes in (1, 2, 5, 20, 100)])
+    assert (few > settled).all()
+    assert (np.diff(np.median(few, 1), axis=0) <= 0).all()
+
+
+def test_episodes_that_all_agree_by_chance_leave_room_but_one_method_twice_leaves_none():
+    comparison = compare(blob_data(gap=3), methods="protonet,nearest,subspace:dim=0", episodes=4)
+    by_chance, by_construction = comparison.differences
+    assert [result.accuracy for result in comparison.results] == [1, 1, 1]
+    assert comparison.results[0].ci95_data[0] < 0.95
+    assert (by_chance.ci_data[1] > 0.01, by_construction.ci_data) == (True, (0, 0))
