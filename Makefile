@@ -7,7 +7,7 @@ app: .venv/installed
 	$(BIN)/fewshot app $(DATA)
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -12,6 +13,21 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+# With torch loaded, Python's usual threshold spends a twentieth of the time looking for cycles.
+gc.set_threshold(50_000)
+
+# Long files go first, so that parallel workers end together. None in FIRST needs UMAP, which may still be compiling.
+FIRST = ("test_references.py", "training/", "app/", "released/test_commands.py", "classifier/", "test_ranks.py")
+THEN = ("browser/", "released/", "workspace/", "figures/", "diagnostics/")
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        path = item.nodeid.removeprefix("tests/")
+        return next((number for number, start in enumerate(FIRST + THEN) if path.startswith(start)), len(FIRST + THEN))
+
+    items.sort(key=place)
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 from fsl_core.geometry import projection
 from fsl_core.geometry.duplicates import duplicate_groups
@@ -92,7 +93,7 @@ def test_the_map_is_umap_learns_on_our_exact_neighbours():
     np.testing.assert_array_equal(given[0].rows, rows)
     np.testing.assert_allclose(given[0].distances, distances, atol=1e-4)
     exact = (rows.astype(np.int32), np.float32(given[0].distances))
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(None):  # or Numba changes later tests' threads
         theirs = umap.UMAP(9, min_dist=0.2, precomputed_knn=exact, random_state=0, compatibility_layout=True)
         np.testing.assert_array_equal(drawn.points, theirs.fit_transform(points))
     assert "(n_neighbors 9, min_dist 0.2)" in drawn.describe(60)

@@ -55,7 +55,7 @@ def test_an_encoder_trains_through_each_method(tmp_path, method):
 
 @pytest.mark.parametrize("arch", ["conv4", "resnet12", "test_vit"])
 def test_cross_entropy_then_distillation(trained, tmp_path, arch):
-    settings = {"size": 16 if arch != "test_vit" else 32, "batch": 8}
+    settings = {"size": 16 if arch != "test_vit" else 32, "batch": 8, "steps": 2, "validations": 1}
     teacher = train(trained["data"], tmp_path / "t", arch=arch, method="cross-entropy", settings=settings)
     student = train(
         trained["data"], tmp_path / "s", arch=arch, method="distillation", teacher=str(teacher.path), settings=settings
