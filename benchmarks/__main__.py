@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from benchmarks import browser, encoding, hallucinators, heat, labelling, maps, methods, scale
+from benchmarks import browser, encoding, hallucinators, heat, labelling, maps, methods, scale, transductive
 from fsl_core.device import describe_device, pick_compute
 from fsl_core.settings import Settings
 
@@ -15,6 +15,7 @@ ROWS = {
     "episodes": methods.episodes,
     "fsn": methods.fsn,
     "tfh": methods.tfh,
+    "transductive": transductive.against_easyfsl,
     "hallucinators": hallucinators.against_protonet,
     "predict": methods.predict,
     "encode": encoding.folder,

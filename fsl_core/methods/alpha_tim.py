@@ -13,18 +13,21 @@ from fsl_core.methods.options import option
 from fsl_core.methods.tim import InformationMaximiser
 from fsl_core.methods.transductive import EpisodeVectors
 
-_AT_ONE_SHOT, _AT_MORE_SHOTS = 2.0, 7.0
+_AT_ONE_SHOT, _AT_MORE_SHOTS = 2.0, 7.0  # the paper's for miniImageNet, at one shot and at five
 
 
 @dataclass(frozen=True)
 class AlphaTIM(InformationMaximiser):
     name = "alpha-tim"
     summary = "As TIM, with a measure of information that tolerates unequal numbers of queries in the classes."
-    assumes_balance = False
 
     alpha: float | None = option(
         None, float, "α; near 1 is Shannon's entropy. By default it follows the shots.", least=1.001, most=100
     )
+
+    @property
+    def assumes_balance(self) -> bool:
+        return False
 
     def loss(self, episodes: EpisodeVectors, cross_entropy: Tensor, log_p: Tensor) -> Tensor:
         alpha = self._alphas(episodes)  # [episode, 1, 1]

@@ -28,6 +28,10 @@ class LaplacianShot(Transductive):
     shift: float = option(1.0, float, "The part of the way that the queries' mean is moved to the support's.", most=1)
     steps: int = option(20, int, "Updates of the assignments.", most=1000)
 
+    @property
+    def assumes_balance(self) -> bool:
+        return self.shift > 0
+
     def prepared(self, episodes: EpisodeVectors) -> EpisodeVectors:
         """Normalised, with the queries moved by Δ, the difference between the two sides' means."""
         episodes = episodes.normalised()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -96,8 +95,11 @@ class JointInference(Fitted):
 class Transductive(Discriminative):
     transductive = True
     sharpness = 1.0
-    assumes_balance: ClassVar[bool] = True
-    """Whether it counts on every class having about equally many queries."""
+
+    @property
+    def assumes_balance(self) -> bool:
+        """Whether it counts on every class having about equally many queries."""
+        return True
 
     def infer(self, episodes: EpisodeVectors) -> Tensor:
         """Log-probabilities [episode, query, way]."""
