@@ -9,18 +9,26 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.headings import names_classes
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.errors import UserError, listing
-from fsl_core.leaks import copies, scenes
+from fsl_core.leaks import columns, copies, folders, numbers, scenes, times
 from fsl_core.leaks.given import given_groups
 from fsl_core.leaks.joining import Groups
-from fsl_core.leaks.leak import COPIES, KINDS, SCENES, Evidence, Leak
+from fsl_core.leaks.leak import COLUMNS, COPIES, FOLDERS, KINDS, NUMBERS, SCENES, TIMES, Evidence, Leak
 from fsl_core.leaks.probe import Probe
 from fsl_core.leaks.search import Links, Search
 from fsl_core.leaks.wording import describe
 from fsl_core.progress import Progress, silent
 
-_DETECTORS: dict[str, Callable[[Search], Links | None]] = {COPIES: copies.find, SCENES: scenes.find}
+_DETECTORS: dict[str, Callable[[Search], Links | None]] = {
+    COPIES: copies.find,
+    SCENES: scenes.find,
+    COLUMNS: columns.find,
+    FOLDERS: folders.find,
+    TIMES: times.find,
+    NUMBERS: numbers.find,
+}
 _WORTHWHILE = 0.02  # of accuracy: less would change no decision
 _SHUFFLES = 39  # so that the second lowest of them is the 5% point
 _MOSTLY_SINGLE = 0.25  # of the classes. With so many that are one object each, the figure says little of new ones
@@ -53,8 +61,12 @@ def check_leak(
     groups, evidence = Groups(given.codes, classes), []
     for done, (kind, find) in enumerate(_DETECTORS.items()):
         progress("Comparing shots", done, len(_DETECTORS))
-        if kind not in ignore and (links := find(search)):
+        # Where the user has said what an object is, no other column or folder overrules that.
+        overruled = given.column is not None and kind in (COLUMNS, FOLDERS)
+        if kind not in ignore and not overruled and (links := find(search)):
             pairs = groups.join(links)
+            if kind in (COPIES, SCENES):
+                search.repeats = groups.codes()
             pairs = pairs[given.codes[pairs[:, 0]] != given.codes[pairs[:, 1]]]
             if (classes[pairs] >= 0).any():
                 evidence.append(_evidence(dataset, kind, links, pairs))
@@ -64,6 +76,7 @@ def check_leak(
     effect = _effect(search, given.codes, codes, single, seed)
     newly_single = np.setdiff1d(single, _single_classes(classes, given.codes))
     leak = Leak(
+        also_by=() if given.column or COLUMNS in ignore else _other_groupings(search, codes),
         found=effect.matters or len(newly_single) >= _MOSTLY_SINGLE * len(names),
         naive=effect.naive,
         grouped=effect.grouped,
@@ -103,6 +116,16 @@ def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.nda
     generator = np.random.default_rng(seed)
     random = np.sort([accuracy(probe.shuffled(codes[rows], generator)) for _ in range(_SHUFFLES)])
     return _Effect(naive, grouped, bool(grouped < random[1] and random.mean() - grouped >= _WORTHWHILE))
+
+
+def _other_groupings(search: Search, codes: np.ndarray) -> tuple[str, ...]:
+    """The columns that may be objects too: they hold the groups `codes` [item of the whole], and look alike."""
+    if len(np.unique(codes)) > len(codes) / 2:
+        return ()
+    alike = columns.alike_columns(search)
+    count = len(np.unique(codes[search.rows]))
+    wider = {column: parts for column, parts in alike.items() if parts.count < count and not parts.splits(codes)}
+    return tuple(column for column, parts in wider.items() if not parts.matches(codes) and not names_classes(column))
 
 
 def _single_classes(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -37,6 +37,8 @@ class Leak(Struct, frozen=True):
     """The labelling whose groups were given, or are the data's default."""
     single_classes: tuple[str, ...] = ()
     """The classes whose images all lie in one group, so that they cannot be tested on a new object."""
+    also_by: tuple[str, ...] = ()
+    """Labellings that hold several groups each. Only the user knows whether their values are objects or kinds."""
     searched: int = 0
     """How many of the labelled items were searched."""
     groups: tuple[tuple[str, ...], ...] = ()

@@ -16,6 +16,8 @@ from fsl_core.progress import Progress
 
 MOST_SEARCHED = 4000  # labelled items: each table of their pairs takes 64 MB
 _WITH_UNLABELLED = 600  # items in all. Unlabelled frames join the labelled ones of a clip, but are not worth a wait
+_TYPICALLY = 0.3  # mean remoteness. Runs of two shots give about 0.25; photos of one source or sub-kind, over 0.4
+_STANDARD_ERRORS = 3.5  # since a dozen orders and divisions are tried
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,8 @@ class Search:
         self.embeddings = embeddings.take(self.rows)
         self.dataset = self.embeddings.dataset
         self.classes = self.whole.codes(label)[1][self.rows]  # [item], -1 where unlabelled
+        self.repeats = np.arange(len(self.whole))
+        """The set [item of the whole] that the pictures alone put each item in. The caller keeps it up to date."""
         self._progress = progress
 
     @cached_property
@@ -82,6 +86,14 @@ class Search:
                 shares[np.ix_(rows, rows)] = (ranks + ranks.T) / (4 * (len(rows) - 1))
         np.fill_diagonal(shares, np.nan)
         return shares
+
+
+def are_alike(remoteness: np.ndarray, typically: float = _TYPICALLY) -> bool:
+    """Whether these pairs [pair] of classmates are more alike than chance allows, and by enough to be repeats."""
+    if not len(remoteness):
+        return False
+    standard_error = (12 * len(remoteness)) ** -0.5  # of the mean of uniform shares
+    return bool(remoteness.mean() <= min(typically, 0.5 - _STANDARD_ERRORS * standard_error))
 
 
 def _sample(dataset: Dataset, label: str, generator: np.random.Generator) -> np.ndarray:

@@ -9,6 +9,8 @@ def describe(leak: Leak, labelled: int) -> str:
     sentences = []
     if leak.evidence:
         sentences.append(_repeats(leak))
+    if leak.found and leak.also_by:
+        sentences.append(f"If each '{leak.also_by[0]}' is one object too, group by that for a stricter test.")
     if leak.single_classes:
         subject, which = ("Each of ", "these classes") if len(leak.single_classes) > 1 else ("", "that class")
         names = listing((f"'{name}'" for name in leak.single_classes), 5)
