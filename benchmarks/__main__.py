@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from benchmarks import browser, encoding, hallucinators, heat, labelling, maps, methods, scale, transductive
+from benchmarks import browser, encoding, hallucinators, heat, labelling, leaks, maps, methods, scale, transductive
 from fsl_core.device import describe_device, pick_compute
 from fsl_core.settings import Settings
 
@@ -27,6 +27,7 @@ ROWS = {
     "click": browser.click,
     "lasso": browser.lasso,
     "diagnose": scale.diagnostics,
+    "leaks": leaks.leaks,
     "scale": scale.images,
     "million": scale.million,
     "suggestions": labelling.suggestions,

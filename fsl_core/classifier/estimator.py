@@ -1,5 +1,6 @@
 """Any method that works on vectors, as a scikit-learn estimator."""
 
+import warnings
 from contextlib import suppress
 from typing import Self
 
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
+from fsl_core.data.outsized import Outsized
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.errors import UserError
 from fsl_core.methods.options import options_of
@@ -66,6 +68,11 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         """`X` is the support, [image, dim], and `y` its classes, [image]. Shots may be unequal."""
         support, labels = validate_data(self, X, y, dtype=_DTYPES, order="C", copy=True)
         check_classification_targets(labels)
+        outsized = Outsized.among(support)
+        for sentence in outsized.warnings(np.char.add("row ", np.arange(len(support)).astype(str))):
+            warnings.warn(sentence, stacklevel=2)
+        if outsized.ruinous.any():
+            support, labels = support[~outsized.ruinous], labels[~outsized.ruinous]
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise UserError("The support has only one class. Give images of at least two.")

@@ -1,5 +1,9 @@
 """fewshot diagnose"""
 
+from typing import Annotated
+
+from typer import Option
+
 from fsl_core.cli import options as o
 from fsl_core.cli.terminal import terminal
 
@@ -8,6 +12,9 @@ def diagnose(
     data: o.Data,
     label: o.Label = None,
     against: o.Against = None,
+    group: Annotated[
+        str | None, Option(help="Keep this labelling's groups apart; `repeats` for those found, `none` for no search.")
+    ] = None,
     reading: o.Reading = o.Reading(),
     encoder: o.Encoder = None,
     device: o.Device = "auto",
@@ -20,8 +27,10 @@ def diagnose(
 
     with terminal(as_json, device) as output:
         dataset = output.open(reading.spec(data))
-        spec = DiagnosisSpec(label, against, encoder, seed)
+        spec = DiagnosisSpec(label, against, encoder, seed, group)
         diagnosis = run_diagnosis(dataset, spec, output.settings, output.progress)
+        if (leak := diagnosis.leak) and leak.sentence:
+            output.say(f"{'Warning' if leak.found else 'Note'}: {leak.sentence}", aside=True)
         output.say(diagnosis.summary.text)
         for step in diagnosis.summary.suggestions:
             output.say(f"  - {step.text}" + (f"  [fewshot compare {step.flags}]" if step.flags else ""))

@@ -17,6 +17,8 @@ from fsl_core.data.dataset import Dataset, clean
 from fsl_core.data.items import Vectors
 from fsl_core.data.merging import given_labels
 from fsl_core.data.naming import classes_by_rule, excluded
+from fsl_core.data.outsized import without_outsized
+from fsl_core.data.outsized import without_outsized
 from fsl_core.data.regions import NoBoxes
 from fsl_core.data.sources import check_expansion
 from fsl_core.data.spec import DataSpec
@@ -77,7 +79,7 @@ def open_vectors(path: Path, spec: DataSpec) -> Dataset:
         dataset = dataset.relabel(given.labels)
         account += given.account
         warnings += given.warnings
-    return _by_names(replace(dataset, warnings=tuple(warnings), account=tuple(account)), spec)
+    return without_outsized(_by_names(replace(dataset, warnings=tuple(warnings), account=tuple(account)), spec))
 
 
 def _by_names(dataset: Dataset, spec: DataSpec) -> Dataset:

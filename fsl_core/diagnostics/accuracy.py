@@ -25,11 +25,11 @@ class EpisodeAccuracy:
     """One set of episodes from the whole sample, on which each method runs once."""
 
     def __init__(self, sample: Sample) -> None:
-        episodes = _draw(sample.dataset, sample.label, _EPISODES, sample.seed)
+        episodes = _draw(sample.dataset, sample.label, _EPISODES, sample.seed, sample.groups, sample.least_images)
         self.episodes = episodes
         self.ways = episodes.support.shape[1]
         self.runner = EpisodeRunner(sample.embeddings)
-        self._jackknife = _jackknife(episodes, sample.dataset, sample.label)
+        self._jackknife = _jackknife(episodes, sample.dataset, sample.label, sample.groups)
         self._correct: dict[str, np.ndarray] = {}
 
     def correct(self, method: str) -> np.ndarray:
@@ -60,32 +60,41 @@ def accuracy_inside_groups(sample: Sample, grouping: Grouping, runner: EpisodeRu
     scores = []
     for name, rows in zip(grouping.names, grouping.members, strict=True):
         inside = sample.dataset.take(rows)
+        groups = None if sample.groups is None else sample.groups[rows]
         try:
-            episodes = _draw(inside, sample.label, _EPISODES_IN_GROUP, sample.seed)
+            episodes = _draw(inside, sample.label, _EPISODES_IN_GROUP, sample.seed, groups, LEAST_IMAGES)
         except UserError:
             continue
         in_sample = replace(episodes, support=rows[episodes.support], queries=rows[episodes.queries])
         correct = runner.correct("protonet", in_sample)
-        spread = _jackknife(episodes, inside, sample.label).spread(correct)
+        spread = _jackknife(episodes, inside, sample.label, groups).spread(correct)
         scores.append(_score(name, spread, ways=episodes.support.shape[1]))
         if len(scores) == _MOST_GROUPS:
             break
     return InsideGroups(scores, _mean_score(scores) if scores else None)
 
 
-def _draw(dataset: Dataset, label: str, count: int, seed: int) -> Episodes:
-    """Episodes of the default shape, or as near as the data allows, with its default groups kept together."""
-    sizes = {name: size for name, size in dataset.counts(label).items() if size >= LEAST_IMAGES}
+def _draw(dataset: Dataset, label: str, count: int, seed: int, groups: np.ndarray | None, least: int) -> Episodes:
+    """Episodes of the default shape, or as near as the classes of `least` images and the `groups` [image] allow."""
+    sizes = {name: size for name, size in dataset.counts(label).items() if size >= least}
+    if groups is not None:
+        sizes = {name: size for name, size in sizes.items() if np.ptp(groups[dataset.labels[label] == name])}
     if len(sizes) < 2:
-        raise UserError(f"An episode needs two classes of {LEAST_IMAGES} images.")
+        spread = "" if groups is None else ", each in several groups"
+        raise UserError(f"An episode needs two classes of {least} images{spread}.")
     ways, shots, queries = fitting_shape(sizes, None, None, None)
-    return sample_episodes(
-        dataset, label, ways=ways, shots=shots, queries=queries, episodes=count, seed=seed, groups=dataset.groups(label)
-    )
+    while True:
+        try:
+            shape = {"ways": ways, "shots": shots, "queries": queries}
+            return sample_episodes(dataset, label, **shape, episodes=count, seed=seed, groups=groups)
+        except UserError:  # whole groups do not divide into so many shots and queries
+            if shots == queries == 1:
+                raise
+            shots, queries = (shots, queries // 2) if queries >= shots else (shots // 2, queries)
 
 
-def _jackknife(episodes: Episodes, dataset: Dataset, label: str) -> Jackknife:
-    if (groups := dataset.groups(label)) is not None:
+def _jackknife(episodes: Episodes, dataset: Dataset, label: str, groups: np.ndarray | None) -> Jackknife:
+    if groups is not None:
         return Jackknife(episodes, units=groups)
     return Jackknife(episodes, units=np.arange(len(dataset)), strata=dataset.codes(label)[1])
 

@@ -3,7 +3,16 @@
 import numpy as np
 from msgspec.structs import replace
 
-from fsl_core.diagnostics.finding import INCONCLUSIVE, MOST_LISTED, REFUTED, Details, Estimate, Finding, verdict_of
+from fsl_core.diagnostics.finding import (
+    INCONCLUSIVE,
+    MOST_LISTED,
+    REFUTED,
+    SUPPORTED,
+    Details,
+    Estimate,
+    Finding,
+    verdict_of,
+)
 from fsl_core.diagnostics.measurements import Measurements
 from fsl_core.diagnostics.sample import Sample
 from fsl_core.episodes.episode import Episodes
@@ -11,13 +20,46 @@ from fsl_core.episodes.sampling import rows_by_class, sample_episodes
 from fsl_core.errors import UserError
 from fsl_core.evaluation.intervals import mean_interval
 from fsl_core.geometry.duplicates import duplicate_groups
+from fsl_core.leaks.joining import united
+from fsl_core.leaks.leak import Leak
 
-HYPOTHESIS = "Copies and near copies make the accuracy look better than it is."
+HYPOTHESIS = "Copies and repeat shots make the accuracy look better than it is."
 _WORTHWHILE = 0.01  # of accuracy: less would change no decision
 
 
 def examine(measured: Measurements) -> Finding:
-    """Supported where `nearest`, which copies help most, clearly loses once they are kept on one side."""
+    """Supported where there is a leak, or `nearest`, which copies help most, clearly loses once they are apart."""
+    if measured.leak and measured.leak.found:
+        return _repeats(measured, measured.leak)
+    finding = _copies(measured)
+    if measured.leak is None and finding.verdict == REFUTED:
+        reason = f"{finding.reason} Other repeat shots were not sought."
+        return Finding(INCONCLUSIVE, reason, finding.figure, finding.control, details=finding.details)
+    return finding
+
+
+def _repeats(measured: Measurements, leak: Leak) -> Finding:
+    """The search has decided; the episodes show what it means at a few shots."""
+    distances, _ = measured.sample.neighbours
+    details = Details(
+        count=len(leak.groups),
+        images=sum(map(len, leak.groups)),
+        exact=int((distances[:, 0] == 0).sum()),
+        groups=[list(ids) for ids in leak.groups[:MOST_LISTED]],
+    )
+    accuracy, honest = measured.accuracy, measured.honest
+    if not measured.flattered:
+        figure = accuracy.score("Nearest neighbour, repeats kept on one side", accuracy.correct("nearest")).estimate
+        return Finding(SUPPORTED, f"{leak.sentence} This diagnosis keeps them apart.", figure, details=details)
+    figure = accuracy.score("Nearest neighbour, ordinary episodes", accuracy.correct("nearest")).estimate
+    if honest is None or honest.episodes.support.shape != accuracy.episodes.support.shape:
+        return Finding(SUPPORTED, leak.sentence, figure, details=details)
+    control = honest.score("Nearest neighbour, repeats kept on one side", honest.correct("nearest")).estimate
+    reason = f"{leak.sentence} The nearest-neighbour rule goes from {figure.value:.1%} to {control.value:.1%}."
+    return Finding(SUPPORTED, reason, figure, control, details=replace(details, inflation=figure.value - control.value))
+
+
+def _copies(measured: Measurements) -> Finding:
     sample, accuracy = measured.sample, measured.accuracy
     codes = duplicate_groups(sample.searched.tensor(), sample.neighbours)
     groups = [rows for rows in rows_by_class(codes, codes.max() + 1) if len(rows) > 1]
@@ -55,6 +97,8 @@ def _with_copies_on_one_side(sample: Sample, like: Episodes, codes: np.ndarray) 
     count, ways, shots = like.support.shape
     queries = like.queries.shape[1] // ways
     groups = codes[sample.searched.dataset.rows(sample.dataset.ids)]
+    if sample.groups is not None:
+        groups = united(groups, sample.groups)
     return sample_episodes(
         sample.dataset,
         sample.label,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fsl_core.diagnostics.finding import MOST_LISTED, Details, Estimate, Finding, Suspect, verdict_of
+from fsl_core.diagnostics.finding import MOST_LISTED, Details, Estimate, Finding, Suspect, too_little, verdict_of
 from fsl_core.diagnostics.measurements import Measurements
 from fsl_core.diagnostics.sample import Sample
 from fsl_core.evaluation.intervals import wilson
@@ -31,6 +31,8 @@ def examine(measured: Measurements) -> Finding:
     sample = measured.sample
     _, codes = sample.searched.dataset.codes(sample.label)
     sizes = np.bincount(codes)
+    if np.median(sizes) <= _LEAST_NEIGHBOURS:
+        return too_little(f"{_LEAST_NEIGHBOURS + 1} images in most classes")
     # No more voters than half a typical class, which can then supply them all.
     voters = int(np.clip(np.median(sizes) // 2, _LEAST_NEIGHBOURS, _MOST_NEIGHBOURS))
     _, nearest_first = sample.neighbours

@@ -8,14 +8,42 @@ from fsl_core.diagnostics.probe import probe_on_unseen_images
 from fsl_core.diagnostics.sample import Sample
 from fsl_core.diagnostics.score import Score
 from fsl_core.diagnostics.separation import Separation, separation_of
+from fsl_core.errors import UserError
+from fsl_core.leaks.leak import Leak
 
 
 class Measurements:
-    """Each is made once, when it is first asked for. They need a sample with `enough` images."""
+    """Each is made once, when it is first asked for. They need `enough` images."""
 
-    def __init__(self, sample: Sample, against: str | None) -> None:
+    def __init__(self, sample: Sample, against: str | None, leak: Leak | None = None, *, apart: bool = False) -> None:
         self.sample = sample
         self.against = against
+        self.leak = leak
+        """None where no repeats were sought."""
+        self.flattered = bool(leak and leak.found and not apart)
+        """Whether repeat shots fall on both sides of the tests. With `apart`, the sample's groups are the leak's."""
+
+    @cached_property
+    def enough(self) -> bool:
+        """Whether episodes can be drawn, with the sample's groups kept apart."""
+        try:
+            return self.sample.enough and bool(self.accuracy and self.probe)
+        except UserError:
+            return False
+
+    @cached_property
+    def honest(self) -> EpisodeAccuracy | None:
+        """Episodes with the leak's groups on one side, if any can be drawn."""
+        assert self.leak
+        if not self.flattered:
+            return self.accuracy
+        sample = self.sample
+        try:
+            return EpisodeAccuracy(
+                Sample(sample.embeddings, sample.label, sample.seed, self.leak.codes(sample.dataset))
+            )
+        except UserError:
+            return None
 
     @cached_property
     def groupings(self) -> list[Grouping]:

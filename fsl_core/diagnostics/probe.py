@@ -18,17 +18,19 @@ _PENALTY = 0.1  # of the vectors' mean squared norm, as in the `ridge` method
 
 
 def probe_on_unseen_images(sample: Sample) -> Score:
-    """The probe's balanced accuracy, cross-validated over images, or over the data's default groups."""
+    """The probe's balanced accuracy, cross-validated over images, or over the sample's groups."""
     # Dealt by hand: StratifiedKFold deals differently, and a seed has to give the figures that records hold.
     generator = np.random.default_rng(sample.seed)
     folds = np.empty(len(sample.codes), dtype=np.int64)
     for rows in sample.members:
         folds[generator.permutation(rows)] = np.arange(len(rows)) % _IMAGE_FOLDS
-    if (groups := sample.dataset.groups(sample.label)) is not None:
-        folds = groups % _IMAGE_FOLDS
+    if sample.groups is not None:
+        # Groups are dealt class by class, so that a class with few of them is still in several folds.
+        _, firsts, groups = np.unique(sample.groups, return_index=True, return_inverse=True)
+        folds = np.argsort(np.argsort(sample.codes[firsts], kind="stable"))[groups] % _IMAGE_FOLDS
     score = _balanced_accuracy("A linear probe", sample.codes, _held_out_predictions(sample, folds))
     if score is None:
-        raise UserError(f"A diagnosis needs two classes that each occur in several groups of '{sample.dataset.group}'.")
+        raise UserError("A diagnosis needs two classes that each occur in several groups. Group by something finer.")
     return score
 
 
@@ -47,6 +49,8 @@ def _held_out_predictions(sample: Sample, folds: np.ndarray) -> np.ndarray:
     predictions = np.full(len(folds), -1)
     for fold in np.unique(folds[folds >= 0]):
         train = (folds != fold) & (folds >= 0)
+        if sample.groups is not None:
+            train &= ~np.isin(sample.groups, sample.groups[folds == fold])
         seen = np.unique(sample.codes[train])
         test = (folds == fold) & np.isin(sample.codes, seen)
         if len(seen) < 2 or not test.any():

@@ -15,18 +15,23 @@ from fsl_core.diagnostics import (
     missing_features,
     subspaces,
 )
-from fsl_core.diagnostics.finding import INCONCLUSIVE, Finding, too_little
+from fsl_core.diagnostics.finding import INCONCLUSIVE, SUPPORTED, Finding, too_little
 from fsl_core.diagnostics.groupings import Grouping
 from fsl_core.diagnostics.measurements import Measurements
-from fsl_core.diagnostics.sample import LEAST_IMAGES, Sample
+from fsl_core.diagnostics.sample import FEWEST_IMAGES, LEAST_IMAGES, Sample
 from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.diagnostics.summary import Summary, summarise
-from fsl_core.embeddings.embed import Features, embed_dataset
+from fsl_core.embeddings.embed import Embeddings, Features, embed_dataset
 from fsl_core.errors import UserError
 from fsl_core.formats import Format
+from fsl_core.leaks.check import check_leak
+from fsl_core.leaks.given import REPEATS, given_groups
+from fsl_core.leaks.leak import Leak
 from fsl_core.progress import Progress, silent
 from fsl_core.schema import Json, as_json, validated
 from fsl_core.settings import Settings
+
+_FEWEST_FOR_A_CAUSE = 30  # images. With fewer, held-out scores fall below chance, and their intervals are too narrow
 
 
 @dataclass(frozen=True)
@@ -38,11 +43,15 @@ class Diagnosis:
     settings: DiagnosisSpec
     """The request that gives this again, with nothing left out."""
     notes: tuple[str, ...]
+    leak: Leak | None = None
+    """Repeat shots of one object that the given groups do not cover. None in a result stored without that check."""
 
     def to_dict(self) -> Json:
         """The command's JSON."""
         body = as_json(self)
         del body["settings"]["kind"]
+        if self.leak is None:
+            del body["leak"], body["settings"]["group"]
         return body
 
 
@@ -89,13 +98,17 @@ def diagnose(
     *,
     label: str | None = None,
     against: str | None = None,
+    group: str | None = None,
     encoder: str | None = None,
     seed: int = 0,
     device: str = "auto",
     progress: Progress = silent,
 ) -> Diagnosis:
-    """Test each hypothesis about the task `label`. Without a second labelling `against`, k-means clusters stand in."""
-    spec = validated(DiagnosisSpec, label=label, against=against, encoder=encoder, seed=seed)
+    """Test each hypothesis about the task `label`. Without a second labelling `against`, k-means clusters stand in.
+
+    The groups of the labelling `group`, or with "repeats" those that are found, stay on one side of every test.
+    """
+    spec = validated(DiagnosisSpec, label=label, against=against, encoder=encoder, seed=seed, group=group)
     return run_diagnosis(dataset, spec, Settings.from_environment(device), progress)
 
 
@@ -107,7 +120,8 @@ def filled_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings) 
         raise UserError(f"'{label}' is both the task and the second labelling. Choose another, or leave out --against.")
     if not dataset.counts(label):
         raise UserError(f"No image has a class in '{label}'. Choose another labelling.")
-    return DiagnosisSpec(label, against, Features.of(dataset, spec.encoder, settings).name, spec.seed)
+    group = given_groups(dataset, label, spec.group).name if spec.group else None
+    return DiagnosisSpec(label, against, Features.of(dataset, spec.encoder, settings).name, spec.seed, group)
 
 
 def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, progress: Progress = silent) -> Diagnosis:
@@ -115,17 +129,36 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
     spec = filled_diagnosis(dataset, spec, settings)
     assert spec.label is not None
     embeddings = embed_dataset(dataset.labelled(spec.label), spec.encoder, settings, progress)
-    measured = Measurements(Sample(embeddings, spec.label, spec.seed), spec.against)
+    leak = check_leak(embeddings, spec.label, group=spec.group, seed=spec.seed, progress=progress)
+    measured = _measurements(embeddings, spec, leak)
 
     findings = {}
     for done, diagnostic in enumerate(_DIAGNOSTICS):
         progress("Diagnosing", done, len(_DIAGNOSTICS))
-        if measured.sample.enough:
+        if measured.enough:
             finding = diagnostic.examine(measured)
         else:
-            finding = too_little(f"two classes of {LEAST_IMAGES} images")
+            spread = "" if measured.sample.groups is None else ", each in several groups"
+            finding = too_little(f"two classes of {FEWEST_IMAGES} images{spread}")
+        if finding.verdict == SUPPORTED and diagnostic.name != "duplicates" and _is_tiny(measured.sample):
+            finding = replace(finding, verdict=INCONCLUSIVE, reason=f"{finding.reason} So few images cannot settle it.")
         findings[diagnostic.name] = replace(finding, hypothesis=diagnostic.hypothesis)
-    return Diagnosis(summarise(measured, findings), findings, spec, _notes(measured))
+    return Diagnosis(summarise(measured, findings), findings, spec, _notes(measured), leak)
+
+
+def _is_tiny(sample: Sample) -> bool:
+    return sample.is_small and len(sample.codes) < _FEWEST_FOR_A_CAUSE
+
+
+def _measurements(embeddings: Embeddings, spec: DiagnosisSpec, leak: Leak) -> Measurements:
+    assert spec.label is not None
+    given = given_groups(embeddings.dataset, spec.label, spec.group)
+    groups = given.codes if given.column else None
+    if apart := given.word == REPEATS and bool(leak.groups):
+        groups = leak.codes(embeddings.dataset)
+    embeddings = replace(embeddings, dataset=replace(embeddings.dataset, group=None))  # `given` has taken its place
+    sample = Sample(embeddings, spec.label, spec.seed, groups)
+    return Measurements(sample, spec.against, leak if given.search else None, apart=apart)
 
 
 def _notes(measured: Measurements) -> tuple[str, ...]:
@@ -136,7 +169,13 @@ def _notes(measured: Measurements) -> tuple[str, ...]:
             f"The hypotheses were tested on a sample of {len(sample.dataset):,} of {len(sample.whole):,} images; "
             f"copies and labels were checked on {len(sample.searched.dataset):,}."
         )
-    if sample.enough and not measured.against:
+    if measured.enough and sample.is_small:
+        notes.append(
+            f"With under {LEAST_IMAGES} images a class, the intervals are wide and few hypotheses are decided."
+        )
+    if measured.enough and sample.groups is not None:
+        notes.append(f"Each of {len(set(sample.groups)):,} groups stayed on one side of every test.")
+    if measured.enough and not measured.against:
         clusterings = ", ".join(grouping.name for grouping in measured.groupings)
         notes.append(f"Without a second labelling, k-means stood in for it, with {clusterings}.")
     return tuple(notes)

@@ -14,6 +14,7 @@ from fsl_core.geometry.neighbours import neighbours
 MOST_IMAGES = 6000  # their table of inner products takes 290 MB in float64
 MOST_SEARCHED = 50_000  # the search for exact neighbours takes time in proportion to the square of this
 LEAST_IMAGES = 6  # in a class: three shots and three queries
+FEWEST_IMAGES = 3  # in a class, where no two classes have `LEAST_IMAGES`: a shot and two queries
 _EPISODE_IMAGES = 20  # five shots and fifteen queries: classes are dropped before any is cut below this
 
 
@@ -22,9 +23,10 @@ class Sample:
 
     `vectors` is [image, dim]. `codes` [image] are positions in `names`, and `members` holds each class's rows.
     Copies and wrong labels are sought in `searched`, a larger sample that contains this one.
+    `groups` [image] stay on one side of every test: those given for the embeddings, or else the data's default ones.
     """
 
-    def __init__(self, embeddings: Embeddings, label: str, seed: int) -> None:
+    def __init__(self, embeddings: Embeddings, label: str, seed: int, groups: np.ndarray | None = None) -> None:
         self.label = label
         self.seed = seed
         self.whole = embeddings.dataset
@@ -34,11 +36,22 @@ class Sample:
         self.vectors = self.embeddings.vectors
         self.names, self.codes = self.dataset.codes(label)
         self.members = rows_by_class(self.codes, len(self.names))
+        self.groups = self.dataset.groups(label) if groups is None else groups[self.whole.rows(self.dataset.ids)]
+
+    @property
+    def is_small(self) -> bool:
+        """Whether there are so few images that classes of `FEWEST_IMAGES` have to do."""
+        return sum(len(rows) >= LEAST_IMAGES for rows in self.members) < 2
 
     @property
     def large_classes(self) -> list[int]:
         """The codes of the classes that can fill an episode."""
-        return [code for code, rows in enumerate(self.members) if len(rows) >= LEAST_IMAGES]
+        return [code for code, rows in enumerate(self.members) if len(rows) >= self.least_images]
+
+    @property
+    def least_images(self) -> int:
+        """The size from which a class is in the episodes."""
+        return FEWEST_IMAGES if self.is_small else LEAST_IMAGES
 
     @property
     def enough(self) -> bool:

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from fsl_core.diagnostics.accuracy import EpisodeAccuracy
 from fsl_core.diagnostics.finding import SUPPORTED, Estimate, Finding
 from fsl_core.diagnostics.measurements import Measurements
-from fsl_core.diagnostics.sample import LEAST_IMAGES
+from fsl_core.diagnostics.sample import FEWEST_IMAGES
 from fsl_core.diagnostics.score import Score
 from fsl_core.embeddings.embed import Embeddings
+from fsl_core.leaks.given import REPEATS
+from fsl_core.leaks.leak import COPIES
 
 _ALTERNATIVES = ("nearest", "subspace", "simplex", "fsn", "ridge")  # to ProtoNet; none needs training or tuning
 _FINE_SKILL = 0.9  # 95% at two ways: there is no failure to explain
@@ -23,14 +26,14 @@ class Suggestion:
     """Something to try."""
 
     action: str
-    """methods, encoder, shots, group or labels"""
+    """methods, encoder, shots, group or labels; or repeats, which is to diagnose again with them kept apart"""
     value: str
     text: str
 
     @property
     def flags(self) -> str:
         """What tries it in `fewshot compare`."""
-        return "" if self.action == "labels" else f"--{self.action} {self.value}"
+        return "" if self.action in ("labels", REPEATS) else f"--{self.action} {self.value}"
 
 
 @dataclass(frozen=True)
@@ -54,18 +57,27 @@ _LABEL_MORE = Suggestion("labels", "", "Label more images.")
 _CHECK_LABELS = Suggestion("labels", "", "Check that the labels belong to these images.")
 _REVIEW_SUSPECTS = Suggestion("labels", "suspects", "Review the suspect labels.")
 _GROUP_COPIES = Suggestion("group", "duplicates", "Keep near copies on one side, for an honest accuracy.")
+_GROUP_REPEATS = Suggestion(REPEATS, "", f"Diagnose again with the repeat shots kept apart (--group {REPEATS}).")
 
 
 def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
     """Name the first cause that holds, given every diagnostic's finding by name."""
     sample = measured.sample
-    if not sample.enough:
-        text = f"There is too little to go on: two classes need {LEAST_IMAGES} labelled images each."
+    if not measured.enough:
+        spread = "" if sample.groups is None else ", from several groups"
+        text = f"There is too little to go on: two classes need {FEWEST_IMAGES} labelled images each{spread}."
         return Summary("too-little-data", text, (_LABEL_MORE,))
 
     accuracy = measured.accuracy
     scores = {name: accuracy.score(name, accuracy.correct(name)) for name in ("protonet", *_ALTERNATIVES)}
     methods = tuple(score.estimate for score in scores.values())
+    shape = _shape(accuracy)
+    if sample.is_small and not _has_signal(measured, scores):
+        text = (
+            f"ProtoNet reaches {measured.protonet.estimate} on {shape} episodes. "
+            f"With so few images, that cannot be told from chance.{_caveat(measured)}"
+        )
+        return Summary("too-little-data", text, (_LABEL_MORE,), methods)
     if not _has_signal(measured, scores):
         text = f"The labels carry no signal in these embeddings: nothing predicts '{sample.label}' better than chance."
         return Summary("no-signal", text, _distinct([_CHECK_LABELS, _other_encoder(sample.embeddings)]), methods)
@@ -75,15 +87,49 @@ def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
     if findings["labels"].verdict == SUPPORTED:
         remedies.append(_REVIEW_SUSPECTS)
     if findings["duplicates"].verdict == SUPPORTED:
-        remedies.append(_GROUP_COPIES)
-    shape = f"{accuracy.ways}-way {accuracy.episodes.shots}-shot"
+        remedies += _against_repeats(measured)
     ending = f"Most likely, {cause.why}." if cause.why else "Nothing looks wrong."
-    text = f"ProtoNet reaches {measured.protonet.estimate.value:.1%} on {shape} episodes. {ending}"
+    text = f"ProtoNet reaches {measured.protonet.estimate.value:.1%} on {shape} episodes. {ending}{_caveat(measured)}"
     return Summary(cause.name, text, _distinct(remedies), methods)
+
+
+def _shape(accuracy: EpisodeAccuracy) -> str:
+    return f"{accuracy.ways}-way {accuracy.episodes.shots}-shot"
+
+
+def _caveat(measured: Measurements) -> str:
+    """What the figures are worth, where repeat shots are on both sides of them."""
+    if not measured.flattered:
+        return ""
+    caveat = " Repeat shots of the same objects flatter every accuracy here"
+    if not (honest := measured.honest):
+        return f"{caveat}, and there are too few objects to test without them."
+    reached = honest.score("", honest.correct("protonet")).estimate.value
+    shape = "" if _shape(honest) == _shape(measured.accuracy) else f" on {_shape(honest)} episodes"
+    return f"{caveat}: with them kept apart, ProtoNet reaches {reached:.1%}{shape}."
+
+
+def _against_repeats(measured: Measurements) -> list[Suggestion | None]:
+    """A comparison can keep copies or a labelling's groups apart, but not the other kinds of repeat."""
+    leak = measured.leak
+    if not leak or not leak.found:
+        return [_GROUP_COPIES]
+    if not measured.flattered:
+        return []
+    steps: list[Suggestion | None] = []
+    for evidence in leak.evidence:
+        if evidence.column:
+            text = f"Keep each '{evidence.column}' on one side, for an honest accuracy."
+            steps.append(Suggestion("group", evidence.column, text))
+    if [evidence.kind for evidence in leak.evidence] == [COPIES]:
+        steps.append(_GROUP_COPIES)
+    return [*steps, _GROUP_REPEATS if measured.honest else _LABEL_MORE]
 
 
 def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], scores: dict[str, Score]) -> _Cause:
     supported = {name for name, finding in findings.items() if finding.verdict == SUPPORTED}
+    if not (against_repeats := _against_repeats(measured)):
+        supported.discard("duplicates")  # they are kept apart already, and explain nothing
     fine = measured.protonet.skill >= _FINE_SKILL
     suspects = findings["labels"].figure
     many_suspects = suspects is not None and suspects.value >= _MANY_SUSPECTS
@@ -95,7 +141,7 @@ def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], score
     if "labels" in supported and (fine or many_suspects):
         return _Cause("labels", "some labels look wrong", [_REVIEW_SUSPECTS])
     if "duplicates" in supported and fine:
-        return _Cause("duplicates", "near copies flatter it", [_GROUP_COPIES])
+        return _Cause("duplicates", "near copies flatter it", against_repeats)
     if fine:
         return _Cause("none", "", [])
     if "local-only" in supported:
@@ -107,7 +153,7 @@ def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], score
         why = "the encoder does not capture what tells these classes apart"
         return _Cause("missing-features", why, [encoder, shots])
     if "duplicates" in supported:
-        return _Cause("duplicates", "near copies carry much of what accuracy there is", [_GROUP_COPIES, shots])
+        return _Cause("duplicates", "near copies carry much of what accuracy there is", [*against_repeats, shots])
     # The classes' shape is to blame only where a method that follows it does better.
     if "subspaces" in supported and method:
         return _Cause("subspaces", f"each class varies differently in each group of {groups}", [method, shots])

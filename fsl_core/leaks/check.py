@@ -24,12 +24,14 @@ from fsl_core.progress import Progress, silent
 _DETECTORS: dict[str, Callable[[Search], Links | None]] = {
     COPIES: copies.find,
     SCENES: scenes.find,
-    COLUMNS: columns.find,
-    FOLDERS: folders.find,
     TIMES: times.find,
     NUMBERS: numbers.find,
+    COLUMNS: columns.find,
+    FOLDERS: folders.find,
 }
+"""Columns and folders come last, as they are judged by the repeats that the others have found."""
 _WORTHWHILE = 0.02  # of accuracy: less would change no decision
+_FEW = 0.05  # of the images: collections from the web have up to so many repeats, and are none the worse
 _SHUFFLES = 39  # so that the second lowest of them is the 5% point
 _MOSTLY_SINGLE = 0.25  # of the classes. With so many that are one object each, the figure says little of new ones
 _EXAMPLES, _EXAMPLE_IMAGES = 4, 6  # what fits on a page at a glance
@@ -65,7 +67,7 @@ def check_leak(
         overruled = given.column is not None and kind in (COLUMNS, FOLDERS)
         if kind not in ignore and not overruled and (links := find(search)):
             pairs = groups.join(links)
-            if kind in (COPIES, SCENES):
+            if kind not in (COLUMNS, FOLDERS):
                 search.repeats = groups.codes()
             pairs = pairs[given.codes[pairs[:, 0]] != given.codes[pairs[:, 1]]]
             if (classes[pairs] >= 0).any():
@@ -110,7 +112,8 @@ def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.nda
         return float(probe.recalls(groups)[tested].mean())
 
     naive, before, grouped = accuracy(rows), accuracy(given[rows]), accuracy(codes[rows])
-    if before - grouped < _WORTHWHILE:
+    repeats = len(np.unique(given[rows])) - len(np.unique(codes[rows]))
+    if before - grouped < _WORTHWHILE or repeats < _FEW * len(np.unique(given[rows])):
         return _Effect(naive, grouped)
     # Holding out any large group costs accuracy, as there is less left to learn from.
     generator = np.random.default_rng(seed)

@@ -3,10 +3,19 @@
 from collections import Counter
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from fsl_core.leaks.search import Links
 
 _SMALL = 12  # items. A chain is long; a set this small may well be most of a small class
+
+
+def united(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The finest groups [item] that hold together all that either of two groupings [item] does."""
+    others = first.max() + 1 + second
+    links = coo_array((np.ones(len(first)), (first, others)), shape=(others.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][first]
 
 
 class Groups:

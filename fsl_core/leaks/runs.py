@@ -3,10 +3,13 @@
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from fsl_core.leaks.search import Search, are_alike
 
 _ALIKE = 0.15  # remoteness. A step to another object gets under it about one time in seven, which costs little
+_NEAREST = 1.5  # in a small class, this rank among the classmates is alike enough
+_OF_RANDOM = 0.7  # of the remoteness in a random order of the same series. Runs of two shots give about 0.55
 _PAUSE = 8  # times the gaps inside a burst: the least that makes a typical long gap a pause
 
 
@@ -26,12 +29,20 @@ def runs_in(search: Search, positions: np.ndarray, series: Sequence[Hashable]) -
     if not gaps.any():
         return steps[:0]
 
+    # It must be the order that makes them alike. A series may be one kind of object, and alike in any order.
+    shuffled = order[np.lexsort((np.random.default_rng(0).random(len(order)), keys[order]))]
+    at_random = search.remoteness[shuffled[:-1], shuffled[1:]][np.diff(keys[shuffled]) == 0].mean()
+
+    def is_borne_out(these: np.ndarray) -> bool:
+        return are_alike(these) and these.mean() <= _OF_RANDOM * at_random
+
     in_burst = _in_bursts(gaps)
-    linked = in_burst & are_alike(remoteness[in_burst])
-    if not linked.any() and are_alike(remoteness):
-        linked = remoteness <= np.maximum(
-            _ALIKE, 1.5 / np.bincount(search.classes + 1)[search.classes[steps[:, 0]] + 1]
-        )
+    linked = in_burst & is_borne_out(remoteness[in_burst])
+    if not linked.any() and is_borne_out(remoteness):
+        classmates = np.bincount(search.classes + 1)[search.classes[steps[:, 0]] + 1]
+        usual_gaps = pd.Series(gaps).groupby(keys[steps[:, 0]]).transform("median").to_numpy()
+        is_alike = remoteness <= np.maximum(_ALIKE, _NEAREST / classmates)
+        linked = is_alike & (gaps <= _PAUSE * np.maximum(usual_gaps, 1))
     return steps[linked][np.argsort(remoteness[linked], kind="stable")]
 
 

@@ -43,7 +43,7 @@ class Search:
         self.dataset = self.embeddings.dataset
         self.classes = self.whole.codes(label)[1][self.rows]  # [item], -1 where unlabelled
         self.repeats = np.arange(len(self.whole))
-        """The set [item of the whole] that the pictures alone put each item in. The caller keeps it up to date."""
+        """The set [item of the whole] that pictures and runs have put each item in. The caller keeps it up to date."""
         self._progress = progress
 
     @cached_property

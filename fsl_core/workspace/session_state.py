@@ -118,6 +118,7 @@ class Work:
 
     task: str | None = None
     against: str | None = None
+    diagnosis_group: str | None = None
     selection: list[str] = field(default_factory=list)
     focus: str | None = None
     detail_view: str | None = None

@@ -96,7 +96,7 @@ def test_clusters_that_disagree_are_inconclusive():
 
 
 def test_too_little_data_is_inconclusive():
-    diagnosis = diagnose(blob_data(each=3))
+    diagnosis = diagnose(blob_data(each=2))
     assert {(f.verdict, "too little data" in f.reason) for f in diagnosis.diagnostics.values()} == {
         ("inconclusive", True)
     }

@@ -7,9 +7,10 @@ from fsl_app.pages.compare_form import compare_afresh
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
-from fsl_app.widgets.controls import needs_labels, pick_against, pick_task
+from fsl_app.widgets.controls import field, needs_labels, pick_against, pick_other, pick_task
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
+from fsl_app.widgets.leak import show_leak
 from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.diagnostics.finding import Finding
@@ -18,6 +19,7 @@ from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.diagnostics.summary import Suggestion
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.figures.palette import class_styles
+from fsl_core.leaks.given import REPEATS
 from fsl_core.methods.registry import default_methods
 from fsl_core.workspace import results
 from fsl_core.workspace.session_state import ComparisonForm
@@ -35,11 +37,15 @@ def show(tab: Tab) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         task = pick_task(tab, dataset)
         against = pick_against(tab, dataset, "Other labelling")
-    spec = DiagnosisSpec(task, against, embeddings.name, tab.launch.seed)
+        usual = f"{dataset.group} (automatic)" if dataset.groups(task) is not None else "nothing"
+        group = pick_other(tab, dataset, "Keep together", field(tab.work, "diagnosis_group"), usual, extra=[REPEATS])
+    spec = DiagnosisSpec(task, against, embeddings.name, tab.launch.seed, group)
     job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
     if not jobs.finished(tab, job):
         return
     diagnosis = results.diagnosis(job.folder)
+    if diagnosis.leak:
+        show_leak(dataset, diagnosis.leak, key="leak")
     with st.container(border=True):
         st.subheader(safe(diagnosis.summary.text), anchor=False)
         for number, step in enumerate(diagnosis.summary.suggestions):
@@ -81,13 +87,16 @@ def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
         image_grid(dataset, tiles, key="suspect-images", size=116, details=True)
     if finding.details.copies:
         sections = [
-            Section(f"{len(ids)} near copies", [Tile(id_) for id_ in ids[:16]])
+            Section(f"{len(ids)} images of one object", [Tile(id_) for id_ in ids[:16]])
             for ids in paged(finding.details.copies, "copies", 4)
         ]
         image_sections(dataset, sections, key="copy-images", size=64, details=True)
 
 
 def _try(tab: Tab, diagnosis: Diagnosis, step: Suggestion) -> None:
+    if step.action == REPEATS:
+        tab.work.diagnosis_group = REPEATS
+        return
     if step.action == "labels":
         suspects = [suspect.id for suspect in diagnosis.diagnostics["labels"].details.suspects or ()]
         label = tab.work.label
