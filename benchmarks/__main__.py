@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from benchmarks import browser, encoding, hallucinators, heat, labelling, leaks, maps, methods, scale, transductive
+from benchmarks import assessing, browser, encoding, hallucinators, heat, labelling, leaks, maps, methods, scale, transductive
 from fsl_core.device import describe_device, pick_compute
 from fsl_core.settings import Settings
 
@@ -22,6 +22,9 @@ ROWS = {
     "photos": encoding.large_photos,
     "precision": encoding.precision,
     "heat": heat.deletion,
+    "coverage": assessing.coverage,
+    "gains": assessing.gains,
+    "assess": assessing.speed,
     "umap": maps.umap,
     "start": browser.start,
     "click": browser.click,

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fsl_core.assessment.run import assess
     from fsl_core.classifier.estimator import FewShotClassifier
     from fsl_core.classifier.model import load_model
     from fsl_core.data.opening import open_data
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "FewShotClassifier",
     "UserError",
+    "assess",
     "compare",
     "diagnose",
     "embed",
@@ -28,6 +30,7 @@ __all__ = [
 _MODULES = {
     "FewShotClassifier": "classifier.estimator",
     "UserError": "errors",
+    "assess": "assessment.run",
     "compare": "evaluation.compare",
     "diagnose": "diagnostics.run",
     "embed": "embeddings.embed",

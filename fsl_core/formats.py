@@ -17,13 +17,13 @@ T = TypeVar("T")
 VERSIONS = {
     "checkpoint": 2,
     "episode": 1,
-    "job": 2,
+    "job": 3,
     "labels": 2,
-    "model": 2,
+    "model": 3,
     "place": 1,
-    "record": 2,
+    "record": 3,
     "results": 1,
-    "session": 2,
+    "session": 3,
 }
 """The version that each stored format is written in. docs/formats.md describes them."""
 

@@ -13,6 +13,7 @@ LAYERS = [
     "workspace",
     "reports",
     "figures",
+    "assessment",
     "diagnostics",
     "leaks",
     "training",

@@ -7,7 +7,7 @@ from pathlib import Path
 import streamlit as st
 
 from fsl_app.launch import Launch
-from fsl_app.pages import classify, compare, data, diagnose, episode, explore, label, report, train
+from fsl_app.pages import classify, compare, data, diagnose, episode, explore, label, overview, report, train
 from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.component import mount_page_script
 from fsl_app.widgets.readout import pick_encoder
@@ -19,6 +19,7 @@ from fsl_core.methods.registry import load_plugins
 
 PAGES = {
     "Data": data,
+    "Overview": overview,
     "Explore": explore,
     "Episode": episode,
     "Diagnose": diagnose,

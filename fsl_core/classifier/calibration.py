@@ -7,6 +7,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
+from fsl_core.classifier.folds import group_folds
 from fsl_core.methods.batching import all_distances
 from fsl_core.methods.method import Method
 from fsl_core.methods.pool import Queries
@@ -26,6 +27,8 @@ class Calibration:
     error: float | None = None
     """The expected calibration error on the left-out images."""
     left_out: int = 0
+    grouped: bool = False
+    """Whether whole groups were left out."""
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
@@ -41,11 +44,16 @@ def calibrate(method: Method, support: Support, groups: np.ndarray | None = None
     folds = _folds_of_images(rows, most) if groups is None else _folds_of_groups(rows, groups, most)
     if sum(out.sum() for out in folds) < _LEAST_LEFT_OUT:
         return Calibration(method.sharpness)
-    scores, truth = _left_out_scores(method, support, rows, folds)
+    return calibration_of(method, *_left_out_scores(method, support, rows, folds), grouped=groups is not None)
+
+
+def calibration_of(method: Method, scores: Tensor, truth: Tensor, grouped: bool) -> Calibration:
+    """From the method's scores [image, way] for left-out images of the true ways [image]."""
     sharpness = _best_sharpness(scores, truth, method.sharpness)
     confidence, predicted = (sharpness * scores).softmax(-1).max(-1)
     right = (predicted == truth).numpy()
-    return Calibration(sharpness, float(right.mean()), calibration_error(confidence.numpy(), right), len(truth))
+    error = calibration_error(confidence.numpy(), right)
+    return Calibration(sharpness, float(right.mean()), error, len(truth), grouped)
 
 
 def _folds_of_images(rows: np.ndarray, most: int) -> list[np.ndarray]:
@@ -60,10 +68,11 @@ def _folds_of_images(rows: np.ndarray, most: int) -> list[np.ndarray]:
 
 
 def _folds_of_groups(rows: np.ndarray, groups: np.ndarray, most: int) -> list[np.ndarray]:
-    """The same for whole groups. A fold that would leave a class without support is dropped."""
-    real, fold_of = rows >= 0, groups[rows] % most
-    folds = [real & (fold_of == fold) for fold in np.unique(fold_of[real])]
-    return [out for out in folds if (real & ~out).any(1).all()]
+    """The same for whole groups."""
+    real = rows >= 0
+    fold_of = np.full(rows.shape, -1)
+    fold_of[real] = group_folds(real.nonzero()[0], groups[rows[real]], most, np.random.default_rng(0))
+    return [fold_of == fold for fold in np.unique(fold_of[fold_of >= 0])]
 
 
 def _left_out_scores(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 from torch import Tensor
 
 from fsl_core.classifier.calibration import Calibration, calibrate
@@ -12,7 +13,7 @@ from fsl_core.episodes.sampling import rows_by_class
 from fsl_core.errors import UserError
 from fsl_core.methods import batching
 from fsl_core.methods.binding import bind
-from fsl_core.methods.method import Fitted, Method
+from fsl_core.methods.method import Fitted, Method, Surroundings
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
 
@@ -31,15 +32,21 @@ class Predictor:
 
     @classmethod
     def fit(
-        cls, method: Method, embeddings: Embeddings, codes: np.ndarray, groups: np.ndarray | None = None
+        cls,
+        method: Method,
+        embeddings: Embeddings,
+        codes: np.ndarray,
+        groups: np.ndarray | None = None,
+        classes: tuple[str, ...] = (),
+        unlabelled: np.ndarray | None = None,
     ) -> "Predictor":
-        """Every item is support. `codes` [item] numbers the classes from 0, and `groups` [item] the groups."""
+        """Every item is support. `codes` [item] numbers the `classes` from 0, and `groups` [item] the groups."""
         if method.transductive:
             raise UserError(
                 f"{method.name} is transductive, and a classifier answers each image by itself. Choose another method."
             )
         support = support_of(Pool.of(embeddings), codes)
-        method = bind(method, embeddings)
+        method = bind(method, embeddings).within(Surroundings(support.pool, codes, classes, groups, unlabelled))
         calibration = calibrate(method, support, groups)
         return cls(method, batching.fit(method, support), calibration)
 
@@ -47,6 +54,10 @@ class Predictor:
         """[query, way] for every row of the pool."""
         return batching.ask(self.method, self.fitted, Queries.all_of(queries))[0]
 
+    def logits(self, distances: Tensor) -> np.ndarray:
+        """Calibrated, [query, way], from `distances`."""
+        return (self.calibration.sharpness * self.method.scores(distances)).cpu().numpy()
+
     def probabilities(self, distances: Tensor) -> np.ndarray:
         """[query, way], from `distances`."""
-        return (self.calibration.sharpness * self.method.scores(distances)).softmax(-1).cpu().numpy()
+        return softmax(self.logits(distances), 1)

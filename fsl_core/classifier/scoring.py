@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from fsl_core.classifier.calibration import calibration_error
-from fsl_core.classifier.model import ModelInfo
+from fsl_core.classifier.info import ModelInfo
 from fsl_core.data.dataset import Dataset
+from fsl_core.episodes.sampling import group_codes
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,14 @@ class Score:
 
 def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset) -> Score | None:
     """On the labelled images that are not support, nor in a group with some, if there are any."""
-    if model.label is None or model.label not in dataset.labels:
+    if model.label is None or model.label not in dataset.labels or len(model.classes) == 1:
         return None
     rows = dataset.rows(predictions["id"])
     truth = dataset.labels[model.label][rows]
     keys = dataset.items.contents if dataset.has_images else dataset.ids
     seen = np.isin(keys, model.digests or model.support)
-    if (groups := dataset.groups(model.label)) is not None:
+    groups = group_codes(dataset, model.group) if model.group in dataset.labels else dataset.groups(model.label)
+    if groups is not None:
         seen = np.isin(groups, groups[seen])
     spellings = {name: dataset.spelt(model.label, name) for name in model.classes}
     fresh = np.isin(truth, list(spellings.values())) & ~seen[rows]

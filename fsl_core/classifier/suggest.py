@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from fsl_core.classifier.model import fit_model
+from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.predictor import support_of
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.episodes.sampling import rows_by_class

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fsl_core.cli import app, cache, compare, diagnose, encode, fit, inspect, predict, replay, report, train
+from fsl_core.cli import app, assess, cache, compare, diagnose, encode, fit, inspect, predict, replay, report, train
 from fsl_core.cli.options import expanded
 from fsl_core.errors import UserError
 
@@ -19,6 +19,7 @@ cli = typer.Typer(
 for command in (
     app.app,
     inspect.inspect,
+    assess.assess,
     encode.encode,
     compare.compare,
     diagnose.diagnose,

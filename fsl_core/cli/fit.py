@@ -14,6 +14,7 @@ def fit(
     data: o.Data,
     out: Annotated[Path, Option(help="The model file to write.")],
     label: o.Label = None,
+    group: o.Objects = None,
     method: Annotated[str, Option(help="A method, with options as in fsn:dim=4.")] = "auto",
     episode: o.EpisodeFile = None,
     plugin: o.Plugin = None,
@@ -25,16 +26,20 @@ def fit(
     as_json: o.Json = False,
 ) -> None:
     """Save a classifier whose support is every labelled image, or an episode's support."""
-    from fsl_core.classifier.model import fit_model, is_model
+    from fsl_core.classifier.fitting import rows_to_fit
+    from fsl_core.classifier.model import is_model
     from fsl_core.embeddings.embed import embed_dataset
     from fsl_core.episodes.episode import EPISODE
     from fsl_core.episodes.following import present_part
+    from fsl_core.errors import UserError
+    from fsl_core.leaks.fitting import fit_apart
+    from fsl_core.leaks.given import given_groups
     from fsl_core.methods.registry import load_plugins, parse_method
     from fsl_core.schema import plain
 
     with terminal(as_json, device, plugin) as output:
         load_plugins(output.settings.plugins)
-        parse_method(method)
+        parsed = parse_method(method)
         dataset = output.open(reading.spec(data))
         inputs = files_read(output.settings, episode, encoders=[encoder], methods=[method])
         check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
@@ -47,9 +52,18 @@ def fit(
             support = present.support
         else:
             support = dataset.classes_of(dataset.column(label))
-        embeddings = embed_dataset(dataset.take(dataset.rows(support)), encoder, output.settings, output.progress)
-        model = fit_model(embeddings, {id_: support[id_] for id_ in embeddings.dataset.ids}, method, column)
+        if column:
+            given_groups(dataset, column, group)  # a mistake in it is named before the images are encoded
+        elif group:
+            raise UserError("--group needs the task too. Add --label.")
+        used = dataset.take(rows_to_fit(dataset, support, parsed, column))
+        embeddings = embed_dataset(used, encoder, output.settings, output.progress)
+        decoded = {id_: name for id_, name in support.items() if id_ in embeddings.dataset.row_of}
+        model, leak = fit_apart(embeddings, decoded, method, column, group, seed, output.progress)
+        if leak.sentence:
+            output.say(f"Warning: {leak.sentence}" if leak.found else leak.sentence, aside=True)
         model.save(out)
         output.say(f"Wrote {out}. {model.describe()}")
         calibration = plain(model.info.calibration)
-        output.answer({"model": str(out), "method": method, "classes": model.classes, "calibration": calibration})
+        answer = {"model": str(out), "method": method, "classes": model.classes, "calibration": calibration}
+        output.answer(answer | {"leak": plain(leak)})

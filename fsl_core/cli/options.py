@@ -44,6 +44,11 @@ Dirichlet = Annotated[
 Concentration = Annotated[
     float | None, Option(help="That of --dirichlet, which it implies; 2 by default. The lower, the more unequal.")
 ]
+Objects = Annotated[
+    str | None,
+    Option(help="The labelling that says which object an image shows. Without it repeats are sought, unless `none`."),
+]
+Good = Annotated[str | None, Option(help="The class that passes. All others are defects.")]
 Plugin = Annotated[list[Path] | None, Option(help="A Python file that registers your own methods; may be repeated.")]
 EpisodeFile = Annotated[Path | None, Option(help="An episode file saved from the app.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace --out even if this command did not write it.")]

@@ -9,6 +9,7 @@ from fsl_core.errors import UserError
 from fsl_core.settings import Settings
 
 if TYPE_CHECKING:
+    from fsl_core.assessment.answer import Answer
     from fsl_core.data.dataset import Dataset
     from fsl_core.diagnostics.run import Diagnosis
     from fsl_core.evaluation.results import Comparison
@@ -65,12 +66,16 @@ class ReportFolder:
 
         return write_folder(self._folder, report.record, report.files, self._overwrite)
 
-    def write_results(self, comparison: "Comparison", diagnosis: "Diagnosis | None") -> Path:
+    def write_results(
+        self, comparison: "Comparison", diagnosis: "Diagnosis | None", answer: "Answer | None" = None
+    ) -> Path:
         """`write`, for the report of results that exist already."""
         from fsl_core.reports.report import compose_report
 
         output = self._output
-        return self.write(compose_report(self._dataset, comparison, diagnosis, output.settings, output.progress))
+        return self.write(
+            compose_report(self._dataset, comparison, diagnosis, output.settings, output.progress, answer)
+        )
 
 
 def _spare(out: Path, inputs: Iterable[Path]) -> None:

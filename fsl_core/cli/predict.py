@@ -11,7 +11,7 @@ from fsl_core.cli.terminal import terminal
 
 
 def predict(
-    model: Annotated[Path, Argument(help="A file from `fewshot fit` or the app.")],
+    model: Annotated[Path, Argument(help="A file from `fewshot assess`, `fewshot fit` or the app.")],
     data: o.Data,
     out: Annotated[Path, Option(help="The CSV to write.")] = Path("predictions.csv"),
     unknown: Annotated[bool, Option("--unknown", help="Call images that are far from every class `unknown`.")] = False,
@@ -25,7 +25,8 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     """Apply a saved classifier to images."""
-    from fsl_core.classifier.model import is_predictions, load_model, run_prediction
+    from fsl_core.classifier.model import load_model, run_prediction
+    from fsl_core.classifier.predictions import is_predictions
     from fsl_core.classifier.scoring import score_predictions
     from fsl_core.classifier.spec import PredictionSpec
     from fsl_core.errors import listing
@@ -39,7 +40,7 @@ def predict(
         info, dataset = classifier.info, classifier.data_for(reading.spec(data), output.open)
         for note in classifier.notes_on(dataset):
             output.say(note, aside=True)
-        inputs = files_read(output.settings, model, encoders=[encoder or info.encoder.name])
+        inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))
         check_file(out, dataset, inputs, overwrite, "a table of predictions", is_predictions)
         if heat_maps:
             check_folder(heat_maps, dataset, overwrite, out)

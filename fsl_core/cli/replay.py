@@ -37,7 +37,7 @@ def replay(
             output.say(change)
         output.say("The numbers are reproduced." if again.reproduced else "The numbers differ from the record's.")
         if destination:
-            output.say(f"Wrote {destination.write_results(again.comparison, again.diagnosis)}")
+            output.say(f"Wrote {destination.write_results(again.comparison, again.diagnosis, again.answer)}")
         output.answer(again.comparison.to_dict() | {"reproduced": again.reproduced, "changes": again.changes})
     if not again.reproduced:
         raise Exit(1)

@@ -23,6 +23,7 @@ def report(
     group: o.Group = None,
     dirichlet: o.Dirichlet = False,
     concentration: o.Concentration = None,
+    good: o.Good = None,
     plugin: o.Plugin = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
@@ -32,7 +33,9 @@ def report(
     as_json: o.Json = False,
 ) -> None:
     """Write an offline HTML report, beside its figures, its tables and a run record."""
-    from fsl_core.evaluation.spec import ComparisonSpec, concentration_of, parse_shots
+    from fsl_core.assessment.planning import filled_assessment
+    from fsl_core.assessment.spec import AssessmentSpec
+    from fsl_core.evaluation.spec import DUPLICATES, ComparisonSpec, concentration_of, parse_shots
     from fsl_core.reports.records import RECORD_FILE
     from fsl_core.reports.report import run_report
     from fsl_core.reports.requests import ReportSpec
@@ -49,9 +52,14 @@ def report(
         methods=o.listed(methods),
         encoders=o.listed(encoder),
     )
+    objects = None if group == DUPLICATES else group  # an assessment keeps those apart unasked
+    assessment = AssessmentSpec(label, objects, good, encoders=comparison.encoders, seed=seed)
     with terminal(as_json, device, plugin) as output:
         dataset = output.open(reading.spec(data))
+        if good:
+            filled_assessment(dataset, assessment, output.settings)  # a mistake in it is named before the work
         destination = ReportFolder(out, overwrite, output, dataset)
-        page = destination.write(run_report(dataset, ReportSpec(comparison, against), output.settings, output.progress))
+        spec = ReportSpec(comparison, against, assessment)
+        page = destination.write(run_report(dataset, spec, output.settings, output.progress))
         output.say(f"Wrote {page}")
         output.answer({"report": str(page), "record": str(out / RECORD_FILE)})

@@ -8,15 +8,22 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from fsl_core.storage import replacing
+from fsl_core.storage import file_stamp, replacing
 
 
 def _checksum(key: str, value: np.ndarray) -> int:
     return zlib.crc32(value.tobytes(), zlib.crc32(key.encode()))
+
+
+@lru_cache(maxsize=2**14)
+def _keys_in(shard: Path, stamp: object) -> list[bytes]:
+    """Parsing a shard's header takes a millisecond, and a large cache has thousands."""
+    return list(np.load(shard, mmap_mode="r")["keys"][0].tolist())
 
 
 class Store:
@@ -38,7 +45,7 @@ class Store:
             if any(key not in self._index for key in keys):
                 for path in sorted(set(self._folder.glob("*.npy")) - self._shards):
                     with self._reading(path):
-                        for row, key in enumerate(np.load(path, mmap_mode="r")["keys"][0].tolist()):
+                        for row, key in enumerate(_keys_in(path, file_stamp(path))):
                             self._index.setdefault(key.decode(), (path, row))
                         self._shards.add(path)
             return [key for key in dict.fromkeys(keys) if key not in self._index]

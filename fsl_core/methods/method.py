@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.geometry.products import TINY
-from fsl_core.methods.pool import Queries
+from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
 from fsl_core.networks.checkpoint import Checkpoint
 
@@ -24,6 +25,20 @@ class Needs(Flag):
     PATCHES = auto()
     OWN_VECTORS = auto()
     """The network's own vector, whatever a read-out adds to it."""
+    SURROUNDINGS = auto()
+    """A classifier's unlabelled images, and patches if there are any. It does without them in an episode."""
+
+
+@dataclass(frozen=True, eq=False)
+class Surroundings:
+    """What a classifier knows besides its support's vectors and ways, and an episode does not."""
+
+    pool: Pool
+    """The labelled images."""
+    codes: np.ndarray  # [row]
+    classes: tuple[str, ...]
+    groups: np.ndarray | None = None  # [row]
+    unlabelled: np.ndarray | None = None  # [image, dim]
 
 
 class Footprint(NamedTuple):
@@ -84,6 +99,10 @@ class Method:
 
     def bind(self, embeddings: Embeddings, checkpoint: Checkpoint | None) -> "Method":
         """The method ready for these embeddings. It gets a checkpoint if it declares a `checkpoint_kind`."""
+        return self
+
+    def within(self, surroundings: Surroundings) -> "Method":
+        """The bound method, once it has learned what it can from a classifier's surroundings."""
         return self
 
     def state(self, fitted: Fitted) -> dict[str, Tensor]:

@@ -8,6 +8,7 @@ import msgspec
 
 from fsl_core.diagnostics.run import NAMES
 from fsl_core.errors import UserError, listing
+from fsl_core.figures import assessment_charts
 from fsl_core.figures.export import PRINT_FORMATS
 from fsl_core.figures.tables import TABLE_FORMATS
 from fsl_core.reports.records import RECORD, RECORD_FILE, Record
@@ -17,6 +18,7 @@ PAGE = "report.html"
 _FIGURES = (
     *("accuracy", "differences", "shots", "sweep", "recall", "confusion"),
     *("map-label", "map-against", "grassmannian", *NAMES),
+    *assessment_charts.NAMES,
 )
 FILES = (
     PAGE,

@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 import msgspec
 
+from fsl_core.assessment.answer import Answer
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.spec import DataSpec
 from fsl_core.diagnostics.run import Diagnosis
@@ -27,6 +28,7 @@ class Record(msgspec.Struct, frozen=True):
     diagnosis: Diagnosis | None
     files: dict[str, str] | None = None
     """The digest of each file that was written beside it, by its path. Version 1 lists none."""
+    assessment: Answer | None = None
 
 
 def _from_version_1(body: Json) -> Json:
@@ -39,8 +41,14 @@ def _from_version_1(body: Json) -> Json:
 RECORD = Format("record", Record, _from_version_1, indent=1)
 
 
-def record_of(dataset: Dataset, comparison: Comparison, diagnosis: Diagnosis | None, settings: Settings) -> Record:
+def record_of(
+    dataset: Dataset,
+    comparison: Comparison,
+    diagnosis: Diagnosis | None,
+    settings: Settings,
+    answer: Answer | None = None,
+) -> Record:
     """The record of results that were just computed on this dataset."""
     request = resolve(dataset, comparison.spec, settings, comparison.checkpoints)
     libraries = {name: version(name) for name in _LIBRARIES}
-    return Record(request.data, request.inputs, libraries, comparison.summary(), diagnosis)
+    return Record(request.data, request.inputs, libraries, comparison.summary(), diagnosis, assessment=answer)

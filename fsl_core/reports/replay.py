@@ -6,6 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from fsl_core.assessment.answer import Answer
+from fsl_core.assessment.run import run_assessment
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
 from fsl_core.diagnostics.run import Diagnosis, run_diagnosis
@@ -25,6 +27,7 @@ class Replay:
     diagnosis: Diagnosis | None
     reproduced: bool
     changes: list[str]
+    answer: Answer | None = None
 
 
 def recorded_data(
@@ -44,14 +47,15 @@ def replay(record: Record, dataset: Dataset, settings: Settings, progress: Progr
     """With the very checkpoints that the record names, whatever has been trained since."""
     comparison = run_comparison(dataset, record.comparison.settings, settings, progress, record.inputs.checkpoints)
     diagnosis = record.diagnosis and run_diagnosis(dataset, record.diagnosis.settings, settings, progress)
-    now = record_of(dataset, comparison, diagnosis, settings)
+    answer = record.assessment and run_assessment(dataset, record.assessment.settings, settings, progress).answer
+    now = record_of(dataset, comparison, diagnosis, settings, answer)
     different = list(_different_results(record, now))
     changes, verdicts = [*_different_inputs(record, now), *different], list(_different_verdicts(record, now))
     if record.comparison.about.interval_rule == comparison.about.interval_rule:
         different += verdicts
     elif verdicts:
         changes.append("The record's intervals were made by an earlier rule, so its verdicts need not hold.")
-    return Replay(comparison, diagnosis, not different, [*changes, *verdicts])
+    return Replay(comparison, diagnosis, not different, [*changes, *verdicts], answer)
 
 
 def _different_inputs(then: Record, now: Record) -> Iterator[str]:
@@ -76,6 +80,10 @@ def _different_results(then: Record, now: Record) -> Iterator[str]:
             yield f"{was}, and is now skipped. {reasons.get((row.method, row.encoder), '')}".strip()
         elif abs(accuracy - row.accuracy) > _TOLERANCE:
             yield f"{was}, and is now {accuracy:.2%}."
+    if then.assessment and now.assessment:
+        before, after = then.assessment.accuracy or 0, now.assessment.accuracy or 0
+        if abs(after - before) > _TOLERANCE:
+            yield f"The assessed accuracy was {before:.2%}, and is now {after:.2%}."
     if then.diagnosis and now.diagnosis:
         for name, finding in then.diagnosis.diagnostics.items():
             if (verdict := now.diagnosis.diagnostics[name].verdict) != finding.verdict:

@@ -7,16 +7,20 @@ from pathlib import Path
 
 import jinja2
 
+from fsl_core.assessment import details
+from fsl_core.assessment.answer import Answer
+from fsl_core.assessment.run import run_assessment
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import jpeg
 from fsl_core.data.summary import class_counts, summarise
 from fsl_core.diagnostics.run import Diagnosis, filled_diagnosis, run_diagnosis
 from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.embeddings.embed import embed_dataset
-from fsl_core.errors import listing
+from fsl_core.errors import UserError, listing
 from fsl_core.evaluation.compare import run_comparison
 from fsl_core.evaluation.results import Comparison
 from fsl_core.figures import tables
+from fsl_core.figures.assessment_charts import assessment_charts
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.diagnostic_charts import finding_charts
@@ -53,6 +57,7 @@ _TEMPLATES.filters["base64"] = lambda content: base64.b64encode(content).decode(
 _TEMPLATES.filters["thousands"] = "{:,}".format
 _TEMPLATES.filters["listing"] = listing
 _TEMPLATES.globals["class_counts"] = class_counts
+_TEMPLATES.globals["details"] = details
 
 
 @dataclass(frozen=True)
@@ -71,18 +76,31 @@ def run_report(dataset: Dataset, spec: ReportSpec, settings: Settings, progress:
     diagnosed = filled_diagnosis(dataset, diagnosed, settings)  # a mistake in it is named before the comparison runs
     comparison = run_comparison(dataset, asked, settings, progress)
     diagnosis = run_diagnosis(dataset, diagnosed, settings, progress)
-    return compose_report(dataset, comparison, diagnosis, settings, progress)
+    answer, why_not = None, ""
+    if spec.assessment:
+        try:
+            answer = run_assessment(dataset, spec.assessment, settings, progress).answer
+        except UserError as error:
+            why_not = str(error)
+    return compose_report(dataset, comparison, diagnosis, settings, progress, answer, why_not)
 
 
 def compose_report(
-    dataset: Dataset, comparison: Comparison, diagnosis: Diagnosis | None, settings: Settings, progress: Progress
+    dataset: Dataset,
+    comparison: Comparison,
+    diagnosis: Diagnosis | None,
+    settings: Settings,
+    progress: Progress,
+    answer: Answer | None = None,
+    why_no_answer: str = "",
 ) -> Report:
-    """With a diagnosis, the report has maps and findings too."""
-    record = record_of(dataset, comparison, diagnosis, settings)
+    """With a diagnosis, the report has maps and findings too. With an answer, it opens with that."""
+    record = record_of(dataset, comparison, diagnosis, settings, answer)
     maps = _maps(dataset, diagnosis.settings, settings, progress) if diagnosis else {}
     findings = {name: finding_charts(diagnosis, name, dataset) for name in diagnosis.diagnostics} if diagnosis else {}
     compared = comparison_charts(comparison, class_styles(dataset, comparison.spec.label))
-    charts = maps | {name: chart for own in findings.values() for name, chart in own.items()} | compared
+    answered = assessment_charts(answer, dataset) if answer else {}
+    charts = answered | maps | {name: chart for own in findings.values() for name, chart in own.items()} | compared
     shown = {"results": tables.results_table(comparison), "differences": tables.differences_table(comparison)}
     shown = {name: table for name, table in shown.items() if table.rows}
 
@@ -97,6 +115,10 @@ def compose_report(
         description=tables.describe(comparison),
         remarks=tables.remarks(comparison),
         tables=shown.values(),
+        answer=answer,
+        why_no_answer=why_no_answer,
+        answered=answered,
+        thumbnails=_thumbnails(dataset, answer) if answer and dataset.has_images else {},
         diagnosis=diagnosis,
         maps=maps,
         findings=findings,
@@ -120,6 +142,16 @@ def _drawn(charts: Mapping[str, Chart], progress: Progress) -> dict[str, bytes]:
         progress("Drawing figures", done, len(charts))
         files |= {f"figures/{name}.{kind}": export_chart(chart, kind) for kind in (*PRINT_FORMATS, "csv")}
     return files
+
+
+def _thumbnails(dataset: Dataset, answer: Answer) -> dict[str, bytes]:
+    """JPEGs of the images that the answer's sections show, by id."""
+    ids = [
+        *(id_ for evidence in answer.leak.evidence for id_ in evidence.examples[0]),
+        *(id_ for pair in answer.confusions for id_ in pair.ids),
+        *(suspect.id for suspect in answer.suspects),
+    ]
+    return {id_: jpeg(dataset.images.thumbnail(dataset.row_of[id_], _PHOTO_SIZE)) for id_ in ids}
 
 
 def _photos(dataset: Dataset, label: str | None) -> dict[str, dict[str, bytes]]:

@@ -1,11 +1,14 @@
 """A request, resolved against the data and the disk as they are now, and the key that its result is found by."""
 
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
 
-from fsl_core.classifier.model import MODEL
+from fsl_core.assessment.planning import filled_assessment, read_outs
+from fsl_core.assessment.spec import AssessmentSpec
+from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.spec import DataSpec
@@ -13,6 +16,7 @@ from fsl_core.device import pick_compute
 from fsl_core.diagnostics.run import filled_diagnosis
 from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.embeddings.embed import STORED, EncodingSpec, Features
+from fsl_core.errors import UserError
 from fsl_core.evaluation.compare import Checkpoints, plan_comparison
 from fsl_core.evaluation.spec import ComparisonSpec
 from fsl_core.methods.registry import load_plugins
@@ -27,13 +31,23 @@ RELEASE = version("fewshot-explorer")
 
 
 class ReportSpec(msgspec.Struct, frozen=True, tag="report", tag_field="kind"):
-    """A comparison, and the diagnosis of its task with its first encoder."""
+    """An assessment, a comparison, and the diagnosis of its task with its first encoder."""
 
     comparison: ComparisonSpec
     against: str | None = None
+    assessment: AssessmentSpec | None = None
 
 
-Spec = EncodingSpec | ComparisonSpec | DiagnosisSpec | ReportSpec | PredictionSpec | TrainingSpec | EstimateSpec
+Spec = (
+    EncodingSpec
+    | AssessmentSpec
+    | ComparisonSpec
+    | DiagnosisSpec
+    | ReportSpec
+    | PredictionSpec
+    | TrainingSpec
+    | EstimateSpec
+)
 
 
 class Inputs(msgspec.Struct, frozen=True):
@@ -58,7 +72,7 @@ class Request(msgspec.Struct, frozen=True):
 
     @property
     def kind(self) -> str:
-        """encode, compare, diagnose, report, predict, train or estimate"""
+        """encode, assess, compare, diagnose, report, predict, train or estimate"""
         return str(self.spec.__struct_config__.tag)
 
     @property
@@ -105,30 +119,39 @@ def resolve(dataset: Dataset, spec: Spec, settings: Settings, recorded: Checkpoi
 
 
 def _own_inputs(dataset: Dataset, spec: Spec, settings: Settings, recorded: Checkpoints | None) -> tuple[Spec, Inputs]:
-    def encoder(name: str | None) -> dict[str, str]:
-        features = Features.of(dataset, name, settings)
-        return {features.name: features.identity}
+    def encoders(*names: str | None) -> dict[str, str]:
+        features = [Features.of(dataset, name, settings) for name in names]
+        return {own.name: own.identity for own in features}
 
     match spec:
         case EncodingSpec():
-            return spec, Inputs(encoders=encoder(spec.encoder))
+            return spec, Inputs(encoders=encoders(spec.encoder))
+        case AssessmentSpec():
+            assessment = filled_assessment(dataset, spec, settings)
+            return assessment, Inputs(encoders=encoders(*read_outs(dataset, assessment, settings).values()))
         case DiagnosisSpec():
-            return filled_diagnosis(dataset, spec, settings), Inputs(encoders=encoder(spec.encoder))
+            return filled_diagnosis(dataset, spec, settings), Inputs(encoders=encoders(spec.encoder))
         case ComparisonSpec():
             return _comparison(dataset, spec, settings, recorded)
         case ReportSpec():
             comparison, inputs = _comparison(dataset, spec.comparison, settings, recorded)
-            return ReportSpec(comparison, spec.against and dataset.column(spec.against)), inputs
+            asked = spec.assessment
+            if asked:
+                with suppress(UserError):  # the report says why it has no assessment
+                    filled, own = _own_inputs(dataset, asked, settings, recorded)
+                    assert isinstance(filled, AssessmentSpec)
+                    asked, inputs = filled, msgspec.structs.replace(inputs, encoders=inputs.encoders | own.encoders)
+            return ReportSpec(comparison, spec.against and dataset.column(spec.against), asked), inputs
         case PredictionSpec():
-            name = spec.encoder or read_info(Path(spec.model), MODEL).encoder.name
-            encoders = encoder(name) if dataset.has_images and name != STORED else {}
+            names = read_info(Path(spec.model), MODEL).encoder_names(spec.encoder)
+            used = encoders(*names) if dataset.has_images and names != [STORED] else {}
             model = file_digest(Path(spec.model))
-            return spec, Inputs(encoders=encoders, plugins=load_plugins(settings.plugins), model=model)
+            return spec, Inputs(encoders=used, plugins=load_plugins(settings.plugins), model=model)
         case TrainingSpec():
-            filled = Training(dataset, spec, settings).setup.spec
+            training = Training(dataset, spec, settings).setup.spec
             if spec.network != "encoder":
-                return filled, Inputs(encoders=encoder(spec.encoder))
-            return filled, Inputs(encoders=encoder(spec.teacher) if spec.teacher else {})
+                return training, Inputs(encoders=encoders(spec.encoder))
+            return training, Inputs(encoders=encoders(spec.teacher) if spec.teacher else {})
         case EstimateSpec():
             return spec, _own_inputs(dataset, spec.training, settings, recorded)[1]
 

@@ -21,6 +21,7 @@ from fsl_core.settings import Settings
 from fsl_core.storage import write_bytes
 
 _START_SECONDS = 120  # a worker that has not loaded torch and taken its lock by then never started
+_ENCODING = ("encode", "assess")
 State = Literal["new", "running", "done", "failed", "stopped"]
 
 
@@ -142,7 +143,7 @@ class Job:
 
 def launch_worker(job: Job, request: Request, settings: Settings) -> None:
     """Half the processors are left to the app, which has nothing to compute only while images are encoded."""
-    threads = {} if request.kind == "encode" else {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // 2, 1))}
+    threads = {} if request.kind in _ENCODING else {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // 2, 1))}
     command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(job.folder), json.dumps(plain(settings))]
     with (job.folder / "log.txt").open("wb") as log:
         subprocess.Popen(

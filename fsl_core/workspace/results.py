@@ -7,7 +7,10 @@ from pathlib import Path
 import msgspec
 import pandas as pd
 
-from fsl_core.classifier.model import load_model, run_prediction
+from fsl_core.assessment.answer import ANSWER, Answer
+from fsl_core.assessment.run import run_assessment
+from fsl_core.assessment.spec import AssessmentSpec
+from fsl_core.classifier.model import Model, load_model, run_prediction
 from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
 from fsl_core.diagnostics.run import DIAGNOSIS, Diagnosis, run_diagnosis
@@ -43,6 +46,12 @@ def compute(
     match spec:
         case EncodingSpec():
             embed_dataset(dataset, spec.encoder, settings, progress)
+        case AssessmentSpec():
+            assessment = run_assessment(
+                dataset, spec, settings, progress, lambda first: ANSWER.save(folder / "first.json", first.answer)
+            )
+            assessment.model.save(folder / "model.safetensors")
+            ANSWER.save(folder / "answer.json", assessment.answer)
         case ComparisonSpec():
             run_comparison(dataset, spec, settings, progress).save(folder / "results.npz")
         case DiagnosisSpec():
@@ -66,6 +75,21 @@ def compute(
             Training(dataset, spec, settings).run(progress, watch)
         case EstimateSpec():
             _ESTIMATE.save(folder / "estimate.json", _Estimate(Training(dataset, spec.training, settings).estimate()))
+
+
+def answer(folder: Path) -> Answer:
+    """A finished `assess` job's."""
+    return ANSWER.load(folder / "answer.json")
+
+
+def first_answer(folder: Path) -> Answer | None:
+    """That of an `assess` job's first encoder, once there is one."""
+    return ANSWER.load(folder / "first.json") if (folder / "first.json").exists() else None
+
+
+def assessed_model(folder: Path) -> Model:
+    """The classifier that a finished `assess` job's answer is about."""
+    return load_model(folder / "model.safetensors")
 
 
 def comparison(folder: Path) -> Comparison:

@@ -18,6 +18,18 @@ class MapState:
 
 
 @dataclass
+class OverviewState:
+    group: str | None = None
+    good: str | None = None
+    target: float | None = None
+    miss_rate: float | None = None
+    """Like `target`, in percent."""
+    encoders: list[str] | None = None
+    rejected: list[str] = field(default_factory=list)
+    """Kinds of evidence for repeat shots."""
+
+
+@dataclass
 class ExploreState:
     view: str | None = None
     beside: str | None = None
@@ -127,6 +139,7 @@ class Work:
     options: dict[str, dict[str, Value]] = field(default_factory=dict)
     """Method -> option -> value."""
     map: MapState = field(default_factory=MapState)
+    overview: OverviewState = field(default_factory=OverviewState)
     explore: ExploreState = field(default_factory=ExploreState)
     episode: EpisodeState = field(default_factory=EpisodeState)
     compare: CompareState = field(default_factory=CompareState)

@@ -48,7 +48,7 @@ class Worker:
 
     def _work(self, request: Request) -> None:
         compute(self._data(request), request.spec, self._job.folder, self._settings, self._progress, self._watch)
-        if request.kind in ("compare", "diagnose", "report", "predict"):  # their results are found by the key
+        if request.kind in ("assess", "compare", "diagnose", "report", "predict"):  # their results are found by the key
             self._data(request)
 
     def _data(self, request: Request) -> Dataset:

@@ -6,7 +6,7 @@ import pytest
 
 from fsl_core import FewShotClassifier, UserError, embed, load_model, open_data
 from fsl_core.classifier.calibration import calibration_error
-from fsl_core.classifier.model import fit_model
+from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.scoring import score_predictions
 from fsl_core.classifier.suggest import guesses, suggest
 from fsl_core.episodes.shortcuts import random_episode

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from fsl_core import UserError, compare, embed, open_data
-from fsl_core.classifier.model import fit_model, is_predictions
+from fsl_core.classifier.fitting import fit_model
+from fsl_core.classifier.predictions import is_predictions
 from fsl_core.classifier.scoring import score_predictions
 from fsl_core.data import items
 from fsl_core.data.regions import regions_of

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from fsl_core import UserError, embed, load_model, open_data
-from fsl_core.classifier.model import fit_model
+from fsl_core.classifier.fitting import fit_model
 from fsl_core.data import limits
 from fsl_core.data.images import decode
 from fsl_core.data.reading import VERSION_1

@@ -6,7 +6,7 @@ import timm
 import torch
 
 from fsl_core import UserError, compare, embed, load_model, open_data
-from fsl_core.classifier.model import fit_model
+from fsl_core.classifier.fitting import fit_model
 from fsl_core.device import pick_compute
 from fsl_core.embeddings import encoding
 from fsl_core.embeddings.embed import Embeddings, Part, embed_dataset, uncached

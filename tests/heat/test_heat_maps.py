@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 from fsl_core import embed, load_model, open_data
-from fsl_core.classifier.model import fit_model
+from fsl_core.classifier.fitting import fit_model
 from fsl_core.device import Compute
 from fsl_core.embeddings import chunks, encoding
 from fsl_core.embeddings.embed import Embeddings, NothingReadable

@@ -8,6 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from fsl_app.loading import dataset_of, embeddings_of
+from fsl_app.pages.overview_form import assessment_spec
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import field, pick_task, setting, switch
@@ -16,7 +17,8 @@ from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.heat import show_heat
 from fsl_app.widgets.methods import method_options
 from fsl_app.widgets.text import refusals, safe, typed_path
-from fsl_core.classifier.model import COLUMNS, Model, fit_model, load_model
+from fsl_core.classifier.model import Model, load_model
+from fsl_core.classifier.predictions import COLUMNS
 from fsl_core.classifier.scoring import score_predictions
 from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
@@ -26,6 +28,7 @@ from fsl_core.errors import Unavailable
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import to_csv
 from fsl_core.heat.predictions import check_images, model_heat
+from fsl_core.leaks.fitting import fit_apart
 from fsl_core.methods.registry import inductive_methods
 from fsl_core.progress import silent
 from fsl_core.workspace import results
@@ -67,7 +70,11 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
     if st.button("Save the classifier", type="primary", on_click=tab.reread):
         with st.spinner("Fitting"):
             path = unused_path(models_dir(tab.settings), name)
-            fit_model(embeddings, support, method, task).save(path)
+            group = assessment_spec(tab, dataset).group if task else None
+            model, leak = fit_apart(embeddings, support, method, task, group, tab.launch.seed)
+            model.save(path)
+        if leak.found:
+            st.warning(safe(leak.sentence))
         state.model = path.stem
         st.toast(f"Saved as {safe(path.stem)}.")
 

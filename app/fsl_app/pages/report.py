@@ -1,16 +1,18 @@
 """One report to send to a colleague."""
 
 import streamlit as st
+from msgspec.structs import replace
 
 from fsl_app.loading import embeddings_of
 from fsl_app.pages.compare_form import comparison_form
+from fsl_app.pages.overview_form import assessment_spec, miss_rate_of
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import needs_labels, pick_against
 from fsl_core.reports.requests import ReportSpec
 from fsl_core.workspace import results
 
-HINT = "Write one offline HTML file with the data, its maps, the diagnostics and the comparison."
+HINT = "Write one offline HTML file with the Overview's answer, the data, its maps, the diagnostics and the comparison."
 
 
 def show(tab: Tab) -> None:
@@ -24,7 +26,8 @@ def show(tab: Tab) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         against = pick_against(tab, dataset, "Other labelling")
         pressed = st.button("Write the report", type="primary", on_click=tab.reread)
-    request = jobs.request_for(tab, dataset, ReportSpec(comparison, against))
+    assessment = replace(assessment_spec(tab, dataset), miss_rate=miss_rate_of(tab))
+    request = jobs.request_for(tab, dataset, ReportSpec(comparison, against, assessment))
     job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
     if not jobs.finished(tab, job):
         return

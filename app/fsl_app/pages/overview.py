@@ -1,0 +1,110 @@
+"""Will it work on these images? The answer, and the classifier that it is about."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import streamlit as st
+
+from fsl_app.loading import dataset_of, embeddings_of
+from fsl_app.pages import overview_sections as sections
+from fsl_app.pages.overview_form import assessment_form, miss_rate_of
+from fsl_app.state import Tab
+from fsl_app.widgets import jobs
+from fsl_app.widgets.controls import needs_labels
+from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.text import safe
+from fsl_core.assessment.answer import Answer, Sentence
+from fsl_core.assessment.assessment import Assessment, at_miss_rate
+from fsl_core.assessment.sentences import span
+from fsl_core.data.dataset import Dataset
+from fsl_core.workspace import results
+from fsl_core.workspace.jobs import Job, Status
+from fsl_core.workspace.library import models_dir, unused_path
+
+HINT = "Will it work on your images? Every figure here is about objects that the classifier has not seen."
+_PAGES = {"Label": "Label images", "Diagnose": "Diagnose"}
+
+
+def show(tab: Tab) -> None:
+    """Draw the page."""
+    dataset = dataset_of(tab)
+    if not dataset.labels:
+        needs_labels(tab)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        spec = assessment_form(tab, dataset)
+    job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
+    if not jobs.finished(tab, job, partial(_first_answer, job)):
+        return
+    answer = at_miss_rate(results.answer(job.folder), miss_rate_of(tab))
+    with st.container(border=True):
+        for sentence in answer.sentences:
+            _say(tab, sentence)
+        _figures(answer)
+        for note in answer.notes:
+            st.caption(safe(note))
+    sections.show(tab, dataset, answer)
+    _classifier(tab, dataset, answer, job)
+    if tab.passing.detail:
+        detail_dialog(tab, embeddings_of(tab))
+
+
+def _first_answer(job: Job, status: Status) -> None:
+    if status.state == "running" and (answer := results.first_answer(job.folder)):
+        with st.container(border=True):
+            st.caption(f"A first answer, with {safe(answer.encoder)} alone. The other encoders may improve it.")
+            st.markdown(safe(answer.sentences[0].text))
+            _figures(answer)
+
+
+def _say(tab: Tab, sentence: Sentence) -> None:
+    text = f"**{safe(sentence.text)}**" if sentence.role == "verdict" else safe(sentence.text)
+    if sentence.place not in _PAGES:
+        st.markdown(f"{text} [{sections.TITLES[sentence.place]}](#{sentence.place})")
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(text, width="content")
+        st.button(_PAGES[sentence.place], key=f"go-{sentence.role}", on_click=_go, args=[tab, sentence.place])
+
+
+def _go(tab: Tab, page: str) -> None:
+    if page == "Label":
+        tab.work.label.column = tab.work.task
+    tab.go(page)
+
+
+def _figures(answer: Answer) -> None:
+    if not (answer.ci95 and answer.majority):
+        return
+    shown = [
+        ("Balanced accuracy", answer.accuracy, f"95% interval: {span(answer.ci95)}"),
+        ("Chance", answer.chance, f"{len(answer.classes):,} classes"),
+        ("Images right", answer.image_accuracy, f"Always the largest class: {answer.majority.share:.0%}"),
+    ]
+    if answer.leak.naive is not None:
+        shown.insert(1, ("An ordinary test would claim", answer.leak.naive, "With repeat shots on both sides"))
+    for column, (name, share, remark) in zip(st.columns(4), shown, strict=False):
+        column.metric(name, f"{share:.0%}")
+        column.caption(remark)
+
+
+def _classifier(tab: Tab, dataset: Dataset, answer: Answer, job: Job) -> None:
+    def write(path: Path) -> Path:
+        Assessment.of(answer, results.assessed_model(job.folder)).model.save(path)
+        return path
+
+    def content() -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            return write(Path(folder) / "model").read_bytes()
+
+    def save() -> None:
+        tab.work.classify.model = write(unused_path(models_dir(tab.settings), name)).stem
+        tab.go("Classify")
+
+    name = f"{dataset.name}-{answer.settings.label}"
+    sections.heading("model")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button("Save and use it", type="primary", on_click=tab.guarded(save))
+        file = unused_path(job.folder / "names", name).name
+        st.download_button("Download the classifier", content, file, icon=":material/download:", on_click="ignore")
+        st.button("Write a report", on_click=tab.go, args=["Report"])

@@ -1,0 +1,132 @@
+"""Whether `assess` tells the truth, what its blend gains, and how long it takes."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from sklearn.metrics import balanced_accuracy_score
+
+from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, labelled_sets
+from benchmarks.measuring import Rows, command, real, scratch, seconds
+from fsl_core import assess, embed, open_data
+from fsl_core.assessment.assessment import Assessment
+from fsl_core.assessment.planning import DEFAULT_ENCODERS, read_outs, usual_class
+from fsl_core.assessment.spec import AssessmentSpec
+from fsl_core.classifier.fitting import fit_model
+from fsl_core.classifier.model import Model
+from fsl_core.embeddings.embed import Embeddings
+from fsl_core.leaks.fitting import fit_apart
+from fsl_core.methods.registry import method_text
+from fsl_core.settings import Settings
+
+_SEEDS = range(10)
+_LABELS = (3, 5, 20)
+_UNLABELLED = 25
+
+
+@dataclass(frozen=True)
+class _Claim:
+    assessment: Assessment
+    truth: float
+
+    @property
+    def holds(self) -> bool:
+        low, high = self.assessment.ci95
+        return low <= self.truth <= high
+
+    def forecast(self, labels: float) -> tuple[float, ...]:
+        """The accuracy and its interval, between the forecast's points."""
+        points = self.assessment.forecast.points
+        places, values = np.log([p.labels for p in points]), np.array([(p.accuracy, *p.ci95) for p in points])
+        return tuple(float(np.interp(np.log(labels), places, column)) for column in values.T)
+
+
+def _score(model: Model, draw: Draw) -> float:
+    return float(balanced_accuracy_score(draw.test.labels[LABEL], model.predict(draw.test)["prediction"]))
+
+
+def _claims(own: LabelledSet, labels: int) -> dict[int, _Claim]:
+    """By seed. Odd seeds have unlabelled images too."""
+    claims = {}
+    for seed in _SEEDS:
+        if draw := own.draw(labels, _UNLABELLED * (seed % 2), seed):
+            assessment = assess(draw.given, label=LABEL, seed=seed)
+            claims[seed] = _Claim(assessment, _score(assessment.model, draw))
+    return claims
+
+
+def _coverage_row(name: str, claims: list[_Claim]) -> tuple[str, str, str, str]:
+    claimed, truth = np.array([(claim.assessment.accuracy, claim.truth) for claim in claims]).T
+    width = np.mean([np.diff(claim.assessment.ci95) for claim in claims])
+    held = sum(claim.holds for claim in claims)
+    result = f"{100 * (claimed - truth).mean():+.1f} points; held {held} of {len(claims)}; {100 * width:.0f} wide"
+    return name, f"{truth.mean():.1%} on new objects", f"{claimed.mean():.1%} claimed", result
+
+
+def coverage() -> Rows:
+    """No group is named, so the repeat shots of tiles and fruit have to be found."""
+    by_labels, errors = defaultdict(list), defaultdict(list)
+    for own in labelled_sets():
+        claims = {labels: _claims(own, labels) for labels in _LABELS}
+        for labels, by_seed in claims.items():
+            by_labels[labels] += by_seed.values()
+            if by_seed:
+                yield _coverage_row(f"{own.name}, {labels} labels", list(by_seed.values()))
+            for seed, later in claims[_LABELS[-1]].items() if labels < _LABELS[-1] else ():
+                expected, low, high = by_seed[seed].forecast(_LABELS[-1])
+                errors[labels].append((expected - later.truth, low <= later.truth <= high))
+    for labels, claimed in by_labels.items():
+        yield _coverage_row(f"All, {labels} labels", claimed)
+    yield _coverage_row("All", [claim for claimed in by_labels.values() for claim in claimed])
+    for labels, own in errors.items():
+        error, held = np.array(own).T
+        result = f"{100 * error.mean():+.1f} points, {100 * np.abs(error).mean():.1f} in size"
+        yield f"Forecast from {labels} labels to {_LABELS[-1]}", "", result, f"held {held.sum():.0f} of {len(held)}"
+
+
+def _models(draw: Draw) -> dict[str, Model]:
+    """The released classifiers, and then the blend with one more ingredient at a time. The last is `assess`'s."""
+    given, support = draw.given, draw.given.classes_of(LABEL)
+    labelled, spec = given.labelled(LABEL), AssessmentSpec(LABEL, encoders=DEFAULT_ENCODERS)
+    layers = [f"{name}+layers" for name in DEFAULT_ENCODERS]
+
+    def fitted(method: str, names: list[str], with_unlabelled: bool) -> Model:
+        embeddings = Embeddings.join([embed(given if with_unlabelled else labelled, name) for name in names])
+        return fit_apart(embeddings, support, method, LABEL, None, 0)[0]
+
+    models = {name: fit_model(embed(labelled, name), support, "auto", LABEL) for name in DEFAULT_ENCODERS}
+    models["two encoders"] = fitted("blend", list(DEFAULT_ENCODERS), False)
+    models["+ layers"] = fitted("blend", layers, False)
+    models["+ unlabelled"] = models["+ patches"] = fitted("blend", layers, True)
+    if usual := usual_class(given, spec):
+        names = list(read_outs(given, spec, Settings.from_environment()).values())
+        models["+ patches"] = fitted(method_text("blend", {"good": usual}), names, True)
+    return models
+
+
+def gains() -> Rows:
+    for labels in (5, 1, 10):
+        table = {}
+        for own in labelled_sets():
+            draws = [draw for seed in _SEEDS[:5] if (draw := own.draw(labels, _UNLABELLED, seed))]
+            scores = [{name: _score(model, draw) for name, model in _models(draw).items()} for draw in draws]
+            table[own.name] = {name: np.mean([score[name] for score in scores]) for name in scores[0]}
+        table["mean"] = {name: np.mean([row[name] for row in table.values()]) for name in scores[0]}
+        for name, row in table.items():
+            cells = [f"{step} {100 * accuracy:.1f}" for step, accuracy in row.items()]
+            gain = 100 * (row["+ patches"] - max(row[encoder] for encoder in DEFAULT_ENCODERS))
+            yield f"{name}, {labels} labels", ", ".join(cells[:2]), ", ".join(cells[2:]), f"{gain:+.1f} points"
+
+
+def speed() -> Rows:
+    birds, folder = open_data(real("cub-sample.zip")), scratch("photos")
+    for row, name in enumerate(birds.labels[birds.column(None)][:600]):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        birds.images.image(row).resize((500, 375)).save(folder / name / f"{row}.jpg", quality=90)
+    for title, flags in (("600 new photos", ()), ("The same again, cached", ())):
+        took, peak = command("assess", folder, *flags)
+        yield f"`assess`: {title}", "", f"{took:.0f} s", f"{peak:.2f} GB"
+    given = next(labelled_sets()).draw(20, 0, 0).given
+    assess(given)
+    yield "`assess()`: 10 classes × 20 labels, cached", "", f"{seconds(partial(assess, given)):.1f} s", ""

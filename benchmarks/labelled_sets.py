@@ -1,0 +1,73 @@
+"""Real sets cut to a size that encodes in minutes, and their division into labelled, unlabelled and test images."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from benchmarks.measuring import real
+from fsl_core import open_data
+from fsl_core.data.dataset import Dataset
+
+LABEL = "label"
+_TEST_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Draw:
+    given: Dataset
+    """Labelled and unlabelled images, with no other column."""
+    test: Dataset
+    """Of other objects."""
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    name: str
+    dataset: Dataset
+    objects: np.ndarray  # [image]
+
+    def draw(self, labels: int, unlabelled: int, seed: int, test_share: float = _TEST_SHARE) -> Draw | None:
+        """So many of each class; fewer unlabelled ones where it has no more. None if it has too few to label."""
+        generator, codes = np.random.default_rng(seed), self.dataset.codes(LABEL)[1]
+        classes = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
+        turns = generator.permutation(self.objects.max() + 1)[self.objects]
+        tested = [np.sort(turns[rows])[: max(round(test_share * len(rows)), 1)] for rows in classes]
+        is_test = np.isin(turns, np.concatenate(tested))
+        rest = [generator.permutation(rows[~is_test[rows]]) for rows in classes]
+        if min(map(len, rest)) < labels:
+            return None
+        hidden = np.concatenate([rows[labels : labels + unlabelled] for rows in rest])
+        given = np.sort(np.concatenate([hidden, *(rows[:labels] for rows in rest)]))
+        blanked = self.dataset.relabel({LABEL: dict.fromkeys(self.dataset.ids[hidden], "")})
+        return Draw(blanked.take(given), self.dataset.take(np.flatnonzero(is_test)))
+
+
+def labelled_sets() -> Iterator[LabelledSet]:
+    """Nothing was tuned on the classes of the first three. The others have no classes to spare."""
+    yield _cut("cifar-fs", open_data(real("cifar-fs.zip"), where="split=test"), 60, slice(10))
+    yield _cut("cub", open_data(real("cub-sample.zip")), 60, slice(10, 20))
+    yield _cut("dtd", open_data(real("dtd-sample.zip")), 25, slice(20, 40))
+    yield _cut("dogs", open_data(real("dogs-sample.zip")), 70)
+    yield _cut("bccd", open_data(real("bccd.zip"), regions=True), 70, objects=("image",))
+    yield _cut("fruits-stem", open_data(real("fruits-stem.zip")), 120, label="stem", objects=("fruit", "clip"))
+    tiles = open_data(real("magnetic-tiles.zip"), table=real("magnetic-tiles.csv"))
+    yield _cut("magnetic-tiles", tiles, len(tiles), label="kind", objects=("tile",))
+
+
+def _cut(
+    name: str,
+    dataset: Dataset,
+    each: int,
+    classes: slice = slice(None),
+    label: str | None = None,
+    objects: tuple[str, ...] = (),
+) -> LabelledSet:
+    label = dataset.column(label)
+    names, codes = dataset.codes(label)
+    rows = [np.random.default_rng(0).permutation(np.flatnonzero(codes == code))[:each] for code in range(len(names))]
+    dataset = dataset.take(np.sort(np.concatenate(rows[classes])))
+    columns = [dataset.codes(column)[1] for column in objects] or [np.arange(len(dataset))]
+    groups = np.unique(np.stack(columns, 1), axis=0, return_inverse=True)[1]
+    kept = {LABEL: dataset.labels[label]} | ({dataset.group: dataset.labels[dataset.group]} if dataset.group else {})
+    return LabelledSet(name, replace(dataset, labels=kept), groups)

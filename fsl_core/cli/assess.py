@@ -1,0 +1,91 @@
+"""fewshot assess"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from fsl_core.cli import options as o
+from fsl_core.cli.outputs import check_file, files_read
+from fsl_core.cli.terminal import Terminal, terminal
+
+if TYPE_CHECKING:
+    from fsl_core.assessment.answer import Answer
+
+_MOST_LISTED = 10  # suspects; the JSON has them all
+_COMMANDS = {"Diagnose": "fewshot diagnose", "Label": "fewshot app, Label", "model": "--out MODEL"}
+
+
+def assess(
+    data: o.Data,
+    label: o.Label = None,
+    group: o.Objects = None,
+    good: o.Good = None,
+    miss_rate: Annotated[float, Option(help="With --good, the share of defects that may pass.")] = 0.05,
+    target: Annotated[float, Option(help="The balanced accuracy that you need.")] = 0.95,
+    encoder: Annotated[
+        str | None, Option(help="The encoders to choose among, separated by commas: resnet18,dinov2-small by default.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="Save the classifier in this file.")] = None,
+    overwrite: o.Overwrite = False,
+    reading: o.Reading = o.Reading(),
+    device: o.Device = "auto",
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+) -> None:
+    """Say how well a classifier of these labels will do on new objects, and what to do next."""
+    from fsl_core.assessment.run import run_assessment
+    from fsl_core.assessment.spec import AssessmentSpec
+    from fsl_core.classifier.model import is_model
+
+    spec = AssessmentSpec(label, group, good, target, miss_rate, o.listed(encoder), seed=seed)
+    with terminal(as_json, device) as output:
+        dataset = output.open(reading.spec(data))
+        if out:
+            inputs = files_read(output.settings, encoders=spec.encoders)
+            check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
+        assessment = run_assessment(dataset, spec, output.settings, output.progress)
+        _print(output, assessment)
+        if out:
+            assessment.model.save(out)
+            output.say(f"Wrote {out}.")
+        output.answer(assessment.to_dict() | {"model": str(out) if out else None})
+
+
+def _print(output: Terminal, answer: "Answer") -> None:
+    from fsl_core.assessment import details
+    from fsl_core.assessment.sentences import span
+
+    for sentence in answer.sentences:
+        command = _COMMANDS.get(sentence.place) if sentence.role == "next" else None
+        output.say(f"{sentence.text}  [{command}]" if command else sentence.text)
+    if answer.forecast:
+        output.say()
+        output.say(details.baselines(answer))
+        rows = [
+            (name, own.images, own.objects, "not tested" if own.recall is None else f"{own.recall:.0%}", span(own.ci95))
+            for name, own in answer.classes.items()
+        ]
+        output.table(["class", "images", "objects", "recall", "95% interval"], rows)
+        output.say()
+        points = [
+            (f"{p.labels:,.3g}", f"{p.accuracy:.0%}", span(p.ci95), "extrapolated" if p.extrapolated else "measured")
+            for p in answer.forecast.points
+        ]
+        output.table(["labels of each class", "accuracy", "95% interval", ""], points)
+        output.say(details.outlook(answer.forecast))
+    output.say()
+    if answer.pass_fail:
+        output.say(details.threshold(answer.pass_fail))
+    for pair in answer.confusions:
+        output.say(f"{details.confusion(pair)}, as in {pair.ids[0]}.")
+    for suspect in answer.suspects[:_MOST_LISTED]:
+        output.say(details.suspicion(suspect))
+    if answer.leak.sentence and not answer.leak.found:
+        output.say(answer.leak.sentence)
+    for evidence in answer.leak.evidence:
+        output.say(f"{evidence.sentence} For example: {', '.join(evidence.examples[0][:3])}.")
+    if answer.leak.found:
+        output.say("To say what an object is, pass --group COLUMN. To reject these groups, pass --group none.")
+    for note in answer.notes:
+        output.say(note)

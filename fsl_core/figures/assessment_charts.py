@@ -1,0 +1,85 @@
+"""An assessment as charts."""
+
+import numpy as np
+
+from fsl_core.assessment.answer import Answer
+from fsl_core.assessment.forecast import Forecast, Point
+from fsl_core.assessment.pass_fail import PassFail
+from fsl_core.data.dataset import Dataset
+from fsl_core.errors import listing
+from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals
+from fsl_core.figures.origin import Origin
+from fsl_core.figures.palette import COLOURS, GREY, Style, class_styles
+
+RECALL, FORECAST, ROC = "class-recall", "forecast", "roc"
+NAMES = (RECALL, FORECAST, ROC)
+_MOST_CLASSES = 24  # as many names as fit down the side of a chart
+
+
+def assessment_charts(answer: Answer, dataset: Dataset) -> dict[str, Chart]:
+    """Every chart that applies, by file name."""
+    origin = Origin(dataset.title, answer.settings.encoders)
+    charts: dict[str, Chart] = {}
+    if answer.forecast:
+        charts[RECALL] = _recall_chart(answer, dataset, origin)
+        charts[FORECAST] = _forecast_chart(answer.forecast, origin)
+    if answer.pass_fail and answer.pass_fail.auroc:
+        charts[ROC] = _roc_chart(answer.pass_fail, origin)
+    return charts
+
+
+def _recall_chart(answer: Answer, dataset: Dataset, origin: Origin) -> Intervals:
+    styles = class_styles(dataset, answer.settings.label, answer.classes)
+    tested = [
+        Bar(name, own.recall, *own.ci95, styles[name].colour)
+        for name, own in answer.classes.items()
+        if own.recall is not None
+    ]
+    bars = sorted(tested, key=lambda bar: bar.value)
+    note = "Expected on new objects, with 95% intervals. The dotted line is the balanced accuracy."
+    if easiest := bars[_MOST_CLASSES:]:
+        note += f" These are the {_MOST_CLASSES} hardest classes. Left out: {listing(bar.name for bar in easiest)}."
+    if untested := [name for name, own in answer.classes.items() if own.recall is None]:
+        note += f" Not tested, for want of a second object: {listing(untested)}."
+    shown = bars[:_MOST_CLASSES]
+    return Intervals("Recall of each class", shown, "Recall", reference=answer.accuracy, note=note, origin=origin)
+
+
+def _forecast_chart(forecast: Forecast, origin: Origin) -> Curves:
+    measured = [point for point in forecast.points if not point.extrapolated]
+    beyond = [measured[-1], *(point for point in forecast.points if point.extrapolated)]
+    ends = [round(point.labels, 1) for point in (forecast.points[0], forecast.points[-1])]
+    series = [
+        _curve("Measured", measured, Style(COLOURS[0]), dashed=False),
+        _curve("Extrapolated", beyond, Style(COLOURS[1], "square"), dashed=True),
+        Curve("Target", ends, [forecast.target] * 2, Style(GREY, "cross"), dashed=True),
+    ]
+    note = (
+        f"You have {forecast.labels_now:.3g} labels of each class (a geometric mean). Bands are 95% intervals. New "
+        "labels are taken to be of new objects."
+    )
+    x_label = "Labels of each class"
+    return Curves("Accuracy against labels", series, x_label, "Balanced accuracy", log_x=True, note=note, origin=origin)
+
+
+def _curve(name: str, points: list[Point], style: Style, dashed: bool) -> Curve:
+    band = [point.ci95[0] for point in points], [point.ci95[1] for point in points]
+    labels = [round(point.labels, 1) for point in points]
+    return Curve(name, labels, [point.accuracy for point in points], style, band, dashed)
+
+
+def _roc_chart(passing: PassFail, origin: Origin) -> Curves:
+    assert passing.auroc and passing.miss_rate
+    false_alarms, missed = passing.roc()
+    chosen = np.array([round(100 * passing.false_alarm_rate.value, 1)]), [1 - passing.miss_rate.value]
+    series = [
+        Curve("Held-out images", (100 * false_alarms).round(1), 1 - missed, Style(COLOURS[0])),
+        Curve("Your threshold", *chosen, Style(COLOURS[5], "diamond")),
+        Curve("Guessing", [0, 100], [0, 1], Style(GREY, "cross"), dashed=True),
+    ]
+    low, high = passing.auroc.ci95
+    note = (
+        f"The area under it is {passing.auroc.value:.2f} ({low:.2f} to {high:.2f}). The threshold is drawn at the "
+        "rates that are expected on new objects."
+    )
+    return Curves("ROC curve", series, "Good parts rejected (%)", "Defects caught", note=note, origin=origin)

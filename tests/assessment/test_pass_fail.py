@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from fsl_core import UserError, assess, load_model
+from fsl_core.assessment.assessment import at_miss_rate
+from fsl_core.assessment.pass_fail import Scores, pass_fail
+from tests.helpers import vector_data
+
+
+def scores(values, shots=1):
+    values = np.repeat(values, shots)
+    return Scores.of(values, np.arange(len(values)).astype(str), np.arange(len(values)) // shots)
+
+
+@pytest.mark.parametrize(("defects", "shots"), [(9, 1), (40, 1), (40, 6)])
+def test_the_rates_and_their_intervals_are_those_of_new_objects(defects, shots):
+    generator, rows = np.random.default_rng(0), []
+    for _ in range(100):
+        goods = scores(generator.normal(size=40), shots)
+        own = pass_fail("good", goods, scores(generator.normal(2, size=defects), shots), 0.1)
+        truths = {"miss_rate": norm.cdf(own.threshold, 2), "false_alarm_rate": norm.sf(own.threshold)}
+        truths["auroc"] = norm.cdf(2 / np.sqrt(2))
+        rates = [(getattr(own, name), truth) for name, truth in truths.items()]
+        rows.append([(truth, rate.value, rate.ci95[0] <= truth <= rate.ci95[1]) for rate, truth in rates])
+    truth, claimed, held = np.mean(rows, 0).T
+    assert truth[0] < 0.125
+    np.testing.assert_allclose(claimed, truth, atol=0.03)
+    assert held.min() >= 0.9
+
+
+def test_few_defects_cannot_promise_a_small_miss_rate():
+    own = pass_fail("good", scores(np.arange(10.0)), scores(np.arange(20.0, 24)), 0.01)
+    assert (own.miss_rate.value, own.keeps_to_miss_rate, own.false_alarm_rate.value) == (0.2, False, 0)
+    assert 9 < own.threshold < 20 and own.auroc.value == 1 > own.auroc.ci95[0]
+
+
+def parts(good, dent=0, hole=0, seed=0):
+    generator = np.random.default_rng(seed)
+    names = np.repeat(["OK", "dent", "hole"], [good, dent, hole])
+    vectors = 5 + generator.normal(size=(len(names), 16))
+    vectors[:, 0] += 4 * (names == "dent")
+    vectors[:, 1] += 4 * (names == "hole")
+    return vector_data(vectors, label=names)
+
+
+def test_the_threshold_is_saved_and_keeps_to_the_miss_rate(tmp_path):
+    answer = assess(parts(40, 30, 30), good="ok", miss_rate=0.2)
+    answer.model.save(tmp_path / "model")
+    fresh = parts(300, 150, 150, seed=1)
+    table, truth = load_model(tmp_path / "model").predict(fresh), fresh.labels["label"]
+    fails, passing = table["verdict"] == "fail", answer.pass_fail
+    assert (fails == (table["defect_score"] >= passing.threshold)).all()
+    assert passing.miss_rate.ci95[0] <= (~fails[truth != "OK"]).mean() <= passing.miss_rate.ci95[1]
+    assert fails[truth == "OK"].mean() <= passing.false_alarm_rate.ci95[1]
+    assert (table["defect_kind"] == truth)[fails & (truth != "OK")].mean() > 0.9
+    assert set(table["defect_kind"][~fails]) == {""}
+    stricter = assess(parts(40, 30, 30), good="ok", miss_rate=0.03)
+    assert at_miss_rate(answer.answer, 0.03) == stricter.answer
+    assert stricter.model.info.defects.threshold < passing.threshold
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_good_parts_alone_give_a_threshold_and_no_accuracy(tmp_path, labelled):
+    data = parts(30)
+    answer = assess(data if labelled else vector_data(data.items.vectors), good="OK")
+    assert (answer.accuracy, answer.pass_fail.miss_rate, len(answer.sentences)) == (None, None, 3)
+    assert answer.pass_fail.false_alarm_rate.value == pytest.approx(1 / 31)
+    answer.model.save(tmp_path / "model")
+    table = load_model(tmp_path / "model").predict(parts(300, 300, seed=1))
+    rejected = (table["prediction"] == "defect").to_numpy().reshape(2, 300).mean(1)
+    assert rejected[0] <= answer.pass_fail.false_alarm_rate.ci95[1] < rejected[1]
+    assert "p_OK" not in table
+
+
+def test_too_few_good_parts_are_refused():
+    with pytest.raises(UserError, match="3 or more different objects of 'OK'"):
+        assess(parts(2), good="OK")
