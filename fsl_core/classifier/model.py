@@ -111,7 +111,8 @@ class Model:
         load_plugins(settings.plugins)
         dim = self.tensors["support"].shape[1]
         if isinstance(dataset.items, Vectors):
-            if dataset.items.vectors.shape[1] != dim or Needs.FEATURE_MAPS in parse_method(self.info.method).needs:
+            needs_images = parse_method(self.info.method).needs & (Needs.FEATURE_MAPS | Needs.PATCHES)
+            if dataset.items.vectors.shape[1] != dim or needs_images:
                 raise UserError(
                     f"This model cannot use the vectors of {dataset.name}: it needs images, or {dim} numbers for each."
                 )

@@ -200,10 +200,14 @@ def _embed(dataset: Dataset, plan: Plan, settings: Settings, progress: Progress)
     """One for each encoder, of the images that all of them could decode."""
     most_are_support = bool(plan.protocol and plan.protocol.draws_most_of(dataset))
     reading_maps = {e.encoder for e in plan.entries if Needs.FEATURE_MAPS in e.method.needs and not e.skipped}
+    reading_patches = {e.encoder for e in plan.entries if Needs.PATCHES in e.method.needs and not e.skipped}
     embedded = []
     for features in plan.features:
         with_maps = most_are_support and features.name in reading_maps
-        embedded.append(embed_dataset(dataset, features.name, settings, progress, feature_maps=with_maps))
+        patches = features.name in reading_patches
+        embedded.append(
+            embed_dataset(dataset, features.name, settings, progress, feature_maps=with_maps, patches=patches)
+        )
         dataset = embedded[-1].dataset
     return [own if len(own.dataset) == len(dataset) else own.take(own.dataset.rows(dataset.ids)) for own in embedded]
 

@@ -32,7 +32,7 @@ def pool_for(embeddings: Embeddings, episodes: Episodes, methods: int = 1) -> Po
 
 
 def prepare(method: Method, pool: Pool, episodes: Episodes, progress: Progress = silent) -> tuple[Support, Queries]:
-    """The episodes on the pool's device, with the feature maps that the method needs encoded in one pass."""
+    """The episodes on the pool's device, with the feature maps or patches that the method needs encoded in one pass."""
     if Needs.FEATURE_MAPS in method.needs:
         assert pool.embeddings
         assert pool.embeddings.encoder
@@ -40,6 +40,10 @@ def prepare(method: Method, pool: Pool, episodes: Episodes, progress: Progress =
         if not pool.embeddings.encoder.vector_is_map_mean:
             rows = np.concatenate([rows, episodes.queries.ravel()])
         pool.embeddings.encode_feature_maps(np.unique(rows[rows >= 0]), progress)
+    if Needs.PATCHES in method.needs:
+        assert pool.embeddings
+        rows = np.concatenate([episodes.support.ravel(), episodes.queries.ravel()])
+        pool.embeddings.encode_patches(np.unique(rows[rows >= 0]), progress)
     return Support.on(pool, episodes.support), Queries.on(pool, episodes.queries)
 
 

@@ -15,12 +15,13 @@ from fsl_core.evaluation.running import notes_on, pool_for, prepare, run_method
 from fsl_core.geometry.duplicates import duplicate_pairs
 from fsl_core.methods.batching import ask, fit
 from fsl_core.methods.binding import bind
-from fsl_core.methods.method import Fitted, Method
+from fsl_core.methods.method import Fitted, Method, Needs
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import parse_method
 
 _RANDOM_SUPPORTS = 200  # ranks a support to half a percent
+_RANDOM_SUPPORTS_OF_PATCHES = 20  # each looks at every query again
 _MOST_QUERIES = 1000  # with the limits above and below, this keeps the answer within seconds
 _MOST_LEFT_OUT = 200
 _CANDIDATES = 200  # of a class: enough to represent it, and a bound on the feature maps that TFH has to encode
@@ -133,9 +134,10 @@ def rank_support(run: EpisodeRun, text: str, label: str | None) -> tuple[float, 
         labelled = np.flatnonzero((dataset.labels[label] == name) & free) if label else own[:0]
         candidates.append(generator.permutation(np.concatenate([own, labelled]))[: max(len(own), _CANDIDATES)])
     shots = (run.batch.support[0] >= 0).sum(1)
+    slow = Needs.PATCHES in run.answers[text].method.needs
     drawn = [
         padded([generator.choice(rows, k, replace=False) for rows, k in zip(candidates, shots, strict=True)])
-        for _ in range(_RANDOM_SUPPORTS)
+        for _ in range(_RANDOM_SUPPORTS_OF_PATCHES if slow else _RANDOM_SUPPORTS)
     ]
     accuracies = _accuracies(run, text, np.stack([run.batch.support[0], *drawn]))
     return float(accuracies[0]), accuracies[1:]

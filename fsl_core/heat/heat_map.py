@@ -17,6 +17,7 @@ class Source(Enum):
 
     GRADIENT = "It follows the gradient of the winning margin back into the encoder."
     OCCLUSION = "It shows how far the winning margin falls while each part is covered."
+    PATCHES = "Yellow is what is least like the usual patches, within this image. The class is told from there."
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,8 @@ class HeatMap:
     @property
     def caption(self) -> str:
         """How to read it."""
+        if self.source is Source.PATCHES:
+            return self.source.value
         if self.evidence.max() <= 0:
             return f"No one part of the image speaks for {self.subject}. {self.source.value}"
         return f"Yellow speaks most for {self.subject}, within this image. {self.source.value}"

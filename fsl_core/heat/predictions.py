@@ -71,6 +71,8 @@ def _heat_map(decision: Decision, subject: str) -> HeatMap:
     id_ = dataset.ids[decision.row]
     try:
         image = dataset.images.image(decision.row, LONGER_SIDE)
+        if (evidence := decision.fitted.heat(decision.queries, decision.row)) is not None:
+            return HeatMap(id_, image, (evidence - evidence.median()).cpu().numpy(), subject, Source.PATCHES)
         if (evidence := gradient_evidence(decision)) is not None:
             return HeatMap(id_, image, evidence.numpy(), subject, Source.GRADIENT)
         return HeatMap(id_, image, occlusion_evidence(decision).numpy(), subject, Source.OCCLUSION)

@@ -60,6 +60,10 @@ class Fitted:
         """[episode, query, way]; the nearest class wins."""
         raise NotImplementedError
 
+    def heat(self, embeddings: Embeddings, row: int) -> Tensor | None:
+        """How unusual each patch [height, width] of an image is in the first episode, for a method that knows."""
+        return None
+
 
 @dataclass(frozen=True)
 class Method:

@@ -25,7 +25,7 @@ class Option:
         if self.kind is str:
             if text and (not self.choices or text in self.choices):
                 return text
-            wanted = " or ".join(self.choices) or "a path"
+            wanted = " or ".join(self.choices) or "a name or a path"
         else:
             with suppress(ValueError):
                 if self.least <= (number := self.kind(text)) <= self.most:

@@ -25,7 +25,7 @@ _HOTTEST_SHARE = 0.01  # of an image's patches make its score, as in AnomalyDINO
 _FOCUS = 2.0  # a patch weighs e² times more for each standard deviation of its image's heat
 _OWN_SURFACE = 0.5  # of what a pooled vector is measured from is its own image's mean, and the rest the bank's
 _LEAST_VARIANCE = 1e-10  # of an image's heat; below it the differences are rounding error
-_OFF_MARK = 10.0  # how much less a patch outside the marks weighs, as a natural logarithm
+_MARKED = 2.0  # a marked patch weighs e² times more; with much more, the support no longer resembles unmarked queries
 _IMAGES_AT_ONCE = {"cpu": 4, "gpu": 64}  # each makes a table of 4 MB at 224 pixels
 
 
@@ -124,7 +124,7 @@ class PatchBank:
     def inspect(self, grid: Tensor, groups: Tensor | None = None, marks: Tensor | None = None) -> Inspection:
         """The arithmetic of `look`, for patches [image, height, width, dim] on the bank's device.
 
-        An image that has any of `marks` [image, height, width] above 0 gets its vector from those patches.
+        Patches whose `marks` [image, height, width] are above 0 weigh more in the vector.
         """
         appearance, content = patch_halves(grid.flatten(1, 2))  # each [image, patch, dim]
         likeness = appearance @ self.patches.T  # [image, patch, usual]
@@ -136,7 +136,7 @@ class PatchBank:
 
         log_weights = _FOCUS * functional.layer_norm(heat, heat.shape[1:], eps=_LEAST_VARIANCE)
         if marks is not None:
-            log_weights = log_weights - _OFF_MARK * (marks.flatten(1) <= 0)
+            log_weights = log_weights.where(marks.flatten(1) <= 0, log_weights + _MARKED)
         pooled = (log_weights.softmax(1)[:, None] @ content)[:, 0]  # [image, dim]
         surface = self.centre.lerp(content.mean(1), _OWN_SURFACE)  # [image, dim]
         return Inspection(scores, heat.unflatten(1, grid.shape[1:3]), functional.normalize(pooled - surface, dim=1))

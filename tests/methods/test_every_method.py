@@ -21,16 +21,22 @@ LEARNED = {name: kind.checkpoint_kind for name, kind in BUILT_IN.items() if kind
 
 
 @pytest.fixture
-def embeddings(trained, lasting_home, monkeypatch):
+def embeddings(trained, lasting_home, monkeypatch, text):
     monkeypatch.setenv("FEWSHOT_HOME", str(lasting_home))
-    return embed(open_data(trained["data"]), trained["encoder"], device="cpu")
+    readout = "+patches" if text.startswith("patches") else ""
+    return embed(open_data(trained["data"]), trained["encoder"] + readout, device="cpu")
 
 
-@pytest.fixture(params=[*BUILT_IN, "fsn:dim=2:max_simplices=4"])
-def method(request, trained, embeddings):
-    checkpoint = f":checkpoint={trained[LEARNED[request.param]]}" if request.param in LEARNED else ""
-    quick = ":m=1" if "fh" in request.param else ":steps=5" if is_transductive(request.param) else ""
-    return bind(parse_method(request.param + checkpoint + quick), embeddings)
+@pytest.fixture(params=[*BUILT_IN, "fsn:dim=2:max_simplices=4", "patches:good=a:bank=64"])
+def text(request):
+    return request.param
+
+
+@pytest.fixture
+def method(text, trained, embeddings):
+    checkpoint = f":checkpoint={trained[LEARNED[text]]}" if text in LEARNED else ""
+    quick = ":m=1" if "fh" in text else ":steps=5" if is_transductive(text) else ""
+    return bind(parse_method(text + checkpoint + quick), embeddings)
 
 
 @pytest.fixture

@@ -65,10 +65,10 @@ def test_a_restored_bank_answers_the_same_alone_as_in_a_batch(parts, rows):
     assert len(bank.look(parts, rows["ink"][:0]).scores) == 0
 
 
-def test_a_mask_finds_a_defect_that_the_bank_takes_for_usual(parts, rows):
+def test_a_mask_draws_the_vector_towards_a_defect_that_the_bank_takes_for_usual(parts, rows):
     both = np.concatenate([rows["good"], rows["rust"]])
     rust = PatchBank.fit(parts, rows["good"]).look(parts, rows["rust"]).vectors
     blind = PatchBank.fit(parts, both)
     plain, marked = blind.look(parts, both).vectors, marked_vectors(blind, parts, both)
     torch.testing.assert_close(marked[:10], plain[:10])  # their masks are empty
-    assert (marked[10:] * rust).sum(1).min() > max((plain[10:] * rust).sum(1).mean(), 0.7)
+    assert ((marked[10:] * rust).sum(1) > (plain[10:] * rust).sum(1)).all()

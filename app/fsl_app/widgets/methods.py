@@ -46,6 +46,8 @@ def method_options(tab: Tab, embeddings: Embeddings, name: str) -> str:
             slot = entry(f"option-{name}", saved, key)
             if key == "checkpoint" and kind.checkpoint_kind:
                 value = _pick_checkpoint(embeddings, kind.checkpoint_kind, option, slot)
+            elif key == "good":
+                value = _pick_class(embeddings.dataset, key, option, slot)
             else:
                 value = _pick_value(key, option, slot)
             if value not in ("", option.default):
@@ -64,6 +66,21 @@ def _pick_checkpoint(embeddings: Embeddings, kind: str, option: Option, slot: Sl
         format_func=lambda name: Path(name).stem or "automatic",
         help=safe(option.help),
         width=240,
+    )
+
+
+def _pick_class(dataset: Dataset, label: str, option: Option, slot: Slot) -> Value:
+    tasks = (column for column in dataset.labels if not dataset.is_bookkeeping(column))
+    classes = dict.fromkeys(name for column in tasks for name in dataset.codes(column)[0])
+    return setting(
+        st.selectbox,
+        label,
+        slot,
+        "",
+        options=["", *classes],
+        format_func=lambda name: name or "none",
+        help=safe(option.help),
+        width=150,
     )
 
 

@@ -1,0 +1,148 @@
+"""Ridge regression on each image's unusual patches, for things too small to show in a pooled vector.
+
+The usual patches are those of the support's good images or, without a good class, of all its images. `PatchBank` pools
+an image's patches with weights towards those that are far from them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fsl_core.data.dataset import Dataset
+from fsl_core.embeddings.embed import Embeddings
+from fsl_core.errors import Unavailable, listing
+from fsl_core.methods.method import Discriminative, Fitted, Footprint, Method, Needs
+from fsl_core.methods.options import option
+from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.ridge import Ridge
+from fsl_core.methods.support import Support
+from fsl_core.networks.checkpoint import Checkpoint
+from fsl_core.patches.bank import MOST_PATCHES, Inspection, PatchBank
+from fsl_core.patches.marked import marks_on_patches
+
+_SCORE_RANGE = 2.0  # from the support's lowest defect score to its highest: as far as two unit vectors can be apart
+_LEAST_SCORE = 1e-4  # below it, a patch is a usual one but for the rounding of half precision
+_FLOAT64_FOR_A_PATCH = 256  # a usual patch of up to 512 numbers, in float32
+
+
+@dataclass(frozen=True, eq=False)
+class PatchRidge:
+    """One episode's classifier."""
+
+    bank: PatchBank
+    log_scores: Tensor  # [2]
+    """The support's lowest and highest. They are equal where the score is not to count."""
+    ridge: Fitted
+
+    def distances(self, embeddings: Embeddings, rows: np.ndarray) -> Tensor:
+        """[row, way]"""
+        distinct, position = np.unique(rows, return_inverse=True)
+        features = _features(self.bank.look(embeddings, distinct), self.log_scores)
+        return self.ridge.distances(Queries.on(Pool(features), position[None]))[0]
+
+
+def _features(seen: Inspection, log_scores: Tensor) -> Tensor:
+    """What the unusual patches show, and how unusual they are: [image, dim + 1], on the device of `log_scores`."""
+    low, high = log_scores
+    within = seen.scores.to(low.device).clamp_min(_LEAST_SCORE).log().clamp(low, high)
+    level = _SCORE_RANGE * (within - low) / (high - low).clamp_min(_LEAST_SCORE)
+    return torch.cat([seen.vectors.to(low.device), level[:, None]], 1)
+
+
+@dataclass(frozen=True, eq=False)
+class PatchRidges(Fitted):
+    episodes: tuple[PatchRidge, ...]
+
+    def distances(self, queries: Queries) -> Tensor:
+        assert queries.pool.embeddings
+        asked = zip(self.episodes, queries.rows.cpu().numpy(), strict=True)
+        return torch.stack([episode.distances(queries.pool.embeddings, rows) for episode, rows in asked])
+
+    def heat(self, embeddings: Embeddings, row: int) -> Tensor:
+        return self.episodes[0].bank.look(embeddings, np.array([row])).heat[0]
+
+
+@dataclass(frozen=True)
+class Patches(Discriminative):
+    name = "patches"
+    summary = "A linear fit to each image's unusual patches, for defects and other small things."
+    needs = Needs.PATCHES
+
+    good: str | None = option(None, str, "The class of good parts, whose patches are the usual ones.")
+    marks: str = option("use", str, "Whether the support's masks or boxes guide it.", choices=("use", "ignore"))
+    bank: int = option(1024, int, "The most usual patches that are kept.", least=64, most=4 * MOST_PATCHES)
+    strength: float = option(0.1, float, "The penalty, as for ridge.", least=1e-6)
+
+    def bind(self, embeddings: Embeddings, checkpoint: Checkpoint | None) -> Method:
+        datasets = (embeddings.dataset, embeddings.dataset.whole)
+        if self.good and not any(_labellings_with(dataset, self.good) for dataset in datasets):
+            whole = datasets[1]
+            classes = whole.codes(whole.column(None))[0] if whole.labels else ()
+            remedy = f"Choose one of: {listing(classes, 12)}." if classes else "Label some good parts first."
+            raise Unavailable(f"{whole.name} has no class '{self.good}' for the option good of patches. {remedy}")
+        return self
+
+    def fit(self, support: Support) -> Fitted:
+        embeddings = support.pool.embeddings
+        assert embeddings
+        episodes, notes = [], set()
+        for rows in support.rows.cpu().numpy():
+            good = self._good_rows(embeddings.dataset, rows)
+            if self.good and good is None:
+                notes.add(
+                    f"Where a support lacks two different images of '{self.good}', all its images count as usual."
+                )
+            episodes.append(self._fit_one(embeddings, rows, good, support.rows.device))
+        return PatchRidges(support, tuple(episodes), notes=tuple(notes))
+
+    def _good_rows(self, dataset: Dataset, rows: np.ndarray) -> np.ndarray | None:
+        """Of a support [way, shot], the way that some labelling calls good, if one of its images can be left out."""
+        for is_good in _labellings_with(dataset, self.good) if self.good else ():
+            for own in (way[way >= 0] for way in rows):
+                whole_way_and_no_other = is_good[own].all() and is_good[rows[rows >= 0]].sum() == len(own)
+                if whole_way_and_no_other and len(set(dataset.items.digests[own])) > 1:
+                    return own
+        return None
+
+    def _fit_one(
+        self, embeddings: Embeddings, rows: np.ndarray, good: np.ndarray | None, device: torch.device
+    ) -> PatchRidge:
+        """On one support [way, shot]. No image is compared with its own patches, just as no query will be."""
+        images = np.unique(rows[rows >= 0])
+        groups = np.unique(embeddings.dataset.items.digests[images], return_inverse=True)[1]
+        usual = np.ones(len(images), bool) if good is None else np.isin(images, good)
+        bank = PatchBank.fit(embeddings, images[usual], groups[usual], most=self.bank)
+        marks = marks_on_patches(embeddings, images) if self.marks == "use" else None
+        seen = bank.look(embeddings, images, groups if len(bank.groups.unique()) > 1 else None, marks=marks)
+        log_scores = torch.stack(seen.scores.clamp_min(_LEAST_SCORE).log().aminmax()).to(device)
+        if good is None:  # being unlike the other support images says nothing of an image's class
+            log_scores = torch.zeros_like(log_scores)
+        positions = np.where(rows >= 0, np.searchsorted(images, rows), -1)
+        pooled = Support.on(Pool(_features(seen, log_scores)), positions[None])
+        return PatchRidge(bank, log_scores, Ridge(self.strength).fit(pooled))
+
+    def state(self, fitted: Fitted) -> dict[str, Tensor]:
+        assert isinstance(fitted, PatchRidges)
+        (only,) = fitted.episodes
+        pooled = only.ridge.support
+        own = {"log_scores": only.log_scores, "pooled": pooled.pool.vectors, "pooled_rows": pooled.rows}
+        return only.bank.state() | own
+
+    def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
+        device = support.rows.device
+        pooled = Support(Pool(state["pooled"].to(device)), state["pooled_rows"].to(device))
+        only = PatchRidge(PatchBank.restore(state), state["log_scores"].to(device), Ridge(self.strength).fit(pooled))
+        return PatchRidges(support, (only,))
+
+    def footprint(self, support: Support) -> Footprint:
+        ridge = super().footprint(support)
+        return Footprint(ridge.fit + self.bank * _FLOAT64_FOR_A_PATCH, ridge.each_query)
+
+
+def _labellings_with(dataset: Dataset, name: str) -> list[np.ndarray]:
+    """For each labelling that has this class, whether each item [item] is in it."""
+    members = (values == dataset.spelt(column, name) for column, values in dataset.labels.items())
+    return [own for own in members if own.any()]
