@@ -5,33 +5,42 @@ from collections.abc import Iterator, Sequence
 from benchmarks.measuring import Rows, real
 from fsl_core import compare, open_data
 from fsl_core.data.dataset import Dataset
+from fsl_core.training.division import of_classes
+
+_MOST_CLASSES, _IMAGES = 10, 60  # of each set, so that two cores encode them all in a few minutes
+_TEST = {"where": {"split": "test"}}
+_SETS = [  # the archive, how it is opened, and its labellings
+    ("cifar-fs", _TEST, ["label"]),
+    ("magnetic-tiles", {}, ["label"]),
+    ("bccd", {"regions": True}, ["label"]),
+    ("fruits-stem", {}, ["fruit", "stem"]),
+    ("dogs-sample", {}, ["label"]),
+    ("dtd-sample", {}, ["label"]),
+    ("omniglot", _TEST, ["label"]),
+    ("cub-sample", _TEST, ["label", "back"]),
+    ("miniimagenet-sample", _TEST, ["label"]),
+]
 
 
 def tasks() -> Iterator[tuple[str, Dataset, str]]:
     """Each with its title and its labelling."""
-    for name in ("cifar-fs", "miniimagenet-sample", "cub-sample", "omniglot"):
-        yield f"`{name}`, test classes", open_data(real(f"{name}.zip"), where={"split": "test"}), "label"
-    for name in ("dtd-sample", "dogs-sample", "magnetic-tiles"):
-        yield f"`{name}`", open_data(real(f"{name}.zip")), "label"
-    yield "`bccd`, regions", open_data(real("bccd.zip"), regions=True), "label"
-    for name, label in (
-        ("fruits-stem", "fruit"),
-        ("fruits-stem", "stem"),
-        ("cub-sample", "back"),
-        ("dogs-sample", "dogs"),
-    ):
-        yield f"`{name}`, `{label}`", open_data(real(f"{name}.zip")), label
+    for name, reading, labels in _SETS:
+        dataset = open_data(real(f"{name}.zip"), **reading)
+        classes = tuple(dataset.counts(labels[0]))[:_MOST_CLASSES]
+        sample = of_classes(dataset, labels[0], classes, _IMAGES // len(classes))
+        for label in labels:
+            yield f"`{dataset.spec.title}`, `{label}`", sample, label
 
 
 def against_protonet(encoders: Sequence[str] = ("resnet18", "resnet50", "dinov2-small")) -> Rows:
     for title, dataset, label in tasks():
         for encoder in encoders:
-            found = compare(dataset, label=label, encoders=encoder, methods="protonet,tfh", shots=(1, 5), episodes=1000)
-            for protonet, tfh, gain in zip(found.results[::2], found.results[1::2], found.differences, strict=True):
-                low, high = gain.ci_episodes
-                yield (
-                    f"{title}, `{encoder}`, {found.spec.ways}-way {tfh.shots}-shot",
-                    f"`protonet` {protonet.accuracy:.1%}",
-                    f"`tfh` {tfh.accuracy:.1%}",
-                    f"{100 * gain.difference:+.1f} ± {50 * (high - low):.1f} points",
-                )
+            found = compare(dataset, label=label, encoders=encoder, methods="protonet,tfh", shots=1, episodes=1000)
+            (protonet, tfh), (gain,) = found.results, found.differences
+            low, high = gain.ci_episodes
+            yield (
+                f"{title}, `{encoder}`, {found.spec.ways}-way 1-shot",
+                f"`protonet` {protonet.accuracy:.1%}",
+                f"`tfh` {tfh.accuracy:.1%}",
+                f"{100 * gain.difference:+.1f} ± {50 * (high - low):.1f} points",
+            )

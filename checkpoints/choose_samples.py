@@ -10,21 +10,23 @@ from pathlib import Path
 
 import msgspec
 
-from fsl_core import embed, open_data
+from fsl_core import open_data
 from fsl_core.data.dataset import Dataset
+from fsl_core.embeddings.embed import embed_dataset
 from fsl_core.episodes.sampling import sample_episodes
 from fsl_core.episodes.splits import split_classes
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.tfh import TFH
 from fsl_core.networks.checkpoint import Checkpoint
+from fsl_core.settings import Settings
 from fsl_core.training.division import of_classes
-from fsl_core.training.frozen import VALIDATED_SHOTS
 from fsl_core.training.samples import SAMPLE_COUNTS, Trials, safest, try_samples
 
 _SETS = ("cifar-fs", "miniimagenet-sample", "cub-sample", "omniglot")  # from its own domain to far outside it
 _WAYS = (2, 5)
-_MOST_CLASSES, _MOST_EACH = 40, 50  # bound the encoding
-_SHOTS_IN_ALL = 1000  # of each way: so many one-shot episodes, and fewer of more shots, which scatter less
+_MOST_CLASSES, _MOST_EACH = 10, 6  # so that two cores encode them in a minute
+_EPISODES = 1000
+_MOST_SAMPLES_AT_5_SHOTS = 2  # what Lazarou et al. use there (WACV 2022); so few images cannot justify more
 
 
 def validation_sets(folder: Path, checkpoint: Checkpoint) -> Iterator[Dataset]:
@@ -36,31 +38,31 @@ def validation_sets(folder: Path, checkpoint: Checkpoint) -> Iterator[Dataset]:
         yield of_classes(dataset, "label", tuple(unseen[:_MOST_CLASSES]), _MOST_EACH)
 
 
-def run_trials(folder: Path, checkpoint: Checkpoint) -> dict[int, dict[str, Trials]]:
-    """By the number of shots, then by the task's title."""
+def run_trials(folder: Path, checkpoint: Checkpoint) -> dict[str, Trials]:
+    """One-shot episodes, where generated features weigh most, by the task's title."""
     assert checkpoint.info.encoder
-    trials: dict[int, dict[str, Trials]] = {shots: {} for shots in VALIDATED_SHOTS}
+    trials = {}
     for dataset in validation_sets(folder, checkpoint):
-        embeddings = embed(dataset, checkpoint.info.encoder.name)
+        embeddings = embed_dataset(
+            dataset, checkpoint.info.encoder.name, Settings.from_environment(), feature_maps=True
+        )
         method = TFH().bind(embeddings, checkpoint)
         assert isinstance(method, TFH)
-        for shots, own in trials.items():
-            for ways in _WAYS:
-                count = _SHOTS_IN_ALL // shots
-                episodes = sample_episodes(dataset, "label", ways=ways, shots=shots, queries=15, episodes=count, seed=0)
-                own[f"{dataset.name}, {ways}-way"] = try_samples(method, Pool.of(embeddings), episodes)
+        for ways in _WAYS:
+            shape = {"ways": ways, "shots": 1, "queries": _MOST_EACH - 1, "episodes": _EPISODES}
+            episodes = sample_episodes(dataset, "label", **shape, seed=0)
+            trials[f"{dataset.name}, {ways}-way"] = try_samples(method, Pool.of(embeddings), episodes)
     return trials
 
 
-def rewrite(checkpoint: Checkpoint, trials: dict[int, dict[str, Trials]]) -> None:
-    """Store the choice for each number of shots, and print what it gains on each task."""
-    samples, limits = {}, {}
-    for shots, tasks in trials.items():
-        samples[shots], limits[shots] = safest(list(tasks.values()))
-        print(f"{checkpoint.path.name}, {shots}-shot: M = {samples[shots]} up to a misfit of {limits[shots]}")
-        for title, task in tasks.items():
-            print(f"  {title}: {100 * task.gains(limits[shots])[SAMPLE_COUNTS.index(samples[shots])]:+.1f} points")
-    info = msgspec.structs.replace(checkpoint.info, samples=samples, largest_misfit=limits)
+def rewrite(checkpoint: Checkpoint, trials: dict[str, Trials]) -> None:
+    """Store the choice, and print what it gains on each task. The limit holds for any number of shots."""
+    count, limit = safest(list(trials.values()))
+    print(f"{checkpoint.path.name}: M = {count} up to a misfit of {limit}")
+    for title, task in trials.items():
+        print(f"  {title}: {100 * task.gains(limit)[SAMPLE_COUNTS.index(count)]:+.1f} points")
+    samples = {1: count, 5: min(checkpoint.info.samples[5], _MOST_SAMPLES_AT_5_SHOTS)}
+    info = msgspec.structs.replace(checkpoint.info, samples=samples, largest_misfit={1: limit})
     Checkpoint.write(checkpoint.path, info, checkpoint.tensors(""))
 
 

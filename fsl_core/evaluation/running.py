@@ -13,6 +13,7 @@ from fsl_core.methods.batching import answers_in_chunks
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
+from fsl_core.methods.tfh import TFH
 from fsl_core.methods.transductive import Transductive
 from fsl_core.progress import Progress, silent
 
@@ -37,7 +38,8 @@ def prepare(method: Method, pool: Pool, episodes: Episodes, progress: Progress =
         assert pool.embeddings
         assert pool.embeddings.encoder
         rows = episodes.support.ravel()
-        if not pool.embeddings.encoder.vector_is_map_mean:
+        asks_with_vectors = isinstance(method, TFH) and method.compares == Needs.VECTORS
+        if not (asks_with_vectors or pool.embeddings.encoder.vector_is_map_mean):
             rows = np.concatenate([rows, episodes.queries.ravel()])
         pool.embeddings.encode_feature_maps(np.unique(rows[rows >= 0]), progress)
     if Needs.PATCHES in method.needs:

@@ -6,7 +6,7 @@ from pathlib import Path
 from fsl_core.embeddings.embed import STORED, Embeddings, Features
 from fsl_core.errors import Unavailable, UserError
 from fsl_core.methods.method import Method, Needs
-from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef, FrozenEncoder, library
+from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef, FrozenEncoder, library, superseded
 from fsl_core.settings import Settings
 
 BASE_SET = "cifar100"
@@ -64,8 +64,8 @@ def checkpoints_for(kind: str, features: Features, settings: Settings) -> list[C
 
 
 def recorded_checkpoint(ref: CheckpointRef, settings: Settings) -> Checkpoint | None:
-    """The checkpoint of this content, where it was or in the library; without a digest, the one of this name."""
-    candidates = library(settings)
+    """The checkpoint of this content, wherever it is known to be; without a digest, the one of this name."""
+    candidates = [*superseded(), *library(settings)]
     with suppress(UserError):
         candidates.insert(0, Checkpoint.open(settings.permitted(ref.path)))
     if ref.digest is None:

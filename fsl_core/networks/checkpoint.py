@@ -101,6 +101,7 @@ class CheckpointRef(msgspec.Struct, frozen=True):
 
 
 CHECKPOINT = Format("checkpoint", CheckpointInfo)
+_OF_DEFAULT_ENCODER = "tfh-resnet18-cifar-fs.safetensors"
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,12 +172,18 @@ def library_dir(settings: Settings) -> Path:
     return settings.work_dir / "checkpoints"
 
 
+def superseded() -> list[Checkpoint]:
+    """Those that earlier releases shipped, which their records still need."""
+    return [Checkpoint.open(path) for path in Path(str(files("fsl_checkpoints"))).glob("superseded/*.safetensors")]
+
+
 def library(settings: Settings) -> list[Checkpoint]:
-    """The shipped checkpoints, then the user's, newest first."""
+    """In order of precedence: the default encoder's shipped one, the user's from the newest, the other shipped ones."""
     shipped = sorted(Path(str(files("fsl_checkpoints"))).glob("*.safetensors"))
     own = sorted(library_dir(settings).glob("*.safetensors"), key=lambda path: -path.stat().st_mtime)
+    first = [path for path in shipped if path.name == _OF_DEFAULT_ENCODER]
     found = []
-    for path in (*shipped, *own):
+    for path in dict.fromkeys((*first, *own, *shipped)):
         with suppress(UserError):
             found.append(Checkpoint.open(path))
     return found

@@ -23,7 +23,7 @@ from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validati
 from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
 from fsl_core.training.samples import SAMPLE_COUNTS, Trials, try_samples
 
-VALIDATED_SHOTS = (1, 5)  # the paper's two settings
+_VALIDATED_SHOTS = (1, 5)  # the paper's two settings
 _MISFIT_MARGIN = 2  # times the largest in validation: episodes of fewer ways than those scatter that much more
 
 
@@ -63,7 +63,7 @@ class Hallucination(FrozenObjective):
         )
         self.hallucinator = Hallucinator.described_by(self.network)
         self.hallucinator.start_at(float(sample.mean()))
-        self.episodes = [self.validation_episodes(self.held_out.dataset, shots) for shots in VALIDATED_SHOTS]
+        self.episodes = [self.validation_episodes(self.held_out.dataset, shots) for shots in _VALIDATED_SHOTS]
 
     def _vector_can_replace_map_mean(self) -> bool:
         """Whether the vector is something other than the map's mean, of the same length."""

@@ -8,13 +8,14 @@ import torch
 
 from fsl_core import UserError, compare, embed, open_data
 from fsl_core.data.selection import filtered
+from fsl_core.embeddings.embed import Features
 from fsl_core.episodes.sampling import sample_episodes
-from fsl_core.methods.binding import bind
+from fsl_core.methods.binding import bind, checkpoints_for, recorded_checkpoint
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.registry import parse_method
 from fsl_core.methods.support import Support
 from fsl_core.methods.tfh import noise_bank
-from fsl_core.networks.checkpoint import Checkpoint, library
+from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef, library_dir
 from fsl_core.networks.hallucinators import Hallucinator
 from tests.helpers import blobs, settings, vector_data
 from tests.methods import references
@@ -153,9 +154,24 @@ def test_simpleshot_centres_on_the_base_classes():
     np.testing.assert_allclose(found[0], expected, rtol=1e-5)
 
 
-def test_the_shipped_hallucinator_is_small_and_fits_the_default_encoder(pretrained):
-    (shipped,) = library(settings())
+@pytest.mark.parametrize("encoder", ["resnet18", "resnet50", "dinov2-small"])
+def test_a_small_hallucinator_is_shipped_for_each_named_encoder(pretrained, encoder):
+    (shipped,) = checkpoints_for("tfh", Features(pretrained(encoder)), settings())
     assert Path(shipped.path).stat().st_size <= 6e6
     assert {tensor.dtype for tensor in shipped.tensors("").values()} == {torch.float16}
     assert len(shipped.info.classes.train) == 64
-    assert shipped.info.encoder.identity == pretrained("resnet18").identity
+    assert shipped.info.largest_misfit[1] > 0
+    assert shipped.info.network.centred_on_vector == (encoder == "dinov2-small")
+
+
+def test_a_users_own_hallucinator_for_resnet50_stays_the_default(pretrained):
+    features = Features(pretrained("resnet50"))
+    (shipped,) = checkpoints_for("tfh", features, settings())
+    Checkpoint.write(own := library_dir(settings()) / "own.safetensors", shipped.info, {})
+    assert [found.path for found in checkpoints_for("tfh", features, settings())] == [own, shipped.path]
+
+
+@pytest.mark.parametrize("digest", [None, "ecff49a072b86248b0dfe2b9cdc36721"])
+def test_earlier_records_find_the_hallucinator_that_they_used(digest):
+    found = recorded_checkpoint(CheckpointRef("tfh-resnet18-cifar-fs.safetensors", digest), settings())
+    assert (found.info.samples, found.info.largest_misfit) == ({1: 1, 5: 2}, {})
