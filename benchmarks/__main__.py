@@ -7,7 +7,19 @@ import tempfile
 
 import torch
 
-from benchmarks import assessing, browser, encoding, hallucinators, heat, labelling, leaks, maps, methods, scale, transductive
+from benchmarks import (
+    assessing,
+    browser,
+    encoding,
+    hallucinators,
+    heat,
+    labelling,
+    leaks,
+    maps,
+    methods,
+    scale,
+    transductive,
+)
 from fsl_core.device import describe_device, pick_compute
 from fsl_core.settings import Settings
 

@@ -24,9 +24,9 @@ from fsl_core.training.samples import SAMPLE_COUNTS, Trials, safest, try_samples
 
 _SETS = ("cifar-fs", "miniimagenet-sample", "cub-sample", "omniglot")  # from its own domain to far outside it
 _WAYS = (2, 5)
-_MOST_CLASSES, _MOST_EACH = 10, 6  # so that two cores encode them in a minute
+_MOST_CLASSES, _MOST_EACH = 30, 16  # so that two cores encode them in a minute or two
 _EPISODES = 1000
-_MOST_SAMPLES_AT_5_SHOTS = 2  # what Lazarou et al. use there (WACV 2022); so few images cannot justify more
+_MOST_SAMPLES_AT_5_SHOTS = 2  # what Lazarou et al. use there (WACV 2022)
 
 
 def validation_sets(folder: Path, checkpoint: Checkpoint) -> Iterator[Dataset]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fsl_core import compare, diagnose, embed, open_data
+from fsl_core import assess, compare, diagnose, embed, load_model, open_data
 from fsl_core.geometry.neighbours import neighbours
 from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.geometry.spectra import cumulative_energy
@@ -17,13 +17,34 @@ pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(),
 
 @pytest.mark.parametrize("episodes", [2, 300])
 def test_methods(episodes):
-    methods = "protonet,nearest,subspace,simplex,fsn,fsn:dim=2,simpleshot,ridge,logistic,auto"
+    methods = "protonet,nearest,subspace,simplex,fsn,fsn:dim=2,simpleshot,ridge,logistic,auto,blend"
     on_cpu, on_gpu = (
         compare(blob_data(gap=0.4, each=100), methods=methods, episodes=episodes, device=device)
         for device in ("cpu", "cuda")
     )
     for expected, found in zip(on_cpu.results, on_gpu.results, strict=True):
         assert (found.accuracy, found.loss) == pytest.approx((expected.accuracy, expected.loss), rel=1e-4)
+
+
+def test_transductive_methods():
+    request = {"methods": "pt-map,laplacianshot,tim,alpha-tim", "episodes": 20}
+    on_cpu, on_gpu = (compare(blob_data(gap=0.4), **request, device=device) for device in ("cpu", "cuda"))
+    assert [r.accuracy for r in on_gpu.results] == pytest.approx([r.accuracy for r in on_cpu.results], abs=0.005)
+
+
+def test_an_assessment_of_vectors():
+    on_cpu, on_gpu = (assess(blob_data(gap=0.4), device=device) for device in ("cpu", "cuda"))
+    assert (on_gpu.accuracy, *on_gpu.ci95) == pytest.approx((on_cpu.accuracy, *on_cpu.ci95), abs=0.005)
+
+
+def test_a_pass_or_fail_model_from_the_gpu_answers_the_same_on_the_cpu(trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
+    dataset = open_data(trained["data"])
+    hidden = dataset.relabel({"label": dict.fromkeys(dataset.ids[::2], "")})
+    assess(hidden, good="a", encoders=trained["encoder"] + "+layers", device="cuda").model.save(tmp_path / "model")
+    on_cpu, on_gpu = (load_model(tmp_path / "model").predict(dataset, device=device) for device in ("cpu", "cuda"))
+    assert on_gpu["prediction"].tolist() == on_cpu["prediction"].tolist()
+    np.testing.assert_allclose(on_gpu["defect_score"], on_cpu["defect_score"], atol=0.05)
 
 
 def test_encoding_and_learned_methods(trained):

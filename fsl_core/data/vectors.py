@@ -18,7 +18,6 @@ from fsl_core.data.items import Vectors
 from fsl_core.data.merging import given_labels
 from fsl_core.data.naming import classes_by_rule, excluded
 from fsl_core.data.outsized import without_outsized
-from fsl_core.data.outsized import without_outsized
 from fsl_core.data.regions import NoBoxes
 from fsl_core.data.sources import check_expansion
 from fsl_core.data.spec import DataSpec

@@ -20,11 +20,10 @@ from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.ridge import Ridge
 from fsl_core.methods.support import Support
 from fsl_core.networks.checkpoint import Checkpoint
-from fsl_core.patches.bank import MOST_PATCHES, Inspection, PatchBank
+from fsl_core.patches.bank import MOST_PATCHES, PatchBank
+from fsl_core.patches.levels import score_range, spot_features
 from fsl_core.patches.marked import marks_on_patches
 
-_SCORE_RANGE = 2.0  # from the support's lowest defect score to its highest: as far as two unit vectors can be apart
-_LEAST_SCORE = 1e-4  # below it, a patch is a usual one but for the rounding of half precision
 _FLOAT64_FOR_A_PATCH = 256  # a usual patch of up to 512 numbers, in float32
 
 
@@ -40,16 +39,8 @@ class PatchRidge:
     def distances(self, embeddings: Embeddings, rows: np.ndarray) -> Tensor:
         """[row, way]"""
         distinct, position = np.unique(rows, return_inverse=True)
-        features = _features(self.bank.look(embeddings, distinct), self.log_scores)
+        features = spot_features(self.bank.look(embeddings, distinct), self.log_scores)
         return self.ridge.distances(Queries.on(Pool(features), position[None]))[0]
-
-
-def _features(seen: Inspection, log_scores: Tensor) -> Tensor:
-    """What the unusual patches show, and how unusual they are: [image, dim + 1], on the device of `log_scores`."""
-    low, high = log_scores
-    within = seen.scores.to(low.device).clamp_min(_LEAST_SCORE).log().clamp(low, high)
-    level = _SCORE_RANGE * (within - low) / (high - low).clamp_min(_LEAST_SCORE)
-    return torch.cat([seen.vectors.to(low.device), level[:, None]], 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +108,11 @@ class Patches(Discriminative):
         bank = PatchBank.fit(embeddings, images[usual], groups[usual], most=self.bank)
         marks = marks_on_patches(embeddings, images) if self.marks == "use" else None
         seen = bank.look(embeddings, images, groups if len(bank.groups.unique()) > 1 else None, marks=marks)
-        log_scores = torch.stack(seen.scores.clamp_min(_LEAST_SCORE).log().aminmax()).to(device)
+        log_scores = score_range(seen).to(device)
         if good is None:  # being unlike the other support images says nothing of an image's class
             log_scores = torch.zeros_like(log_scores)
         positions = np.where(rows >= 0, np.searchsorted(images, rows), -1)
-        pooled = Support.on(Pool(_features(seen, log_scores)), positions[None])
+        pooled = Support.on(Pool(spot_features(seen, log_scores)), positions[None])
         return PatchRidge(bank, log_scores, Ridge(self.strength).fit(pooled))
 
     def state(self, fitted: Fitted) -> dict[str, Tensor]:

@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from fsl_core import UserError, load_model
-from fsl_core.classifier.model import fit_model
+from fsl_core.classifier.fitting import fit_model
 from fsl_core.data.marks import marks
 from fsl_core.episodes.episode import Episode
 from fsl_core.evaluation.single import run_episode
