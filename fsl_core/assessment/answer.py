@@ -15,6 +15,8 @@ from fsl_core.schema import Json, as_json
 
 Place = Literal["classes", "leak", "suspects", "forecast", "pass-fail", "model", "blend", "Label", "Diagnose"]
 """A section of the answer, or a page of the app."""
+Choice = Literal["encoder", "reading", "unlabelled", "fit"]
+"""What a blend weighs its options for."""
 
 
 class Sentence(msgspec.Struct, frozen=True):
@@ -34,7 +36,7 @@ class Majority(msgspec.Struct, frozen=True):
 class Ingredient(msgspec.Struct, frozen=True):
     """One choice that the blend made, with the share of its weight that the choice got."""
 
-    kind: Literal["encoder", "reading", "unlabelled", "fit"]
+    kind: Choice
     name: str
     weight: float
 

@@ -19,7 +19,7 @@ class Assessment(Answer, frozen=True, kw_only=True):
             rule = replace(model.info.defects, threshold=answer.pass_fail.threshold)
             model = replace_field(model, info=replace(model.info, defects=rule))
         fields = {name: getattr(answer, name) for name in Answer.__struct_fields__}
-        return cls(**fields | {"sentences": sentences(answer)}, model=model)
+        return replace(cls(**fields, model=model), sentences=sentences(answer))
 
     @property
     def answer(self) -> Answer:

@@ -102,7 +102,7 @@ def learning_curve(method: Method, labelled: Labelled, seed: int, progress: Prog
     """With 1, 2, 4 and so on objects of a class as support, up to about half of what the largest class has."""
     generator, draws = np.random.default_rng(seed), _for_size(_DRAWS, len(labelled.codes))
     counts = [1 << power for power in range(int(np.log2(1.2 * labelled.objects.max())))]
-    rungs = []
+    rungs: list[Rung] = []
     for count in counts:
         progress("Measuring the learning curve", len(rungs), len(counts))
         supports = [_few_objects(labelled, count, generator) for _ in range(draws)]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from fsl_core.assessment.answer import Ingredient
+from fsl_core.assessment.answer import Choice, Ingredient
 from fsl_core.methods.blend import Blended, View
 from fsl_core.methods.lens import Kind
 
@@ -16,7 +16,7 @@ _READINGS = {
 
 def ingredients(fitted: Blended, encoders: tuple[str, ...]) -> tuple[Ingredient, ...]:
     """For each choice that there was, its options by falling weight. The encoder is listed even if it had no rival."""
-    weights: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    weights: dict[Choice, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for view, weight in zip(fitted.views, fitted.weights[:, 0].tolist(), strict=True):
         weights["encoder"][encoders[view.leader]] += weight
         weights["reading"][_reading(view)] += weight

@@ -96,10 +96,9 @@ def _encoders(dataset: Dataset, asked: tuple[str, ...], settings: Settings) -> t
     return usable, [f"{note} {next(iter(failures.values()))}"]
 
 
-@cached(
-    TTLCache(8, ttl=60), lock=threading.Lock()
-)  # a page resolves on every run, and a dead network is slow to say so
+@cached(TTLCache(8, ttl=60), lock=threading.Lock())
 def _why_unavailable(name: str, settings: Settings) -> str | None:
+    """Remembered, since a page resolves its request on every run, and a dead network is slow to say so."""
     try:
         load_encoder(name, settings)
     except UserError as error:

@@ -32,7 +32,8 @@ def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Data
     truth = dataset.labels[model.label][rows]
     keys = dataset.items.contents if dataset.has_images else dataset.ids
     seen = np.isin(keys, model.digests or model.support)
-    groups = group_codes(dataset, model.group) if model.group in dataset.labels else dataset.groups(model.label)
+    named = model.group or ""
+    groups = group_codes(dataset, named) if named in dataset.labels else dataset.groups(model.label)
     if groups is not None:
         seen = np.isin(groups, groups[seen])
     spellings = {name: dataset.spelt(model.label, name) for name in model.classes}

@@ -53,7 +53,7 @@ def report(
         encoders=o.listed(encoder),
     )
     objects = None if group == DUPLICATES else group  # an assessment keeps those apart unasked
-    assessment = AssessmentSpec(label, objects, good, encoders=comparison.encoders, seed=seed)
+    assessment = AssessmentSpec(label, objects, good, encoders=comparison.encoders or (), seed=seed)
     with terminal(as_json, device, plugin) as output:
         dataset = output.open(reading.spec(data))
         if good:

@@ -39,7 +39,7 @@ def marks(dataset: Dataset, rows: np.ndarray, height: int, width: int) -> np.nda
                 areas = []
             for area in areas:
                 cells = Image.fromarray(area.astype(np.float32)).resize((width, height), Image.Resampling.BOX)
-                np.maximum(share, cells, out=share)
+                np.maximum(share, np.asarray(cells), out=share)
     return shares
 
 

@@ -7,7 +7,7 @@ import unicodedata
 import zipfile
 import zlib
 from collections import deque
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -24,7 +24,7 @@ _UNICODE_PATH = 0x7075  # the extra field in which WinRAR and Info-ZIP repeat a 
 Entry = TypeVar("Entry")
 
 
-class Source(Protocol):
+class Source(Hashable, Protocol):
     place: Path
     stamps: dict[str, str]
     """Every file's id, with a text that changes whenever the file does."""

@@ -129,7 +129,7 @@ class Lens:
     def see(self, pool: Pool) -> Seen:
         """Computed once for each pool."""
         if pool not in self._seen:
-            self.remember(pool, self.usual and self.usual.look(pool))
+            self.remember(pool, self.usual.look(pool) if self.usual else None)
         return self._seen[pool]
 
     def remember(self, pool: Pool, sighting: Sighting | None) -> None:
@@ -152,10 +152,8 @@ class Lens:
 
     def state(self, support: Pool) -> dict[str, Tensor]:
         """For a saved model, with what it saw in the support's patches."""
-        seen, state = (
-            self.see(support),
-            {"lens.parts": torch.tensor(self.parts), "lens.neighbours": torch.tensor([self.neighbours])},
-        )
+        seen = self.see(support)
+        state = {"lens.parts": torch.tensor(self.parts), "lens.neighbours": torch.tensor([self.neighbours])}
         if self.standard is not None:
             state["lens.standard"] = self.standard
         state |= {f"lens.unlabelled.{encoder}": block.half() for encoder, block in enumerate(self.unlabelled)}
@@ -173,7 +171,7 @@ class Lens:
         unlabelled = tuple(state[name].float() for name in names if name in state)
         usual = restore_usual(state)
         lens = cls(parts, state.get("lens.standard"), unlabelled, int(state["lens.neighbours"]), usual)
-        lens.remember(support, usual and Sighting(state["lens.unusual"], state.get("lens.spots")))
+        lens.remember(support, Sighting(state["lens.unusual"], state.get("lens.spots")) if usual else None)
         return lens
 
     def _damped(self, vectors: Tensor) -> Tensor:

@@ -20,9 +20,8 @@ from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.ridge import Ridge
 from fsl_core.methods.support import Support
 from fsl_core.networks.checkpoint import Checkpoint
-from fsl_core.patches.bank import MOST_PATCHES, PatchBank
+from fsl_core.patches.bank import MOST_PATCHES, PatchBank, marks_on_patches
 from fsl_core.patches.levels import score_range, spot_features
-from fsl_core.patches.marked import marks_on_patches
 
 _FLOAT64_FOR_A_PATCH = 256  # a usual patch of up to 512 numbers, in float32
 

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.data.marks import marks
 from fsl_core.errors import UserError
 from fsl_core.geometry.neighbours import nearest
 from fsl_core.methods.pool import Pool
-from fsl_core.patches.bank import PatchBank
+from fsl_core.patches.bank import PatchBank, marks_on_patches
 from fsl_core.patches.levels import score_range, spot_features
 
 
@@ -73,7 +72,7 @@ def learn_usual(pool: Pool, good: np.ndarray, groups: np.ndarray) -> tuple[Usual
     seen = bank.look(embeddings, rows, groups)
     usual = UsualPatches(bank, score_range(seen).to(device))
     spots, marked = spot_features(seen, usual.log_scores), None
-    shares = marks(embeddings.dataset, rows, *seen.heat.shape[1:])
+    shares = marks_on_patches(embeddings, rows)
     if len(known := np.flatnonzero(shares.any((1, 2)))):
         within = bank.look(embeddings, known, groups[known], marks=shares[known])
         marked = spots.index_copy(0, torch.tensor(known, device=device), spot_features(within, usual.log_scores))

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fsl_core.data.marks import marks as marked_shares
 from fsl_core.device import in_chunks
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.encoders.parts import patch_halves
@@ -140,3 +141,9 @@ class PatchBank:
         pooled = (log_weights.softmax(1)[:, None] @ content)[:, 0]  # [image, dim]
         surface = self.centre.lerp(content.mean(1), _OWN_SURFACE)  # [image, dim]
         return Inspection(scores, heat.unflatten(1, grid.shape[1:3]), functional.normalize(pooled - surface, dim=1))
+
+
+def marks_on_patches(embeddings: Embeddings, rows: np.ndarray) -> np.ndarray:
+    """The share [image, height, width] of each patch that its image's masks, or else its boxes, cover."""
+    _, height, width, _ = embeddings.patches(rows[:1]).shape
+    return marked_shares(embeddings.dataset, rows, height, width)

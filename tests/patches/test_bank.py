@@ -6,8 +6,7 @@ from scipy.spatial.distance import cdist
 
 from fsl_core import UserError
 from fsl_core.data.marks import marks
-from fsl_core.patches.bank import PatchBank
-from fsl_core.patches.marked import marked_vectors
+from fsl_core.patches.bank import PatchBank, marks_on_patches
 
 
 def appearance(parts, rows):
@@ -69,6 +68,9 @@ def test_a_mask_draws_the_vector_towards_a_defect_that_the_bank_takes_for_usual(
     both = np.concatenate([rows["good"], rows["rust"]])
     rust = PatchBank.fit(parts, rows["good"]).look(parts, rows["rust"]).vectors
     blind = PatchBank.fit(parts, both)
-    plain, marked = blind.look(parts, both).vectors, marked_vectors(blind, parts, both)
+    plain, marked = (
+        blind.look(parts, both).vectors,
+        blind.look(parts, both, marks=marks_on_patches(parts, both)).vectors,
+    )
     torch.testing.assert_close(marked[:10], plain[:10])  # their masks are empty
     assert ((marked[10:] * rust).sum(1) > (plain[10:] * rust).sum(1)).all()

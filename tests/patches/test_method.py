@@ -9,8 +9,7 @@ from fsl_core.episodes.episode import Episode
 from fsl_core.evaluation.single import run_episode
 from fsl_core.heat.heat_map import Source
 from fsl_core.heat.predictions import model_heat
-from fsl_core.patches.bank import PatchBank
-from fsl_core.patches.marked import marked_vectors
+from fsl_core.patches.bank import PatchBank, marks_on_patches
 from tests.helpers import vector_data
 
 METHOD = "patches:good=good"
@@ -31,7 +30,8 @@ def test_it_is_ridge_regression_on_the_marked_vectors_and_the_score(parts, rows)
     bank = PatchBank.fit(parts, rows["good"][:3])
     own, asked = bank.look(parts, support, support).scores.log(), bank.look(parts, queries)
     levels = [np.interp(scores, [own.min(), own.max()], [0, 2]) for scores in (own, asked.scores.log())]
-    known = np.column_stack([marked_vectors(bank, parts, support, support), levels[0]])
+    marked = bank.look(parts, support, support, marks=marks_on_patches(parts, support))
+    known = np.column_stack([marked.vectors, levels[0]])
     reference = Ridge(0.1 * known.var(0).sum()).fit(known, np.eye(3).repeat(3, 0))
     expected = reference.predict(np.column_stack([asked.vectors, levels[1]]))
     np.testing.assert_allclose(-np.log(run.answers[METHOD].distances), expected, atol=2e-3)

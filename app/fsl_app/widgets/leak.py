@@ -10,7 +10,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.leaks.leak import Leak
 
 
-def show_leak(dataset: Dataset, leak: Leak, *, key: str, on_reject: Callable[[str], object] | None = None) -> None:
+def show_leak(dataset: Dataset, leak: Leak, *, key: str, on_reject: Callable[[str], None] | None = None) -> None:
     """The warning or note, and each detector's examples. `on_reject` is given the kind that the user turns down.
 
     A click on an image asks for the detail view, so the page calls `detail_dialog`.
