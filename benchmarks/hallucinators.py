@@ -7,7 +7,7 @@ from fsl_core import compare, open_data
 from fsl_core.data.dataset import Dataset
 from fsl_core.training.division import of_classes
 
-_MOST_CLASSES, _IMAGES = 47, 1300  # of each set, which bounds the encoding
+_MOST_CLASSES, _IMAGES = 47, 600  # of each set, which bounds the encoding
 _TEST = {"where": {"split": "test"}}
 _SETS = [  # the archive, how it is opened, and its labellings
     ("cifar-fs", _TEST, ["label"]),

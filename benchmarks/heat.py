@@ -5,7 +5,7 @@ from PIL import Image, ImageFilter
 
 from benchmarks.measuring import Rows, real, scratch
 from fsl_core import embed, open_data
-from fsl_core.classifier.model import fit_model
+from fsl_core.classifier.fitting import fit_model
 from fsl_core.episodes.shortcuts import random_episode
 from fsl_core.heat.predictions import model_heat
 

@@ -4,7 +4,7 @@ from fsl_core.assessment.answer import Answer
 from fsl_core.assessment.forecast import Forecast
 from fsl_core.assessment.mistakes import Confusion, Suspect
 from fsl_core.assessment.pass_fail import PassFail
-from fsl_core.assessment.sentences import rate, span
+from fsl_core.assessment.sentences import rate, roughly, span
 from fsl_core.encoders.names import short_name
 
 TITLES = {
@@ -55,7 +55,7 @@ def threshold(passing: PassFail) -> str:
 def outlook(forecast: Forecast) -> str:
     """What more labels would do."""
     last, target = forecast.points[-1], f"{100 * forecast.target:g}%"
-    farthest = f"{last.labels:,.0f} of each class would give {last.accuracy:.0%} ({span(last.ci95)})"
+    farthest = f"{roughly(last.labels)} of each class would give {last.accuracy:.0%} ({span(last.ci95)})"
     if forecast.verdict == "reached":
         return f"Today's labels are expected to reach {target}. By extrapolation, {farthest}."
     if forecast.verdict == "unlikely":

@@ -99,9 +99,10 @@ def cross_validate(method: Method, labelled: Labelled, seed: int, progress: Prog
 
 
 def learning_curve(method: Method, labelled: Labelled, seed: int, progress: Progress) -> list[Rung]:
-    """With 1, 2, 4 and so on objects of a class as support, up to about half of what the largest class has."""
+    """With 1, 2, 4 and so on objects of a class as support, up to about half of what a typical class has."""
     generator, draws = np.random.default_rng(seed), _for_size(_DRAWS, len(labelled.codes))
-    counts = [1 << power for power in range(int(np.log2(1.2 * labelled.objects.max())))]
+    typical = np.exp(np.log(labelled.objects).mean())
+    counts = [1 << power for power in range(int(np.log2(1.2 * typical)))]
     rungs: list[Rung] = []
     for count in counts:
         progress("Measuring the learning curve", len(rungs), len(counts))

@@ -8,6 +8,7 @@ from fsl_core.errors import listing
 
 _WIDE = 0.2  # an interval this wide decides nothing
 _MANY_SUSPECTS = 0.25  # of the errors: mending the labels is then the quickest gain
+_LEAST_SUSPECTS = 3  # clean data has one or two by chance
 _NAMED_WEIGHT = 0.6  # of the blend: an ingredient with less did not clearly help
 _FEW_GOOD_PARTS = 19  # with fewer, no threshold can promise 5% of false alarms
 
@@ -28,6 +29,11 @@ def span(ci95: tuple[float, float]) -> str:
     return f"{100 * ci95[0]:.0f} to {ci95[1]:.0%}"
 
 
+def roughly(count: float) -> str:
+    """To two digits, which is all that an extrapolation is worth."""
+    return f"{float(f'{count:.2g}'):,.0f}"
+
+
 def rate(share: Rate) -> str:
     """With its interval."""
     return f"{share.value:.0%} ({span(share.ci95)})"
@@ -39,7 +45,7 @@ def _verdict(answer: Answer, forecast: Forecast) -> Sentence:
     if low >= forecast.target:
         opening = "It works"
     elif forecast.verdict == "reached":
-        opening = "It probably works"
+        opening = f"It probably reaches {_target(forecast)}"
     elif low <= answer.chance:
         opening = "It is not shown to beat guessing"
     else:
@@ -66,8 +72,7 @@ def _obstacle(answer: Answer) -> Sentence:
         text = f"The main obstacle is that {untested} could not be tested on a second object."
         return Sentence("obstacle", text, "classes")
     if _labels_are_doubtful(answer):
-        count = len(answer.suspects)
-        text = f"The main obstacle may be the labels: {count:,} look{'s' if count == 1 else ''} wrong."
+        text = f"The main obstacle may be the labels: {len(answer.suspects):,} look wrong."
         return Sentence("obstacle", text, "suspects")
     if answer.ci95[0] <= answer.chance:
         few = answer.ci95[1] - answer.ci95[0] > _WIDE
@@ -123,7 +128,7 @@ def _next(answer: Answer, forecast: Forecast) -> Sentence:
         return Sentence("next", text, "Label")
     last = forecast.points[-1]
     text = (
-        f"More labels are unlikely to reach {_target(forecast)} (by extrapolation, {last.labels:,.0f} of each class "
+        f"More labels are unlikely to reach {_target(forecast)} (by extrapolation, {roughly(last.labels)} of each class "
         f"give {last.accuracy:.0%}), so next see why, or try another encoder."
     )
     return Sentence("next", text, "Diagnose")
@@ -151,7 +156,7 @@ def _untested(answer: Answer) -> str:
 
 def _labels_are_doubtful(answer: Answer) -> bool:
     errors = answer.labelled * (1 - (answer.image_accuracy or 0))
-    return bool(answer.suspects) and len(answer.suspects) >= _MANY_SUSPECTS * errors
+    return len(answer.suspects) >= max(_MANY_SUSPECTS * errors, _LEAST_SUSPECTS)
 
 
 def _target(forecast: Forecast) -> str:
