@@ -10,6 +10,7 @@ import torch
 from benchmarks import (
     assessing,
     browser,
+    defects,
     encoding,
     hallucinators,
     heat,
@@ -36,6 +37,8 @@ ROWS = {
     "heat": heat.deletion,
     "coverage": assessing.coverage,
     "gains": assessing.gains,
+    "larger": assessing.larger_encoders,
+    "defects": defects.defects,
     "assess": assessing.speed,
     "umap": maps.umap,
     "start": browser.start,

@@ -23,6 +23,7 @@ from fsl_core.settings import Settings
 _SEEDS = range(10)
 _LABELS = (3, 5, 20)
 _UNLABELLED = 25
+_LARGER = ("dinov2-base", "siglip-base")
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,19 @@ def gains() -> Rows:
             cells = [f"{step} {100 * accuracy:.1f}" for step, accuracy in row.items()]
             gain = 100 * (row["+ patches"] - max(row[encoder] for encoder in DEFAULT_ENCODERS))
             yield f"{name}, {labels} labels", ", ".join(cells[:2]), ", ".join(cells[2:]), f"{gain:+.1f} points"
+
+
+def larger_encoders() -> Rows:
+    """Five labels of each class, on sets cut small enough to encode with a base-sized transformer."""
+    choices = {"default": DEFAULT_ENCODERS} | {name: (*DEFAULT_ENCODERS, name) for name in _LARGER}
+    table = {}
+    for whole in labelled_sets():
+        own = whole.cut(classes=10, images=150)
+        draws = [draw for seed in _SEEDS[:5] if (draw := own.draw(5, 0, seed, test_share=0.5))]
+        scores = [[_score(assess(d.given, encoders=names).model, d) for names in choices.values()] for d in draws]
+        table[own.name] = 100 * np.mean(scores, 0)
+    for name, (default, *larger) in (table | {"mean": np.mean(list(table.values()), 0)}).items():
+        yield name, f"{default:.1f}", *(f"{own:.1f} with `{added}`" for added, own in zip(_LARGER, larger, strict=True))
 
 
 def speed() -> Rows:

@@ -27,6 +27,14 @@ class LabelledSet:
     dataset: Dataset
     objects: np.ndarray  # [image]
 
+    def cut(self, classes: int, images: int) -> "LabelledSet":
+        """The first classes, with equal shares of so many images."""
+        codes = self.dataset.codes(LABEL)[1]
+        kept = range(min(classes, codes.max() + 1))
+        shuffled = np.random.default_rng(0).permutation(len(codes))
+        rows = np.sort(np.concatenate([shuffled[codes[shuffled] == code][: images // len(kept)] for code in kept]))
+        return LabelledSet(self.name, self.dataset.take(rows), self.objects[rows])
+
     def draw(self, labels: int, unlabelled: int, seed: int, test_share: float = _TEST_SHARE) -> Draw | None:
         """So many of each class; fewer unlabelled ones where it has no more. None if it has too few to label."""
         generator, codes = np.random.default_rng(seed), self.dataset.codes(LABEL)[1]
@@ -51,8 +59,13 @@ def labelled_sets() -> Iterator[LabelledSet]:
     yield _cut("dogs", open_data(real("dogs-sample.zip")), 70)
     yield _cut("bccd", open_data(real("bccd.zip"), regions=True), 70, objects=("image",))
     yield _cut("fruits-stem", open_data(real("fruits-stem.zip")), 120, label="stem", objects=("fruit", "clip"))
-    tiles = open_data(real("magnetic-tiles.zip"), table=real("magnetic-tiles.csv"))
-    yield _cut("magnetic-tiles", tiles, len(tiles), label="kind", objects=("tile",))
+    yield tiles()
+
+
+def tiles() -> LabelledSet:
+    """All of them, by the kind of defect."""
+    dataset = open_data(real("magnetic-tiles.zip"), table=real("magnetic-tiles.csv"))
+    return _cut("magnetic-tiles", dataset, len(dataset), label="kind", objects=("tile",))
 
 
 def _cut(

@@ -128,8 +128,8 @@ def _next(answer: Answer, forecast: Forecast) -> Sentence:
         return Sentence("next", text, "Label")
     last = forecast.points[-1]
     text = (
-        f"More labels are unlikely to reach {_target(forecast)} (by extrapolation, {roughly(last.labels)} of each class "
-        f"give {last.accuracy:.0%}), so next see why, or try another encoder."
+        f"More labels are unlikely to reach {_target(forecast)} (by extrapolation, {roughly(last.labels)} of each "
+        f"class give {last.accuracy:.0%}), so next see why, or try another encoder."
     )
     return Sentence("next", text, "Diagnose")
 

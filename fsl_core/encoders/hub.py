@@ -16,6 +16,8 @@ ALIASES = {
     "resnet18": "timm:resnet18.a1_in1k",
     "resnet50": "timm:resnet50.a1_in1k",
     "dinov2-small": "hf:facebook/dinov2-small",
+    "dinov2-base": "hf:facebook/dinov2-base",
+    "siglip-base": "hf:google/siglip-base-patch16-224",
 }
 
 

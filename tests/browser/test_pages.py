@@ -10,7 +10,7 @@ from tests.browser.driver import served, streamlit_run
 from tests.helpers import HOSTILE, settings, write_photos
 
 pytestmark = pytest.mark.browser
-PAGES = ["Data", "Episode", "Diagnose", "Compare", "Label", "Classify", "Train", "Report", "Explore"]
+PAGES = ["Data", "Overview", "Episode", "Diagnose", "Compare", "Label", "Classify", "Train", "Report", "Explore"]
 
 
 def test_hover_lasso_after_filtering_and_details(visit, photos):

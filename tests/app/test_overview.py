@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from fsl_core import assess, load_model, open_data
+from fsl_core.workspace.library import models_dir
+from tests.helpers import HOSTILE, settings
+
+
+@pytest.fixture
+def repeats(tmp_path):
+    """Three classes of eight objects, each in four all but identical shots."""
+    generator, labels = np.random.default_rng(0), np.arange(3).repeat(8)
+    objects = 0.35 * generator.normal(size=(3, 32))[labels] + generator.normal(size=(24, 32))
+    vectors = objects.repeat(4, 0) + 0.02 * generator.normal(size=(96, 32))
+    np.savez(tmp_path / "shots.npz", embeddings=vectors, label=np.array(["ok", *HOSTILE[1:]])[labels].repeat(4))
+    return tmp_path / "shots.npz"
+
+
+def figure(user):
+    return user.app.metric[0].value
+
+
+def test_groups_are_rejected_found_again_accepted_and_changed(open_tab, repeats):
+    user = open_tab(repeats, encoder=None).visit("Overview")
+    honest = assess(open_data(repeats))
+    assert figure(user) == f"{honest.accuracy:.0%}" != "100%"
+    assert "only 24 objects" in user.text("warning")
+    assert figure(user.press("Reject them")) == "100%" and "the figures are too high" in user.text()
+    assert figure(user.press("Search again")) == f"{honest.accuracy:.0%}"
+    assert "The groups of 'object' were kept apart" in user.press("Accept these groups").text()
+    assert (user.press("Change the groups").tab.work.label.column, user.tab.work.task) == ("object", "label")
+
+
+def test_the_saved_classifier_has_the_threshold_on_the_screen(open_tab, repeats, tmp_path):
+    user = open_tab(repeats, encoder=None).visit("Overview").set("selectbox", "Good class", "ok")
+    user.set("number_input", "Defects that you can bear to miss (%)", 30.0)
+    expected = assess(open_data(repeats), good="ok", miss_rate=0.3)
+    assert expected.sentences[0].text in user.text()
+    (tmp_path / "download").write_bytes(user.files["Download the classifier"]())
+    user.press("Save and use it")
+    for path in (tmp_path / "download", *models_dir(settings()).glob("*.safetensors")):
+        assert load_model(path).info.defects.threshold == pytest.approx(expected.pass_fail.threshold)
+    assert "Its assessment expects" in user.text()
