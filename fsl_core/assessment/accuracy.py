@@ -29,16 +29,20 @@ class ClassRecall(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, eq=False)
 class Accuracy:
-    """The learning curve of the classes that could be tested. Each of the others has a single object."""
+    """The learning curve of the classes that could be tested. The others lack an object to leave out."""
 
     labelled: Labelled
     held_out: np.ndarray  # [class]: recalls, NaN where untested
     trials: np.ndarray  # [class]: the independent trials that each is worth
     curves: Curves
     measured: tuple[Measured, ...]
+    untested_recall: float
+    """What is expected of a class that could not be tested."""
 
     @classmethod
-    def of(cls, labelled: Labelled, answers: HeldOut, rungs: Sequence[Rung], seed: int) -> "Accuracy":
+    def of(
+        cls, labelled: Labelled, answers: HeldOut, rungs: Sequence[Rung], untested_recall: float, seed: int
+    ) -> "Accuracy":
         """`rungs` may be empty, and the curve then has the shape of its prior."""
         rows, right = answers.by_image(answers.right(labelled))
         codes, groups = labelled.codes[rows], labelled.groups[rows]
@@ -52,7 +56,8 @@ class Accuracy:
         anchor = Measured(float(answers.log_objects[tested].mean()), float(recalls[tested].mean()), 0.0)
         points = [_measured(rung, labelled.objects, tested, anchor, in_all) for rung in rungs]
         measured = tuple(point for point in points if point and point.log_objects < anchor.log_objects - 0.1)
-        return cls(labelled, recalls, trials, Curves.fit(anchor, in_all, measured, 1 / len(recalls), seed), measured)
+        curves = Curves.fit(anchor, in_all, measured, 1 / len(recalls), seed)
+        return cls(labelled, recalls, trials, curves, measured, untested_recall)
 
     @property
     def tested(self) -> np.ndarray:
@@ -62,13 +67,15 @@ class Accuracy:
     def at(self, objects: np.ndarray) -> tuple[float, tuple[float, float]]:
         """The balanced accuracy and its interval, if the classes had `objects` [class].
 
-        An untested class is expected to do as the others would with as few objects, and may have any recall.
+        An untested class may have any recall. With more objects it is expected to close on the others.
         """
         tested, logs = self.tested, np.log(objects)
         share, level = float(tested.mean()), float(logs[tested].mean())
         low, high = self.curves.interval(level)
-        untested = self.curves.expected(float(logs[~tested].mean())) if share < 1 else 0.0
-        return share * self.curves.expected(level) + (1 - share) * untested, (share * low, share * high + 1 - share)
+        expected = self.curves.expected(level)
+        caught_up = float((logs - np.log(self.labelled.objects))[~tested].mean()) / level if share < 1 else 0.0
+        untested = self.untested_recall + min(caught_up, 1) * max(expected - self.untested_recall, 0)
+        return share * expected + (1 - share) * untested, (share * low, share * high + 1 - share)
 
     def recalls(self) -> list[ClassRecall]:
         """Each class's errors shrink by the factor by which the curve lowers all errors."""

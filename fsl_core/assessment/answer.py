@@ -3,6 +3,7 @@
 from typing import Literal
 
 import msgspec
+import numpy as np
 
 from fsl_core.assessment.accuracy import ClassRecall
 from fsl_core.assessment.forecast import Forecast
@@ -42,7 +43,7 @@ class Ingredient(msgspec.Struct, frozen=True):
 
 
 class Answer(msgspec.Struct, frozen=True, kw_only=True):
-    """Accuracies are fractions. With good images alone there is only `pass_fail`, and the accuracies are None."""
+    """Accuracies are fractions. Where no defect can be held out, they are None and there is only `pass_fail`."""
 
     sentences: tuple[Sentence, ...] = ()
     accuracy: float | None = None
@@ -74,6 +75,9 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
         """The command's JSON."""
         body = as_json({name: getattr(self, name) for name in Answer.__struct_fields__})
         del body["settings"]["kind"], body["settings"]["notes"]
+        if self.pass_fail:
+            del body["pass_fail"]["good_scores"], body["pass_fail"]["defect_scores"]
+            body["pass_fail"]["roc"] = np.column_stack(self.pass_fail.roc()).tolist() if self.pass_fail.auroc else None
         return body
 
 

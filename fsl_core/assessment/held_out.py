@@ -1,4 +1,4 @@
-"""Fit on some labelled objects and ask about the others. The method makes all its choices anew in each fit."""
+"""Fit on some labelled objects and ask about the others. The method weighs its views anew in each fit."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,6 +39,17 @@ class Labelled:
     def objects(self) -> np.ndarray:
         """[class]: its groups."""
         return objects_of_classes(self.codes, self.groups)
+
+    @cached_property
+    def testable(self) -> np.ndarray:
+        """[class]: whether one of its groups can be left out, and every class still have some support."""
+        needed = np.isin(self.groups, self.groups[self.objects[self.codes] == 1])  # [image]
+        return np.bincount(self.codes[~needed], minlength=len(self.sizes)) > 0
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether some group has several images."""
+        return len(np.unique(self.groups)) < len(self.groups)
 
     def recalls(self, rows: np.ndarray, right: np.ndarray) -> np.ndarray:
         """[class]: the mean of `right` over its images among `rows`, or NaN if there are none."""
@@ -116,6 +127,26 @@ def learning_curve(method: Method, labelled: Labelled, seed: int, progress: Prog
         ]
         rungs.append(Rung(count, np.array(recalls)))
     return rungs
+
+
+def recall_of_one_object(method: Method, labelled: Labelled, seed: int) -> float:
+    """That of a class which is cut to one object while the others keep all theirs, or 0 if none can be cut.
+
+    It stands in for the classes that cannot be tested. The learning curve would flatter them, as it cuts every class.
+    """
+    generator, draws = np.random.default_rng(seed), _for_size(_FITS, len(labelled.codes))
+    supports, asked = [], []
+    for code in np.resize(generator.permutation(np.flatnonzero(labelled.testable)), draws):
+        own = labelled.codes == code
+        left_out = generator.permutation(np.unique(labelled.groups[own]))[1:]
+        support = ~np.isin(labelled.groups, left_out)
+        if len(np.unique(labelled.codes[support])) == len(labelled.sizes):
+            supports.append(support)
+            asked.append(np.flatnonzero(own & ~support))
+    if not supports:
+        return 0.0
+    answers = zip(asked, _scores(method, labelled, supports, asked), strict=True)
+    return float(np.mean([(scores.argmax(1) == labelled.codes[rows]).mean() for rows, scores in answers]))
 
 
 def _few_objects(labelled: Labelled, count: int, generator: np.random.Generator) -> np.ndarray:

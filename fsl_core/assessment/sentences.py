@@ -137,12 +137,19 @@ def _next(answer: Answer, forecast: Forecast) -> Sentence:
 def _good_only_verdict(passing: PassFail) -> Sentence:
     text = (
         f"It flags what is unlike your {len(passing.good_scores.values):,} images of '{passing.good}', and will reject "
-        f"{rate(passing.false_alarm_rate)} of new good parts."
+        f"{rate(passing.false_alarm_rate)} of new good parts"
     )
-    return Sentence("verdict", text, "pass-fail")
+    if passing.miss_rate:
+        text += f" and miss {rate(passing.miss_rate)} of defects"
+    return Sentence("verdict", f"{text}.", "pass-fail")
 
 
 def _good_only_steps(passing: PassFail) -> list[Sentence]:
+    if passing.miss_rate:
+        return [
+            Sentence("obstacle", "Too few objects are labelled to test how well it names a defect.", "pass-fail"),
+            Sentence("next", "Next, label two or more different objects with each kind of defect.", "Label"),
+        ]
     more = ", and more good parts to lower the false alarms" if passing.good_scores.trials < _FEW_GOOD_PARTS else ""
     return [
         Sentence("obstacle", "No defect is labelled, so how many it would miss is unknown.", "pass-fail"),

@@ -33,6 +33,7 @@ from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import load_plugins, parse_method
 from fsl_core.methods.support import Support
 from fsl_core.networks.tensor_files import is_of_format, read_info, read_tensors, write_tensors
+from fsl_core.patches.bank import holds_bank
 from fsl_core.progress import Progress, silent
 from fsl_core.settings import Settings
 
@@ -52,8 +53,8 @@ class Model:
     def describe(self) -> str:
         """A few sentences on what it is and how it does."""
         info, fit = self.info, self.info.calibration
-        if len(info.classes) == 1:
-            return f"It flags what is unlike {len(info.support):,} images of '{info.classes[0]}'."
+        if info.defects and not info.expected:
+            return f"It flags what is unlike its images of '{info.defects.good}'."
         text = f"{info.method} on {len(info.support):,} support images of {len(info.classes):,} classes."
         if info.expected:
             low, high = info.expected.ci95
@@ -112,7 +113,7 @@ class Model:
         dim = self.tensors["support"].shape[1]
         if isinstance(dataset.items, Vectors):
             needs_images = parse_method(self.info.method).needs & (Needs.FEATURE_MAPS | Needs.PATCHES)
-            if dataset.items.vectors.shape[1] != dim or needs_images:
+            if dataset.items.vectors.shape[1] != dim or needs_images or holds_bank(self.tensors):
                 raise UserError(
                     f"This model cannot use the vectors of {dataset.name}: it needs images, or {dim} numbers for each."
                 )

@@ -16,11 +16,14 @@ class Score:
     images: int
     accuracy: float
     calibration_error: float
+    may_be_repeats: bool = False
+    """The support is in this data and has repeat shots, and no labelling says which images are of its objects."""
 
     def __str__(self) -> str:
+        doubt = " That is too high if they are further shots of the support's objects." if self.may_be_repeats else ""
         return (
             f"On {self.images:,} labelled images outside its support it is {self.accuracy:.1%} accurate, with a "
-            f"calibration error of {self.calibration_error:.1%}."
+            f"calibration error of {self.calibration_error:.1%}.{doubt}"
         )
 
 
@@ -42,4 +45,5 @@ def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Data
         return None
     right = (predictions["prediction"].map(spellings).to_numpy() == truth)[fresh]
     confidence = predictions["confidence"].fillna(0).to_numpy()[fresh]
-    return Score(len(right), float(right.mean()), calibration_error(confidence, right))
+    may_be_repeats = model.calibration.grouped and groups is None and bool(seen.any())
+    return Score(len(right), float(right.mean()), calibration_error(confidence, right), may_be_repeats)

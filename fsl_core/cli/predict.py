@@ -26,7 +26,7 @@ def predict(
 ) -> None:
     """Apply a saved classifier to images."""
     from fsl_core.classifier.model import load_model, run_prediction
-    from fsl_core.classifier.predictions import is_predictions
+    from fsl_core.classifier.predictions import VERDICT, is_predictions
     from fsl_core.classifier.scoring import score_predictions
     from fsl_core.classifier.spec import PredictionSpec
     from fsl_core.errors import listing
@@ -56,5 +56,9 @@ def predict(
         counts = predictions["prediction"].value_counts().to_dict()
         score = score_predictions(info, predictions, dataset)
         output.table(["prediction", "images"], counts.items())
+        answer = {"out": str(out), "images": len(predictions), "predictions": counts, "score": plain(score)}
+        if VERDICT in predictions:
+            answer["verdicts"] = verdicts = predictions[VERDICT].value_counts().to_dict()
+            output.say(f"By its threshold, {verdicts.get('pass', 0):,} pass and {verdicts.get('fail', 0):,} fail.")
         output.say(f"Wrote {out}. {score or ''}")
-        output.answer({"out": str(out), "images": len(predictions), "predictions": counts, "score": plain(score)})
+        output.answer(answer)

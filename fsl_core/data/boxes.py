@@ -55,7 +55,7 @@ def read_annotations(source: Source, files: Collection[str], skipped: list[tuple
     """Those in `files`, the formats that say the most first. A damaged file is added to `skipped`."""
     yolo_names = cache(partial(_yolo_classes, source, [id_ for id_ in source.stamps if _may_name_classes(id_)]))
     readers: tuple[Callable[[str, bytes], Sequence[Annotation]], ...] = (_voc, _coco, partial(_yolo, yolo_names))
-    for reader, ids in zip(readers, _candidates(files), strict=True):
+    for reader, ids in zip(readers, box_files(files), strict=True):
         for id_ in ids:
             try:
                 yield from reader(id_, source.read(id_))
@@ -74,7 +74,7 @@ def read_coco_file(name: str, content: bytes) -> list[Annotation]:
 def box_format(source: Source, files: Collection[str]) -> str | None:
     """The format of the boxes that `files` seem to hold, from a glance at a few."""
     signs = {"Pascal VOC": lambda content: b"<bndbox" in content, "COCO": _is_coco, "YOLO": _is_yolo}
-    for (name, shows), ids in zip(signs.items(), _candidates(files), strict=True):
+    for (name, shows), ids in zip(signs.items(), box_files(files), strict=True):
         for id_ in islice(ids, 0, None, len(ids) // _SNIFFED + 1):
             with suppress(OSError):
                 if shows(source.read(id_)):
@@ -87,7 +87,7 @@ def stem_of(path: str) -> str:
     return path.rpartition(".")[0] if is_image(path) else path
 
 
-def _candidates(files: Collection[str]) -> tuple[list[str], list[str], list[str]]:
+def box_files(files: Collection[str]) -> tuple[list[str], list[str], list[str]]:
     """The files that may be VOC's (Stanford Dogs gives them no extension), COCO's and YOLO's."""
     suffixes = {id_: posixpath.splitext(id_)[1].lower() for id_ in sorted(files)}
     return (

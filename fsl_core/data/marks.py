@@ -7,13 +7,14 @@ import numpy as np
 from PIL import Image
 
 from fsl_core.data.annotated_images import pair
-from fsl_core.data.boxes import Annotation, read_annotations
+from fsl_core.data.boxes import Annotation, box_files, read_annotations
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import BadImage, frame_of, is_image
 from fsl_core.data.items import FilePixels
 from fsl_core.data.masks import read_mask
 from fsl_core.data.regions import regions_in
 from fsl_core.data.sources import Source
+from fsl_core.storage import fingerprint
 
 _RIPPLE = 1 / 8  # of a mask's contrast: JPEG leaves less around an edge
 _WHITE_EDGE = 0.9  # of a mask's outermost pixels: past this it is drawn on white, or on nothing
@@ -41,6 +42,15 @@ def marks(dataset: Dataset, rows: np.ndarray, height: int, width: int) -> np.nda
                 cells = Image.fromarray(area.astype(np.float32)).resize((width, height), Image.Resampling.BOX)
                 np.maximum(share, np.asarray(cells), out=share)
     return shares
+
+
+def marks_identity(dataset: Dataset) -> str:
+    """Changes whenever a mask or a file that may hold boxes does."""
+    if not (dataset.has_images and isinstance(pixels := dataset.images.pixels, FilePixels)):
+        return ""
+    stamps = pixels.source.stamps
+    masks = {id_: [stamps.get(mask) for mask in own] for id_, own in dataset.masks.items()}
+    return fingerprint(masks, [(id_, stamps[id_]) for ids in box_files(stamps) for id_ in ids])
 
 
 def _area(mask: Image.Image) -> np.ndarray:

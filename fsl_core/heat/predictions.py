@@ -1,6 +1,9 @@
 """The heat map of a prediction: an episode's, a saved model's, or one from the other labelled images."""
 
+from collections.abc import Callable
+
 import numpy as np
+from torch import Tensor
 
 from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
@@ -14,11 +17,13 @@ from fsl_core.heat.decision import Decision
 from fsl_core.heat.gradient import gradient_evidence
 from fsl_core.heat.heat_map import LONGER_SIDE, HeatMap, Source
 from fsl_core.heat.occlusion import occlusion_evidence
+from fsl_core.methods.blend import Blended
 from fsl_core.methods.pool import Pool
 
 LEFT_OUT_METHOD = "auto"
 _MOST_SHOTS = 20  # of each class, for a prediction from the labels; more would barely change it
 _MOST_SUPPORT = 1000  # keeps that prediction within a second or two
+_PatchHeat = Callable[[Embeddings, int], Tensor | None]
 
 
 def check_images(dataset: Dataset) -> None:
@@ -37,13 +42,15 @@ def query_heat(run: EpisodeRun, method: str, query: int) -> HeatMap:
 
 
 def model_heat(model: Model, embeddings: Embeddings, row: int) -> HeatMap:
-    """For the class that the model finds likeliest. `embeddings` come from `model.embed`."""
+    """For its defect score, or else for the class that it finds likeliest. `embeddings` come from `model.embed`."""
     check_images(embeddings.dataset)
     image = embeddings.take(np.array([row]))
     pool = Pool.of(image)
     predictor = model.predictor(pool.vectors.device)
     way = int(predictor.distances(pool).argmin())
     decision = Decision(predictor.method, predictor.fitted, image, 0, way, predictor.calibration.sharpness)
+    if model.info.defects and isinstance(predictor.fitted, Blended):
+        return _heat_map(decision, model.classes[way], predictor.fitted.unusual_patches)
     return _heat_map(decision, model.classes[way])
 
 
@@ -66,12 +73,12 @@ def left_out_heat(embeddings: Embeddings, column: str | None, id_: str) -> HeatM
     return query_heat(run_episode(embeddings, episode, [LEFT_OUT_METHOD]), LEFT_OUT_METHOD, 0)
 
 
-def _heat_map(decision: Decision, subject: str) -> HeatMap:
+def _heat_map(decision: Decision, subject: str, patch_heat: _PatchHeat | None = None) -> HeatMap:
     dataset = decision.queries.dataset
     id_ = dataset.ids[decision.row]
     try:
         image = dataset.images.image(decision.row, LONGER_SIDE)
-        if (evidence := decision.fitted.heat(decision.queries, decision.row)) is not None:
+        if (evidence := (patch_heat or decision.fitted.heat)(decision.queries, decision.row)) is not None:
             return HeatMap(id_, image, (evidence - evidence.median()).cpu().numpy(), subject, Source.PATCHES)
         if (evidence := gradient_evidence(decision)) is not None:
             return HeatMap(id_, image, evidence.numpy(), subject, Source.GRADIENT)

@@ -56,16 +56,20 @@ def check_leak(
     label = dataset.column(label)
     given = given_groups(dataset, label, group)
     names, classes = dataset.codes(label)
-    if not given.search or len(names) < 2:
+    if not given.search or not names:
         return Leak(group=given.column, groups=_sets(dataset, given.codes))
 
     search = Search(embeddings, label, seed, progress)
-    groups, evidence = Groups(given.codes, classes), []
+    groups, evidence, one_scene = Groups(given.codes, classes), [], False
     for done, (kind, find) in enumerate(_DETECTORS.items()):
         progress("Comparing shots", done, len(_DETECTORS))
         # Where the user has said what an object is, no other column or folder overrules that.
         overruled = given.column is not None and kind in (COLUMNS, FOLDERS)
         if kind not in ignore and not overruled and (links := find(search)):
+            # With no other class to show what the backdrop is, like parts in one fixture all match.
+            if kind == SCENES and len(names) == 1 and _joins_most(dataset, links):
+                one_scene = True
+                continue
             pairs = groups.join(links)
             if kind not in (COLUMNS, FOLDERS):
                 search.repeats = groups.codes()
@@ -88,7 +92,17 @@ def check_leak(
         searched=int((search.classes >= 0).sum()),
         groups=_sets(dataset, codes),
     )
-    return replace(leak, sentence=describe(leak, int((classes >= 0).sum())))
+    return replace(leak, sentence=describe(leak, int((classes >= 0).sum()), one_scene))
+
+
+def _joins_most(dataset: Dataset, links: Links) -> bool:
+    return bool(np.bincount(_components(dataset, links.pairs)).max() > len(dataset) / 2)
+
+
+def _components(dataset: Dataset, pairs: np.ndarray) -> np.ndarray:
+    """The set [item] that the pairs [link, 2] put each item in."""
+    graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(dataset), len(dataset)))
+    return connected_components(graph, directed=False)[1]
 
 
 @dataclass(frozen=True)
@@ -103,6 +117,10 @@ def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.nda
     labelled = search.classes >= 0
     classes, rows = search.classes[labelled], search.rows[labelled]
     present, sizes = np.unique(classes, return_counts=True)
+    repeats = len(np.unique(given[rows])) - len(np.unique(codes[rows]))
+    are_many = repeats >= _FEW * len(np.unique(given[rows]))
+    if len(present) == 1:  # there is no accuracy to flatter, but a left-out good part would meet its own repeat
+        return _Effect(matters=are_many)
     tested = (sizes > 1) & ~np.isin(present, single)
     if not tested.any():
         return _Effect()
@@ -112,8 +130,7 @@ def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.nda
         return float(probe.recalls(groups)[tested].mean())
 
     naive, before, grouped = accuracy(rows), accuracy(given[rows]), accuracy(codes[rows])
-    repeats = len(np.unique(given[rows])) - len(np.unique(codes[rows]))
-    if before - grouped < _WORTHWHILE or repeats < _FEW * len(np.unique(given[rows])):
+    if before - grouped < _WORTHWHILE or not are_many:
         return _Effect(naive, grouped)
     # Holding out any large group costs accuracy, as there is less left to learn from.
     generator = np.random.default_rng(seed)
@@ -148,8 +165,7 @@ def _sets(dataset: Dataset, codes: np.ndarray) -> tuple[tuple[str, ...], ...]:
 
 
 def _evidence(dataset: Dataset, kind: str, links: Links, pairs: np.ndarray) -> Evidence:
-    graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(dataset), len(dataset)))
-    sets = _sets(dataset, connected_components(graph, directed=False)[1])
+    sets = _sets(dataset, _components(dataset, pairs))
     sentence = f"{sum(map(len, sets)):,} images in {len(sets):,} set{'s' if len(sets) > 1 else ''} {links.reason}."
     examples = tuple(_spread(ids, _EXAMPLE_IMAGES) for ids in _spread(sets, _EXAMPLES))
     return Evidence(kind, sentence, examples, links.column)

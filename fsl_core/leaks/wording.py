@@ -4,11 +4,28 @@ from fsl_core.errors import listing
 from fsl_core.leaks.leak import Leak
 
 
-def describe(leak: Leak, labelled: int) -> str:
-    """The warning or the note, for data with so many labelled items."""
+def describe(leak: Leak, labelled: int, one_scene: bool = False) -> str:
+    """The warning or the note, for data with so many labelled items. With `one_scene`, most of them match."""
+    sentences = [_repeats(leak)] if leak.evidence else []
+    if one_scene:
+        sentences.append(
+            "Most images show the same scene, and are taken for different parts in one fixture. If they are shots of "
+            "one part, the false alarms will be more than is said here."
+        )
+    return " ".join([*sentences, *_cautions(leak, labelled)])
+
+
+def kept_apart(leak: Leak, labelled: int, objects: int) -> str:
+    """The same, beside an estimate that kept so many objects apart. Its figures are in `leak`."""
+    claim = "" if leak.naive is None else f", where an ordinary test would claim {leak.naive:.0%}"
+    if not leak.found:
+        return f"The groups of '{leak.group}' were kept apart{claim}. {leak.sentence}".strip()
+    found = f"Your {labelled:,} labelled images hold repeat shots, and seem to show only {objects:,} objects"
+    return " ".join([f"{found}: each was kept apart{claim}.", *_cautions(leak, labelled)])
+
+
+def _cautions(leak: Leak, labelled: int) -> list[str]:
     sentences = []
-    if leak.evidence:
-        sentences.append(_repeats(leak))
     if leak.found and leak.also_by:
         sentences.append(f"If each '{leak.also_by[0]}' is one object too, group by that for a stricter test.")
     if leak.single_classes:
@@ -20,7 +37,7 @@ def describe(leak: Leak, labelled: int) -> str:
         )
     if leak.searched < labelled:
         sentences.append(f"Repeat shots were sought in {leak.searched:,} of the {labelled:,} labelled images.")
-    return " ".join(sentences)
+    return sentences
 
 
 def _repeats(leak: Leak) -> str:

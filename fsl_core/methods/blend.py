@@ -113,6 +113,11 @@ class Blended(Fitted):
         return distances_from(torch.stack(scores).sum(0) + 1 / self.support.ways)
 
     def heat(self, embeddings: Embeddings, row: int) -> Tensor | None:
+        on_spots = [Kind.SPOTS in view.kinds for view in self.views]
+        return self.unusual_patches(embeddings, row) if self.weights[on_spots, 0].sum() > 0.5 else None
+
+    def unusual_patches(self, embeddings: Embeddings, row: int) -> Tensor | None:
+        """Each patch's distance [height, width] from the good images', if it knows theirs."""
         usual = self.lens.usual
         return usual.bank.look(embeddings, np.array([row])).heat[0] if isinstance(usual, UsualPatches) else None
 

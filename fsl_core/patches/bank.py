@@ -143,6 +143,11 @@ class PatchBank:
         return Inspection(scores, heat.unflatten(1, grid.shape[1:3]), functional.normalize(pooled - surface, dim=1))
 
 
+def holds_bank(state: Mapping[str, Tensor]) -> bool:
+    """Whether a saved model's tensors include a bank, which needs an image's patches."""
+    return "bank.patches" in state
+
+
 def marks_on_patches(embeddings: Embeddings, rows: np.ndarray) -> np.ndarray:
     """The share [image, height, width] of each patch that its image's masks, or else its boxes, cover."""
     _, height, width, _ = embeddings.patches(rows[:1]).shape

@@ -10,7 +10,7 @@ from fsl_core.data.spec import DataSpec
 from fsl_core.diagnostics.run import Diagnosis
 from fsl_core.evaluation.results import Comparison, ComparisonSummary
 from fsl_core.formats import Format
-from fsl_core.reports.requests import Inputs, resolve
+from fsl_core.reports.requests import Inputs, ReportSpec, resolve
 from fsl_core.schema import Json
 from fsl_core.settings import Settings
 
@@ -49,6 +49,7 @@ def record_of(
     answer: Answer | None = None,
 ) -> Record:
     """The record of results that were just computed on this dataset."""
-    request = resolve(dataset, comparison.spec, settings, comparison.checkpoints)
+    spec = ReportSpec(comparison.spec, assessment=answer and answer.settings)
+    request = resolve(dataset, spec, settings, comparison.checkpoints)
     libraries = {name: version(name) for name in _LIBRARIES}
     return Record(request.data, request.inputs, libraries, comparison.summary(), diagnosis, assessment=answer)

@@ -19,6 +19,7 @@ from fsl_core.reports.records import Record, record_of
 from fsl_core.settings import Settings
 
 _TOLERANCE = 0.003  # another device or precision moves an accuracy by less than this
+_DUPLICATES = "duplicates"
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,11 @@ def replay(record: Record, dataset: Dataset, settings: Settings, progress: Progr
         different += verdicts
     elif verdicts:
         changes.append("The record's intervals were made by an earlier rule, so its verdicts need not hold.")
-    return Replay(comparison, diagnosis, not different, [*changes, *verdicts], answer)
+    findings = _different_findings(record, now)
+    different += [text for name, text in findings.items() if name != _DUPLICATES or _has_searched(record)]
+    if _DUPLICATES in findings and not _has_searched(record):
+        changes.append("The record was made without the search for repeat shots, so its verdict on them need not hold.")
+    return Replay(comparison, diagnosis, not different, [*changes, *findings.values(), *verdicts], answer)
 
 
 def _different_inputs(then: Record, now: Record) -> Iterator[str]:
@@ -81,13 +86,32 @@ def _different_results(then: Record, now: Record) -> Iterator[str]:
         elif abs(accuracy - row.accuracy) > _TOLERANCE:
             yield f"{was}, and is now {accuracy:.2%}."
     if then.assessment and now.assessment:
-        before, after = then.assessment.accuracy or 0, now.assessment.accuracy or 0
-        if abs(after - before) > _TOLERANCE:
-            yield f"The assessed accuracy was {before:.2%}, and is now {after:.2%}."
-    if then.diagnosis and now.diagnosis:
-        for name, finding in then.diagnosis.diagnostics.items():
-            if (verdict := now.diagnosis.diagnostics[name].verdict) != finding.verdict:
-                yield f"{name} was {finding.verdict}, and is now {verdict}."
+        figures = _assessed(now.assessment)
+        for name, before in _assessed(then.assessment).items():
+            if abs((after := figures.get(name, 0)) - before) > _TOLERANCE:
+                yield f"The assessed {name} was {before:.2%}, and is now {after:.2%}."
+
+
+def _assessed(answer: Answer) -> dict[str, float]:
+    figures = {} if answer.accuracy is None else {"accuracy": answer.accuracy}
+    if answer.pass_fail and answer.pass_fail.auroc:
+        figures["AUROC"] = answer.pass_fail.auroc.value
+    return figures
+
+
+def _different_findings(then: Record, now: Record) -> dict[str, str]:
+    """A sentence for each diagnostic whose verdict has changed."""
+    if not (then.diagnosis and now.diagnosis):
+        return {}
+    return {
+        name: f"{name} was {finding.verdict}, and is now {verdict}."
+        for name, finding in then.diagnosis.diagnostics.items()
+        if (verdict := now.diagnosis.diagnostics[name].verdict) != finding.verdict
+    }
+
+
+def _has_searched(record: Record) -> bool:
+    return bool(record.diagnosis and record.diagnosis.leak)
 
 
 def _different_verdicts(then: Record, now: Record) -> Iterator[str]:

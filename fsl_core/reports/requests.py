@@ -6,11 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from fsl_core.assessment.planning import filled_assessment, read_outs
+from fsl_core.assessment.planning import filled_assessment, read_outs, usual_class
 from fsl_core.assessment.spec import AssessmentSpec
 from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.marks import marks_identity
 from fsl_core.data.spec import DataSpec
 from fsl_core.device import pick_compute
 from fsl_core.diagnostics.run import filled_diagnosis
@@ -19,7 +20,8 @@ from fsl_core.embeddings.embed import STORED, EncodingSpec, Features
 from fsl_core.errors import UserError
 from fsl_core.evaluation.compare import Checkpoints, plan_comparison
 from fsl_core.evaluation.spec import ComparisonSpec
-from fsl_core.methods.registry import load_plugins
+from fsl_core.methods.method import Needs
+from fsl_core.methods.registry import load_plugins, parse_method
 from fsl_core.networks.checkpoint import CheckpointRef
 from fsl_core.networks.tensor_files import read_info
 from fsl_core.settings import Settings
@@ -62,6 +64,8 @@ class Inputs(msgspec.Struct, frozen=True):
     model: str = ""
     arithmetic: str = ""
     release: str = ""
+    marks: str = ""
+    """Of the masks and boxes, where patches are read."""
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -90,6 +94,7 @@ class Request(msgspec.Struct, frozen=True):
             "the filter": self.data.where != earlier.data.where,
             "the images": now.items != then.items,
             "the labels": (now.labels, self.data.edits) != (then.labels, earlier.data.edits),
+            "the masks or boxes": now.marks != then.marks,
             "the encoders": now.encoders != then.encoders,
             "the checkpoints": now.checkpoints != then.checkpoints,
             "the plugins": now.plugins != then.plugins,
@@ -128,7 +133,10 @@ def _own_inputs(dataset: Dataset, spec: Spec, settings: Settings, recorded: Chec
             return spec, Inputs(encoders=encoders(spec.encoder))
         case AssessmentSpec():
             assessment = filled_assessment(dataset, spec, settings)
-            return assessment, Inputs(encoders=encoders(*read_outs(dataset, assessment, settings).values()))
+            marks = marks_identity(dataset) if usual_class(dataset, assessment) else ""
+            return assessment, Inputs(
+                encoders=encoders(*read_outs(dataset, assessment, settings).values()), marks=marks
+            )
         case DiagnosisSpec():
             return filled_diagnosis(dataset, spec, settings), Inputs(encoders=encoders(spec.encoder))
         case ComparisonSpec():
@@ -140,7 +148,8 @@ def _own_inputs(dataset: Dataset, spec: Spec, settings: Settings, recorded: Chec
                 with suppress(UserError):  # the report says why it has no assessment
                     filled, own = _own_inputs(dataset, asked, settings, recorded)
                     assert isinstance(filled, AssessmentSpec)
-                    asked, inputs = filled, msgspec.structs.replace(inputs, encoders=inputs.encoders | own.encoders)
+                    both, marks = inputs.encoders | own.encoders, inputs.marks or own.marks
+                    asked, inputs = filled, msgspec.structs.replace(inputs, encoders=both, marks=marks)
             return ReportSpec(comparison, spec.against and dataset.column(spec.against), asked), inputs
         case PredictionSpec():
             names = read_info(Path(spec.model), MODEL).encoder_names(spec.encoder)
@@ -161,4 +170,7 @@ def _comparison(
 ) -> tuple[ComparisonSpec, Inputs]:
     plan = plan_comparison(dataset, spec, settings, recorded)
     encoders = {features.name: features.identity for features in plan.features}
-    return plan.spec, Inputs(encoders=encoders, checkpoints=plan.checkpoints, plugins=load_plugins(settings.plugins))
+    plugins = load_plugins(settings.plugins)
+    reads_patches = any(Needs.PATCHES in parse_method(entry).needs for entry in plan.spec.methods or ())
+    marks = marks_identity(dataset) if reads_patches else ""
+    return plan.spec, Inputs(encoders=encoders, checkpoints=plan.checkpoints, plugins=plugins, marks=marks)

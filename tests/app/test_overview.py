@@ -41,3 +41,11 @@ def test_the_saved_classifier_has_the_threshold_on_the_screen(open_tab, repeats,
     for path in (tmp_path / "download", *models_dir(settings()).glob("*.safetensors")):
         assert load_model(path).info.defects.threshold == pytest.approx(expected.pass_fail.threshold)
     assert "Its assessment expects" in user.text()
+    table = expected.model.predict(open_data(repeats))
+    assert f"{(table['verdict'] == 'fail').sum()} fail" in user.press("Predict").text()
+
+
+def test_an_unlabelled_folder_can_be_taken_for_good_parts(open_tab, tmp_path):
+    np.savez(tmp_path / "parts.npz", embeddings=np.random.default_rng(0).normal(size=(12, 8)))
+    user = open_tab(tmp_path / "parts.npz", encoder=None).visit("Overview").press("These are all good parts")
+    assert "unlike your 12 images of 'good'" in user.text()

@@ -88,6 +88,24 @@ def test_a_class_of_one_image_is_in_the_classifier_and_may_have_any_recall():
     assert "'c0' could not be tested" in answer.sentences[1].text
 
 
+def test_a_class_of_one_object_is_not_credited_with_the_others_accuracy():
+    errors = []
+    for seed in range(6):
+        world = World(3, gap=0.2, seed=seed)
+        answer = assess(world.draw([20, 20, 1]))
+        errors.append(answer.accuracy - world.accuracy(answer.model))
+    assert np.mean(errors) == pytest.approx(0, abs=0.05)
+
+
+def test_unlabelled_shots_of_labelled_objects_are_not_learned_from():
+    world = World()
+    data = world.draw(6, shots=4, unlabelled=10)
+    hidden = data.relabel({"label": dict.fromkeys(data.ids[np.arange(len(data)) % 4 > 0], "")})
+    answer = assess(hidden, label="label", group="thing")
+    assert (answer.labelled, answer.unlabelled) == (24, 40)
+    assert "so 72 are not used" in answer.notes[0]
+
+
 def test_wrong_labels_and_confused_classes_are_named():
     world = World(gap=1.5)
     world.means[3] = world.means[2]
@@ -142,6 +160,7 @@ def test_large_data_is_cut_in_its_largest_classes_and_the_classifier_with_it(mon
     ("objects", "options", "message"),
     [
         (1, {}, "none can be tested"),
+        ([20, 1, 1, 1], {}, "'c1', 'c2', 'c3' cannot spare one"),
         ([5, 0, 0, 0], {}, "name 'c0' as the good class"),
         (3, {"target": 95}, "Write 95% as 0.95"),
         (3, {"miss_rate": float("nan")}, "not a share"),
@@ -158,3 +177,11 @@ def test_what_cannot_be_assessed_is_refused_with_its_cause(objects, options, mes
 def test_classes_that_are_one_object_each_are_refused():
     with pytest.raises(UserError, match=r"single object.*'thing'"):
         assess(World().draw(1, shots=5), label="label", group="thing")
+
+
+def test_groups_that_a_rare_class_needs_are_refused_and_not_a_crash():
+    data = vector_data(
+        np.random.default_rng(0).normal(size=(12, 8)), label=list("aaabbbaaaccc"), g=list("x" * 6 + "y" * 6)
+    )
+    with pytest.raises(UserError, match=r"'a', 'b', 'c' cannot spare.*'g'"):
+        assess(data, label="label", group="g")

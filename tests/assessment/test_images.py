@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from fsl_core import assess, load_model, open_data
 from fsl_core.assessment import planning
@@ -12,8 +13,10 @@ from fsl_core.assessment.run import run_assessment
 from fsl_core.assessment.spec import AssessmentSpec
 from fsl_core.encoders import hub
 from fsl_core.errors import Offline
+from fsl_core.evaluation.spec import ComparisonSpec
 from fsl_core.heat.predictions import model_heat
 from fsl_core.progress import silent
+from fsl_core.reports.requests import resolve
 from tests.helpers import random_encoder, settings, write_photos
 from tests.parts import CELL, SIDE, write_parts
 
@@ -53,7 +56,7 @@ def test_defects_are_found_named_and_shown(conv4, tmp_path):
 def test_a_flat_folder_of_good_parts_is_enough(conv4, fewshot, tmp_path):
     parts = write_parts(tmp_path / "parts")
     flat = shutil.copytree(parts / "good", tmp_path / "flat", ignore=shutil.ignore_patterns("*_mask.png"))
-    answer = fewshot("assess", flat, "--good", "ok", "--encoder", conv4, "--out", tmp_path / "model")
+    answer = fewshot("assess", flat, "--good", "ok", "--group", "none", "--encoder", conv4, "--out", tmp_path / "model")
     assert (answer["accuracy"], answer["pass_fail"]["false_alarm_rate"]["value"]) == (None, pytest.approx(1 / 11))
     fresh = open_data(write_parts(tmp_path / "new", seed=1))
     said = load_model(tmp_path / "model").predict(fresh)["prediction"]
@@ -93,3 +96,24 @@ def test_the_report_opens_with_the_answer_and_replays(fewshot, tmp_path):
     page = (tmp_path / "r/report.html").read_text(encoding="utf-8")
     assert page.index(answer.sentences[0].text) < page.index("protonet")
     assert fewshot("replay", tmp_path / "r")["reproduced"]
+
+
+def test_a_changed_mask_is_another_request(conv4, tmp_path):
+    def key(spec):
+        return resolve(open_data(tmp_path / "parts"), spec, settings()).key
+
+    write_parts(tmp_path / "parts")
+    guided = [AssessmentSpec(encoders=(conv4,)), ComparisonSpec(methods=("patches",), encoders=(conv4,))]
+    specs = [*guided, ComparisonSpec(methods=("protonet",), encoders=(conv4,))]
+    before = [key(spec) for spec in specs]
+    shutil.copy(tmp_path / "parts/ink/1_mask.png", tmp_path / "parts/ink/0_mask.png")
+    assert [key(spec) == old for spec, old in zip(specs, before, strict=True)] == [False, False, True]
+
+
+def test_like_parts_in_one_fixture_are_not_taken_for_one_part(tmp_path):
+    generator = np.random.default_rng(0)
+    scene = np.kron(generator.uniform(40, 200, (24, 24, 1)), np.ones((4, 4, 3)))
+    for name in "abcdefghij":
+        Image.fromarray(generator.normal(scene, 12).clip(0, 255).astype(np.uint8)).save(tmp_path / f"{name}.png")
+    answer = assess(open_data(tmp_path), good="ok", encoders="pixels")
+    assert not answer.leak.groups and "one fixture" in answer.leak.sentence

@@ -76,3 +76,29 @@ def test_good_parts_alone_give_a_threshold_and_no_accuracy(tmp_path, labelled):
 def test_too_few_good_parts_are_refused():
     with pytest.raises(UserError, match="3 or more different objects of 'OK'"):
         assess(parts(2), good="OK")
+
+
+def test_repeat_shots_of_good_parts_alone_do_not_hide_the_false_alarms():
+    answer = assess(vector_data(parts(10).items.vectors.repeat(4, 0)), good="OK")
+    rejected = (answer.model.predict(parts(200, seed=1))["verdict"] == "fail").mean()
+    assert answer.leak.found and "only 10 objects" in answer.sentences[1].text
+    assert rejected <= answer.pass_fail.false_alarm_rate.ci95[1] < 0.4
+
+
+def test_single_defects_give_rates_from_the_good_parts_and_no_accuracy():
+    answer = assess(parts(30, 1, 1), good="OK")
+    assert (answer.accuracy, answer.model.info.defects.odds_weight) == (None, 0)
+    assert answer.pass_fail.miss_rate.value == pytest.approx(1 / 3)
+    assert "of defects" in answer.sentences[0].text
+
+
+def test_a_kind_that_cannot_be_held_out_is_named_beside_the_miss_rate():
+    assert "miss rate leaves out 'hole'" in assess(parts(20, 19, 1), good="OK").notes[0]
+
+
+def test_the_good_class_may_have_any_name(tmp_path):
+    data = parts(6, 6)
+    assess(data.relabel({"label": dict.fromkeys(data.ids[:6], "ok:grade=1")}), good="ok:grade=1").model.save(
+        tmp_path / "model"
+    )
+    assert (load_model(tmp_path / "model").predict(data)["prediction"][:6] == "ok:grade=1").all()

@@ -8,25 +8,22 @@ import pandas as pd
 import streamlit as st
 
 from fsl_app.loading import dataset_of, embeddings_of
+from fsl_app.pages.classify_results import outcomes, show_predictions
 from fsl_app.pages.overview_form import assessment_spec
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import field, pick_task, setting, switch
 from fsl_app.widgets.detail import picture
-from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.heat import show_heat
 from fsl_app.widgets.methods import method_options
 from fsl_app.widgets.text import refusals, safe, typed_path
+from fsl_core.assessment.spec import AssessmentSpec
 from fsl_core.classifier.model import Model, load_model
-from fsl_core.classifier.predictions import COLUMNS
-from fsl_core.classifier.scoring import score_predictions
 from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.spec import DataSpec
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.errors import Unavailable
-from fsl_core.figures.palette import class_styles
-from fsl_core.figures.text import to_csv
 from fsl_core.heat.predictions import check_images, model_heat
 from fsl_core.leaks.fitting import fit_apart
 from fsl_core.methods.registry import inductive_methods
@@ -70,8 +67,8 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
     if st.button("Save the classifier", type="primary", on_click=tab.reread):
         with st.spinner("Fitting"):
             path = unused_path(models_dir(tab.settings), name)
-            group = assessment_spec(tab, dataset).group if task else None
-            model, leak = fit_apart(embeddings, support, method, task, group, tab.launch.seed)
+            asked = assessment_spec(tab, dataset) if task else AssessmentSpec(seed=tab.launch.seed)
+            model, leak = fit_apart(embeddings, support, method, task, asked.group, asked.seed, ignore=asked.ignore)
             model.save(path)
         if leak.found:
             st.warning(safe(leak.sentence))
@@ -125,37 +122,9 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
     job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
     if jobs.finished(tab, job):
         table = results.predictions(job.folder)
-        _results(tab, model, dataset, table)
+        show_predictions(tab, model, dataset, table)
         _all_heat_maps(tab, dataset, spec)
         _detail(tab, model, dataset, table)
-
-
-def _results(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> None:
-    counts = table["prediction"].value_counts().to_dict()
-    if score := score_predictions(model.info, table, dataset):
-        st.markdown(str(score))
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        names = {"": f"All {len(table):,}, the least certain first"}
-        names |= {name: f"{name} ({count:,})" for name, count in counts.items()}
-        slot = field(tab.work.classify, "shown")
-        only = setting(st.selectbox, "Show", slot, "", options=list(names), format_func=names.get)
-        st.download_button(
-            "Download predictions",
-            lambda: to_csv(table),
-            "predictions.csv",
-            icon=":material/download:",
-            on_click="ignore",
-            help=f"All {len(table):,} of {safe(dataset.title)}, whichever are shown.",
-        )
-    rows = (table[table["prediction"] == only] if only else table).sort_values("confidence", na_position="first")
-    styles, above = class_styles(dataset, model.info.label, counts), st.container()
-    page = rows.iloc[list(paged(range(len(rows)), f"predicted-{only}", 24))]
-    tiles = [
-        Tile(id_, name, styles[name], "" if pd.isna(share) else f"{share:.0%}", note=f"Nearest support: {nearest}")
-        for id_, name, share, nearest in page[list(COLUMNS)].to_numpy()
-    ]
-    with above:
-        image_grid(dataset, tiles, key="predicted-images", size=90, details=dataset.has_images)
 
 
 def _all_heat_maps(tab: Tab, dataset: Dataset, spec: PredictionSpec) -> None:
@@ -195,4 +164,4 @@ def _detail(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> No
 
     chosen = table[table["id"] == tab.passing.detail]
     if len(chosen):
-        dialog(*chosen.iloc[0][["id", "prediction"]])
+        dialog(chosen["id"].iloc[0], outcomes(chosen).iloc[0])

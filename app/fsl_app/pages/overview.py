@@ -6,7 +6,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from fsl_app.loading import dataset_of, embeddings_of
+from fsl_app.loading import dataset_of, edits_of, embeddings_of
 from fsl_app.pages import overview_sections as sections
 from fsl_app.pages.overview_form import assessment_form, miss_rate_of
 from fsl_app.state import Tab
@@ -24,12 +24,15 @@ from fsl_core.workspace.library import models_dir, unused_path
 
 HINT = "Will it work on your images? Every figure here is about objects that the classifier has not seen."
 _PAGES = {"Label": "Label images", "Diagnose": "Diagnose"}
+_GOOD = "good"
 
 
 def show(tab: Tab) -> None:
     """Draw the page."""
     dataset = dataset_of(tab)
     if not dataset.labels:
+        why = "Label them all as good, to get a classifier that flags whatever is unlike them."
+        st.button("These are all good parts", on_click=tab.guarded(_all_good), args=[tab, dataset], help=why)
         needs_labels(tab)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         spec = assessment_form(tab, dataset)
@@ -47,6 +50,11 @@ def show(tab: Tab) -> None:
     _classifier(tab, dataset, answer, job)
     if tab.passing.detail:
         detail_dialog(tab, embeddings_of(tab))
+
+
+def _all_good(tab: Tab, dataset: Dataset) -> None:
+    edits_of(tab).assign("label", dict.fromkeys(dataset.ids.tolist(), _GOOD))
+    tab.work.overview.good = _GOOD
 
 
 def _first_answer(job: Job, status: Status) -> None:
