@@ -15,7 +15,7 @@ from fsl_core.assessment.evidence import correlation_within, effective_count
 from fsl_core.assessment.held_out import HeldOut, Labelled, Rung
 from fsl_core.evaluation.intervals import wilson
 
-_FOLD_DEPENDENCE = 1.4  # answers share their support, so they vary this much more than independent trials would
+_FOLD_DEPENDENCE = 2.0  # answers share their support, so they vary this much more than independent trials would
 _MISFIT = 0.015  # how far a real learning curve strays from the model's shape
 
 

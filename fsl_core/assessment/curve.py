@@ -16,8 +16,8 @@ from scipy.special import expit, logit
 from scipy.stats import beta
 
 _DRAWS = 4000
-_SLOPE = (0.65, 0.35)  # its median, and the standard deviation of its logarithm
-_HEADROOM = (3.0, 1.0)  # a beta distribution for the share of today's errors that more labels could ever remove
+_SLOPE = (1.0, 0.55)  # its median, and the standard deviation of its logarithm
+_HEADROOM = (4.0, 1.0)  # a beta distribution for the share of today's errors that more labels could ever remove
 _LEAST_SKILL = 0.002  # keeps the logit finite at chance and at 100%
 
 

@@ -11,7 +11,7 @@ _MOST_SUSPECTS = 50
 _LEAST_OBJECTS = 4  # of a class: with fewer, any unusual member looks like a wrong label
 _ODDS = 4.0  # by which the other class must beat the label
 _TYPICAL = 0.25  # the quantile of the other class's own images that a suspect must reach
-_LEARNED = 0.6  # the recall below which a class's mistakes say more about the classifier than about the labels
+_LEARNED = 0.75  # the recall below which a class's mistakes say more about the classifier than about the labels
 
 
 class Confusion(msgspec.Struct, frozen=True):

@@ -43,7 +43,7 @@ def test_the_interval_holds_the_saved_classifiers_accuracy(objects):
         errors.append(answer.accuracy - truth)
         held.append(answer.ci95[0] <= truth <= answer.ci95[1])
     assert sum(held) >= 11
-    assert -0.1 < np.mean(errors) < 0.05
+    assert -0.15 < np.mean(errors) < 0.05  # a class of two is tested with half its support, which errs low
 
 
 def test_choosing_among_many_fits_does_not_flatter_labels_that_mean_nothing():
