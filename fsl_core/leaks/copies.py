@@ -36,6 +36,9 @@ def _near(search: Search) -> np.ndarray:
         if len(rows) > 1:
             far = search.distances[rows][:, rows].kthvalue(max(3 * len(rows) // 4, 1)).values
             radius[rows] = torch.minimum(radius[rows], _OF_CLASS * far)
+    if len(known := np.flatnonzero(search.classes >= 0)):
+        unknown = np.flatnonzero(search.classes < 0)  # each is likeliest to be of its nearest labelled item's class
+        radius[unknown] = torch.minimum(radius[unknown], radius[known][search.distances[unknown][:, known].argmin(1)])
     is_near = distances <= torch.minimum(radius[:, None], radius[nearest])
     items, ranks = (is_near & ~search.rivals.gather(1, nearest)).nonzero(as_tuple=True)
     pairs = torch.stack([items, nearest[items, ranks]], 1)

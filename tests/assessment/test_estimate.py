@@ -106,6 +106,11 @@ def test_unlabelled_shots_of_labelled_objects_are_not_learned_from():
     assert "so 72 are not used" in answer.notes[0]
 
 
+def test_the_unlabelled_members_of_a_tight_class_are_not_taken_for_copies():
+    answer = assess(World(8, gap=8).draw(6, unlabelled=48))
+    assert (answer.unlabelled, answer.leak.groups) == (48, ())
+
+
 def test_wrong_labels_and_confused_classes_are_named():
     world = World(gap=1.5)
     world.means[3] = world.means[2]

@@ -29,12 +29,12 @@ def test_session():
 def test_an_assessment_and_its_model():
     (job,) = jobs("assess", settings())
     answer = results.answer(job.folder)
-    assert (job.file.request.spec.good, answer.labelled, answer.unlabelled, answer.accuracy) == ("0", 48, 36, 1)
-    assert answer.pass_fail.threshold == pytest.approx(1.968, abs=0.001)
+    assert (job.file.request.spec.good, answer.labelled, answer.unlabelled) == ("0", 48, 42)
+    assert (answer.accuracy, answer.pass_fail.threshold) == pytest.approx((0.987, 1.946), abs=0.001)
     table = results.assessed_model(job.folder).predict(open_data(VECTORS)).iloc[[6, 20, 44]]
     assert (list(table["prediction"]), list(table["verdict"])) == (["0", "1", "3"], ["pass", "fail", "fail"])
-    assert list(table["defect_score"]) == pytest.approx([-0.092, 3.102, 2.475], abs=0.001)
-    assert list(table["confidence"]) == pytest.approx([0.988, 0.989, 0.984], abs=0.001)
+    assert list(table["defect_score"]) == pytest.approx([-0.169, 3.093, 2.459], abs=0.001)
+    assert list(table["confidence"]) == pytest.approx([0.988, 0.985, 0.979], abs=0.001)
 
 
 def test_a_model_with_layers_and_a_patch_bank(tmp_path):
