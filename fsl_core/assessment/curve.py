@@ -8,6 +8,7 @@ The level puts the curve through the cross-validated point. The slope and the ce
 classes, which the measured points update by importance sampling.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -48,9 +49,7 @@ class Curves:
         generator = np.random.default_rng(seed)
         slopes = _SLOPE[0] * np.exp(_SLOPE[1] * generator.standard_normal(_DRAWS))
         headrooms = generator.beta(*_HEADROOM, _DRAWS)
-        right = anchor.accuracy * trials
-        quantiles = generator.permutation((np.arange(_DRAWS) + 0.5) / _DRAWS)
-        prior = cls(anchor, chance, slopes, headrooms, beta.ppf(quantiles, right + 0.5, trials - right + 0.5))
+        prior = cls(anchor, chance, slopes, headrooms, generator.permutation(_plausible(anchor.accuracy, trials)))
         log_weights = np.zeros(_DRAWS)
         for point in others:
             misfit = (prior._through(anchor.accuracy, point.log_objects) - point.accuracy) / point.error
@@ -64,10 +63,10 @@ class Curves:
         return float(np.median(self._through(self.anchor.accuracy, log_objects)))
 
     def interval(self, log_objects: float) -> tuple[float, float]:
-        """95%, for the doubt about both the anchor and the curve's shape. It always holds `expected`."""
+        """95%, for the doubt about both the anchor and the curve's shape. It is rounded outwards to whole points."""
         low, high = np.quantile(self._through(self.anchors, log_objects), [0.025, 0.975])
         expected = self.expected(log_objects)
-        return min(float(low), expected), max(float(high), expected)
+        return math.floor(100 * min(low, expected)) / 100, math.ceil(100 * max(high, expected)) / 100
 
     def _through(self, accuracy: float | np.ndarray, log_objects: float) -> np.ndarray:
         """[draw]: where each curve is at `log_objects`, if it has this accuracy at the anchor."""
@@ -75,3 +74,13 @@ class Curves:
         ceiling = skill + self.headrooms * (1 - skill)
         moved = ceiling * expit(logit(skill / ceiling) + self.slopes * (log_objects - self.anchor.log_objects))
         return np.clip(accuracy + (moved - skill) * (1 - self.chance), 0, 1)
+
+
+def _plausible(accuracy: float, trials: float) -> np.ndarray:
+    """Evenly spaced quantiles [draw] of the true accuracy: Jeffreys's below, and towards Clopper and Pearson's above.
+
+    One hard image among a few labels is asked about in every repeat, so cross-validation is more often far too low
+    than far too high.
+    """
+    shares, right = (np.arange(_DRAWS) + 0.5) / _DRAWS, accuracy * trials
+    return beta.ppf(shares, right + np.maximum(shares, 0.5), trials - right + np.minimum(1 - shares, 0.5))
