@@ -11,14 +11,11 @@ from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, labelled_sets
 from benchmarks.measuring import Rows, command, real, scratch, seconds
 from fsl_core import assess, embed, open_data
 from fsl_core.assessment.assessment import Assessment
-from fsl_core.assessment.planning import DEFAULT_ENCODERS, read_outs, usual_class
-from fsl_core.assessment.spec import AssessmentSpec
+from fsl_core.assessment.planning import DEFAULT_ENCODERS
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.model import Model
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.leaks.fitting import fit_apart
-from fsl_core.methods.registry import method_text
-from fsl_core.settings import Settings
 
 _SEEDS = range(10)
 _LABELS = (3, 5, 20)
@@ -87,22 +84,20 @@ def coverage() -> Rows:
 
 
 def _models(draw: Draw) -> dict[str, Model]:
-    """The released classifiers, and then the blend with one more ingredient at a time. The last is `assess`'s."""
+    """The released classifiers, and then the blend with one more ingredient at a time. `assess` adds patches."""
     given, support = draw.given, draw.given.classes_of(LABEL)
-    labelled, spec = given.labelled(LABEL), AssessmentSpec(LABEL, encoders=DEFAULT_ENCODERS)
-    layers = [f"{name}+layers" for name in DEFAULT_ENCODERS]
+    labelled, layers = given.labelled(LABEL), [f"{name}+layers" for name in DEFAULT_ENCODERS]
 
-    def fitted(method: str, names: list[str], with_unlabelled: bool) -> Model:
+    def fitted(names: list[str], with_unlabelled: bool) -> Model:
         embeddings = Embeddings.join([embed(given if with_unlabelled else labelled, name) for name in names])
-        return fit_apart(embeddings, support, method, LABEL, None, 0)[0]
+        return fit_apart(embeddings, support, "blend", LABEL, None, 0)[0]
 
     models = {name: fit_model(embed(labelled, name), support, "auto", LABEL) for name in DEFAULT_ENCODERS}
-    models["two encoders"] = fitted("blend", list(DEFAULT_ENCODERS), False)
-    models["+ layers"] = fitted("blend", layers, False)
-    models["+ unlabelled"] = models["+ patches"] = fitted("blend", layers, True)
-    if usual := usual_class(given, spec):
-        names = list(read_outs(given, spec, Settings.from_environment()).values())
-        models["+ patches"] = fitted(method_text("blend", {"good": usual}), names, True)
+    models["two encoders"] = fitted(list(DEFAULT_ENCODERS), False)
+    models["+ layers"] = fitted(layers, False)
+    models["+ unlabelled"] = fitted(layers, True)
+    # With one label of a class nothing can be held out, so there is no assessment.
+    models["assess"] = assess(given).model if min(given.counts(LABEL).values()) > 1 else models["+ unlabelled"]
     return models
 
 
@@ -116,7 +111,7 @@ def gains() -> Rows:
         table["mean"] = {name: np.mean([row[name] for row in table.values()]) for name in scores[0]}
         for name, row in table.items():
             cells = [f"{step} {100 * accuracy:.1f}" for step, accuracy in row.items()]
-            gain = 100 * (row["+ patches"] - max(row[encoder] for encoder in DEFAULT_ENCODERS))
+            gain = 100 * (row["assess"] - max(row[encoder] for encoder in DEFAULT_ENCODERS))
             yield f"{name}, {labels} labels", ", ".join(cells[:2]), ", ".join(cells[2:]), f"{gain:+.1f} points"
 
 
