@@ -1,11 +1,16 @@
 """How long work tells its caller where it is."""
 
+import html
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 Progress = Callable[[str, int, int], None]
-"""Called with the stage's name, the units done and the units in all."""
+"""Called with the stage's name, the units done and the units in all, which are 0 where they are not known."""
+_REDRAW_SECONDS = 0.5  # of a notebook's bar. Work that is done sooner shows none
 
 
 @dataclass
@@ -38,7 +43,49 @@ class Clock:
         now = time.monotonic()
         if stage != self._stage or done < self._first:
             self._stage, self._since, self._first = stage, now, done
-        text = f"{stage}: {done:,} of {total:,}"
+        text = f"{stage}: {done:,} of {total:,}" if total else f"{stage}: {done:,}"
         if self._first < done < total:
             text += f", about {duration((now - self._since) * (total - done) / (done - self._first))} left"
         return text
+
+
+class NotebookBar:
+    """A bar in a cell's output. It is plain HTML, so it needs no widgets."""
+
+    def __init__(self) -> None:
+        self._clock, self._drawn = Clock(), time.monotonic()
+        self._place: Any = None
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        """A Progress."""
+        text = self._clock.describe(stage, done, total)
+        if time.monotonic() - self._drawn < _REDRAW_SECONDS:
+            return
+        from IPython.display import display
+
+        share = f'value="{done}" max="{total}"' if total > 1 else ""
+        bar = {"text/html": f"<progress {share}></progress> {html.escape(text)}", "text/plain": text}
+        if self._place:
+            self._place.update(bar, raw=True)
+        else:
+            self._place = display(bar, raw=True, display_id=True)
+        self._drawn = time.monotonic()
+
+    def clear(self) -> None:
+        """Leave nothing in the saved notebook."""
+        if self._place:
+            self._place.update({"text/html": "", "text/plain": ""}, raw=True)
+
+
+@contextmanager
+def shown(progress: Progress | None) -> Iterator[Progress]:
+    """For the library's functions: the caller's own, or else a bar in a notebook, and silence anywhere else."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if progress or not hasattr(shell, "kernel"):
+        yield progress or silent
+        return
+    bar = NotebookBar()
+    try:
+        yield bar
+    finally:
+        bar.clear()

@@ -8,6 +8,8 @@ import sys
 from importlib.metadata import files
 from pathlib import Path
 
+import nbclient
+import nbformat
 from playwright.sync_api import sync_playwright
 
 import fsl_core
@@ -28,6 +30,14 @@ answer = json.loads(subprocess.check_output([fewshot, "compare", "demo", "--wher
 accuracy = {result["method"]: result["accuracy"] for result in answer["results"]}
 assert accuracy["tfh"] > 0.6, answer
 
+for path in sorted((root / "examples").glob("*.ipynb")):
+    notebook = nbclient.execute(nbformat.read(path, as_version=4), timeout=600, kernel_name="python3")
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    shown = {kind for output in outputs for kind, content in output.get("data", {}).items() if content}
+    assert {"image/png", "text/html"} <= shown, (path.name, shown)
+    assert not [output for output in outputs if output.get("name") == "stderr"], path.name
+    nbformat.write(notebook, path.name)
+
 driver = runpy.run_path(str(root / "tests/browser/driver.py"))
 with (
     driver["served"](command=[fewshot, "app", "--encoder", "pixels", "--no-browser", "--port"]) as url,
@@ -39,4 +49,4 @@ with (
     user.map_ready()
     assert len(user.spots()) == 600
     user.check_clean()
-print(f"The installed copy draws the demo's map, and tfh scores {accuracy['tfh']:.1%} on it.")
+print(f"The installed copy runs the notebooks and draws the demo's map, and tfh scores {accuracy['tfh']:.1%} on it.")

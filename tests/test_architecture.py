@@ -10,8 +10,10 @@ import fsl_core
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "cli",
+    "notebook",
     "workspace",
     "reports",
+    "deployment",
     "figures",
     "assessment",
     "diagnostics",

@@ -29,6 +29,7 @@ def test_the_python_examples_run(photos, monkeypatch, fewshot):
         exec(example, names)
     assert names["model"].score(names["vectors"], names["labels"]) == 1
     assert [result.method for result in names["mine"].results] == ["protonet", "median"]
+    assert len({result.accuracy for result in names["full"].results}) == 1
     assert list(names["predictions"]["prediction"]) == list(names["labels"])
 
 

@@ -70,6 +70,8 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     settings: AssessmentSpec
     """The request that gives this again, with nothing left out."""
+    data: str = ""
+    """The data's title."""
 
     def to_dict(self) -> Json:
         """The command's JSON."""

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from fsl_core.assessment.answer import Answer
 from fsl_core.assessment.sentences import sentences
 from fsl_core.classifier.model import Model
+from fsl_core.viewable import Viewable
 
 
-class Assessment(Answer, frozen=True, kw_only=True):
+class Assessment(Viewable, Answer, frozen=True, kw_only=True):
     model: Model
 
     @classmethod
@@ -25,9 +26,6 @@ class Assessment(Answer, frozen=True, kw_only=True):
     def answer(self) -> Answer:
         """Without the classifier, as it is stored."""
         return Answer(**{name: getattr(self, name) for name in Answer.__struct_fields__})
-
-    def __repr__(self) -> str:
-        return " ".join(sentence.text for sentence in self.sentences)
 
 
 def at_miss_rate(answer: Answer, miss_rate: float) -> Answer:

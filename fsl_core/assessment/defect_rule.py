@@ -48,7 +48,8 @@ def fit_rule(good: str, unusual: np.ndarray, odds: np.ndarray, is_defect: np.nda
     else:
         merits = np.array([1.0, 0.0])
     weights = merits / merits.sum() / np.maximum(signals.std(1), _LEAST_SPREAD)
-    return DefectRule(good, *weights.tolist(), -float(weights @ signals[:, ~is_defect].mean(1)))
+    offset = -float(weights @ signals[:, ~is_defect].mean(1))
+    return DefectRule(good, float(weights[0]), float(weights[1]), offset)
 
 
 def held_out_scores(

@@ -17,6 +17,7 @@ TITLES = {
     "model": "The classifier",
 }
 """Of the sections that a sentence can link to."""
+CLASS_HEADER = ("class", "images", "objects", "recall", "95% interval")
 BLEND_HEADER = ("choice", "option", "weight")
 BLEND_CAPTION = (
     "Each option is weighted by how well it predicts left-out labels. The weights are chosen anew inside every "
@@ -74,6 +75,20 @@ def confusion(pair: Confusion) -> str:
 def suspicion(suspect: Suspect) -> str:
     """One sentence."""
     return f"{suspect.id} is labelled '{suspect.label}', and looks like '{suspect.predicted}'."
+
+
+def class_rows(answer: Answer) -> list[tuple[str, str, str, str, str]]:
+    """Under CLASS_HEADER."""
+    return [
+        (
+            name,
+            str(own.images),
+            str(own.objects),
+            "not tested" if own.recall is None else f"{own.recall:.0%}",
+            span(own.ci95),
+        )
+        for name, own in answer.classes.items()
+    ]
 
 
 def blend_rows(answer: Answer) -> list[tuple[str, str, str]]:

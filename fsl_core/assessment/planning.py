@@ -74,7 +74,7 @@ def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dic
     }
     encoders = {name: load_encoder(full, settings) for name, full in names.items()}
     with_patches = [name for name, encoder in encoders.items() if encoder.readout.patches]
-    networks = [name for name, encoder in encoders.items() if encoder.build]
+    networks = [name for name, encoder in encoders.items() if encoder.has_stages]
     if usual_class(dataset, spec) and networks and not with_patches:
         with_patches = networks[-1:]
         names[networks[-1]] = with_readout(names[networks[-1]], Readout(patches=True), settings)

@@ -11,16 +11,17 @@ from fsl_core.assessment.spec import AssessmentSpec
 from fsl_core.assessment.trial import Trial
 from fsl_core.data.dataset import Dataset
 from fsl_core.embeddings.embed import Embeddings, embed_dataset, uncached
+from fsl_core.embeddings.given import data_and_encoders
 from fsl_core.encoders.names import split_name
-from fsl_core.errors import UserError, listing
+from fsl_core.errors import listing
 from fsl_core.leaks.check import check_leak
-from fsl_core.progress import Progress, silent
+from fsl_core.progress import Progress, shown, silent
 from fsl_core.schema import validated
 from fsl_core.settings import Settings
 
 
 def assess(
-    dataset: Dataset,
+    dataset: Dataset | Embeddings,
     *,
     label: str | None = None,
     group: str | None = None,
@@ -30,14 +31,13 @@ def assess(
     encoders: str | Sequence[str] | None = None,
     seed: int = 0,
     device: str = "auto",
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Assessment:
     """How well a classifier of the labelling `label` will do on new objects. The result's `model` is that classifier.
 
     The keywords are the flags of `fewshot assess`.
     """
-    if not isinstance(dataset, Dataset):
-        raise UserError(f"assess takes what open_data gives, not a {type(dataset).__name__}. Open the data first.")
+    dataset, named = data_and_encoders(dataset, encoders, "assess")
     spec = validated(
         AssessmentSpec,
         label=label,
@@ -45,10 +45,11 @@ def assess(
         good=None if good is None else str(good),
         target=target,
         miss_rate=miss_rate,
-        encoders=[encoders] if isinstance(encoders, str) else [] if encoders is None else list(encoders),
+        encoders=named,
         seed=seed,
     )
-    return run_assessment(dataset, spec, Settings.from_environment(device), progress)
+    with shown(progress) as told:
+        return run_assessment(dataset, spec, Settings.from_environment(device), told)
 
 
 def run_assessment(
@@ -83,7 +84,7 @@ def run_assessment(
         if lost := sorted(set(sample.ids) - set(embeddings.dataset.ids)):
             more_notes = [*more_notes, f"These images could not be decoded, and are left out: {listing(lost)}."]
         trial = Trial(embeddings, spec, tuple(names)[: len(encoded)], leak, usual, whole.counts(spec.label or ""))
-        return replace(trial.run(progress), notes=(*notes, *cuts, *more_notes, *trial.notes()))
+        return replace(trial.run(progress), data=dataset.title, notes=(*notes, *cuts, *more_notes, *trial.notes()))
 
     if first and any(uncached(sample, name, settings) for name in others):
         first(assessed([]))

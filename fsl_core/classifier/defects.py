@@ -1,8 +1,13 @@
 """Pass or fail: a defect score from how unusual an image is and from the odds against its being good."""
 
+from typing import TypeVar
+
 import msgspec
 import numpy as np
-from scipy.special import logsumexp
+import torch
+from torch import Tensor
+
+Values = TypeVar("Values", np.ndarray, Tensor)
 
 DEFECT = "defect"
 """What a classifier of good images alone calls one that fails."""
@@ -16,13 +21,19 @@ class DefectRule(msgspec.Struct, frozen=True):
     threshold: float = 0.0
     """An image fails from this score on."""
 
-    def scores(self, unusual: np.ndarray, odds: np.ndarray) -> np.ndarray:
+    def scores(self, unusual: Values, odds: Values) -> Values:
         """All three are [image]."""
         return self.unusual_weight * unusual + self.odds_weight * odds + self.offset
 
 
+def log_odds(logits: Tensor, way: int) -> Tensor:
+    """Of one class against all others, [...], from logits [..., way]. They are 0 where it is the only one."""
+    if logits.shape[-1] == 1:
+        return torch.zeros_like(logits[..., 0])
+    rivals = torch.cat([logits[..., :way], logits[..., way + 1 :]], -1)
+    return logits[..., way] - rivals.logsumexp(-1)
+
+
 def defect_odds(logits: np.ndarray, good: int) -> np.ndarray:
-    """The log-odds [image] against the class `good`, from logits [image, way]. They are 0 where it is the only one."""
-    if logits.shape[1] == 1:
-        return np.zeros(len(logits))
-    return logsumexp(np.delete(logits, good, 1), 1) - logits[:, good]
+    """The log-odds [image] against the class `good`, from logits [image, way]."""
+    return -log_odds(torch.from_numpy(logits), good).numpy()

@@ -1,18 +1,18 @@
 """A classifier for images that can be saved, and applied to other data in another process."""
 
 import os
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from fsl_core.classifier.defects import DEFECT, DefectRule, defect_odds
+from fsl_core.classifier.given import data_to_classify
 from fsl_core.classifier.info import MODEL, ModelInfo
 from fsl_core.classifier.predictions import COLUMNS, DEFECT_KIND, DEFECT_SCORE, PROBABILITY, UNKNOWN, VERDICT
 from fsl_core.classifier.predictor import Predictor
@@ -20,8 +20,7 @@ from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.intensity import describe_bands, describe_range
 from fsl_core.data.items import Vectors
-from fsl_core.data.regions import NoBoxes, regions_of
-from fsl_core.data.spec import DataSpec
+from fsl_core.data.regions import regions_of
 from fsl_core.embeddings.chunks import embedded_chunks
 from fsl_core.embeddings.embed import STORED, Embeddings, embed_dataset
 from fsl_core.encoders.names import load_encoder
@@ -34,7 +33,7 @@ from fsl_core.methods.registry import load_plugins, parse_method
 from fsl_core.methods.support import Support
 from fsl_core.networks.tensor_files import is_of_format, read_info, read_tensors, write_tensors
 from fsl_core.patches.bank import holds_bank
-from fsl_core.progress import Progress, silent
+from fsl_core.progress import Progress, shown
 from fsl_core.settings import Settings
 
 
@@ -44,6 +43,9 @@ class Model:
     tensors: Mapping[str, Tensor] = field(repr=False)
     """`support` [image, dim], its `rows` [way, shot], and the method's state."""
     _predictors: dict[torch.device, Predictor] = field(default_factory=dict, repr=False)
+
+    def __repr__(self) -> str:
+        return f"<Classifier of {listing(self.info.classes)}: {self.describe()}>"
 
     @property
     def classes(self) -> list[str]:
@@ -85,20 +87,26 @@ class Model:
 
     def predict(
         self,
-        dataset: Dataset,
+        dataset: object,
         *,
         unknown: bool = False,
         encoder: str | None = None,
         device: str = "auto",
-        progress: Progress = silent,
+        progress: Progress | None = None,
     ) -> pd.DataFrame:
         """One row for each image: id, prediction, confidence, the nearest support image, and `p_CLASS` for each class.
         A box adds its image and its corners, and a model with a good class adds `defect_score` and `verdict`.
 
+        `dataset` is what `open_data` gives or takes, such as a path, a PIL image, an array or a list of those.
         With `unknown`, an image farther from every class than that class's own support images are from each other is
         called "unknown". `encoder` says where the model's encoder is, if its file has moved.
         """
-        return self.predict_in_chunks(dataset, encoder, unknown, Settings.from_environment(device), progress)
+        with shown(progress) as told:
+            data = data_to_classify(dataset, self.info, self.tensors["support"].shape[1], told)
+            if not isinstance(dataset, Dataset):
+                for note in self.notes_on(data):
+                    warnings.warn(note, stacklevel=2)
+            return self.predict_in_chunks(data, encoder, unknown, Settings.from_environment(device), told)
 
     def predict_in_chunks(
         self, dataset: Dataset, encoder: str | None, unknown: bool, settings: Settings, progress: Progress
@@ -139,13 +147,6 @@ class Model:
         needs = parse_method(self.info.method).needs
         patches = bool(needs & (Needs.PATCHES | Needs.SURROUNDINGS))
         return Embeddings.join([embed_dataset(as_fitted, name, settings, progress, patches=patches) for name in names])
-
-    def data_for(self, spec: DataSpec, open_: Callable[[DataSpec], Dataset]) -> Dataset:
-        """The data to classify. For a model that was fitted on boxes it is the boxes, if there are any."""
-        if self.info.reading.context is not None and not spec.regions:
-            with suppress(NoBoxes):
-                return open_(msgspec.structs.replace(spec, regions=True))
-        return open_(spec)
 
     def notes_on(self, dataset: Dataset) -> list[str]:
         """Where its images are read in another way than they are shown, or are not of the model's kind."""
@@ -225,6 +226,8 @@ class Model:
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Open a classifier that a command or the app saved. It has `classes`, and `predict(dataset)`."""
+    if not isinstance(path, str | os.PathLike):
+        raise UserError(f"load_model takes the path of a saved classifier, not a {type(path).__name__}.")
     return Model(read_info(Path(path), MODEL), read_tensors(Path(path), MODEL))
 
 

@@ -5,7 +5,21 @@ import sys
 
 import typer
 
-from fsl_core.cli import app, assess, cache, compare, diagnose, encode, fit, inspect, predict, replay, report, train
+from fsl_core.cli import (
+    app,
+    assess,
+    cache,
+    compare,
+    diagnose,
+    encode,
+    export,
+    fit,
+    inspect,
+    predict,
+    replay,
+    report,
+    train,
+)
 from fsl_core.cli.options import expanded
 from fsl_core.errors import UserError
 
@@ -25,6 +39,7 @@ for command in (
     diagnose.diagnose,
     fit.fit,
     predict.predict,
+    export.export,
     report.report,
     replay.replay,
     cache.cache,

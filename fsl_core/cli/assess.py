@@ -62,11 +62,7 @@ def _print(output: Terminal, answer: "Answer") -> None:
     if answer.forecast:
         output.say()
         output.say(details.baselines(answer))
-        rows = [
-            (name, own.images, own.objects, "not tested" if own.recall is None else f"{own.recall:.0%}", span(own.ci95))
-            for name, own in answer.classes.items()
-        ]
-        output.table(["class", "images", "objects", "recall", "95% interval"], rows)
+        output.table(details.CLASS_HEADER, details.class_rows(answer))
         output.say()
         points = [
             (f"{p.labels:,.3g}", f"{p.accuracy:.0%}", span(p.ci95), "extrapolated" if p.extrapolated else "measured")

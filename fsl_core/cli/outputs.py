@@ -30,13 +30,18 @@ def files_read(
 
 
 def check_file(
-    out: Path, dataset: "Dataset", inputs: Iterable[Path], overwrite: bool, kind: str, is_own: Callable[[Path], bool]
+    out: Path,
+    dataset: "Dataset | None",
+    inputs: Iterable[Path],
+    overwrite: bool,
+    kind: str,
+    is_own: Callable[[Path], bool],
 ) -> None:
     """Refuse an `out` that is not free for an output of this `kind`, which `is_own` recognises."""
     from fsl_core.data.browsing import is_part_of
 
     _spare(out, inputs)
-    if is_part_of(out, dataset):
+    if dataset is not None and is_part_of(out, dataset):
         raise UserError(f"{out} is, or would be read as, part of the data. Choose another name for --out.")
     if out.is_dir():
         raise UserError(f"{out} is a folder, and --out names a file. Add the file's name.")

@@ -25,6 +25,7 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     """Apply a saved classifier to images."""
+    from fsl_core.classifier.given import data_for
     from fsl_core.classifier.model import load_model, run_prediction
     from fsl_core.classifier.predictions import VERDICT, is_predictions
     from fsl_core.classifier.scoring import score_predictions
@@ -37,7 +38,7 @@ def predict(
 
     with terminal(as_json, device, plugin) as output:
         classifier = load_model(model)
-        info, dataset = classifier.info, classifier.data_for(reading.spec(data), output.open)
+        info, dataset = classifier.info, data_for(classifier.info, reading.spec(data), output.open)
         for note in classifier.notes_on(dataset):
             output.say(note, aside=True)
         inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))

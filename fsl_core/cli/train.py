@@ -64,12 +64,13 @@ def encoder(
     ] = "protonet",
     pretrained: Annotated[bool, Option("--pretrained", help="Start from the timm model's pretrained weights.")] = False,
     teacher: Annotated[str | None, Option(help="For distillation: the cross-entropy checkpoint.")] = None,
+    plugin: o.Plugin = None,
     run: Run = Run(),
     reading: o.Reading = o.Reading(),
 ) -> None:
     """Train an encoder episodically, by cross-entropy, or by self-distillation. Run it again to resume."""
     spec = run.spec(network="encoder", arch=arch, method=method, pretrained=pretrained, teacher=teacher)
-    _train(data, reading, spec, run)
+    _train(data, reading, spec, run, plugin)
 
 
 def hallucinator(
@@ -94,7 +95,7 @@ for command in (encoder, hallucinator, membership):
     train.command()(o.expanded(command))
 
 
-def _train(data: str, reading: o.Reading, spec: "TrainingSpec", run: Run) -> None:
+def _train(data: str, reading: o.Reading, spec: "TrainingSpec", run: Run, plugins: list[Path] | None = None) -> None:
     from fsl_core import ranks
     from fsl_core.device import describe_device
     from fsl_core.networks.checkpoint import is_checkpoint
@@ -102,7 +103,7 @@ def _train(data: str, reading: o.Reading, spec: "TrainingSpec", run: Run) -> Non
     from fsl_core.training.loop import resume_path
     from fsl_core.training.train import Training
 
-    with terminal(run.as_json, run.device) as output:
+    with terminal(run.as_json, run.device, plugins) as output:
         dataset = output.open(reading.spec(data))
         if run.out and not run.estimate:
             inputs = files_read(output.settings, encoders=[spec.encoder, spec.teacher])

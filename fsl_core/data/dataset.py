@@ -1,7 +1,7 @@
 """Items with their labellings, and notes on how they were read."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from fsl_core.data.headings import are_parts, is_bookkeeping, names_classes, words
-from fsl_core.data.items import Images, Items
+from fsl_core.data.items import Images, Items, Vectors
 from fsl_core.data.numbers import without_point
 from fsl_core.data.spec import DataSpec, Labels, titled
 from fsl_core.data.split_names import SPLITS
@@ -67,8 +67,23 @@ class Dataset:
     """The request that opens it again."""
     parent: "Dataset | None" = field(default=None, repr=False)
 
+    @classmethod
+    def empty(cls, name: str = "") -> "Dataset":
+        """For work that reads no item."""
+        return cls(name, Vectors(np.empty(0, dtype=object), np.empty((0, 0))))
+
     def __len__(self) -> int:
         return len(self.ids)
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self):,} {'images' if self.has_images else 'vectors'}"]
+        if self.labels:
+            parts.append(f"classes: {listing((f'{name} ({len(self.counts(name)):,})' for name in self.labels), 5)}")
+        if self.skipped:
+            parts.append(f"{len(self.skipped):,} skipped")
+        if self.warnings:
+            parts.append("with warnings in summary()")
+        return f"<Data {self.title}: {'; '.join(parts)}>"
 
     @property
     def ids(self) -> np.ndarray:
@@ -121,6 +136,8 @@ class Dataset:
             raise UserError(f"{self.name} has no labels. Put the images in class folders, or give a table (--table).")
         if name is None:
             return min(self.labels, key=self._unlikeliness)
+        if not isinstance(name, Hashable):
+            raise UserError(f"A labelling is given by its name, one of: {listing(self.labels, 20)}.")
         if name in self.labels:
             return name
         for column in self.labels:

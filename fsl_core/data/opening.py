@@ -2,11 +2,13 @@
 
 import io
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -28,7 +30,7 @@ from fsl_core.data.sources import Folder, Source, Zip
 from fsl_core.data.spec import DEMO, GUESSES, DataSpec
 from fsl_core.data.understanding import LABEL_SUFFIXES, understand
 from fsl_core.errors import UserError, listing
-from fsl_core.progress import Progress, silent
+from fsl_core.progress import Progress, shown, silent
 from fsl_core.schema import validated
 from fsl_core.settings import Settings
 from fsl_core.storage import file_stamp
@@ -39,14 +41,16 @@ _CONTAINERS = (".zip", *tars.SUFFIXES, parquet.SUFFIX, *vectors.SUFFIXES)
 SUFFIXES = tuple(dict.fromkeys([*_CONTAINERS, *_BESIDE_IMAGES]))
 """How the files end that can be opened, apart from single images."""
 _BANNERS = {"FGVC-Aircraft": 20}  # rows of copyright notice, which its authors ask to have cut
+_IN_MEMORY = ("labels", "where", "intensity", "bands")  # the keywords that need no files
 _MOST_FIGURES = 10  # a repository of Parquet shards may have a few images for its README
 
 Texts = str | Sequence[str]
 
 
 def open_data(
-    data: str | os.PathLike[str],
+    data: Any,
     *,
+    labels: Any = None,
     table: str | os.PathLike[str] | None = None,
     where: Texts | Mapping[str, str] = (),
     file_column: str | None = None,
@@ -59,17 +63,20 @@ def open_data(
     name_encoding: str | None = None,
     intensity: str | Sequence[float] | None = None,
     bands: str | int | Sequence[int] | None = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Dataset:
     """Open a folder, an archive, an image, a label file, Parquet, stored vectors, `demo` or a data set by its name.
 
-    The keywords are the commands' flags of the same names.
+    `data` may also be held in memory: an array or a tensor of vectors or images, a list of PIL images or paths, a
+    DataFrame, or a torch or Hugging Face data set. Its `labels` are a class for each item, several such lists by name,
+    or a column's name. The other keywords are the commands' flags of the same names.
     """
-    if isinstance(data, os.PathLike) and os.fspath(data) in NAMED:
-        data = f".{os.sep}{os.fspath(data)}"  # a path is never a name
+    is_stored = isinstance(data, str | os.PathLike)
+    if is_stored and labels is not None:
+        raise UserError("labels= is for data in memory. Give a file of labels as table=, or a list of the paths.")
     spec = validated(
         DataSpec,
-        data=data,
+        data=path_text(data) if is_stored else "",
         table=table or None,
         where=_texts(where),
         file_column=file_column,
@@ -83,7 +90,31 @@ def open_data(
         intensity=_numbers(intensity),
         bands=_numbers(bands),
     )
-    return open_dataset(spec, Settings.from_environment(), progress)
+    settings = Settings.from_environment()
+    with shown(progress) as told:
+        return open_dataset(spec, settings, told) if is_stored else open_in_memory(data, labels, spec, settings, told)
+
+
+def path_text(data: str | os.PathLike[str]) -> str:
+    """For a spec. A path object is never the name of a data set."""
+    text = os.fspath(data)
+    return f".{os.sep}{text}" if isinstance(data, os.PathLike) and text in NAMED else text
+
+
+def open_in_memory(data: object, labels: object, spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
+    """`open_dataset`, for what a program holds. The spec names no data."""
+    from fsl_core.data.memory.opening import open_held  # which imports torch and pandas
+
+    if for_files := [name for name, value in msgspec.structs.asdict(spec).items() if value and name not in _IN_MEMORY]:
+        raise UserError(f"{listing(for_files)} cannot be used with data in memory, which takes {listing(_IN_MEMORY)}.")
+
+    def read(layout: Layout) -> Dataset:
+        return _dataset(layout, spec, settings, progress)[0]
+
+    dataset = open_held(data, labels, bool(spec.intensity), read, progress)
+    if dataset.skipped:  # in a script, nothing else would say that rows are missing
+        warnings.warn(f"Left out: {listing(f'{id_} ({why})' for id_, why in dataset.skipped)}.", stacklevel=3)
+    return filtered(replace(dataset, spec=spec), spec.where)
 
 
 def open_dataset(spec: DataSpec, settings: Settings, progress: Progress = silent) -> Dataset:
@@ -231,8 +262,8 @@ def _open_regions(source: Source, files: list[str], spec: DataSpec, settings: Se
         given = given_labels(spec, content, dataset.ids.tolist())
     except UserError:
         return _regions(understand(source, spec), annotations, damaged, spec, settings, progress)
-    account, warnings = (*dataset.account, *given.account), (*dataset.warnings, *given.warnings)
-    return replace(dataset.relabel(given.labels), account=account, warnings=warnings)
+    account = (*dataset.account, *given.account)
+    return replace(dataset.relabel(given.labels), account=account, warnings=(*dataset.warnings, *given.warnings))
 
 
 def _regions(

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import IO, BinaryIO, TypeVar
 
 import msgspec
 from filelock import FileLock
@@ -20,13 +20,18 @@ class Packed:
     """A Source."""
 
     def __init__(
-        self, place: Path, pack: Path, spans: dict[str, Span], stamp: str, skipped: Iterable[tuple[str, str]] = ()
+        self,
+        place: Path,
+        pack: Path | IO[bytes],
+        spans: dict[str, Span],
+        stamp: str,
+        skipped: Iterable[tuple[str, str]] = (),
     ) -> None:
         self.place, self.skipped = place, list(skipped)
         self.stamps = {id_: f"{stamp}-{start}" for id_, (start, _) in spans.items()}
         self.warnings: tuple[str, ...] = ()
         self._spans, self._lock = spans, threading.Lock()
-        self._file = pack.open("rb")  # it stays readable when the cache is cleared
+        self._file = pack.open("rb") if isinstance(pack, Path) else pack  # it stays readable when the cache is cleared
 
     def read(self, id_: str) -> bytes:
         """As `Source.read`."""
@@ -61,7 +66,7 @@ def unpacked(
     return pack, index
 
 
-def append(pack: BinaryIO, content: bytes) -> Span:
+def append(pack: IO[bytes], content: bytes) -> Span:
     """Add one file."""
     start = pack.tell()
     pack.write(content)

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -143,7 +143,22 @@ def _image_column(schema: "pyarrow.Schema") -> str | None:
         if (types.is_struct(column.type) and any(part.name == "bytes" for part in column.type))
         or (is_bytes(column.type) and _IMAGE_NAME.search(column.name))
     ]
-    return min(found, key=lambda name: (bool(_MASK_NAME.search(name)), not _IMAGE_NAME.search(name)), default=None)
+    return likeliest_images(found) if found else None
+
+
+def likeliest_images(columns: Iterable[str]) -> str:
+    """Of several columns that hold images, the one whose name least suggests masks."""
+    return min(columns, key=lambda name: (bool(_MASK_NAME.search(name)), not _IMAGE_NAME.search(name)))
+
+
+def could_be_vectors(column: str) -> bool:
+    """Whether a column of lists of numbers is not named as boxes or points are."""
+    return bool(_VECTOR_NAME.search(column) or not _GEOMETRY_NAME.search(column))
+
+
+def likeliest_vectors(columns: Iterable[str]) -> str:
+    """Of several columns that hold lists of numbers."""
+    return min(columns, key=lambda name: not _VECTOR_NAME.search(name))
 
 
 def _vector_columns(schema: "pyarrow.Schema") -> list[str]:
@@ -155,14 +170,12 @@ def _vector_columns(schema: "pyarrow.Schema") -> list[str]:
         kind, named = column.type, bool(_VECTOR_NAME.search(column.name))
         if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
             floats = types.is_floating(kind.value_type)
-            if (floats and not _GEOMETRY_NAME.search(column.name)) or (
-                named and (floats or types.is_integer(kind.value_type))
-            ):
+            if (floats and could_be_vectors(column.name)) or (named and types.is_integer(kind.value_type)):
                 lists.append(column.name)
         elif types.is_floating(kind) and column.name[-1:].isdigit():
             numbered.setdefault(column.name.rstrip("0123456789"), []).append(column.name)
     if lists:
-        return [min(lists, key=lambda name: not _VECTOR_NAME.search(name))]
+        return [likeliest_vectors(lists)]
     longest = max(numbered.values(), key=len, default=[])
     return longest if len(longest) >= _FEWEST_DIMENSIONS else []
 

@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +30,10 @@ _VERSION = 2
 """Version 2 adds columns in JSON. A file that needs none is written as version 1."""
 _MOST_PADDING = 2**24  # bytes; NumPy pads each text of an array to the longest
 _MOST_INFLATION = 16  # times the room that the texts themselves take
+_PICKLED = (
+    "an object array, as pandas gives for text, or a pickle. That can run code, so it is never loaded. Save text as "
+    "np.array(values, dtype=str). If you trust the file, this line makes a copy that opens:"
+)
 
 
 def holds_vectors(path: Path) -> bool:
@@ -53,32 +57,43 @@ def open_vectors(path: Path, spec: DataSpec) -> Dataset:
     else:
         matrix, columns = _numpy_file(path, warnings)
         ids, origin = columns.pop("id", None), path.name
-    if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind not in "fiub":
-        raise UserError(f"The embeddings in {path.name} are {matrix.dtype} {matrix.shape}, not rows of real numbers.")
-    with np.errstate(over="ignore"):
-        vectors = np.ascontiguousarray(matrix, dtype=np.float32)
+    _check_shape(matrix, path.name)
     keyed = ids is not None
     if table and not keyed:
-        more, more_warnings = read_in_order(table.name, read_table_file(table), len(vectors), spec.sheet, as_numbers)
+        more, more_warnings = read_in_order(table.name, read_table_file(table), len(matrix), spec.sheet, as_numbers)
         ids = more.pop(_id_column(table.name, more, file_column), None)
         columns |= more
         warnings += more_warnings
-    ids = ids or [str(row) for row in range(len(vectors))]
-    if len(set(ids)) < len(ids):
-        repeated = [id_ for id_, count in Counter(ids).items() if count > 1]
-        raise UserError(f"{path.name} gives several rows the same id: {listing(repeated)}. Make each id unique.")
-    if len(bad := np.flatnonzero(~(np.isfinite(vectors.min(1)) & np.isfinite(vectors.max(1))))):
-        rows = listing(f"{row}" if ids[row] == str(row) else f"{row} ({ids[row]})" for row in bad)
-        raise UserError(f"{path.name} has NaN or infinite values in rows {rows}, counting from 0. Remove those rows.")
+    items = checked_vectors(matrix, ids, path.name)
     labels = {name: np.array(values, dtype=object) for name, values in columns.items()}
-    dataset = Dataset(path.stem, Vectors(np.array(ids, dtype=object), vectors), labels)
-    account = [f"Each vector is {vectors.shape[1]:,} numbers from {origin}."]
+    dataset = Dataset(path.stem, items, labels)
+    account = [f"Each vector is {matrix.shape[1]:,} numbers from {origin}."]
     if table and keyed:
-        given = given_labels(spec, read_table_file(table), ids)
+        given = given_labels(spec, read_table_file(table), items.ids.tolist())
         dataset = dataset.relabel(given.labels)
         account += given.account
         warnings += given.warnings
     return without_outsized(_by_names(replace(dataset, warnings=tuple(warnings), account=tuple(account)), spec))
+
+
+def checked_vectors(matrix: np.ndarray, ids: Sequence[str] | None, name: str) -> Vectors:
+    """The rows of `matrix` as items. Without `ids`, they are numbered."""
+    _check_shape(matrix, name)
+    with np.errstate(over="ignore"):
+        vectors = np.ascontiguousarray(matrix, dtype=np.float32)
+    ids = ids or [str(row) for row in range(len(vectors))]
+    if len(set(ids)) < len(ids):
+        repeated = [id_ for id_, count in Counter(ids).items() if count > 1]
+        raise UserError(f"{name} gives several rows the same id: {listing(repeated)}. Make each id unique.")
+    if len(bad := np.flatnonzero(~(np.isfinite(vectors.min(1)) & np.isfinite(vectors.max(1))))):
+        rows = listing(f"{row}" if ids[row] == str(row) else f"{row} ({ids[row]})" for row in bad.tolist())
+        raise UserError(f"{name} has NaN or infinite values in rows {rows}, counting from 0. Remove those rows.")
+    return Vectors(np.array(ids, dtype=object), vectors)
+
+
+def _check_shape(matrix: np.ndarray, name: str) -> None:
+    if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind not in "fiub":
+        raise UserError(f"The embeddings in {name} are {matrix.dtype} {matrix.shape}, not rows of real numbers.")
 
 
 def _by_names(dataset: Dataset, spec: DataSpec) -> Dataset:
@@ -167,11 +182,18 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
         raise
     except (ValueError, EOFError, MemoryError, msgspec.DecodeError, zipfile.BadZipFile) as error:
         if "pickle" in str(error):
-            raise UserError(
-                f"{path.name} holds an object array or a pickle, which can run code and is never loaded. Save text "
-                "as np.array(values, dtype=str)."
-            ) from error
+            raise UserError(f"{path.name} holds {_PICKLED} {_mending(path)}") from error
         raise UserError(f"{path.name} is not a whole NumPy file ({error}). Save it again.") from error
+
+
+def _mending(path: Path) -> str:
+    """The line that rewrites the file, beside the old one."""
+    name, fixed = str(path), str(path.with_stem(f"{path.stem}-fixed"))
+    loaded = f"np.load({name!r}, allow_pickle=True)"
+    if path.suffix.lower() == ".npy":
+        return f"np.save({fixed!r}, np.array({loaded}.tolist()))"
+    plain = "np.array(v.tolist(), dtype=None if k == 'embeddings' else str) if v.dtype == object else v"
+    return f"np.savez({fixed!r}, **{{k: {plain} for k, v in {loaded}.items()}})"
 
 
 def _members(file: Mapping[str, np.ndarray | bytes]) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,7 +1,7 @@
 """Run every diagnostic."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from fsl_core.data.dataset import Dataset
@@ -22,20 +22,22 @@ from fsl_core.diagnostics.sample import FEWEST_IMAGES, LEAST_IMAGES, Sample
 from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.diagnostics.summary import Summary, summarise
 from fsl_core.embeddings.embed import Embeddings, Features, embed_dataset
+from fsl_core.embeddings.given import data_and_encoders
 from fsl_core.errors import UserError
 from fsl_core.formats import Format
 from fsl_core.leaks.check import check_leak
 from fsl_core.leaks.given import REPEATS, given_groups
 from fsl_core.leaks.leak import Leak
-from fsl_core.progress import Progress, silent
+from fsl_core.progress import Progress, shown, silent
 from fsl_core.schema import Json, as_json, validated
 from fsl_core.settings import Settings
+from fsl_core.viewable import Viewable
 
 _FEWEST_FOR_A_CAUSE = 30  # images. With fewer, held-out scores fall below chance, and their intervals are too narrow
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+@dataclass(frozen=True, repr=False)
+class Diagnosis(Viewable):
     """The likeliest cause of failure, and each diagnostic's finding by name."""
 
     summary: Summary
@@ -45,11 +47,13 @@ class Diagnosis:
     notes: tuple[str, ...]
     leak: Leak | None = None
     """Repeat shots of one object that the given groups do not cover. None in a result stored without that check."""
+    data: str = field(default="", compare=False)
+    """The data's title, for its charts."""
 
     def to_dict(self) -> Json:
         """The command's JSON."""
         body = as_json(self)
-        del body["settings"]["kind"]
+        del body["settings"]["kind"], body["data"]
         if self.leak is None:
             del body["leak"], body["settings"]["group"]
         return body
@@ -94,7 +98,7 @@ NAMES = tuple(diagnostic.name for diagnostic in _DIAGNOSTICS)
 
 
 def diagnose(
-    dataset: Dataset,
+    dataset: Dataset | Embeddings,
     *,
     label: str | None = None,
     against: str | None = None,
@@ -102,14 +106,17 @@ def diagnose(
     encoder: str | None = None,
     seed: int = 0,
     device: str = "auto",
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Diagnosis:
     """Test each hypothesis about the task `label`. Without a second labelling `against`, k-means clusters stand in.
 
     The groups of the labelling `group`, or with "repeats" those that are found, stay on one side of every test.
     """
-    spec = validated(DiagnosisSpec, label=label, against=against, encoder=encoder, seed=seed, group=group)
-    return run_diagnosis(dataset, spec, Settings.from_environment(device), progress)
+    dataset, named = data_and_encoders(dataset, encoder, "diagnose")
+    only = named[0] if len(named) == 1 else named or None
+    spec = validated(DiagnosisSpec, label=label, against=against, encoder=only, seed=seed, group=group)
+    with shown(progress) as told:
+        return run_diagnosis(dataset, spec, Settings.from_environment(device), told)
 
 
 def filled_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings) -> DiagnosisSpec:
@@ -143,7 +150,7 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
         if finding.verdict == SUPPORTED and diagnostic.name != "duplicates" and _is_tiny(measured.sample):
             finding = replace(finding, verdict=INCONCLUSIVE, reason=f"{finding.reason} So few images cannot settle it.")
         findings[diagnostic.name] = replace(finding, hypothesis=diagnostic.hypothesis)
-    return Diagnosis(summarise(measured, findings), findings, spec, _notes(measured), leak)
+    return Diagnosis(summarise(measured, findings), findings, spec, _notes(measured), leak, dataset.title)
 
 
 def _is_tiny(sample: Sample) -> bool:

@@ -1,5 +1,6 @@
 """A dataset's vectors, from the cache, the encoder or a file."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,10 +17,11 @@ from fsl_core.device import pick_device
 from fsl_core.embeddings.encoding import Encoding, Fault
 from fsl_core.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder
+from fsl_core.encoders.modules import Transform, module_encoder
 from fsl_core.encoders.names import DEFAULT, load_encoder
 from fsl_core.encoders.parts import POOLED, assemble
 from fsl_core.errors import UserError, listing
-from fsl_core.progress import Progress, silent
+from fsl_core.progress import Progress, shown, silent
 from fsl_core.settings import Settings
 from fsl_core.storage import fingerprint
 
@@ -113,6 +115,9 @@ class Embeddings:
     known_parts: tuple[Part, ...] = field(default=(), repr=False)
     joined: tuple[Encoding, ...] = field(default=(), repr=False)
     """Every encoding, in the order of the columns, where `join` has put several side by side."""
+
+    def __repr__(self) -> str:
+        return f"<Embeddings of {self.dataset.title} by {self.name}: {len(self.vectors):,} × {self.vectors.shape[1]:,}>"
 
     @classmethod
     def join(cls, several: Sequence["Embeddings"]) -> "Embeddings":
@@ -240,13 +245,34 @@ class Embeddings:
 
 
 def embed(
-    dataset: Dataset, encoder: str | None = None, *, device: str | torch.device = "auto", progress: Progress = silent
+    dataset: Dataset,
+    encoder: str | os.PathLike[str] | torch.nn.Module | None = None,
+    *,
+    transform: Transform | None = None,
+    device: str | torch.device = "auto",
+    progress: Progress | None = None,
 ) -> Embeddings:
     """Encode what the cache lacks. The result has `vectors` [image, dim], and a `dataset` with their ids and labels.
 
-    An image that fails to decode moves to the result's `dataset.skipped`.
+    `encoder` is a name, a checkpoint, or your own module, whose `transform` makes a tensor of a PIL image. An image
+    that fails to decode moves to the result's `dataset.skipped`.
     """
-    return embed_dataset(dataset, encoder, Settings.from_environment(device), progress)
+    check_dataset(dataset, "embed")
+    if isinstance(encoder, torch.nn.Module):
+        encoder = module_encoder(encoder, transform).name
+    elif transform is not None:
+        raise UserError("A transform belongs to your own module. A named encoder has its own; leave it out.")
+    elif not isinstance(encoder, str | os.PathLike | None):
+        raise UserError(f"An encoder is a name, a checkpoint's path or a torch module, not a {type(encoder).__name__}.")
+    with shown(progress) as told:
+        return embed_dataset(dataset, os.fspath(encoder) if encoder else None, Settings.from_environment(device), told)
+
+
+def check_dataset(data: object, function: str) -> Dataset:
+    """For the first argument of one of the library's functions."""
+    if not isinstance(data, Dataset):
+        raise UserError(f"{function} takes what open_data gives, not a {type(data).__name__}. Open the data first.")
+    return data
 
 
 def embed_dataset(

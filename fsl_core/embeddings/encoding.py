@@ -167,7 +167,7 @@ class Encoding:
 
         def load(row: int) -> np.ndarray | Fault:
             try:
-                return preprocessing.resize(images.image(row, preprocessing.size))
+                return preprocessing.resize(images.image(row, preprocessing.least_decoded))
             except (BadImage, OSError) as error:
                 return error
 

@@ -29,6 +29,11 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
+    @property
+    def least_decoded(self) -> int | None:
+        """The side down to which a large JPEG may be shrunk as it is decoded."""
+        return self.size
+
     def resize(self, image: Image.Image) -> np.ndarray:
         """0–255 [size, size, channel]"""
         return np.asarray(image.resize((self.size, self.size), Image.Resampling.BICUBIC))
@@ -66,6 +71,11 @@ class Encoder:
     def network_identity(self) -> str:
         """The weights and the preprocessing. Read-outs of one size share it, and so their feature maps and cache."""
         return fingerprint(self.weights, asdict(self.preprocessing))
+
+    @property
+    def has_stages(self) -> bool:
+        """Whether it can have a read-out."""
+        return self.build is not None
 
     @property
     def lasting_name(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from fsl_core.encoders import hub, stored
+from fsl_core.encoders import hub, modules, stored
 from fsl_core.encoders.encoder import Encoder, Preprocessing
 from fsl_core.encoders.readout import SUFFIX, Readout
 from fsl_core.errors import UserError
@@ -56,10 +56,9 @@ def load_encoder(name: str, settings: Settings) -> Encoder:
     encoder = _load_plain(base, settings)
     if base == name:
         return encoder
-    if encoder.build is None:
-        raise UserError(
-            f"{base} has no network, so there is no {name}. Use {base} alone, or {DEFAULT}{readout.suffix}."
-        )
+    if not encoder.has_stages:
+        why = "is your own module" if encoder.build else "has no network"
+        raise UserError(f"{base} {why}, so there is no {name}. Use {base} alone, or {DEFAULT}{readout.suffix}.")
     if readout.size and readout.size != encoder.preprocessing.size:
         encoder = _resized(encoder, readout.size)
     by_mean = encoder.vector_is_map_mean and not readout.widens
@@ -92,6 +91,8 @@ def _load_plain(base: str, settings: Settings) -> Encoder:
     if (typed := _path_in(base)) is None:
         return _named(base)
     path = settings.permitted(typed)
+    if modules.is_module_name(base) and not path.is_file():
+        return modules.known_module(base)
     if not path.is_file():
         raise UserError(
             f"There is no encoder or file '{typed}'. Use {', '.join(NAMES)}, timm:NAME, hf:NAME or a checkpoint's path."

@@ -1,6 +1,6 @@
 """Methods × shots × encoders, all on the same episodes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import numpy as np
 from fsl_core.data.dataset import Dataset
 from fsl_core.device import describe_device
 from fsl_core.embeddings.embed import Embeddings, Features, embed_dataset
+from fsl_core.embeddings.given import data_and_encoders
 from fsl_core.episodes.episode import Episode
 from fsl_core.episodes.following import present_part
 from fsl_core.errors import Unavailable, UserError
@@ -25,7 +26,7 @@ from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import default_methods, load_plugins, parse_method
 from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef
-from fsl_core.progress import Progress, silent
+from fsl_core.progress import Progress, shown, silent
 from fsl_core.schema import validated
 from fsl_core.settings import Settings
 
@@ -67,7 +68,7 @@ class Plan:
 
 
 def compare(
-    dataset: Dataset,
+    dataset: Dataset | Embeddings,
     *,
     label: str | None = None,
     methods: str | Sequence[str] | None = None,
@@ -82,18 +83,22 @@ def compare(
     dirichlet: bool | float = False,
     seed: int = 0,
     device: str = "auto",
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Comparison:
     """Run every method with every encoder at every number of shots. Settings that are left out fit the data.
 
     The first method with the first encoder is what the paired differences are taken against. With `dirichlet`, the
     classes get unequal shares of the queries: True is a concentration of 2, and a number is the concentration.
     """
+    dataset, named = data_and_encoders(dataset, encoders, "compare")
+    texts = list(methods) if isinstance(methods, Iterable) else [] if methods is None else [methods]
+    if not all(isinstance(text, str) for text in texts):
+        raise UserError("A method is given by its name. Give your own one first, with register_method(name, yours).")
     spec = validated(
         ComparisonSpec,
         label=label,
-        methods=methods.split(",") if isinstance(methods, str) else [] if methods is None else list(methods),
-        encoders=[encoders] if isinstance(encoders, str) else [] if encoders is None else list(encoders),
+        methods=methods.split(",") if isinstance(methods, str) else texts,
+        encoders=named,
         ways=ways,
         shots=None if shots is None else np.atleast_1d(shots),
         queries=queries,
@@ -104,7 +109,8 @@ def compare(
         dirichlet=concentration_of(dirichlet),
         seed=seed,
     )
-    return run_comparison(dataset, spec, Settings.from_environment(device), progress)
+    with shown(progress) as told:
+        return run_comparison(dataset, spec, Settings.from_environment(device), told)
 
 
 def plan_comparison(

@@ -19,6 +19,7 @@ from fsl_core.methods.registry import method_text, split_text
 from fsl_core.networks.checkpoint import CheckpointRef
 from fsl_core.schema import Json, as_json
 from fsl_core.storage import write_bytes
+from fsl_core.viewable import Viewable
 
 _ARRAYS = ("classes", "support", "queries", "truth")
 
@@ -203,8 +204,8 @@ class _StoredComparison(ComparisonSummary, frozen=True):
 _STORED = Format("results", _StoredComparison)
 
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Viewable):
     results: tuple[Result, ...]
     differences: tuple[Difference, ...]
     skipped: tuple[Skipped, ...]

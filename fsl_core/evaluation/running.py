@@ -38,8 +38,8 @@ def prepare(method: Method, pool: Pool, episodes: Episodes, progress: Progress =
         assert pool.embeddings
         assert pool.embeddings.encoder
         rows = episodes.support.ravel()
-        asks_with_vectors = isinstance(method, TFH) and method.compares == Needs.VECTORS
-        if not (asks_with_vectors or pool.embeddings.encoder.vector_is_map_mean):
+        is_mean = pool.embeddings.encoder.vector_is_map_mean
+        if not (isinstance(method, TFH) and (is_mean or method.compares != Needs.FEATURE_MAPS)):
             rows = np.concatenate([rows, episodes.queries.ravel()])
         pool.embeddings.encode_feature_maps(np.unique(rows[rows >= 0]), progress)
     if Needs.PATCHES in method.needs:

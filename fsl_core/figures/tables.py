@@ -29,12 +29,15 @@ class Table:
     caveats: str = ""
     """The part of the caption that a CSV must carry too."""
 
+    def frame(self) -> pd.DataFrame:
+        """The records, without the marks that none of them has."""
+        cells = pd.DataFrame(map(_cells, self.records))
+        return cells.drop(columns=[name for name in _MARK_COLUMNS if name in cells and not cells[name].any()])
+
     def export(self, kind: str) -> bytes:
         """`kind` is one of TABLE_FORMATS."""
         if kind == "csv":  # without the caption, which speaks of percentages
-            cells = pd.DataFrame(map(_cells, self.records))
-            unused = [name for name in _MARK_COLUMNS if name in cells and not cells[name].any()]
-            return signed_csv(cells.drop(columns=unused), self.caveats, self.origin)
+            return signed_csv(self.frame(), self.caveats, self.origin)
         caption = signed(self.caption, self.origin)
         if kind == "tex":
             return latex_table(self.header, self.rows, caption).encode()

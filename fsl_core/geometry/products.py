@@ -3,6 +3,9 @@
 What depends on the points alone is computed once; queries enter only through their `QueryProducts`.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +14,17 @@ from torch import Tensor
 TINY = 1e-200  # keeps a division by a spread of zero finite, and is lost beside any real one
 _NEAR_SPAN = 1e-6  # of a query's squared norm; below it, a difference of squares has lost six digits
 _ROUNDING = 1e-12  # of a squared norm: float64's error, with room for a sum over a few thousand points
+_SHORTCUTS = ContextVar("shortcuts", default=True)
+
+
+@contextmanager
+def without_shortcuts() -> Iterator[None]:
+    """Within this, no step is skipped because these queries do not need it, so a record of the steps serves any."""
+    token = _SHORTCUTS.set(False)
+    try:
+        yield
+    finally:
+        _SHORTCUTS.reset(token)
 
 
 @dataclass(frozen=True)
@@ -99,7 +113,7 @@ class Span:
         """
         along = torch.linalg.solve_triangular(self.factor, queries.cross, upper=False)
         squared = queries.norms - along.square().sum(-2)
-        if not (squared < _NEAR_SPAN * queries.norms).any():
+        if _SHORTCUTS.get() and not (squared < _NEAR_SPAN * queries.norms).any():
             return squared
         weights = torch.linalg.solve_triangular(self.factor.mT, along, upper=True)
         penalty = self.tolerance * weights.square().sum(-2)

@@ -37,7 +37,9 @@ class Option:
 def option(
     default: Value, kind: type, help: str, *, least: float = 0, most: float = 1e6, choices: Sequence[str] = ()
 ) -> Any:
-    """Declare a field of a method's dataclass as an option."""
+    """Declare a field of a Method as an option, of the `kind` int, float or str. Users set it as `name:field=value`."""
+    if kind not in (int, float, str):
+        raise UserError(f"An option's kind is int, float or str, not {kind!r}. For a switch, use int with most=1.")
     return field(default=default, metadata={"option": Option(default, kind, help, least, most, choices)})
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fsl_core.device import solver_device
 from fsl_core.embeddings.embed import Embeddings
+from fsl_core.errors import UserError
 
 _LARGEST_GRAM = 8192  # rows: 512 MiB in float64
 _GRAM_SAVING = 4  # one large product of matrices costs about this much less, for each entry, than many small ones
@@ -23,6 +24,7 @@ class Pool:
     """Where the rows' feature maps come from."""
     use_gram: bool = False
     """Whether inner products are looked up in the pool's Gram matrix instead of being computed for each episode."""
+    maps: Tensor | None = field(default=None, repr=False)  # [row, channel, height, width], in place of `embeddings`
 
     @classmethod
     def of(cls, embeddings: Embeddings, products: int = 0) -> "Pool":
@@ -50,6 +52,15 @@ class Pool:
     def gather(self, rows: Tensor) -> Tensor:
         """Vectors [*rows.shape, dim]."""
         return torch.nn.functional.embedding(rows, self.vectors)
+
+    def feature_maps(self, rows: Tensor) -> Tensor:
+        """[*rows.shape, channel, height, width] in float32."""
+        if self.maps is not None:
+            return self.maps[rows].float()
+        if not (self.embeddings and self.embeddings.features.has_feature_maps):
+            raise UserError("There are no feature maps here. A method that reads them sets needs = Needs.FEATURE_MAPS.")
+        distinct, position = rows.unique(return_inverse=True)
+        return self.embeddings.feature_maps(distinct.cpu().numpy()).to(rows.device).float()[position]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,3 +94,8 @@ class Queries:
     def vectors(self) -> Tensor:
         """[episode, query, dim]"""
         return self.pool.gather(self.rows)
+
+    @property
+    def feature_maps(self) -> Tensor:
+        """[episode, query, channel, height, width]"""
+        return self.pool.feature_maps(self.rows)

@@ -12,6 +12,7 @@ from fsl_core.errors import UserError, listing
 from fsl_core.methods.custom import Custom, Distances
 from fsl_core.methods.method import Method
 from fsl_core.methods.options import options_of
+from fsl_core.methods.own import own_method
 from fsl_core.storage import file_digest
 
 LISTED_FIRST = (
@@ -38,14 +39,21 @@ BUILT_IN = _built_in()
 _METHODS = dict(BUILT_IN)
 
 
-def register_method(name: str, distances: Distances) -> None:
-    """Add a method. `distances(support, labels, queries)` gets NumPy arrays [n, dim], [n] and [query, dim], with
-    labels counting from 0, and returns [query, class]; the nearest class wins. Its docstring describes it in the app.
+def register_method(name: str, distances: Distances | type[Method]) -> None:
+    """Add a method: a subclass of `Method`, or a function. Its docstring describes it in the app.
+
+    The function `distances(support, labels, queries)` gets NumPy arrays [n, dim], [n] and [query, dim], with labels
+    counting from 0, and returns [query, class]; the nearest class wins.
     """
-    if not re.fullmatch(r"\w[\w.-]*", name):
+    if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)):
         raise UserError(f"'{name}' cannot name a method. Use letters, digits, dots, hyphens and underscores.")
     if name.lower() in BUILT_IN:
         raise UserError(f"'{name}' is a built-in method. Choose another name.")
+    if isinstance(distances, type) and issubclass(distances, Method):
+        _METHODS[name] = own_method(name, distances)
+        return
+    if not callable(distances):
+        raise UserError(f"A method is a function or a subclass of Method, not a {type(distances).__name__}.")
     summary = (distances.__doc__ or "Your own method.").strip().splitlines()[0]
     _METHODS[name] = type(name, (Custom,), {"name": name, "summary": summary, "function": staticmethod(distances)})
 
@@ -80,8 +88,9 @@ def inductive_methods() -> list[str]:
 
 
 def is_transductive(text: str) -> bool:
-    """Of the method whose name the text begins with. A user's own is not, whether or not it is loaded."""
-    kind = BUILT_IN.get(text.partition(":")[0].strip().lower())
+    """Of the method whose name the text begins with. A user's own that is not loaded counts as inductive."""
+    name = text.partition(":")[0].strip()
+    kind = _METHODS.get(name) or _METHODS.get(name.lower())
     return kind is not None and kind.transductive
 
 

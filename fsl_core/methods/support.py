@@ -70,6 +70,8 @@ class SupportView:
 
 @dataclass(frozen=True, eq=False)
 class Support:
+    """The labelled images of a batch of episodes."""
+
     pool: Pool
     rows: Tensor  # [episode, way, shot], with -1 for padding; every class has a support image
 
@@ -100,6 +102,16 @@ class Support:
     def filled_rows(self) -> Tensor:
         """`rows`, with another image of the class standing in for padding."""
         return self.rows.where(self.mask, self.rows.amax(-1, keepdim=True))
+
+    @property
+    def vectors(self) -> Tensor:
+        """[episode, way, shot, dim], where padding repeats one of the class's images."""
+        return self.pool.gather(self.filled_rows)
+
+    @property
+    def feature_maps(self) -> Tensor:
+        """[episode, way, shot, channel, height, width], padded likewise."""
+        return self.pool.feature_maps(self.filled_rows)
 
     @cached_property
     def by_class(self) -> SupportView:

@@ -49,7 +49,7 @@ def record_of(
     answer: Answer | None = None,
 ) -> Record:
     """The record of results that were just computed on this dataset."""
-    spec = ReportSpec(comparison.spec, assessment=answer and answer.settings)
+    spec = ReportSpec(comparison.spec, assessment=answer.settings if answer else None)
     request = resolve(dataset, spec, settings, comparison.checkpoints)
     libraries = {name: version(name) for name in _LIBRARIES}
     return Record(request.data, request.inputs, libraries, comparison.summary(), diagnosis, assessment=answer)

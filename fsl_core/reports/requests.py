@@ -13,10 +13,12 @@ from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.marks import marks_identity
 from fsl_core.data.spec import DataSpec
+from fsl_core.deployment.spec import ExportSpec
 from fsl_core.device import pick_compute
 from fsl_core.diagnostics.run import filled_diagnosis
 from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.embeddings.embed import STORED, EncodingSpec, Features
+from fsl_core.encoders.names import load_encoder
 from fsl_core.errors import UserError
 from fsl_core.evaluation.compare import Checkpoints, plan_comparison
 from fsl_core.evaluation.spec import ComparisonSpec
@@ -47,6 +49,7 @@ Spec = (
     | DiagnosisSpec
     | ReportSpec
     | PredictionSpec
+    | ExportSpec
     | TrainingSpec
     | EstimateSpec
 )
@@ -76,7 +79,7 @@ class Request(msgspec.Struct, frozen=True):
 
     @property
     def kind(self) -> str:
-        """encode, assess, compare, diagnose, report, predict, train or estimate"""
+        """encode, assess, compare, diagnose, report, predict, export, train or estimate"""
         return str(self.spec.__struct_config__.tag)
 
     @property
@@ -111,6 +114,8 @@ def resolve(dataset: Dataset, spec: Spec, settings: Settings, recorded: Checkpoi
     Resolving a resolved request gives the same key unless an input has changed. `recorded` is `plan_comparison`'s.
     """
     spec, inputs = _own_inputs(dataset, spec, settings, recorded)
+    if isinstance(spec, ExportSpec):  # it reads no data, and always runs on the CPU
+        return Request(DataSpec(""), spec, msgspec.structs.replace(inputs, release=RELEASE))
     device, dtype = pick_compute(settings)
     reads_labels = not isinstance(spec, EncodingSpec | PredictionSpec)
     inputs = msgspec.structs.replace(
@@ -156,6 +161,10 @@ def _own_inputs(dataset: Dataset, spec: Spec, settings: Settings, recorded: Chec
             used = encoders(*names) if dataset.has_images and names != [STORED] else {}
             model = file_digest(Path(spec.model))
             return spec, Inputs(encoders=used, plugins=load_plugins(settings.plugins), model=model)
+        case ExportSpec():
+            names = read_info(Path(spec.model), MODEL).encoder_names(spec.encoder)
+            identities = {name: load_encoder(name, settings).identity for name in names}
+            return spec, Inputs(encoders=identities, model=file_digest(Path(spec.model)))
         case TrainingSpec():
             training = Training(dataset, spec, settings).setup.spec
             if spec.network != "encoder":

@@ -9,17 +9,17 @@ from torch import Tensor, nn
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import BadImage
 from fsl_core.device import pick_compute, solver_device
-from fsl_core.encoders.encoder import Preprocessing
+from fsl_core.encoders.encoder import Preprocessing, small_maps
 from fsl_core.encoders.hub import timm_files
 from fsl_core.encoders.names import load_encoder
 from fsl_core.encoders.stored import default_preprocessing
 from fsl_core.errors import UserError
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN
-from fsl_core.methods.method import Method
+from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
-from fsl_core.methods.registry import parse_method
+from fsl_core.methods.registry import load_plugins, parse_method
 from fsl_core.networks.backbones import OWN, build_backbone
 from fsl_core.networks.checkpoint import Network
 from fsl_core.networks.membership import Membership
@@ -85,18 +85,32 @@ class EncoderObjective(Objective):
         return self.preprocessing.normalise(augment.augment(pixels, draws) if standard else pixels)
 
     def encode(self, backbone: nn.Module, images: Tensor) -> Tensor:
-        """Mixed precision: bfloat16 where the device has it, and float16 on older GPUs."""
+        """Vectors [image, dim]."""
+        return self.features(backbone, images)[0]
+
+    def features(self, backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Vectors and feature maps. Mixed precision: bfloat16 where the device has it, and float16 on older GPUs."""
         device, dtype = self.setup.device, self.dtype
         with torch.autocast(device.type, dtype if dtype != torch.float32 else None, enabled=dtype != torch.float32):
-            return backbone(images)[0].float()
+            vectors, maps = backbone(images)
+        return vectors.float(), maps
+
+    def pool(self, images: Tensor) -> Pool:
+        """What the method reads of these prepared images."""
+        (vectors, maps), device = self.features(self.backbone, images), solver_device(images.device)
+        wanted = small_maps(maps).to(device) if Needs.FEATURE_MAPS in self.method.needs else None
+        return Pool(vectors.to(device), maps=wanted)
 
     def validate(self) -> Validation:
         parts = np.array_split(np.arange(len(self.setup.val)), len(self.setup.val) // 64 + 1)
         batches = (torch.from_numpy(self.val_images[part]).to(self.setup.device) for part in parts)
-        vectors = torch.cat([self.encode(self.backbone, self.preprocessing.normalise(batch)) for batch in batches])
+        pools = [self.pool(self.preprocessing.normalise(batch)) for batch in batches]
+        vectors, maps = torch.cat([own.vectors for own in pools]), [own.maps for own in pools if own.maps is not None]
         if not vectors.isfinite().all():
             raise FloatingPointError
-        return Validation(accuracy_on(self.method, Pool(vectors.to(solver_device(vectors.device))), self.episodes))
+        return Validation(
+            accuracy_on(self.method, Pool(vectors, maps=torch.cat(maps) if maps else None), self.episodes)
+        )
 
 
 def needs_loss_scaling(device: torch.device) -> bool:
@@ -113,6 +127,7 @@ class Episodic(EncoderObjective):
     """End to end through a method's distances, as the FSN paper trains."""
 
     def __init__(self, setup: Setup) -> None:
+        load_plugins(setup.settings.plugins)
         method, recipe = parse_method(setup.spec.method), setup.recipe
         if not method.differentiable:
             raise UserError(
@@ -131,11 +146,11 @@ class Episodic(EncoderObjective):
         return self.pictures(rows.ravel(), turns.repeat(rows.shape[1]), generator)
 
     def forward(self, pixels: Tensor, draws: Tensor) -> Tensor:
-        vectors = self.encode(self.backbone, self.prepare(pixels, draws)).to(solver_device(pixels.device))
+        pool = self.pool(self.prepare(pixels, draws))
         # LAPACK raises on NaN instead of passing it on.
-        if vectors.device.type == "cpu" and not vectors.isfinite().all():
+        if pool.vectors.device.type == "cpu" and not pool.vectors.isfinite().all():
             raise FloatingPointError
-        return episode_loss(self.method, vectors.unflatten(0, (self.draws.ways, -1)), self.shots)
+        return episode_loss(self.method, pool.vectors.unflatten(0, (self.draws.ways, -1)), self.shots, pool.maps)
 
 
 class CrossEntropy(EncoderObjective):

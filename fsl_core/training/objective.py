@@ -110,11 +110,11 @@ class EpisodeDraws:
         return np.stack([generator.choice(self._members[code], self._each, replace=False) for code in classes]), turns
 
 
-def episode_loss(method: Method, vectors: Tensor, shots: int) -> Tensor:
-    """The cross-entropy of one episode's queries; `vectors` is [way, shot + query, dim]."""
+def episode_loss(method: Method, vectors: Tensor, shots: int, maps: Tensor | None = None) -> Tensor:
+    """The cross-entropy of one episode's queries; `vectors` is [way, shot + query, dim], and `maps` [image, ...]."""
     ways, each, _ = vectors.shape
     rows = torch.arange(ways * each, device=vectors.device).view(1, ways, each)
-    pool = Pool(vectors.flatten(0, 1))
+    pool = Pool(vectors.flatten(0, 1), maps=maps)
     distances = method.fit(Support(pool, rows[..., :shots])).distances(Queries(pool, rows[..., shots:].flatten(1)))
     truth = torch.arange(ways, device=vectors.device).repeat_interleave(each - shots)
     return nn.functional.cross_entropy(method.logits(distances[0]), truth)

@@ -13,6 +13,8 @@ from fsl_core.assessment.spec import AssessmentSpec
 from fsl_core.classifier.model import Model, load_model, run_prediction
 from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
+from fsl_core.deployment.export import run_export
+from fsl_core.deployment.spec import ExportSpec
 from fsl_core.diagnostics.run import DIAGNOSIS, Diagnosis, run_diagnosis
 from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.embeddings.embed import EncodingSpec, embed_dataset
@@ -24,6 +26,7 @@ from fsl_core.progress import History, Progress
 from fsl_core.reports.heat_maps import write_heat_maps
 from fsl_core.reports.requests import ReportSpec, Spec
 from fsl_core.settings import Settings
+from fsl_core.storage import write_bytes
 from fsl_core.training.spec import EstimateSpec, TrainingSpec
 from fsl_core.training.train import Training
 
@@ -71,6 +74,8 @@ def compute(
         case PredictionSpec():
             table = run_prediction(dataset, spec, settings, progress)
             _TABLE.save(folder / "predictions.json", _Table(table.to_dict("list")))
+        case ExportSpec():
+            write_bytes(onnx_file(folder), run_export(spec, settings, progress).content)
         case TrainingSpec():
             Training(dataset, spec, settings).run(progress, watch)
         case EstimateSpec():
@@ -110,6 +115,11 @@ def predictions(folder: Path) -> pd.DataFrame:
 def heat_map_archive(folder: Path) -> Path:
     """A finished `predict` job's, if it asked for heat maps."""
     return folder / "heat-maps.zip"
+
+
+def onnx_file(folder: Path) -> Path:
+    """A finished `export` job's."""
+    return folder / "model.onnx"
 
 
 def estimated_seconds(folder: Path) -> float:

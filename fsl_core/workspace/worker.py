@@ -48,12 +48,12 @@ class Worker:
 
     def _work(self, request: Request) -> None:
         compute(self._data(request), request.spec, self._job.folder, self._settings, self._progress, self._watch)
-        if request.kind in ("assess", "compare", "diagnose", "report", "predict"):  # their results are found by the key
+        if request.kind in ("assess", "compare", "diagnose", "report", "predict", "export"):  # found by their keys
             self._data(request)
 
     def _data(self, request: Request) -> Dataset:
         """The request's data, if all its inputs still are what its key stands for."""
-        dataset = open_dataset(request.data, self._settings, self._progress)
+        dataset = open_dataset(request.data, self._settings, self._progress) if request.data.data else Dataset.empty()
         if request.kind == "train":
             return dataset  # it may be resumed long after, and its checkpoint says what it was trained on
         if changes := resolve(dataset, request.spec, self._settings).changes_from(request):

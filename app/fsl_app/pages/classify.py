@@ -18,12 +18,15 @@ from fsl_app.widgets.heat import show_heat
 from fsl_app.widgets.methods import method_options
 from fsl_app.widgets.text import refusals, safe, typed_path
 from fsl_core.assessment.spec import AssessmentSpec
+from fsl_core.classifier.given import data_for
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.classifier.spec import PredictionSpec
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.spec import DataSpec
+from fsl_core.deployment.export import check_exportable, notes_for
+from fsl_core.deployment.spec import ExportSpec
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import Unavailable
+from fsl_core.errors import Unavailable, UserError
 from fsl_core.heat.predictions import check_images, model_heat
 from fsl_core.leaks.fitting import fit_apart
 from fsl_core.methods.registry import inductive_methods
@@ -92,7 +95,8 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
         st.download_button(
             "Download", path.read_bytes, path.name, icon=":material/download:", on_click="ignore", key="model-file"
         )
-    model = load_model(path)
+        model = load_model(path)
+        _export(tab, opened, model, path)
     st.caption(
         f"{safe(model.describe())} If you chose its support by watching an episode's accuracy, that accuracy was "
         "optimistic: judge it on other images."
@@ -114,7 +118,7 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
         )
         pressed = st.button("Predict", type="primary", on_click=tab.reread)
     asked = DataSpec(typed_path(other)) if typed_path(other) else tab.data
-    dataset = model.data_for(asked, lambda spec: opened if spec == tab.data else dataset_of(tab, spec))
+    dataset = data_for(model.info, asked, lambda spec: opened if spec == tab.data else dataset_of(tab, spec))
     for note in model.notes_on(dataset):
         st.info(safe(note))
     spec = PredictionSpec(str(path), unknown)
@@ -125,6 +129,25 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
         show_predictions(tab, model, dataset, table)
         _all_heat_maps(tab, dataset, spec)
         _detail(tab, model, dataset, table)
+
+
+def _export(tab: Tab, opened: Dataset, model: Model, path: Path) -> None:
+    try:
+        check_exportable(model.info)
+        request = jobs.request_for(tab, opened, ExportSpec(str(path)))
+    except UserError as reason:
+        st.button("Export to ONNX", disabled=True, help=safe(reason))
+        return
+    job = jobs.job_of(tab, request)
+    if job.status().state == "new":
+        why = "One file that runs without torch. It is checked against this classifier."
+        st.button("Export to ONNX", on_click=tab.guarded(jobs.run), args=[tab, request], help=why)
+    elif jobs.finished(tab, job):
+        content, notes = results.onnx_file(job.folder).read_bytes, " ".join(notes_for(model.info))
+        name = path.with_suffix(".onnx").name
+        st.download_button("Download ONNX", content, name, icon=":material/download:", on_click="ignore")
+        if notes:
+            st.caption(safe(notes))
 
 
 def _all_heat_maps(tab: Tab, dataset: Dataset, spec: PredictionSpec) -> None:

@@ -1,0 +1,46 @@
+"""fewshot export"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fsl_core.cli import options as o
+from fsl_core.cli.outputs import check_file, files_read
+from fsl_core.cli.terminal import terminal
+
+
+def export(
+    model: Annotated[Path, Argument(help="A file from `fewshot assess`, `fewshot fit` or the app.")],
+    out: Annotated[Path, Option(help="The ONNX file to write.")] = Path("model.onnx"),
+    encoder: Annotated[str | None, Option(help="Where the model's encoder is, if its file has moved.")] = None,
+    overwrite: o.Overwrite = False,
+    as_json: o.Json = False,
+) -> None:
+    """Write a saved classifier as one ONNX file, which runs without torch."""
+    from fsl_core.classifier.model import load_model
+    from fsl_core.deployment.export import is_exported, run_export
+    from fsl_core.deployment.spec import ExportSpec
+    from fsl_core.storage import write_bytes
+
+    with terminal(as_json) as output:
+        info = load_model(model).info
+        inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))
+        check_file(out, None, inputs, overwrite, "an ONNX file", is_exported)
+        exported = run_export(ExportSpec(str(model), encoder), output.settings, output.progress)
+        write_bytes(out, exported.content)
+        output.say(
+            f"Wrote {out} ({len(exported.content) / 1e6:.1f} MB). On {exported.checked} test pictures its "
+            f"probabilities are within {exported.largest_difference:.1g} of the model's."
+        )
+        for note in exported.notes:
+            output.say(note)
+        output.answer(
+            {
+                "out": str(out),
+                "classes": info.classes,
+                "outputs": exported.outputs,
+                "largest_difference": exported.largest_difference,
+                "notes": exported.notes,
+            }
+        )

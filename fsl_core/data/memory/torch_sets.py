@@ -1,0 +1,80 @@
+"""A torch data set, such as one of torchvision's, without the transform that was meant for another network."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from dataclasses import replace
+from typing import Any
+
+import torch.utils.data
+
+from fsl_core.data.headings import names_classes
+from fsl_core.data.memory.held import Held, class_text
+from fsl_core.data.parquet import likeliest_images
+from fsl_core.errors import UserError
+
+_PLAIN_LOADERS = ("default_loader", "pil_loader", "decode_image", "read_image")
+
+
+def held_torch_set(data: torch.utils.data.Dataset) -> Held:
+    """Its items are pairs of an image or a vector and its class, dictionaries of those, or the items alone."""
+    if not isinstance(data, Sized) or isinstance(data, torch.utils.data.IterableDataset):
+        raise UserError("A streamed data set has no rows to count. Give a list of its images, and labels=.")
+    labels: list[str] = []
+    parts = list(_parts(data, range(len(data))))
+    items = (item for part, rows in parts for item in _items(part, rows, labels))
+    held = Held(type(parts[0][0]).__name__ if parts else "the data set", items, {"label": labels})
+    if any(getattr(part, "transform", None) and _is_torchvisions(part) for part, _ in parts):
+        return replace(held, account=("The data set's transform is not applied: each encoder has its own.",))
+    return held
+
+
+def _parts(data: Any, rows: Sequence[int]) -> Iterator[tuple[Any, Sequence[int]]]:
+    """The data sets behind any subsets and concatenations, each with its rows, in the order of `rows`."""
+    if isinstance(data, torch.utils.data.Subset):
+        yield from _parts(data.dataset, [int(data.indices[row]) for row in rows])
+    elif isinstance(data, torch.utils.data.ConcatDataset):
+        places = [(part, row) for part in data.datasets for row in range(len(part))]
+        for part, row in (places[row] for row in rows):
+            yield from _parts(part, [row])
+    else:
+        yield data, rows
+
+
+def _is_torchvisions(data: object) -> bool:
+    return any(kind.__module__.startswith("torchvision.") for kind in type(data).__mro__)
+
+
+def _items(data: Any, rows: Sequence[int], labels: list[str]) -> Iterator[object]:
+    """Adds each item's class to `labels`. A `target_transform` is kept, since it says what the task is."""
+    relabel = getattr(data, "target_transform", None)
+    names = None if relabel else _class_names(data)
+    if _is_torchvisions(data):
+        data = copy.copy(data)
+        data.transform = None
+    reads_files = type(data).__getitem__.__qualname__ == "DatasetFolder.__getitem__"
+    by_path = reads_files and getattr(data.loader, "__name__", "") in _PLAIN_LOADERS
+    for row in rows:
+        if by_path:
+            item, target = data.samples[row]
+            target = relabel(target) if relabel else target
+        else:
+            item, target = _pair(data[row])
+        labels.append(class_text(target, names))
+        yield item
+
+
+def _class_names(data: object) -> list[str] | None:
+    """Some data sets give a class several names, of which the first is the usual one."""
+    names = getattr(data, "classes", None)
+    if not isinstance(names, Sequence):
+        return None
+    return [str(name[0] if isinstance(name, tuple) else name) for name in names]
+
+
+def _pair(example: object) -> tuple[object, object]:
+    if isinstance(example, Mapping):
+        label = next((key for key in example if names_classes(key)), None)
+        return example[likeliest_images([key for key in example if key != label])], example.get(label)
+    if isinstance(example, tuple | list):
+        return example[0], example[1] if len(example) > 1 else None
+    return example, None

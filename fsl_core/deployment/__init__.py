@@ -1,0 +1,1 @@
+"""A saved classifier as one ONNX file, which runs without this package."""

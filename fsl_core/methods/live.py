@@ -1,0 +1,62 @@
+"""A pool in which one image's features come from a pass of its encoders, so that they can be changed or followed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fsl_core.device import solver_device
+from fsl_core.embeddings.embed import Embeddings
+from fsl_core.encoders.encoder import small_maps
+from fsl_core.encoders.parts import assemble, parts_of, patch_grid
+from fsl_core.methods.pool import Pool
+from fsl_core.networks.backbones import Activations
+from fsl_core.progress import Progress, silent
+
+
+def live_pool(embeddings: Embeddings, row: int, passes: Sequence[Activations]) -> Pool:
+    """As if each encoder's pass over the image in `row` had given these."""
+    assert embeddings.encoding
+    device, by_encoding = solver_device(embeddings.device), dict(zip(embeddings.encodings, passes, strict=True))
+    parts = [assemble(parts_of(found, encoding.encoder.readout)) for encoding, found in by_encoding.items()]
+    stored = torch.from_numpy(embeddings.vectors).to(device)
+    vectors = torch.cat([stored[:row], torch.cat(parts, 1).to(device), stored[row + 1 :]])
+    live = _Live(
+        embeddings.dataset,
+        embeddings.vectors,
+        embeddings.settings,
+        embeddings.encoding,
+        embeddings.known_parts,
+        embeddings.joined,
+        found=by_encoding[embeddings.encoding],
+    )
+    return Pool(vectors, live)
+
+
+@dataclass(frozen=True, eq=False)
+class _Live(Embeddings):
+    """Embeddings of one image, whose feature maps and patches come from a pass instead of the cache."""
+
+    found: Activations = field(kw_only=True, repr=False)
+
+    def encode_feature_maps(self, rows: np.ndarray, progress: Progress = silent) -> None:
+        pass
+
+    def encode_patches(self, rows: np.ndarray, progress: Progress = silent) -> None:
+        pass
+
+    def feature_maps(self, rows: np.ndarray) -> Tensor:
+        return small_maps(self.found.maps).cpu().expand(len(rows), -1, -1, -1)
+
+    def own_vectors(self, rows: np.ndarray) -> Tensor:
+        return self.found.vectors.cpu().expand(len(rows), -1)
+
+    def pooled_feature_maps(self, rows: np.ndarray) -> Tensor:
+        return self.feature_maps(rows).mean((2, 3), dtype=torch.float32)
+
+    def patches(self, rows: np.ndarray) -> Tensor:
+        assert self.encoding
+        final_norm = self.encoding.encoder.network(self.encoding.compute).final_norm
+        return patch_grid(self.found.stages, final_norm).cpu().expand(len(rows), -1, -1, -1)

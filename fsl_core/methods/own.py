@@ -1,0 +1,96 @@
+"""A user's own Method class, held to the interface: its mistakes are named, and are never taken for results."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from fsl_core.device import out_of_memory
+from fsl_core.embeddings.embed import Embeddings
+from fsl_core.errors import UserError
+from fsl_core.methods.method import Fitted, Footprint, Method, Needs
+from fsl_core.methods.pool import Queries
+from fsl_core.methods.support import Support
+
+_POSITIONS = 64  # the most that a feature map has
+
+
+def own_method(name: str, kind: type[Method]) -> type[Method]:
+    """The class under this name. It need not be a dataclass yet."""
+    if "__dataclass_fields__" not in vars(kind):
+        with _blamed(name):
+            dataclasses.dataclass(frozen=True)(kind)
+    if kind.fit is Method.fit:
+        raise UserError(f"The method '{name}' has no fit(self, support). Write one that returns a Fitted.")
+    described = kind.__doc__ if kind.__doc__ and not kind.__doc__.startswith(f"{kind.__name__}(") else None
+    summary = vars(kind).get("summary") or (described or "Your own method.").strip().splitlines()[0]
+    return type(name, (_Checks, kind), {"name": name, "summary": summary})
+
+
+class _Checks(Method):
+    def fit(self, support: Support) -> Fitted:
+        with _blamed(self.name):
+            return self._checked(super().fit(support))
+
+    def state(self, fitted: Fitted) -> dict[str, Tensor]:
+        """A saved model has no images, so it keeps the support's feature maps if the method reads them."""
+        assert isinstance(fitted, _Checked)
+        pool = fitted.support.pool
+        rows = torch.arange(len(pool.vectors), device=pool.vectors.device)
+        maps = {"support.maps": pool.feature_maps(rows).half()} if Needs.FEATURE_MAPS in self.needs else {}
+        return maps | super().state(fitted.own)
+
+    def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
+        if "support.maps" in state:
+            support = Support(replace(support.pool, maps=state["support.maps"].to(support.rows.device)), support.rows)
+        with _blamed(self.name):
+            return self._checked(super().restore(support, state))
+
+    def footprint(self, support: Support) -> Footprint:
+        """Plain code works on the vectors or maps themselves, and may set each query beside each class."""
+        image = support.pool.dim * (_POSITIONS if Needs.FEATURE_MAPS in self.needs else 1)
+        usual = super().footprint(support)
+        return Footprint(max(usual.fit, support.size * image), max(usual.each_query, support.ways * image))
+
+    def _checked(self, fitted: object) -> Fitted:
+        if not isinstance(fitted, Fitted):
+            raise UserError(f"fit of the method '{self.name}' must return a Fitted, not a {type(fitted).__name__}.")
+        return (
+            fitted if isinstance(fitted, _Checked) else _Checked(fitted.support, self.name, fitted, notes=fitted.notes)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Checked(Fitted):
+    name: str
+    own: Fitted
+
+    def distances(self, queries: Queries) -> Tensor:
+        with _blamed(self.name):
+            found = self.own.distances(queries)
+        wanted = [*queries.rows.shape, self.support.ways]
+        if not isinstance(found, Tensor) or list(found.shape) != wanted:
+            given = list(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
+            raise UserError(
+                f"The method '{self.name}' must return a tensor of distances [episode, query, way] = {wanted}, and it "
+                f"returned {given}."
+            )
+        if not found[queries.mask].isfinite().all():
+            raise UserError(f"The method '{self.name}' returned NaN or infinite distances. Mend its class.")
+        return found.to(queries.rows.device).double()
+
+    def heat(self, embeddings: Embeddings, row: int) -> Tensor | None:
+        return self.own.heat(embeddings, row)
+
+
+@contextmanager
+def _blamed(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UserError) or out_of_memory(error):
+            raise
+        raise UserError(f"The method '{name}' failed with {error!r}. Mend its class.") from error

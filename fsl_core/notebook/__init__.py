@@ -1,0 +1,1 @@
+"""The library's face in a notebook: charts, views of results, and training as functions."""
