@@ -1,0 +1,73 @@
+"""Exported models against `fewshot predict`, in an environment that has no torch."""
+
+import json
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.labelled_sets import labelled_sets
+from benchmarks.measuring import Rows, command, scratch, seconds
+from fsl_core import assess, load_model
+from fsl_core.data.dataset import Dataset
+
+_SETS = {"dtd": None, "magnetic-tiles": "free"}  # each with its good class
+_SCALES = (0.6, 1, 1, 2, 6)  # the largest are JPEGs that `predict` decodes at a reduced size
+_TIMED = 10  # images
+_RUNNER = """
+import importlib.util, json, sys, time
+import numpy as np, onnxruntime
+from PIL import Image
+assert not importlib.util.find_spec("torch")
+session = onnxruntime.InferenceSession(sys.argv[1])
+about = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
+for path in sys.argv[2:]:
+    start = time.perf_counter()
+    found, *score = session.run(None, {"image": np.asarray(Image.open(path).convert("RGB"))})
+    verdict = score and ("fail" if score[0] >= about["threshold"] else "pass")
+    print(json.dumps([about["classes"][found.argmax()], verdict, time.perf_counter() - start]))
+"""
+
+
+def _bare_python() -> Path:
+    venv.create(folder := scratch("bare"))
+    python = folder / "bin/python"
+    install = ["-m", "pip", "--python", python, "install", "--quiet", "onnxruntime", "numpy", "pillow"]
+    subprocess.run([sys.executable, *install], check=True)
+    return python
+
+
+def _of_mixed_sizes(dataset: Dataset, folder: Path) -> list[Path]:
+    folder.mkdir()
+    for row in range(len(dataset)):
+        image, scale = dataset.images.image(row), _SCALES[row % len(_SCALES)]
+        size = round(image.width * scale), round(image.height * scale)
+        image.resize(size).save(folder / f"{row:04d}.{'png' if row % 3 == 0 else 'jpg'}", quality=92)
+    return sorted(folder.iterdir())
+
+
+def agreement() -> Rows:
+    python = _bare_python()
+    for own in (own for own in labelled_sets() if own.name in _SETS):
+        draw = own.draw(5, 10, seed=0)
+        model, onnx, table = (scratch(f"{own.name}.{ending}") for ending in ("safetensors", "onnx", "csv"))
+        assess(draw.given, good=_SETS[own.name]).model.save(model)
+        took, peak = command("export", model, "--out", onnx)
+        yield f"`export` for {own.name}", "", f"{took:.0f} s, {peak:.1f} GB", f"{onnx.stat().st_size / 1e6:.0f} MB"
+
+        paths = _of_mixed_sizes(draw.test, folder := scratch(own.name))
+        loaded = load_model(model)
+        loaded.predict(paths[-1])
+        alone = [seconds(lambda path=path, loaded=loaded: loaded.predict(path)) for path in paths[:_TIMED]]
+        command("predict", model, folder, "--out", table)
+        lines = subprocess.check_output([python, "-I", "-c", _RUNNER, onnx, *paths]).splitlines()
+        names, verdicts, times = zip(*map(json.loads, lines), strict=True)
+        expected = pd.read_csv(table)
+        result = f"{(expected['prediction'] == names).sum()} of {len(paths)} classes agree"
+        if "verdict" in expected:
+            result += f", and {(expected['verdict'] == verdicts).sum()} verdicts"
+        medians = (f"{1000 * np.median(values[:_TIMED]):.0f} ms" for values in (alone, times))
+        yield f"One image of {own.name}: `predict`, and onnxruntime", *medians, result
