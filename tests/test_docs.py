@@ -10,7 +10,7 @@ from fsl_core import FewShotClassifier, methods
 from fsl_core.cli import cli
 from fsl_core.formats import VERSIONS
 from fsl_core.methods import registry
-from tests.helpers import blobs
+from tests.helpers import blobs, write_photos
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "checkpoints/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,9 +20,10 @@ def text(name):
     return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
-def test_the_python_examples_run(photos, monkeypatch, fewshot):
+def test_the_python_examples_run(tmp_path, monkeypatch, fewshot):
+    write_photos(tmp_path / "photos", classes=("cat", "dog", "eel", "fox", "gnu"))
     monkeypatch.setattr(registry, "_METHODS", dict(registry._METHODS))
-    monkeypatch.chdir(photos.parent)
+    monkeypatch.chdir(tmp_path)
     fewshot("fit", "photos", "--encoder", "pixels", "--out", "model.safetensors")
     names = {}
     for example in re.findall(r"```python\n(.*?)```", text("python.md"), re.DOTALL):

@@ -8,6 +8,7 @@ from fsl_core.classifier.info import ModelEncoder, ModelInfo
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.items import Vectors
 from fsl_core.data.reading import PixelReading
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.errors import UserError
@@ -78,6 +79,7 @@ def model_of(
         reading=dataset.images.reading if dataset.has_images else PixelReading(),
         further_encoders=tuple(further),
         group=group,
+        dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
     )
     tensors = {"support": fitted_on.pool.vectors, "rows": fitted_on.rows[0]} | predictor.method.state(predictor.fitted)
     on_cpu = {name: tensor.detach().cpu() for name, tensor in tensors.items()}

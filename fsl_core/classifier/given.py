@@ -3,19 +3,23 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import msgspec
 import numpy as np
+import pandas as pd
 import torch
 
 from fsl_core.classifier.info import ModelInfo
-from fsl_core.data.dataset import Dataset
-from fsl_core.data.memory.held import as_array
+from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.memory.frames import with_dimensions
+from fsl_core.data.memory.held import as_array, is_vector
 from fsl_core.data.opening import open_dataset, open_in_memory, path_text
 from fsl_core.data.regions import NoBoxes
 from fsl_core.data.spec import DataSpec
 from fsl_core.embeddings.embed import STORED, Embeddings
-from fsl_core.errors import UserError
+from fsl_core.errors import UserError, listing
 from fsl_core.progress import Progress
 from fsl_core.settings import Settings
 
@@ -35,19 +39,41 @@ def data_to_classify(given: object, model: ModelInfo, dim: int, progress: Progre
         return given if isinstance(given, Dataset) else given.dataset
     if isinstance(given, str | os.PathLike):
         return data_for(model, DataSpec(path_text(given)), lambda spec: open_dataset(spec, settings, progress))
-    if isinstance(given, np.ndarray | torch.Tensor) and given.ndim in (1, 2):
-        given = _vectors_or_grey_image(as_array(given), model, dim)
     # Measurements keep their values, however few and dark these are.
     scale = None if model.reading.includes_8_bits else model.reading.intensity
     spec = DataSpec("", intensity=scale and f"{scale[0]!r},{scale[1]!r}")
-    return open_in_memory(given, None, spec, settings, progress)
+    dataset = open_in_memory(_as_items(given, model, dim), None, spec, settings, progress)
+    if dataset.skipped:  # the answers would no longer stand beside the rows that were given
+        reasons = listing(f"{id_} ({why})" for id_, why in dataset.skipped)
+        raise UserError(f"These cannot be classified: {reasons}. Remove them, or give open_data(...) to skip them.")
+    return dataset if model.reading.intensity else _as_8_bit_levels(dataset)
 
 
-def _vectors_or_grey_image(array: np.ndarray, model: ModelInfo, dim: int) -> object:
-    if array.dtype.kind in "OU":
+def _as_items(given: Any, model: ModelInfo, dim: int) -> object:
+    """The model tells what the data alone does not: one vector from several items, and vectors from a grey image."""
+    if isinstance(given, pd.Series) and model.dimensions and set(model.dimensions) <= set(map(clean, given.index)):
+        given = given.to_frame().T.infer_objects()
+    if isinstance(given, pd.DataFrame):
+        return with_dimensions(given, model.dimensions) if model.dimensions else given
+    if is_vector(given.to_numpy() if isinstance(given, pd.Series) else given):
+        return as_array(given)[None]
+    if not (isinstance(given, np.ndarray | torch.Tensor) and given.ndim == 2):
+        return given
+    array = as_array(given)
+    if model.encoder.name == STORED or (array.shape[1] == dim and array.dtype.kind == "f"):
         return array
-    if model.encoder.name == STORED or array.ndim == 1 or (array.shape[1] == dim and array.dtype.kind == "f"):
-        return np.atleast_2d(array)
-    if array.dtype.kind == "f" and not model.reading.intensity and array.min(initial=0) < 0:
-        raise UserError(f"An array of the shape {list(array.shape)} is neither a grey image nor vectors of {dim}.")
+    if array.dtype.kind == "f" and not model.reading.intensity:
+        raise UserError(
+            f"An array of the shape {list(array.shape)} does not hold vectors of {dim} numbers. If it is one grey "
+            "image, give [array]."
+        )
     return [array]
+
+
+def _as_8_bit_levels(dataset: Dataset) -> Dataset:
+    """Dark floats of 0 to 255 look like measurements, and would be stretched."""
+    own = dataset.images.reading.intensity if dataset.has_images else None
+    if not (own and own[0] >= 0 and 1 < own[1] <= 256):
+        return dataset
+    reading = msgspec.structs.replace(dataset.images.reading, intensity=(0.0, 255.0))
+    return replace(dataset, items=replace(dataset.images, reading=reading))

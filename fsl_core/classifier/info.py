@@ -41,6 +41,8 @@ class ModelInfo(msgspec.Struct, frozen=True):
     """The labelling that was named as the objects."""
     expected: Expected | None = None
     defects: DefectRule | None = None
+    dimensions: tuple[str, ...] = ()
+    """The columns of a DataFrame that were its vectors."""
 
     @property
     def encoders(self) -> tuple[ModelEncoder, ...]:

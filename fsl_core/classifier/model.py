@@ -125,6 +125,9 @@ class Model:
                 raise UserError(
                     f"This model cannot use the vectors of {dataset.name}: it needs images, or {dim} numbers for each."
                 )
+            own, fitted = dataset.items.dimensions, self.info.dimensions
+            if own and fitted and own != fitted:
+                raise UserError(f"This model needs the columns {listing(fitted)}, in that order, not {listing(own)}.")
             return embed_dataset(dataset, None, settings)
         if self.info.encoder.name == STORED:
             raise UserError(

@@ -103,6 +103,8 @@ class Vectors:
 
     ids: np.ndarray = field(repr=False)  # [item]
     vectors: np.ndarray = field(repr=False)  # [item, dim]
+    dimensions: tuple[str, ...] = field(default=(), repr=False)
+    """Their names, if they were a DataFrame's columns."""
 
     @cached_property
     def _checksums(self) -> np.ndarray:
@@ -126,7 +128,7 @@ class Vectors:
 
     def take(self, rows: np.ndarray) -> "Vectors":
         """The items in these rows."""
-        return Vectors(self.ids[rows], self.vectors[rows])
+        return replace(self, ids=self.ids[rows], vectors=self.vectors[rows])
 
 
 Items = Images | Vectors

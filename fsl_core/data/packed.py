@@ -1,6 +1,7 @@
 """Files that lie end to end in one large file: a plain tar, or the cache's copy of what cannot be read in place."""
 
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +33,7 @@ class Packed:
         self.warnings: tuple[str, ...] = ()
         self._spans, self._lock = spans, threading.Lock()
         self._file = pack.open("rb") if isinstance(pack, Path) else pack  # it stays readable when the cache is cleared
+        weakref.finalize(self, self._file.close)
 
     def read(self, id_: str) -> bytes:
         """As `Source.read`."""
@@ -39,10 +41,6 @@ class Packed:
         with self._lock:
             self._file.seek(start)
             return self._file.read(size)
-
-    def __del__(self) -> None:
-        with suppress(AttributeError):
-            self._file.close()
 
 
 def unpacked(

@@ -151,14 +151,19 @@ def likeliest_images(columns: Iterable[str]) -> str:
     return min(columns, key=lambda name: (bool(_MASK_NAME.search(name)), not _IMAGE_NAME.search(name)))
 
 
+def names_vectors(column: str) -> bool:
+    """Whether a column is named as embeddings are."""
+    return bool(_VECTOR_NAME.search(column))
+
+
 def could_be_vectors(column: str) -> bool:
     """Whether a column of lists of numbers is not named as boxes or points are."""
-    return bool(_VECTOR_NAME.search(column) or not _GEOMETRY_NAME.search(column))
+    return names_vectors(column) or not _GEOMETRY_NAME.search(column)
 
 
 def likeliest_vectors(columns: Iterable[str]) -> str:
     """Of several columns that hold lists of numbers."""
-    return min(columns, key=lambda name: not _VECTOR_NAME.search(name))
+    return min(columns, key=lambda name: not names_vectors(name))
 
 
 def _vector_columns(schema: "pyarrow.Schema") -> list[str]:
@@ -167,7 +172,7 @@ def _vector_columns(schema: "pyarrow.Schema") -> list[str]:
 
     lists, numbered = [], dict[str, list[str]]()
     for column in schema:
-        kind, named = column.type, bool(_VECTOR_NAME.search(column.name))
+        kind, named = column.type, names_vectors(column.name)
         if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
             floats = types.is_floating(kind.value_type)
             if (floats and could_be_vectors(column.name)) or (named and types.is_integer(kind.value_type)):

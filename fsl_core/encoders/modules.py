@@ -23,8 +23,8 @@ from fsl_core.storage import fingerprint
 Transform = Callable[[Image.Image], Any]
 
 _NAME = re.compile(r"\w+#[0-9a-f]{8}")
-_PROBE_SIZES = ((320, 240), (200, 300))
-_REPEATS = 12  # of each probe, in which a flip of even odds goes unseen once in 16 million times
+_PROBE_SIZES = ((320, 240), (200, 300), (1200, 900), (24, 24))  # a transform may treat large or small images apart
+_REPEATS = 12  # of each of two probes, in which a flip of even odds goes unseen once in 16 million times
 _ALIVE: WeakValueDictionary[str, Encoder] = WeakValueDictionary()
 _RECENT: deque[Encoder] = deque(maxlen=4)  # these stay even if the program keeps none of their vectors
 
@@ -97,6 +97,7 @@ def module_encoder(module: nn.Module, transform: Transform | None) -> Encoder:
     except Exception as error:
         raise UserError(f"The module cannot be copied ({error}). Give its vectors to open_data instead.") from error
     probes = [_probe(size) for size in _PROBE_SIZES]
+    probes.append(probes[0].convert("L").convert("RGB"))
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         preprocessing = _preprocessing(transform, probes)
         images = preprocessing.normalise(torch.from_numpy(np.stack([preprocessing.resize(own) for own in probes])))
@@ -137,10 +138,10 @@ def _preprocessing(transform: Transform | None, probes: list[Image.Image]) -> Pr
     if transform is None:
         return Preprocessing(224)
     firsts = [_applied(transform, probe) for probe in probes]
-    for probe, first in zip(probes, firsts, strict=True):
+    for probe, first in zip(probes[:2], firsts[:2], strict=True):
         if not all(torch.equal(_applied(transform, probe), first) for _ in range(_REPEATS)):
             raise UserError("The transform is random, so an image would have no one vector. Give the evaluation one.")
-    if firsts[0].shape != firsts[1].shape:
+    if len({first.shape for first in firsts}) > 1:
         raise UserError("The transform gives images of several sizes. Resize to (height, width), or add a CenterCrop.")
     return _Transformed(firsts[0].shape[1], transform=transform)
 

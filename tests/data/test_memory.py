@@ -36,6 +36,7 @@ HELD = {
     "arrays": lambda array, paths: list(array),
     "pictures": lambda array, paths: [Image.open(path) for path in paths],
     "a generator": lambda array, paths: (Image.open(path) for path in paths),
+    "a Hugging Face column": lambda array, paths: hub_set(paths)["photo"],
     "mixed": lambda array, paths: [paths[0], paths[1].read_bytes(), *array[2:]],
     "series": lambda array, paths: pd.Series(map(str, paths), index=range(100, 64, -1)),
 }
@@ -105,6 +106,44 @@ def test_vectors_in_every_container():
         assert list(data.labels["label"]) == ["", *map(str, codes[1:])]
 
 
+def test_a_column_that_is_the_labels_is_never_part_of_the_vectors():
+    vectors, codes = blobs(each=4, dim=3)
+    frame = pd.DataFrame(np.column_stack([vectors, codes]))
+    for labels in (3, frame[3], codes, {"label": codes.tolist()}):
+        data = open_data(frame, labels=labels)
+        np.testing.assert_allclose(embed(data).vectors, vectors, rtol=1e-6)
+        assert list(data.labels["label"]) == list(map(str, codes))
+
+
+def test_lists_of_whole_numbers_beside_paths_are_not_the_items(photos):
+    frame = pd.DataFrame({"file": sorted(photos.rglob("*.png")), "tags": [[1, 2]] * 36})
+    assert open_data(frame).has_images
+    assert not open_data(frame.rename(columns={"tags": "features"})).has_images
+    with pytest.raises(UserError, match="Drop one"):
+        open_data(frame.assign(colour=[[0.5, 0.1]] * 36))
+
+
+def test_what_may_be_misread_is_said():
+    with pytest.warns(UserWarning, match="not part of the vectors: age"):
+        open_data(pd.DataFrame({"a": [0.5, 1], "b": [0.1, 2], "age": [3, 4], "label": [0, 1]}))
+    with pytest.warns(UserWarning, match="-1 is taken for a class"):
+        open_data(np.eye(3), labels=[-1, 0, 1])
+    assert not open_data(np.eye(2), labels=[-1, 1]).warnings
+
+
+def test_a_joint_transform_is_not_applied_either():
+    class Joint(datasets.VisionDataset):
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, row):
+            return self.transforms(photo(row), row)
+
+    data = open_data(Joint(transform=transforms.RandomInvert(1), target_transform=lambda code: code + 5))
+    assert list(data.labels["label"]) == ["5", "6"]
+    np.testing.assert_array_equal(pixels(data)[1], photo(1))
+
+
 def test_later_changes_to_the_array_change_nothing():
     vectors, images = np.ones((3, 4), np.float32), np.full((5, 8, 8, 3), 9, np.uint8)
     opened = open_data(vectors), open_data(images)
@@ -156,6 +195,8 @@ def test_an_unreadable_image_is_named_and_moves_no_label():
         (np.ones((4, 2)), {"labels": 3}, "a class for each item"),
         (np.ones((4, 2)), {"labels": "kind"}, "no column 'kind'"),
         (np.ones((4, 2)), {"table": "a.csv"}, "table cannot be used"),
+        (pd.DataFrame(np.eye(2)), {"labels": pd.Series(["a", "b"], index=[1, 0])}, "another order"),
+        ([np.full((9, 9), 0.5), np.full((9, 9), 200.0)], {}, "one scale"),
         (["absent.png"], {}, "no file at"),
         (pd.DataFrame({"a": ["x"]}), {}, "No column"),
         (DataLoader([1]), {}, "loader.dataset"),

@@ -40,6 +40,8 @@ def test_other_weights_code_or_transform_never_get_cached_vectors(photos):
     first, again = (embed(data, net, transform=TRANSFORM) for _ in range(2))
     assert (first.encoding.encoded, again.encoding.encoded) == (36, 0)
     doubled = embed(data, net, transform=lambda image: 2 * TRANSFORM(image))
+    on_large = embed(data, net, transform=lambda image: TRANSFORM(image) * (1 + (image.width > 1000)))
+    assert on_large.name != first.name
     net.power = 2
     squared = embed(data, net, transform=TRANSFORM)
     net[0].bias.data += 1e-4
@@ -75,8 +77,8 @@ def test_vectors_that_were_changed_are_not_passed_over_in_silence(photos):
         (Net(), transforms.ToTensor(), "several sizes"),
         (Net(), transforms.Resize(8), "must return a tensor"),
         (Net(), transforms.Normalize(0, 1), "must take a PIL image"),
-        (nn.Linear(5, 5), TRANSFORM, r"failed on a batch of the shape \[2, 3, 16, 16\]"),
-        (nn.Flatten(2), TRANSFORM, r"returned \[2, 3, 256\]"),
+        (nn.Linear(5, 5), TRANSFORM, r"failed on a batch of the shape \[5, 3, 16, 16\]"),
+        (nn.Flatten(2), TRANSFORM, r"returned \[5, 3, 256\]"),
         ("pixels", TRANSFORM, "leave it out"),
         (len, None, "not a builtin_function"),
     ],

@@ -4,6 +4,7 @@ import pickle
 
 import matplotlib.figure
 import numpy as np
+import pandas as pd
 import plotly.graph_objects
 import pytest
 import torch
@@ -101,6 +102,31 @@ def test_a_model_answers_the_same_however_it_is_given_an_image(photos, tmp_path)
     grey = picture.convert("L")
     assert model.predict(np.asarray(grey))["confidence"][0] == model.predict(grey)["confidence"][0]
     assert list(model.predict([photo(50, kind) for kind in (2, 0, 1)])["prediction"]) == ["eel", "cat", "dog"]
+
+
+def test_images_in_memory_are_never_stretched_dropped_or_taken_for_vectors(photos):
+    model, dark = assess(open_data(photos), encoders="pixels").model, np.asarray(photo(40, 1)) // 8
+    with pytest.warns(UserWarning, match="only 8-bit"):
+        assert model.predict(dark + 0.01)["confidence"][0] == model.predict(dark)["confidence"][0]
+    with pytest.raises(UserError, match=r"give \[array\]"):
+        model.predict(np.ones((40, 100)))
+    with pytest.warns(UserWarning), pytest.raises(UserError, match="cannot be classified: 1 "):
+        model.predict([dark, b"nonsense"])
+
+
+def test_the_columns_of_a_frame_are_matched_by_name(tmp_path):
+    vectors, codes = blobs(each=6, dim=3)
+    frame = pd.DataFrame(vectors, columns=list("abc")).assign(label=codes)
+    assess(open_data(frame)).model.save(tmp_path / "model")
+    model = fsl_core.load_model(tmp_path / "model")
+    expected = model.predict(vectors)["p_0"]
+    assert model.predict(frame[["c", "b", "a"]].assign(weight=0.5))["p_0"].equals(expected)
+    for one in (frame.iloc[0, ::-1], vectors[0].tolist(), pd.Series(vectors[0])):
+        assert model.predict(one)["p_0"].item() == pytest.approx(expected[0])
+    with pytest.raises(UserError, match="lacks: b"):
+        model.predict(frame.rename(columns={"b": "x"}))
+    with pytest.raises(UserError, match="in that order"):
+        model.predict(open_data(frame[["c", "b", "a"]]))
 
 
 def test_a_dark_measurement_is_read_in_the_models_range(tmp_path):

@@ -62,6 +62,11 @@ def scale_to_8_bits(images: Sequence[np.ndarray]) -> float | None:
     if low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT:
         return 255.0
     if low >= 0 and high <= 255 and (high >= _SURELY_LEVELS or not any((image % 1).any() for image in images)):
+        if any(image.max() <= 1 and (image % 1).any() for image in images):
+            raise UserError(
+                "Some images run from 0 to 1, and others up to 255. Give all on one scale, or say what is black and "
+                "white: intensity=(low, high)."
+            )
         return 1.0
     if low < 0 and any(image.shape[2] == 3 for image in images):
         raise UserError(

@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -14,41 +15,68 @@ from PIL import Image
 from fsl_core.data.dataset import clean
 from fsl_core.data.headings import names_classes, names_files
 from fsl_core.data.images import is_image
-from fsl_core.data.memory.held import Held, class_texts
-from fsl_core.data.parquet import could_be_vectors, likeliest_images, likeliest_vectors
+from fsl_core.data.memory.held import Held, Labellings, as_array, class_texts, is_vector
+from fsl_core.data.parquet import could_be_vectors, likeliest_images, likeliest_vectors, names_vectors
 from fsl_core.errors import UserError, listing
 
+_GLANCE = 8  # rows, which tell nearly every column from a labelling
 
-def held_frame(frame: pd.DataFrame, labellings: Collection[str], name: str = "the DataFrame") -> Held:
-    """The columns `labellings` are never taken for the items."""
+
+def held_frame(frame: pd.DataFrame, labellings: Labellings, name: str = "the DataFrame") -> Held:
+    """A column that is one of the `labellings`, by its name or its cells, is never taken for the items."""
     frame = _with_text_headings(frame)
-    free = [column for column in frame if column not in labellings]
-    first = {column: frame[column].dropna().iloc[0] for column in free if frame[column].notna().any()}
+    free = [column for column in frame if frame[column].notna().any() and not _is_among(frame[column], labellings)]
+    first = {column: frame[column].dropna().iloc[0] for column in free}
     images = [column for column, cell in first.items() if _is_picture(cell)]
-    lists = [column for column, cell in first.items() if _is_vector(cell) and could_be_vectors(column)]
     files = [column for column, cell in first.items() if isinstance(cell, str | os.PathLike) and is_image(str(cell))]
-    numbers = _number_columns(frame[list(first)], numbered_only=bool(files))
+    lists = [column for column, cell in first.items() if _is_embedding(column, cell)]
+    numbers = _number_columns(frame[free], numbered_only=bool(files))
     if images or not (lists or numbers):
         if not (images or files):
             raise UserError(
                 f"No column of {name} holds images, their paths or vectors. Its columns are: {listing(frame, 20)}."
             )
-        used = [likeliest_images(images or files)]
-        items, sentence = frame[used[0]].tolist(), f"The images are the column '{used[0]}'."
+        column = likeliest_images(images or files)
+        held, used = Held(name, frame[column].tolist(), account=(f"The images are the column '{column}'.",)), [column]
     elif lists:
-        used = [likeliest_vectors(lists)]
-        items, sentence = frame[used[0]].tolist(), f"The vectors are the column '{used[0]}'."
+        column = likeliest_vectors(lists)
+        if files and not names_vectors(column):
+            raise UserError(
+                f"In {name}, '{files[0]}' names images, and '{column}' may hold vectors. Drop one of the two, or call "
+                "the second 'embedding'."
+            )
+        held, used = Held(name, frame[column].tolist(), account=(f"The vectors are the column '{column}'.",)), [column]
     else:
-        used = numbers
-        items = frame[used].to_numpy(np.float32, na_value=np.nan)
-        sentence = f"The vectors are the columns {listing(used)}."
+        held, used = _held_numbers(frame[free], numbers, name), numbers
     columns = _labellings(frame.drop(columns=used))
     named = (key for key, cells in columns.items() if names_files(key) and len(set(cells)) == len(cells))
     ids = columns.pop(next(named, ""), None) or _index(frame)
-    return Held(name, items, columns, ids, (sentence,))
+    return replace(held, columns=columns, ids=ids)
 
 
-def held_hub_set(data: Any, labellings: Collection[str]) -> Held:
+def with_dimensions(frame: pd.DataFrame, dimensions: Sequence[str]) -> pd.DataFrame:
+    """The frame with these columns, in this order, as its vectors."""
+    frame = _with_text_headings(frame)
+    if missing := [column for column in dimensions if column not in frame.select_dtypes(["number", "bool"])]:
+        raise UserError(f"The model was fitted on columns of numbers that the DataFrame lacks: {listing(missing)}.")
+    vectors = frame[list(dimensions)].to_numpy(np.float32, na_value=np.nan)
+    return frame[[column for column in frame if names_files(column)]].assign(embedding=list(vectors))
+
+
+def _held_numbers(frame: pd.DataFrame, used: list[str], name: str) -> Held:
+    others = [column for column in frame.select_dtypes("number") if column not in used]
+    left_out = [column for column in others if not (names_classes(column) or names_files(column))]
+    warning = f"These columns are not part of the vectors: {listing(left_out)}. To choose, give an array."
+    return Held(
+        name,
+        frame[used].to_numpy(np.float32, na_value=np.nan),
+        account=(f"The vectors are the columns {listing(used)}.",),
+        warnings=(warning,) if left_out else (),
+        dimensions=tuple(used),
+    )
+
+
+def held_hub_set(data: Any, labellings: Labellings) -> Held:
     """A `datasets.Dataset`, or a `DatasetDict`, whose splits become the labelling `split`."""
     import datasets
 
@@ -85,10 +113,20 @@ def _is_picture(cell: object) -> bool:
     return isinstance(cell, Image.Image | bytes) or (isinstance(cell, Mapping) and "bytes" in cell)
 
 
-def _is_vector(cell: object) -> bool:
-    if isinstance(cell, torch.Tensor):
-        return cell.ndim == 1
-    return isinstance(cell, np.ndarray | list | tuple) and all(map(pd.api.types.is_number, cell)) and len(cell) > 1
+def _is_embedding(column: str, cell: Any) -> bool:
+    """Lists of whole numbers are more often tags, tokens or a shape."""
+    if not (is_vector(cell) and len(cell) > 1 and could_be_vectors(column)):
+        return False
+    return names_vectors(column) or as_array(cell).dtype.kind == "f"
+
+
+def _is_among(cells: pd.Series, labellings: Labellings) -> bool:
+    if cells.name in labellings:
+        return True
+    if not pd.api.types.is_numeric_dtype(cells):
+        return False
+    start = class_texts(cells.head(_GLANCE))
+    return any(own[:_GLANCE] == start and own == class_texts(cells) for own in labellings.values())
 
 
 def _number_columns(frame: pd.DataFrame, numbered_only: bool) -> list[str]:

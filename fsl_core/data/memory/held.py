@@ -15,6 +15,7 @@ EXPECTED = (
     "a path; an array or a tensor of vectors [row, dim] or of images [image, height, width, channel]; a list of PIL "
     "images, paths or arrays; a DataFrame; or a torch or Hugging Face data set"
 )
+Labellings = Mapping[str, list[str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,18 @@ class Held:
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     ids: Sequence[str] | None = None
     account: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    dimensions: tuple[str, ...] = ()
+    """As `Vectors.dimensions`."""
+
+
+def is_vector(item: object) -> bool:
+    """Whether it is one row of numbers."""
+    if isinstance(item, torch.Tensor):
+        return item.ndim == 1
+    if isinstance(item, np.ndarray) and item.dtype != object:
+        return item.ndim == 1 and item.dtype.kind in "buif"
+    return isinstance(item, list | tuple | np.ndarray) and len(item) > 0 and all(map(pd.api.types.is_number, item))
 
 
 def as_array(values: object) -> np.ndarray:

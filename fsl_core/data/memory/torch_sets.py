@@ -33,7 +33,8 @@ def _parts(data: Any, rows: Sequence[int]) -> Iterator[tuple[Any, Sequence[int]]
     if isinstance(data, torch.utils.data.Subset):
         yield from _parts(data.dataset, [int(data.indices[row]) for row in rows])
     elif isinstance(data, torch.utils.data.ConcatDataset):
-        places = [(part, row) for part in data.datasets for row in range(len(part))]
+        parts: list[Any] = data.datasets
+        places = [(part, row) for part in parts for row in range(len(part))]
         for part, row in (places[row] for row in rows):
             yield from _parts(part, [row])
     else:
@@ -50,7 +51,9 @@ def _items(data: Any, rows: Sequence[int], labels: list[str]) -> Iterator[object
     names = None if relabel else _class_names(data)
     if _is_torchvisions(data):
         data = copy.copy(data)
-        data.transform = None
+        data.transform = _unchanged
+        if getattr(data, "transforms", None):  # some data sets call only this, on an image and its target
+            data.transforms = lambda image, target: (image, relabel(target) if relabel else target)
     reads_files = type(data).__getitem__.__qualname__ == "DatasetFolder.__getitem__"
     by_path = reads_files and getattr(data.loader, "__name__", "") in _PLAIN_LOADERS
     for row in rows:
@@ -63,9 +66,14 @@ def _items(data: Any, rows: Sequence[int], labels: list[str]) -> Iterator[object
         yield item
 
 
+def _unchanged(image: object) -> object:
+    return image
+
+
 def _class_names(data: object) -> list[str] | None:
     """Some data sets give a class several names, of which the first is the usual one."""
-    names = getattr(data, "classes", None)
+    binary = getattr(data, "_target_types", None) == ["binary-category"]  # the cats and dogs of OxfordIIITPet
+    names = getattr(data, "bin_classes" if binary else "classes", None)
     if not isinstance(names, Sequence):
         return None
     return [str(name[0] if isinstance(name, tuple) else name) for name in names]
