@@ -28,6 +28,8 @@ class Settings:
     local_rank: int = 0
     world_size: int = 1
     """With `rank` and `local_rank`, this process's place in a job that torchrun started."""
+    local_world_size: int = 1
+    """How many of that job's processes are on this machine."""
 
     @classmethod
     def from_environment(
@@ -56,6 +58,7 @@ class Settings:
             rank=int(variables.get("RANK", 0)),
             local_rank=int(variables.get("LOCAL_RANK", 0)),
             world_size=int(variables.get("WORLD_SIZE", 1)),
+            local_world_size=int(variables.get("LOCAL_WORLD_SIZE", 1)),
         )
 
     def permitted(self, typed: str | os.PathLike[str]) -> Path:

@@ -8,14 +8,17 @@ import platform
 import re
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from fsl_core.errors import UserError
 from fsl_core.schema import plain
 
+T = TypeVar("T")
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)  # seconds; a virus scanner holds a new file longest
 _HOST = hashlib.sha256(platform.node().encode()).hexdigest()[:8]
 _SCRATCH = re.compile(r"\.(?:fewshot-(?P<host>\w{8})-(?P<pid>\d+)-)?[0-9a-f]{32}\.part")
 _DIGITS = 32  # 128 bits, so that no two contents meet by chance
@@ -49,6 +52,15 @@ def _file_digest(path: Path, stamp: object) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGITS]
 
 
+def when_free(use: Callable[[], T]) -> T:
+    """Use a file. Windows denies replacing one that another process has open, and opening one that it is replacing."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            return use()
+        time.sleep(pause)
+    return use()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has succeeded."""
@@ -58,7 +70,7 @@ def replacing(path: Path) -> Iterator[Path]:
         _sweep_once(path.parent)
         try:
             yield scratch
-            scratch.replace(path)
+            when_free(lambda: scratch.replace(path))
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:

@@ -13,7 +13,7 @@ from fsl_app.widgets.component import mount_page_script
 from fsl_app.widgets.readout import pick_encoder
 from fsl_app.widgets.text import refusals, safe
 from fsl_core.data.vectors import holds_vectors
-from fsl_core.device import describe_device, pick_device
+from fsl_core.device import describe_device, fallback_note, pick_device
 from fsl_core.errors import UserError
 from fsl_core.methods.registry import load_plugins
 
@@ -86,6 +86,8 @@ def _header(tab: Tab, hint: str) -> None:
         if not holds_vectors(Path(tab.data.data)):
             pick_encoder(tab)
         st.caption(describe_device(pick_device(tab.settings)), width="content")
+    if note := fallback_note(tab.settings):
+        st.warning(safe(note))
 
 
 def show_error(error: Exception) -> bool:

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.device import solver_device
 from fsl_core.diagnostics.finding import Estimate
 from fsl_core.diagnostics.groupings import Grouping
 from fsl_core.diagnostics.sample import LEAST_IMAGES, Sample
@@ -42,7 +41,7 @@ def probe_on_unseen_groups(sample: Sample, grouping: Grouping) -> Score | None:
 
 def _held_out_predictions(sample: Sample, folds: np.ndarray) -> np.ndarray:
     """Each image's class by a fit on the other folds; -1 if its fold is -1, or the other folds lack its class."""
-    centred = sample.embeddings.tensor().to(solver_device(sample.embeddings.device))
+    centred = sample.embeddings.tensor()
     centred = centred - centred.mean(0)
     typical_norm = float(centred.square().sum(1).mean().sqrt())
     vectors = centred / (typical_norm or 1.0)

@@ -13,7 +13,7 @@ import torch
 from fsl_core import ranks
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import ChangedImage, Vectors
-from fsl_core.device import pick_device
+from fsl_core.device import pick_device, solver_device
 from fsl_core.embeddings.encoding import Encoding, Fault
 from fsl_core.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder
@@ -24,6 +24,7 @@ from fsl_core.errors import UserError, listing
 from fsl_core.progress import Progress, shown, silent
 from fsl_core.settings import Settings
 from fsl_core.storage import fingerprint
+from fsl_core.transfer import resident
 
 STORED = "stored"
 """The encoder's name for vectors that came from a file."""
@@ -160,7 +161,7 @@ class Embeddings:
 
     @cached_property
     def device(self) -> torch.device:
-        """Where work on these vectors runs."""
+        """Where networks run on these items."""
         return pick_device(self.settings)
 
     @property
@@ -184,8 +185,8 @@ class Embeddings:
         return fingerprint(self.dataset.items.identity, *([encoding.key for encoding in self.encodings] or [STORED]))
 
     def tensor(self) -> torch.Tensor:
-        """The vectors [item, dim] on the device."""
-        return torch.from_numpy(self.vectors).to(self.device)
+        """The vectors [item, dim] where methods run. They are copied to a GPU once."""
+        return resident(self.vectors, solver_device(self.device))
 
     def take(self, rows: np.ndarray) -> "Embeddings":
         """The items in these rows."""

@@ -1,6 +1,5 @@
 """Run an encoder over the images that the cache lacks."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 
 from fsl_core import ranks
+from fsl_core.cores import decoders
 from fsl_core.data.images import BadImage
 from fsl_core.data.items import Images
 from fsl_core.device import in_chunks, pick_compute
@@ -34,6 +34,7 @@ from fsl_core.networks.backbones import Activations
 from fsl_core.progress import Progress
 from fsl_core.settings import Settings
 from fsl_core.storage import fingerprint
+from fsl_core.transfer import staged
 
 _SHARD_BYTES = 2**25  # bounds what waits in memory to be written
 _SHARD_SECONDS = 2.0  # the most work that a kill can lose
@@ -130,9 +131,7 @@ class Encoding:
         return [*self.vector_stores, self.layers] if likely or self.encoder.readout.suffix else self.vector_stores
 
     def _encode(self, pixels: np.ndarray, stores: Sequence[Store]) -> list[dict[Store, np.ndarray]]:
-        batch = torch.from_numpy(pixels)
-        if self.device.type == "cuda":
-            batch = batch.pin_memory()
+        batch = staged(torch.from_numpy(pixels), self.device)
         with_stages = any(store not in (self.vectors, self.maps) for store in stores)
 
         def work(part: slice) -> dict[Store, np.ndarray]:
@@ -141,7 +140,8 @@ class Encoding:
                 raise UserError(f"The encoder {self.encoder.name} gives NaN or infinite features. Check its weights.")
             return {store: self._values(store, found) for store in stores}
 
-        chunks = list(in_chunks(work, len(batch), self._batch))
+        with self.encoder.running(self.compute):
+            chunks = list(in_chunks(work, len(batch), self._batch))
         if len(chunks) > 1:
             self._batch = len(chunks[0][stores[0]])
         self.encoded += len(batch)
@@ -171,7 +171,7 @@ class Encoding:
             except (BadImage, OSError) as error:
                 return error
 
-        workers, size = min(os.cpu_count() or 1, 16), self._batch
+        workers, size = decoders(), self._batch
         lead = 0 if self.device.type == "cpu" else 2  # on a CPU, decoding ahead would only fight the network for cores
         with ThreadPoolExecutor(workers) as threads:
             ahead: deque[list[Future]] = deque()

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from fsl_core.errors import UserError
 from fsl_core.networks.backbones import Activations, Backbone
 from fsl_core.networks.checkpoint import Checkpoint
 from fsl_core.storage import fingerprint
+from fsl_core.transfer import sent, using
 
 _LARGEST_MAP = 8  # a larger feature map is halved: the hallucinator is sized for the 7 × 7 of a ResNet
 _BUILDING = threading.Lock()
@@ -98,10 +100,14 @@ class Encoder:
         """What its vectors are computed in."""
         return compute.dtype if self.build else torch.float32
 
+    def running(self, compute: Compute) -> AbstractContextManager[None]:
+        """The block within which its passes are made, and their results are brought back from the device."""
+        return using(Compute(compute.device, self.precision(compute)))
+
     def network(self, compute: Compute) -> Backbone:
         """Built on first use, so that a cached dataset never loads it."""
         assert self.build
-        with _BUILDING:
+        with using(compute), _BUILDING:
             if compute not in self._ready:
                 with torch.random.fork_rng(devices=[]):
                     backbone = self.build().eval().requires_grad_(False)
@@ -124,7 +130,7 @@ class Encoder:
         """One pass over pixels [image, size, size, 3]."""
         if self.build is None:
             return Activations(pixels.flatten(1) / 255, torch.empty(len(pixels), 0))
-        images = self.preprocessing.normalise(pixels.to(compute.device, non_blocking=True))
+        images = self.preprocessing.normalise(sent(pixels, compute.device))
         return self.activations(images, compute, stages)
 
     def run(self, pixels: Tensor, compute: Compute) -> tuple[Tensor, Tensor]:

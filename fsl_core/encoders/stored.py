@@ -5,7 +5,7 @@ import pickle
 from dataclasses import asdict
 from pathlib import Path
 
-import safetensors.torch
+import safetensors
 import torch
 from torch import Tensor
 
@@ -15,6 +15,7 @@ from fsl_core.encoders.readout import Readout
 from fsl_core.errors import UserError
 from fsl_core.networks.backbones import OWN, Backbone, build_backbone, timm_config
 from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, Network, load_strictly
+from fsl_core.networks.tensor_files import unmapped
 
 
 def weights_digest(tensors: dict[str, Tensor]) -> str:
@@ -80,7 +81,7 @@ def _read_state_dict(path: Path, arch: str) -> dict[str, Tensor]:
     """The backbone's weights, without a wrapper's prefix and without the classification head."""
     try:
         if path.suffix.lower() == ".safetensors":
-            state = safetensors.torch.load_file(path)
+            state = unmapped(path)
         else:
             state = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, safetensors.SafetensorError, RuntimeError, EOFError, OSError, KeyError) as error:

@@ -14,6 +14,7 @@ from torch import Tensor
 TINY = 1e-200  # keeps a division by a spread of zero finite, and is lost beside any real one
 _NEAR_SPAN = 1e-6  # of a query's squared norm; below it, a difference of squares has lost six digits
 _ROUNDING = 1e-12  # of a squared norm: float64's error, with room for a sum over a few thousand points
+_MOST_EIGH = 4096  # matrices in one call: cuSOLVER refuses about 32,000, and needs a workspace for each
 _SHORTCUTS = ContextVar("shortcuts", default=True)
 
 
@@ -119,6 +120,13 @@ class Span:
         penalty = self.tolerance * weights.square().sum(-2)
         inside = squared - penalty < _ROUNDING * queries.norms + self.tolerance / 100
         return penalty.where(inside, squared)
+
+
+def eigh(grams: Tensor) -> tuple[Tensor, Tensor]:
+    """`torch.linalg.eigh` of [..., point, point], for any number of matrices."""
+    parts = [torch.linalg.eigh(some) for some in grams.flatten(0, -3).split(_MOST_EIGH)]
+    values, vectors = (torch.cat(own).unflatten(0, grams.shape[:-2]) for own in zip(*parts, strict=True))
+    return values, vectors
 
 
 def diagonal(gram: Tensor) -> Tensor:

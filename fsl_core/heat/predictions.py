@@ -1,6 +1,7 @@
 """The heat map of a prediction: an episode's, a saved model's, or one from the other labelled images."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 
 import numpy as np
 from torch import Tensor
@@ -80,8 +81,11 @@ def _heat_map(decision: Decision, subject: str, patch_heat: _PatchHeat | None = 
         image = dataset.images.image(decision.row, LONGER_SIDE)
         if (evidence := (patch_heat or decision.fitted.heat)(decision.queries, decision.row)) is not None:
             return HeatMap(id_, image, (evidence - evidence.median()).cpu().numpy(), subject, Source.PATCHES)
-        if (evidence := gradient_evidence(decision)) is not None:
-            return HeatMap(id_, image, evidence.numpy(), subject, Source.GRADIENT)
-        return HeatMap(id_, image, occlusion_evidence(decision).numpy(), subject, Source.OCCLUSION)
+        with ExitStack() as turns:
+            for encoding in decision.queries.encodings:
+                turns.enter_context(encoding.encoder.running(encoding.compute))
+            if (evidence := gradient_evidence(decision)) is not None:
+                return HeatMap(id_, image, evidence.numpy(), subject, Source.GRADIENT)
+            return HeatMap(id_, image, occlusion_evidence(decision).numpy(), subject, Source.OCCLUSION)
     except (BadImage, OSError) as error:
         raise UserError(f"{id_} can no longer be read ({error}). Open the data again.") from error

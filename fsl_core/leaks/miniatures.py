@@ -1,6 +1,5 @@
 """What the detectors need from each file: a small grey picture and the time of capture, cached by digest."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 from PIL import ExifTags, Image
 
+from fsl_core.cores import decoders
 from fsl_core.data.images import BadImage
 from fsl_core.data.items import Images
 from fsl_core.embeddings.store import Store
@@ -49,7 +49,7 @@ def miniatures_of(images: Images, settings: Settings, progress: Progress) -> Min
             return True
         return False
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as threads:
+    with ThreadPoolExecutor(decoders()) as threads:
         for start in range(0, len(wanted), _SHARD):
             progress("Looking for repeat shots", start, len(wanted))
             rows = wanted[start : start + _SHARD]

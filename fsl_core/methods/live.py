@@ -21,7 +21,7 @@ def live_pool(embeddings: Embeddings, row: int, passes: Sequence[Activations]) -
     assert embeddings.encoding
     device, by_encoding = solver_device(embeddings.device), dict(zip(embeddings.encodings, passes, strict=True))
     parts = [assemble(parts_of(found, encoding.encoder.readout)) for encoding, found in by_encoding.items()]
-    stored = torch.from_numpy(embeddings.vectors).to(device)
+    stored = embeddings.tensor()
     vectors = torch.cat([stored[:row], torch.cat(parts, 1).to(device), stored[row + 1 :]])
     live = _Live(
         embeddings.dataset,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fsl_core.geometry.products import eigh
 from fsl_core.methods.method import Discriminative, Fitted, distances_from
 from fsl_core.methods.options import option
 from fsl_core.methods.pool import Queries
@@ -42,7 +43,7 @@ class Logistic(Discriminative):
 
     def fit(self, support: Support) -> Fitted:
         scale, truth, real = feature_scale(support), support.one_hot, support.joined.mask[..., None]
-        values, directions = torch.linalg.eigh(support.joined.centred_gram / scale)
+        values, directions = eigh(support.joined.centred_gram / scale)
         spanned = slice(-support.pool.dim, None)  # with more points than dimensions, the other directions are empty
         values = values[:, spanned, None].clamp_min(0)  # [episode, direction, 1]
         directions = directions[..., spanned]

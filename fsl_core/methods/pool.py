@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.device import solver_device
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.errors import UserError
 
@@ -30,8 +29,7 @@ class Pool:
     def of(cls, embeddings: Embeddings, products: int = 0) -> "Pool":
         """`products` is how many inner products will be asked for; the Gram matrix is built where it fits and pays."""
         rows = len(embeddings.vectors)
-        vectors = torch.from_numpy(embeddings.vectors).to(solver_device(embeddings.device))
-        return cls(vectors, embeddings, rows <= _LARGEST_GRAM and rows * rows < _GRAM_SAVING * products)
+        return cls(embeddings.tensor(), embeddings, rows <= _LARGEST_GRAM and rows * rows < _GRAM_SAVING * products)
 
     @property
     def dim(self) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fsl_core.geometry.products import QueryProducts, Span, root
+from fsl_core.geometry.products import QueryProducts, Span, eigh, root
 from fsl_core.methods.method import Fitted, Method
 from fsl_core.methods.options import option
 from fsl_core.methods.pool import Queries
@@ -40,7 +40,8 @@ class Subspace(Method):
         gram = support.by_class.centred_gram  # [episode, way, shot, shot]
         most = min(self.dim, gram.shape[-1] - 1, support.pool.dim - 1)
         # The combinations are detached: eigh's gradient is NaN at repeated values.
-        directions = torch.linalg.eigh(gram.detach()).eigenvectors.flip(-1)[..., :most]
+        _, eigenvectors = eigh(gram.detach())
+        directions = eigenvectors.flip(-1)[..., :most]
         fewest_shots = support.distinct.sum(-1).amin(-1)  # [episode]
         kept = torch.arange(most, device=gram.device) < fewest_shots[:, None, None, None] - 1
         directions = directions * kept

@@ -16,7 +16,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from fsl_core.device import pick_compute
+from fsl_core.device import Compute, pick_compute
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.methods.method import Fitted, Footprint, Method, Needs
 from fsl_core.methods.options import option
@@ -26,6 +26,7 @@ from fsl_core.methods.support import Support
 from fsl_core.networks.checkpoint import Checkpoint, load_strictly
 from fsl_core.networks.hallucinators import Hallucinator, centred_on
 from fsl_core.storage import file_stamp
+from fsl_core.transfer import using
 
 T = TypeVar("T")
 
@@ -179,15 +180,17 @@ class TFH(ProtoNet):
         """Pooled samples [class, sample, dim] for prototype tensors [class, *shape]."""
         device = next(network.parameters()).device
         dtype = self.dtype if count >= _LOW_PRECISION_FROM else torch.float32
-        noise = noise_bank(network.condition)[:, :count].to(device)
         at_once = _GPU_MAPS if device.type == "cuda" else _CPU_MAPS
-        return network.pooled(tensors.to(device), noise, dtype, at_once).to(tensors.device)
+        with using(Compute(device, dtype)):
+            noise = noise_bank(network.condition)[:, :count].to(device)
+            return network.pooled(tensors.to(device), noise, dtype, at_once).to(tensors.device)
 
     def bind(self, embeddings: Embeddings, checkpoint: Checkpoint | None) -> Method:
         assert checkpoint
-        device, dtype = pick_compute(embeddings.settings)
-        network = _load(checkpoint.path, file_stamp(checkpoint.path), device)
-        return replace(self, network=network, dtype=dtype, loaded=checkpoint)
+        compute = pick_compute(embeddings.settings)
+        with using(compute):
+            network = _load(checkpoint.path, file_stamp(checkpoint.path), compute.device)
+        return replace(self, network=network, dtype=compute.dtype, loaded=checkpoint)
 
     def state(self, fitted: Fitted) -> dict[str, Tensor]:
         assert isinstance(fitted, HallucinatedPrototypes)
@@ -222,8 +225,10 @@ class FineTunedTFH(TFH):
     rate: float | None = option(None, float, "Their learning rate; by default the checkpoint's.", most=1)
 
     def generate(self, support: Support, count: int) -> Tensor:
+        assert self.network
         episodes = self.prototype_tensors(support)
-        return torch.stack([self._sample(self._tuned(tensors), tensors, count) for tensors in episodes])
+        with using(Compute(next(self.network.parameters()).device, torch.float32)):
+            return torch.stack([self._sample(self._tuned(tensors), tensors, count) for tensors in episodes])
 
     @torch.enable_grad()
     def _tuned(self, tensors: Tensor) -> Hallucinator:

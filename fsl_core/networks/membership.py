@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from fsl_core.transfer import converted
+
 
 class Membership(nn.Module):
     """From a simplex's AᵀA, in units of its class's spread, to a logit. Width and depth are this project's choices."""
@@ -17,4 +19,5 @@ class Membership(nn.Module):
         """[..., k, k] -> [...]. A simplex of lower dimension is read as one whose other edges have no length."""
         spare = self.dim - gram.shape[-1]
         padded = nn.functional.pad(gram, (0, spare, 0, spare)).flatten(-2)
-        return self.layers(padded.to(next(self.parameters())))[..., 0].to(gram)
+        logits = self.layers(converted(padded, next(self.parameters())))[..., 0]
+        return converted(logits, gram)

@@ -45,7 +45,12 @@ def is_of_format(path: Path, format_: Format[T]) -> bool:
 def read_tensors(path: Path, format_: Format[T]) -> dict[str, Tensor]:
     """The tensors, once the file is known to be as it was written."""
     _verify(path, format_.kind, file_stamp(path))
-    return safetensors.torch.load_file(path)
+    return unmapped(path)
+
+
+def unmapped(path: Path) -> dict[str, Tensor]:
+    """Any safetensors file's tensors. A mapped file could not be replaced on Windows for as long as they live."""
+    return safetensors.torch.load(path.read_bytes())
 
 
 def with_prefix(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
@@ -69,7 +74,7 @@ def _verify(path: Path, kind: str, stamp: object) -> None:
     written = body.pop("checksum", None)
     if written is None and body.get("version") == 1:  # version 1 has none
         return
-    if written != _checksum(body, safetensors.torch.load_file(path)):
+    if written != _checksum(body, unmapped(path)):
         raise UserError(
             f"{path} is damaged: its content does not match its checksum. Copy the {kind} again, or make a new one."
         )

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fsl_core.data.marks import marks as marked_shares
-from fsl_core.device import in_chunks
+from fsl_core.device import in_chunks, solver_device
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.encoders.parts import patch_halves
 from fsl_core.errors import UserError
@@ -74,8 +74,9 @@ class PatchBank:
             embeddings.patches(rows[[image]]).flatten(0, 2)[torch.from_numpy(places[images == image])]
             for image in np.unique(images)
         ]
-        appearance, content = patch_halves(torch.cat(chosen).to(embeddings.device))
-        owners = torch.as_tensor(groups[images], dtype=torch.int64, device=embeddings.device)
+        device = solver_device(embeddings.device)
+        appearance, content = patch_halves(torch.cat(chosen).to(device))
+        owners = torch.as_tensor(groups[images], dtype=torch.int64, device=device)
         return cls(appearance.half().float(), owners, content.mean(0))
 
     def state(self) -> dict[str, Tensor]:
@@ -101,11 +102,11 @@ class PatchBank:
         marks: np.ndarray | None = None,
         progress: Progress = silent,
     ) -> Inspection:
-        """At the images in `rows` [image], a few at a time, on the embeddings' device.
+        """At the images in `rows` [image], a few at a time, where methods run.
 
         With `groups` [image], each is compared only with the patches of other groups. See `inspect` for `marks`.
         """
-        device = embeddings.device
+        device = solver_device(embeddings.device)
         bank = self.to(device)
         if groups is not None and len(own := bank.groups.unique()) == 1 and int(own) in groups:
             raise UserError("The usual patches all come from one part, so it cannot be left out. Give at least two.")

@@ -1,14 +1,16 @@
 """Train an encoder: episodically through a method, by cross-entropy, or by self-distillation."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fsl_core.cores import decoders
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import BadImage
-from fsl_core.device import pick_compute, solver_device
+from fsl_core.device import solver_device
 from fsl_core.encoders.encoder import Preprocessing, small_maps
 from fsl_core.encoders.hub import timm_files
 from fsl_core.encoders.names import load_encoder
@@ -39,7 +41,10 @@ class _Images:
         self._kept: dict[int, np.ndarray] = {}
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return np.stack([self._one(row) for row in rows.tolist()])
+        if all(row in self._kept for row in rows.tolist()):
+            return np.stack([self._kept[row] for row in rows.tolist()])
+        with ThreadPoolExecutor(decoders()) as threads:
+            return np.stack(list(threads.map(self._one, rows.tolist())))
 
     def _one(self, row: int) -> np.ndarray:
         if (pixels := self._kept.get(row)) is None:
@@ -64,7 +69,7 @@ class EncoderObjective(Objective):
         weights = str(timm_files(spec.arch.removeprefix("timm:"))[0]) if spec.pretrained else None
         self.backbone = build_backbone(spec.arch, size=recipe.size, weights=weights)
         self.network = Network(spec.arch, **asdict(self.preprocessing))
-        self.dtype = training_precision(setup)
+        self.dtype = setup.precision
         self.backbone.to(memory_format=torch.channels_last)
         self.train_images, self.val_images = (_Images(part, self.preprocessing) for part in (setup.train, setup.val))
         self.turns = 4 if recipe.augment == "rotations" else 1
@@ -111,16 +116,6 @@ class EncoderObjective(Objective):
         return Validation(
             accuracy_on(self.method, Pool(vectors, maps=torch.cat(maps) if maps else None), self.episodes)
         )
-
-
-def needs_loss_scaling(device: torch.device) -> bool:
-    """Whether it is a GPU whose mixed precision is float16, in which small gradients underflow."""
-    return device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
-
-
-def training_precision(setup: Setup) -> torch.dtype:
-    """float16 only where the loop scales the loss."""
-    return torch.float16 if needs_loss_scaling(setup.device) else pick_compute(setup.settings).dtype
 
 
 class Episodic(EncoderObjective):

@@ -18,7 +18,6 @@ from fsl_core.networks.checkpoint import FrozenEncoder, Network
 from fsl_core.networks.hallucinators import Hallucinator, centred_on
 from fsl_core.networks.membership import Membership
 from fsl_core.progress import Progress
-from fsl_core.training.encoders import training_precision
 from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validation, accuracy_on, episode_loss
 from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
 from fsl_core.training.samples import SAMPLE_COUNTS, Trials, try_samples
@@ -90,7 +89,7 @@ class Hallucination(FrozenObjective):
         return prototypes, torch.from_numpy(noise)
 
     def forward(self, prototypes: Tensor, noise: Tensor) -> Tensor:
-        dtype = training_precision(self.setup) if prototypes.is_cuda else torch.float32
+        dtype = self.setup.precision if prototypes.is_cuda else torch.float32
         with torch.autocast("cuda", dtype) if dtype != torch.float32 else nullcontext():
             return self.hallucinator.loss(prototypes, noise)
 

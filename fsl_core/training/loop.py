@@ -18,8 +18,8 @@ from fsl_core.errors import UserError
 from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, Metrics
 from fsl_core.networks.tensor_files import with_prefix
 from fsl_core.progress import History, Progress
-from fsl_core.training.encoders import needs_loss_scaling
 from fsl_core.training.objective import Objective, Validation
+from fsl_core.transfer import sent, staged
 
 _SAVE_SECONDS = 15.0  # the most work that a kill can lose
 _SCHEDULES: dict[str, Callable[[float], float]] = {
@@ -47,18 +47,17 @@ class Loop:
             if recipe.optimiser == "sgd"
             else torch.optim.Adam(parameters, recipe.rate, weight_decay=recipe.weight_decay, fused=True)
         )
-        self.scaler = torch.amp.GradScaler("cuda", enabled=needs_loss_scaling(self.setup.device))
+        self.scaler = torch.amp.GradScaler("cuda", enabled=self.setup.precision == torch.float16)
         self.model: torch.nn.Module = objective
         self.step = 0
         self.history = History()
+        self._saved = time.monotonic()
 
     def draw(self, step: int) -> tuple[int, tuple[Tensor, ...]]:
         """A step's seed and input."""
         generator = np.random.default_rng([self.setup.spec.seed, step, ranks.rank()])
         batch = self.objective.draw(generator)
-        return int(generator.integers(2**62)), tuple(
-            t.pin_memory() if self.setup.device.type == "cuda" else t for t in batch
-        )
+        return int(generator.integers(2**62)), tuple(staged(tensor, self.setup.device) for tensor in batch)
 
     def advance(self, seed: int, batch: tuple[Tensor, ...]) -> Tensor:
         """Take one step, and return its loss."""
@@ -67,7 +66,7 @@ class Loop:
         for group in self.optimiser.param_groups:
             group["lr"] = self.setup.recipe.rate * _SCHEDULES[self.setup.recipe.schedule](self.step / self.steps)
         self.optimiser.zero_grad()
-        loss = self.model(*(tensor.to(self.setup.device, non_blocking=True) for tensor in batch))
+        loss = self.model(*(sent(tensor, self.setup.device) for tensor in batch))
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimiser)
         self.scaler.update()
@@ -81,10 +80,11 @@ class Loop:
 
     def run(self, progress: Progress, watch: Callable[[History], None]) -> Checkpoint:
         """Train, or resume, to the last step. `watch` sees the curves as they grow."""
-        if resume_path(self.out).exists():
-            self._restore()
-        ranks.wait_for_all()
-        self._save_state()
+        with self.setup.running():
+            if resume_path(self.out).exists():
+                self._restore()
+            ranks.wait_for_all()
+            self._save_state()
         if ranks.world() > 1:
             self.model = torch.nn.parallel.DistributedDataParallel(self.objective)
         try:
@@ -108,29 +108,31 @@ class Loop:
     def _steps(self, progress: Progress, watch: Callable[[History], None]) -> None:
         count = self.setup.recipe.validations
         validations = {math.ceil(self.steps * number / count) for number in range(1, count + 1)}
-        every, saved = max(min(self.steps // 100, 50), 1), time.monotonic()
-        losses = []
+        every, losses = max(min(self.steps // 100, 50), 1), []
         with ThreadPoolExecutor(1) as ahead:
             upcoming = ahead.submit(self.draw, self.step)
             while self.step < self.steps:
                 progress("Training", self.step, self.steps)
                 drawn, upcoming = upcoming.result(), ahead.submit(self.draw, self.step + 1)
-                losses.append(self.advance(*drawn))
-                if self.step % every and self.step not in validations:
-                    continue  # reading the loss would make a GPU wait
-                loss, losses = torch.stack(losses).mean(), []
-                if ranks.world() > 1:
-                    torch.distributed.all_reduce(loss)
-                if not (loss.isfinite() and all(tensor.isfinite().all() for tensor in self.objective.parameters())):
-                    raise FloatingPointError
-                self.history.loss.append((self.step, round(float(loss) / ranks.world(), 6)))
-                if self.step in validations and ranks.rank() == 0:
-                    self._keep_if_best()
-                if self.step in validations or time.monotonic() - saved > _SAVE_SECONDS:
-                    self._save_state()
-                    saved = time.monotonic()
+                with self.setup.running():  # not while it waits, since a draw may have to encode
+                    losses.append(self.advance(*drawn))
+                    if self.step % every and self.step not in validations:
+                        continue  # reading the loss would make a GPU wait
+                    self._take_stock(torch.stack(losses).mean(), self.step in validations)
+                losses = []
                 watch(self.history)
         progress("Training", self.steps, self.steps)
+
+    def _take_stock(self, loss: Tensor, validate: bool) -> None:
+        if ranks.world() > 1:
+            torch.distributed.all_reduce(loss)
+        if not (loss.isfinite() and all(tensor.isfinite().all() for tensor in self.objective.parameters())):
+            raise FloatingPointError
+        self.history.loss.append((self.step, round(float(loss) / ranks.world(), 6)))
+        if validate and ranks.rank() == 0:
+            self._keep_if_best()
+        if validate or time.monotonic() - self._saved > _SAVE_SECONDS:
+            self._save_state()
 
     def _keep_if_best(self) -> None:
         found = self.validate()
@@ -165,6 +167,7 @@ class Loop:
                 "resume", run=self.info.run, step=self.step, history=self.history, scaler=self.scaler.state_dict()
             )
             Checkpoint.write(resume_path(self.out), info, tensors)
+        self._saved = time.monotonic()
 
     def _restore(self) -> None:
         saved = Checkpoint.open(resume_path(self.out))

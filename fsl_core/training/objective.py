@@ -1,5 +1,6 @@
 """What the training loop needs from the thing that it trains."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fsl_core.data.dataset import Dataset
+from fsl_core.device import Compute, pick_compute
 from fsl_core.episodes.episode import Episodes
 from fsl_core.episodes.sampling import fitting_shape, rows_by_class, sample_episodes
 from fsl_core.errors import UserError
@@ -19,6 +21,7 @@ from fsl_core.settings import Settings
 from fsl_core.training.division import second_largest
 from fsl_core.training.recipes import Recipe
 from fsl_core.training.spec import TrainingSpec
+from fsl_core.transfer import using
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,17 @@ class Setup:
     val: Dataset
     settings: Settings
     device: torch.device
+
+    @property
+    def precision(self) -> torch.dtype:
+        """A GPU without bfloat16 trains in float16, where the loop scales the loss so that no gradient underflows."""
+        dtype = pick_compute(self.settings).dtype
+        older_gpu = self.device.type == "cuda" and dtype == torch.float32 and not self.settings.float32
+        return torch.float16 if older_gpu else dtype
+
+    def running(self) -> AbstractContextManager[None]:
+        """The block within which the device is used."""
+        return using(Compute(self.device, self.precision))
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,13 @@ CHOICES = {
     "augment": ("standard", "rotations", "none"),
     "sigmoid": ("fitted", "unit"),
 }
+_MOST = {
+    **dict.fromkeys(("rate", "weight_decay", "fine_tune_rate"), 1e30),  # float32 must hold them
+    **dict.fromkeys(("steps", "images_per_class"), 100_000_000),
+    **dict.fromkeys(("epochs", "validations", "validation_episodes"), 100_000),
+    **dict.fromkeys(("ways", "shots", "queries", "samples"), 5000),
+    **dict.fromkeys(("batch", "size", "width", "condition"), 4096),
+}
 
 
 @dataclass(frozen=True)
@@ -153,10 +160,9 @@ def _checked(name: str, value: Value, kind: type) -> Value:
         if value not in CHOICES[name]:
             raise UserError(f"The setting {name} is '{value}'. Use one of: {listing(CHOICES[name])}.")
         return value
-    least = {"ways": 2, "width": 2, "batch": 2}.get(name, 0 if kind is float else 1)
-    with suppress(ValueError):
-        if least <= (number := float(value) if kind is float else int(value)) < float("inf"):
+    least, most = {"ways": 2, "width": 2, "batch": 2}.get(name, 0 if kind is float else 1), _MOST[name]
+    with suppress(ValueError, OverflowError):
+        if least <= (number := float(value) if kind is float else int(value)) <= most:
             return number
-    raise UserError(
-        f"The setting {name} is '{value}'. Give a {'' if kind is float else 'whole '}number from {least} up."
-    )
+    wanted = f"a number from 0 to {most:g}" if kind is float else f"a whole number from {least} to {most:,}"
+    raise UserError(f"The setting {name} is '{value}'. Give {wanted}.")

@@ -3,7 +3,8 @@
 import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import torch
 
 from fsl_core import ranks
 from fsl_core.data.dataset import Dataset
-from fsl_core.device import pick_device
+from fsl_core.device import out_of_memory, pick_device
 from fsl_core.embeddings.encoding import Encoding
 from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
 from fsl_core.episodes.splits import training_labelling
@@ -89,8 +90,12 @@ class Training:
     ) -> Checkpoint:
         """Train, or resume, and return the best checkpoint. `watch` sees the curves as they grow."""
         self.check_output(overwrite)
-        with torch.random.fork_rng(devices=[self.setup.device] if self.setup.device.type == "cuda" else []):
-            return Loop(_objective(self.setup, progress), self.steps, self.info).run(progress, watch)
+        with _own_randomness(self.setup.device):
+            return self._loop(self.setup, progress).run(progress, watch)
+
+    def _loop(self, setup: Setup, progress: Progress) -> Loop:
+        with setup.running(), _within_memory():
+            return Loop(_objective(setup, progress), self.steps, self.info)
 
     def estimate(self) -> float:
         """Seconds for the whole run, from timing a few steps and a validation on a small part of the data."""
@@ -102,8 +107,8 @@ class Training:
             train=_largest_classes(setup.train, setup.label, recipe.ways or 2, each),
             val=_largest_classes(setup.val, setup.label, 5, 12),
         )
-        with torch.random.fork_rng(devices=[setup.device] if setup.device.type == "cuda" else []):
-            loop = Loop(_objective(small, silent), self.steps, self.info)
+        with _own_randomness(setup.device), setup.running(), _within_memory():
+            loop = self._loop(small, silent)
             step = _seconds(lambda: float(loop.advance(*loop.draw(0))))
             validation = _seconds(loop.validate)
         if setup.spec.network == "encoder":
@@ -123,7 +128,22 @@ class Training:
         missing = sum(len(store.missing([*setup.train.items.digests, *setup.val.items.digests])) for store in stores)
         size = encoding.encoder.preprocessing.size
         blank = torch.zeros(8, size, size, 3, dtype=torch.uint8)
-        return missing and missing * _seconds(lambda: encoding.encoder.run(blank, encoding.compute)[0].cpu()) / 8
+        with encoding.encoder.running(encoding.compute):
+            return missing and missing * _seconds(lambda: encoding.encoder.run(blank, encoding.compute)[0].cpu()) / 8
+
+
+def _own_randomness(device: torch.device) -> AbstractContextManager[None]:
+    return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not out_of_memory(error):
+            raise
+        raise UserError("This training does not fit into memory. Lower its size, width or batch (--set).") from error
 
 
 def _run_digest(spec: TrainingSpec, recipe: Recipe, train: Dataset, label: str) -> str:

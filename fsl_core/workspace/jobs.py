@@ -13,14 +13,17 @@ from typing import Literal
 import msgspec
 from filelock import FileLock, Timeout
 
+from fsl_core.cores import cores
 from fsl_core.formats import Format
 from fsl_core.progress import History
 from fsl_core.reports.requests import Request
 from fsl_core.schema import Json, plain
 from fsl_core.settings import Settings
-from fsl_core.storage import write_bytes
+from fsl_core.storage import when_free, write_bytes
 
 _START_SECONDS = 120  # a worker that has not loaded torch and taken its lock by then never started
+# CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW. Windows ignores `start_new_session`, and a closed console ends all in it.
+_OWN_CONSOLE = 0x00000200 | 0x08000000
 _ENCODING = ("encode", "assess")
 State = Literal["new", "running", "done", "failed", "stopped"]
 
@@ -102,7 +105,7 @@ class Job:
 
     def _written_status(self) -> Status:
         with suppress(OSError, ValueError):
-            return msgspec.convert(json.loads((self.folder / "status.json").read_bytes()), Status)
+            return msgspec.convert(json.loads(when_free((self.folder / "status.json").read_bytes)), Status)
         return Status()
 
     def report(self, status: Status) -> None:
@@ -143,7 +146,7 @@ class Job:
 
 def launch_worker(job: Job, request: Request, settings: Settings) -> None:
     """Half the processors are left to the app, which has nothing to compute only while images are encoded."""
-    threads = {} if request.kind in _ENCODING else {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // 2, 1))}
+    threads = {} if request.kind in _ENCODING else {"OMP_NUM_THREADS": str(max(cores() // 2, 1))}
     command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(job.folder), json.dumps(plain(settings))]
     with (job.folder / "log.txt").open("wb") as log:
         subprocess.Popen(
@@ -153,6 +156,7 @@ def launch_worker(job: Job, request: Request, settings: Settings) -> None:
             stdout=log,
             stderr=log,
             start_new_session=True,
+            creationflags=_OWN_CONSOLE if sys.platform == "win32" else 0,
         )
 
 

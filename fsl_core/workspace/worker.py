@@ -4,6 +4,7 @@ import json
 import sys
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 from fsl_core.data.dataset import Dataset
@@ -69,7 +70,8 @@ class Worker:
             self._reported = time.monotonic()
             if state := self._job.asked_to_end():
                 raise _Ended(state)
-            self._job.report(Status("running", text, done / max(total, 1), history=self._history))
+            with suppress(UserError):  # a reader that holds the status open must not end the work
+                self._job.report(Status("running", text, done / max(total, 1), history=self._history))
 
 
 if __name__ == "__main__":

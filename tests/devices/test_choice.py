@@ -1,0 +1,79 @@
+"""Choosing a device, and knowing when its memory has run out."""
+
+import threading
+
+import pytest
+import torch
+
+from fsl_core import UserError, compare, open_data, train_encoder
+from fsl_core.data.items import Images
+from fsl_core.device import in_chunks, pick_device
+from fsl_core.training import encoders
+from tests.devices.pretend import Pretend, pretending
+from tests.helpers import blob_data, settings
+
+
+def test_a_gpu_that_cannot_run_gives_way_to_the_cpu_with_a_note(monkeypatch, caplog):
+    def refuse(*_):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nSearch for it")
+
+    monkeypatch.setattr(Pretend, "_check", refuse)
+    with pretending("cuda"):
+        assert compare(blob_data(), methods="protonet", episodes=2).about.device.startswith("CPU")
+        with pytest.raises(UserError, match="cuda:0 cannot be used: CUDA error: no kernel image"):
+            pick_device(settings("cuda"))
+    assert len(caplog.messages) == 1 and "runs on the CPU: CUDA error: no kernel image" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("kind", "asked", "processes", "message"),
+    [("cuda", "auto", 3, "--nproc-per-node 2"), ("cuda", "cuda:1", 2, "own GPU"), ("mps", "auto", 2, "Mac's GPU")],
+)
+def test_torchrun_without_a_gpu_for_each_process_is_refused_by_every_rank(kind, asked, processes, message, monkeypatch):
+    for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+        monkeypatch.setenv(name, str(processes))
+    for rank in range(processes):
+        monkeypatch.setenv("LOCAL_RANK", str(rank))
+        with pretending(kind, gpus=2):
+            with pytest.raises(UserError, match=message):
+                pick_device(settings(asked))
+            assert pick_device(settings("cpu")).type == "cpu"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "DefaultCPUAllocator: not enough memory: you tried to allocate 8 bytes.",
+        "DefaultCPUAllocator: can't allocate memory",
+        "MPS backend out of memory",
+        "Invalid buffer size: 20.00 GB",
+        "std::bad_alloc",
+    ],
+)
+def test_chunks_are_halved_whatever_memory_is_called(text):
+    def work(part):
+        if part.stop - part.start > 2:
+            raise RuntimeError(text)
+        return part.start
+
+    assert list(in_chunks(work, 8, 8)) == [0, 2, 4, 6]
+    with pytest.raises(RuntimeError):
+        list(in_chunks(lambda _: torch.ones(2) @ torch.ones(3), 8, 8))
+
+
+def test_training_decodes_on_several_threads(trained, monkeypatch):
+    threads, met, decode = set(), threading.Event(), Images.image
+
+    def image(*arguments):
+        threads.add(threading.get_ident())
+        if len(threads) > 1:
+            met.set()
+        assert met.wait(30)
+        return decode(*arguments)
+
+    monkeypatch.setattr(encoders, "decoders", lambda: 2)
+    monkeypatch.setattr(Images, "image", image)
+    train_encoder(open_data(trained["data"]), settings={"steps": 1, "validations": 1, "size": 16})
+    assert len(threads) > 1
