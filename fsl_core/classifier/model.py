@@ -135,6 +135,11 @@ class Model:
             )
         names, made_with = self.info.encoder_names(encoder), self.info.encoders
         if [load_encoder(name, settings).identity for name in names] != [own.identity for own in made_with]:
+            if not encoder:
+                raise UserError(
+                    f"{','.join(names)} now gives other vectors than this model was fitted on: its weights have "
+                    "changed, or this release reads it more truly. Fit again, or pass the old weights as --encoder."
+                )
             raise UserError(
                 f"{','.join(names)} is not the encoder that this model was fitted with "
                 f"({','.join(own.name for own in made_with)}). Pass that one as --encoder."

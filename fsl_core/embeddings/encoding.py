@@ -53,7 +53,7 @@ class Encoding:
         self.key = fingerprint("embeddings", 1, encoder.identity, precision)
         folder = settings.cache_dir / "embeddings" / fingerprint("embeddings", 1, encoder.network_identity, precision)
         self.vectors = Store(folder / "vectors")
-        self.maps = Store(folder / "maps")
+        self.maps = Store(folder / "maps-2")
         self.layers = Store(folder / f"layers-{LAYERS_VERSION}")
         self.patch_means = Store(folder / f"patch-means-{PATCHES_VERSION}")
         self.patches = Store(folder / f"patch-grids-{PATCHES_VERSION}")

@@ -1,16 +1,15 @@
-"""Pretrained encoders from the Hugging Face hub. A cached model is used without touching the network."""
+"""Files from the Hugging Face hub. A cached one is used without touching the network."""
 
+import errno
 import json
+import time
 from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub import errors
 
-from fsl_core.encoders.encoder import Encoder, Preprocessing
 from fsl_core.errors import Offline, UserError
-from fsl_core.networks.backbones import Backbone, TransformersBackbone, build_backbone, timm_config
 from fsl_core.schema import Json
-from fsl_core.storage import file_digest
 
 ALIASES = {
     "resnet18": "timm:resnet18.a1_in1k",
@@ -19,83 +18,78 @@ ALIASES = {
     "dinov2-base": "hf:facebook/dinov2-base",
     "siglip-base": "hf:google/siglip-base-patch16-224",
 }
+_PAUSES = (1, 3)  # seconds before each further try
+_PATIENCE = 15  # seconds after which the hub's client has tried often enough itself
+_TOO_MANY_REQUESTS = 429
+_WITHOUT = "or use the encoder `pixels` (--encoder pixels), which needs no download"
+
+
+class NoSuchFile(UserError):
+    """The model exists, and lacks this file."""
+
+
+class _Passing(Offline):
+    """A fault that another try may not meet."""
 
 
 def fetch(repository: str, file: str) -> Path:
     """A file of a hub model, downloaded unless it is cached."""
-    try:
-        cached = huggingface_hub.try_to_load_from_cache(repository, file)
-        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, file))
-    except (errors.HfHubHTTPError, errors.HFValidationError, errors.LocalEntryNotFoundError) as error:
-        # A refusal, such as a 403, arrives as the cause of a LocalEntryNotFoundError.
-        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-        if isinstance(error, errors.LocalEntryNotFoundError) and response is None:
-            raise Offline(
-                f"The weights of {repository} are not cached, and the Hugging Face hub cannot be reached. Connect "
-                "to the network once, or use the encoder `pixels` (--encoder pixels), which needs no download."
-            ) from error
-        raise UserError(
-            f"The Hugging Face hub did not give {file} of {repository}. Check the name, and that the model is "
-            "public (or log in with `hf auth login`) and has safetensors weights. `pixels` needs no download."
-        ) from error
-    except Exception as error:  # the HTTP client, the Xet client and a full disk each raise types of their own
-        raise UserError(f"The download of {repository} broke off ({error}). Try again, or use `pixels`.") from error
+    start = time.monotonic()
+    for pause in _PAUSES:
+        try:
+            return _fetch_once(repository, file)
+        except _Passing:
+            if time.monotonic() - start > _PATIENCE:
+                raise
+        time.sleep(pause)
+    return _fetch_once(repository, file)
 
 
-def _read(repository: str, file: str) -> Json:
+def fetch_json(repository: str, file: str) -> Json:
+    """`fetch`, and the file's content."""
     return dict(json.loads(fetch(repository, file).read_bytes()))
 
 
-def timm_files(model: str) -> tuple[Path, Preprocessing]:
-    """The pretrained weights of a timm model, and their preprocessing."""
-    # Importing timm takes seconds, so the models that have a short name skip its registry.
-    repository = f"timm/{model}" if f"timm:{model}" in ALIASES.values() else timm_config(model).hf_hub_id
-    if not repository:
-        raise UserError(f"timm has no pretrained weights for '{model}'. Choose from timm.list_pretrained().")
-    config = _read(repository, "config.json")["pretrained_cfg"]
-    preprocessing = Preprocessing(config["input_size"][-1], tuple(config["mean"]), tuple(config["std"]))
-    return fetch(repository, "model.safetensors"), preprocessing
-
-
-def timm_encoder(name: str, model: str) -> Encoder:
-    """A pretrained timm model, under the name that the user gave."""
-    weights, preprocessing = timm_files(model)
-    return Encoder(
-        name,
-        file_digest(weights),
-        preprocessing,
-        lambda: build_backbone(model, weights=str(weights)),
-        vector_is_map_mean=model.startswith("resnet"),
-    )
-
-
-def transformers_encoder(name: str, repository: str) -> Encoder:
-    """A transformers image model, under the name that the user gave."""
-    fetch(repository, "config.json")
-    config = _read(repository, "preprocessor_config.json")
-    size = (config.get("do_center_crop", True) and config.get("crop_size")) or config.get("size")
-    if not size:
-        raise UserError(f"{repository} is not an image model: its preprocessing names no image size.")
-    side = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
-    statistics = config if config.get("do_normalize", True) else {"image_mean": (0, 0, 0), "image_std": (1, 1, 1)}
-    mean, std = (tuple(statistics.get(key, (0.5, 0.5, 0.5))) for key in ("image_mean", "image_std"))
-    weights = fetch(repository, "model.safetensors")
-    return Encoder(
-        name, file_digest(weights), Preprocessing(side, mean, std), lambda: _transformers_backbone(weights.parent)
-    )
-
-
-def _transformers_backbone(folder: Path) -> Backbone:
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+def _fetch_once(repository: str, file: str) -> Path:
     try:
-        model, loading = transformers.AutoModel.from_pretrained(
-            folder, output_loading_info=True, trust_remote_code=False, dtype="float32"
+        cached = huggingface_hub.try_to_load_from_cache(repository, file)
+        if cached is not huggingface_hub._CACHED_NO_EXIST:
+            return Path(cached or huggingface_hub.hf_hub_download(repository, file))
+    except Exception as error:  # the HTTP client, the Xet client and a full disk each raise types of their own
+        raise _explained(error, repository, file) from error
+    raise _lacking(repository, file)
+
+
+def _explained(error: Exception, repository: str, file: str) -> UserError:
+    # A refusal may arrive as the cause of a LocalEntryNotFoundError.
+    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+    status = getattr(response, "status_code", 0)
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return _lacking(repository, file)
+    if status == _TOO_MANY_REQUESTS:
+        return _Passing(
+            f"The Hugging Face hub is limiting requests (429), so {repository} was not downloaded. Try again in a few "
+            f"minutes, log in with `hf auth login`, {_WITHOUT}."
         )
-    except (ValueError, OSError) as error:
-        raise UserError(f"transformers cannot load this model ({error}). Choose another encoder.") from error
-    if any(key.startswith("pooler.") for key in loading["missing_keys"]):
-        model.pooler = None  # a classifier's checkpoint has none, and a random one would scramble the class token
-    return TransformersBackbone(getattr(model, "vision_model", model))
+    if status >= 500:
+        return _Passing(
+            f"The Hugging Face hub is unavailable at the moment ({status}), so {repository} was not downloaded. Try "
+            f"again later, {_WITHOUT}."
+        )
+    if status or isinstance(error, errors.HFValidationError):
+        return UserError(
+            f"The Hugging Face hub did not give {file} of {repository}. Check the name, and that the model is "
+            "public (or log in with `hf auth login`). `pixels` needs no download."
+        )
+    if isinstance(error, errors.LocalEntryNotFoundError):
+        return Offline(
+            f"The weights of {repository} are not cached, and the Hugging Face hub cannot be reached. Connect to the "
+            f"network once, {_WITHOUT}."
+        )
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+        return UserError(f"{repository} cannot be saved ({error.strerror}). Free some space, or set HF_HOME.")
+    return _Passing(f"The download of {repository} broke off ({error}). Try again, {_WITHOUT}.")
+
+
+def _lacking(repository: str, file: str) -> NoSuchFile:
+    return NoSuchFile(f"{repository} has no {file}. An encoder is an image model with safetensors weights.")

@@ -10,6 +10,8 @@ from pathlib import Path
 from fsl_core.encoders import hub, modules, stored
 from fsl_core.encoders.encoder import Encoder, Preprocessing
 from fsl_core.encoders.readout import SUFFIX, Readout
+from fsl_core.encoders.timm_models import timm_encoder
+from fsl_core.encoders.transformers_models import transformers_encoder
 from fsl_core.errors import UserError
 from fsl_core.settings import Settings
 from fsl_core.storage import file_stamp
@@ -110,7 +112,7 @@ def _named(name: str) -> Encoder:
     if name == PIXELS:
         return Encoder(name, "pixels", Preprocessing(16))
     library, _, model = hub.ALIASES.get(name, name).partition(":")
-    return hub.timm_encoder(name, model) if library == "timm" else hub.transformers_encoder(name, model)
+    return timm_encoder(name, model) if library == "timm" else transformers_encoder(name, model)
 
 
 @lru_cache(maxsize=4)

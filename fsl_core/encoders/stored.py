@@ -13,7 +13,7 @@ from fsl_core.device import Compute
 from fsl_core.encoders.encoder import Encoder, Preprocessing
 from fsl_core.encoders.readout import Readout
 from fsl_core.errors import UserError
-from fsl_core.networks.backbones import OWN, Backbone, build_backbone, timm_config
+from fsl_core.networks.backbones import OWN, Backbone, build_backbone, pools_by_mean, timm_config
 from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, Network, load_strictly
 from fsl_core.networks.tensor_files import unmapped
 
@@ -34,8 +34,7 @@ def _encoder(
         load_strictly(backbone.net, tensors, name)
         return backbone
 
-    by_mean = arch in OWN or arch.removeprefix("timm:").startswith("resnet")
-    return Encoder(name, weights_digest(tensors), preprocessing, build, by_mean, checkpoint)
+    return Encoder(name, weights_digest(tensors), preprocessing, build, pools_by_mean(arch), checkpoint)
 
 
 def checkpoint_encoder(name: str, path: Path) -> Encoder:

@@ -1,7 +1,7 @@
-"""Networks from images to (vector, feature map): Conv-4, ResNet-12, and the models of timm and transformers."""
+"""Networks from images to (vector, feature map): Conv-4, ResNet-12, and the models of timm."""
 
-import inspect
 import math
+import textwrap
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from fsl_core.errors import UserError
 
 OWN = ("conv4", "resnet12")
 STAGES = 4
+# timm models whose last features are class tokens alone, or several branches. Their map is their last layer.
+_WITHOUT_GRID = ("PoolingVisionTransformer", "CrossVit", "EfficientViM")
 
 
 class Activations(NamedTuple):
@@ -73,6 +75,8 @@ class Backbone(nn.Module):
 
 class TimmBackbone(Backbone):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        if type(self.net).__name__ in _WITHOUT_GRID:
+            return self.with_stages(images)[:2]
         return self._pooled(self.net.forward_features(images))
 
     def with_stages(self, images: Tensor) -> Activations:
@@ -81,9 +85,14 @@ class TimmBackbone(Backbone):
         features, layers = self.net.forward_intermediates(images, norm=True)
         if layers[0].shape != layers[-1].shape:
             layers = layers[-STAGES:]  # without the stem
-        return Activations(*self._pooled(features), tuple(layers[index] for index in _evenly_spaced(len(layers))))
+        stages = tuple(layers[index] for index in evenly_spaced(len(layers)))
+        if type(self.net).__name__ in _WITHOUT_GRID:
+            return Activations(self.net.forward_head(features, pre_logits=True), layers[-1], stages)
+        return Activations(*self._pooled(features), stages)
 
-    def _pooled(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def _pooled(self, features: object) -> tuple[Tensor, Tensor]:
+        if not isinstance(features, Tensor):
+            raise UserError(f"timm's {type(self.net).__name__} gives no one feature map. Choose another encoder.")
         if type(self.net).__name__ == "ResNet":
             return features.mean((2, 3), dtype=torch.float32), features
         if features.ndim == 4 and getattr(self.net, "output_fmt", "") == "NHWC":
@@ -98,55 +107,15 @@ class TimmBackbone(Backbone):
 
     @property
     def patch_size(self) -> int:
-        return int(np.max(getattr(getattr(self.net, "patch_embed", None), "patch_size", 1)))
+        embedding = getattr(self.net, "patch_embed", None) or getattr(self.net, "embeds", None)  # NaFlex's name
+        return int(np.max(getattr(embedding, "patch_size", 1)))
 
     @property
     def plain(self) -> bool:
         return type(self.net).__name__ == "ResNet"
 
 
-class TransformersBackbone(Backbone):
-    def __init__(self, net: nn.Module) -> None:
-        super().__init__(net)
-        self._options: dict[str, bool] = {}
-
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        return self._pooled(self.net(pixel_values=images, **self._options))
-
-    def with_stages(self, images: Tensor) -> Activations:
-        output = self.net(pixel_values=images, output_hidden_states=True, **self._options)
-        vectors, maps = self._pooled(output)
-        blocks = output.hidden_states[1:]  # the first is what enters the first block
-        earlier = (self._as_stage(blocks[index]) for index in _evenly_spaced(len(blocks))[:-1])
-        return Activations(vectors, maps, (*earlier, maps))
-
-    def _pooled(self, output: Any) -> tuple[Tensor, Tensor]:
-        hidden, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
-        if hidden.ndim == 3:
-            return hidden[:, 0] if pooled is None else pooled, token_grid(hidden)
-        return hidden.mean((2, 3)) if pooled is None else pooled.flatten(1), hidden
-
-    def _as_stage(self, hidden: Tensor) -> Tensor:
-        if hidden.ndim == 4:
-            return hidden
-        norm = self.final_norm
-        fits = norm is not None and norm.normalized_shape == hidden.shape[2:]
-        return token_grid(norm(hidden) if norm and fits else hidden)
-
-    def accept_size(self, size: int) -> None:
-        if "interpolate_pos_encoding" in inspect.signature(self.net.forward).parameters:
-            self._options = {"interpolate_pos_encoding": True}
-
-    @property
-    def patch_size(self) -> int:
-        return int(np.max(getattr(self.net.config, "patch_size", 1)))
-
-    @property
-    def plain(self) -> bool:
-        return False
-
-
-def _evenly_spaced(blocks: int) -> list[int]:
+def evenly_spaced(blocks: int) -> list[int]:
     """The indices of the blocks that end each quarter: 2, 5, 8 and 11 of twelve."""
     return [math.ceil(blocks * stage / STAGES) - 1 for stage in range(1, STAGES + 1)]
 
@@ -191,7 +160,18 @@ def build_backbone(arch: str, *, size: int | None = None, weights: str | None = 
     options: dict[str, Any] = {"img_size": size} if size and config.fixed_input_size else {}
     if weights:
         options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": weights, "custom_load": False}}
-    return TimmBackbone(timm.create_model(arch.removeprefix("timm:"), num_classes=0, **options))
+    try:
+        return TimmBackbone(timm.create_model(arch.removeprefix("timm:"), num_classes=0, **options))
+    except RuntimeError as error:
+        if "state_dict" not in str(error):
+            raise
+        raise UserError(f"The weights of {arch} do not fit its model. {textwrap.shorten(str(error), 300)}") from error
+
+
+def pools_by_mean(arch: str) -> bool:
+    """Whether its vector is known to be the mean of its feature map. CLIP's ResNets pool by attention."""
+    name = arch.removeprefix("timm:").partition(".")[0]
+    return arch in OWN or (name.startswith("resnet") and not name.endswith("_clip"))
 
 
 def timm_config(arch: str) -> Any:

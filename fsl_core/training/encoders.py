@@ -12,9 +12,9 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.images import BadImage
 from fsl_core.device import solver_device
 from fsl_core.encoders.encoder import Preprocessing, small_maps
-from fsl_core.encoders.hub import timm_files
 from fsl_core.encoders.names import load_encoder
 from fsl_core.encoders.stored import default_preprocessing
+from fsl_core.encoders.timm_models import timm_files
 from fsl_core.errors import UserError
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN

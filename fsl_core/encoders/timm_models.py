@@ -1,0 +1,32 @@
+"""Encoders from timm's pretrained models."""
+
+from pathlib import Path
+
+from fsl_core.encoders.encoder import Encoder, Preprocessing
+from fsl_core.encoders.hub import ALIASES, fetch, fetch_json
+from fsl_core.errors import UserError
+from fsl_core.networks.backbones import build_backbone, pools_by_mean, timm_config
+from fsl_core.storage import file_digest
+
+
+def timm_files(model: str) -> tuple[Path, Preprocessing]:
+    """The pretrained weights of a timm model, and their preprocessing."""
+    # Importing timm takes seconds, so the models that have a short name skip its registry.
+    repository = f"timm/{model}" if f"timm:{model}" in ALIASES.values() else timm_config(model).hf_hub_id
+    if not repository:
+        raise UserError(f"timm has no pretrained weights for '{model}'. Choose from timm.list_pretrained().")
+    config = fetch_json(repository, "config.json")["pretrained_cfg"]
+    preprocessing = Preprocessing(config["input_size"][-1], tuple(config["mean"]), tuple(config["std"]))
+    return fetch(repository, "model.safetensors"), preprocessing
+
+
+def timm_encoder(name: str, model: str) -> Encoder:
+    """A pretrained timm model, under the name that the user gave."""
+    weights, preprocessing = timm_files(model)
+    return Encoder(
+        name,
+        file_digest(weights),
+        preprocessing,
+        lambda: build_backbone(model, weights=str(weights)),
+        vector_is_map_mean=pools_by_mean(model),
+    )
