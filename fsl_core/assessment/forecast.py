@@ -18,6 +18,11 @@ class Point(msgspec.Struct, frozen=True):
     ci95: tuple[float, float]
     extrapolated: bool
 
+    @property
+    def shown_labels(self) -> float:
+        """To two digits, which is all that a mean of classes or an extrapolation is worth."""
+        return float(f"{self.labels:.2g}")
+
 
 class Forecast(msgspec.Struct, frozen=True):
     target: float

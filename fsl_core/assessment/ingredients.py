@@ -21,8 +21,8 @@ def ingredients(fitted: Blended, encoders: tuple[str, ...]) -> tuple[Ingredient,
         weights["encoder"][encoders[view.leader]] += weight
         weights["reading"][_reading(view)] += weight
         smoothed = Kind.SMOOTHED in view.kinds
-        weights["unlabelled"][f"{'using' if smoothed else 'ignoring'} unlabelled neighbours"] += weight
-        weights["fit"]["a linear fit" if view.linear else "a curved fit"] += weight
+        weights["unlabelled"]["help from the unlabelled images" if smoothed else "the labelled images alone"] += weight
+        weights["fit"]["straight class boundaries" if view.linear else "curved class boundaries"] += weight
     return tuple(
         Ingredient(kind, name, weight)
         for kind, options in weights.items()
@@ -32,4 +32,4 @@ def ingredients(fitted: Blended, encoders: tuple[str, ...]) -> tuple[Ingredient,
 
 
 def _reading(view: View) -> str:
-    return next((name for kind, name in _READINGS.items() if kind in view.kinds), "the final features")
+    return next((name for kind, name in _READINGS.items() if kind in view.kinds), "the last layer")

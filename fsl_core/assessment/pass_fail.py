@@ -81,14 +81,19 @@ class _Tail(NamedTuple):
 
 
 def pass_fail(good: str, good_scores: Scores, defect_scores: Scores, miss_rate: float) -> PassFail:
-    """The highest threshold that keeps to the miss rate. Without defects, the lowest that keeps to FALSE_ALARMS."""
+    """The fewest false alarms within the miss rate, and then the fewest misses.
+
+    Without defects, the lowest threshold that keeps to FALSE_ALARMS.
+    """
     goods, defects = np.array(good_scores.values), np.array(defect_scores.values)
     if not len(defects):
-        tail = _tail(good_scores, FALSE_ALARMS)
+        tail = _tail(good_scores, _rank(good_scores, FALSE_ALARMS))
         threshold = math.nextafter(goods[-tail.rank], math.inf)
         return PassFail(good, threshold, None, None, tail.rate, None, good_scores, defect_scores)
 
-    tail = _tail(defect_scores, miss_rate)
+    bearable = defects[_rank(defect_scores, miss_rate) - 1]
+    highest_passed = goods[goods < bearable].max(initial=-np.inf)
+    tail = _tail(defect_scores, 1 + int((defects <= highest_passed).sum()))
     threshold = float(defects[tail.rank - 1])
     if tail.rank == 1 and (below := goods[goods < threshold]).size:
         threshold = (threshold + below[-1]) / 2  # no held-out good part lies between, so the margin costs nothing
@@ -100,15 +105,19 @@ def pass_fail(good: str, good_scores: Scores, defect_scores: Scores, miss_rate: 
     return PassFail(good, float(threshold), miss_rate, tail.rate, false_alarms, auroc, good_scores, defect_scores)
 
 
-def _tail(scores: Scores, bearable: float) -> _Tail:
+def _rank(scores: Scores, bearable: float) -> int:
+    """The furthest from an end that `_tail` expects no more than this share beyond."""
+    each = scores.trials / len(scores.values)
+    # Repeats sort next to each other, so the extreme one stands for a whole object.
+    return int(np.clip(1 + math.floor((bearable * (scores.trials + 1) - 1) / each + 1e-9), 1, len(scores.values)))
+
+
+def _tail(scores: Scores, rank: int) -> _Tail:
     """A new score falls into any of the n + 1 gaps with equal chance, so the share beyond the jth is Beta.
 
     Its parameters are j and n + 1 − j. Repeat shots of one object count for less than one each.
     """
-    each = scores.trials / len(scores.values)
-    # Repeats sort next to each other, so the extreme one stands for a whole object.
-    rank = int(np.clip(1 + math.floor((bearable * (scores.trials + 1) - 1) / each + 1e-9), 1, len(scores.values)))
-    beyond = 1 + (rank - 1) * each
+    beyond = 1 + (rank - 1) * scores.trials / len(scores.values)
     share = beta(beyond, max(scores.trials + 1 - beyond, 0.5))
     low, high = share.ppf([0.025, 0.975]).tolist()
     least, most = share.ppf(_DOUBT).tolist()

@@ -29,6 +29,11 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
         if not 0 < share < 1:
             raise UserError(f"A {name} of {share:g} is not a share between 0 and 1. Write 95% as 0.95, and 5% as 0.05.")
     dataset = with_good_labels(dataset, spec)
+    if not dataset.labels and dataset.has_images:
+        raise UserError(
+            f"{dataset.name} has no labels. Put the images in class folders, give a table (--table), or if all are "
+            "good parts, name their class (--good ok)."
+        )
     label = dataset.column(spec.label)
     check_classes(dataset, label)
     counts = dataset.counts(label)

@@ -80,9 +80,11 @@ def _obstacle(answer: Answer) -> Sentence:
         return Sentence("obstacle", f"The main obstacle is that {cause}.", "forecast" if few else "Diagnose")
     if not answer.confusions:
         objects = sum(own.objects for own in answer.classes.values())
-        text = f"No held-out image was wrong, so the only doubt is that just {objects:,} objects could be tested."
+        text = f"No held-out image got the wrong class, so the only doubt is that just {objects:,} objects were tested"
+        text += ": so few cannot promise a lower miss rate." if answer.pass_fail else "."
         return Sentence("obstacle", text, "classes")
-    worst = answer.confusions[0]
+    recalls = {name: own.recall or 0 for name, own in answer.classes.items()}
+    worst = min(answer.confusions, key=lambda pair: (recalls[pair.actual], -pair.share))
     text = f"The main obstacle is '{worst.actual}': {worst.share:.0%} of its images are taken for '{worst.predicted}'."
     return Sentence("obstacle", text, "classes")
 
@@ -96,7 +98,7 @@ def _helped(answer: Answer) -> Sentence | None:
     text = f"It rests on {' and '.join(shares)}" if len(encoders) > 1 else f"It uses {_named(answer.encoder)}"
     helps = [chosen[kind].name for kind in ("reading", "unlabelled", "fit") if kind in chosen]
     if helps:
-        text += f", and the labels favoured {listing(helps[:-1])}{' and ' if helps[1:] else ''}{helps[-1]}"
+        text += f", and does best with {listing(helps[:-1])}{' and ' if helps[1:] else ''}{helps[-1]}"
     return Sentence("helped", f"{text}.", "blend")
 
 

@@ -1,5 +1,7 @@
 """The request for an assessment."""
 
+from typing import Annotated
+
 import msgspec
 
 
@@ -15,6 +17,6 @@ class AssessmentSpec(msgspec.Struct, frozen=True, tag="assess", tag_field="kind"
     encoders: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     """Kinds of evidence for repeat shots that the user has rejected."""
-    seed: int = 0
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     notes: tuple[str, ...] = ()
     """Why a default was filled in as it was."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fsl_core.classifier.folds import group_folds
 from fsl_core.methods.batching import all_distances
-from fsl_core.methods.method import Method
+from fsl_core.methods.method import Fitted, Method
 from fsl_core.methods.pool import Queries
 from fsl_core.methods.support import Support
 
@@ -37,14 +37,17 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
 
 
-def calibrate(method: Method, support: Support, groups: np.ndarray | None = None) -> Calibration:
-    """`support` is one episode's. With `groups` [pool row], whole groups are left out."""
+def calibrate(method: Method, fitted: Fitted, groups: np.ndarray | None = None) -> Calibration:
+    """`fitted` is of one episode. With `groups` [pool row], whole groups are left out."""
+    support = fitted.support
     rows = support.rows.gather(-1, support.canonical_order(support.mask))[0].cpu().numpy()  # [way, shot]
     most = _FOLDS if rows.size <= _LARGE_SUPPORT else _FOLDS_IF_LARGE
     folds = _folds_of_images(rows, most) if groups is None else _folds_of_groups(rows, groups, most)
     if sum(out.sum() for out in folds) < _LEAST_LEFT_OUT:
         return Calibration(method.sharpness)
-    return calibration_of(method, *_left_out_scores(method, support, rows, folds), grouped=groups is not None)
+    # A few choices that so many images have made do not flatter any one of them. With groups they may.
+    refit = method.settled(fitted) if support.size > _LARGE_SUPPORT and groups is None else method
+    return calibration_of(method, *_left_out_scores(refit, support, rows, folds), grouped=groups is not None)
 
 
 def calibration_of(method: Method, scores: Tensor, truth: Tensor, grouped: bool) -> Calibration:

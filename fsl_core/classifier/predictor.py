@@ -47,8 +47,8 @@ class Predictor:
             )
         support = support_of(Pool.of(embeddings), codes)
         method = bind(method, embeddings).within(Surroundings(support.pool, codes, classes, groups, unlabelled))
-        calibration = calibrate(method, support, groups)
-        return cls(method, batching.fit(method, support), calibration)
+        fitted = batching.fit(method, support)
+        return cls(method, fitted, calibrate(method, fitted, groups))
 
     def distances(self, queries: Pool) -> Tensor:
         """[query, way] for every row of the pool."""

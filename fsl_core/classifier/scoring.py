@@ -7,6 +7,7 @@ import pandas as pd
 
 from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.info import ModelInfo
+from fsl_core.classifier.predictions import VERDICT
 from fsl_core.data.dataset import Dataset
 from fsl_core.episodes.sampling import group_codes
 
@@ -33,12 +34,7 @@ def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Data
         return None
     rows = dataset.rows(predictions["id"])
     truth = dataset.labels[model.label][rows]
-    keys = dataset.items.contents if dataset.has_images else dataset.ids
-    seen = np.isin(keys, model.digests or model.support)
-    named = model.group or ""
-    groups = group_codes(dataset, named) if named in dataset.labels else dataset.groups(model.label)
-    if groups is not None:
-        seen = np.isin(groups, groups[seen])
+    seen, groups = _seen(model, dataset)
     spellings = {name: dataset.spelt(model.label, name) for name in model.classes}
     fresh = np.isin(truth, list(spellings.values())) & ~seen[rows]
     if not fresh.any():
@@ -47,3 +43,28 @@ def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Data
     confidence = predictions["confidence"].fillna(0).to_numpy()[fresh]
     may_be_repeats = model.calibration.grouped and groups is None and bool(seen.any())
     return Score(len(right), float(right.mean()), calibration_error(confidence, right), may_be_repeats)
+
+
+def wrong_verdicts(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset) -> str:
+    """The misses and false alarms on those same images, if the labels have the model's good class."""
+    if model.defects is None or model.label is None or model.label not in dataset.labels:
+        return ""
+    good, rows = dataset.spelt(model.label, model.defects.good), dataset.rows(predictions["id"])
+    truth, fails = dataset.labels[model.label][rows], predictions[VERDICT].to_numpy() == "fail"
+    fresh = (truth != "") & ~_seen(model, dataset)[0][rows]
+    goods, others = fresh & (truth == good), fresh & (truth != good)
+    if not goods.any():
+        return ""
+    return (
+        f"Outside its support, it rejects {fails[goods].sum():,} of {goods.sum():,} labelled '{good}', and passes "
+        f"{(~fails[others]).sum():,} of {others.sum():,} with another label."
+    )
+
+
+def _seen(model: ModelInfo, dataset: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
+    """Whether each item is support or in a group with some, and the groups. Both are [item]."""
+    assert model.label
+    keys = dataset.items.contents if dataset.has_images else dataset.ids
+    seen, named = np.isin(keys, model.digests or model.support), model.group or ""
+    groups = group_codes(dataset, named) if named in dataset.labels else dataset.groups(model.label)
+    return (seen if groups is None else np.isin(groups, groups[seen])), groups

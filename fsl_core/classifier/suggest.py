@@ -30,7 +30,7 @@ def k_means(vectors: np.ndarray, clusters: int, seed: int) -> tuple[np.ndarray, 
     from sklearn.exceptions import ConvergenceWarning
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct vectors than clusters
-        distances = KMeans(clusters, n_init=3, random_state=seed).fit_transform(vectors)
+        distances = KMeans(clusters, n_init=3, random_state=seed % 2**32).fit_transform(vectors)
     return distances.argmin(1), distances
 
 

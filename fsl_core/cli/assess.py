@@ -65,7 +65,12 @@ def _print(output: Terminal, answer: "Answer") -> None:
         output.table(details.CLASS_HEADER, details.class_rows(answer))
         output.say()
         points = [
-            (f"{p.labels:,.3g}", f"{p.accuracy:.0%}", span(p.ci95), "extrapolated" if p.extrapolated else "measured")
+            (
+                f"{p.shown_labels:,g}",
+                f"{p.accuracy:.0%}",
+                span(p.ci95),
+                "extrapolated" if p.extrapolated else "measured",
+            )
             for p in answer.forecast.points
         ]
         output.table(["labels of each class", "accuracy", "95% interval", ""], points)

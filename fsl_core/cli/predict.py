@@ -28,7 +28,7 @@ def predict(
     from fsl_core.classifier.given import data_for
     from fsl_core.classifier.model import load_model, run_prediction
     from fsl_core.classifier.predictions import VERDICT, is_predictions
-    from fsl_core.classifier.scoring import score_predictions
+    from fsl_core.classifier.scoring import score_predictions, wrong_verdicts
     from fsl_core.classifier.spec import PredictionSpec
     from fsl_core.errors import listing
     from fsl_core.figures.text import to_csv
@@ -61,5 +61,7 @@ def predict(
         if VERDICT in predictions:
             answer["verdicts"] = verdicts = predictions[VERDICT].value_counts().to_dict()
             output.say(f"By its threshold, {verdicts.get('pass', 0):,} pass and {verdicts.get('fail', 0):,} fail.")
+            if mistakes := wrong_verdicts(info, predictions, dataset):
+                output.say(mistakes)
         output.say(f"Wrote {out}. {score or ''}")
         output.answer(answer)

@@ -13,7 +13,8 @@ from fsl_core.diagnostics.score import Score
 from fsl_core.episodes.episode import Episodes
 from fsl_core.episodes.sampling import fitting_shape, sample_episodes
 from fsl_core.errors import UserError
-from fsl_core.evaluation.intervals import Jackknife, Spread, mean_interval
+from fsl_core.evaluation.intervals import Spread, mean_interval
+from fsl_core.evaluation.jackknife import Jackknife
 
 _EPISODES = 2000  # enough that the choice of episodes moves an accuracy by well under a point
 _EPISODES_IN_GROUP = 300  # fewer, since the groups are averaged

@@ -107,7 +107,7 @@ def _ratios_of_parts(sample: Sample, classes: _Classes) -> list[float]:
 
 
 def _gaussian_curve(sample: Sample, count: int) -> np.ndarray:
-    generator = torch.Generator().manual_seed(sample.seed)
+    generator = torch.Generator().manual_seed(sample.seed % 2**64)
     return cumulative_energy(torch.randn(count, sample.vectors.shape[1], generator=generator))
 
 

@@ -1,7 +1,7 @@
 """Episodes as values: one of ids that a user builds and saves, and many as arrays that methods run on."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -21,9 +21,14 @@ def check_size(support: int, queries: int = 0, episodes: int = 1) -> None:
             f"{support:,} support images are past the limit of {MOST_SUPPORT:,} for an episode or a classifier. Use "
             "fewer classes or shots."
         )
-    if episodes * (support + queries) > MOST_IMAGES_IN_ALL:
+    check_total(episodes, support + queries)
+
+
+def check_total(episodes: int, images_each: int) -> None:
+    """Refuse more episodes than can be kept."""
+    if episodes * images_each > MOST_IMAGES_IN_ALL:
         raise UserError(
-            f"{episodes:,} episodes of {support + queries:,} images are past the limit of "
+            f"{episodes:,} episodes of {images_each:,} images are past the limit of "
             f"{MOST_IMAGES_IN_ALL:,} in all. Use fewer or smaller episodes."
         )
 
@@ -46,6 +51,18 @@ class Episodes:
     def shots(self) -> int:
         """The smallest class's."""
         return int((self.support >= 0).sum(-1).min())
+
+    def blocks(self, size: int) -> Iterator[tuple[slice, "Episodes"]]:
+        """Consecutive episodes, `size` at a time, each with their places. Nothing is copied."""
+        for start in range(0, len(self), size):
+            part = slice(start, start + size)
+            arrays = (own[part] for own in (self.classes, self.support, self.queries, self.truth))
+            yield part, Episodes(self.ids, self.names, *arrays)
+
+    @property
+    def images_each(self) -> int:
+        """In one episode, with its padding."""
+        return self.support[0].size + self.queries.shape[1]
 
     def __getitem__(self, number: int) -> "Episode":
         names = [self.names[code] for code in self.classes[number]]

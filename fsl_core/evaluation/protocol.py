@@ -9,12 +9,13 @@ import numpy as np
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.episodes.episode import Episodes
+from fsl_core.episodes.episode import Episodes, check_total
 from fsl_core.episodes.imbalance import Imbalanced, with_dirichlet_queries
 from fsl_core.episodes.sampling import check_shape, fitting_shape, group_codes, leave_one_out, sample_episodes
 from fsl_core.errors import UserError, listing
 from fsl_core.evaluation.all_classes import AllClasses, Widening, fewer_classes
-from fsl_core.evaluation.intervals import Folds, Interval, Jackknife, mean_interval, wilson
+from fsl_core.evaluation.intervals import Folds, Interval, mean_interval, wilson
+from fsl_core.evaluation.jackknife import Jackknife
 from fsl_core.evaluation.spec import (
     DUPLICATES,
     LEAST_CONCENTRATION,
@@ -126,6 +127,7 @@ class Protocol:
         if not folds:
             for count in shots:
                 check_shape(counts, label, ways, count, queries, spec.episodes)
+            check_total(spec.episodes * len(shots), ways * (sum(shots) // len(shots) + queries))
 
         group = _group(spec.group, dataset, label)
         resample = spec.resample or ("groups" if group else "images")

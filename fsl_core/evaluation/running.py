@@ -17,6 +17,8 @@ from fsl_core.methods.tfh import TFH
 from fsl_core.methods.transductive import Transductive
 from fsl_core.progress import Progress, silent
 
+_IMAGES_AT_ONCE = 2**22  # of the episodes that are on the device
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -50,24 +52,23 @@ def prepare(method: Method, pool: Pool, episodes: Episodes, progress: Progress =
 
 
 def run_method(method: Method, pool: Pool, episodes: Episodes, progress: Progress = silent) -> Outcome:
-    """Fit a bound method on each episode's support, and answer its queries."""
-    support, queries = prepare(method, pool, episodes, progress)
-    truth = torch.tensor(episodes.truth, device=support.rows.device)
-    predictions, losses, done = [], [], 0
+    """Fit a bound method on each episode's support, and answer its queries. Only the answers grow with the episodes."""
+    predictions = np.empty(episodes.truth.shape, np.int16)
+    total_loss, done, is_protonet = 0.0, 0, True
     notes: set[str] = set()
-    is_protonet = True
-    for distances, own_notes, reduces in answers_in_chunks(method, support, queries):
-        predictions.append(distances.argmin(-1).short())
-        logits = method.logits(distances).mT.contiguous()  # [episode, way, query]
-        own_truth = truth[done : done + len(logits)]
-        losses.append(torch.nn.functional.cross_entropy(logits, own_truth, ignore_index=-1, reduction="sum"))
-        notes.update(own_notes)
-        is_protonet &= reduces
-        done += len(distances)
-        progress(f"Running {method.name}", done, len(episodes))
-    loss = float(torch.stack(losses).sum()) / max(int((episodes.truth >= 0).sum()), 1)
-    all_notes = notes_on(method, notes, pool, episodes, is_protonet)
-    return Outcome(torch.cat(predictions).cpu().numpy(), loss, all_notes, is_protonet)
+    for _, block in episodes.blocks(_IMAGES_AT_ONCE // episodes.images_each + 1):
+        for distances, own_notes, reduces in answers_in_chunks(method, *prepare(method, pool, block, progress)):
+            part = slice(done, done + len(distances))
+            predictions[part] = distances.min(-1).indices.cpu().numpy()
+            logits = method.logits(distances).mT.contiguous()  # [episode, way, query]
+            truth = torch.tensor(episodes.truth[part], device=logits.device)
+            total_loss += float(torch.nn.functional.cross_entropy(logits, truth, ignore_index=-1, reduction="sum"))
+            notes.update(own_notes)
+            is_protonet &= reduces
+            done = part.stop
+            progress(f"Running {method.name}", done, len(episodes))
+    loss = total_loss / max(np.count_nonzero(episodes.truth >= 0), 1)
+    return Outcome(predictions, loss, notes_on(method, notes, pool, episodes, is_protonet), is_protonet)
 
 
 def notes_on(method: Method, own: Iterable[str], pool: Pool, episodes: Episodes, is_protonet: bool) -> tuple[str, ...]:

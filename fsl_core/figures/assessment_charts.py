@@ -48,7 +48,7 @@ def _recall_chart(answer: Answer, dataset: Dataset, origin: Origin) -> Intervals
 def _forecast_chart(forecast: Forecast, origin: Origin) -> Curves:
     measured = [point for point in forecast.points if not point.extrapolated]
     beyond = [measured[-1], *(point for point in forecast.points if point.extrapolated)]
-    ends = [round(point.labels, 1) for point in (forecast.points[0], forecast.points[-1])]
+    ends = [point.shown_labels for point in (forecast.points[0], forecast.points[-1])]
     series = [
         _curve("Measured", measured, Style(COLOURS[0]), dashed=False),
         _curve("Extrapolated", beyond, Style(COLOURS[1], "square"), dashed=True),
@@ -64,7 +64,7 @@ def _forecast_chart(forecast: Forecast, origin: Origin) -> Curves:
 
 def _curve(name: str, points: list[Point], style: Style, dashed: bool) -> Curve:
     band = [point.ci95[0] for point in points], [point.ci95[1] for point in points]
-    labels = [round(point.labels, 1) for point in points]
+    labels = [point.shown_labels for point in points]
     return Curve(name, labels, [point.accuracy for point in points], style, band, dashed)
 
 
@@ -82,4 +82,5 @@ def _roc_chart(passing: PassFail, origin: Origin) -> Curves:
         f"The area under it is {passing.auroc.value:.2f} ({low:.2f} to {high:.2f}). The threshold is drawn at the "
         "rates that are expected on new objects."
     )
-    return Curves("ROC curve", series, "Good parts rejected (%)", "Defects caught", note=note, origin=origin)
+    x_label = "Good parts rejected (%)"
+    return Curves("ROC curve", series, x_label, "Defects caught", continuous=True, note=note, origin=origin)

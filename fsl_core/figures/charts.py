@@ -156,6 +156,8 @@ class Curves(_Chart):
     share: bool = True
     """Whether y reads as a percentage."""
     log_x: bool = False
+    continuous: bool = False
+    """Whether x is a quantity that is drawn to scale, however few its values are."""
 
     @property
     def _named(self) -> Sequence[Curve]:
@@ -165,12 +167,12 @@ class Curves(_Chart):
     def ticks(self) -> list[float] | None:
         """The x values themselves, where there are few."""
         values = sorted({float(x) for curve in self.series for x in curve.x})
-        return values if len(values) <= _MOST_TICKS else None
+        return values if len(values) <= _MOST_TICKS and not self.continuous else None
 
     def place(self, x: Numbers) -> list[float]:
         """Where x values are drawn. A few that would crowd, such as 0, 1, 2 and 100, are spaced evenly."""
         ticks = self.ticks
-        crowded = ticks and len(ticks) > 2 and np.diff(ticks).min() < _CLOSEST_TICKS * np.ptp(ticks)
+        crowded = ticks and not self.log_x and len(ticks) > 2 and np.diff(ticks).min() < _CLOSEST_TICKS * np.ptp(ticks)
         return np.searchsorted(ticks, x).tolist() if ticks and crowded else list(x)
 
     def table(self) -> pd.DataFrame:

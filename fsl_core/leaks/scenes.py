@@ -19,6 +19,8 @@ _MATCH = 0.5  # correlation. The best match among a thousand unrelated photos is
 _SURE = 0.8
 _OUTLINES_MATCH = 0.95  # for drawings and silhouettes, which are alike within a class without being repeats
 _ABOVE_RIVALS = 0.1  # a match must beat other classes' by this: what they share too is the backdrop
+_CHANCE = 0.3  # the usual match across classes. Photos give 0.15 to 0.25, and digits of 8 pixels 0.4
+_COARSE = 0.8  # of the next band of detail. Photos have 0.9 to 1.5 in their finest, and enlarged pictures under 0.7
 _LEAST_INTERIOR = 0.15  # of the picture; less leaves too few pixels for a correlation to mean much
 _CANDIDATES = 4  # for each image and each way of finding them: enough to connect a set of any size
 _MOST_SHIFT = 6  # pixels of a pattern, or a fifth of the picture
@@ -37,6 +39,9 @@ def find(search: Search) -> Links | None:
     rivals = search.rivals[pairs[:, 0], pairs[:, 1]].numpy()
 
     backdrop = _second_highest(pairs[rivals], scores[rivals], len(patterns))
+    # Tiny pictures, such as digits, hold so little detail that even those of different classes match.
+    if rivals.any() and np.median(backdrop[search.classes >= 0]) > _CHANCE:
+        is_outline = is_outline | _are_coarse(search.miniatures.greys)
     bar = np.maximum(np.where(is_outline, _OUTLINES_MATCH, _MATCH), backdrop + _ABOVE_RIVALS)  # [item]
     matched = np.flatnonzero((scores >= bar[pairs].max(1)) & (~rivals | (scores >= _OUTLINES_MATCH)))
     matched = matched[np.argsort(-scores[matched], kind="stable")]
@@ -50,10 +55,23 @@ def _blurred(pictures: Tensor, sigma: float) -> Tensor:
     return weights @ pictures @ weights.T
 
 
+def _light(grey: Tensor) -> Tensor:
+    """Lighting multiplies, so here it adds. The offset quiets the noise of black pixels."""
+    return (grey + 8).log()
+
+
+def _are_coarse(greys: np.ndarray) -> np.ndarray:
+    """Whether each picture [item] lacks the finest detail that a miniature can hold."""
+    light = _light(torch.from_numpy(greys.astype(np.float32)))
+    smooth = _blurred(light, 1)
+    finest, next_finest = (band.std((1, 2)) for band in (light - smooth, smooth - _blurred(light, 2)))
+    return (finest < _COARSE * next_finest).numpy()
+
+
 def _patterns(greys: np.ndarray) -> tuple[Tensor, np.ndarray]:
     """Each picture's detail [item, _SIZE, _SIZE] at unit norm, and whether [item] it is no more than outlines."""
     grey = torch.from_numpy(greys.astype(np.float32))
-    light = (grey + 8).log()  # lighting multiplies, so here it adds. The offset quiets the noise of black pixels
+    light = _light(grey)
     detail = _blurred(light, 1) - _blurred(light, 2)
 
     # Even out the contrast, or one strong edge would decide the match. The floor keeps flat parts quiet.

@@ -23,6 +23,7 @@ from fsl_core.methods.support import Support
 _POWER = 0.7  # damps the few large features that would otherwise decide every distance
 _FREE_INTERCEPT = 1e3  # a constant this large in a kernel of unit diagonal leaves the intercept all but unpenalised
 _ROUNDING = 1e-12  # of the largest squared norm, or of an error of about 1
+_COLUMNS = 512  # of an inverse that are solved for at once
 _LEAST_SCALE = 1e-9  # a kernel's scale, where all support vectors are the same
 
 
@@ -68,6 +69,33 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class RidgeSystem:
+    """(matrix + strength · penalties) · dual = targets, which are one-hot and centred."""
+
+    kernel: Kernel
+    matrix: Tensor  # [episode, point, point]
+    penalties: Tensor  # [episode, point]
+    targets: Tensor  # [episode, point, way]
+
+    @classmethod
+    def of(cls, support: Support, gram: Tensor, *, linear: bool) -> "RidgeSystem":
+        """A class with more shots gets a larger penalty on each, so that all classes weigh the same."""
+        mask, class_shots = support.joined.mask, support.mask.sum(-1).double()  # [episode, way]
+        penalties = class_shots.gather(1, support.labels) / class_shots.mean(1, keepdim=True)
+        targets = (support.one_hot - 1 / support.ways) * mask[..., None]
+        return cls(*Kernel.fit(gram, mask, linear=linear), penalties, targets)
+
+    def factor(self, strength: float) -> Tensor:
+        """Cholesky's, [episode, point, point]."""
+        penalised = self.matrix.diagonal_scatter(diagonal(self.matrix) + strength * self.penalties, dim1=-2, dim2=-1)
+        return torch.linalg.cholesky_ex(penalised.mT).L  # it is symmetric, and LAPACK reads by columns
+
+    def dual(self, strength: float) -> Tensor:
+        """[episode, point, way]"""
+        return torch.cholesky_solve(self.targets, self.factor(strength))
+
+
+@dataclass(frozen=True)
 class Regressions:
     """One kernel's fits, one for each strength."""
 
@@ -83,13 +111,8 @@ def regress(
 
     With `groups` [episode, point], whole groups are left out, and n counts them.
     """
-    mask = support.joined.mask
-    kernel, matrix = Kernel.fit(gram, mask, linear=linear)
-    targets = (support.one_hot - 1 / support.ways) * mask[..., None]
-    class_shots = support.mask.sum(-1).double()  # [episode, way]
-    own_shots = class_shots.gather(1, support.labels)  # [episode, point]
-    # A class with more shots gets a larger penalty on each, so that all classes weigh the same.
-    penalties = own_shots / class_shots.mean(1, keepdim=True)
+    mask, system = support.joined.mask, RidgeSystem.of(support, gram, linear=linear)
+    own_shots = support.mask.sum(-1).gather(1, support.labels)  # [episode, point]
     if groups is None:
         together, can_be_left_out = None, mask & (own_shots > 1)
         trials = can_be_left_out.sum(-1).double()
@@ -101,17 +124,29 @@ def regress(
 
     duals, log_evidence = [], []
     for strength in strengths:
-        factor = torch.linalg.cholesky_ex(matrix + torch.diag_embed(strength * penalties)).L
-        inverse = torch.cholesky_inverse(factor)
-        dual = inverse @ targets
+        factor = system.factor(strength)
+        dual = torch.cholesky_solve(system.targets, factor)
         if together is None:
-            left_out_residuals = dual / diagonal(inverse)[..., None]
+            left_out_residuals = dual / _diagonal_of_inverse(factor)[..., None]
         else:
-            left_out_residuals = torch.cholesky_solve(dual, torch.linalg.cholesky_ex(inverse * together).L)
-        error = (left_out_residuals.square().sum(-1) * can_be_left_out / penalties).sum(-1)
+            blocks = torch.cholesky_inverse(factor) * together
+            left_out_residuals = torch.cholesky_solve(dual, torch.linalg.cholesky_ex(blocks).L)
+        error = (left_out_residuals.square().sum(-1) * can_be_left_out / system.penalties).sum(-1)
         duals.append(dual)
         log_evidence.append(-trials * (error + _ROUNDING).log())
-    return Regressions(kernel, torch.stack(duals), torch.stack(log_evidence))
+    return Regressions(system.kernel, torch.stack(duals), torch.stack(log_evidence))
+
+
+def _diagonal_of_inverse(factor: Tensor) -> Tensor:
+    """[episode, point]: the squared lengths of the columns of L⁻¹, which are zero above the diagonal.
+
+    On 2,000 points, four strengths take half as long this way as the one eigendecomposition that would serve them all.
+    """
+    size, parts = factor.shape[-1], []
+    for start in range(0, size, _COLUMNS):
+        unit = torch.eye(size - start, min(_COLUMNS, size - start), dtype=factor.dtype, device=factor.device)
+        parts.append(torch.linalg.solve_triangular(factor[:, start:, start:], unit, upper=False).square().sum(1))
+    return torch.cat(parts, 1)
 
 
 def damped(vectors: Tensor) -> Tensor:

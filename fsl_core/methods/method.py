@@ -109,6 +109,10 @@ class Method:
         """The bound method, once it has learned what it can from a classifier's surroundings."""
         return self
 
+    def settled(self, fitted: Fitted) -> "Method":
+        """The method with the choices that it made on one large support, for fits on most of that same support."""
+        return self
+
     def state(self, fitted: Fitted) -> dict[str, Tensor]:
         """What a saved model must hold, besides the support, to do without `bind`."""
         return {}

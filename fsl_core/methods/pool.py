@@ -47,6 +47,15 @@ class Pool:
         centred = self.vectors.double() - self.mean
         return centred @ centred.T
 
+    def products(self, first: Tensor, second: Tensor) -> Tensor:
+        """Entries [..., first, second] of `gram`, for rows [..., first] and [..., second]."""
+        places = first.int()[..., None] * len(self.gram) + second.int()[..., None, :]
+        return self.gram.view(-1).index_select(0, places.flatten()).view(places.shape)  # thrice as fast as `take`
+
+    def norms(self, rows: Tensor) -> Tensor:
+        """The diagonal of `gram` at these rows."""
+        return self.gram.diagonal().contiguous().index_select(0, rows.flatten()).view(rows.shape)
+
     def gather(self, rows: Tensor) -> Tensor:
         """Vectors [*rows.shape, dim]."""
         return torch.nn.functional.embedding(rows, self.vectors)

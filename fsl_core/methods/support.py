@@ -38,7 +38,7 @@ class SupportView:
         """[*rows.shape, shot or point], about the same origin as `products`."""
         if not self.pool.use_gram:
             return self._points.gram()
-        return self.pool.gram.take(self.rows[..., None] * len(self.pool.gram) + self.rows[..., None, :])
+        return self.pool.products(self.rows, self.rows)
 
     @cached_property
     def mean(self) -> Mean:
@@ -60,8 +60,7 @@ class SupportView:
         if queries.pool is not self.pool or not self.pool.use_gram:
             return self._points.products(queries.vectors)
         asked = queries.rows if self.rows.ndim == 2 else queries.rows[:, None]
-        cross = self.pool.gram.take(self.rows[..., None] * len(self.pool.gram) + asked[..., None, :])
-        return QueryProducts(cross, diagonal(self.pool.gram)[asked])
+        return QueryProducts(self.pool.products(self.rows, asked), self.pool.norms(asked))
 
     def centred_products(self, queries: Queries) -> QueryProducts:
         """`products` about `mean`."""

@@ -1,6 +1,6 @@
 """The request for a training."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -14,7 +14,7 @@ class TrainingSpec(msgspec.Struct, frozen=True, tag="train", tag_field="kind"):
     preset: str = "quick"
     changes: dict[str, int | float | str] = {}
     """Values that replace the preset's."""
-    seed: int = 0
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     encoder: str | None = None
     """The frozen encoder of a hallucinator or a membership network."""
     arch: str = "conv4"

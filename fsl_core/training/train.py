@@ -162,7 +162,7 @@ def _file_name(spec: TrainingSpec, dataset: Dataset, run: str) -> str:
 
 def _objective(setup: Setup, progress: Progress) -> Objective:
     spec = setup.spec
-    torch.manual_seed(spec.seed)
+    torch.manual_seed(spec.seed % 2**64)
     if spec.network == "encoder":
         return {"cross-entropy": CrossEntropy, "distillation": Distillation}.get(spec.method, Episodic)(setup)
     return MembershipLearning(setup, progress) if spec.network == "membership" else Hallucination(setup, progress)

@@ -44,6 +44,16 @@ def parts(good, dent=0, hole=0, seed=0):
     return vector_data(vectors, label=names)
 
 
+def test_no_defect_is_let_through_where_that_saves_no_good_part():
+    def scores(values):
+        return Scores(tuple(map(float, values)), tuple(map(str, values)), len(values))
+
+    apart = pass_fail("ok", scores(range(10)), scores(range(20, 39)), 0.3)
+    assert (apart.threshold, apart.miss_rate.value) == (14.5, pytest.approx(0.05))
+    overlapping = pass_fail("ok", scores(range(10)), scores([7.5, 8.5, *range(20, 37)]), 0.3)
+    assert (overlapping.threshold, overlapping.miss_rate.value) == (20, pytest.approx(0.15))
+
+
 def test_the_threshold_is_saved_and_keeps_to_the_miss_rate(tmp_path):
     answer = assess(parts(40, 30, 30), good="ok", miss_rate=0.2)
     answer.model.save(tmp_path / "model")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageDraw
+from sklearn.datasets import load_digits
 
 from fsl_core import embed, open_data
 from fsl_core.leaks.check import check_leak
@@ -57,6 +58,14 @@ def test_drawings_and_silhouettes_of_one_shape_are_not_one_object(tmp_path, fill
         ImageDraw.Draw(ink).polygon(corners, 255 if filled else None, 255, width=2)
         pictures[f"{name}/{seed}.png"] = Image.composite(picture(0.5 * scene(seed)), picture(np.ones((96, 96))), ink)
     assert scenes_in(tmp_path / "data", pictures).groups == ()
+
+
+@pytest.mark.parametrize("count", [30, 150])
+def test_tiny_pictures_of_one_class_are_not_one_scene(count):
+    digits = load_digits()
+    data = open_data(digits.images[:count] / 16, labels=digits.target[:count])
+    leak = check_leak(embed(data, "pixels"), "label")
+    assert not leak.found and "scenes" not in {evidence.kind for evidence in leak.evidence}
 
 
 def test_bursts_in_exif_count_where_the_vectors_agree(tmp_path):

@@ -97,10 +97,9 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
         )
         model = load_model(path)
         _export(tab, opened, model, path)
-    st.caption(
-        f"{safe(model.describe())} If you chose its support by watching an episode's accuracy, that accuracy was "
-        "optimistic: judge it on other images."
-    )
+    caution = "If you chose its support by watching an episode's accuracy, judge it again on other images."
+    is_assessed = model.info.expected or model.info.defects
+    st.caption(f"{safe(model.describe())} {'' if is_assessed else caution}")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         other = setting(
             st.text_input,

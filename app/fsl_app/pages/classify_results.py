@@ -1,5 +1,7 @@
 """A classifier's answers, as counts and pictures."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 import streamlit as st
 
@@ -9,9 +11,9 @@ from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.text import safe
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictions import DEFECT_KIND, DEFECT_SCORE, VERDICT
-from fsl_core.classifier.scoring import score_predictions
+from fsl_core.classifier.scoring import score_predictions, wrong_verdicts
 from fsl_core.data.dataset import Dataset
-from fsl_core.figures.palette import class_styles
+from fsl_core.figures.palette import Style, class_styles
 from fsl_core.figures.text import to_csv
 
 
@@ -24,6 +26,14 @@ def outcomes(table: pd.DataFrame) -> pd.Series:
     return table[VERDICT].mask(table[VERDICT] == "fail", "fail: " + table[DEFECT_KIND].fillna(""))
 
 
+def _styles(model: Model, dataset: Dataset, shown: Iterable[str]) -> dict[str, Style]:
+    """A verdict looks like the class that it stands for."""
+    good = model.info.defects.good if model.info.defects else None
+    classes = {name: good if name == "pass" else name.removeprefix("fail: ") for name in shown} if good else {}
+    styles = class_styles(dataset, model.info.label, classes.values() or shown)
+    return styles | {name: styles[own] for name, own in classes.items()}
+
+
 def show_predictions(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> None:
     """The score where there are labels, a filter, the download and a page of images."""
     if score := score_predictions(model.info, table, dataset):
@@ -31,8 +41,10 @@ def show_predictions(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFra
     if rule := model.info.defects:
         fails = int((table[VERDICT] == "fail").sum())
         st.markdown(f"**{len(table) - fails:,} pass and {fails:,} fail**, from a defect score of {rule.threshold:.3g}.")
+        if mistakes := wrong_verdicts(model.info, table, dataset):
+            st.markdown(safe(mistakes))
         rows, order = table.sort_values(DEFECT_SCORE, ascending=False), "the highest defect score"
-        rows = rows.assign(badge=rows[DEFECT_SCORE].map("{:.2f}".format))
+        rows = rows.assign(badge=rows[DEFECT_SCORE].map("{:z.2f}".format))
     else:
         rows, order = table.sort_values("confidence", na_position="first"), "the least certain"
         rows = rows.assign(badge=["" if pd.isna(share) else f"{share:.0%}" for share in rows["confidence"]])
@@ -52,7 +64,7 @@ def show_predictions(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFra
             help=f"All {len(table):,} of {safe(dataset.title)}, whichever are shown.",
         )
     rows = rows[rows["outcome"] == only] if only else rows
-    styles, above = class_styles(dataset, model.info.label, counts), st.container()
+    styles, above = _styles(model, dataset, counts), st.container()
     page = rows.iloc[list(paged(range(len(rows)), f"predicted-{only}", 24))]
     tiles = [
         Tile(id_, name, styles[name], badge, note=f"Nearest support: {nearest}")

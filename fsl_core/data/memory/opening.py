@@ -98,7 +98,7 @@ def _held(data: Any, labellings: Labellings, labels: int | None) -> Held:
         raise UserError("A DataLoader gives batches. Give its data set: loader.dataset.")
     if isinstance(data, Sequence | pd.Series | Iterator):
         return Held("the list", data)
-    raise UserError(f"A {type(data).__name__} cannot be opened as data. Give {EXPECTED}.")
+    raise UserError(f"The type {type(data).__name__} cannot be opened as data. Give {EXPECTED}.")
 
 
 def _given(labels: Any) -> dict[str, list[str]]:

@@ -83,8 +83,12 @@ def _file_or_array(item: object, row: int) -> bytes | np.ndarray:
     if isinstance(item, bytes):
         return item
     if not isinstance(item, np.ndarray | torch.Tensor):
-        raise UserError(f"Item {row} is a {type(item).__name__}. An image is a PIL image, a path, bytes or an array.")
+        raise UserError(
+            f"Item {row} is of the type {type(item).__name__}. An image is a PIL image, a path, bytes or an array."
+        )
     values = channels_last(as_array(item))
+    if values.dtype.kind == "f" and not np.isfinite(values).any():
+        raise UserError(f"Image {row} holds nothing but NaN or infinite values. Remove it.")
     if values.dtype == bool:
         values = values * np.uint8(255)
     return _encoded(values) if values.dtype == np.uint8 else values
