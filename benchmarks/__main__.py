@@ -31,8 +31,10 @@ ROWS = {
     "tfh": methods.tfh,
     "transductive": transductive.against_easyfsl,
     "hallucinators": hallucinators.against_protonet,
+    "auto": methods.auto,
     "predict": methods.predict,
     "encode": encoding.folder,
+    "transformer": encoding.transformer,
     "photos": encoding.large_photos,
     "precision": encoding.precision,
     "heat": heat.deletion,
@@ -50,6 +52,8 @@ ROWS = {
     "leaks": leaks.leaks,
     "scale": scale.images,
     "million": scale.million,
+    "many": scale.many_episodes,
+    "busy": scale.busy,
     "suggestions": labelling.suggestions,
 }
 

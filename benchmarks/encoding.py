@@ -9,6 +9,7 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
+from torch import Tensor
 from torchvision import datasets, transforms
 
 from benchmarks.measuring import Rows, race, real, scratch
@@ -54,6 +55,31 @@ def folder() -> Rows:
         with mock.patch.dict(os.environ, FEWSHOT_PRECISION=setting):
             for name in ("resnet18", "resnet50"):
                 yield _race("192 photos of 500 × 375", path, name)
+
+
+def transformer() -> Rows:
+    """Against transformers' own processor and model, in float32."""
+    from transformers import AutoImageProcessor, AutoModel
+
+    settings, birds = Settings.from_environment(), open_data(real("cub-sample.zip"))
+    compute, path = pick_compute(settings), _write([birds.images.image(row).resize((500, 375)) for row in range(64)])
+    processor = AutoImageProcessor.from_pretrained("facebook/dinov2-small")
+    model = AutoModel.from_pretrained("facebook/dinov2-small").eval().to(compute.device)
+    load_encoder("dinov2-small", settings).network(compute)
+
+    @torch.inference_mode()
+    def plain() -> None:
+        for batch in np.array_split(sorted(path.rglob("*.jpg")), 2):
+            model(**processor(list(map(Image.open, batch)), return_tensors="pt").to(compute.device)).pooler_output.cpu()
+
+    def ours() -> Tensor:
+        clear_cache(settings.cache_dir)
+        return torch.from_numpy(embed(open_data(path), "dinov2-small").vectors)
+
+    with mock.patch.dict(os.environ, FEWSHOT_PRECISION="float32"):
+        exact = ours()
+    cosine = torch.cosine_similarity(exact, ours() if compute.dtype != torch.float32 else exact).min()
+    yield race(f"64 photos, `dinov2-small`, {compute.dtype}", plain, ours, f"; cosine to float32 {cosine:.4f}")
 
 
 def large_photos() -> Rows:

@@ -119,6 +119,13 @@ def tfh() -> Rows:
     )
 
 
+def auto() -> Rows:
+    for count in (2000, 5000):
+        data = open_data(clustered(count, 10))
+        took = seconds(partial(FewShotClassifier("auto").fit, embed(data).vectors, data.labels["label"]))
+        yield f"`auto`, fitted and calibrated on {count:,} × 512", "", f"{took:.1f} s", ""
+
+
 def predict() -> Rows:
     generator = np.random.default_rng(0)
     labels = np.arange(1200) % 12

@@ -1,9 +1,14 @@
 """Time and peak memory of whole commands, each in a new process."""
 
+import subprocess
+import sys
+
 import numpy as np
 from PIL import Image
 
 from benchmarks.measuring import Rows, clustered, command, real, scratch
+from fsl_core.embeddings.store import clear_cache
+from fsl_core.settings import Settings
 
 _MAP = (
     "from fsl_core import embed, open_data; from fsl_core.geometry.projection import *; "
@@ -48,3 +53,22 @@ def images() -> Rows:
 
 def million() -> Rows:
     yield _row("`compare`, 1,000,000 × 512 stored vectors (2.05 GB)", "compare", clustered(1_000_000, 100))
+
+
+def many_episodes() -> Rows:
+    took, peak = command("compare", clustered(2000, 20), "--methods", "protonet", "--episodes", 1_000_000)
+    yield "`compare`, a million ProtoNet episodes", "", f"{took:.0f} s", f"{peak:.2f} GB"
+
+
+def busy() -> Rows:
+    """A first comparison, which encodes, while other programs keep the cores busy. Each thread gets an equal share."""
+    path, times = real("miniimagenet-sample.zip"), []
+    for others in (0, 1, 2):
+        spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(others)]
+        try:
+            clear_cache(Settings.from_environment().cache_dir)
+            times.append(command("compare", path)[0])
+        finally:
+            for process in spinning:
+                process.kill()
+        yield f"A first `compare`, {others} other programs", "", f"{times[-1]:.0f} s", f"{times[-1] / times[0]:.1f}×"
