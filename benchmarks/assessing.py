@@ -20,7 +20,7 @@ from fsl_core.leaks.fitting import fit_apart
 _SEEDS = range(10)
 _LABELS = (3, 5, 20)
 _UNLABELLED = 25
-_LARGER = ("dinov2-base", "siglip-base")
+_LARGER = ("dinov2-base", "hf:google/siglip-base-patch16-224+layers")
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def start() -> Rows:
         for _ in range(4):
             page, began = browser.new_page(), time.perf_counter()
             with served() as url:
-                User(page, url).see("UMAP keeps")
+                User(page, f"{url}/explore").see("UMAP keeps")
                 page.locator(".legend > *").first.wait_for()
                 times.append(time.perf_counter() - began)
             page.close()
@@ -83,7 +83,7 @@ def click() -> Rows:
 def lasso() -> Rows:
     times = []
     with served(clustered(100_000, 20)) as url, _chromium() as browser:
-        user = User(browser.new_page(), url)
+        user = User(browser.new_page(), f"{url}/explore")
         user.page.set_default_timeout(600_000)
         user.map_ready()
         box = user.page.locator(".overlay").bounding_box()

@@ -59,15 +59,15 @@ def _asked_for(settings: Settings) -> torch.device:
         raise UserError(f"This machine has no device '{name}'. Use auto or one of: {offered}.")
     if kind == "mps" and settings.world_size > 1:
         raise UserError("Several processes cannot share a Mac's GPU. Run without torchrun, or pass --device cpu.")
-    if kind != "cuda":
-        return torch.device(kind)
-    processes, gpus = max(settings.local_world_size, settings.local_rank + 1), 1 if index else counts[kind]
+    if kind != "cuda" or index:
+        return torch.device(kind, int(index)) if kind == "cuda" else torch.device(kind)
+    processes, gpus = max(settings.local_world_size, settings.local_rank + 1), counts[kind]
     if processes > gpus:
         raise UserError(
-            f"torchrun started {processes} processes here, each of which needs its own GPU, and '{name}' has {gpus}. "
+            f"torchrun started {processes} processes here, each of which needs its own GPU, and there are {gpus}. "
             f"Use --nproc-per-node {gpus}, or --device cpu."
         )
-    return torch.device(kind, int(index or settings.local_rank))
+    return torch.device(kind, settings.local_rank)
 
 
 @cache

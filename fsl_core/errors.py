@@ -1,4 +1,4 @@
-"""Errors that the user can mend."""
+"""Errors that the user can mend, and the phrases that messages share."""
 
 from collections.abc import Iterable
 
@@ -24,3 +24,13 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Such as "1 image" and "2 images"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def images_have(count: int) -> str:
+    """The start of a sentence."""
+    return f"{counted(count, 'image')} {'has' if count == 1 else 'have'}"

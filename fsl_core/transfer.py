@@ -1,16 +1,13 @@
 """How tensors reach a device, and the rules for working on it."""
 
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from fsl_core.device import TURN, Compute
-
-_RESIDENT: dict[tuple[int, torch.device], Tensor] = {}
 
 
 @contextmanager
@@ -20,12 +17,8 @@ def using(compute: Compute) -> Iterator[None]:
         with TURN:
             yield
     elif compute.device.type == "cuda" and compute.dtype == torch.float32:
-        with TURN:
-            allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-            try:
-                yield
-            finally:
-                torch.backends.cudnn.allow_tf32 = allowed
+        with TURN, _without_tf32():
+            yield
     else:
         yield
 
@@ -47,12 +40,15 @@ def converted(tensor: Tensor, like: Tensor) -> Tensor:
     return tensor.to(like.dtype).to(like.device)
 
 
-def resident(array: np.ndarray, device: torch.device) -> Tensor:
-    """The array on the device, where it stays for as long as the array lives. Neither may be changed."""
-    if device.type == "cpu":
-        return torch.from_numpy(array)
-    key = id(array), device
-    if key not in _RESIDENT:
-        _RESIDENT[key] = torch.from_numpy(array).to(device)
-        weakref.finalize(array, _RESIDENT.pop, key, None)
-    return _RESIDENT[key]
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """torch has an older switch and a newer one. The older cannot be read once a program has used the newer."""
+    cudnn: Any = torch.backends.cudnn
+    convolutions, recurrences = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    cudnn.allow_tf32 = False
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32 = convolutions == "tf32"
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = convolutions, recurrences

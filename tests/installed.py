@@ -30,6 +30,9 @@ answer = json.loads(subprocess.check_output([fewshot, "compare", "demo", "--wher
 accuracy = {result["method"]: result["accuracy"] for result in answer["results"]}
 assert accuracy["tfh"] > 0.6, answer
 
+answer = json.loads(subprocess.check_output([fewshot, "assess", "demo", "--encoder", "pixels", "--json"]))
+assert answer["ci95"][0] <= answer["accuracy"] <= answer["ci95"][1], answer
+
 for path in sorted((root / "examples").glob("*.ipynb")):
     notebook = nbclient.execute(nbformat.read(path, as_version=4), timeout=600, kernel_name="python3")
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
@@ -44,7 +47,8 @@ with (
     sync_playwright() as playwright,
 ):
     user = driver["User"](
-        playwright.chromium.launch(executable_path=driver["find_chromium"](), args=driver["FLAGS"]).new_page(), url
+        playwright.chromium.launch(executable_path=driver["find_chromium"](), args=driver["FLAGS"]).new_page(),
+        f"{url}/explore",
     )
     user.map_ready()
     assert len(user.spots()) == 600

@@ -12,13 +12,13 @@ from cachetools import LRUCache, cached
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.grid import Tile, image_grid
-from fsl_app.widgets.text import safe
+from fsl_app.widgets.text import safe, told
 from fsl_core.data.browsing import DataStamp, data_stamp
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
 from fsl_core.data.spec import DataSpec, Labels
 from fsl_core.embeddings.embed import STORED, Embeddings, EncodingSpec, Features, embed_dataset, uncached
-from fsl_core.errors import Offline, listing
+from fsl_core.errors import Offline, counted, listing
 from fsl_core.progress import Clock, Progress
 from fsl_core.settings import Settings
 from fsl_core.storage import fingerprint
@@ -79,7 +79,7 @@ def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:
     now = edits.now()
     if now.notice:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.warning(safe(now.notice))
+            st.warning(told(now.notice))
             st.button("Understood", key=f"notice-{other is None}", on_click=tab.guarded(edits.dismiss_notice))
     if now.on_changed_images:
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -99,7 +99,7 @@ def embeddings_of(tab: Tab) -> Embeddings:
     dataset = dataset_of(tab)
     found = _embedded(tab, dataset, _features(tab, dataset))
     if len(found.dataset) < len(dataset):
-        st.warning(f"{len(dataset) - len(found.dataset)} images could not be decoded, and are left out.")
+        st.warning(f"Left out, as they could not be decoded: {counted(len(dataset) - len(found.dataset), 'image')}.")
         dataset = dataset.take(dataset.rows(found.dataset.ids))
     return replace(found, dataset=dataset)
 
@@ -110,7 +110,7 @@ def _features(tab: Tab, dataset: Dataset) -> Features:
         with st.spinner(f"Fetching {safe(name)}"):
             return Features.of(dataset, name, tab.settings)
     except Offline as error:
-        st.warning(safe(error))
+        st.warning(told(error))
         st.button("Use pixels", type="primary", on_click=tab.use_encoder, args=["pixels"])
         st.stop()
 

@@ -7,30 +7,23 @@ from pathlib import Path
 import streamlit as st
 
 from fsl_app.launch import Launch
-from fsl_app.pages import classify, compare, data, diagnose, episode, explore, label, overview, report, train
+from fsl_app.navigation import NAME, PAGES, START, offer_next_step, show_links
 from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.component import mount_page_script
 from fsl_app.widgets.readout import pick_encoder
-from fsl_app.widgets.text import refusals, safe
+from fsl_app.widgets.text import refusals, safe, told
 from fsl_core.data.vectors import holds_vectors
 from fsl_core.device import describe_device, fallback_note, pick_device
 from fsl_core.errors import UserError
 from fsl_core.methods.registry import load_plugins
 
-PAGES = {
-    "Data": data,
-    "Overview": overview,
-    "Explore": explore,
-    "Episode": episode,
-    "Diagnose": diagnose,
-    "Compare": compare,
-    "Label": label,
-    "Classify": classify,
-    "Train": train,
-    "Report": report,
-}
 _STYLE = """<style>
-.stMainBlockContainer { padding: 3.9rem 1.6rem 3rem }
+.stMainBlockContainer { padding: 0.5rem 1.6rem 3rem }
+.stAppHeader { background: none; left: auto; width: auto }
+.st-key-navigation { padding: 0 2.5rem 0.4rem 0; border-bottom: 1px solid #8884 }
+[class*=st-key-group-] { position: relative; padding-top: 1.1rem; border-left: 1px solid #8884; padding-left: 0.5rem }
+[class*=st-key-group-] > :first-child { position: absolute; top: 0; left: 1rem }
+[class*=st-key-group-] > :first-child p { font-size: 0.7rem; letter-spacing: 0.06em; text-transform: uppercase }
 h3 { font-size: 1.2rem !important }
 [class*=st-key-page-script] { display: none }
 </style>"""
@@ -43,38 +36,42 @@ _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">
 
 def main(launch: Launch) -> None:
     """One run of the script."""
-    st.set_page_config("Few-Shot Explorer", _ICON, layout="wide")
+    st.set_page_config(NAME, _ICON, layout="wide")
     tab = open_tab(launch)
-    pages = {
-        name: st.Page(partial(module.show, tab), title=name, url_path=name.lower(), default=name == "Explore")
-        for name, module in PAGES.items()
+    links = {
+        name: st.Page(partial(page.show, tab), title=name, url_path=name.lower(), default=name == START)
+        for name, page in PAGES.items()
     }
-    page = st.navigation(list(pages.values()), position="top")
+    page = st.navigation(list(links.values()), position="hidden")
     tab.session.save()
-    if wanted := tab.page:
-        tab.page = None
-        st.switch_page(pages[wanted])
+    wanted = tab.page or ("Overview" if tab.arrives_with_data and page.title == START else None)
+    tab.page, tab.arrives_with_data = None, False
+    if wanted:
+        st.switch_page(links[wanted])
     st.html(_STYLE)
     name = tab.session.name
     mount_page_script(tab, "page-script")
-    _header(tab, PAGES[page.title].HINT)
+    show_links(links)
+    if page.title != START:
+        _header(tab, PAGES[page.title].answers)
     with st.container():  # always there, so that a message moves no element of the page to another place in the tree
         while tab.refusals:
-            st.error(safe(tab.refusals.pop(0)))
+            st.error(told(tab.refusals.pop(0)))
     try:
         with refusals():
             load_plugins(tab.settings.plugins)
         with refusals():
             page.run()
+        offer_next_step(tab, PAGES[page.title])
     finally:
         tab.session.save()
     if tab.session.name != name:  # another tab had written to its file, so it carries on in a copy
         mount_page_script(tab, "page-script-renamed")
 
 
-def _header(tab: Tab, hint: str) -> None:
+def _header(tab: Tab, question: str) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(hint, width="stretch")
+        st.markdown(question, width="stretch")
         st.button(
             safe(tab.data.title),
             icon=":material/folder_open:",
@@ -87,16 +84,16 @@ def _header(tab: Tab, hint: str) -> None:
             pick_encoder(tab)
         st.caption(describe_device(pick_device(tab.settings)), width="content")
     if note := fallback_note(tab.settings):
-        st.warning(safe(note))
+        st.warning(told(note))
 
 
 def show_error(error: Exception) -> bool:
     """Instead of a traceback."""
     if isinstance(error, UserError):
-        st.error(safe(error))
+        st.error(told(error))
     else:
         logging.getLogger(__name__).error("A page failed", exc_info=error)
         st.error(
-            f"Something unexpected went wrong: {safe(error)}. Your work is saved, and the terminal has the details."
+            f"Something unexpected went wrong: {told(error)}. Your work is saved, and the terminal has the details."
         )
     return True

@@ -52,6 +52,8 @@ class Passing:
     review: Review | None = None
     run_comparison: bool = False
     """Whether another page has asked Compare to run."""
+    deleted_comparison: bool = False
+    """Whether one has been, after which Compare no longer starts by itself."""
 
 
 @dataclass(eq=False)
@@ -64,7 +66,11 @@ class Tab:
     page: str | None = None
     """The page to change to on the next run; a callback cannot do so itself."""
     wanted: DataSpec | None = None
-    """The data that the Data page is to try."""
+    """The data to try to open."""
+    refused: DataSpec | None = None
+    """The last that could not be opened, which may only need to be read in another way."""
+    arrives_with_data: bool = False
+    """Whether this is the first run of a tab for which the command named data."""
     refusals: list[str] = field(default_factory=list)
     followed: dict[str, Job] = field(default_factory=dict)
     """For each kind of job that follows a page's controls, the present one."""
@@ -96,6 +102,11 @@ class Tab:
         if spec.data != self.data.data:
             self.passing = Passing()
         self.session.open_data(spec)
+
+    def want(self, spec: DataSpec) -> None:
+        """Ask for other data, or another way of reading it. It is opened on the next run, if it can be."""
+        self.wanted = spec
+        self.reread()
 
     def use_encoder(self, name: str) -> None:
         """On every page."""
@@ -176,6 +187,7 @@ def open_tab(launch: Launch) -> Tab:
             # A second tab finds the data as the first has set it up.
             is_second = any(other.launch is launch for other in _TABS.values())
             tab.open((is_second and tab.session.as_last_opened(launch.data.data)) or launch.data)
+            tab.arrives_with_data = True
         if not resumed and launch.encoder:
             tab.use_encoder(launch.encoder)
         # A refresh is still the same tab. A second tab is not, even at the same address.

@@ -4,7 +4,7 @@ from fsl_core.assessment.answer import Answer, Sentence
 from fsl_core.assessment.forecast import Forecast
 from fsl_core.assessment.pass_fail import PassFail, Rate
 from fsl_core.encoders.names import short_name
-from fsl_core.errors import listing
+from fsl_core.errors import counted, listing
 
 _WIDE = 0.2  # an interval this wide decides nothing
 _MANY_SUSPECTS = 0.25  # of the errors: mending the labels is then the quickest gain
@@ -124,7 +124,7 @@ def _next(answer: Answer, forecast: Forecast) -> Sentence:
         return Sentence("next", "Next, save the classifier, and check it on some new objects.", "model")
     if forecast.verdict == "reachable":
         text = (
-            f"Next, label about {forecast.more_labels:,} more images of new objects: by extrapolation, "
+            f"Next, label about {counted(forecast.more_labels or 0, 'more image')} of new objects: by extrapolation, "
             f"{forecast.labels_needed:,} of each class would reach {_target(forecast)}."
         )
         return Sentence("next", text, "Label")

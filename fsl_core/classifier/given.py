@@ -23,6 +23,8 @@ from fsl_core.errors import UserError, listing
 from fsl_core.progress import Progress
 from fsl_core.settings import Settings
 
+_DARKEST = 8  # floats that stay below this are more likely 0 to 1, overshot
+
 
 def data_for(model: ModelInfo, spec: DataSpec, open_: Callable[[DataSpec], Dataset]) -> Dataset:
     """The data to classify. For a model that was fitted on boxes it is the boxes, if there are any."""
@@ -73,7 +75,7 @@ def _as_items(given: Any, model: ModelInfo, dim: int) -> object:
 def _as_8_bit_levels(dataset: Dataset) -> Dataset:
     """Dark floats of 0 to 255 look like measurements, and would be stretched."""
     own = dataset.images.reading.intensity if dataset.has_images else None
-    if not (own and own[0] >= 0 and 1 < own[1] <= 256):
+    if not (own and own[0] >= 0 and _DARKEST < own[1] <= 256):
         return dataset
     reading = msgspec.structs.replace(dataset.images.reading, intensity=(0.0, 255.0))
     return replace(dataset, items=replace(dataset.images, reading=reading))

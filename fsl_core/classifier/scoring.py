@@ -10,6 +10,7 @@ from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.predictions import VERDICT
 from fsl_core.data.dataset import Dataset
 from fsl_core.episodes.sampling import group_codes
+from fsl_core.errors import counted
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Score:
     def __str__(self) -> str:
         doubt = " That is too high if they are further shots of the support's objects." if self.may_be_repeats else ""
         return (
-            f"On {self.images:,} labelled images outside its support it is {self.accuracy:.1%} accurate, with a "
-            f"calibration error of {self.calibration_error:.1%}.{doubt}"
+            f"On {counted(self.images, 'labelled image')} outside its support it is {self.accuracy:.1%} accurate, "
+            f"with a calibration error of {self.calibration_error:.1%}.{doubt}"
         )
 
 

@@ -8,6 +8,7 @@ from typer import Option
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import ReportFolder
 from fsl_core.cli.terminal import terminal
+from fsl_core.errors import counted
 
 
 def compare(
@@ -46,6 +47,7 @@ def compare(
     from fsl_core.evaluation.compare import run_comparison
     from fsl_core.evaluation.spec import ComparisonSpec, concentration_of, parse_shots
     from fsl_core.figures import tables
+    from fsl_core.figures.conclusion import conclusion
     from fsl_core.methods.registry import swept
     from fsl_core.schema import plain
 
@@ -71,9 +73,8 @@ def compare(
         dataset = output.open(reading.spec(data))
         destination = ReportFolder(out, overwrite, output, dataset, episode) if out else None
         comparison = run_comparison(dataset, spec, output.settings, output.progress)
-        output.say(
-            f"{tables.describe(comparison)} {comparison.about.encoded:,} images encoded, on {comparison.about.device}."
-        )
+        encoded = counted(comparison.about.encoded, "image")
+        output.say(f"{tables.describe(comparison)} {encoded} encoded, on {comparison.about.device}.")
         shown = [tables.results_table(comparison), tables.differences_table(comparison)]
         for one in [*shown, tables.pooled_table(comparison)] if pool else shown:
             if one.rows:
@@ -82,6 +83,8 @@ def compare(
                 output.say(one.caption)
         output.say()
         for line in tables.remarks(comparison):
+            output.say(line)
+        for line in conclusion(comparison):
             output.say(line)
         if destination:
             output.say(f"Wrote {destination.write_results(comparison, None)}")

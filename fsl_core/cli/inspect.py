@@ -2,6 +2,7 @@
 
 from fsl_core.cli import options as o
 from fsl_core.cli.terminal import terminal
+from fsl_core.errors import counted
 
 
 def inspect(
@@ -18,7 +19,7 @@ def inspect(
 
     with terminal(as_json) as output:
         dataset, summary = output.open_and_summarise(reading.spec(data))
-        output.say(f"{dataset.title}: {len(dataset):,} images ({dataset.layout})")
+        output.say(f"{dataset.title}: {counted(len(dataset), 'image')} ({dataset.layout})")
         for sentence in summary.account:
             output.say(sentence)
         rows = [

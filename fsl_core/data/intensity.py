@@ -17,7 +17,7 @@ from fsl_core.data.scan import Scanned
 from fsl_core.data.scientific import Samples, default_bands
 from fsl_core.data.sources import Source
 from fsl_core.data.spec import DataSpec
-from fsl_core.errors import UserError, listing
+from fsl_core.errors import UserError, images_have, listing
 from fsl_core.storage import fingerprint, write_bytes
 
 Range = tuple[float, float]
@@ -55,14 +55,15 @@ def choose_reading(source: Source, files: Mapping[str, Scanned], spec: DataSpec,
     if deep and not asked_range:
         intensity = _measured_range(source, deep, bands, cache_dir)
     if intensity:
-        what = f"{len(deep):,} images have more than 8 bits. In all of them" if deep else "In all images"
+        what = f"{images_have(len(deep))} more than 8 bits. In all of them" if deep else "In all images"
         how = "as was asked" if asked_range else "judging by a sample; --intensity LOW,HIGH changes that"
         account.append(f"{what}, {describe_range(intensity)}, {how}.")
     if bands:
         account.append(f"The images have {count} bands or channels: {describe_bands(bands)}. --bands chooses others.")
     if stacks := sum(number for samples, number in kinds.items() if samples.stack):
         account.append(
-            f"{stacks:,} images are stacks: each shows its first time, and its brightest depth at each pixel."
+            f"{images_have(stacks)} several times or depths: each shows its first time, and its brightest depth at "
+            "each pixel."
         )
     return Choice(PixelReading(intensity, bands, includes_8_bits), tuple(account), _mixtures(kinds))
 

@@ -18,7 +18,7 @@ from fsl_core.data.dataset import Dataset, LabelOrigin
 from fsl_core.data.images import BadImage, Frame
 from fsl_core.data.items import ChangedImage, Images, Pixels
 from fsl_core.data.reading import PixelReading
-from fsl_core.errors import UserError, listing
+from fsl_core.errors import UserError, counted, images_have, listing
 from fsl_core.storage import content_digest
 
 CONTEXT = 0.1  # of a box's size on each side: annotators draw tightly, and an object's outline tells much
@@ -219,20 +219,20 @@ def _notes(
     """The account, and the warnings."""
     used = len(boxes.counts(IMAGE))
     account = [
-        f"The boxes lie in {used:,} images, and each is cut out with a margin of {CONTEXT:.0%} on every side. A "
-        "comparison keeps the boxes of one image on one side."
+        f"The boxes lie in {counted(used, 'image')}, and each is cut out with a margin of {CONTEXT:.0%} on every "
+        "side. A comparison keeps the boxes of one image on one side."
     ]
     if photos > used:
-        account.append(f"{photos - used:,} images have no box, and are left out.")
+        account.append(f"Left out, with no box: {counted(photos - used, 'image')}.")
     turned = [id_ for id_, annotation in annotated.items() if frames[id_].orientation > 1]
     stored = {id_ for id_ in turned if frames[id_].orientation >= 5 and _sideways(annotated[id_], frames[id_])}
     if stored:
         account.append(
-            f"The boxes of {len(stored):,} images were drawn before their EXIF rotation, and turn with them."
+            f"The boxes of {counted(len(stored), 'image')} were drawn before their EXIF rotation, and turn with them."
         )
     if upright := [id_ for id_ in turned if id_ not in stored]:
         account.append(
-            f"{len(upright):,} images have an EXIF rotation, and their boxes are taken to be drawn on the upright "
+            f"{images_have(len(upright))} an EXIF rotation, and their boxes are taken to be drawn on the upright "
             f"image: {listing(upright, 3)}. Check one in the detail view."
         )
     warnings = []
@@ -243,7 +243,7 @@ def _notes(
     ]
     if resized:
         warnings.append(
-            f"{len(resized):,} images are not of the size that their annotations state, so their boxes were scaled to "
+            f"{images_have(len(resized))} another size than the annotations state, so the boxes were scaled to "
             f"fit: {listing(resized, 3)}. If they were cropped, and not resized, annotate them again."
         )
     if repeats:

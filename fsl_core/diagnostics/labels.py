@@ -7,6 +7,7 @@ import numpy as np
 from fsl_core.diagnostics.finding import MOST_LISTED, Details, Estimate, Finding, Suspect, too_little, verdict_of
 from fsl_core.diagnostics.measurements import Measurements
 from fsl_core.diagnostics.sample import Sample
+from fsl_core.errors import counted
 from fsl_core.evaluation.intervals import wilson
 
 HYPOTHESIS = "Some images carry the wrong label."
@@ -51,7 +52,7 @@ def examine(measured: Measurements) -> Finding:
     elsewhere = _share("Neighbours that agree, other images", agreement, len(codes))
     verdict = verdict_of(supported=distinct and figure.value >= _RARE, refuted=distinct and figure.value < _RARE)
     reason = (
-        f"{suspect.sum():,} images, {figure}, lie among neighbours of one other class. "
+        f"Among neighbours of one other class: {counted(int(suspect.sum()), 'image')}, {figure}. "
         f"Elsewhere {agreement:.0%} of neighbours share an image's label, and {control.value:.0%} would by chance."
     )
     if not distinct:

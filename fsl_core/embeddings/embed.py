@@ -24,7 +24,6 @@ from fsl_core.errors import UserError, listing
 from fsl_core.progress import Progress, shown, silent
 from fsl_core.settings import Settings
 from fsl_core.storage import fingerprint
-from fsl_core.transfer import resident
 
 STORED = "stored"
 """The encoder's name for vectors that came from a file."""
@@ -116,6 +115,8 @@ class Embeddings:
     known_parts: tuple[Part, ...] = field(default=(), repr=False)
     joined: tuple[Encoding, ...] = field(default=(), repr=False)
     """Every encoding, in the order of the columns, where `join` has put several side by side."""
+    sent: dict[torch.device, tuple[np.ndarray, torch.Tensor]] = field(default_factory=dict, repr=False, kw_only=True)
+    """The vectors with their copy on a GPU. The same embeddings under other labels share it."""
 
     def __repr__(self) -> str:
         return f"<Embeddings of {self.dataset.title} by {self.name}: {len(self.vectors):,} × {self.vectors.shape[1]:,}>"
@@ -186,13 +187,18 @@ class Embeddings:
 
     def tensor(self) -> torch.Tensor:
         """The vectors [item, dim] where methods run. They are copied to a GPU once."""
-        return resident(self.vectors, solver_device(self.device))
+        device = solver_device(self.device)
+        if device.type == "cpu":
+            return torch.from_numpy(self.vectors)
+        if self.sent.get(device, (None,))[0] is not self.vectors:
+            self.sent[device] = self.vectors, torch.from_numpy(self.vectors).to(device)
+        return self.sent[device][1]
 
     def take(self, rows: np.ndarray) -> "Embeddings":
         """The items in these rows."""
         dataset = self.dataset.take(rows)
         vectors = dataset.items.vectors if isinstance(dataset.items, Vectors) else self.vectors[rows]
-        return replace(self, dataset=dataset, vectors=vectors)
+        return replace(self, dataset=dataset, vectors=vectors, sent={})
 
     def labelled(self, column: str) -> "Embeddings":
         """The items that have a class in this labelling."""

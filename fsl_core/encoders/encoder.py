@@ -20,7 +20,8 @@ from fsl_core.storage import fingerprint
 from fsl_core.transfer import sent, using
 
 _LARGEST_MAP = 8  # a larger feature map is halved: the hallucinator is sized for the 7 × 7 of a ResNet
-_BUILDING = threading.Lock()
+BUILDING = threading.Lock()
+"""The libraries change torch's global state while they build a network."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Encoder:
     def network(self, compute: Compute) -> Backbone:
         """Built on first use, so that a cached dataset never loads it."""
         assert self.build
-        with using(compute), _BUILDING:
+        with using(compute), BUILDING:
             if compute not in self._ready:
                 with torch.random.fork_rng(devices=[]):
                     backbone = self.build().eval().requires_grad_(False)

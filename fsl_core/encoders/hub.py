@@ -16,7 +16,6 @@ ALIASES = {
     "resnet50": "timm:resnet50.a1_in1k",
     "dinov2-small": "hf:facebook/dinov2-small",
     "dinov2-base": "hf:facebook/dinov2-base",
-    "siglip-base": "hf:google/siglip-base-patch16-224",
 }
 _PAUSES = (1, 3)  # seconds before each further try
 _PATIENCE = 15  # seconds after which the hub's client has tried often enough itself
@@ -50,14 +49,17 @@ def fetch_json(repository: str, file: str) -> Json:
     return dict(json.loads(fetch(repository, file).read_bytes()))
 
 
+def is_cached(repository: str, file: str) -> bool:
+    """Whether `fetch` needs no network."""
+    return isinstance(huggingface_hub.try_to_load_from_cache(repository, file), str)
+
+
 def _fetch_once(repository: str, file: str) -> Path:
     try:
         cached = huggingface_hub.try_to_load_from_cache(repository, file)
-        if cached is not huggingface_hub._CACHED_NO_EXIST:
-            return Path(cached or huggingface_hub.hf_hub_download(repository, file))
+        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, file))
     except Exception as error:  # the HTTP client, the Xet client and a full disk each raise types of their own
         raise _explained(error, repository, file) from error
-    raise _lacking(repository, file)
 
 
 def _explained(error: Exception, repository: str, file: str) -> UserError:
@@ -65,7 +67,7 @@ def _explained(error: Exception, repository: str, file: str) -> UserError:
     response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
     status = getattr(response, "status_code", 0)
     if isinstance(error, errors.RemoteEntryNotFoundError):
-        return _lacking(repository, file)
+        return NoSuchFile(f"{repository} has no {file}. An encoder is an image model with safetensors weights.")
     if status == _TOO_MANY_REQUESTS:
         return _Passing(
             f"The Hugging Face hub is limiting requests (429), so {repository} was not downloaded. Try again in a few "
@@ -89,7 +91,3 @@ def _explained(error: Exception, repository: str, file: str) -> UserError:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
         return UserError(f"{repository} cannot be saved ({error.strerror}). Free some space, or set HF_HOME.")
     return _Passing(f"The download of {repository} broke off ({error}). Try again, {_WITHOUT}.")
-
-
-def _lacking(repository: str, file: str) -> NoSuchFile:
-    return NoSuchFile(f"{repository} has no {file}. An encoder is an image model with safetensors weights.")

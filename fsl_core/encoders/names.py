@@ -107,7 +107,7 @@ def _resized(encoder: Encoder, size: int) -> Encoder:
     return encoder.resized(size)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _named(name: str) -> Encoder:
     if name == PIXELS:
         return Encoder(name, "pixels", Preprocessing(16))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,8 +12,8 @@ import torch
 from PIL import Image
 
 from fsl_core.device import out_of_memory
-from fsl_core.encoders.encoder import Encoder, Preprocessing
-from fsl_core.encoders.hub import ALIASES, NoSuchFile, fetch, fetch_json
+from fsl_core.encoders.encoder import BUILDING, Encoder, Preprocessing
+from fsl_core.encoders.hub import ALIASES, NoSuchFile, fetch, fetch_json, is_cached
 from fsl_core.errors import UserError, listing
 from fsl_core.networks.transformers_backbones import (
     TransformersBackbone,
@@ -24,6 +25,7 @@ from fsl_core.schema import Json
 from fsl_core.storage import file_digest, fingerprint
 
 _UNUSED = ("mask_token", "num_batches_tracked")  # weights that no pass in evaluation mode reads
+_WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _PROBE_SIZE = 224
 
 
@@ -41,7 +43,7 @@ def transformers_encoder(name: str, repository: str) -> Encoder:
         return Encoder(name, weights, stated, partial(_backbone, repository, folder, False))
     preprocessing, reads_bgr = _processing(repository, folder, stated)
     build = partial(_backbone, repository, folder, reads_bgr)
-    with torch.random.fork_rng(devices=[]):
+    with BUILDING, torch.random.fork_rng(devices=[]):
         # An identity must change with the vectors, and not otherwise, since stored models are matched by it.
         if _needs_more_than_its_first_token(repository, build(), preprocessing.size) or reads_bgr:
             weights = fingerprint(weights, "as its family reads it")
@@ -50,13 +52,13 @@ def transformers_encoder(name: str, repository: str) -> Encoder:
 
 def _weights_digest(repository: str) -> str:
     """Of the one file, or of all its shards, once they are in the cache."""
+    if is_cached(repository, _WHOLE) or not is_cached(repository, _INDEX):
+        with suppress(NoSuchFile):
+            return file_digest(fetch(repository, _WHOLE))
     try:
-        return file_digest(fetch(repository, "model.safetensors"))
-    except NoSuchFile as absent:
-        try:
-            shards = sorted(set(fetch_json(repository, "model.safetensors.index.json")["weight_map"].values()))
-        except NoSuchFile:
-            raise absent from None
+        shards = sorted(set(fetch_json(repository, _INDEX)["weight_map"].values()))
+    except NoSuchFile as error:
+        raise _unsupported(repository, "it has no safetensors weights") from error
     return fingerprint([file_digest(fetch(repository, shard)) for shard in shards])
 
 
@@ -77,9 +79,9 @@ def _processing(repository: str, folder: Path, stated: Preprocessing | None) -> 
     try:
         processor = _transformers().AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
         output = processor(pictures, return_tensors="pt")
-    except (ValueError, OSError, TypeError, ImportError) as error:
+        values = output["pixel_values"].double().numpy()
+    except (ValueError, OSError, TypeError, ImportError, KeyError) as error:
         raise _unsupported(repository, f"its image processor does not run ({_first_line(error)})") from error
-    values = output["pixel_values"].double().numpy()
     if "spatial_shapes" in output:  # [image, patch, height × width × channel]
         side, colours = int(output["spatial_shapes"][0, 0]) * math.isqrt(values.shape[2] // 3), values[:, 0, :3]
     elif values.ndim == 4 and values.shape[1] == 3:

@@ -21,14 +21,9 @@ def check_size(support: int, queries: int = 0, episodes: int = 1) -> None:
             f"{support:,} support images are past the limit of {MOST_SUPPORT:,} for an episode or a classifier. Use "
             "fewer classes or shots."
         )
-    check_total(episodes, support + queries)
-
-
-def check_total(episodes: int, images_each: int) -> None:
-    """Refuse more episodes than can be kept."""
-    if episodes * images_each > MOST_IMAGES_IN_ALL:
+    if episodes * (support + queries) > MOST_IMAGES_IN_ALL:
         raise UserError(
-            f"{episodes:,} episodes of {images_each:,} images are past the limit of "
+            f"{episodes:,} episodes of {support + queries:,} images are past the limit of "
             f"{MOST_IMAGES_IN_ALL:,} in all. Use fewer or smaller episodes."
         )
 

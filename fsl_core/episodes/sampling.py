@@ -4,7 +4,7 @@ import numpy as np
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.episodes.episode import Episodes, check_size, padded
-from fsl_core.errors import UserError, listing
+from fsl_core.errors import UserError, counted, listing
 
 _MOST_FOLDS = 50  # each fold is a fit on nearly all the images
 _TRIES = 200  # to divide the groups for one episode: a division that is rarer than this is no fair sample
@@ -51,8 +51,8 @@ def eligible_classes(counts: dict[str, int], label: str, ways: int, shots: int, 
         remedies += [f"--ways {fewer} --shots {some} --queries {size - some}", "--leave-one-out"]
     short = [f"{name} ({count})" for name, count in counts.items() if count < shots + queries]
     raise UserError(
-        f"A {ways}-way episode with {shots} shots and {queries} queries needs {ways} classes of {shots + queries} "
-        f"images, and '{label}' has {len(eligible)}. "
+        f"A {ways}-way episode with {counted(shots, 'shot')} and {counted(queries, 'query', 'queries')} needs {ways} "
+        f"classes of {shots + queries} images, and '{label}' has {len(eligible)}. "
         + (f"Too short: {listing(short, 12)}. " if short else "")
         + (f"This would work: {', or '.join(remedies)}." if remedies else "Label a second image in two classes.")
     )

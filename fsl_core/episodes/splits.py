@@ -9,6 +9,8 @@ from fsl_core.data.layouts.folders import SPLITS
 from fsl_core.errors import UserError
 from fsl_core.networks.checkpoint import ClassSplit
 
+LEAST_CLASSES = 4  # two to learn from, and two to validate on
+
 
 def given_split(dataset: Dataset, label: str) -> dict[str, list[str]] | None:
     """The classes on each side of the data's `split`, if no class is on two sides and some are for training."""
@@ -24,8 +26,8 @@ def given_split(dataset: Dataset, label: str) -> dict[str, list[str]] | None:
 
 def training_labelling(dataset: Dataset) -> str:
     """The usual task if it has classes enough to divide, or else the labelling with the most."""
-    usual = dataset.column(None)
-    return usual if len(dataset.codes(usual)[0]) >= 4 else max(dataset.labels, key=lambda c: len(dataset.codes(c)[0]))
+    usual, richest = dataset.column(None), max(dataset.labels, key=lambda column: len(dataset.codes(column)[0]))
+    return usual if len(dataset.codes(usual)[0]) >= LEAST_CLASSES else richest
 
 
 def split_classes(dataset: Dataset, label: str) -> ClassSplit:
@@ -34,7 +36,7 @@ def split_classes(dataset: Dataset, label: str) -> ClassSplit:
     if given and given["val"]:
         return ClassSplit(tuple(given["train"]), tuple(given["val"]), tuple(given["test"]), "the data's `split`")
     names = given["train"] if given else list(dataset.codes(label)[0])
-    if len(names) < 4:
+    if len(names) < LEAST_CLASSES:
         raise UserError(
             f"Training needs two classes to learn from and two others to validate on, and '{label}' has "
             f"{len(names)} to divide. Choose a labelling with more classes, or train on other data."

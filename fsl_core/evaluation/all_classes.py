@@ -7,7 +7,7 @@ import numpy as np
 from fsl_core.data.dataset import Dataset
 from fsl_core.episodes.episode import check_size
 from fsl_core.episodes.sampling import rows_by_class, sample_episodes
-from fsl_core.errors import UserError, listing
+from fsl_core.errors import UserError, counted, listing
 
 # Groups that divide within so few tries, so many times over, will divide in every episode of a real run.
 _TRIAL_EPISODES, _TRIAL_TRIES = 10, 10
@@ -70,7 +70,11 @@ class Widening:
         counts = self.dataset.counts(self.label)
         unable = [f"{name} ({counts[name]})" for name, count in self.most_queries().items() if not count]
         apart = "" if self.groups is None else " from another group"
-        return f"Too few images for {max(self.shots)} shots and a query{apart}: {listing(unable)}." if unable else ""
+        return (
+            f"Too few images for {counted(max(self.shots), 'shot')} and a query{apart}: {listing(unable)}."
+            if unable
+            else ""
+        )
 
     def _beside_support(self, rows: np.ndarray) -> int:
         shots = max(self.shots)

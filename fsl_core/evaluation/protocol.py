@@ -9,7 +9,7 @@ import numpy as np
 
 from fsl_core.data.dataset import Dataset
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.episodes.episode import Episodes, check_total
+from fsl_core.episodes.episode import Episodes
 from fsl_core.episodes.imbalance import Imbalanced, with_dirichlet_queries
 from fsl_core.episodes.sampling import check_shape, fitting_shape, group_codes, leave_one_out, sample_episodes
 from fsl_core.errors import UserError, listing
@@ -26,6 +26,7 @@ from fsl_core.evaluation.spec import (
 )
 from fsl_core.geometry.duplicates import duplicate_groups
 
+_MOST_OVER_ALL_SHOTS = 500_000_000  # images in episodes, whose rows alone are 4 GB
 _FEW_IMAGES = 10  # a class this small leaves too few queries beside a support
 _MOST_LEFT_OUT_CLASSES = 100  # leave-one-out puts every class into one episode
 
@@ -127,7 +128,11 @@ class Protocol:
         if not folds:
             for count in shots:
                 check_shape(counts, label, ways, count, queries, spec.episodes)
-            check_total(spec.episodes * len(shots), ways * (sum(shots) // len(shots) + queries))
+            if spec.episodes * ways * sum(count + queries for count in shots) > _MOST_OVER_ALL_SHOTS:
+                raise UserError(
+                    f"With all these shots, the episodes are past the limit of {_MOST_OVER_ALL_SHOTS:,} images. Use "
+                    "fewer of either."
+                )
 
         group = _group(spec.group, dataset, label)
         resample = spec.resample or ("groups" if group else "images")

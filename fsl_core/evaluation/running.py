@@ -67,7 +67,7 @@ def run_method(method: Method, pool: Pool, episodes: Episodes, progress: Progres
             is_protonet &= reduces
             done = part.stop
             progress(f"Running {method.name}", done, len(episodes))
-    loss = total_loss / max(np.count_nonzero(episodes.truth >= 0), 1)
+    loss = total_loss / max(int(np.count_nonzero(episodes.truth >= 0)), 1)
     return Outcome(predictions, loss, notes_on(method, notes, pool, episodes, is_protonet), is_protonet)
 
 

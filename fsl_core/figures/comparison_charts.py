@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from fsl_core.encoders.names import short_name
-from fsl_core.errors import listing
+from fsl_core.errors import counted, listing
 from fsl_core.evaluation.results import Comparison, Result
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, Matrix
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, SHAPES, Style, shade, style
 from fsl_core.figures.tables import baseline_name, caveats, describe, interval_note
-from fsl_core.figures.text import counted, with_mark
+from fsl_core.figures.text import with_mark
 from fsl_core.methods.registry import method_text, methods, split_text
 
 _MOST_CLASSES = 30  # as many named rows as fit a screen

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fsl_core.errors import counted
 from fsl_core.evaluation.explain import Picture
 from fsl_core.evaluation.single import EpisodeRun
 from fsl_core.figures.charts import Bar, Curve, Curves, Edge, Intervals, Matrix, Points, Scatter
@@ -36,7 +37,8 @@ def episode_chart(run: EpisodeRun) -> Intervals:
         bars,
         "Accuracy",
         reference=1 / len(run.episode.classes),
-        note=f"95% Wilson intervals on {scored:,} queries; the dotted line is chance.{_unscored(run)}",
+        note=f"95% Wilson intervals on {counted(scored, 'query', 'queries')}; the dotted line is chance."
+        f"{_unscored(run)}",
         origin=Origin.of_embeddings(run.embeddings),
     )
 

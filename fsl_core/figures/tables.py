@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass
 import pandas as pd
 
 from fsl_core.encoders.names import short_name
+from fsl_core.errors import counted
 from fsl_core.evaluation.all_classes import fewer_classes
 from fsl_core.evaluation.results import Comparison, Difference, Pooled, ResultRow
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import Origin, signed, signed_csv
-from fsl_core.figures.text import counted, markdown, with_mark
+from fsl_core.figures.text import markdown, with_mark
 
 TABLE_FORMATS = ("csv", "md", "tex")
 _MARK_COLUMNS = ("transductive", "against_transductive", "same_as")
@@ -95,11 +96,12 @@ def describe(comparison: Comparison) -> str:
     """The task and its episodes, with their caveats."""
     spec, data = comparison.spec, Origin.of_comparison(comparison).data
     if spec.episode:
-        return f"One episode of {data}, with {len(spec.episode.queries):,} queries."
+        return f"One episode of {data}, with {counted(len(spec.episode.queries), 'query', 'queries')}."
     if spec.leave_one_out:
         how = "leave-one-out"
     else:
-        how = f"{spec.episodes:,} {spec.ways}-way episodes with {spec.queries} queries a class"
+        queries = counted(spec.queries or 0, "query", "queries")
+        how = f"{counted(spec.episodes, f'{spec.ways}-way episode')} with {queries} a class"
         how += " on average" if spec.dirichlet else ""
     apart = f", each '{spec.group}' on one side" if spec.group else ""
     return f"'{spec.label}' in {data}: {how}{apart}. {caveats(comparison)}".strip()

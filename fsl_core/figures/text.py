@@ -72,11 +72,6 @@ def with_mark(name: str, mark: str, between: str = " ") -> str:
     return f"{name}{between}({mark})" if mark else name
 
 
-def counted(count: int, noun: str) -> str:
-    """Such as "1 comparison" and "2 comparisons"."""
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def markdown(text: object) -> str:
     """A backslash makes any ASCII punctuation literal."""
     return re.sub(r"([\\`*_{}\[\]<>#|~$&!]|:(?! ))", r"\\\1", printable(text))

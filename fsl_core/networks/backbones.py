@@ -75,7 +75,7 @@ class Backbone(nn.Module):
 
 class TimmBackbone(Backbone):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        if type(self.net).__name__ in _WITHOUT_GRID:
+        if self._ends_without_grid:
             return self.with_stages(images)[:2]
         return self._pooled(self.net.forward_features(images))
 
@@ -86,9 +86,13 @@ class TimmBackbone(Backbone):
         if layers[0].shape != layers[-1].shape:
             layers = layers[-STAGES:]  # without the stem
         stages = tuple(layers[index] for index in evenly_spaced(len(layers)))
-        if type(self.net).__name__ in _WITHOUT_GRID:
+        if self._ends_without_grid:
             return Activations(self.net.forward_head(features, pre_logits=True), layers[-1], stages)
         return Activations(*self._pooled(features), stages)
+
+    @property
+    def _ends_without_grid(self) -> bool:
+        return any(kind.__name__ in _WITHOUT_GRID for kind in type(self.net).__mro__)
 
     def _pooled(self, features: object) -> tuple[Tensor, Tensor]:
         if not isinstance(features, Tensor):

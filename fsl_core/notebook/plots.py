@@ -1,6 +1,7 @@
 """The Explore page's three views, as functions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 
@@ -22,7 +23,8 @@ from fsl_core.schema import validated
 
 def plot_map(embeddings: Embeddings, label: str | Sequence[str] | None = None, *, kind: str = "umap") -> Plot:
     """The images in two dimensions, by `umap` or `pca`. Each labelling in `label` colours a pane of its own."""
-    dataset = _checked(embeddings, "plot_map").dataset
+    embeddings = _checked(embeddings, "plot_map")
+    dataset = embeddings.dataset
     names: list[str | None] = list(label) if isinstance(label, list | tuple) and label else [label]  # type: ignore[list-item]
     columns = [dataset.column(name) for name in names] if dataset.labels or names != [None] else names
     usual = msgspec.structs.asdict(ProjectionSpec.suited_to(len(dataset)))
@@ -66,7 +68,7 @@ def _checked(embeddings: object, function: str) -> Embeddings:
             f"{function} takes what embed gives, not a {type(embeddings).__name__}. For vectors of your own, that is "
             "embed(open_data(vectors, labels=labels))."
         )
-    return embeddings
+    return replace(embeddings, sent={})  # a program may have changed its vectors in place
 
 
 def _sample(embeddings: Embeddings, label: str | None) -> Sample:

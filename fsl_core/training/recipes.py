@@ -23,9 +23,9 @@ CHOICES = {
 _MOST = {
     **dict.fromkeys(("rate", "weight_decay", "fine_tune_rate"), 1e30),  # float32 must hold them
     **dict.fromkeys(("steps", "images_per_class"), 100_000_000),
-    **dict.fromkeys(("epochs", "validations", "validation_episodes"), 100_000),
+    **dict.fromkeys(("epochs", "validations", "validation_episodes", "batch"), 100_000),
     **dict.fromkeys(("ways", "shots", "queries", "samples"), 5000),
-    **dict.fromkeys(("batch", "size", "width", "condition"), 4096),
+    **dict.fromkeys(("size", "width", "condition"), 8192),
 }
 
 

@@ -2,11 +2,12 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +15,8 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from fsl_core.cores import cores
+from fsl_core.device import pick_device
+from fsl_core.errors import UserError
 from fsl_core.formats import Format
 from fsl_core.progress import History
 from fsl_core.reports.requests import Request
@@ -124,6 +127,18 @@ class Job:
             self.report(Status("running", "Starting", launched=time.time(), history=status.history))
             launch_worker(self, file.request, settings)
 
+    def rename(self, title: str) -> None:
+        """Only lists show the title."""
+        if not title:
+            raise UserError("A name cannot be empty. Type one.")
+        JOB.save(self.folder / "job.json", JobFile(self.file.request, title))
+
+    def delete(self) -> None:
+        """With its results."""
+        if self.status().state == "running":
+            raise UserError("It is still running. Cancel it first.")
+        shutil.rmtree(self.folder, ignore_errors=True)
+
     def cancel(self) -> None:
         """The user's word: it ends as stopped, and waits to be resumed."""
         (self.folder / "cancel").touch()
@@ -147,6 +162,7 @@ class Job:
 def launch_worker(job: Job, request: Request, settings: Settings) -> None:
     """Half the processors are left to the app, which has nothing to compute only while images are encoded."""
     threads = {} if request.kind in _ENCODING else {"OMP_NUM_THREADS": str(max(cores() // 2, 1))}
+    settings = replace(settings, device=str(pick_device(settings)))  # a GPU may come free, and the request names one
     command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(job.folder), json.dumps(plain(settings))]
     with (job.folder / "log.txt").open("wb") as log:
         subprocess.Popen(

@@ -1,14 +1,21 @@
 """The classifiers and checkpoints that the app lists."""
 
 import re
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from fsl_core.classifier.info import MODEL
+from fsl_core.classifier.model import Model, load_model
 from fsl_core.encoders.stored import import_weights
 from fsl_core.errors import UserError
 from fsl_core.networks.checkpoint import Checkpoint, library_dir
+from fsl_core.networks.tensor_files import read_info
 from fsl_core.settings import Settings
 from fsl_core.storage import write_bytes
+from fsl_core.training.loop import resume_path
 
 
 def models_dir(settings: Settings) -> Path:
@@ -26,7 +33,7 @@ def saved_models(settings: Settings) -> dict[str, Path]:
 
 def unused_path(folder: Path, name: str) -> Path:
     """A file in `folder` that is named after `name`, and replaces nothing."""
-    stem = re.sub(r"[^\w-]+", "_", name)[:80] or "unnamed"
+    stem = _stem(name) or "unnamed"
     paths = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.safetensors" for number in count(1))
     return next(path for path in paths if not path.exists())
 
@@ -44,3 +51,39 @@ def add_checkpoint(path: Path, arch: str, size: int | None, settings: Settings) 
     checkpoint.tensors("")  # a damaged one is refused now
     write_bytes(out, path.read_bytes())
     return out
+
+
+def renamed(path: Path, name: str, settings: Settings) -> Path:
+    """Give a classifier or a checkpoint another name. The classifiers that use a checkpoint follow it."""
+    new = path.with_stem(_stem(name)) if _stem(name) else None
+    if new is None or (new != path and new.exists() and not new.samefile(path)):
+        raise UserError(f"The name '{name}' is {'taken' if new else 'empty'}. Type another.")
+    if resume_path(path).exists():
+        raise UserError(f"The training of {path.stem} has not finished. Resume it first.")
+    users = models_using(path, settings)
+    path.rename(new)
+    for user in users:
+        model = load_model(user)
+        first, *further = (replace(own, name=own.name.replace(str(path), str(new))) for own in model.info.encoders)
+        Model(replace(model.info, encoder=first, further_encoders=tuple(further)), model.tensors).save(user)
+    return new
+
+
+def delete(path: Path) -> None:
+    """A classifier or a checkpoint, with the state of its unfinished training."""
+    for own in (path, resume_path(path)):
+        own.unlink(missing_ok=True)
+
+
+def models_using(checkpoint: Path, settings: Settings) -> list[Path]:
+    """The saved classifiers that have it as an encoder."""
+    users = []
+    for path in saved_models(settings).values():
+        with suppress(UserError):
+            if any(own.name.startswith(str(checkpoint)) for own in read_info(path, MODEL).encoders):
+                users.append(path)
+    return users
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name)[:80]

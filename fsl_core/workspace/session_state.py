@@ -134,6 +134,7 @@ class Work:
     selection: list[str] = field(default_factory=list)
     focus: str | None = None
     detail_view: str | None = None
+    demo_step: str | None = None
     draws: int = 0
     """How many seeds have been used."""
     options: dict[str, dict[str, Value]] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from streamlit import config
 from streamlit.components.v2.component_manager import BidiComponentManager
 from streamlit.testing.v1 import AppTest
 
-from fsl_app import shell
+from fsl_app import shell, state
 from fsl_app.launch import Launch
 from fsl_app.widgets import component
 from fsl_core import open_data
@@ -30,6 +30,7 @@ class Visitor:
 
     def __init__(self, launch, session=None):
         self.launch, self.parts, self.files, self._event, self._events = launch, {}, {}, None, 0
+        self._page = None
         self.app = AppTest.from_function(script, args=[self], default_timeout=600)
         if session:
             self.app.query_params["session"] = session
@@ -40,7 +41,9 @@ class Visitor:
             (key, event), self._event = self._event, None
             st.session_state[key] = {"events": [event]}
             self._receivers[key]()
-        self.parts, self.files, self._receivers = {}, {}, {}
+        if self._page:
+            state.open_tab(self.launch).go(self._page)
+        self.parts, self.files, self._receivers, self._page = {}, {}, {}, None
         shell.main(self.launch)
 
     @property
@@ -54,9 +57,7 @@ class Visitor:
         return self
 
     def visit(self, page):
-        if "tab" not in self.app.session_state:
-            self.run()
-        self.tab.go(page)
+        self._page = page
         return self.run()
 
     def widget(self, kind, label):
@@ -64,8 +65,8 @@ class Visitor:
         return found
 
     def set(self, kind, label, value):
-        self.widget(kind, label).set_value(value)
-        return self.run()
+        widget = self.widget(kind, label).set_value(value)
+        return self if widget.form_id else self.run()
 
     def press(self, label):
         next(button for button in self.app.button if button.label.replace("\\", "") == label).click()

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 import fsl_app
-from fsl_app.shell import PAGES
+from fsl_app.navigation import PAGES
 from fsl_core.diagnostics.run import run_diagnosis
 from fsl_core.evaluation.compare import run_comparison
 from fsl_core.reports.report import run_report

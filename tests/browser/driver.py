@@ -129,10 +129,13 @@ class User:
         self.settle()
         self.escape()
 
-    def type(self, label, text):
+    def fill(self, label, text):
         box = self.page.get_by_label(label, exact=True).and_(self.page.locator("input"))
         box.fill(str(text))
-        box.press("Enter")
+        return box
+
+    def type(self, label, text):
+        self.fill(label, text).press("Enter")
         self.settle()
 
     def download(self, *buttons):

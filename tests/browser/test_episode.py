@@ -28,7 +28,7 @@ def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp
     folder = write_photos(tmp_path / "photos", classes=("cat", "dog"), each=20, noise=90)
     ids = list(open_data(folder).ids)
     with served(folder) as url:
-        user = visit(url)
+        user = visit(f"{url}/explore")
         user.use_pca()
         user.visit("Episode")
         user.map_ready("PCA")

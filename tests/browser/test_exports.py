@@ -14,7 +14,7 @@ def test_the_maps_download_is_the_map_on_the_screen(visit, tmp_path):
     lights = {id_: ("day", "night")[row % 2] for row, id_ in enumerate(ids)}
     (folder / "metadata.csv").write_text("file_name,light\n" + "".join(f"{id_},{lights[id_]}\n" for id_ in ids))
     with served(folder, "--encoder", "pixels") as url:
-        user = visit(url)
+        user = visit(f"{url}/explore")
         user.press("Projection")
         user.press("PCA")
         user.escape()

@@ -10,13 +10,25 @@ from tests.browser.driver import served, streamlit_run
 from tests.helpers import HOSTILE, settings, write_photos
 
 pytestmark = pytest.mark.browser
-PAGES = ["Data", "Overview", "Episode", "Diagnose", "Compare", "Label", "Classify", "Train", "Report", "Explore"]
+PAGES = [
+    "Data",
+    "Demo",
+    "Overview",
+    "Episode",
+    "Diagnose",
+    "Compare",
+    "Label",
+    "Classify",
+    "Train",
+    "Report",
+    "Explore",
+]
 
 
 def test_hover_lasso_after_filtering_and_details(visit, photos):
     ids = open_data(photos).ids
     with served(photos, "--encoder", "pixels") as url:
-        user = visit(url)
+        user = visit(f"{url}/explore")
         user.use_pca()
         user.page.mouse.move(*user.spots()[13])
         user.see(ids[13])
@@ -57,7 +69,7 @@ def test_hover_lasso_after_filtering_and_details(visit, photos):
 @pytest.mark.slow
 def test_pca_stands_in_until_umap_is_ready_and_the_sliders_refit_it(visit, photos):
     with served(photos, "--encoder", "pixels") as url:
-        user = visit(url)
+        user = visit(f"{url}/explore")
         user.page.set_default_timeout(300_000)  # in a new environment umap-learn compiles first
         user.page.get_by_text(re.compile("PCA keeps.*UMAP is on its way")).wait_for()
         user.map_ready()
@@ -80,7 +92,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
     rows = "".join(f"{id_},{HOSTILE[row % 2]}\n" for row, id_ in enumerate(open_data(folder).ids))
     (folder / "metadata.csv").write_text(f"file_name,{HOSTILE[1]}\n{rows}")
     with served(folder, "--encoder", "pixels") as url:
-        user = visit(url)
+        user = visit(f"{url}/explore")
 
         def check(where=None):
             user.settle()
@@ -136,28 +148,25 @@ def test_opening_data_and_its_mistakes(visit, photos, tmp_path):
     (tmp_path / "pairs.csv").write_text("a,b,size\ncat00.png,dog00.png,big\n")
     np.savez(tmp_path / "three.npz", embeddings=np.ones((3, 4)))
     with served(photos, "--encoder", "pixels", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path / "empty")) as url:
-        user = visit(url)
+        user = visit(f"{url}/explore")
         user.choose("Encoder", "resnet18")
         user.see("cannot be reached")
         user.press("Use pixels")
         user.use_pca()
         user.visit("Data")
         user.type("Folder or file", tmp_path / "gone")
-        user.press("Open")
         user.see("There is no folder or file")
         user.see("photos: 36 images")
-        user.type("Folder or file", photos)
+        user.fill("Folder or file", photos)
         user.type("Label table (optional)", tmp_path / "pairs.csv")
-        user.press("Open")
         user.choose("File column", "b")
         user.see("Files without a row (35)")
         user.page.get_by_text("Upload", exact=True).first.click()
         user.page.locator("input[type=file]").set_input_files(shutil.make_archive(tmp_path / "sent", "zip", photos))
         user.press("Open the upload")
         user.see("sent: 36 images")
+        user.visit("Data")
         user.type("Folder or file", tmp_path / "three.npz")
-        user.type("Label table (optional)", "")
-        user.press("Open")
         user.see("three: 3 images")
         for page in PAGES:
             user.visit(page)
@@ -175,6 +184,7 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
             user.see("Estimated time")
             user.settle()
 
+        user.choose("Architecture", "conv4")
         user.see("Estimated time")
         user.settle()
         user.page.get_by_text("Settings", exact=True).click()
@@ -217,6 +227,6 @@ def test_streamlit_run_serves_the_same_app(visit, photos):
 
     Session(settings(), SessionState(open_data(photos).spec, "pixels")).save()
     with served(command=streamlit_run()) as url:
-        user = visit(url)
+        user = visit(f"{url}/explore")
         user.use_pca()
         assert len(user.spots()) == 36

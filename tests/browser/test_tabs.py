@@ -34,8 +34,9 @@ def user(app, visit, folder):
 
 
 def open_folder(user, folder):
+    """Enter opens it, and leads to the Overview."""
     user.type("Folder or file", folder)
-    user.press("Open")
+    user.press("How it was read")
 
 
 def box(user, label):
@@ -71,8 +72,8 @@ def start_labelling(user):
 
 def test_back_and_forward_walk_the_pages(user, app, visit):
     steps, session = user.page.evaluate("history.length"), session_of(user)
-    user.press("Explore")  # a button, where the others are links
-    user.see("keeps")
+    user.press("Next: see if it will work")  # a button, where the others are links
+    user.see("Good class")
     user.visit("Label")
     user.visit("Episode")
     assert user.page.evaluate("history.length") == steps + 3
@@ -80,9 +81,9 @@ def test_back_and_forward_walk_the_pages(user, app, visit):
     back, forward = user.page.go_back, user.page.go_forward
     for move, path, text in [
         (back, "/label", "Export labels"),
-        (back, "/", "Colour by"),
+        (back, "/overview", "Good class"),
         (back, "/data", "Folder or file"),
-        (forward, "/", "Colour by"),
+        (forward, "/overview", "Good class"),
         (forward, "/label", "Export labels"),
     ]:
         move()
@@ -93,6 +94,21 @@ def test_back_and_forward_walk_the_pages(user, app, visit):
             user.page.reload()
             user.see(text)
             user.part("open-data").get_by_text("animals").first.wait_for()
+
+
+def test_the_keyboard_reaches_the_grid_and_number_keys_label(user):
+    user.visit("Label")
+    ids = user.ids("label-grid")
+    tile(user, 0).focus()
+    for key in ("ArrowRight", "2", "2", "ArrowLeft", "1"):
+        user.page.keyboard.press(key)
+        user.settle()
+    tile(user, 5).hover()
+    user.page.keyboard.press("2")
+    user.settle()
+    assert user.part("label-grid").locator(".tile[tabindex='0']").count() == 1
+    labels = exported(user, "label")
+    assert [id_ for id_ in ids[:8] if labels[id_] == "dog"] == [ids[1], ids[5]]
 
 
 def test_a_class_typed_without_enter_labels_the_clicked_image(user):
@@ -146,7 +162,7 @@ def test_a_table_counts_without_enter_and_returns_with_its_data(user, folder, tm
     user.see("With the table")
     user.choose("Use only these images", "side=a")
     user.see("animals: 20 images")
-    user.type("Label table (optional)", "")
+    user.fill("Label table (optional)", "")
     open_folder(user, write_photos(tmp_path / "other", each=3))
     user.see("other: 9 images")
     open_folder(user, folder)
@@ -208,7 +224,7 @@ def test_open_tabs_come_back_after_a_restart(visit, photos, folder):
         open_folder(labeller, folder)
         ids = start_labelling(labeller)
         labeller.choose("Class", "kept")
-        explorer = visit(url)
+        explorer = visit(f"{url}/explore")
         explorer.use_pca()
         grids = {labeller: "label-grid", explorer: "selection"}
         old = {user: tile(user, 0, key).locator("img").get_attribute("src") for user, key in grids.items()}

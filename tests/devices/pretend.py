@@ -92,7 +92,7 @@ class Pretend(TorchFunctionMode):
             raise Refused("CUSOLVER_STATUS_INVALID_VALUE")
         if name in CONVOLUTIONS:
             autocast = torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda")
-            self.convolutions.add((autocast or given[0].dtype, torch.backends.cudnn.allow_tf32))
+            self.convolutions.add((autocast or given[0].dtype, torch.backends.cudnn.conv.fp32_precision == "tf32"))
         if name in ("__getitem__", "__setitem__") and is_tagged(given[0]):
             given = [tensor for tensor in given if tensor.is_floating_point()]  # indices may come from the CPU
         if name not in MAY_MIX and any(tensor.ndim and not is_tagged(tensor) for tensor in given):

@@ -27,7 +27,7 @@ def test_a_gpu_that_cannot_run_gives_way_to_the_cpu_with_a_note(monkeypatch, cap
 
 @pytest.mark.parametrize(
     ("kind", "asked", "processes", "message"),
-    [("cuda", "auto", 3, "--nproc-per-node 2"), ("cuda", "cuda:1", 2, "own GPU"), ("mps", "auto", 2, "Mac's GPU")],
+    [("cuda", "auto", 3, "--nproc-per-node 2"), ("mps", "auto", 2, "Mac's GPU")],
 )
 def test_torchrun_without_a_gpu_for_each_process_is_refused_by_every_rank(kind, asked, processes, message, monkeypatch):
     for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
@@ -38,6 +38,7 @@ def test_torchrun_without_a_gpu_for_each_process_is_refused_by_every_rank(kind, 
             with pytest.raises(UserError, match=message):
                 pick_device(settings(asked))
             assert pick_device(settings("cpu")).type == "cpu"
+            assert kind == "mps" or pick_device(settings(f"cuda:{rank % 2}")).index == rank % 2
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """All work on a pretend CUDA and MPS device, against the CPU."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -50,7 +52,7 @@ def test_it_fails_as_the_real_one_would(kind, mistake):
 
 
 @KINDS
-def test_encoding_and_every_method(kind, trained):
+def test_encoding_and_every_method(kind, trained, tmp_path, monkeypatch):
     files = dict.fromkeys(["tfh", "tfh-ft"], trained["tfh"]) | {"vfh": trained["vfh"]}
     methods = [
         f"{name}:m=2:checkpoint={files[name]}" if name in files else name for name in _METHODS if name != "fsn-learned"
@@ -59,6 +61,7 @@ def test_encoding_and_every_method(kind, trained):
     asked = {"methods": [*methods, f"fsn-learned:checkpoint={trained['membership']}"], "encoders": encoders}
     with pretending(kind) as device:
         found = compare(data, **asked, ways=3, episodes=2)
+    monkeypatch.setenv("FEWSHOT_HOME", str(tmp_path / "another cache"))
     expected = compare(data, **asked, ways=3, episodes=2)
     assert device.calls["conv2d"] and found.about.device != expected.about.device
     assert len({result.method for result in found.results}) == len(_METHODS)
@@ -135,9 +138,17 @@ def test_eigh_stays_within_cusolvers_batch_limit():
     assert device.calls["linalg_eigh"] > 2
 
 
-def test_clicks_send_the_vectors_once():
-    from dataclasses import replace
+def test_vectors_that_a_program_changes_are_sent_again():
+    data = blob_data()
+    with pretending("cuda"):
+        embeddings = embed(data)
+        before = compare(data, methods="protonet", episodes=5), plot_map(embeddings, kind="pca").to_frame()
+        embeddings.vectors[:] = np.random.default_rng(0).permutation(embeddings.vectors)
+        assert compare(data, methods="protonet", episodes=5).results[0].accuracy < before[0].results[0].accuracy - 0.3
+        assert not plot_map(embeddings, kind="pca").to_frame().equals(before[1])
 
+
+def test_clicks_send_the_vectors_once():
     with pretending("cuda") as device:
         embeddings = embed(blob_data())
         for seed in range(3):

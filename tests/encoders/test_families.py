@@ -30,13 +30,11 @@ def hub(tmp_path, monkeypatch):
     names._named.cache_clear()
     torch.manual_seed(0)
 
-    def folder(repository="own/model", absent=None):
+    def folder(repository="own/model"):
         root, commit = tmp_path / f"models--{repository.replace('/', '--')}", "a" * 40
-        for part in ("refs", f"snapshots/{commit}", f".no_exist/{commit}"):
+        for part in ("refs", f"snapshots/{commit}"):
             (root / part).mkdir(parents=True)
         (root / "refs/main").write_text(commit)
-        if absent:
-            (root / ".no_exist" / commit / absent).touch()
         return root / "snapshots" / commit
 
     yield folder
@@ -135,6 +133,7 @@ def test_a_transformers_family(family, hub):
         ("resnet50_clip.openai", {}, 7),
         ("pit_ti_distilled_224.in1k", {"depth": [1, 1, 1]}, 7),
         ("crossvit_tiny_240.in1k", {"depth": [[1, 1, 0]] * 2}, 7),
+        ("efficientvim_m1_dist", {}, 4),
         ("naflexvit_base_patch16_gap.e300_s576_in1k", {"depth": 1, "embed_dim": 24}, 6),
     ],
 )
@@ -156,7 +155,7 @@ def test_a_timm_family(name, tiny, grid, hub, monkeypatch):
 def test_shards_give_what_one_file_gives_and_a_model_that_was_right_keeps_its_identity(hub):
     data, parts = open_data([photo()]), vit()
     folder = saved(hub(), *parts)
-    assert len(list(saved(hub("own/shards", "model.safetensors"), *parts, max_shard_size=9000).glob("model-*"))) > 1
+    assert len(list(saved(hub("own/shards"), *parts, max_shard_size=9000).glob("model-*"))) > 1
     whole = embed(data, "hf:own/model")
     np.testing.assert_array_equal(embed(data, "hf:own/shards").vectors, whole.vectors)
     assert whole.encoder.weights == file_digest(folder / "model.safetensors")

@@ -1,12 +1,14 @@
 """Episodes that run in blocks give what they give all at once, and every number has a limit."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from fsl_core import FewShotClassifier, UserError, assess, compare, diagnose, embed, plot_subspaces, train_membership
 from fsl_core.classifier import calibration
 from fsl_core.evaluation import jackknife, running
-from fsl_core.methods import kernels
+from fsl_core.methods import auto, kernels
 from fsl_core.methods.auto import Auto
 from fsl_core.training.recipes import recipe_for
 from fsl_core.training.spec import TrainingSpec
@@ -34,7 +36,9 @@ def test_blocks_change_no_figure(group, monkeypatch):
 def test_a_large_support_is_fitted_and_calibrated_as_without_the_shortcuts(monkeypatch):
     vectors, labels = blobs(each=180, gap=0.3)
     assert len(labels) > max(calibration._LARGE_SUPPORT, kernels._COLUMNS)
-    quick = FewShotClassifier("auto").fit(vectors, labels)
+    with mock.patch.object(auto, "regress", wraps=auto.regress) as regress:
+        quick = FewShotClassifier("auto").fit(vectors, labels)
+    assert regress.call_count == len(auto._KERNELS)
     monkeypatch.setattr(Auto, "settled", lambda method, _: method)
     monkeypatch.setattr(kernels, "_diagonal_of_inverse", lambda L: (L @ L.mT).inverse().diagonal(dim1=1, dim2=2))
     plain, queries = FewShotClassifier("auto").fit(vectors, labels), blobs(gap=0.3)[0]
@@ -72,8 +76,8 @@ def test_a_huge_number_is_refused_or_does_no_harm(name):
 
 
 def test_the_limit_counts_the_episodes_of_all_shots():
-    with pytest.raises(UserError, match="past the limit of 100,000,000"):
-        compare(blob_data(), shots=[1, 2, 3], episodes=1_000_000)
+    with pytest.raises(UserError, match="past the limit of 500,000,000"):
+        compare(blob_data(), shots=range(1, 11), episodes=1_000_000)
 
 
 @pytest.mark.parametrize("network", ["encoder", "tfh", "membership"])

@@ -108,6 +108,8 @@ def test_images_in_memory_are_never_stretched_dropped_or_taken_for_vectors(photo
     model, dark = assess(open_data(photos), encoders="pixels").model, np.asarray(photo(40, 1)) // 8
     with pytest.warns(UserWarning, match="only 8-bit"):
         assert model.predict(dark + 0.01)["confidence"][0] == model.predict(dark)["confidence"][0]
+    with pytest.warns(UserWarning, match="only 8-bit"):
+        assert model.predict(np.asarray(photo(40, 2)) / 150)["prediction"][0] == "eel"
     with pytest.raises(UserError, match=r"give \[array\]"):
         model.predict(np.ones((40, 100)))
     with pytest.warns(UserWarning), pytest.raises(UserError, match="cannot be classified: 1 "):

@@ -15,8 +15,9 @@ from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import field, pick_task, setting, switch
 from fsl_app.widgets.detail import picture
 from fsl_app.widgets.heat import show_heat
+from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import method_options
-from fsl_app.widgets.text import refusals, safe, typed_path
+from fsl_app.widgets.text import refusals, safe, told, typed_path
 from fsl_core.assessment.spec import AssessmentSpec
 from fsl_core.classifier.given import data_for
 from fsl_core.classifier.model import Model, load_model
@@ -26,16 +27,15 @@ from fsl_core.data.spec import DataSpec
 from fsl_core.deployment.export import check_exportable, notes_for
 from fsl_core.deployment.spec import ExportSpec
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import Unavailable, UserError
+from fsl_core.errors import Unavailable, UserError, counted
 from fsl_core.heat.predictions import check_images, model_heat
 from fsl_core.leaks.fitting import fit_apart
 from fsl_core.methods.registry import inductive_methods
 from fsl_core.progress import silent
 from fsl_core.workspace import results
-from fsl_core.workspace.library import models_dir, saved_models, unused_path
+from fsl_core.workspace.library import delete, models_dir, renamed, saved_models, unused_path
 from fsl_core.workspace.uploads import keep
 
-HINT = "Turn your labels or your episode into a classifier, then apply it to any folder."
 FROM_EPISODE = "The episode"
 
 
@@ -53,7 +53,8 @@ def show(tab: Tab) -> None:
         if models := saved_models(tab.settings):
             _apply(tab, embeddings.dataset, models)
         else:
-            st.info("There is none yet. Save one on the left.")
+            st.info("There is none yet. Overview makes the best one that it can, or choose your own on the left.")
+            st.button("Make one on Overview", on_click=tab.go, args=["Overview"])
 
 
 def _make(tab: Tab, embeddings: Embeddings) -> None:
@@ -63,7 +64,7 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
     task = pick_task(tab, dataset)
     labelled = dataset.classes_of(task) if task else {}
     support = tab.episode(dataset).support if source == FROM_EPISODE else labelled
-    st.caption(f"{len(support):,} images of {len(set(support.values())):,} classes.")
+    st.caption(f"{counted(len(support), 'image')} of {counted(len(set(support.values())), 'class', 'classes')}.")
     chosen = setting(st.selectbox, "Method", field(state, "method"), "auto", options=inductive_methods())
     method = method_options(tab, embeddings, chosen)
     name = st.text_input("Name", f"{dataset.name}-{task or 'episode'}")
@@ -81,7 +82,7 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
 
 def _import(tab: Tab) -> None:
     with st.expander("Add a saved classifier"):
-        if (file := st.file_uploader("A file from `fewshot fit`")) and st.button("Add"):
+        if (file := st.file_uploader("A classifier's .safetensors file")) and st.button("Add"):
             path = unused_path(models_dir(tab.settings), Path(file.name).stem)
             load_model(keep([(file.name, file.getvalue())], tab.settings)[0]).save(path)
             tab.work.classify.model = path.stem
@@ -95,6 +96,11 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
         st.download_button(
             "Download", path.read_bytes, path.name, icon=":material/download:", on_click="ignore", key="model-file"
         )
+
+        def rename(new: str) -> None:
+            state.model = renamed(path, new, tab.settings).stem
+
+        rename_or_delete(tab, f"model-{name}", name, rename, partial(delete, path))
         model = load_model(path)
         _export(tab, opened, model, path)
     caution = "If you chose its support by watching an episode's accuracy, judge it again on other images."
@@ -119,7 +125,7 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
     asked = DataSpec(typed_path(other)) if typed_path(other) else tab.data
     dataset = data_for(model.info, asked, lambda spec: opened if spec == tab.data else dataset_of(tab, spec))
     for note in model.notes_on(dataset):
-        st.info(safe(note))
+        st.info(told(note))
     spec = PredictionSpec(str(path), unknown)
     request = jobs.request_for(tab, dataset, spec)
     job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
@@ -135,7 +141,7 @@ def _export(tab: Tab, opened: Dataset, model: Model, path: Path) -> None:
         check_exportable(model.info)
         request = jobs.request_for(tab, opened, ExportSpec(str(path)))
     except UserError as reason:
-        st.button("Export to ONNX", disabled=True, help=safe(reason))
+        st.button("Export to ONNX", disabled=True, help=told(reason))
         return
     job = jobs.job_of(tab, request)
     if job.status().state == "new":
@@ -153,7 +159,7 @@ def _all_heat_maps(tab: Tab, dataset: Dataset, spec: PredictionSpec) -> None:
     try:
         check_images(dataset)
     except Unavailable as reason:
-        st.caption(safe(reason))
+        st.caption(told(reason))
         return
     request = jobs.request_for(tab, dataset, msgspec.structs.replace(spec, heat_maps=True))
     job = jobs.job_of(tab, request)

@@ -1,5 +1,7 @@
 """Methods, shots and encoders on many episodes."""
 
+from dataclasses import replace
+
 import streamlit as st
 
 from fsl_app.loading import embeddings_of
@@ -7,24 +9,23 @@ from fsl_app.pages import compare_results
 from fsl_app.pages.compare_form import comparison_form
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
-from fsl_app.widgets.controls import field, needs_labels, setting
+from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, setting
 from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.text import refusals, safe
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
-from fsl_core.errors import Unavailable, listing
+from fsl_core.errors import Unavailable, counted, listing
 from fsl_core.evaluation.all_classes import AllClasses, fewer_classes
 from fsl_core.evaluation.results import Comparison
 from fsl_core.evaluation.spec import ComparisonSpec
-from fsl_core.figures.text import counted
 from fsl_core.methods.binding import checkpoint_for
 from fsl_core.methods.registry import marked, parse_method
 from fsl_core.reports.requests import Request
+from fsl_core.storage import fingerprint
 from fsl_core.workspace import results
 from fsl_core.workspace.jobs import Job
-
-HINT = "Run the methods on the same random episodes. Add shots or encoders to see curves and differences."
 
 
 def show(tab: Tab) -> None:
@@ -32,6 +33,7 @@ def show(tab: Tab) -> None:
     embeddings, state = embeddings_of(tab), tab.work.compare
     if not embeddings.dataset.labels:
         needs_labels(tab)
+    st.caption(EPISODE_WORDS)
     request = None
     with st.container(), refusals():
         with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -39,7 +41,7 @@ def show(tab: Tab) -> None:
             st.button("Run", type="primary", icon=":material/play_arrow:", on_click=_ask_to_run, args=[tab])
         request = jobs.request_for(tab, embeddings.dataset, spec)
     asked, tab.passing.run_comparison = tab.passing.run_comparison, False
-    if request and (asked or not state.runs):
+    if request and (asked or not (state.runs or tab.passing.deleted_comparison)):
         state.shown = jobs.run(tab, request, _title(request)).name
         if state.shown not in state.runs:
             state.runs.insert(0, state.shown)
@@ -60,12 +62,26 @@ def show(tab: Tab) -> None:
                 compare_results.show(tab, embeddings.dataset, comparison, explained)
     for text, reason in unavailable.items():
         offer_training(tab, embeddings, text, reason)
-    if len(runs) > 1:
-        # The browser tells options apart by their text, so each has its number.
-        titles = {name: f"{len(runs) - place}. {job.file.title}" for place, (name, job) in enumerate(runs.items())}
-        slot = field(state, "shown")
-        setting(st.selectbox, "Earlier runs", slot, shown.name, options=list(titles), format_func=titles.get)
+    if runs:
+        _earlier_runs(tab, runs, shown)
     detail_dialog(tab, embeddings)
+
+
+def _earlier_runs(tab: Tab, runs: dict[str, Job], shown: Job) -> None:
+    state = tab.work.compare
+
+    def delete() -> None:
+        shown.delete()
+        state.runs.remove(shown.name)
+        tab.passing.deleted_comparison = True
+
+    # The browser tells options apart by their text, so each has its number.
+    titles = {name: f"{len(runs) - place}. {job.file.title}" for place, (name, job) in enumerate(runs.items())}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        if len(runs) > 1:
+            slot = replace(field(state, "shown"), key=f"shown-{fingerprint(titles)}")
+            setting(st.selectbox, "Earlier runs", slot, shown.name, options=list(titles), format_func=titles.get)
+        rename_or_delete(tab, shown.name, shown.file.title, shown.rename, delete)
 
 
 def _ask_to_run(tab: Tab) -> None:

@@ -8,12 +8,14 @@ from fsl_app.state import Tab
 from fsl_app.widgets.charts import show_chart, show_table
 from fsl_app.widgets.controls import field, setting, switch
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
-from fsl_app.widgets.text import safe
+from fsl_app.widgets.text import safe, told
 from fsl_core.data.dataset import Dataset
 from fsl_core.episodes.episode import Episode
+from fsl_core.errors import counted
 from fsl_core.evaluation.results import Comparison, Result
 from fsl_core.figures import comparison_charts as charts
 from fsl_core.figures import tables
+from fsl_core.figures.conclusion import conclusion
 from fsl_core.figures.palette import Style, class_styles
 from fsl_core.figures.text import with_mark
 
@@ -64,7 +66,10 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison, explained: Collecti
                 f"{view.lower()}-table",
             )
     for line in tables.remarks(comparison, explained):
-        (st.warning if "Warning:" in line else st.caption)(safe(line))
+        (st.warning if "Warning:" in line else st.caption)(told(line))
+    if sentences := conclusion(comparison):
+        with st.container(border=True):
+            st.markdown("  \n".join(["**Conclusion**", *map(safe, sentences)]))
 
 
 def _pick_result(tab: Tab, comparison: Comparison) -> Result:
@@ -92,7 +97,9 @@ def _classes(dataset: Dataset, comparison: Comparison, result: Result, styles: d
         if cell and max(cell.x, cell.y) < len(matrix.names):
             true, said = matrix.names[int(cell.y)], matrix.names[int(cell.x)]
             images = result.images_in(true, said)
-            st.markdown(f"**{safe(true)} taken for {safe(said)}**: {len(images):,} images, the most frequent first")
+            st.markdown(
+                f"**{safe(true)} taken for {safe(said)}**: {counted(len(images), 'image')}, the most frequent first"
+            )
             image_grid(
                 dataset,
                 [Tile(id_, badge=f"{images[id_]}×") for id_ in paged(list(images), "cell", 21)],

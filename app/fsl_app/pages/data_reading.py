@@ -8,7 +8,7 @@ import msgspec
 import streamlit as st
 
 from fsl_app.widgets.controls import synced
-from fsl_app.widgets.text import safe, text_table
+from fsl_app.widgets.text import safe, text_table, told
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.naming import classes_by_rule
 from fsl_core.data.spec import GUESSES, DataSpec
@@ -27,7 +27,7 @@ class _Controls:
     def change(self, **fields: object) -> None:
         self.want(msgspec.structs.replace(self.spec, **fields))
 
-    def text(self, label: str, name: str, placeholder: str, hint: str) -> None:
+    def text(self, label: str, name: str, placeholder: str, hint: str | None = None) -> None:
         value = getattr(self.spec, name) or ""
 
         def store(text: str) -> None:
@@ -55,7 +55,7 @@ class _Controls:
             self.change(no_guess=tuple(sorted(off)))
 
         on = name not in self.spec.no_guess
-        synced(st.checkbox, GUESSES[name], f"guess-{name}", on, store, help=f"Off is `--no-guess {name}`.")
+        synced(st.checkbox, GUESSES[name], f"guess-{name}", on, store)
 
 
 def reading_controls(spec: DataSpec, dataset: Dataset | None, want: Callable[[DataSpec], None]) -> None:
@@ -70,11 +70,11 @@ def reading_controls(spec: DataSpec, dataset: Dataset | None, want: Callable[[Da
     with tables:
         controls.guess("tables")
         controls.guess("numbers")
-        controls.text("Column of file names", "file_column", "Found by itself", "`--file-column`")
-        controls.text("Sheet", "sheet", "The one that names the most images", "`--sheet`")
+        controls.text("Column of file names", "file_column", "Found by itself")
+        controls.text("Sheet", "sheet", "The one that names the most images")
     with pixels:
-        controls.text("Black and white", "intensity", "0,4095", "For more than 8 bits: `--intensity LOW,HIGH`")
-        controls.text("Bands", "bands", "4,3,2", "Shown as red, green and blue, counted from 1: `--bands`")
+        controls.text("Black and white", "intensity", "0,4095", "For more than 8 bits.")
+        controls.text("Bands", "bands", "4,3,2", "Shown as red, green and blue, counted from 1.")
 
 
 def _files(controls: _Controls) -> None:
@@ -84,13 +84,13 @@ def _files(controls: _Controls) -> None:
         "reading-regions",
         controls.spec.regions,
         lambda on: controls.change(regions=on, where=()),
-        help="From Pascal VOC, YOLO or COCO: `--regions`",
+        help="From Pascal VOC, YOLO or COCO.",
     )
     for name in ("splits", "benchmarks", "masks"):
         controls.guess(name)
-    controls.patterns("Masks", "masks", "Such as *_outline.png", "These are masks, and no others: `--masks`")
-    controls.patterns("Leave out", "exclude", "Such as thumbs or *.gif", "Files or folders: `--exclude`")
-    controls.text("Encoding of an archive's names", "name_encoding", "Such as gbk or cp932", "`--name-encoding`")
+    controls.patterns("Masks", "masks", "Such as *_outline.png", "These are masks, and no others.")
+    controls.patterns("Leave out", "exclude", "Such as thumbs or *.gif", "Files or folders.")
+    controls.text("Encoding of an archive's names", "name_encoding", "Such as gbk or cp932")
 
 
 def _column_of(rule: str) -> str:
@@ -113,7 +113,7 @@ def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
         key="rule-pattern",
         live=True,
         placeholder=r"([a-z]+)_\d+",
-        help="A regular expression. What its first pair of brackets finds in a path is the class: `--from-name`",
+        help="A regular expression. What its first pair of brackets finds in a path is the class.",
     )
     if dataset is None:
         return
@@ -125,7 +125,7 @@ def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
     try:
         _, classes = classes_by_rule(ids, f"{column}={pattern}")
     except UserError as error:
-        st.warning(safe(error))
+        st.warning(told(error))
         return
     sizes = Counter(classes.values())
     counts = listing(f"{name} ({size:,})" for name, size in sizes.most_common())

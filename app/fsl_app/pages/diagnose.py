@@ -7,13 +7,14 @@ from fsl_app.pages.compare_form import compare_afresh
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
-from fsl_app.widgets.controls import field, needs_labels, pick_against, pick_other, pick_task
+from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, pick_against, pick_other, pick_task
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.leak import show_leak
-from fsl_app.widgets.text import safe
+from fsl_app.widgets.text import safe, told
 from fsl_core.data.dataset import Dataset
 from fsl_core.diagnostics.finding import Finding
+from fsl_core.diagnostics.questions import Question, questions
 from fsl_core.diagnostics.run import Diagnosis
 from fsl_core.diagnostics.spec import DiagnosisSpec
 from fsl_core.diagnostics.summary import Suggestion
@@ -24,8 +25,7 @@ from fsl_core.methods.registry import default_methods
 from fsl_core.workspace import results
 from fsl_core.workspace.session_state import ComparisonForm
 
-HINT = "Choose the task, and what else may shape the images. Read the summary, then try a suggestion."
-_BADGES = {"supported": "orange", "refuted": "blue", "inconclusive": "gray"}
+_BADGES = {"bad": ":orange-badge[A problem]", "unclear": ":gray-badge[Unclear]", "good": ":green-badge[Fine]"}
 
 
 def show(tab: Tab) -> None:
@@ -36,7 +36,7 @@ def show(tab: Tab) -> None:
         needs_labels(tab)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         task = pick_task(tab, dataset)
-        against = pick_against(tab, dataset, "Other labelling")
+        against = pick_against(tab, dataset)
         usual = f"{dataset.group} (automatic)" if dataset.groups(task) is not None else "nothing"
         group = pick_other(tab, dataset, "Keep together", field(tab.work, "diagnosis_group"), usual, extra=[REPEATS])
     spec = DiagnosisSpec(task, against, embeddings.name, tab.launch.seed, group)
@@ -57,23 +57,36 @@ def show(tab: Tab) -> None:
                     args=[tab, diagnosis, step],
                     type="secondary" if number else "primary",
                 )
-                st.markdown(safe(step.text))
+                st.markdown(told(step.text))
         for note in diagnosis.notes:
-            st.caption(safe(note))
-    for name, finding in diagnosis.diagnostics.items():
-        title = f":{_BADGES[finding.verdict]}-badge[{finding.verdict}] **{name}**: {finding.hypothesis}"
-        panel = st.expander(
-            title, expanded=name == diagnosis.summary.cause, key=f"finding-{name}-{job.name}", on_change="rerun"
-        )
-        if panel.open:
-            with panel:
-                st.markdown(safe(finding.reason))
-                charts = finding_charts(diagnosis, name, dataset)
-                for column, (file, chart) in zip(st.columns(2), charts.items(), strict=False):
-                    with column:
-                        show_chart(chart, file)
-                _images(dataset, diagnosis, finding)
+            st.caption(told(note))
+        st.caption(EPISODE_WORDS)
+    asked = questions(diagnosis)
+    for start in range(0, len(asked), 2):
+        for column, question in zip(st.columns(2, border=True), asked[start : start + 2], strict=False):
+            with column:
+                _answer(dataset, diagnosis, question)
     detail_dialog(tab, embeddings)
+
+
+def _answer(dataset: Dataset, diagnosis: Diagnosis, question: Question) -> None:
+    """With its most telling picture. The other charts and the figures are folded away."""
+    finding = diagnosis.diagnostics[question.name]
+    badge = ":red-badge[Main cause]" if question.name == diagnosis.summary.cause else _BADGES[question.news]
+    st.markdown(f"{badge} **{safe(question.text)}**  \n{question.answer}")
+    charts = finding_charts(diagnosis, question.name, dataset)
+    if finding.details.suspects or finding.details.copies:
+        _images(dataset, diagnosis, finding)
+    elif charts:
+        file, chart = charts.popitem()
+        show_chart(chart, file)
+    panel = st.expander("The statistics", key=f"finding-{question.name}", on_change="rerun")
+    if panel.open:
+        with panel:
+            st.markdown(told(finding.reason))
+            st.caption(f"The hypothesis “{finding.hypothesis}” is {finding.verdict}.")
+            for file, chart in charts.items():
+                show_chart(chart, file)
 
 
 def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
@@ -82,13 +95,13 @@ def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
         styles = class_styles(dataset, diagnosis.settings.label)
         tiles = [
             Tile(s.id, f"{s.label} → {s.neighbours}", styles.get(s.label), f"{s.share:.0%}")
-            for s in paged(suspects, "suspects", 27)
+            for s in paged(suspects, "suspects", 10)
         ]
-        image_grid(dataset, tiles, key="suspect-images", size=116, details=True)
+        image_grid(dataset, tiles, key="suspect-images", size=100, details=True)
     if finding.details.copies:
         sections = [
             Section(f"{len(ids)} images of one object", [Tile(id_) for id_ in ids[:16]])
-            for ids in paged(finding.details.copies, "copies", 4)
+            for ids in paged(finding.details.copies, "copies", 2)
         ]
         image_sections(dataset, sections, key="copy-images", size=64, details=True)
 

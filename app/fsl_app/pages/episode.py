@@ -7,7 +7,7 @@ import streamlit as st
 from fsl_app.loading import embeddings_of
 from fsl_app.pages import episode_results
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import entry, field, pick_name, pick_task, setting, switch
+from fsl_app.widgets.controls import EPISODE_WORDS, entry, field, pick_name, pick_task, setting, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, visible
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
@@ -25,7 +25,6 @@ from fsl_core.evaluation.single import leaks, run_episode
 from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import HEADLINE
 
-HINT = "Click or drag on the map to add support images and queries, or start from a random episode."
 _OWN = "(its own label)"
 _IN_TRAY = 30
 
@@ -35,8 +34,9 @@ def show(tab: Tab) -> None:
     embeddings = embeddings_of(tab)
     dataset, state = embeddings.dataset, tab.work.episode
     episode = tab.episode(dataset)
+    st.caption(f"{EPISODE_WORDS} Click or drag on the map to add some.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        task = pick_task(tab, dataset, "Labelling")
+        task = pick_task(tab, dataset)
         active = pick_name(
             "Class",
             entry("episode-class", state.active, task or ""),

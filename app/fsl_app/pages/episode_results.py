@@ -14,6 +14,7 @@ from fsl_app.widgets.grid import Tile, image_grid, paged, source_of
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.text import safe
 from fsl_core.episodes.shortcuts import fresh_queries
+from fsl_core.errors import counted
 from fsl_core.evaluation.single import EpisodeRun, rank_support, support_influence
 from fsl_core.figures.explorer_charts import episode_chart, episode_confusion, rank_chart
 from fsl_core.figures.export import PRINT_FORMATS, export_episode
@@ -125,7 +126,7 @@ def _queries(tab: Tab, run: EpisodeRun, only: str, styles: dict[str, Style]) -> 
                 "chosen": dataset.row_of.get(chosen or ""),
             }
             mount(("answers",), "answers", source_of(dataset) | data, handle)
-        st.caption(f"{len(numbers):,} of {len(ids):,} queries. Wrong answers are struck out.")
+        st.caption(f"{len(numbers):,} of {counted(len(ids), 'query', 'queries')}. Wrong answers are struck out.")
     with right:
         if chosen:
             episode_why.show(tab, run, ids.index(chosen), styles)

@@ -1,31 +1,22 @@
-"""The map with its grid, and the two views of the classes' shape."""
-
-import threading
+"""The map with its grid."""
 
 import streamlit as st
-from cachetools import LRUCache, cached
 
 from fsl_app.loading import embeddings_of
+from fsl_app.pages.explore_shapes import energy, sample_of, subspace_chart
 from fsl_app.state import Tab
-from fsl_app.widgets.charts import downloads, show_chart
+from fsl_app.widgets.charts import downloads
 from fsl_app.widgets.controls import field, needs_labels, pick_against, pick_other, pick_task, setting, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, projection_settings, shown_classes, visible
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.text import safe
 from fsl_core.data.selection import shuffled_ids
-from fsl_core.diagnostics.dimension import LEAST_EACH, energy_curves
-from fsl_core.diagnostics.groupings import Grouping, grouping_to_show
-from fsl_core.diagnostics.sample import Sample
-from fsl_core.diagnostics.subspaces import fit_subspaces, least_images
 from fsl_core.embeddings.embed import Embeddings
-from fsl_core.figures.diagnostic_charts import energy_chart, grassmann_chart
+from fsl_core.errors import counted
 from fsl_core.figures.export import FORMATS, export_chart
 from fsl_core.figures.map_chart import MapView, map_chart
-from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import class_styles
-
-HINT = "Hover to see an image, drag to select, scroll to zoom. Then colour by another labelling."
 
 
 def show(tab: Tab) -> None:
@@ -34,7 +25,7 @@ def show(tab: Tab) -> None:
     dataset, state = embeddings.dataset, tab.work.explore
     with st.container(horizontal=True, vertical_alignment="bottom"):
         view = switch(field(state, "view"), ["Map", "Energy", "Subspaces"])
-        task = pick_task(tab, dataset, "Colour by" if view == "Map" else "Classes")
+        task = pick_task(tab, dataset)
         if view == "Map":
             beside = (
                 pick_other(tab, dataset, "Side by side with", field(state, "beside"), "nothing")
@@ -44,7 +35,7 @@ def show(tab: Tab) -> None:
             class_filter(tab, dataset, task)
             projection_settings(tab, dataset)
         elif view == "Subspaces" and task:
-            against = pick_against(tab, dataset, "Groups")
+            against = pick_against(tab, dataset)
             dim = setting(
                 st.slider, "Subspace dimension", field(state, "subspace_dim"), 2, min_value=1, max_value=10, width=200
             )
@@ -53,24 +44,10 @@ def show(tab: Tab) -> None:
     elif task is None or not dataset.counts(task):
         needs_labels(tab)
     elif view == "Energy":
-        if details := energy_curves(_sample(embeddings, task, tab.launch.seed)):
-            chart = energy_chart(details, class_styles(dataset, task), Origin.of_embeddings(embeddings))
-            show_chart(chart, "energy", height=440)
-        else:
-            st.info(f"This view needs a class of {LEAST_EACH} images.")
+        energy(sample_of(embeddings, task, tab.launch.seed), height=440)
     else:
-        _subspaces(_sample(embeddings, task, tab.launch.seed), against, dim)
+        subspace_chart(sample_of(embeddings, task, tab.launch.seed), against, dim, height=400)
     detail_dialog(tab, embeddings)
-
-
-@cached(LRUCache(2), lambda embeddings, *rest: (embeddings.dataset, embeddings.identity, *rest), threading.Lock())
-def _sample(embeddings: Embeddings, task: str, seed: int) -> Sample:
-    return Sample(embeddings.labelled(task), task, seed)
-
-
-@cached(LRUCache(2), lock=threading.Lock())
-def _grouping(sample: Sample, against: str | None) -> Grouping:
-    return grouping_to_show(sample, against)
 
 
 def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
@@ -97,7 +74,9 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
     with right:
         ids = shuffled_ids(dataset, visible(tab, dataset, task, selection or None))
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(f"**{len(ids):,} selected**" if selection else f"**{len(ids):,} images**", width="stretch")
+            st.markdown(
+                f"**{len(ids):,} selected**" if selection else f"**{counted(len(ids), 'image')}**", width="stretch"
+            )
             if selection:
                 st.button("Clear", type="tertiary", on_click=pick, args=[[], False])
         slot, styles = st.container(), class_styles(dataset, task)
@@ -114,33 +93,3 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
                 on_click=tab.show_detail,
                 args=[focus],
             )
-
-
-def _subspaces(sample: Sample, against: str | None, dim: int) -> None:
-    grouping = _grouping(sample, against) if sample.enough else None
-    if grouping is None or (found := fit_subspaces(sample, grouping, dim)) is None:
-        st.info(
-            f"This view needs three pairs of a group and a class with {least_images(dim)} images each, and more "
-            f"feature dimensions than {dim}."
-        )
-        return
-    left, right = st.columns([3, 2])
-    with left:
-        details = found.in_plane()
-        styles = class_styles(sample.dataset, against, details.subspace_groups)
-        chart = grassmann_chart(details, styles, Origin.of_embeddings(sample.embeddings))
-        clicked = show_chart(chart, "grassmannian", clickable=True, height=420)
-    with right:
-        if clicked is None or (number := clicked.series) >= len(found.pairs):
-            st.caption("Click a subspace to see its images.")
-            return
-        pair = found.pairs[number]
-        ids = sample.dataset.ids[pair.rows].tolist()
-        st.markdown(f"**{safe(pair.group)}, {safe(pair.label)}**: {len(ids):,} images")
-        image_grid(
-            sample.dataset,
-            [Tile(id_) for id_ in paged(ids, "subspace", 24)],
-            key="subspace-images",
-            details=True,
-            size=72,
-        )

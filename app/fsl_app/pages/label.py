@@ -1,6 +1,7 @@
 """Assign and mend labels."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import streamlit as st
@@ -9,7 +10,7 @@ from fsl_app.loading import edits_of, embeddings_of, read
 from fsl_app.state import Review, Tab
 from fsl_app.widgets.controls import entry, field, pick_name, switch
 from fsl_app.widgets.detail import detail_dialog
-from fsl_app.widgets.grid import Pick, Tile, image_grid, paged
+from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.text import refusals, safe
 from fsl_core.classifier.suggest import Guess, guesses, suggest
 from fsl_core.data.dataset import Dataset
@@ -21,10 +22,10 @@ from fsl_core.figures.text import to_csv
 from fsl_core.workspace.labels import EditsNow, LabelEdits, label_table
 from fsl_core.workspace.places import displaced_by
 
-HINT = "Type a class, then click or drag over its images. Labels are kept apart from your files."
 _NONE = "(no label)"
 _BATCH = 20
 _PAGE = 30
+_KEYS = 9
 
 
 def show(tab: Tab) -> None:
@@ -46,7 +47,8 @@ def show(tab: Tab) -> None:
             help="Type a new name to make up a class.",
         )
         views = ["Suggested", "Predictions", "Selection", "This class", "All"]
-        view = switch(field(state, "view"), views, "Show", visible=True)
+        is_done = classes and column not in state.batches and len(dataset.classes_of(column)) == len(dataset)
+        view = switch(field(state, "view"), views, "Show", visible=True, default="All" if is_done else None)
         st.button("Undo", icon=":material/undo:", on_click=tab.guarded(edits.undo), disabled=not now.can_undo)
         st.button("Redo", icon=":material/redo:", on_click=tab.guarded(edits.redo), disabled=not now.can_redo)
         st.download_button(
@@ -70,9 +72,16 @@ def show(tab: Tab) -> None:
             raise UserError("No label was given. Type or choose a class first.")
         edits.assign(column, dict.fromkeys(ids, "" if name == _NONE else name))
 
+    def give(name: str, ids: list[str]) -> None:
+        edits.assign(column, dict.fromkeys(ids, name))
+
+    keys = {name: partial(give, name) for name in classes[:_KEYS]}
+    legend = " · ".join(f"**{number}** {safe(name)}" for number, name in enumerate(keys, 1)) or "no class yet"
+    st.caption(f"A number key labels the image under the mouse, or the one that Tab and the arrows reach: {legend}")
+    grid = partial(image_grid, dataset, key="label-grid", on_pick=assign, size=112, drag=True, details=True, keys=keys)
     with refusals():
         if view == "Predictions":
-            _predictions(tab, embeddings, edits, column, labelled, assign)
+            _predictions(tab, embeddings, edits, column, labelled, grid)
         else:
             ids = (
                 _suggested(tab, embeddings, column)
@@ -85,12 +94,8 @@ def show(tab: Tab) -> None:
                 for id_ in paged(ids, "label", _PAGE)
             ]
             with above:
-                _grid(dataset, tiles, assign)
+                grid(tiles)
     detail_dialog(tab, embeddings)
-
-
-def _grid(dataset: Dataset, tiles: Sequence[Tile], assign: Pick) -> None:
-    image_grid(dataset, tiles, key="label-grid", on_pick=assign, size=112, drag=True, details=True)
 
 
 def _export(edits: LabelEdits, guessed: dict[str, Guess] | None = None) -> Callable[[], bytes]:
@@ -139,7 +144,12 @@ def _suggested(tab: Tab, embeddings: Embeddings, column: str) -> list[str]:
 
 
 def _predictions(
-    tab: Tab, embeddings: Embeddings, edits: LabelEdits, column: str, labelled: dict[str, str], assign: Pick
+    tab: Tab,
+    embeddings: Embeddings,
+    edits: LabelEdits,
+    column: str,
+    labelled: dict[str, str],
+    grid: Callable[[Sequence[Tile]], None],
 ) -> None:
     """The guesses keep their places until they are asked for again, so that a click lands where it was aimed."""
     dataset, review, subject = embeddings.dataset, tab.passing.review, (embeddings.identity, column)
@@ -176,4 +186,4 @@ def _predictions(
         for id_ in page
     ]
     with above:
-        _grid(dataset, tiles, assign)
+        grid(tiles)

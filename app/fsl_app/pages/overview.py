@@ -13,16 +13,17 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import needs_labels
 from fsl_app.widgets.detail import detail_dialog
-from fsl_app.widgets.text import safe
+from fsl_app.widgets.text import safe, told
 from fsl_core.assessment.answer import Answer, Sentence
 from fsl_core.assessment.assessment import Assessment, at_miss_rate
 from fsl_core.assessment.sentences import span
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.summary import summarise
+from fsl_core.errors import counted
 from fsl_core.workspace import results
 from fsl_core.workspace.jobs import Job, Status
 from fsl_core.workspace.library import models_dir, unused_path
 
-HINT = "Will it work on your images? Every figure here is about objects that the classifier has not seen."
 _PAGES = {"Label": "Label images", "Diagnose": "Diagnose"}
 _GOOD = "good"
 
@@ -30,6 +31,7 @@ _GOOD = "good"
 def show(tab: Tab) -> None:
     """Draw the page."""
     dataset = dataset_of(tab)
+    _how_it_was_read(tab, dataset)
     if not dataset.labels:
         why = "Label them all as good, to get a classifier that flags whatever is unlike them."
         st.button("These are all good parts", on_click=tab.guarded(_all_good), args=[tab, dataset], help=why)
@@ -45,11 +47,23 @@ def show(tab: Tab) -> None:
             _say(tab, sentence)
         _figures(answer)
         for note in answer.notes:
-            st.caption(safe(note))
+            st.caption(told(note))
     sections.show(tab, dataset, answer)
     _classifier(tab, dataset, answer, job)
     if tab.passing.detail:
         detail_dialog(tab, embeddings_of(tab))
+
+
+def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
+    """Opening data leads here, past the Data page, so its doubts must show here too."""
+    summary = summarise(dataset)
+    skipped = f" Skipped: {counted(len(dataset.skipped), 'file')}." if dataset.skipped else ""
+    with st.container(horizontal=True, vertical_alignment="center"):
+        read = told(" ".join(summary.account))
+        st.caption(f"**{safe(dataset.name)}: {counted(len(dataset), 'image')}.** {read}{skipped}", width="stretch")
+        st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
+    for warning in summary.warnings:
+        st.warning(told(warning))
 
 
 def _all_good(tab: Tab, dataset: Dataset) -> None:

@@ -21,7 +21,7 @@ def assessment_form(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     task = pick_task(tab, dataset)
     assert task
     found = f"By {dataset.group}" if dataset.default_group(task) else "Find repeat shots"
-    pick_other(tab, dataset, "Objects", field(state, "group"), found, extra=[NONE])
+    pick_other(tab, dataset, "Keep together", field(state, "group"), found, extra=[NONE])
     classes = ["", *dataset.counts(task)]
     setting(st.selectbox, "Good class", field(state, "good"), "", options=classes, format_func=_or_none, width=150)
     target = 100 * _DEFAULTS.target

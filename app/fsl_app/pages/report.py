@@ -12,8 +12,6 @@ from fsl_app.widgets.controls import needs_labels, pick_against
 from fsl_core.reports.requests import ReportSpec
 from fsl_core.workspace import results
 
-HINT = "Write one offline HTML file with the Overview's answer, the data, its maps, the diagnostics and the comparison."
-
 
 def show(tab: Tab) -> None:
     """Draw the page."""
@@ -24,7 +22,7 @@ def show(tab: Tab) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         comparison = comparison_form(tab, embeddings)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        against = pick_against(tab, dataset, "Other labelling")
+        against = pick_against(tab, dataset)
         pressed = st.button("Write the report", type="primary", on_click=tab.reread)
     assessment = replace(assessment_spec(tab, dataset), miss_rate=miss_rate_of(tab))
     request = jobs.request_for(tab, dataset, ReportSpec(comparison, against, assessment))

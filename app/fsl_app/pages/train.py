@@ -1,5 +1,6 @@
 """Train a model, watch it, and manage checkpoints."""
 
+import dataclasses
 from functools import partial
 
 import msgspec
@@ -11,7 +12,8 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import entry, field, needs_labels, pick_name, setting, switch
-from fsl_app.widgets.text import refusals, safe
+from fsl_app.widgets.keeping import rename_or_delete
+from fsl_app.widgets.text import refusals, safe, told
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
 from fsl_core.episodes.splits import training_labelling
@@ -20,13 +22,14 @@ from fsl_core.figures.origin import Origin
 from fsl_core.networks.backbones import OWN
 from fsl_core.networks.checkpoint import library
 from fsl_core.progress import duration
+from fsl_core.storage import fingerprint
+from fsl_core.training.advice import cautions, suited_architecture, suited_network
 from fsl_core.training.recipes import CHOICES, EPISODIC, PRESETS, SUPERVISED, Values
 from fsl_core.training.spec import EstimateSpec, TrainingSpec
 from fsl_core.training.train import Training
 from fsl_core.workspace import results
 from fsl_core.workspace.jobs import Status
 
-HINT = "Train an encoder, a hallucinator or FSN's membership. It runs in the background while you work."
 _NETWORKS = {
     "encoder": "An encoder",
     "tfh": "A tensor hallucinator (tfh)",
@@ -54,32 +57,33 @@ def show(tab: Tab) -> None:
 
 
 def _what_to_train(tab: Tab, dataset: Dataset) -> TrainingSpec:
-    state = tab.work.train
+    state, usual = tab.work.train, training_labelling(dataset)
     network = setting(
         st.selectbox,
         "What to train",
         field(state, "network"),
-        "encoder" if dataset.has_images else "vfh",
+        suited_network(dataset, usual),
         options=list(_NETWORKS),
         format_func=_NETWORKS.get,
     )
     with st.container(horizontal=True):
-        usual, columns = training_labelling(dataset), list(dataset.labels)
-        label = setting(st.selectbox, "Classes", field(state, "label"), usual, options=columns, width=160)
+        label = setting(
+            st.selectbox, "Labelling", field(state, "label"), usual, options=list(dataset.labels), width=160
+        )
         preset = switch(field(state, "preset"), PRESETS, "Recipe", visible=True)
         seed = setting(st.number_input, "Seed", field(state, "seed"), tab.launch.seed, min_value=0, width=110)
     spec = TrainingSpec(network, label=label, preset=preset, seed=seed)
     if network == "encoder":
-        return _encoder_training(tab, spec)
+        return _encoder_training(tab, spec, suited_architecture(dataset, label))
     st.caption(f"On the frozen encoder {safe(short_name(encoder_of(tab, dataset)))}.")
     return msgspec.structs.replace(spec, encoder=encoder_of(tab, dataset))
 
 
-def _encoder_training(tab: Tab, spec: TrainingSpec) -> TrainingSpec:
+def _encoder_training(tab: Tab, spec: TrainingSpec, suited: str) -> TrainingSpec:
     state, teacher = tab.work.train, None
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        names, tip = [*OWN, "resnet18", "resnet50"], "Or type the name of any timm model."
-        arch = pick_name("Architecture", field(state, "arch"), names, "conv4", help=tip, width=160).value or "conv4"
+        names, tip = [*OWN, "resnet18", "resnet50"], f"{suited} suits this much data. Or type any timm model."
+        arch = pick_name("Architecture", field(state, "arch"), names, suited, help=tip, width=160).value or suited
         regimes = [*EPISODIC, *SUPERVISED]
         method = setting(
             st.selectbox, "Trained through", field(state, "method"), "protonet", options=regimes, width=160
@@ -111,7 +115,13 @@ def _form(tab: Tab, dataset: Dataset) -> None:
     spec = _what_to_train(tab, dataset)
     spec = msgspec.structs.replace(spec, changes=_changes(tab, Training(dataset, spec, tab.settings)))
     training = Training(dataset, spec, tab.settings)
-    st.caption(safe(training.classes_text()))
+    st.caption(told(training.classes_text()))
+    for caution in cautions(dataset, training):
+        st.warning(safe(caution))
+    if spec.method == "distillation" and not spec.teacher:
+        st.button("Start", type="primary", icon=":material/play_arrow:", disabled=True)
+        st.info("Distillation needs a teacher. First train an encoder through cross-entropy on this data.")
+        return
     above, running = st.container(), jobs.training_into(tab, training.setup.spec.out)
     if st.button("Start", type="primary", icon=":material/play_arrow:", on_click=tab.reread, disabled=bool(running)):
         with refusals():
@@ -132,7 +142,11 @@ def _runs(tab: Tab) -> None:
     # The browser keeps an option's first text, so a title holds nothing that changes, such as the run's state.
     titles = {name: f"{job.file.title} ({name[-4:]})" for name, job in runs.items()}
     slot = field(tab.work.train, "shown")
-    name = setting(st.selectbox, "Run", slot, next(iter(runs)), options=list(runs), format_func=titles.get)
+    slot = dataclasses.replace(slot, key=f"run-{fingerprint(titles)}")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = setting(st.selectbox, "Run", slot, next(iter(runs)), options=list(runs), format_func=titles.get)
+        run = runs[name]
+        rename_or_delete(tab, name, run.file.title, run.rename, run.delete, "Its checkpoint stays.")
     origin = Origin.of_training(runs[name].file.request.data, specs[runs[name]])
     if jobs.finished(tab, runs[name], partial(_curves, origin)):
         st.success("Finished. Its checkpoint is in the list, and can be chosen on every page.")

@@ -1,12 +1,17 @@
 """The checkpoints that can be chosen, and adding one's own weights."""
 
+from pathlib import Path
+
 import streamlit as st
 
 from fsl_app.state import Tab
+from fsl_app.widgets import jobs
+from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.text import refusals, safe, typed_path
-from fsl_core.encoders.names import short_name
-from fsl_core.networks.checkpoint import Checkpoint, library
-from fsl_core.workspace.library import add_checkpoint
+from fsl_core.encoders.names import DEFAULT, short_name
+from fsl_core.errors import UserError, listing
+from fsl_core.networks.checkpoint import Checkpoint, library, library_dir
+from fsl_core.workspace.library import add_checkpoint, delete, models_using, renamed
 from fsl_core.workspace.uploads import keep
 
 
@@ -42,6 +47,24 @@ def show(tab: Tab) -> None:
                     key=f"checkpoint-{number}",
                     on_click="ignore",
                 )
+                if checkpoint.path.parent == library_dir(settings):
+                    _keep(tab, checkpoint.path)
+
+
+def _keep(tab: Tab, path: Path) -> None:
+    def rename(name: str) -> None:
+        tab.use_encoder(tab.encoder.replace(str(path), str(renamed(path, name, tab.settings))))
+
+    def remove() -> None:
+        if jobs.training_into(tab, str(path)):
+            raise UserError(f"{path.stem} is being trained. Cancel that first.")
+        delete(path)
+        if tab.encoder.startswith(str(path)):
+            tab.use_encoder(DEFAULT)
+
+    users = [model.stem for model in models_using(path, tab.settings)]
+    loss = f"These classifiers need it, and will stop working: {listing(users)}." if users else ""
+    rename_or_delete(tab, f"checkpoint-{path.stem}", path.stem, rename, remove, loss)
 
 
 def _describe(checkpoint: Checkpoint) -> str:

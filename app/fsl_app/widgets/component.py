@@ -20,7 +20,7 @@ class Event(msgspec.Struct, frozen=True):
     images: str
     """The address of the data that the part was showing."""
     action: str
-    """pick, details or filter"""
+    """pick, key, details or filter"""
     rows: list[int] = []
     add: bool = False
     """Whether Shift was held."""

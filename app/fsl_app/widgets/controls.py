@@ -13,6 +13,10 @@ from fsl_core.encoders.names import NAMES
 from fsl_core.networks.checkpoint import library
 
 Widget = Callable[..., Any]
+EPISODE_WORDS = (
+    "An **episode** is one small trial. It has a few classes (the **ways**), a few labelled examples of each (the "
+    "**shots**, which together are the **support**), and other images to classify (the **queries**)."
+)
 
 
 @dataclass(frozen=True)
@@ -77,20 +81,20 @@ def setting(widget: Widget, label: str, slot: Slot, default: Any, **options: Any
     return synced(widget, label, slot.key, value, slot.store, **options)
 
 
-def switch(slot: Slot, options: Sequence[str], label: str = "View", visible: bool = False) -> str:
+def switch(
+    slot: Slot, options: Sequence[str], label: str = "View", visible: bool = False, default: str | None = None
+) -> str:
     """Tabs of which only the chosen one is computed."""
-    look = "visible" if visible else "collapsed"
-    return str(
-        setting(st.segmented_control, label, slot, options[0], options=options, required=True, label_visibility=look)
-    )
+    look, usual = "visible" if visible else "collapsed", default or options[0]
+    return str(setting(st.segmented_control, label, slot, usual, options=options, required=True, label_visibility=look))
 
 
-def pick_task(tab: Tab, dataset: Dataset, label: str = "Task") -> str | None:
+def pick_task(tab: Tab, dataset: Dataset) -> str | None:
     """The labelling that is the task; None if there are no labels."""
     if not dataset.labels:
         return None
-    slot = field(tab.work, "task")
-    return setting(st.selectbox, label, slot, tab.task(dataset), options=list(dataset.labels), width=150)
+    slot, columns = field(tab.work, "task"), list(dataset.labels)
+    return setting(st.selectbox, "Labelling", slot, tab.task(dataset), options=columns, width=150)
 
 
 def pick_other(
@@ -103,11 +107,11 @@ def pick_other(
     return chosen or None
 
 
-def pick_against(tab: Tab, dataset: Dataset, label: str) -> str | None:
+def pick_against(tab: Tab, dataset: Dataset) -> str | None:
     """The second labelling of the diagnostics. The default is the coarsest that cuts across the task."""
     task = tab.task(dataset)
     default = crossing_labelling(dataset, task) if task else None
-    return pick_other(tab, dataset, label, field(tab.work, "against"), "k-means clusters", default or "")
+    return pick_other(tab, dataset, "Other labelling", field(tab.work, "against"), "k-means clusters", default or "")
 
 
 @dataclass(frozen=True)

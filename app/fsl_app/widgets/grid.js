@@ -1,4 +1,5 @@
 // Thumbnails in titled sections. A click picks one, and a drag picks all that it touches.
+// Tab enters and leaves a grid in one step each, and the arrow keys move within it.
 
 class Grid {
   constructor(root, send) {
@@ -7,13 +8,52 @@ class Grid {
     this.body = element("div", "body", root)
     this.band = element("div", "band", root)
     root.onpointerdown = event => this.press(event)
+    root.onpointermove = () => (this.byMouse = true)
+    this.listening = new AbortController()
+    window.addEventListener("keydown", event => this.key(event), this.listening)
+  }
+
+  get tiles() {
+    return [...this.body.querySelectorAll(".tile")]
+  }
+
+  get focused() {
+    return this.tiles.find(tile => tile.matches(":focus"))
+  }
+
+  // Only this one of the tiles is a stop for Tab.
+  enterAt(entry) {
+    for (const button of this.body.querySelectorAll("button")) button.tabIndex = entry?.parentNode.contains(button) ? 0 : -1
+  }
+
+  moveTo(tile) {
+    if (!tile) return
+    this.enterAt(tile)
+    tile.focus()
+  }
+
+  key(event) {
+    if (!this.root.isConnected) return this.listening.abort()
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, textarea")) return
+    const {tiles, focused} = this, place = tiles.indexOf(focused)
+    if (event.key === "Tab" || event.key.startsWith("Arrow")) this.byMouse = false
+    const name = this.data.keys[Number(event.key) - 1]
+    const meant = (this.byMouse && this.body.querySelector(".tile:hover")) || focused
+    if (name !== undefined && meant) {
+      this.send({action: "key", name, rows: [Number(meant.dataset.row)]})
+      if (!this.byMouse) this.moveTo(tiles[place + 1])
+    } else if (focused && event.key.startsWith("Arrow")) {
+      const columns = getComputedStyle(focused.closest(".tiles")).gridTemplateColumns.split(" ").length
+      this.moveTo(tiles[place + {ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns}[event.key]])
+      event.preventDefault()
+    }
   }
 
   update(data) {
     const shown = JSON.stringify({...data, seen: 0})
     if (shown === this.shown) return
     Object.assign(this, {shown, data})
-    const scrolled = this.body.scrollTop
+    const scrolled = this.body.scrollTop, place = this.tiles.indexOf(this.focused)
     this.body.replaceChildren()
     this.body.style.maxHeight = data.height ? `${data.height}px` : ""
     this.root.style.setProperty("--tile", `${data.size}px`)
@@ -28,6 +68,8 @@ class Grid {
       const tiles = element("div", "tiles", block)
       for (const tile of section.tiles) this.add(tiles, tile)
     }
+    this.enterAt(this.tiles[Math.max(place, 0)] ?? this.tiles[0])
+    this.tiles[place]?.focus({preventScroll: true})
     this.body.scrollTop = scrolled
   }
 

@@ -1,6 +1,6 @@
 """Clickable thumbnails."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
@@ -50,14 +50,21 @@ def image_sections(
     height: int | None = None,
     drag: bool = False,
     details: bool = False,
+    keys: Mapping[str, Pick] | None = None,
 ) -> None:
-    """With `details`, a corner button (or a click, if nothing else takes it) asks the page for the detail view."""
+    """With `details`, a corner button (or a click, if nothing else takes it) asks the page for the detail view.
+
+    `keys` are what the number keys do to the focused or hovered image, by name and from 1.
+    """
     tab = current_tab()
 
     def handle(event: Event) -> None:
         ids = dataset.ids[event.rows].tolist()
         if event.action == "pick" and on_pick:
             on_pick(ids)
+        elif event.action == "key":
+            if keys and event.name in keys:
+                keys[event.name](ids)
         elif details:
             tab.show_detail(ids[0])
 
@@ -70,12 +77,8 @@ def image_sections(
         }
         for s in sections
     ]
-    mount(
-        ("grid",),
-        key,
-        source_of(dataset) | {"sections": plain, "size": size, "height": height, "drag": drag, "details": details},
-        handle,
-    )
+    options = {"size": size, "height": height, "drag": drag, "details": details, "keys": list(keys or ())}
+    mount(("grid",), key, source_of(dataset) | {"sections": plain} | options, handle)
 
 
 def image_grid(dataset: Dataset, tiles: Sequence[Tile], *, key: str, **options: Any) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from fsl_app.widgets.text import refusals, safe
+from fsl_app.widgets.text import refusals, safe, told
 from fsl_core.embeddings.embed import Embeddings
 from fsl_core.errors import Unavailable
 from fsl_core.figures.origin import Origin, signed
@@ -18,7 +18,7 @@ def show_heat(make: Callable[[], HeatMap], embeddings: Embeddings, whose: str, k
             with st.spinner("Looking for the evidence"):
                 heat = make()
         except Unavailable as reason:
-            st.info(safe(reason))
+            st.info(told(reason))
             return
         picture = heat.png(signed(f"{heat.id}: {heat.caption} {whose}", Origin.of_embeddings(embeddings)))
         with st.container(horizontal=True, wrap=False):

@@ -9,7 +9,7 @@ from fsl_app.loading import read
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import Slot, entry, setting
-from fsl_app.widgets.text import refusals, safe
+from fsl_app.widgets.text import refusals, safe, told
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.spec import DataSpec
 from fsl_core.embeddings.embed import Embeddings
@@ -107,7 +107,7 @@ def offer_training(tab: Tab, embeddings: Embeddings, text: str, reason: Unavaila
     """Say why a method was skipped and, if a checkpoint is all that it lacks, train one."""
     dataset = embeddings.dataset
     if not isinstance(reason, NeedsCheckpoint):
-        st.info(f"{safe(text)} was skipped. {safe(reason)}")
+        st.info(f"{safe(text)} was skipped. {told(reason)}")
         return
     spec = validated(TrainingSpec, network=reason.kind, encoder=embeddings.name, seed=tab.launch.seed)
     alike = (
@@ -129,7 +129,7 @@ def _offer_own_data(tab: Tab, dataset: Dataset, spec: TrainingSpec, text: str) -
     try:
         training = Training(dataset, spec, tab.settings)
     except UserError as refusal:
-        st.caption(f"Not on this data: {safe(refusal)}")
+        st.caption(f"Not on this data: {told(refusal)}")
         return
     seen, unseen = training.split.train, training.split.test
     with st.container(horizontal=True, vertical_alignment="center"):

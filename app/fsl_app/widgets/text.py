@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pandas as pd
 import streamlit as st
 
+from fsl_app.widgets.flags import naming_controls
 from fsl_core.errors import UserError
 
 # Emoji codes, arrows and links are found after the escapes are gone, so an invisible joiner breaks them up.
@@ -17,6 +18,11 @@ def safe(text: object) -> str:
     """On one line, with nothing that Markdown would read."""
     joined = _FOUND_LATER.sub(lambda match: match[0] + "\u2060", " ".join(str(text).split()))
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", joined)
+
+
+def told(message: object) -> str:
+    """`safe`, for a message of the core's, which may name a flag."""
+    return safe(naming_controls(str(message)))
 
 
 def typed_path(text: str) -> str:
@@ -30,7 +36,7 @@ def refusals() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        st.error(safe(error))
+        st.error(told(error))
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -1,0 +1,101 @@
+"""Ask for data, and open it."""
+
+from contextlib import suppress
+
+import msgspec
+import streamlit as st
+
+from fsl_app.loading import read
+from fsl_app.state import Tab
+from fsl_app.widgets.text import refusals, safe, told, typed_path
+from fsl_core.data.browsing import openable_near
+from fsl_core.data.downloads import NAMES
+from fsl_core.data.spec import DEMO, DataSpec
+from fsl_core.data.tables import UnclearFileColumn
+from fsl_core.errors import UserError
+
+_RECENT = 10
+
+
+def ask_for_path(tab: Tab) -> None:
+    """A path that is typed or browsed to, and its table. Enter opens it."""
+    root = tab.settings.data_root
+    with st.form("open", border=False):
+        path = st.text_input(
+            "Folder or file",
+            key="path",
+            placeholder=f"A path inside {root}" if root else "~/photos/parts",
+            help=f"A folder of class folders, an archive or stored vectors. Or a download: {', '.join(NAMES)}.",
+        )
+        table = st.text_input("Label table (optional)", key="table", placeholder="CSV, xlsx, JSON, XML, TXT or Parquet")
+        pressed = st.form_submit_button("Open", type="primary", on_click=tab.reread)
+    _browse(tab, path)
+    if pressed:
+        with refusals():
+            tab.wanted = _typed(tab, typed_path(path), typed_path(table))
+
+
+def _browse(tab: Tab, path: str) -> None:
+    """A choice goes into the path's box, and the list then shows what is inside it."""
+    key = f"browse-{path}"
+    if nearby := openable_near(typed_path(path), tab.settings) or openable_near("", tab.settings):
+        st.selectbox(
+            "Browse",
+            nearby,
+            index=None,
+            key=key,
+            placeholder="Or browse to it…",
+            label_visibility="collapsed",
+            format_func=nearby.__getitem__,
+            on_change=lambda: st.session_state.update(path=st.session_state[key]),
+        )
+
+
+def _typed(tab: Tab, path: str, table: str) -> DataSpec:
+    """Data that has been open before gets back its table and filter, unless another table is named."""
+    if not path and not table:
+        raise UserError("Type the path of a folder or a file, or browse to one.")
+    spec = DataSpec(path or tab.data.data, table or None)
+    with suppress(UserError):  # `open_wanted` reports what is wrong with the spec as it was typed
+        dataset, place = read(tab, spec)
+        last = tab.session.as_last_opened(dataset.spec.data, place.paths)
+        if last and dataset.spec.table in (None, last.table):
+            read(tab, last)
+            return last
+    return spec
+
+
+def offer_recent(tab: Tab, with_demo: bool) -> None:
+    """A button for each data set, as it was last opened."""
+    specs = [spec for spec in tab.session.state.recent if spec.data != DEMO][:_RECENT]
+    if with_demo:
+        specs.append(tab.session.as_last_opened(DEMO) or DataSpec())
+    if specs:
+        st.caption("Recent")
+    with st.container(horizontal=True):
+        for number, spec in enumerate(specs):
+            st.button(safe(spec.title), key=f"recent-{number}", on_click=tab.want, args=[spec])
+
+
+def open_wanted(tab: Tab, stay: bool) -> None:
+    """What is open stays open unless the new data can be read. With `stay`, only other data leads to the Overview."""
+    if (spec := tab.wanted) is None:
+        return
+    try:
+        dataset, _ = read(tab, spec)
+    except UnclearFileColumn as unclear:
+        st.warning("Which column of the table names the image that a row describes?")
+        if column := st.selectbox("File column", unclear.columns, index=None):
+            tab.wanted = msgspec.structs.replace(spec, file_column=column)
+            st.rerun()
+    except UserError as error:
+        tab.wanted = None
+        if (spec.data, spec.table) != (tab.data.data, tab.data.table):
+            tab.refused = spec
+        st.error(told(error))
+    else:
+        if not stay or dataset.spec.data != tab.data.data:
+            tab.go("Overview")
+        tab.wanted = tab.refused = None
+        tab.open(dataset.spec)
+        st.rerun()

@@ -1,0 +1,113 @@
+"""The way in, the words, and the traps."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import fsl_core
+from fsl_app.navigation import PAGES
+from fsl_app.widgets.flags import CONTROLS, naming_controls
+from fsl_core import load_model, open_data
+from fsl_core.classifier.fitting import fit_model
+from fsl_core.workspace.library import add_checkpoint, models_dir, saved_models
+from tests.helpers import settings
+
+
+def test_the_first_screen_leads_to_a_verdict_and_a_mistyped_path_gets_a_sentence(open_tab, photos):
+    user = open_tab().run()
+    assert "Open your images" in user.text() and "Follow the demo" in user.text()
+    user.set("text_input", "Folder or file", "~photos").press("Open")
+    assert "There is no folder or file" in user.text("error")
+    user.set("selectbox", "Browse", str(Path.home().parent))
+    assert user.widget("text_input", "Folder or file").value == str(Path.home().parent)
+    user.set("text_input", "Folder or file", str(photos)).press("Open")
+    assert "photos: 36 images" in user.text() and "expect a balanced accuracy of 100%" in user.text()
+
+
+def test_data_from_the_command_opens_on_its_verdict(open_tab, photos):
+    assert "expect a balanced accuracy" in open_tab(photos).run().text()
+
+
+def test_every_page_has_one_word_for_the_labelling_no_flags_and_a_next_step(open_tab, photos):
+    user = open_tab(photos)
+    for name, page in PAGES.items():
+        user.visit(name)
+        assert not {"Task", "Classes", "Colour by", "Objects"} & {box.label for box in user.app.selectbox}
+        assert not re.search(r"--[a-z]|`|\b1 images", user.text()), name
+        assert bool(page.next_page) == any(button.key == "next-step" for button in user.app.button)
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("To undo this, pass --no-guess masks.", "To undo this, untick “Set masks aside”."),
+        ("Mend them, or leave out --regions.", "Mend them, or untick “Make each annotated box an item”."),
+        ("Leave out --table.", "Clear “Label table”."),
+        ("This would work: --ways 3 --shots 1", "This would work: “Ways” 3 “Shots” 1"),
+        ("Use `pixels` on a--table.png", "Use “pixels” on a--table.png"),
+    ],
+)
+def test_a_message_names_controls(said, shown):
+    assert naming_controls(said) == shown
+
+
+def test_each_flag_that_the_core_names_has_a_control_that_exists():
+    core, app = Path(fsl_core.__file__).parent, Path(fsl_core.__file__).parents[1] / "app"
+    sources = (path.read_text() for path in core.rglob("*.py") if path.parent.name not in ("cli", "reports"))
+    named = set(re.findall(r"[ (\"]--([a-z][a-z-]+)", " ".join(sources)))
+    at_start = {"device", "plugin", "nproc-per-node", "data-root", "clear", "help"}
+    assert named - set(CONTROLS) - at_start == {"no-guess", "vector", "overwrite"}
+    pages = " ".join(path.read_text() for path in app.rglob("*.py") if path.name != "flags.py")
+    assert [label for label in CONTROLS.values() if f'"{label}' not in pages] == []
+
+
+def test_diagnose_asks_plain_questions_and_compare_concludes(open_tab, photos):
+    user = open_tab(photos).visit("Diagnose")
+    assert "Do some labels look wrong?**  \nNo." in user.text() and "supported" not in user.text()
+    assert "No method is clearly better than protonet" in user.visit("Compare").text()
+
+
+def test_train_recommends_warns_and_waits_for_a_teacher(open_tab, trained, monkeypatch):
+    monkeypatch.setattr("fsl_core.workspace.jobs.launch_worker", lambda *_: None)
+    user = open_tab(trained["data"]).visit("Train")
+    assert user.widget("selectbox", "Architecture").value == "resnet18" and user.widget("toggle", "Pretrained").value
+    assert "unlikely to beat" in user.text("warning") and "will see classes that you test on" in user.text("warning")
+    assert "From scratch" in user.set("selectbox", "Architecture", "conv4").text("warning")
+    user.set("selectbox", "Trained through", "distillation")
+    assert user.widget("button", "Start").disabled and "needs a teacher" in user.text("info")
+
+
+def test_a_classifier_follows_its_renamed_checkpoint_and_is_deleted_only_when_confirmed(open_tab, trained):
+    data, checkpoint = open_data(trained["data"]), add_checkpoint(Path(trained["encoder"]), "", None, settings())
+    model = fit_model(fsl_core.embed(data, checkpoint), data.classes_of("label"), "protonet", "label")
+    model.save(models_dir(settings()) / "first.safetensors")
+    user = open_tab(trained["data"], encoder=str(checkpoint)).visit("Classify")
+    user.tab.work.train.view = "Checkpoints"
+    user.visit("Train").set("text_input", "New name", "my net").press("Rename")
+    assert user.tab.encoder == str(checkpoint.with_stem("my_net")) and not checkpoint.exists()
+    assert "will stop working: first" in user.press("Delete…").text("warning")
+    user.press("Keep it").visit("Classify").set("text_input", "New name", "second").press("Rename")
+    expected = model.predict(data, encoder=user.tab.encoder)
+    assert load_model(saved_models(settings())["second"]).predict(data).equals(expected)
+    user.press("Delete…")
+    assert list(saved_models(settings())) == ["second"]
+    user.press("Delete for good")
+    assert not saved_models(settings())
+
+
+def test_a_comparison_is_renamed_and_stays_deleted(open_tab, photos):
+    user = open_tab(photos).visit("Compare").set("text_input", "New name", "baseline").press("Rename")
+    assert "Delete baseline?" in user.press("Delete…").text("warning")
+    user.press("Delete for good").run()
+    assert "Conclusion" not in user.text() and not list((settings().work_dir / "jobs").glob("compare-*"))
+
+
+def test_the_demo_tells_its_story_from_computed_figures(open_tab):
+    user = open_tab().run().press("Start the demo")
+    assert {open_data("demo").classes_of("stem")[tile["id"]] for tile in user.tiles("demo-stem")[:3]} == {"stem"}
+    assert len(user.press("Next: The map").parts["demo-map"]["panes"]) == 2
+    assert user.press("Next: ProtoNet").app.metric[0].value.endswith("%") and user.tiles("demo-mistakes")
+    assert "Subspaces" in user.press("Next: Why").text()
+    assert "points above protonet" in user.press("Next: What does better").text("success")
+    assert user.files["demo-accuracy.pdf"]().startswith(b"%PDF")
