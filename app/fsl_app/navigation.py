@@ -1,24 +1,11 @@
 """The pages, grouped by what the user is doing, each with the question that it answers and the step after it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import import_module
 
 import streamlit as st
 
-from fsl_app.pages import (
-    classify,
-    compare,
-    data,
-    demo,
-    diagnose,
-    episode,
-    explore,
-    label,
-    overview,
-    report,
-    start,
-    train,
-)
 from fsl_app.state import Tab
 
 NAME = "Few-Shot Explorer"
@@ -27,7 +14,6 @@ START = "Start"
 
 @dataclass(frozen=True)
 class Page:
-    show: Callable[[Tab], None]
     group: str
     answers: str
     next_page: str | None = None
@@ -35,57 +21,49 @@ class Page:
 
 
 PAGES = {
-    START: Page(start.show, "", ""),
-    "Data": Page(
-        data.show, "Open", "What was read from your files? They are never changed.", "Overview", "See if it will work"
-    ),
-    "Demo": Page(demo.show, "Open", "Why does the simplest method fail on an easy task? A story in five steps."),
+    START: Page("", ""),
+    "Data": Page("Open", "What was read from your files? They are never changed.", "Overview", "See if it will work"),
+    "Demo": Page("Open", "Why does the simplest method fail on an easy task? A story in five steps."),
     "Overview": Page(
-        overview.show,
         "Understand",
         "Will few-shot learning work on these images, for objects that it has not seen?",
         "Explore",
         "See how the images lie",
     ),
     "Explore": Page(
-        explore.show,
         "Understand",
         "Which images does the encoder find alike? Hover to see one, and drag to select.",
         "Diagnose",
         "Find out what makes it hard",
     ),
-    "Diagnose": Page(
-        diagnose.show, "Understand", "What makes this task hard, and what would help?", "Episode", "Try the methods"
-    ),
+    "Diagnose": Page("Understand", "What makes this task hard, and what would help?", "Episode", "Try the methods"),
     "Episode": Page(
-        episode.show,
         "Experiment",
         "How does each method answer on images that you pick, and why?",
         "Compare",
         "Compare them on many episodes",
     ),
-    "Compare": Page(
-        compare.show, "Experiment", "Which method is best here, and how sure is that?", "Classify", "Make a classifier"
-    ),
-    "Train": Page(
-        train.show, "Experiment", "Would a network trained on this data do better?", "Compare", "Compare what it gives"
-    ),
+    "Compare": Page("Experiment", "Which method is best here, and how sure is that?", "Classify", "Make a classifier"),
+    "Train": Page("Experiment", "Would a network trained on this data do better?", "Compare", "Compare what it gives"),
     "Label": Page(
-        label.show,
         "Use",
         "Which class is each image? Labels are kept apart from your files.",
         "Overview",
         "See what these labels give",
     ),
-    "Classify": Page(classify.show, "Use", "What does a classifier say of new images?", "Report", "Write a report"),
+    "Classify": Page("Use", "What does a classifier say of new images?", "Report", "Write a report"),
     "Report": Page(
-        report.show,
         "Use",
         "What can you send to a colleague? One offline file with all the findings.",
         "Data",
         "Open other data",
     ),
 }
+
+
+def show_page(name: str, tab: Tab) -> None:
+    """A page is imported when it is first visited, since some need libraries that take a second to load."""
+    import_module(f"fsl_app.pages.{name.lower()}").show(tab)
 
 
 def show_links(links: Mapping[str, st.Page]) -> None:

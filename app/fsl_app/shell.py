@@ -7,7 +7,7 @@ from pathlib import Path
 import streamlit as st
 
 from fsl_app.launch import Launch
-from fsl_app.navigation import NAME, PAGES, START, offer_next_step, show_links
+from fsl_app.navigation import NAME, PAGES, START, offer_next_step, show_links, show_page
 from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.component import mount_page_script
 from fsl_app.widgets.readout import pick_encoder
@@ -39,8 +39,8 @@ def main(launch: Launch) -> None:
     st.set_page_config(NAME, _ICON, layout="wide")
     tab = open_tab(launch)
     links = {
-        name: st.Page(partial(page.show, tab), title=name, url_path=name.lower(), default=name == START)
-        for name, page in PAGES.items()
+        name: st.Page(partial(show_page, name, tab), title=name, url_path=name.lower(), default=name == START)
+        for name in PAGES
     }
     page = st.navigation(list(links.values()), position="hidden")
     tab.session.save()

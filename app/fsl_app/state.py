@@ -108,6 +108,12 @@ class Tab:
         self.wanted = spec
         self.reread()
 
+    def begin_demo(self) -> None:
+        """Open the demo's data, at the first step of its story."""
+        self.open(DataSpec())
+        self.work.demo_step = None
+        self.go("Demo")
+
     def use_encoder(self, name: str) -> None:
         """On every page."""
         self.session.state.encoder = name

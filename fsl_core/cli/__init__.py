@@ -1,6 +1,7 @@
 """The fewshot command. Each command imports the core when it runs, so that `--help` stays instant."""
 
 import io
+import os
 import sys
 
 import typer
@@ -50,6 +51,8 @@ cli.add_typer(train.train, name="train")
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. A mistake in the input exits with 2."""
+    # Before torch loads: its threads otherwise spin while they wait, against whatever shares their cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

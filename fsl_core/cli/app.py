@@ -1,6 +1,5 @@
 """fewshot app"""
 
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -30,8 +29,6 @@ def app(
     seed: o.Seed = 0,
 ) -> None:
     """Open the app in a browser."""
-    # Before torch loads: its threads otherwise spin while they wait, against the browser on the same cores.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from fsl_app.guard import is_loopback
     from fsl_app.launch import Launch
 

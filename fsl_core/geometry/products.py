@@ -83,8 +83,9 @@ class Mean:
 
     def centre_gram(self, gram: Tensor) -> Tensor:
         """⟨xᵢ − μ, xⱼ − μ⟩, [..., point, point], with zeros for padding."""
-        real = self.weights > 0
-        return (gram - self.with_points - self.with_points.mT + self.norm) * (real & real.mT)
+        real = (self.weights > 0).to(gram.dtype)
+        centred = gram - self.with_points  # a large one takes longer to allocate than to compute, so it is reused
+        return centred.sub_(self.with_points.mT).add_(self.norm).mul_(real).mul_(real.mT)
 
     def centre(self, queries: QueryProducts) -> QueryProducts:
         """⟨x − μ, q − μ⟩, with zeros for padding, and ‖q − μ‖²."""
@@ -136,7 +137,7 @@ def diagonal(gram: Tensor) -> Tensor:
 
 def squared_distances(norms: Tensor, queries: QueryProducts) -> Tensor:
     """‖x − q‖², [..., point, query], for points of the squared `norms` [..., point]."""
-    return norms[..., None] - 2 * queries.cross + queries.norms[..., None, :]
+    return torch.sub(norms[..., None], queries.cross, alpha=2).add_(queries.norms[..., None, :])
 
 
 def pairwise_squared_distances(gram: Tensor) -> Tensor:

@@ -90,5 +90,6 @@ def _weighted_fits(
         if counted:
             system = RidgeSystem.of(support, gram(choice), linear=choice.linear)
             kernels[place] = system.kernel
-            duals.append(torch.stack([weight * system.dual(strength) for weight, strength in counted]).sum(0))
+            weighted = [weight * system.dual(system.factor(strength)) for weight, strength in counted]
+            duals.append(torch.stack(weighted).sum(0))
     return kernels, torch.stack(duals)

@@ -36,7 +36,7 @@ class Gaussian:
 
     def at(self, squared: Tensor) -> Tensor:
         """The kernel at squared distances [episode, point, ...]."""
-        return (-squared.clamp_min(0) / self.width).exp()
+        return squared.clamp_min(0).div_(-self.width).exp_()
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,16 @@ class Kernel:
         gaussian = None
         if not linear:
             rounding = _ROUNDING * diagonal(gram).amax(-1)[:, None, None] + TINY
-            spread = _mean_diagonal(Mean.of(gram, mask).centre_gram(gram), mask)
-            gaussian = Gaussian(diagonal(gram).clone(), 4 * spread + rounding)
-            gram = gaussian.at(pairwise_squared_distances(gram) - rounding)
+            spread = _mean_diagonal(gram, mask) - Mean.of(gram, mask).norm
+            gaussian = Gaussian(diagonal(gram).clone(), 4 * spread.clamp_min(0) + rounding)
+            gram = gaussian.at(pairwise_squared_distances(gram).sub_(rounding))
         mean = Mean.of(gram, mask)
         centred = mean.centre_gram(gram)
         scale = _mean_diagonal(centred, mask) + _LEAST_SCALE
-        return cls(gaussian, mean, scale), centred / scale + _FREE_INTERCEPT * (mask[..., None] & mask[:, None])
+        real = mask.double()
+        return cls(gaussian, mean, scale), centred.div_(scale).addcmul_(
+            _FREE_INTERCEPT * real[..., None], real[:, None]
+        )
 
     def with_queries(self, products: QueryProducts) -> Tensor:
         """[episode, point, query]. Padding's rows hold anything, since its dual weights are zero."""
@@ -90,9 +93,10 @@ class RidgeSystem:
         penalised = self.matrix.diagonal_scatter(diagonal(self.matrix) + strength * self.penalties, dim1=-2, dim2=-1)
         return torch.linalg.cholesky_ex(penalised.mT).L  # it is symmetric, and LAPACK reads by columns
 
-    def dual(self, strength: float) -> Tensor:
-        """[episode, point, way]"""
-        return torch.cholesky_solve(self.targets, self.factor(strength))
+    def dual(self, factor: Tensor) -> Tensor:
+        """[episode, point, way]. `cholesky_solve` would copy the factor."""
+        halfway = torch.linalg.solve_triangular(factor, self.targets, upper=False)
+        return torch.linalg.solve_triangular(factor.mT, halfway, upper=True)
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,7 @@ def regress(
     duals, log_evidence = [], []
     for strength in strengths:
         factor = system.factor(strength)
-        dual = torch.cholesky_solve(system.targets, factor)
+        dual = system.dual(factor)
         if together is None:
             left_out_residuals = dual / _diagonal_of_inverse(factor)[..., None]
         else:
@@ -155,5 +159,5 @@ def damped(vectors: Tensor) -> Tensor:
     return powered / powered.norm(dim=-1, keepdim=True)
 
 
-def _mean_diagonal(centred: Tensor, mask: Tensor) -> Tensor:
-    return (diagonal(centred).sum(-1) / mask.sum(-1))[:, None, None]
+def _mean_diagonal(gram: Tensor, mask: Tensor) -> Tensor:
+    return ((diagonal(gram) * mask).sum(-1) / mask.sum(-1))[:, None, None]

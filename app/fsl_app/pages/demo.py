@@ -31,18 +31,11 @@ _SHOWN = 24  # images of a class
 _STEPS = ("1. The task", "2. The map", "3. ProtoNet", "4. Why", "5. What does better")
 
 
-def begin(tab: Tab) -> None:
-    """Open the demo's data, at the story's first step."""
-    tab.open(DataSpec())
-    tab.work.demo_step, tab.work.task = None, _TASK
-    tab.go("Demo")
-
-
 def show(tab: Tab) -> None:
     """Draw the page."""
     if tab.data != DataSpec():
         st.markdown("The story has data of its own. Your work on the open data is kept, and Data leads back to it.")
-        st.button("Start the demo", type="primary", on_click=begin, args=[tab])
+        st.button("Start the demo", type="primary", on_click=tab.begin_demo)
         return
     slot = field(tab.work, "demo_step")
     with st.container(horizontal=True):

@@ -59,8 +59,7 @@ def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
     summary = summarise(dataset)
     skipped = f" Skipped: {counted(len(dataset.skipped), 'file')}." if dataset.skipped else ""
     with st.container(horizontal=True, vertical_alignment="center"):
-        read = told(" ".join(summary.account))
-        st.caption(f"**{safe(dataset.name)}: {counted(len(dataset), 'image')}.** {read}{skipped}", width="stretch")
+        st.caption(f"{safe(dataset.name)}: {told(summary.account[0])}{skipped}", width="stretch")
         st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
     for warning in summary.warnings:
         st.warning(told(warning))

@@ -28,6 +28,10 @@ def show(tab: Tab) -> None:
     request = jobs.request_for(tab, dataset, ReportSpec(comparison, against, assessment))
     job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
     if not jobs.finished(tab, job):
+        st.caption(
+            "It opens with the Overview's answer, and goes on with the data, its maps, the diagnostics and this "
+            "comparison. A second download has every figure and table by itself, and a record that repeats the run."
+        )
         return
     page = results.report_page(job.folder)
     with st.container(horizontal=True):

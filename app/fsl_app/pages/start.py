@@ -2,7 +2,6 @@
 
 import streamlit as st
 
-from fsl_app.pages import demo
 from fsl_app.state import Tab
 from fsl_app.widgets.opening import ask_for_path, offer_recent, open_wanted
 from fsl_core.data.spec import DataSpec
@@ -33,7 +32,7 @@ def show(tab: Tab) -> None:
                 "Does a fruit's stem face the camera? Anyone can tell, and the simplest few-shot method often cannot. "
                 "See why in five steps, on synthetic images, and what does better."
             )
-            st.button("Start the demo", type="primary", on_click=demo.begin, args=[tab])
+            st.button("Start the demo", type="primary", on_click=tab.begin_demo)
             st.markdown("Or try real data: the 24 handwritten Greek letters of Omniglot, after a small download.")
             st.button("Open the Greek letters", on_click=tab.want, args=[_PUBLIC_SET])
         with attempt:
