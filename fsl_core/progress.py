@@ -3,6 +3,7 @@
 import html
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -84,6 +85,7 @@ def shown(progress: Progress | None) -> Iterator[Progress]:
     if progress or not hasattr(shell, "kernel"):
         yield progress or silent
         return
+    warnings.filterwarnings("ignore", "IProgress not found")  # the hub's tqdm, about widgets that are not needed
     bar = NotebookBar()
     try:
         yield bar

@@ -30,7 +30,8 @@ answer = json.loads(subprocess.check_output([fewshot, "compare", "demo", "--wher
 accuracy = {result["method"]: result["accuracy"] for result in answer["results"]}
 assert accuracy["tfh"] > 0.6, answer
 
-answer = json.loads(subprocess.check_output([fewshot, "assess", "demo", "--encoder", "pixels", "--json"]))
+assess = [fewshot, "assess", "demo", "--encoder", "pixels", "--json"]
+answer = json.loads(subprocess.run(assess, check=True, capture_output=True).stdout)
 assert answer["ci95"][0] <= answer["accuracy"] <= answer["ci95"][1], answer
 
 for path in sorted((root / "examples").glob("*.ipynb")):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from fsl_core.data.dataset import Dataset
-from fsl_core.errors import listing
+from fsl_core.errors import counted, listing
 
 _MOST_COUNTED = 200  # past this, a labelling is a list of ids or groups rather than a task
 _FIRST_FEW = 4  # stand for such a list
@@ -83,10 +83,6 @@ def _copies_in_other_classes(dataset: Dataset, task: str) -> list[str]:
     )
 
 
-def _counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
 def _headline(dataset: Dataset, task: str | None, masks: int) -> str:
     """Counted on the items that are here, so that it stays true when some are skipped or filtered out."""
     noun = "region" if dataset.spec.regions else "image" if dataset.has_images else "vector"
@@ -94,13 +90,13 @@ def _headline(dataset: Dataset, task: str | None, masks: int) -> str:
     labelled = sum(counts.values())
     if labelled:
         origin = f" from {dataset.origins[task].text}" if task and task in dataset.origins else ""
-        parts = [f"{_counted(labelled, noun)} in {_counted(len(counts), 'class', 'classes')}{origin}"]
+        parts = [f"{counted(labelled, noun)} in {counted(len(counts), 'class', 'classes')}{origin}"]
         if labelled < len(dataset):
             parts.append(f"{len(dataset) - labelled:,} more without a class")
     else:
-        parts = [f"{_counted(len(dataset), noun)} without classes"]
+        parts = [f"{counted(len(dataset), noun)} without classes"]
     if masks:
-        parts.append(f"{_counted(masks, 'mask')} set aside")
+        parts.append(f"{counted(masks, 'mask')} set aside")
     if dataset.skipped:
         parts.append(f"{len(dataset.skipped):,} skipped")
     return "; ".join(parts) + "."

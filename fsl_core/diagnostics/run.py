@@ -53,9 +53,11 @@ class Diagnosis(Viewable):
     def to_dict(self) -> Json:
         """The command's JSON."""
         body = as_json(self)
-        del body["settings"]["kind"], body["data"]
+        del body["settings"]["kind"]
+        body.pop("data", None)
         if self.leak is None:
-            del body["leak"], body["settings"]["group"]
+            body.pop("leak", None)
+            del body["settings"]["group"]
         return body
 
 

@@ -161,10 +161,10 @@ def test_going_back_to_data_restores_its_table_and_filter(open_tab, photos, nois
     user = open_tab(photos, table=table, where=["size=big"]).visit("Data")
     user.set("text_input", "Folder or file", str(noisy)).press("Open")
     assert "noisy: 36 images" in user.text()
-    user.set("text_input", "Folder or file", str(photos)).press("Open")
-    assert "photos: 2 images" in user.text()
+    user.visit("Data").set("text_input", "Folder or file", str(photos)).press("Open")
+    assert "photos: 2 images" in user.visit("Data").text()
     assert "photos: 36 images" in user.press("Remove the table").text()
-    user.widget("text_input", "Label table (optional)").set_value(str(table))
+    user.set("text_input", "Label table (optional)", str(table))
     assert "Files without a row (34)" in user.press("Open").text()
 
 

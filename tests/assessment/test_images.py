@@ -11,7 +11,7 @@ from fsl_core import assess, load_model, open_data
 from fsl_core.assessment import planning
 from fsl_core.assessment.run import run_assessment
 from fsl_core.assessment.spec import AssessmentSpec
-from fsl_core.encoders import hub
+from fsl_core.encoders import hub, names
 from fsl_core.errors import Offline
 from fsl_core.evaluation.spec import ComparisonSpec
 from fsl_core.heat.predictions import model_heat
@@ -82,7 +82,8 @@ def test_without_a_network_it_falls_back_and_says_so(photos, monkeypatch):
     def unreachable(repository, file):
         raise Offline(f"The weights of {repository} are not cached. Connect.")
 
-    monkeypatch.setattr(hub, "fetch", unreachable)
+    monkeypatch.setattr(hub, "_fetch_once", unreachable)
+    names._named.cache_clear()
     monkeypatch.setattr(planning, "_why_unavailable", planning._why_unavailable.__wrapped__)
     answer = assess(open_data(photos))
     assert (answer.encoder, answer.settings.encoders) == ("pixels", ("pixels",))

@@ -27,6 +27,7 @@ OTHERS = {
     "leave_one_out": True,
     "resample": "classes",
     "methods": ("fsn:dim=1",),
+    "dirichlet": 2.0,
 }
 
 

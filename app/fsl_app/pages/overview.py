@@ -57,9 +57,10 @@ def show(tab: Tab) -> None:
 def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
     """Opening data leads here, past the Data page, so its doubts must show here too."""
     summary = summarise(dataset)
-    skipped = f" Skipped: {counted(len(dataset.skipped), 'file')}." if dataset.skipped else ""
+    size, headline = counted(len(dataset), "image"), summary.account[0]
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(f"{safe(dataset.name)}: {told(summary.account[0])}{skipped}", width="stretch")
+        read = headline if headline.startswith(size) else f"{size}. {headline}"
+        st.caption(f"{safe(dataset.name)}: {told(read)}", width="stretch")
         st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
     for warning in summary.warnings:
         st.warning(told(warning))
