@@ -1,10 +1,13 @@
 """Exported models against `fewshot predict`, in an environment that has no torch."""
 
 import json
+import os
 import subprocess
 import sys
 import venv
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -61,11 +64,12 @@ def agreement() -> Rows:
         paths = _of_mixed_sizes(draw.test, folder := scratch(own.name))
         loaded = load_model(model)
         loaded.predict(paths[-1])
-        alone = [seconds(lambda path=path, loaded=loaded: loaded.predict(path)) for path in paths[:_TIMED]]
+        with mock.patch.dict(os.environ, FEWSHOT_HOME=str(scratch(f"{own.name}-empty"))):
+            alone = [seconds(partial(loaded.predict, path)) for path in paths[:_TIMED]]
         command("predict", model, folder, "--out", table)
         lines = subprocess.check_output([python, "-I", "-c", _RUNNER, onnx, *paths]).splitlines()
-        names, verdicts, times = zip(*map(json.loads, lines), strict=True)
-        expected = pd.read_csv(table)
+        names, verdicts, times = map(list, zip(*map(json.loads, lines), strict=True))
+        expected = pd.read_csv(table, dtype=str)
         result = f"{(expected['prediction'] == names).sum()} of {len(paths)} classes agree"
         if "verdict" in expected:
             result += f", and {(expected['verdict'] == verdicts).sum()} verdicts"
