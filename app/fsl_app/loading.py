@@ -97,14 +97,15 @@ def encoder_of(tab: Tab, dataset: Dataset) -> str:
 def embeddings_of(tab: Tab) -> Embeddings:
     """Stops the page, with a progress bar, until the images are encoded."""
     dataset = dataset_of(tab)
-    found = _embedded(tab, dataset, _features(tab, dataset))
+    found = _embedded(tab, dataset, features_of(tab, dataset))
     if len(found.dataset) < len(dataset):
         st.warning(f"Left out, as they could not be decoded: {counted(len(dataset) - len(found.dataset), 'image')}.")
         dataset = dataset.take(dataset.rows(found.dataset.ids))
     return replace(found, dataset=dataset)
 
 
-def _features(tab: Tab, dataset: Dataset) -> Features:
+def features_of(tab: Tab, dataset: Dataset) -> Features:
+    """Stops the page, and offers `pixels`, if the encoder cannot be fetched."""
     name = encoder_of(tab, dataset)
     try:
         with st.spinner(f"Fetching {safe(name)}"):

@@ -16,6 +16,7 @@ from fsl_core.classifier.suggest import Guess
 from fsl_core.data.browsing import DataStamp
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.spec import DataSpec
+from fsl_core.encoders.names import DEFAULT, PIXELS
 from fsl_core.episodes.episode import Episode
 from fsl_core.episodes.following import BuiltEpisode
 from fsl_core.errors import UserError
@@ -50,6 +51,8 @@ class Passing:
     detail: str | None = None
     """The image in the detail view."""
     review: Review | None = None
+    class_keys: dict[str, list[str]] = field(default_factory=dict)
+    """For each labelling, the classes in the order of their number keys."""
     run_comparison: bool = False
     """Whether another page has asked Compare to run."""
     deleted_comparison: bool = False
@@ -112,6 +115,8 @@ class Tab:
         """Open the demo's data, at the first step of its story."""
         self.open(DataSpec())
         self.work.demo_step = None
+        if self.encoder != PIXELS:  # which is chosen for want of a network
+            self.use_encoder(DEFAULT)
         self.go("Demo")
 
     def use_encoder(self, name: str) -> None:

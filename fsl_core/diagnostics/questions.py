@@ -6,7 +6,7 @@ from typing import Literal
 from fsl_core.diagnostics.finding import INCONCLUSIVE, SUPPORTED
 from fsl_core.diagnostics.run import Diagnosis
 
-News = Literal["bad", "unclear", "good"]
+News = Literal["bad", "harmless", "unclear", "good"]
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ _WORDINGS = {
     "missing-features": _Wording(
         "Does the encoder miss what tells the classes apart?",
         "Yes. Even with many labels, its vectors do not separate them.",
-        "No. With enough labels, its vectors separate them.",
+        "No. Its vectors separate them, with enough labels or within a group.",
     ),
     "local-only": _Wording(
         "Does the task look different in each group of {other}?",
         "Yes. What is learned in one group does not carry over to the next.",
-        "No. One rule serves across the groups.",
+        "No. It goes about as well across the groups as within them.",
     ),
     "bias": _Wording(
         "Are the classes drowned out by {other}?",
@@ -45,13 +45,13 @@ _WORDINGS = {
         "No. A class spreads about evenly.",
     ),
     "subspaces": _Wording(
-        "Does a class vary in another way in each group of {other}?",
+        "Do the directions in which images vary follow {other}, and not their class?",
         "Yes. One flat shape for each class will not do.",
-        "No. The directions of variation do not follow the groups.",
+        "No. They follow the class at least as much.",
     ),
     "duplicates": _Wording(
         "Do copies or repeat shots flatter the accuracy?",
-        "Yes. New objects will be harder than these figures say.",
+        "Yes, in any test that does not keep them apart.",
         "No. There are none, or too few to matter.",
     ),
     "labels": _Wording(
@@ -60,6 +60,8 @@ _WORDINGS = {
         "No. Images lie among their own class.",
     ),
 }
+
+_OF_SHAPE = ("dimension", "subspaces")  # they often hold where ProtoNet does well all the same
 
 
 @dataclass(frozen=True)
@@ -72,17 +74,24 @@ class Question:
 
 
 def questions(diagnosis: Diagnosis) -> list[Question]:
-    """The main cause first, then other bad news, what is unclear, and good news. Yes is always the bad answer."""
+    """The main cause first, then other bad news, what is unclear, and good news."""
     against = diagnosis.settings.against
     other = f"'{against}'" if against else "the images' own clusters"
-    asked = []
-    for name, finding in diagnosis.diagnostics.items():
-        wording, supported = _WORDINGS[name], finding.verdict == SUPPORTED
-        text = wording.question.format(other=other)
-        if finding.verdict == INCONCLUSIVE:
-            asked.append(Question(name, text, "This data cannot tell.", "unclear"))
-        else:
-            news: News = "bad" if supported == wording.support_is_bad else "good"
-            asked.append(Question(name, text, wording.supported if supported else wording.refuted, news))
-    order = ("bad", "unclear", "good")
+    asked = [_question(diagnosis, name, other) for name in diagnosis.diagnostics]
+    order = ("bad", "harmless", "unclear", "good")
     return sorted(asked, key=lambda own: (own.name != diagnosis.summary.cause, order.index(own.news)))
+
+
+def _question(diagnosis: Diagnosis, name: str, other: str) -> Question:
+    wording, verdict = _WORDINGS[name], diagnosis.diagnostics[name].verdict
+    text, supported = wording.question.format(other=other), verdict == SUPPORTED
+    if verdict == INCONCLUSIVE:
+        return Question(name, text, "This data cannot tell.", "unclear")
+    if name == "independence" and diagnosis.settings.against is None:  # clusters are no rival cause of the classes
+        answer = "No. The images cluster by something else." if supported else "Yes, as is hoped."
+        return Question(name, text, answer, "harmless" if supported else "good")
+    answer = wording.supported if supported else wording.refuted
+    if supported != wording.support_is_bad:
+        return Question(name, text, answer, "good")
+    costs_nothing = name in _OF_SHAPE and diagnosis.summary.cause == "none"
+    return Question(name, text, answer, "harmless" if costs_nothing else "bad")

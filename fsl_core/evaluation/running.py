@@ -17,6 +17,7 @@ from fsl_core.methods.tfh import TFH
 from fsl_core.methods.transductive import Transductive
 from fsl_core.progress import Progress, silent
 
+SEEN_CLASSES = "was trained on classes evaluated here"
 _IMAGES_AT_ONCE = 2**22  # of the episodes that are on the device
 
 
@@ -86,10 +87,7 @@ def notes_on(method: Method, own: Iterable[str], pool: Pool, episodes: Episodes,
     for checkpoint in filter(None, (method.loaded, encoder.checkpoint if encoder else None)):
         evaluated = {episodes.names[code] for code in np.unique(episodes.classes)}
         if seen := sorted(evaluated.intersection(checkpoint.trained_classes)):
-            notes.append(
-                f"Warning: {checkpoint.path.name} was trained on classes evaluated here, so this is optimistic: "
-                f"{listing(seen, 5)}."
-            )
+            notes.append(f"Warning: {checkpoint.path.name} {SEEN_CLASSES}, so this is optimistic: {listing(seen, 5)}.")
     return tuple(dict.fromkeys(notes))
 
 

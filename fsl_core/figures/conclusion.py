@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fsl_core.evaluation.results import Comparison, Difference, Result
+from fsl_core.evaluation.running import SEEN_CLASSES
 
 _CLOSE = 0.01  # of accuracy: a runner-up this near is worth knowing of
 
@@ -27,8 +28,18 @@ def _at_one_count(comparison: Comparison, results: Sequence[Result], gaps: Seque
         return comparison.name_of(result.method, result.encoder)
 
     first, gap_of = results[0], dict(zip(results[1:], gaps, strict=True))
+    if any(map(_has_seen_the_classes, results)):
+        return "There is no fair winner, since a network was trained on classes that are tested here. Test on others."
     # A transductive method makes no classifier, so it is recommended only among its own kind.
-    rivals = [result for result in results[1:] if first.transductive or not result.transductive] or results[1:]
+    rivals = [result for result in results[1:] if result.transductive == first.transductive]
+    apart = [result for result in results if result.transductive != first.transductive]
+    aside = ""
+    if apart:
+        leader = max(apart, key=lambda result: result.accuracy)
+        how = "but only by seeing all the queries at once" if leader.transductive else "from one query at a time"
+        aside = f" {name(leader)} reaches {leader.accuracy:.1%}, {how}."
+    if not rivals:
+        return f"{name(first)} reaches {first.accuracy:.1%}, and has no rival of its own kind here.{aside}"
     best, *rest = sorted(rivals, key=lambda result: -result.accuracy)
     gap = gap_of[best]
     size = f"{100 * abs(gap.difference):.1f} points {'above' if gap.difference >= 0 else 'below'}"
@@ -47,10 +58,11 @@ def _at_one_count(comparison: Comparison, results: Sequence[Result], gaps: Seque
         )
     else:
         text = (
-            f"No method is clearly better than {name(first)}, at {first.accuracy:.1%}. The best of the others, "
-            f"{name(best)}, is {size} it ({interval})."
+            f"No {'comparable ' * bool(apart)}method is clearly better than {name(first)}, at "
+            f"{first.accuracy:.1%}. The best of the others, {name(best)}, is {size} it ({interval})."
         )
-    leader = max(results, key=lambda result: result.accuracy)
-    if leader.transductive:
-        text += f" {name(leader)} reaches {leader.accuracy:.1%}, but only by seeing all the queries at once."
-    return text
+    return text + aside
+
+
+def _has_seen_the_classes(result: Result) -> bool:
+    return any(SEEN_CLASSES in note for note in result.notes)

@@ -17,7 +17,11 @@ def suited_network(dataset: Dataset, label: str) -> str:
 
 def suited_architecture(dataset: Dataset, label: str) -> str:
     """A pretrained one, unless there is enough for a small network to learn from nothing."""
-    return "conv4" if sum(dataset.counts(label).values()) >= _FROM_SCRATCH else "resnet18"
+    return "resnet18" if _is_little(dataset, label) else "conv4"
+
+
+def _is_little(dataset: Dataset, label: str) -> bool:
+    return sum(dataset.counts(label).values()) < _FROM_SCRATCH
 
 
 def cautions(dataset: Dataset, training: Training) -> list[str]:
@@ -25,11 +29,12 @@ def cautions(dataset: Dataset, training: Training) -> list[str]:
     spec, split, images = training.setup.spec, training.split, len(training.setup.train)
     little = f"{counted(images, 'image')} of {len(split.train):,} classes"
     said = []
-    if spec.network == "encoder" and not spec.pretrained and images < _FROM_SCRATCH:
+    if spec.network == "encoder" and not spec.pretrained and _is_little(dataset, training.setup.label):
         said.append(f"From scratch, {little} are unlikely to come near a pretrained encoder. Fine-tune one instead.")
     elif images < _TO_FINE_TUNE:
         said.append(f"With {little}, training is unlikely to beat the frozen encoders that Overview uses.")
-    if given_split(dataset, training.setup.label) is None:
+    given = given_split(dataset, training.setup.label)
+    if given is None or not set(split.train) <= set(given["train"]):
         unseen = f"Only {listing(split.test, 5)} stay unseen." if split.test else "No class stays unseen."
         said.append(f"It will see classes that you test on, so its figures on this data will be optimistic. {unseen}")
     return said

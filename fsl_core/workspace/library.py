@@ -1,6 +1,7 @@
 """The classifiers and checkpoints that the app lists."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -10,12 +11,14 @@ from msgspec.structs import replace
 from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.encoders.stored import import_weights
-from fsl_core.errors import UserError
+from fsl_core.errors import UserError, listing
 from fsl_core.networks.checkpoint import Checkpoint, library_dir
 from fsl_core.networks.tensor_files import read_info
 from fsl_core.settings import Settings
 from fsl_core.storage import write_bytes
 from fsl_core.training.loop import resume_path
+from fsl_core.training.spec import TrainingSpec
+from fsl_core.workspace.jobs import Job, jobs
 
 
 def models_dir(settings: Settings) -> Path:
@@ -60,10 +63,11 @@ def renamed(path: Path, name: str, settings: Settings) -> Path:
         raise UserError(f"The name '{name}' is {'taken' if new else 'empty'}. Type another.")
     if resume_path(path).exists():
         raise UserError(f"The training of {path.stem} has not finished. Resume it first.")
-    users = models_using(path, settings)
+    if waiting := [job.file.title for job in _unfinished_trainings(path, settings)]:
+        raise UserError(f"The training {listing(waiting)} needs {path.stem} by that name. Finish or delete it first.")
+    users = {user: load_model(user) for user in models_using(path, settings)}
     path.rename(new)
-    for user in users:
-        model = load_model(user)
+    for user, model in users.items():
         first, *further = (replace(own, name=own.name.replace(str(path), str(new))) for own in model.info.encoders)
         Model(replace(model.info, encoder=first, further_encoders=tuple(further)), model.tensors).save(user)
     return new
@@ -83,6 +87,15 @@ def models_using(checkpoint: Path, settings: Settings) -> list[Path]:
             if any(own.name.startswith(str(checkpoint)) for own in read_info(path, MODEL).encoders):
                 users.append(path)
     return users
+
+
+def _unfinished_trainings(checkpoint: Path, settings: Settings) -> Iterator[Job]:
+    """Those that have it as their encoder or teacher."""
+    for job in jobs("train", settings):
+        spec = job.file.request.spec
+        names = (spec.encoder, spec.teacher) if isinstance(spec, TrainingSpec) else ()
+        if job.status().state != "done" and any(name and name.startswith(str(checkpoint)) for name in names):
+            yield job
 
 
 def _stem(name: str) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fsl_core import compare
+from fsl_core import compare, open_data
 from fsl_core.figures.conclusion import conclusion
 from tests.helpers import blob_data, blobs, vector_data
 
@@ -26,6 +26,12 @@ def test_a_clear_winner_is_named_with_its_margin_whichever_comes_first(drowned):
 
 def test_a_tie_is_no_recommendation_and_a_transductive_method_is_set_apart():
     one, five = conclusion(compare(blob_data(gap=0.6), methods="protonet,subspace,pt-map", shots=[1, 5], episodes=30))
-    assert one.startswith("At 1 shot: No method is clearly better") and "seeing all the queries" in one
+    assert one.startswith("At 1 shot: No comparable method is clearly better") and "seeing all the queries" in one
     assert five.startswith("At 5 shots: ") and "Use pt-map" not in five
     assert conclusion(compare(blob_data(), methods="protonet", episodes=5)) == []
+    assert "Use" not in conclusion(compare(blob_data(gap=0.6), methods="protonet,pt-map", shots=1, episodes=30))[0]
+
+
+def test_a_network_that_has_seen_the_classes_wins_nothing(trained):
+    found = compare(open_data(trained["data"]), methods="protonet", encoders=["pixels", trained["encoder"]], episodes=5)
+    assert conclusion(found)[0].startswith("There is no fair winner")

@@ -32,6 +32,7 @@ from fsl_core.heat.predictions import check_images, model_heat
 from fsl_core.leaks.fitting import fit_apart
 from fsl_core.methods.registry import inductive_methods
 from fsl_core.progress import silent
+from fsl_core.storage import file_stamp, fingerprint
 from fsl_core.workspace import results
 from fsl_core.workspace.library import delete, models_dir, renamed, saved_models, unused_path
 from fsl_core.workspace.uploads import keep
@@ -100,7 +101,7 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
         def rename(new: str) -> None:
             state.model = renamed(path, new, tab.settings).stem
 
-        rename_or_delete(tab, f"model-{name}", name, rename, partial(delete, path))
+        rename_or_delete(tab, f"model-{fingerprint(path, file_stamp(path))}", name, rename, partial(delete, path))
         model = load_model(path)
         _export(tab, opened, model, path)
     caution = "If you chose its support by watching an episode's accuracy, judge it again on other images."

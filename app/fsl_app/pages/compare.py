@@ -60,6 +60,8 @@ def show(tab: Tab) -> None:
                         _offer_all_classes(tab, comparison, comparison.about.all_classes)
                 explained = [(text, embeddings.name) for text in unavailable]
                 compare_results.show(tab, embeddings.dataset, comparison, explained)
+                if current:
+                    compare_results.conclude(comparison)
     for text, reason in unavailable.items():
         offer_training(tab, embeddings, text, reason)
     if runs:

@@ -67,6 +67,10 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison, explained: Collecti
             )
     for line in tables.remarks(comparison, explained):
         (st.warning if "Warning:" in line else st.caption)(told(line))
+
+
+def conclude(comparison: Comparison) -> None:
+    """Only for results that are not out of date."""
     if sentences := conclusion(comparison):
         with st.container(border=True):
             st.markdown("  \n".join(["**Conclusion**", *map(safe, sentences)]))

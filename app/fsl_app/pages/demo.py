@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from fsl_app.loading import dataset_of, embeddings_of
+from fsl_app.loading import dataset_of, embeddings_of, features_of
 from fsl_app.pages import explore_shapes
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
@@ -16,6 +16,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
 from fsl_core.data.spec import DataSpec
 from fsl_core.embeddings.embed import Embeddings
+from fsl_core.encoders.names import DEFAULT, PIXELS
 from fsl_core.evaluation.results import Comparison
 from fsl_core.evaluation.spec import ComparisonSpec
 from fsl_core.figures.comparison_charts import accuracy_chart
@@ -33,8 +34,8 @@ _STEPS = ("1. The task", "2. The map", "3. ProtoNet", "4. Why", "5. What does be
 
 def show(tab: Tab) -> None:
     """Draw the page."""
-    if tab.data != DataSpec():
-        st.markdown("The story has data of its own. Your work on the open data is kept, and Data leads back to it.")
+    if tab.data != DataSpec() or tab.encoder not in (DEFAULT, PIXELS):
+        st.markdown(f"The story is about the demo's fruit, seen by {DEFAULT}. Your work on other data is kept.")
         st.button("Start the demo", type="primary", on_click=tab.begin_demo)
         return
     slot = field(tab.work, "demo_step")
@@ -47,9 +48,15 @@ def show(tab: Tab) -> None:
             st.button("Now open your own images", type="primary", on_click=tab.go, args=["Start"])
     # One job encodes the images and runs all methods, while the first step is being read.
     dataset = dataset_of(tab)
+    if dataset.spec.edits.get(_TASK) or dataset.spec.edits.get(_OTHER):
+        st.info("You have changed the demo's labels, so its story no longer holds. Undo that on the Label page.")
+        return
+    if tab.encoder == PIXELS:
+        st.caption(f"With pixels, tfh cannot run and the figures are poorer. The story is written for {DEFAULT}.")
     spec = ComparisonSpec(_TASK, shots=(_SHOTS,), seed=tab.launch.seed, methods=_METHODS, encoders=(tab.encoder,))
     if step == 0:
         _task(dataset)
+    features_of(tab, dataset)
     job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
     if step == 0 or not jobs.finished(tab, job):
         return

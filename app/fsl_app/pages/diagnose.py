@@ -25,7 +25,12 @@ from fsl_core.methods.registry import default_methods
 from fsl_core.workspace import results
 from fsl_core.workspace.session_state import ComparisonForm
 
-_BADGES = {"bad": ":orange-badge[A problem]", "unclear": ":gray-badge[Unclear]", "good": ":green-badge[Fine]"}
+_BADGES = {
+    "bad": ":orange-badge[A problem]",
+    "harmless": ":blue-badge[Worth knowing]",
+    "unclear": ":gray-badge[Unclear]",
+    "good": ":green-badge[Fine]",
+}
 
 
 def show(tab: Tab) -> None:

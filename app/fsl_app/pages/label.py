@@ -73,9 +73,12 @@ def show(tab: Tab) -> None:
         edits.assign(column, dict.fromkeys(ids, "" if name == _NONE else name))
 
     def give(name: str, ids: list[str]) -> None:
-        edits.assign(column, dict.fromkeys(ids, name))
+        if (labelling.now() or default) == column:
+            edits.assign(column, dict.fromkeys(ids, name))
 
-    keys = {name: partial(give, name) for name in classes[:_KEYS]}
+    # A class keeps its key for as long as the data is open, whatever classes come and go.
+    numbered = tab.passing.class_keys[column] = list(dict.fromkeys([*tab.passing.class_keys.get(column, ()), *classes]))
+    keys = {name: partial(give, name) for name in numbered[:_KEYS]}
     legend = " · ".join(f"**{number}** {safe(name)}" for number, name in enumerate(keys, 1)) or "no class yet"
     st.caption(f"A number key labels the image under the mouse, or the one that Tab and the arrows reach: {legend}")
     grid = partial(image_grid, dataset, key="label-grid", on_pick=assign, size=112, drag=True, details=True, keys=keys)

@@ -149,7 +149,7 @@ def _runs(tab: Tab) -> None:
         rename_or_delete(tab, name, run.file.title, run.rename, run.delete, "Its checkpoint stays.")
     origin = Origin.of_training(runs[name].file.request.data, specs[runs[name]])
     if jobs.finished(tab, runs[name], partial(_curves, origin)):
-        st.success("Finished. Its checkpoint is in the list, and can be chosen on every page.")
+        st.success("Finished. Its checkpoint was added to Checkpoints, from where it can be chosen on every page.")
 
 
 def _curves(origin: Origin, status: Status) -> None:

@@ -11,6 +11,7 @@ from fsl_app.widgets.text import refusals, safe, typed_path
 from fsl_core.encoders.names import DEFAULT, short_name
 from fsl_core.errors import UserError, listing
 from fsl_core.networks.checkpoint import Checkpoint, library, library_dir
+from fsl_core.storage import file_stamp, fingerprint
 from fsl_core.workspace.library import add_checkpoint, delete, models_using, renamed
 from fsl_core.workspace.uploads import keep
 
@@ -64,7 +65,8 @@ def _keep(tab: Tab, path: Path) -> None:
 
     users = [model.stem for model in models_using(path, tab.settings)]
     loss = f"These classifiers need it, and will stop working: {listing(users)}." if users else ""
-    rename_or_delete(tab, f"checkpoint-{path.stem}", path.stem, rename, remove, loss)
+    loss += " A downloaded classifier that uses it will stop working too."
+    rename_or_delete(tab, f"checkpoint-{fingerprint(path, file_stamp(path))}", path.stem, rename, remove, loss)
 
 
 def _describe(checkpoint: Checkpoint) -> str:

@@ -35,6 +35,8 @@ CONTROLS = {
 _SWITCHES = ("regions", "pretrained", "leave-one-out")
 _PHRASES = {
     r"(?:pass )?--no-guess (\w+)": lambda found: f"untick “{GUESSES.get(found[1], found[1])}”",
+    r",? or with `fewshot train[^`]*`\.( DATA may be[^.]*\.)?": lambda _: ".",
+    r", or pass the old weights as --encoder": lambda _: "",
     r"`fewshot train[^`]*`": lambda _: "the Train page",
     r"`fewshot predict`": lambda _: "the Classify page",
     r"or --vector": lambda _: "or train a vector hallucinator",

@@ -39,7 +39,7 @@ class Grid {
     if (event.key === "Tab" || event.key.startsWith("Arrow")) this.byMouse = false
     const name = this.data.keys[Number(event.key) - 1]
     const meant = (this.byMouse && this.body.querySelector(".tile:hover")) || focused
-    if (name !== undefined && meant) {
+    if (name !== undefined && meant && !event.repeat) {
       this.send({action: "key", name, rows: [Number(meant.dataset.row)]})
       if (!this.byMouse) this.moveTo(tiles[place + 1])
     } else if (focused && event.key.startsWith("Arrow")) {
