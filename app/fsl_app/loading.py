@@ -89,6 +89,18 @@ def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:
     return _edited(dataset, now.labels)
 
 
+def warn_of_guesses(tab: Tab, dataset: Dataset) -> None:
+    """For a page whose figures take the labels for the truth."""
+    task = tab.task(dataset)
+    count = sum(column == task and id_ in dataset.row_of for column, id_ in edits_of(tab).now().guessed)
+    with st.container():
+        if count:
+            st.warning(
+                f"Among these labels {'is' if count == 1 else 'are'} {counted(count, 'accepted prediction')}. A model "
+                "agrees with its own guesses, so the figures here are too high unless you checked each one."
+            )
+
+
 def encoder_of(tab: Tab, dataset: Dataset) -> str:
     """The name of the encoder that applies."""
     return tab.encoder if dataset.has_images else STORED

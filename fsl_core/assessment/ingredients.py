@@ -32,4 +32,4 @@ def ingredients(fitted: Blended, encoders: tuple[str, ...]) -> tuple[Ingredient,
 
 
 def _reading(view: View) -> str:
-    return next((name for kind, name in _READINGS.items() if kind in view.kinds), "the last layer")
+    return next((name for kind, name in _READINGS.items() if kind in view.kinds), "its usual vectors")

@@ -44,10 +44,10 @@ def _verdict(answer: Answer, forecast: Forecast) -> Sentence:
     low, high = answer.ci95
     if low >= forecast.target:
         opening = "It works"
-    elif forecast.verdict == "reached":
-        opening = f"It probably reaches {_target(forecast)}"
     elif low <= answer.chance:
         opening = "It is not shown to beat guessing"
+    elif forecast.verdict == "reached":
+        opening = f"It probably reaches {_target(forecast)}"
     else:
         opening = f"It {'may fall' if high >= forecast.target else 'falls'} short of {_target(forecast)}"
     text = (

@@ -58,6 +58,8 @@ class Model:
         if info.defects and not info.expected:
             return f"It flags what is unlike its images of '{info.defects.good}'."
         text = f"{info.method} on {len(info.support):,} support images of {len(info.classes):,} classes."
+        if info.defects:
+            text += f" It passes what is like '{info.defects.good}', and fails the rest."
         if info.expected:
             low, high = info.expected.ci95
             return (

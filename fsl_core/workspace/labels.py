@@ -27,6 +27,8 @@ class EditsNow:
     can_undo: bool
     can_redo: bool
     notice: str
+    guessed: frozenset[tuple[str, str]]
+    """The labelling and the id of each label that is an accepted guess."""
 
 
 class LabelEdits:
@@ -43,6 +45,7 @@ class LabelEdits:
             file = read_labels(self._path)
         labels: Labels = {}
         changed: dict[tuple[str, str], bool] = {}
+        is_guess: dict[tuple[str, str], bool] = {}
         for change in file.changes:
             if change.undone:
                 continue
@@ -50,8 +53,10 @@ class LabelEdits:
             for id_, name, same_image in self._on_present_items(change):
                 if not (change.predicted and own.get(id_, self._as_read(change.column, id_))):
                     own[id_], changed[change.column, id_] = name, not same_image
+                    is_guess[change.column, id_] = change.predicted
         on_changed = tuple(dict.fromkeys(id_ for (_, id_), differs in changed.items() if differs))
-        return EditsNow(labels, on_changed, bool(self._to_undo(file)), bool(self._to_redo(file)), file.notice)
+        guessed = frozenset(place for place, predicted in is_guess.items() if predicted)
+        return EditsNow(labels, on_changed, bool(self._to_undo(file)), bool(self._to_redo(file)), file.notice, guessed)
 
     def labelled_data(self) -> Dataset:
         """All of the data, with the changes that are in force."""

@@ -68,6 +68,25 @@ def test_diagnose_asks_plain_questions_and_compare_concludes(open_tab, photos):
     assert "No method is clearly better than protonet" in user.visit("Compare").text()
 
 
+def test_figures_on_accepted_predictions_come_with_a_warning(open_tab, photos):
+    for path in sorted(photos.rglob("*.png"))[::2]:
+        path.rename(photos / path.name)
+    user = open_tab(photos).visit("Overview")
+    assert "accepted prediction" not in user.text()
+    user.tab.work.label.view = "Predictions"
+    user.visit("Label").press("Accept this page")
+    assert all("18 accepted predictions" in user.visit(page).text("warning") for page in ("Overview", "Compare"))
+
+
+def test_a_folder_with_boxes_offers_them(open_tab, photos):
+    for path in list(photos.rglob("*.png")):
+        box = "<bndbox><xmin>2</xmin><ymin>2</ymin><xmax>20</xmax><ymax>20</ymax></bndbox>"
+        size, thing = "<size><width>24</width><height>24</height></size>", f"<name>{path.parent.name}</name>{box}"
+        text = f"<annotation><filename>{path.name}</filename>{size}<object>{thing}</object></annotation>"
+        path.with_suffix(".xml").write_text(text)
+    assert "36 regions in 3 classes" in open_tab(photos).visit("Overview").press("Use the boxes").text()
+
+
 def test_train_recommends_warns_and_waits_for_a_teacher(open_tab, trained, monkeypatch):
     monkeypatch.setattr("fsl_core.workspace.jobs.launch_worker", lambda *_: None)
     user = open_tab(trained["data"]).visit("Train")

@@ -96,6 +96,15 @@ def test_back_and_forward_walk_the_pages(user, app, visit):
             user.part("open-data").get_by_text("animals").first.wait_for()
 
 
+def test_browsing_replaces_what_was_typed(user, tmp_path):
+    write_photos(tmp_path / "browsed", each=2)
+    user.page.reload()
+    user.fill("Folder or file", tmp_path / "typed").press("Tab")
+    user.choose("Browse", "browsed/")
+    user.press("Open")
+    user.see("browsed: 6 images")
+
+
 def test_the_keyboard_reaches_the_grid_and_number_keys_label(user):
     user.visit("Label")
     ids = user.ids("label-grid")

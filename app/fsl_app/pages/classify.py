@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 import pandas as pd
@@ -60,7 +61,7 @@ def show(tab: Tab) -> None:
 
 def _make(tab: Tab, embeddings: Embeddings) -> None:
     dataset, state = embeddings.dataset, tab.work.classify
-    st.subheader("Make a classifier", anchor=False)
+    st.subheader("Make one by hand", anchor=False)
     source = switch(field(state, "support"), ["All labels", FROM_EPISODE], "Support", visible=True)
     task = pick_task(tab, dataset)
     labelled = dataset.classes_of(task) if task else {}
@@ -69,7 +70,8 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
     chosen = setting(st.selectbox, "Method", field(state, "method"), "auto", options=inductive_methods())
     method = method_options(tab, embeddings, chosen)
     name = st.text_input("Name", f"{dataset.name}-{task or 'episode'}")
-    if st.button("Save the classifier", type="primary", on_click=tab.reread):
+    look: Literal["primary", "secondary"] = "secondary" if saved_models(tab.settings) else "primary"
+    if st.button("Save the classifier", type=look, on_click=tab.reread):
         with st.spinner("Fitting"):
             path = unused_path(models_dir(tab.settings), name)
             asked = assessment_spec(tab, dataset) if task else AssessmentSpec(seed=tab.launch.seed)

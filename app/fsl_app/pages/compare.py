@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import streamlit as st
 
-from fsl_app.loading import embeddings_of
+from fsl_app.loading import embeddings_of, warn_of_guesses
 from fsl_app.pages import compare_results
 from fsl_app.pages.compare_form import comparison_form
 from fsl_app.state import Tab
@@ -33,6 +33,7 @@ def show(tab: Tab) -> None:
     embeddings, state = embeddings_of(tab), tab.work.compare
     if not embeddings.dataset.labels:
         needs_labels(tab)
+    warn_of_guesses(tab, embeddings.dataset)
     st.caption(EPISODE_WORDS)
     request = None
     with st.container(), refusals():

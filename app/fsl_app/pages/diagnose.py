@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from fsl_app.loading import embeddings_of
+from fsl_app.loading import embeddings_of, warn_of_guesses
 from fsl_app.pages.compare_form import compare_afresh
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
@@ -44,6 +44,7 @@ def show(tab: Tab) -> None:
         against = pick_against(tab, dataset)
         usual = f"{dataset.group} (automatic)" if dataset.groups(task) is not None else "nothing"
         group = pick_other(tab, dataset, "Keep together", field(tab.work, "diagnosis_group"), usual, extra=[REPEATS])
+    warn_of_guesses(tab, dataset)
     spec = DiagnosisSpec(task, against, embeddings.name, tab.launch.seed, group)
     job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
     if not jobs.finished(tab, job):

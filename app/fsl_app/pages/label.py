@@ -80,7 +80,7 @@ def show(tab: Tab) -> None:
     numbered = tab.passing.class_keys[column] = list(dict.fromkeys([*tab.passing.class_keys.get(column, ()), *classes]))
     keys = {name: partial(give, name) for name in numbered[:_KEYS]}
     legend = " · ".join(f"**{number}** {safe(name)}" for number, name in enumerate(keys, 1)) or "no class yet"
-    st.caption(f"A number key labels the image under the mouse, or the one that Tab and the arrows reach: {legend}")
+    st.caption(f"A number key labels the image under the mouse, or labels the focused one and moves on: {legend}")
     grid = partial(image_grid, dataset, key="label-grid", on_pick=assign, size=112, drag=True, details=True, keys=keys)
     with refusals():
         if view == "Predictions":

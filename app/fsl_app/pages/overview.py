@@ -5,19 +5,22 @@ from functools import partial
 from pathlib import Path
 
 import streamlit as st
+from msgspec.structs import replace
 
-from fsl_app.loading import dataset_of, edits_of, embeddings_of
+from fsl_app.loading import dataset_of, edits_of, embeddings_of, warn_of_guesses
 from fsl_app.pages import overview_sections as sections
 from fsl_app.pages.overview_form import assessment_form, miss_rate_of
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import needs_labels
 from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.opening import open_wanted
 from fsl_app.widgets.text import safe, told
 from fsl_core.assessment.answer import Answer, Sentence
 from fsl_core.assessment.assessment import Assessment, at_miss_rate
 from fsl_core.assessment.sentences import span
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.opening import HAS_BOXES
 from fsl_core.data.summary import summarise
 from fsl_core.errors import counted
 from fsl_core.workspace import results
@@ -26,6 +29,7 @@ from fsl_core.workspace.library import models_dir, unused_path
 
 _PAGES = {"Label": "Label images", "Diagnose": "Diagnose"}
 _GOOD = "good"
+_MOST_WARNINGS = 2  # more would push the answer off the screen
 
 
 def show(tab: Tab) -> None:
@@ -38,6 +42,7 @@ def show(tab: Tab) -> None:
         needs_labels(tab)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         spec = assessment_form(tab, dataset)
+    warn_of_guesses(tab, dataset)
     job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
     if not jobs.finished(tab, job, partial(_first_answer, job)):
         return
@@ -59,11 +64,19 @@ def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
     summary = summarise(dataset)
     size, headline = counted(len(dataset), "image"), summary.account[0]
     with st.container(horizontal=True, vertical_alignment="center"):
-        read = headline if headline.startswith(size) else f"{size}. {headline}"
+        read = headline if dataset.has_images and headline.startswith(f"{len(dataset):,} ") else f"{size}. {headline}"
         st.caption(f"{safe(dataset.name)}: {told(read)}", width="stretch")
         st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
-    for warning in summary.warnings:
+    for warning in summary.warnings[:_MOST_WARNINGS]:
         st.warning(told(warning))
+    if more := summary.warnings[_MOST_WARNINGS:]:
+        st.caption(f"“How it was read” has {counted(len(more), 'more warning')}.")
+    if any(HAS_BOXES in sentence for sentence in summary.account):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.info("These images have annotated boxes. To classify what is in each box, use those.")
+            boxes = replace(tab.data, regions=True, where=())
+            st.button("Use the boxes", type="primary", on_click=tab.want, args=[boxes])
+        open_wanted(tab, stay=True)
 
 
 def _all_good(tab: Tab, dataset: Dataset) -> None:

@@ -41,7 +41,7 @@ class Grid {
     const meant = (this.byMouse && this.body.querySelector(".tile:hover")) || focused
     if (name !== undefined && meant && !event.repeat) {
       this.send({action: "key", name, rows: [Number(meant.dataset.row)]})
-      if (!this.byMouse) this.moveTo(tiles[place + 1])
+      if (!(this.byMouse && meant.matches(":hover"))) this.moveTo(tiles[place + 1])
     } else if (focused && event.key.startsWith("Arrow")) {
       const columns = getComputedStyle(focused.closest(".tiles")).gridTemplateColumns.split(" ").length
       this.moveTo(tiles[place + {ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns}[event.key]])

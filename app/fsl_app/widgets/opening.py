@@ -1,6 +1,7 @@
 """Ask for data, and open it."""
 
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 import streamlit as st
@@ -15,40 +16,46 @@ from fsl_core.data.tables import UnclearFileColumn
 from fsl_core.errors import UserError
 
 _RECENT = 10
+_BROWSED = "browsed"
 
 
 def ask_for_path(tab: Tab) -> None:
     """A path that is typed or browsed to, and its table. Enter opens it."""
-    root = tab.settings.data_root
+    root, (turn, browsed) = tab.settings.data_root, st.session_state.get(_BROWSED, (0, ""))
     with st.form("open", border=False):
         path = st.text_input(
             "Folder or file",
-            key="path",
+            browsed,
+            key=f"path-{turn}",  # a form would go on sending what was typed before the browsing
             placeholder=f"A path inside {root}" if root else "~/photos/parts",
             help=f"A folder of class folders, an archive or stored vectors. Or a download: {', '.join(NAMES)}.",
         )
         table = st.text_input("Label table (optional)", key="table", placeholder="CSV, xlsx, JSON, XML, TXT or Parquet")
         pressed = st.form_submit_button("Open", type="primary", on_click=tab.reread)
-    _browse(tab, path)
+    _browse(tab, path, turn)
     if pressed:
         with refusals():
             tab.wanted = _typed(tab, typed_path(path), typed_path(table))
 
 
-def _browse(tab: Tab, path: str) -> None:
+def _browse(tab: Tab, path: str, turn: int) -> None:
     """A choice goes into the path's box, and the list then shows what is inside it."""
-    key = f"browse-{path}"
-    if nearby := openable_near(typed_path(path), tab.settings) or openable_near("", tab.settings):
-        st.selectbox(
-            "Browse",
-            nearby,
-            index=None,
-            key=key,
-            placeholder="Or browse to it…",
-            label_visibility="collapsed",
-            format_func=nearby.__getitem__,
-            on_change=lambda: st.session_state.update(path=st.session_state[key]),
-        )
+    key = f"browse-{turn}-{path}"
+    beside_open_data = str(Path(tab.data.data).parent) if Path(tab.data.data).is_absolute() else ""
+    folders = [*filter(None, [typed_path(path), beside_open_data]), ""]
+    for folder in folders:
+        if nearby := openable_near(folder, tab.settings):
+            st.selectbox(
+                "Browse",
+                nearby,
+                index=None,
+                key=key,
+                placeholder=f"Or browse in {folder or tab.settings.data_root or 'your home folder'}",
+                label_visibility="collapsed",
+                format_func=nearby.__getitem__,
+                on_change=lambda: st.session_state.update({_BROWSED: (turn + 1, st.session_state[key])}),
+            )
+            return
 
 
 def _typed(tab: Tab, path: str, table: str) -> DataSpec:

@@ -82,8 +82,9 @@ def chosen_sheets(name: str, title: str | None, sheets: Sequence[Sheet]) -> Sequ
 
 
 def _unrelated(file: LabelFile) -> UnrelatedTable:
+    example = f" (such as {file.matcher.example})" if file.matcher.example else ""
     return UnrelatedTable(
-        f"No row of {file.name} names one of the images (such as {file.matcher.example}). Give it a column of file "
+        f"No row of {file.name} names one of the images{example}. Give it a column of file "
         "names, or open the folder that holds its images and pass the table with --table."
     )
 
