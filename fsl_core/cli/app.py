@@ -14,7 +14,7 @@ from fsl_core.errors import UserError
 
 def app(
     data: Annotated[
-        str | None, Argument(help="The data to open. Without it, the app goes on where you left off.")
+        str | None, Argument(help="The data to open. Without it, the first screen offers your recent data.")
     ] = None,
     port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 8501.")] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Do not open a browser.")] = False,
