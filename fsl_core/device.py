@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import torch
 
-from fsl_core.errors import UserError
+from fsl_core.errors import UserError, counted, first_line
 from fsl_core.settings import Settings
 
 T = TypeVar("T")
@@ -59,8 +59,10 @@ def _asked_for(settings: Settings) -> torch.device:
         raise UserError(f"This machine has no device '{name}'. Use auto or one of: {offered}.")
     if kind == "mps" and settings.world_size > 1:
         raise UserError("Several processes cannot share a Mac's GPU. Run without torchrun, or pass --device cpu.")
-    if kind != "cuda" or index:
-        return torch.device(kind, int(index)) if kind == "cuda" else torch.device(kind)
+    if kind != "cuda":
+        return torch.device(kind)
+    if index:
+        return torch.device(kind, int(index))
     processes, gpus = max(settings.local_world_size, settings.local_rank + 1), counts[kind]
     if processes > gpus:
         raise UserError(
@@ -80,7 +82,7 @@ def _fault_of(device: torch.device) -> str:
             square = torch.ones(2, 2, device=device)
             (square @ square).cpu()
     except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
-        return str(error).strip().partition("\n")[0].rstrip(".") + "."
+        return first_line(error).rstrip(".") + "."
     return ""
 
 
@@ -110,7 +112,7 @@ def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"CUDA ({torch.cuda.get_device_name(device)})"
     threads = torch.get_num_threads()
-    return "Apple GPU (MPS)" if device.type == "mps" else f"CPU ({threads} thread{'s' * (threads > 1)})"
+    return "Apple GPU (MPS)" if device.type == "mps" else f"CPU ({counted(threads, 'thread')})"
 
 
 def out_of_memory(error: BaseException) -> bool:

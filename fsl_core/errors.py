@@ -31,6 +31,11 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def first_line(error: Exception) -> str:
+    """Of a library's error, to quote within a message."""
+    return str(error).strip().partition("\n")[0]
+
+
 def images_have(count: int) -> str:
     """The start of a sentence."""
     return f"{counted(count, 'image')} {'has' if count == 1 else 'have'}"

@@ -11,6 +11,11 @@ _HORIZON = 10  # times today's labels: the curve's shape says little about more
 _LEAST_HORIZON = 50  # objects of a class
 
 
+def two_digits(count: float) -> float:
+    """All that a mean of classes or an extrapolation is worth."""
+    return float(f"{count:.2g}")
+
+
 class Point(msgspec.Struct, frozen=True):
     labels: float
     """For each class. Where classes differ it is their geometric mean."""
@@ -20,8 +25,7 @@ class Point(msgspec.Struct, frozen=True):
 
     @property
     def shown_labels(self) -> float:
-        """To two digits, which is all that a mean of classes or an extrapolation is worth."""
-        return float(f"{self.labels:.2g}")
+        return two_digits(self.labels)
 
 
 class Forecast(msgspec.Struct, frozen=True):

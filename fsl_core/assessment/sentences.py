@@ -1,7 +1,7 @@
 """An answer in three to five plain sentences."""
 
 from fsl_core.assessment.answer import Answer, Sentence
-from fsl_core.assessment.forecast import Forecast
+from fsl_core.assessment.forecast import Forecast, two_digits
 from fsl_core.assessment.pass_fail import PassFail, Rate
 from fsl_core.encoders.names import short_name
 from fsl_core.errors import counted, listing
@@ -31,7 +31,7 @@ def span(ci95: tuple[float, float]) -> str:
 
 def roughly(count: float) -> str:
     """To two digits, which is all that an extrapolation is worth."""
-    return f"{float(f'{count:.2g}'):,.0f}"
+    return f"{two_digits(count):,.0f}"
 
 
 def rate(share: Rate) -> str:

@@ -14,7 +14,7 @@ from PIL import Image
 from fsl_core.device import out_of_memory
 from fsl_core.encoders.encoder import BUILDING, Encoder, Preprocessing
 from fsl_core.encoders.hub import ALIASES, NoSuchFile, fetch, fetch_json, is_cached
-from fsl_core.errors import UserError, listing
+from fsl_core.errors import UserError, first_line, listing
 from fsl_core.networks.transformers_backbones import (
     TransformersBackbone,
     UnmaskedBackbone,
@@ -81,7 +81,7 @@ def _processing(repository: str, folder: Path, stated: Preprocessing | None) -> 
         output = processor(pictures, return_tensors="pt")
         values = output["pixel_values"].double().numpy()
     except (ValueError, OSError, TypeError, ImportError, KeyError) as error:
-        raise _unsupported(repository, f"its image processor does not run ({_first_line(error)})") from error
+        raise _unsupported(repository, f"its image processor does not run ({first_line(error)})") from error
     if "spatial_shapes" in output:  # [image, patch, height × width × channel]
         side, colours = int(output["spatial_shapes"][0, 0]) * math.isqrt(values.shape[2] // 3), values[:, 0, :3]
     elif values.ndim == 4 and values.shape[1] == 3:
@@ -104,7 +104,7 @@ def _backbone(repository: str, folder: Path, reads_bgr: bool) -> TransformersBac
     except (ValueError, OSError, RuntimeError) as error:
         if out_of_memory(error):
             raise UserError(f"{repository} does not fit into memory. Choose a smaller encoder.") from error
-        raise _unsupported(repository, f"transformers cannot load it ({_first_line(error)})") from error
+        raise _unsupported(repository, f"transformers cannot load it ({first_line(error)})") from error
     if model.config.is_encoder_decoder:
         raise _unsupported(repository, f"a {model.config.model_type} model decodes its image into something else")
     net = getattr(model, "vision_model", model)
@@ -128,7 +128,7 @@ def _needs_more_than_its_first_token(repository: str, backbone: TransformersBack
         output = backbone.eval().output(torch.zeros(1, 3, size, size))
         hidden = output.last_hidden_state
     except (ValueError, TypeError, RuntimeError, AttributeError, IndexError) as error:
-        why = f"a {family} model gives no features for one image of {size} pixels ({_first_line(error)})"
+        why = f"a {family} model gives no features for one image of {size} pixels ({first_line(error)})"
         raise _unsupported(repository, why) from error
     if hidden.ndim not in (3, 4):
         raise _unsupported(repository, f"a {family} model gives features of the shape {list(hidden.shape[1:])}")
@@ -146,7 +146,3 @@ def _transformers() -> Any:
 
 def _unsupported(repository: str, why: str) -> UserError:
     return UserError(f"{repository} cannot be an encoder: {why}. Choose another, or give embed your own module.")
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

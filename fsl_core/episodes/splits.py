@@ -26,8 +26,10 @@ def given_split(dataset: Dataset, label: str) -> dict[str, list[str]] | None:
 
 def training_labelling(dataset: Dataset) -> str:
     """The usual task if it has classes enough to divide, or else the labelling with the most."""
-    usual, richest = dataset.column(None), max(dataset.labels, key=lambda column: len(dataset.codes(column)[0]))
-    return usual if len(dataset.codes(usual)[0]) >= LEAST_CLASSES else richest
+    usual = dataset.column(None)
+    if len(dataset.codes(usual)[0]) >= LEAST_CLASSES:
+        return usual
+    return max(dataset.labels, key=lambda column: len(dataset.codes(column)[0]))
 
 
 def split_classes(dataset: Dataset, label: str) -> ClassSplit:

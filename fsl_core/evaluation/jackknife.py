@@ -130,7 +130,7 @@ class _Appearances:
             self.units = np.concatenate([support_units.ravel(), self.asked_units])
         else:
             offsets = numbers[:, None] * len(strata)  # a pair's key is its episode's offset plus its unit
-            support_keys, query_keys = np.unique((offsets + support_units)[support >= 0]), offsets + query_units
+            support_keys, query_keys = _distinct((offsets + support_units)[support >= 0]), offsets + query_units
             places = np.searchsorted(support_keys, query_keys).clip(max=len(support_keys) - 1)
             query_only = asked & (support_keys[places] != query_keys)
             query_only_keys, appearance_of_query = np.unique(query_keys[query_only], return_inverse=True)
@@ -146,6 +146,12 @@ class _Appearances:
             query_only, appearance_of_query = self._merging
             own_queries = np.bincount(appearance_of_query, values[query_only])
         return np.concatenate([whole_episode, own_queries])
+
+
+def _distinct(keys: np.ndarray) -> np.ndarray:
+    """np.unique, by sorting: its hash table is many times slower on keys that are nearly in order."""
+    keys = np.sort(keys)
+    return keys[np.r_[True, keys[1:] != keys[:-1]]]
 
 
 def _all_differ(units: np.ndarray) -> bool:

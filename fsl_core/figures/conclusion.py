@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fsl_core.errors import counted
 from fsl_core.evaluation.results import Comparison, Difference, Result
 from fsl_core.evaluation.running import SEEN_CLASSES
 
@@ -16,7 +17,7 @@ def conclusion(comparison: Comparison) -> list[str]:
         results = [result for result in comparison.results if result.shots == shots]
         gaps = [difference for difference in comparison.differences if difference.shots == shots]
         if gaps:
-            opening = f"At {shots} shot{'s' * (shots > 1)}: " if len(counts) > 1 else ""
+            opening = f"At {counted(shots, 'shot')}: " if len(counts) > 1 else ""
             paragraphs.append(opening + _at_one_count(comparison, results, gaps))
     return paragraphs
 

@@ -46,7 +46,6 @@ def show(tab: Tab) -> None:
             st.button(f"Next: {later[0][3:]}", type="primary", key="demo-next", on_click=slot.store, args=[later[0]])
         else:
             st.button("Now open your own images", type="primary", on_click=tab.go, args=["Start"])
-    # One job encodes the images and runs all methods, while the first step is being read.
     dataset = dataset_of(tab)
     if dataset.spec.edits.get(_TASK) or dataset.spec.edits.get(_OTHER):
         st.info("You have changed the demo's labels, so its story no longer holds. Undo that on the Label page.")
@@ -57,6 +56,7 @@ def show(tab: Tab) -> None:
     if step == 0:
         _task(dataset)
     features_of(tab, dataset)
+    # One job encodes the images and runs all methods, while the first step is being read.
     job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
     if step == 0 or not jobs.finished(tab, job):
         return

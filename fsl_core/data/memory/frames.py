@@ -57,7 +57,8 @@ def held_frame(frame: pd.DataFrame, labellings: Labellings, name: str = "the Dat
 def with_dimensions(frame: pd.DataFrame, dimensions: Sequence[str]) -> pd.DataFrame:
     """The frame with these columns, in this order, as its vectors."""
     frame = _with_text_headings(frame)
-    if missing := [column for column in dimensions if column not in frame.select_dtypes(["number", "bool"])]:
+    numeric = frame.select_dtypes(["number", "bool"])
+    if missing := [column for column in dimensions if column not in numeric]:
         raise UserError(f"The model was fitted on columns of numbers that the DataFrame lacks: {listing(missing)}.")
     vectors = frame[list(dimensions)].to_numpy(np.float32, na_value=np.nan)
     return frame[[column for column in frame if names_files(column)]].assign(embedding=list(vectors))
