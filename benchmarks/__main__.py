@@ -22,8 +22,8 @@ from benchmarks import (
     scale,
     transductive,
 )
-from fsl_core.device import describe_device, pick_compute
-from fsl_core.settings import Settings
+from fsl_core.base.device import describe_device, pick_compute
+from fsl_core.base.settings import Settings
 
 ROWS = {
     "episodes": methods.episodes,

@@ -10,12 +10,12 @@ from sklearn.metrics import balanced_accuracy_score
 from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, labelled_sets
 from benchmarks.measuring import Rows, command, real, scratch, seconds
 from fsl_core import assess, embed, open_data
-from fsl_core.assessment.assessment import Assessment
-from fsl_core.assessment.planning import DEFAULT_ENCODERS
 from fsl_core.classifier.fitting import fit_model
+from fsl_core.classifier.leak_checked import fit_apart
 from fsl_core.classifier.model import Model
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.leaks.fitting import fit_apart
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.studies.assess.assessment import Assessment
+from fsl_core.studies.assess.planning import DEFAULT_ENCODERS
 
 _SEEDS = range(10)
 _LABELS = (3, 5, 20)

@@ -6,11 +6,11 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from benchmarks.labelled_sets import LABEL, LabelledSet, tiles
 from benchmarks.measuring import Rows
 from fsl_core import assess
+from fsl_core.base.progress import silent
+from fsl_core.base.settings import Settings
 from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
-from fsl_core.patches.bank import marks_on_patches
-from fsl_core.progress import silent
-from fsl_core.settings import Settings
+from fsl_core.methods.patch_bank import marks_on_patches
 
 _GOOD = "free"
 _SEEDS = range(10)

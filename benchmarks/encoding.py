@@ -14,10 +14,10 @@ from torchvision import datasets, transforms
 
 from benchmarks.measuring import Rows, race, real, scratch
 from fsl_core import compare, embed, open_data
-from fsl_core.device import pick_compute
-from fsl_core.embeddings.store import clear_cache
+from fsl_core.base.device import pick_compute
+from fsl_core.base.settings import Settings
+from fsl_core.encoders.embeddings.store import clear_cache
 from fsl_core.encoders.names import load_encoder
-from fsl_core.settings import Settings
 
 
 def _race(title: str, folder: Path, name: str) -> tuple[str, str, str, str]:

@@ -6,8 +6,8 @@ from PIL import Image, ImageFilter
 from benchmarks.measuring import Rows, real, scratch
 from fsl_core import embed, open_data
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.episodes.shortcuts import random_episode
-from fsl_core.heat.predictions import model_heat
+from fsl_core.studies.compare.heat import model_heat
+from fsl_core.validation.episodes.shortcuts import random_episode
 
 _SHARE = 0.15  # of the image
 _BLUR = 0.06  # the radius, as a share of the longer side

@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.measuring import Rows, real, seconds
 from fsl_core import embed, open_data
-from fsl_core.leaks.check import check_leak
-from fsl_core.leaks.leak import KINDS
+from fsl_core.validation.leaks.check import check_leak
+from fsl_core.validation.leaks.leak import KINDS
 
 
 def leaks() -> Rows:

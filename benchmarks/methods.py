@@ -10,16 +10,16 @@ from torch import Tensor
 
 from benchmarks.measuring import Rows, clustered, race, real, seconds
 from fsl_core import FewShotClassifier, compare, embed, open_data
-from fsl_core.device import pick_compute
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.episodes.sampling import sample_episodes
-from fsl_core.evaluation.running import pool_for, prepare, run_method
+from fsl_core.base.device import pick_compute
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.methods.batching import all_distances
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.tfh import TFH, noise_bank
-from fsl_core.networks.hallucinators import Hallucinator
+from fsl_core.studies.compare.running import pool_for, prepare, run_method
+from fsl_core.validation.episodes.sampling import sample_episodes
 
 
 def episodes() -> Rows:

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measuring import Rows, clustered, command, real, scratch
-from fsl_core.embeddings.store import clear_cache
-from fsl_core.settings import Settings
+from fsl_core.base.settings import Settings
+from fsl_core.encoders.embeddings.store import clear_cache
 
 _MAP = (
     "from fsl_core import embed, open_data; from fsl_core.geometry.projection import *; "

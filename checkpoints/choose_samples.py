@@ -11,16 +11,16 @@ from pathlib import Path
 import msgspec
 
 from fsl_core import open_data
+from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.embeddings.embed import embed_dataset
-from fsl_core.episodes.sampling import sample_episodes
-from fsl_core.episodes.splits import split_classes
+from fsl_core.encoders.embeddings.embed import embed_dataset
+from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.tfh import TFH
-from fsl_core.networks.checkpoint import Checkpoint
-from fsl_core.settings import Settings
 from fsl_core.training.division import of_classes
 from fsl_core.training.samples import SAMPLE_COUNTS, Trials, safest, try_samples
+from fsl_core.training.splits import split_classes
+from fsl_core.validation.episodes.sampling import sample_episodes
 
 _SETS = ("cifar-fs", "miniimagenet-sample", "cub-sample", "omniglot")  # from its own domain to far outside it
 _WAYS = (2, 5)

@@ -29,4 +29,4 @@ class Viewable:
         return f"<{self._view().summary}>"
 
     def _view(self) -> Any:
-        return import_module("fsl_core.notebook.views").view_of(self)
+        return import_module("fsl_core.reports.notebook.views").view_of(self)

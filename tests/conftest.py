@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fsl_core.errors import Offline
-from fsl_core.settings import Settings
+from fsl_core.base.errors import Offline
+from fsl_core.base.settings import Settings
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -77,7 +77,7 @@ def photos(tmp_path):
 def trained(tmp_path_factory):
     """Eight classes of images, a briefly trained Conv-4, and each kind of checkpoint for it."""
     from fsl_core import open_data
-    from fsl_core.training.spec import TrainingSpec
+    from fsl_core.specs.training import TrainingSpec
     from fsl_core.training.train import Training
     from tests.helpers import write_photos
 

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from PIL import Image
 
+from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
-from fsl_core.networks.backbones import build_backbone
-from fsl_core.settings import Settings
+from fsl_core.encoders.networks.backbones import build_backbone
 
 FEWSHOT = [sys.executable, "-m", "fsl_core.cli"]
 HOSTILE = ["<img src=x onerror=alert(1)>", "**a** $x$ :red[b]", "=1+1"]

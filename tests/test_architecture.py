@@ -10,26 +10,19 @@ import fsl_core
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "cli",
-    "notebook",
     "workspace",
     "reports",
-    "deployment",
     "figures",
-    "assessment",
-    "diagnostics",
-    "leaks",
+    "studies",
     "training",
-    "heat",
-    "evaluation",
     "classifier",
+    "validation",
     "methods",
-    "patches",
-    "episodes",
     "geometry",
-    "embeddings",
     "encoders",
-    "networks",
     "data",
+    "specs",
+    "base",
 ]
 
 

@@ -7,8 +7,8 @@ import typer.main
 from scipy.spatial.distance import cdist
 
 from fsl_core import FewShotClassifier, methods
+from fsl_core.base.formats import VERSIONS
 from fsl_core.cli import cli
-from fsl_core.formats import VERSIONS
 from fsl_core.methods import registry
 from tests.helpers import blobs, write_photos
 

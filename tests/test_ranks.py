@@ -16,7 +16,7 @@ RANK = """
 import os, signal, sys
 import safetensors.torch
 from fsl_core.cli import main
-from fsl_core.embeddings.encoding import Encoding
+from fsl_core.encoders.embeddings.encoding import Encoding
 from fsl_core.training.loop import Loop
 
 rank, advance, encode = os.environ["RANK"], Loop.advance, Encoding._encode

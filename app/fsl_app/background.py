@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fsl_core.settings import Settings
+from fsl_core.base.settings import Settings
 from fsl_core.workspace.tidying import tidy
 from fsl_core.workspace.umap_process import UmapProcess
 
@@ -30,7 +30,7 @@ def warm_up(settings: Settings) -> None:
     """While the browser starts: umap-learn compiles, torch loads, and what nothing needs any more is deleted."""
 
     def load_then_tidy() -> None:
-        import_module("fsl_core.embeddings.embed")
+        import_module("fsl_core.encoders.embeddings.embed")
         tidy(settings)
 
     _umap_process()

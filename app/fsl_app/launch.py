@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from fsl_core.data.spec import DataSpec
-from fsl_core.settings import Settings
+from fsl_core.base.settings import Settings
+from fsl_core.specs.data import DataSpec
 
 
 @dataclass(frozen=True)

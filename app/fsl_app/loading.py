@@ -13,17 +13,17 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.text import safe, told
+from fsl_core.base.errors import Offline, counted, listing
+from fsl_core.base.progress import Clock, Progress
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import fingerprint
 from fsl_core.data.browsing import DataStamp, data_stamp
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
-from fsl_core.data.spec import DataSpec, Labels
-from fsl_core.embeddings.embed import STORED, Embeddings, EncodingSpec, Features, embed_dataset, uncached
-from fsl_core.errors import Offline, counted, listing
-from fsl_core.progress import Clock, Progress
-from fsl_core.settings import Settings
-from fsl_core.storage import fingerprint
+from fsl_core.encoders.embeddings.embed import STORED, Embeddings, EncodingSpec, Features, embed_dataset, uncached
+from fsl_core.specs.data import DataSpec, Labels
 from fsl_core.workspace.labels import LabelEdits
-from fsl_core.workspace.places import Place, place_of
+from fsl_core.workspace.places import DatasetIdentity, place_of
 
 _IN_PLACE = 48  # images that are encoded without a worker, in less time than one takes to start
 _ALWAYS_LISTED = 5000  # files: listing so many on every run goes unnoticed
@@ -43,7 +43,7 @@ def progress_bar() -> Iterator[Progress]:
     slot.empty()
 
 
-def read(tab: Tab, spec: DataSpec) -> tuple[Dataset, Place]:
+def read(tab: Tab, spec: DataSpec) -> tuple[Dataset, DatasetIdentity]:
     """The data without the app's label edits, opened again whenever one of its files has changed."""
     stamp, listed = tab.stamps.get((spec.data, spec.table), (None, 0.0))
     if stamp is None or stamp.files <= _ALWAYS_LISTED or time.monotonic() - listed > stamp.files / _FILES_A_SECOND:
@@ -54,7 +54,9 @@ def read(tab: Tab, spec: DataSpec) -> tuple[Dataset, Place]:
 
 
 @cached(LRUCache(_KEPT), lambda spec, stamp, settings, _: (fingerprint(spec), stamp, settings), threading.Lock())
-def _opened(spec: DataSpec, stamp: DataStamp, settings: Settings, progress: Progress) -> tuple[Dataset, Place]:
+def _opened(
+    spec: DataSpec, stamp: DataStamp, settings: Settings, progress: Progress
+) -> tuple[Dataset, DatasetIdentity]:
     dataset = open_dataset(spec, settings, progress)
     return dataset, place_of(dataset, settings)
 

@@ -63,7 +63,8 @@ PAGES = {
 
 def show_page(name: str, tab: Tab) -> None:
     """A page is imported when it is first visited, since some need libraries that take a second to load."""
-    import_module(f"fsl_app.pages.{name.lower()}").show(tab)
+    module = ".".join(filter(None, ["fsl_app.pages", PAGES[name].group, name]))
+    import_module(module.lower()).show(tab)
 
 
 def show_links(links: Mapping[str, st.Page]) -> None:

@@ -14,10 +14,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from fsl_core.base.errors import UserError
+from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.images import BadImage, jpeg
-from fsl_core.data.regions import regions_of
-from fsl_core.errors import UserError
+from fsl_core.data.pixels.images import BadImage, jpeg
 
 _SECRET = secrets.token_bytes(16)
 _DATASETS: LRUCache[str, Dataset] = LRUCache(16)

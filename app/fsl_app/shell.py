@@ -12,9 +12,9 @@ from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.component import mount_page_script
 from fsl_app.widgets.readout import pick_encoder
 from fsl_app.widgets.text import refusals, safe, told
+from fsl_core.base.device import describe_device, fallback_note, pick_device
+from fsl_core.base.errors import UserError
 from fsl_core.data.vectors import holds_vectors
-from fsl_core.device import describe_device, fallback_note, pick_device
-from fsl_core.errors import UserError
 from fsl_core.methods.registry import load_plugins
 
 _STYLE = """<style>

@@ -12,15 +12,15 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from fsl_app.address import session_in_address
 from fsl_app.launch import Launch
+from fsl_core.base.errors import UserError
+from fsl_core.base.settings import Settings
 from fsl_core.classifier.suggest import Guess
 from fsl_core.data.browsing import DataStamp
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.spec import DataSpec
 from fsl_core.encoders.names import DEFAULT, PIXELS
-from fsl_core.episodes.episode import Episode
-from fsl_core.episodes.following import BuiltEpisode
-from fsl_core.errors import UserError
-from fsl_core.settings import Settings
+from fsl_core.specs.data import DataSpec
+from fsl_core.specs.episode import Episode
+from fsl_core.validation.episodes.following import BuiltEpisode
 from fsl_core.workspace.jobs import Job
 from fsl_core.workspace.session_state import Work
 from fsl_core.workspace.sessions import Session
@@ -43,7 +43,7 @@ class Review:
 
 
 @dataclass
-class Passing:
+class TransientState:
     """What belongs to the open data, and is forgotten with it."""
 
     past: list[BuiltEpisode] = field(default_factory=list)
@@ -65,7 +65,7 @@ class Tab:
     session: Session
     connection: str = ""
     """Streamlit's name for the browser's connection."""
-    passing: Passing = field(default_factory=Passing)
+    passing: TransientState = field(default_factory=TransientState)
     page: str | None = None
     """The page to change to on the next run; a callback cannot do so itself."""
     wanted: DataSpec | None = None
@@ -103,7 +103,7 @@ class Tab:
     def open(self, spec: DataSpec) -> None:
         """Change to other data, or to another table or filter."""
         if spec.data != self.data.data:
-            self.passing = Passing()
+            self.passing = TransientState()
         self.session.open_data(spec)
 
     def want(self, spec: DataSpec) -> None:

@@ -7,11 +7,11 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from fsl_core.classifier.folds import group_folds
 from fsl_core.methods.batching import all_distances
 from fsl_core.methods.method import Fitted, Method
 from fsl_core.methods.pool import Queries
 from fsl_core.methods.support import Support
+from fsl_core.validation.folds import group_folds
 
 _BINS = 10  # the usual number for the expected calibration error
 _LEAST_LEFT_OUT = 4  # fewer images say less than the method's default does

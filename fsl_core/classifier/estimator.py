@@ -12,17 +12,17 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fsl_core.base.errors import UserError
+from fsl_core.base.settings import Settings
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
 from fsl_core.data.outsized import Outsized
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import UserError
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.options import options_of
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import load_plugins, method_text, parse_method, split_text
 from fsl_core.methods.subspace import Subspace
-from fsl_core.settings import Settings
 
 _DTYPES = [np.float64, np.float32]
 _OPTION = "method__"

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fsl_core.base.errors import UserError
 from fsl_core.classifier.info import ModelEncoder, ModelInfo
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
-from fsl_core.data.reading import PixelReading
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import UserError
+from fsl_core.data.pixels.reading import PixelReading
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.neighbours import neighbours
-from fsl_core.methods.lens import MOST_UNLABELLED
+from fsl_core.methods.featurizer import MOST_UNLABELLED
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.registry import parse_method
 from fsl_core.methods.support import Support

@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Progress
+from fsl_core.base.settings import Settings
 from fsl_core.classifier.info import ModelInfo
+from fsl_core.data.annotations.regions import NoBoxes
 from fsl_core.data.dataset import Dataset, clean
 from fsl_core.data.memory.frames import with_dimensions
 from fsl_core.data.memory.held import as_array, is_vector
 from fsl_core.data.opening import open_dataset, open_in_memory, path_text
-from fsl_core.data.regions import NoBoxes
-from fsl_core.data.spec import DataSpec
-from fsl_core.embeddings.embed import STORED, Embeddings
-from fsl_core.errors import UserError, listing
-from fsl_core.progress import Progress
-from fsl_core.settings import Settings
+from fsl_core.encoders.embeddings.embed import STORED, Embeddings
+from fsl_core.specs.data import DataSpec
 
 _DARKEST = 8  # floats that stay below this are more likely 0 to 1, overshot
 

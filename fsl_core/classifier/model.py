@@ -11,30 +11,30 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Progress, shown
+from fsl_core.base.settings import Settings
 from fsl_core.classifier.defects import DEFECT, DefectRule, defect_odds
 from fsl_core.classifier.given import data_to_classify
 from fsl_core.classifier.info import MODEL, ModelInfo
 from fsl_core.classifier.predictions import COLUMNS, DEFECT_KIND, DEFECT_SCORE, PROBABILITY, UNKNOWN, VERDICT
 from fsl_core.classifier.predictor import Predictor
-from fsl_core.classifier.spec import PredictionSpec
+from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.intensity import describe_bands, describe_range
 from fsl_core.data.items import Vectors
-from fsl_core.data.regions import regions_of
-from fsl_core.embeddings.chunks import embedded_chunks
-from fsl_core.embeddings.embed import STORED, Embeddings, embed_dataset
+from fsl_core.data.pixels.intensity import describe_bands, describe_range
+from fsl_core.encoders.embeddings.chunks import embedded_chunks
+from fsl_core.encoders.embeddings.embed import STORED, Embeddings, embed_dataset
 from fsl_core.encoders.names import load_encoder
-from fsl_core.errors import UserError, listing
+from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, read_tensors, write_tensors
 from fsl_core.geometry.neighbours import nearest
 from fsl_core.methods.blend import Blended
 from fsl_core.methods.method import Needs
+from fsl_core.methods.patch_bank import holds_bank
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import load_plugins, parse_method
 from fsl_core.methods.support import Support
-from fsl_core.networks.tensor_files import is_of_format, read_info, read_tensors, write_tensors
-from fsl_core.patches.bank import holds_bank
-from fsl_core.progress import Progress, shown
-from fsl_core.settings import Settings
+from fsl_core.specs.classifier import PredictionSpec
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import csv
 from pathlib import Path
 
-from fsl_core.data.regions import Region
+from fsl_core.data.annotations.regions import Region
 
 UNKNOWN = "unknown"
 COLUMNS = ("id", "prediction", "confidence", "nearest_support")

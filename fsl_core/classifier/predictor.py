@@ -6,16 +6,16 @@ import numpy as np
 from scipy.special import softmax
 from torch import Tensor
 
+from fsl_core.base.errors import UserError
 from fsl_core.classifier.calibration import Calibration, calibrate
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.episodes.episode import check_size, padded
-from fsl_core.episodes.sampling import rows_by_class
-from fsl_core.errors import UserError
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods import batching
 from fsl_core.methods.binding import bind
-from fsl_core.methods.method import Fitted, Method, Surroundings
+from fsl_core.methods.method import FitContext, Fitted, Method
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
+from fsl_core.specs.episode import check_size, padded
+from fsl_core.validation.episodes.sampling import rows_by_class
 
 
 def support_of(pool: Pool, codes: np.ndarray) -> Support:
@@ -46,7 +46,7 @@ class Predictor:
                 f"{method.name} is transductive, and a classifier answers each image by itself. Choose another method."
             )
         support = support_of(Pool.of(embeddings), codes)
-        method = bind(method, embeddings).within(Surroundings(support.pool, codes, classes, groups, unlabelled))
+        method = bind(method, embeddings).within(FitContext(support.pool, codes, classes, groups, unlabelled))
         fitted = batching.fit(method, support)
         return cls(method, fitted, calibrate(method, fitted, groups))
 

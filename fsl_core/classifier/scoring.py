@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fsl_core.base.errors import counted
 from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.predictions import VERDICT
 from fsl_core.data.dataset import Dataset
-from fsl_core.episodes.sampling import group_codes
-from fsl_core.errors import counted
+from fsl_core.validation.episodes.sampling import group_codes
 
 
 @dataclass(frozen=True)

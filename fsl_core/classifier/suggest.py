@@ -8,11 +8,11 @@ import torch
 
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.predictor import support_of
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.episodes.sampling import rows_by_class
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.auto import Auto
 from fsl_core.methods.batching import all_distances
 from fsl_core.methods.pool import Pool, Queries
+from fsl_core.validation.episodes.sampling import rows_by_class
 
 _MOST_CANDIDATES = 10_000  # with the next limit, this keeps a suggestion within seconds
 _MOST_SHOTS = 100

@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from fsl_core.base.errors import UserError
 from fsl_core.cli import (
     app,
     assess,
@@ -22,7 +23,6 @@ from fsl_core.cli import (
     train,
 )
 from fsl_core.cli.options import expanded
-from fsl_core.errors import UserError
 
 cli = typer.Typer(
     help="See whether few-shot learning works on your images, with which method, and why it fails.",

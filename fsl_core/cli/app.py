@@ -7,9 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fsl_core.base.errors import UserError
 from fsl_core.cli import options as o
 from fsl_core.cli.terminal import terminal
-from fsl_core.errors import UserError
 
 
 def app(

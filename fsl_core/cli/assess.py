@@ -10,7 +10,7 @@ from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import Terminal, terminal
 
 if TYPE_CHECKING:
-    from fsl_core.assessment.answer import Answer
+    from fsl_core.studies.assess.answer import Answer
 
 _MOST_LISTED = 10  # suspects; the JSON has them all
 _COMMANDS = {"Diagnose": "fewshot diagnose", "Label": "fewshot app, Label", "model": "--out MODEL"}
@@ -34,9 +34,9 @@ def assess(
     as_json: o.Json = False,
 ) -> None:
     """Say how well a classifier of these labels will do on new objects, and what to do next."""
-    from fsl_core.assessment.run import run_assessment
-    from fsl_core.assessment.spec import AssessmentSpec
     from fsl_core.classifier.model import is_model
+    from fsl_core.specs.assess import AssessmentSpec
+    from fsl_core.studies.assess.run import run_assessment
 
     spec = AssessmentSpec(label, group, good, target, miss_rate, o.listed(encoder), seed=seed)
     with terminal(as_json, device) as output:
@@ -53,8 +53,8 @@ def assess(
 
 
 def _print(output: Terminal, answer: "Answer") -> None:
-    from fsl_core.assessment import details
-    from fsl_core.assessment.sentences import span
+    from fsl_core.studies.assess import details
+    from fsl_core.studies.assess.sentences import span
 
     for sentence in answer.sentences:
         command = _COMMANDS.get(sentence.place) if sentence.role == "next" else None

@@ -10,8 +10,8 @@ from fsl_core.cli.terminal import terminal
 
 def cache(clear: Annotated[bool, Option("--clear", help="Empty the cache.")] = False, as_json: o.Json = False) -> None:
     """Show or clear the cache. Saved work is never touched."""
-    from fsl_core.embeddings.store import cache_usage, clear_cache
-    from fsl_core.storage import remove_leftovers
+    from fsl_core.base.storage import remove_leftovers
+    from fsl_core.encoders.embeddings.store import cache_usage, clear_cache
 
     with terminal(as_json) as output:
         cache_dir, work_dir = output.settings.cache_dir, output.settings.work_dir

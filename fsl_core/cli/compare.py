@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
+from fsl_core.base.errors import counted
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import ReportFolder
 from fsl_core.cli.terminal import terminal
-from fsl_core.errors import counted
 
 
 def compare(
@@ -43,13 +43,13 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """Compare methods, shots and encoders on the same episodes."""
-    from fsl_core.episodes.episode import EPISODE
-    from fsl_core.evaluation.compare import run_comparison
-    from fsl_core.evaluation.spec import ComparisonSpec, concentration_of, parse_shots
+    from fsl_core.base.schema import plain
     from fsl_core.figures import tables
     from fsl_core.figures.conclusion import conclusion
     from fsl_core.methods.registry import swept
-    from fsl_core.schema import plain
+    from fsl_core.specs.compare import ComparisonSpec, concentration_of, parse_shots
+    from fsl_core.specs.episode import EPISODE
+    from fsl_core.studies.compare.compare import run_comparison
 
     spec = ComparisonSpec(
         label=label,

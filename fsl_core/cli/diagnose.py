@@ -22,8 +22,8 @@ def diagnose(
     as_json: o.Json = False,
 ) -> None:
     """Test the hypotheses for why few-shot learning fails here, and name the likeliest cause."""
-    from fsl_core.diagnostics.run import run_diagnosis
-    from fsl_core.diagnostics.spec import DiagnosisSpec
+    from fsl_core.specs.diagnose import DiagnosisSpec
+    from fsl_core.studies.diagnose.run import run_diagnosis
 
     with terminal(as_json, device) as output:
         dataset = output.open(reading.spec(data))

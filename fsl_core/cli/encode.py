@@ -21,10 +21,10 @@ def encode(
     as_json: o.Json = False,
 ) -> None:
     """Encode the images into the cache. Under torchrun the ranks share the work."""
-    from fsl_core import ranks
+    from fsl_core.base import ranks
+    from fsl_core.base.device import describe_device
     from fsl_core.data.vectors import is_saved_vectors, save_vectors
-    from fsl_core.device import describe_device
-    from fsl_core.embeddings.embed import embed_dataset
+    from fsl_core.encoders.embeddings.embed import embed_dataset
 
     with terminal(as_json, device) as output, ranks.joined(output.settings):
         dataset = output.open(reading.spec(data))

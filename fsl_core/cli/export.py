@@ -18,10 +18,10 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write a saved classifier as one ONNX file, which runs without torch."""
+    from fsl_core.base.storage import write_bytes
     from fsl_core.classifier.model import load_model
-    from fsl_core.deployment.export import is_exported, run_export
-    from fsl_core.deployment.spec import ExportSpec
-    from fsl_core.storage import write_bytes
+    from fsl_core.classifier.onnx.export import is_exported, run_export
+    from fsl_core.specs.export import ExportSpec
 
     with terminal(as_json) as output:
         info = load_model(model).info

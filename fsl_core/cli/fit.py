@@ -26,16 +26,16 @@ def fit(
     as_json: o.Json = False,
 ) -> None:
     """Save a classifier whose support is every labelled image, or an episode's support."""
+    from fsl_core.base.errors import UserError
+    from fsl_core.base.schema import plain
     from fsl_core.classifier.fitting import rows_to_fit
+    from fsl_core.classifier.leak_checked import fit_apart
     from fsl_core.classifier.model import is_model
-    from fsl_core.embeddings.embed import embed_dataset
-    from fsl_core.episodes.episode import EPISODE
-    from fsl_core.episodes.following import present_part
-    from fsl_core.errors import UserError
-    from fsl_core.leaks.fitting import fit_apart
-    from fsl_core.leaks.given import given_groups
+    from fsl_core.encoders.embeddings.embed import embed_dataset
     from fsl_core.methods.registry import load_plugins, parse_method
-    from fsl_core.schema import plain
+    from fsl_core.specs.episode import EPISODE
+    from fsl_core.validation.episodes.following import present_part
+    from fsl_core.validation.leaks.given import given_groups
 
     with terminal(as_json, device, plugin) as output:
         load_plugins(output.settings.plugins)

@@ -1,8 +1,8 @@
 """fewshot inspect"""
 
+from fsl_core.base.errors import counted
 from fsl_core.cli import options as o
 from fsl_core.cli.terminal import terminal
-from fsl_core.errors import counted
 
 
 def inspect(
@@ -14,8 +14,8 @@ def inspect(
     as_json: o.Json = False,
 ) -> None:
     """Show what was read from the data: images, labellings and skipped files. Nothing is encoded."""
+    from fsl_core.base.schema import as_json as json_of
     from fsl_core.data.summary import class_counts
-    from fsl_core.schema import as_json as json_of
 
     with terminal(as_json) as output:
         dataset, summary = output.open_and_summarise(reading.spec(data))

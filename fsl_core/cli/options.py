@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from fsl_core.data.spec import DataSpec
+    from fsl_core.specs.data import DataSpec
 
 Data = Annotated[
     str,
@@ -91,7 +91,7 @@ class Reading:
 
     def spec(self, data: str) -> "DataSpec":
         """The request that opens `data` in this way."""
-        from fsl_core.data.spec import DataSpec
+        from fsl_core.specs.data import DataSpec
 
         return DataSpec(
             data,

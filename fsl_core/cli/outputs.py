@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fsl_core.base.errors import UserError
+from fsl_core.base.settings import Settings
 from fsl_core.cli.terminal import Terminal
-from fsl_core.errors import UserError
-from fsl_core.settings import Settings
 
 if TYPE_CHECKING:
-    from fsl_core.assessment.answer import Answer
     from fsl_core.data.dataset import Dataset
-    from fsl_core.diagnostics.run import Diagnosis
-    from fsl_core.evaluation.results import Comparison
     from fsl_core.reports.report import Report
+    from fsl_core.studies.assess.answer import Answer
+    from fsl_core.studies.compare.results import Comparison
+    from fsl_core.studies.diagnose.run import Diagnosis
 
 
 def files_read(

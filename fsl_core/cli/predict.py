@@ -25,16 +25,16 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     """Apply a saved classifier to images."""
+    from fsl_core.base.errors import listing
+    from fsl_core.base.schema import plain
+    from fsl_core.base.storage import write_bytes
     from fsl_core.classifier.given import data_for
     from fsl_core.classifier.model import load_model, run_prediction
     from fsl_core.classifier.predictions import VERDICT, is_predictions
     from fsl_core.classifier.scoring import score_predictions, wrong_verdicts
-    from fsl_core.classifier.spec import PredictionSpec
-    from fsl_core.errors import listing
     from fsl_core.figures.text import to_csv
     from fsl_core.reports.heat_maps import check_folder, write_heat_maps
-    from fsl_core.schema import plain
-    from fsl_core.storage import write_bytes
+    from fsl_core.specs.classifier import PredictionSpec
 
     with terminal(as_json, device, plugin) as output:
         classifier = load_model(model)

@@ -9,15 +9,15 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fsl_core.progress import Clock
-from fsl_core.settings import Settings
+from fsl_core.base.progress import Clock
+from fsl_core.base.settings import Settings
 
 if TYPE_CHECKING:
     import rich.progress
 
     from fsl_core.data.dataset import Dataset
-    from fsl_core.data.spec import DataSpec
     from fsl_core.data.summary import DataSummary
+    from fsl_core.specs.data import DataSpec
 
 _LOG_SECONDS = 10  # between lines of progress, where stderr is no terminal
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from fsl_core.base.errors import UserError
+from fsl_core.base.progress import duration
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import terminal
-from fsl_core.errors import UserError
-from fsl_core.progress import duration
 
 if TYPE_CHECKING:
-    from fsl_core.training.spec import TrainingSpec
+    from fsl_core.specs.training import TrainingSpec
 
 train = typer.Typer(
     help="Train an encoder, a hallucinator or a membership network.", no_args_is_help=True, rich_markup_mode=None
@@ -39,8 +39,8 @@ class Run:
 
     def spec(self, **what: object) -> "TrainingSpec":
         """The request, given the fields that say what is trained."""
-        from fsl_core.schema import validated
-        from fsl_core.training.spec import TrainingSpec
+        from fsl_core.base.schema import validated
+        from fsl_core.specs.training import TrainingSpec
 
         if bare := [change for change in self.changes or () if "=" not in change]:
             raise UserError(f"--set {bare[0]} has no value. Write it as NAME=VALUE, such as steps=500.")
@@ -96,10 +96,10 @@ for command in (encoder, hallucinator, membership):
 
 
 def _train(data: str, reading: o.Reading, spec: "TrainingSpec", run: Run, plugins: list[Path] | None = None) -> None:
-    from fsl_core import ranks
-    from fsl_core.device import describe_device
-    from fsl_core.networks.checkpoint import is_checkpoint
-    from fsl_core.schema import as_json
+    from fsl_core.base import ranks
+    from fsl_core.base.device import describe_device
+    from fsl_core.base.schema import as_json
+    from fsl_core.encoders.networks.checkpoint import is_checkpoint
     from fsl_core.training.loop import resume_path
     from fsl_core.training.train import Training
 

@@ -4,15 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fsl_core.data import boxes, parquet
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import file_digest, file_stamp
+from fsl_core.data import parquet
+from fsl_core.data.annotations import boxes
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.discovery import holds_or_hides_labels
-from fsl_core.data.images import is_image
+from fsl_core.data.inference.discovery import holds_or_hides_labels
 from fsl_core.data.opening import NAMED, SUFFIXES, folder_read, located
-from fsl_core.data.sources import Folder
-from fsl_core.data.spec import DataSpec
-from fsl_core.settings import Settings
-from fsl_core.storage import file_digest, file_stamp
+from fsl_core.data.pixels.images import is_image
+from fsl_core.data.sources.source import Folder
+from fsl_core.specs.data import DataSpec
 
 _MOST_LISTED = 1000  # more would stall the browser's list
 

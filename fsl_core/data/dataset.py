@@ -8,14 +8,14 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.schema import Json, as_json
+from fsl_core.base.storage import fingerprint
 from fsl_core.data.headings import are_parts, is_bookkeeping, names_classes, words
 from fsl_core.data.items import Images, Items, Vectors
 from fsl_core.data.numbers import without_point
-from fsl_core.data.spec import DataSpec, Labels, titled
 from fsl_core.data.split_names import SPLITS
-from fsl_core.errors import UserError, listing
-from fsl_core.schema import Json, as_json
-from fsl_core.storage import fingerprint
+from fsl_core.specs.data import DataSpec, Labels, titled
 
 
 def clean(text: object) -> str:

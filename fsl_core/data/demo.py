@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from fsl_core.data.images import jpeg
+from fsl_core.base.progress import Progress
+from fsl_core.base.storage import write_bytes
+from fsl_core.data.pixels.images import jpeg
 from fsl_core.data.render import FRUITS, render
-from fsl_core.progress import Progress
-from fsl_core.storage import write_bytes
 
 _FRAMES = 50
 

@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 from PIL import Image
 
-from fsl_core.data.images import BadImage, check, decode
-from fsl_core.data.reading import AS_STORED, PixelReading
-from fsl_core.data.sources import Source
-from fsl_core.storage import content_digest, fingerprint
+from fsl_core.base.storage import content_digest, fingerprint
+from fsl_core.data.pixels.images import BadImage, check, decode
+from fsl_core.data.pixels.reading import AS_STORED, PixelReading
+from fsl_core.data.sources.source import Source
 
 
 class ChangedImage(BadImage):

@@ -13,27 +13,30 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from fsl_core.data import boxes, demo, downloads, naming, parquet, tars, vectors
-from fsl_core.data.annotated_images import pair
-from fsl_core.data.cells import read_table_file
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Progress, shown, silent
+from fsl_core.base.schema import validated
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import file_stamp
+from fsl_core.data import demo, parquet, vectors
+from fsl_core.data.annotations import boxes
+from fsl_core.data.annotations.annotated_images import pair
+from fsl_core.data.annotations.regions import NoBoxes, as_regions
 from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin
-from fsl_core.data.images import is_image
-from fsl_core.data.intensity import choose_reading
+from fsl_core.data.inference import naming
+from fsl_core.data.inference.layouts.layout import Layout
+from fsl_core.data.inference.merging import given_labels
+from fsl_core.data.inference.understanding import LABEL_SUFFIXES, understand
 from fsl_core.data.items import FilePixels, Images
-from fsl_core.data.layouts.layout import Layout
-from fsl_core.data.merging import given_labels
-from fsl_core.data.packed import Packed
-from fsl_core.data.regions import NoBoxes, as_regions
-from fsl_core.data.scan import Scanned, scan
+from fsl_core.data.pixels.images import is_image
+from fsl_core.data.pixels.intensity import choose_reading
+from fsl_core.data.pixels.scan import Scanned, scan
 from fsl_core.data.selection import filtered
-from fsl_core.data.sources import Folder, Source, Zip
-from fsl_core.data.spec import DEMO, GUESSES, DataSpec
-from fsl_core.data.understanding import LABEL_SUFFIXES, understand
-from fsl_core.errors import UserError, listing
-from fsl_core.progress import Progress, shown, silent
-from fsl_core.schema import validated
-from fsl_core.settings import Settings
-from fsl_core.storage import file_stamp
+from fsl_core.data.sources import downloads, tars
+from fsl_core.data.sources.packed import Packed
+from fsl_core.data.sources.source import Folder, Source, Zip
+from fsl_core.data.tables.cells import read_table_file
+from fsl_core.specs.data import DEMO, GUESSES, DataSpec
 
 NAMED = (DEMO, *downloads.NAMES)
 _BESIDE_IMAGES = tuple(dict.fromkeys([*LABEL_SUFFIXES, *boxes.SUFFIXES]))

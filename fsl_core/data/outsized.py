@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
-from fsl_core.errors import listing
 
 _SUSPECT = 50  # times the usual size. An encoder's vectors differ by under ten times; raw counts may by more
 _RUINOUS = 1e4  # times: its square is beyond float32's seven digits, so beside it all the others are zero

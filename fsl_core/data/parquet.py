@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import msgspec
 import numpy as np
 
+from fsl_core.base.errors import UserError
+from fsl_core.base.progress import Progress
+from fsl_core.base.storage import fingerprint
 from fsl_core.data import limits
 from fsl_core.data.dataset import clean
-from fsl_core.data.images import is_image, suffix_for
-from fsl_core.data.packed import Packed, Span, append, unpacked
-from fsl_core.data.spec import Labels
-from fsl_core.errors import UserError
-from fsl_core.progress import Progress
-from fsl_core.storage import fingerprint
+from fsl_core.data.pixels.images import is_image, suffix_for
+from fsl_core.data.sources.packed import Packed, Span, append, unpacked
+from fsl_core.specs.data import Labels
 
 if TYPE_CHECKING:
     import pyarrow

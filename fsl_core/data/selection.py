@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import Dataset, clean
-from fsl_core.errors import UserError, listing
 
 
 def filtered(dataset: Dataset, conditions: Sequence[str]) -> Dataset:

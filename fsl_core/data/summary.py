@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from fsl_core.base.errors import counted, listing
 from fsl_core.data.dataset import Dataset
-from fsl_core.errors import counted, listing
 
 _MOST_COUNTED = 200  # past this, a labelling is a list of ids or groups rather than a task
 _FIRST_FEW = 4  # stand for such a list

@@ -11,19 +11,19 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.storage import replacing
 from fsl_core.data import limits, parquet
-from fsl_core.data.cells import read_table_file
+from fsl_core.data.annotations.regions import NoBoxes
 from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.inference.merging import given_labels
+from fsl_core.data.inference.naming import classes_by_rule, excluded
 from fsl_core.data.items import Vectors
-from fsl_core.data.merging import given_labels
-from fsl_core.data.naming import classes_by_rule, excluded
 from fsl_core.data.outsized import without_outsized
-from fsl_core.data.regions import NoBoxes
-from fsl_core.data.sources import check_expansion
-from fsl_core.data.spec import DataSpec
-from fsl_core.data.tables import names_files, read_in_order
-from fsl_core.errors import UserError, listing
-from fsl_core.storage import replacing
+from fsl_core.data.sources.source import check_expansion
+from fsl_core.data.tables.cells import read_table_file
+from fsl_core.data.tables.joining import names_files, read_in_order
+from fsl_core.specs.data import DataSpec
 
 SUFFIXES = (".npz", ".npy")
 _VERSION = 2

@@ -10,14 +10,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from fsl_core.device import Compute
+from fsl_core.base.device import Compute
+from fsl_core.base.errors import UserError
+from fsl_core.base.storage import fingerprint
+from fsl_core.base.transfer import sent, using
+from fsl_core.encoders.networks.backbones import Activations, Backbone
+from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.encoders.parts import LAYERS_VERSION, PATCHES_VERSION
 from fsl_core.encoders.readout import Readout
-from fsl_core.errors import UserError
-from fsl_core.networks.backbones import Activations, Backbone
-from fsl_core.networks.checkpoint import Checkpoint
-from fsl_core.storage import fingerprint
-from fsl_core.transfer import sent, using
 
 _LARGEST_MAP = 8  # a larger feature map is halved: the hallucinator is sized for the 7 × 7 of a ResNet
 BUILDING = threading.Lock()

@@ -8,8 +8,8 @@ from pathlib import Path
 import huggingface_hub
 from huggingface_hub import errors
 
-from fsl_core.errors import Offline, UserError
-from fsl_core.schema import Json
+from fsl_core.base.errors import Offline, UserError
+from fsl_core.base.schema import Json
 
 ALIASES = {
     "resnet18": "timm:resnet18.a1_in1k",

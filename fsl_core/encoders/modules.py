@@ -13,12 +13,12 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from fsl_core.device import Compute, out_of_memory
+from fsl_core.base.device import Compute, out_of_memory
+from fsl_core.base.errors import UserError
+from fsl_core.base.storage import fingerprint
 from fsl_core.encoders.encoder import Encoder, Preprocessing
+from fsl_core.encoders.networks.backbones import Activations, Backbone
 from fsl_core.encoders.stored import weights_digest
-from fsl_core.errors import UserError
-from fsl_core.networks.backbones import Activations, Backbone
-from fsl_core.storage import fingerprint
 
 Transform = Callable[[Image.Image], Any]
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from fsl_core.base.errors import UserError
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import file_stamp
 from fsl_core.encoders import hub, modules, stored
 from fsl_core.encoders.encoder import Encoder, Preprocessing
 from fsl_core.encoders.readout import SUFFIX, Readout
 from fsl_core.encoders.timm_models import timm_encoder
 from fsl_core.encoders.transformers_models import transformers_encoder
-from fsl_core.errors import UserError
-from fsl_core.settings import Settings
-from fsl_core.storage import file_stamp
 
 DEFAULT = "resnet18"
 PIXELS = "pixels"

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fsl_core.encoders.networks.backbones import Activations
 from fsl_core.encoders.readout import Readout
-from fsl_core.networks.backbones import Activations
 
 POOLED, PATCHES = "pooled", "patches"
 LAYERS = ("layer 1", "layer 2", "layer 3", "layer 4")

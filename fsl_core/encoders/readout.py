@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from fsl_core.errors import UserError
+from fsl_core.base.errors import UserError
 
 SMALLEST, LARGEST = 16, 1024
 """The sides of an input, in pixels."""

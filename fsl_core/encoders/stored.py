@@ -9,13 +9,13 @@ import safetensors
 import torch
 from torch import Tensor
 
-from fsl_core.device import Compute
+from fsl_core.base.device import Compute
+from fsl_core.base.errors import UserError
 from fsl_core.encoders.encoder import Encoder, Preprocessing
+from fsl_core.encoders.networks.backbones import OWN, Backbone, build_backbone, pools_by_mean, timm_config
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, Network, load_strictly
+from fsl_core.encoders.networks.tensor_files import unmapped
 from fsl_core.encoders.readout import Readout
-from fsl_core.errors import UserError
-from fsl_core.networks.backbones import OWN, Backbone, build_backbone, pools_by_mean, timm_config
-from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, Network, load_strictly
-from fsl_core.networks.tensor_files import unmapped
 
 
 def weights_digest(tensors: dict[str, Tensor]) -> str:

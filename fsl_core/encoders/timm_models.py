@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from fsl_core.base.errors import UserError
+from fsl_core.base.storage import file_digest
 from fsl_core.encoders.encoder import Encoder, Preprocessing
 from fsl_core.encoders.hub import ALIASES, fetch, fetch_json
-from fsl_core.errors import UserError
-from fsl_core.networks.backbones import build_backbone, pools_by_mean, timm_config
-from fsl_core.storage import file_digest
+from fsl_core.encoders.networks.backbones import build_backbone, pools_by_mean, timm_config
 
 
 def timm_files(model: str) -> tuple[Path, Preprocessing]:

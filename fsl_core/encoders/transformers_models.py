@@ -11,18 +11,18 @@ import numpy as np
 import torch
 from PIL import Image
 
-from fsl_core.device import out_of_memory
+from fsl_core.base.device import out_of_memory
+from fsl_core.base.errors import UserError, first_line, listing
+from fsl_core.base.schema import Json
+from fsl_core.base.storage import file_digest, fingerprint
 from fsl_core.encoders.encoder import BUILDING, Encoder, Preprocessing
 from fsl_core.encoders.hub import ALIASES, NoSuchFile, fetch, fetch_json, is_cached
-from fsl_core.errors import UserError, first_line, listing
-from fsl_core.networks.transformers_backbones import (
+from fsl_core.encoders.networks.transformers_backbones import (
     TransformersBackbone,
     UnmaskedBackbone,
     backbone_of,
     has_class_token,
 )
-from fsl_core.schema import Json
-from fsl_core.storage import file_digest, fingerprint
 
 _UNUSED = ("mask_token", "num_batches_tracked")  # weights that no pass in evaluation mode reads
 _WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from fsl_core.assessment.answer import Answer
-from fsl_core.assessment.forecast import Forecast, Point
-from fsl_core.assessment.pass_fail import PassFail
+from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
-from fsl_core.errors import listing
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, GREY, Style, class_styles
+from fsl_core.studies.assess.answer import Answer
+from fsl_core.studies.assess.forecast import Forecast, Point
+from fsl_core.studies.assess.pass_fail import PassFail
 
 RECALL, FORECAST, ROC = "class-recall", "forecast", "roc"
 NAMES = (RECALL, FORECAST, ROC)

@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from fsl_core.base.errors import counted, listing
 from fsl_core.encoders.names import short_name
-from fsl_core.errors import counted, listing
-from fsl_core.evaluation.results import Comparison, Result
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, Matrix
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, SHAPES, Style, shade, style
 from fsl_core.figures.tables import baseline_name, caveats, describe, interval_note
 from fsl_core.figures.text import with_mark
 from fsl_core.methods.registry import method_text, methods, split_text
+from fsl_core.studies.compare.results import Comparison, Result
 
 _MOST_CLASSES = 30  # as many named rows as fit a screen
 # The methods that are most often compared get the hues that differ most.

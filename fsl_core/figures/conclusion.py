@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from fsl_core.errors import counted
-from fsl_core.evaluation.results import Comparison, Difference, Result
-from fsl_core.evaluation.running import SEEN_CLASSES
+from fsl_core.base.errors import counted
+from fsl_core.studies.compare.results import Comparison, Difference, Result
+from fsl_core.studies.compare.running import SEEN_CLASSES
 
 _CLOSE = 0.01  # of accuracy: a runner-up this near is worth knowing of
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
-from fsl_core.diagnostics.dimension import LEAST_EACH, MOST_CLASSES
-from fsl_core.diagnostics.finding import Details, Estimate, Finding
-from fsl_core.diagnostics.run import Diagnosis
-from fsl_core.diagnostics.subspaces import MOST_PAIRS
-from fsl_core.embeddings.embed import STORED
-from fsl_core.errors import listing
+from fsl_core.encoders.embeddings.embed import STORED
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, Points, Scatter
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, GREY, SHAPES, Style, class_styles
+from fsl_core.studies.diagnose.dimension import LEAST_EACH, MOST_CLASSES
+from fsl_core.studies.diagnose.finding import Details, Estimate, Finding
+from fsl_core.studies.diagnose.run import Diagnosis
+from fsl_core.studies.diagnose.subspaces import MOST_PAIRS
 
 _MOST_BARS = 16  # as many names as fit down the side of a chart
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fsl_core.errors import counted
-from fsl_core.evaluation.explain import Picture
-from fsl_core.evaluation.single import EpisodeRun
+from fsl_core.base.errors import counted
+from fsl_core.base.progress import History
 from fsl_core.figures.charts import Bar, Curve, Curves, Edge, Intervals, Matrix, Points, Scatter
 from fsl_core.figures.comparison_charts import method_style
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, GREY, Style, style
 from fsl_core.methods.registry import marked
-from fsl_core.progress import History
+from fsl_core.studies.compare.explain import Picture
+from fsl_core.studies.compare.single import EpisodeRun
 
 _THIS_QUERY = Style("#E0245E", "star")  # no class has this colour or this shape
 # A point's colour and shape say its class, so its role is told by size and fill.

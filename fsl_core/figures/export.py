@@ -1,10 +1,10 @@
 """A chart or an episode as a file. Each names its data, filter and encoder."""
 
-from fsl_core.errors import listing
-from fsl_core.evaluation.single import EpisodeRun
+from fsl_core.base.errors import listing
 from fsl_core.figures.charts import Chart, Photo, Strip
 from fsl_core.figures.origin import Origin, signed, signed_csv
 from fsl_core.methods.registry import marked
+from fsl_core.studies.compare.single import EpisodeRun
 
 PRINT_FORMATS = ("png", "svg", "pdf")
 FORMATS = (*PRINT_FORMATS, "html", "csv")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import listing
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.charts import CROWDED, Map, Points, Scatter
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import INK, Style, class_styles

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from fsl_core.data.spec import DataSpec, titled
-from fsl_core.embeddings.embed import STORED, Embeddings
+from fsl_core.encoders.embeddings.embed import STORED, Embeddings
 from fsl_core.encoders.names import short_name
-from fsl_core.evaluation.results import Comparison
 from fsl_core.figures.text import to_csv
-from fsl_core.training.spec import TrainingSpec
+from fsl_core.specs.data import DataSpec, titled
+from fsl_core.specs.training import TrainingSpec
+from fsl_core.studies.compare.results import Comparison
 
 
 @dataclass(frozen=True)

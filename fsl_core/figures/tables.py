@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass
 
 import pandas as pd
 
+from fsl_core.base.errors import counted
 from fsl_core.encoders.names import short_name
-from fsl_core.errors import counted
-from fsl_core.evaluation.all_classes import fewer_classes
-from fsl_core.evaluation.results import Comparison, Difference, Pooled, ResultRow
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import Origin, signed, signed_csv
 from fsl_core.figures.text import markdown, with_mark
+from fsl_core.studies.compare.all_classes import fewer_classes
+from fsl_core.studies.compare.results import Comparison, Difference, Pooled, ResultRow
 
 TABLE_FORMATS = ("csv", "md", "tex")
 _MARK_COLUMNS = ("transductive", "against_transductive", "same_as")

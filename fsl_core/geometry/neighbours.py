@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fsl_core.embeddings.embed import Embeddings
+from fsl_core.encoders.embeddings.embed import Embeddings
 
 _BLOCK = 2**24
 

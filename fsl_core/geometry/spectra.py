@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.device import solver_device
+from fsl_core.base.device import solver_device
 
 
 def _centred(points: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fsl_core.device import in_chunks
+from fsl_core.base.device import in_chunks
 from fsl_core.methods.method import Fitted, Method
 from fsl_core.methods.pool import Queries
 from fsl_core.methods.support import Support

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from pathlib import Path
 
-from fsl_core.embeddings.embed import STORED, Embeddings, Features
-from fsl_core.errors import Unavailable, UserError
+from fsl_core.base.errors import Unavailable, UserError
+from fsl_core.base.settings import Settings
+from fsl_core.encoders.embeddings.embed import STORED, Embeddings, Features
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, FrozenEncoder, library, superseded
 from fsl_core.methods.method import Method, Needs
-from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef, FrozenEncoder, library, superseded
-from fsl_core.settings import Settings
 
 BASE_SET = "cifar100"
 """The download to train on where the user's own classes should stay unseen."""

@@ -12,17 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import UserError, listing
+from fsl_core.base.errors import UserError, listing
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.geometry.products import TINY, QueryProducts
+from fsl_core.methods.featurizer import Block, Kind, Lens
 from fsl_core.methods.kernels import Kernel, regress
-from fsl_core.methods.lens import Block, Kind, Lens
-from fsl_core.methods.method import Discriminative, Fitted, Footprint, Needs, Surroundings, distances_from
+from fsl_core.methods.method import Discriminative, FitContext, Fitted, Footprint, Needs, distances_from
+from fsl_core.methods.normality import UsualPatches
 from fsl_core.methods.options import option
 from fsl_core.methods.pool import Queries
 from fsl_core.methods.support import Support, SupportView
-from fsl_core.methods.usual import UsualPatches
-from fsl_core.networks.checkpoint import Checkpoint
 
 _STRENGTHS = (0.03, 0.3)  # tasks with a strong nuisance favour the low one, and clean classes the high one
 _LEAD = 0.85  # of a view comes from its leading encoder, and the rest from the others
@@ -140,15 +140,15 @@ class Blend(Discriminative):
         priors = tuple(_WEAK_ENCODERS.get(name.partition("+")[0], 0.0) for name in encoders)
         return replace(self, lens=Lens.of(embeddings.parts), encoder_priors=priors)
 
-    def within(self, surroundings: Surroundings) -> "Blend":
+    def within(self, context: FitContext) -> "Blend":
         assert self.lens
-        classes, groups = surroundings.classes, surroundings.groups
+        classes, groups = context.classes, context.groups
         if self.good is not None and self.good not in classes:
             raise UserError(f"The support has no class '{self.good}'. Choose the good one from: {listing(classes)}.")
-        lens = self.lens.learn(surroundings, None if self.good is None else classes.index(self.good))
+        lens = self.lens.learn(context, None if self.good is None else classes.index(self.good))
         if groups is None or len(set(groups.tolist())) == len(groups):
             return replace(self, lens=lens)
-        return replace(self, lens=lens, groups=torch.tensor(groups, device=surroundings.pool.vectors.device))
+        return replace(self, lens=lens, groups=torch.tensor(groups, device=context.pool.vectors.device))
 
     def fit(self, support: Support) -> Fitted:
         assert self.lens

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from fsl_core.errors import UserError
+from fsl_core.base.errors import UserError
 from fsl_core.methods.method import Fitted, Footprint, Method
 from fsl_core.methods.pool import Queries
 from fsl_core.methods.support import Support

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from fsl_core.device import solver_device
-from fsl_core.embeddings.embed import Embeddings
+from fsl_core.base.device import solver_device
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.networks.checkpoint import Checkpoint
+from fsl_core.encoders.networks.membership import Membership
+from fsl_core.encoders.networks.tensor_files import with_prefix
 from fsl_core.geometry.simplices import Simplices
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.method import Fitted, Method
 from fsl_core.methods.options import option
 from fsl_core.methods.support import Support
-from fsl_core.networks.checkpoint import Checkpoint
-from fsl_core.networks.membership import Membership
-from fsl_core.networks.tensor_files import with_prefix
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.device import solver_device
-from fsl_core.embeddings.embed import Embeddings
+from fsl_core.base.device import solver_device
+from fsl_core.base.progress import Progress, silent
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.encoder import small_maps
+from fsl_core.encoders.networks.backbones import Activations
 from fsl_core.encoders.parts import assemble, parts_of, patch_grid
 from fsl_core.methods.pool import Pool
-from fsl_core.networks.backbones import Activations
-from fsl_core.progress import Progress, silent
 
 
 def live_pool(embeddings: Embeddings, row: int, passes: Sequence[Activations]) -> Pool:

@@ -8,11 +8,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from fsl_core.embeddings.embed import Embeddings
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.geometry.products import TINY
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
-from fsl_core.networks.checkpoint import Checkpoint
 
 _LARGEST_EXPONENT = 600  # float64 overflows past e⁷⁰⁹
 
@@ -30,7 +30,7 @@ class Needs(Flag):
 
 
 @dataclass(frozen=True, eq=False)
-class Surroundings:
+class FitContext:
     """What a classifier knows besides its support's vectors and ways, and an episode does not."""
 
     pool: Pool
@@ -105,8 +105,8 @@ class Method:
         """The method ready for these embeddings. It gets a checkpoint if it declares a `checkpoint_kind`."""
         return self
 
-    def within(self, surroundings: Surroundings) -> "Method":
-        """The bound method, once it has learned what it can from a classifier's surroundings."""
+    def within(self, context: FitContext) -> "Method":
+        """The bound method, once it has learned what it can from a classifier's context."""
         return self
 
     def settled(self, fitted: Fitted) -> "Method":

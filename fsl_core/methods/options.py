@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from fsl_core.errors import UserError
+from fsl_core.base.errors import UserError
 
 Value = int | float | str | None
 

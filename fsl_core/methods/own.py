@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fsl_core.device import out_of_memory
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import UserError
+from fsl_core.base.device import out_of_memory
+from fsl_core.base.errors import UserError
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.method import Fitted, Footprint, Method, Needs
 from fsl_core.methods.pool import Queries
 from fsl_core.methods.support import Support

@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fsl_core.base.errors import Unavailable, listing
 from fsl_core.data.dataset import Dataset
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import Unavailable, listing
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.methods.method import Discriminative, Fitted, Footprint, Method, Needs
 from fsl_core.methods.options import option
+from fsl_core.methods.patch_bank import MOST_PATCHES, PatchBank, marks_on_patches
+from fsl_core.methods.patch_levels import score_range, spot_features
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.ridge import Ridge
 from fsl_core.methods.support import Support
-from fsl_core.networks.checkpoint import Checkpoint
-from fsl_core.patches.bank import MOST_PATCHES, PatchBank, marks_on_patches
-from fsl_core.patches.levels import score_range, spot_features
 
 _FLOAT64_FOR_A_PATCH = 256  # a usual patch of up to 512 numbers, in float32
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import UserError
+from fsl_core.base.errors import UserError
+from fsl_core.encoders.embeddings.embed import Embeddings
 
 _LARGEST_GRAM = 8192  # rows: 512 MiB in float64
 _GRAM_SAVING = 4  # one large product of matrices costs about this much less, for each entry, than many small ones

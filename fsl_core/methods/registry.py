@@ -8,12 +8,12 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from fsl_core.errors import UserError, listing
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.storage import file_digest
 from fsl_core.methods.custom import Custom, Distances
 from fsl_core.methods.method import Method
 from fsl_core.methods.options import options_of
 from fsl_core.methods.own import own_method
-from fsl_core.storage import file_digest
 
 LISTED_FIRST = (
     *("protonet", "nearest", "subspace", "simplex", "fsn", "fsn-learned"),

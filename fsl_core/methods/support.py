@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.errors import UserError
+from fsl_core.base.errors import UserError
 from fsl_core.geometry.products import TINY, Mean, Points, QueryProducts, diagonal, pairwise_squared_distances
 from fsl_core.methods.pool import Pool, Queries
 

@@ -16,17 +16,17 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from fsl_core.device import Compute, pick_compute
-from fsl_core.embeddings.embed import Embeddings
+from fsl_core.base.device import Compute, pick_compute
+from fsl_core.base.storage import file_stamp
+from fsl_core.base.transfer import using
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.networks.checkpoint import Checkpoint, load_strictly
+from fsl_core.encoders.networks.hallucinators import Hallucinator, centred_on
 from fsl_core.methods.method import Fitted, Footprint, Method, Needs
 from fsl_core.methods.options import option
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.support import Support
-from fsl_core.networks.checkpoint import Checkpoint, load_strictly
-from fsl_core.networks.hallucinators import Hallucinator, centred_on
-from fsl_core.storage import file_stamp
-from fsl_core.transfer import using
 
 T = TypeVar("T")
 

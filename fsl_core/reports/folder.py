@@ -6,13 +6,13 @@ from pathlib import Path
 
 import msgspec
 
-from fsl_core.diagnostics.run import NAMES
-from fsl_core.errors import UserError, listing
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.storage import content_digest, file_digest, remove_leftovers, write_bytes
 from fsl_core.figures import assessment_charts
 from fsl_core.figures.export import PRINT_FORMATS
 from fsl_core.figures.tables import TABLE_FORMATS
 from fsl_core.reports.records import RECORD, RECORD_FILE, Record
-from fsl_core.storage import content_digest, file_digest, remove_leftovers, write_bytes
+from fsl_core.studies.diagnose.run import NAMES
 
 PAGE = "report.html"
 _FIGURES = (

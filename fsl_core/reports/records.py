@@ -4,15 +4,15 @@ from importlib.metadata import version
 
 import msgspec
 
-from fsl_core.assessment.answer import Answer
+from fsl_core.base.formats import Format
+from fsl_core.base.schema import Json
+from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.spec import DataSpec
-from fsl_core.diagnostics.run import Diagnosis
-from fsl_core.evaluation.results import Comparison, ComparisonSummary
-from fsl_core.formats import Format
 from fsl_core.reports.requests import Inputs, ReportSpec, resolve
-from fsl_core.schema import Json
-from fsl_core.settings import Settings
+from fsl_core.specs.data import DataSpec
+from fsl_core.studies.assess.answer import Answer
+from fsl_core.studies.compare.results import Comparison, ComparisonSummary
+from fsl_core.studies.diagnose.run import Diagnosis
 
 RECORD_FILE = "record.json"
 _LIBRARIES = ("fewshot-explorer", "torch", "numpy", "umap-learn")
@@ -38,7 +38,7 @@ def _from_version_1(body: Json) -> Json:
     return body | {"inputs": {"encoders": about["encoders"], "checkpoints": checkpoints}}
 
 
-RECORD = Format("record", Record, _from_version_1, indent=1)
+RECORD = Format("record", Record, {1: _from_version_1}, indent=1)
 
 
 def record_of(

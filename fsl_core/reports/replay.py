@@ -6,17 +6,17 @@ from pathlib import Path
 
 import msgspec
 
-from fsl_core.assessment.answer import Answer
-from fsl_core.assessment.run import run_assessment
+from fsl_core.base.errors import UserError
+from fsl_core.base.progress import Progress
+from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
-from fsl_core.diagnostics.run import Diagnosis, run_diagnosis
-from fsl_core.errors import UserError
-from fsl_core.evaluation.compare import run_comparison
-from fsl_core.evaluation.results import Comparison, Difference
-from fsl_core.progress import Progress
 from fsl_core.reports.records import Record, record_of
-from fsl_core.settings import Settings
+from fsl_core.studies.assess.answer import Answer
+from fsl_core.studies.assess.run import run_assessment
+from fsl_core.studies.compare.compare import run_comparison
+from fsl_core.studies.compare.results import Comparison, Difference
+from fsl_core.studies.diagnose.run import Diagnosis, run_diagnosis
 
 _TOLERANCE = 0.003  # another device or precision moves an accuracy by less than this
 _DUPLICATES = "duplicates"

@@ -7,18 +7,13 @@ from pathlib import Path
 
 import jinja2
 
-from fsl_core.assessment import details
-from fsl_core.assessment.answer import Answer
-from fsl_core.assessment.run import run_assessment
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Progress
+from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.images import jpeg
+from fsl_core.data.pixels.images import jpeg
 from fsl_core.data.summary import class_counts, summarise
-from fsl_core.diagnostics.run import Diagnosis, filled_diagnosis, run_diagnosis
-from fsl_core.diagnostics.spec import DiagnosisSpec
-from fsl_core.embeddings.embed import embed_dataset
-from fsl_core.errors import UserError, listing
-from fsl_core.evaluation.compare import run_comparison
-from fsl_core.evaluation.results import Comparison
+from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.figures import tables
 from fsl_core.figures.assessment_charts import assessment_charts
 from fsl_core.figures.charts import Chart
@@ -29,11 +24,16 @@ from fsl_core.figures.map_chart import MapView, map_chart
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import printable
 from fsl_core.geometry.projection import ProjectionSpec, project
-from fsl_core.progress import Progress
 from fsl_core.reports.folder import PAGE
 from fsl_core.reports.records import Record, record_of
 from fsl_core.reports.requests import ReportSpec
-from fsl_core.settings import Settings
+from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.studies.assess import details
+from fsl_core.studies.assess.answer import Answer
+from fsl_core.studies.assess.run import run_assessment
+from fsl_core.studies.compare.compare import run_comparison
+from fsl_core.studies.compare.results import Comparison
+from fsl_core.studies.diagnose.run import Diagnosis, filled_diagnosis, run_diagnosis
 
 _CLASSES_PICTURED = 8  # with the photos below, this keeps the page to a few megabytes
 _PHOTOS_EACH = 10  # about one line of the page

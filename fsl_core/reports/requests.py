@@ -6,29 +6,29 @@ from pathlib import Path
 
 import msgspec
 
-from fsl_core.assessment.planning import filled_assessment, read_outs, usual_class
-from fsl_core.assessment.spec import AssessmentSpec
+from fsl_core.base.device import pick_compute
+from fsl_core.base.errors import UserError
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import file_digest, fingerprint
 from fsl_core.classifier.info import MODEL
-from fsl_core.classifier.spec import PredictionSpec
+from fsl_core.data.annotations.marks import marks_identity
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.marks import marks_identity
-from fsl_core.data.spec import DataSpec
-from fsl_core.deployment.spec import ExportSpec
-from fsl_core.device import pick_compute
-from fsl_core.diagnostics.run import filled_diagnosis
-from fsl_core.diagnostics.spec import DiagnosisSpec
-from fsl_core.embeddings.embed import STORED, EncodingSpec, Features
+from fsl_core.encoders.embeddings.embed import STORED, EncodingSpec, Features
 from fsl_core.encoders.names import load_encoder
-from fsl_core.errors import UserError
-from fsl_core.evaluation.compare import Checkpoints, plan_comparison
-from fsl_core.evaluation.spec import ComparisonSpec
+from fsl_core.encoders.networks.checkpoint import CheckpointRef
+from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.methods.method import Needs
 from fsl_core.methods.registry import load_plugins, parse_method
-from fsl_core.networks.checkpoint import CheckpointRef
-from fsl_core.networks.tensor_files import read_info
-from fsl_core.settings import Settings
-from fsl_core.storage import file_digest, fingerprint
-from fsl_core.training.spec import EstimateSpec, TrainingSpec
+from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.classifier import PredictionSpec
+from fsl_core.specs.compare import ComparisonSpec
+from fsl_core.specs.data import DataSpec
+from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.specs.export import ExportSpec
+from fsl_core.specs.training import EstimateSpec, TrainingSpec
+from fsl_core.studies.assess.planning import filled_assessment, read_outs, usual_class
+from fsl_core.studies.compare.compare import Checkpoints, plan_comparison
+from fsl_core.studies.diagnose.run import filled_diagnosis
 from fsl_core.training.train import Training
 
 RELEASE = version("fewshot-explorer")

@@ -7,24 +7,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fsl_core.cores import decoders
+from fsl_core.base.cores import decoders
+from fsl_core.base.device import solver_device
+from fsl_core.base.errors import UserError
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.images import BadImage
-from fsl_core.device import solver_device
+from fsl_core.data.pixels.images import BadImage
 from fsl_core.encoders.encoder import Preprocessing, small_maps
 from fsl_core.encoders.names import load_encoder
+from fsl_core.encoders.networks.backbones import OWN, build_backbone
+from fsl_core.encoders.networks.checkpoint import Network
+from fsl_core.encoders.networks.membership import Membership
 from fsl_core.encoders.stored import default_preprocessing
 from fsl_core.encoders.timm_models import timm_files
-from fsl_core.errors import UserError
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import load_plugins, parse_method
-from fsl_core.networks.backbones import OWN, build_backbone
-from fsl_core.networks.checkpoint import Network
-from fsl_core.networks.membership import Membership
 from fsl_core.training import augment
 from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validation, accuracy_on, episode_loss
 from fsl_core.training.recipes import EPISODIC, SUPERVISED

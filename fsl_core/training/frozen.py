@@ -6,21 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.device import solver_device
-from fsl_core.embeddings.embed import embed_dataset
-from fsl_core.episodes.sampling import rows_by_class
-from fsl_core.errors import UserError
+from fsl_core.base.device import solver_device
+from fsl_core.base.errors import UserError
+from fsl_core.base.progress import Progress
+from fsl_core.encoders.embeddings.embed import embed_dataset
+from fsl_core.encoders.networks.checkpoint import FrozenEncoder, Network
+from fsl_core.encoders.networks.hallucinators import Hallucinator, centred_on
+from fsl_core.encoders.networks.membership import Membership
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.tfh import TFH, VFH
-from fsl_core.networks.checkpoint import FrozenEncoder, Network
-from fsl_core.networks.hallucinators import Hallucinator, centred_on
-from fsl_core.networks.membership import Membership
-from fsl_core.progress import Progress
 from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validation, accuracy_on, episode_loss
 from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
 from fsl_core.training.samples import SAMPLE_COUNTS, Trials, try_samples
+from fsl_core.validation.episodes.sampling import rows_by_class
 
 _VALIDATED_SHOTS = (1, 5)  # the paper's two settings
 _MISFIT_MARGIN = 2  # times the largest in validation: episodes of fewer ways than those scatter that much more

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core import ranks
-from fsl_core.device import out_of_memory
-from fsl_core.errors import UserError
-from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, Metrics
-from fsl_core.networks.tensor_files import with_prefix
-from fsl_core.progress import History, Progress
+from fsl_core.base import ranks
+from fsl_core.base.device import out_of_memory
+from fsl_core.base.errors import UserError
+from fsl_core.base.progress import History, Progress
+from fsl_core.base.transfer import sent, staged
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, Metrics
+from fsl_core.encoders.networks.tensor_files import with_prefix
 from fsl_core.training.objective import Objective, Validation
-from fsl_core.transfer import sent, staged
 
 _SAVE_SECONDS = 15.0  # the most work that a kill can lose
 _SCHEDULES: dict[str, Callable[[float], float]] = {

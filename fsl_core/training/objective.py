@@ -7,21 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fsl_core.base.device import Compute, pick_compute
+from fsl_core.base.errors import UserError
+from fsl_core.base.settings import Settings
+from fsl_core.base.transfer import using
 from fsl_core.data.dataset import Dataset
-from fsl_core.device import Compute, pick_compute
-from fsl_core.episodes.episode import Episodes
-from fsl_core.episodes.sampling import fitting_shape, rows_by_class, sample_episodes
-from fsl_core.errors import UserError
+from fsl_core.encoders.networks.checkpoint import FrozenEncoder, Network
 from fsl_core.methods.batching import all_distances
 from fsl_core.methods.method import Method
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
-from fsl_core.networks.checkpoint import FrozenEncoder, Network
-from fsl_core.settings import Settings
+from fsl_core.specs.episode import Episodes
+from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.division import second_largest
 from fsl_core.training.recipes import Recipe
-from fsl_core.training.spec import TrainingSpec
-from fsl_core.transfer import using
+from fsl_core.validation.episodes.sampling import fitting_shape, rows_by_class, sample_episodes
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 
-from fsl_core.errors import UserError, listing
-from fsl_core.training.spec import TrainingSpec
+from fsl_core.base.errors import UserError, listing
+from fsl_core.specs.training import TrainingSpec
 
 Value = int | float | str
 Values = dict[str, Value]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from fsl_core.episodes.episode import Episodes
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
 from fsl_core.methods.tfh import TFH, pooled
+from fsl_core.specs.episode import Episodes
 
 SAMPLE_COUNTS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 500)  # from ProtoNet to the paper's M
 _VALIDATION_SAMPLES = 2  # samples barely differ, so the mean of a few stands in for the mean of M

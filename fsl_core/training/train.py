@@ -11,24 +11,24 @@ from pathlib import Path
 import msgspec
 import torch
 
-from fsl_core import ranks
+from fsl_core.base import ranks
+from fsl_core.base.device import out_of_memory, pick_device
+from fsl_core.base.errors import UserError
+from fsl_core.base.progress import History, Progress, silent
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import fingerprint
 from fsl_core.data.dataset import Dataset
-from fsl_core.device import out_of_memory, pick_device
-from fsl_core.embeddings.encoding import Encoding
+from fsl_core.encoders.embeddings.encoding import Encoding
 from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
-from fsl_core.episodes.splits import training_labelling
-from fsl_core.errors import UserError
-from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, library_dir
-from fsl_core.progress import History, Progress, silent
-from fsl_core.settings import Settings
-from fsl_core.storage import fingerprint
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, library_dir
+from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.division import divide, of_classes, second_largest
 from fsl_core.training.encoders import CrossEntropy, Distillation, Episodic
 from fsl_core.training.frozen import Hallucination, MembershipLearning
 from fsl_core.training.loop import Loop, resume_path
 from fsl_core.training.objective import Objective, Setup
 from fsl_core.training.recipes import Recipe, recipe_for, within_class_size
-from fsl_core.training.spec import TrainingSpec
+from fsl_core.training.splits import training_labelling
 
 
 class Training:

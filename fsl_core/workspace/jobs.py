@@ -14,15 +14,15 @@ from typing import Literal
 import msgspec
 from filelock import FileLock, Timeout
 
-from fsl_core.cores import cores
-from fsl_core.device import pick_device
-from fsl_core.errors import UserError
-from fsl_core.formats import Format
-from fsl_core.progress import History
+from fsl_core.base.cores import cores
+from fsl_core.base.device import pick_device
+from fsl_core.base.errors import UserError
+from fsl_core.base.formats import Format
+from fsl_core.base.progress import History
+from fsl_core.base.schema import Json, plain
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import when_free, write_bytes
 from fsl_core.reports.requests import Request
-from fsl_core.schema import Json, plain
-from fsl_core.settings import Settings
-from fsl_core.storage import when_free, write_bytes
 
 _START_SECONDS = 120  # a worker that has not loaded torch and taken its lock by then never started
 # CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW. Windows ignores `start_new_session`, and a closed console ends all in it.
@@ -60,7 +60,7 @@ def _from_version_1(body: Json) -> Json:
     }
 
 
-JOB = Format("job", JobFile, _from_version_1)
+JOB = Format("job", JobFile, {1: _from_version_1})
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from pathlib import Path
 import jiter
 import msgspec
 
-from fsl_core.errors import LaterVersion, UserError
-from fsl_core.formats import Format
-from fsl_core.schema import Json
-from fsl_core.storage import write_bytes
+from fsl_core.base.errors import LaterVersion, UserError
+from fsl_core.base.formats import Format
+from fsl_core.base.schema import Json
+from fsl_core.base.storage import write_bytes
 
 
 @dataclass
@@ -45,7 +45,7 @@ def _from_version_1(body: Json) -> Json:
     return body | {"changes": [own | {"undone": n >= in_force} for n, own in enumerate(body["changes"])]}
 
 
-LABELS = Format("labels", LabelFile, _from_version_1)
+LABELS = Format("labels", LabelFile, {1: _from_version_1})
 
 
 def read_labels(path: Path) -> LabelFile:

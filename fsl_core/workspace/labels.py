@@ -9,10 +9,10 @@ from functools import cached_property
 import pandas as pd
 from filelock import FileLock
 
+from fsl_core.base.settings import Settings
 from fsl_core.classifier.suggest import Guess
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.spec import Labels
-from fsl_core.settings import Settings
+from fsl_core.specs.data import Labels
 from fsl_core.workspace.label_file import LABELS, Change, LabelFile, read_labels
 from fsl_core.workspace.places import labels_path
 
@@ -35,7 +35,7 @@ class LabelEdits:
     """One tab's hold on a data set's changes. All tabs share the changes, and each undoes only its own."""
 
     def __init__(self, dataset: Dataset, key: str, author: str, settings: Settings) -> None:
-        """`key` is that of the data's Place."""
+        """`key` is that of the data's DatasetIdentity."""
         self._whole, self._author, self._settings = dataset.whole, author, settings
         self._path = labels_path(key, settings)
 
@@ -85,7 +85,7 @@ class LabelEdits:
                 change.undone = False
 
     def adoptable(self, key: str) -> Labels:
-        """The labels of another Place whose file names these images bear too."""
+        """The labels of another DatasetIdentity whose file names these images bear too."""
         labels = LabelEdits(self._whole, key, self._author, self._settings).now().labels
         return {column: classes for column, classes in labels.items() if classes}
 

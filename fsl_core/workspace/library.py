@@ -8,16 +8,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import write_bytes
 from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.model import Model, load_model
+from fsl_core.encoders.networks.checkpoint import Checkpoint, library_dir
+from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.encoders.stored import import_weights
-from fsl_core.errors import UserError, listing
-from fsl_core.networks.checkpoint import Checkpoint, library_dir
-from fsl_core.networks.tensor_files import read_info
-from fsl_core.settings import Settings
-from fsl_core.storage import write_bytes
+from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.loop import resume_path
-from fsl_core.training.spec import TrainingSpec
 from fsl_core.workspace.jobs import Job, jobs
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from fsl_core.embeddings.embed import Embeddings
+from fsl_core.base.storage import fingerprint, write_bytes
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.projection import Projection, ProjectionSpec, project
 from fsl_core.geometry.umap import UmapInput
-from fsl_core.storage import fingerprint, write_bytes
 
 _PCA = ProjectionSpec("pca")
 

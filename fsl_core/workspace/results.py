@@ -7,27 +7,27 @@ from pathlib import Path
 import msgspec
 import pandas as pd
 
-from fsl_core.assessment.answer import ANSWER, Answer
-from fsl_core.assessment.run import run_assessment
-from fsl_core.assessment.spec import AssessmentSpec
+from fsl_core.base.formats import Format
+from fsl_core.base.progress import History, Progress
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import write_bytes
 from fsl_core.classifier.model import Model, load_model, run_prediction
-from fsl_core.classifier.spec import PredictionSpec
+from fsl_core.classifier.onnx.export import run_export
 from fsl_core.data.dataset import Dataset
-from fsl_core.deployment.export import run_export
-from fsl_core.deployment.spec import ExportSpec
-from fsl_core.diagnostics.run import DIAGNOSIS, Diagnosis, run_diagnosis
-from fsl_core.diagnostics.spec import DiagnosisSpec
-from fsl_core.embeddings.embed import EncodingSpec, embed_dataset
-from fsl_core.evaluation.compare import run_comparison
-from fsl_core.evaluation.results import Comparison
-from fsl_core.evaluation.spec import ComparisonSpec
-from fsl_core.formats import Format
-from fsl_core.progress import History, Progress
+from fsl_core.encoders.embeddings.embed import EncodingSpec, embed_dataset
 from fsl_core.reports.heat_maps import write_heat_maps
 from fsl_core.reports.requests import ReportSpec, Spec
-from fsl_core.settings import Settings
-from fsl_core.storage import write_bytes
-from fsl_core.training.spec import EstimateSpec, TrainingSpec
+from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.classifier import PredictionSpec
+from fsl_core.specs.compare import ComparisonSpec
+from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.specs.export import ExportSpec
+from fsl_core.specs.training import EstimateSpec, TrainingSpec
+from fsl_core.studies.assess.answer import ANSWER, Answer
+from fsl_core.studies.assess.run import run_assessment
+from fsl_core.studies.compare.compare import run_comparison
+from fsl_core.studies.compare.results import Comparison
+from fsl_core.studies.diagnose.run import DIAGNOSIS, Diagnosis, run_diagnosis
 from fsl_core.training.train import Training
 
 

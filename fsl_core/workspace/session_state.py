@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from fsl_core.data.spec import DataSpec
 from fsl_core.encoders.names import DEFAULT
-from fsl_core.episodes.following import BuiltEpisode
 from fsl_core.methods.options import Value
+from fsl_core.specs.data import DataSpec
+from fsl_core.validation.episodes.following import BuiltEpisode
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Version 1 kept each data set's work as one flat object, under the keys of that release's widgets."""
 
-from fsl_core.schema import Json
+from fsl_core.base.schema import Json
 
 _PLACES = {
     "task": "task",

@@ -10,11 +10,11 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from fsl_core.data.spec import DataSpec
-from fsl_core.errors import UserError
-from fsl_core.formats import Format
-from fsl_core.settings import Settings
-from fsl_core.storage import fingerprint
+from fsl_core.base.errors import UserError
+from fsl_core.base.formats import Format
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import fingerprint
+from fsl_core.specs.data import DataSpec
 from fsl_core.workspace.session_state import SessionState, Work
 from fsl_core.workspace.session_version_1 import from_version_1
 
@@ -26,7 +26,7 @@ class SessionFile(msgspec.Struct):
     state: SessionState
 
 
-SESSION = Format("session", SessionFile, from_version_1)
+SESSION = Format("session", SessionFile, {1: from_version_1})
 
 
 @dataclass

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from fsl_core.settings import Settings
-from fsl_core.storage import remove_leftovers
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import remove_leftovers
 
 KEPT_DAYS = 30
 _NAME = re.compile(r"[a-z]+-[0-9a-f]{16}|[0-9a-f]{12}")  # of a job, or of an upload

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fsl_core.errors import UserError
+from fsl_core.base.errors import UserError
 from fsl_core.geometry.umap import UmapInput, fit_umap, warm_up
 
 _DONE = "done"

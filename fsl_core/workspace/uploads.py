@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from fsl_core.data import cells
-from fsl_core.data.images import is_image
-from fsl_core.data.label_files.table import HoldsBoxes, UnrelatedTable
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import write_bytes
+from fsl_core.data.inference.understanding import LABEL_SUFFIXES, is_own_table
 from fsl_core.data.opening import SUFFIXES, folder_read, open_dataset
-from fsl_core.data.spec import DataSpec
-from fsl_core.data.understanding import LABEL_SUFFIXES, is_own_table
-from fsl_core.errors import UserError, listing
-from fsl_core.settings import Settings
-from fsl_core.storage import write_bytes
+from fsl_core.data.pixels.images import is_image
+from fsl_core.data.tables import cells
+from fsl_core.data.tables.label_files.table import HoldsBoxes, UnrelatedTable
+from fsl_core.specs.data import DataSpec
 
 _MOST_TABLES = 12  # more are notes on single images, such as their boxes
 

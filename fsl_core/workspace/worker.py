@@ -7,13 +7,13 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Clock, History
+from fsl_core.base.schema import typed
+from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
-from fsl_core.errors import UserError, listing
-from fsl_core.progress import Clock, History
 from fsl_core.reports.requests import Request, resolve
-from fsl_core.schema import typed
-from fsl_core.settings import Settings
 from fsl_core.workspace.jobs import Job, State, Status
 from fsl_core.workspace.results import compute
 

@@ -12,8 +12,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from fsl_core import compare, load_model, open_data
 from fsl_core.encoders.names import load_encoder
-from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, FrozenEncoder, Network, library_dir
-from fsl_core.networks.hallucinators import Hallucinator
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, FrozenEncoder, Network, library_dir
+from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.workspace.session_state import ComparisonForm
 from tests import helpers
 

@@ -1,4 +1,4 @@
-from fsl_core.data.spec import DataSpec
+from fsl_core.specs.data import DataSpec
 from tests.helpers import write_images
 
 

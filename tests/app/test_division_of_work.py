@@ -6,9 +6,9 @@ from pathlib import Path
 
 import fsl_app
 from fsl_app.navigation import PAGES
-from fsl_core.diagnostics.run import run_diagnosis
-from fsl_core.evaluation.compare import run_comparison
 from fsl_core.reports.report import run_report
+from fsl_core.studies.compare.compare import run_comparison
+from fsl_core.studies.diagnose.run import run_diagnosis
 from fsl_core.training.train import Training
 from fsl_core.workspace.jobs import jobs
 

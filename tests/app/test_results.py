@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fsl_core import compare, load_model, open_data
-from fsl_core.episodes.episode import EPISODE, Episode
+from fsl_core.specs.episode import EPISODE, Episode
 from fsl_core.workspace.session_state import ComparisonForm
 from tests.helpers import blobs, photo, write_photos
 
@@ -130,7 +130,7 @@ def test_fresh_queries_were_never_seen_and_a_refusal_leaves_the_page(open_tab, p
 
 def test_try_it_keeps_nothing_of_an_earlier_comparison(open_tab, tmp_path, monkeypatch):
 
-    monkeypatch.setattr("fsl_core.diagnostics.accuracy._EPISODES", 50)
+    monkeypatch.setattr("fsl_core.studies.diagnose.accuracy._EPISODES", 50)
     vectors, labels = blobs(classes=2, gap=0.25)
     np.savez(tmp_path / "v.npz", embeddings=vectors, label=labels, site=np.arange(80) % 4)
     user = open_tab(tmp_path / "v.npz").run()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fsl_core.networks.checkpoint import library
+from fsl_core.encoders.networks.checkpoint import library
 from fsl_core.training import recipes
 from fsl_core.workspace.session_state import ComparisonForm
 from tests.helpers import settings, write_photos
@@ -36,7 +36,7 @@ def test_three_classes_of_three_are_enough_and_the_offer_says_what_it_will_see(o
 
 def test_the_base_set_leaves_the_users_images_unseen(open_tab, trained, tmp_path, monkeypatch):
     base = write_photos(tmp_path / "base", classes="pqrs", each=3)
-    monkeypatch.setattr("fsl_core.data.downloads.fetch", lambda name, cache: {"cifar100": base}[name])
+    monkeypatch.setattr("fsl_core.data.sources.downloads.fetch", lambda name, cache: {"cifar100": base}[name])
     user = lacking_tfh(open_tab, write_photos(tmp_path / "few", each=3), trained["encoder"])
     assert "no checkpoint" not in user.press("Train one on CIFAR-100").text("markdown")
     assert own_checkpoint().data == "cifar100"

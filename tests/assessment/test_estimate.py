@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from fsl_core import UserError, assess, load_model
-from fsl_core.assessment import sample
-from fsl_core.assessment.curve import Curves, Measured
-from fsl_core.classifier.folds import group_folds
+from fsl_core.studies.assess.curve import Curves, Measured
+from fsl_core.validation import sample
+from fsl_core.validation.folds import group_folds
 from tests.helpers import vector_data
 
 

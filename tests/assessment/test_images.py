@@ -8,15 +8,15 @@ import pytest
 from PIL import Image
 
 from fsl_core import assess, load_model, open_data
-from fsl_core.assessment import planning
-from fsl_core.assessment.run import run_assessment
-from fsl_core.assessment.spec import AssessmentSpec
+from fsl_core.base.errors import Offline
+from fsl_core.base.progress import silent
 from fsl_core.encoders import hub, names
-from fsl_core.errors import Offline
-from fsl_core.evaluation.spec import ComparisonSpec
-from fsl_core.heat.predictions import model_heat
-from fsl_core.progress import silent
 from fsl_core.reports.requests import resolve
+from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.compare import ComparisonSpec
+from fsl_core.studies.assess import planning
+from fsl_core.studies.assess.run import run_assessment
+from fsl_core.studies.compare.heat import model_heat
 from tests.helpers import random_encoder, settings, write_photos
 from tests.parts import CELL, SIDE, write_parts
 

@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import norm
 
 from fsl_core import UserError, assess, load_model
-from fsl_core.assessment.assessment import at_miss_rate
-from fsl_core.assessment.pass_fail import Scores, pass_fail
+from fsl_core.studies.assess.assessment import at_miss_rate
+from fsl_core.studies.assess.pass_fail import Scores, pass_fail
 from tests.helpers import vector_data
 
 

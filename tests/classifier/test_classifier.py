@@ -9,8 +9,8 @@ from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.scoring import score_predictions
 from fsl_core.classifier.suggest import guesses, suggest
-from fsl_core.episodes.shortcuts import random_episode
-from fsl_core.evaluation.single import run_episode
+from fsl_core.studies.compare.single import run_episode
+from fsl_core.validation.episodes.shortcuts import random_episode
 from tests.helpers import FEWSHOT, blob_data, blobs, vector_data
 
 

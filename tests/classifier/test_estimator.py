@@ -8,11 +8,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from fsl_core import FewShotClassifier, UserError
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, FrozenEncoder, Network, library_dir
+from fsl_core.encoders.networks.hallucinators import Hallucinator
+from fsl_core.encoders.networks.membership import Membership
 from fsl_core.methods.method import Needs
 from fsl_core.methods.registry import BUILT_IN
-from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo, FrozenEncoder, Network, library_dir
-from fsl_core.networks.hallucinators import Hallucinator
-from fsl_core.networks.membership import Membership
 from tests.helpers import blobs, settings
 
 

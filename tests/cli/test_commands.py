@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from fsl_core import embed, open_data
-from fsl_core.episodes.episode import EPISODE
-from fsl_core.episodes.shortcuts import random_episode
-from fsl_core.evaluation.single import run_episode
+from fsl_core.specs.episode import EPISODE
+from fsl_core.studies.compare.single import run_episode
+from fsl_core.validation.episodes.shortcuts import random_episode
 from tests.helpers import blobs
 
 

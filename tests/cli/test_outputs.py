@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from fsl_core import open_data
-from fsl_core.episodes.episode import EPISODE, Episode
+from fsl_core.specs.episode import EPISODE, Episode
 from tests.helpers import blobs
 
 PIXELS = ("--encoder", "pixels")

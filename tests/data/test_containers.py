@@ -14,8 +14,8 @@ import torchvision
 from fsl_core import UserError, embed, open_data
 from fsl_core.data import limits
 from fsl_core.data.browsing import data_stamp, is_part_of, openable_near
-from fsl_core.data.spec import DataSpec
 from fsl_core.data.vectors import holds_vectors, is_saved_vectors, save_vectors
+from fsl_core.specs.data import DataSpec
 from tests.helpers import photo, settings, vector_data, write_images
 
 

@@ -11,7 +11,7 @@ import pytest
 import torchvision
 
 from fsl_core import UserError, open_data
-from fsl_core.data.layouts.fruits import CLIPS
+from fsl_core.data.inference.layouts.fruits import CLIPS
 from tests.helpers import photo, settings, write_images
 
 
@@ -114,7 +114,7 @@ def test_cifar_100(tmp_path, form):
 
 
 def test_cifars_split_is_cifar_fs(real):
-    from fsl_core.data.layouts.cifar import _SPLIT
+    from fsl_core.data.inference.layouts.cifar import _SPLIT
 
     dataset = open_data(real / "cifar-fs.zip")
     assert [_SPLIT.get(name, "train") for name in dataset.labels["label"]] == list(dataset.labels["split"])

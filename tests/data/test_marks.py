@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from fsl_core import open_data
-from fsl_core.data.marks import marks
+from fsl_core.data.annotations.marks import marks
 from tests.helpers import photo
 
 EXPECTED = [[0, 1, 0.5, 0], [0, 0, 0, 0]]

@@ -10,10 +10,10 @@ from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.predictions import is_predictions
 from fsl_core.classifier.scoring import score_predictions
 from fsl_core.data import items
-from fsl_core.data.regions import regions_of
-from fsl_core.diagnostics.measurements import Measurements
-from fsl_core.diagnostics.sample import Sample
+from fsl_core.data.annotations.regions import regions_of
 from fsl_core.figures.origin import Origin
+from fsl_core.studies.diagnose.measurements import Measurements
+from fsl_core.studies.diagnose.sample import Sample
 
 SIZE = (200, 100)
 BOXES = {"red": (20, 10, 60, 30), "blue": (120, 50, 180, 90)}

@@ -14,12 +14,12 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 from fsl_core import UserError, assess, embed, load_model, open_data
+from fsl_core.base.progress import silent
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.data.reading import PixelReading
-from fsl_core.data.scientific import Raster
-from fsl_core.deployment import export, reading
-from fsl_core.deployment.spec import ExportSpec
-from fsl_core.progress import silent
+from fsl_core.classifier.onnx import export, reading
+from fsl_core.data.pixels.reading import PixelReading
+from fsl_core.data.pixels.scientific import Raster
+from fsl_core.specs.export import ExportSpec
 from tests.helpers import blob_data, photo, settings, write_photos
 
 SIZES = [(24, 24), (90, 31), (17, 60), (200, 150)]

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from fsl_core import UserError, compare, open_data, train_encoder
+from fsl_core.base.device import in_chunks, pick_device
 from fsl_core.data.items import Images
-from fsl_core.device import in_chunks, pick_device
 from fsl_core.training import encoders
 from tests.devices.pretend import Pretend, pretending
 from tests.helpers import blob_data, settings

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from fsl_core import assess, compare, diagnose, embed, load_model, open_data, plot_energy, plot_map, plot_subspaces
-from fsl_core.device import TURN
-from fsl_core.episodes.shortcuts import random_episode
-from fsl_core.evaluation.single import leaks, run_episode
-from fsl_core.heat.predictions import model_heat, query_heat
+from fsl_core.base.device import TURN
 from fsl_core.methods.registry import _METHODS
-from fsl_core.training.spec import TrainingSpec
+from fsl_core.specs.training import TrainingSpec
+from fsl_core.studies.compare.heat import model_heat, query_heat
+from fsl_core.studies.compare.single import leaks, run_episode
 from fsl_core.training.train import Training
+from fsl_core.validation.episodes.shortcuts import random_episode
 from tests.devices.pretend import Refused, pretending
 from tests.helpers import blob_data, settings
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from fsl_core.networks.checkpoint import Checkpoint, CheckpointInfo
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo
 from fsl_core.workspace import jobs
 from fsl_core.workspace.jobs import Job, Status
 from tests.helpers import settings

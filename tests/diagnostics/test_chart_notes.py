@@ -7,16 +7,16 @@ import msgspec
 import numpy as np
 
 from fsl_core import diagnose
-from fsl_core.diagnostics import sample
-from fsl_core.diagnostics.dimension import energy_curves
-from fsl_core.diagnostics.groupings import grouping_to_show
-from fsl_core.diagnostics.run import Diagnosis
-from fsl_core.diagnostics.sample import Sample
-from fsl_core.diagnostics.subspaces import fit_subspaces
-from fsl_core.embeddings.embed import embed
+from fsl_core.base.schema import typed
+from fsl_core.encoders.embeddings.embed import embed
 from fsl_core.figures.diagnostic_charts import energy_chart, finding_charts, grassmann_chart
 from fsl_core.figures.palette import class_styles
-from fsl_core.schema import typed
+from fsl_core.studies.diagnose import sample
+from fsl_core.studies.diagnose.dimension import energy_curves
+from fsl_core.studies.diagnose.groupings import grouping_to_show
+from fsl_core.studies.diagnose.run import Diagnosis
+from fsl_core.studies.diagnose.sample import Sample
+from fsl_core.studies.diagnose.subspaces import fit_subspaces
 from tests.helpers import vector_data
 
 VERSION_1 = Path(__file__).parents[1] / "formats/v1/diagnosis.json"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fsl_core import diagnose
-from fsl_core.diagnostics import accuracy
+from fsl_core.studies.diagnose import accuracy
 from tests.helpers import blob_data, vector_data
 from tests.leaks.planting import objects
 

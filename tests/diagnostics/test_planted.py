@@ -7,10 +7,10 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 from fsl_core import diagnose
-from fsl_core.diagnostics import sample
-from fsl_core.diagnostics.independence import mutual_information
-from fsl_core.diagnostics.run import NAMES, Diagnosis
-from fsl_core.schema import typed
+from fsl_core.base.schema import typed
+from fsl_core.studies.diagnose import sample
+from fsl_core.studies.diagnose.independence import mutual_information
+from fsl_core.studies.diagnose.run import NAMES, Diagnosis
 from tests.helpers import blob_data, blobs, vector_data
 
 COUNT, DIM = 720, 48

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.linear_model import RidgeClassifier
 
-from fsl_core.diagnostics.probe import _balanced_ridge
+from fsl_core.validation.probe import _balanced_ridge
 from tests.helpers import blobs
 
 

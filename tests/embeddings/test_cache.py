@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from fsl_core import UserError, compare, embed, open_data
+from fsl_core.base.storage import content_digest
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Images
-from fsl_core.embeddings import encoding
-from fsl_core.embeddings.store import clear_cache
+from fsl_core.encoders.embeddings import encoding
+from fsl_core.encoders.embeddings.store import clear_cache
 from fsl_core.encoders.encoder import Encoder
-from fsl_core.storage import content_digest
 from tests.helpers import FEWSHOT, photo, write_photos
 
 

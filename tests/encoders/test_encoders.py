@@ -8,10 +8,10 @@ import timm
 import torch
 
 from fsl_core import UserError, embed, open_data
-from fsl_core.device import pick_compute
+from fsl_core.base.device import pick_compute
 from fsl_core.encoders import names
 from fsl_core.encoders.hub import fetch
-from fsl_core.networks.backbones import build_backbone
+from fsl_core.encoders.networks.backbones import build_backbone
 from fsl_core.workspace.library import add_checkpoint
 from tests.helpers import FEWSHOT, photo, settings
 

@@ -11,9 +11,9 @@ import torch
 import transformers as hf
 
 from fsl_core import UserError, embed, open_data
+from fsl_core.base.storage import file_digest
 from fsl_core.encoders import names
 from fsl_core.encoders.encoder import Preprocessing
-from fsl_core.storage import file_digest
 from tests.helpers import photo
 
 VIT = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16, "patch_size": 8}

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from huggingface_hub import constants
 
+from fsl_core.base.errors import Offline, UserError
 from fsl_core.encoders.hub import fetch
-from fsl_core.errors import Offline, UserError
 
 CONTENT = b"weights" * 100
 BREAKS = "breaks off"

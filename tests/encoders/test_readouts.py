@@ -6,26 +6,26 @@ import timm
 import torch
 
 from fsl_core import UserError, compare, embed, load_model, open_data
+from fsl_core.base.device import pick_compute
+from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.device import pick_compute
-from fsl_core.embeddings import encoding
-from fsl_core.embeddings.embed import Embeddings, Part, embed_dataset, uncached
 from fsl_core.encoders import hub
+from fsl_core.encoders.embeddings import encoding
+from fsl_core.encoders.embeddings.embed import Embeddings, Part, embed_dataset, uncached
 from fsl_core.encoders.encoder import Encoder
 from fsl_core.encoders.names import encoder_file, load_encoder, short_name, split_name, with_readout
+from fsl_core.encoders.networks.backbones import TimmBackbone
 from fsl_core.encoders.parts import patch_grid, patch_halves, patch_mean
 from fsl_core.encoders.readout import Readout
-from fsl_core.episodes.shortcuts import random_episode
-from fsl_core.errors import Unavailable
-from fsl_core.evaluation.explain import shifts
-from fsl_core.evaluation.single import run_episode
-from fsl_core.heat.predictions import query_heat
 from fsl_core.methods.binding import bind
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.registry import parse_method
-from fsl_core.networks.backbones import TimmBackbone
-from fsl_core.training.spec import TrainingSpec
+from fsl_core.specs.training import TrainingSpec
+from fsl_core.studies.compare.explain import shifts
+from fsl_core.studies.compare.heat import query_heat
+from fsl_core.studies.compare.single import run_episode
 from fsl_core.training.train import Training
+from fsl_core.validation.episodes.shortcuts import random_episode
 from tests.helpers import blob_data, random_encoder, settings, write_photos
 
 

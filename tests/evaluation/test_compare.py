@@ -3,9 +3,9 @@ import pytest
 from scipy.stats import binomtest, ttest_1samp
 
 from fsl_core import FewShotClassifier, UserError, compare, register_method
-from fsl_core.evaluation.intervals import wilson
-from fsl_core.evaluation.results import Comparison
 from fsl_core.methods import registry
+from fsl_core.studies.compare.results import Comparison
+from fsl_core.validation.intervals import wilson
 from tests.helpers import blob_data, blobs, vector_data
 
 

@@ -7,11 +7,12 @@ import pytest
 
 from fsl_core import FewShotClassifier, UserError, assess, compare, diagnose, embed, plot_subspaces, train_membership
 from fsl_core.classifier import calibration
-from fsl_core.evaluation import jackknife, running
 from fsl_core.methods import auto, kernels
 from fsl_core.methods.auto import Auto
+from fsl_core.specs.training import TrainingSpec
+from fsl_core.studies.compare import running
 from fsl_core.training.recipes import recipe_for
-from fsl_core.training.spec import TrainingSpec
+from fsl_core.validation import jackknife
 from tests.helpers import blob_data, blobs, vector_data
 
 

@@ -6,10 +6,6 @@ import numpy as np
 import pytest
 
 from fsl_core import compare, embed, open_data
-from fsl_core.episodes.sampling import sample_episodes
-from fsl_core.evaluation.results import Comparison
-from fsl_core.evaluation.running import run_method
-from fsl_core.evaluation.single import run_episode
 from fsl_core.figures import screen, tables
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.explorer_charts import episode_chart
@@ -17,6 +13,10 @@ from fsl_core.figures.export import export_chart
 from fsl_core.methods.binding import bind
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import parse_method
+from fsl_core.studies.compare.results import Comparison
+from fsl_core.studies.compare.running import run_method
+from fsl_core.studies.compare.single import run_episode
+from fsl_core.validation.episodes.sampling import sample_episodes
 from tests.helpers import blob_data
 
 SHAPES = ["nearest", "subspace", "simplex", "fsn", "fsn:dim=0", "fsn:dim=0:combine=min", "fsn-learned"]

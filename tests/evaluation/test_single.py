@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from fsl_core import embed, open_data
-from fsl_core.episodes.episode import Episode
-from fsl_core.episodes.shortcuts import random_episode
-from fsl_core.evaluation import explain
-from fsl_core.evaluation.single import leaks, rank_support, run_episode, support_influence
+from fsl_core.specs.episode import Episode
+from fsl_core.studies.compare import explain
+from fsl_core.studies.compare.single import leaks, rank_support, run_episode, support_influence
+from fsl_core.validation.episodes.shortcuts import random_episode
 from tests.helpers import blobs, vector_data
 
 

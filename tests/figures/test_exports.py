@@ -10,14 +10,14 @@ from PIL import Image
 
 from fsl_core import compare, open_data
 from fsl_core.data.selection import filtered
-from fsl_core.embeddings.embed import embed
-from fsl_core.episodes.shortcuts import random_episode
-from fsl_core.evaluation.single import run_episode
+from fsl_core.encoders.embeddings.embed import embed
 from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Points, Scatter
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.export import export_chart, export_episode
 from fsl_core.figures.palette import class_styles, style
 from fsl_core.figures.screen import standalone
+from fsl_core.studies.compare.single import run_episode
+from fsl_core.validation.episodes.shortcuts import random_episode
 from tests.helpers import HOSTILE, blob_data, photo
 
 NAMES = [*HOSTILE, r"_$\broken{$"]

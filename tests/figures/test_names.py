@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from fsl_core.diagnostics.finding import Details
 from fsl_core.figures import page, paper, screen
 from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Photo, Points, Scatter, Strip
 from fsl_core.figures.diagnostic_charts import grassmann_chart
@@ -20,6 +19,7 @@ from fsl_core.figures.page import legible
 from fsl_core.figures.palette import LOOKS, style, styles_of
 from fsl_core.figures.sheet import contact_sheet
 from fsl_core.figures.text import short_names, to_csv
+from fsl_core.studies.diagnose.finding import Details
 from tests.figures.reading import csv_rows, drawn_lines, svg_lines
 
 SIMILAR = [f"surface inspection line north {kind} defect on the coated side panel" for kind in ("dent", "chip", "rust")]

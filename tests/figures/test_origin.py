@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 
 from fsl_core import compare, diagnose, open_data
-from fsl_core.embeddings.embed import embed
-from fsl_core.episodes.shortcuts import random_episode
-from fsl_core.evaluation import explain
-from fsl_core.evaluation.results import Comparison
-from fsl_core.evaluation.single import run_episode
+from fsl_core.base.progress import History, silent
+from fsl_core.encoders.embeddings.embed import embed
 from fsl_core.figures import explorer_charts, export, tables
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.figures.export import export_chart, export_episode
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import class_styles
-from fsl_core.progress import History, silent
 from fsl_core.reports.report import compose_report
-from fsl_core.training.spec import TrainingSpec
+from fsl_core.specs.training import TrainingSpec
+from fsl_core.studies.compare import explain
+from fsl_core.studies.compare.results import Comparison
+from fsl_core.studies.compare.single import run_episode
+from fsl_core.validation.episodes.shortcuts import random_episode
 from tests.figures.reading import csv_rows, drawn_text, svg_lines
 from tests.helpers import blob_data, settings, write_photos
 

@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 from fsl_core import compare, open_data
-from fsl_core.evaluation.results import Pooled
 from fsl_core.figures.latex import PREAMBLE
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.tables import Table, results_table
+from fsl_core.studies.compare.results import Pooled
 from tests.helpers import HOSTILE
 
 ORIGIN = Origin("Äpfel_猫\x1b (kind=50%)", ("pixels",))

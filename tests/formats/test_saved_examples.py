@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from fsl_core import compare, load_model, open_data
-from fsl_core.diagnostics.run import DIAGNOSIS
-from fsl_core.episodes.episode import EPISODE, Episode
-from fsl_core.evaluation.results import Comparison
-from fsl_core.networks.checkpoint import library
-from fsl_core.training.spec import TrainingSpec
+from fsl_core.encoders.networks.checkpoint import library
+from fsl_core.specs.episode import EPISODE, Episode
+from fsl_core.specs.training import TrainingSpec
+from fsl_core.studies.compare.results import Comparison
+from fsl_core.studies.diagnose.run import DIAGNOSIS
 from fsl_core.training.train import Training
 from fsl_core.workspace.jobs import jobs
 from fsl_core.workspace.label_file import LABELS, Change

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fsl_core import load_model, open_data
-from fsl_core.evaluation.results import Comparison
+from fsl_core.studies.compare.results import Comparison
 from fsl_core.workspace.jobs import Job
 from fsl_core.workspace.labels import LabelEdits
 from fsl_core.workspace.places import place_of

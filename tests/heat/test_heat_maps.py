@@ -10,19 +10,19 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 from fsl_core import embed, load_model, open_data
+from fsl_core.base.device import Compute
+from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.device import Compute
-from fsl_core.embeddings import chunks, encoding
-from fsl_core.embeddings.embed import Embeddings, NothingReadable
-from fsl_core.episodes.episode import Episode
-from fsl_core.errors import Unavailable
-from fsl_core.evaluation.single import run_episode
-from fsl_core.heat.heat_map import Source
-from fsl_core.heat.predictions import left_out_heat, model_heat, query_heat
+from fsl_core.classifier.heat.heat_map import Source
+from fsl_core.encoders.embeddings import chunks, encoding
+from fsl_core.encoders.embeddings.embed import Embeddings, NothingReadable
 from fsl_core.methods import registry
 from fsl_core.methods.binding import NeedsCheckpoint
 from fsl_core.methods.registry import parse_method
 from fsl_core.reports.heat_maps import file_name
+from fsl_core.specs.episode import Episode
+from fsl_core.studies.compare.heat import left_out_heat, model_heat, query_heat
+from fsl_core.studies.compare.single import run_episode
 from tests.helpers import blob_data, random_encoder
 
 COLOURS = {"blue": (20, 20, 235), "red": (235, 20, 20)}

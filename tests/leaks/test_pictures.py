@@ -8,8 +8,8 @@ from PIL import ExifTags, Image, ImageDraw
 from sklearn.datasets import load_digits
 
 from fsl_core import embed, open_data
-from fsl_core.leaks.check import check_leak
-from fsl_core.leaks.leak import KINDS
+from fsl_core.validation.leaks.check import check_leak
+from fsl_core.validation.leaks.leak import KINDS
 from tests.leaks.planting import objects, picture, save, scene, together
 
 ONLY_SCENES = set(KINDS) - {"scenes"}

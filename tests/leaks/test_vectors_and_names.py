@@ -6,13 +6,13 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from fsl_core.errors import UserError
-from fsl_core.leaks import search
-from fsl_core.leaks.check import check_leak
-from fsl_core.leaks.given import given_groups
-from fsl_core.leaks.joining import Groups
-from fsl_core.leaks.leak import Leak
-from fsl_core.leaks.probe import Probe
+from fsl_core.base.errors import UserError
+from fsl_core.validation.leaks import search
+from fsl_core.validation.leaks.check import check_leak
+from fsl_core.validation.leaks.given import given_groups
+from fsl_core.validation.leaks.joining import Groups
+from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.leaks.probe import Probe
 from tests.leaks.planting import objects, stored, together
 
 VECTORS, CLASSES, OWNER = objects()

@@ -8,14 +8,14 @@ import pytest
 import torch
 
 from fsl_core import embed, open_data
-from fsl_core.episodes.sampling import sample_episodes
+from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.geometry.products import Points
 from fsl_core.methods import batching
 from fsl_core.methods.binding import bind
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.registry import BUILT_IN, is_transductive, parse_method
 from fsl_core.methods.support import Support
-from fsl_core.networks.hallucinators import Hallucinator
+from fsl_core.validation.episodes.sampling import sample_episodes
 
 LEARNED = {name: kind.checkpoint_kind for name, kind in BUILT_IN.items() if kind.checkpoint_kind}
 

@@ -8,15 +8,15 @@ import torch
 
 from fsl_core import UserError, compare, embed, open_data
 from fsl_core.data.selection import filtered
-from fsl_core.embeddings.embed import Features
-from fsl_core.episodes.sampling import sample_episodes
+from fsl_core.encoders.embeddings.embed import Features
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, library_dir
+from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.methods.binding import bind, checkpoints_for, recorded_checkpoint
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.registry import parse_method
 from fsl_core.methods.support import Support
 from fsl_core.methods.tfh import noise_bank
-from fsl_core.networks.checkpoint import Checkpoint, CheckpointRef, library_dir
-from fsl_core.networks.hallucinators import Hallucinator
+from fsl_core.validation.episodes.sampling import sample_episodes
 from tests.helpers import blobs, settings, vector_data
 from tests.methods import references
 

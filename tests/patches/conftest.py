@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from fsl_core import open_data
-from fsl_core.embeddings.embed import embed_dataset
-from fsl_core.settings import Settings
+from fsl_core.base.settings import Settings
+from fsl_core.encoders.embeddings.embed import embed_dataset
 from tests.helpers import random_encoder
 from tests.parts import COLOURS, SIDE, write_parts
 

@@ -5,8 +5,8 @@ import torch
 from scipy.spatial.distance import cdist
 
 from fsl_core import UserError
-from fsl_core.data.marks import marks
-from fsl_core.patches.bank import PatchBank, marks_on_patches
+from fsl_core.data.annotations.marks import marks
+from fsl_core.methods.patch_bank import PatchBank, marks_on_patches
 
 
 def appearance(parts, rows):

@@ -4,12 +4,12 @@ from sklearn.linear_model import Ridge
 
 from fsl_core import UserError, load_model
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.data.marks import marks
-from fsl_core.episodes.episode import Episode
-from fsl_core.evaluation.single import run_episode
-from fsl_core.heat.heat_map import Source
-from fsl_core.heat.predictions import model_heat
-from fsl_core.patches.bank import PatchBank, marks_on_patches
+from fsl_core.classifier.heat.heat_map import Source
+from fsl_core.data.annotations.marks import marks
+from fsl_core.methods.patch_bank import PatchBank, marks_on_patches
+from fsl_core.specs.episode import Episode
+from fsl_core.studies.compare.heat import model_heat
+from fsl_core.studies.compare.single import run_episode
 from tests.helpers import vector_data
 
 METHOD = "patches:good=good"

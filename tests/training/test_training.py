@@ -8,14 +8,14 @@ import safetensors.torch
 import torch
 
 from fsl_core import UserError, compare, load_model, open_data
-from fsl_core.networks.checkpoint import Metrics
-from fsl_core.settings import Settings
+from fsl_core.base.settings import Settings
+from fsl_core.encoders.networks.checkpoint import Metrics
+from fsl_core.specs.training import TrainingSpec
 from fsl_core.training import augment, encoders
 from fsl_core.training.loop import Loop, resume_path
 from fsl_core.training.objective import Validation
 from fsl_core.training.recipes import EPISODIC, recipe_for
 from fsl_core.training.samples import SAMPLE_COUNTS, Trials, safest
-from fsl_core.training.spec import TrainingSpec
 from fsl_core.training.train import Training
 from tests.helpers import blob_data, write_photos
 

@@ -7,10 +7,10 @@ import time
 import pytest
 
 from fsl_core import embed, open_data
-from fsl_core.evaluation.spec import ComparisonSpec
+from fsl_core.base.storage import write_bytes
 from fsl_core.geometry.projection import ProjectionSpec
 from fsl_core.reports.requests import resolve
-from fsl_core.storage import write_bytes
+from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.workspace import results
 from fsl_core.workspace.jobs import JOB, Job, JobFile, Status
 from fsl_core.workspace.projections import Projector
@@ -118,7 +118,7 @@ def test_uploads_stay_in_their_folder(photos, home):
 
 KILLED = """
 import os, pathlib, signal, sys
-from fsl_core.storage import replacing
+from fsl_core.base.storage import replacing
 with replacing(pathlib.Path(sys.argv[1])) as scratch:
     scratch.write_text("half")
     os.kill(os.getpid(), signal.SIGKILL)

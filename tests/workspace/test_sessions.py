@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from fsl_core.data.spec import DataSpec
-from fsl_core.schema import as_json
+from fsl_core.base.schema import as_json
+from fsl_core.specs.data import DataSpec
 from fsl_core.workspace.sessions import SESSION, Session
 from tests.helpers import settings
 

@@ -4,7 +4,7 @@ import streamlit as st
 
 from fsl_app.state import Tab
 from fsl_app.widgets.opening import ask_for_path, offer_recent, open_wanted
-from fsl_core.data.spec import DataSpec
+from fsl_core.specs.data import DataSpec
 
 _PUBLIC_SET = DataSpec("omniglot", where=("alphabet=Greek",))
 

@@ -10,7 +10,7 @@ import streamlit as st
 
 from fsl_app.address import connection_url
 from fsl_app.state import Tab, current_tab
-from fsl_core.schema import Json
+from fsl_core.base.schema import Json
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -33,7 +33,7 @@ Handler = Callable[[Event], None]
 @cache
 def _component(*scripts: str) -> Callable[..., Any]:
     def read(name: str) -> str:
-        return (files("fsl_app.widgets") / name).read_text(encoding="utf-8")
+        return (files("fsl_app.widgets") / "browser" / name).read_text(encoding="utf-8")
 
     js = "\n".join(read(f"{script}.js") for script in ("shared", *scripts))
     return st.components.v2.component(f"fewshot_{scripts[-1]}", js=js, css=read("parts.css"))

@@ -10,7 +10,7 @@ from fsl_app.state import Tab
 from fsl_core.data.dataset import Dataset, clean
 from fsl_core.data.selection import crossing_labelling
 from fsl_core.encoders.names import NAMES
-from fsl_core.networks.checkpoint import library
+from fsl_core.encoders.networks.checkpoint import library
 
 Widget = Callable[..., Any]
 EPISODE_WORDS = (

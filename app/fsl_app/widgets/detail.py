@@ -12,13 +12,13 @@ from fsl_app.widgets.controls import field, setting, switch
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.heat import show_heat
 from fsl_app.widgets.text import safe, text_table
+from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.regions import regions_of
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.evaluation.single import EpisodeRun
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import class_styles
 from fsl_core.geometry.neighbours import most_similar
-from fsl_core.heat.predictions import LEFT_OUT_METHOD, left_out_heat, query_heat
+from fsl_core.studies.compare.heat import LEFT_OUT_METHOD, left_out_heat, query_heat
+from fsl_core.studies.compare.single import EpisodeRun
 
 
 def picture(dataset: Dataset, id_: str, height: int) -> None:

@@ -13,12 +13,12 @@ from fsl_app.widgets.component import Event, mount
 from fsl_app.widgets.controls import entry, field, setting
 from fsl_app.widgets.grid import source_of
 from fsl_app.widgets.text import safe
+from fsl_core.base.schema import Json, validated
 from fsl_core.data.dataset import Dataset
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.episodes.episode import Episode
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import class_styles
 from fsl_core.geometry.projection import Projection, ProjectionSpec
-from fsl_core.schema import Json, validated
+from fsl_core.specs.episode import Episode
 
 _SELECTED, _SUPPORT, _QUERY, _HIDDEN = 1, 2, 3, 4  # as in points.js
 

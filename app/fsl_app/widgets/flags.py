@@ -2,7 +2,7 @@
 
 import re
 
-from fsl_core.data.spec import GUESSES
+from fsl_core.specs.data import GUESSES
 
 CONTROLS = {
     "against": "Other labelling",

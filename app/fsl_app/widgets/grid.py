@@ -9,9 +9,9 @@ import streamlit as st
 from fsl_app.routes import images_url
 from fsl_app.state import current_tab
 from fsl_app.widgets.component import Event, mount
+from fsl_core.base.schema import Json
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.palette import Style
-from fsl_core.schema import Json
 
 T = TypeVar("T")
 Pick = Callable[[list[str]], object]

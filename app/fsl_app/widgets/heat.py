@@ -5,10 +5,10 @@ from collections.abc import Callable
 import streamlit as st
 
 from fsl_app.widgets.text import refusals, safe, told
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import Unavailable
+from fsl_core.base.errors import Unavailable
+from fsl_core.classifier.heat.heat_map import HeatMap
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.origin import Origin, signed
-from fsl_core.heat.heat_map import HeatMap
 
 
 def show_heat(make: Callable[[], HeatMap], embeddings: Embeddings, whose: str, key: str) -> None:

@@ -9,7 +9,7 @@ from fsl_app.widgets.text import told
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
 from fsl_core.reports.requests import Request, Spec, resolve
-from fsl_core.training.spec import TrainingSpec
+from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.train import Training
 from fsl_core.workspace.jobs import Job, JobFile, Status, jobs
 

@@ -7,7 +7,7 @@ import streamlit as st
 from fsl_app.widgets.grid import Section, Tile, image_sections
 from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
-from fsl_core.leaks.leak import Leak
+from fsl_core.validation.leaks.leak import Leak
 
 
 def show_leak(dataset: Dataset, leak: Leak, *, key: str, on_reject: Callable[[str], None] | None = None) -> None:

@@ -10,15 +10,15 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import Slot, entry, setting
 from fsl_app.widgets.text import refusals, safe, told
+from fsl_core.base.errors import Unavailable, UserError, listing
+from fsl_core.base.schema import validated
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.spec import DataSpec
-from fsl_core.embeddings.embed import Embeddings
-from fsl_core.errors import Unavailable, UserError, listing
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.binding import BASE_SET, NeedsCheckpoint, checkpoints_for
 from fsl_core.methods.options import Option, Value, options_of
 from fsl_core.methods.registry import marked, method_text, methods
-from fsl_core.schema import validated
-from fsl_core.training.spec import TrainingSpec
+from fsl_core.specs.data import DataSpec
+from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.train import Training
 
 

@@ -9,11 +9,11 @@ import streamlit as st
 from fsl_app.loading import read
 from fsl_app.state import Tab
 from fsl_app.widgets.text import refusals, safe, told, typed_path
+from fsl_core.base.errors import UserError
 from fsl_core.data.browsing import openable_near
-from fsl_core.data.downloads import NAMES
-from fsl_core.data.spec import DEMO, DataSpec
-from fsl_core.data.tables import UnclearFileColumn
-from fsl_core.errors import UserError
+from fsl_core.data.sources.downloads import NAMES
+from fsl_core.data.tables.joining import UnclearFileColumn
+from fsl_core.specs.data import DEMO, DataSpec
 
 _RECENT = 10
 _BROWSED = "browsed"

@@ -7,9 +7,9 @@ import streamlit as st
 
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import encoder_names, synced
+from fsl_core.base.errors import UserError
 from fsl_core.encoders.names import PIXELS, short_name, split_name
 from fsl_core.encoders.readout import Readout
-from fsl_core.errors import UserError
 
 _SIZES = (336, 448, 672)  # multiples of both usual patch sizes, 14 and 16
 _OWN_SIZE = 0

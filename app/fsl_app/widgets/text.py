@@ -8,7 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from fsl_app.widgets.flags import naming_controls
-from fsl_core.errors import UserError
+from fsl_core.base.errors import UserError
 
 # Emoji codes, arrows and links are found after the escapes are gone, so an invisible joiner breaks them up.
 _FOUND_LATER = re.compile(r":(?=[\w+/-]+:|//)|(?<= )[<>~-](?=[->=]+ )|(?<=www)(?=\.)|@(?=\w)")

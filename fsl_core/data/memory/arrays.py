@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from fsl_core.base.errors import UserError
 from fsl_core.data.memory.held import Held, as_array
-from fsl_core.errors import UserError
 
 _CHANNELS = (1, 3, 4)  # grey, RGB and RGBA
 _MOST_BANDS = 16  # an axis that is longer is a side of the image

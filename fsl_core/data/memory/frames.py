@@ -12,12 +12,12 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import clean
 from fsl_core.data.headings import names_classes, names_files
-from fsl_core.data.images import is_image
 from fsl_core.data.memory.held import Held, Labellings, as_array, class_texts, is_vector
 from fsl_core.data.parquet import could_be_vectors, likeliest_images, likeliest_vectors, names_vectors
-from fsl_core.errors import UserError, listing
+from fsl_core.data.pixels.images import is_image
 
 _GLANCE = 8  # rows, which tell nearly every column from a labelling
 

@@ -12,9 +12,11 @@ import pandas as pd
 import torch.utils.data
 from PIL import Image
 
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Progress
 from fsl_core.data.dataset import Dataset, clean
-from fsl_core.data.layouts.folders import class_folders
-from fsl_core.data.layouts.layout import Layout
+from fsl_core.data.inference.layouts.folders import class_folders
+from fsl_core.data.inference.layouts.layout import Layout
 from fsl_core.data.memory.arrays import held_array
 from fsl_core.data.memory.frames import held_frame, held_hub_set
 from fsl_core.data.memory.held import EXPECTED, Held, Labellings, as_array, class_texts, is_vector
@@ -22,8 +24,6 @@ from fsl_core.data.memory.sources import Listed, copied
 from fsl_core.data.memory.torch_sets import held_torch_set
 from fsl_core.data.outsized import without_outsized
 from fsl_core.data.vectors import checked_vectors
-from fsl_core.errors import UserError, listing
-from fsl_core.progress import Progress
 
 LAYOUT = "held in memory"
 

@@ -14,14 +14,14 @@ import tifffile
 import torch
 from PIL import Image, ImageOps
 
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Progress
+from fsl_core.base.storage import file_stamp
 from fsl_core.data import limits
 from fsl_core.data.memory.arrays import channels_last, scale_to_8_bits
 from fsl_core.data.memory.held import as_array
-from fsl_core.data.packed import Packed, Span, append
-from fsl_core.data.sources import TOO_LARGE
-from fsl_core.errors import UserError, listing
-from fsl_core.progress import Progress
-from fsl_core.storage import file_stamp
+from fsl_core.data.sources.packed import Packed, Span, append
+from fsl_core.data.sources.source import TOO_LARGE
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 _IN_MEMORY = 2**28  # bytes of images, past which they wait in a temporary file

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch.utils.data
 
+from fsl_core.base.errors import UserError
 from fsl_core.data.headings import names_classes
 from fsl_core.data.memory.held import Held, class_text
 from fsl_core.data.parquet import likeliest_images
-from fsl_core.errors import UserError
 
 _PLAIN_LOADERS = ("default_loader", "pil_loader", "decode_image", "read_image")
 

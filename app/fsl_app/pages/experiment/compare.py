@@ -1,0 +1,153 @@
+"""Methods, shots and encoders on many episodes."""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from fsl_app.loading import embeddings_of, warn_of_guesses
+from fsl_app.pages.experiment import compare_results
+from fsl_app.pages.experiment.compare_form import comparison_form
+from fsl_app.state import Tab
+from fsl_app.widgets import jobs
+from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, setting
+from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.keeping import rename_or_delete
+from fsl_app.widgets.methods import offer_training
+from fsl_app.widgets.text import refusals, safe
+from fsl_core.base.errors import Unavailable, counted, listing
+from fsl_core.base.storage import fingerprint
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.names import short_name
+from fsl_core.methods.binding import checkpoint_for
+from fsl_core.methods.registry import marked, parse_method
+from fsl_core.reports.requests import Request
+from fsl_core.specs.compare import ComparisonSpec
+from fsl_core.studies.compare.all_classes import AllClasses, fewer_classes
+from fsl_core.studies.compare.results import Comparison
+from fsl_core.workspace import results
+from fsl_core.workspace.jobs import Job
+
+
+def show(tab: Tab) -> None:
+    """Draw the page."""
+    embeddings, state = embeddings_of(tab), tab.work.compare
+    if not embeddings.dataset.labels:
+        needs_labels(tab)
+    warn_of_guesses(tab, embeddings.dataset)
+    st.caption(EPISODE_WORDS)
+    request = None
+    with st.container(), refusals():
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            spec = comparison_form(tab, embeddings)
+            st.button("Run", type="primary", icon=":material/play_arrow:", on_click=_ask_to_run, args=[tab])
+        request = jobs.request_for(tab, embeddings.dataset, spec)
+    asked, tab.passing.run_comparison = tab.passing.run_comparison, False
+    if request and (asked or not (state.runs or tab.passing.deleted_comparison)):
+        state.shown = jobs.run(tab, request, _title(request)).name
+        if state.shown not in state.runs:
+            state.runs.insert(0, state.shown)
+
+    unavailable = _unavailable(tab, embeddings, spec) if request else {}
+    runs = {name: job for name in state.runs if (job := Job.named(name, tab.settings)).status().state != "new"}
+    if runs:
+        shown = runs[state.shown] if state.shown in runs else next(iter(runs.values()))
+        with st.container():
+            current = _mark_if_out_of_date(tab, shown, request)
+        with st.container(), refusals():
+            if jobs.finished(tab, shown):
+                comparison = results.comparison(shown.folder)
+                with st.container():
+                    if current and comparison.about.all_classes:
+                        _offer_all_classes(tab, comparison, comparison.about.all_classes)
+                explained = [(text, embeddings.name) for text in unavailable]
+                compare_results.show(tab, embeddings.dataset, comparison, explained)
+                if current:
+                    compare_results.conclude(comparison)
+    for text, reason in unavailable.items():
+        offer_training(tab, embeddings, text, reason)
+    if runs:
+        _earlier_runs(tab, runs, shown)
+    detail_dialog(tab, embeddings)
+
+
+def _earlier_runs(tab: Tab, runs: dict[str, Job], shown: Job) -> None:
+    state = tab.work.compare
+
+    def delete() -> None:
+        shown.delete()
+        state.runs.remove(shown.name)
+        tab.passing.deleted_comparison = True
+
+    # The browser tells options apart by their text, so each has its number.
+    titles = {name: f"{len(runs) - place}. {job.file.title}" for place, (name, job) in enumerate(runs.items())}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        if len(runs) > 1:
+            slot = replace(field(state, "shown"), key=f"shown-{fingerprint(titles)}")
+            setting(st.selectbox, "Earlier runs", slot, shown.name, options=list(titles), format_func=titles.get)
+        rename_or_delete(tab, shown.name, shown.file.title, shown.rename, delete)
+
+
+def _ask_to_run(tab: Tab) -> None:
+    tab.reread()
+    tab.passing.run_comparison = True
+
+
+def _mark_if_out_of_date(tab: Tab, shown: Job, request: Request | None) -> bool:
+    """Returns whether the results are those of the present request."""
+    changes = request.changes_from(shown.file.request) if request else ["the settings"]
+    if changes:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.warning(f"These results are out of date. Changed since they were made: {safe(listing(changes))}.")
+            st.button("Run again", on_click=_ask_to_run, args=[tab], disabled=request is None)
+    return not changes
+
+
+def _offer_all_classes(tab: Tab, comparison: Comparison, offer: AllClasses) -> None:
+    def run_them() -> None:
+        form = tab.work.compare.form
+        form.ways, form.shots, form.queries = offer.ways, [str(count) for count in offer.shots], offer.queries
+        form.resample = None if offer.resample else form.resample
+        _ask_to_run(tab)
+
+    spec, classes = comparison.spec, offer.ways + len(offer.left_out)
+    sentences = [fewer_classes(spec.ways or 0, classes)]
+    if offer.queries != spec.queries:
+        sentences.append(
+            f"With {offer.ways:,} of them, there is room for {counted(offer.queries, 'query image')} each."
+        )
+    if offer.left_out:
+        sentences.append(f"These have too few images to take part: {listing(offer.left_out)}.")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.info(safe(" ".join(sentences)))
+        st.button(
+            f"Use {offer.ways:,} classes" if offer.left_out else f"Use all {classes:,} classes", on_click=run_them
+        )
+
+
+def _unavailable(tab: Tab, embeddings: Embeddings, spec: ComparisonSpec) -> dict[str, Unavailable]:
+    """Why each learned method that cannot run with the tab's encoder cannot."""
+    reasons = {}
+    for text in spec.methods or ():
+        if (method := parse_method(text)).checkpoint_kind:
+            try:
+                checkpoint_for(method, embeddings.features, tab.settings)
+            except Unavailable as reason:
+                reasons[text] = reason
+    return reasons
+
+
+def _title(request: Request) -> str:
+    spec = request.spec
+    assert isinstance(spec, ComparisonSpec)
+    shots = "/".join(map(str, spec.shots or ()))
+    parts = [
+        spec.label,
+        ", ".join(request.data.narrowing),
+        "leave-one-out" if spec.leave_one_out else f"{spec.episodes:,} × {spec.ways}-way {shots}-shot",
+        f"Dirichlet({spec.dirichlet:g})" if spec.dirichlet else None,
+        spec.group and f"grouped by {spec.group}",
+        f"seed {spec.seed}",
+        ", ".join(map(short_name, spec.encoders or ())),
+        ", ".join(map(marked, spec.methods or ())),
+    ]
+    return " · ".join(filter(None, parts))

@@ -1,0 +1,197 @@
+"""Click an episode together."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from fsl_app.loading import embeddings_of
+from fsl_app.pages.experiment import episode_results
+from fsl_app.state import Tab
+from fsl_app.widgets.controls import EPISODE_WORDS, entry, field, pick_name, pick_task, setting, switch
+from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.embedding_map import class_filter, embedding_map, visible
+from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
+from fsl_app.widgets.methods import pick_methods
+from fsl_app.widgets.text import refusals, safe
+from fsl_core.base.errors import UserError, listing
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.selection import shuffled_ids
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.figures.palette import class_styles
+from fsl_core.methods.registry import HEADLINE
+from fsl_core.specs.episode import EPISODE, Episode
+from fsl_core.studies.compare.single import leaks, run_episode
+from fsl_core.validation.episodes.following import contradicted, present_part
+from fsl_core.validation.episodes.sampling import fitting_shape
+from fsl_core.validation.episodes.shortcuts import fill_queries, random_episode
+
+_OWN = "(its own label)"
+_IN_TRAY = 30
+
+
+def show(tab: Tab) -> None:
+    """Draw the page."""
+    embeddings = embeddings_of(tab)
+    dataset, state = embeddings.dataset, tab.work.episode
+    episode = tab.episode(dataset)
+    st.caption(f"{EPISODE_WORDS} Click or drag on the map to add some.")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        task = pick_task(tab, dataset)
+        active = pick_name(
+            "Class",
+            entry("episode-class", state.active, task or ""),
+            [_OWN, *dataset.codes(task)[0], *episode.classes] if task else episode.classes,
+            _OWN if task else None,
+            width=190,
+            placeholder="Type a name",
+            help="Type a new name to make up a class.",
+        )
+        role = switch(field(state, "role"), ["support", "query"], "Add as", visible=True)
+        st.button("Undo", icon=":material/undo:", on_click=tab.travel, args=[True], disabled=not tab.passing.past)
+        st.button("Redo", icon=":material/redo:", on_click=tab.travel, args=[False], disabled=not tab.passing.undone)
+        _shortcuts(tab, dataset, task, episode)
+        methods = pick_methods(tab, embeddings, field(state, "methods"), HEADLINE)
+        _file(tab, dataset, episode)
+
+    def add(ids: list[str], _: bool = False) -> None:
+        own = dataset.labels[task][dataset.rows(ids)] if task else [""] * len(ids)
+        name = active.now()
+        images = dict(zip(ids, own, strict=True)) if name in (_OWN, None) else dict.fromkeys(ids, name or "")
+        usable = {id_: name for id_, name in images.items() if name or role == "query"}
+        tab.edit(dataset, state.built.episode.adding(role, usable))
+        if len(usable) < len(images):
+            raise UserError("A support image needs a class. Type a name into the Class box first.")
+
+    left, middle, right = st.columns([42, 27, 31])
+    with left:
+        _source(tab, embeddings, task, episode, add)
+    with middle:
+        _trays(tab, dataset, task, episode)
+    run = None
+    with right:
+        with refusals():
+            if needs := episode.missing() + ([] if methods else ["a method"]):
+                st.info(f"The episode still needs {safe(listing(needs, 5))}.")
+            else:
+                run = run_episode(embeddings, episode, methods)
+                episode_results.accuracy(tab, run)
+        _warnings(tab, embeddings, task, episode)
+    if run and run.answers:
+        episode_results.details(tab, run, task)
+    detail_dialog(tab, embeddings, run)
+
+
+def _warnings(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode) -> None:
+    dataset, built = embeddings.dataset, tab.work.episode.built.episode
+    if absent := [id_ for id_ in built.classes_by_id if id_ not in episode.support and id_ not in episode.queries]:
+        st.warning(
+            "These images of the episode are left out, because they are not in the open data or are now labelled as "
+            f"none of its classes: {safe(listing(absent, 3))}."
+        )
+    if task and (wrong := contradicted(episode, dataset, task)):
+        st.warning(f"The episode gives these images another class than their label: {safe(listing(wrong, 3))}.")
+        st.button("Use their labels", on_click=tab.edit, args=[dataset, built.with_classes(wrong)])
+    if pairs := leaks(embeddings, episode):
+        st.warning(
+            "Near-duplicate pairs of support and query flatter the accuracy: "
+            f"{safe(listing((f'{a} and {b}' for a, b in pairs), 1))}."
+        )
+
+
+def _source(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode, add: Callable[..., None]) -> None:
+    dataset, above = embeddings.dataset, st.container()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        source = switch(field(tab.work.episode, "source"), ["Map", "Grid", "Selection"], "Pick from", visible=True)
+        class_filter(tab, dataset, task)
+    with above:
+        if source == "Map":
+            embedding_map(tab, embeddings, [task], key="episode-map", on_pick=add, height=360, episode=episode)
+        else:
+            among = tab.work.selection if source == "Selection" else None
+            _grid(dataset, task, episode, shuffled_ids(dataset, visible(tab, dataset, task, among)), add)
+
+
+def _grid(dataset: Dataset, task: str | None, episode: Episode, ids: list[str], add: Callable[..., None]) -> None:
+    if not ids:
+        st.info("Select images on the Explore page, and they appear here.")
+    styles, classes, above = class_styles(dataset, task, episode.classes), episode.classes_by_id, st.container()
+    tiles = []
+    for id_ in paged(ids, "source", 28):
+        role = "S" if id_ in episode.support else "Q" if id_ in episode.queries else ""
+        name = classes.get(id_) or (dataset.labels[task][dataset.row_of[id_]] if task else "")
+        tiles.append(Tile(id_, name, styles[name], role, bool(role)))
+    with above:
+        image_grid(dataset, tiles, key="episode-grid", on_pick=add, size=64, drag=True, details=True)
+
+
+def _trays(tab: Tab, dataset: Dataset, task: str | None, episode: Episode) -> None:
+    styles, sections, state = class_styles(dataset, task, episode.classes), [], tab.work.episode
+    for role in ("support", "query"):
+        for name in (*episode.classes, ""):
+            ids = episode.members(role, name)
+            if ids or (name and role == "support"):
+                note = f"{role}: {len(ids):,}" + (f", the last {_IN_TRAY} shown" if len(ids) > _IN_TRAY else "")
+                tiles = [Tile(id_, style=styles[name]) for id_ in ids[-_IN_TRAY:]]
+                sections.append(Section(name or "no known class", tiles, note, styles[name]))
+
+    def take_out(ids: list[str]) -> None:
+        tab.edit(dataset, state.built.episode.without(ids))
+
+    image_sections(dataset, sections, key="trays", on_pick=take_out, size=40, height=430, drag=True)
+    st.caption("A click takes an image out." if sections else "The images that you pick appear here, class by class.")
+    for name in episode.classes:
+        if not episode.members("support", name):
+            without = [dataset, episode.without_class(name)]
+            st.button(
+                f"Drop the class {safe(name)}", key=f"drop-{name}", type="tertiary", on_click=tab.edit, args=without
+            )
+    if task and not sections:
+        st.button(
+            "Start from a random episode", type="primary", on_click=tab.guarded(_random), args=[tab, dataset, task]
+        )
+
+
+def _shape(tab: Tab, dataset: Dataset, task: str | None) -> tuple[int, int, int]:
+    state = tab.work.episode
+    if task is None:
+        return state.ways or 2, state.shots or 5, state.queries or 15
+    return fitting_shape(dataset.counts(task), state.ways, state.shots, state.queries)
+
+
+def _random(tab: Tab, dataset: Dataset, task: str) -> None:
+    tab.edit(dataset, random_episode(dataset, task, *_shape(tab, dataset, task), tab.fresh_seed()), anew=True)
+
+
+def _shortcuts(tab: Tab, dataset: Dataset, task: str | None, episode: Episode) -> None:
+    def fill(all_remaining: bool) -> None:
+        each = None if all_remaining else _shape(tab, dataset, task)[2]
+        tab.edit(dataset, fill_queries(dataset, task, episode, each, tab.fresh_seed()))
+
+    def button(label: str, action: Callable[[], None], possible: object = True) -> None:
+        st.button(label, on_click=tab.guarded(action), disabled=not possible, width="stretch")
+
+    with st.popover("Shortcuts", icon=":material/casino:"):
+        with st.container(horizontal=True):
+            for name, value, least in zip(
+                ("ways", "shots", "queries"), _shape(tab, dataset, task), (2, 1, 1), strict=True
+            ):
+                slot = field(tab.work.episode, name)
+                setting(st.number_input, name.capitalize(), slot, value, min_value=least, width=120)
+        button("Random episode", lambda: _random(tab, dataset, task or ""), possible=task)
+        button("Fill the queries at random", lambda: fill(False), possible=episode.classes)
+        button("Use all remaining images as queries", lambda: fill(True), possible=episode.classes)
+        button("Clear the episode", lambda: tab.edit(dataset, Episode(), anew=True))
+
+
+def _file(tab: Tab, dataset: Dataset, episode: Episode) -> None:
+    def load() -> None:
+        if file := st.session_state["episode-file"]:
+            loaded = EPISODE.loads(file.getvalue(), file.name).checked(file.name)
+            present_part(loaded, dataset.whole)  # refuses an episode of other data
+            tab.edit(dataset, loaded, anew=True)
+
+    with st.popover("File", icon=":material/save:"):
+        st.download_button(
+            "Save the episode", lambda: EPISODE.dumps(episode), "episode.json", on_click="ignore", width="stretch"
+        )
+        st.file_uploader("Load an episode", type="json", key="episode-file", on_change=tab.guarded(load))

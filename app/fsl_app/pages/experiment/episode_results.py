@@ -1,0 +1,151 @@
+"""How the methods did on the episode."""
+
+from functools import partial
+
+import streamlit as st
+
+from fsl_app.pages.experiment import episode_why
+from fsl_app.pages.experiment.compare_form import compare_afresh
+from fsl_app.pages.use import classify
+from fsl_app.state import Tab
+from fsl_app.widgets.charts import downloads, show_chart
+from fsl_app.widgets.component import Event, mount
+from fsl_app.widgets.controls import field, setting, switch
+from fsl_app.widgets.grid import Tile, image_grid, paged, source_of
+from fsl_app.widgets.methods import offer_training
+from fsl_app.widgets.text import safe
+from fsl_core.base.errors import counted
+from fsl_core.figures.explorer_charts import episode_chart, episode_confusion, rank_chart
+from fsl_core.figures.export import PRINT_FORMATS, export_episode
+from fsl_core.figures.palette import Style, class_styles
+from fsl_core.methods.registry import marked
+from fsl_core.studies.compare.single import EpisodeRun, rank_support, support_influence
+from fsl_core.validation.episodes.shortcuts import fresh_queries
+from fsl_core.workspace.session_state import ComparisonForm
+
+
+def _scored(run: EpisodeRun) -> bool:
+    return any(run.episode.queries.values())
+
+
+def accuracy(tab: Tab, run: EpisodeRun) -> None:
+    """The chart, with what was skipped and each method's notes."""
+    if run.answers and _scored(run):
+        show_chart(episode_chart(run), "episode-accuracy")
+    elif run.answers:
+        st.info("No query has a known class, so there is no accuracy. The predictions are below.")
+    for text, reason in run.skipped.items():
+        offer_training(tab, run.embeddings, text, reason)
+    if notes := [
+        f"**{safe(text)}**: {safe(' '.join(answer.notes))}" for text, answer in run.answers.items() if answer.notes
+    ]:
+        st.caption("  \n".join(notes))
+
+
+def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
+    """The queries, the confusion or the support, and where to go from here."""
+    styles, state = class_styles(run.embeddings.dataset, task, run.episode.classes), tab.work.episode
+    with st.container(horizontal=True, vertical_alignment="center"):
+        view = switch(field(state, "view"), ["Queries", "Confusion", "Support"])
+        if view == "Queries":
+            only = switch(field(state, "queries_shown"), ["all", "mistakes", "disagreements"], "Show")
+        else:
+            text = setting(
+                st.selectbox,
+                "Method",
+                field(state, "judged"),
+                next(iter(run.answers)),
+                options=list(run.answers),
+                format_func=marked,
+                label_visibility="collapsed",
+                width=200,
+            )
+        st.space("stretch")
+        _next_steps(tab, run, task)
+    if view == "Queries":
+        _queries(tab, run, only, styles)
+    elif not _scored(run):
+        st.info("This needs queries whose class is known.")
+    elif view == "Confusion":
+        with st.container(width=560):
+            show_chart(episode_confusion(run, text), "episode-confusion")
+    else:
+        _support(run, text, task, styles)
+    st.caption("Accuracy on queries that you tuned the support against is optimistic. Check it on fresh queries.")
+
+
+def _next_steps(tab: Tab, run: EpisodeRun, task: str | None) -> None:
+    dataset, episode = run.embeddings.dataset, run.episode
+
+    def many() -> None:
+        names = tab.work.episode.methods or [answer.method.name for answer in run.answers.values()]
+        shots = [str(run.batch.shots)]
+        compare_afresh(tab, ComparisonForm(len(episode.classes), shots, leave_one_out=False, methods=list(names)))
+
+    def fresh() -> None:
+        tab.edit(dataset, fresh_queries(dataset, task, episode, tab.fresh_seed(), tab.work.episode.seen))
+
+    def save() -> None:
+        tab.work.classify.support = classify.FROM_EPISODE
+        tab.go("Classify")
+
+    if dataset.has_images:
+        sheet = partial(export_episode, run, next(iter(run.answers)))
+        downloads("contact-sheet", PRINT_FORMATS, sheet, "Contact sheet")
+    st.button("Fresh queries", on_click=tab.guarded(fresh))
+    st.button("Many random episodes", on_click=many, disabled=not task)
+    st.button("Save as a classifier", on_click=save)
+
+
+def _queries(tab: Tab, run: EpisodeRun, only: str, styles: dict[str, Style]) -> None:
+    dataset, ids = run.embeddings.dataset, list(run.episode.queries)
+    state = tab.work.episode
+    chosen = state.explained if state.explained in run.episode.queries else None
+
+    def handle(event: Event) -> None:
+        state.explained = dataset.ids[event.rows[0]]
+
+    left, right = st.columns([9, 11], gap="medium")
+    with left:
+        numbers, slot = run.queries(only), st.container()
+        predictions = [answer.predictions.tolist() for answer in run.answers.values()]
+        queries = [
+            {
+                "row": dataset.row_of[ids[n]],
+                "id": ids[n],
+                "truth": int(run.batch.truth[0, n]),
+                "predictions": [said[n] for said in predictions],
+            }
+            for n in paged(numbers, "queries", 10)
+        ]
+        classes = [(name, *styles[name]) for name in run.episode.classes]
+        with slot:
+            data = {
+                "methods": list(map(marked, run.answers)),
+                "classes": classes,
+                "queries": queries,
+                "chosen": dataset.row_of.get(chosen or ""),
+            }
+            mount(("answers",), "answers", source_of(dataset) | data, handle)
+        st.caption(f"{len(numbers):,} of {counted(len(ids), 'query', 'queries')}. Wrong answers are struck out.")
+    with right:
+        if chosen:
+            episode_why.show(tab, run, ids.index(chosen), styles)
+        else:
+            st.info("Click a query to see why each method answered as it did.")
+
+
+def _support(run: EpisodeRun, text: str, task: str | None, styles: dict[str, Style]) -> None:
+    left, right = st.columns(2, gap="medium")
+    with left, st.spinner("Trying random supports"):
+        show_chart(rank_chart(run, text, *rank_support(run, text, task)), "support-rank")
+    with right:
+        st.markdown("**What each support image adds**")
+        gains = support_influence(run, text)
+        tiles = [Tile(id_, f"{100 * gain:+.1f}", styles[run.episode.support[id_]]) for id_, gain in gains.items()]
+        image_grid(run.embeddings.dataset, tiles, key="influence", size=56, height=320, details=True)
+        st.caption(
+            "Points of accuracy lost when it is left out: the most helpful first, the most harmful last."
+            if gains
+            else "Each class has one image, so none can be left out."
+        )

@@ -1,0 +1,136 @@
+"""The Data page's controls for how the data is read: each guess, and each flag of the commands."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+import streamlit as st
+
+from fsl_app.widgets.controls import synced
+from fsl_app.widgets.text import safe, text_table, told
+from fsl_core.base.errors import UserError, listing
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.inference.naming import classes_by_rule
+from fsl_core.specs.data import GUESSES, DataSpec
+
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class _Controls:
+    """Widgets for the fields of a spec. A change asks for the data to be opened again."""
+
+    spec: DataSpec
+    want: Callable[[DataSpec], None]
+
+    def change(self, **fields: object) -> None:
+        self.want(msgspec.structs.replace(self.spec, **fields))
+
+    def text(self, label: str, name: str, placeholder: str, hint: str | None = None) -> None:
+        value = getattr(self.spec, name) or ""
+
+        def store(text: str) -> None:
+            self.change(**{name: text.strip() or None})
+
+        synced(st.text_input, label, f"reading-{name}", value, store, placeholder=placeholder, help=hint)
+
+    def patterns(self, label: str, name: str, placeholder: str, hint: str) -> None:
+        values = list(getattr(self.spec, name))
+        synced(
+            st.multiselect,
+            label,
+            f"reading-{name}",
+            values,
+            lambda chosen: self.change(**{name: tuple(chosen)}),
+            options=values,
+            accept_new_options=True,
+            placeholder=placeholder,
+            help=hint,
+        )
+
+    def guess(self, name: str) -> None:
+        def store(on: bool) -> None:
+            off = set(self.spec.no_guess) - {name} if on else {*self.spec.no_guess, name}
+            self.change(no_guess=tuple(sorted(off)))
+
+        on = name not in self.spec.no_guess
+        synced(st.checkbox, GUESSES[name], f"guess-{name}", on, store)
+
+
+def reading_controls(spec: DataSpec, dataset: Dataset | None, want: Callable[[DataSpec], None]) -> None:
+    """`dataset` is what the path of `spec` holds, if that could be opened."""
+    controls = _Controls(spec, want)
+    files, names, tables, pixels = st.tabs(["Files", "Names", "Tables", "Pixels"])
+    with files:
+        _files(controls)
+    with names:
+        controls.guess("names")
+        _from_name(controls, dataset)
+    with tables:
+        controls.guess("tables")
+        controls.guess("numbers")
+        controls.text("Column of file names", "file_column", "Found by itself")
+        controls.text("Sheet", "sheet", "The one that names the most images")
+    with pixels:
+        controls.text("Black and white", "intensity", "0,4095", "For more than 8 bits.")
+        controls.text("Bands", "bands", "4,3,2", "Shown as red, green and blue, counted from 1.")
+
+
+def _files(controls: _Controls) -> None:
+    synced(
+        st.checkbox,
+        "Make each annotated box an item",
+        "reading-regions",
+        controls.spec.regions,
+        lambda on: controls.change(regions=on, where=()),
+        help="From Pascal VOC, YOLO or COCO.",
+    )
+    for name in ("splits", "benchmarks", "masks"):
+        controls.guess(name)
+    controls.patterns("Masks", "masks", "Such as *_outline.png", "These are masks, and no others.")
+    controls.patterns("Leave out", "exclude", "Such as thumbs or *.gif", "Files or folders.")
+    controls.text("Encoding of an archive's names", "name_encoding", "Such as gbk or cp932")
+
+
+def _column_of(rule: str) -> str:
+    return rule.partition("=")[0].casefold()
+
+
+def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
+    """Try a pattern on the ids before it is applied."""
+    rules = controls.spec.from_name
+    for number, rule in enumerate(rules):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.text(rule, width="stretch")
+            others = rules[:number] + rules[number + 1 :]
+            where = tuple(own for own in controls.spec.where if _column_of(own) != _column_of(rule))
+            without = {"from_name": others, "where": where}
+            st.button("Remove", key=f"rule-{number}", type="tertiary", on_click=controls.change, kwargs=without)
+    column = st.text_input("Labelling from file names", "label", key="rule-column").strip()
+    pattern = st.text_input(
+        "Pattern",
+        key="rule-pattern",
+        live=True,
+        placeholder=r"([a-z]+)_\d+",
+        help="A regular expression. What its first pair of brackets finds in a path is the class.",
+    )
+    if dataset is None:
+        return
+    ids = dataset.whole.ids.tolist()
+    examples = ids[:: max(len(ids) // _EXAMPLES, 1)][:_EXAMPLES]
+    if not pattern:
+        st.caption(f"Paths look like {safe(examples[0])}")
+        return
+    try:
+        _, classes = classes_by_rule(ids, f"{column}={pattern}")
+    except UserError as error:
+        st.warning(told(error))
+        return
+    sizes = Counter(classes.values())
+    counts = listing(f"{name} ({size:,})" for name, size in sizes.most_common())
+    st.caption(safe(f"Fits {len(classes):,} of {len(ids):,}: {counts}."))
+    missed = [id_ for id_ in ids if id_ not in classes][:1]
+    text_table(["path", column], [(id_, classes.get(id_, "no match")) for id_ in dict.fromkeys(examples + missed)])
+    kept = tuple(rule for rule in rules if _column_of(rule) != column.casefold())
+    st.button("Use this pattern", on_click=controls.change, kwargs={"from_name": (*kept, f"{column}={pattern}")})

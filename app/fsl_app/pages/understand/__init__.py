@@ -1,0 +1,1 @@
+"""The pages that say whether few-shot learning will work, and why."""

@@ -1,0 +1,134 @@
+"""Why few-shot learning fails here, and what to try."""
+
+import streamlit as st
+
+from fsl_app.loading import embeddings_of, warn_of_guesses
+from fsl_app.pages.experiment.compare_form import compare_afresh
+from fsl_app.state import Tab
+from fsl_app.widgets import jobs
+from fsl_app.widgets.charts import show_chart
+from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, pick_against, pick_other, pick_task
+from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
+from fsl_app.widgets.leak import show_leak
+from fsl_app.widgets.text import safe, told
+from fsl_core.data.dataset import Dataset
+from fsl_core.figures.diagnostic_charts import finding_charts
+from fsl_core.figures.palette import class_styles
+from fsl_core.methods.registry import default_methods
+from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.studies.diagnose.finding import Finding
+from fsl_core.studies.diagnose.questions import Question, questions
+from fsl_core.studies.diagnose.run import Diagnosis
+from fsl_core.studies.diagnose.summary import Suggestion
+from fsl_core.validation.leaks.given import REPEATS
+from fsl_core.workspace import results
+from fsl_core.workspace.session_state import ComparisonForm
+
+_BADGES = {
+    "bad": ":orange-badge[A problem]",
+    "harmless": ":blue-badge[Worth knowing]",
+    "unclear": ":gray-badge[Unclear]",
+    "good": ":green-badge[Fine]",
+}
+
+
+def show(tab: Tab) -> None:
+    """Draw the page."""
+    embeddings = embeddings_of(tab)
+    dataset = embeddings.dataset
+    if not dataset.labels:
+        needs_labels(tab)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        task = pick_task(tab, dataset)
+        against = pick_against(tab, dataset)
+        usual = f"{dataset.group} (automatic)" if dataset.groups(task) is not None else "nothing"
+        group = pick_other(tab, dataset, "Keep together", field(tab.work, "diagnosis_group"), usual, extra=[REPEATS])
+    warn_of_guesses(tab, dataset)
+    spec = DiagnosisSpec(task, against, embeddings.name, tab.launch.seed, group)
+    job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
+    if not jobs.finished(tab, job):
+        return
+    diagnosis = results.diagnosis(job.folder)
+    if diagnosis.leak:
+        show_leak(dataset, diagnosis.leak, key="leak")
+    with st.container(border=True):
+        st.subheader(safe(diagnosis.summary.text), anchor=False)
+        for number, step in enumerate(diagnosis.summary.suggestions):
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.button(
+                    "Try it",
+                    key=f"try-{number}",
+                    on_click=_try,
+                    args=[tab, diagnosis, step],
+                    type="secondary" if number else "primary",
+                )
+                st.markdown(told(step.text))
+        for note in diagnosis.notes:
+            st.caption(told(note))
+        st.caption(EPISODE_WORDS)
+    asked = questions(diagnosis)
+    for start in range(0, len(asked), 2):
+        for column, question in zip(st.columns(2, border=True), asked[start : start + 2], strict=False):
+            with column:
+                _answer(dataset, diagnosis, question)
+    detail_dialog(tab, embeddings)
+
+
+def _answer(dataset: Dataset, diagnosis: Diagnosis, question: Question) -> None:
+    """With its most telling picture. The other charts and the figures are folded away."""
+    finding = diagnosis.diagnostics[question.name]
+    badge = ":red-badge[Main cause]" if question.name == diagnosis.summary.cause else _BADGES[question.news]
+    st.markdown(f"{badge} **{safe(question.text)}**  \n{question.answer}")
+    charts = finding_charts(diagnosis, question.name, dataset)
+    if finding.details.suspects or finding.details.copies:
+        _images(dataset, diagnosis, finding)
+    elif charts:
+        file, chart = charts.popitem()
+        show_chart(chart, file)
+    panel = st.expander("The statistics", key=f"finding-{question.name}", on_change="rerun")
+    if panel.open:
+        with panel:
+            st.markdown(told(finding.reason))
+            st.caption(f"The hypothesis “{finding.hypothesis}” is {finding.verdict}.")
+            for file, chart in charts.items():
+                show_chart(chart, file)
+
+
+def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
+    if suspects := finding.details.suspects:
+        st.caption("Most doubtful first: the label, then what its neighbours carry.")
+        styles = class_styles(dataset, diagnosis.settings.label)
+        tiles = [
+            Tile(s.id, f"{s.label} → {s.neighbours}", styles.get(s.label), f"{s.share:.0%}")
+            for s in paged(suspects, "suspects", 10)
+        ]
+        image_grid(dataset, tiles, key="suspect-images", size=100, details=True)
+    if finding.details.copies:
+        sections = [
+            Section(f"{len(ids)} images of one object", [Tile(id_) for id_ in ids[:16]])
+            for ids in paged(finding.details.copies, "copies", 2)
+        ]
+        image_sections(dataset, sections, key="copy-images", size=64, details=True)
+
+
+def _try(tab: Tab, diagnosis: Diagnosis, step: Suggestion) -> None:
+    if step.action == REPEATS:
+        tab.work.diagnosis_group = REPEATS
+        return
+    if step.action == "labels":
+        suspects = [suspect.id for suspect in diagnosis.diagnostics["labels"].details.suspects or ()]
+        label = tab.work.label
+        label.column, label.view = diagnosis.settings.label, "All"
+        if step.value == "suspects":
+            label.view, tab.work.selection = "Selection", suspects
+        tab.go("Label")
+        return
+    form = ComparisonForm(leave_one_out=False, seed=diagnosis.settings.seed)
+    if step.action == "group":
+        form.group = step.value
+    else:
+        setattr(form, "encoders" if step.action == "encoder" else step.action, step.value.split(","))
+    for name in form.methods or default_methods():  # the diagnosis ran them with their default options
+        tab.work.options.pop(name, None)
+    compare_afresh(tab, form)

@@ -1,0 +1,1 @@
+"""The pages that label, classify and report."""

@@ -1,0 +1,198 @@
+"""Save a classifier, and apply one to a folder."""
+
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import pandas as pd
+import streamlit as st
+
+from fsl_app.loading import dataset_of, embeddings_of
+from fsl_app.pages.understand.overview_form import assessment_spec
+from fsl_app.pages.use.classify_results import outcomes, show_predictions
+from fsl_app.state import Tab
+from fsl_app.widgets import jobs
+from fsl_app.widgets.controls import field, pick_task, setting, switch
+from fsl_app.widgets.detail import picture
+from fsl_app.widgets.heat import show_heat
+from fsl_app.widgets.keeping import rename_or_delete
+from fsl_app.widgets.methods import method_options
+from fsl_app.widgets.text import refusals, safe, told, typed_path
+from fsl_core.base.errors import Unavailable, UserError, counted
+from fsl_core.base.progress import silent
+from fsl_core.base.storage import file_stamp, fingerprint
+from fsl_core.classifier.given import data_for
+from fsl_core.classifier.leak_checked import fit_apart
+from fsl_core.classifier.model import Model, load_model
+from fsl_core.classifier.onnx.export import check_exportable, notes_for
+from fsl_core.data.dataset import Dataset
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.methods.registry import inductive_methods
+from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.classifier import PredictionSpec
+from fsl_core.specs.data import DataSpec
+from fsl_core.specs.export import ExportSpec
+from fsl_core.studies.compare.heat import check_images, model_heat
+from fsl_core.workspace import results
+from fsl_core.workspace.library import delete, models_dir, renamed, saved_models, unused_path
+from fsl_core.workspace.uploads import keep
+
+FROM_EPISODE = "The episode"
+
+
+def show(tab: Tab) -> None:
+    """Draw the page."""
+    embeddings = embeddings_of(tab)
+    left, right = st.columns([1, 2], gap="large")
+    with left:
+        with refusals():
+            _make(tab, embeddings)
+        with refusals():
+            _import(tab)
+    with right:
+        st.subheader("Apply a classifier", anchor=False)
+        if models := saved_models(tab.settings):
+            _apply(tab, embeddings.dataset, models)
+        else:
+            st.info("There is none yet. Overview makes the best one that it can, or choose your own on the left.")
+            st.button("Make one on Overview", on_click=tab.go, args=["Overview"])
+
+
+def _make(tab: Tab, embeddings: Embeddings) -> None:
+    dataset, state = embeddings.dataset, tab.work.classify
+    st.subheader("Make one by hand", anchor=False)
+    source = switch(field(state, "support"), ["All labels", FROM_EPISODE], "Support", visible=True)
+    task = pick_task(tab, dataset)
+    labelled = dataset.classes_of(task) if task else {}
+    support = tab.episode(dataset).support if source == FROM_EPISODE else labelled
+    st.caption(f"{counted(len(support), 'image')} of {counted(len(set(support.values())), 'class', 'classes')}.")
+    chosen = setting(st.selectbox, "Method", field(state, "method"), "auto", options=inductive_methods())
+    method = method_options(tab, embeddings, chosen)
+    name = st.text_input("Name", f"{dataset.name}-{task or 'episode'}")
+    look: Literal["primary", "secondary"] = "secondary" if saved_models(tab.settings) else "primary"
+    if st.button("Save the classifier", type=look, on_click=tab.reread):
+        with st.spinner("Fitting"):
+            path = unused_path(models_dir(tab.settings), name)
+            asked = assessment_spec(tab, dataset) if task else AssessmentSpec(seed=tab.launch.seed)
+            model, leak = fit_apart(embeddings, support, method, task, asked.group, asked.seed, ignore=asked.ignore)
+            model.save(path)
+        if leak.found:
+            st.warning(safe(leak.sentence))
+        state.model = path.stem
+        st.toast(f"Saved as {safe(path.stem)}.")
+
+
+def _import(tab: Tab) -> None:
+    with st.expander("Add a saved classifier"):
+        if (file := st.file_uploader("A classifier's .safetensors file")) and st.button("Add"):
+            path = unused_path(models_dir(tab.settings), Path(file.name).stem)
+            load_model(keep([(file.name, file.getvalue())], tab.settings)[0]).save(path)
+            tab.work.classify.model = path.stem
+
+
+def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
+    state = tab.work.classify
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = setting(st.selectbox, "Classifier", field(state, "model"), next(iter(models)), options=list(models))
+        path = models[name]
+        st.download_button(
+            "Download", path.read_bytes, path.name, icon=":material/download:", on_click="ignore", key="model-file"
+        )
+
+        def rename(new: str) -> None:
+            state.model = renamed(path, new, tab.settings).stem
+
+        rename_or_delete(tab, f"model-{fingerprint(path, file_stamp(path))}", name, rename, partial(delete, path))
+        model = load_model(path)
+        _export(tab, opened, model, path)
+    caution = "If you chose its support by watching an episode's accuracy, judge it again on other images."
+    is_assessed = model.info.expected or model.info.defects
+    st.caption(f"{safe(model.describe())} {'' if is_assessed else caution}")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        other = setting(
+            st.text_input,
+            "Images to classify",
+            field(state, "data"),
+            "",
+            placeholder="The data that is open, or another folder or zip",
+        )
+        unknown = setting(
+            st.toggle,
+            "Allow unknown",
+            field(state, "unknown"),
+            False,
+            help="For images farther from every class than its own support images are from each other.",
+        )
+        pressed = st.button("Predict", type="primary", on_click=tab.reread)
+    asked = DataSpec(typed_path(other)) if typed_path(other) else tab.data
+    dataset = data_for(model.info, asked, lambda spec: opened if spec == tab.data else dataset_of(tab, spec))
+    for note in model.notes_on(dataset):
+        st.info(told(note))
+    spec = PredictionSpec(str(path), unknown)
+    request = jobs.request_for(tab, dataset, spec)
+    job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
+    if jobs.finished(tab, job):
+        table = results.predictions(job.folder)
+        show_predictions(tab, model, dataset, table)
+        _all_heat_maps(tab, dataset, spec)
+        _detail(tab, model, dataset, table)
+
+
+def _export(tab: Tab, opened: Dataset, model: Model, path: Path) -> None:
+    try:
+        check_exportable(model.info)
+        request = jobs.request_for(tab, opened, ExportSpec(str(path)))
+    except UserError as reason:
+        st.button("Export to ONNX", disabled=True, help=told(reason))
+        return
+    job = jobs.job_of(tab, request)
+    if job.status().state == "new":
+        why = "One file that runs without torch. It is checked against this classifier."
+        st.button("Export to ONNX", on_click=tab.guarded(jobs.run), args=[tab, request], help=why)
+    elif jobs.finished(tab, job):
+        content, notes = results.onnx_file(job.folder).read_bytes, " ".join(notes_for(model.info))
+        name = path.with_suffix(".onnx").name
+        st.download_button("Download ONNX", content, name, icon=":material/download:", on_click="ignore")
+        if notes:
+            st.caption(safe(notes))
+
+
+def _all_heat_maps(tab: Tab, dataset: Dataset, spec: PredictionSpec) -> None:
+    try:
+        check_images(dataset)
+    except Unavailable as reason:
+        st.caption(told(reason))
+        return
+    request = jobs.request_for(tab, dataset, msgspec.structs.replace(spec, heat_maps=True))
+    job = jobs.job_of(tab, request)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption("Click an image to see where the evidence for its class lies.", width="stretch")
+        if job.status().state == "new":
+            st.button("Draw all heat maps", on_click=tab.guarded(jobs.run), args=[tab, request])
+        elif jobs.finished(tab, job):
+            archive = results.heat_map_archive(job.folder)
+            st.download_button(
+                "Download heat maps", archive.read_bytes, archive.name, icon=":material/download:", on_click="ignore"
+            )
+
+
+def _detail(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> None:
+    """The detail view of one prediction. Its data need not be the open data, nor its encoder the chosen one."""
+
+    @st.dialog("Prediction", width="large", on_dismiss=lambda: tab.show_detail(None))
+    def dialog(id_: str, prediction: str) -> None:
+        left, right = st.columns(2)
+        with left:
+            picture(dataset, id_, 340)
+            st.caption(safe(id_))
+        with right, refusals():
+            st.markdown(f"Predicted: **{safe(prediction)}**")
+            with st.spinner("Encoding"):
+                image = model.embed(dataset.take(dataset.rows([id_])), None, tab.settings, silent)
+            whose = f"The prediction is that of the saved {model.info.method} classifier."
+            show_heat(partial(model_heat, model, image, 0), image, whose, "predicted")
+
+    chosen = table[table["id"] == tab.passing.detail]
+    if len(chosen):
+        dialog(chosen["id"].iloc[0], outcomes(chosen).iloc[0])

@@ -1,0 +1,192 @@
+"""Assign and mend labels."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import streamlit as st
+
+from fsl_app.loading import edits_of, embeddings_of, read
+from fsl_app.state import Review, Tab
+from fsl_app.widgets.controls import entry, field, pick_name, switch
+from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.grid import Tile, image_grid, paged
+from fsl_app.widgets.text import refusals, safe
+from fsl_core.base.errors import UserError
+from fsl_core.classifier.suggest import Guess, guesses, suggest
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.summary import class_counts
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.figures.palette import class_styles
+from fsl_core.figures.text import to_csv
+from fsl_core.workspace.labels import EditsNow, LabelEdits, label_table
+from fsl_core.workspace.places import displaced_by
+
+_NONE = "(no label)"
+_BATCH = 20
+_PAGE = 30
+_KEYS = 9
+
+
+def show(tab: Tab) -> None:
+    """Draw the page."""
+    embeddings, edits = embeddings_of(tab), edits_of(tab)
+    dataset, state, now = embeddings.dataset, tab.work.label, edits.now()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        default, tip = tab.task(dataset) or "label", "Type a name to start a new one."
+        labelling = pick_name("Labelling", field(state, "column"), list(dataset.labels), default, width=160, help=tip)
+        column = labelling.value or default
+        classes = list(dataset.counts(column)) if column in dataset.labels else []
+        active = pick_name(
+            "Class",
+            entry("label-class", state.active, column),
+            [*classes, _NONE] if classes else [],
+            None,
+            width=190,
+            placeholder="Type a name",
+            help="Type a new name to make up a class.",
+        )
+        views = ["Suggested", "Predictions", "Selection", "This class", "All"]
+        is_done = classes and column not in state.batches and len(dataset.classes_of(column)) == len(dataset)
+        view = switch(field(state, "view"), views, "Show", visible=True, default="All" if is_done else None)
+        st.button("Undo", icon=":material/undo:", on_click=tab.guarded(edits.undo), disabled=not now.can_undo)
+        st.button("Redo", icon=":material/redo:", on_click=tab.guarded(edits.redo), disabled=not now.can_redo)
+        st.download_button(
+            "Export labels",
+            _export(edits),
+            "labels.csv",
+            icon=":material/download:",
+            on_click="ignore",
+            help=f"Those of all {len(dataset.whole):,} images, whatever the filter." if dataset.spec.where else None,
+        )
+    labelled = dataset.classes_of(column) if classes else {}
+    counts = f": {safe(class_counts(dataset, column))}" if classes else ""
+    st.caption(f"{len(labelled):,} of {len(dataset):,} images are labelled{counts}.")
+    with st.container():
+        _offer_displaced_labels(tab, edits, now)
+        if not active.value:
+            st.info("Type or choose a class above; then a click on an image gives it that class.")
+
+    def assign(ids: list[str]) -> None:
+        if (labelling.now() or default) != column or not (name := active.now()):
+            raise UserError("No label was given. Type or choose a class first.")
+        edits.assign(column, dict.fromkeys(ids, "" if name == _NONE else name))
+
+    def give(name: str, ids: list[str]) -> None:
+        if (labelling.now() or default) == column:
+            edits.assign(column, dict.fromkeys(ids, name))
+
+    # A class keeps its key for as long as the data is open, whatever classes come and go.
+    numbered = tab.passing.class_keys[column] = list(dict.fromkeys([*tab.passing.class_keys.get(column, ()), *classes]))
+    keys = {name: partial(give, name) for name in numbered[:_KEYS]}
+    legend = " · ".join(f"**{number}** {safe(name)}" for number, name in enumerate(keys, 1)) or "no class yet"
+    st.caption(f"A number key labels the image under the mouse, or labels the focused one and moves on: {legend}")
+    grid = partial(image_grid, dataset, key="label-grid", on_pick=assign, size=112, drag=True, details=True, keys=keys)
+    with refusals():
+        if view == "Predictions":
+            _predictions(tab, embeddings, edits, column, labelled, grid)
+        else:
+            ids = (
+                _suggested(tab, embeddings, column)
+                if view == "Suggested"
+                else _listed(tab, dataset, view, labelled, active.value)
+            )
+            styles, above = class_styles(dataset, column), st.container()
+            tiles = [
+                Tile(id_, labelled.get(id_, "\u00a0"), styles[labelled.get(id_, "")])
+                for id_ in paged(ids, "label", _PAGE)
+            ]
+            with above:
+                grid(tiles)
+    detail_dialog(tab, embeddings)
+
+
+def _export(edits: LabelEdits, guessed: dict[str, Guess] | None = None) -> Callable[[], bytes]:
+    """The labels are read when the button is pressed, so that those from other tabs are in it."""
+    return lambda: to_csv(label_table(edits.labelled_data(), guessed))
+
+
+def _offer_displaced_labels(tab: Tab, edits: LabelEdits, now: EditsNow) -> None:
+    if not now.labels:
+        displaced = displaced_by(read(tab, tab.data)[1], tab.settings)
+        for other in (place for place in displaced if edits.adoptable(place.key)):
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.info("Other images were labelled at this path. Their labels are kept, and are not used on these.")
+                st.button("Use them by file name", key=other.key, on_click=tab.guarded(edits.adopt), args=[other.key])
+
+
+def _listed(tab: Tab, dataset: Dataset, view: str, labelled: dict[str, str], active: str | None) -> list[str]:
+    if view == "All":
+        return dataset.ids.tolist()
+    if view == "Selection":
+        ids = [id_ for id_ in tab.work.selection if id_ in dataset.row_of]
+        hint = "Select images on the Explore page, and they appear here."
+    else:
+        ids = [id_ for id_, name in labelled.items() if name == active]
+        hint = "No image has this class yet."
+    if not ids:
+        st.info(hint)
+    return ids
+
+
+def _suggested(tab: Tab, embeddings: Embeddings, column: str) -> list[str]:
+    """The batch stays as it is while it is being labelled."""
+    dataset, batches = embeddings.dataset, tab.work.label.batches
+    codes = dataset.codes(column)[1] if column in dataset.labels else np.full(len(dataset), -1)
+    if (codes >= 0).all() and column not in batches:
+        st.info("Every image has a label here. Choose All to mend some, or type a new labelling to start another.")
+        return []
+    with st.container(horizontal=True, vertical_alignment="center"):
+        again = st.button("Next batch", icon=":material/skip_next:")
+        st.caption("A varied first batch; after that, the images about which your labels leave most doubt.")
+    if again or column not in batches:
+        with st.spinner("Choosing images"):
+            rows = suggest(embeddings.vectors, codes, _BATCH, tab.fresh_seed() if again else tab.launch.seed)
+        batches[column] = dataset.ids[rows].tolist()
+    return batches[column]
+
+
+def _predictions(
+    tab: Tab,
+    embeddings: Embeddings,
+    edits: LabelEdits,
+    column: str,
+    labelled: dict[str, str],
+    grid: Callable[[Sequence[Tile]], None],
+) -> None:
+    """The guesses keep their places until they are asked for again, so that a click lands where it was aimed."""
+    dataset, review, subject = embeddings.dataset, tab.passing.review, (embeddings.identity, column)
+    if review is None or review.of != subject:
+        if len(set(labelled.values())) < 2 or len(labelled) == len(dataset):
+            st.info("Predictions appear here when two classes have labels and some images have none.")
+            return
+        review = tab.passing.review = Review(subject, labelled, guesses(embeddings, column))
+    guessed, out_of_date = review.guesses, review.labelled != labelled
+
+    def predict_again() -> None:
+        tab.passing.review = None
+
+    bar, above = st.container(horizontal=True, vertical_alignment="center"), st.container()
+    page = paged(list(guessed), "guesses", _PAGE)
+    open_guesses = {id_: guessed[id_].name for id_ in page if id_ not in labelled}
+    with bar:
+        accept = tab.guarded(edits.accept)
+        st.button(
+            "Accept this page", type="primary", on_click=accept, args=[column, open_guesses], disabled=not open_guesses
+        )
+        st.button("Predict again", icon=":material/refresh:", on_click=predict_again, disabled=not out_of_date)
+        st.download_button("Export with predictions", _export(edits, guessed), "labels.csv", on_click="ignore")
+        st.caption(
+            "These guesses are out of date: labels have changed since they were made."
+            if out_of_date
+            else "The least certain come first. Click a wrong one to give it the class above."
+        )
+    styles = class_styles(dataset, column, (guess.name for guess in guessed.values()))
+    tiles = [
+        Tile(id_, labelled[id_], styles[labelled[id_]], "✓")
+        if id_ in labelled
+        else Tile(id_, f"{guessed[id_].name}?", styles[guessed[id_].name], f"{guessed[id_].confidence:.0%}")
+        for id_ in page
+    ]
+    with above:
+        grid(tiles)

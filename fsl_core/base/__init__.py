@@ -1,0 +1,1 @@
+"""What every layer needs: errors, notices, settings, storage, formats, progress and devices."""

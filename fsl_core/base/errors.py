@@ -1,0 +1,50 @@
+"""Errors that the user can mend, and the phrases that messages share."""
+
+from collections.abc import Iterable
+
+from fsl_core.base.notices import Notice, Remedy
+
+
+class UserError(ValueError):
+    """A mistake in the input. The message names the item and the remedy, and is shown without a traceback."""
+
+    def __init__(self, text: str, *remedies: Remedy, code: str = "bad-input") -> None:
+        super().__init__(text, *remedies)
+        self.notice = Notice(code, text, remedies, "error")
+
+    def __str__(self) -> str:
+        return str(self.notice)
+
+
+class Unavailable(UserError):
+    """A method cannot run on these embeddings; the others still can."""
+
+
+class Offline(UserError):
+    """Weights are neither cached nor reachable."""
+
+
+class LaterVersion(UserError):
+    """A later release wrote the file. It is not damaged, and must be left as it is."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Name the first few items and count the rest."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Such as "1 image" and "2 images"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def first_line(error: Exception) -> str:
+    """Of a library's error, to quote within a message."""
+    return str(error).strip().partition("\n")[0]
+
+
+def images_have(count: int) -> str:
+    """The start of a sentence."""
+    return f"{counted(count, 'image')} {'has' if count == 1 else 'have'}"

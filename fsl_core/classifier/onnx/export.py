@@ -1,0 +1,126 @@
+"""From a saved classifier to an ONNX file that has been checked against it."""
+
+import json
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Progress, silent
+from fsl_core.base.settings import Settings
+from fsl_core.classifier.info import ModelInfo
+from fsl_core.classifier.model import Model, load_model
+from fsl_core.data.opening import open_in_memory
+from fsl_core.data.pixels.intensity import describe_bands, describe_range
+from fsl_core.data.pixels.reading import AS_STORED
+from fsl_core.encoders.embeddings.embed import STORED, Embeddings
+from fsl_core.encoders.modules import is_module_name
+from fsl_core.methods.registry import split_text
+from fsl_core.specs.data import DataSpec
+from fsl_core.specs.export import ExportSpec
+
+METHODS = ("blend", "auto", "protonet", "subspace", "simplex", "fsn", "tfh")
+_LIBRARIES = ("onnx", "onnxscript", "onnxruntime")
+_PRODUCER = "fewshot-explorer"
+_VERSION = 1  # of the file's inputs, outputs and metadata
+_MOST_BYTES = 2**31 - 2**26  # one ONNX file holds 2 GiB, and the fitted method needs some of it
+
+
+@dataclass(frozen=True)
+class Exported:
+    content: bytes
+    outputs: tuple[str, ...]
+    checked: int
+    """The images on which it was compared with the model."""
+    largest_difference: float
+    """In any probability of those."""
+    notes: tuple[str, ...]
+
+
+def check_exportable(info: ModelInfo) -> None:
+    """Refuse, before any work, what no ONNX file can hold."""
+    if (method := split_text(info.method)[0].lower()) not in METHODS:
+        raise UserError(f"The method {method} cannot be exported. Fit the model with one of: {listing(METHODS)}.")
+    if info.encoder.name == STORED:
+        raise UserError("This model was fitted on stored vectors, so it has no encoder to export. Fit it on images.")
+    if own := [encoder.name for encoder in info.encoders if is_module_name(encoder.name)]:
+        raise UserError(f"The encoder {own[0]} is a module from Python, and cannot be exported. Use a named encoder.")
+    if missing := [name for name in _LIBRARIES if not find_spec(name)]:
+        raise UserError(f'Exporting needs {listing(missing)}. Install them: pip install "fewshot-explorer[onnx]"')
+
+
+def run_export(spec: ExportSpec, settings: Settings, progress: Progress) -> Exported:
+    """What the command and the app's jobs call. It works on the CPU and in float32, as the file will."""
+    model = load_model(spec.model)
+    check_exportable(model.info)
+    import onnx
+
+    from fsl_core.classifier.onnx.checking import largest_difference, probe_images
+    from fsl_core.classifier.onnx.reading import prepend_reading
+    from fsl_core.classifier.onnx.tracing import traced
+
+    progress("Running the model on test pictures", 0, 1)
+    notes, images, model = notes_for(model.info), probe_images(), _for_8_bits(model)
+    settings = replace(settings, device="cpu", float32=True)
+    embeddings = model.embed(
+        open_in_memory(images, None, DataSpec(""), settings, silent), spec.encoder, settings, silent
+    )
+    _check_size(embeddings)
+    expected = model.predict_embedded(embeddings)
+
+    progress("Converting to ONNX", 0, 1)
+    try:
+        file = traced(model, embeddings.take(embeddings.dataset.rows(["0"])))
+    except RuntimeError as error:  # which torch's own errors of export are
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise UserError(f"{embeddings.name} cannot be converted to ONNX ({cause}). Use another encoder.") from error
+    prepend_reading(file.graph, model.info.reading, [own.encoder.preprocessing.size for own in embeddings.encodings])
+    onnx.helper.set_model_props(file, _metadata(model.info, notes))
+    file.producer_name = _PRODUCER
+    content = file.SerializeToString()
+
+    progress("Checking the file against the model", 0, 1)
+    difference = largest_difference(content, images, expected, model.classes)
+    return Exported(content, tuple(output.name for output in file.graph.output), len(images), difference, notes)
+
+
+def notes_for(info: ModelInfo) -> tuple[str, ...]:
+    """What the program that runs the file must do to an image first, besides decoding it."""
+    reading, notes = info.reading, []
+    if not reading.includes_8_bits and reading.intensity:
+        notes.append(f"It takes 8-bit images. Scale yours as the model's were: {describe_range(reading.intensity)}.")
+    if not reading.includes_8_bits and reading.bands and reading.bands != (1, 2, 3):
+        notes.append(f"It takes three channels. Choose the bands as the model's were: {describe_bands(reading.bands)}.")
+    if reading.context is not None:
+        notes.append(
+            f"It takes one box at a time. Crop each with {reading.context:.0%} of its size added on each side."
+        )
+    return tuple(notes)
+
+
+def is_exported(path: Path) -> bool:
+    """Whether `run_export` made the file. The producer's name is among its first fields."""
+    with path.open("rb") as file:
+        return _PRODUCER.encode() in file.read(32)
+
+
+def _for_8_bits(model: Model) -> Model:
+    """The file's input is 8-bit colour, so a way of reading deeper images stays outside it."""
+    reading = model.info.reading if model.info.reading.includes_8_bits else AS_STORED
+    return replace(model, info=msgspec.structs.replace(model.info, reading=reading))
+
+
+def _check_size(embeddings: Embeddings) -> None:
+    networks = [own.encoder.network(own.compute) for own in embeddings.encodings if own.encoder.build]
+    if (size := sum(weights.nbytes for network in networks for weights in network.parameters())) > _MOST_BYTES:
+        raise UserError(f"{embeddings.name} has {size / 1e9:.1f} GB of weights, too many for one ONNX file of 2 GiB.")
+
+
+def _metadata(info: ModelInfo, notes: tuple[str, ...]) -> dict[str, str]:
+    """Each value is JSON."""
+    values: dict[str, object] = {"format": "fewshot-onnx", "version": _VERSION, "classes": info.classes, "notes": notes}
+    if info.defects:
+        values |= {"good": info.defects.good, "threshold": info.defects.threshold}
+    return {name: json.dumps(value) for name, value in values.items()}

@@ -1,0 +1,236 @@
+"""Read the boxes in Pascal VOC, COCO and YOLO annotation files. No image is looked at."""
+
+import posixpath
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import islice
+from typing import TYPE_CHECKING
+from xml.etree import ElementTree
+
+import msgspec
+
+from fsl_core.base.errors import UserError
+from fsl_core.data.dataset import clean
+from fsl_core.data.pixels.images import is_image
+from fsl_core.data.sources.source import Source
+
+if TYPE_CHECKING:
+    from globox import BoundingBox
+
+SUFFIXES = (".xml", ".json", ".txt", ".yaml", ".yml")
+_NAME_LISTS = ("classes.txt", "labels.txt", ".names", "_darknet.labels")
+_YOLO_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+-?[\d.]+(e-?\d+)?){4,}\s*$", re.IGNORECASE)
+_SNIFFED = 5  # files of each format are enough to say whether there are boxes
+
+Corners = tuple[float, float, float, float]
+"""Left, top, right and bottom."""
+
+
+@dataclass(frozen=True)
+class Box:
+    label: str
+    corners: Corners
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """What one file says about one image."""
+
+    format: str
+    file: str
+    names: tuple[str, ...]
+    """What the image may be called, the likeliest first: a path from the file's folder, without its extension."""
+    size: tuple[float, float] | None
+    """The width and height that the corners are measured in, where they are stated."""
+    boxes: tuple[Box | str, ...]
+    """A text says why an entry is no box."""
+    relative: bool = False
+    """Whether the corners are shares of the image's width and height."""
+
+
+def read_annotations(source: Source, files: Collection[str], skipped: list[tuple[str, str]]) -> Iterator[Annotation]:
+    """Those in `files`, the formats that say the most first. A damaged file is added to `skipped`."""
+    yolo_names = cache(partial(_yolo_classes, source, [id_ for id_ in source.stamps if _may_name_classes(id_)]))
+    readers: tuple[Callable[[str, bytes], Sequence[Annotation]], ...] = (_voc, _coco, partial(_yolo, yolo_names))
+    for reader, ids in zip(readers, box_files(files), strict=True):
+        for id_ in ids:
+            try:
+                yield from reader(id_, source.read(id_))
+            except (OSError, ValueError, ElementTree.ParseError, msgspec.DecodeError) as error:
+                skipped.append((id_, f"a damaged annotation file ({error})"))
+
+
+def read_coco_file(name: str, content: bytes) -> list[Annotation]:
+    """Those in a file that the user named; none if it is not COCO's."""
+    try:
+        return _coco(name, content)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise UserError(f"{name} cannot be read as a COCO file ({error}). Export it again.") from error
+
+
+def box_format(source: Source, files: Collection[str]) -> str | None:
+    """The format of the boxes that `files` seem to hold, from a glance at a few."""
+    signs = {"Pascal VOC": lambda content: b"<bndbox" in content, "COCO": _is_coco, "YOLO": _is_yolo}
+    for (name, shows), ids in zip(signs.items(), box_files(files), strict=True):
+        for id_ in islice(ids, 0, None, len(ids) // _SNIFFED + 1):
+            with suppress(OSError):
+                if shows(source.read(id_)):
+                    return name
+    return None
+
+
+def stem_of(path: str) -> str:
+    """The path without an image's extension."""
+    return path.rpartition(".")[0] if is_image(path) else path
+
+
+def box_files(files: Collection[str]) -> tuple[list[str], list[str], list[str]]:
+    """The files that may be VOC's (Stanford Dogs gives them no extension), COCO's and YOLO's."""
+    suffixes = {id_: posixpath.splitext(id_)[1].lower() for id_ in sorted(files)}
+    return (
+        [id_ for id_, suffix in suffixes.items() if suffix == ".xml" or (not suffix and "nnotation" in id_)],
+        [id_ for id_, suffix in suffixes.items() if suffix == ".json"],
+        [id_ for id_, suffix in suffixes.items() if suffix == ".txt" and not _may_name_classes(id_)],
+    )
+
+
+def _own_name(id_: str) -> str:
+    """An annotation file is called after its image: `a.xml` or `a.jpg.xml`."""
+    return stem_of(posixpath.splitext(posixpath.basename(id_))[0])
+
+
+def _box(parse: Callable[[], "BoundingBox"], classes: dict[str, str] | None = None) -> Box | str:
+    from globox import ParsingError
+
+    try:
+        box = parse()
+    except AssertionError:  # how globox refuses corners in the wrong order
+        return "the box has no area"
+    except (ParsingError, ValueError):
+        return "the box's class or corners cannot be read"
+    return Box(clean((classes or {}).get(box.label, box.label)), box.ltrb)
+
+
+def _voc(id_: str, content: bytes) -> list[Annotation]:
+    from globox import BoundingBox
+
+    if b"<annotation>" not in content and b"<annotation " not in content:
+        return []
+    root, size = ElementTree.fromstring(content), None
+    with suppress(ValueError):
+        size = float(root.findtext("size/width", "")), float(root.findtext("size/height", ""))
+    # Renaming a pair of files leaves the old name inside, so that one comes second.
+    names = (_own_name(id_), stem_of(clean(root.findtext("filename", "")).replace("\\", "/")))
+    boxes = tuple(_box(partial(BoundingBox.from_xml, node)) for node in root.findall("object"))
+    return [Annotation("Pascal VOC", id_, names, size, boxes)]
+
+
+class _CocoImage(msgspec.Struct):
+    id: int | str
+    file_name: str
+    width: float | None = None
+    height: float | None = None
+
+
+class _CocoObject(msgspec.Struct):
+    image_id: int | str
+    category_id: int | str | None = None
+    bbox: list[float] | None = None
+    iscrowd: int | bool | None = None
+
+
+class _CocoCategory(msgspec.Struct):
+    id: int | str
+    name: str | int
+
+
+class _Coco(msgspec.Struct):
+    images: list[_CocoImage]
+    annotations: list[_CocoObject]
+    categories: list[_CocoCategory] = []
+
+
+def _is_coco(content: bytes) -> bool:
+    return all(key in content for key in (b'"images"', b'"annotations"', b'"bbox"'))
+
+
+def _coco(id_: str, content: bytes) -> list[Annotation]:
+    """globox reads COCO only from a path, and this file may lie in an archive."""
+    if not _is_coco(content):
+        return []
+    coco = msgspec.json.decode(content.decode("utf-8-sig"), type=_Coco, strict=False)
+    classes = {str(category.id): clean(category.name) for category in coco.categories}
+    boxes: dict[str, list[Box | str]] = {}
+    for entry in coco.annotations:
+        boxes.setdefault(str(entry.image_id), []).append(_coco_box(entry, classes))
+    annotations = []
+    for image in coco.images:
+        name = stem_of(clean(image.file_name).replace("\\", "/"))
+        size = (image.width, image.height) if image.width and image.height else None
+        annotations.append(Annotation("COCO", id_, (name,), size, tuple(boxes.pop(str(image.id), ()))))
+    unlisted = [Annotation("COCO", id_, (f"image {key}",), None, tuple(found)) for key, found in boxes.items()]
+    return annotations + unlisted
+
+
+def _coco_box(entry: _CocoObject, classes: dict[str, str]) -> Box | str:
+    if entry.iscrowd:
+        return "a crowd, and not one object"
+    if not entry.bbox or len(entry.bbox) != 4:
+        return "the box's class or corners cannot be read"
+    left, top, width, height = entry.bbox
+    category = "" if entry.category_id is None else str(entry.category_id)
+    return Box(classes.get(category, category), (left, top, left + width, top + height))
+
+
+@dataclass(frozen=True)
+class _YoloClasses:
+    names: dict[str, str]
+    keypoints: bool = False
+
+
+def _is_yolo(content: bytes) -> bool:
+    return bool(_YOLO_LINE.match(content.lstrip().partition(b"\n")[0]))
+
+
+def _yolo(classes_for: Callable[[str], _YoloClasses], id_: str, content: bytes) -> list[Annotation]:
+    """A line holds a box, perhaps with a confidence or key points, or an outline."""
+    from globox import BoundingBox
+
+    if not any(map(_YOLO_LINE.match, content.splitlines())):
+        return []
+    classes, boxes = classes_for(posixpath.dirname(id_)), []
+    for number, *values in filter(None, map(str.split, content.decode("utf-8-sig").splitlines())):
+        outline = len(values) > 5 and not classes.keypoints
+        parse = BoundingBox.from_yolo_seg if outline else BoundingBox.from_yolo_darknet
+        line = " ".join([number.partition(".")[0], *(values if outline else values[:4])])
+        boxes.append(_box(partial(parse, line, image_size=(1, 1)), classes.names))
+    return [Annotation("YOLO", id_, (_own_name(id_),), None, tuple(boxes), relative=True)]
+
+
+def _may_name_classes(id_: str) -> bool:
+    return id_.lower().endswith((".yaml", ".yml", *_NAME_LISTS))
+
+
+def _yolo_classes(source: Source, lists: Sequence[str], folder: str) -> _YoloClasses:
+    """From the nearest file that names them."""
+    import yaml
+
+    def distance(id_: str) -> tuple[int, int]:
+        return -len(posixpath.commonpath([posixpath.dirname(id_), folder])), id_.count("/")
+
+    for id_ in sorted(lists, key=distance):
+        content = source.read(id_)
+        if id_.lower().endswith(_NAME_LISTS):
+            lines = content.decode("utf-8-sig", "replace").strip().splitlines()
+            return _YoloClasses({str(number): name for number, name in enumerate(lines)})
+        with suppress(yaml.YAMLError):
+            settings = yaml.load(content, yaml.BaseLoader)  # builds only text, so a class called `no` stays one
+            if isinstance(settings, dict) and isinstance(names := settings.get("names"), list | dict):
+                pairs = names.items() if isinstance(names, dict) else enumerate(names)
+                return _YoloClasses(
+                    {str(n): name for n, name in pairs if isinstance(name, str)}, "kpt_shape" in settings
+                )
+    return _YoloClasses({})

@@ -1,0 +1,224 @@
+"""The one image loader, for thumbnails and encoders alike."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image
+
+from fsl_core.data import limits
+from fsl_core.data.pixels.reading import AS_STORED, PixelReading
+from fsl_core.data.pixels.scientific import TIFF_SIGNATURES, Raster, Samples, TooLarge, is_deep, read_raster
+
+pillow_heif.register_heif_opener()
+Image.init()
+# A bad file is reported once, by name, and damaged EXIF is no fault of the pixels.
+logging.getLogger("PIL").addHandler(logging.NullHandler())
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
+
+# EPS runs Ghostscript, IPTC may hold an EPS, and WMF is drawn by Windows. Pillow names the others, but has no decoder.
+_NEVER = {"EPS", "IPTC", "WMF", "BUFR", "GRIB", "HDF5", "MPEG"}
+_FORMATS = tuple(name for name in dict.fromkeys(["JPEG", "PNG", "TIFF", "BMP", *Image.ID]) if name not in _NEVER)
+_SUFFIXES = {suffix for suffix, name in Image.EXTENSION.items() if name in _FORMATS} | {".mpo", ".btf", ".tf8"}
+SUFFIXES = tuple(sorted(_SUFFIXES))
+_USUAL_SUFFIXES = {name: suffix for suffix, name in Image.EXTENSION.items()} | {
+    "JPEG": ".jpg",
+    "MPO": ".jpg",
+    "PNG": ".png",
+    "TIFF": ".tif",
+}
+_EXIF = b"Exif\0\0"
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""EXIF's orientation -> what sets the image upright."""
+
+
+class BadImage(Exception):
+    """The file cannot be used; the message says why."""
+
+
+class Frame(msgspec.Struct, frozen=True, array_like=True):
+    """An upright image's size, and the EXIF orientation that it was stored with."""
+
+    width: int
+    height: int
+    orientation: int = 1
+
+
+def is_image(name: str) -> bool:
+    """Whether a file of this name is taken for an image."""
+    return name[name.rfind(".") :].lower() in _SUFFIXES
+
+
+def suffix_for(content: bytes) -> str:
+    """The extension for an image that has no name."""
+    try:
+        with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+            return _USUAL_SUFFIXES.get(str(image.format), ".png")
+    except Exception:  # `check` names the fault
+        return ".tif" if content.startswith(TIFF_SIGNATURES) else ".png"
+
+
+def decode(content: bytes, at_least: int | None = None, reading: PixelReading = AS_STORED) -> Image.Image:
+    """An upright RGB image. With `at_least`, a JPEG is decoded at the smallest scale whose sides are that long."""
+    opened = _open(content)
+    with _decoding():
+        if raster := _first_page(opened) if reading.version_1 else read_raster(content, opened):
+            image = _upright(raster.picture(reading), _raster_orientation(raster, opened))
+            shrunk_by = 1.0
+        else:
+            image, shrunk_by = _ordinary(_known(opened), at_least)
+            if reading.includes_8_bits:
+                image = Raster(np.asarray(_on_white(image))).picture(reading)
+    banner = round(reading.banner / shrunk_by)
+    image = _on_white(image)
+    return image.crop((0, 0, image.width, image.height - banner)) if 0 < banner < image.height else image
+
+
+def raster_of(content: bytes) -> Raster | None:
+    """A scientific image's values; None for an ordinary one."""
+    opened = _open(content)
+    with _decoding():
+        return read_raster(content, opened)
+
+
+def frame_of(content: bytes) -> Frame:
+    """A JPEG's is read from its header; anything else is decoded."""
+    opened = _open(content)
+    orientation = _orientation(opened) if opened else 1
+    if not opened or opened.format not in ("JPEG", "MPO"):
+        return Frame(*decode(content).size, orientation)
+    width, height = opened.size
+    return Frame(height, width, orientation) if orientation >= 5 else Frame(width, height, orientation)
+
+
+def jpeg(image: Image.Image) -> bytes:
+    """The image as a file for the browser."""
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=92)
+    return file.getvalue()
+
+
+def check(content: bytes) -> Samples | None:
+    """What a scientific image stores, or None for an ordinary one.
+
+    Raises BadImage for a file that is not whole, decoding it only where nothing cheaper can tell.
+    """
+    opened = _open(content)
+    if opened and opened.format in ("JPEG", "MPO") and content.endswith(b"\xff\xd9"):
+        return None
+    with _decoding():
+        if opened and opened.format == "PNG":
+            opened.verify()
+            depth, colour_type = content[24:26]
+            return Samples("uint16", 3 if colour_type & 2 else 1) if depth == 16 else None
+        if raster := read_raster(content, opened):
+            return raster.samples
+        _ordinary(_known(opened), 1)
+    return None
+
+
+def _open(content: bytes) -> Image.Image | None:
+    """None for a TIFF that is beyond Pillow."""
+    if not content:
+        raise BadImage("empty file")
+    try:
+        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise _too_large() from error
+    except Exception as error:
+        if content.startswith(TIFF_SIGNATURES):
+            return None
+        if not content.startswith(b"\xff\xd8") or _EXIF not in content:
+            raise _unknown() from error
+        return _open_past_exif(content)
+    if image.width * image.height > limits.IMAGE_PIXELS:
+        raise _too_large()
+    return image
+
+
+def _open_past_exif(jpeg: bytes) -> Image.Image:
+    """Pillow gives up on a JPEG whose EXIF has a damaged resolution. Its orientation may still be sound."""
+    start = jpeg.index(_EXIF)
+    length = int.from_bytes(jpeg[start - 2 : start])  # of the segment, with these two bytes
+    image = _known(_open(jpeg.replace(_EXIF, bytes(len(_EXIF)))))
+    image.info["exif"] = jpeg[start : start + length - 2]
+    return image
+
+
+def _too_large() -> BadImage:
+    return BadImage(f"more than the limit of {limits.IMAGE_PIXELS:,} pixels, or {limits.RASTER_BYTES:,} bytes of them")
+
+
+def _unknown() -> BadImage:
+    return BadImage("truncated, or not an image in a supported format")
+
+
+def _known(image: Image.Image | None) -> Image.Image:
+    if image is None:
+        raise _unknown()
+    return image
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except BadImage:
+        raise
+    except TooLarge as error:
+        raise _too_large() from error
+    except Exception as error:  # the decoders raise a dozen unrelated types
+        raise BadImage(f"truncated or damaged ({error})") from error
+
+
+def _first_page(image: Image.Image | None) -> Raster | None:
+    """Version 1 knew only the deep grey images that Pillow reads, and no value as missing."""
+    if not image or not is_deep(image):
+        return None
+    return Raster(np.asarray(image)[..., None], precision=np.float32)
+
+
+def _ordinary(image: Image.Image, at_least: int | None) -> tuple[Image.Image, float]:
+    """The upright image, and the factor by which it was shrunk."""
+    full_width = image.width
+    if at_least:
+        image.draft("RGB", (at_least, at_least))
+    shrunk_by = full_width / image.width
+    image.load()
+    return _upright(image, _orientation(image)), shrunk_by
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except Exception:  # damaged EXIF fails in many ways, and the pixels are none the worse
+        return 1
+    return orientation if orientation in _TURNS else 1
+
+
+def _raster_orientation(raster: Raster, opened: Image.Image | None) -> int:
+    """Pillow turns a TIFF as it loads it."""
+    return _orientation(opened) if opened and opened.format != "TIFF" else raster.orientation
+
+
+def _upright(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,222 @@
+"""Images of more than 8 bits, or of channels other than red, green and blue: their values, and how they are shown."""
+
+import io
+import logging
+import math
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from PIL import ExifTags, Image, TiffImagePlugin
+
+from fsl_core.data import limits
+from fsl_core.data.pixels.reading import PixelReading
+
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_NO_DATA = 42113  # GDAL's tag
+_TAG = ExifTags.Base
+_MOST_TRAILING_BANDS = 32  # a last axis that is longer is taken for the image's width
+_SENTINEL_2_BANDS = (12, 13)  # with and without the cirrus band; red, green and blue are 4, 3 and 2
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # a bad file is reported once, by name
+
+
+class TooLarge(Exception):
+    """The file's header promises more than the limits allow."""
+
+
+class Samples(msgspec.Struct, frozen=True, array_like=True):
+    """What a scientific image stores for each pixel."""
+
+    dtype: str
+    bands: int
+    stack: bool = False
+    """Whether depths or times were reduced to one plane."""
+
+    @property
+    def deep(self) -> bool:
+        """Whether the values need an intensity range."""
+        return self.dtype != "uint8"
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """A scientific image's values."""
+
+    values: np.ndarray  # [height, width, band]
+    no_data: float | None = None
+    orientation: int = 1
+    inverted: bool = False
+    """Whether the lowest value is white, as in some radiographs."""
+    has_alpha: bool = False
+    stack: bool = False
+    precision: type | None = None
+    """The floats to compute in, where they are not to be the smallest that hold the values."""
+
+    @property
+    def samples(self) -> Samples:
+        """Its type and its number of bands."""
+        return Samples(self.values.dtype.name, self.values.shape[2] - self.has_alpha, self.stack)
+
+    def measurements(self, bands: tuple[int, ...] | None) -> np.ndarray:
+        """The bands that are shown [height, width, 1 to 3], as floats with NaN where there is no data."""
+        if not bands or max(bands) > self.samples.bands:
+            bands = default_bands(self.samples.bands)
+        stored = self.values[..., [band - 1 for band in bands]]
+        with np.errstate(over="ignore"):
+            shown = stored.astype(self.precision or np.result_type(stored.dtype, np.float32))
+            if self.no_data is not None:
+                # Tools round the lowest float32 as they write it into the tag.
+                tolerance = 1e-5 if abs(self.no_data) > 1e30 else 0
+                shown[np.isclose(shown, shown.dtype.type(self.no_data), rtol=tolerance, atol=0)] = np.nan
+        return shown
+
+    def picture(self, reading: PixelReading) -> Image.Image:
+        """As 8-bit RGB or RGBA, not yet turned upright. Where there is no data it is black."""
+        shown = self.measurements(reading.bands)
+        if self.samples.deep:
+            low, high = reading.intensity or _range_of_type(shown, self.values.dtype)
+        else:
+            low, high = (reading.includes_8_bits and reading.intensity) or (0.0, 255.0)
+        with np.errstate(over="ignore"):
+            scaled = (shown - low) / ((high - low) or 1.0)
+        levels = _levels(1 - scaled if self.inverted else scaled)
+        planes = [levels[..., band] for band in range(levels.shape[2])]
+        if len(planes) == 1:
+            planes *= 3
+        if len(planes) == 2:
+            planes.append(np.zeros_like(planes[0]))
+        if self.has_alpha:
+            planes.append(_levels(self.values[..., -1] / _full_scale(self.values.dtype)))
+        return Image.fromarray(np.dstack(planes))
+
+
+def default_bands(count: int) -> tuple[int, ...]:
+    """The first three, or the true colours of a satellite whose number of bands gives it away."""
+    return (4, 3, 2) if count in _SENTINEL_2_BANDS else (1, 2, 3)[:count]
+
+
+def read_raster(content: bytes, image: Image.Image | None) -> Raster | None:
+    """None for an ordinary image. `image` is the file as Pillow opened it, or None for a TIFF that it could not."""
+    if image is None:
+        return _tiff(content)
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        return _opened_tiff(content, image)
+    if (values := _deep_colours(content, image)) is not None:
+        return Raster(values, has_alpha=values.shape[2] in (2, 4))
+    return Raster(np.asarray(image)[..., None]) if is_deep(image) else None
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Whether Pillow holds more than 8 bits for each value."""
+    return image.mode[0] in "IF"
+
+
+def _levels(shares: np.ndarray) -> np.ndarray:
+    return np.rint(np.nan_to_num(shares).clip(0, 1) * 255).astype(np.uint8)
+
+
+def _full_scale(dtype: np.dtype) -> float:
+    return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
+
+
+def _range_of_type(values: np.ndarray, dtype: np.dtype) -> tuple[float, float]:
+    """0 to 65,535 for integers and 0 to 1 for floats, or the image's own range where it lies outside that."""
+    finite, high = values[np.isfinite(values)], 1.0 if dtype.kind == "f" else 65535.0
+    if finite.size and (finite.min() < 0 or finite.max() > high):
+        return float(finite.min()), float(finite.max())
+    return 0.0, high
+
+
+def _deep_colours(content: bytes, image: Image.Image) -> np.ndarray | None:
+    """Pillow would keep only the upper 8 bits of these."""
+    if image.format == "PNG" and content[24] == 16 and not is_deep(image):  # the header's bit depth
+        import imagecodecs
+
+        return imagecodecs.png_decode(content)
+    if image.format == "JPEG2000" and len(image.getbands()) > 1:
+        depth = content[content.index(b"\xff\x4f\xff\x51") + 42] % 128 + 1  # the first component's, in the SIZ segment
+        if depth > 8:
+            import imagecodecs
+
+            return imagecodecs.jpeg2k_decode(content)
+    if image.format == "PPM" and image.mode == "RGB":
+        codec, _, offset, arguments = image.tile[0]  # type: ignore[attr-defined]
+        if codec == "ppm" and arguments[-1] > 255:
+            shape = (image.height, image.width, 3)
+            return np.frombuffer(content, ">u2", math.prod(shape), offset).reshape(shape)
+    return None
+
+
+def _opened_tiff(content: bytes, image: TiffImagePlugin.TiffImageFile) -> Raster | None:
+    """Pillow is quicker, so it keeps the files that it reads whole."""
+    tags = image.tag_v2
+    # ImageJ may describe only the first of a stack's pages.
+    description = str(tags.get(_TAG.ImageDescription))
+    paged = image.is_animated or "\nimages=" in description
+    if image.mode in ("1", "P", "PA", "CMYK", "LAB") and "\nchannels=" not in description:
+        return None
+    if paged or tags.get(_TAG.SamplesPerPixel, 1) != len(image.getbands()):
+        return _tiff(content)
+    if max(tags.get(_TAG.BitsPerSample, (1,))) <= 8:
+        return None
+    if image.mode in ("I;16", "F") and tags.get(_TAG.PhotometricInterpretation) == 1 and tags.prefix == b"II":
+        return Raster(np.asarray(image)[..., None], _no_data(tags.get(_NO_DATA)))
+    return _tiff(content)
+
+
+def _tiff(content: bytes) -> Raster | None:
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(content)) as file:
+        series = file.series[0]
+        page = series.keyframe
+        # Pages that were written one by one are each a series.
+        alike = [other for other in file.series if (other.shape, other.dtype) == (series.shape, series.dtype)]
+        parts = alike if series.axes == "YX" else [series]
+        if len(parts) * series.nbytes > limits.RASTER_BYTES or page.imagewidth * page.imagelength > limits.IMAGE_PIXELS:
+            raise TooLarge
+        axes = "CYX" if len(parts) > 1 else _named_axes(series.axes, series.shape)
+        one_band = not set(axes) - set("YX")
+        colour = page.photometric != tifffile.PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 1
+        alpha = bool(page.extrasamples) and page.extrasamples[-1] != tifffile.EXTRASAMPLE.UNSPECIFIED
+        if page.bitspersample <= 8 and (one_band or (colour and page.samplesperpixel - alpha == 3)):
+            return None
+        arrays = [part.asarray(maxworkers=1) for part in parts]
+        values = _as_bands(np.stack(arrays) if len(parts) > 1 else arrays[0], axes)
+        if values.dtype.kind not in "uif":
+            raise ValueError(f"its values are {values.dtype}")
+        return Raster(
+            values,
+            _no_data(page.tags.valueof(_NO_DATA)),
+            int(page.tags.valueof(_TAG.Orientation.value, 1)),
+            inverted=page.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
+            # Writers mark any fourth band as alpha. A real one is opaque somewhere.
+            has_alpha=alpha and bool(values[..., -1].max() == _full_scale(values.dtype)),
+            stack=bool(set(axes) - set("YXC")),
+        )
+
+
+def _named_axes(axes: str, shape: tuple[int, ...]) -> str:
+    """tifffile's letters, with C for whatever holds bands: samples, channels, or else pages that are not described."""
+    if axes == "QYX" and shape[2] <= _MOST_TRAILING_BANDS and shape[2] < min(shape[:2]):
+        return "YXC"  # an array [height, width, band] that was written as it stood
+    named = axes.replace("S", "C")
+    return named if "C" in named else named.replace("I", "C").replace("Q", "C")
+
+
+def _as_bands(values: np.ndarray, axes: str) -> np.ndarray:
+    """[height, width, band], with the brightest value over all depths, at the first time."""
+    for position in reversed(range(len(axes))):
+        if axes[position] not in "YXC":
+            values = values.max(position) if axes[position] == "Z" else values.take(0, position)
+    kept = [axis for axis in axes if axis in "YXC"]
+    values = np.moveaxis(values, (kept.index("Y"), kept.index("X")), (0, 1))
+    return values.reshape(*values.shape[:2], -1)
+
+
+def _no_data(text: object) -> float | None:
+    try:
+        return float(str(text).strip("\0").replace(",", "."))
+    except ValueError:
+        return None

@@ -1,0 +1,1 @@
+"""Label files as tables, and how their rows are joined to images."""

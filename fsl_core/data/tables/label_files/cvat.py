@@ -1,0 +1,39 @@
+"""The whole-image tags of "CVAT for images 1.1". https://docs.cvat.ai/docs/manual/advanced/xml_format/"""
+
+from dataclasses import replace
+from xml.etree import ElementTree
+
+from fsl_core.base.errors import UserError
+from fsl_core.data.dataset import clean
+from fsl_core.data.tables.label_files.table import HoldsBoxes, LabelFile, Table
+
+
+def tags(file: LabelFile) -> Table | None:
+    """`label` is an image's tag, and each of the tags' attributes is a labelling too."""
+    if file.suffix != ".xml":
+        return None
+    try:
+        root = ElementTree.fromstring(file.content)
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise UserError(f"{file.name} is not whole XML ({error}). Export it again.") from error
+    if root.find("object") is not None:
+        raise HoldsBoxes(f"{file.name} holds Pascal VOC's boxes. Open the data set's folder, with --regions.")
+    if root.find("image/tag") is None:
+        raise UserError(
+            f"{file.name} has no tags for whole images. Export tags as 'CVAT for images', or export boxes as COCO and "
+            "open that with --regions."
+        )
+    images = root.findall("image")
+    names = [clean(image.get("name", "")) for image in images]
+    table = Table(names, {}, range(1, len(images) + 1), kind="CVAT export", from_tool=True)
+    table = table.with_tags("label", [[clean(tag.get("label", "")) for tag in own.findall("tag")] for own in images])
+    for name in dict.fromkeys(attribute.get("name", "") for attribute in root.iterfind("image/tag/attribute")):
+        values = [
+            [clean(own.text) for own in image.iterfind("tag/attribute") if own.get("name") == name and own.text]
+            for image in images
+        ]
+        table = table.with_tags(clean(name) if name.lower() != "label" else "label attribute", values)
+    subsets = [clean(image.get("subset", "")) for image in images]
+    if len(set(subsets)) > 1:  # a project's export keeps each subset's images in a folder of that name
+        table = replace(table, columns={**table.columns, "subset": subsets}, folders=subsets)
+    return table

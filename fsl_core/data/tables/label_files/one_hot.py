@@ -1,0 +1,29 @@
+"""A column of 0 and 1, or of ticks, for each class, as in Roboflow's `_classes.csv` and ISIC's ground truth."""
+
+from dataclasses import replace
+
+from fsl_core.data.headings import is_bookkeeping
+from fsl_core.data.tables.label_files.table import LabelFile, Table
+
+KIND = "one-hot table"
+_ON = {"1", "1.0", "x", "X", "✓"}
+_BITS = {"0", "0.0", "", *_ON}
+
+
+def columns(file: LabelFile, table: Table) -> Table | None:
+    """`label` is the heading of the row's 1. Roboflow's may have several or none; in any other table there is one."""
+    bits = {heading: cells for heading, cells in table.columns.items() if _BITS.issuperset(cells)}
+    others = {heading: cells for heading, cells in table.columns.items() if heading not in bits}
+    roboflow = file.name.lower().rpartition("/")[2] == "_classes.csv" and bool(bits) and not others
+    if not roboflow and (len(bits) < 2 or "label" in table.columns or not all(map(is_bookkeeping, others))):
+        return None
+    tags = [
+        [heading for heading, bit in zip(bits, row, strict=True) if bit in _ON]
+        for row in zip(*bits.values(), strict=True)
+    ]
+    if roboflow:
+        tags = [[tag for tag in own if tag != "Unlabeled"] for own in tags]
+        return replace(table, columns=others, kind="Roboflow export", from_tool=True).with_tags("label", tags)
+    if table.from_tool or any(len(own) != 1 for own in tags):
+        return None
+    return replace(table, columns={"label": [own[0] for own in tags], **table.columns}, kind=KIND)

@@ -1,0 +1,121 @@
+"""Find the image that a table's cell means."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from urllib.parse import unquote
+
+from fsl_core.data.dataset import clean
+from fsl_core.data.pixels.images import is_image
+
+_NUMBER = re.compile(r"0*(\d+)(?:\.0|(\.[a-z]\w*))?")
+_UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?([^/]+)$")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_LOCAL_FILE = re.compile(r"local-files/?\?d=([^&]*)")
+
+
+def _loose(text: str) -> str:
+    """Without letter case or kinds of space, such as the narrow one in a macOS screenshot's name."""
+    return " ".join(text.casefold().split())
+
+
+def _unpadded(name: str) -> str | None:
+    """000007.png is 7.png, and 007 and 7.0 are 7."""
+    number = _NUMBER.fullmatch(name)
+    return number[1] + (number[2] or "") if number else None
+
+
+def _as_uploaded(name: str) -> str:
+    """Label Studio's server turns spaces into underscores, and drops other punctuation."""
+    return re.sub(r"[^-\w.]", "", name.replace(" ", "_"))
+
+
+def _paths(cell: str) -> list[str]:
+    """The cell as it stands, and the paths that it holds if it is a URL."""
+    paths = [cell]
+    if local := _LOCAL_FILE.search(cell):
+        paths = [local[1], clean(unquote(local[1])), clean(unquote(local[1].replace("+", " ")))]
+    elif "%" in cell or "?" in cell:
+        paths.append(clean(unquote(cell.partition("?")[0])))
+    return [path.replace("\\", "/") for path in paths]
+
+
+def looks_like_file(cell: str) -> bool:
+    """Whether the cell is the path or the URL of an image, here or not."""
+    return is_image(cell) or ("?" in cell and is_image(_paths(cell)[-1]))
+
+
+class Matcher:
+    """Accepts an id, its tail down to the bare name (with or without the extension), or a longer path ending in it.
+
+    Where none of these fits, it tries a URL's path, a number without its padding, and an upload's original name.
+    """
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        self._ids = set(ids)
+        self.example = min(self._ids, default="")
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for id_ in sorted(self._ids):
+            name = _loose(id_.rpartition("/")[2])
+            by_name[name].append(id_)
+            if is_image(name):
+                by_name[name.rpartition(".")[0]].append(id_)
+        return by_name
+
+    @cached_property
+    def _by_number(self) -> dict[str, list[str]]:
+        by_number: dict[str, list[str]] = defaultdict(list)
+        for name, ids in self._by_name.items():
+            if number := _unpadded(name):
+                by_number[number] += ids
+        return by_number
+
+    @cached_property
+    def _by_upload(self) -> dict[str, list[str]]:
+        by_upload: dict[str, list[str]] = defaultdict(list)
+        for name, ids in self._by_name.items():
+            by_upload[_as_uploaded(name)] += ids
+        return by_upload
+
+    def knows_name(self, cell: str) -> bool:
+        """Whether some image has the cell's file name, in whatever folder."""
+        return cell in self._ids or bool(self.find_anywhere(cell))
+
+    def find_anywhere(self, cell: str) -> list[str]:
+        """The ids that have the cell's file name."""
+        return next(filter(None, map(self._named, _paths(cell))), [])
+
+    def find(self, cell: str) -> list[str]:
+        """The ids that the cell could mean: one, none, or several where it is ambiguous."""
+        if cell in self._ids:
+            return [cell]
+        return next(filter(None, map(self._at, _paths(cell))), [])
+
+    def _named(self, path: str) -> list[str]:
+        name = _loose(path.rpartition("/")[2])
+        if name in self._by_name:
+            return self._by_name[name]
+        if _UPLOAD.search(path) or _UPLOAD_PREFIX.match(name):
+            original = _UPLOAD_PREFIX.sub("", name)
+            return self._by_upload.get(_as_uploaded(original), [])
+        number = _unpadded(name)
+        return self._by_number.get(number, []) if number else []
+
+    def _at(self, path: str) -> list[str]:
+        parts = [part for part in path.split("/") if part not in ("", ".")]
+        if not parts:
+            return []
+        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        if exact := next((tail for tail in tails if tail in self._ids), None):
+            return [exact]
+        named = self._named("/".join(parts))
+        folders = [_loose(part) for part in parts[-2::-1]]
+        inside = [
+            id_ for id_ in named if all(a == b for a, b in zip(folders, _loose(id_).split("/")[-2::-1], strict=False))
+        ]
+        on_the_server = "data/upload/" in path or (_UPLOAD.search(path) and _UPLOAD_PREFIX.match(parts[-1]))
+        return named if on_the_server and not inside else inside  # an upload has lost its folder

@@ -1,0 +1,335 @@
+"""A dataset's vectors, from the cache, the encoder or a file."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate
+
+import msgspec
+import numpy as np
+import torch
+
+from fsl_core.base import ranks
+from fsl_core.base.device import pick_device, solver_device
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Progress, shown, silent
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import fingerprint
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.items import ChangedImage, Vectors
+from fsl_core.encoders.embeddings.encoding import Encoding, Fault
+from fsl_core.encoders.embeddings.store import Store
+from fsl_core.encoders.encoder import Encoder
+from fsl_core.encoders.modules import Transform, module_encoder
+from fsl_core.encoders.names import DEFAULT, load_encoder
+from fsl_core.encoders.parts import POOLED, assemble
+
+STORED = "stored"
+"""The encoder's name for vectors that came from a file."""
+_MAPS_AT_ONCE = 512  # about 25 MB of a ResNet-18's
+
+
+class NothingReadable(UserError):
+    """Not one of the images could be decoded."""
+
+
+class EncodingSpec(msgspec.Struct, frozen=True, tag="encode", tag_field="kind"):
+    """The request to fill the cache."""
+
+    encoder: str | None = None
+
+
+class Part(msgspec.Struct, frozen=True):
+    """The columns `start:stop` of a vector.
+
+    With `+layers` or `+patches` every part has a fixed length, and `pooled` is the plain vector scaled to length 1.
+    """
+
+    name: str
+    """`pooled`, `layer 1` to `layer 4`, or `patches`."""
+    start: int
+    stop: int
+    encoder: str = STORED
+    """The name of the encoder that it came from."""
+
+    @property
+    def columns(self) -> slice:
+        """For `vectors[:, part.columns]`."""
+        return slice(self.start, self.stop)
+
+
+@dataclass(frozen=True)
+class Features:
+    """What a checkpoint or a model has to fit. It is known before any image is encoded."""
+
+    encoder: Encoder | None
+    stored_dim: int = 0
+    """The length of the vectors, where there is no encoder."""
+    joined: tuple[Encoder, ...] = ()
+    """Every encoder, where the vectors of several lie side by side."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, encoder: str | None, settings: Settings) -> "Features":
+        """Those that the named or the default encoder will give."""
+        if not isinstance(dataset.items, Vectors):
+            return cls(load_encoder(encoder or DEFAULT, settings))
+        if encoder not in (None, STORED):
+            raise UserError(f"{dataset.name} holds vectors already, so it cannot use {encoder}. Leave out --encoder.")
+        return cls(None, dataset.items.vectors.shape[1])
+
+    @property
+    def name(self) -> str:
+        """The encoder's, as the user gave it."""
+        if self.joined:
+            return " & ".join(encoder.name for encoder in self.joined)
+        return self.encoder.name if self.encoder else STORED
+
+    @property
+    def identity(self) -> str:
+        """Stored vectors do not say what made them, so any of the same length count as one encoder's."""
+        if self.joined:
+            return fingerprint([encoder.identity for encoder in self.joined])
+        return self.encoder.identity if self.encoder else f"{STORED}-{self.stored_dim}"
+
+    @property
+    def has_feature_maps(self) -> bool:
+        """Whether there is a network behind the vectors."""
+        return bool(self.encoder and self.encoder.build)
+
+    @property
+    def has_patches(self) -> bool:
+        """Whether the read-out includes `+patches`."""
+        return bool(self.encoder and self.encoder.readout.patches)
+
+
+@dataclass(frozen=True, eq=False)
+class Embeddings:
+    """`vectors[row]` belongs to `dataset.ids[row]`. Feature maps and patches are encoded when first asked for."""
+
+    dataset: Dataset
+    vectors: np.ndarray = field(repr=False)  # [item, dim]
+    settings: Settings = field(repr=False)
+    encoding: Encoding | None = field(default=None, repr=False)
+    """Where feature maps and patches come from."""
+    known_parts: tuple[Part, ...] = field(default=(), repr=False)
+    joined: tuple[Encoding, ...] = field(default=(), repr=False)
+    """Every encoding, in the order of the columns, where `join` has put several side by side."""
+    sent: dict[torch.device, tuple[np.ndarray, torch.Tensor]] = field(default_factory=dict, repr=False, kw_only=True)
+    """The vectors with their copy on a GPU. The same embeddings under other labels share it."""
+
+    def __repr__(self) -> str:
+        return f"<Embeddings of {self.dataset.title} by {self.name}: {len(self.vectors):,} × {self.vectors.shape[1]:,}>"
+
+    @classmethod
+    def join(cls, several: Sequence["Embeddings"]) -> "Embeddings":
+        """The vectors of several encoders side by side, as they are, for the items that all of them could decode.
+
+        Patches and feature maps come from the first that has patches, or else from the first.
+        """
+        first = several[0]
+        if len(several) == 1:
+            return first
+        shared = [id_ for id_ in first.dataset.ids if all(id_ in other.dataset.row_of for other in several)]
+        dataset = first.dataset if len(shared) == len(first.dataset) else first.dataset.take(first.dataset.rows(shared))
+        if skipped := [pair for one in several[1:] for pair in one.dataset.skipped if pair not in dataset.skipped]:
+            dataset = replace(dataset, skipped=(*dataset.skipped, *dict.fromkeys(skipped)))
+        vectors = np.concatenate([one.vectors[one.dataset.rows(shared)] for one in several], 1)
+        offsets = accumulate((one.vectors.shape[1] for one in several[:-1]), initial=0)
+        parts = tuple(
+            Part(part.name, offset + part.start, offset + part.stop, part.encoder)
+            for one, offset in zip(several, offsets, strict=True)
+            for part in one.parts
+        )
+        source = next((one for one in several if one.has_patches), first)
+        encodings = tuple(encoding for one in several for encoding in one.encodings)
+        return cls(dataset, vectors, first.settings, source.encoding, parts, encodings)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """What the columns are. A plain encoder and stored vectors have the one part `pooled`."""
+        return self.known_parts or (Part(POOLED, 0, self.vectors.shape[1], self.name),)
+
+    @property
+    def encodings(self) -> tuple[Encoding, ...]:
+        """All that made the vectors, in the order of the columns; none for stored vectors."""
+        return self.joined or ((self.encoding,) if self.encoding else ())
+
+    @property
+    def has_patches(self) -> bool:
+        """Whether `patches` can be asked for."""
+        return self.features.has_patches
+
+    @cached_property
+    def device(self) -> torch.device:
+        """Where networks run on these items."""
+        return pick_device(self.settings)
+
+    @property
+    def encoder(self) -> Encoder | None:
+        """None for stored vectors."""
+        return self.encoding.encoder if self.encoding else None
+
+    @property
+    def features(self) -> Features:
+        """What kind of vectors these are."""
+        return Features(self.encoder, self.vectors.shape[1], tuple(encoding.encoder for encoding in self.joined))
+
+    @property
+    def name(self) -> str:
+        """The encoder's, as the user gave it."""
+        return self.features.name
+
+    @property
+    def identity(self) -> str:
+        """Changes with any vector or id, and not with the labels."""
+        return fingerprint(self.dataset.items.identity, *([encoding.key for encoding in self.encodings] or [STORED]))
+
+    def tensor(self) -> torch.Tensor:
+        """The vectors [item, dim] where methods run. They are copied to a GPU once."""
+        device = solver_device(self.device)
+        if device.type == "cpu":
+            return torch.from_numpy(self.vectors)
+        if self.sent.get(device, (None,))[0] is not self.vectors:
+            self.sent[device] = self.vectors, torch.from_numpy(self.vectors).to(device)
+        return self.sent[device][1]
+
+    def take(self, rows: np.ndarray) -> "Embeddings":
+        """The items in these rows."""
+        dataset = self.dataset.take(rows)
+        vectors = dataset.items.vectors if isinstance(dataset.items, Vectors) else self.vectors[rows]
+        return replace(self, dataset=dataset, vectors=vectors, sent={})
+
+    def labelled(self, column: str) -> "Embeddings":
+        """The items that have a class in this labelling."""
+        known = self.dataset.codes(column)[1] >= 0
+        return self if known.all() else self.take(np.flatnonzero(known))
+
+    def encode_feature_maps(self, rows: np.ndarray, progress: Progress = silent) -> None:
+        """Put these rows' feature maps into the cache, in one pass."""
+        assert self.encoding
+        self._fill(self.encoding.maps, rows, progress)
+
+    def feature_maps(self, rows: np.ndarray) -> torch.Tensor:
+        """In half precision, [row, channel, height, width]."""
+        assert self.encoding
+        return self._read(self.encoding.maps, rows)
+
+    def encode_patches(self, rows: np.ndarray, progress: Progress = silent) -> None:
+        """Put these rows' patches into the cache, in one pass."""
+        assert self.encoding
+        assert self.has_patches
+        self._fill(self.encoding.patches, rows, progress)
+
+    def patches(self, rows: np.ndarray) -> torch.Tensor:
+        """In half precision and on the CPU, [row, height, width, dim]. They are large: ask for a few rows at once."""
+        assert self.encoding
+        assert self.has_patches
+        return self._read(self.encoding.patches, rows)
+
+    def own_vectors(self, rows: np.ndarray) -> torch.Tensor:
+        """The plain read-out's, [row, dim]."""
+        assert self.encoding
+        return self._read(self.encoding.vectors, rows)
+
+    def pooled_feature_maps(self, rows: np.ndarray) -> torch.Tensor:
+        """Global average pooling, [row, channel]. A transformer's vector, its class token, is something else."""
+        if self.encoder and self.encoder.vector_is_map_mean:
+            return torch.from_numpy(self.vectors[rows])
+        parts = np.array_split(rows, len(rows) // _MAPS_AT_ONCE + 1)
+        return torch.cat([self.feature_maps(part).mean((2, 3), dtype=torch.float32) for part in parts])
+
+    def _fill(self, store: Store, rows: np.ndarray, progress: Progress) -> None:
+        assert self.encoding
+        if faults := self.encoding.fill([store], self.dataset.images, rows, progress):
+            changed = listing(self.dataset.ids[list(faults)])
+            raise UserError(f"Images changed while they were in use ({changed}). Open the data again.")
+
+    def _read(self, store: Store, rows: np.ndarray) -> torch.Tensor:
+        while (values := store.read(self.dataset.items.digests[rows].tolist())) is None:
+            self._fill(store, rows, silent)
+        return torch.from_numpy(values)
+
+
+def embed(
+    dataset: Dataset,
+    encoder: str | os.PathLike[str] | torch.nn.Module | None = None,
+    *,
+    transform: Transform | None = None,
+    device: str | torch.device = "auto",
+    progress: Progress | None = None,
+) -> Embeddings:
+    """Encode what the cache lacks. The result has `vectors` [image, dim], and a `dataset` with their ids and labels.
+
+    `encoder` is a name, a checkpoint, or your own module, whose `transform` makes a tensor of a PIL image. An image
+    that fails to decode moves to the result's `dataset.skipped`.
+    """
+    check_dataset(dataset, "embed")
+    if isinstance(encoder, torch.nn.Module):
+        encoder = module_encoder(encoder, transform).name
+    elif transform is not None:
+        raise UserError("A transform belongs to your own module. A named encoder has its own; leave it out.")
+    elif not isinstance(encoder, str | os.PathLike | None):
+        raise UserError(f"An encoder is a name, a checkpoint's path or a torch module, not a {type(encoder).__name__}.")
+    with shown(progress) as told:
+        return embed_dataset(dataset, os.fspath(encoder) if encoder else None, Settings.from_environment(device), told)
+
+
+def check_dataset(data: object, function: str) -> Dataset:
+    """For the first argument of one of the library's functions."""
+    if not isinstance(data, Dataset):
+        raise UserError(f"{function} takes what open_data gives, not a {type(data).__name__}. Open the data first.")
+    return data
+
+
+def embed_dataset(
+    dataset: Dataset,
+    encoder: str | None,
+    settings: Settings,
+    progress: Progress = silent,
+    *,
+    feature_maps: bool = False,
+    patches: bool = False,
+) -> Embeddings:
+    """With `feature_maps` or `patches`, a pass over the images keeps those too, which saves a second one."""
+    found = Features.of(dataset, encoder, settings).encoder
+    if isinstance(dataset.items, Vectors):
+        pick_device(settings)  # a wrong device is named now, not at the first use
+        return Embeddings(dataset, dataset.items.vectors, settings)
+    assert found
+    encoding = Encoding(found, settings)
+    large = {encoding.maps: feature_maps and found.build, encoding.patches: patches and found.readout.patches}
+    stores = encoding.vector_stores + [store for store, wanted in large.items() if wanted]
+    if ranks.world() > 1:
+        encoding.fill(stores, dataset.images, np.arange(len(dataset)), progress, share=True)
+        ranks.wait_for_all()
+    while (parts := encoding.read_parts(dataset.items.digests.tolist())) is None:
+        faults = encoding.fill(stores, dataset.images, np.arange(len(dataset)), progress)
+        dataset, stores = _after_faults(dataset, faults), encoding.vector_stores
+    stops = accumulate(values.shape[1] for values in parts.values())
+    columns = tuple(
+        Part(name, stop - values.shape[1], stop, found.name)
+        for (name, values), stop in zip(parts.items(), stops, strict=True)
+    )
+    return Embeddings(dataset, assemble(parts).numpy(), settings, encoding, columns if len(columns) > 1 else ())
+
+
+def uncached(dataset: Dataset, encoder: str | None, settings: Settings) -> int:
+    """How many images `embed_dataset` would have to encode."""
+    if (found := Features.of(dataset, encoder, settings).encoder) is None:
+        return 0
+    encoding = Encoding(found, settings)
+    return len(encoding.missing(encoding.vector_stores, dataset.items.digests.tolist()))
+
+
+def _after_faults(dataset: Dataset, faults: Mapping[int, Fault]) -> Dataset:
+    """An image that was edited since it was opened gets its new digest, and one that cannot be read is skipped."""
+    if changed := {row: fault for row, fault in faults.items() if isinstance(fault, ChangedImage)}:
+        dataset = replace(dataset, items=dataset.images.after(changed))
+    lost = {row: str(fault) for row, fault in sorted(faults.items()) if row not in changed}
+    if not lost:
+        return dataset
+    if len(lost) == len(dataset):
+        raise NothingReadable(f"No image in {dataset.name} can be read: {listing(lost.values())}.")
+    kept = dataset.take(np.delete(np.arange(len(dataset)), list(lost)))
+    return replace(kept, skipped=(*dataset.skipped, *((dataset.ids[row], why) for row, why in lost.items())))

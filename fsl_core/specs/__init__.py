@@ -1,0 +1,1 @@
+"""What can be asked, as frozen values. Nothing here imports torch."""

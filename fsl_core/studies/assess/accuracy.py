@@ -1,0 +1,117 @@
+"""From held-out answers to the balanced accuracy that the saved classifier will have, and each class's recall.
+
+Cross-validation fits on fewer labels than the saved classifier has. With three labels of a class that costs several
+points, so the figure is read from the learning curve at the full count.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from fsl_core.studies.assess.curve import Curves, Measured
+from fsl_core.studies.assess.evidence import correlation_within, effective_count
+from fsl_core.studies.assess.held_out import HeldOut, Labelled, LearningCurvePoint
+from fsl_core.validation.intervals import wilson
+
+_FOLD_DEPENDENCE = 2.0  # answers share their support, so they vary this much more than independent trials would
+_MISFIT = 0.015  # how far a real learning curve strays from the model's shape
+
+
+class ClassRecall(msgspec.Struct, frozen=True):
+    recall: float | None
+    """None for a class that could not be tested."""
+    ci95: tuple[float, float]
+    images: int
+    objects: int
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy:
+    """The learning curve of the classes that could be tested. The others lack an object to leave out."""
+
+    labelled: Labelled
+    held_out: np.ndarray  # [class]: recalls, NaN where untested
+    trials: np.ndarray  # [class]: the independent trials that each is worth
+    curves: Curves
+    measured: tuple[Measured, ...]
+    untested_recall: float
+    """What is expected of a class that could not be tested."""
+
+    @classmethod
+    def of(
+        cls,
+        labelled: Labelled,
+        answers: HeldOut,
+        rungs: Sequence[LearningCurvePoint],
+        untested_recall: float,
+        seed: int,
+    ) -> "Accuracy":
+        """`rungs` may be empty, and the curve then has the shape of its prior."""
+        rows, right = answers.by_image(answers.right(labelled))
+        codes, groups = labelled.codes[rows], labelled.groups[rows]
+        recalls, correlation = labelled.recalls(rows, right), correlation_within(right, codes, groups)
+        tested = ~np.isnan(recalls)
+        trials = np.zeros(len(recalls))
+        for code in np.flatnonzero(tested):
+            trials[code] = effective_count(np.ones((codes == code).sum()), groups[codes == code], correlation)
+        in_all = effective_count(1 / np.bincount(codes)[codes], groups, correlation) / _FOLD_DEPENDENCE
+
+        anchor = Measured(float(answers.log_objects[tested].mean()), float(recalls[tested].mean()), 0.0)
+        points = [_measured(rung, labelled.objects, tested, anchor, in_all) for rung in rungs]
+        measured = tuple(point for point in points if point and point.log_objects < anchor.log_objects - 0.1)
+        curves = Curves.fit(anchor, in_all, measured, 1 / len(recalls), seed)
+        return cls(labelled, recalls, trials, curves, measured, untested_recall)
+
+    @property
+    def tested(self) -> np.ndarray:
+        """[class]"""
+        return ~np.isnan(self.held_out)
+
+    def at(self, objects: np.ndarray) -> tuple[float, tuple[float, float]]:
+        """The balanced accuracy and its interval, if the classes had `objects` [class].
+
+        An untested class may have any recall. With more objects it is expected to close on the others.
+        """
+        tested, logs = self.tested, np.log(objects)
+        share, level = float(tested.mean()), float(logs[tested].mean())
+        low, high = self.curves.interval(level)
+        expected = self.curves.expected(level)
+        caught_up = float((logs - np.log(self.labelled.objects))[~tested].mean()) / level if share < 1 else 0.0
+        untested = self.untested_recall + min(caught_up, 1) * max(expected - self.untested_recall, 0)
+        return share * expected + (1 - share) * untested, (share * low, share * high + 1 - share)
+
+    def recalls(self) -> list[ClassRecall]:
+        """Each class's errors shrink by the factor by which the curve lowers all errors."""
+        labelled, anchor = self.labelled, self.curves.anchor.accuracy
+        expected = self.curves.expected(float(np.log(labelled.objects[self.tested]).mean()))
+        errors_left = (1 - expected) / (1 - anchor) if anchor < 1 else 1.0
+        recalls = []
+        for held_out, trials, images, objects in zip(
+            self.held_out.tolist(), self.trials, labelled.sizes.tolist(), labelled.objects.tolist(), strict=True
+        ):
+            if np.isnan(held_out):
+                recalls.append(ClassRecall(None, (0.0, 1.0), images, objects))
+            else:
+                recall = 1 - errors_left * (1 - held_out)
+                low, high = wilson(held_out, float(trials))[0], wilson(recall, float(trials))[1]
+                recalls.append(ClassRecall(recall, (min(low, recall), max(high, recall)), images, objects))
+        return recalls
+
+
+def _measured(
+    rung: LearningCurvePoint, objects: np.ndarray, tested: np.ndarray, anchor: Measured, trials: float
+) -> Measured | None:
+    """None if some class was never asked about, since the point would then be of another task."""
+    recalls = rung.recalls[:, tested]
+    asked = ~np.isnan(recalls)
+    if not asked.any(0).all():
+        return None
+    means = np.nanmean(recalls, 0)
+    draws = np.where(asked, recalls, means).mean(1)
+    # Two classifiers disagree on more images than the gap between their accuracies.
+    disagreement = abs(anchor.accuracy - draws.mean()) + anchor.accuracy * (1 - anchor.accuracy) / 2
+    error = np.sqrt(draws.var(ddof=1) / len(draws) + disagreement / trials + _MISFIT**2)
+    log_objects = np.log(np.minimum(objects[tested] - 1, rung.objects)).mean()
+    return Measured(float(log_objects), float(draws.mean()), float(error))

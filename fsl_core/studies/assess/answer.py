@@ -1,0 +1,86 @@
+"""What an assessment says."""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from fsl_core.base.formats import Format
+from fsl_core.base.schema import Json, as_json
+from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.studies.assess.accuracy import ClassRecall
+from fsl_core.studies.assess.forecast import Forecast
+from fsl_core.studies.assess.pass_fail import PassFail
+from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.mistakes import Confusion, Suspect
+
+Section = Literal["classes", "leak", "suspects", "forecast", "pass-fail", "model", "blend", "Label", "Diagnose"]
+"""A section of the answer, or a page of the app."""
+Choice = Literal["encoder", "reading", "unlabelled", "fit"]
+"""What a blend weighs its options for."""
+
+
+class Sentence(msgspec.Struct, frozen=True):
+    role: Literal["verdict", "leak", "obstacle", "helped", "next"]
+    text: str
+    place: Section
+    """Where it is shown or done."""
+
+
+class Majority(msgspec.Struct, frozen=True):
+    """Always answering with the largest class scores `share` of the images, and chance as a balanced accuracy."""
+
+    name: str
+    share: float
+
+
+class Ingredient(msgspec.Struct, frozen=True):
+    """One choice that the blend made, with the share of its weight that the choice got."""
+
+    kind: Choice
+    name: str
+    weight: float
+
+
+class Answer(msgspec.Struct, frozen=True, kw_only=True):
+    """Accuracies are fractions. Where no defect can be held out, they are None and there is only `pass_fail`."""
+
+    sentences: tuple[Sentence, ...] = ()
+    accuracy: float | None = None
+    """The balanced accuracy that the classifier is expected to have on new objects."""
+    ci95: tuple[float, float] | None = None
+    held_out_accuracy: float | None = None
+    """As cross-validation measured it, with fewer labels than the classifier has."""
+    image_accuracy: float | None = None
+    """The share of images that will be right, if the classes come as often as they are labelled."""
+    chance: float | None = None
+    majority: Majority | None = None
+    encoder: str
+    """The one with the most weight."""
+    method: str
+    blend: tuple[Ingredient, ...] = ()
+    classes: dict[str, ClassRecall] = {}
+    confusions: tuple[Confusion, ...] = ()
+    suspects: tuple[Suspect, ...] = ()
+    leak: Leak = Leak()
+    forecast: Forecast | None = None
+    pass_fail: PassFail | None = None
+    labelled: int
+    unlabelled: int
+    notes: tuple[str, ...] = ()
+    settings: AssessmentSpec
+    """The request that gives this again, with nothing left out."""
+    data: str = ""
+    """The data's title."""
+
+    def to_dict(self) -> Json:
+        """The command's JSON."""
+        body = as_json({name: getattr(self, name) for name in Answer.__struct_fields__})
+        del body["settings"]["kind"], body["settings"]["notes"]
+        if self.pass_fail:
+            del body["pass_fail"]["good_scores"], body["pass_fail"]["defect_scores"]
+            body["pass_fail"]["roc"] = np.column_stack(self.pass_fail.roc()).tolist() if self.pass_fail.auroc else None
+        return body
+
+
+ANSWER = Format("results", Answer)

@@ -1,0 +1,35 @@
+"""An answer with the classifier that it is about."""
+
+from dataclasses import replace as replace_field
+
+from msgspec.structs import replace
+
+from fsl_core.classifier.model import Model
+from fsl_core.studies.assess.answer import Answer
+from fsl_core.studies.assess.sentences import sentences
+from fsl_core.viewable import Viewable
+
+
+class Assessment(Viewable, Answer, frozen=True, kw_only=True):
+    model: Model
+
+    @classmethod
+    def of(cls, answer: Answer, model: Model) -> "Assessment":
+        """With the answer's sentences written, and its threshold in the model."""
+        if answer.pass_fail and model.info.defects:
+            rule = replace(model.info.defects, threshold=answer.pass_fail.threshold)
+            model = replace_field(model, info=replace(model.info, defects=rule))
+        fields = {name: getattr(answer, name) for name in Answer.__struct_fields__}
+        return replace(cls(**fields, model=model), sentences=sentences(answer))
+
+    @property
+    def answer(self) -> Answer:
+        """Without the classifier, as it is stored."""
+        return Answer(**{name: getattr(self, name) for name in Answer.__struct_fields__})
+
+
+def at_miss_rate(answer: Answer, miss_rate: float) -> Answer:
+    """The answer that a request with this miss rate gives. Nothing is fitted again."""
+    passing = answer.pass_fail and answer.pass_fail.at(miss_rate)
+    changed = replace(answer, pass_fail=passing, settings=replace(answer.settings, miss_rate=miss_rate))
+    return replace(changed, sentences=sentences(changed))

@@ -1,0 +1,145 @@
+"""Missed defects against false alarms, from the defect scores of held-out images."""
+
+import math
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from scipy.optimize import brentq
+from scipy.stats import beta
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from fsl_core.studies.assess.evidence import correlation_within, effective_count
+from fsl_core.validation.intervals import wilson
+
+FALSE_ALARMS = 0.05
+"""The share of good parts that may fail, where there is no defect to set the threshold by."""
+_Z = 1.959964
+_DOUBT = (0.1, 0.9)  # quantiles of the threshold: combined with Wilson's 95%, the whole is at least 95%
+
+
+class Rate(msgspec.Struct, frozen=True):
+    value: float
+    ci95: tuple[float, float]
+
+
+class Scores(msgspec.Struct, frozen=True):
+    """Held-out defect scores of the good parts, or of the defects."""
+
+    values: tuple[float, ...]
+    """Ascending."""
+    ids: tuple[str, ...]
+    trials: float
+    """How many independent objects they are worth."""
+
+    @classmethod
+    def of(cls, values: np.ndarray, ids: np.ndarray, groups: np.ndarray) -> "Scores":
+        """All three are [image]."""
+        if not len(values):
+            return cls((), (), 0.0)
+        order = np.argsort(values, kind="stable")
+        correlation = correlation_within(np.argsort(order).astype(float), np.zeros_like(groups), groups)
+        trials = effective_count(np.ones(len(values)), groups, correlation)
+        return cls(tuple(values[order].tolist()), tuple(ids[order].tolist()), trials)
+
+
+class PassFail(msgspec.Struct, frozen=True):
+    """An image fails if its `defect_score` is at least `threshold`. Rates are those expected on new objects."""
+
+    good: str
+    threshold: float
+    bearable_miss_rate: float | None
+    miss_rate: Rate | None
+    """None without labelled defects, as are `bearable_miss_rate` and `auroc`."""
+    false_alarm_rate: Rate
+    auroc: Rate | None
+    good_scores: Scores
+    defect_scores: Scores
+
+    def at(self, miss_rate: float) -> "PassFail":
+        """With the threshold for another miss rate."""
+        return pass_fail(self.good, self.good_scores, self.defect_scores, miss_rate)
+
+    @property
+    def keeps_to_miss_rate(self) -> bool:
+        """False where too few defects are labelled for any threshold to promise so few misses."""
+        return not self.miss_rate or self.miss_rate.value <= (self.bearable_miss_rate or 0) + 1e-9
+
+    def roc(self) -> tuple[np.ndarray, np.ndarray]:
+        """False alarms and missed defects, each [threshold], among the held-out images."""
+        false_alarms, caught, _ = roc_curve(*_truth_and_scores(self.good_scores, self.defect_scores))
+        return false_alarms, 1 - caught
+
+
+class _Tail(NamedTuple):
+    """A threshold at one of n scores, the `rank`th from an end, and the share of new ones that will lie beyond it."""
+
+    rank: int
+    rate: Rate
+    doubt: tuple[float, float]
+    """The shares, from that end, between which the threshold would fall with other labelled objects."""
+
+
+def pass_fail(good: str, good_scores: Scores, defect_scores: Scores, miss_rate: float) -> PassFail:
+    """The fewest false alarms within the miss rate, and then the fewest misses.
+
+    Without defects, the lowest threshold that keeps to FALSE_ALARMS.
+    """
+    goods, defects = np.array(good_scores.values), np.array(defect_scores.values)
+    if not len(defects):
+        tail = _tail(good_scores, _rank(good_scores, FALSE_ALARMS))
+        threshold = math.nextafter(goods[-tail.rank], math.inf)
+        return PassFail(good, threshold, None, None, tail.rate, None, good_scores, defect_scores)
+
+    bearable = defects[_rank(defect_scores, miss_rate) - 1]
+    highest_passed = goods[goods < bearable].max(initial=-np.inf)
+    tail = _tail(defect_scores, 1 + int((defects <= highest_passed).sum()))
+    threshold = float(defects[tail.rank - 1])
+    if tail.rank == 1 and (below := goods[goods < threshold]).size:
+        threshold = (threshold + below[-1]) / 2  # no held-out good part lies between, so the margin costs nothing
+    lowest, highest = np.quantile(defects, tail.doubt)
+    low = wilson(float((goods >= max(highest, threshold)).mean()), good_scores.trials)[0]
+    high = wilson(float((goods >= min(lowest, threshold)).mean()), good_scores.trials)[1]
+    false_alarms = Rate(float((goods >= threshold).mean()), (low, high))
+    auroc = _auroc(good_scores, defect_scores)
+    return PassFail(good, float(threshold), miss_rate, tail.rate, false_alarms, auroc, good_scores, defect_scores)
+
+
+def _rank(scores: Scores, bearable: float) -> int:
+    """The furthest from an end that `_tail` expects no more than this share beyond."""
+    each = scores.trials / len(scores.values)
+    # Repeats sort next to each other, so the extreme one stands for a whole object.
+    return int(np.clip(1 + math.floor((bearable * (scores.trials + 1) - 1) / each + 1e-9), 1, len(scores.values)))
+
+
+def _tail(scores: Scores, rank: int) -> _Tail:
+    """A new score falls into any of the n + 1 gaps with equal chance, so the share beyond the jth is Beta.
+
+    Its parameters are j and n + 1 − j. Repeat shots of one object count for less than one each.
+    """
+    beyond = 1 + (rank - 1) * scores.trials / len(scores.values)
+    share = beta(beyond, max(scores.trials + 1 - beyond, 0.5))
+    low, high = share.ppf([0.025, 0.975]).tolist()
+    least, most = share.ppf(_DOUBT).tolist()
+    return _Tail(rank, Rate(float(share.mean()), (low, high)), (least, most))
+
+
+def _auroc(good_scores: Scores, defect_scores: Scores) -> Rate:
+    """With Newcombe's score interval (Statistics in Medicine 25, 2006, method 5), which has width at 1 too."""
+    area = float(roc_auc_score(*_truth_and_scores(good_scores, defect_scores)))
+    goods, defects = good_scores.trials, defect_scores.trials
+
+    def outside(true: float) -> float:
+        shape = (1 - true) / (2 - true) + true / (1 + true)
+        variance = true * (1 - true) * (1 + ((goods + defects) / 2 - 1) * shape) / (goods * defects)
+        return abs(area - true) - _Z * math.sqrt(variance)
+
+    inside = float(np.clip(area, 1e-9, 1 - 1e-9))
+    low = brentq(outside, 0, inside) if area > 0 else 0.0
+    high = brentq(outside, inside, 1) if area < 1 else 1.0
+    return Rate(area, (low, high))
+
+
+def _truth_and_scores(good_scores: Scores, defect_scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+    is_defect = np.repeat([False, True], [len(good_scores.values), len(defect_scores.values)])
+    return is_defect, np.array(good_scores.values + defect_scores.values)

@@ -1,0 +1,127 @@
+"""Fill in what a request leaves out, and decide what is read from each encoder."""
+
+import threading
+
+from cachetools import TTLCache, cached
+from msgspec.structs import replace
+
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.settings import Settings
+from fsl_core.data.dataset import Dataset, clean
+from fsl_core.encoders.embeddings.embed import Features
+from fsl_core.encoders.hub import ALIASES
+from fsl_core.encoders.names import PIXELS, load_encoder, split_name, with_readout
+from fsl_core.encoders.readout import Readout
+from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.validation.leaks.given import given_groups
+from fsl_core.validation.sample import check_classes
+
+DEFAULT_ENCODERS = ("resnet18", "dinov2-small")
+"""The quickest first, since it gives the first answer."""
+MOST_ENCODERS = 4  # each adds its own candidates to every fit
+_GOOD_WORDS = {"good", "ok", "free", "normal", "pass", "defect-free", "no-defect", "non-defective", "intact"}
+_ALL_GOOD = "label"  # the labelling that unlabelled good images get
+
+
+def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> AssessmentSpec:
+    """The spec with nothing left out, once it is known to suit the data."""
+    for name, share in (("target", spec.target), ("miss rate", spec.miss_rate)):
+        if not 0 < share < 1:
+            raise UserError(f"A {name} of {share:g} is not a share between 0 and 1. Write 95% as 0.95, and 5% as 0.05.")
+    dataset = with_good_labels(dataset, spec)
+    if not dataset.labels and dataset.has_images:
+        raise UserError(
+            f"{dataset.name} has no labels. Put the images in class folders, give a table (--table), or if all are "
+            "good parts, name their class (--good ok)."
+        )
+    label = dataset.column(spec.label)
+    check_classes(dataset, label)
+    counts = dataset.counts(label)
+    good = _class_named(dataset, label, spec.good) if spec.good else None
+    if len(counts) < 2 and not good:
+        hint = f" If these are good parts, name '{next(iter(counts))}' as the good class." if counts else ""
+        raise UserError(f"An assessment needs labelled images of two classes in '{label}'. Label some more.{hint}")
+    if max(counts.values()) < 2:
+        raise UserError(f"Every class of '{label}' has one image, so none can be tested. Label two or more of each.")
+    encoders, notes = _encoders(dataset, spec.encoders, settings)
+    group = given_groups(dataset, label, spec.group).name
+    return replace(spec, label=label, group=group, good=good, encoders=encoders, notes=(*spec.notes, *notes))
+
+
+def with_good_labels(dataset: Dataset, spec: AssessmentSpec) -> Dataset:
+    """Where a good class is named and the data has no labels at all, every image is of that class."""
+    if dataset.labels or not spec.good:
+        return dataset
+    return dataset.relabel({_ALL_GOOD: dict.fromkeys(dataset.ids.tolist(), clean(spec.good))})
+
+
+def usual_class(dataset: Dataset, spec: AssessmentSpec) -> str | None:
+    """The good class, or else the one whose name says so. The others are then told apart by what is unlike it."""
+    assert spec.label
+    if spec.good or not dataset.has_images:
+        return spec.good
+    named = [name for name in dataset.counts(spec.label) if _sounds_good(name)]
+    return named[0] if len(named) == 1 else None
+
+
+def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dict[str, str]:
+    """For each of a filled spec's encoders that is used, its name with all that is read from it.
+
+    A named encoder gives its layers. The last one also gives patches, if there is a class of usual images.
+    """
+    dataset = with_good_labels(dataset, spec)
+    assert spec.label
+    if not dataset.has_images:
+        return {name: name for name in spec.encoders}
+    names = {
+        name: with_readout(name, Readout(layers=split_name(name, settings)[0] in ALIASES), settings)
+        for name in spec.encoders
+    }
+    encoders = {name: load_encoder(full, settings) for name, full in names.items()}
+    with_patches = [name for name, encoder in encoders.items() if encoder.readout.patches]
+    networks = [name for name, encoder in encoders.items() if encoder.has_stages]
+    if usual_class(dataset, spec) and networks and not with_patches:
+        with_patches = networks[-1:]
+        names[networks[-1]] = with_readout(names[networks[-1]], Readout(patches=True), settings)
+    if len(dataset.counts(spec.label)) == 1 and with_patches:  # there is nothing for the others to tell apart
+        return {with_patches[0]: names[with_patches[0]]}
+    return names
+
+
+def _encoders(dataset: Dataset, asked: tuple[str, ...], settings: Settings) -> tuple[tuple[str, ...], list[str]]:
+    if len(asked) > MOST_ENCODERS:
+        raise UserError(f"An assessment chooses among up to {MOST_ENCODERS} encoders, not {len(asked)}. Name fewer.")
+    if asked or not dataset.has_images:
+        return tuple(dict.fromkeys(Features.of(dataset, name, settings).name for name in asked or [None])), []
+    failures = {name: why for name in DEFAULT_ENCODERS if (why := _why_unavailable(name, settings))}
+    usable = tuple(name for name in DEFAULT_ENCODERS if name not in failures) or (PIXELS,)
+    if not failures:
+        return usable, []
+    note = f"Without {' and '.join(failures)}, this uses {listing(usable)} alone, which is likely to do worse."
+    return usable, [f"{note} {next(iter(failures.values()))}"]
+
+
+@cached(TTLCache(8, ttl=60), lock=threading.Lock())
+def _why_unavailable(name: str, settings: Settings) -> str | None:
+    """Remembered, since a page resolves its request on every run, and a dead network is slow to say so."""
+    try:
+        load_encoder(name, settings)
+    except UserError as error:
+        return str(error).partition(". ")[0] + "."
+    return None
+
+
+def _class_named(dataset: Dataset, label: str, typed: str) -> str:
+    """In any letter case."""
+    classes, name = dataset.counts(label), dataset.spelt(label, clean(typed))
+    alike = [own for own in classes if own.casefold() == name.casefold()]
+    if name not in classes and len(alike) != 1:
+        raise UserError(f"'{label}' has no class '{typed}' to be the good one. Choose from: {listing(classes, 20)}.")
+    return name if name in classes else alike[0]
+
+
+def _sounds_good(name: str) -> bool:
+    """As `good`, or after a prefix of capitals, as `MT_Free`."""
+    prefix, _, rest = name.partition("_")
+    word = rest if prefix.isupper() and rest and len(prefix) <= 3 and prefix not in ("NO", "NOT", "NON") else name
+    return word.casefold().replace("_", "-").replace(" ", "-") in _GOOD_WORDS

@@ -1,0 +1,172 @@
+"""An answer in three to five plain sentences."""
+
+from fsl_core.base.errors import counted, listing
+from fsl_core.encoders.names import short_name
+from fsl_core.studies.assess.answer import Answer, Sentence
+from fsl_core.studies.assess.forecast import Forecast, two_digits
+from fsl_core.studies.assess.pass_fail import PassFail, Rate
+
+_WIDE = 0.2  # an interval this wide decides nothing
+_MANY_SUSPECTS = 0.25  # of the errors: mending the labels is then the quickest gain
+_LEAST_SUSPECTS = 3  # clean data has one or two by chance
+_NAMED_WEIGHT = 0.6  # of the blend: an ingredient with less did not clearly help
+_FEW_GOOD_PARTS = 19  # with fewer, no threshold can promise 5% of false alarms
+
+
+def sentences(answer: Answer) -> tuple[Sentence, ...]:
+    """The verdict, any leak, the main obstacle, what helped, and the next step."""
+    if answer.forecast is None:
+        assert answer.pass_fail
+        said = [_good_only_verdict(answer.pass_fail), _leak(answer), *_good_only_steps(answer.pass_fail)]
+    else:
+        forecast = answer.forecast
+        said = [_verdict(answer, forecast), _leak(answer), _obstacle(answer), _helped(answer), _next(answer, forecast)]
+    return tuple(sentence for sentence in said if sentence)
+
+
+def span(ci95: tuple[float, float]) -> str:
+    """An interval of shares, in whole percent."""
+    return f"{100 * ci95[0]:.0f} to {ci95[1]:.0%}"
+
+
+def roughly(count: float) -> str:
+    """To two digits, which is all that an extrapolation is worth."""
+    return f"{two_digits(count):,.0f}"
+
+
+def rate(share: Rate) -> str:
+    """With its interval."""
+    return f"{share.value:.0%} ({span(share.ci95)})"
+
+
+def _verdict(answer: Answer, forecast: Forecast) -> Sentence:
+    assert answer.ci95 and answer.chance
+    low, high = answer.ci95
+    if low >= forecast.target:
+        opening = "It works"
+    elif low <= answer.chance:
+        opening = "It is not shown to beat guessing"
+    elif forecast.verdict == "reached":
+        opening = f"It probably reaches {_target(forecast)}"
+    else:
+        opening = f"It {'may fall' if high >= forecast.target else 'falls'} short of {_target(forecast)}"
+    text = (
+        f"{opening}: expect a balanced accuracy of {answer.accuracy:.0%} ({span(answer.ci95)}) on new objects over all "
+        f"{len(answer.classes):,} classes, where chance is {answer.chance:.0%}"
+    )
+    if (passing := answer.pass_fail) and passing.miss_rate:
+        text += (
+            f"; as pass or fail, it misses {rate(passing.miss_rate)} of defects and rejects "
+            f"{rate(passing.false_alarm_rate)} of good parts"
+        )
+    return Sentence("verdict", f"{text}.", "pass-fail" if passing else "classes")
+
+
+def _leak(answer: Answer) -> Sentence | None:
+    return Sentence("leak", answer.leak.sentence, "leak") if answer.leak.found else None
+
+
+def _obstacle(answer: Answer) -> Sentence:
+    assert answer.ci95 and answer.chance
+    if untested := _untested(answer):
+        text = f"The main obstacle is that {untested} could not be tested on a second object."
+        return Sentence("obstacle", text, "classes")
+    if _labels_are_doubtful(answer):
+        text = f"The main obstacle may be the labels: {len(answer.suspects):,} look wrong."
+        return Sentence("obstacle", text, "suspects")
+    if answer.ci95[0] <= answer.chance:
+        few = answer.ci95[1] - answer.ci95[0] > _WIDE
+        cause = "there are too few labelled objects to tell" if few else "the encoders do not tell these classes apart"
+        return Sentence("obstacle", f"The main obstacle is that {cause}.", "forecast" if few else "Diagnose")
+    if not answer.confusions:
+        objects = sum(own.objects for own in answer.classes.values())
+        text = f"No held-out image got the wrong class, so the only doubt is that just {objects:,} objects were tested"
+        text += ": so few cannot promise a lower miss rate." if answer.pass_fail else "."
+        return Sentence("obstacle", text, "classes")
+    recalls = {name: own.recall or 0 for name, own in answer.classes.items()}
+    worst = min(answer.confusions, key=lambda pair: (recalls[pair.actual], -pair.share))
+    text = f"The main obstacle is '{worst.actual}': {worst.share:.0%} of its images are taken for '{worst.predicted}'."
+    return Sentence("obstacle", text, "classes")
+
+
+def _helped(answer: Answer) -> Sentence | None:
+    chosen = {part.kind: part for part in answer.blend if part.weight >= _NAMED_WEIGHT}
+    encoders = [part for part in answer.blend if part.kind == "encoder"]
+    if not encoders:
+        return None
+    shares = [f"{short_name(part.name)} ({part.weight:.0%})" for part in encoders if part.weight >= 0.05]
+    text = f"It rests on {' and '.join(shares)}" if len(encoders) > 1 else f"It uses {_named(answer.encoder)}"
+    helps = [chosen[kind].name for kind in ("reading", "unlabelled", "fit") if kind in chosen]
+    if helps:
+        text += f", and does best with {listing(helps[:-1])}{' and ' if helps[1:] else ''}{helps[-1]}"
+    return Sentence("helped", f"{text}.", "blend")
+
+
+def _named(encoder: str) -> str:
+    return "the stored vectors" if encoder == "stored" else short_name(encoder)
+
+
+def _next(answer: Answer, forecast: Forecast) -> Sentence:
+    assert answer.ci95
+    if untested := _untested(answer):
+        return Sentence("next", f"Next, label other objects of {untested}.", "Label")
+    if _labels_are_doubtful(answer):
+        return Sentence("next", "Next, check those labels, and assess again.", "suspects")
+    if (passing := answer.pass_fail) and not passing.keeps_to_miss_rate and passing.bearable_miss_rate:
+        text = (
+            f"Next, label more defects: a miss rate of {passing.bearable_miss_rate:.1%} can be promised only from "
+            f"{1 / passing.bearable_miss_rate - 1:,.0f} different defective objects."
+        )
+        return Sentence("next", text, "Label")
+    if answer.ci95[0] >= forecast.target:
+        return Sentence("next", "Next, save the classifier and use it.", "model")
+    if forecast.verdict == "reached":
+        return Sentence("next", "Next, save the classifier, and check it on some new objects.", "model")
+    if forecast.verdict == "reachable":
+        text = (
+            f"Next, label about {counted(forecast.more_labels or 0, 'more image')} of new objects: by extrapolation, "
+            f"{forecast.labels_needed:,} of each class would reach {_target(forecast)}."
+        )
+        return Sentence("next", text, "Label")
+    last = forecast.points[-1]
+    text = (
+        f"More labels are unlikely to reach {_target(forecast)} (by extrapolation, {roughly(last.labels)} of each "
+        f"class give {last.accuracy:.0%}), so next see why, or try another encoder."
+    )
+    return Sentence("next", text, "Diagnose")
+
+
+def _good_only_verdict(passing: PassFail) -> Sentence:
+    text = (
+        f"It flags what is unlike your {len(passing.good_scores.values):,} images of '{passing.good}', and will reject "
+        f"{rate(passing.false_alarm_rate)} of new good parts"
+    )
+    if passing.miss_rate:
+        text += f" and miss {rate(passing.miss_rate)} of defects"
+    return Sentence("verdict", f"{text}.", "pass-fail")
+
+
+def _good_only_steps(passing: PassFail) -> list[Sentence]:
+    if passing.miss_rate:
+        return [
+            Sentence("obstacle", "Too few objects are labelled to test how well it names a defect.", "pass-fail"),
+            Sentence("next", "Next, label two or more different objects with each kind of defect.", "Label"),
+        ]
+    more = ", and more good parts to lower the false alarms" if passing.good_scores.trials < _FEW_GOOD_PARTS else ""
+    return [
+        Sentence("obstacle", "No defect is labelled, so how many it would miss is unknown.", "pass-fail"),
+        Sentence("next", f"Next, label some defects to measure that{more}.", "Label"),
+    ]
+
+
+def _untested(answer: Answer) -> str:
+    return listing((f"'{name}'" for name, own in answer.classes.items() if own.recall is None), 3)
+
+
+def _labels_are_doubtful(answer: Answer) -> bool:
+    errors = answer.labelled * (1 - (answer.image_accuracy or 0))
+    return len(answer.suspects) >= max(_MANY_SUSPECTS * errors, _LEAST_SUSPECTS)
+
+
+def _target(forecast: Forecast) -> str:
+    return f"{100 * forecast.target:g}%"

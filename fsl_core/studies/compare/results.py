@@ -1,0 +1,270 @@
+"""The results of a comparison, and what can be read from them."""
+
+import io
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from fsl_core.base.formats import Format
+from fsl_core.base.schema import Json, as_json
+from fsl_core.base.storage import write_bytes
+from fsl_core.encoders.names import short_name
+from fsl_core.encoders.networks.checkpoint import CheckpointRef
+from fsl_core.methods.registry import method_text, split_text
+from fsl_core.specs.compare import ComparisonSpec
+from fsl_core.specs.episode import Episodes
+from fsl_core.studies.compare.all_classes import AllClasses
+from fsl_core.validation.intervals import Interval, mean_interval
+from fsl_core.viewable import Viewable
+
+_ARRAYS = ("classes", "support", "queries", "truth")
+
+
+class Marked:
+    """A figure that a reader must not take for one more of the same kind."""
+
+    transductive: bool
+    same_as: str | None
+    """The method that it reduces to on these episodes, and whose very answers it gives."""
+
+    @property
+    def mark(self) -> str:
+        """The few words that stand beside the figure, if any."""
+        if self.transductive:
+            return "transductive"
+        return f"same as {self.same_as}" if self.same_as else ""
+
+
+@dataclass(frozen=True, eq=False)
+class ResultRow(Marked):
+    """One method's figures with one encoder at one number of shots."""
+
+    method: str
+    encoder: str
+    shots: int
+    accuracy: float
+    loss: float
+    ci95_episodes: Interval
+    """For these very images: it shrinks to nothing as episodes are added."""
+    ci95_data: Interval
+    """For other data of the same kind."""
+    accuracy_ungrouped: float | None
+    notes: tuple[str, ...]
+    _: KW_ONLY
+    transductive: bool = False
+    same_as: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Result(ResultRow):
+    """The figures, with every episode and answer behind them."""
+
+    episodes: Episodes = field(repr=False)
+    predictions: np.ndarray = field(repr=False)  # [episode, query]: a way
+
+    @property
+    def right(self) -> np.ndarray:
+        """[episode, query]"""
+        return self.predictions == self.episodes.truth
+
+    def worst_first(self) -> list[tuple[int, float]]:
+        """Each episode's number and accuracy."""
+        accuracies = self.right.sum(1) / np.maximum((self.episodes.truth >= 0).sum(1), 1)
+        return sorted(enumerate(accuracies.tolist()), key=lambda episode: episode[1])
+
+    def _answers(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each scored query's row, true class and predicted class."""
+        asked, classes = self.episodes.truth >= 0, self.episodes.classes
+        true, predicted = (
+            np.take_along_axis(classes, ways.astype(np.int64), 1)[asked]
+            for ways in (self.episodes.truth, self.predictions)
+        )
+        return self.episodes.queries[asked], true, predicted
+
+    def recall(self) -> dict[str, float]:
+        """The share of each class's queries that were answered rightly."""
+        _, true, predicted = self._answers()
+        asked, right = np.bincount(true), np.bincount(true, true == predicted)
+        return {self.episodes.names[code]: float(right[code] / asked[code]) for code in np.flatnonzero(asked)}
+
+    def confusion(self, classes: list[str]) -> np.ndarray:
+        """Counts [true, predicted] among the given classes."""
+        _, true, predicted = self._answers()
+        position = np.array([classes.index(name) if name in classes else -1 for name in self.episodes.names])
+        inside = (position[true] >= 0) & (position[predicted] >= 0)
+        cells = position[true[inside]] * len(classes) + position[predicted[inside]]
+        return np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), -1)
+
+    def images_in(self, true: str, predicted: str) -> dict[str, int]:
+        """The images in one cell of the confusion matrix, with how often each landed there, most often first."""
+        rows, its_true, its_predicted = self._answers()
+        names = self.episodes.names
+        found, counts = np.unique(
+            rows[(its_true == names.index(true)) & (its_predicted == names.index(predicted))], return_counts=True
+        )
+        return {self.episodes.ids[found[n]]: int(counts[n]) for n in np.argsort(-counts, kind="stable")}
+
+    def row(self) -> ResultRow:
+        """The figures alone."""
+        return ResultRow(**{own.name: getattr(self, own.name) for own in fields(ResultRow)})
+
+    def to_dict(self) -> Json:
+        """The figures as plain JSON values."""
+        return as_json(self.row())
+
+
+@dataclass(frozen=True)
+class Difference(Marked):
+    """`method` minus `against` on the same episodes. The intervals hold together at 95% (Bonferroni)."""
+
+    method: str
+    encoder: str
+    against: str
+    against_encoder: str
+    shots: int
+    difference: float
+    ci_episodes: Interval
+    ci_data: Interval
+    verdict: str
+    transductive: bool = False
+    against_transductive: bool = False
+    same_as: str | None = None
+
+
+@dataclass(frozen=True)
+class Skipped:
+    method: str
+    encoder: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Pooled(Marked):
+    """A method's accuracy over several trainings."""
+
+    method: str
+    shots: int
+    trainings: int
+    accuracy: float
+    ci95_trainings: Interval
+    transductive: bool = False
+    same_as: str | None = None
+
+
+def _pooled(method: str, results: Sequence[ResultRow]) -> Pooled:
+    first, accuracies = results[0], np.array([result.accuracy for result in results])
+    low, high = np.clip(mean_interval(accuracies), 0, 1).tolist()
+    same_as = first.same_as if all(result.same_as for result in results) else None
+    return Pooled(method, first.shots, len(results), float(accuracies.mean()), (low, high), first.transductive, same_as)
+
+
+@dataclass(frozen=True, kw_only=True)
+class About:
+    """What a comparison ran on."""
+
+    data: str
+    where: tuple[str, ...] = ()
+    narrowing: tuple[str, ...] = ()
+    """`where`, and whatever else decided which items there were."""
+    images: int
+    data_identity: str
+    encoders: dict[str, str]
+    """Each one's identity."""
+    checkpoints: dict[str, str]
+    """The file's name, for each method and encoder that had one."""
+    device: str
+    encoded: int
+    notes: tuple[str, ...]
+    all_classes: AllClasses | None = None
+    """The settings that put more of the data's classes into an episode, if some would."""
+    interval_rule: int = 1
+
+
+class ComparisonSummary(msgspec.Struct, frozen=True):
+    """A comparison without its episodes, as the command prints it and a record keeps it."""
+
+    results: tuple[ResultRow, ...]
+    differences: tuple[Difference, ...]
+    skipped: tuple[Skipped, ...]
+    settings: ComparisonSpec
+    about: About
+
+
+class _StoredComparison(ComparisonSummary, frozen=True):
+    ids: list[str]
+    names: tuple[str, ...]
+    sets: list[int]
+    """For each result, which set of episodes it ran on."""
+
+
+_STORED = Format("results", _StoredComparison)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Viewable):
+    results: tuple[Result, ...]
+    differences: tuple[Difference, ...]
+    skipped: tuple[Skipped, ...]
+    spec: ComparisonSpec
+    """The request that gives these results again, with nothing left out."""
+    about: About
+    checkpoints: Mapping[str, CheckpointRef] = field(default_factory=dict, repr=False)
+
+    @property
+    def encoders(self) -> tuple[str, ...]:
+        """Their names, in order."""
+        return tuple(self.about.encoders)
+
+    def name_of(self, method: str, encoder: str) -> str:
+        """A row's name: the encoder is part of it only where there are several."""
+        return f"{method} · {short_name(encoder, self.encoders)}" if len(self.encoders) > 1 else method
+
+    def pooled(self) -> list[Pooled]:
+        """One figure for each method over its encoders or checkpoints, taken as repeated trainings."""
+        runs = defaultdict(list)
+        for result in self.results:
+            name, options = split_text(result.method)
+            runs[method_text(name, options | {"checkpoint": None}), result.shots].append(result)
+        return [_pooled(method, results) for (method, _), results in runs.items() if len(results) > 1]
+
+    def summary(self) -> ComparisonSummary:
+        """All but the episodes and the answers."""
+        rows = tuple(result.row() for result in self.results)
+        return ComparisonSummary(rows, self.differences, self.skipped, self.spec, self.about)
+
+    def to_dict(self) -> Json:
+        """The command's JSON."""
+        return as_json(self.summary()) | {"settings": self.spec.arguments()}
+
+    def save(self, path: Path) -> None:
+        """As an .npz, with the summary in the array `about`."""
+        sets = list(dict.fromkeys(result.episodes for result in self.results))
+        stored = _StoredComparison(
+            **msgspec.structs.asdict(self.summary()),
+            ids=sets[0].ids.tolist(),
+            names=sets[0].names,
+            sets=[sets.index(result.episodes) for result in self.results],
+        )
+        arrays = {"about": np.frombuffer(_STORED.dumps(stored).encode(), np.uint8)}
+        arrays |= {f"predictions{n}": result.predictions for n, result in enumerate(self.results)}
+        arrays |= {f"{name}{n}": getattr(episodes, name) for n, episodes in enumerate(sets) for name in _ARRAYS}
+        file = io.BytesIO()
+        np.savez(file, allow_pickle=False, **arrays)
+        write_bytes(path, file.getvalue())
+
+    @classmethod
+    def load(cls, path: Path) -> "Comparison":
+        """What `save` wrote."""
+        with np.load(path, allow_pickle=False) as file:
+            stored = _STORED.loads(file["about"].tobytes(), path)
+            ids = np.array(stored.ids, dtype=object)
+            sets = {n: Episodes(ids, stored.names, *(file[f"{name}{n}"] for name in _ARRAYS)) for n in set(stored.sets)}
+            results = tuple(
+                Result(**vars(row), episodes=sets[stored.sets[n]], predictions=file[f"predictions{n}"])
+                for n, row in enumerate(stored.results)
+            )
+        return cls(results, stored.differences, stored.skipped, stored.settings, stored.about)

@@ -1,0 +1,99 @@
+"""Run one method on episodes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from fsl_core.base.errors import listing
+from fsl_core.base.progress import Progress, silent
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.methods.batching import answers_in_chunks
+from fsl_core.methods.method import Method, Needs
+from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.support import Support
+from fsl_core.methods.tfh import TFH
+from fsl_core.methods.transductive import Transductive
+from fsl_core.specs.episode import Episodes
+
+SEEN_CLASSES = "was trained on classes evaluated here"
+_IMAGES_AT_ONCE = 2**22  # of the episodes that are on the device
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    predictions: np.ndarray  # [episode, query]: a way
+    loss: float
+    notes: tuple[str, ...]
+    is_protonet: bool
+
+
+def pool_for(embeddings: Embeddings, episodes: Episodes, methods: int = 1) -> Pool:
+    """The pool that suits running so many methods on these episodes."""
+    support = episodes.support[0].size
+    return Pool.of(embeddings, methods * len(episodes) * support * (support + episodes.queries.shape[1]))
+
+
+def prepare(method: Method, pool: Pool, episodes: Episodes, progress: Progress = silent) -> tuple[Support, Queries]:
+    """The episodes on the pool's device, with the feature maps or patches that the method needs encoded in one pass."""
+    if Needs.FEATURE_MAPS in method.needs:
+        assert pool.embeddings
+        assert pool.embeddings.encoder
+        rows = episodes.support.ravel()
+        is_mean = pool.embeddings.encoder.vector_is_map_mean
+        if not (isinstance(method, TFH) and (is_mean or method.compares != Needs.FEATURE_MAPS)):
+            rows = np.concatenate([rows, episodes.queries.ravel()])
+        pool.embeddings.encode_feature_maps(np.unique(rows[rows >= 0]), progress)
+    if Needs.PATCHES in method.needs:
+        assert pool.embeddings
+        rows = np.concatenate([episodes.support.ravel(), episodes.queries.ravel()])
+        pool.embeddings.encode_patches(np.unique(rows[rows >= 0]), progress)
+    return Support.on(pool, episodes.support), Queries.on(pool, episodes.queries)
+
+
+def run_method(method: Method, pool: Pool, episodes: Episodes, progress: Progress = silent) -> Outcome:
+    """Fit a bound method on each episode's support, and answer its queries. Only the answers grow with the episodes."""
+    predictions = np.empty(episodes.truth.shape, np.int16)
+    total_loss, done, is_protonet = 0.0, 0, True
+    notes: set[str] = set()
+    for _, block in episodes.blocks(_IMAGES_AT_ONCE // episodes.images_each + 1):
+        for distances, own_notes, reduces in answers_in_chunks(method, *prepare(method, pool, block, progress)):
+            part = slice(done, done + len(distances))
+            predictions[part] = distances.min(-1).indices.cpu().numpy()
+            logits = method.logits(distances).mT.contiguous()  # [episode, way, query]
+            truth = torch.tensor(episodes.truth[part], device=logits.device)
+            total_loss += float(torch.nn.functional.cross_entropy(logits, truth, ignore_index=-1, reduction="sum"))
+            notes.update(own_notes)
+            is_protonet &= reduces
+            done = part.stop
+            progress(f"Running {method.name}", done, len(episodes))
+    loss = total_loss / max(int(np.count_nonzero(episodes.truth >= 0)), 1)
+    return Outcome(predictions, loss, notes_on(method, notes, pool, episodes, is_protonet), is_protonet)
+
+
+def notes_on(method: Method, own: Iterable[str], pool: Pool, episodes: Episodes, is_protonet: bool) -> tuple[str, ...]:
+    """The method's `own` notes, what kind of figure it gives, and what its checkpoints were trained on."""
+    notes = sorted(own)
+    if is_protonet:
+        notes.append("With these shots and options it reduces to ProtoNet, and gives the same answers as protonet.")
+    if method.transductive:
+        notes.append("Transductive: it sees all of an episode's queries at once.")
+    if isinstance(method, Transductive) and method.assumes_balance:
+        notes.append(_on_balance(episodes))
+    if method.loaded:
+        notes.append(f"Its checkpoint was {method.loaded.provenance()}; other kinds of image are outside its domain.")
+    encoder = pool.embeddings.encoder if pool.embeddings else None
+    for checkpoint in filter(None, (method.loaded, encoder.checkpoint if encoder else None)):
+        evaluated = {episodes.names[code] for code in np.unique(episodes.classes)}
+        if seen := sorted(evaluated.intersection(checkpoint.trained_classes)):
+            notes.append(f"Warning: {checkpoint.path.name} {SEEN_CLASSES}, so this is optimistic: {listing(seen, 5)}.")
+    return tuple(dict.fromkeys(notes))
+
+
+def _on_balance(episodes: Episodes) -> str:
+    counts = np.array([(episodes.truth == way).sum(1) for way in range(episodes.classes.shape[1])])  # [way, episode]
+    assumption = "It counts on equally many queries in each class"
+    if (counts == counts[0]).all():
+        return f"{assumption}. These have just that, which flatters it; Dirichlet queries take it away."
+    return f"{assumption}, and here they differ."

@@ -1,0 +1,154 @@
+"""One episode under several methods, and how good its support is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from fsl_core.base.errors import Unavailable
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.geometry.duplicates import duplicate_pairs
+from fsl_core.methods.batching import ask, fit
+from fsl_core.methods.binding import bind
+from fsl_core.methods.method import Fitted, Method, Needs
+from fsl_core.methods.pool import Pool
+from fsl_core.methods.protonet import ProtoNet
+from fsl_core.methods.registry import parse_method
+from fsl_core.specs.episode import Episode, Episodes, padded
+from fsl_core.studies.compare.results import Marked
+from fsl_core.studies.compare.running import notes_on, pool_for, prepare, run_method
+from fsl_core.validation.intervals import Interval, wilson
+
+_RANDOM_SUPPORTS = 200  # ranks a support to half a percent
+_RANDOM_SUPPORTS_OF_PATCHES = 20  # each looks at every query again
+_MOST_QUERIES = 1000  # with the limits above and below, this keeps the answer within seconds
+_MOST_LEFT_OUT = 200
+_CANDIDATES = 200  # of a class: enough to represent it, and a bound on the feature maps that TFH has to encode
+
+
+@dataclass(frozen=True, eq=False)
+class Answer(Marked):
+    """One method on the episode."""
+
+    method: Method
+    fitted: Fitted
+    distances: np.ndarray  # [query, way]
+    truth: np.ndarray  # [query], -1 where unknown
+    notes: tuple[str, ...]
+    transductive: bool
+    same_as: str | None
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """[query]: a way."""
+        return self.distances.argmin(1)
+
+    @property
+    def scored(self) -> int:
+        """How many queries have a known class."""
+        return int((self.truth >= 0).sum())
+
+    @property
+    def accuracy(self) -> float:
+        """On those queries."""
+        return float((self.predictions == self.truth).sum() / max(self.scored, 1))
+
+    @property
+    def interval(self) -> Interval:
+        """Wilson's, at 95%."""
+        return wilson(self.accuracy, max(self.scored, 1))
+
+    def confusion(self) -> np.ndarray:
+        """Counts [true way, predicted way]."""
+        ways, known = self.distances.shape[1], self.truth >= 0
+        return np.bincount(self.truth[known] * ways + self.predictions[known], minlength=ways**2).reshape(ways, ways)
+
+
+@dataclass(frozen=True, eq=False)
+class EpisodeRun:
+    embeddings: Embeddings
+    episode: Episode
+    batch: Episodes
+    answers: dict[str, Answer]
+    skipped: dict[str, Unavailable]
+
+    def queries(self, only: str = "all") -> list[int]:
+        """Positions of all queries, of the `mistakes` of any method, or of the methods' `disagreements`."""
+        predictions, truth = np.array([answer.predictions for answer in self.answers.values()]), self.batch.truth[0]
+        if only == "mistakes":
+            return np.flatnonzero((predictions != truth).any(0) & (truth >= 0)).tolist()
+        return np.flatnonzero((predictions != predictions[0]).any(0) | (only == "all")).tolist()
+
+
+def run_episode(embeddings: Embeddings, episode: Episode, methods: Sequence[str]) -> EpisodeRun:
+    """A method that cannot run on these embeddings is skipped, with the reason."""
+    batch, pool = episode.batch(embeddings.dataset), Pool.of(embeddings)
+    answers, skipped = {}, {}
+    for text in methods:
+        try:
+            method = bind(parse_method(text), embeddings)
+        except Unavailable as reason:
+            skipped[text] = reason
+            continue
+        support, queries = prepare(method, pool, batch)
+        fitted = fit(method, support)
+        distances = ask(method, fitted, queries)[0].cpu().numpy()
+        is_protonet = method.reduces_to_protonet(support)
+        notes = notes_on(method, fitted.notes, pool, batch, is_protonet)
+        same_as = ProtoNet.name if is_protonet else None
+        answers[text] = Answer(method, fitted, distances, batch.truth[0], notes, method.transductive, same_as)
+    return EpisodeRun(embeddings, episode, batch, answers, skipped)
+
+
+def leaks(embeddings: Embeddings, episode: Episode) -> list[tuple[str, str]]:
+    """Pairs of a support image and a query that are near duplicates."""
+    if not episode.support or not episode.queries:
+        return []
+    dataset = embeddings.dataset
+    support, queries = (torch.from_numpy(dataset.rows(role)) for role in (episode.support, episode.queries))
+    return [(dataset.ids[a], dataset.ids[b]) for a, b in duplicate_pairs(embeddings.tensor(), support, queries)]
+
+
+def _accuracies(run: EpisodeRun, text: str, supports: np.ndarray) -> np.ndarray:
+    """The accuracy of each support [support, way, shot] on the episode's scored queries that are not in it."""
+    scored = np.flatnonzero(run.batch.truth[0] >= 0)
+    scored = np.sort(np.random.default_rng(0).permutation(scored)[:_MOST_QUERIES])
+    queries = run.batch.queries[0, scored]
+    truth = np.array([np.where(np.isin(queries, support), -1, run.batch.truth[0, scored]) for support in supports])
+    classes = run.batch.classes.repeat(len(supports), 0)
+    asked = np.where(truth >= 0, queries, -1)  # a transductive method must not meet its support among the queries
+    episodes = replace(run.batch, classes=classes, support=supports, queries=asked, truth=truth)
+    predictions = run_method(run.answers[text].method, pool_for(run.embeddings, episodes), episodes).predictions
+    return (predictions == truth).sum(1) / np.maximum((truth >= 0).sum(1), 1)
+
+
+def rank_support(run: EpisodeRun, text: str, label: str | None) -> tuple[float, np.ndarray]:
+    """This support's accuracy, and those of random ones with the same shots, drawn from the images known to be in
+    each class: the episode's own, and those that `label` puts there."""
+    dataset, episode, generator = run.embeddings.dataset, run.episode, np.random.default_rng(0)
+    free = ~np.isin(np.arange(len(dataset)), dataset.rows([*episode.support, *episode.queries]))
+    candidates = []
+    for name in episode.classes:
+        own = dataset.rows(episode.members("support", name) + episode.members("query", name))
+        labelled = np.flatnonzero((dataset.labels[label] == name) & free) if label else own[:0]
+        candidates.append(generator.permutation(np.concatenate([own, labelled]))[: max(len(own), _CANDIDATES)])
+    shots = (run.batch.support[0] >= 0).sum(1)
+    slow = Needs.PATCHES in run.answers[text].method.needs
+    drawn = [
+        padded([generator.choice(rows, k, replace=False) for rows, k in zip(candidates, shots, strict=True)])
+        for _ in range(_RANDOM_SUPPORTS_OF_PATCHES if slow else _RANDOM_SUPPORTS)
+    ]
+    accuracies = _accuracies(run, text, np.stack([run.batch.support[0], *drawn]))
+    return float(accuracies[0]), accuracies[1:]
+
+
+def support_influence(run: EpisodeRun, text: str) -> dict[str, float]:
+    """The accuracy that each support image adds, most helpful first. A class's only image cannot be left out."""
+    support = run.batch.support[0]
+    places = np.argwhere((support >= 0) & ((support >= 0).sum(1, keepdims=True) > 1))[:_MOST_LEFT_OUT]
+    variants = np.repeat(support[None], len(places) + 1, 0)
+    variants[np.arange(1, len(variants)), places[:, 0], places[:, 1]] = -1
+    whole, *without = _accuracies(run, text, variants).tolist()
+    gains = {run.batch.ids[support[way, shot]]: whole - left for (way, shot), left in zip(places, without, strict=True)}
+    return dict(sorted(gains.items(), key=lambda item: -item[1]))

@@ -1,0 +1,207 @@
+"""From the findings to the likeliest cause, and what to try next. docs/diagnostics.md gives the order of the rules."""
+
+from dataclasses import dataclass
+
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.studies.diagnose.accuracy import EpisodeAccuracy
+from fsl_core.studies.diagnose.finding import SUPPORTED, Estimate, Finding
+from fsl_core.studies.diagnose.measurements import Measurements
+from fsl_core.studies.diagnose.sample import FEWEST_IMAGES
+from fsl_core.studies.diagnose.score import Score
+from fsl_core.validation.leaks.given import REPEATS
+from fsl_core.validation.leaks.leak import COPIES
+
+_ALTERNATIVES = ("nearest", "subspace", "simplex", "fsn", "ridge")  # to ProtoNet; none needs training or tuning
+_FINE_SKILL = 0.9  # 95% at two ways: there is no failure to explain
+_MANY_SUSPECTS = 0.02  # of the images: enough wrong labels to cost points of accuracy
+_WORTHWHILE = 0.01  # of accuracy: a smaller gain is no reason to change the method
+_SIGNAL_REACH = 1.6  # times the reach of a 95% interval: about three standard errors, since several scores are tried
+_LEAST_SIGNAL = 0.03  # skill that is of no use, however certain
+_QUERIES = 15  # of a class, which a comparison needs beside its shots
+_MORE_SHOTS = 4  # times as many halves a centroid's error
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """Something to try."""
+
+    action: str
+    """methods, encoder, shots, group or labels; or repeats, which is to diagnose again with them kept apart"""
+    value: str
+    text: str
+
+    @property
+    def flags(self) -> str:
+        """What tries it in `fewshot compare`."""
+        return "" if self.action in ("labels", REPEATS) else f"--{self.action} {self.value}"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The likeliest cause, its remedies with the most promising first, and each method's accuracy."""
+
+    cause: str
+    text: str
+    suggestions: tuple[Suggestion, ...] = ()
+    methods: tuple[Estimate, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Cause:
+    name: str
+    why: str
+    remedies: list[Suggestion | None]  # None for one that does not apply to this data
+
+
+_LABEL_MORE = Suggestion("labels", "", "Label more images.")
+_CHECK_LABELS = Suggestion("labels", "", "Check that the labels belong to these images.")
+_REVIEW_SUSPECTS = Suggestion("labels", "suspects", "Review the suspect labels.")
+_GROUP_COPIES = Suggestion("group", "duplicates", "Keep near copies on one side, for an honest accuracy.")
+_GROUP_REPEATS = Suggestion(REPEATS, "", f"Diagnose again with the repeat shots kept apart (--group {REPEATS}).")
+
+
+def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
+    """Name the first cause that holds, given every diagnostic's finding by name."""
+    sample = measured.sample
+    if not measured.enough:
+        spread = "" if sample.groups is None else ", from several groups"
+        text = f"There is too little to go on: two classes need {FEWEST_IMAGES} labelled images each{spread}."
+        return Summary("too-little-data", text, (_LABEL_MORE,))
+
+    accuracy = measured.accuracy
+    scores = {name: accuracy.score(name, accuracy.correct(name)) for name in ("protonet", *_ALTERNATIVES)}
+    methods = tuple(score.estimate for score in scores.values())
+    shape = _shape(accuracy)
+    if sample.is_small and not _has_signal(measured, scores):
+        text = (
+            f"ProtoNet reaches {measured.protonet.estimate} on {shape} episodes. "
+            f"With so few images, that cannot be told from chance.{_caveat(measured)}"
+        )
+        return Summary("too-little-data", text, (_LABEL_MORE,), methods)
+    if not _has_signal(measured, scores):
+        text = f"The labels carry no signal in these embeddings: nothing predicts '{sample.label}' better than chance."
+        return Summary("no-signal", text, _distinct([_CHECK_LABELS, _other_encoder(sample.embeddings)]), methods)
+
+    cause = _likeliest_cause(measured, findings, scores)
+    remedies = list(cause.remedies)
+    if findings["labels"].verdict == SUPPORTED:
+        remedies.append(_REVIEW_SUSPECTS)
+    if findings["duplicates"].verdict == SUPPORTED:
+        remedies += _against_repeats(measured)
+    ending = f"Most likely, {cause.why}." if cause.why else "Nothing looks wrong."
+    text = f"ProtoNet reaches {measured.protonet.estimate.value:.1%} on {shape} episodes. {ending}{_caveat(measured)}"
+    return Summary(cause.name, text, _distinct(remedies), methods)
+
+
+def _shape(accuracy: EpisodeAccuracy) -> str:
+    return f"{accuracy.ways}-way {accuracy.episodes.shots}-shot"
+
+
+def _caveat(measured: Measurements) -> str:
+    """What the figures are worth, where repeat shots are on both sides of them."""
+    if not measured.flattered:
+        return ""
+    caveat = " Repeat shots of the same objects flatter every accuracy here"
+    if not (honest := measured.honest):
+        return f"{caveat}, and there are too few objects to test without them."
+    reached = honest.score("", honest.correct("protonet")).estimate.value
+    shape = "" if _shape(honest) == _shape(measured.accuracy) else f" on {_shape(honest)} episodes"
+    return f"{caveat}: with them kept apart, ProtoNet reaches {reached:.1%}{shape}."
+
+
+def _against_repeats(measured: Measurements) -> list[Suggestion | None]:
+    """A comparison can keep copies or a labelling's groups apart, but not the other kinds of repeat."""
+    leak = measured.leak
+    if not leak or not leak.found:
+        return [_GROUP_COPIES]
+    if not measured.flattered:
+        return []
+    steps: list[Suggestion | None] = []
+    for evidence in leak.evidence:
+        if evidence.column:
+            text = f"Keep each '{evidence.column}' on one side, for an honest accuracy."
+            steps.append(Suggestion("group", evidence.column, text))
+    if [evidence.kind for evidence in leak.evidence] == [COPIES]:
+        steps.append(_GROUP_COPIES)
+    return [*steps, _GROUP_REPEATS if measured.honest else _LABEL_MORE]
+
+
+def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], scores: dict[str, Score]) -> _Cause:
+    supported = {name for name, finding in findings.items() if finding.verdict == SUPPORTED}
+    if not (against_repeats := _against_repeats(measured)):
+        supported.discard("duplicates")  # they are kept apart already, and explain nothing
+    fine = measured.protonet.skill >= _FINE_SKILL
+    suspects = findings["labels"].figure
+    many_suspects = suspects is not None and suspects.value >= _MANY_SUSPECTS
+    groups = f"'{measured.against}'" if measured.against else "the embedding's clusters"
+    method = _better_method(measured, scores)
+    encoder = _other_encoder(measured.sample.embeddings)
+    shots = _more_shots(measured)
+
+    if "labels" in supported and (fine or many_suspects):
+        return _Cause("labels", "some labels look wrong", [_REVIEW_SUSPECTS])
+    if "duplicates" in supported and fine:
+        return _Cause("duplicates", "near copies flatter it", against_repeats)
+    if fine:
+        return _Cause("none", "", [])
+    if "local-only" in supported:
+        return _Cause("local-only", f"the task looks different inside each group of {groups}", [shots, method, encoder])
+    if "bias" in supported:
+        why = f"the embedding is dominated by {groups}, which drowns the task"
+        return _Cause("bias", why, [method, encoder, shots])
+    if "missing-features" in supported:
+        why = "the encoder does not capture what tells these classes apart"
+        return _Cause("missing-features", why, [encoder, shots])
+    if "duplicates" in supported:
+        return _Cause("duplicates", "near copies carry much of what accuracy there is", [*against_repeats, shots])
+    # The classes' shape is to blame only where a method that follows it does better.
+    if "subspaces" in supported and method:
+        return _Cause("subspaces", f"each class varies differently in each group of {groups}", [method, shots])
+    if "dimension" in supported and method:
+        why = "the classes are spread along a few directions, which a centroid misses"
+        return _Cause("dimension", why, [method, shots])
+    return _Cause("few-shots", "the classes overlap too much for so few shots", [shots, method, encoder])
+
+
+def _has_signal(measured: Measurements, scores: dict[str, Score]) -> bool:
+    inside = [groups.mean for groups in measured.inside.values() if groups.mean]
+    return any(_above_chance(score) for score in [measured.probe, scores["nearest"], scores["ridge"], *inside])
+
+
+def _above_chance(score: Score) -> bool:
+    reach = score.skill - score.skill_low
+    return score.skill > max(_SIGNAL_REACH * reach, _LEAST_SIGNAL)
+
+
+def _better_method(measured: Measurements, scores: dict[str, Score]) -> Suggestion | None:
+    """The best alternative, if it clearly beats ProtoNet."""
+    best = max(_ALTERNATIVES, key=lambda name: scores[name].estimate.value)
+    gain = measured.accuracy.gain(measured.accuracy.correct(best))
+    least_gain, _ = gain.interval()
+    if least_gain <= _WORTHWHILE:
+        return None
+    text = f"Use {best} or auto: {best} gains {100 * gain.mean:.1f} points here."
+    return Suggestion("methods", f"protonet,{best},auto", text)
+
+
+def _other_encoder(embeddings: Embeddings) -> Suggestion | None:
+    """None for stored vectors, which cannot be encoded again."""
+    if embeddings.encoder is None:
+        return None
+    other = "resnet50" if embeddings.name == "dinov2-small" else "dinov2-small"
+    return Suggestion("encoder", f"{embeddings.name},{other}", f"Try another encoder, such as {other}.")
+
+
+def _more_shots(measured: Measurements) -> Suggestion:
+    """More shots where enough classes have images to spare, and otherwise more labels."""
+    shots, ways = measured.accuracy.episodes.shots, measured.accuracy.ways
+    sizes = sorted(len(rows) for rows in measured.sample.members)
+    most_shots = sizes[-ways] - _QUERIES
+    if most_shots <= shots:
+        return _LABEL_MORE
+    more = min(_MORE_SHOTS * shots, most_shots)
+    return Suggestion("shots", f"{shots},{more}", "Use more shots, from as many groups as you can.")
+
+
+def _distinct(suggestions: list[Suggestion | None]) -> tuple[Suggestion, ...]:
+    return tuple(dict.fromkeys(suggestion for suggestion in suggestions if suggestion))

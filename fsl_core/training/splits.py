@@ -1,0 +1,57 @@
+"""Disjoint base, validation and test classes."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from fsl_core.base.errors import UserError
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.inference.layouts.folders import SPLITS
+from fsl_core.encoders.networks.checkpoint import ClassSplit
+
+LEAST_CLASSES = 4  # two to learn from, and two to validate on
+
+
+def given_split(dataset: Dataset, label: str) -> dict[str, list[str]] | None:
+    """The classes on each side of the data's `split`, if no class is on two sides and some are for training."""
+    if "split" not in dataset.labels:
+        return None
+    pairs = set(zip(dataset.labels[label], dataset.labels["split"], strict=True))
+    sides = sorted({(name, SPLITS.get(side.lower(), "")) for name, side in pairs if name and side})
+    classes = defaultdict(list)
+    for name, side in sides:
+        classes[side].append(name)
+    return classes if len(sides) == len(dict(sides)) and classes["train"] else None
+
+
+def training_labelling(dataset: Dataset) -> str:
+    """The usual task if it has classes enough to divide, or else the labelling with the most."""
+    usual = dataset.column(None)
+    if len(dataset.codes(usual)[0]) >= LEAST_CLASSES:
+        return usual
+    return max(dataset.labels, key=lambda column: len(dataset.codes(column)[0]))
+
+
+def split_classes(dataset: Dataset, label: str) -> ClassSplit:
+    """The split's seed is fixed, so that runs with different training seeds hold out the same classes."""
+    given = given_split(dataset, label)
+    if given and given["val"]:
+        return ClassSplit(tuple(given["train"]), tuple(given["val"]), tuple(given["test"]), "the data's `split`")
+    names = given["train"] if given else list(dataset.codes(label)[0])
+    if len(names) < LEAST_CLASSES:
+        raise UserError(
+            f"Training needs two classes to learn from and two others to validate on, and '{label}' has "
+            f"{len(names)} to divide. Choose a labelling with more classes, or train on other data."
+        )
+    shuffled = [names[position] for position in np.random.default_rng(0).permutation(len(names))]
+    held = max(round(0.15 * len(names)), 2)
+    tested = 0 if given or len(names) < 6 else held
+    val, test, train = (
+        tuple(sorted(part)) for part in (shuffled[:held], shuffled[held : held + tested], shuffled[held + tested :])
+    )
+    if given:
+        return ClassSplit(
+            train, val, tuple(given["test"]), "the data's `split`, with 15% of its train classes for validation"
+        )
+    reason = ", because the data's `split` does not divide classes" if "split" in dataset.labels else ""
+    return ClassSplit(train, val, test, f"a seeded 70/15/15 split of the classes{reason}")

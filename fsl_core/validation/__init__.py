@@ -1,0 +1,1 @@
+"""What may be tested on what, and how sure a figure is. Every study goes through it."""

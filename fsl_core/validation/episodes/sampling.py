@@ -1,0 +1,179 @@
+"""Random episodes, with or without groups kept apart, and leave-one-out folds."""
+
+import numpy as np
+
+from fsl_core.base.errors import UserError, counted, listing
+from fsl_core.data.dataset import Dataset
+from fsl_core.specs.episode import Episodes, check_size, padded
+
+_MOST_FOLDS = 50  # each fold is a fit on nearly all the images
+_TRIES = 200  # to divide the groups for one episode: a division that is rarer than this is no fair sample
+
+
+def rows_by_class(codes: np.ndarray, classes: int) -> list[np.ndarray]:
+    """The rows of each class, from `codes` [image]. A code of -1 is in none."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.searchsorted(codes[order], np.arange(classes)))[1:]
+
+
+def group_codes(dataset: Dataset, column: str) -> np.ndarray:
+    """A number for each image's group. An image without one is a group of its own."""
+    names, codes = dataset.codes(column)
+    return np.where(codes >= 0, codes, len(names) + np.cumsum(codes < 0) - 1)
+
+
+def distinct(sizes: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
+    """For each size, `count` different numbers below it in random order (Floyd's algorithm, on all at once)."""
+    drawn = np.empty((count, sizes.size), dtype=np.int32)
+    for step in range(count):
+        top = sizes.ravel() - count + step
+        pick = (generator.random(sizes.size) * (top + 1)).astype(np.int32)
+        drawn[step] = np.where((drawn[:step] == pick).any(0), top, pick)
+    return generator.permuted(drawn.T, axis=1).reshape(*sizes.shape, count)
+
+
+def eligible_classes(counts: dict[str, int], label: str, ways: int, shots: int, queries: int) -> np.ndarray:
+    """The positions of the classes that are large enough, or an error with the settings that would work."""
+    if ways < 2 or shots < 1 or queries < 1:
+        raise UserError("An episode needs at least 2 ways, 1 shot and 1 query. Raise the setting that is lower.")
+    sizes = np.array(list(counts.values()))
+    eligible = np.flatnonzero(sizes >= shots + queries)
+    if len(eligible) >= ways:
+        return eligible
+    if len(sizes) < 2:
+        raise UserError(
+            f"'{label}' has fewer than two classes ({listing(counts) or 'none'}). Choose another labelling."
+        )
+    fewer = min(ways, int((sizes >= 2).sum()))
+    remedies = [f"--ways {len(eligible)}"] if len(eligible) >= 2 else []
+    if fewer >= 2 and (size := int(np.sort(sizes)[-fewer])) < shots + queries:
+        some = min(shots, size - 1)
+        remedies += [f"--ways {fewer} --shots {some} --queries {size - some}", "--leave-one-out"]
+    short = [f"{name} ({count})" for name, count in counts.items() if count < shots + queries]
+    raise UserError(
+        f"A {ways}-way episode with {counted(shots, 'shot')} and {counted(queries, 'query', 'queries')} needs {ways} "
+        f"classes of {shots + queries} images, and '{label}' has {len(eligible)}. "
+        + (f"Too short: {listing(short, 12)}. " if short else "")
+        + (f"This would work: {', or '.join(remedies)}." if remedies else "Label a second image in two classes.")
+    )
+
+
+def check_shape(counts: dict[str, int], label: str, ways: int, shots: int, queries: int, episodes: int) -> np.ndarray:
+    """The eligible classes, once the request is known to be possible and within the limits."""
+    if episodes < 1:
+        raise UserError(f"{episodes} episodes cannot be drawn. Ask for at least 1.")
+    eligible = eligible_classes(counts, label, ways, shots, queries)
+    check_size(ways * shots, ways * queries, episodes)
+    return eligible
+
+
+def sample_episodes(
+    dataset: Dataset,
+    label: str,
+    *,
+    ways: int,
+    shots: int,
+    queries: int,
+    episodes: int,
+    seed: int | list[int],
+    groups: np.ndarray | None = None,
+    tries: int = _TRIES,
+) -> Episodes:
+    """With `groups`, a number for each image, no group is on both sides of an episode."""
+    names, codes = dataset.codes(label)
+    eligible = check_shape(dataset.counts(label), label, ways, shots, queries, episodes)
+    generator = np.random.default_rng(seed)
+    members = rows_by_class(codes, len(names))
+    if groups is None:
+        classes = eligible[distinct(np.full(episodes, len(eligible)), ways, generator)]
+        sizes = np.array([len(rows) for rows in members])
+        starts = np.cumsum(sizes) - sizes
+        rows = np.concatenate(members)[
+            starts[classes][..., None] + distinct(sizes[classes], shots + queries, generator)
+        ]
+    else:
+        divisible = np.array([code for code in eligible if np.ptp(groups[members[code]])], dtype=np.int64)
+        if len(divisible) < ways:
+            raise UserError(
+                f"These classes lie within one group each, which cannot be both support and query: "
+                f"{listing(names[code] for code in np.setdiff1d(eligible, divisible))}. Group by something finer."
+            )
+        drawn = [_grouped(members, groups, divisible, ways, shots, queries, generator, tries) for _ in range(episodes)]
+        classes, rows = (np.stack(part) for part in zip(*drawn, strict=True))
+    truth = np.broadcast_to(np.arange(ways).repeat(queries), (episodes, ways * queries))
+    return Episodes(dataset.ids, names, classes, rows[..., :shots], rows[..., shots:].reshape(episodes, -1), truth)
+
+
+def _grouped(
+    members: list[np.ndarray],
+    groups: np.ndarray,
+    eligible: np.ndarray,
+    ways: int,
+    shots: int,
+    queries: int,
+    generator: np.random.Generator,
+    tries: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """One episode: a random half of the groups gives the support, mended where that leaves a class short."""
+    for _ in range(tries):
+        classes = generator.choice(eligible, ways, replace=False)
+        pools = [members[code] for code in classes]
+        present, local = np.unique(groups[np.concatenate(pools)], return_inverse=True)
+        local_groups = np.split(local, np.cumsum([len(pool) for pool in pools[:-1]]))
+        supports = generator.permutation(len(present)) < (len(present) + generator.integers(2)) // 2
+        for own in local_groups:
+            for side, need in ((True, shots), (False, queries)):
+                while (supports[own] == side).sum() < need:
+                    supports[generator.choice(own[supports[own] != side])] = side
+        sides = [(pool[supports[own]], pool[~supports[own]]) for pool, own in zip(pools, local_groups, strict=True)]
+        if all(len(first) >= shots and len(second) >= queries for first, second in sides):
+            rows = [
+                [*generator.choice(a, shots, replace=False), *generator.choice(b, queries, replace=False)]
+                for a, b in sides
+            ]
+            return classes, np.array(rows)
+    raise UserError(
+        f"The groups cannot be divided so that each of {ways} classes has {shots} support and {queries} query images. "
+        "Use fewer shots or queries, a finer grouping, or --leave-one-out."
+    )
+
+
+def leave_one_out(dataset: Dataset, label: str, seed: int, groups: np.ndarray | None = None) -> Episodes:
+    """Every image is a query once. A fold holds out one image of each class, or one group; at most 50 folds."""
+    names, codes = dataset.codes(label)
+    eligible_classes(dataset.counts(label), label, 2, 1, 1)
+    generator = np.random.default_rng(seed)
+    members = rows_by_class(codes, len(names))
+    widest = max(map(len, members))
+    check_size(sum(map(len, members)))
+    fold_of = np.full(len(dataset), -1)
+    if groups is None:
+        for rows in members:
+            fold_of[generator.permutation(rows)] = np.arange(len(rows)) % _MOST_FOLDS
+    else:
+        fold_of = generator.permutation(groups.max() + 1)[groups] % _MOST_FOLDS
+    support, queries = [], []
+    for fold in np.unique(fold_of[codes >= 0]):
+        out = [fold_of[rows] == fold for rows in members]
+        if groups is None:
+            out = [held & ~held.all() for held in out]  # a class of one image stays in the support
+        if not any(held.all() for held in out):
+            support.append(padded([rows[~held] for rows, held in zip(members, out, strict=True)], widest))
+            queries.append(np.concatenate([rows[held] for rows, held in zip(members, out, strict=True)]))
+    if not support:
+        raise UserError("Leaving out any group leaves a class without images. Group by something finer.")
+    asked = padded(queries)
+    classes = np.tile(np.arange(len(names)), (len(support), 1))
+    return Episodes(dataset.ids, names, classes, np.stack(support), asked, np.where(asked >= 0, codes[asked], -1))
+
+
+def fitting_shape(
+    counts: dict[str, int], ways: int | None, shots: int | None, queries: int | None
+) -> tuple[int, int, int]:
+    """Fill in the settings that were left out: 5-way 5-shot 15-query (10 shots at 2 ways), or what the data allows."""
+    sizes = sorted((count for count in counts.values() if count > 1), reverse=True) or [2]
+    ways = max(min(5, len(sizes)), 2) if ways is None else ways
+    size = sizes[min(max(ways, 1), len(sizes)) - 1]
+    if shots is None:
+        shots = 10 if ways == 2 and size >= 25 else max(min(5, size - queries if queries else size // 2), 1)
+    return ways, shots, max(min(15, size - shots), 1) if queries is None else queries

@@ -1,0 +1,177 @@
+"""Run the detectors, and measure whether what they find flatters the accuracy."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Progress, silent
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.headings import names_classes
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.validation.leaks import columns, copies, folders, numbers, scenes, times
+from fsl_core.validation.leaks.given import given_groups
+from fsl_core.validation.leaks.joining import Groups
+from fsl_core.validation.leaks.leak import COLUMNS, COPIES, FOLDERS, KINDS, NUMBERS, SCENES, TIMES, Evidence, Leak
+from fsl_core.validation.leaks.probe import Probe
+from fsl_core.validation.leaks.search import Links, Search
+from fsl_core.validation.leaks.wording import describe
+
+_DETECTORS: dict[str, Callable[[Search], Links | None]] = {
+    COPIES: copies.find,
+    SCENES: scenes.find,
+    TIMES: times.find,
+    NUMBERS: numbers.find,
+    COLUMNS: columns.find,
+    FOLDERS: folders.find,
+}
+"""Columns and folders come last, as they are judged by the repeats that the others have found."""
+_WORTHWHILE = 0.02  # of accuracy: less would change no decision
+_FEW = 0.05  # of the images: collections from the web have up to so many repeats, and are none the worse
+_SHUFFLES = 39  # so that the second lowest of them is the 5% point
+_MOSTLY_SINGLE = 0.25  # of the classes. With so many that are one object each, the figure says little of new ones
+_EXAMPLES, _EXAMPLE_IMAGES = 4, 6  # what fits on a page at a glance
+
+
+def check_leak(
+    embeddings: Embeddings,
+    label: str,
+    *,
+    group: str | None = None,
+    ignore: Collection[str] = (),
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Leak:
+    """Find repeat shots of one object, and whether they flatter the accuracy on the task `label`.
+
+    `group` is read by `given_groups`. `ignore` names the kinds of evidence that are not to be used.
+    """
+    if unknown := sorted(set(ignore) - set(KINDS)):
+        raise UserError(f"There is no evidence of the kind {listing(unknown)}. Choose among: {listing(KINDS)}.")
+    dataset = embeddings.dataset
+    label = dataset.column(label)
+    given = given_groups(dataset, label, group)
+    names, classes = dataset.codes(label)
+    if not given.search or not names:
+        return Leak(group=given.column, groups=_sets(dataset, given.codes))
+
+    search = Search(embeddings, label, seed, progress)
+    groups, evidence, one_scene = Groups(given.codes, classes), [], False
+    for done, (kind, find) in enumerate(_DETECTORS.items()):
+        progress("Comparing shots", done, len(_DETECTORS))
+        # Where the user has said what an object is, no other column or folder overrules that.
+        overruled = given.column is not None and kind in (COLUMNS, FOLDERS)
+        if kind not in ignore and not overruled and (links := find(search)):
+            # With no other class to show what the backdrop is, like parts in one fixture all match.
+            if kind == SCENES and len(names) == 1 and _joins_most(dataset, links):
+                one_scene = True
+                continue
+            pairs = groups.join(links)
+            if kind not in (COLUMNS, FOLDERS):
+                search.repeats = groups.codes()
+            pairs = pairs[given.codes[pairs[:, 0]] != given.codes[pairs[:, 1]]]
+            if (classes[pairs] >= 0).any():
+                evidence.append(_evidence(dataset, kind, links, pairs))
+
+    codes = groups.codes()
+    single = _single_classes(classes, codes)
+    effect = _effect(search, given.codes, codes, single, seed)
+    newly_single = np.setdiff1d(single, _single_classes(classes, given.codes))
+    leak = Leak(
+        also_by=() if given.column or COLUMNS in ignore else _other_groupings(search, codes),
+        found=effect.matters or len(newly_single) >= _MOSTLY_SINGLE * len(names),
+        naive=effect.naive,
+        grouped=effect.grouped,
+        evidence=tuple(evidence),
+        group=given.column,
+        single_classes=tuple(names[code] for code in single),
+        searched=int((search.classes >= 0).sum()),
+        groups=_sets(dataset, codes),
+    )
+    return replace(leak, sentence=describe(leak, int((classes >= 0).sum()), one_scene))
+
+
+def _joins_most(dataset: Dataset, links: Links) -> bool:
+    return bool(np.bincount(_components(dataset, links.pairs)).max() > len(dataset) / 2)
+
+
+def _components(dataset: Dataset, pairs: np.ndarray) -> np.ndarray:
+    """The set [item] that the pairs [link, 2] put each item in."""
+    graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(dataset), len(dataset)))
+    return connected_components(graph, directed=False)[1]
+
+
+@dataclass(frozen=True)
+class _Effect:
+    naive: float | None = None
+    grouped: float | None = None
+    matters: bool = False
+
+
+def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.ndarray, seed: int) -> _Effect:
+    """What it costs to keep the groups `codes` [item of the whole] apart, beyond the `given` ones."""
+    labelled = search.classes >= 0
+    classes, rows = search.classes[labelled], search.rows[labelled]
+    present, sizes = np.unique(classes, return_counts=True)
+    repeats = len(np.unique(given[rows])) - len(np.unique(codes[rows]))
+    are_many = repeats >= _FEW * len(np.unique(given[rows]))
+    if len(present) == 1:  # there is no accuracy to flatter, but a left-out good part would meet its own repeat
+        return _Effect(matters=are_many)
+    tested = (sizes > 1) & ~np.isin(present, single)
+    if not tested.any():
+        return _Effect()
+    probe = Probe(search.vectors[labelled], classes)
+
+    def accuracy(groups: np.ndarray) -> float:
+        return float(probe.recalls(groups)[tested].mean())
+
+    naive, before, grouped = accuracy(rows), accuracy(given[rows]), accuracy(codes[rows])
+    if before - grouped < _WORTHWHILE or not are_many:
+        return _Effect(naive, grouped)
+    # Holding out any large group costs accuracy, as there is less left to learn from.
+    generator = np.random.default_rng(seed)
+    random = np.sort([accuracy(probe.shuffled(codes[rows], generator)) for _ in range(_SHUFFLES)])
+    return _Effect(naive, grouped, bool(grouped < random[1] and random.mean() - grouped >= _WORTHWHILE))
+
+
+def _other_groupings(search: Search, codes: np.ndarray) -> tuple[str, ...]:
+    """The columns that may be objects too: they hold the groups `codes` [item of the whole], and look alike."""
+    if len(np.unique(codes)) > len(codes) / 2:
+        return ()
+    alike = columns.alike_columns(search)
+    count = len(np.unique(codes[search.rows]))
+    wider = {column: parts for column, parts in alike.items() if parts.count < count and not parts.splits(codes)}
+    return tuple(column for column, parts in wider.items() if not parts.matches(codes) and not names_classes(column))
+
+
+def _single_classes(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The classes of several items that lie in one group."""
+    labelled = classes >= 0
+    class_of_each_group = np.unique(np.column_stack([classes, codes])[labelled], axis=0)[:, 0]
+    return np.flatnonzero((np.bincount(class_of_each_group) == 1) & (np.bincount(classes[labelled]) > 1))
+
+
+def _sets(dataset: Dataset, codes: np.ndarray) -> tuple[tuple[str, ...], ...]:
+    """The ids in each of the groups [item] that has several, largest first."""
+    shared = np.flatnonzero(np.bincount(codes)[codes] > 1)
+    sets: dict[int, list[str]] = {}
+    for code, id_ in zip(codes[shared].tolist(), dataset.ids[shared].tolist(), strict=True):
+        sets.setdefault(code, []).append(id_)
+    return tuple(sorted(map(tuple, sets.values()), key=len, reverse=True))
+
+
+def _evidence(dataset: Dataset, kind: str, links: Links, pairs: np.ndarray) -> Evidence:
+    sets = _sets(dataset, _components(dataset, pairs))
+    sentence = f"{sum(map(len, sets)):,} images in {len(sets):,} set{'s' if len(sets) > 1 else ''} {links.reason}."
+    examples = tuple(_spread(ids, _EXAMPLE_IMAGES) for ids in _spread(sets, _EXAMPLES))
+    return Evidence(kind, sentence, examples, links.column)
+
+
+def _spread(values: tuple, most: int) -> tuple:
+    """At most so many, evenly spaced from the first."""
+    count = min(most, len(values))
+    return tuple(values[place * len(values) // count] for place in range(count))

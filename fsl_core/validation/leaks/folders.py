@@ -1,0 +1,51 @@
+"""Sub-folders, and numbered beginnings of file names such as cow12_left, that each hold one object."""
+
+import re
+
+import numpy as np
+
+from fsl_core.validation.leaks.partitions import Partition, codes_of
+from fsl_core.validation.leaks.search import Links, Search
+
+_DEEPEST = 3  # levels of folders, or numbers in a name, that are tried
+_NUMBERED = re.compile(r"\d+(?=[_ .-])")
+
+
+def find(search: Search) -> Links | None:
+    """The division of fewest parts whose images look alike. One that is also a labelling is left to `columns`."""
+    places = [id_.rpartition("/") for id_ in search.whole.ids]
+    divisions = []
+    for level in range(_DEEPEST):
+        folders = [folder.rsplit("/", level)[0] for folder, _, _ in places]
+        stems = [(stem := _beginning(name, level)) and f"{folder}/{stem}" for folder, _, name in places]
+        divisions += [(folders, "share a sub-folder"), (stems, "have names that begin alike")]
+
+    found = []
+    for values, reason in divisions:
+        parts = Partition(search, codes_of(values))
+        if not parts.divides_classes or _is_labelling(search, parts):
+            continue
+        if parts.matches(search.repeats) or (
+            parts.is_nested and parts.looks_alike and not parts.splits(search.repeats)
+        ):
+            found.append((parts, reason))
+    if not found:
+        return None
+    parts, reason = min(found, key=lambda each: each[0].count)
+    return Links(parts.pairs(), f"{reason}, and look alike", sure=True)
+
+
+def _beginning(name: str, level: int) -> str:
+    """The name up to its first, second or third number, or the empty text."""
+    ends = [number.end() for number in _NUMBERED.finditer(name.rpartition(".")[0] or name)]
+    return name[: ends[level]] if level < len(ends) else ""
+
+
+def _is_labelling(search: Search, parts: Partition) -> bool:
+    rows = search.rows
+    for column in search.whole.labels:
+        codes = search.whole.codes(column)[1][rows]
+        cells = np.unique(np.column_stack([codes, parts.codes[rows]]), axis=0)
+        if len(cells) == len(np.unique(codes)) == len(np.unique(parts.codes[rows])):
+            return True
+    return False

@@ -1,0 +1,51 @@
+"""What a `--group` value means."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fsl_core.base.errors import UserError
+from fsl_core.data.dataset import Dataset, clean
+from fsl_core.validation.episodes.sampling import group_codes
+
+NONE = "none"
+"""As a group: every item stands alone, and no repeats are sought."""
+REPEATS = "repeats"
+"""As a group: those that the search finds, for a command that does not keep them apart unasked."""
+
+
+@dataclass(frozen=True, eq=False)
+class GivenGroups:
+    """The groups that are known without a search."""
+
+    column: str | None
+    codes: np.ndarray  # [item], numbered from 0 without gaps
+    search: bool = True
+    """Whether further repeats are to be sought."""
+    word: str | None = None
+    """`NONE` or `REPEATS`, where that was given in place of a labelling."""
+
+    @property
+    def name(self) -> str | None:
+        """The `--group` value that gives these again."""
+        return self.word or self.column
+
+
+def given_groups(dataset: Dataset, label: str, group: str | None) -> GivenGroups:
+    """The groups of the labelling `group`, in any letter case, or else the data's default ones.
+
+    An item without a value stands alone. So do all under `none`. A labelling called `none` or `repeats` comes first.
+    """
+    alone = np.arange(len(dataset))
+    spelt = clean(group or "").casefold()
+    word = spelt if spelt in (NONE, REPEATS) and spelt not in map(str.casefold, dataset.labels) else None
+    if word == NONE:
+        return GivenGroups(None, alone, search=False, word=word)
+    default = dataset.group if dataset.group != label else None
+    column = dataset.column(group) if group and not word else default
+    if column == label:
+        raise UserError(
+            f"'{label}' is both the task and the group, so no class could be tested. Give --group the labelling that "
+            "says which object each image shows, or leave it out."
+        )
+    return GivenGroups(column, group_codes(dataset, column) if column else alone, word=word)

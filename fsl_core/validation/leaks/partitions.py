@@ -1,0 +1,73 @@
+"""Whether a division of the items, such as a column or the sub-folders, sets objects apart."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fsl_core.validation.leaks.search import Search, are_alike
+
+_MOST = 0.9  # a share that leaves room for a few stray items
+_MOST_UNSPLIT = 0.8  # sets of repeats for each piece that the parts cut them into
+_MOST_SETS = 2  # of repeats in a part, on average. One with more holds several objects, as a species or a site does
+
+
+class Partition:
+    """`codes` [item of the whole dataset] number the parts, and are -1 for an item in none."""
+
+    def __init__(self, search: Search, codes: np.ndarray) -> None:
+        self.codes = codes
+        self._search = search
+        self._items = np.flatnonzero((search.classes >= 0) & (codes[search.rows] >= 0))  # of the sample
+        self._parts = codes[search.rows][self._items]
+        self._classes = search.classes[self._items]
+        self._cells = len(set(zip(self._parts, self._classes, strict=True)))
+
+    @property
+    def count(self) -> int:
+        """The parts that hold labelled items."""
+        return len(set(self._parts))
+
+    @property
+    def divides_classes(self) -> bool:
+        """Whether a class lies in two parts or more on average, and some classmates share one."""
+        return 0 < 1.5 * len(set(self._classes)) <= self._cells < len(self._items)
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether nearly every part lies in one class."""
+        return self.count >= _MOST * self._cells
+
+    @cached_property
+    def looks_alike(self) -> bool:
+        """Whether classmates in one part are clearly more alike than other classmates."""
+        order = np.lexsort((np.random.default_rng(0).random(len(self._items)), self._parts, self._classes))
+        together = (np.diff(self._parts[order]) == 0) & (np.diff(self._classes[order]) == 0)
+        items = self._items[order]
+        return are_alike(self._search.remoteness[items[:-1], items[1:]][together], typically=0.35)
+
+    def splits(self, repeats: np.ndarray) -> bool:
+        """Whether many sets of `repeats` [item of the whole dataset] lie in several parts, as under camera or light."""
+        sets = repeats[self._search.rows][self._items]
+        pieces = len(set(zip(sets, self._parts, strict=True)))
+        return len(set(sets)) < _MOST_UNSPLIT * pieces
+
+    def matches(self, repeats: np.ndarray) -> bool:
+        """Whether the parts are much the same as the sets of `repeats` [item of the whole dataset]."""
+        sets = repeats[self._search.rows][self._items]
+        is_repeated = np.bincount(sets)[sets] > 1
+        return bool(
+            is_repeated.mean() >= 0.5 and len(set(sets)) <= _MOST_SETS * self.count and not self.splits(repeats)
+        )
+
+    def pairs(self) -> np.ndarray:
+        """Links [link, 2] from each item of the whole dataset to the first of its part."""
+        rows = np.flatnonzero(self.codes >= 0)
+        _, firsts, parts = np.unique(self.codes[rows], return_index=True, return_inverse=True)
+        pairs = np.column_stack([rows[firsts[parts]], rows])
+        return pairs[pairs[:, 0] != pairs[:, 1]]
+
+
+def codes_of(values: list[str]) -> np.ndarray:
+    """A number [item] for each text, in order of appearance, and -1 for the empty one."""
+    numbers = {"": -1}
+    return np.array([numbers.setdefault(value, len(numbers) - 1) for value in values])

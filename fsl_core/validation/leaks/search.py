@@ -1,0 +1,120 @@
+"""The items that the detectors look at, and how alike they are."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fsl_core.base.progress import Progress
+from fsl_core.data.dataset import Dataset
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.validation.episodes.sampling import rows_by_class
+from fsl_core.validation.leaks.miniatures import Miniatures, miniatures_of
+
+MOST_SEARCHED = 4000  # labelled items: each table of their pairs takes 64 MB
+_WITH_UNLABELLED = 600  # items in all. Unlabelled frames join the labelled ones of a clip, but are not worth a wait
+_TYPICALLY = 0.3  # mean remoteness. Runs of two shots give about 0.25; photos of one source or sub-kind, over 0.4
+_STANDARD_ERRORS = 3.5  # since a dozen orders and divisions are tried
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """Pairs of items that a detector takes for one object, the surest first."""
+
+    pairs: np.ndarray  # [link, 2], rows of the whole dataset
+    reason: str
+    """It completes "120 images in 20 sets ..."."""
+    sure: np.ndarray | bool = False  # [link]
+    """Whether a link may put most of a class into one group."""
+    column: str | None = None
+
+
+class Search:
+    """A sample of the dataset `whole`, in the order of its names. `rows` [item] are the sample's places in it."""
+
+    def __init__(self, embeddings: Embeddings, label: str, seed: int, progress: Progress) -> None:
+        self.whole = embeddings.dataset
+        self.label = label
+        self.rows = _sample(self.whole, label, np.random.default_rng(seed))
+        self.embeddings = embeddings.take(self.rows)
+        self.dataset = self.embeddings.dataset
+        self.classes = self.whole.codes(label)[1][self.rows]  # [item], -1 where unlabelled
+        self.repeats = np.arange(len(self.whole))
+        """The set [item of the whole] that pictures and runs have put each item in. The caller keeps it up to date."""
+        self._progress = progress
+
+    @cached_property
+    def miniatures(self) -> Miniatures | None:
+        """None for stored vectors."""
+        if not self.dataset.has_images:
+            return None
+        return miniatures_of(self.dataset.images, self.embeddings.settings, self._progress)
+
+    @cached_property
+    def vectors(self) -> Tensor:
+        """[item, dim] in float64, centred on their median so that a wild one moves no other."""
+        vectors = torch.from_numpy(self.embeddings.vectors).double()
+        return vectors - vectors.median(0).values
+
+    @cached_property
+    def distances(self) -> Tensor:
+        """[item, item] between the vectors, infinite on the diagonal."""
+        return torch.cdist(self.vectors, self.vectors).float().fill_diagonal_(torch.inf)
+
+    @cached_property
+    def rivals(self) -> Tensor:
+        """[item, item]: whether both are labelled, and differently."""
+        classes = torch.from_numpy(self.classes)
+        return (classes[:, None] != classes) & (classes[:, None] >= 0) & (classes >= 0)
+
+    @cached_property
+    def remoteness(self) -> np.ndarray:
+        """[item, item]: the share of an item's classmates that are nearer than the other, averaged both ways.
+
+        It is 0.5 on average for two classmates taken at random, and NaN for any other pair.
+        """
+        shares = np.full((len(self.rows),) * 2, np.nan, dtype=np.float32)
+        for rows in rows_by_class(self.classes, self.classes.max() + 1):
+            if len(rows) > 1:
+                apart = self.distances[rows][:, rows]
+                ordered = apart.sort().values
+                # Equal distances share a rank, or identical vectors would bear out any order.
+                ranks = torch.searchsorted(ordered, apart) + torch.searchsorted(ordered, apart, right=True)
+                shares[np.ix_(rows, rows)] = (ranks + ranks.T) / (4 * (len(rows) - 1))
+        np.fill_diagonal(shares, np.nan)
+        return shares
+
+
+def are_alike(remoteness: np.ndarray, typically: float = _TYPICALLY) -> bool:
+    """Whether these pairs [pair] of classmates are more alike than chance allows, and by enough to be repeats."""
+    if not len(remoteness):
+        return False
+    standard_error = (12 * len(remoteness)) ** -0.5  # of the mean of uniform shares
+    return bool(remoteness.mean() <= min(typically, 0.5 - _STANDARD_ERRORS * standard_error))
+
+
+def _sample(dataset: Dataset, label: str, generator: np.random.Generator) -> np.ndarray:
+    """Rows in the order of their names. A class that must be cut keeps one stretch, as repeats often lie together."""
+    names, codes = dataset.codes(label)
+    padded = [re.sub(r"\d+", lambda number: number[0].zfill(20), id_) for id_ in dataset.ids]
+    order = np.array(sorted(range(len(padded)), key=padded.__getitem__), dtype=np.int64)
+    unlabelled, *members = rows_by_class(codes[order] + 1, len(names) + 1)
+
+    least = 20  # items of a class. With very many classes, some are left out before any is cut below this
+    members = [members[code] for code in generator.permutation(len(names))]
+    room_needed = np.cumsum([min(len(places), least) for places in members])
+    members = members[: np.searchsorted(room_needed, MOST_SEARCHED, "right")]
+
+    def stretch(places: np.ndarray, most: int) -> np.ndarray:
+        start = generator.integers(max(len(places) - most, 0) + 1)
+        return places[start : start + most]
+
+    kept, room = [], MOST_SEARCHED
+    for done, places in enumerate(sorted(members, key=len)):
+        kept.append(stretch(places, room // (len(members) - done)))
+        room -= len(kept[-1])
+    kept.append(stretch(unlabelled, max(_WITH_UNLABELLED - sum(map(len, kept)), 0)))
+    return order[np.sort(np.concatenate(kept))]
