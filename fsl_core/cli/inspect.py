@@ -14,14 +14,13 @@ def inspect(
     as_json: o.Json = False,
 ) -> None:
     """Show what was read from the data: images, labellings and skipped files. Nothing is encoded."""
-    from fsl_core.base.schema import as_json as json_of
     from fsl_core.data.summary import class_counts
 
     with terminal(as_json) as output:
         dataset, summary = output.open_and_summarise(reading.spec(data))
         output.say(f"{dataset.title}: {counted(len(dataset), 'image')} ({dataset.layout})")
         for sentence in summary.account:
-            output.say(sentence)
+            output.say(str(sentence))
         rows = [
             (column, len(counts), summary.unlabelled[column], class_counts(dataset, column))
             for column, counts in summary.labels.items()
@@ -30,4 +29,4 @@ def inspect(
             output.table(["labelling", "classes", "unlabelled", "images in each class"], rows, wrap_last=True)
         for id_, reason in dataset.skipped:
             output.say(f"Skipped {id_}: {reason}")
-        output.answer(json_of(summary))
+        output.answer(summary.as_json())

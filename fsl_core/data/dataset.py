@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from fsl_core.base.errors import UserError, listing
-from fsl_core.base.schema import Json, as_json
+from fsl_core.base.schema import Json
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.headings import are_parts, is_bookkeeping, names_classes, words
 from fsl_core.data.items import Images, Items, Vectors
@@ -256,4 +256,4 @@ class Dataset:
         """What was read, and what was not: the JSON of `fewshot inspect`."""
         from fsl_core.data.summary import summarise
 
-        return as_json(summarise(self))
+        return summarise(self).as_json()

@@ -41,7 +41,6 @@ from fsl_core.specs.data import DEMO, GUESSES, DataSpec
 NAMED = (DEMO, *downloads.NAMES)
 _BESIDE_IMAGES = tuple(dict.fromkeys([*LABEL_SUFFIXES, *boxes.SUFFIXES]))
 _CONTAINERS = (".zip", *tars.SUFFIXES, parquet.SUFFIX, *vectors.SUFFIXES)
-HAS_BOXES = "With --regions, each box is an item in place of its image."
 SUFFIXES = tuple(dict.fromkeys([*_CONTAINERS, *_BESIDE_IMAGES]))
 """How the files end that can be opened, apart from single images."""
 _BANNERS = {"FGVC-Aircraft": 20}  # rows of copyright notice, which its authors ask to have cut
@@ -219,7 +218,7 @@ def _open_files(source: Source, spec: DataSpec, settings: Settings, progress: Pr
         return _open_regions(source, others, spec, settings, progress)
     dataset = _dataset(understand(source, spec), spec, settings, progress)[0]
     if found := boxes.box_format(source, others):
-        hint = f"There are {found} boxes, too. {HAS_BOXES}"
+        hint = f"There are {found} boxes, too."
         return replace(dataset, account=(*dataset.account, hint))
     return dataset
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.split_names import SPLITS
 
 
 def filtered(dataset: Dataset, conditions: Sequence[str]) -> Dataset:
@@ -27,6 +28,18 @@ def filtered(dataset: Dataset, conditions: Sequence[str]) -> Dataset:
     if not keep.any():
         raise UserError(f"No image meets all of {listing(conditions)}. Drop one of these filters.")
     return dataset.take(np.flatnonzero(keep))
+
+
+def given_split(dataset: Dataset, label: str) -> dict[str, list[str]] | None:
+    """The classes on each side of the data's `split`, if no class is on two sides and some are for training."""
+    if "split" not in dataset.labels:
+        return None
+    pairs = set(zip(dataset.labels[label], dataset.labels["split"], strict=True))
+    sides = sorted({(name, SPLITS.get(side.lower(), "")) for name, side in pairs if name and side})
+    classes = defaultdict(list)
+    for name, side in sides:
+        classes[side].append(name)
+    return classes if len(sides) == len(dict(sides)) and classes["train"] else None
 
 
 def shuffled_ids(dataset: Dataset, keep: np.ndarray) -> list[str]:

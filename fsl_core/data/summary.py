@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from fsl_core.base.errors import counted, listing
+from fsl_core.base.notices import Notice, Remedy, as_texts, info, warning
+from fsl_core.base.schema import Json, as_json
 from fsl_core.data.dataset import Dataset
 
 _MOST_COUNTED = 200  # past this, a labelling is a list of ids or groups rather than a task
@@ -24,13 +26,17 @@ class DataSummary:
     """Labelling -> class -> images."""
     unlabelled: dict[str, int]
     skipped: tuple[SkippedFile, ...]
-    warnings: tuple[str, ...]
-    account: tuple[str, ...]
+    warnings: tuple[Notice, ...]
+    account: tuple[Notice, ...]
     """How the data was understood, in plain sentences."""
     task: str | None
     """The labelling that is the task unless another is named."""
     masks: int
     """Those of the images that are here."""
+
+    def as_json(self) -> Json:
+        """The JSON of `fewshot inspect`, in which a notice is a sentence."""
+        return as_json(self) | {"warnings": as_texts(self.warnings), "account": as_texts(self.account)}
 
 
 def class_counts(dataset: Dataset, column: str) -> str:
@@ -61,11 +67,17 @@ def summarise(dataset: Dataset) -> DataSummary:
         labels=counts,
         unlabelled={column: len(dataset) - sum(classes.values()) for column, classes in counts.items()},
         skipped=tuple(SkippedFile(*file) for file in dataset.skipped),
-        warnings=tuple(warnings),
-        account=(_headline(dataset, task, masks), *_origins(dataset, task), *dataset.account),
+        warnings=tuple(warning("data", text) for text in warnings),
+        account=tuple(map(_notice, (_headline(dataset, task, masks), *_origins(dataset, task), *dataset.account))),
         task=task,
         masks=masks,
     )
+
+
+def _notice(text: str) -> Notice:
+    if text.endswith(" boxes, too."):
+        return info("has-boxes", text, Remedy("Make each box an item", {"regions": True}))
+    return info("data", text)
 
 
 def _copies_in_other_classes(dataset: Dataset, task: str) -> list[str]:

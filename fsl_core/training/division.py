@@ -8,9 +8,10 @@ import numpy as np
 
 from fsl_core.base.errors import UserError
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.selection import given_split
 from fsl_core.encoders.networks.checkpoint import ClassSplit
 from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
-from fsl_core.training.splits import given_split, split_classes
+from fsl_core.training.splits import split_classes
 from fsl_core.validation.episodes.sampling import rows_by_class
 
 _VALIDATION_IMAGES = 3000  # an encoder's are encoded again at every validation

@@ -1,27 +1,13 @@
 """Disjoint base, validation and test classes."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from fsl_core.base.errors import UserError
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.inference.layouts.folders import SPLITS
+from fsl_core.data.selection import given_split
 from fsl_core.encoders.networks.checkpoint import ClassSplit
 
 LEAST_CLASSES = 4  # two to learn from, and two to validate on
-
-
-def given_split(dataset: Dataset, label: str) -> dict[str, list[str]] | None:
-    """The classes on each side of the data's `split`, if no class is on two sides and some are for training."""
-    if "split" not in dataset.labels:
-        return None
-    pairs = set(zip(dataset.labels[label], dataset.labels["split"], strict=True))
-    sides = sorted({(name, SPLITS.get(side.lower(), "")) for name, side in pairs if name and side})
-    classes = defaultdict(list)
-    for name, side in sides:
-        classes[side].append(name)
-    return classes if len(sides) == len(dict(sides)) and classes["train"] else None
 
 
 def training_labelling(dataset: Dataset) -> str:

@@ -100,7 +100,7 @@ def test_every_format_gives_the_same_items(tmp_path, files):
     assert (dataset.counts("image"), dataset.skipped) == (dict.fromkeys(IMAGES, 2), ())
     red = dataset.images.image(dataset.row_of[f"{IMAGES[0]}#20_10_60_30"])
     assert red.tobytes() == scene().crop((16, 8, 64, 32)).tobytes()
-    assert "--regions" in " ".join(open_data(tmp_path / "data").account)
+    assert "--regions" in " ".join(open_data(tmp_path / "data").summary()["account"])
 
 
 def test_unusable_boxes_and_files_are_listed(smears):

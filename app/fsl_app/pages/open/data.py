@@ -86,17 +86,17 @@ def _summary(tab: Tab, dataset: Dataset) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(f"{safe(dataset.name)}: {counted(len(dataset), noun)}", anchor=False, width="stretch")
         st.button("Read again", icon=":material/refresh:", on_click=tab.reread)
-    headline, *details = summary.account
+    headline, *details = map(str, summary.account)
     st.markdown(f"**{told(headline)}**")
     st.caption("  \n".join(map(told, [f"Read as {dataset.layout}.", *details])))
-    if any("--" in sentence for sentence in (*details, *summary.warnings)):
+    if any("--" in sentence for sentence in (*details, *map(str, summary.warnings))):
         st.caption("The controls named here are under “How the data is read”.")
     if tab.data.table:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(f"With the table {safe(tab.data.table)}.", width="stretch")
             st.button("Remove the table", type="tertiary", on_click=tab.want, args=[_with_table(tab.data, None)])
     for warning in summary.warnings:
-        st.warning(told(warning))
+        st.warning(told(str(warning)))
     if dataset.skipped:
         what = ("box or file", "boxes or files") if dataset.spec.regions else ("file", "files")
         with st.expander(f"{counted(len(dataset.skipped), *what)} skipped", icon=":material/warning:"):

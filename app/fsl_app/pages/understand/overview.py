@@ -18,7 +18,6 @@ from fsl_app.widgets.opening import open_wanted
 from fsl_app.widgets.text import safe, told
 from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.opening import HAS_BOXES
 from fsl_core.data.summary import summarise
 from fsl_core.studies.assess.answer import Answer, Sentence
 from fsl_core.studies.assess.assessment import Assessment, at_miss_rate
@@ -62,16 +61,16 @@ def show(tab: Tab) -> None:
 def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
     """Opening data leads here, past the Data page, so its doubts must show here too."""
     summary = summarise(dataset)
-    size, headline = counted(len(dataset), "image"), summary.account[0]
+    size, headline = counted(len(dataset), "image"), summary.account[0].text
     with st.container(horizontal=True, vertical_alignment="center"):
         read = headline if dataset.has_images and headline.startswith(f"{len(dataset):,} ") else f"{size}. {headline}"
         st.caption(f"{safe(dataset.name)}: {told(read)}", width="stretch")
         st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
     for warning in summary.warnings[:_MOST_WARNINGS]:
-        st.warning(told(warning))
+        st.warning(told(str(warning)))
     if more := summary.warnings[_MOST_WARNINGS:]:
         st.caption(f"“How it was read” has {counted(len(more), 'more warning')}.")
-    if any(HAS_BOXES in sentence for sentence in summary.account):
+    if any(notice.code == "has-boxes" for notice in summary.account):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.info("These images have annotated boxes. To classify what is in each box, use those.")
             boxes = replace(tab.data, regions=True, where=())
