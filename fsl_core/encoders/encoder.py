@@ -14,6 +14,7 @@ from fsl_core.base.device import Compute
 from fsl_core.base.errors import UserError
 from fsl_core.base.storage import fingerprint
 from fsl_core.base.transfer import sent, using
+from fsl_core.encoders.hub import ALIASES
 from fsl_core.encoders.networks.backbones import Activations, Backbone
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.encoders.parts import LAYERS_VERSION, PATCHES_VERSION
@@ -51,6 +52,9 @@ class Preprocessing:
 @dataclass(frozen=True, eq=False)
 class Encoder:
     name: str
+    """As the user typed it."""
+    canonical_name: str = field(kw_only=True)
+    """The network's name, however it was typed and whatever its read-out: `resnet18` for `timm:resnet18+layers`."""
     weights: str
     """A digest of the weights."""
     preprocessing: Preprocessing
@@ -74,6 +78,11 @@ class Encoder:
     def network_identity(self) -> str:
         """The weights and the preprocessing. Read-outs of one size share it, and so their feature maps and cache."""
         return fingerprint(self.weights, asdict(self.preprocessing))
+
+    @property
+    def has_short_name(self) -> bool:
+        """Whether it is one of the pretrained networks that this project names and has measured."""
+        return self.canonical_name in ALIASES
 
     @property
     def has_stages(self) -> bool:

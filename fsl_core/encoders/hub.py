@@ -31,6 +31,12 @@ class _Passing(Offline):
     """A fault that another try may not meet."""
 
 
+def canonical_name(long_name: str) -> str:
+    """The short name of `timm:NAME.TAG` or `hf:OWNER/NAME` if it has one. The hub ignores letter case."""
+    long_name = long_name.lower()
+    return next((alias for alias, target in ALIASES.items() if target == long_name), long_name)
+
+
 def fetch(repository: str, file: str) -> Path:
     """A file of a hub model, downloaded unless it is cached."""
     start = time.monotonic()

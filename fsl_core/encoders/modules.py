@@ -108,7 +108,8 @@ def module_encoder(module: nn.Module, transform: Transform | None) -> Encoder:
     identity = fingerprint(weights_digest(weights), _sketch(images), _sketch(vectors))
     name = f"{type(module).__name__}#{identity[:8]}"
     encoder = _ALIVE.setdefault(
-        name, _ModuleEncoder(name, identity, preprocessing, lambda: _ModuleBackbone(copy.deepcopy(own)))
+        name,
+        _ModuleEncoder(name, identity, preprocessing, lambda: _ModuleBackbone(copy.deepcopy(own)), canonical_name=name),
     )
     _RECENT.append(encoder)
     return encoder

@@ -110,7 +110,7 @@ def _resized(encoder: Encoder, size: int) -> Encoder:
 @lru_cache(maxsize=8)
 def _named(name: str) -> Encoder:
     if name == PIXELS:
-        return Encoder(name, "pixels", Preprocessing(16))
+        return Encoder(name, "pixels", Preprocessing(16), canonical_name=PIXELS)
     library, _, model = hub.ALIASES.get(name, name).partition(":")
     return timm_encoder(name, model) if library == "timm" else transformers_encoder(name, model)
 

@@ -34,7 +34,9 @@ def _encoder(
         load_strictly(backbone.net, tensors, name)
         return backbone
 
-    return Encoder(name, weights_digest(tensors), preprocessing, build, pools_by_mean(arch), checkpoint)
+    weights = weights_digest(tensors)
+    canonical = f"{arch.removeprefix('timm:')}#{weights[:8]}"
+    return Encoder(name, weights, preprocessing, build, pools_by_mean(arch), checkpoint, canonical_name=canonical)
 
 
 def checkpoint_encoder(name: str, path: Path) -> Encoder:

@@ -16,7 +16,7 @@ from fsl_core.base.errors import UserError, first_line, listing
 from fsl_core.base.schema import Json
 from fsl_core.base.storage import file_digest, fingerprint
 from fsl_core.encoders.encoder import BUILDING, Encoder, Preprocessing
-from fsl_core.encoders.hub import ALIASES, NoSuchFile, fetch, fetch_json, is_cached
+from fsl_core.encoders.hub import ALIASES, NoSuchFile, canonical_name, fetch, fetch_json, is_cached
 from fsl_core.encoders.networks.transformers_backbones import (
     TransformersBackbone,
     UnmaskedBackbone,
@@ -39,15 +39,16 @@ def transformers_encoder(name: str, repository: str) -> Encoder:
     folder = fetch(repository, "config.json").parent
     stated = _stated(fetch_json(repository, "preprocessor_config.json"))
     weights = _weights_digest(repository)
-    if stated and f"hf:{repository}" in ALIASES.values():  # known to be right, and transformers takes seconds to import
-        return Encoder(name, weights, stated, partial(_backbone, repository, folder, False))
+    canonical = canonical_name(f"hf:{repository}")
+    if stated and canonical in ALIASES:  # known to be right, and transformers takes seconds to import
+        return Encoder(name, weights, stated, partial(_backbone, repository, folder, False), canonical_name=canonical)
     preprocessing, reads_bgr = _processing(repository, folder, stated)
     build = partial(_backbone, repository, folder, reads_bgr)
     with BUILDING, torch.random.fork_rng(devices=[]):
         # An identity must change with the vectors, and not otherwise, since stored models are matched by it.
         if _needs_more_than_its_first_token(repository, build(), preprocessing.size) or reads_bgr:
             weights = fingerprint(weights, "as its family reads it")
-    return Encoder(name, weights, preprocessing, build)
+    return Encoder(name, weights, preprocessing, build, canonical_name=canonical)
 
 
 def _weights_digest(repository: str) -> str:

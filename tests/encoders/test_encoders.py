@@ -10,6 +10,7 @@ import torch
 from fsl_core import UserError, embed, open_data
 from fsl_core.base.device import pick_compute
 from fsl_core.encoders import names
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.hub import fetch
 from fsl_core.encoders.networks.backbones import build_backbone
 from fsl_core.workspace.library import add_checkpoint
@@ -49,6 +50,28 @@ def test_dinov2_gives_its_class_token_and_a_patch_grid(pretrained, monkeypatch):
     assert maps.shape == (2, 384, 8, 8)
     torch.testing.assert_close(vectors, plain[:, 0], atol=1e-3, rtol=1e-3)
     torch.testing.assert_close(maps.mean((2, 3)), plain[:, 1:].mean(1), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("short", "typed"),
+    [
+        ("resnet18", "resnet18+layers+patches+128px"),
+        ("resnet18", "timm:resnet18"),
+        ("resnet18", "timm:resnet18.a1_in1k+layers"),
+        ("dinov2-small", "hf:facebook/dinov2-small+patches"),
+    ],
+)
+def test_the_canonical_name_does_not_depend_on_the_spelling(pretrained, short, typed):
+    encoder = pretrained(typed)
+    assert (encoder.name, encoder.canonical_name, encoder.has_short_name) == (typed, short, True)
+
+
+def test_joined_embeddings_name_each_network(pretrained):
+    pretrained("resnet18")
+    data = open_data([photo()])
+    joined = Embeddings.join([embed(data, "timm:resnet18+layers"), embed(data, "pixels")])
+    assert joined.canonical_names == ("resnet18", "pixels")
+    assert not load_encoder("pixels").has_short_name
 
 
 def test_offline_with_nothing_cached_offers_pixels(photos, tmp_path):

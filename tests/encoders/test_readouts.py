@@ -150,7 +150,7 @@ def test_one_pass_serves_the_other_readouts_without_a_network(few, conv, home, m
 
 @pytest.mark.parametrize(("most", "again"), [(6, 0), (5, 6)])
 def test_a_named_encoder_keeps_the_layers_of_a_small_set(few, conv, monkeypatch, most, again):
-    monkeypatch.setattr(encoding, "ALIASES", hub.ALIASES | {conv: ""})
+    monkeypatch.setitem(hub.ALIASES, load_encoder(conv, settings()).canonical_name, "")
     monkeypatch.setattr(encoding, "_MOST_SPARE_LAYERS", most)
     embed(few, conv)
     assert uncached(few, f"{conv}+layers", settings()) == again

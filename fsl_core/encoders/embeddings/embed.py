@@ -156,6 +156,11 @@ class Embeddings:
         return self.joined or ((self.encoding,) if self.encoding else ())
 
     @property
+    def canonical_names(self) -> tuple[str, ...]:
+        """Each encoder's `canonical_name`, in the order of the columns."""
+        return tuple(encoding.encoder.canonical_name for encoding in self.encodings) or (STORED,)
+
+    @property
     def has_patches(self) -> bool:
         """Whether `patches` can be asked for."""
         return self.features.has_patches

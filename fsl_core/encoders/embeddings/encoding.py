@@ -22,7 +22,6 @@ from fsl_core.data.items import Images
 from fsl_core.data.pixels.images import BadImage
 from fsl_core.encoders.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder, small_maps
-from fsl_core.encoders.hub import ALIASES
 from fsl_core.encoders.networks.backbones import Activations
 from fsl_core.encoders.parts import (
     LAYERS,
@@ -127,7 +126,7 @@ class Encoding:
 
     def _by_products(self, images: int) -> list[Store]:
         """The small stores that every pass fills. A plain pass keeps the layers where they are likely to be wanted."""
-        likely = self.encoder.name in ALIASES and images <= _MOST_SPARE_LAYERS
+        likely = self.encoder.has_short_name and images <= _MOST_SPARE_LAYERS
         return [*self.vector_stores, self.layers] if likely or self.encoder.readout.suffix else self.vector_stores
 
     def _encode(self, pixels: np.ndarray, stores: Sequence[Store]) -> list[dict[Store, np.ndarray]]:
