@@ -14,7 +14,7 @@ from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.leak_checked import fit_apart
 from fsl_core.classifier.model import Model
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.studies.assess.assessment import Assessment
+from fsl_core.reports.notebook.studies import Assessed
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS
 
 _SEEDS = range(10)
@@ -25,7 +25,7 @@ _LARGER = ("dinov2-base", "hf:google/siglip-base-patch16-224+layers")
 
 @dataclass(frozen=True)
 class _Claim:
-    assessment: Assessment
+    assessment: Assessed
     truth: float
 
     @property

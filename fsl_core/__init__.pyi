@@ -13,9 +13,9 @@ from .methods.support import Support as Support
 from .reports.notebook.plots import plot_energy as plot_energy
 from .reports.notebook.plots import plot_map as plot_map
 from .reports.notebook.plots import plot_subspaces as plot_subspaces
+from .reports.notebook.studies import assess as assess
+from .reports.notebook.studies import compare as compare
+from .reports.notebook.studies import diagnose as diagnose
 from .reports.notebook.training import train_encoder as train_encoder
 from .reports.notebook.training import train_hallucinator as train_hallucinator
 from .reports.notebook.training import train_membership as train_membership
-from .studies.assess.run import assess as assess
-from .studies.compare.compare import compare as compare
-from .studies.diagnose.run import diagnose as diagnose

@@ -35,9 +35,9 @@ def report(
     """Write an offline HTML report, beside its figures, its tables and a run record."""
     from fsl_core.reports.records import RECORD_FILE
     from fsl_core.reports.report import run_report
-    from fsl_core.reports.requests import ReportSpec
     from fsl_core.specs.assess import AssessmentSpec
     from fsl_core.specs.compare import DUPLICATES, ComparisonSpec, concentration_of, parse_shots
+    from fsl_core.specs.report import ReportSpec
     from fsl_core.studies.assess.planning import filled_assessment
 
     comparison = ComparisonSpec(

@@ -8,8 +8,9 @@ from fsl_core.base.formats import Format
 from fsl_core.base.schema import Json
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.reports.requests import Inputs, ReportSpec, resolve
+from fsl_core.reports.requests import Inputs, resolve
 from fsl_core.specs.data import DataSpec
+from fsl_core.specs.report import ReportSpec
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.compare.results import Comparison, ComparisonSummary
 from fsl_core.studies.diagnose.run import Diagnosis

@@ -13,7 +13,7 @@ from fsl_core.base.storage import file_digest, fingerprint
 from fsl_core.classifier.info import MODEL
 from fsl_core.data.annotations.marks import marks_identity
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import STORED, EncodingSpec, Features
+from fsl_core.encoders.embeddings.embed import STORED, Features
 from fsl_core.encoders.names import load_encoder
 from fsl_core.encoders.networks.checkpoint import CheckpointRef
 from fsl_core.encoders.networks.tensor_files import read_info
@@ -24,7 +24,9 @@ from fsl_core.specs.classifier import PredictionSpec
 from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.specs.encode import EncodingSpec
 from fsl_core.specs.export import ExportSpec
+from fsl_core.specs.report import ReportSpec
 from fsl_core.specs.training import EstimateSpec, TrainingSpec
 from fsl_core.studies.assess.planning import filled_assessment, read_outs, usual_class
 from fsl_core.studies.compare.compare import Checkpoints, plan_comparison
@@ -32,14 +34,6 @@ from fsl_core.studies.diagnose.run import filled_diagnosis
 from fsl_core.training.train import Training
 
 RELEASE = version("fewshot-explorer")
-
-
-class ReportSpec(msgspec.Struct, frozen=True, tag="report", tag_field="kind"):
-    """An assessment, a comparison, and the diagnosis of its task with its first encoder."""
-
-    comparison: ComparisonSpec
-    against: str | None = None
-    assessment: AssessmentSpec | None = None
 
 
 Spec = (

@@ -14,14 +14,16 @@ from fsl_core.base.storage import write_bytes
 from fsl_core.classifier.model import Model, load_model, run_prediction
 from fsl_core.classifier.onnx.export import run_export
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import EncodingSpec, embed_dataset
+from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.reports.heat_maps import write_heat_maps
-from fsl_core.reports.requests import ReportSpec, Spec
+from fsl_core.reports.requests import Spec
 from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.specs.classifier import PredictionSpec
 from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.specs.encode import EncodingSpec
 from fsl_core.specs.export import ExportSpec
+from fsl_core.specs.report import ReportSpec
 from fsl_core.specs.training import EstimateSpec, TrainingSpec
 from fsl_core.studies.assess.answer import ANSWER, Answer
 from fsl_core.studies.assess.run import run_assessment

@@ -66,7 +66,7 @@ def test_the_threshold_is_saved_and_keeps_to_the_miss_rate(tmp_path):
     assert (table["defect_kind"] == truth)[fails & (truth != "OK")].mean() > 0.9
     assert set(table["defect_kind"][~fails]) == {""}
     stricter = assess(parts(40, 30, 30), good="ok", miss_rate=0.03)
-    assert at_miss_rate(answer.answer, 0.03) == stricter.answer
+    assert at_miss_rate(answer.value, 0.03) == stricter.value
     assert stricter.model.info.defects.threshold < passing.threshold
 
 

@@ -9,10 +9,10 @@ import pytest
 from fsl_core import UserError, compare, diagnose, open_data
 from fsl_core.base.schema import as_json, typed
 from fsl_core.base.settings import Settings
-from fsl_core.encoders.embeddings.embed import EncodingSpec
 from fsl_core.methods import registry
 from fsl_core.reports.requests import Request, resolve
 from fsl_core.specs.compare import ComparisonSpec
+from fsl_core.specs.encode import EncodingSpec
 from tests.helpers import blob_data, photo, settings
 
 SPEC = ComparisonSpec(encoders=("pixels",))

@@ -34,12 +34,6 @@ class NothingReadable(UserError):
     """Not one of the images could be decoded."""
 
 
-class EncodingSpec(msgspec.Struct, frozen=True, tag="encode", tag_field="kind"):
-    """The request to fill the cache."""
-
-    encoder: str | None = None
-
-
 class Part(msgspec.Struct, frozen=True):
     """The columns `start:stop` of a vector.
 

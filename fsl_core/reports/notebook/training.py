@@ -2,34 +2,32 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Any
 
 from fsl_core.base.progress import Progress, shown
-from fsl_core.base.schema import validated
+from fsl_core.base.schema import Json, validated
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, check_dataset
 from fsl_core.encoders.embeddings.given import data_and_encoders
-from fsl_core.encoders.networks.checkpoint import CheckpointInfo
+from fsl_core.encoders.networks.checkpoint import Checkpoint
+from fsl_core.reports.notebook.result import Result
 from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.train import Training
-from fsl_core.viewable import Viewable
 
 File = str | os.PathLike[str]
 Changes = Mapping[str, int | float | str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trained(Viewable):
+class Trained(Result[Checkpoint]):
     """A checkpoint. It serves wherever its path would."""
 
-    path: Path
     validation_accuracy: float
-    info: CheckpointInfo = field(repr=False)
 
     def __fspath__(self) -> str:
-        return str(self.path)
+        return str(self.value.path)
 
 
 def train_encoder(
@@ -39,50 +37,35 @@ def train_encoder(
     method: str = "protonet",
     pretrained: bool = False,
     teacher: File | None = None,
-    label: str | None = None,
-    recipe: str = "quick",
-    settings: Changes | None = None,
-    out: File | None = None,
-    overwrite: bool = False,
-    seed: int = 0,
-    device: str = "auto",
-    progress: Progress | None = None,
+    **options: Any,
 ) -> Trained:
     """Train an encoder through a method, by cross-entropy or by distillation. Call it again to resume.
 
-    The keywords are the flags of `fewshot train encoder`, with `settings` for `--set`.
+    The keywords are the flags of `fewshot train encoder`. Every training takes the `options` label, recipe, settings
+    (a dictionary of changes to the recipe), out, overwrite, seed, device and progress.
     """
-    teacher = os.fspath(teacher) if isinstance(teacher, os.PathLike) else teacher
-    what = {"network": "encoder", "arch": arch, "method": method, "pretrained": pretrained, "teacher": teacher}
-    spec = validated(TrainingSpec, **what, label=label, preset=recipe, changes=settings or {}, out=out or "", seed=seed)
-    return _train(check_dataset(dataset, "train_encoder"), spec, overwrite, device, progress)
+    network = {"network": "encoder", "arch": arch, "method": method, "pretrained": pretrained, "teacher": teacher}
+    return _train(check_dataset(dataset, "train_encoder"), network, **options)
 
 
 def train_hallucinator(
-    dataset: Dataset | Embeddings,
-    *,
-    encoder: File | None = None,
-    vector: bool = False,
-    label: str | None = None,
-    recipe: str = "quick",
-    settings: Changes | None = None,
-    out: File | None = None,
-    overwrite: bool = False,
-    seed: int = 0,
-    device: str = "auto",
-    progress: Progress | None = None,
+    dataset: Dataset | Embeddings, *, encoder: File | None = None, vector: bool = False, **options: Any
 ) -> Trained:
-    """Train the generator of `tfh`, or with `vector` of `vfh`, on a frozen encoder. See `train_encoder`."""
+    """Train the generator of `tfh`, or with `vector` of `vfh`, on a frozen encoder. `options` are `train_encoder`'s."""
     dataset, encoders = data_and_encoders(dataset, encoder, "train_hallucinator")
-    what = {"network": "vfh" if vector else "tfh", "encoder": next(iter(encoders), None)}
-    spec = validated(TrainingSpec, **what, label=label, preset=recipe, changes=settings or {}, out=out or "", seed=seed)
-    return _train(dataset, spec, overwrite, device, progress)
+    return _train(dataset, {"network": "vfh" if vector else "tfh", "encoder": next(iter(encoders), None)}, **options)
 
 
-def train_membership(
-    dataset: Dataset | Embeddings,
+def train_membership(dataset: Dataset | Embeddings, *, encoder: File | None = None, **options: Any) -> Trained:
+    """Train the membership network of `fsn-learned` on a frozen encoder. `options` are `train_encoder`'s."""
+    dataset, encoders = data_and_encoders(dataset, encoder, "train_membership")
+    return _train(dataset, {"network": "membership", "encoder": next(iter(encoders), None)}, **options)
+
+
+def _train(
+    dataset: Dataset,
+    network: Json,
     *,
-    encoder: File | None = None,
     label: str | None = None,
     recipe: str = "quick",
     settings: Changes | None = None,
@@ -92,15 +75,9 @@ def train_membership(
     device: str = "auto",
     progress: Progress | None = None,
 ) -> Trained:
-    """Train the membership network of `fsn-learned` on a frozen encoder. See `train_encoder`."""
-    dataset, encoders = data_and_encoders(dataset, encoder, "train_membership")
-    what = {"network": "membership", "encoder": next(iter(encoders), None)}
-    spec = validated(TrainingSpec, **what, label=label, preset=recipe, changes=settings or {}, out=out or "", seed=seed)
-    return _train(dataset, spec, overwrite, device, progress)
-
-
-def _train(dataset: Dataset, spec: TrainingSpec, overwrite: bool, device: str, progress: Progress | None) -> Trained:
-    with shown(progress) as told:
-        checkpoint = Training(dataset, spec, Settings.from_environment(device)).run(told, overwrite=overwrite)
+    changes = settings or {}
+    spec = validated(TrainingSpec, **network, label=label, preset=recipe, changes=changes, out=out or "", seed=seed)
+    with shown(progress) as progress:
+        checkpoint = Training(dataset, spec, Settings.from_environment(device)).run(progress, overwrite=overwrite)
     assert checkpoint.info.metrics
-    return Trained(checkpoint.path, checkpoint.info.metrics.validation_accuracy, checkpoint.info)
+    return Trained(checkpoint, checkpoint.info.metrics.validation_accuracy)

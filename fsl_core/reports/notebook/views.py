@@ -4,49 +4,34 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 
-import jinja2
 import pandas as pd
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import STORED
+from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.figures import tables
 from fsl_core.figures.assessment_charts import assessment_charts
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.comparison_charts import comparison_charts, row_name
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.figures.explorer_charts import training_charts
-from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import Origin, signed
 from fsl_core.figures.palette import styles_of
-from fsl_core.figures.text import printable, with_mark
-from fsl_core.reports.notebook.plot import Plot
-from fsl_core.reports.notebook.training import Trained
+from fsl_core.figures.text import with_mark
 from fsl_core.studies.assess import details
-from fsl_core.studies.assess.assessment import Assessment
+from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.diagnose.finding import Estimate
 from fsl_core.studies.diagnose.run import Diagnosis
 
 _MOST_IN_REPR = 8  # results
-_MOST_ROWS = 60  # in HTML, as pandas shows
-# The two classes keep MathJax from reading a name's dollar signs as mathematics.
-_HTML = jinja2.Environment(autoescape=True, finalize=printable).from_string("""
-<div class="tex2jax_ignore mathjax_ignore">
-{% for text in view.sentences %}<p>{{ text }}</p>{% endfor %}
-{% if view.rows %}<table>
-<thead><tr>{% for name in view.header %}<th style="text-align: left">{{ name }}</th>{% endfor %}</tr></thead>
-<tbody>{% for row in view.rows[:most] %}
-<tr>{% for cell in row %}<td style="text-align: left">{{ cell }}</td>{% endfor %}</tr>
-{% endfor %}</tbody>
-</table>{% endif %}
-{% if view.rows | length > most %}<p>to_frame() has the other rows.</p>{% endif %}
-{% for text in [view.caption] + view.notes | list %}<small>{{ text }}</small><br>{% endfor %}
-</div>""")
 
 
 @dataclass(frozen=True)
-class View:
+class ResultView:
+    """The parts from which a result's display, table and charts are made."""
+
     summary: str
     """The repr."""
     sentences: Sequence[str]
@@ -59,38 +44,20 @@ class View:
     charts: Callable[[], Mapping[str, Chart]]
     """By name, the likeliest to be wanted first."""
 
-    def html(self) -> str:
-        """With the user's text escaped."""
-        return _HTML.render(view=self, most=_MOST_ROWS)
-
-    def latex(self) -> str:
-        """The table, with its caption."""
-        if not self.rows:
-            raise UserError("This result has no table.")
-        return latex_table(self.header, self.rows, self.caption)
-
-    def plot(self, name: str | None) -> Plot:
-        """The chart of this name, or the first."""
-        if not (charts := self.charts()):
-            raise UserError("This result has too little data for any chart.")
-        if name is not None and name not in list(charts):
-            raise UserError(f"This result has no chart '{name}'. Choose from: {listing(charts, 20)}.")
-        return Plot(charts[name or next(iter(charts))])
-
 
 @singledispatch
-def view_of(result: object) -> View:
-    """For each kind that is Viewable."""
+def view_of(result: object) -> ResultView:
+    """The view of a comparison, a diagnosis, an assessment or a trained checkpoint."""
     raise NotImplementedError
 
 
 @view_of.register
-def _of_comparison(comparison: Comparison) -> View:
+def _of_comparison(comparison: Comparison) -> ResultView:
     table, results = tables.results_table(comparison), comparison.results
     figures = (
         f"{with_mark(row_name(comparison, r.method, r.encoder, r.shots), r.mark)} {r.accuracy:.1%}" for r in results
     )
-    return View(
+    return ResultView(
         summary=f"Comparison: {tables.describe(comparison)} {listing(figures, _MOST_IN_REPR)}",
         sentences=(),
         header=table.header,
@@ -103,7 +70,7 @@ def _of_comparison(comparison: Comparison) -> View:
 
 
 @view_of.register
-def _of_diagnosis(diagnosis: Diagnosis) -> View:
+def _of_diagnosis(diagnosis: Diagnosis) -> ResultView:
     findings, cause, data = diagnosis.diagnostics, diagnosis.summary.cause, Dataset.empty(diagnosis.data)
 
     def charts() -> dict[str, Chart]:
@@ -116,7 +83,7 @@ def _of_diagnosis(diagnosis: Diagnosis) -> View:
         | _estimate("control", own.control)
         for name, own in findings.items()
     ]
-    return View(
+    return ResultView(
         summary=f"Diagnosis of '{diagnosis.settings.label}' in {diagnosis.data}: {diagnosis.summary.text}",
         sentences=(diagnosis.summary.text,),
         header=("diagnostic", "hypothesis", "verdict", "reason"),
@@ -129,11 +96,11 @@ def _of_diagnosis(diagnosis: Diagnosis) -> View:
 
 
 @view_of.register
-def _of_assessment(answer: Assessment) -> View:
+def _of_assessment(answer: Answer) -> ResultView:
     sentences, classes = [sentence.text for sentence in answer.sentences], answer.classes.items()
     records = [(name, own.images, own.objects, own.recall, *own.ci95) for name, own in classes]
     about = details.baselines(answer) if answer.majority else ""
-    return View(
+    return ResultView(
         summary=f"Assessment: {' '.join(sentences)}",
         sentences=sentences,
         header=details.CLASS_HEADER,
@@ -146,13 +113,13 @@ def _of_assessment(answer: Assessment) -> View:
 
 
 @view_of.register
-def _of_training(trained: Trained) -> View:
+def _of_training(trained: Checkpoint) -> ResultView:
     info = trained.info
-    assert info.history and info.classes
+    assert info.history and info.classes and info.metrics
     curves = {"loss": dict(info.history.loss), "accuracy": dict(info.history.accuracy)}
     origin = Origin(info.data or "", (info.encoder.name if info.encoder else info.network.arch,))
-    sentence = f"{trained.path.name} scores {trained.validation_accuracy:.1%} on {info.classes.validated_on}."
-    return View(
+    sentence = f"{trained.path.name} scores {info.metrics.validation_accuracy:.1%} on {info.classes.validated_on}."
+    return ResultView(
         summary=f"Checkpoint: {sentence}",
         sentences=(sentence,),
         header=("setting", "value"),

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 from fsl_core.classifier.model import Model
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.assess.sentences import sentences
-from fsl_core.viewable import Viewable
 
 
-class Assessment(Viewable, Answer, frozen=True, kw_only=True):
+class Assessment(Answer, frozen=True, kw_only=True):
     model: Model
 
     @classmethod

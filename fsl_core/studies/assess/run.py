@@ -1,16 +1,14 @@
 """From a request to an answer and its classifier."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from fsl_core.base.errors import listing
-from fsl_core.base.progress import Progress, shown, silent
-from fsl_core.base.schema import validated
+from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
-from fsl_core.encoders.embeddings.given import data_and_encoders
 from fsl_core.encoders.names import split_name
 from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.studies.assess.assessment import Assessment
@@ -18,38 +16,6 @@ from fsl_core.studies.assess.planning import filled_assessment, read_outs, usual
 from fsl_core.studies.assess.trial import Trial
 from fsl_core.validation.leaks.check import check_leak
 from fsl_core.validation.sample import sampled
-
-
-def assess(
-    dataset: Dataset | Embeddings,
-    *,
-    label: str | None = None,
-    group: str | None = None,
-    good: str | None = None,
-    miss_rate: float = 0.05,
-    target: float = 0.95,
-    encoders: str | Sequence[str] | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    progress: Progress | None = None,
-) -> Assessment:
-    """How well a classifier of the labelling `label` will do on new objects. The result's `model` is that classifier.
-
-    The keywords are the flags of `fewshot assess`.
-    """
-    dataset, named = data_and_encoders(dataset, encoders, "assess")
-    spec = validated(
-        AssessmentSpec,
-        label=label,
-        group=group,
-        good=None if good is None else str(good),
-        target=target,
-        miss_rate=miss_rate,
-        encoders=named,
-        seed=seed,
-    )
-    with shown(progress) as told:
-        return run_assessment(dataset, spec, Settings.from_environment(device), told)
 
 
 def run_assessment(

@@ -1,6 +1,6 @@
 """Methods × shots × encoders, all on the same episodes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,19 +9,17 @@ import numpy as np
 
 from fsl_core.base.device import describe_device
 from fsl_core.base.errors import Unavailable, UserError
-from fsl_core.base.progress import Progress, shown, silent
-from fsl_core.base.schema import validated
+from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, Features, embed_dataset
-from fsl_core.encoders.embeddings.given import data_and_encoders
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef
 from fsl_core.methods.binding import checkpoint_for, recorded_checkpoint
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import default_methods, load_plugins, parse_method
-from fsl_core.specs.compare import EPISODES, ComparisonSpec, concentration_of
+from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.episode import Episode
 from fsl_core.studies.compare.all_classes import fewer_classes
 from fsl_core.studies.compare.protocol import Drawn, EpisodeSet, Protocol
@@ -65,52 +63,6 @@ class Plan:
     def checkpoints(self) -> dict[str, CheckpointRef]:
         """By `Entry.name`."""
         return {entry.name: entry.checkpoint.ref for entry in self.entries if entry.checkpoint}
-
-
-def compare(
-    dataset: Dataset | Embeddings,
-    *,
-    label: str | None = None,
-    methods: str | Sequence[str] | None = None,
-    encoders: str | Sequence[str] | None = None,
-    ways: int | None = None,
-    shots: int | Sequence[int] | None = None,
-    queries: int | None = None,
-    episodes: int = EPISODES,
-    group: str | None = None,
-    leave_one_out: bool | None = None,
-    resample: str | None = None,
-    dirichlet: bool | float = False,
-    seed: int = 0,
-    device: str = "auto",
-    progress: Progress | None = None,
-) -> Comparison:
-    """Run every method with every encoder at every number of shots. Settings that are left out fit the data.
-
-    The first method with the first encoder is what the paired differences are taken against. With `dirichlet`, the
-    classes get unequal shares of the queries: True is a concentration of 2, and a number is the concentration.
-    """
-    dataset, named = data_and_encoders(dataset, encoders, "compare")
-    texts = list(methods) if isinstance(methods, Iterable) else [] if methods is None else [methods]
-    if not all(isinstance(text, str) for text in texts):
-        raise UserError("A method is given by its name. Give your own one first, with register_method(name, yours).")
-    spec = validated(
-        ComparisonSpec,
-        label=label,
-        methods=methods.split(",") if isinstance(methods, str) else texts,
-        encoders=named,
-        ways=ways,
-        shots=None if shots is None else np.atleast_1d(shots),
-        queries=queries,
-        episodes=episodes,
-        group=group,
-        leave_one_out=leave_one_out,
-        resample=resample,
-        dirichlet=concentration_of(dirichlet),
-        seed=seed,
-    )
-    with shown(progress) as told:
-        return run_comparison(dataset, spec, Settings.from_environment(device), told)
 
 
 def plan_comparison(

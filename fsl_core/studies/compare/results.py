@@ -19,7 +19,6 @@ from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.episode import Episodes
 from fsl_core.studies.compare.all_classes import AllClasses
 from fsl_core.validation.intervals import Interval, mean_interval
-from fsl_core.viewable import Viewable
 
 _ARRAYS = ("classes", "support", "queries", "truth")
 
@@ -205,7 +204,7 @@ _STORED = Format("results", _StoredComparison)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Viewable):
+class Comparison:
     results: tuple[Result, ...]
     differences: tuple[Difference, ...]
     skipped: tuple[Skipped, ...]

@@ -6,12 +6,11 @@ from functools import partial
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.formats import Format
-from fsl_core.base.progress import Progress, shown, silent
-from fsl_core.base.schema import Json, as_json, validated
+from fsl_core.base.progress import Progress, silent
+from fsl_core.base.schema import Json, as_json
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, Features, embed_dataset
-from fsl_core.encoders.embeddings.given import data_and_encoders
 from fsl_core.specs.diagnose import DiagnosisSpec
 from fsl_core.studies.diagnose import (
     bias,
@@ -31,13 +30,12 @@ from fsl_core.studies.diagnose.summary import Summary, summarise
 from fsl_core.validation.leaks.check import check_leak
 from fsl_core.validation.leaks.given import REPEATS, given_groups
 from fsl_core.validation.leaks.leak import Leak
-from fsl_core.viewable import Viewable
 
 _FEWEST_FOR_A_CAUSE = 30  # images. With fewer, held-out scores fall below chance, and their intervals are too narrow
 
 
 @dataclass(frozen=True, repr=False)
-class Diagnosis(Viewable):
+class Diagnosis:
     """The likeliest cause of failure, and each diagnostic's finding by name."""
 
     summary: Summary
@@ -97,28 +95,6 @@ _DIAGNOSTICS = (
     _Diagnostic("labels", labels.HYPOTHESIS, labels.examine),
 )
 NAMES = tuple(diagnostic.name for diagnostic in _DIAGNOSTICS)
-
-
-def diagnose(
-    dataset: Dataset | Embeddings,
-    *,
-    label: str | None = None,
-    against: str | None = None,
-    group: str | None = None,
-    encoder: str | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    progress: Progress | None = None,
-) -> Diagnosis:
-    """Test each hypothesis about the task `label`. Without a second labelling `against`, k-means clusters stand in.
-
-    The groups of the labelling `group`, or with "repeats" those that are found, stay on one side of every test.
-    """
-    dataset, named = data_and_encoders(dataset, encoder, "diagnose")
-    only = named[0] if len(named) == 1 else named or None
-    spec = validated(DiagnosisSpec, label=label, against=against, encoder=only, seed=seed, group=group)
-    with shown(progress) as told:
-        return run_diagnosis(dataset, spec, Settings.from_environment(device), told)
 
 
 def filled_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings) -> DiagnosisSpec:

@@ -1,0 +1,72 @@
+"""What the public functions return: a study's value, with a table, charts and a display in notebooks."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import jinja2
+import pandas as pd
+
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.notices import as_texts
+from fsl_core.figures.latex import latex_table
+from fsl_core.figures.text import printable
+from fsl_core.reports.notebook.plot import Plot
+from fsl_core.reports.notebook.views import view_of
+
+T = TypeVar("T")
+
+_MOST_ROWS = 60  # in HTML, as pandas shows
+# The two classes keep MathJax from reading a name's dollar signs as mathematics.
+_HTML = jinja2.Environment(autoescape=True, finalize=printable).from_string("""
+<div class="tex2jax_ignore mathjax_ignore">
+{% for text in view.sentences %}<p>{{ text }}</p>{% endfor %}
+{% if view.rows %}<table>
+<thead><tr>{% for name in view.header %}<th style="text-align: left">{{ name }}</th>{% endfor %}</tr></thead>
+<tbody>{% for row in view.rows[:most] %}
+<tr>{% for cell in row %}<td style="text-align: left">{{ cell }}</td>{% endfor %}</tr>
+{% endfor %}</tbody>
+</table>{% endif %}
+{% if view.rows | length > most %}<p>to_frame() has the other rows.</p>{% endif %}
+{% for text in [view.caption] + view.notes | list %}<small>{{ text }}</small><br>{% endfor %}
+</div>""")
+
+
+@dataclass(frozen=True, repr=False)
+class Result(Generic[T]):
+    """It has every attribute of `value`, with `notes` as strings."""
+
+    value: T
+
+    def to_frame(self) -> pd.DataFrame:
+        """Its figures at full precision, with accuracies as fractions."""
+        return view_of(self.value).frame
+
+    def to_latex(self) -> str:
+        """Its table, rounded and captioned. It needs the packages booktabs and graphicx."""
+        view = view_of(self.value)
+        if not view.rows:
+            raise UserError("This result has no table.")
+        return latex_table(view.header, view.rows, view.caption)
+
+    def plot(self, name: str | None = None) -> Plot:
+        """Its main chart, or the one of this name."""
+        if not (charts := view_of(self.value).charts()):
+            raise UserError("This result has too little data for any chart.")
+        if name is not None and name not in list(charts):
+            raise UserError(f"This result has no chart '{name}'. Choose from: {listing(charts, 20)}.")
+        return Plot(charts[name or next(iter(charts))])
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # pickle and IPython look for hooks, and pickle does so before `value` is set
+            raise AttributeError(name)
+        attribute = getattr(self.value, name)
+        return tuple(as_texts(attribute)) if name == "notes" else attribute
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *(name for name in dir(self.value) if not name.startswith("_"))]
+
+    def _repr_html_(self) -> str:
+        return _HTML.render(view=view_of(self.value), most=_MOST_ROWS)
+
+    def __repr__(self) -> str:
+        return f"<{view_of(self.value).summary}>"

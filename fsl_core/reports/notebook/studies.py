@@ -1,0 +1,132 @@
+"""The three studies, as public functions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fsl_core.base.errors import UserError
+from fsl_core.base.progress import Progress, shown
+from fsl_core.base.schema import validated
+from fsl_core.base.settings import Settings
+from fsl_core.classifier.model import Model
+from fsl_core.data.dataset import Dataset
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.embeddings.given import data_and_encoders
+from fsl_core.reports.notebook.result import Result
+from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.compare import EPISODES, ComparisonSpec, concentration_of
+from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.studies.assess.answer import Answer
+from fsl_core.studies.assess.run import run_assessment
+from fsl_core.studies.compare.compare import run_comparison
+from fsl_core.studies.compare.results import Comparison
+from fsl_core.studies.diagnose.run import Diagnosis, run_diagnosis
+
+
+@dataclass(frozen=True, repr=False)
+class Assessed(Result[Answer]):
+    """An assessment, with the classifier that it is about."""
+
+    model: Model
+
+
+def assess(
+    dataset: Dataset | Embeddings,
+    *,
+    label: str | None = None,
+    group: str | None = None,
+    good: str | None = None,
+    miss_rate: float = 0.05,
+    target: float = 0.95,
+    encoders: str | Sequence[str] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Progress | None = None,
+) -> Assessed:
+    """How well a classifier of the labelling `label` will do on new objects. The result's `model` is that classifier.
+
+    The keywords are the flags of `fewshot assess`.
+    """
+    dataset, named = data_and_encoders(dataset, encoders, "assess")
+    spec = validated(
+        AssessmentSpec,
+        label=label,
+        group=group,
+        good=None if good is None else str(good),
+        target=target,
+        miss_rate=miss_rate,
+        encoders=named,
+        seed=seed,
+    )
+    with shown(progress) as progress:
+        assessment = run_assessment(dataset, spec, Settings.from_environment(device), progress)
+    return Assessed(assessment.answer, assessment.model)
+
+
+def compare(
+    dataset: Dataset | Embeddings,
+    *,
+    label: str | None = None,
+    methods: str | Sequence[str] | None = None,
+    encoders: str | Sequence[str] | None = None,
+    ways: int | None = None,
+    shots: int | Sequence[int] | None = None,
+    queries: int | None = None,
+    episodes: int = EPISODES,
+    group: str | None = None,
+    leave_one_out: bool | None = None,
+    resample: str | None = None,
+    dirichlet: bool | float = False,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Progress | None = None,
+) -> Result[Comparison]:
+    """Run every method with every encoder at every number of shots. Settings that are left out fit the data.
+
+    The first method with the first encoder is what the paired differences are taken against. With `dirichlet`, the
+    classes get unequal shares of the queries: True is a concentration of 2, and a number is the concentration.
+    """
+    dataset, named = data_and_encoders(dataset, encoders, "compare")
+    texts = list(methods) if isinstance(methods, Iterable) else [] if methods is None else [methods]
+    if not all(isinstance(text, str) for text in texts):
+        raise UserError("A method is given by its name. Give your own one first, with register_method(name, yours).")
+    spec = validated(
+        ComparisonSpec,
+        label=label,
+        methods=methods.split(",") if isinstance(methods, str) else texts,
+        encoders=named,
+        ways=ways,
+        shots=None if shots is None else np.atleast_1d(shots),
+        queries=queries,
+        episodes=episodes,
+        group=group,
+        leave_one_out=leave_one_out,
+        resample=resample,
+        dirichlet=concentration_of(dirichlet),
+        seed=seed,
+    )
+    with shown(progress) as progress:
+        return Result(run_comparison(dataset, spec, Settings.from_environment(device), progress))
+
+
+def diagnose(
+    dataset: Dataset | Embeddings,
+    *,
+    label: str | None = None,
+    against: str | None = None,
+    group: str | None = None,
+    encoder: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Progress | None = None,
+) -> Result[Diagnosis]:
+    """Test each hypothesis about the task `label`. Without a second labelling `against`, k-means clusters stand in.
+
+    The groups of the labelling `group`, or with "repeats" those that are found, stay on one side of every test.
+    """
+    dataset, named = data_and_encoders(dataset, encoder, "diagnose")
+    only = named[0] if len(named) == 1 else named or None
+    spec = validated(DiagnosisSpec, label=label, against=against, encoder=only, seed=seed, group=group)
+    with shown(progress) as progress:
+        return Result(run_diagnosis(dataset, spec, Settings.from_environment(device), progress))
