@@ -12,7 +12,7 @@ from cachetools import LRUCache, cached
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.grid import Tile, image_grid
-from fsl_app.widgets.text import safe, told
+from fsl_app.widgets.text import safe
 from fsl_core.base.errors import Offline, counted, listing
 from fsl_core.base.progress import Clock, Progress
 from fsl_core.base.settings import Settings
@@ -82,7 +82,7 @@ def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:
     now = edits.now()
     if now.notice:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.warning(told(now.notice))
+            st.warning(safe(now.notice))
             st.button("Understood", key=f"notice-{other is None}", on_click=tab.guarded(edits.dismiss_notice))
     if now.on_changed_images:
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -126,7 +126,7 @@ def features_of(tab: Tab, dataset: Dataset) -> Features:
         with st.spinner(f"Fetching {safe(name)}"):
             return Features.of(dataset, name, tab.settings)
     except Offline as error:
-        st.warning(told(error))
+        st.warning(safe(error))
         st.button("Use pixels", type="primary", on_click=tab.use_encoder, args=["pixels"])
         st.stop()
 

@@ -10,8 +10,10 @@ from fsl_app.launch import Launch
 from fsl_app.navigation import NAME, PAGES, START, offer_next_step, show_links, show_page
 from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.component import mount_page_script
+from fsl_app.widgets.notices import show_errors, show_notice
+from fsl_app.widgets.opening import open_wanted
 from fsl_app.widgets.readout import pick_encoder
-from fsl_app.widgets.text import refusals, safe, told
+from fsl_app.widgets.text import safe
 from fsl_core.base.device import describe_device, fallback_note, pick_device
 from fsl_core.base.errors import UserError
 from fsl_core.data.vectors import holds_vectors
@@ -44,9 +46,10 @@ def main(launch: Launch) -> None:
     }
     page = st.navigation(list(links.values()), position="hidden")
     tab.session.save()
-    wanted = tab.page or ("Overview" if tab.arrives_with_data and page.title == START else None)
-    tab.page, tab.arrives_with_data = None, False
-    if wanted:
+    wanted = tab.next_page or ("Overview" if tab.arrives_with_data and page.title == START else None)
+    tab.page, tab.next_page, tab.arrives_with_data = page.title, None, False
+    tab.keys_used.clear()
+    if wanted and wanted != page.title:
         st.switch_page(links[wanted])
     st.html(_STYLE)
     name = tab.session.name
@@ -55,12 +58,15 @@ def main(launch: Launch) -> None:
     if page.title != START:
         _header(tab, PAGES[page.title].answers)
     with st.container():  # always there, so that a message moves no element of the page to another place in the tree
-        while tab.refusals:
-            st.error(told(tab.refusals.pop(0)))
+        while tab.errors:
+            show_notice(tab.errors.pop(0))
+        if page.title not in (START, "Data"):  # which do so beside their form
+            open_wanted(tab, stay=True)
+        _show_pointer(tab)
     try:
-        with refusals():
+        with show_errors():
             load_plugins(tab.settings.plugins)
-        with refusals():
+        with show_errors():
             page.run()
         offer_next_step(tab, PAGES[page.title])
     finally:
@@ -84,16 +90,25 @@ def _header(tab: Tab, question: str) -> None:
             pick_encoder(tab)
         st.caption(describe_device(pick_device(tab.settings)), width="content")
     if note := fallback_note(tab.settings):
-        st.warning(told(note))
+        st.warning(safe(note))
+
+
+def _show_pointer(tab: Tab) -> None:
+    """Open the panels around the control that a remedy leads to, and name and outline it."""
+    pointer, tab.pointer = tab.pointer, None
+    if pointer:
+        st.session_state.update(pointer.panels)
+        st.toast(safe(pointer.text), icon=":material/arrow_forward:", duration="long")
+        st.html(f"<style>[class*=st-key-{pointer.key}] {{ outline: 2px solid #E69F00; outline-offset: 4px }}</style>")
 
 
 def show_error(error: Exception) -> bool:
     """Instead of a traceback."""
     if isinstance(error, UserError):
-        st.error(told(error))
+        show_notice(error.notice)
     else:
         logging.getLogger(__name__).error("A page failed", exc_info=error)
         st.error(
-            f"Something unexpected went wrong: {told(error)}. Your work is saved, and the terminal has the details."
+            f"Something unexpected went wrong: {safe(error)}. Your work is saved, and the terminal has the details."
         )
     return True

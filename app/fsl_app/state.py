@@ -1,6 +1,7 @@
 """One browser tab's state. Everything in `session` survives a restart, and the rest need not."""
 
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ParamSpec
@@ -13,6 +14,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from fsl_app.address import session_in_address
 from fsl_app.launch import Launch
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Notice
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.suggest import Guess
 from fsl_core.data.browsing import DataStamp
@@ -59,14 +61,27 @@ class TransientState:
     """Whether one has been, after which Compare no longer starts by itself."""
 
 
+@dataclass(frozen=True)
+class Pointer:
+    """A control to draw the user's attention to, once its page is shown."""
+
+    text: str
+    key: str
+    """The key of the control's widget, or the start of it."""
+    panels: dict[str, bool | str]
+    """The state, by key, of the expanders, tabs and popovers that must be open for it to be seen."""
+
+
 @dataclass(eq=False)
 class Tab:
     launch: Launch
     session: Session
     connection: str = ""
     """Streamlit's name for the browser's connection."""
-    passing: TransientState = field(default_factory=TransientState)
-    page: str | None = None
+    transient: TransientState = field(default_factory=TransientState)
+    page: str = ""
+    """The page that is being shown."""
+    next_page: str | None = None
     """The page to change to on the next run; a callback cannot do so itself."""
     wanted: DataSpec | None = None
     """The data to try to open."""
@@ -74,7 +89,13 @@ class Tab:
     """The last that could not be opened, which may only need to be read in another way."""
     arrives_with_data: bool = False
     """Whether this is the first run of a tab for which the command named data."""
-    refusals: list[str] = field(default_factory=list)
+    errors: list[Notice] = field(default_factory=list)
+    """Errors that callbacks raised, for the next run to draw."""
+    pointer: Pointer | None = None
+    suggested_path: tuple[int, str] = (0, "")
+    """How often the box for the data's path has been filled in for the user, and with what."""
+    keys_used: Counter[str] = field(default_factory=Counter)
+    """How often `unique_key` has been asked for each key on this run."""
     followed: dict[str, Job] = field(default_factory=dict)
     """For each kind of job that follows a page's controls, the present one."""
     stamps: dict[tuple[str, str | None], tuple[DataStamp, float]] = field(default_factory=dict)
@@ -103,7 +124,7 @@ class Tab:
     def open(self, spec: DataSpec) -> None:
         """Change to other data, or to another table or filter."""
         if spec.data != self.data.data:
-            self.passing = TransientState()
+            self.transient = TransientState()
         self.session.open_data(spec)
 
     def want(self, spec: DataSpec) -> None:
@@ -129,11 +150,20 @@ class Tab:
 
     def go(self, page: str) -> None:
         """Change page on the next run."""
-        self.page = page
+        self.next_page = page
+
+    def suggest_path(self, path: str) -> None:
+        """Fill in the box for the data's path."""
+        self.suggested_path = self.suggested_path[0] + 1, path
+
+    def unique_key(self, key: str) -> str:
+        """A widget key that is the same on every run, also where a page draws the same widget twice."""
+        self.keys_used[key] += 1
+        return f"{key}-{self.keys_used[key]}"
 
     def show_detail(self, id_: str | None) -> None:
         """Open the detail view on an image, or close it."""
-        self.passing.detail = id_
+        self.transient.detail = id_
 
     def task(self, dataset: Dataset) -> str | None:
         """The labelling that is the task, the same on every page."""
@@ -153,14 +183,14 @@ class Tab:
         state, before = self.work.episode, self.work.episode.built
         after = (BuiltEpisode() if anew else before).edited(episode, dataset, self.task(dataset))
         if after != before:
-            self.passing.past, self.passing.undone = [*self.passing.past[-_UNDO_STEPS:], before], []
+            self.transient.past, self.transient.undone = [*self.transient.past[-_UNDO_STEPS:], before], []
             self._change_episode(after)
         if anew:
             state.seen = []
 
     def travel(self, back: bool) -> None:
         """Undo or redo a change to the episode."""
-        past, undone = self.passing.past, self.passing.undone
+        past, undone = self.transient.past, self.transient.undone
         source, target = (past, undone) if back else (undone, past)
         if source:
             target.append(self.work.episode.built)
@@ -183,7 +213,7 @@ class Tab:
             try:
                 action(*arguments, **options)
             except UserError as error:
-                self.refusals.append(str(error))
+                self.errors.append(error.notice)
 
         return callback
 

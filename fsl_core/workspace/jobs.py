@@ -18,6 +18,7 @@ from fsl_core.base.cores import cores
 from fsl_core.base.device import pick_device
 from fsl_core.base.errors import UserError
 from fsl_core.base.formats import Format
+from fsl_core.base.notices import Notice
 from fsl_core.base.progress import History
 from fsl_core.base.schema import Json, plain
 from fsl_core.base.settings import Settings
@@ -39,6 +40,8 @@ class Status(msgspec.Struct, frozen=True):
     share: float = 0.0
     launched: float = 0.0
     history: History = msgspec.field(default_factory=History)
+    error: Notice | None = None
+    """Why it failed, if that was a mistake in its input."""
 
 
 class JobFile(msgspec.Struct, frozen=True):

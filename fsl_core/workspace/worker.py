@@ -32,7 +32,7 @@ class Worker:
 
     def run(self) -> None:
         """Leave the result, and a last status."""
-        job, text = self._job, ""
+        job, text, notice = self._job, "", None
         state: State
         try:
             self._progress("", 0, 1)
@@ -41,11 +41,11 @@ class Worker:
         except _Ended as ended:
             (state,) = ended.args
         except UserError as error:
-            state, text = "failed", str(error)
+            state, text, notice = "failed", str(error), error.notice
         except Exception as error:
             traceback.print_exc()
             state, text = "failed", f"Something unexpected went wrong ({error}). {job.folder / 'log.txt'} has details."
-        job.report(Status(state, text, history=self._history))
+        job.report(Status(state, text, history=self._history, error=notice))
 
     def _work(self, request: Request) -> None:
         compute(self._data(request), request.spec, self._job.folder, self._settings, self._progress, self._watch)

@@ -4,14 +4,21 @@ import re
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
 import fsl_core
 from fsl_app.navigation import PAGES
-from fsl_app.widgets.flags import CONTROLS, naming_controls
 from fsl_core import load_model, open_data
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.workspace.library import add_checkpoint, models_dir, saved_models
-from tests.helpers import settings
+from tests.helpers import settings, write_photos
+
+
+def as_rendered(markdown):
+    """The text that a CommonMark parser finds, which must hold no markup."""
+    (text,) = MarkdownIt().parseInline(markdown)[0].children
+    assert text.type == "text"
+    return text.content.replace("\u2060", "")
 
 
 def test_the_first_screen_leads_to_a_verdict_and_a_mistyped_path_gets_a_sentence(open_tab, photos):
@@ -38,28 +45,12 @@ def test_every_page_has_one_word_for_the_labelling_no_flags_and_a_next_step(open
         assert bool(page.next_page) == any(button.key == "next-step" for button in user.app.button)
 
 
-@pytest.mark.parametrize(
-    ("said", "shown"),
-    [
-        ("To undo this, pass --no-guess masks.", "To undo this, untick “Set masks aside”."),
-        ("Mend them, or leave out --regions.", "Mend them, or untick “Make each annotated box an item”."),
-        ("Leave out --table.", "Clear “Label table”."),
-        ("This would work: --ways 3 --shots 1", "This would work: “Ways” 3 “Shots” 1"),
-        ("Use `pixels` on a--table.png", "Use “pixels” on a--table.png"),
-    ],
-)
-def test_a_message_names_controls(said, shown):
-    assert naming_controls(said) == shown
-
-
-def test_each_flag_that_the_core_names_has_a_control_that_exists():
-    core, app = Path(fsl_core.__file__).parent, Path(fsl_core.__file__).parents[1] / "app"
-    sources = (path.read_text() for path in core.rglob("*.py") if path.parent.name not in ("cli", "reports"))
-    named = set(re.findall(r"[ (\"]--([a-z][a-z-]+)", " ".join(sources)))
-    at_start = {"device", "plugin", "nproc-per-node", "data-root", "clear", "help"}
-    assert named - set(CONTROLS) - at_start == {"no-guess", "vector", "overwrite"}
-    pages = " ".join(path.read_text() for path in app.rglob("*.py") if path.name != "flags.py")
-    assert [label for label in CONTROLS.values() if f'"{label}' not in pages] == []
+@pytest.mark.parametrize("name", ["shots --table 2", "a `b` c", "__x__ [y](z) $1$ &amp;"])
+def test_a_path_and_a_class_name_are_shown_as_typed(open_tab, tmp_path, name):
+    user = open_tab().run().set("text_input", "Folder or file", str(tmp_path / name)).press("Open")
+    assert name in as_rendered(user.app.error[0].value)
+    user = open_tab(write_photos(tmp_path / "data", classes=["other", name])).visit("Data")
+    assert name in as_rendered(user.app.table[0].value.iloc[0, -1])
 
 
 def test_diagnose_asks_plain_questions_and_compare_concludes(open_tab, photos):

@@ -39,7 +39,7 @@ def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = Non
 
     @st.dialog("Image", width="large", on_dismiss=lambda: tab.show_detail(None))
     def dialog() -> None:
-        dataset, id_ = embeddings.dataset, tab.passing.detail
+        dataset, id_ = embeddings.dataset, tab.transient.detail
         if id_ is None:
             return
         left, right = st.columns(2)
@@ -61,7 +61,7 @@ def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = Non
                 whose = f"The prediction is that of {LEFT_OUT_METHOD}, fitted on other labelled images."
                 show_heat(partial(left_out_heat, embeddings, task, id_), embeddings, whose, "detail")
 
-    if tab.passing.detail in embeddings.dataset.row_of:
+    if tab.transient.detail in embeddings.dataset.row_of:
         dialog()
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from fsl_app.widgets.text import refusals, safe, told
+from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.text import safe
 from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.heat.heat_map import HeatMap
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -13,12 +14,12 @@ from fsl_core.figures.origin import Origin, signed
 
 def show_heat(make: Callable[[], HeatMap], embeddings: Embeddings, whose: str, key: str) -> None:
     """The map, or why there is none. `whose` is a sentence that names what made the prediction."""
-    with refusals():
+    with show_errors():
         try:
             with st.spinner("Looking for the evidence"):
                 heat = make()
         except Unavailable as reason:
-            st.info(told(reason))
+            st.info(safe(reason))
             return
         picture = heat.png(signed(f"{heat.id}: {heat.caption} {whose}", Origin.of_embeddings(embeddings)))
         with st.container(horizontal=True, wrap=False):

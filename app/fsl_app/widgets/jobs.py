@@ -5,7 +5,9 @@ from collections.abc import Callable
 import streamlit as st
 
 from fsl_app.state import Tab
-from fsl_app.widgets.text import told
+from fsl_app.widgets.notices import show_notice
+from fsl_app.widgets.text import safe
+from fsl_core.base.errors import UserError
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
 from fsl_core.reports.requests import Request, Spec, resolve
@@ -84,7 +86,7 @@ def finished(tab: Tab, job: Job, watch: Watch | None = None) -> bool:
     if status.state in ("failed", "stopped"):
         with st.container(horizontal=True, vertical_alignment="center"):
             if status.state == "failed":
-                st.error(told(status.text))
+                show_notice(status.error or UserError(status.text).notice, job.file.request.data)
             else:
                 st.info("It was stopped before the end.")
             again = "Resume" if status.state == "stopped" else "Try again"
@@ -107,7 +109,7 @@ def _progress(job: Job, watch: Watch | None) -> None:
     if status.state != "running":
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.progress(min(status.share, 1.0), told(status.text))
+        st.progress(min(status.share, 1.0), safe(status.text))
         st.button("Cancel", key=f"cancel-{job.name}", on_click=job.cancel)
     if watch:
         watch(status)

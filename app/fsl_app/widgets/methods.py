@@ -9,7 +9,8 @@ from fsl_app.loading import read
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import Slot, entry, setting
-from fsl_app.widgets.text import refusals, safe, told
+from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.text import safe
 from fsl_core.base.errors import Unavailable, UserError, listing
 from fsl_core.base.schema import validated
 from fsl_core.data.dataset import Dataset
@@ -107,7 +108,7 @@ def offer_training(tab: Tab, embeddings: Embeddings, text: str, reason: Unavaila
     """Say why a method was skipped and, if a checkpoint is all that it lacks, train one."""
     dataset = embeddings.dataset
     if not isinstance(reason, NeedsCheckpoint):
-        st.info(f"{safe(text)} was skipped. {told(reason)}")
+        st.info(f"{safe(text)} was skipped. {safe(reason)}")
         return
     spec = validated(TrainingSpec, network=reason.kind, encoder=embeddings.name, seed=tab.launch.seed)
     alike = (
@@ -129,7 +130,7 @@ def _offer_own_data(tab: Tab, dataset: Dataset, spec: TrainingSpec, text: str) -
     try:
         training = Training(dataset, spec, tab.settings)
     except UserError as refusal:
-        st.caption(f"Not on this data: {told(refusal)}")
+        st.caption(f"Not on this data: {safe(refusal)}")
         return
     seen, unseen = training.split.train, training.split.test
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -145,7 +146,7 @@ def _offer_base_set(tab: Tab, spec: TrainingSpec, text: str) -> None:
         pressed = st.button("Train one on CIFAR-100", key=f"train-base-{text}")
         st.caption("It will see none of your images. This downloads 170 MB once, and encodes 8,000 images.")
     if pressed:
-        with refusals():
+        with show_errors():
             with st.spinner("Fetching CIFAR-100"):
                 base, _ = read(tab, DataSpec(BASE_SET))
             _train(tab, base, spec)

@@ -3,38 +3,38 @@
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 import streamlit as st
 
 from fsl_app.loading import read
 from fsl_app.state import Tab
-from fsl_app.widgets.text import refusals, safe, told, typed_path
+from fsl_app.widgets.notices import show_errors, show_notice
+from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import UserError
 from fsl_core.data.browsing import openable_near
 from fsl_core.data.sources.downloads import NAMES
-from fsl_core.data.tables.joining import UnclearFileColumn
 from fsl_core.specs.data import DEMO, DataSpec
 
 _RECENT = 10
-_BROWSED = "browsed"
 
 
 def ask_for_path(tab: Tab) -> None:
     """A path that is typed or browsed to, and its table. Enter opens it."""
-    root, (turn, browsed) = tab.settings.data_root, st.session_state.get(_BROWSED, (0, ""))
+    root, (turn, browsed) = tab.settings.data_root, tab.suggested_path
     with st.form("open", border=False):
         path = st.text_input(
             "Folder or file",
             browsed,
-            key=f"path-{turn}",  # a form would go on sending what was typed before the browsing
+            key=f"reading-data-{turn}",  # a form would go on sending what was typed before the browsing
             placeholder=f"A path inside {root}" if root else "~/photos/parts",
             help=f"A folder of class folders, an archive or stored vectors. Or a download: {', '.join(NAMES)}.",
         )
-        table = st.text_input("Label table (optional)", key="table", placeholder="CSV, xlsx, JSON, XML, TXT or Parquet")
+        table = st.text_input(
+            "Label table (optional)", key="reading-table", placeholder="CSV, xlsx, JSON, XML, TXT or Parquet"
+        )
         pressed = st.form_submit_button("Open", type="primary", on_click=tab.reread)
     _browse(tab, path, turn)
     if pressed:
-        with refusals():
+        with show_errors():
             tab.wanted = _typed(tab, typed_path(path), typed_path(table))
 
 
@@ -53,7 +53,7 @@ def _browse(tab: Tab, path: str, turn: int) -> None:
                 placeholder=f"Or browse in {folder or tab.settings.data_root or 'your home folder'}",
                 label_visibility="collapsed",
                 format_func=nearby.__getitem__,
-                on_change=lambda: st.session_state.update({_BROWSED: (turn + 1, st.session_state[key])}),
+                on_change=lambda: tab.suggest_path(st.session_state[key]),
             )
             return
 
@@ -90,16 +90,11 @@ def open_wanted(tab: Tab, stay: bool) -> None:
         return
     try:
         dataset, _ = read(tab, spec)
-    except UnclearFileColumn as unclear:
-        st.warning("Which column of the table names the image that a row describes?")
-        if column := st.selectbox("File column", unclear.columns, index=None):
-            tab.wanted = msgspec.structs.replace(spec, file_column=column)
-            st.rerun()
     except UserError as error:
         tab.wanted = None
         if (spec.data, spec.table) != (tab.data.data, tab.data.table):
             tab.refused = spec
-        st.error(told(error))
+        show_notice(error.notice, spec)
     else:
         if not stay or dataset.spec.data != tab.data.data:
             tab.go("Overview")

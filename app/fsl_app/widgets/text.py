@@ -1,14 +1,10 @@
 """Users' text for Streamlit, which reads Markdown in labels, captions and messages."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import pandas as pd
 import streamlit as st
-
-from fsl_app.widgets.flags import naming_controls
-from fsl_core.base.errors import UserError
 
 # Emoji codes, arrows and links are found after the escapes are gone, so an invisible joiner breaks them up.
 _FOUND_LATER = re.compile(r":(?=[\w+/-]+:|//)|(?<= )[<>~-](?=[->=]+ )|(?<=www)(?=\.)|@(?=\w)")
@@ -20,23 +16,9 @@ def safe(text: object) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", joined)
 
 
-def told(message: object) -> str:
-    """`safe`, for a message of the core's, which may name a flag."""
-    return safe(naming_controls(str(message)))
-
-
 def typed_path(text: str) -> str:
     """Without the quotation marks that Explorer's "Copy as path" adds."""
     return text.strip().strip('"')
-
-
-@contextmanager
-def refusals() -> Iterator[None]:
-    """A mistake in the block is shown in its place, and the rest of the page is drawn."""
-    try:
-        yield
-    except UserError as error:
-        st.error(told(error))
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

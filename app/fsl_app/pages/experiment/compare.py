@@ -13,7 +13,8 @@ from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, setting
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import offer_training
-from fsl_app.widgets.text import refusals, safe
+from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.text import safe
 from fsl_core.base.errors import Unavailable, counted, listing
 from fsl_core.base.storage import fingerprint
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -36,13 +37,13 @@ def show(tab: Tab) -> None:
     warn_of_guesses(tab, embeddings.dataset)
     st.caption(EPISODE_WORDS)
     request = None
-    with st.container(), refusals():
+    with st.container(), show_errors():
         with st.container(horizontal=True, vertical_alignment="bottom"):
             spec = comparison_form(tab, embeddings)
             st.button("Run", type="primary", icon=":material/play_arrow:", on_click=_ask_to_run, args=[tab])
         request = jobs.request_for(tab, embeddings.dataset, spec)
-    asked, tab.passing.run_comparison = tab.passing.run_comparison, False
-    if request and (asked or not (state.runs or tab.passing.deleted_comparison)):
+    asked, tab.transient.run_comparison = tab.transient.run_comparison, False
+    if request and (asked or not (state.runs or tab.transient.deleted_comparison)):
         state.shown = jobs.run(tab, request, _title(request)).name
         if state.shown not in state.runs:
             state.runs.insert(0, state.shown)
@@ -53,7 +54,7 @@ def show(tab: Tab) -> None:
         shown = runs[state.shown] if state.shown in runs else next(iter(runs.values()))
         with st.container():
             current = _mark_if_out_of_date(tab, shown, request)
-        with st.container(), refusals():
+        with st.container(), show_errors():
             if jobs.finished(tab, shown):
                 comparison = results.comparison(shown.folder)
                 with st.container():
@@ -76,7 +77,7 @@ def _earlier_runs(tab: Tab, runs: dict[str, Job], shown: Job) -> None:
     def delete() -> None:
         shown.delete()
         state.runs.remove(shown.name)
-        tab.passing.deleted_comparison = True
+        tab.transient.deleted_comparison = True
 
     # The browser tells options apart by their text, so each has its number.
     titles = {name: f"{len(runs) - place}. {job.file.title}" for place, (name, job) in enumerate(runs.items())}
@@ -89,7 +90,7 @@ def _earlier_runs(tab: Tab, runs: dict[str, Job], shown: Job) -> None:
 
 def _ask_to_run(tab: Tab) -> None:
     tab.reread()
-    tab.passing.run_comparison = True
+    tab.transient.run_comparison = True
 
 
 def _mark_if_out_of_date(tab: Tab, shown: Job, request: Request | None) -> bool:

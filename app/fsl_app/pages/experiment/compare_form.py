@@ -7,6 +7,7 @@ import streamlit as st
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import encoder_names, field, pick_other, pick_task, setting
 from fsl_app.widgets.methods import pick_methods
+from fsl_app.widgets.remedies import MORE_PANEL
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
@@ -46,7 +47,7 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
     shots = tuple(sorted(parse_shots(typed_shots)))
     ways, _, usual_queries = fitting_shape(counts, ways, max(shots), None)
 
-    with st.popover("More", icon=":material/tune:"):
+    with st.popover("More", icon=":material/tune:", key=MORE_PANEL, on_change="rerun"):
         tip = "For few images: each is a query once, with the rest as support."
         setting(st.toggle, "Leave-one-out", field(form, "leave_one_out"), folds, help=tip)
         with st.container(horizontal=True):
@@ -92,7 +93,7 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
 def compare_afresh(tab: Tab, form: ComparisonForm) -> None:
     """Go to Compare and run this form, with nothing left of an earlier one."""
     tab.work.compare.form = form
-    tab.passing.run_comparison = True
+    tab.transient.run_comparison = True
     tab.go("Compare")
 
 

@@ -8,7 +8,7 @@ from fsl_app.state import Tab
 from fsl_app.widgets.charts import show_chart, show_table
 from fsl_app.widgets.controls import field, setting, switch
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
-from fsl_app.widgets.text import safe, told
+from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures import comparison_charts as charts
@@ -66,7 +66,7 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison, explained: Collecti
                 f"{view.lower()}-table",
             )
     for line in tables.remarks(comparison, explained):
-        (st.warning if "Warning:" in line else st.caption)(told(line))
+        (st.warning if "Warning:" in line else st.caption)(safe(line))
 
 
 def conclude(comparison: Comparison) -> None:

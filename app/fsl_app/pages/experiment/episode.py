@@ -12,7 +12,9 @@ from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, visible
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.methods import pick_methods
-from fsl_app.widgets.text import refusals, safe
+from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.remedies import MORE_PANEL
+from fsl_app.widgets.text import safe
 from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
@@ -47,8 +49,8 @@ def show(tab: Tab) -> None:
             help="Type a new name to make up a class.",
         )
         role = switch(field(state, "role"), ["support", "query"], "Add as", visible=True)
-        st.button("Undo", icon=":material/undo:", on_click=tab.travel, args=[True], disabled=not tab.passing.past)
-        st.button("Redo", icon=":material/redo:", on_click=tab.travel, args=[False], disabled=not tab.passing.undone)
+        st.button("Undo", icon=":material/undo:", on_click=tab.travel, args=[True], disabled=not tab.transient.past)
+        st.button("Redo", icon=":material/redo:", on_click=tab.travel, args=[False], disabled=not tab.transient.undone)
         _shortcuts(tab, dataset, task, episode)
         methods = pick_methods(tab, embeddings, field(state, "methods"), HEADLINE)
         _file(tab, dataset, episode)
@@ -69,7 +71,7 @@ def show(tab: Tab) -> None:
         _trays(tab, dataset, task, episode)
     run = None
     with right:
-        with refusals():
+        with show_errors():
             if needs := episode.missing() + ([] if methods else ["a method"]):
                 st.info(f"The episode still needs {safe(listing(needs, 5))}.")
             else:
@@ -170,7 +172,7 @@ def _shortcuts(tab: Tab, dataset: Dataset, task: str | None, episode: Episode) -
     def button(label: str, action: Callable[[], None], possible: object = True) -> None:
         st.button(label, on_click=tab.guarded(action), disabled=not possible, width="stretch")
 
-    with st.popover("Shortcuts", icon=":material/casino:"):
+    with st.popover("Shortcuts", icon=":material/casino:", key=MORE_PANEL, on_change="rerun"):
         with st.container(horizontal=True):
             for name, value, least in zip(
                 ("ways", "shots", "queries"), _shape(tab, dataset, task), (2, 1, 1), strict=True

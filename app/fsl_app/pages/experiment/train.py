@@ -13,7 +13,9 @@ from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import entry, field, needs_labels, pick_name, setting, switch
 from fsl_app.widgets.keeping import rename_or_delete
-from fsl_app.widgets.text import refusals, safe, told
+from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.remedies import SETTINGS_PANEL
+from fsl_app.widgets.text import safe
 from fsl_core.base.progress import duration
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.dataset import Dataset
@@ -41,7 +43,7 @@ _NETWORKS = {
 def show(tab: Tab) -> None:
     """Draw the page."""
     dataset = None
-    with st.container(), refusals():
+    with st.container(), show_errors():
         dataset = dataset_of(tab)
     if switch(field(tab.work.train, "view"), ["Train", "Checkpoints"]) == "Checkpoints":
         train_checkpoints.show(tab)
@@ -50,7 +52,7 @@ def show(tab: Tab) -> None:
     with right:
         _runs(tab)
     if dataset is not None:
-        with left, refusals():
+        with left, show_errors():
             if not dataset.labels:
                 needs_labels(tab)
             _form(tab, dataset)
@@ -101,7 +103,7 @@ def _encoder_training(tab: Tab, spec: TrainingSpec, suited: str) -> TrainingSpec
 def _changes(tab: Tab, preset: Training) -> Values:
     """A control for each of the preset's settings."""
     spec, changes = preset.setup.spec, {}
-    with st.expander("Settings"), st.container(horizontal=True):
+    with st.expander("Settings", key=SETTINGS_PANEL, on_change="rerun"), st.container(horizontal=True):
         for name, value, source in preset.settings_table():
             slot = entry("set", tab.work.train.changes, f"{spec.network}:{spec.preset}:{name}:{value}")
             control = partial(setting, label=f"{name} ({source})", slot=slot, default=value, width=200)
@@ -115,7 +117,7 @@ def _form(tab: Tab, dataset: Dataset) -> None:
     spec = _what_to_train(tab, dataset)
     spec = msgspec.structs.replace(spec, changes=_changes(tab, Training(dataset, spec, tab.settings)))
     training = Training(dataset, spec, tab.settings)
-    st.caption(told(training.classes_text()))
+    st.caption(safe(training.classes_text()))
     for caution in cautions(dataset, training):
         st.warning(safe(caution))
     if spec.method == "distillation" and not spec.teacher:
@@ -124,7 +126,7 @@ def _form(tab: Tab, dataset: Dataset) -> None:
         return
     above, running = st.container(), jobs.training_into(tab, training.setup.spec.out)
     if st.button("Start", type="primary", icon=":material/play_arrow:", on_click=tab.reread, disabled=bool(running)):
-        with refusals():
+        with show_errors():
             tab.work.train.shown = jobs.train(tab, dataset, spec).name
             st.rerun()
     with above:

@@ -7,7 +7,8 @@ import streamlit as st
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.keeping import rename_or_delete
-from fsl_app.widgets.text import refusals, safe, typed_path
+from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.storage import file_stamp, fingerprint
 from fsl_core.encoders.names import DEFAULT, short_name
@@ -30,7 +31,7 @@ def show(tab: Tab) -> None:
             )
             size = st.number_input("Image size", 16, 1024, None, placeholder="its default", width=140)
         if st.button("Add", type="primary", disabled=not (typed or file)):
-            with refusals():
+            with show_errors():
                 path = (
                     keep([(file.name, file.getvalue())], settings)[0] if file else settings.permitted(typed_path(typed))
                 )

@@ -1,6 +1,5 @@
 """Open data, and see what was read."""
 
-import msgspec
 import streamlit as st
 
 from fsl_app.loading import dataset_of
@@ -8,8 +7,10 @@ from fsl_app.pages.open.data_reading import reading_controls
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import synced
 from fsl_app.widgets.grid import Section, Tile, image_sections, paged
+from fsl_app.widgets.notices import show_errors, show_notice
 from fsl_app.widgets.opening import ask_for_path, offer_recent, open_wanted
-from fsl_app.widgets.text import refusals, safe, text_table, told
+from fsl_app.widgets.remedies import READING_PANEL, with_options
+from fsl_app.widgets.text import safe, text_table
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
@@ -29,11 +30,11 @@ def show(tab: Tab) -> None:
     with left:
         with st.container():
             ask_for_path(tab)
-            with st.expander("Upload"), refusals():
+            with st.expander("Upload"), show_errors():
                 _upload(tab)
             offer_recent(tab, with_demo=True)
         # These keep their places while a progress bar or a message comes and goes, so the expander stays open.
-        attempt, reading = st.container(), st.expander("How the data is read")
+        attempt, reading = st.container(), st.expander("How the data is read", key=READING_PANEL, on_change="rerun")
     with attempt:
         open_wanted(tab, stay=True)
     with right:
@@ -50,14 +51,10 @@ def _opened(tab: Tab) -> Dataset | None:
     try:
         return dataset_of(tab)
     except UserError as error:
-        st.error(told(error))
+        show_notice(error.notice)
         if tab.data != (bare := DataSpec(tab.data.data)):
             st.button("Open it without its table and filter", on_click=tab.want, args=[bare])
         return None
-
-
-def _change(tab: Tab, **fields: object) -> None:
-    tab.want(msgspec.structs.replace(tab.data, **fields))
 
 
 def _upload(tab: Tab) -> None:
@@ -69,15 +66,10 @@ def _upload(tab: Tab) -> None:
     if files and st.button("Open the upload", type="primary"):
         upload = keep_data([(file.name, file.getvalue()) for file in files], tab.settings)
         st.session_state[_UNUSED] = upload
-        tab.want(DataSpec(upload.data, upload.table) if upload.data else _with_table(tab.data, upload.table))
+        tab.want(DataSpec(upload.data, upload.table) if upload.data else with_options(tab.data, table=upload.table))
     last = st.session_state.get(_UNUSED)
     if last and last.unused and last.data == tab.data.data:
         st.warning(safe(f"Not read, because no row names one of the images: {listing(last.unused)}."))
-
-
-def _with_table(spec: DataSpec, table: str | None) -> DataSpec:
-    """The same data, read in the same way, without what belonged to its last table."""
-    return msgspec.structs.replace(spec, table=table, where=(), file_column=None, sheet=None)
 
 
 def _summary(tab: Tab, dataset: Dataset) -> None:
@@ -87,16 +79,16 @@ def _summary(tab: Tab, dataset: Dataset) -> None:
         st.subheader(f"{safe(dataset.name)}: {counted(len(dataset), noun)}", anchor=False, width="stretch")
         st.button("Read again", icon=":material/refresh:", on_click=tab.reread)
     headline, *details = map(str, summary.account)
-    st.markdown(f"**{told(headline)}**")
-    st.caption("  \n".join(map(told, [f"Read as {dataset.layout}.", *details])))
+    st.markdown(f"**{safe(headline)}**")
+    st.caption("  \n".join(map(safe, [f"Read as {dataset.layout}.", *details])))
     if any("--" in sentence for sentence in (*details, *map(str, summary.warnings))):
         st.caption("The controls named here are under “How the data is read”.")
     if tab.data.table:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(f"With the table {safe(tab.data.table)}.", width="stretch")
-            st.button("Remove the table", type="tertiary", on_click=tab.want, args=[_with_table(tab.data, None)])
+            st.button("Remove the table", type="tertiary", on_click=tab.want, args=[with_options(tab.data, table=None)])
     for warning in summary.warnings:
-        st.warning(told(str(warning)))
+        st.warning(safe(str(warning)))
     if dataset.skipped:
         what = ("box or file", "boxes or files") if dataset.spec.regions else ("file", "files")
         with st.expander(f"{counted(len(dataset.skipped), *what)} skipped", icon=":material/warning:"):
@@ -141,9 +133,9 @@ def _filter(tab: Tab, dataset: Dataset) -> None:
     synced(
         st.multiselect,
         "Use only these images",
-        "where",
+        "reading-where",
         list(tab.data.where),
-        lambda where: _change(tab, where=tuple(where)),
+        lambda where: tab.want(with_options(tab.data, where=tuple(where))),
         options=list(dict.fromkeys([*tab.data.where, *choices])),
         placeholder="All images",
     )

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import msgspec
 import streamlit as st
 
 from fsl_app.widgets.controls import synced
-from fsl_app.widgets.text import safe, text_table, told
+from fsl_app.widgets.notices import show_notice
+from fsl_app.widgets.remedies import READING, READING_TABS, with_options
+from fsl_app.widgets.text import safe, text_table
 from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference.naming import classes_by_rule
@@ -25,21 +26,21 @@ class _Controls:
     want: Callable[[DataSpec], None]
 
     def change(self, **fields: object) -> None:
-        self.want(msgspec.structs.replace(self.spec, **fields))
+        self.want(with_options(self.spec, **fields))
 
-    def text(self, label: str, name: str, placeholder: str, hint: str | None = None) -> None:
+    def text(self, name: str, placeholder: str, hint: str | None = None) -> None:
         value = getattr(self.spec, name) or ""
 
         def store(text: str) -> None:
             self.change(**{name: text.strip() or None})
 
-        synced(st.text_input, label, f"reading-{name}", value, store, placeholder=placeholder, help=hint)
+        synced(st.text_input, READING[name][1], f"reading-{name}", value, store, placeholder=placeholder, help=hint)
 
-    def patterns(self, label: str, name: str, placeholder: str, hint: str) -> None:
+    def patterns(self, name: str, placeholder: str, hint: str) -> None:
         values = list(getattr(self.spec, name))
         synced(
             st.multiselect,
-            label,
+            READING[name][1],
             f"reading-{name}",
             values,
             lambda chosen: self.change(**{name: tuple(chosen)}),
@@ -61,7 +62,7 @@ class _Controls:
 def reading_controls(spec: DataSpec, dataset: Dataset | None, want: Callable[[DataSpec], None]) -> None:
     """`dataset` is what the path of `spec` holds, if that could be opened."""
     controls = _Controls(spec, want)
-    files, names, tables, pixels = st.tabs(["Files", "Names", "Tables", "Pixels"])
+    files, names, tables, pixels = st.tabs(["Files", "Names", "Tables", "Pixels"], key=READING_TABS, on_change="rerun")
     with files:
         _files(controls)
     with names:
@@ -70,27 +71,27 @@ def reading_controls(spec: DataSpec, dataset: Dataset | None, want: Callable[[Da
     with tables:
         controls.guess("tables")
         controls.guess("numbers")
-        controls.text("Column of file names", "file_column", "Found by itself")
-        controls.text("Sheet", "sheet", "The one that names the most images")
+        controls.text("file_column", "Found by itself")
+        controls.text("sheet", "The one that names the most images")
     with pixels:
-        controls.text("Black and white", "intensity", "0,4095", "For more than 8 bits.")
-        controls.text("Bands", "bands", "4,3,2", "Shown as red, green and blue, counted from 1.")
+        controls.text("intensity", "0,4095", "For more than 8 bits.")
+        controls.text("bands", "4,3,2", "Shown as red, green and blue, counted from 1.")
 
 
 def _files(controls: _Controls) -> None:
     synced(
         st.checkbox,
-        "Make each annotated box an item",
+        READING["regions"][1],
         "reading-regions",
         controls.spec.regions,
-        lambda on: controls.change(regions=on, where=()),
+        lambda on: controls.change(regions=on),
         help="From Pascal VOC, YOLO or COCO.",
     )
     for name in ("splits", "benchmarks", "masks"):
         controls.guess(name)
-    controls.patterns("Masks", "masks", "Such as *_outline.png", "These are masks, and no others.")
-    controls.patterns("Leave out", "exclude", "Such as thumbs or *.gif", "Files or folders.")
-    controls.text("Encoding of an archive's names", "name_encoding", "Such as gbk or cp932")
+    controls.patterns("masks", "Such as *_outline.png", "These are masks, and no others.")
+    controls.patterns("exclude", "Such as thumbs or *.gif", "Files or folders.")
+    controls.text("name_encoding", "Such as gbk or cp932")
 
 
 def _column_of(rule: str) -> str:
@@ -109,8 +110,8 @@ def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
             st.button("Remove", key=f"rule-{number}", type="tertiary", on_click=controls.change, kwargs=without)
     column = st.text_input("Labelling from file names", "label", key="rule-column").strip()
     pattern = st.text_input(
-        "Pattern",
-        key="rule-pattern",
+        READING["from_name"][1],
+        key="reading-from_name",
         live=True,
         placeholder=r"([a-z]+)_\d+",
         help="A regular expression. What its first pair of brackets finds in a path is the class.",
@@ -125,7 +126,7 @@ def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
     try:
         _, classes = classes_by_rule(ids, f"{column}={pattern}")
     except UserError as error:
-        st.warning(told(error))
+        show_notice(error.notice, controls.spec)
         return
     sizes = Counter(classes.values())
     counts = listing(f"{name} ({size:,})" for name, size in sizes.most_common())

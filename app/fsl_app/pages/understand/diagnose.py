@@ -11,7 +11,7 @@ from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, pick_ag
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.leak import show_leak
-from fsl_app.widgets.text import safe, told
+from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.figures.palette import class_styles
@@ -63,9 +63,9 @@ def show(tab: Tab) -> None:
                     args=[tab, diagnosis, step],
                     type="secondary" if number else "primary",
                 )
-                st.markdown(told(step.text))
+                st.markdown(safe(step.text))
         for note in diagnosis.notes:
-            st.caption(told(note))
+            st.caption(safe(note))
         st.caption(EPISODE_WORDS)
     asked = questions(diagnosis)
     for start in range(0, len(asked), 2):
@@ -89,7 +89,7 @@ def _answer(dataset: Dataset, diagnosis: Diagnosis, question: Question) -> None:
     panel = st.expander("The statistics", key=f"finding-{question.name}", on_change="rerun")
     if panel.open:
         with panel:
-            st.markdown(told(finding.reason))
+            st.markdown(safe(finding.reason))
             st.caption(f"The hypothesis “{finding.hypothesis}” is {finding.verdict}.")
             for file, chart in charts.items():
                 show_chart(chart, file)

@@ -14,8 +14,7 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import needs_labels
 from fsl_app.widgets.detail import detail_dialog
-from fsl_app.widgets.opening import open_wanted
-from fsl_app.widgets.text import safe, told
+from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.summary import summarise
@@ -51,10 +50,10 @@ def show(tab: Tab) -> None:
             _say(tab, sentence)
         _figures(answer)
         for note in answer.notes:
-            st.caption(told(note))
+            st.caption(safe(note))
     sections.show(tab, dataset, answer)
     _classifier(tab, dataset, answer, job)
-    if tab.passing.detail:
+    if tab.transient.detail:
         detail_dialog(tab, embeddings_of(tab))
 
 
@@ -64,10 +63,10 @@ def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
     size, headline = counted(len(dataset), "image"), summary.account[0].text
     with st.container(horizontal=True, vertical_alignment="center"):
         read = headline if dataset.has_images and headline.startswith(f"{len(dataset):,} ") else f"{size}. {headline}"
-        st.caption(f"{safe(dataset.name)}: {told(read)}", width="stretch")
+        st.caption(f"{safe(dataset.name)}: {safe(read)}", width="stretch")
         st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
     for warning in summary.warnings[:_MOST_WARNINGS]:
-        st.warning(told(str(warning)))
+        st.warning(safe(str(warning)))
     if more := summary.warnings[_MOST_WARNINGS:]:
         st.caption(f"“How it was read” has {counted(len(more), 'more warning')}.")
     if any(notice.code == "has-boxes" for notice in summary.account):
@@ -75,7 +74,6 @@ def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
             st.info("These images have annotated boxes. To classify what is in each box, use those.")
             boxes = replace(tab.data, regions=True, where=())
             st.button("Use the boxes", type="primary", on_click=tab.want, args=[boxes])
-        open_wanted(tab, stay=True)
 
 
 def _all_good(tab: Tab, dataset: Dataset) -> None:

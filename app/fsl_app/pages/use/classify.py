@@ -18,7 +18,8 @@ from fsl_app.widgets.detail import picture
 from fsl_app.widgets.heat import show_heat
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import method_options
-from fsl_app.widgets.text import refusals, safe, told, typed_path
+from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import Unavailable, UserError, counted
 from fsl_core.base.progress import silent
 from fsl_core.base.storage import file_stamp, fingerprint
@@ -46,9 +47,9 @@ def show(tab: Tab) -> None:
     embeddings = embeddings_of(tab)
     left, right = st.columns([1, 2], gap="large")
     with left:
-        with refusals():
+        with show_errors():
             _make(tab, embeddings)
-        with refusals():
+        with show_errors():
             _import(tab)
     with right:
         st.subheader("Apply a classifier", anchor=False)
@@ -128,7 +129,7 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
     asked = DataSpec(typed_path(other)) if typed_path(other) else tab.data
     dataset = data_for(model.info, asked, lambda spec: opened if spec == tab.data else dataset_of(tab, spec))
     for note in model.notes_on(dataset):
-        st.info(told(note))
+        st.info(safe(note))
     spec = PredictionSpec(str(path), unknown)
     request = jobs.request_for(tab, dataset, spec)
     job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
@@ -144,7 +145,7 @@ def _export(tab: Tab, opened: Dataset, model: Model, path: Path) -> None:
         check_exportable(model.info)
         request = jobs.request_for(tab, opened, ExportSpec(str(path)))
     except UserError as reason:
-        st.button("Export to ONNX", disabled=True, help=told(reason))
+        st.button("Export to ONNX", disabled=True, help=safe(reason))
         return
     job = jobs.job_of(tab, request)
     if job.status().state == "new":
@@ -162,7 +163,7 @@ def _all_heat_maps(tab: Tab, dataset: Dataset, spec: PredictionSpec) -> None:
     try:
         check_images(dataset)
     except Unavailable as reason:
-        st.caption(told(reason))
+        st.caption(safe(reason))
         return
     request = jobs.request_for(tab, dataset, msgspec.structs.replace(spec, heat_maps=True))
     job = jobs.job_of(tab, request)
@@ -186,13 +187,13 @@ def _detail(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> No
         with left:
             picture(dataset, id_, 340)
             st.caption(safe(id_))
-        with right, refusals():
+        with right, show_errors():
             st.markdown(f"Predicted: **{safe(prediction)}**")
             with st.spinner("Encoding"):
                 image = model.embed(dataset.take(dataset.rows([id_])), None, tab.settings, silent)
             whose = f"The prediction is that of the saved {model.info.method} classifier."
             show_heat(partial(model_heat, model, image, 0), image, whose, "predicted")
 
-    chosen = table[table["id"] == tab.passing.detail]
+    chosen = table[table["id"] == tab.transient.detail]
     if len(chosen):
         dialog(chosen["id"].iloc[0], outcomes(chosen).iloc[0])

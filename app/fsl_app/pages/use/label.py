@@ -11,7 +11,8 @@ from fsl_app.state import Review, Tab
 from fsl_app.widgets.controls import entry, field, pick_name, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.grid import Tile, image_grid, paged
-from fsl_app.widgets.text import refusals, safe
+from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.text import safe
 from fsl_core.base.errors import UserError
 from fsl_core.classifier.suggest import Guess, guesses, suggest
 from fsl_core.data.dataset import Dataset
@@ -77,12 +78,14 @@ def show(tab: Tab) -> None:
             edits.assign(column, dict.fromkeys(ids, name))
 
     # A class keeps its key for as long as the data is open, whatever classes come and go.
-    numbered = tab.passing.class_keys[column] = list(dict.fromkeys([*tab.passing.class_keys.get(column, ()), *classes]))
+    numbered = tab.transient.class_keys[column] = list(
+        dict.fromkeys([*tab.transient.class_keys.get(column, ()), *classes])
+    )
     keys = {name: partial(give, name) for name in numbered[:_KEYS]}
     legend = " · ".join(f"**{number}** {safe(name)}" for number, name in enumerate(keys, 1)) or "no class yet"
     st.caption(f"A number key labels the image under the mouse, or labels the focused one and moves on: {legend}")
     grid = partial(image_grid, dataset, key="label-grid", on_pick=assign, size=112, drag=True, details=True, keys=keys)
-    with refusals():
+    with show_errors():
         if view == "Predictions":
             _predictions(tab, embeddings, edits, column, labelled, grid)
         else:
@@ -155,16 +158,16 @@ def _predictions(
     grid: Callable[[Sequence[Tile]], None],
 ) -> None:
     """The guesses keep their places until they are asked for again, so that a click lands where it was aimed."""
-    dataset, review, subject = embeddings.dataset, tab.passing.review, (embeddings.identity, column)
+    dataset, review, subject = embeddings.dataset, tab.transient.review, (embeddings.identity, column)
     if review is None or review.of != subject:
         if len(set(labelled.values())) < 2 or len(labelled) == len(dataset):
             st.info("Predictions appear here when two classes have labels and some images have none.")
             return
-        review = tab.passing.review = Review(subject, labelled, guesses(embeddings, column))
+        review = tab.transient.review = Review(subject, labelled, guesses(embeddings, column))
     guessed, out_of_date = review.guesses, review.labelled != labelled
 
     def predict_again() -> None:
-        tab.passing.review = None
+        tab.transient.review = None
 
     bar, above = st.container(horizontal=True, vertical_alignment="center"), st.container()
     page = paged(list(guessed), "guesses", _PAGE)
