@@ -12,6 +12,7 @@ from fsl_core.methods.method import Fitted, Method
 from fsl_core.methods.pool import Queries
 from fsl_core.methods.support import Support
 from fsl_core.validation.folds import group_folds
+from fsl_core.validation.plan import TrialPlan
 
 _BINS = 10  # the usual number for the expected calibration error
 _LEAST_LEFT_OUT = 4  # fewer images say less than the method's default does
@@ -42,7 +43,7 @@ def calibrate(method: Method, fitted: Fitted, groups: np.ndarray | None = None) 
     support = fitted.support
     rows = support.rows.gather(-1, support.canonical_order(support.mask))[0].cpu().numpy()  # [way, shot]
     most = _FOLDS if rows.size <= _LARGE_SUPPORT else _FOLDS_IF_LARGE
-    folds = _folds_of_images(rows, most) if groups is None else _folds_of_groups(rows, groups, most)
+    folds = _folds(rows, groups, most)
     if sum(out.sum() for out in folds) < _LEAST_LEFT_OUT:
         return Calibration(method.sharpness)
     # A few choices that so many images have made do not flatter any one of them. With groups they may.
@@ -59,23 +60,12 @@ def calibration_of(method: Method, scores: Tensor, truth: Tensor, grouped: bool)
     return Calibration(sharpness, float(right.mean()), error, len(truth), grouped)
 
 
-def _folds_of_images(rows: np.ndarray, most: int) -> list[np.ndarray]:
-    """What each fold leaves out, [way, shot]: images of every class, so that none is favoured.
-
-    The folds follow the vectors' canonical order, which scikit-learn's splitters cannot, so that the order in which
-    the support was given changes nothing.
-    """
-    real, count = rows >= 0, min(rows.shape[1], most)
-    spare = real & (real.sum(1, keepdims=True) > 1)
-    return [spare & (np.arange(rows.shape[1]) % count == fold) for fold in range(count)]
-
-
-def _folds_of_groups(rows: np.ndarray, groups: np.ndarray, most: int) -> list[np.ndarray]:
-    """The same for whole groups."""
+def _folds(rows: np.ndarray, groups: np.ndarray | None, most: int) -> list[np.ndarray]:
+    """What each fold leaves out of `rows` [way, shot], whose canonical order makes the support's order irrelevant."""
     real = rows >= 0
-    fold_of = np.full(rows.shape, -1)
-    fold_of[real] = group_folds(real.nonzero()[0], groups[rows[real]], most, np.random.default_rng(0))
-    return [fold_of == fold for fold in np.unique(fold_of[fold_of >= 0])]
+    plan = TrialPlan.of_codes(real.nonzero()[0], None if groups is None else groups[rows[real]])
+    folds = group_folds(plan, most, np.random.default_rng(0))
+    return [np.isin(rows, rows[real][out]) for out in folds]
 
 
 def _left_out_scores(

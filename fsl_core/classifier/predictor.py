@@ -15,7 +15,7 @@ from fsl_core.methods.method import FitContext, Fitted, Method
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
 from fsl_core.specs.episode import check_size, padded
-from fsl_core.validation.episodes.sampling import rows_by_class
+from fsl_core.validation.sample import rows_by_class
 
 
 def support_of(pool: Pool, codes: np.ndarray) -> Support:

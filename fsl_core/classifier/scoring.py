@@ -10,7 +10,7 @@ from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.predictions import VERDICT
 from fsl_core.data.dataset import Dataset
-from fsl_core.validation.episodes.sampling import group_codes
+from fsl_core.validation.leaks.given import group_codes
 
 
 @dataclass(frozen=True)

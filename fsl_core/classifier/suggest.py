@@ -12,7 +12,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.auto import Auto
 from fsl_core.methods.batching import all_distances
 from fsl_core.methods.pool import Pool, Queries
-from fsl_core.validation.episodes.sampling import rows_by_class
+from fsl_core.validation.sample import rows_by_class
 
 _MOST_CANDIDATES = 10_000  # with the next limit, this keeps a suggestion within seconds
 _MOST_SHOTS = 100

@@ -12,7 +12,7 @@ from fsl_core.data.selection import given_split
 from fsl_core.encoders.networks.checkpoint import ClassSplit
 from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
 from fsl_core.training.splits import split_classes
-from fsl_core.validation.episodes.sampling import rows_by_class
+from fsl_core.validation.sample import rows_by_class
 
 _VALIDATION_IMAGES = 3000  # an encoder's are encoded again at every validation
 _ROOMY = 30  # validation images of a class: room for 10 shots and 15 queries

@@ -20,7 +20,7 @@ from fsl_core.methods.tfh import TFH, VFH
 from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validation, accuracy_on, episode_loss
 from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
 from fsl_core.training.samples import SAMPLE_COUNTS, Trials, try_samples
-from fsl_core.validation.episodes.sampling import rows_by_class
+from fsl_core.validation.sample import rows_by_class
 
 _VALIDATED_SHOTS = (1, 5)  # the paper's two settings
 _MISFIT_MARGIN = 2  # times the largest in validation: episodes of fewer ways than those scatter that much more

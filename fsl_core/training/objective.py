@@ -21,7 +21,8 @@ from fsl_core.specs.episode import Episodes
 from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.division import second_largest
 from fsl_core.training.recipes import Recipe
-from fsl_core.validation.episodes.sampling import fitting_shape, rows_by_class, sample_episodes
+from fsl_core.validation.episodes.sampling import fitting_shape, sample_episodes
+from fsl_core.validation.sample import rows_by_class
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,20 @@
-"""Divide labelled images into folds that keep each group whole, and leave every class some support."""
+"""Divide a plan's items into folds that keep each group whole, and leave every class some support."""
 
 import numpy as np
 
-
-def objects_of_classes(codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """[class]: how many groups have an image of it. `codes` and `groups` are [image]."""
-    pairs = np.unique(np.stack([codes, groups], 1), axis=0)
-    return np.bincount(pairs[:, 0], minlength=codes.max() + 1)
+from fsl_core.validation.plan import TrialPlan
 
 
-def group_folds(codes: np.ndarray, groups: np.ndarray, most: int, generator: np.random.Generator) -> np.ndarray:
-    """[image]: the fold that leaves each image out, or -1 if a class would have no support without its group.
+def group_folds(plan: TrialPlan, most: int, generator: np.random.Generator) -> list[np.ndarray]:
+    """What each of up to `most` folds leaves out, as a mask [item]. A group that a class cannot spare is in none.
 
     The rarest class's groups are dealt first, each to a fold that has fewest of that class. scikit-learn's
     StratifiedGroupKFold balances images, not objects, and can put all of a small class into one fold.
     """
-    objects = objects_of_classes(codes, groups)
+    objects = plan.objects
     count = int(min(objects.max(), most))
-    members = np.unique(groups, return_inverse=True)[1]
-    holds = np.zeros((members.max() + 1, len(objects)), dtype=bool)  # [group, class]
-    holds[members, codes] = True
+    holds = np.zeros((plan.groups.max() + 1, len(objects)), dtype=bool)  # [group, class]
+    holds[plan.groups, plan.codes] = True
     rarest = np.where(holds, objects, np.inf).argmin(1)  # [group]
     shuffled = generator.permutation(len(holds))
 
@@ -31,4 +26,4 @@ def group_folds(codes: np.ndarray, groups: np.ndarray, most: int, generator: np.
             fold = np.lexsort((dealt.sum(1), dealt[:, rarest[group]], ~leaves_support))[0]
             fold_of[group] = fold
             dealt[fold] += holds[group]
-    return fold_of[members]
+    return [fold_of[plan.groups] == fold for fold in np.unique(fold_of[fold_of >= 0])]

@@ -1,48 +1,89 @@
-"""Which images an assessment uses. Its classifier is fitted on the same ones, so the figure is that classifier's."""
+"""Samples of data that is too large to use whole. The largest classes are cut first."""
+
+from bisect import bisect_right
 
 import numpy as np
 
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Notice, Remedy, info
 from fsl_core.data.dataset import Dataset
 from fsl_core.methods.featurizer import MOST_UNLABELLED
 from fsl_core.specs.episode import MOST_SUPPORT
-from fsl_core.validation.episodes.sampling import rows_by_class
 
-MOST_LABELLED = 3000  # the work grows with the cube of this, and here takes about as long as encoding them
-_LEAST_EACH = 2  # one to learn from, and one to test on
+MOST_LABELLED = 3000  # in an assessment: the work grows with its cube, and here takes about as long as encoding them
+_LEAST_ASSESSED = 2  # of a class: one to learn from, and one to test on
+_LEAST_EACH = 20  # five shots and fifteen queries
+
+
+def rows_by_class(codes: np.ndarray, classes: int) -> list[np.ndarray]:
+    """The rows of each class, from `codes` [item]. A code of -1 is in none."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.searchsorted(codes[order], np.arange(classes)))[1:]
+
+
+def capped_rows(
+    classes: list[np.ndarray],
+    most: int,
+    generator: np.random.Generator,
+    *,
+    least_each: int = _LEAST_EACH,
+    consecutive: bool = False,
+) -> np.ndarray:
+    """At most `most` of the rows in `classes`, sorted. Small classes stay whole, and the others get an equal share.
+
+    Random classes are left out before any is cut below `least_each`. With `consecutive`, a class that is cut keeps
+    one stretch of its rows.
+    """
+    sizes = np.array([len(rows) for rows in classes], dtype=np.int64)
+    needed = np.minimum(sizes, min(least_each, most))
+    kept = np.arange(len(classes))
+    if needed.sum() > most:
+        shuffled = generator.permutation(len(classes))
+        kept = shuffled[needed[shuffled].cumsum() <= most]
+    share = bisect_right(range(1, most + 1), most, key=lambda each: np.minimum(sizes[kept], each).sum())
+
+    chosen = [np.empty(0, dtype=np.int64)]
+    for rows in (classes[code] for code in kept):
+        if consecutive:
+            start = generator.integers(max(len(rows) - share, 0) + 1)
+            chosen.append(rows[start : start + share])
+        else:
+            chosen.append(generator.permutation(rows)[:share])
+    return np.sort(np.concatenate(chosen))
 
 
 def check_classes(dataset: Dataset, label: str) -> None:
     """Refuse more classes than one classifier can hold."""
-    if (classes := len(dataset.counts(label))) * _LEAST_EACH > MOST_SUPPORT:
+    most = MOST_SUPPORT // _LEAST_ASSESSED
+    if (classes := len(dataset.counts(label))) > most:
         raise UserError(
-            f"'{label}' has {classes:,} classes, and an assessment takes up to {MOST_SUPPORT // _LEAST_EACH:,}. "
-            "Choose another labelling, or fewer classes with --where."
+            f"'{label}' has {classes:,} classes, and an assessment takes up to {most:,}.",
+            Remedy("Choose another labelling", {"label": None}),
+            Remedy("Keep fewer classes", {"where": None}),
         )
 
 
-def sampled(dataset: Dataset, label: str, seed: int) -> tuple[Dataset, list[str]]:
-    """The data, or a sample that cuts the largest classes first; and what was left out."""
+def sampled(dataset: Dataset, label: str, seed: int) -> tuple[Dataset, list[Notice]]:
+    """The items that an assessment and the check of labels use, and notices of what was left out.
+
+    Which labelled items are drawn does not depend on the unlabelled ones.
+    """
     names, codes = dataset.codes(label)
     generator = np.random.default_rng(seed)
-    classes, unlabelled = rows_by_class(codes, len(names)), np.flatnonzero(codes < 0)
-    each = _largest_share(np.array([len(rows) for rows in classes]))
-    labelled = np.concatenate([generator.permutation(rows)[:each] for rows in classes])
-    beside = generator.permutation(unlabelled)[:MOST_UNLABELLED]
+    classes = rows_by_class(codes, len(names))
+    every_class = sum(min(len(rows), _LEAST_ASSESSED) for rows in classes)
+    most = max(MOST_LABELLED, min(every_class, MOST_SUPPORT))
+    labelled = capped_rows(classes, most, generator, least_each=_LEAST_ASSESSED)
+    unlabelled = capped_rows([np.flatnonzero(codes < 0)], MOST_UNLABELLED, generator)
 
-    notes = []
-    if len(labelled) < (codes >= 0).sum():
-        notes.append(
-            f"The figures and the classifier use {len(labelled):,} of the {(codes >= 0).sum():,} labelled images, at "
-            f"most {each:,} of a class."
+    notices = []
+    if len(labelled) < (total := (codes >= 0).sum()):
+        text = (
+            f"The figures and the classifier use {len(labelled):,} of the {total:,} labelled images, at "
+            f"most {np.bincount(codes[labelled]).max():,} of a class."
         )
-    if len(beside) < len(unlabelled):
-        notes.append(f"It learns from {len(beside):,} of the {len(unlabelled):,} unlabelled images.")
-    return dataset.take(np.sort(np.concatenate([labelled, beside]))) if notes else dataset, notes
-
-
-def _largest_share(sizes: np.ndarray) -> int:
-    """The most images of a class that keep the total within the limit."""
-    shares = np.arange(_LEAST_EACH, MOST_LABELLED + 1)
-    totals = np.minimum(sizes, shares[:, None]).sum(1)
-    return int(shares[totals <= MOST_LABELLED].max(initial=_LEAST_EACH))
+        notices.append(info("sampled", text))
+    if len(unlabelled) < (total := (codes < 0).sum()):
+        text = f"It learns from {len(unlabelled):,} of the {total:,} unlabelled images."
+        notices.append(info("sampled-unlabelled", text))
+    return dataset.take(np.union1d(labelled, unlabelled)) if notices else dataset, notices

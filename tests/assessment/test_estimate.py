@@ -8,7 +8,6 @@ import pytest
 from fsl_core import UserError, assess, load_model
 from fsl_core.studies.assess.curve import Curves, Measured
 from fsl_core.validation import sample
-from fsl_core.validation.folds import group_folds
 from tests.helpers import vector_data
 
 
@@ -139,18 +138,6 @@ def test_a_curve_that_has_levelled_off_is_forecast_to_stay_there():
         return Curves.fit(Measured(np.log(10), 0.7, 0), 500, seen, 0.1, 0).expected(np.log(100))
 
     assert at_100([0.62, 0.66, 0.68]) < 0.78 < 0.85 < at_100([0.3, 0.42, 0.54])
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_folds_keep_groups_whole_and_leave_every_class_some_support(seed):
-    generator = np.random.default_rng(seed)
-    codes = np.unique(generator.integers(5, size=30), return_inverse=True)[1]
-    groups = generator.integers(generator.integers(2, 40), size=30)
-    folds = group_folds(codes, groups, 4, generator)
-    assert all(len(set(folds[groups == group])) == 1 for group in set(groups))
-    assert all(set(codes[folds != fold]) == set(codes) for fold in set(folds) - {-1})
-    spare = np.bincount(codes)[codes] > 1
-    assert ((group_folds(codes, np.arange(30), 4, generator) >= 0) == spare).all()
 
 
 def test_large_data_is_cut_in_its_largest_classes_and_the_classifier_with_it(monkeypatch):

@@ -10,6 +10,7 @@ from fsl_core.classifier.defects import DefectRule
 from fsl_core.studies.assess.held_out import Labelled
 from fsl_core.studies.assess.pass_fail import PassFail, Scores, pass_fail
 from fsl_core.validation.folds import group_folds
+from fsl_core.validation.plan import TrialPlan
 
 _FOLDS = 5
 _LEAST_SPREAD = 1e-9  # where all images score the same
@@ -60,9 +61,8 @@ def held_out_scores(
     scores = whole.scores(unusual, odds)
     if not (is_defect.any() and odds.any()):
         return scores
-    folds = group_folds(is_defect.astype(np.int64), groups, _FOLDS, np.random.default_rng(seed))
-    for fold in np.unique(folds[folds >= 0]):
-        out = folds == fold
+    plan = TrialPlan.of_codes(is_defect.astype(np.int64), groups)
+    for out in group_folds(plan, _FOLDS, np.random.default_rng(seed)):
         own = fit_rule(good, unusual[~out], odds[~out], is_defect[~out]).scores(unusual, odds)
         scores[out] = own[out] - own[~is_defect].mean()
     return scores

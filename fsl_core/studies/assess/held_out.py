@@ -12,8 +12,9 @@ from fsl_core.methods.method import Method
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
 from fsl_core.specs.episode import padded
-from fsl_core.validation.episodes.sampling import rows_by_class
-from fsl_core.validation.folds import group_folds, objects_of_classes
+from fsl_core.validation.folds import group_folds
+from fsl_core.validation.plan import TrialPlan
+from fsl_core.validation.sample import rows_by_class
 
 # A fit costs the cube of its support, so larger data gets fewer of them. Each entry is (images up to, fits).
 _FITS = ((100, 20), (800, 10), (np.inf, 5))
@@ -31,6 +32,11 @@ class Labelled:
     groups: np.ndarray  # [image]
 
     @cached_property
+    def plan(self) -> TrialPlan:
+        """Without the pool."""
+        return TrialPlan.of_codes(self.codes, self.groups)
+
+    @cached_property
     def sizes(self) -> np.ndarray:
         """[class]: its images."""
         return np.bincount(self.codes)
@@ -38,7 +44,7 @@ class Labelled:
     @cached_property
     def objects(self) -> np.ndarray:
         """[class]: its groups."""
-        return objects_of_classes(self.codes, self.groups)
+        return self.plan.objects
 
     @cached_property
     def testable(self) -> np.ndarray:
@@ -91,8 +97,7 @@ def cross_validate(method: Method, labelled: Labelled, seed: int, progress: Prog
     generator, fits = np.random.default_rng(seed), _for_size(_FITS, len(labelled.codes))
     left_out: list[np.ndarray] = []
     for _ in range(_MOST_REPEATS):
-        folds = group_folds(labelled.codes, labelled.groups, min(fits, _MOST_FOLDS), generator)
-        masks = [folds == fold for fold in np.unique(folds[folds >= 0])]
+        masks = group_folds(labelled.plan, min(fits, _MOST_FOLDS), generator)
         if len(left_out) + len(masks) > fits:
             break
         left_out += masks
@@ -103,7 +108,7 @@ def cross_validate(method: Method, labelled: Labelled, seed: int, progress: Prog
         scores.append(own)
         progress(stage, len(scores), len(asked))
     rows = np.concatenate(asked)
-    kept = np.array([objects_of_classes(labelled.codes[~mask], labelled.groups[~mask]) for mask in left_out])
+    kept = np.array([labelled.plan.take(~mask).objects for mask in left_out])
     fit_of = np.arange(len(asked)).repeat([len(own) for own in asked])
     log_objects = labelled.recalls(rows, np.log(kept[fit_of, labelled.codes[rows]]))
     return HeldOut(rows, np.concatenate(scores), fit_of, log_objects)

@@ -50,7 +50,9 @@ def run_assessment(
         if lost := sorted(set(sample.ids) - set(embeddings.dataset.ids)):
             more_notes = [*more_notes, f"These images could not be decoded, and are left out: {listing(lost)}."]
         trial = Trial(embeddings, spec, tuple(names)[: len(encoded)], leak, usual, whole.counts(spec.label or ""))
-        return replace(trial.run(progress), data=dataset.title, notes=(*notes, *cuts, *more_notes, *trial.notes()))
+        return replace(
+            trial.run(progress), data=dataset.title, notes=(*notes, *map(str, cuts), *more_notes, *trial.notes())
+        )
 
     if first and any(uncached(sample, name, settings) for name in others):
         first(assessed([]))

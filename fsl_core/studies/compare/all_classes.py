@@ -7,7 +7,8 @@ import numpy as np
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.episode import check_size
-from fsl_core.validation.episodes.sampling import rows_by_class, sample_episodes
+from fsl_core.validation.episodes.sampling import sample_episodes
+from fsl_core.validation.sample import rows_by_class
 
 # Groups that divide within so few tries, so many times over, will divide in every episode of a real run.
 _TRIAL_EPISODES, _TRIAL_TRIES = 10, 10

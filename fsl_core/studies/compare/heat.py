@@ -19,7 +19,7 @@ from fsl_core.methods.blend import Blended
 from fsl_core.methods.pool import Pool
 from fsl_core.specs.episode import Episode
 from fsl_core.studies.compare.single import EpisodeRun, run_episode
-from fsl_core.validation.episodes.sampling import rows_by_class
+from fsl_core.validation.sample import rows_by_class
 
 LEFT_OUT_METHOD = "auto"
 _MOST_SHOTS = 20  # of each class, for a prediction from the labels; more would barely change it

@@ -22,15 +22,10 @@ from fsl_core.specs.compare import (
 from fsl_core.specs.episode import Episodes
 from fsl_core.studies.compare.all_classes import AllClasses, Widening, fewer_classes
 from fsl_core.validation.episodes.imbalance import Imbalanced, with_dirichlet_queries
-from fsl_core.validation.episodes.sampling import (
-    check_shape,
-    fitting_shape,
-    group_codes,
-    leave_one_out,
-    sample_episodes,
-)
+from fsl_core.validation.episodes.sampling import check_shape, fitting_shape, leave_one_out, sample_episodes
 from fsl_core.validation.intervals import Folds, Interval, mean_interval, wilson
 from fsl_core.validation.jackknife import Jackknife
+from fsl_core.validation.leaks.given import group_codes
 
 _MOST_OVER_ALL_SHOTS = 500_000_000  # images in episodes, whose rows alone are 4 GB
 _FEW_IMAGES = 10  # a class this small leaves too few queries beside a support

@@ -18,10 +18,11 @@ from fsl_core.studies.diagnose.finding import (
 )
 from fsl_core.studies.diagnose.measurements import Measurements
 from fsl_core.studies.diagnose.sample import Sample
-from fsl_core.validation.episodes.sampling import rows_by_class, sample_episodes
+from fsl_core.validation.episodes.sampling import sample_episodes
 from fsl_core.validation.intervals import mean_interval
 from fsl_core.validation.leaks.joining import united
 from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.sample import rows_by_class
 
 HYPOTHESIS = "Copies and repeat shots make the accuracy look better than it is."
 _WORTHWHILE = 0.01  # of accuracy: less would change no decision

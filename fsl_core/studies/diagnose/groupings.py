@@ -7,7 +7,7 @@ import numpy as np
 
 from fsl_core.studies.diagnose.algorithms import cluster
 from fsl_core.studies.diagnose.sample import LEAST_IMAGES, Sample
-from fsl_core.validation.episodes.sampling import rows_by_class
+from fsl_core.validation.sample import rows_by_class
 
 _CLUSTER_COUNTS = (2, 6, 12, 24)  # a verdict can turn on the number of clusters, so coarse and fine ones are tried
 _SHOWN_CLUSTERS = 12  # where only one number is shown: about as many colours as can be told apart

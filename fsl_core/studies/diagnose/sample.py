@@ -9,13 +9,12 @@ from fsl_core.base.errors import listing
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import RANK
 from fsl_core.geometry.neighbours import neighbours
-from fsl_core.validation.episodes.sampling import rows_by_class
+from fsl_core.validation.sample import capped_rows, rows_by_class
 
 MOST_IMAGES = 6000  # their table of inner products takes 290 MB in float64
 MOST_SEARCHED = 50_000  # the search for exact neighbours takes time in proportion to the square of this
 LEAST_IMAGES = 6  # in a class: three shots and three queries
 FEWEST_IMAGES = 3  # in a class, where no two classes have `LEAST_IMAGES`: a shot and two queries
-_EPISODE_IMAGES = 20  # five shots and fifteen queries: classes are dropped before any is cut below this
 
 
 class Sample:
@@ -83,14 +82,4 @@ def _at_most(most: int, embeddings: Embeddings, label: str, seed: int) -> Embedd
     if len(embeddings.vectors) <= most:
         return embeddings
     names, codes = embeddings.dataset.codes(label)
-    generator = np.random.default_rng(seed)
-    members = rows_by_class(codes, len(names))
-    shuffled = [generator.permutation(members[code]) for code in generator.permutation(len(names))]
-
-    room_needed = np.cumsum([min(len(rows), _EPISODE_IMAGES) for rows in shuffled])
-    classes = shuffled[: np.searchsorted(room_needed, most, "right")]
-
-    # Deal one image from each class in turn, until there are enough.
-    turn = np.concatenate([np.arange(len(rows)) for rows in classes])
-    dealt = np.concatenate(classes)[np.argsort(turn, kind="stable")]
-    return embeddings.take(np.sort(dealt[:most]))
+    return embeddings.take(capped_rows(rows_by_class(codes, len(names)), most, np.random.default_rng(seed)))

@@ -11,8 +11,8 @@ from fsl_core.studies.diagnose.finding import Details, Estimate, Finding, too_li
 from fsl_core.studies.diagnose.groupings import Grouping
 from fsl_core.studies.diagnose.measurements import Measurements
 from fsl_core.studies.diagnose.sample import Sample
-from fsl_core.validation.episodes.sampling import rows_by_class
 from fsl_core.validation.intervals import mean_interval
+from fsl_core.validation.sample import rows_by_class
 
 HYPOTHESIS = "Subspaces follow the other labelling, so one for each class will not do."
 MOST_PAIRS = 200  # every two are compared, and each is a marker in the chart

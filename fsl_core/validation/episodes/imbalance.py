@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fsl_core.specs.episode import Episodes
-from fsl_core.validation.episodes.sampling import rows_by_class
+from fsl_core.validation.sample import rows_by_class
 
 
 class Imbalanced(NamedTuple):

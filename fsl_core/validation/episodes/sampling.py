@@ -5,21 +5,10 @@ import numpy as np
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.episode import Episodes, check_size, padded
+from fsl_core.validation.sample import rows_by_class
 
 _MOST_FOLDS = 50  # each fold is a fit on nearly all the images
 _TRIES = 200  # to divide the groups for one episode: a division that is rarer than this is no fair sample
-
-
-def rows_by_class(codes: np.ndarray, classes: int) -> list[np.ndarray]:
-    """The rows of each class, from `codes` [image]. A code of -1 is in none."""
-    order = np.argsort(codes, kind="stable")
-    return np.split(order, np.searchsorted(codes[order], np.arange(classes)))[1:]
-
-
-def group_codes(dataset: Dataset, column: str) -> np.ndarray:
-    """A number for each image's group. An image without one is a group of its own."""
-    names, codes = dataset.codes(column)
-    return np.where(codes >= 0, codes, len(names) + np.cumsum(codes < 0) - 1)
 
 
 def distinct(sizes: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:

@@ -1,12 +1,13 @@
-"""What a `--group` value means."""
+"""What a request's `group` means: a labelling, or one of three words."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Remedy
 from fsl_core.data.dataset import Dataset, clean
-from fsl_core.validation.episodes.sampling import group_codes
+from fsl_core.specs.compare import DUPLICATES
 
 NONE = "none"
 """As a group: every item stands alone, and no repeats are sought."""
@@ -23,29 +24,36 @@ class GivenGroups:
     search: bool = True
     """Whether further repeats are to be sought."""
     word: str | None = None
-    """`NONE` or `REPEATS`, where that was given in place of a labelling."""
+    """`NONE`, `REPEATS` or `DUPLICATES`, where that was given in place of a labelling."""
 
     @property
     def name(self) -> str | None:
-        """The `--group` value that gives these again."""
+        """The `group` that gives these again."""
         return self.word or self.column
 
 
 def given_groups(dataset: Dataset, label: str, group: str | None) -> GivenGroups:
     """The groups of the labelling `group`, in any letter case, or else the data's default ones.
 
-    An item without a value stands alone. So do all under `none`. A labelling called `none` or `repeats` comes first.
+    An item without a value stands alone. A labelling comes before a word of the same name.
     """
     alone = np.arange(len(dataset))
     spelt = clean(group or "").casefold()
-    word = spelt if spelt in (NONE, REPEATS) and spelt not in map(str.casefold, dataset.labels) else None
-    if word == NONE:
+    word = spelt if spelt in (NONE, REPEATS, DUPLICATES) and spelt not in map(str.casefold, dataset.labels) else None
+    if word in (NONE, DUPLICATES):
         return GivenGroups(None, alone, search=False, word=word)
-    default = dataset.group if dataset.group != label else None
+    default = dataset.default_group(label)
     column = dataset.column(group) if group and not word else default
     if column == label:
         raise UserError(
-            f"'{label}' is both the task and the group, so no class could be tested. Give --group the labelling that "
-            "says which object each image shows, or leave it out."
+            f"'{label}' is both the task and the group, so no class could be tested.",
+            Remedy("Group by the labelling that says which object each image shows", {"group": None}),
+            Remedy("Leave the group out", {"group": False}),
         )
     return GivenGroups(column, group_codes(dataset, column) if column else alone, word=word)
+
+
+def group_codes(dataset: Dataset, column: str) -> np.ndarray:
+    """A number [item] for each value of the labelling. An item without a value is a group of its own."""
+    names, codes = dataset.codes(column)
+    return np.where(codes >= 0, codes, len(names) + np.cumsum(codes < 0) - 1)

@@ -11,8 +11,8 @@ from torch import Tensor
 from fsl_core.base.progress import Progress
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.validation.episodes.sampling import rows_by_class
 from fsl_core.validation.leaks.miniatures import Miniatures, miniatures_of
+from fsl_core.validation.sample import capped_rows, rows_by_class
 
 MOST_SEARCHED = 4000  # labelled items: each table of their pairs takes 64 MB
 _WITH_UNLABELLED = 600  # items in all. Unlabelled frames join the labelled ones of a clip, but are not worth a wait
@@ -102,19 +102,6 @@ def _sample(dataset: Dataset, label: str, generator: np.random.Generator) -> np.
     padded = [re.sub(r"\d+", lambda number: number[0].zfill(20), id_) for id_ in dataset.ids]
     order = np.array(sorted(range(len(padded)), key=padded.__getitem__), dtype=np.int64)
     unlabelled, *members = rows_by_class(codes[order] + 1, len(names) + 1)
-
-    least = 20  # items of a class. With very many classes, some are left out before any is cut below this
-    members = [members[code] for code in generator.permutation(len(names))]
-    room_needed = np.cumsum([min(len(places), least) for places in members])
-    members = members[: np.searchsorted(room_needed, MOST_SEARCHED, "right")]
-
-    def stretch(places: np.ndarray, most: int) -> np.ndarray:
-        start = generator.integers(max(len(places) - most, 0) + 1)
-        return places[start : start + most]
-
-    kept, room = [], MOST_SEARCHED
-    for done, places in enumerate(sorted(members, key=len)):
-        kept.append(stretch(places, room // (len(members) - done)))
-        room -= len(kept[-1])
-    kept.append(stretch(unlabelled, max(_WITH_UNLABELLED - sum(map(len, kept)), 0)))
-    return order[np.sort(np.concatenate(kept))]
+    labelled = capped_rows(members, MOST_SEARCHED, generator, consecutive=True)
+    room = max(_WITH_UNLABELLED - len(labelled), 0)
+    return order[np.union1d(labelled, capped_rows([unlabelled], room, generator, consecutive=True))]

@@ -1,0 +1,167 @@
+"""The trial plan: what counts as one object, which items may teach, and which may be tested."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+
+from fsl_core.base.notices import Notice, info
+from fsl_core.base.progress import Progress, silent
+from fsl_core.data.dataset import Dataset
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.geometry.duplicates import duplicate_groups
+from fsl_core.specs.compare import DUPLICATES
+from fsl_core.validation.leaks.check import check_leak
+from fsl_core.validation.leaks.given import REPEATS, given_groups
+from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.sample import rows_by_class
+
+
+class Repeats(Enum):
+    """What is done about repeat shots that the named or default group does not cover."""
+
+    KEPT_APART = auto()
+    KEPT_APART_IF_LEAK = auto()
+    """Only where they flatter the accuracy, or the data has groups anyway."""
+    REPORTED = auto()
+    NOT_SOUGHT = auto()
+
+
+DEFAULT_REPEATS = {
+    "assess": Repeats.KEPT_APART,
+    "fit": Repeats.KEPT_APART_IF_LEAK,
+    "diagnose": Repeats.REPORTED,
+    "compare": Repeats.NOT_SOUGHT,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class TrialPlan:
+    """The labelled items of a task, in the data's order. All may teach, and none is tested beside its own group."""
+
+    ids: np.ndarray  # [item]
+    classes: tuple[str, ...]
+    codes: np.ndarray  # [item]: positions in `classes`, each of which has an item
+    groups: np.ndarray  # [item]: the object that it shows, numbered from 0 without gaps
+    grouped: bool
+    """Whether groups were named or found. If not, each item is an object of its own."""
+    unlabelled: tuple[str, ...] = ()
+    """The ids of the unlabelled items that may teach: those that show no labelled object."""
+    leak: Leak = field(default_factory=Leak)
+    notices: tuple[Notice, ...] = ()
+    """Why items were left out."""
+
+    @classmethod
+    def of_codes(cls, codes: np.ndarray, groups: np.ndarray | None = None) -> "TrialPlan":
+        """A plan for bare arrays [item]. `codes` number the classes from 0, and an item's id is its row."""
+        classes = tuple(map(str, range(codes.max() + 1)))
+        return cls(np.arange(len(codes)), classes, codes, _numbered(groups, len(codes)), groups is not None)
+
+    @classmethod
+    def of_labels(cls, dataset: Dataset, label: str, groups: np.ndarray | None = None) -> "TrialPlan":
+        """A plan for the items that have a class in `label`, with `groups` [labelled item] and no search."""
+        classes, codes = dataset.codes(label)
+        known = codes >= 0
+        return cls(dataset.ids[known], classes, codes[known], _numbered(groups, known.sum()), groups is not None)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """The rows of each class."""
+        return rows_by_class(self.codes, len(self.classes))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of items [class]."""
+        return np.bincount(self.codes)
+
+    @cached_property
+    def objects(self) -> np.ndarray:
+        """The number of groups [class] that have an item of each class."""
+        pairs = np.unique(np.column_stack([self.codes, self.groups]), axis=0)
+        return np.bincount(pairs[:, 0])
+
+    @cached_property
+    def testable(self) -> np.ndarray:
+        """Whether [class] one of a class's groups can be left out, and every class still have some support."""
+        is_only_object = self.objects[self.codes] == 1
+        must_teach = np.isin(self.groups, self.groups[is_only_object])
+        return np.bincount(self.codes[~must_teach], minlength=len(self.classes)) > 0
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether some group has several items."""
+        return bool(self.groups.max() + 1 < len(self))
+
+    def recalls(self, rows: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The mean [class] of `right` [row] over each class's items among `rows`, or NaN if it has none."""
+        asked = np.bincount(self.codes[rows], minlength=len(self.classes))
+        return np.bincount(self.codes[rows], right, len(self.classes)) / np.where(asked, asked, np.nan)
+
+    def take(self, rows: np.ndarray) -> "TrialPlan":
+        """The plan for these rows, or this mask. A class that has no item left is dropped."""
+        present, codes = np.unique(self.codes[rows], return_inverse=True)
+        classes = tuple(self.classes[code] for code in present)
+        groups = _numbered(self.groups[rows], len(codes))
+        return replace(self, ids=self.ids[rows], classes=classes, codes=codes, groups=groups)
+
+    def within(self, dataset: Dataset) -> "TrialPlan":
+        """The plan for the items that `dataset` has, such as those that a second encoder could decode too."""
+        unlabelled = tuple(id_ for id_ in self.unlabelled if id_ in dataset.row_of)
+        return replace(self.take(np.array([id_ in dataset.row_of for id_ in self.ids])), unlabelled=unlabelled)
+
+    def regrouped(self, groups: np.ndarray | None) -> "TrialPlan":
+        """The same items in other `groups` [item]. With None, each is an object of its own."""
+        return replace(self, groups=_numbered(groups, len(self)), grouped=groups is not None)
+
+
+def plan_trial(
+    embeddings: Embeddings,
+    label: str,
+    *,
+    repeats: Repeats,
+    group: str | None = None,
+    ignore: Collection[str] = (),
+    seed: int = 0,
+    progress: Progress = silent,
+) -> TrialPlan:
+    """Decide what an object is for the task `label`. `repeats` is the command's entry in `DEFAULT_REPEATS`.
+
+    `group` is read by `given_groups`, and `ignore` names the kinds of evidence for repeat shots that are not used.
+    """
+    dataset = embeddings.dataset
+    given = given_groups(dataset, label, group)
+    if given.word == REPEATS:
+        repeats = Repeats.KEPT_APART
+    leak = Leak(group=given.column)
+    if repeats is not Repeats.NOT_SOUGHT:
+        leak = check_leak(embeddings, label, group=group, ignore=ignore, seed=seed, progress=progress)
+
+    is_labelled = dataset.codes(label)[1] >= 0
+    matters = leak.found or given.column is not None
+    if leak.groups and (repeats is Repeats.KEPT_APART or (repeats is Repeats.KEPT_APART_IF_LEAK and matters)):
+        groups = leak.codes(dataset)
+        plan = TrialPlan.of_labels(dataset, label, leak.codes(dataset.labelled(label)))
+    elif given.column or given.word == DUPLICATES:
+        groups = given.codes if given.column else duplicate_groups(embeddings.tensor())
+        plan = TrialPlan.of_labels(dataset, label, groups[is_labelled])
+    else:
+        groups = given.codes
+        plan = TrialPlan.of_labels(dataset, label)
+
+    # A new object has no other shots among the unlabelled items, so neither may one that is held out.
+    shows_labelled_object = np.isin(groups, groups[is_labelled])
+    notices = []
+    if unused := int((shows_labelled_object & ~is_labelled).sum()):
+        text = f"Unlabelled shots of labelled objects would flatter the figure, so {unused:,} are not used."
+        notices.append(info("unlabelled-repeats", text))
+    return replace(plan, unlabelled=tuple(dataset.ids[~shows_labelled_object]), leak=leak, notices=tuple(notices))
+
+
+def _numbered(groups: np.ndarray | None, count: int) -> np.ndarray:
+    """The groups [item] from 0 without gaps, in the order of their values."""
+    return np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]

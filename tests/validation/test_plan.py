@@ -1,0 +1,71 @@
+"""The trial plan, and the folds and samples that are drawn for it."""
+
+import numpy as np
+import pytest
+
+from fsl_core.validation.folds import group_folds
+from fsl_core.validation.plan import DEFAULT_REPEATS, Repeats, TrialPlan, plan_trial
+from fsl_core.validation.sample import capped_rows, rows_by_class
+from tests.leaks.planting import objects, stored, together
+
+VECTORS, CLASSES, OWNER = objects()
+
+
+@pytest.mark.parametrize(
+    ("command", "apart", "found"),
+    [("assess", True, True), ("fit", True, True), ("diagnose", False, True), ("compare", False, False)],
+)
+def test_found_repeats_are_kept_apart_by_default_or_when_asked(command, apart, found):
+    embeddings, repeats = stored(VECTORS, label=CLASSES, clip=OWNER), DEFAULT_REPEATS[command]
+    plan = plan_trial(embeddings, "label", repeats=repeats)
+    assert (plan.grouped, plan.has_repeats, plan.leak.found) == (apart, apart, found)
+    for group in ("clip", "repeats"):
+        assert (together(plan_trial(embeddings, "label", repeats=repeats, group=group).groups) == together(OWNER)).all()
+    assert not plan_trial(embeddings, "label", repeats=repeats, group="none").grouped
+
+
+def test_a_few_copies_that_flatter_nothing_are_kept_apart_only_by_the_strictest_policy():
+    vectors, classes, _ = objects(count=120, shots=1)
+    rows = [*range(120), 0]
+    embeddings = stored(vectors[rows], label=classes[rows])
+    assert plan_trial(embeddings, "label", repeats=Repeats.KEPT_APART).has_repeats
+    assert not plan_trial(embeddings, "label", repeats=Repeats.KEPT_APART_IF_LEAK).has_repeats
+    assert plan_trial(embeddings, "label", repeats=Repeats.NOT_SOUGHT, group="duplicates").objects.sum() == 120
+
+
+def test_unlabelled_shots_of_a_labelled_object_may_not_teach():
+    unlabelled = (OWNER >= 22) | (np.arange(120) < 2)
+    embeddings = stored(VECTORS, label=np.where(unlabelled, "", CLASSES.astype(str)), clip=OWNER)
+    plan, ids = plan_trial(embeddings, "label", repeats=Repeats.KEPT_APART, group="clip"), embeddings.dataset.ids
+    assert (list(plan.ids), plan.unlabelled) == (list(ids[~unlabelled]), tuple(ids[OWNER >= 22]))
+    assert [notice.code for notice in plan.notices] == ["unlabelled-repeats"]
+    part = plan.within(embeddings.dataset.take(np.flatnonzero(OWNER % 2 == 1)))
+    assert (part.classes, part.objects.tolist(), part.unlabelled) == (("1",), [11], tuple(ids[OWNER == 23]))
+
+
+def test_a_class_of_one_object_cannot_be_tested_nor_one_that_shares_all_its_objects_with_such():
+    plan = TrialPlan.of_codes(np.array([0, 0, 1, 2, 2, 3, 3]), np.array([5, 5, 7, 5, 7, 7, 9]))
+    assert (plan.objects.tolist(), plan.testable.tolist()) == ([1, 1, 2, 2], [False, False, False, True])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_folds_keep_groups_whole_and_leave_every_class_some_support(seed):
+    generator = np.random.default_rng(seed)
+    codes = np.unique(generator.integers(5, size=30), return_inverse=True)[1]
+    groups = generator.integers(generator.integers(2, 40), size=30)
+    folds = group_folds(TrialPlan.of_codes(codes, groups), 4, generator)
+    assert all(set(groups[out]).isdisjoint(groups[~out]) for out in folds)
+    assert all(set(codes[~out]) == set(codes) for out in folds)
+    spare = np.bincount(codes)[codes] > 1
+    assert (np.sum(group_folds(TrialPlan.of_codes(codes), 4, generator), 0) == spare).all()
+
+
+def test_a_sample_cuts_the_largest_classes_first_and_drops_classes_before_they_get_too_small():
+    codes, generator = np.repeat(np.arange(4), [500, 200, 30, 5]), np.random.default_rng(0)
+    classes = rows_by_class(codes, 4)
+    assert capped_rows(classes, 1000, generator).tolist() == list(range(735))
+    assert np.bincount(codes[capped_rows(classes, 235, generator)]).tolist() == [100, 100, 30, 5]
+    few = np.bincount(codes[capped_rows(classes[:3], 50, generator)], minlength=3)
+    assert sorted(few) == [0, 25, 25]
+    assert (np.diff(capped_rows(classes[:1], 40, generator, consecutive=True)) == [1] * 39).all()
+    assert not len(capped_rows(classes, 0, generator))
