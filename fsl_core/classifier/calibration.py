@@ -64,7 +64,7 @@ def _folds(rows: np.ndarray, groups: np.ndarray | None, most: int) -> list[np.nd
     """What each fold leaves out of `rows` [way, shot], whose canonical order makes the support's order irrelevant."""
     real = rows >= 0
     plan = TrialPlan.of_codes(real.nonzero()[0], None if groups is None else groups[rows[real]])
-    folds = group_folds(plan, most, np.random.default_rng(0))
+    folds = group_folds(plan, most, None if groups is None else np.random.default_rng(0))
     return [np.isin(rows, rows[real][out]) for out in folds]
 
 

@@ -5,25 +5,27 @@ import numpy as np
 from fsl_core.validation.plan import TrialPlan
 
 
-def group_folds(plan: TrialPlan, most: int, generator: np.random.Generator) -> list[np.ndarray]:
+def group_folds(plan: TrialPlan, most: int, generator: np.random.Generator | None = None) -> list[np.ndarray]:
     """What each of up to `most` folds leaves out, as a mask [item]. A group that a class cannot spare is in none.
 
     The rarest class's groups are dealt first, each to a fold that has fewest of that class. scikit-learn's
     StratifiedGroupKFold balances images, not objects, and can put all of a small class into one fold.
+    Without a generator the groups are dealt in their order, and the first of equal folds is taken.
     """
     objects = plan.objects
     count = int(min(objects.max(), most))
     holds = np.zeros((plan.groups.max() + 1, len(objects)), dtype=bool)  # [group, class]
     holds[plan.groups, plan.codes] = True
     rarest = np.where(holds, objects, np.inf).argmin(1)  # [group]
-    shuffled = generator.permutation(len(holds))
+    order = generator.permutation(len(holds)) if generator else np.arange(len(holds))
 
     dealt = np.zeros((count, len(objects)), dtype=np.int64)  # [fold, class]: groups left out
     fold_of = np.full(len(holds), -1)
-    for group in shuffled[np.argsort(objects[rarest[shuffled]], kind="stable")]:
+    for group in order[np.argsort(objects[rarest[order]], kind="stable")]:
         leaves_support = (dealt[:, holds[group]] + 1 < objects[holds[group]]).all(1)
         if leaves_support.any():
-            fold = np.lexsort((dealt.sum(1), dealt[:, rarest[group]], ~leaves_support))[0]
+            tie_break = dealt.sum(1) if generator else np.arange(count)
+            fold = np.lexsort((tie_break, dealt[:, rarest[group]], ~leaves_support))[0]
             fold_of[group] = fold
             dealt[fold] += holds[group]
     return [fold_of[plan.groups] == fold for fold in np.unique(fold_of[fold_of >= 0])]

@@ -60,6 +60,11 @@ def test_folds_keep_groups_whole_and_leave_every_class_some_support(seed):
     assert (np.sum(group_folds(TrialPlan.of_codes(codes), 4, generator), 0) == spare).all()
 
 
+def test_without_a_generator_each_class_is_dealt_in_its_order():
+    folds = group_folds(TrialPlan.of_codes(np.repeat([0, 1, 2], [5, 2, 1])), 3)
+    assert [np.flatnonzero(out).tolist() for out in folds] == [[0, 3, 5], [1, 4, 6], [2]]
+
+
 def test_a_sample_cuts_the_largest_classes_first_and_drops_classes_before_they_get_too_small():
     codes, generator = np.repeat(np.arange(4), [500, 200, 30, 5]), np.random.default_rng(0)
     classes = rows_by_class(codes, 4)
