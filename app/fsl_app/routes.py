@@ -17,7 +17,8 @@ from starlette.routing import Route
 from fsl_core.base.errors import UserError
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.pixels.images import BadImage, jpeg
+from fsl_core.data.items import BadImage
+from fsl_core.data.pixels.images import jpeg
 
 _SECRET = secrets.token_bytes(16)
 _DATASETS: LRUCache[str, Dataset] = LRUCache(16)

@@ -10,7 +10,7 @@ from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
-from fsl_core.data.pixels.reading import PixelReading
+from fsl_core.data.reading import PixelReading
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.neighbours import neighbours
 from fsl_core.methods.featurizer import MOST_UNLABELLED

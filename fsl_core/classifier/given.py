@@ -16,7 +16,8 @@ from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.data.annotations.regions import NoBoxes
-from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.cells import clean
+from fsl_core.data.dataset import Dataset
 from fsl_core.data.memory.frames import with_dimensions
 from fsl_core.data.memory.held import as_array, is_vector
 from fsl_core.data.opening import open_dataset, open_in_memory, path_text

@@ -5,7 +5,7 @@ import msgspec
 from fsl_core.base.formats import Format
 from fsl_core.classifier.calibration import Calibration
 from fsl_core.classifier.defects import DefectRule
-from fsl_core.data.pixels.reading import VERSION_1, PixelReading
+from fsl_core.data.reading import VERSION_1, PixelReading
 
 
 class ModelEncoder(msgspec.Struct, frozen=True):

@@ -1,6 +1,5 @@
 """Items with their labellings, and notes on how they were read."""
 
-import unicodedata
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,16 +10,11 @@ import numpy as np
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.schema import Json
 from fsl_core.base.storage import fingerprint
+from fsl_core.data.cells import clean, without_point
 from fsl_core.data.headings import are_parts, is_bookkeeping, names_classes, words
 from fsl_core.data.items import Images, Items, Vectors
-from fsl_core.data.numbers import without_point
 from fsl_core.data.split_names import SPLITS
 from fsl_core.specs.data import DataSpec, Labels, titled
-
-
-def clean(text: object) -> str:
-    """The one spelling under which a class or a name is kept."""
-    return unicodedata.normalize("NFC", str(text)).replace("\0", "").replace("\xa0", " ").strip()
 
 
 @dataclass(frozen=True)

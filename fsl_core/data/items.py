@@ -9,9 +9,11 @@ import numpy as np
 from PIL import Image
 
 from fsl_core.base.storage import content_digest, fingerprint
-from fsl_core.data.pixels.images import BadImage, check, decode
-from fsl_core.data.pixels.reading import AS_STORED, PixelReading
-from fsl_core.data.sources.source import Source
+from fsl_core.data.reading import AS_STORED, PixelReading
+
+
+class BadImage(Exception):
+    """The file cannot be used; the message says why."""
 
 
 class ChangedImage(BadImage):
@@ -27,20 +29,6 @@ class Pixels(Protocol):
 
     def read(self, id_: str, content: str, at_least: int | None, reading: PixelReading) -> Image.Image:
         """An upright RGB image, which may be shrunk until a side is `at_least`. Raises BadImage or OSError."""
-
-
-@dataclass(frozen=True)
-class FilePixels:
-    """Each item is a whole image file."""
-
-    source: Source
-
-    def read(self, id_: str, content: str, at_least: int | None, reading: PixelReading) -> Image.Image:
-        """Raises ChangedImage rather than let new pixels pass under an old digest."""
-        file = self.source.read(id_)
-        if (now := content_digest(file)) != content:
-            raise ChangedImage(now, check(file) is not None)
-        return decode(file, at_least, reading)
 
 
 @dataclass(frozen=True, eq=False)

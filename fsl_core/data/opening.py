@@ -25,9 +25,9 @@ from fsl_core.data.annotations.regions import NoBoxes, as_regions
 from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin
 from fsl_core.data.inference import naming
 from fsl_core.data.inference.layouts.layout import Layout
-from fsl_core.data.inference.merging import given_labels
 from fsl_core.data.inference.understanding import LABEL_SUFFIXES, understand
-from fsl_core.data.items import FilePixels, Images
+from fsl_core.data.items import Images
+from fsl_core.data.pixels.files import FilePixels
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.pixels.intensity import choose_reading
 from fsl_core.data.pixels.scan import Scanned, scan
@@ -35,7 +35,8 @@ from fsl_core.data.selection import filtered
 from fsl_core.data.sources import downloads, tars
 from fsl_core.data.sources.packed import Packed
 from fsl_core.data.sources.source import Folder, Source, Zip
-from fsl_core.data.tables.cells import read_table_file
+from fsl_core.data.tables.merging import given_labels
+from fsl_core.data.tables.sheets import read_table_file
 from fsl_core.specs.data import DEMO, GUESSES, DataSpec
 
 NAMED = (DEMO, *downloads.NAMES)

@@ -15,7 +15,7 @@ from fsl_core.base.errors import UserError
 from fsl_core.base.progress import Progress
 from fsl_core.base.storage import fingerprint
 from fsl_core.data import limits
-from fsl_core.data.dataset import clean
+from fsl_core.data.cells import clean
 from fsl_core.data.pixels.images import is_image, suffix_for
 from fsl_core.data.sources.packed import Packed, Span, append, unpacked
 from fsl_core.specs.data import Labels

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fsl_core.base.errors import UserError, listing
-from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.cells import clean
+from fsl_core.data.dataset import Dataset
 from fsl_core.data.split_names import SPLITS
 
 

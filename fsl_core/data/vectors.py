@@ -15,14 +15,15 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.storage import replacing
 from fsl_core.data import limits, parquet
 from fsl_core.data.annotations.regions import NoBoxes
-from fsl_core.data.dataset import Dataset, clean
-from fsl_core.data.inference.merging import given_labels
+from fsl_core.data.cells import clean
+from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference.naming import classes_by_rule, excluded
 from fsl_core.data.items import Vectors
 from fsl_core.data.outsized import without_outsized
 from fsl_core.data.sources.source import check_expansion
-from fsl_core.data.tables.cells import read_table_file
 from fsl_core.data.tables.joining import names_files, read_in_order
+from fsl_core.data.tables.merging import given_labels
+from fsl_core.data.tables.sheets import read_table_file
 from fsl_core.specs.data import DataSpec
 
 SUFFIXES = (".npz", ".npy")

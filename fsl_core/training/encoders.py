@@ -11,7 +11,7 @@ from fsl_core.base.cores import decoders
 from fsl_core.base.device import solver_device
 from fsl_core.base.errors import UserError
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.pixels.images import BadImage
+from fsl_core.data.items import BadImage
 from fsl_core.encoders.encoder import Preprocessing, small_maps
 from fsl_core.encoders.names import load_encoder
 from fsl_core.encoders.networks.backbones import OWN, build_backbone

@@ -8,11 +8,12 @@ from pathlib import Path, PurePosixPath
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import write_bytes
-from fsl_core.data.inference.understanding import LABEL_SUFFIXES, is_own_table
+from fsl_core.data.inference.discovery import is_own_table
+from fsl_core.data.inference.understanding import LABEL_SUFFIXES
 from fsl_core.data.opening import SUFFIXES, folder_read, open_dataset
 from fsl_core.data.pixels.images import is_image
-from fsl_core.data.tables import cells
-from fsl_core.data.tables.label_files.table import HoldsBoxes, UnrelatedTable
+from fsl_core.data.tables import sheets as cells
+from fsl_core.data.tables.table import HoldsBoxes, UnrelatedTable
 from fsl_core.specs.data import DataSpec
 
 _MOST_TABLES = 12  # more are notes on single images, such as their boxes

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from fsl_core.data import limits
-from fsl_core.data.pixels.images import BadImage, check, decode, is_image
+from fsl_core.data.items import BadImage
+from fsl_core.data.pixels.images import check, decode, is_image
 from tests.helpers import photo
 
 RAMP = np.tile(np.arange(256, dtype=np.uint8), (4, 1))

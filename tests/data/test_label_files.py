@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from fsl_core import UserError, open_data
-from fsl_core.data.inference.merging import given_labels
-from fsl_core.data.inference.understanding import is_own_table
-from fsl_core.data.tables.joining import UnclearFileColumn
+from fsl_core.data.inference.discovery import is_own_table
+from fsl_core.data.tables.merging import given_labels
+from fsl_core.data.tables.table import UnclearFileColumn
 from fsl_core.specs.data import DataSpec
 from tests.helpers import write_images
 
@@ -251,7 +251,7 @@ def test_percent_cells_and_a_heading_that_begins_with_equals():
 
 
 def test_scattered_cells_are_refused(monkeypatch):
-    monkeypatch.setattr("fsl_core.data.tables.cells._MOST_PADDING", 1000)
+    monkeypatch.setattr("fsl_core.data.tables.sheets._MOST_PADDING", 1000)
     with pytest.raises(UserError, match="far away from its table"):
         labels(workbook(lambda sheet: [sheet.cell(n, n, "x") for n in range(5, 60)]), name="t.xlsx")
 

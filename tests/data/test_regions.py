@@ -9,8 +9,8 @@ from fsl_core import UserError, compare, embed, open_data
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.predictions import is_predictions
 from fsl_core.classifier.scoring import score_predictions
-from fsl_core.data import items
 from fsl_core.data.annotations.regions import regions_of
+from fsl_core.data.pixels import files as pixel_files
 from fsl_core.figures.origin import Origin
 from fsl_core.studies.diagnose.measurements import Measurements
 from fsl_core.studies.diagnose.sample import Sample
@@ -168,8 +168,8 @@ def test_data_without_boxes_says_so(photos):
 def test_each_photo_is_decoded_once(smears, monkeypatch):
     for n in range(6):
         put(smears / f"JPEGImages/{n}.png", scene(201 + n))
-    dataset, decoded, decode = open_data(smears, regions=True), [], items.decode
-    monkeypatch.setattr(items, "decode", lambda *arguments: decoded.append(1) or decode(*arguments))
+    dataset, decoded, decode = open_data(smears, regions=True), [], pixel_files.decode
+    monkeypatch.setattr(pixel_files, "decode", lambda *arguments: decoded.append(1) or decode(*arguments))
     assert (len(embed(dataset, "pixels").vectors), len(decoded)) == (12, 6)
 
 

@@ -14,7 +14,7 @@ from fsl_core.base.storage import content_digest
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.data import limits
 from fsl_core.data.pixels.images import decode
-from fsl_core.data.pixels.reading import VERSION_1
+from fsl_core.data.reading import VERSION_1
 from tests.helpers import settings, write_images
 
 SQUARE = np.pad(np.ones((8, 12)), [(8, 8), (10, 14)])  # 24 × 36, with a bright patch around row 12 and column 16

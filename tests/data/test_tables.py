@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from fsl_core import UserError, open_data
 from fsl_core.data import limits
-from fsl_core.data.dataset import clean
-from fsl_core.data.inference.merging import given_labels
-from fsl_core.data.tables.joining import UnclearFileColumn
+from fsl_core.data.cells import clean
+from fsl_core.data.tables.merging import given_labels
+from fsl_core.data.tables.table import UnclearFileColumn
 from fsl_core.figures.text import to_csv
 from fsl_core.specs.data import DataSpec
 from tests.helpers import HOSTILE, write_images

@@ -17,8 +17,8 @@ from fsl_core import UserError, assess, embed, load_model, open_data
 from fsl_core.base.progress import silent
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.onnx import export, reading
-from fsl_core.data.pixels.reading import PixelReading
 from fsl_core.data.pixels.scientific import Raster
+from fsl_core.data.reading import PixelReading
 from fsl_core.specs.export import ExportSpec
 from tests.helpers import blob_data, photo, settings, write_photos
 

@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 import streamlit as st
 
 from fsl_app.state import Tab
-from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.cells import clean
+from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import crossing_labelling
 from fsl_core.encoders.names import NAMES
 from fsl_core.encoders.networks.checkpoint import library

@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from fsl_core.data.pixels.reading import PixelReading
 from fsl_core.data.pixels.scientific import Raster
+from fsl_core.data.reading import PixelReading
 
 IMAGE = "image"
 _PILLOWS_BICUBIC = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import msgspec
 
 from fsl_core.base.errors import UserError
-from fsl_core.data.dataset import clean
+from fsl_core.data.cells import clean
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.source import Source
 

@@ -12,8 +12,9 @@ from fsl_core.data.annotations.boxes import Annotation, box_files, read_annotati
 from fsl_core.data.annotations.masks import read_mask
 from fsl_core.data.annotations.regions import regions_in
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.items import FilePixels
-from fsl_core.data.pixels.images import BadImage, frame_of, is_image
+from fsl_core.data.items import BadImage
+from fsl_core.data.pixels.files import FilePixels
+from fsl_core.data.pixels.images import frame_of, is_image
 from fsl_core.data.sources.source import Source
 
 _RIPPLE = 1 / 8  # of a mask's contrast: JPEG leaves less around an edge

@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 
 from fsl_core.data.headings import words
-from fsl_core.data.pixels.images import BadImage, decode, raster_of
-from fsl_core.data.pixels.reading import AS_STORED, PixelReading
+from fsl_core.data.items import BadImage
+from fsl_core.data.pixels.images import decode, raster_of
+from fsl_core.data.reading import AS_STORED, PixelReading
 from fsl_core.data.sources.source import Source
 from fsl_core.data.split_names import split_in
 

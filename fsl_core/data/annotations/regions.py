@@ -17,9 +17,9 @@ from fsl_core.base.storage import content_digest
 from fsl_core.data.annotations.annotated_images import Pairing
 from fsl_core.data.annotations.boxes import Annotation, Corners
 from fsl_core.data.dataset import Dataset, LabelOrigin
-from fsl_core.data.items import ChangedImage, Images, Pixels
-from fsl_core.data.pixels.images import BadImage, Frame
-from fsl_core.data.pixels.reading import PixelReading
+from fsl_core.data.items import BadImage, ChangedImage, Images, Pixels
+from fsl_core.data.pixels.images import Frame
+from fsl_core.data.reading import PixelReading
 
 CONTEXT = 0.1  # of a box's size on each side: annotators draw tightly, and an object's outline tells much
 IMAGE = "image"

@@ -11,10 +11,11 @@ from fsl_core.data.headings import is_bookkeeping, words
 from fsl_core.data.sources.own_files import is_own_output
 from fsl_core.data.sources.source import Source
 from fsl_core.data.split_names import split_in
-from fsl_core.data.tables import cells, label_files
+from fsl_core.data.tables import label_files
+from fsl_core.data.tables import sheets as cells
 from fsl_core.data.tables.joining import Joined, join
-from fsl_core.data.tables.label_files.table import LabelFile, UnrelatedTable
 from fsl_core.data.tables.matching import Matcher
+from fsl_core.data.tables.table import LabelFile, UnrelatedTable
 from fsl_core.specs.data import DataSpec
 
 _LABEL_WORD = re.compile(r"label|class|annotation|export|truth|timelapse|metadata|^project \d+ at|\blist\b")

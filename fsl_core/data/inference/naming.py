@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from fsl_core.base.errors import UserError
-from fsl_core.data.dataset import Labelling, LabelOrigin, clean
+from fsl_core.data.cells import clean
+from fsl_core.data.dataset import Labelling, LabelOrigin
 from fsl_core.data.headings import words
 from fsl_core.data.split_names import split_in
 

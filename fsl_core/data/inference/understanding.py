@@ -14,14 +14,15 @@ from fsl_core.data.inference.discovery import Discovery, is_own_table
 from fsl_core.data.inference.layouts import published
 from fsl_core.data.inference.layouts.folders import class_folders
 from fsl_core.data.inference.layouts.layout import Layout
-from fsl_core.data.inference.merging import merged, splits_by_file
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.own_files import Without, report_files
 from fsl_core.data.sources.source import Source
-from fsl_core.data.tables import cells, label_files
+from fsl_core.data.tables import label_files
+from fsl_core.data.tables import sheets as cells
 from fsl_core.data.tables.joining import Joined, join_given
 from fsl_core.data.tables.label_files import one_hot
-from fsl_core.data.tables.label_files.table import HoldsBoxes
+from fsl_core.data.tables.merging import merged, splits_by_file
+from fsl_core.data.tables.table import HoldsBoxes
 from fsl_core.specs.data import GUESSES, DataSpec, Labels
 
 __all__ = ["LABEL_SUFFIXES", "is_own_table", "understand"]

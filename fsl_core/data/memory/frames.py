@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 
 from fsl_core.base.errors import UserError, listing
-from fsl_core.data.dataset import clean
+from fsl_core.data.cells import clean
 from fsl_core.data.headings import names_classes, names_files
 from fsl_core.data.memory.held import Held, Labellings, as_array, class_texts, is_vector
 from fsl_core.data.parquet import could_be_vectors, likeliest_images, likeliest_vectors, names_vectors

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from fsl_core.base.errors import UserError
-from fsl_core.data.dataset import clean
+from fsl_core.data.cells import clean
 
 EXPECTED = (
     "a path; an array or a tensor of vectors [row, dim] or of images [image, height, width, channel]; a list of PIL "

@@ -14,7 +14,8 @@ from PIL import Image
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import Progress
-from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.cells import clean
+from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference.layouts.folders import class_folders
 from fsl_core.data.inference.layouts.layout import Layout
 from fsl_core.data.memory.arrays import held_array

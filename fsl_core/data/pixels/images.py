@@ -12,8 +12,9 @@ import pillow_heif
 from PIL import ExifTags, Image
 
 from fsl_core.data import limits
-from fsl_core.data.pixels.reading import AS_STORED, PixelReading
+from fsl_core.data.items import BadImage
 from fsl_core.data.pixels.scientific import TIFF_SIGNATURES, Raster, Samples, TooLarge, is_deep, read_raster
+from fsl_core.data.reading import AS_STORED, PixelReading
 
 pillow_heif.register_heif_opener()
 Image.init()
@@ -43,10 +44,6 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 """EXIF's orientation -> what sets the image upright."""
-
-
-class BadImage(Exception):
-    """The file cannot be used; the message says why."""
 
 
 class Frame(msgspec.Struct, frozen=True, array_like=True):

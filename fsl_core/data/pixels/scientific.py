@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
 from fsl_core.data import limits
-from fsl_core.data.pixels.reading import PixelReading
+from fsl_core.data.reading import PixelReading
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NO_DATA = 42113  # GDAL's tag

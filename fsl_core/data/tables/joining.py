@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from fsl_core.base.errors import UserError, listing
+from fsl_core.data.cells import whole_numbers
 from fsl_core.data.headings import is_bookkeeping, names_files
-from fsl_core.data.numbers import whole_numbers
 from fsl_core.data.split_names import split_in
-from fsl_core.data.tables.cells import SUFFIXES, read_sheets
+from fsl_core.data.tables.header import chosen_sheets, columns_in_order
 from fsl_core.data.tables.label_files import read_label_file
-from fsl_core.data.tables.label_files.header import chosen_sheets, columns_in_order
-from fsl_core.data.tables.label_files.table import LabelFile, Table, UnclearFileColumn, UnrelatedTable
 from fsl_core.data.tables.matching import Matcher
+from fsl_core.data.tables.sheets import SUFFIXES, read_sheets
+from fsl_core.data.tables.table import LabelFile, Table, UnclearFileColumn, UnrelatedTable
 from fsl_core.specs.data import DataSpec, Labels
 
 __all__ = ["Joined", "UnclearFileColumn", "join", "join_given", "names_files", "read_in_order", "report"]

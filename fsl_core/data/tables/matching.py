@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from urllib.parse import unquote
 
-from fsl_core.data.dataset import clean
+from fsl_core.data.cells import clean
 from fsl_core.data.pixels.images import is_image
 
 _NUMBER = re.compile(r"0*(\d+)(?:\.0|(\.[a-z]\w*))?")

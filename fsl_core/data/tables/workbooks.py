@@ -11,7 +11,7 @@ from typing import Any
 from fsl_core.base.errors import listing
 from fsl_core.data import limits
 from fsl_core.data.sources.source import check_expansion
-from fsl_core.data.tables.cells import Sheet, as_text, check_padding, check_size
+from fsl_core.data.tables.sheets import Sheet, as_text, check_padding, check_size
 
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>]")

@@ -18,8 +18,7 @@ from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.base.transfer import staged
-from fsl_core.data.items import Images
-from fsl_core.data.pixels.images import BadImage
+from fsl_core.data.items import BadImage, Images
 from fsl_core.encoders.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder, small_maps
 from fsl_core.encoders.networks.backbones import Activations

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.settings import Settings
-from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.cells import clean
+from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Features
 from fsl_core.encoders.hub import ALIASES
 from fsl_core.encoders.names import PIXELS, load_encoder, split_name, with_readout

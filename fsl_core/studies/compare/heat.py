@@ -13,7 +13,7 @@ from fsl_core.classifier.heat.heat_map import LONGER_SIDE, HeatMap, Source
 from fsl_core.classifier.heat.occlusion import occlusion_evidence
 from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.pixels.images import BadImage
+from fsl_core.data.items import BadImage
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.blend import Blended
 from fsl_core.methods.pool import Pool

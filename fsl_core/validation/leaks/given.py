@@ -6,7 +6,8 @@ import numpy as np
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
-from fsl_core.data.dataset import Dataset, clean
+from fsl_core.data.cells import clean
+from fsl_core.data.dataset import Dataset
 from fsl_core.specs.compare import DUPLICATES
 
 NONE = "none"

@@ -11,8 +11,7 @@ from PIL import ExifTags, Image
 from fsl_core.base.cores import decoders
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
-from fsl_core.data.items import Images
-from fsl_core.data.pixels.images import BadImage
+from fsl_core.data.items import BadImage, Images
 from fsl_core.encoders.embeddings.store import Store
 
 SIDE = 64

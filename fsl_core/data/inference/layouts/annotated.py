@@ -7,8 +7,8 @@ from fsl_core.data.inference.layouts.layout import Layout, folder_with, images_i
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.source import Source
 from fsl_core.data.tables.joining import join
-from fsl_core.data.tables.label_files.table import LabelFile
 from fsl_core.data.tables.matching import Matcher
+from fsl_core.data.tables.table import LabelFile
 from fsl_core.specs.data import Labels
 
 

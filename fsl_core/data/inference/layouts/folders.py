@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from fsl_core.base.errors import listing
-from fsl_core.data.dataset import clean
+from fsl_core.data.cells import clean
 from fsl_core.data.inference.layouts.layout import Layout
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.source import Source

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from fsl_core.base.errors import UserError
-from fsl_core.data.tables import cells
+from fsl_core.data.tables import sheets as cells
 from fsl_core.data.tables.label_files import cvat, label_studio, lists, one_hot, plain, timelapse
-from fsl_core.data.tables.label_files.table import LabelFile, Table
+from fsl_core.data.tables.table import LabelFile, Table
 
 SUFFIXES = (*cells.SUFFIXES, ".json", ".xml", ".txt")
 

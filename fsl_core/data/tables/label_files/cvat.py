@@ -4,8 +4,8 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 from fsl_core.base.errors import UserError
-from fsl_core.data.dataset import clean
-from fsl_core.data.tables.label_files.table import HoldsBoxes, LabelFile, Table
+from fsl_core.data.cells import clean
+from fsl_core.data.tables.table import HoldsBoxes, LabelFile, Table
 
 
 def tags(file: LabelFile) -> Table | None:

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from fsl_core.base.errors import UserError
-from fsl_core.data.tables.cells import as_text, sheet_of_records
-from fsl_core.data.tables.label_files.header import table_in
+from fsl_core.data.tables.header import table_in
 from fsl_core.data.tables.label_files.plain import parsed
-from fsl_core.data.tables.label_files.table import HoldsBoxes, LabelFile, Table
 from fsl_core.data.tables.matching import looks_like_file
+from fsl_core.data.tables.sheets import as_text, sheet_of_records
+from fsl_core.data.tables.table import HoldsBoxes, LabelFile, Table
 
 _KIND = "Label Studio export"
 _OWN_COLUMNS = {"annotation_id", "annotator", "id", "created_at", "updated_at", "lead_time"}

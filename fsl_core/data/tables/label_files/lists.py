@@ -4,9 +4,9 @@ import re
 
 from fsl_core.data import limits
 from fsl_core.data.pixels.images import is_image
-from fsl_core.data.tables.cells import Sheet, as_text, check_size, decoded, separator_of
-from fsl_core.data.tables.label_files.header import table_in
-from fsl_core.data.tables.label_files.table import LabelFile, Table
+from fsl_core.data.tables.header import table_in
+from fsl_core.data.tables.sheets import Sheet, as_text, check_size, decoded, separator_of
+from fsl_core.data.tables.table import LabelFile, Table
 
 _NUMBERS = re.compile(r"-?[\d.]+( -?[\d.]+){1,99}")  # several labellings; more numbers are a vector
 

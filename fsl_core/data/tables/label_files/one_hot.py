@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fsl_core.data.headings import is_bookkeeping
-from fsl_core.data.tables.label_files.table import LabelFile, Table
+from fsl_core.data.tables.table import LabelFile, Table
 
 KIND = "one-hot table"
 _ON = {"1", "1.0", "x", "X", "✓"}

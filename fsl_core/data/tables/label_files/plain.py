@@ -5,9 +5,9 @@ from typing import Any
 
 from fsl_core.base.errors import UserError
 from fsl_core.data import limits
-from fsl_core.data.tables.cells import check_size, decoded, read_sheets, sheet_of_records
-from fsl_core.data.tables.label_files.header import table_in
-from fsl_core.data.tables.label_files.table import HoldsBoxes, LabelFile, Table
+from fsl_core.data.tables.header import table_in
+from fsl_core.data.tables.sheets import check_size, decoded, read_sheets, sheet_of_records
+from fsl_core.data.tables.table import HoldsBoxes, LabelFile, Table
 
 
 def sheets(file: LabelFile) -> Table:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from fsl_core.data.headings import words
-from fsl_core.data.tables.label_files.table import LabelFile, Table
+from fsl_core.data.tables.table import LabelFile, Table
 
 _FOLDER = re.compile(r"(relative|sub|image|file)?(path|folder|dir|directory)(name|path)?|split|subset")
 

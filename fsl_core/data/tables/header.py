@@ -7,9 +7,9 @@ from itertools import pairwise
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.data.headings import counts_rows, names_files
-from fsl_core.data.tables.cells import Sheet
-from fsl_core.data.tables.label_files.table import LabelFile, Table, UnclearFileColumn, UnrelatedTable
 from fsl_core.data.tables.matching import Matcher, looks_like_file
+from fsl_core.data.tables.sheets import Sheet
+from fsl_core.data.tables.table import LabelFile, Table, UnclearFileColumn, UnrelatedTable
 
 _NUMBER = re.compile(r"\d+(\.0)?")
 

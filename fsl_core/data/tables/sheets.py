@@ -14,7 +14,7 @@ import chardet
 
 from fsl_core.base.errors import UserError
 from fsl_core.data import limits
-from fsl_core.data.dataset import clean
+from fsl_core.data.cells import clean
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,12 +1,18 @@
 """Classes that are whole numbers. One blank cell makes pandas write 1.0 for 1."""
 
 import re
+import unicodedata
 from typing import TypeVar
 
 Key = TypeVar("Key")
 
 _WITH_POINT = re.compile(r"-?(0|[1-9]\d*)\.0")
 _FRACTION = re.compile(r"-?\d*\.\d+")
+
+
+def clean(text: object) -> str:
+    """The one spelling under which a class or a name is kept."""
+    return unicodedata.normalize("NFC", str(text)).replace("\0", "").replace("\xa0", " ").strip()
 
 
 def without_point(name: str) -> str:

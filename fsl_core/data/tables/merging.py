@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from fsl_core.base.errors import listing
+from fsl_core.data.cells import whole_numbers, without_point
 from fsl_core.data.dataset import Labelling, LabelOrigin
 from fsl_core.data.headings import is_bookkeeping
-from fsl_core.data.numbers import whole_numbers, without_point
 from fsl_core.data.split_names import split_in
 from fsl_core.data.tables.joining import Joined, join_given, report
 from fsl_core.specs.data import DataSpec
