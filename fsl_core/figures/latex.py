@@ -5,6 +5,8 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from pylatexenc.latexencode import UnicodeToLatexEncoder
+
 from fsl_core.figures.text import code_point, printable
 
 PREAMBLE = r"\usepackage{booktabs,graphicx}"
@@ -12,40 +14,27 @@ _CELL_WIDTH = 24  # characters: a longer cell wraps, so that a table need not sh
 _MOST_LINES = 32  # of a float: with its caption, that fills an article's page
 _LONGEST_WORD = 24  # characters: a longer one, such as a path, may break anywhere in a caption
 
-_SMALL_GREEK = (
-    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho varsigma sigma tau upsilon "
-    "varphi chi psi omega"
-)
-# The other Greek letters would look like Latin ones, so they are written as code points.
-_CAPITAL_GREEK = "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
-_GREEK = zip("αβγδεζηθικλμνξπρςστυφχψωΓΔΘΛΞΠΣΦΨΩ", f"{_SMALL_GREEK} {_CAPITAL_GREEK}".split(), strict=True)
-_LETTERS = zip("ßæÆœŒøØłŁı", ["ss", "ae", "AE", "oe", "OE", "o", "O", "l", "L", "i"], strict=True)
-_COMMANDS = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
+# pylatexenc also writes characters that need further packages, and Greek letters that look like Latin ones.
+_IN_DEFAULT_FONTS = re.compile("[ -~·ßæÆœŒøØłŁıα-ξπ-ωΓΔΘΛΞΠΣΦΨΩ]")
+# Brackets and a star would be options of the line break before them, and the text font has no straight quotes.
+_OVERRIDES = {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "`": r"\texttt{\char18}",
-    "·": r"\textperiodcentered{}",
-    **{char: "\\" + char for char in "&%$#_{}"},
-    **{char: rf"\{name}{{}}" for char, name in _LETTERS},
-    **{char: rf"\ensuremath{{\{name}}}" for char, name in _GREEK},
 }
-_ACCENTS = dict(
+_ACCENTS = dict(  # on any Latin letter: pylatexenc lacks many, such as those of pinyin
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
+_ENCODER = UnicodeToLatexEncoder(replacement_latex_protection="braces-after-macro")
 
 
 def _command(char: str) -> str | None:
-    """None where the default fonts lack the character."""
-    if char in _COMMANDS or char.isascii():
-        return _COMMANDS.get(char, char)
+    """The LaTeX for a character, or None where the default fonts lack it."""
+    if _IN_DEFAULT_FONTS.fullmatch(char):
+        return _OVERRIDES.get(char) or _ENCODER.unicode_to_latex(char)
     letter, *marks = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         dotless = r"\i" if letter == "i" else letter
@@ -76,7 +65,7 @@ def _caption(text: str) -> str:
 
 
 def _row(cells: Sequence[str]) -> tuple[str, int]:
-    """Its source, and how many lines high it is."""
+    """A row's source, and its height in lines."""
     wrapped = [textwrap.wrap(_spelled(cell), _CELL_WIDTH) for cell in cells]
     return "  " + " & ".join(map(_cell, wrapped)) + r" \\", max(map(len, wrapped))
 

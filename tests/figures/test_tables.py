@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from fsl_core import compare, open_data
-from fsl_core.figures.latex import PREAMBLE
+from fsl_core.figures.latex import PREAMBLE, latex_table
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.tables import Table, results_table
 from fsl_core.studies.compare.results import Pooled
@@ -64,6 +64,14 @@ def test_any_name_compiles_and_stays_distinct(tmp_path):
     printed = [line.replace("END", "").strip() for line in text.splitlines() if "END" in line]
     assert len(set(printed)) == len(NAMES)
     assert {"αβγ", "Straße", "[U+732B]", "a[U+001B]b"} <= set(printed)
+
+
+@needs_latex
+def test_every_character_that_is_not_a_code_point_compiles_and_has_its_own_command(tmp_path):
+    chars = [char for char in map(chr, range(0x21, 0x2000)) if "U+" not in latex_table([char], [], "")]
+    assert {*"éǎỳçİő·Ωω"} <= set(chars)
+    assert len({latex_table([char], [], "") for char in chars}) == len(chars)
+    compiled(Table(["a"], [[f"x{char}x"] for char in chars[:100]], " ".join(chars), [], ORIGIN), tmp_path)
 
 
 @needs_latex
