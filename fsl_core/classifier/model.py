@@ -136,7 +136,9 @@ class Model:
                 "This model was fitted on stored vectors. Give it vectors from the same encoder, not images."
             )
         names, made_with = self.info.encoder_names(encoder), self.info.encoders
-        if [load_encoder(name, settings).identity for name in names] != [own.identity for own in made_with]:
+        loaded = [load_encoder(name, settings) for name in names]
+        stored = [found.migrated(one.identity) for found, one in zip(loaded, made_with, strict=False)]
+        if len(loaded) != len(made_with) or stored != [found.identity for found in loaded]:
             if not encoder:
                 raise UserError(
                     f"{','.join(names)} now gives other vectors than this model was fitted on: its weights have "

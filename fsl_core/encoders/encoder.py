@@ -21,8 +21,7 @@ from fsl_core.encoders.parts import LAYERS_VERSION, PATCHES_VERSION
 from fsl_core.encoders.readout import Readout
 
 _LARGEST_MAP = 8  # a larger feature map is halved: the hallucinator is sized for the 7 × 7 of a ResNet
-BUILDING = threading.Lock()
-"""The libraries change torch's global state while they build a network."""
+_BUILDING = threading.Lock()  # the libraries change torch's global state while they build a network
 
 
 @dataclass(frozen=True)
@@ -79,6 +78,15 @@ class Encoder:
         """The weights and the preprocessing. Read-outs of one size share it, and so their feature maps and cache."""
         return fingerprint(self.weights, asdict(self.preprocessing))
 
+    def migrated(self, stored_identity: str) -> str:
+        """An identity from a stored model, checkpoint or record, as it is computed today.
+
+        The second release marked the weights of every transformers model whose vector is the mean of its patches.
+        """
+        former = replace(self, weights=marked(self.weights))
+        today = {former.identity: self.identity, former.network_identity: self.network_identity}
+        return today.get(stored_identity, stored_identity)
+
     @property
     def has_short_name(self) -> bool:
         """Whether it is one of the pretrained networks that this project names and has measured."""
@@ -117,7 +125,7 @@ class Encoder:
     def network(self, compute: Compute) -> Backbone:
         """Built on first use, so that a cached dataset never loads it."""
         assert self.build
-        with using(compute), BUILDING:
+        with using(compute), _BUILDING:
             if compute not in self._ready:
                 with torch.random.fork_rng(devices=[]):
                     backbone = self.build().eval().requires_grad_(False)
@@ -147,6 +155,11 @@ class Encoder:
         """The network's own vectors [image, dim] and feature maps [image, channel, height, width]."""
         vectors, maps, _ = self.read(pixels, compute, stages=False)
         return vectors, small_maps(maps)
+
+
+def marked(weights: str) -> str:
+    """Another digest for the same weights, so that vectors and models from before a correction no longer match."""
+    return fingerprint(weights, "as its family reads it")
 
 
 def small_maps(maps: Tensor) -> Tensor:

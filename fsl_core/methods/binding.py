@@ -75,8 +75,9 @@ def recorded_checkpoint(ref: CheckpointRef, settings: Settings) -> Checkpoint | 
 
 def _fits(made_for: FrozenEncoder, kind: str, features: Features) -> bool:
     """`+layers` and `+patches` change an encoder's vectors, and not its feature maps."""
-    same_maps = features.encoder is not None and made_for.identity == features.encoder.network_identity
-    return made_for.identity == features.identity or (kind == "tfh" and same_maps)
+    identity = features.migrated(made_for.identity)
+    same_maps = features.encoder is not None and identity == features.encoder.network_identity
+    return identity == features.identity or (kind == "tfh" and same_maps)
 
 
 def _named(typed: str, kind: str, features: Features, settings: Settings) -> Checkpoint:

@@ -11,6 +11,7 @@ from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
+from fsl_core.encoders.embeddings.embed import Features
 from fsl_core.reports.records import Record, record_of
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.assess.run import run_assessment
@@ -51,7 +52,8 @@ def replay(record: Record, dataset: Dataset, settings: Settings, progress: Progr
     answer = record.assessment and run_assessment(dataset, record.assessment.settings, settings, progress).answer
     now = record_of(dataset, comparison, diagnosis, settings, answer)
     different = list(_different_results(record, now))
-    changes, verdicts = [*_different_inputs(record, now), *different], list(_different_verdicts(record, now))
+    changes = [*_different_inputs(record, now, dataset, settings), *different]
+    verdicts = list(_different_verdicts(record, now))
     if record.comparison.about.interval_rule == comparison.about.interval_rule:
         different += verdicts
     elif verdicts:
@@ -63,12 +65,13 @@ def replay(record: Record, dataset: Dataset, settings: Settings, progress: Progr
     return Replay(comparison, diagnosis, not different, [*changes, *findings.values(), *verdicts], answer)
 
 
-def _different_inputs(then: Record, now: Record) -> Iterator[str]:
+def _different_inputs(then: Record, now: Record, dataset: Dataset, settings: Settings) -> Iterator[str]:
+    encoders = {name: Features.of(dataset, name, settings).migrated(old) for name, old in then.inputs.encoders.items()}
     knows_all = bool(then.inputs.release)  # version 1 recorded neither labels nor plugins
     changed = {
         "images": then.comparison.about.data_identity != now.comparison.about.data_identity,
         "labels": knows_all and then.inputs.labels != now.inputs.labels,
-        "encoders' weights": then.inputs.encoders != now.inputs.encoders,
+        "encoders' weights": encoders != now.inputs.encoders,
         "checkpoints": then.inputs.checkpoints.keys() != now.inputs.checkpoints.keys(),
         "plugins": knows_all and sorted(then.inputs.plugins) != sorted(now.inputs.plugins),
     }

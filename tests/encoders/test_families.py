@@ -11,10 +11,10 @@ import torch
 import transformers as hf
 
 from fsl_core import UserError, embed, open_data
-from fsl_core.base.storage import file_digest
+from fsl_core.base.storage import file_digest, fingerprint
 from fsl_core.encoders import names
 from fsl_core.encoders.encoder import Preprocessing
-from tests.helpers import photo
+from tests.helpers import photo, settings
 
 VIT = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16, "patch_size": 8}
 SQUARE = {"size": {"height": 32, "width": 32}}
@@ -152,7 +152,7 @@ def test_a_timm_family(name, tiny, grid, hub, monkeypatch):
     check(f"timm:{name}", images, expected.numpy(), grid)
 
 
-def test_shards_give_what_one_file_gives_and_a_model_that_was_right_keeps_its_identity(hub):
+def test_shards_give_what_one_file_gives(hub):
     data, parts = open_data([photo()]), vit()
     folder = saved(hub(), *parts)
     assert len(list(saved(hub("own/shards"), *parts, max_shard_size=9000).glob("model-*"))) > 1
@@ -160,6 +160,37 @@ def test_shards_give_what_one_file_gives_and_a_model_that_was_right_keeps_its_id
     np.testing.assert_array_equal(embed(data, "hf:own/shards").vectors, whole.vectors)
     assert whole.encoder.weights == file_digest(folder / "model.safetensors")
     assert whole.encoder.preprocessing == Preprocessing(32, (0.5,) * 3, (0.5,) * 3)
+
+
+def test_naming_a_model_does_not_build_it(hub, monkeypatch):
+    saved(hub(), *vit())
+    monkeypatch.setattr(hf.AutoModel, "from_pretrained", None)
+    assert names.load_encoder("hf:own/model", settings()).preprocessing.size == 32
+
+
+def stored_identity(folder, marked):
+    """As the first two releases computed it, for a model with the processor of `vit`."""
+    weights = file_digest(folder / "model.safetensors")
+    weights = fingerprint(weights, "as its family reads it") if marked else weights
+    return fingerprint(weights, {"size": 32, "mean": [0.5] * 3, "std": [0.5] * 3})
+
+
+@pytest.mark.parametrize(
+    ("build", "matching"),
+    [
+        (lambda: vit()[0], {"first": True}),
+        (FAMILIES["ViT-MAE"][0], {"first": False, "second": True}),
+        (FAMILIES["I-JEPA"][0], {"first": False, "second": True}),
+        (lambda: hf.SiglipVisionModel(hf.SiglipVisionConfig(vision_use_head=False, **VIT)), {"second": True}),
+    ],
+    ids=["ViT", "ViT-MAE", "I-JEPA", "SigLIP without a head"],
+)
+def test_a_stored_identity_matches_unless_its_release_misread_the_model(hub, build, matching):
+    folder = saved(hub(), build(), hf.ViTImageProcessor(**SQUARE))
+    encoder = names.load_encoder("hf:own/model", settings())
+    for release, matches in matching.items():
+        assert (encoder.migrated(stored_identity(folder, release == "second")) == encoder.identity) == matches
+    assert encoder.migrated("another") == "another"
 
 
 def test_missing_weights_are_refused(hub):

@@ -86,6 +86,10 @@ class Features:
             return fingerprint([encoder.identity for encoder in self.joined])
         return self.encoder.identity if self.encoder else f"{STORED}-{self.stored_dim}"
 
+    def migrated(self, stored_identity: str) -> str:
+        """An identity from a stored file, as it is computed today."""
+        return self.encoder.migrated(stored_identity) if self.encoder else stored_identity
+
     @property
     def has_feature_maps(self) -> bool:
         """Whether there is a network behind the vectors."""

@@ -7,30 +7,43 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fsl_core.base.device import out_of_memory
+from fsl_core.base.errors import UserError, first_line
 from fsl_core.encoders.networks.backbones import Activations, Backbone, evenly_spaced, token_grid
 
 
 class TransformersBackbone(Backbone):
     """The vector is the model's own pooled output, or else its class token, or else the mean over its positions."""
 
-    def __init__(self, net: nn.Module, reads_bgr: bool = False) -> None:
+    def __init__(self, net: nn.Module, repository: str, reads_bgr: bool) -> None:
         super().__init__(net)
-        self.reads_bgr = reads_bgr
+        self.repository, self.reads_bgr = repository, reads_bgr
         self._options: dict[str, bool] = {}
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        return self._pooled(self.output(images))
+        return self._pooled(self._output(images))
 
     def with_stages(self, images: Tensor) -> Activations:
-        output = self.output(images, output_hidden_states=True)
+        output = self._output(images, output_hidden_states=True)
         vectors, maps = self._pooled(output)
         blocks = output.hidden_states[1:]  # the first is what enters the first block
         earlier = (self._as_stage(blocks[index]) for index in evenly_spaced(len(blocks))[:-1])
         return Activations(vectors, maps, (*earlier, maps))
 
-    def output(self, images: Tensor, **asked: bool) -> Any:
-        """What the model itself returns."""
-        return self.net(**self._inputs(images.flip(1) if self.reads_bgr else images), **self._options, **asked)
+    def _output(self, images: Tensor, **asked: bool) -> Any:
+        """What the model itself returns. A model that gives no features for single images is refused."""
+        family = self.net.config.model_type
+        try:
+            output = self.net(**self._inputs(images.flip(1) if self.reads_bgr else images), **self._options, **asked)
+            shape = list(output.last_hidden_state.shape[1:])
+        except (ValueError, TypeError, RuntimeError, AttributeError, IndexError) as error:
+            if out_of_memory(error):
+                raise
+            why = f"a {family} model gives no features for one image of {images.shape[-1]} pixels ({first_line(error)})"
+            raise unsupported(self.repository, why) from error
+        if len(shape) not in (2, 3):
+            raise unsupported(self.repository, f"a {family} model gives features of the shape {shape}")
+        return output
 
     def _inputs(self, images: Tensor) -> dict[str, Tensor]:
         return {"pixel_values": images}
@@ -40,7 +53,8 @@ class TransformersBackbone(Backbone):
         maps = token_grid(hidden) if hidden.ndim == 3 else hidden
         if pooled is not None:
             return pooled.flatten(1), maps
-        return hidden[:, 0] if has_class_token(hidden) else maps.mean((2, 3)), maps
+        has_class_token = hidden.ndim == 3 and hidden.shape[1] > maps.shape[2:].numel()
+        return hidden[:, 0] if has_class_token else maps.mean((2, 3)), maps
 
     def _as_stage(self, hidden: Tensor) -> Tensor:
         if hidden.ndim == 4:
@@ -65,8 +79,8 @@ class TransformersBackbone(Backbone):
 class UnmaskedBackbone(TransformersBackbone):
     """ViT-MAE, which would hide three patches in four and shuffle the rest. It sorts them by `noise`."""
 
-    def __init__(self, net: nn.Module, reads_bgr: bool = False) -> None:
-        super().__init__(net, reads_bgr)
+    def __init__(self, net: nn.Module, repository: str, reads_bgr: bool) -> None:
+        super().__init__(net, repository, reads_bgr)
         self.net.config.mask_ratio = 0.0
 
     def _inputs(self, images: Tensor) -> dict[str, Tensor]:
@@ -88,12 +102,12 @@ class NaFlexBackbone(TransformersBackbone):
         }
 
 
-def backbone_of(net: Any, reads_bgr: bool) -> TransformersBackbone:
-    """The one for this model's family."""
+def backbone_of(net: Any, repository: str, reads_bgr: bool) -> TransformersBackbone:
+    """Wrap a model in the backbone of its family."""
     families = {"vit_mae": UnmaskedBackbone, "siglip2_vision_model": NaFlexBackbone}
-    return families.get(net.config.model_type, TransformersBackbone)(net, reads_bgr)
+    return families.get(net.config.model_type, TransformersBackbone)(net, repository, reads_bgr)
 
 
-def has_class_token(hidden: Tensor) -> bool:
-    """Whether a model's last hidden state is tokens [image, token, dim], and more than a square grid of them."""
-    return hidden.ndim == 3 and token_grid(hidden).shape[2:].numel() < hidden.shape[1]
+def unsupported(repository: str, why: str) -> UserError:
+    """The error for a hub model that cannot be used."""
+    return UserError(f"{repository} cannot be an encoder: {why}. Choose another, or give embed your own module.")
