@@ -124,3 +124,14 @@ def new_data(kind, folder):
         "deep": lambda: write_deep(folder, seed=1, gain=16),
         "boxes": lambda: write_boxes(folder, seed=1),
     }[kind]()
+
+
+def write_vectors(path, counts, shots=1, seed=0, gap=1.0):
+    """An .npz of `clouds` with `shots` near copies of each vector, which the labelling `object` ties together."""
+    vectors, labels = clouds(counts, dim=32, seed=seed, gap=gap)
+    objects = np.arange(len(labels)).repeat(shots)
+    noise = np.random.RandomState(5).normal(0, 0.002, (len(objects), 32)).astype(np.float32)
+    ids = [f"{'xy'[seed > 0]}{row}" for row in range(len(objects))]
+    named = {"object": [f"o{number}" for number in objects]} if shots > 1 else {}
+    np.savez(path, embeddings=vectors[objects] + noise, id=ids, label=labels[objects], **named)
+    return path
