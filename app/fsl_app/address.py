@@ -1,6 +1,6 @@
 """A tab's address names its session, so that a refresh or a restart brings it back.
 
-widgets/page.js writes the address, because every write to `st.query_params` adds a step to the browser's history.
+page.js writes the address, because every write to `st.query_params` adds a step to the browser's history.
 """
 
 import secrets
@@ -15,7 +15,7 @@ _SERVER = secrets.token_hex(8)
 
 
 def session_in_address() -> str | None:
-    """The session that the tab was opened with."""
+    """The name of the session in the tab's address, if there is one."""
     return st.query_params.get("session")
 
 

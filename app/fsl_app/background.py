@@ -20,14 +20,14 @@ def _umap_process() -> UmapProcess:
 
 @cache
 def projector() -> "Projector":
-    """The one that every map asks."""
+    """The server's one projector, which computes and caches every map's layout."""
     from fsl_core.workspace.projections import Projector
 
     return Projector(lambda given: _umap_process().fit(given))
 
 
 def warm_up(settings: Settings) -> None:
-    """While the browser starts: umap-learn compiles, torch loads, and what nothing needs any more is deleted."""
+    """Use the time while the browser starts to compile umap-learn, import torch and delete unused files."""
 
     def load_then_tidy() -> None:
         import_module("fsl_core.encoders.embeddings.embed")

@@ -40,7 +40,7 @@ class Guard:
 
 
 def _host_allowed(scope: Scope) -> bool:
-    """A web site can point a name of its own at this machine, so a server for this machine alone takes no other."""
+    """Check the Host header against DNS rebinding: a server on a loopback address takes only its own names."""
     listening, (reached, _) = st.get_option("server.address"), scope["server"]
     if listening in EVERY_ADDRESS or not is_loopback(reached):
         return True
@@ -49,7 +49,7 @@ def _host_allowed(scope: Scope) -> bool:
 
 
 def _origin_allowed(headers: Headers) -> bool:
-    """Streamlit would compare any other origin with the machine's external address, which it asks a web site for."""
+    """Check the Origin header here, since Streamlit's own check asks a web site for the machine's address."""
     origin = headers.get("origin")
     if origin is None or origin.partition("://")[2] == headers.get("host") or not st.get_option("server.enableCORS"):
         return True

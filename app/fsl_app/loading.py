@@ -26,15 +26,15 @@ from fsl_core.specs.encode import EncodingSpec
 from fsl_core.workspace.labels import LabelEdits
 from fsl_core.workspace.places import DatasetIdentity, place_of
 
-_IN_PLACE = 48  # images that are encoded without a worker, in less time than one takes to start
+_MOST_WITHOUT_WORKER = 48  # so few images are encoded in less time than a worker takes to start
 _ALWAYS_LISTED = 5000  # files: listing so many on every run goes unnoticed
 _FILES_A_SECOND = 1000  # more are listed again only at this rate, which costs about 2% of the time, and by actions
-_KEPT = 4  # data sets in memory
+_CACHE_SIZE = 4  # data sets in memory
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """For work that the page waits for."""
+    """Give a progress callback that draws a bar while the block runs."""
     slot, clock = st.empty(), Clock()
 
     def show(stage: str, done: int, total: int) -> None:
@@ -54,7 +54,7 @@ def read(tab: Tab, spec: DataSpec) -> tuple[Dataset, DatasetIdentity]:
         return _opened(spec, stamp, tab.settings, progress)
 
 
-@cached(LRUCache(_KEPT), lambda spec, stamp, settings, _: (fingerprint(spec), stamp, settings), threading.Lock())
+@cached(LRUCache(_CACHE_SIZE), lambda spec, stamp, settings, _: (fingerprint(spec), stamp, settings), threading.Lock())
 def _opened(
     spec: DataSpec, stamp: DataStamp, settings: Settings, progress: Progress
 ) -> tuple[Dataset, DatasetIdentity]:
@@ -62,13 +62,13 @@ def _opened(
     return dataset, place_of(dataset, settings)
 
 
-@cached(LRUCache(_KEPT), lambda dataset, edits: (dataset, fingerprint(edits)), threading.Lock())
+@cached(LRUCache(_CACHE_SIZE), lambda dataset, edits: (dataset, fingerprint(edits)), threading.Lock())
 def _edited(dataset: Dataset, edits: Labels) -> Dataset:
     return dataset.edited(edits)
 
 
 def edits_of(tab: Tab) -> LabelEdits:
-    """The tab's hold on the open data's label changes."""
+    """The open data's label edits, through which this tab reads and changes labels."""
     dataset, place = read(tab, tab.data)
     return LabelEdits(dataset, place.key, tab.session.state.author, tab.settings)
 
@@ -87,13 +87,13 @@ def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:
     if now.on_changed_images:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.warning(f"These images have changed since they were labelled: {safe(listing(now.on_changed_images))}.")
-            vouch = tab.guarded(edits.confirm_changed_images)
-            st.button("Their labels still hold", key=f"changed-{other is None}", on_click=vouch)
+            confirm = tab.guarded(edits.confirm_changed_images)
+            st.button("Their labels still hold", key=f"changed-{other is None}", on_click=confirm)
     return _edited(dataset, now.labels)
 
 
 def warn_of_guesses(tab: Tab, dataset: Dataset) -> None:
-    """For a page whose figures take the labels for the truth."""
+    """Warn if some of the task's labels are accepted predictions, which flatter the page's figures."""
     task = tab.task(dataset)
     count = sum(column == task and id_ in dataset.row_of for column, id_ in edits_of(tab).now().guessed)
     with st.container():
@@ -105,12 +105,12 @@ def warn_of_guesses(tab: Tab, dataset: Dataset) -> None:
 
 
 def encoder_of(tab: Tab, dataset: Dataset) -> str:
-    """The name of the encoder that applies."""
+    """The name of the chosen encoder, or `STORED` for data that holds vectors."""
     return tab.encoder if dataset.has_images else STORED
 
 
 def embeddings_of(tab: Tab) -> Embeddings:
-    """Stops the page, with a progress bar, until the images are encoded."""
+    """The open data's embeddings. Stops the page, with a progress bar, until the images are encoded."""
     dataset = dataset_of(tab)
     found = _embedded(tab, dataset, features_of(tab, dataset))
     if len(found.dataset) < len(dataset):
@@ -120,7 +120,7 @@ def embeddings_of(tab: Tab) -> Embeddings:
 
 
 def features_of(tab: Tab, dataset: Dataset) -> Features:
-    """Stops the page, and offers `pixels`, if the encoder cannot be fetched."""
+    """Load the encoder. Stops the page, and offers `pixels`, if it cannot be fetched."""
     name = encoder_of(tab, dataset)
     try:
         with st.spinner(f"Fetching {safe(name)}"):
@@ -132,12 +132,12 @@ def features_of(tab: Tab, dataset: Dataset) -> Features:
 
 
 @cached(
-    LRUCache(_KEPT),
+    LRUCache(_CACHE_SIZE),
     lambda tab, dataset, features: (dataset.items.identity, features.name, features.identity, tab.settings),
     threading.Lock(),
 )
 def _embedded(tab: Tab, dataset: Dataset, features: Features) -> Embeddings:
-    if uncached(dataset, features.name, tab.settings) > _IN_PLACE:
+    if uncached(dataset, features.name, tab.settings) > _MOST_WITHOUT_WORKER:
         job = jobs.follow(tab, jobs.request_for(tab, dataset, EncodingSpec(features.name)), lasting=True)
         if not jobs.finished(tab, job):
             st.caption("Each image is encoded once and then cached. This goes on if you close the tab.")

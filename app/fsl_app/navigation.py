@@ -15,7 +15,7 @@ START = "Start"
 @dataclass(frozen=True)
 class Page:
     group: str
-    answers: str
+    question: str
     next_page: str | None = None
     next_step: str = ""
 
@@ -62,13 +62,13 @@ PAGES = {
 
 
 def show_page(name: str, tab: Tab) -> None:
-    """A page is imported when it is first visited, since some need libraries that take a second to load."""
+    """Draw a page. It is imported on its first visit, since some need libraries that take a second to load."""
     module = ".".join(filter(None, ["fsl_app.pages", PAGES[name].group, name]))
     import_module(module.lower()).show(tab)
 
 
 def show_links(links: Mapping[str, st.Page]) -> None:
-    """The product's name, and every page under its group."""
+    """Draw the navigation bar: the product's name, and every page under its group."""
     with st.container(horizontal=True, vertical_alignment="bottom", key="navigation"):
         st.page_link(links[START], label=f"**{NAME}**")
         for group in dict.fromkeys(page.group for page in PAGES.values() if page.group):
@@ -79,7 +79,7 @@ def show_links(links: Mapping[str, st.Page]) -> None:
 
 
 def offer_next_step(tab: Tab, page: Page) -> None:
-    """At the end of a page."""
+    """Draw the button at the end of a page that leads to the next one."""
     if page.next_page:
         with st.container(horizontal=True, horizontal_alignment="right"):
             text, icon = f"Next: {page.next_step[0].lower()}{page.next_step[1:]}", ":material/arrow_forward:"

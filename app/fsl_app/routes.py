@@ -24,9 +24,9 @@ _SECRET = secrets.token_bytes(16)
 _DATASETS: LRUCache[str, Dataset] = LRUCache(16)
 _ARRAYS: LRUCache[str, bytes] = LRUCache(128)
 _LOCK = threading.Lock()
-_FOR_GOOD = {"Cache-Control": "private, max-age=86400, immutable"}
+_CACHE_HEADERS = {"Cache-Control": "private, max-age=86400, immutable"}
 _SIZES = {"small": 192, "large": 2048}
-_OUTLINED = 1280
+_OUTLINED_SIZE = 1280
 
 
 def _token(content: bytes) -> str:
@@ -34,7 +34,7 @@ def _token(content: bytes) -> str:
 
 
 def images_url(dataset: Dataset) -> str:
-    """Add /ROW/small, /ROW/large, /ROW/id or, for a box, /ROW/outlined."""
+    """The base URL of the data's images. Add /ROW/small, /ROW/large, /ROW/id or, for a box, /ROW/outlined."""
     token = _token(dataset.items.identity.encode())
     with _LOCK:
         _DATASETS[token] = dataset
@@ -42,7 +42,7 @@ def images_url(dataset: Dataset) -> str:
 
 
 def array_url(array: np.ndarray) -> str:
-    """Serves the array's bytes."""
+    """A URL that serves the array's bytes."""
     token = _token(content := array.tobytes())
     with _LOCK:
         _ARRAYS[token] = content
@@ -56,13 +56,13 @@ def _image(request: Request) -> Response:
     if dataset is None or row >= len(dataset):
         raise HTTPException(404)
     if what == "id":
-        return JSONResponse(dataset.ids[row], headers=_FOR_GOOD)
+        return JSONResponse(dataset.ids[row], headers=_CACHE_HEADERS)
     try:
         if what == "outlined" and (boxes := regions_of(dataset)):
-            image = boxes.outlined(dataset.ids[row], _OUTLINED, dataset.images.reading)
+            image = boxes.outlined(dataset.ids[row], _OUTLINED_SIZE, dataset.images.reading)
         else:
             image = dataset.images.thumbnail(row, _SIZES[what])
-        return Response(jpeg(image), media_type="image/jpeg", headers=_FOR_GOOD)
+        return Response(jpeg(image), media_type="image/jpeg", headers=_CACHE_HEADERS)
     except (KeyError, OSError, BadImage, UserError) as error:
         raise HTTPException(404) from error
 
@@ -72,7 +72,7 @@ def _array(request: Request) -> Response:
         content = _ARRAYS.get(request.path_params["token"])
     if content is None:
         raise HTTPException(404)
-    return Response(content, media_type="application/octet-stream", headers=_FOR_GOOD)
+    return Response(content, media_type="application/octet-stream", headers=_CACHE_HEADERS)
 
 
 ROUTES = [Route("/fewshot/images/{token}/{row:int}/{what}", _image), Route("/fewshot/arrays/{token}", _array)]

@@ -33,7 +33,7 @@ _CONFIG = {
 
 
 def app_arguments(launch: Launch) -> dict[str, Any]:
-    """Those of `st.App`. The pages are imported by the first visit, so that the server is up before torch is."""
+    """The arguments of `st.App`. The first visit imports the pages, so that the server is up before torch is."""
 
     def main() -> None:
         from fsl_app import shell
@@ -63,7 +63,7 @@ def app_arguments(launch: Launch) -> dict[str, Any]:
 
 
 def serve(launch: Launch, *, host: str, port: int | None, browser: bool) -> None:
-    """Run until the process is ended."""
+    """Run the server until the process is ended."""
     # Without an address to show, Streamlit asks a web site for the machine's own.
     shown = "localhost" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
     config: dict[str, object] = {**_CONFIG, "server.address": host, "browser.serverAddress": shown}

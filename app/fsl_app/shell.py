@@ -37,7 +37,7 @@ _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">
 
 
 def main(launch: Launch) -> None:
-    """One run of the script."""
+    """Draw the frame and the chosen page. Streamlit calls this after every interaction."""
     st.set_page_config(NAME, _ICON, layout="wide")
     tab = open_tab(launch)
     links = {
@@ -51,18 +51,19 @@ def main(launch: Launch) -> None:
     tab.keys_used.clear()
     if wanted and wanted != page.title:
         st.switch_page(links[wanted])
+    if tab.pointer and tab.pointer.page != tab.page:
+        tab.pointer = None
     st.html(_STYLE)
     name = tab.session.name
     mount_page_script(tab, "page-script")
     show_links(links)
     if page.title != START:
-        _header(tab, PAGES[page.title].answers)
+        _header(tab, PAGES[page.title].question)
     with st.container():  # always there, so that a message moves no element of the page to another place in the tree
         while tab.errors:
             show_notice(tab.errors.pop(0))
         if page.title not in (START, "Data"):  # which do so beside their form
             open_wanted(tab, stay=True)
-        _show_pointer(tab)
     try:
         with show_errors():
             load_plugins(tab.settings.plugins)
@@ -93,17 +94,8 @@ def _header(tab: Tab, question: str) -> None:
         st.warning(safe(note))
 
 
-def _show_pointer(tab: Tab) -> None:
-    """Open the panels around the control that a remedy leads to, and name and outline it."""
-    pointer, tab.pointer = tab.pointer, None
-    if pointer:
-        st.session_state.update(pointer.panels)
-        st.toast(safe(pointer.text), icon=":material/arrow_forward:", duration="long")
-        st.html(f"<style>[class*=st-key-{pointer.key}] {{ outline: 2px solid #E69F00; outline-offset: 4px }}</style>")
-
-
 def show_error(error: Exception) -> bool:
-    """Instead of a traceback."""
+    """Draw an uncaught error as a message. Returning True keeps Streamlit from showing its traceback."""
     if isinstance(error, UserError):
         show_notice(error.notice)
     else:

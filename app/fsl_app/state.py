@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import ParamSpec
 from weakref import WeakValueDictionary
@@ -30,7 +30,7 @@ from fsl_core.workspace.sessions import Session
 P = ParamSpec("P")
 _UNDO_STEPS = 100
 _TABS: "WeakValueDictionary[str, Tab]" = WeakValueDictionary()
-"""By the name that each signs its label changes with."""
+"""The open tabs, by the author name that each signs its label changes with."""
 
 
 @dataclass(frozen=True)
@@ -58,18 +58,18 @@ class TransientState:
     run_comparison: bool = False
     """Whether another page has asked Compare to run."""
     deleted_comparison: bool = False
-    """Whether one has been, after which Compare no longer starts by itself."""
+    """Whether a comparison has been deleted, after which Compare no longer starts by itself."""
 
 
 @dataclass(frozen=True)
 class Pointer:
-    """A control to draw the user's attention to, once its page is shown."""
+    """The control that a remedy asks the user to fill in. It is opened, named and outlined when it is next drawn."""
 
-    text: str
+    page: str
+    option: str
     key: str
-    """The key of the control's widget, or the start of it."""
-    panels: dict[str, bool | str]
-    """The state, by key, of the expanders, tabs and popovers that must be open for it to be seen."""
+    """Of the control's widget."""
+    text: str
 
 
 @dataclass(eq=False)
@@ -86,7 +86,7 @@ class Tab:
     wanted: DataSpec | None = None
     """The data to try to open."""
     refused: DataSpec | None = None
-    """The last that could not be opened, which may only need to be read in another way."""
+    """The last data that could not be opened. It may only need to be read in another way."""
     arrives_with_data: bool = False
     """Whether this is the first run of a tab for which the command named data."""
     errors: list[Notice] = field(default_factory=list)
@@ -99,11 +99,11 @@ class Tab:
     followed: dict[str, Job] = field(default_factory=dict)
     """For each kind of job that follows a page's controls, the present one."""
     stamps: dict[tuple[str, str | None], tuple[DataStamp, float]] = field(default_factory=dict)
-    """For each path and table, the last look at the files and its time."""
+    """For each path and table, the latest listing of the files and its time."""
 
     @property
     def settings(self) -> Settings:
-        """The server's."""
+        """The settings that the server was started with."""
         return self.launch.settings
 
     @property
@@ -141,16 +141,22 @@ class Tab:
         self.go("Demo")
 
     def use_encoder(self, name: str) -> None:
-        """On every page."""
+        """Choose the encoder that every page uses."""
         self.session.state.encoder = name
 
     def reread(self) -> None:
-        """Look at the files again on this run, however many there are."""
+        """List the files again on this run, however many there are."""
         self.stamps.clear()
 
     def go(self, page: str) -> None:
         """Change page on the next run."""
         self.next_page = page
+
+    def go_to_labels(self, column: str | None, ids: Sequence[str] = ()) -> None:
+        """Change to the Label page, with a labelling and either some images or all."""
+        self.work.label.column, self.work.label.view = column, "Selection" if ids else "All"
+        self.work.selection = list(ids) or self.work.selection
+        self.go("Label")
 
     def suggest_path(self, path: str) -> None:
         """Fill in the box for the data's path."""
@@ -179,7 +185,7 @@ class Tab:
         return state.built.now(dataset)
 
     def edit(self, dataset: Dataset, episode: Episode, *, anew: bool = False) -> None:
-        """Change the episode. One that starts `anew` has seen no image yet."""
+        """Change the episode, undoably. `anew` also forgets which images it has held before."""
         state, before = self.work.episode, self.work.episode.built
         after = (BuiltEpisode() if anew else before).edited(episode, dataset, self.task(dataset))
         if after != before:
@@ -188,10 +194,15 @@ class Tab:
         if anew:
             state.seen = []
 
-    def travel(self, back: bool) -> None:
-        """Undo or redo a change to the episode."""
-        past, undone = self.transient.past, self.transient.undone
-        source, target = (past, undone) if back else (undone, past)
+    def undo_episode(self) -> None:
+        """Take back the last change to the episode."""
+        self._restore_episode(self.transient.past, self.transient.undone)
+
+    def redo_episode(self) -> None:
+        """Make the last undone change to the episode again."""
+        self._restore_episode(self.transient.undone, self.transient.past)
+
+    def _restore_episode(self, source: list[BuiltEpisode], target: list[BuiltEpisode]) -> None:
         if source:
             target.append(self.work.episode.built)
             self._change_episode(source.pop())
@@ -202,12 +213,12 @@ class Tab:
         state.built, state.seen = built, list(dict.fromkeys([*state.seen, *leaving]))
 
     def fresh_seed(self) -> int:
-        """Another each time, in a sequence that `--seed` fixes."""
+        """A new seed on each call, in a sequence that the app's own seed fixes."""
         self.work.draws += 1
         return self.launch.seed + self.work.draws
 
     def guarded(self, action: Callable[P, object]) -> Callable[P, None]:
-        """The action as a callback. If it is refused, the page is drawn as it was, with the reason on top."""
+        """Wrap an action as a callback. A `UserError` that it raises is drawn at the top of the page."""
 
         def callback(*arguments: P.args, **options: P.kwargs) -> None:
             try:
@@ -219,7 +230,7 @@ class Tab:
 
 
 def open_tab(launch: Launch) -> Tab:
-    """The tab that this run belongs to."""
+    """The tab that this run belongs to. Its first run opens its session and the data that the command named."""
     if "tab" not in st.session_state:
         name, context = session_in_address(), get_script_run_ctx()
         tab = Tab(launch, Session.open(name, launch.settings), context.session_id if context else "")
@@ -239,7 +250,7 @@ def open_tab(launch: Launch) -> Tab:
 
 
 def current_tab() -> Tab:
-    """For widgets, once `open_tab` has run."""
+    """The tab of this run, for widgets that are not given it. `open_tab` must have run."""
     return st.session_state["tab"]
 
 

@@ -10,7 +10,7 @@ _PUBLIC_SET = DataSpec("omniglot", where=("alphabet=Greek",))
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Draw the form for one's own data beside the way into the demo."""
     with st.container(horizontal_alignment="center"), st.container(width=980):
         st.title("Will a few labelled images be enough?", anchor=False)
         st.markdown(
@@ -18,15 +18,15 @@ def show(tab: Tab) -> None:
             "**whether it works** on your images, **with which method**, and when it fails, **why**. You leave with "
             "figures and a classifier."
         )
-        own, guided = st.columns(2, gap="medium", border=True)
-        with own:
+        own_data, demo = st.columns(2, gap="medium", border=True)
+        with own_data:
             st.subheader("Open your images", anchor=False)
             st.caption("A folder with one subfolder for each class is enough. So is one with no labels yet.")
             ask_for_path(tab)
             attempt = st.container()
             st.button("Upload, or choose how it is read", type="tertiary", on_click=tab.go, args=["Data"])
             offer_recent(tab, with_demo=False)
-        with guided:
+        with demo:
             st.subheader("Follow the demo", anchor=False)
             st.markdown(
                 "Does a fruit's stem face the camera? Anyone can tell, and the simplest few-shot method often cannot. "

@@ -1,6 +1,6 @@
 """A chart or a table on the page, with its downloads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Click(NamedTuple):
 
 
 def downloads(name: str, kinds: Sequence[str], make: Callable[[str], bytes], label: str = "Download") -> None:
-    """A file is made only when its button is pressed."""
+    """Draw a menu with a download for each file type. `make` runs only when its button is pressed."""
     with st.popover(label, icon=":material/download:", type="tertiary", key=f"download-{name}"):
         for kind in kinds:
             st.download_button(
@@ -38,7 +38,7 @@ def downloads(name: str, kinds: Sequence[str], make: Callable[[str], bytes], lab
 
 
 def show_chart(chart: Chart, name: str, clickable: bool = False, height: int | None = None) -> Click | None:
-    """A clickable chart returns the point that was clicked."""
+    """Draw a chart with its title, caption and downloads. A clickable one returns the point that was clicked."""
     from fsl_core.figures.screen import figure
 
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -73,8 +73,15 @@ def show_chart(chart: Chart, name: str, clickable: bool = False, height: int | N
     return Click(points[0]["curve_number"], points[0]["x"], points[0]["y"]) if points else None
 
 
+def show_charts(charts: Mapping[str, Chart], height: int | None = None) -> None:
+    """Draw charts side by side, each under the name of its download."""
+    for column, (name, chart) in zip(st.columns(len(charts) or 1), charts.items(), strict=False):
+        with column:
+            show_chart(chart, name, height=height)
+
+
 def show_table(table: Table, name: str) -> None:
-    """With its caption and downloads."""
+    """Draw a table with its caption and downloads, unless it is empty."""
     if table.rows:
         text_table(table.header, table.rows)
         with st.container(horizontal=True):

@@ -1,4 +1,4 @@
-"""Mount one of the JavaScript parts, and deliver its events once each and in order."""
+"""Mount a JavaScript component, and deliver its events once each and in order."""
 
 from collections.abc import Callable
 from functools import cache
@@ -14,11 +14,11 @@ from fsl_core.base.schema import Json
 
 
 class Event(msgspec.Struct, frozen=True):
-    """What the user did in a part."""
+    """What the user did in a component."""
 
     number: int
     images: str
-    """The address of the data that the part was showing."""
+    """The URL of the data that the component was showing."""
     action: str
     """pick, key, details or filter"""
     rows: list[int] = []
@@ -40,13 +40,16 @@ def _component(*scripts: str) -> Callable[..., Any]:
 
 
 def mount_page_script(tab: Tab, key: str) -> None:
-    """page.js, which keeps the session in the address, reloads after a restart, and keeps typed names."""
+    """Mount page.js, which keeps the session in the address, reloads after a restart, and keeps typed names."""
     data = {"session": tab.session.name, "connection": connection_url(tab.connection)}
     _component("page")(key=key, data=data, on_events_change=lambda: None)
 
 
 def mount(scripts: tuple[str, ...], key: str, data: Json, handle: Handler) -> None:
-    """Streamlit keeps only the last of several quick events, so the browser sends each until it is acknowledged."""
+    """Draw the component that `scripts` define, and pass its events to `handle`.
+
+    Streamlit keeps only the last of several quick events, so the browser sends each until it is acknowledged.
+    """
     seen = st.session_state.setdefault("events-seen", {})
 
     def receive() -> None:

@@ -1,16 +1,19 @@
 """Widgets whose values live in the saved session, so that they survive a change of page, a refresh and a restart."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 import streamlit as st
 
-from fsl_app.state import Tab
+from fsl_app.state import Tab, current_tab
+from fsl_app.widgets.text import safe
+from fsl_core.base.storage import fingerprint
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import crossing_labelling
-from fsl_core.encoders.names import NAMES
+from fsl_core.encoders.names import NAMES, short_name
 from fsl_core.encoders.networks.checkpoint import library
 
 Widget = Callable[..., Any]
@@ -30,12 +33,12 @@ class Slot:
 
 
 def field(state: object, name: str) -> Slot:
-    """A field of one of the session's dataclasses."""
+    """The slot for a field of one of the session's dataclasses."""
     return Slot(f"{type(state).__name__}-{name}", getattr(state, name), lambda new: setattr(state, name, new))
 
 
 def entry(family: str, values: dict[str, Any], name: str) -> Slot:
-    """An entry of one of the session's dictionaries. Clearing the widget takes the entry out."""
+    """The slot for an entry of one of the session's dictionaries. Clearing the widget removes the entry."""
 
     def store(new: object) -> None:
         values.pop(name, None)
@@ -43,6 +46,23 @@ def entry(family: str, values: dict[str, Any], name: str) -> Slot:
             values[name] = new
 
     return Slot(f"{family}-{name}", values.get(name), store)
+
+
+def point_out(key: str, label: str) -> None:
+    """Name and outline a control, if a remedy has led the user to it. `key` may be the start of the widget's."""
+    tab = current_tab()
+    if tab.pointer and key.endswith(tab.pointer.key):
+        st.toast(safe(f"{tab.pointer.text}: see “{label}”."), icon=":material/arrow_forward:", duration="long")
+        st.html(f"<style>[class*=st-key-{key}] {{ outline: 2px solid #E69F00; outline-offset: 4px }}</style>")
+        tab.pointer = None
+
+
+def panel(kind: Widget, label: str, key: str, holds: Collection[str], **options: Any) -> Any:
+    """An expander or a popover, which opens when a remedy leads to one of the options that it `holds`."""
+    pointer = current_tab().pointer
+    if pointer and pointer.option in holds:
+        st.session_state[key] = True
+    return kind(label, key=key, on_change="rerun", **options)
 
 
 def synced(
@@ -58,7 +78,7 @@ def synced(
     """A widget that shows `value`, and hands a new one to `store`.
 
     A widget that the browser draws late (on a slow load, or in a closed popover) starts from its default and reports
-    that as a change, so the default is `value`. A clearable box must default to nothing, and is told on every run.
+    that as a change, so the default is `value`. A clearable box must default to nothing, so each run sets it.
     """
     if clearable or key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
@@ -67,6 +87,7 @@ def synced(
         options["index"] = choices.index(value) if value in choices else None
     else:
         options["default" if "options" in options else "value"] = None if clearable else value
+    point_out(key, label)
     widget(label, key=key, on_change=lambda: store(st.session_state[key]), **options)
     return value
 
@@ -82,34 +103,60 @@ def setting(widget: Widget, label: str, slot: Slot, default: Any, **options: Any
     return synced(widget, label, slot.key, value, slot.store, **options)
 
 
+def select(
+    label: str, slot: Slot, choices: Iterable[str], default: str = "", *, empty: str = "", **options: Any
+) -> str:
+    """A select box, whose default is the first choice unless one is given.
+
+    With `empty`, the first choice is that text, and stands for "".
+    """
+    choices = list(dict.fromkeys(["", *choices] if empty else choices))
+    title = options.pop("format_func", str)
+    options["format_func"] = lambda choice: title(choice) if choice else empty
+    return setting(st.selectbox, label, slot, default or next(iter(choices), None), options=choices, **options)
+
+
+def select_by_title(label: str, slot: Slot, titles: dict[str, str]) -> str:
+    """A select box for names that are shown by their titles, which must differ from each other.
+
+    The browser keeps an option's first text, so other titles make another widget.
+    """
+    return select(label, replace(slot, key=f"{slot.key}-{fingerprint(titles)}"), titles, format_func=titles.get)
+
+
+def number(
+    label: str, slot: Slot, default: float | None, least: float, most: float | None = None, **options: Any
+) -> Any:
+    """A number box, for whole numbers if `least` is one."""
+    digits = "%g" if isinstance(least, float) else None
+    return setting(st.number_input, label, slot, default, min_value=least, max_value=most, format=digits, **options)
+
+
 def switch(
     slot: Slot, options: Sequence[str], label: str = "View", visible: bool = False, default: str | None = None
 ) -> str:
-    """Tabs of which only the chosen one is computed."""
+    """A segmented control, used in place of tabs so that only the chosen view is computed."""
     look, usual = "visible" if visible else "collapsed", default or options[0]
     return str(setting(st.segmented_control, label, slot, usual, options=options, required=True, label_visibility=look))
 
 
 def pick_task(tab: Tab, dataset: Dataset) -> str | None:
-    """The labelling that is the task; None if there are no labels."""
+    """Choose the labelling that is the task. Draws nothing and returns None if there are no labels."""
     if not dataset.labels:
         return None
-    slot, columns = field(tab.work, "task"), list(dataset.labels)
-    return setting(st.selectbox, "Labelling", slot, tab.task(dataset), options=columns, width=150)
+    return select("Labelling", field(tab.work, "task"), dataset.labels, tab.task(dataset) or "", width=150)
 
 
 def pick_other(
     tab: Tab, dataset: Dataset, label: str, slot: Slot, none: str, default: str = "", extra: Sequence[str] = ()
 ) -> str | None:
-    """A labelling other than the task, one of `extra`, or None."""
+    """Choose a labelling other than the task, or one of `extra`. The choice that `none` names gives None."""
     others = [column for column in dataset.labels if column != tab.task(dataset)]
-    options = list(dict.fromkeys(["", *others, *extra]))
-    chosen = setting(st.selectbox, label, slot, default, options=options, format_func=lambda n: n or none, width=150)
-    return chosen or None
+    return select(label, slot, [*others, *extra], default, empty=none, width=150) or None
 
 
 def pick_against(tab: Tab, dataset: Dataset) -> str | None:
-    """The second labelling of the diagnostics. The default is the coarsest that cuts across the task."""
+    """Choose the diagnostics' second labelling. The default is the coarsest that cuts across the task."""
     task = tab.task(dataset)
     default = crossing_labelling(dataset, task) if task else None
     return pick_other(tab, dataset, "Other labelling", field(tab.work, "against"), "k-means clusters", default or "")
@@ -123,12 +170,12 @@ class Name:
     value: str | None
 
     def now(self) -> str | None:
-        """For a callback: a name that was typed just before the click counts, though no run has drawn it yet."""
+        """The name as a callback must read it, with what was typed just before the click."""
         return clean(st.session_state.get(self.key) or "") or self.value
 
 
 def pick_name(label: str, slot: Slot, names: Sequence[str], default: str | None, **options: Any) -> Name:
-    """One of `names`, or a new one that the user types."""
+    """Choose one of `names`, or type a new one."""
     value, key = slot.value or default, f"name-{slot.key}"
     choices = list(dict.fromkeys([*names, *([value] if value else [])]))
 
@@ -140,10 +187,17 @@ def pick_name(label: str, slot: Slot, names: Sequence[str], default: str | None,
 
 
 def needs_labels(tab: Tab) -> NoReturn:
-    """End the page, with the way to get some."""
+    """Stop the page, and offer to label images."""
     st.info("This needs labels. Give some images a class on the Label page, or open class folders or a table.")
     st.button("Label images", type="primary", on_click=tab.go, args=["Label"])
     st.stop()
+
+
+def pick_encoders(tab: Tab, label: str, slot: Slot, default: Sequence[str], **options: Any) -> list[str]:
+    """A choice of several encoders."""
+    names = list(dict.fromkeys([*encoder_names(tab), *(slot.value or ())]))
+    title = partial(short_name, among=names)
+    return setting(st.multiselect, label, slot, list(default), options=names, format_func=title, **options)
 
 
 def encoder_names(tab: Tab) -> list[str]:

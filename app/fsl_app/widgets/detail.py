@@ -8,7 +8,7 @@ import streamlit as st
 
 from fsl_app.routes import images_url
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import field, setting, switch
+from fsl_app.widgets.controls import field, select, switch
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.heat import show_heat
 from fsl_app.widgets.text import safe, text_table
@@ -22,7 +22,7 @@ from fsl_core.studies.compare.single import EpisodeRun
 
 
 def picture(dataset: Dataset, id_: str, height: int) -> None:
-    """The image, as a link to its full size. A box is shown beside its place in its image."""
+    """Draw an image as a link to its full size. A box is shown beside its place in the whole image."""
     if not dataset.has_images:
         return
     widths = {"large": 1, "outlined": 2} if regions_of(dataset) else {"large": 1}
@@ -35,7 +35,7 @@ def picture(dataset: Dataset, id_: str, height: int) -> None:
 
 
 def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = None) -> None:
-    """Opens when a grid has asked for it. A query of `run` gets the heat map of its answer there."""
+    """Open the detail view, if a grid has asked for it. A query of `run` gets the heat map of its answer."""
 
     @st.dialog("Image", width="large", on_dismiss=lambda: tab.show_detail(None))
     def dialog() -> None:
@@ -58,8 +58,8 @@ def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = Non
                 episode_heat(tab, run, list(run.episode.queries).index(id_), "detail")
             else:
                 task = tab.task(dataset)
-                whose = f"The prediction is that of {LEFT_OUT_METHOD}, fitted on other labelled images."
-                show_heat(partial(left_out_heat, embeddings, task, id_), embeddings, whose, "detail")
+                source = f"The prediction is that of {LEFT_OUT_METHOD}, fitted on other labelled images."
+                show_heat(partial(left_out_heat, embeddings, task, id_), embeddings, source, "detail")
 
     if tab.transient.detail in embeddings.dataset.row_of:
         dialog()
@@ -68,12 +68,9 @@ def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = Non
 def episode_heat(tab: Tab, run: EpisodeRun, query: int, key: str) -> None:
     """The heat map of a query, for the method that the user picks. `query` is a position among the queries."""
     slot = replace(field(tab.work.episode, "heated"), key=f"{key}-heated")
-    methods = list(run.answers)
-    text = setting(
-        st.selectbox, "Heat map of", slot, methods[0], options=methods, label_visibility="collapsed", width=200
-    )
-    whose = f"The prediction is that of {text} on this episode."
-    show_heat(partial(query_heat, run, text, query), run.embeddings, whose, key)
+    text = select("Heat map of", slot, run.answers, label_visibility="collapsed", width=200)
+    source = f"The prediction is that of {text} on this episode."
+    show_heat(partial(query_heat, run, text, query), run.embeddings, source, key)
 
 
 def _neighbours(tab: Tab, embeddings: Embeddings, id_: str) -> None:

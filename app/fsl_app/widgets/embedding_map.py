@@ -23,7 +23,7 @@ from fsl_core.specs.episode import Episode
 _SELECTED, _SUPPORT, _QUERY, _HIDDEN = 1, 2, 3, 4  # as in points.js
 
 
-def _wanted(tab: Tab, dataset: Dataset) -> ProjectionSpec:
+def _projection_spec(tab: Tab, dataset: Dataset) -> ProjectionSpec:
     state, default = tab.work.map, ProjectionSpec.suited_to(len(dataset))
     return validated(
         ProjectionSpec,
@@ -34,8 +34,8 @@ def _wanted(tab: Tab, dataset: Dataset) -> ProjectionSpec:
 
 
 def projection_settings(tab: Tab, dataset: Dataset) -> None:
-    """PCA or UMAP, with UMAP's two settings."""
-    state, wanted = tab.work.map, _wanted(tab, dataset)
+    """Draw the choice of PCA or UMAP, with UMAP's two settings."""
+    state, wanted = tab.work.map, _projection_spec(tab, dataset)
     with st.popover("Projection", icon=":material/tune:"):
         setting(
             st.segmented_control,
@@ -70,7 +70,7 @@ def projection_settings(tab: Tab, dataset: Dataset) -> None:
 
 
 def class_filter(tab: Tab, dataset: Dataset, column: str | None) -> None:
-    """Which classes the map and the grid show."""
+    """Draw the choice of the classes that the map and the grid show."""
     if column:
         setting(
             st.multiselect,
@@ -93,12 +93,12 @@ def shown_classes(tab: Tab, dataset: Dataset, column: str | None) -> list[str]:
 
 def visible(tab: Tab, dataset: Dataset, column: str | None, among: Sequence[str] | None = None) -> np.ndarray:
     """Whether each image passes the class filter, and is one of `among` if that is given."""
-    passing = np.full(len(dataset), among is None)
-    passing[dataset.rows(id_ for id_ in among or () if id_ in dataset.row_of)] = True
+    shown = np.full(len(dataset), among is None)
+    shown[dataset.rows(id_ for id_ in among or () if id_ in dataset.row_of)] = True
     if column and (only := shown_classes(tab, dataset, column)):
         names, codes = dataset.codes(column)
-        passing &= np.isin(codes, [names.index(name) if name else -1 for name in only])
-    return passing
+        shown &= np.isin(codes, [names.index(name) if name else -1 for name in only])
+    return shown
 
 
 def _pane(dataset: Dataset, projection: Projection, column: str | None, episode: Episode) -> Json:
@@ -126,9 +126,9 @@ def embedding_map(
     episode: Episode | None = None,
     focus: str | None = None,
 ) -> Projection:
-    """One pane for each of `columns`; the first is the filtered one. `on_pick` also learns if Shift was held."""
+    """Draw a pane for each of `columns`, filtered by the first. `on_pick` gets the ids and whether Shift was held."""
     dataset, episode = embeddings.dataset, episode or Episode()
-    best = projector().best(embeddings, _wanted(tab, dataset))
+    best = projector().best(embeddings, _projection_spec(tab, dataset))
     projection = best.projection
     marks = np.zeros(len(dataset), dtype=np.uint8)
     marks[dataset.rows(selection)] = _SELECTED

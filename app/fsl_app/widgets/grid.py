@@ -36,7 +36,7 @@ class Section:
 
 
 def source_of(dataset: Dataset) -> Json:
-    """What tells a part where the images are."""
+    """The data that tells a component where to fetch the images."""
     return {"images": images_url(dataset), "pictures": dataset.has_images}
 
 
@@ -52,8 +52,9 @@ def image_sections(
     details: bool = False,
     keys: Mapping[str, Pick] | None = None,
 ) -> None:
-    """With `details`, a corner button (or a click, if nothing else takes it) asks the page for the detail view.
+    """Draw titled grids of thumbnails.
 
+    With `details`, a corner button (or a click, if nothing else takes it) asks the page for the detail view.
     `keys` are what the number keys do to the focused or hovered image, by name and from 1.
     """
     tab = current_tab()

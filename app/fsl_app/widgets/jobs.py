@@ -19,13 +19,13 @@ Watch = Callable[[Status], None]
 
 
 def request_for(tab: Tab, dataset: Dataset, spec: Spec) -> Request:
-    """The spec on the data as it is now. Its job, and so its result, is found by nothing else."""
+    """The request to run a spec on the data as it is now. It alone identifies the job and its result."""
     with st.spinner("Looking up the encoders"):
         return resolve(dataset, spec, tab.settings)
 
 
 def job_of(tab: Tab, request: Request) -> Job:
-    """Whether or not it has been started."""
+    """The request's job, whether or not it has been started."""
     return Job.of(request, tab.settings)
 
 
@@ -38,7 +38,7 @@ def run(tab: Tab, request: Request, title: str = "") -> Job:
 
 
 def follow(tab: Tab, request: Request, lasting: bool = False) -> Job:
-    """Keep a job going that follows the page's controls. The one for their last values ends, unless it is `lasting`."""
+    """Run the job for the controls' present values, and end the one for their last values unless it is `lasting`."""
     job, earlier = job_of(tab, request), tab.followed.get(request.kind)
     tab.followed[request.kind] = job
     if earlier and earlier != job and not lasting:
@@ -65,7 +65,7 @@ def train(tab: Tab, dataset: Dataset, spec: TrainingSpec, title: str | None = No
 
 
 def trainings(tab: Tab) -> dict[Job, TrainingSpec]:
-    """All that have been started, newest first."""
+    """The training jobs that have been started, with their specs, newest first."""
     specs = {job: job.file.request.spec for job in jobs("train", tab.settings)}
     return {job: spec for job, spec in specs.items() if isinstance(spec, TrainingSpec)}
 
@@ -78,7 +78,7 @@ def training_into(tab: Tab, out: str) -> Job | None:
 
 
 def finished(tab: Tab, job: Job, watch: Watch | None = None) -> bool:
-    """Whether it is done. If not, shows its progress, or why it ended and a way to go on."""
+    """Whether the job is done. If not, draws its progress, or why it ended and a way to go on."""
     status = job.status()
     if status.state == "running":
         _progress(job, watch)

@@ -11,7 +11,7 @@ from fsl_app.widgets.text import safe
 def rename_or_delete(
     tab: Tab, key: str, name: str, rename: Callable[[str], object], delete: Callable[[], object], loss: str = ""
 ) -> None:
-    """`key` stands for this very thing, so that a confirmation never passes to another. `loss` is what else goes."""
+    """Draw the menu. `key` identifies the thing, so no confirmation passes to another. `loss` says what else goes."""
     typed, asking = f"new-name-{key}", f"deleting-{key}"
 
     def answer(yes: bool) -> None:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import streamlit as st
+from msgspec.structs import replace
 
 from fsl_app.loading import read
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
-from fsl_app.widgets.controls import Slot, entry, setting
-from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.controls import Slot, entry, number, select, setting
+from fsl_app.widgets.notices import show_errors, show_notice
 from fsl_app.widgets.text import safe
 from fsl_core.base.errors import Unavailable, UserError, listing
 from fsl_core.base.schema import validated
@@ -24,7 +25,7 @@ from fsl_core.training.train import Training
 
 
 def pick_methods(tab: Tab, embeddings: Embeddings, slot: Slot, default: Sequence[str]) -> list[str]:
-    """Each as `name:option=value`. A method's options are the same on every page."""
+    """Choose methods, each returned as `name:option=value`. A method's options are the same on every page."""
     with st.popover("Methods", icon=":material/function:"), st.container(width=520):
         names = setting(
             st.multiselect,
@@ -44,76 +45,43 @@ def method_options(tab: Tab, embeddings: Embeddings, name: str) -> str:
     st.markdown(f"**{safe(marked(name))}**: {safe(kind.summary)}")
     with st.container(horizontal=True):
         for key, option in options_of(kind).items():
-            slot = entry(f"option-{name}", saved, key)
-            if key == "checkpoint" and kind.checkpoint_kind:
-                value = _pick_checkpoint(embeddings, kind.checkpoint_kind, option, slot)
-            elif key == "good":
-                value = _pick_class(embeddings.dataset, key, option, slot)
-            else:
-                value = _pick_value(key, option, slot)
+            value = _pick_option(embeddings, kind.checkpoint_kind, key, option, entry(f"option-{name}", saved, key))
             if value not in ("", option.default):
                 changed[key] = value
     return method_text(name, changed)
 
 
-def _pick_checkpoint(embeddings: Embeddings, kind: str, option: Option, slot: Slot) -> Value:
-    names = [checkpoint.path.name for checkpoint in checkpoints_for(kind, embeddings.features, embeddings.settings)]
-    return setting(
-        st.selectbox,
-        "checkpoint",
-        slot,
-        "",
-        options=["", *names],
-        format_func=lambda name: Path(name).stem or "automatic",
-        help=safe(option.help),
-        width=240,
-    )
-
-
-def _pick_class(dataset: Dataset, label: str, option: Option, slot: Slot) -> Value:
-    tasks = (column for column in dataset.labels if not dataset.is_bookkeeping(column))
-    classes = dict.fromkeys(name for column in tasks for name in dataset.codes(column)[0])
-    return setting(
-        st.selectbox,
-        label,
-        slot,
-        "",
-        options=["", *classes],
-        format_func=lambda name: name or "none",
-        help=safe(option.help),
-        width=150,
-    )
-
-
-def _pick_value(label: str, option: Option, slot: Slot) -> Value:
-    tip = safe(option.help)
+def _pick_option(embeddings: Embeddings, checkpoint_kind: str | None, name: str, option: Option, slot: Slot) -> Value:
+    """The control that suits one option: a choice of checkpoints, of classes or of its values, or a number."""
+    dataset, tip = embeddings.dataset, safe(option.help)
+    if name == "checkpoint" and checkpoint_kind:
+        files = [
+            saved.path.name for saved in checkpoints_for(checkpoint_kind, embeddings.features, embeddings.settings)
+        ]
+        return select(
+            name, slot, files, empty="automatic", format_func=lambda file: Path(file).stem, help=tip, width=240
+        )
+    if name == "good":
+        tasks = [column for column in dataset.labels if not dataset.is_bookkeeping(column)]
+        classes = [label for column in tasks for label in dataset.codes(column)[0]]
+        return select(name, slot, classes, empty="none", help=tip, width=150)
     if option.choices:
-        return setting(st.selectbox, label, slot, option.default, options=option.choices, help=tip, width=120)
-    return setting(
-        st.number_input,
-        label,
-        slot,
-        option.default,
-        clearable=True,
-        min_value=option.kind(option.least),
-        max_value=option.kind(option.most),
-        format="%g" if option.kind is float else None,
-        placeholder="automatic",
-        help=tip,
-        width=150,
-    )
+        return select(name, slot, option.choices, str(option.default), help=tip, width=120)
+    least, most = option.kind(option.least), option.kind(option.most)
+    return number(name, slot, option.default, least, most, clearable=True, placeholder="automatic", help=tip, width=150)
 
 
 def offer_training(tab: Tab, embeddings: Embeddings, text: str, reason: Unavailable) -> None:
     """Say why a method was skipped and, if a checkpoint is all that it lacks, train one."""
     dataset = embeddings.dataset
     if not isinstance(reason, NeedsCheckpoint):
-        st.info(f"{safe(text)} was skipped. {safe(reason)}")
+        show_notice(
+            replace(reason.notice, text=f"{text} was skipped. {reason.notice.text}", severity="info"), boxed=True
+        )
         return
     spec = validated(TrainingSpec, network=reason.kind, encoder=embeddings.name, seed=tab.launch.seed)
-    alike = (
-        job for job, own in jobs.trainings(tab).items() if (own.network, own.encoder) == (spec.network, spec.encoder)
-    )
+    wanted = (spec.network, spec.encoder)
+    alike = (job for job, started in jobs.trainings(tab).items() if (started.network, started.encoder) == wanted)
     latest = next((job for job in alike if job.file.request.data.data in (dataset.spec.data, BASE_SET)), None)
     with st.container(border=True):
         st.markdown(f"**{safe(text)}** has no checkpoint for {safe(embeddings.name)}. One can be trained in minutes.")
@@ -130,7 +98,7 @@ def _offer_own_data(tab: Tab, dataset: Dataset, spec: TrainingSpec, text: str) -
     try:
         training = Training(dataset, spec, tab.settings)
     except UserError as refusal:
-        st.caption(f"Not on this data: {safe(refusal)}")
+        st.caption(f"Not on this data: {safe(refusal.notice.text)}")
         return
     seen, unseen = training.split.train, training.split.test
     with st.container(horizontal=True, vertical_alignment="center"):

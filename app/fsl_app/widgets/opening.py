@@ -7,6 +7,7 @@ import streamlit as st
 
 from fsl_app.loading import read
 from fsl_app.state import Tab
+from fsl_app.widgets.controls import point_out
 from fsl_app.widgets.notices import show_errors, show_notice
 from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import UserError
@@ -18,7 +19,7 @@ _RECENT = 10
 
 
 def ask_for_path(tab: Tab) -> None:
-    """A path that is typed or browsed to, and its table. Enter opens it."""
+    """Draw the form for a path and its label table, with a list to browse in."""
     root, (turn, browsed) = tab.settings.data_root, tab.suggested_path
     with st.form("open", border=False):
         path = st.text_input(
@@ -31,6 +32,8 @@ def ask_for_path(tab: Tab) -> None:
         table = st.text_input(
             "Label table (optional)", key="reading-table", placeholder="CSV, xlsx, JSON, XML, TXT or Parquet"
         )
+        point_out("reading-data", "Folder or file")
+        point_out("reading-table", "Label table")
         pressed = st.form_submit_button("Open", type="primary", on_click=tab.reread)
     _browse(tab, path, turn)
     if pressed:
@@ -39,7 +42,7 @@ def ask_for_path(tab: Tab) -> None:
 
 
 def _browse(tab: Tab, path: str, turn: int) -> None:
-    """A choice goes into the path's box, and the list then shows what is inside it."""
+    """Draw a list of what can be opened near the path. A choice becomes the path."""
     key = f"browse-{turn}-{path}"
     beside_open_data = str(Path(tab.data.data).parent) if Path(tab.data.data).is_absolute() else ""
     folders = [*filter(None, [typed_path(path), beside_open_data]), ""]
@@ -59,7 +62,7 @@ def _browse(tab: Tab, path: str, turn: int) -> None:
 
 
 def _typed(tab: Tab, path: str, table: str) -> DataSpec:
-    """Data that has been open before gets back its table and filter, unless another table is named."""
+    """The spec for what was typed. Data that was open before gets back its table and filter."""
     if not path and not table:
         raise UserError("Type the path of a folder or a file, or browse to one.")
     spec = DataSpec(path or tab.data.data, table or None)
@@ -73,7 +76,7 @@ def _typed(tab: Tab, path: str, table: str) -> DataSpec:
 
 
 def offer_recent(tab: Tab, with_demo: bool) -> None:
-    """A button for each data set, as it was last opened."""
+    """Draw a button for each recent data set, which opens it as it was last opened."""
     specs = [spec for spec in tab.session.state.recent if spec.data != DEMO][:_RECENT]
     if with_demo:
         specs.append(tab.session.as_last_opened(DEMO) or DataSpec())
@@ -85,7 +88,7 @@ def offer_recent(tab: Tab, with_demo: bool) -> None:
 
 
 def open_wanted(tab: Tab, stay: bool) -> None:
-    """What is open stays open unless the new data can be read. With `stay`, only other data leads to the Overview."""
+    """Open the data that the tab wants, or say why not, and go to Overview. With `stay`, only another path goes."""
     if (spec := tab.wanted) is None:
         return
     try:

@@ -1,4 +1,4 @@
-"""What is read from the chosen encoder, in plain words."""
+"""Choose the encoder, and which of its features are read out."""
 
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,7 @@ _OWN_SIZE = 0
 
 
 def pick_encoder(tab: Tab) -> None:
-    """The encoder's box, and beside it the read-out."""
+    """Draw the encoder's box, and beside it the read-out's menu."""
     names = encoder_names(tab)
     synced(
         st.selectbox,

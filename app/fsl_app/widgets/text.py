@@ -11,13 +11,13 @@ _FOUND_LATER = re.compile(r":(?=[\w+/-]+:|//)|(?<= )[<>~-](?=[->=]+ )|(?<=www)(?
 
 
 def safe(text: object) -> str:
-    """On one line, with nothing that Markdown would read."""
+    """Escape text so that Markdown shows it as it is, on one line."""
     joined = _FOUND_LATER.sub(lambda match: match[0] + "\u2060", " ".join(str(text).split()))
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", joined)
 
 
 def typed_path(text: str) -> str:
-    """Without the quotation marks that Explorer's "Copy as path" adds."""
+    """A typed path, without the quotation marks that Explorer's "Copy as path" adds."""
     return text.strip().strip('"')
 
 

@@ -1,7 +1,5 @@
 """Methods, shots and encoders on many episodes."""
 
-from dataclasses import replace
-
 import streamlit as st
 
 from fsl_app.loading import embeddings_of, warn_of_guesses
@@ -9,14 +7,13 @@ from fsl_app.pages.experiment import compare_results
 from fsl_app.pages.experiment.compare_form import comparison_form
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
-from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, setting
+from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, select_by_title
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.notices import show_errors
 from fsl_app.widgets.text import safe
 from fsl_core.base.errors import Unavailable, counted, listing
-from fsl_core.base.storage import fingerprint
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
 from fsl_core.methods.binding import checkpoint_for
@@ -30,7 +27,7 @@ from fsl_core.workspace.jobs import Job
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Draw the form, run it when asked or on the first visit, and show the chosen run."""
     embeddings, state = embeddings_of(tab), tab.work.compare
     if not embeddings.dataset.labels:
         needs_labels(tab)
@@ -79,12 +76,10 @@ def _earlier_runs(tab: Tab, runs: dict[str, Job], shown: Job) -> None:
         state.runs.remove(shown.name)
         tab.transient.deleted_comparison = True
 
-    # The browser tells options apart by their text, so each has its number.
     titles = {name: f"{len(runs) - place}. {job.file.title}" for place, (name, job) in enumerate(runs.items())}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         if len(runs) > 1:
-            slot = replace(field(state, "shown"), key=f"shown-{fingerprint(titles)}")
-            setting(st.selectbox, "Earlier runs", slot, shown.name, options=list(titles), format_func=titles.get)
+            select_by_title("Earlier runs", field(state, "shown"), titles)
         rename_or_delete(tab, shown.name, shown.file.title, shown.rename, delete)
 
 
@@ -94,7 +89,7 @@ def _ask_to_run(tab: Tab) -> None:
 
 
 def _mark_if_out_of_date(tab: Tab, shown: Job, request: Request | None) -> bool:
-    """Returns whether the results are those of the present request."""
+    """Warn if the results shown are not those of the present request. Returns whether they are."""
     changes = request.changes_from(shown.file.request) if request else ["the settings"]
     if changes:
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -126,7 +121,7 @@ def _offer_all_classes(tab: Tab, comparison: Comparison, offer: AllClasses) -> N
 
 
 def _unavailable(tab: Tab, embeddings: Embeddings, spec: ComparisonSpec) -> dict[str, Unavailable]:
-    """Why each learned method that cannot run with the tab's encoder cannot."""
+    """The chosen methods that lack a checkpoint for the tab's encoder, each with the reason."""
     reasons = {}
     for text in spec.methods or ():
         if (method := parse_method(text)).checkpoint_kind:

@@ -5,9 +5,8 @@ from functools import partial
 import streamlit as st
 
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import encoder_names, field, pick_other, pick_task, setting
+from fsl_app.widgets.controls import field, number, panel, pick_encoders, pick_other, pick_task, select, setting
 from fsl_app.widgets.methods import pick_methods
-from fsl_app.widgets.remedies import MORE_PANEL
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
@@ -35,57 +34,48 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
     task = pick_task(tab, dataset)
     assert task
     counts = dataset.counts(task)
-    folds = few_images(counts) if form.leave_one_out is None else form.leave_one_out
-    number = partial(setting, st.number_input, default=None, clearable=True, disabled=folds, width=80)
+    leave_one_out = few_images(counts) if form.leave_one_out is None else form.leave_one_out
+    optional = partial(number, default=None, clearable=True, disabled=leave_one_out, width=80)
 
-    ways = number("Ways", field(form, "ways"), min_value=2, placeholder=str(fitting_shape(counts, None, None, None)[0]))
-    typed_shots = _pick_shots(form, usual=str(fitting_shape(counts, ways, None, None)[1]), disabled=folds)
-    encoders = _pick_encoders(tab, embeddings)
+    ways = optional("Ways", field(form, "ways"), least=2, placeholder=str(fitting_shape(counts, None, None, None)[0]))
+    typed_shots = _pick_shots(form, usual=str(fitting_shape(counts, ways, None, None)[1]), disabled=leave_one_out)
+    encoders = []
+    if embeddings.encoder:
+        encoders = pick_encoders(
+            tab, "Encoders", field(form, "encoders"), [], placeholder=short_name(tab.encoder), width=230
+        )
     default_group = dataset.default_group(task)
     group = _pick_group(tab, dataset, default_group)
     chosen = pick_methods(tab, embeddings, field(form, "methods"), default_methods())
     shots = tuple(sorted(parse_shots(typed_shots)))
     ways, _, usual_queries = fitting_shape(counts, ways, max(shots), None)
 
-    with st.popover("More", icon=":material/tune:", key=MORE_PANEL, on_change="rerun"):
+    with panel(
+        st.popover, "More", "more", ("leave_one_out", "queries", "episodes", "resample"), icon=":material/tune:"
+    ):
         tip = "For few images: each is a query once, with the rest as support."
-        setting(st.toggle, "Leave-one-out", field(form, "leave_one_out"), folds, help=tip)
+        setting(st.toggle, "Leave-one-out", field(form, "leave_one_out"), leave_one_out, help=tip)
         with st.container(horizontal=True):
-            queries = number("Queries", field(form, "queries"), min_value=1, placeholder=str(usual_queries))
-            episodes = setting(
-                st.number_input,
-                "Episodes",
-                field(form, "episodes"),
-                EPISODES,
-                min_value=1,
-                step=200,
-                disabled=folds,
-                width=130,
+            queries = optional("Queries", field(form, "queries"), least=1, placeholder=str(usual_queries))
+            episodes = number(
+                "Episodes", field(form, "episodes"), EPISODES, 1, step=200, disabled=leave_one_out, width=130
             )
-            seed = setting(
-                st.number_input,
-                "Seed",
-                field(form, "seed"),
-                tab.launch.seed,
-                min_value=0,
-                max_value=2**32 - 1,
-                width=110,
-            )
-        dirichlet = _pick_dirichlet(form, disabled=folds)
+            seed = number("Seed", field(form, "seed"), tab.launch.seed, 0, 2**32 - 1, width=110)
+        dirichlet = _pick_dirichlet(form, disabled=leave_one_out)
         resample = _pick_resample(form, grouped=(group or default_group) not in (None, NO_GROUP))
         chosen += _pick_sweep(form)
     return ComparisonSpec(
         label=task,
-        ways=None if folds else ways,
-        shots=None if folds else shots,
-        queries=None if folds else queries or usual_queries,
+        ways=None if leave_one_out else ways,
+        shots=None if leave_one_out else shots,
+        queries=None if leave_one_out else queries or usual_queries,
         episodes=episodes,
         seed=seed,
         group=group,
-        leave_one_out=folds,
+        leave_one_out=leave_one_out,
         resample=resample or None,
         methods=tuple(chosen),
-        encoders=tuple(encoders),
+        encoders=tuple(encoders or [embeddings.name]),
         dirichlet=dirichlet,
     )
 
@@ -115,27 +105,9 @@ def _pick_shots(form: ComparisonForm, usual: str, disabled: bool) -> list[str]:
 
 
 def _pick_group(tab: Tab, dataset: Dataset, default: str | None) -> str | None:
-    unasked = f"{default} (automatic)" if default else "nothing"
+    automatic = f"{default} (automatic)" if default else "nothing"
     extra = [DUPLICATES, NO_GROUP] if default else [DUPLICATES]
-    return pick_other(tab, dataset, "Keep together", field(tab.work.compare.form, "group"), unasked, extra=extra)
-
-
-def _pick_encoders(tab: Tab, embeddings: Embeddings) -> list[str]:
-    if not embeddings.encoder:
-        return [embeddings.name]
-    form = tab.work.compare.form
-    names = list(dict.fromkeys([*encoder_names(tab), *(form.encoders or ())]))
-    chosen = setting(
-        st.multiselect,
-        "Encoders",
-        field(form, "encoders"),
-        [],
-        options=names,
-        format_func=partial(short_name, among=names),
-        placeholder=short_name(tab.encoder),
-        width=230,
-    )
-    return chosen or [embeddings.name]
+    return pick_other(tab, dataset, "Keep together", field(tab.work.compare.form, "group"), automatic, extra=extra)
 
 
 def _pick_dirichlet(form: ComparisonForm, disabled: bool) -> float | None:
@@ -144,15 +116,13 @@ def _pick_dirichlet(form: ComparisonForm, disabled: bool) -> float | None:
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         wanted = setting(st.toggle, "Dirichlet queries", field(form, "dirichlet"), False, disabled=disabled, help=tip)
-        concentration = setting(
-            st.number_input,
+        concentration = number(
             "Concentration",
             field(form, "concentration"),
             CONCENTRATION,
-            min_value=LEAST_CONCENTRATION,
-            max_value=MOST_CONCENTRATION,
+            LEAST_CONCENTRATION,
+            MOST_CONCENTRATION,
             step=0.5,
-            format="%g",
             disabled=disabled or not wanted,
             help="The lower, the more unequal the shares.",
             width=130,
@@ -162,9 +132,8 @@ def _pick_dirichlet(form: ComparisonForm, disabled: bool) -> float | None:
 
 def _pick_resample(form: ComparisonForm, grouped: bool) -> str:
     automatic = f"{'groups' if grouped else 'images'} (automatic)"
-    units = ["", *(unit for unit in UNITS if unit != "groups" or grouped)]
-    label, slot = "The data interval resamples", field(form, "resample")
-    return setting(st.selectbox, label, slot, "", options=units, format_func=lambda unit: unit or automatic)
+    units = [unit for unit in UNITS if unit != "groups" or grouped]
+    return select("The data interval resamples", field(form, "resample"), units, empty=automatic)
 
 
 def _pick_sweep(form: ComparisonForm) -> list[str]:
@@ -175,15 +144,7 @@ def _pick_sweep(form: ComparisonForm) -> list[str]:
         if option.kind is not str
     ]
     with st.container(horizontal=True):
-        chosen = setting(
-            st.selectbox,
-            "Sweep an option",
-            field(form, "sweep"),
-            "",
-            options=["", *numeric],
-            format_func=lambda text: marked(text) or "none",
-            width=170,
-        )
+        chosen = select("Sweep an option", field(form, "sweep"), numeric, empty="none", format_func=marked, width=170)
         values = setting(
             st.text_input, "Over the values", field(form, "sweep_values"), "1,2,4,8", disabled=not chosen, width=160
         )

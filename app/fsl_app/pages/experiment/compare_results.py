@@ -1,13 +1,13 @@
-"""A finished comparison."""
+"""The charts, tables and images of a finished comparison."""
 
 from collections.abc import Collection
 
 import streamlit as st
 
 from fsl_app.state import Tab
-from fsl_app.widgets.charts import show_chart, show_table
-from fsl_app.widgets.controls import field, setting, switch
-from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
+from fsl_app.widgets.charts import show_chart, show_charts, show_table
+from fsl_app.widgets.controls import field, select, switch
+from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
@@ -48,29 +48,25 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison, explained: Collecti
     elif view == "Episodes":
         _episodes(tab, dataset, comparison, result, styles)
     elif view == "Curves":
-        for column, (name, chart) in zip(st.columns(len(curves)), curves.items(), strict=True):
-            with column:
-                show_chart(chart, name)
+        show_charts(curves)
     elif view == "Pooled":
         st.caption("Use this only where the encoders are the same training with different seeds.")
         show_table(tables.pooled_table(comparison), "pooled")
     else:
+        is_accuracy = view == "Accuracy"
+        chart = charts.accuracy_chart if is_accuracy else charts.differences_chart
+        table = tables.results_table if is_accuracy else tables.differences_table
         left, right = st.columns([9, 11], gap="medium")
         with left:
-            show_chart(
-                (charts.accuracy_chart if view == "Accuracy" else charts.differences_chart)(comparison), view.lower()
-            )
+            show_chart(chart(comparison), view.lower())
         with right:
-            show_table(
-                (tables.results_table if view == "Accuracy" else tables.differences_table)(comparison),
-                f"{view.lower()}-table",
-            )
+            show_table(table(comparison), f"{view.lower()}-table")
     for line in tables.remarks(comparison, explained):
         (st.warning if "Warning:" in line else st.caption)(safe(line))
 
 
 def conclude(comparison: Comparison) -> None:
-    """Only for results that are not out of date."""
+    """Draw the conclusion, which is only for results that are not out of date."""
     if sentences := conclusion(comparison):
         with st.container(border=True):
             st.markdown("  \n".join(["**Conclusion**", *map(safe, sentences)]))
@@ -78,18 +74,9 @@ def conclude(comparison: Comparison) -> None:
 
 def _pick_result(tab: Tab, comparison: Comparison) -> Result:
     results = {charts.row_name(comparison, r.method, r.encoder, r.shots): r for r in comparison.results}
-    slot, names = field(tab.work.compare, "result"), list(results)
-    chosen = setting(
-        st.selectbox,
-        "Result",
-        slot,
-        names[0],
-        options=names,
-        format_func=lambda name: with_mark(name, results[name].mark),
-        label_visibility="collapsed",
-        width=280,
-    )
-    return results[chosen]
+    titles = {name: with_mark(name, result.mark) for name, result in results.items()}
+    slot = field(tab.work.compare, "result")
+    return results[select("Result", slot, results, format_func=titles.get, label_visibility="collapsed", width=280)]
 
 
 def _classes(dataset: Dataset, comparison: Comparison, result: Result, styles: dict[str, Style]) -> None:
@@ -99,17 +86,12 @@ def _classes(dataset: Dataset, comparison: Comparison, result: Result, styles: d
         cell = show_chart(matrix, "confusion", clickable=True)
     with right:
         if cell and max(cell.x, cell.y) < len(matrix.names):
-            true, said = matrix.names[int(cell.y)], matrix.names[int(cell.x)]
-            images = result.images_in(true, said)
-            st.markdown(
-                f"**{safe(true)} taken for {safe(said)}**: {counted(len(images), 'image')}, the most frequent first"
-            )
-            image_grid(
-                dataset,
-                [Tile(id_, badge=f"{images[id_]}×") for id_ in paged(list(images), "cell", 21)],
-                key="cell-images",
-                details=True,
-            )
+            true, predicted = matrix.names[int(cell.y)], matrix.names[int(cell.x)]
+            images = result.images_in(true, predicted)
+            count = counted(len(images), "image")
+            st.markdown(f"**{safe(true)} taken for {safe(predicted)}**: {count}, the most frequent first")
+            tiles = [Tile(id_, badge=f"{images[id_]}×") for id_ in paged(list(images), "cell", 21)]
+            image_grid(dataset, tiles, key="cell-images", details=True)
         else:
             st.caption("Click a cell of the matrix to see its images.")
         show_chart(charts.recall_chart(comparison, result, styles), "recall")
@@ -131,6 +113,6 @@ def _episodes(tab: Tab, dataset: Dataset, comparison: Comparison, result: Result
         left.button("Open in the builder", key=f"build-{place}", on_click=build, args=[episode])
         with right:
             tiles = [Tile(id_, style=styles[name]) for id_, name in episode.support.items()]
-            image_sections(dataset, [Section("", tiles[:_MOST_SUPPORT])], key=f"worst-{place}", size=46, details=True)
+            image_grid(dataset, tiles[:_MOST_SUPPORT], key=f"worst-{place}", size=46, details=True)
             if len(tiles) > _MOST_SUPPORT:
                 st.caption(f"The first {_MOST_SUPPORT} of {len(tiles):,} support images.")

@@ -1,4 +1,4 @@
-"""Click an episode together."""
+"""Build an episode by clicking on images, and run methods on it."""
 
 from collections.abc import Callable
 
@@ -7,13 +7,12 @@ import streamlit as st
 from fsl_app.loading import embeddings_of
 from fsl_app.pages.experiment import episode_results
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import EPISODE_WORDS, entry, field, pick_name, pick_task, setting, switch
+from fsl_app.widgets.controls import EPISODE_WORDS, entry, field, number, panel, pick_name, pick_task, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, visible
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.methods import pick_methods
 from fsl_app.widgets.notices import show_errors
-from fsl_app.widgets.remedies import MORE_PANEL
 from fsl_app.widgets.text import safe
 from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import Dataset
@@ -27,12 +26,13 @@ from fsl_core.validation.episodes.following import contradicted, present_part
 from fsl_core.validation.episodes.sampling import fitting_shape
 from fsl_core.validation.episodes.shortcuts import fill_queries, random_episode
 
-_OWN = "(its own label)"
+_OWN_LABEL = "(its own label)"
 _IN_TRAY = 30
+_LEAST = {"ways": 2, "shots": 1, "queries": 1}
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Draw the images to pick from, the episode so far, and how each method does on it."""
     embeddings = embeddings_of(tab)
     dataset, state = embeddings.dataset, tab.work.episode
     episode = tab.episode(dataset)
@@ -42,23 +42,23 @@ def show(tab: Tab) -> None:
         active = pick_name(
             "Class",
             entry("episode-class", state.active, task or ""),
-            [_OWN, *dataset.codes(task)[0], *episode.classes] if task else episode.classes,
-            _OWN if task else None,
+            [_OWN_LABEL, *dataset.codes(task)[0], *episode.classes] if task else episode.classes,
+            _OWN_LABEL if task else None,
             width=190,
             placeholder="Type a name",
             help="Type a new name to make up a class.",
         )
         role = switch(field(state, "role"), ["support", "query"], "Add as", visible=True)
-        st.button("Undo", icon=":material/undo:", on_click=tab.travel, args=[True], disabled=not tab.transient.past)
-        st.button("Redo", icon=":material/redo:", on_click=tab.travel, args=[False], disabled=not tab.transient.undone)
+        st.button("Undo", icon=":material/undo:", on_click=tab.undo_episode, disabled=not tab.transient.past)
+        st.button("Redo", icon=":material/redo:", on_click=tab.redo_episode, disabled=not tab.transient.undone)
         _shortcuts(tab, dataset, task, episode)
         methods = pick_methods(tab, embeddings, field(state, "methods"), HEADLINE)
         _file(tab, dataset, episode)
 
     def add(ids: list[str], _: bool = False) -> None:
-        own = dataset.labels[task][dataset.rows(ids)] if task else [""] * len(ids)
+        labels = dataset.labels[task][dataset.rows(ids)] if task else [""] * len(ids)
         name = active.now()
-        images = dict(zip(ids, own, strict=True)) if name in (_OWN, None) else dict.fromkeys(ids, name or "")
+        images = dict(zip(ids, labels, strict=True)) if name in (_OWN_LABEL, None) else dict.fromkeys(ids, name or "")
         usable = {id_: name for id_, name in images.items() if name or role == "query"}
         tab.edit(dataset, state.built.episode.adding(role, usable))
         if len(usable) < len(images):
@@ -172,13 +172,10 @@ def _shortcuts(tab: Tab, dataset: Dataset, task: str | None, episode: Episode) -
     def button(label: str, action: Callable[[], None], possible: object = True) -> None:
         st.button(label, on_click=tab.guarded(action), disabled=not possible, width="stretch")
 
-    with st.popover("Shortcuts", icon=":material/casino:", key=MORE_PANEL, on_change="rerun"):
+    with panel(st.popover, "Shortcuts", "shortcuts", _LEAST, icon=":material/casino:"):
         with st.container(horizontal=True):
-            for name, value, least in zip(
-                ("ways", "shots", "queries"), _shape(tab, dataset, task), (2, 1, 1), strict=True
-            ):
-                slot = field(tab.work.episode, name)
-                setting(st.number_input, name.capitalize(), slot, value, min_value=least, width=120)
+            for (name, least), value in zip(_LEAST.items(), _shape(tab, dataset, task), strict=True):
+                number(name.capitalize(), field(tab.work.episode, name), value, least, width=120)
         button("Random episode", lambda: _random(tab, dataset, task or ""), possible=task)
         button("Fill the queries at random", lambda: fill(False), possible=episode.classes)
         button("Use all remaining images as queries", lambda: fill(True), possible=episode.classes)

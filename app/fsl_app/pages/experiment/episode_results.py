@@ -10,7 +10,7 @@ from fsl_app.pages.use import classify
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import downloads, show_chart
 from fsl_app.widgets.component import Event, mount
-from fsl_app.widgets.controls import field, setting, switch
+from fsl_app.widgets.controls import field, select, switch
 from fsl_app.widgets.grid import Tile, image_grid, paged, source_of
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.text import safe
@@ -29,7 +29,7 @@ def _scored(run: EpisodeRun) -> bool:
 
 
 def accuracy(tab: Tab, run: EpisodeRun) -> None:
-    """The chart, with what was skipped and each method's notes."""
+    """Draw the accuracy chart, with the skipped methods and each method's notes."""
     if run.answers and _scored(run):
         show_chart(episode_chart(run), "episode-accuracy")
     elif run.answers:
@@ -43,23 +43,15 @@ def accuracy(tab: Tab, run: EpisodeRun) -> None:
 
 
 def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
-    """The queries, the confusion or the support, and where to go from here."""
+    """Draw the chosen view (queries, confusion or support), and the buttons for the next steps."""
     styles, state = class_styles(run.embeddings.dataset, task, run.episode.classes), tab.work.episode
     with st.container(horizontal=True, vertical_alignment="center"):
         view = switch(field(state, "view"), ["Queries", "Confusion", "Support"])
         if view == "Queries":
             only = switch(field(state, "queries_shown"), ["all", "mistakes", "disagreements"], "Show")
         else:
-            text = setting(
-                st.selectbox,
-                "Method",
-                field(state, "judged"),
-                next(iter(run.answers)),
-                options=list(run.answers),
-                format_func=marked,
-                label_visibility="collapsed",
-                width=200,
-            )
+            slot = field(state, "judged")
+            text = select("Method", slot, run.answers, format_func=marked, label_visibility="collapsed", width=200)
         st.space("stretch")
         _next_steps(tab, run, task)
     if view == "Queries":
@@ -114,7 +106,7 @@ def _queries(tab: Tab, run: EpisodeRun, only: str, styles: dict[str, Style]) -> 
                 "row": dataset.row_of[ids[n]],
                 "id": ids[n],
                 "truth": int(run.batch.truth[0, n]),
-                "predictions": [said[n] for said in predictions],
+                "predictions": [by_method[n] for by_method in predictions],
             }
             for n in paged(numbers, "queries", 10)
         ]

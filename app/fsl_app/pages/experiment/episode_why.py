@@ -20,7 +20,7 @@ from fsl_core.studies.compare.single import EpisodeRun
 
 
 def show(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> None:
-    """`query` is a position among the episode's queries."""
+    """Draw the query's distances and the chosen explanation. `query` is a position among the episode's queries."""
     dataset, id_ = run.embeddings.dataset, list(run.episode.queries)[query]
     left, right = st.columns([1, 3])
     with left:
@@ -54,8 +54,8 @@ def show(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> Non
                 f"membership {s.membership:.1%}, distance {s.distance:.3g}",
                 styles[name],
             )
-            for name, its in groupby(complexes, lambda simplex: simplex.name)
-            for s in list(its)[:2]
+            for name, group in groupby(complexes, lambda simplex: simplex.name)
+            for s in list(group)[:2]
         ]
     elif view == "Hallucination":
         st.caption(
@@ -76,7 +76,7 @@ def show(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> Non
 
 
 def _distances(run: EpisodeRun, query: int) -> None:
-    """The winner is bold."""
+    """A table of each method's distance to each class, with the predicted class in bold."""
     table = {"distance to": [safe(marked(text)) for text in run.answers]}
     for way, name in enumerate(run.episode.classes):
         cells = [

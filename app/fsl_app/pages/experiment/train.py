@@ -1,23 +1,32 @@
 """Train a model, watch it, and manage checkpoints."""
 
-import dataclasses
 from functools import partial
 
-import msgspec
 import streamlit as st
+from msgspec.structs import replace
 
 from fsl_app.loading import dataset_of, encoder_of
 from fsl_app.pages.experiment import train_checkpoints
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
-from fsl_app.widgets.charts import show_chart
-from fsl_app.widgets.controls import entry, field, needs_labels, pick_name, setting, switch
+from fsl_app.widgets.charts import show_charts
+from fsl_app.widgets.controls import (
+    entry,
+    field,
+    needs_labels,
+    number,
+    panel,
+    pick_name,
+    point_out,
+    select,
+    select_by_title,
+    setting,
+    switch,
+)
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.notices import show_errors
-from fsl_app.widgets.remedies import SETTINGS_PANEL
 from fsl_app.widgets.text import safe
 from fsl_core.base.progress import duration
-from fsl_core.base.storage import fingerprint
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
 from fsl_core.encoders.networks.backbones import OWN
@@ -41,7 +50,7 @@ _NETWORKS = {
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Draw the form and the runs, or the checkpoints."""
     dataset = None
     with st.container(), show_errors():
         dataset = dataset_of(tab)
@@ -60,25 +69,17 @@ def show(tab: Tab) -> None:
 
 def _what_to_train(tab: Tab, dataset: Dataset) -> TrainingSpec:
     state, usual = tab.work.train, training_labelling(dataset)
-    network = setting(
-        st.selectbox,
-        "What to train",
-        field(state, "network"),
-        suited_network(dataset, usual),
-        options=list(_NETWORKS),
-        format_func=_NETWORKS.get,
-    )
+    suited = suited_network(dataset, usual)
+    network = select("What to train", field(state, "network"), _NETWORKS, suited, format_func=_NETWORKS.get)
     with st.container(horizontal=True):
-        label = setting(
-            st.selectbox, "Labelling", field(state, "label"), usual, options=list(dataset.labels), width=160
-        )
+        label = select("Labelling", field(state, "label"), dataset.labels, usual, width=160)
         preset = switch(field(state, "preset"), PRESETS, "Recipe", visible=True)
-        seed = setting(st.number_input, "Seed", field(state, "seed"), tab.launch.seed, min_value=0, width=110)
+        seed = number("Seed", field(state, "seed"), tab.launch.seed, 0, width=110)
     spec = TrainingSpec(network, label=label, preset=preset, seed=seed)
     if network == "encoder":
         return _encoder_training(tab, spec, suited_architecture(dataset, label))
     st.caption(f"On the frozen encoder {safe(short_name(encoder_of(tab, dataset)))}.")
-    return msgspec.structs.replace(spec, encoder=encoder_of(tab, dataset))
+    return replace(spec, encoder=encoder_of(tab, dataset))
 
 
 def _encoder_training(tab: Tab, spec: TrainingSpec, suited: str) -> TrainingSpec:
@@ -86,24 +87,22 @@ def _encoder_training(tab: Tab, spec: TrainingSpec, suited: str) -> TrainingSpec
     with st.container(horizontal=True, vertical_alignment="bottom"):
         names, tip = [*OWN, "resnet18", "resnet50"], f"{suited} suits this much data. Or type any timm model."
         arch = pick_name("Architecture", field(state, "arch"), names, suited, help=tip, width=160).value or suited
-        regimes = [*EPISODIC, *SUPERVISED]
-        method = setting(
-            st.selectbox, "Trained through", field(state, "method"), "protonet", options=regimes, width=160
-        )
+        method = select("Trained through", field(state, "method"), [*EPISODIC, *SUPERVISED], "protonet", width=160)
         pretrained = arch not in OWN and setting(st.toggle, "Pretrained", field(state, "pretrained"), True)
     if method == "distillation":
-        teachers = [str(own.path) for own in library(tab.settings) if own.info.settings.get("method") in SUPERVISED]
-        newest = next(iter(teachers), None)
-        teacher = setting(
-            st.selectbox, "Teacher", field(state, "teacher"), newest, options=teachers, format_func=short_name
+        supervised = [saved for saved in library(tab.settings) if saved.info.settings.get("method") in SUPERVISED]
+        teacher = select(
+            "Teacher", field(state, "teacher"), [str(saved.path) for saved in supervised], format_func=short_name
         )
-    return msgspec.structs.replace(spec, arch=arch, method=method, pretrained=pretrained, teacher=teacher)
+    return replace(spec, arch=arch, method=method, pretrained=pretrained, teacher=teacher)
 
 
 def _changes(tab: Tab, preset: Training) -> Values:
-    """A control for each of the preset's settings."""
+    """Draw a control for each of the preset's settings, and return the settings that were changed."""
     spec, changes = preset.setup.spec, {}
-    with st.expander("Settings", key=SETTINGS_PANEL, on_change="rerun"), st.container(horizontal=True):
+    key = field(tab.work.train, "changes").key
+    with panel(st.expander, "Settings", key, ["set"]), st.container(horizontal=True):
+        point_out(key, "Settings")
         for name, value, source in preset.settings_table():
             slot = entry("set", tab.work.train.changes, f"{spec.network}:{spec.preset}:{name}:{value}")
             control = partial(setting, label=f"{name} ({source})", slot=slot, default=value, width=200)
@@ -115,7 +114,7 @@ def _changes(tab: Tab, preset: Training) -> Values:
 
 def _form(tab: Tab, dataset: Dataset) -> None:
     spec = _what_to_train(tab, dataset)
-    spec = msgspec.structs.replace(spec, changes=_changes(tab, Training(dataset, spec, tab.settings)))
+    spec = replace(spec, changes=_changes(tab, Training(dataset, spec, tab.settings)))
     training = Training(dataset, spec, tab.settings)
     st.caption(safe(training.classes_text()))
     for caution in cautions(dataset, training):
@@ -141,20 +140,16 @@ def _runs(tab: Tab) -> None:
     if not runs:
         st.info("A run's loss and validation curves appear here.")
         return
-    # The browser keeps an option's first text, so a title holds nothing that changes, such as the run's state.
     titles = {name: f"{job.file.title} ({name[-4:]})" for name, job in runs.items()}
-    slot = field(tab.work.train, "shown")
-    slot = dataclasses.replace(slot, key=f"run-{fingerprint(titles)}")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = setting(st.selectbox, "Run", slot, next(iter(runs)), options=list(runs), format_func=titles.get)
+        name = select_by_title("Run", field(tab.work.train, "shown"), titles)
         run = runs[name]
         rename_or_delete(tab, name, run.file.title, run.rename, run.delete, "Its checkpoint stays.")
-    origin = Origin.of_training(runs[name].file.request.data, specs[runs[name]])
-    if jobs.finished(tab, runs[name], partial(_curves, origin)):
+    origin = Origin.of_training(run.file.request.data, specs[run])
+    if jobs.finished(tab, run, partial(_curves, origin)):
         st.success("Finished. Its checkpoint was added to Checkpoints, from where it can be chosen on every page.")
 
 
 def _curves(origin: Origin, status: Status) -> None:
-    for column, (name, chart) in zip(st.columns(2), training_charts(status.history, origin).items(), strict=False):
-        with column:
-            show_chart(chart, f"training-{name}", height=280)
+    charts = training_charts(status.history, origin)
+    show_charts({f"training-{name}": chart for name, chart in charts.items()}, height=280)

@@ -18,7 +18,7 @@ from fsl_core.workspace.uploads import keep
 
 
 def show(tab: Tab) -> None:
-    """The list, and the form that adds to it."""
+    """Draw the list of checkpoints, and the form that adds one."""
     settings = tab.settings
     left, right = st.columns([3, 2], gap="large")
     with right:
@@ -50,10 +50,10 @@ def show(tab: Tab) -> None:
                     on_click="ignore",
                 )
                 if checkpoint.path.parent == library_dir(settings):
-                    _keep(tab, checkpoint.path)
+                    _rename_or_delete(tab, checkpoint.path)
 
 
-def _keep(tab: Tab, path: Path) -> None:
+def _rename_or_delete(tab: Tab, path: Path) -> None:
     def rename(name: str) -> None:
         tab.use_encoder(tab.encoder.replace(str(path), str(renamed(path, name, tab.settings))))
 

@@ -3,13 +3,13 @@
 import streamlit as st
 
 from fsl_app.loading import dataset_of
-from fsl_app.pages.open.data_reading import reading_controls
+from fsl_app.pages.open.data_reading import SECTION_OF, reading_controls
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import synced
+from fsl_app.widgets.controls import panel, synced
 from fsl_app.widgets.grid import Section, Tile, image_sections, paged
-from fsl_app.widgets.notices import show_errors, show_notice
+from fsl_app.widgets.notices import show_errors, show_notice, show_notices
 from fsl_app.widgets.opening import ask_for_path, offer_recent, open_wanted
-from fsl_app.widgets.remedies import READING_PANEL, with_options
+from fsl_app.widgets.remedies import with_options
 from fsl_app.widgets.text import safe, text_table
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.data.dataset import Dataset
@@ -19,13 +19,13 @@ from fsl_core.figures.palette import class_styles
 from fsl_core.specs.data import DataSpec
 from fsl_core.workspace.uploads import keep_data
 
-_UNUSED = "last-upload"
+_LAST_UPLOAD = "last-upload"
 _PREVIEWED_CLASSES = 6
 _MOST_FILTER_VALUES = 300  # of one labelling; more would stall the browser's list
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Draw the ways to open data on the left, and what was read on the right."""
     left, right = st.columns([2, 3], gap="large")
     with left:
         with st.container():
@@ -34,7 +34,7 @@ def show(tab: Tab) -> None:
                 _upload(tab)
             offer_recent(tab, with_demo=True)
         # These keep their places while a progress bar or a message comes and goes, so the expander stays open.
-        attempt, reading = st.container(), st.expander("How the data is read", key=READING_PANEL, on_change="rerun")
+        attempt, reading = st.container(), panel(st.expander, "How the data is read", "reading", SECTION_OF)
     with attempt:
         open_wanted(tab, stay=True)
     with right:
@@ -44,7 +44,7 @@ def show(tab: Tab) -> None:
         if refused := tab.refused:  # it may need one of these to open at all
             st.caption(f"For {safe(refused.title)}, which could not be opened.")
             st.button("Back to the open data", type="tertiary", on_click=setattr, args=[tab, "refused", None])
-        reading_controls(refused or tab.data, None if refused else dataset, tab.want)
+        reading_controls(tab, refused or tab.data, None if refused else dataset)
 
 
 def _opened(tab: Tab) -> Dataset | None:
@@ -65,9 +65,9 @@ def _upload(tab: Tab) -> None:
     )
     if files and st.button("Open the upload", type="primary"):
         upload = keep_data([(file.name, file.getvalue()) for file in files], tab.settings)
-        st.session_state[_UNUSED] = upload
+        st.session_state[_LAST_UPLOAD] = upload
         tab.want(DataSpec(upload.data, upload.table) if upload.data else with_options(tab.data, table=upload.table))
-    last = st.session_state.get(_UNUSED)
+    last = st.session_state.get(_LAST_UPLOAD)
     if last and last.unused and last.data == tab.data.data:
         st.warning(safe(f"Not read, because no row names one of the images: {listing(last.unused)}."))
 
@@ -78,17 +78,16 @@ def _summary(tab: Tab, dataset: Dataset) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(f"{safe(dataset.name)}: {counted(len(dataset), noun)}", anchor=False, width="stretch")
         st.button("Read again", icon=":material/refresh:", on_click=tab.reread)
-    headline, *details = map(str, summary.account)
-    st.markdown(f"**{safe(headline)}**")
-    st.caption("  \n".join(map(safe, [f"Read as {dataset.layout}.", *details])))
-    if any("--" in sentence for sentence in (*details, *map(str, summary.warnings))):
-        st.caption("The controls named here are under “How the data is read”.")
+    headline, *details = summary.account
+    st.markdown(f"**{safe(headline.text)}**")
+    with st.container(gap="xxsmall"):
+        st.caption(safe(f"Read as {dataset.layout}."))
+        show_notices(details)
     if tab.data.table:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(f"With the table {safe(tab.data.table)}.", width="stretch")
             st.button("Remove the table", type="tertiary", on_click=tab.want, args=[with_options(tab.data, table=None)])
-    for warning in summary.warnings:
-        st.warning(safe(str(warning)))
+    show_notices(summary.warnings)
     if dataset.skipped:
         what = ("box or file", "boxes or files") if dataset.spec.regions else ("file", "files")
         with st.expander(f"{counted(len(dataset.skipped), *what)} skipped", icon=":material/warning:"):

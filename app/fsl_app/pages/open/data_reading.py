@@ -1,20 +1,27 @@
-"""The Data page's controls for how the data is read: each guess, and each flag of the commands."""
+"""The Data page's controls for how the data is read: each guess, and each field of `DataSpec`."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import streamlit as st
 
-from fsl_app.widgets.controls import synced
-from fsl_app.widgets.notices import show_notice
-from fsl_app.widgets.remedies import READING, READING_TABS, with_options
+from fsl_app.state import Tab
+from fsl_app.widgets.controls import point_out, synced
+from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.remedies import with_options
 from fsl_app.widgets.text import safe, text_table
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference.naming import classes_by_rule
 from fsl_core.specs.data import GUESSES, DataSpec
 
+SECTION_OF = {
+    **dict.fromkeys(["regions", "no_guess", "masks", "exclude", "name_encoding"], "Files"),
+    "from_name": "Names",
+    **dict.fromkeys(["file_column", "sheet"], "Tables"),
+    **dict.fromkeys(["intensity", "bands"], "Pixels"),
+}
+"""The tab that each option's control is on."""
 _EXAMPLES = 5
 
 
@@ -22,25 +29,25 @@ _EXAMPLES = 5
 class _Controls:
     """Widgets for the fields of a spec. A change asks for the data to be opened again."""
 
+    tab: Tab
     spec: DataSpec
-    want: Callable[[DataSpec], None]
 
     def change(self, **fields: object) -> None:
-        self.want(with_options(self.spec, **fields))
+        self.tab.want(with_options(self.spec, **fields))
 
-    def text(self, name: str, placeholder: str, hint: str | None = None) -> None:
+    def text(self, label: str, name: str, placeholder: str, hint: str | None = None) -> None:
         value = getattr(self.spec, name) or ""
 
         def store(text: str) -> None:
             self.change(**{name: text.strip() or None})
 
-        synced(st.text_input, READING[name][1], f"reading-{name}", value, store, placeholder=placeholder, help=hint)
+        synced(st.text_input, label, f"reading-{name}", value, store, placeholder=placeholder, help=hint)
 
-    def patterns(self, name: str, placeholder: str, hint: str) -> None:
+    def patterns(self, label: str, name: str, placeholder: str, hint: str) -> None:
         values = list(getattr(self.spec, name))
         synced(
             st.multiselect,
-            READING[name][1],
+            label,
             f"reading-{name}",
             values,
             lambda chosen: self.change(**{name: tuple(chosen)}),
@@ -59,29 +66,31 @@ class _Controls:
         synced(st.checkbox, GUESSES[name], f"guess-{name}", on, store)
 
 
-def reading_controls(spec: DataSpec, dataset: Dataset | None, want: Callable[[DataSpec], None]) -> None:
-    """`dataset` is what the path of `spec` holds, if that could be opened."""
-    controls = _Controls(spec, want)
-    files, names, tables, pixels = st.tabs(["Files", "Names", "Tables", "Pixels"], key=READING_TABS, on_change="rerun")
+def reading_controls(tab: Tab, spec: DataSpec, dataset: Dataset | None) -> None:
+    """Draw the controls for `spec`. `dataset` is what its path holds, if that could be opened."""
+    controls = _Controls(tab, spec)
+    if tab.pointer and tab.pointer.option in SECTION_OF:
+        st.session_state["sections"] = SECTION_OF[tab.pointer.option]
+    files, names, tables, pixels = st.tabs(["Files", "Names", "Tables", "Pixels"], key="sections", on_change="rerun")
     with files:
         _files(controls)
-    with names:
+    with names, show_errors(spec):
         controls.guess("names")
         _from_name(controls, dataset)
     with tables:
         controls.guess("tables")
         controls.guess("numbers")
-        controls.text("file_column", "Found by itself")
-        controls.text("sheet", "The one that names the most images")
+        controls.text("Column of file names", "file_column", "Found by itself")
+        controls.text("Sheet", "sheet", "The one that names the most images")
     with pixels:
-        controls.text("intensity", "0,4095", "For more than 8 bits.")
-        controls.text("bands", "4,3,2", "Shown as red, green and blue, counted from 1.")
+        controls.text("Black and white", "intensity", "0,4095", "For more than 8 bits.")
+        controls.text("Bands", "bands", "4,3,2", "Shown as red, green and blue, counted from 1.")
 
 
 def _files(controls: _Controls) -> None:
     synced(
         st.checkbox,
-        READING["regions"][1],
+        "Make each annotated box an item",
         "reading-regions",
         controls.spec.regions,
         lambda on: controls.change(regions=on),
@@ -89,9 +98,9 @@ def _files(controls: _Controls) -> None:
     )
     for name in ("splits", "benchmarks", "masks"):
         controls.guess(name)
-    controls.patterns("masks", "Such as *_outline.png", "These are masks, and no others.")
-    controls.patterns("exclude", "Such as thumbs or *.gif", "Files or folders.")
-    controls.text("name_encoding", "Such as gbk or cp932")
+    controls.patterns("Masks", "masks", "Such as *_outline.png", "These are masks, and no others.")
+    controls.patterns("Leave out", "exclude", "Such as thumbs or *.gif", "Files or folders.")
+    controls.text("Encoding of an archive's names", "name_encoding", "Such as gbk or cp932")
 
 
 def _column_of(rule: str) -> str:
@@ -105,12 +114,13 @@ def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.text(rule, width="stretch")
             others = rules[:number] + rules[number + 1 :]
-            where = tuple(own for own in controls.spec.where if _column_of(own) != _column_of(rule))
+            where = tuple(term for term in controls.spec.where if _column_of(term) != _column_of(rule))
             without = {"from_name": others, "where": where}
             st.button("Remove", key=f"rule-{number}", type="tertiary", on_click=controls.change, kwargs=without)
     column = st.text_input("Labelling from file names", "label", key="rule-column").strip()
+    point_out("reading-from_name", "Pattern")
     pattern = st.text_input(
-        READING["from_name"][1],
+        "Pattern",
         key="reading-from_name",
         live=True,
         placeholder=r"([a-z]+)_\d+",
@@ -123,15 +133,12 @@ def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
     if not pattern:
         st.caption(f"Paths look like {safe(examples[0])}")
         return
-    try:
-        _, classes = classes_by_rule(ids, f"{column}={pattern}")
-    except UserError as error:
-        show_notice(error.notice, controls.spec)
-        return
+    rule = f"{column}={pattern}"
+    _, classes = classes_by_rule(ids, rule)
     sizes = Counter(classes.values())
     counts = listing(f"{name} ({size:,})" for name, size in sizes.most_common())
     st.caption(safe(f"Fits {len(classes):,} of {len(ids):,}: {counts}."))
     missed = [id_ for id_ in ids if id_ not in classes][:1]
     text_table(["path", column], [(id_, classes.get(id_, "no match")) for id_ in dict.fromkeys(examples + missed)])
-    kept = tuple(rule for rule in rules if _column_of(rule) != column.casefold())
-    st.button("Use this pattern", on_click=controls.change, kwargs={"from_name": (*kept, f"{column}={pattern}")})
+    kept = tuple(other for other in rules if _column_of(other) != column.casefold())
+    st.button("Use this pattern", on_click=controls.change, kwargs={"from_name": (*kept, rule)})

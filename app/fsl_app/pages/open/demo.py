@@ -33,7 +33,7 @@ _STEPS = ("1. The task", "2. The map", "3. ProtoNet", "4. Why", "5. What does be
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Draw the chosen step of the story."""
     if tab.data != DataSpec() or tab.encoder not in (DEFAULT, PIXELS):
         st.markdown(f"The story is about the demo's fruit, seen by {DEFAULT}. Your work on other data is kept.")
         st.button("Start the demo", type="primary", on_click=tab.begin_demo)
@@ -101,10 +101,10 @@ def _protonet(dataset: Dataset, comparison: Comparison) -> None:
     left, right = st.columns([1, 3], gap="large")
     left.metric("ProtoNet is right on", f"{protonet.accuracy:.0%}")
     left.caption(f"Guessing gives 50%. This is over {comparison.spec.episodes:,} episodes of {_SHOTS} shots.")
-    mistakes = [
-        Section(f"'{true}', taken for '{said}'", [Tile(id_) for id_ in list(protonet.images_in(true, said))[:10]])
-        for true, said in (("stem", "no-stem"), ("no-stem", "stem"))
-    ]
+    mistakes = []
+    for true, predicted in (("stem", "no-stem"), ("no-stem", "stem")):
+        tiles = [Tile(id_) for id_ in list(protonet.images_in(true, predicted))[:10]]
+        mistakes.append(Section(f"'{true}', taken for '{predicted}'", tiles))
     with right:
         image_sections(dataset, mistakes, key="demo-mistakes", details=True)
         st.caption("Its most frequent mistakes. An average of mixed fruit mostly says which fruit were in it.")

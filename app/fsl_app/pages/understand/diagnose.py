@@ -34,7 +34,7 @@ _BADGES = {
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Run the diagnosis, and draw its summary and a card for each question."""
     embeddings = embeddings_of(tab)
     dataset = embeddings.dataset
     if not dataset.labels:
@@ -76,7 +76,7 @@ def show(tab: Tab) -> None:
 
 
 def _answer(dataset: Dataset, diagnosis: Diagnosis, question: Question) -> None:
-    """With its most telling picture. The other charts and the figures are folded away."""
+    """Draw a question's answer with its main picture. The other charts and the statistics are folded away."""
     finding = diagnosis.diagnostics[question.name]
     badge = ":red-badge[Main cause]" if question.name == diagnosis.summary.cause else _BADGES[question.news]
     st.markdown(f"{badge} **{safe(question.text)}**  \n{question.answer}")
@@ -118,11 +118,7 @@ def _try(tab: Tab, diagnosis: Diagnosis, step: Suggestion) -> None:
         return
     if step.action == "labels":
         suspects = [suspect.id for suspect in diagnosis.diagnostics["labels"].details.suspects or ()]
-        label = tab.work.label
-        label.column, label.view = diagnosis.settings.label, "All"
-        if step.value == "suspects":
-            label.view, tab.work.selection = "Selection", suspects
-        tab.go("Label")
+        tab.go_to_labels(diagnosis.settings.label, suspects if step.value == "suspects" else ())
         return
     form = ComparisonForm(leave_one_out=False, seed=diagnosis.settings.seed)
     if step.action == "group":

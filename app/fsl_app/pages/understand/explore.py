@@ -1,4 +1,4 @@
-"""The map with its grid."""
+"""See how the encoder arranges the images: a map with a grid beside it, and the shapes of the classes."""
 
 import streamlit as st
 
@@ -20,18 +20,15 @@ from fsl_core.figures.palette import class_styles
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Draw the map, the energy curves or the subspaces."""
     embeddings = embeddings_of(tab)
-    dataset, state = embeddings.dataset, tab.work.explore
+    dataset, state, beside = embeddings.dataset, tab.work.explore, None
     with st.container(horizontal=True, vertical_alignment="bottom"):
         view = switch(field(state, "view"), ["Map", "Energy", "Subspaces"])
         task = pick_task(tab, dataset)
         if view == "Map":
-            beside = (
-                pick_other(tab, dataset, "Side by side with", field(state, "beside"), "nothing")
-                if len(dataset.labels) > 1
-                else None
-            )
+            if len(dataset.labels) > 1:
+                beside = pick_other(tab, dataset, "Side by side with", field(state, "beside"), "nothing")
             class_filter(tab, dataset, task)
             projection_settings(tab, dataset)
         elif view == "Subspaces" and task:

@@ -21,7 +21,7 @@ from fsl_core.studies.diagnose.subspaces import fit_subspaces, least_images
 
 @cached(LRUCache(2), lambda embeddings, *rest: (embeddings.dataset, embeddings.identity, *rest), threading.Lock())
 def sample_of(embeddings: Embeddings, task: str, seed: int) -> Sample:
-    """The labelled images that both views are of."""
+    """The sample of labelled images that both views use."""
     return Sample(embeddings.labelled(task), task, seed)
 
 
@@ -31,7 +31,7 @@ def _grouping(sample: Sample, against: str | None) -> Grouping:
 
 
 def energy(sample: Sample, height: int) -> None:
-    """The chart, or what it needs."""
+    """Draw the energy curves, or say what data they need."""
     if details := energy_curves(sample):
         chart = energy_chart(
             details, class_styles(sample.dataset, sample.label), Origin.of_embeddings(sample.embeddings)
@@ -42,7 +42,7 @@ def energy(sample: Sample, height: int) -> None:
 
 
 def subspace_chart(sample: Sample, against: str | None, dim: int, height: int) -> None:
-    """The chart, and below it the images of the subspace that was clicked."""
+    """Draw the subspaces, and below them the images of the one that was clicked."""
     grouping = _grouping(sample, against) if sample.enough else None
     if grouping is None or (found := fit_subspaces(sample, grouping, dim)) is None:
         st.info(

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import streamlit as st
-from msgspec.structs import replace
 
 from fsl_app.loading import dataset_of, edits_of, embeddings_of, warn_of_guesses
 from fsl_app.pages.understand import overview_sections as sections
@@ -14,6 +13,7 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import needs_labels
 from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.notices import show_notice, show_notices
 from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
@@ -31,7 +31,7 @@ _MOST_WARNINGS = 2  # more would push the answer off the screen
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Run the assessment, and draw its answer, the evidence and the ways to keep the classifier."""
     dataset = dataset_of(tab)
     _how_it_was_read(tab, dataset)
     if not dataset.labels:
@@ -58,22 +58,19 @@ def show(tab: Tab) -> None:
 
 
 def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
-    """Opening data leads here, past the Data page, so its doubts must show here too."""
+    """Sum up the data with its first warnings, since opening data leads here and skips the Data page."""
     summary = summarise(dataset)
     size, headline = counted(len(dataset), "image"), summary.account[0].text
     with st.container(horizontal=True, vertical_alignment="center"):
         read = headline if dataset.has_images and headline.startswith(f"{len(dataset):,} ") else f"{size}. {headline}"
         st.caption(f"{safe(dataset.name)}: {safe(read)}", width="stretch")
         st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
-    for warning in summary.warnings[:_MOST_WARNINGS]:
-        st.warning(safe(str(warning)))
+    show_notices(summary.warnings[:_MOST_WARNINGS])
     if more := summary.warnings[_MOST_WARNINGS:]:
         st.caption(f"“How it was read” has {counted(len(more), 'more warning')}.")
-    if any(notice.code == "has-boxes" for notice in summary.account):
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.info("These images have annotated boxes. To classify what is in each box, use those.")
-            boxes = replace(tab.data, regions=True, where=())
-            st.button("Use the boxes", type="primary", on_click=tab.want, args=[boxes])
+    for notice in summary.account:
+        if notice.code == "has-boxes":
+            show_notice(notice, boxed=True)
 
 
 def _all_good(tab: Tab, dataset: Dataset) -> None:

@@ -1,13 +1,8 @@
-"""What the Overview asks. The report opens with the answer to the same request."""
-
-from functools import partial
-
-import streamlit as st
+"""The controls that make an AssessmentSpec, which Overview and Report share."""
 
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import encoder_names, field, pick_other, pick_task, setting
+from fsl_app.widgets.controls import field, number, pick_encoders, pick_other, pick_task, select
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.names import short_name
 from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS, MOST_ENCODERS
 from fsl_core.validation.leaks.given import NONE
@@ -22,29 +17,16 @@ def assessment_form(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     assert task
     found = f"By {dataset.group}" if dataset.default_group(task) else "Find repeat shots"
     pick_other(tab, dataset, "Keep together", field(state, "group"), found, extra=[NONE])
-    classes = ["", *dataset.counts(task)]
-    setting(st.selectbox, "Good class", field(state, "good"), "", options=classes, format_func=_or_none, width=150)
-    target = 100 * _DEFAULTS.target
-    limits = {"min_value": 1.0, "max_value": 99.9, "step": 1.0}
-    setting(st.number_input, "Target (%)", field(state, "target"), target, **limits, format="%g", width=130)
+    select("Good class", field(state, "good"), dataset.counts(task), empty="None", width=150)
+    number("Target (%)", field(state, "target"), 100 * _DEFAULTS.target, 1.0, 99.9, step=1.0, width=130)
     if dataset.has_images:
-        chosen = _encoders(tab)
-        names = list(dict.fromkeys([*encoder_names(tab), *chosen]))
-        setting(
-            st.multiselect,
-            "Encoders to choose among",
-            field(state, "encoders"),
-            list(chosen or DEFAULT_ENCODERS),
-            options=names,
-            format_func=partial(short_name, among=names),
-            max_selections=MOST_ENCODERS,
-            width=360,
-        )
+        label, default = "Encoders to choose among", _encoders(tab) or DEFAULT_ENCODERS
+        pick_encoders(tab, label, field(state, "encoders"), default, max_selections=MOST_ENCODERS, width=360)
     return assessment_spec(tab, dataset)
 
 
 def assessment_spec(tab: Tab, dataset: Dataset) -> AssessmentSpec:
-    """As the controls stand, whether or not they are drawn. A choice that the data no longer offers is left out."""
+    """The spec that the controls give, drawn or not. A choice that the data no longer offers is left out."""
     state, task = tab.work.overview, tab.task(dataset)
     assert task
     return AssessmentSpec(
@@ -65,12 +47,8 @@ def miss_rate_of(tab: Tab) -> float:
 
 
 def _encoders(tab: Tab) -> tuple[str, ...]:
-    """None stands for the defaults, which may fall back. An encoder of the user's own choosing replaces them."""
+    """The encoders to assess. An empty tuple stands for the defaults, which may fall back to others."""
     chosen = tab.work.overview.encoders
     if chosen is None:
         return () if tab.encoder in DEFAULT_ENCODERS else (tab.encoder,)
     return () if tuple(chosen) == DEFAULT_ENCODERS else tuple(chosen)
-
-
-def _or_none(name: str) -> str:
-    return name or "None"

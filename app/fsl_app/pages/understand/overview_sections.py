@@ -6,7 +6,7 @@ from fsl_app.loading import edits_of
 from fsl_app.pages.understand.overview_form import miss_rate_of
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import show_chart
-from fsl_app.widgets.controls import field, setting
+from fsl_app.widgets.controls import field, number
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.leak import show_leak
 from fsl_app.widgets.text import safe, text_table
@@ -26,12 +26,12 @@ _MOST_SHOWN = 8  # of the missed defects, and of the rejected good parts
 
 
 def heading(place: str) -> None:
-    """What a sentence links to."""
+    """Draw a section's heading, with the anchor that the answer's sentences link to."""
     st.subheader(TITLES[place], anchor=place)
 
 
 def show(tab: Tab, dataset: Dataset, answer: Answer) -> None:
-    """Every section that has something to show."""
+    """Draw every section that has something to show."""
     charts = assessment_charts(answer, dataset)
     _leak(tab, dataset, answer.leak)
     if answer.pass_fail:
@@ -73,7 +73,7 @@ def _leak(tab: Tab, dataset: Dataset, leak: Leak) -> None:
             st.button("Accept these groups", on_click=accept, args=[tab, dataset, leak], help=why)
             st.button("Reject them", on_click=setattr, args=[state, "group", NONE])
         if leak.group:
-            st.button("Change the groups", on_click=_edit, args=[tab, leak.group, []])
+            st.button("Change the groups", on_click=tab.go_to_labels, args=[leak.group])
         if state.rejected or state.group == NONE:
             st.button("Search again", on_click=_search_again, args=[tab])
 
@@ -95,20 +95,14 @@ def _search_again(tab: Tab) -> None:
         state.group = None
 
 
-def _edit(tab: Tab, column: str | None, ids: list[str]) -> None:
-    tab.work.label.column, tab.work.label.view = column, "Selection" if ids else "All"
-    tab.work.selection = ids or tab.work.selection
-    tab.go("Label")
-
-
 def _pass_or_fail(tab: Tab, dataset: Dataset, passing: PassFail, roc: Chart | None) -> None:
     heading("pass-fail")
     left, right = st.columns(2, gap="large")
     with left:
         if roc:
-            slot, limits = field(tab.work.overview, "miss_rate"), {"min_value": 0.1, "max_value": 50.0, "step": 1.0}
+            slot = field(tab.work.overview, "miss_rate")
             label = "Defects that you can bear to miss (%)"
-            setting(st.number_input, label, slot, 100 * miss_rate_of(tab), **limits, format="%g", width=260)
+            number(label, slot, 100 * miss_rate_of(tab), 0.1, 50.0, step=1.0, width=260)
         st.markdown(safe(details.threshold(passing)))
         goods = zip(passing.good_scores.ids[::-1], passing.good_scores.values[::-1], strict=True)
         defects = zip(passing.defect_scores.ids, passing.defect_scores.values, strict=True)
@@ -145,10 +139,10 @@ def _suspects(tab: Tab, dataset: Dataset, answer: Answer) -> None:
     label, ids = answer.settings.label, [suspect.id for suspect in answer.suspects]
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("Each has its label, then what it looks like to a classifier that has not seen it.", width="content")
-        st.button("Check them", on_click=_edit, args=[tab, label, ids])
+        st.button("Check them", on_click=tab.go_to_labels, args=[label, ids])
     styles = class_styles(dataset, label, answer.classes)
     tiles = [
-        Tile(own.id, f"{own.label} → {own.predicted}", styles[own.label], f"{own.probability:.0%}")
-        for own in paged(answer.suspects, "suspects", 18)
+        Tile(suspect.id, f"{suspect.label} → {suspect.predicted}", styles[suspect.label], f"{suspect.probability:.0%}")
+        for suspect in paged(answer.suspects, "suspects", 18)
     ]
     image_grid(dataset, tiles, key="suspect-images", size=116, details=True)

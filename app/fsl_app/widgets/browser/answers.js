@@ -27,4 +27,4 @@ class Answers {
   }
 }
 
-export default part(Answers)
+export default mountable(Answers)

@@ -8,7 +8,7 @@ class Grid {
     this.body = element("div", "body", root)
     this.band = element("div", "band", root)
     root.onpointerdown = event => this.press(event)
-    root.onpointermove = () => (this.byMouse = true)
+    root.onpointermove = () => (this.usesMouse = true)
     this.listening = new AbortController()
     window.addEventListener("keydown", event => this.key(event), this.listening)
   }
@@ -21,14 +21,14 @@ class Grid {
     return this.tiles.find(tile => tile.matches(":focus"))
   }
 
-  // Only this one of the tiles is a stop for Tab.
-  enterAt(entry) {
+  // Makes one tile the grid's only stop for the Tab key.
+  setTabStop(entry) {
     for (const button of this.body.querySelectorAll("button")) button.tabIndex = entry?.parentNode.contains(button) ? 0 : -1
   }
 
   moveTo(tile) {
     if (!tile) return
-    this.enterAt(tile)
+    this.setTabStop(tile)
     tile.focus()
   }
 
@@ -36,12 +36,12 @@ class Grid {
     if (!this.root.isConnected) return this.listening.abort()
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, textarea")) return
     const {tiles, focused} = this, place = tiles.indexOf(focused)
-    if (event.key === "Tab" || event.key.startsWith("Arrow")) this.byMouse = false
+    if (event.key === "Tab" || event.key.startsWith("Arrow")) this.usesMouse = false
     const name = this.data.keys[Number(event.key) - 1]
-    const meant = (this.byMouse && this.body.querySelector(".tile:hover")) || focused
-    if (name !== undefined && meant && !event.repeat) {
-      this.send({action: "key", name, rows: [Number(meant.dataset.row)]})
-      if (!(this.byMouse && meant.matches(":hover"))) this.moveTo(tiles[place + 1])
+    const target = (this.usesMouse && this.body.querySelector(".tile:hover")) || focused
+    if (name !== undefined && target && !event.repeat) {
+      this.send({action: "key", name, rows: [Number(target.dataset.row)]})
+      if (!(this.usesMouse && target.matches(":hover"))) this.moveTo(tiles[place + 1])
     } else if (focused && event.key.startsWith("Arrow")) {
       const columns = getComputedStyle(focused.closest(".tiles")).gridTemplateColumns.split(" ").length
       this.moveTo(tiles[place + {ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns}[event.key]])
@@ -68,7 +68,7 @@ class Grid {
       const tiles = element("div", "tiles", block)
       for (const tile of section.tiles) this.add(tiles, tile)
     }
-    this.enterAt(this.tiles[Math.max(place, 0)] ?? this.tiles[0])
+    this.setTabStop(this.tiles[Math.max(place, 0)] ?? this.tiles[0])
     this.tiles[place]?.focus({preventScroll: true})
     this.body.scrollTop = scrolled
   }
@@ -116,4 +116,4 @@ class Grid {
   }
 }
 
-export default part(Grid)
+export default mountable(Grid)

@@ -4,6 +4,7 @@ const TOOLS = {Lasso: "Drag around points", Box: "Drag a box", Pan: "Drag to mov
 const BAR = 30 // pixels that the title and the tools cover
 const HOME = {x: 0, y: 0, zoom: 1}
 
+// Point in polygon, by the even-odd rule.
 function inside(polygon, x, y) {
   let crossings = false
   for (let i = 0, j = polygon.length - 1; i < polygon.length; j = i++) {
@@ -83,23 +84,23 @@ class Pane {
   }
 
   annotate() {
-    const pen = this.overlay.getContext("2d")
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0)
-    pen.clearRect(0, 0, this.overlay.width, this.overlay.height)
-    Object.assign(pen, {strokeStyle: getComputedStyle(this.stage).color, fillStyle: "rgba(86, 180, 233, 0.15)", lineWidth: 2})
+    const context = this.overlay.getContext("2d")
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0)
+    context.clearRect(0, 0, this.overlay.width, this.overlay.height)
+    Object.assign(context, {strokeStyle: getComputedStyle(this.stage).color, fillStyle: "rgba(86, 180, 233, 0.15)", lineWidth: 2})
     for (const [point, radius] of [[this.map.focus, 12], [this.map.hovered, 7]]) {
       if (point < 0) continue
-      pen.beginPath()
-      pen.arc(...this.toScreen(point), radius, 0, 2 * Math.PI)
-      pen.stroke()
+      context.beginPath()
+      context.arc(...this.toScreen(point), radius, 0, 2 * Math.PI)
+      context.stroke()
     }
     if (this.drag?.moved && this.drag.tool !== "Pan") {
-      pen.beginPath()
-      this.outline().forEach(corner => pen.lineTo(...corner))
-      pen.closePath()
-      pen.lineWidth = 1
-      pen.fill()
-      pen.stroke()
+      context.beginPath()
+      this.outline().forEach(corner => context.lineTo(...corner))
+      context.closePath()
+      context.lineWidth = 1
+      context.fill()
+      context.stroke()
     }
   }
 
@@ -135,7 +136,7 @@ class Pane {
     this.map.hover(-1)
     if (drag.tool !== "Pan") return this.annotate()
     const {view} = this.map
-    this.map.look({...view, x: view.x - (at[0] - x) / this.scale, y: view.y + (at[1] - y) / this.scale})
+    this.map.setView({...view, x: view.x - (at[0] - x) / this.scale, y: view.y + (at[1] - y) / this.scale})
   }
 
   release(event) {
@@ -157,7 +158,7 @@ class Pane {
     event.preventDefault()
     const {view} = this.map, [x, y] = this.toLayout([event.offsetX, event.offsetY])
     const zoom = Math.min(Math.max(view.zoom * Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 0.002)), 0.5), 2000)
-    this.map.look({x: x + ((view.x - x) * view.zoom) / zoom, y: y + ((view.y - y) * view.zoom) / zoom, zoom})
+    this.map.setView({x: x + ((view.x - x) * view.zoom) / zoom, y: y + ((view.y - y) * view.zoom) / zoom, zoom})
   }
 }
 
@@ -174,7 +175,7 @@ class EmbeddingMap {
         for (const other of tools.children) other.classList.toggle("on", other === button)
       }})
     }
-    element("button", "", tools, "Fit").onclick = () => this.look(HOME)
+    element("button", "", tools, "Fit").onclick = () => this.setView(HOME)
     this.tip = element("div", "tip", root)
     this.resizes = new ResizeObserver(() => this.redraw())
     this.resizes.observe(root)
@@ -205,7 +206,7 @@ class EmbeddingMap {
     this.redraw()
   }
 
-  look(view) {
+  setView(view) {
     this.view = view
     sessionStorage.setItem(this.data.positions, JSON.stringify(view))
     this.hover(-1)
@@ -236,8 +237,8 @@ class EmbeddingMap {
       .then(async reply => (name.textContent = await reply.json()))
       .catch(() => name.remove()) // the server is restarting
     for (const {classes, codes} of this.panes) {
-      const its = classes[codes[point]]
-      if (its.name) classChip(element("div", "", this.tip), its.name, its.colour, its.shape)
+      const style = classes[codes[point]]
+      if (style.name) classChip(element("div", "", this.tip), style.name, style.colour, style.shape)
     }
   }
 
@@ -247,4 +248,4 @@ class EmbeddingMap {
   }
 }
 
-export default part(EmbeddingMap)
+export default mountable(EmbeddingMap)

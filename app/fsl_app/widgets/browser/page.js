@@ -1,6 +1,6 @@
-// What the whole page needs and Streamlit does not do. It is set up once, and draws nothing.
+// Workarounds for Streamlit that apply to the whole page. This is set up once, and draws nothing.
 
-const ASK_EVERY = 500 // milliseconds, while the server is away
+const POLL_INTERVAL = 500 // milliseconds, while the server is away
 
 // Streamlit drops the query on a change of page. Putting it back afterwards would make two steps of history.
 function keepSessionInAddress(page) {
@@ -27,7 +27,7 @@ function reloadWhenForgotten(page) {
     const answer = await fetch(page.connection).then(reply => reply.json()).catch(() => null)
     clearTimeout(timer)
     if (answer && (answer.restarted || (connected && !answer.known))) location.reload()
-    else if (!answer || !connected) timer = setTimeout(check, ASK_EVERY)
+    else if (!answer || !connected) timer = setTimeout(check, POLL_INTERVAL)
   }
   new MutationObserver(check).observe(app, {attributeFilter: ["data-test-connection-state"]})
 }

@@ -1,4 +1,4 @@
-// Shared by every part. Users' text only ever enters the page through textContent and attributes.
+// Shared by every component. Users' text only ever enters the page through textContent and attributes.
 
 function element(tag, className, parent, text) {
   const node = document.createElement(tag)
@@ -24,8 +24,8 @@ function thumbnail(parent, data, row, id) {
   return image
 }
 
-// Keeps one instance of a part for each mount, and resends its events until Python has seen them.
-function part(Part) {
+// Keeps one instance of a component for each mount, and resends its events until Python has seen them.
+function mountable(Component) {
   const instances = new WeakMap()
   return ({parentElement, data, setTriggerValue}) => {
     if (!instances.has(parentElement)) {
@@ -35,7 +35,7 @@ function part(Part) {
         link.pending.push({...event, number: link.last, images: link.data.images})
         link.trigger("events", link.pending)
       }
-      link.instance = new Part(element("div", "part", parentElement), send)
+      link.instance = new Component(element("div", "part", parentElement), send)
       instances.set(parentElement, link)
     }
     const link = instances.get(parentElement)
