@@ -17,10 +17,13 @@ T = TypeVar("T")
 VERSIONS = {
     "checkpoint": 2,
     "episode": 1,
+    "estimate": 2,
+    "fit": 1,
     "job": 3,
     "labels": 2,
     "model": 3,
     "place": 1,
+    "predictions": 2,
     "record": 3,
     "results": 1,
     "session": 3,

@@ -6,7 +6,6 @@ import sys
 
 import typer
 
-from fsl_core.base.errors import UserError
 from fsl_core.cli import (
     app,
     assess,
@@ -55,8 +54,4 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        cli(arguments, prog_name="fewshot")
-    except (UserError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+    cli(arguments, prog_name="fewshot")

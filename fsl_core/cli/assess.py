@@ -36,7 +36,6 @@ def assess(
     """Say how well a classifier of these labels will do on new objects, and what to do next."""
     from fsl_core.classifier.model import is_model
     from fsl_core.specs.assess import AssessmentSpec
-    from fsl_core.studies.assess.run import run_assessment
 
     spec = AssessmentSpec(label, group, good, target, miss_rate, o.listed(encoder), seed=seed)
     with terminal(as_json, device) as output:
@@ -44,7 +43,7 @@ def assess(
         if out:
             inputs = files_read(output.settings, encoders=spec.encoders)
             check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
-        assessment = run_assessment(dataset, spec, output.settings, output.progress)
+        assessment = output.run(dataset, spec)
         _print(output, assessment)
         if out:
             assessment.model.save(out)

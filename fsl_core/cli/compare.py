@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from msgspec.structs import replace
 from typer import Option
 
 from fsl_core.base.errors import counted
@@ -13,15 +14,7 @@ from fsl_core.cli.terminal import terminal
 
 def compare(
     data: o.Data,
-    label: o.Label = None,
-    methods: o.Methods = None,
-    ways: o.Ways = None,
-    shots: o.Shots = None,
-    queries: o.Queries = None,
-    episodes: o.Episodes = 600,
-    group: o.Group = None,
-    dirichlet: o.Dirichlet = False,
-    concentration: o.Concentration = None,
+    comparing: o.Comparing = o.Comparing(),
     episode: o.EpisodeFile = None,
     leave_one_out: Annotated[
         bool, Option("--leave-one-out", help="Ask every image once, with the rest as support.")
@@ -37,9 +30,7 @@ def compare(
     plugin: o.Plugin = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
-    encoder: o.Encoders = None,
     device: o.Device = "auto",
-    seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Compare methods, shots and encoders on the same episodes."""
@@ -47,24 +38,12 @@ def compare(
     from fsl_core.figures import tables
     from fsl_core.figures.conclusion import conclusion
     from fsl_core.methods.registry import swept
-    from fsl_core.specs.compare import ComparisonSpec, concentration_of, parse_shots
+    from fsl_core.specs.compare import ComparisonSpec
     from fsl_core.specs.episode import EPISODE
-    from fsl_core.studies.compare.compare import run_comparison
 
-    spec = ComparisonSpec(
-        label=label,
-        ways=ways,
-        shots=parse_shots(o.listed(shots)),
-        queries=queries,
-        episodes=episodes,
-        seed=seed,
-        group=group,
-        dirichlet=concentration_of(dirichlet if concentration is None else concentration),
-        leave_one_out=leave_one_out or None,
-        resample=resample,
-        methods=(*o.listed(methods), *(swept(sweep) if sweep else ())),
-        encoders=o.listed(encoder),
-    )
+    spec = replace(comparing.spec(), leave_one_out=leave_one_out or None, resample=resample)
+    if sweep:
+        spec = replace(spec, methods=(*(spec.methods or ()), *swept(sweep)))
     if episode:
         spec = ComparisonSpec(
             methods=spec.methods, encoders=spec.encoders, episode=EPISODE.load(episode).checked(episode)
@@ -72,7 +51,7 @@ def compare(
     with terminal(as_json, device, plugin) as output:
         dataset = output.open(reading.spec(data))
         destination = ReportFolder(out, overwrite, output, dataset, episode) if out else None
-        comparison = run_comparison(dataset, spec, output.settings, output.progress)
+        comparison = output.run(dataset, spec)
         encoded = counted(comparison.about.encoded, "image")
         output.say(f"{tables.describe(comparison)} {encoded} encoded, on {comparison.about.device}.")
         shown = [tables.results_table(comparison), tables.differences_table(comparison)]
@@ -82,9 +61,7 @@ def compare(
                 output.table(one.header, one.rows)
                 output.say(one.caption)
         output.say()
-        for line in tables.remarks(comparison):
-            output.say(line)
-        for line in conclusion(comparison):
+        for line in (*tables.remarks(comparison), *conclusion(comparison)):
             output.say(line)
         if destination:
             output.say(f"Wrote {destination.write_results(comparison, None)}")

@@ -23,12 +23,10 @@ def diagnose(
 ) -> None:
     """Test the hypotheses for why few-shot learning fails here, and name the likeliest cause."""
     from fsl_core.specs.diagnose import DiagnosisSpec
-    from fsl_core.studies.diagnose.run import run_diagnosis
 
     with terminal(as_json, device) as output:
         dataset = output.open(reading.spec(data))
-        spec = DiagnosisSpec(label, against, encoder, seed, group)
-        diagnosis = run_diagnosis(dataset, spec, output.settings, output.progress)
+        diagnosis = output.run(dataset, DiagnosisSpec(label, against, encoder, seed, group))
         if (leak := diagnosis.leak) and leak.sentence:
             output.say(f"{'Warning' if leak.found else 'Note'}: {leak.sentence}", aside=True)
         output.say(diagnosis.summary.text)

@@ -24,14 +24,14 @@ def encode(
     from fsl_core.base import ranks
     from fsl_core.base.device import describe_device
     from fsl_core.data.vectors import is_saved_vectors, save_vectors
-    from fsl_core.encoders.embeddings.embed import embed_dataset
+    from fsl_core.specs.encode import EncodingSpec
 
     with terminal(as_json, device) as output, ranks.joined(output.settings):
         dataset = output.open(reading.spec(data))
         if out:
             inputs = files_read(output.settings, encoders=[encoder])
             check_file(out, dataset, inputs, overwrite, "a file of encoded vectors", is_saved_vectors)
-        embeddings = embed_dataset(dataset, encoder, output.settings, output.progress)
+        embeddings = output.run(dataset, EncodingSpec(encoder))
         if out and ranks.rank() == 0:
             save_vectors(out, embeddings.dataset, embeddings.vectors)
         (count, dim), encoded = embeddings.vectors.shape, embeddings.encoding.encoded if embeddings.encoding else 0

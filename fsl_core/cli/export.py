@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
@@ -11,23 +11,24 @@ from fsl_core.cli.terminal import terminal
 
 
 def export(
-    model: Annotated[Path, Argument(help="A file from `fewshot assess`, `fewshot fit` or the app.")],
+    model: o.Model,
     out: Annotated[Path, Option(help="The ONNX file to write.")] = Path("model.onnx"),
-    encoder: Annotated[str | None, Option(help="Where the model's encoder is, if its file has moved.")] = None,
+    encoder: o.MovedEncoder = None,
     overwrite: o.Overwrite = False,
     as_json: o.Json = False,
 ) -> None:
     """Write a saved classifier as one ONNX file, which runs without torch."""
     from fsl_core.base.storage import write_bytes
     from fsl_core.classifier.model import load_model
-    from fsl_core.classifier.onnx.export import is_exported, run_export
+    from fsl_core.classifier.onnx.export import is_exported
+    from fsl_core.data.dataset import Dataset
     from fsl_core.specs.export import ExportSpec
 
     with terminal(as_json) as output:
         info = load_model(model).info
         inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))
         check_file(out, None, inputs, overwrite, "an ONNX file", is_exported)
-        exported = run_export(ExportSpec(str(model), encoder), output.settings, output.progress)
+        exported = output.run(Dataset.empty(), ExportSpec(str(model), encoder))
         write_bytes(out, exported.content)
         output.say(
             f"Wrote {out} ({len(exported.content) / 1e6:.1f} MB). On {exported.checked} test pictures its "

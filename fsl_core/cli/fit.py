@@ -26,40 +26,24 @@ def fit(
     as_json: o.Json = False,
 ) -> None:
     """Save a classifier whose support is every labelled image, or an episode's support."""
-    from fsl_core.base.errors import UserError
     from fsl_core.base.schema import plain
-    from fsl_core.classifier.fitting import rows_to_fit
-    from fsl_core.classifier.leak_checked import fit_apart
     from fsl_core.classifier.model import is_model
-    from fsl_core.encoders.embeddings.embed import embed_dataset
-    from fsl_core.methods.registry import load_plugins, parse_method
+    from fsl_core.specs.classifier import FitSpec
     from fsl_core.specs.episode import EPISODE
     from fsl_core.validation.episodes.following import present_part
-    from fsl_core.validation.leaks.given import given_groups
 
     with terminal(as_json, device, plugin) as output:
-        load_plugins(output.settings.plugins)
-        parsed = parse_method(method)
         dataset = output.open(reading.spec(data))
         inputs = files_read(output.settings, episode, encoders=[encoder], methods=[method])
         check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
-        column = dataset.column(label) if label or not episode else None
+        support = None
         if episode:
             saved = EPISODE.load(episode).checked(episode)
             present, notes = present_part(saved.without(saved.queries), dataset)
             for note in notes:
                 output.say(note, aside=True)
             support = present.support
-        else:
-            support = dataset.classes_of(dataset.column(label))
-        if column:
-            given_groups(dataset, column, group)  # a mistake in it is named before the images are encoded
-        elif group:
-            raise UserError("--group needs the task too. Add --label.")
-        used = dataset.take(rows_to_fit(dataset, support, parsed, column))
-        embeddings = embed_dataset(used, encoder, output.settings, output.progress)
-        decoded = {id_: name for id_, name in support.items() if id_ in embeddings.dataset.row_of}
-        model, leak = fit_apart(embeddings, decoded, method, column, group, seed, output.progress)
+        model, leak = output.run(dataset, FitSpec(label, support, method, encoder, group, seed=seed))
         if leak.sentence:
             output.say(f"Warning: {leak.sentence}" if leak.found else leak.sentence, aside=True)
         model.save(out)

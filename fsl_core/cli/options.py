@@ -7,10 +7,14 @@ from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
+
+from fsl_core.base.schema import validated
+from fsl_core.cli.terminal import running
+from fsl_core.specs.data import DataSpec
 
 if TYPE_CHECKING:
-    from fsl_core.specs.data import DataSpec
+    from fsl_core.specs.compare import ComparisonSpec
 
 Data = Annotated[
     str,
@@ -20,29 +24,14 @@ Encoder = Annotated[
     str | None,
     Option(help="resnet18 (the default), resnet50, dinov2-small, pixels, timm:NAME, hf:NAME or a checkpoint."),
 ]
-Encoders = Annotated[str | None, Option(help="Encoders or checkpoints, separated by commas. The default is resnet18.")]
+Model = Annotated[Path, Argument(help="A file from `fewshot assess`, `fewshot fit` or the app.")]
+MovedEncoder = Annotated[str | None, Option(help="Where the model's encoder is, if its file has moved.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The seed of all random choices.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout, and all else on stderr.")]
 Label = Annotated[str | None, Option(help="The labelling that is the task.")]
 Against = Annotated[
     str | None, Option(help="A second labelling that may dominate the embedding. Without one, clusters stand in.")
-]
-Methods = Annotated[
-    str | None, Option(help="Separated by commas, with options as in fsn:dim=4. The first is the baseline.")
-]
-Ways = Annotated[int | None, Option(help="Classes in an episode.")]
-Shots = Annotated[str | None, Option(help="Support images for each class; several are separated by commas.")]
-Queries = Annotated[int | None, Option(help="Queries for each class.")]
-Episodes = Annotated[int, Option(help="How many episodes to draw.")]
-Group = Annotated[
-    str | None, Option(help="Keep each group of this labelling (or `duplicates`) on one side of an episode.")
-]
-Dirichlet = Annotated[
-    bool, Option("--dirichlet", help="Give the classes unequal, Dirichlet-distributed shares of an episode's queries.")
-]
-Concentration = Annotated[
-    float | None, Option(help="That of --dirichlet, which it implies; 2 by default. The lower, the more unequal.")
 ]
 Objects = Annotated[
     str | None,
@@ -89,42 +78,75 @@ class Reading:
         str | None, Option(metavar="A,B,C", help="The bands or channels to show as red, green and blue, from 1.")
     ] = None
 
-    def spec(self, data: str) -> "DataSpec":
+    def spec(self, data: str) -> DataSpec:
         """The request that opens `data` in this way."""
-        from fsl_core.specs.data import DataSpec
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        given["no_guess"] = listed(",".join(self.no_guess or ()))
+        return validated(DataSpec, data=data, **given)
 
-        return DataSpec(
-            data,
-            table=str(self.table) if self.table else None,
-            where=tuple(self.where or ()),
-            file_column=self.file_column,
-            regions=self.regions,
-            exclude=tuple(self.exclude or ()),
-            from_name=tuple(self.from_name or ()),
-            name_encoding=self.name_encoding,
-            intensity=self.intensity,
-            bands=self.bands,
-            masks=tuple(self.masks or ()),
-            sheet=self.sheet,
-            no_guess=tuple(part for text in self.no_guess or () for part in listed(text)),
+
+@dataclass(frozen=True)
+class Comparing:
+    """The flags that `compare` and `report` share."""
+
+    label: Label = None
+    methods: Annotated[
+        str | None, Option(help="Separated by commas, with options as in fsn:dim=4. The first is the baseline.")
+    ] = None
+    ways: Annotated[int | None, Option(help="Classes in an episode.")] = None
+    shots: Annotated[str | None, Option(help="Support images for each class; several are separated by commas.")] = None
+    queries: Annotated[int | None, Option(help="Queries for each class.")] = None
+    episodes: Annotated[int, Option(help="How many episodes to draw.")] = 600
+    group: Annotated[
+        str | None, Option(help="Keep each group of this labelling (or `duplicates`) on one side of an episode.")
+    ] = None
+    dirichlet: Annotated[
+        bool,
+        Option("--dirichlet", help="Give the classes unequal, Dirichlet-distributed shares of an episode's queries."),
+    ] = False
+    concentration: Annotated[
+        float | None, Option(help="That of --dirichlet, which it implies; 2 by default. The lower, the more unequal.")
+    ] = None
+    encoder: Annotated[
+        str | None, Option(help="Encoders or checkpoints, separated by commas. The default is resnet18.")
+    ] = None
+    seed: Seed = 0
+
+    def spec(self) -> "ComparisonSpec":
+        """The comparison that these flags ask for."""
+        from fsl_core.specs.compare import ComparisonSpec, concentration_of, parse_shots
+
+        return ComparisonSpec(
+            label=self.label,
+            ways=self.ways,
+            shots=parse_shots(listed(self.shots)),
+            queries=self.queries,
+            episodes=self.episodes,
+            seed=self.seed,
+            group=self.group,
+            dirichlet=concentration_of(self.dirichlet if self.concentration is None else self.concentration),
+            methods=listed(self.methods),
+            encoders=listed(self.encoder),
         )
 
 
 def expanded(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer must see it: each parameter that is a dataclass gives way to its fields, as flags."""
-    parameters = inspect.signature(command).parameters
-    groups: dict[str, Any] = {name: own.annotation for name, own in parameters.items() if is_dataclass(own.annotation)}
-    flat = [
-        flag.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name, own in parameters.items()
-        for flag in (inspect.signature(groups[name]).parameters.values() if name in groups else [own])
-    ]
+    parameters = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {group.name: group.annotation for group in parameters if is_dataclass(group.annotation)}
+    flat = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=Context)]
+    for parameter in parameters:
+        fields = (
+            inspect.signature(parameter.annotation).parameters.values() if parameter.name in groups else [parameter]
+        )
+        flat += [field.replace(kind=inspect.Parameter.KEYWORD_ONLY) for field in fields]
 
     @functools.wraps(command)
-    def run(**flags: object) -> None:
+    def run(context: Context, **flags: object) -> None:
         for name, group in groups.items():
             flags[name] = group(**{field: flags.pop(field) for field in inspect.signature(group).parameters})
-        command(**flags)
+        with running(context):
+            command(**flags)
 
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {flag.name: flag.annotation for flag in flat}

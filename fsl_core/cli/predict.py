@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
@@ -11,11 +11,11 @@ from fsl_core.cli.terminal import terminal
 
 
 def predict(
-    model: Annotated[Path, Argument(help="A file from `fewshot assess`, `fewshot fit` or the app.")],
+    model: o.Model,
     data: o.Data,
     out: Annotated[Path, Option(help="The CSV to write.")] = Path("predictions.csv"),
     unknown: Annotated[bool, Option("--unknown", help="Call images that are far from every class `unknown`.")] = False,
-    encoder: Annotated[str | None, Option(help="Where the model's encoder is, if its file has moved.")] = None,
+    encoder: o.MovedEncoder = None,
     heat_maps: Annotated[Path | None, Option(metavar="DIR", help="Draw where each image's evidence lies.")] = None,
     plugin: o.Plugin = None,
     overwrite: o.Overwrite = False,
@@ -29,7 +29,7 @@ def predict(
     from fsl_core.base.schema import plain
     from fsl_core.base.storage import write_bytes
     from fsl_core.classifier.given import data_for
-    from fsl_core.classifier.model import load_model, run_prediction
+    from fsl_core.classifier.model import load_model
     from fsl_core.classifier.predictions import VERDICT, is_predictions
     from fsl_core.classifier.scoring import score_predictions, wrong_verdicts
     from fsl_core.figures.text import to_csv
@@ -45,8 +45,7 @@ def predict(
         check_file(out, dataset, inputs, overwrite, "a table of predictions", is_predictions)
         if heat_maps:
             check_folder(heat_maps, dataset, overwrite, out)
-        spec = PredictionSpec(str(model), unknown, encoder)
-        predictions = run_prediction(dataset, spec, output.settings, output.progress)
+        predictions = output.run(dataset, PredictionSpec(str(model), unknown, encoder))
         if len(predictions) < len(dataset):
             lost = listing(sorted(set(dataset.ids) - set(predictions["id"])))
             output.say(f"Warning: these images could not be decoded, and have no row: {lost}.", aside=True)

@@ -6,20 +6,49 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+from typer import Context, Exit
+
+from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.base.progress import Clock
 from fsl_core.base.settings import Settings
+from fsl_core.specs.data import DataSpec
 
 if TYPE_CHECKING:
     import rich.progress
 
     from fsl_core.data.dataset import Dataset
     from fsl_core.data.summary import DataSummary
-    from fsl_core.specs.data import DataSpec
+    from fsl_core.specs.request import Spec
 
 _LOG_SECONDS = 10  # between lines of progress, where stderr is no terminal
+_FLAGS: ContextVar[set[str]] = ContextVar("flags")
+"""Those of the running command."""
+
+
+@contextmanager
+def running(context: Context) -> Iterator[None]:
+    """The run of one command. A mistake in the input is printed without a traceback, and exits with 2."""
+    _FLAGS.set({flag for parameter in context.command.params for flag in parameter.opts})
+    try:
+        yield
+    except (UserError, OSError) as error:
+        print(f"Error: {_worded(error.notice) if isinstance(error, UserError) else error}", file=sys.stderr)
+        raise Exit(2) from error
+
+
+def _worded(notice: Notice) -> str:
+    """The notice with its remedies as flags, but for those that need a flag which the running command lacks."""
+
+    def applies(remedy: Remedy) -> bool:
+        return bool(remedy.command) or all(f"--{name.replace('_', '-')}" in _FLAGS.get() for name in remedy.options)
+
+    return str(replace(notice, remedies=tuple(filter(applies, notice.remedies))))
 
 
 def _printable(text: object) -> str:
@@ -28,6 +57,8 @@ def _printable(text: object) -> str:
 
 
 class Terminal:
+    """What a command opens its data, runs its request and prints through."""
+
     def __init__(self, settings: Settings, as_json: bool) -> None:
         self.settings = settings
         self._stdout, self._as_json = sys.stdout, as_json
@@ -53,14 +84,20 @@ class Terminal:
             self._bar.stop()
             self._bar = None
 
-    def say(self, text: str = "", aside: bool = False) -> None:
+    def say(self, line: str | Notice = "", aside: bool = False) -> None:
         """One line for a reader. An aside goes to stderr, as everything does beside JSON."""
         self.clear()
+        text = _worded(line) if isinstance(line, Notice) else line
         if not self._quiet:
             print(_printable(text), file=sys.stderr if aside or self._as_json else self._stdout, flush=True)
 
+    def notify(self, *notices: Notice) -> None:
+        """Print each notice on stderr, after its severity."""
+        for notice in notices:
+            self.say(f"{'Note' if notice.severity == 'info' else 'Warning'}: {_worded(notice)}", aside=True)
+
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], wrap_last: bool = False) -> None:
-        """No cell is ever cut. With `wrap_last`, the last column is folded into the terminal's width."""
+        """Print a table. No cell is cut. With `wrap_last`, the last column is folded into the terminal's width."""
         from rich import box
         from rich.console import Console
         from rich.table import Column, Table
@@ -79,26 +116,31 @@ class Terminal:
             self.say(line.rstrip())
 
     def answer(self, body: Mapping[str, object]) -> None:
-        """The one JSON object, if it was asked for."""
+        """Print the command's JSON object, if --json asked for it."""
         if self._as_json and not self._quiet:
             print(json.dumps(body, allow_nan=False), file=self._stdout)
 
-    def open(self, spec: "DataSpec") -> "Dataset":
+    def run(self, dataset: "Dataset", spec: "Spec") -> Any:
+        """The spec's result, with its progress shown."""
+        from fsl_core.reports.registry import run
+
+        return run(dataset, spec, self.settings, self.progress)
+
+    def open(self, spec: DataSpec) -> "Dataset":
         """Open the data, and pass on its warnings."""
         return self.open_and_summarise(spec)[0]
 
-    def open_and_summarise(self, spec: "DataSpec") -> tuple["Dataset", "DataSummary"]:
+    def open_and_summarise(self, spec: DataSpec) -> tuple["Dataset", "DataSummary"]:
         """`open`, with the summary that the warnings come from."""
         from fsl_core.data.opening import open_dataset
         from fsl_core.data.summary import summarise
 
         dataset = open_dataset(spec, self.settings, self.progress)
         summary = summarise(dataset)
-        for warning in summary.warnings:
-            self.say(f"Warning: {warning}", aside=True)
+        self.notify(*summary.warnings)
         if dataset.skipped:
             count, what = len(dataset.skipped), "files or boxes" if spec.regions else "files"
-            self.say(f"Warning: {count:,} {what} were skipped; `fewshot inspect` lists them.", aside=True)
+            self.notify(warning("skipped", f"{count:,} {what} were skipped; `fewshot inspect` lists them."))
         return dataset, summary
 
 
@@ -117,7 +159,7 @@ def _started_bar() -> "rich.progress.Progress":
 def terminal(
     as_json: bool, device: str = "auto", plugins: Sequence[Path] | None = None, data_root: Path | None = None
 ) -> Iterator[Terminal]:
-    """Where a command reads its environment. Whatever a library or a plugin prints meanwhile goes to stderr."""
+    """A Terminal with the environment's settings. Whatever a library or a plugin prints meanwhile goes to stderr."""
     output = Terminal(Settings.from_environment(device, plugins or (), data_root), as_json)
     try:
         with redirect_stdout(sys.stderr):

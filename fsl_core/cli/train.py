@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.progress import duration
+from fsl_core.base.schema import as_json, validated
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import terminal
-
-if TYPE_CHECKING:
-    from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.training import TrainingSpec
 
 train = typer.Typer(
     help="Train an encoder, a hallucinator or a membership network.", no_args_is_help=True, rich_markup_mode=None
@@ -37,11 +36,8 @@ class Run:
     seed: o.Seed = 0
     as_json: o.Json = False
 
-    def spec(self, **what: object) -> "TrainingSpec":
+    def spec(self, **what: object) -> TrainingSpec:
         """The request, given the fields that say what is trained."""
-        from fsl_core.base.schema import validated
-        from fsl_core.specs.training import TrainingSpec
-
         if bare := [change for change in self.changes or () if "=" not in change]:
             raise UserError(f"--set {bare[0]} has no value. Write it as NAME=VALUE, such as steps=500.")
         changes = dict(change.split("=", 1) for change in self.changes or ())
@@ -95,10 +91,9 @@ for command in (encoder, hallucinator, membership):
     train.command()(o.expanded(command))
 
 
-def _train(data: str, reading: o.Reading, spec: "TrainingSpec", run: Run, plugins: list[Path] | None = None) -> None:
+def _train(data: str, reading: o.Reading, spec: TrainingSpec, run: Run, plugins: list[Path] | None = None) -> None:
     from fsl_core.base import ranks
     from fsl_core.base.device import describe_device
-    from fsl_core.base.schema import as_json
     from fsl_core.encoders.networks.checkpoint import is_checkpoint
     from fsl_core.training.loop import resume_path
     from fsl_core.training.train import Training

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from fsl_core.base.errors import UserError, listing
+from fsl_core.base.notices import Remedy
 from fsl_core.base.storage import content_digest, file_digest, remove_leftovers, write_bytes
 from fsl_core.figures import assessment_charts
 from fsl_core.figures.export import PRINT_FORMATS
@@ -26,7 +27,8 @@ FILES = (
     *(f"tables/{name}.{kind}" for name in ("results", "differences") for kind in TABLE_FORMATS),
 )
 """Every file that a report can have, besides its record."""
-_VERSION_1_PAGE = b"`fewshot replay record.json` makes these numbers again."
+_OVERWRITE = Remedy("Or write there anyway", {"overwrite": True})
+_VERSION_1_PAGE = b"replay record.json` makes these numbers again."  # its record lists no files
 
 
 def check_folder(folder: Path, overwrite: bool = False) -> None:
@@ -39,13 +41,12 @@ def check_folder(folder: Path, overwrite: bool = False) -> None:
     if (record := _record_in(folder)) is None:
         if any(not path.name.startswith(".") for path in folder.iterdir()):
             raise UserError(
-                f"{folder} already holds other files. Choose a new folder or one with an earlier report, or pass "
-                "--overwrite."
+                f"{folder} already holds other files. Choose a new folder or one with an earlier report.", _OVERWRITE
             )
     elif others := [name for name in FILES if (folder / name).exists() and not _written_with(record, folder, name)]:
         raise UserError(
-            f"In {folder}, these are not the files that its report wrote: {listing(others)}. Choose a new folder, or "
-            "pass --overwrite."
+            f"In {folder}, these are not the files that its report wrote: {listing(others)}. Choose a new folder.",
+            _OVERWRITE,
         )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from fsl_core.base.errors import UserError, listing
+from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import remove_leftovers, write_bytes
@@ -24,7 +25,7 @@ _LONGEST_ID = 48  # characters of an id in a file's name: 192 bytes at most, whe
 
 
 def file_name(number: int, count: int, id_: str) -> str:
-    """For the `number`th of `count` predictions, from 1. No two are the same, and none leads out of its folder."""
+    """The name of the `number`th of `count` pictures, from 1. It is unique, and cannot lead out of its folder."""
     readable = re.sub(r"[^\w-]+", "_", id_)[-_LONGEST_ID:]
     return f"{number:0{len(str(count))}d}-{readable}.heat.png"
 
@@ -36,7 +37,9 @@ def check_folder(folder: Path, dataset: Dataset, overwrite: bool, table: Path) -
     """
     check_images(dataset)
     if table.resolve() in (folder.resolve(), folder.resolve() / INDEX):
-        raise UserError(f"The heat maps need the name {table} themselves. Choose another for --out.")
+        raise UserError(
+            f"The heat maps need the name {table} themselves.", Remedy("Write the predictions elsewhere", {"out": None})
+        )
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file, and heat maps need a folder. Choose another name.")
     if is_part_of(folder / file_name(0, 1, ""), dataset):
@@ -52,7 +55,8 @@ def check_folder(folder: Path, dataset: Dataset, overwrite: bool, table: Path) -
     ):
         raise UserError(
             f"{folder} already holds other files ({listing(others, 3)}). Choose a new folder or one with earlier heat "
-            "maps, or pass --overwrite."
+            "maps.",
+            Remedy("Or write there anyway", {"overwrite": True}),
         )
 
 
@@ -64,7 +68,9 @@ def write_heat_maps(
     for path in _replaceable(folder):
         path.unlink()
     rows: list[tuple[str, str, str]] = []
-    for embeddings in embedded_chunks(dataset, lambda part, told: model.embed(part, encoder, settings, told), silent):
+    for embeddings in embedded_chunks(
+        dataset, lambda part, report: model.embed(part, encoder, settings, report), silent
+    ):
         origin = Origin.of_embeddings(embeddings)
         for row in range(len(embeddings.dataset)):
             progress("Drawing heat maps", len(rows), len(dataset))

@@ -8,9 +8,10 @@ from fsl_core.base.formats import Format
 from fsl_core.base.schema import Json
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.reports.requests import Inputs, resolve
+from fsl_core.reports.kinds.assess import AssessKind
+from fsl_core.reports.kinds.compare import CompareKind
+from fsl_core.reports.requests import Inputs
 from fsl_core.specs.data import DataSpec
-from fsl_core.specs.report import ReportSpec
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.compare.results import Comparison, ComparisonSummary
 from fsl_core.studies.diagnose.run import Diagnosis
@@ -33,7 +34,7 @@ class Record(msgspec.Struct, frozen=True):
 
 
 def _from_version_1(body: Json) -> Json:
-    """It knows a checkpoint by its file's name alone."""
+    """Version 1 has no `inputs`, and knows a checkpoint by its file's name alone."""
     about = body["comparison"]["about"]
     checkpoints = {entry: {"path": name} for entry, name in about["checkpoints"].items()}
     return body | {"inputs": {"encoders": about["encoders"], "checkpoints": checkpoints}}
@@ -50,7 +51,9 @@ def record_of(
     answer: Answer | None = None,
 ) -> Record:
     """The record of results that were just computed on this dataset."""
-    spec = ReportSpec(comparison.spec, assessment=answer.settings if answer else None)
-    request = resolve(dataset, spec, settings, comparison.checkpoints)
+    request = CompareKind(dataset, comparison.spec, settings, recorded=comparison.checkpoints).request()
+    inputs = request.inputs
+    if answer:
+        inputs = inputs.joined(AssessKind(dataset, answer.settings, settings).resolve()[1])
     libraries = {name: version(name) for name in _LIBRARIES}
-    return Record(request.data, request.inputs, libraries, comparison.summary(), diagnosis, assessment=answer)
+    return Record(request.data, inputs, libraries, comparison.summary(), diagnosis, assessment=answer)

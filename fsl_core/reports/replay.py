@@ -7,24 +7,25 @@ from pathlib import Path
 import msgspec
 
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
 from fsl_core.encoders.embeddings.embed import Features
 from fsl_core.reports.records import Record, record_of
+from fsl_core.reports.registry import run
 from fsl_core.studies.assess.answer import Answer
-from fsl_core.studies.assess.run import run_assessment
-from fsl_core.studies.compare.compare import run_comparison
 from fsl_core.studies.compare.results import Comparison, Difference
-from fsl_core.studies.diagnose.run import Diagnosis, run_diagnosis
+from fsl_core.studies.diagnose.run import Diagnosis
 
 _TOLERANCE = 0.003  # another device or precision moves an accuracy by less than this
-_DUPLICATES = "duplicates"
 
 
 @dataclass(frozen=True)
 class Replay:
+    """The new results, and how they compare with the record's."""
+
     comparison: Comparison
     diagnosis: Diagnosis | None
     reproduced: bool
@@ -42,27 +43,20 @@ def recorded_data(
     try:
         return open_dataset(spec, settings, progress)
     except UserError as error:
-        raise UserError(f"{error} If the data has moved, give its place with --data or --table.") from error
+        moved = Remedy("If the data or its table has moved, say where it is", {"data": None, "table": None})
+        raise UserError(error.notice.text, *error.notice.remedies, moved) from error
 
 
 def replay(record: Record, dataset: Dataset, settings: Settings, progress: Progress) -> Replay:
-    """With the very checkpoints that the record names, whatever has been trained since."""
-    comparison = run_comparison(dataset, record.comparison.settings, settings, progress, record.inputs.checkpoints)
-    diagnosis = record.diagnosis and run_diagnosis(dataset, record.diagnosis.settings, settings, progress)
-    answer = record.assessment and run_assessment(dataset, record.assessment.settings, settings, progress).answer
+    """Run the record's studies again, with the very checkpoints that it names, whatever has been trained since."""
+    checkpoints = record.inputs.checkpoints
+    comparison = run(dataset, record.comparison.settings, settings, progress, recorded=checkpoints)
+    diagnosis = record.diagnosis and run(dataset, record.diagnosis.settings, settings, progress)
+    answer = record.assessment and run(dataset, record.assessment.settings, settings, progress).answer
     now = record_of(dataset, comparison, diagnosis, settings, answer)
-    different = list(_different_results(record, now))
+    different = [*_different_results(record, now), *_different_findings(record, now), *_different_verdicts(record, now)]
     changes = [*_different_inputs(record, now, dataset, settings), *different]
-    verdicts = list(_different_verdicts(record, now))
-    if record.comparison.about.interval_rule == comparison.about.interval_rule:
-        different += verdicts
-    elif verdicts:
-        changes.append("The record's intervals were made by an earlier rule, so its verdicts need not hold.")
-    findings = _different_findings(record, now)
-    different += [text for name, text in findings.items() if name != _DUPLICATES or _has_searched(record)]
-    if _DUPLICATES in findings and not _has_searched(record):
-        changes.append("The record was made without the search for repeat shots, so its verdict on them need not hold.")
-    return Replay(comparison, diagnosis, not different, [*changes, *findings.values(), *verdicts], answer)
+    return Replay(comparison, diagnosis, not different, changes, answer)
 
 
 def _different_inputs(then: Record, now: Record, dataset: Dataset, settings: Settings) -> Iterator[str]:
@@ -102,31 +96,24 @@ def _assessed(answer: Answer) -> dict[str, float]:
     return figures
 
 
-def _different_findings(then: Record, now: Record) -> dict[str, str]:
+def _different_findings(then: Record, now: Record) -> Iterator[str]:
     """A sentence for each diagnostic whose verdict has changed."""
-    if not (then.diagnosis and now.diagnosis):
-        return {}
-    return {
-        name: f"{name} was {finding.verdict}, and is now {verdict}."
-        for name, finding in then.diagnosis.diagnostics.items()
-        if (verdict := now.diagnosis.diagnostics[name].verdict) != finding.verdict
-    }
-
-
-def _has_searched(record: Record) -> bool:
-    return bool(record.diagnosis and record.diagnosis.leak)
+    if then.diagnosis and now.diagnosis:
+        for name, finding in then.diagnosis.diagnostics.items():
+            if (verdict := now.diagnosis.diagnostics[name].verdict) != finding.verdict:
+                yield f"{name} was {finding.verdict}, and is now {verdict}."
 
 
 def _different_verdicts(then: Record, now: Record) -> Iterator[str]:
-    """Of the paired differences. One that is no longer made is reported with its skipped result."""
+    """A sentence for each paired difference whose verdict has changed. One that is gone is a skipped result."""
 
-    def pair(own: Difference) -> tuple[object, ...]:
-        return own.method, own.encoder, own.against, own.against_encoder, own.shots
+    def pair(paired: Difference) -> tuple[object, ...]:
+        return paired.method, paired.encoder, paired.against, paired.against_encoder, paired.shots
 
-    verdicts = {pair(own): own.verdict for own in now.comparison.differences}
-    for own in then.comparison.differences:
-        if (verdict := verdicts.get(pair(own), own.verdict)) != own.verdict:
+    verdicts = {pair(paired): paired.verdict for paired in now.comparison.differences}
+    for paired in then.comparison.differences:
+        if (verdict := verdicts.get(pair(paired), paired.verdict)) != paired.verdict:
             yield (
-                f"{own.method} with {own.encoder} at {own.shots} shots was '{own.verdict}' against {own.against}, "
-                f"and is now '{verdict}'."
+                f"{paired.method} with {paired.encoder} at {paired.shots} shots was '{paired.verdict}' against "
+                f"{paired.against}, and is now '{verdict}'."
             )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import listing
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
@@ -27,13 +27,10 @@ from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.reports.folder import PAGE
 from fsl_core.reports.records import Record, record_of
 from fsl_core.specs.diagnose import DiagnosisSpec
-from fsl_core.specs.report import ReportSpec
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import Answer
-from fsl_core.studies.assess.run import run_assessment
-from fsl_core.studies.compare.compare import run_comparison
 from fsl_core.studies.compare.results import Comparison
-from fsl_core.studies.diagnose.run import Diagnosis, filled_diagnosis, run_diagnosis
+from fsl_core.studies.diagnose.run import Diagnosis
 
 _CLASSES_PICTURED = 8  # with the photos below, this keeps the page to a few megabytes
 _PHOTOS_EACH = 10  # about one line of the page
@@ -67,22 +64,6 @@ class Report:
     record: Record
     files: dict[str, bytes]
     """By their paths within the report's folder."""
-
-
-def run_report(dataset: Dataset, spec: ReportSpec, settings: Settings, progress: Progress) -> Report:
-    """What the command and the app's jobs call."""
-    asked = spec.comparison
-    diagnosed = DiagnosisSpec(asked.label, spec.against, next(iter(asked.encoders or ()), None), asked.seed)
-    diagnosed = filled_diagnosis(dataset, diagnosed, settings)  # a mistake in it is named before the comparison runs
-    comparison = run_comparison(dataset, asked, settings, progress)
-    diagnosis = run_diagnosis(dataset, diagnosed, settings, progress)
-    answer, why_not = None, ""
-    if spec.assessment:
-        try:
-            answer = run_assessment(dataset, spec.assessment, settings, progress).answer
-        except UserError as error:
-            why_not = str(error)
-    return compose_report(dataset, comparison, diagnosis, settings, progress, answer, why_not)
 
 
 def compose_report(

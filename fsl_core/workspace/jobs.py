@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -23,12 +23,12 @@ from fsl_core.base.progress import History
 from fsl_core.base.schema import Json, plain
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import when_free, write_bytes
+from fsl_core.reports.registry import kind_named
 from fsl_core.reports.requests import Request
 
 _START_SECONDS = 120  # a worker that has not loaded torch and taken its lock by then never started
 # CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW. Windows ignores `start_new_session`, and a closed console ends all in it.
 _OWN_CONSOLE = 0x00000200 | 0x08000000
-_ENCODING = ("encode", "assess")
 State = Literal["new", "running", "done", "failed", "stopped"]
 
 
@@ -97,6 +97,10 @@ class Job:
         """The worker holds it for as long as it lives, so a killed one is seen at once."""
         return FileLock(self.folder / "lock")
 
+    def result(self) -> Any:
+        """The result of a finished job, as its kind loads it."""
+        return kind_named(self.name.partition("-")[0]).load(self.folder)
+
     def status(self) -> Status:
         """A job whose worker has died is stopped."""
         status = self._written_status()
@@ -164,7 +168,7 @@ class Job:
 
 def launch_worker(job: Job, request: Request, settings: Settings) -> None:
     """Half the processors are left to the app, which has nothing to compute only while images are encoded."""
-    threads = {} if request.kind in _ENCODING else {"OMP_NUM_THREADS": str(max(cores() // 2, 1))}
+    threads = {} if kind_named(request.kind).uses_all_cores else {"OMP_NUM_THREADS": str(max(cores() // 2, 1))}
     settings = replace(settings, device=str(pick_device(settings)))  # a GPU may come free, and the request names one
     command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(job.folder), json.dumps(plain(settings))]
     with (job.folder / "log.txt").open("wb") as log:

@@ -13,9 +13,9 @@ from fsl_core.base.schema import typed
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
-from fsl_core.reports.requests import Request, resolve
+from fsl_core.reports.registry import kind_named, resolve
+from fsl_core.reports.requests import Request
 from fsl_core.workspace.jobs import Job, State, Status
-from fsl_core.workspace.results import compute
 
 _REPORT_SECONDS = 0.3  # the page looks about twice as seldom
 
@@ -48,16 +48,16 @@ class Worker:
         job.report(Status(state, text, history=self._history, error=notice))
 
     def _work(self, request: Request) -> None:
-        compute(self._data(request), request.spec, self._job.folder, self._settings, self._progress, self._watch)
-        if request.kind in ("assess", "compare", "diagnose", "report", "predict", "export"):  # found by their keys
-            self._data(request)
+        kind = kind_named(request.kind)
+        dataset = self._open(request, check=kind.checked_before)
+        kind(dataset, request.spec, self._settings, self._progress).store(self._job.folder, self._watch)
+        if kind.checked_after:
+            self._open(request, check=True)
 
-    def _data(self, request: Request) -> Dataset:
-        """The request's data, if all its inputs still are what its key stands for."""
+    def _open(self, request: Request, check: bool) -> Dataset:
+        """The request's data. With `check`, all its inputs must still be what its key stands for."""
         dataset = open_dataset(request.data, self._settings, self._progress) if request.data.data else Dataset.empty()
-        if request.kind == "train":
-            return dataset  # it may be resumed long after, and its checkpoint says what it was trained on
-        if changes := resolve(dataset, request.spec, self._settings).changes_from(request):
+        if check and (changes := resolve(dataset, request.spec, self._settings).changes_from(request)):
             raise UserError(f"Since this was asked for, {listing(changes)} changed. Ask for it again.")
         return dataset
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import fsl_app
 from fsl_app.navigation import PAGES
-from fsl_core.reports.report import run_report
+from fsl_core.reports.report import compose_report
 from fsl_core.studies.compare.compare import run_comparison
 from fsl_core.studies.diagnose.run import run_diagnosis
 from fsl_core.training.train import Training
@@ -14,7 +14,7 @@ from fsl_core.workspace.jobs import jobs
 
 APP = str(Path(fsl_app.__file__).parent)
 LONG_WORK = {
-    function.__code__ for function in (run_comparison, run_diagnosis, run_report, Training.run, Training.estimate)
+    function.__code__ for function in (run_comparison, run_diagnosis, compose_report, Training.run, Training.estimate)
 }
 NUMERICAL = ("torch", "scipy", "sklearn", "umap", "numpy.linalg", "numpy.random")
 ARITHMETIC = {"mean", "std", "var", "sum", "dot", "argmin", "argmax", "argsort", "median", "quantile"}

@@ -11,7 +11,7 @@ from fsl_core import assess, load_model, open_data
 from fsl_core.base.errors import Offline
 from fsl_core.base.progress import silent
 from fsl_core.encoders import hub, names
-from fsl_core.reports.requests import resolve
+from fsl_core.reports.registry import resolve
 from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.studies.assess import planning

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fsl_core import load_model, open_data
-from fsl_core.workspace import results
+from fsl_core.reports.kinds.assess import assessed_model
 from fsl_core.workspace.jobs import jobs
 from fsl_core.workspace.sessions import Session
 from tests.helpers import settings, write_photos
@@ -28,10 +28,10 @@ def test_session():
 
 def test_an_assessment_and_its_model():
     (job,) = jobs("assess", settings())
-    answer = results.answer(job.folder)
+    answer = job.result()
     assert (job.file.request.spec.good, answer.labelled, answer.unlabelled) == ("0", 48, 42)
     assert (answer.accuracy, answer.pass_fail.threshold) == pytest.approx((0.987, 1.946), abs=0.001)
-    table = results.assessed_model(job.folder).predict(open_data(VECTORS)).iloc[[6, 20, 44]]
+    table = assessed_model(job.folder).predict(open_data(VECTORS)).iloc[[6, 20, 44]]
     assert (list(table["prediction"]), list(table["verdict"])) == (["0", "1", "3"], ["pass", "fail", "fail"])
     assert list(table["defect_score"]) == pytest.approx([-0.169, 3.093, 2.459], abs=0.001)
     assert list(table["confidence"]) == pytest.approx([0.988, 0.985, 0.979], abs=0.001)

@@ -10,7 +10,8 @@ from fsl_core import UserError, compare, diagnose, open_data
 from fsl_core.base.schema import as_json, typed
 from fsl_core.base.settings import Settings
 from fsl_core.methods import registry
-from fsl_core.reports.requests import Request, resolve
+from fsl_core.reports.registry import resolve
+from fsl_core.reports.requests import Request
 from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.encode import EncodingSpec
 from tests.helpers import blob_data, photo, settings

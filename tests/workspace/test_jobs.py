@@ -9,9 +9,8 @@ import pytest
 from fsl_core import embed, open_data
 from fsl_core.base.storage import write_bytes
 from fsl_core.geometry.projection import ProjectionSpec
-from fsl_core.reports.requests import resolve
+from fsl_core.reports.registry import resolve
 from fsl_core.specs.compare import ComparisonSpec
-from fsl_core.workspace import results
 from fsl_core.workspace.jobs import JOB, Job, JobFile, Status
 from fsl_core.workspace.projections import Projector
 from fsl_core.workspace.tidying import KEPT_DAYS, tidy
@@ -49,7 +48,7 @@ def test_a_job_leaves_its_result(photos):
     while job.status().state == "running" and time.monotonic() < deadline:
         time.sleep(0.1)
     assert job.status().state == "done"
-    assert results.comparison(job.folder).results[0].accuracy > 0.9
+    assert job.result().results[0].accuracy > 0.9
 
 
 @pytest.fixture

@@ -10,7 +10,9 @@ from fsl_app.widgets.text import safe
 from fsl_core.base.errors import UserError
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
-from fsl_core.reports.requests import Request, Spec, resolve
+from fsl_core.reports.registry import resolve
+from fsl_core.reports.requests import Request
+from fsl_core.specs.request import Spec
 from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.train import Training
 from fsl_core.workspace.jobs import Job, JobFile, Status, jobs

@@ -8,10 +8,15 @@ import pandas as pd
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import as_texts
+from fsl_core.base.progress import Progress, shown
+from fsl_core.base.settings import Settings
+from fsl_core.data.dataset import Dataset
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.text import printable
+from fsl_core.reports.kinds.kind import ResultView
 from fsl_core.reports.notebook.plot import Plot
-from fsl_core.reports.notebook.views import view_of
+from fsl_core.reports.registry import kind_named, run
+from fsl_core.specs.request import Spec
 
 T = TypeVar("T")
 
@@ -35,26 +40,30 @@ _HTML = jinja2.Environment(autoescape=True, finalize=printable).from_string("""
 class Result(Generic[T]):
     """It has every attribute of `value`, with `notes` as strings."""
 
+    _kind: str
     value: T
 
     def to_frame(self) -> pd.DataFrame:
         """Its figures at full precision, with accuracies as fractions."""
-        return view_of(self.value).frame
+        return self._view().frame
 
     def to_latex(self) -> str:
         """Its table, rounded and captioned. It needs the packages booktabs and graphicx."""
-        view = view_of(self.value)
+        view = self._view()
         if not view.rows:
             raise UserError("This result has no table.")
         return latex_table(view.header, view.rows, view.caption)
 
     def plot(self, name: str | None = None) -> Plot:
         """Its main chart, or the one of this name."""
-        if not (charts := view_of(self.value).charts()):
+        if not (charts := self._view().charts()):
             raise UserError("This result has too little data for any chart.")
         if name is not None and name not in list(charts):
             raise UserError(f"This result has no chart '{name}'. Choose from: {listing(charts, 20)}.")
         return Plot(charts[name or next(iter(charts))])
+
+    def _view(self) -> ResultView:
+        return kind_named(self._kind).view(self.value)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # pickle and IPython look for hooks, and pickle does so before `value` is set
@@ -66,7 +75,13 @@ class Result(Generic[T]):
         return [*super().__dir__(), *(name for name in dir(self.value) if not name.startswith("_"))]
 
     def _repr_html_(self) -> str:
-        return _HTML.render(view=view_of(self.value), most=_MOST_ROWS)
+        return _HTML.render(view=self._view(), most=_MOST_ROWS)
 
     def __repr__(self) -> str:
-        return f"<{view_of(self.value).summary}>"
+        return f"<{self._view().summary}>"
+
+
+def run_shown(dataset: Dataset, spec: Spec, device: str, progress: Progress | None, **options: Any) -> Any:
+    """Run a public function's spec, with the environment's settings and, in a notebook, a progress bar."""
+    with shown(progress) as progress:
+        return run(dataset, spec, Settings.from_environment(device), progress, **options)

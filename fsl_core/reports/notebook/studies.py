@@ -6,22 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from fsl_core.base.errors import UserError
-from fsl_core.base.progress import Progress, shown
+from fsl_core.base.progress import Progress
 from fsl_core.base.schema import validated
-from fsl_core.base.settings import Settings
 from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.given import data_and_encoders
-from fsl_core.reports.notebook.result import Result
+from fsl_core.reports.notebook.result import Result, run_shown
 from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.specs.compare import EPISODES, ComparisonSpec, concentration_of
 from fsl_core.specs.diagnose import DiagnosisSpec
 from fsl_core.studies.assess.answer import Answer
-from fsl_core.studies.assess.run import run_assessment
-from fsl_core.studies.compare.compare import run_comparison
 from fsl_core.studies.compare.results import Comparison
-from fsl_core.studies.diagnose.run import Diagnosis, run_diagnosis
+from fsl_core.studies.diagnose.run import Diagnosis
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,9 +56,8 @@ def assess(
         encoders=named,
         seed=seed,
     )
-    with shown(progress) as progress:
-        assessment = run_assessment(dataset, spec, Settings.from_environment(device), progress)
-    return Assessed(assessment.answer, assessment.model)
+    assessment = run_shown(dataset, spec, device, progress)
+    return Assessed("assess", assessment.answer, assessment.model)
 
 
 def compare(
@@ -106,8 +102,7 @@ def compare(
         dirichlet=concentration_of(dirichlet),
         seed=seed,
     )
-    with shown(progress) as progress:
-        return Result(run_comparison(dataset, spec, Settings.from_environment(device), progress))
+    return Result("compare", run_shown(dataset, spec, device, progress))
 
 
 def diagnose(
@@ -128,5 +123,4 @@ def diagnose(
     dataset, named = data_and_encoders(dataset, encoder, "diagnose")
     only = named[0] if len(named) == 1 else named or None
     spec = validated(DiagnosisSpec, label=label, against=against, encoder=only, seed=seed, group=group)
-    with shown(progress) as progress:
-        return Result(run_diagnosis(dataset, spec, Settings.from_environment(device), progress))
+    return Result("diagnose", run_shown(dataset, spec, device, progress))

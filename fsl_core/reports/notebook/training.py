@@ -5,16 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fsl_core.base.progress import Progress, shown
+from fsl_core.base.progress import Progress
 from fsl_core.base.schema import Json, validated
-from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, check_dataset
 from fsl_core.encoders.embeddings.given import data_and_encoders
 from fsl_core.encoders.networks.checkpoint import Checkpoint
-from fsl_core.reports.notebook.result import Result
+from fsl_core.reports.notebook.result import Result, run_shown
 from fsl_core.specs.training import TrainingSpec
-from fsl_core.training.train import Training
 
 File = str | os.PathLike[str]
 Changes = Mapping[str, int | float | str]
@@ -77,7 +75,6 @@ def _train(
 ) -> Trained:
     changes = settings or {}
     spec = validated(TrainingSpec, **network, label=label, preset=recipe, changes=changes, out=out or "", seed=seed)
-    with shown(progress) as progress:
-        checkpoint = Training(dataset, spec, Settings.from_environment(device)).run(progress, overwrite=overwrite)
+    checkpoint = run_shown(dataset, spec, device, progress, overwrite=overwrite)
     assert checkpoint.info.metrics
-    return Trained(checkpoint, checkpoint.info.metrics.validation_accuracy)
+    return Trained("train", checkpoint, checkpoint.info.metrics.validation_accuracy)

@@ -22,7 +22,6 @@ from fsl_core.reports.requests import Request
 from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.studies.compare.all_classes import AllClasses, fewer_classes
 from fsl_core.studies.compare.results import Comparison
-from fsl_core.workspace import results
 from fsl_core.workspace.jobs import Job
 
 
@@ -53,7 +52,7 @@ def show(tab: Tab) -> None:
             current = _mark_if_out_of_date(tab, shown, request)
         with st.container(), show_errors():
             if jobs.finished(tab, shown):
-                comparison = results.comparison(shown.folder)
+                comparison = shown.result()
                 with st.container():
                     if current and comparison.about.all_classes:
                         _offer_all_classes(tab, comparison, comparison.about.all_classes)

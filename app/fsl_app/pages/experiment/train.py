@@ -38,7 +38,6 @@ from fsl_core.training.advice import cautions, suited_architecture, suited_netwo
 from fsl_core.training.recipes import CHOICES, EPISODIC, PRESETS, SUPERVISED, Values
 from fsl_core.training.splits import training_labelling
 from fsl_core.training.train import Training
-from fsl_core.workspace import results
 from fsl_core.workspace.jobs import Status
 
 _NETWORKS = {
@@ -131,7 +130,7 @@ def _form(tab: Tab, dataset: Dataset) -> None:
     with above:
         timing = jobs.follow(tab, jobs.request_for(tab, dataset, EstimateSpec(spec)))
         if jobs.finished(tab, timing):
-            st.markdown(f"Estimated time: **{duration(results.estimated_seconds(timing.folder))}**")
+            st.markdown(f"Estimated time: **{duration(timing.result())}**")
 
 
 def _runs(tab: Tab) -> None:

@@ -23,7 +23,6 @@ from fsl_core.methods.registry import HEADLINE
 from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.data import DataSpec
 from fsl_core.studies.compare.results import Comparison
-from fsl_core.workspace import results
 
 _TASK, _OTHER = "stem", "fruit"
 _SHOTS = 10
@@ -60,7 +59,7 @@ def show(tab: Tab) -> None:
     job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
     if step == 0 or not jobs.finished(tab, job):
         return
-    embeddings, comparison = embeddings_of(tab), results.comparison(job.folder)
+    embeddings, comparison = embeddings_of(tab), job.result()
     match step:
         case 1:
             _map(tab, embeddings)

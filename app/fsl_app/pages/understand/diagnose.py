@@ -22,7 +22,6 @@ from fsl_core.studies.diagnose.questions import Question, questions
 from fsl_core.studies.diagnose.run import Diagnosis
 from fsl_core.studies.diagnose.summary import Suggestion
 from fsl_core.validation.leaks.given import REPEATS
-from fsl_core.workspace import results
 from fsl_core.workspace.session_state import ComparisonForm
 
 _BADGES = {
@@ -49,7 +48,7 @@ def show(tab: Tab) -> None:
     job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
     if not jobs.finished(tab, job):
         return
-    diagnosis = results.diagnosis(job.folder)
+    diagnosis = job.result()
     if diagnosis.leak:
         show_leak(dataset, diagnosis.leak, key="leak")
     with st.container(border=True):

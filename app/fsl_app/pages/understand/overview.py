@@ -18,10 +18,10 @@ from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.summary import summarise
+from fsl_core.reports.kinds.assess import assessed_model, first_answer
 from fsl_core.studies.assess.answer import Answer, Sentence
 from fsl_core.studies.assess.assessment import Assessment, at_miss_rate
 from fsl_core.studies.assess.sentences import span
-from fsl_core.workspace import results
 from fsl_core.workspace.jobs import Job, Status
 from fsl_core.workspace.library import models_dir, unused_path
 
@@ -44,7 +44,7 @@ def show(tab: Tab) -> None:
     job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
     if not jobs.finished(tab, job, partial(_first_answer, job)):
         return
-    answer = at_miss_rate(results.answer(job.folder), miss_rate_of(tab))
+    answer = at_miss_rate(job.result(), miss_rate_of(tab))
     with st.container(border=True):
         for sentence in answer.sentences:
             _say(tab, sentence)
@@ -79,7 +79,7 @@ def _all_good(tab: Tab, dataset: Dataset) -> None:
 
 
 def _first_answer(job: Job, status: Status) -> None:
-    if status.state == "running" and (answer := results.first_answer(job.folder)):
+    if status.state == "running" and (answer := first_answer(job.folder)):
         with st.container(border=True):
             st.caption(f"A first answer, with {safe(answer.encoder)} alone. The other encoders may improve it.")
             st.markdown(safe(answer.sentences[0].text))
@@ -119,7 +119,7 @@ def _figures(answer: Answer) -> None:
 
 def _classifier(tab: Tab, dataset: Dataset, answer: Answer, job: Job) -> None:
     def write(path: Path) -> Path:
-        Assessment.of(answer, results.assessed_model(job.folder)).model.save(path)
+        Assessment.of(answer, assessed_model(job.folder)).model.save(path)
         return path
 
     def content() -> bytes:

@@ -30,12 +30,12 @@ from fsl_core.classifier.onnx.export import check_exportable, notes_for
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.registry import inductive_methods
+from fsl_core.reports.kinds.predict import HEAT_MAPS
 from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.specs.classifier import PredictionSpec
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.export import ExportSpec
 from fsl_core.studies.compare.heat import check_images, model_heat
-from fsl_core.workspace import results
 from fsl_core.workspace.library import delete, models_dir, renamed, saved_models, unused_path
 from fsl_core.workspace.uploads import keep
 
@@ -134,7 +134,7 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
     request = jobs.request_for(tab, dataset, spec)
     job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
     if jobs.finished(tab, job):
-        table = results.predictions(job.folder)
+        table = job.result()
         show_predictions(tab, model, dataset, table)
         _all_heat_maps(tab, dataset, spec)
         _detail(tab, model, dataset, table)
@@ -152,7 +152,7 @@ def _export(tab: Tab, opened: Dataset, model: Model, path: Path) -> None:
         why = "One file that runs without torch. It is checked against this classifier."
         st.button("Export to ONNX", on_click=tab.guarded(jobs.run), args=[tab, request], help=why)
     elif jobs.finished(tab, job):
-        content, notes = results.onnx_file(job.folder).read_bytes, " ".join(notes_for(model.info))
+        content, notes = job.result, " ".join(notes_for(model.info))
         name = path.with_suffix(".onnx").name
         st.download_button("Download ONNX", content, name, icon=":material/download:", on_click="ignore")
         if notes:
@@ -172,7 +172,7 @@ def _all_heat_maps(tab: Tab, dataset: Dataset, spec: PredictionSpec) -> None:
         if job.status().state == "new":
             st.button("Draw all heat maps", on_click=tab.guarded(jobs.run), args=[tab, request])
         elif jobs.finished(tab, job):
-            archive = results.heat_map_archive(job.folder)
+            archive = job.folder / HEAT_MAPS
             st.download_button(
                 "Download heat maps", archive.read_bytes, archive.name, icon=":material/download:", on_click="ignore"
             )

@@ -10,7 +10,6 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import needs_labels, pick_against
 from fsl_core.specs.report import ReportSpec
-from fsl_core.workspace import results
 
 
 def show(tab: Tab) -> None:
@@ -34,14 +33,14 @@ def show(tab: Tab) -> None:
             "comparison. A second download has every figure and table by itself, and a record that repeats the run."
         )
         return
-    page = results.report_page(job.folder)
+    page, archive = job.result()
     with st.container(horizontal=True):
         st.download_button(
             "Download the report", page.read_bytes, "report.html", icon=":material/download:", on_click="ignore"
         )
         st.download_button(
             "With figures, tables and run record",
-            results.report_archive(job.folder).read_bytes,
+            archive.read_bytes,
             "report.zip",
             icon=":material/folder_zip:",
             on_click="ignore",

@@ -1,0 +1,58 @@
+"""A classifier with a method and a support that the user chose."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from fsl_core.base.errors import UserError
+from fsl_core.base.formats import Format
+from fsl_core.base.notices import Notice, Remedy, warning
+from fsl_core.classifier.fitting import rows_to_fit
+from fsl_core.classifier.leak_checked import fit_apart
+from fsl_core.classifier.model import Model, load_model
+from fsl_core.encoders.embeddings.embed import embed_dataset
+from fsl_core.methods.registry import load_plugins, parse_method
+from fsl_core.reports.kinds.kind import Kind, Watch
+from fsl_core.reports.requests import Inputs
+from fsl_core.specs.classifier import FitSpec
+from fsl_core.validation.leaks.given import given_groups
+from fsl_core.validation.leaks.leak import Leak
+
+
+class _Warnings(msgspec.Struct):
+    notices: list[Notice]
+
+
+_WARNINGS = Format("fit", _Warnings)
+
+
+class FitKind(Kind[FitSpec]):
+    def resolve(self) -> tuple[FitSpec, Inputs]:
+        spec, plugins = self.spec, load_plugins(self.settings.plugins)
+        if spec.label or spec.support is None:
+            label = self.dataset.column(spec.label)
+            given_groups(self.dataset, label, spec.group)  # a mistake in it is named before the images are encoded
+            spec = replace(spec, label=label)
+        elif spec.group:
+            raise UserError("Groups can be kept apart only within a task.", Remedy("Name the task", {"label": None}))
+        return spec, Inputs(encoders=self.encoders(spec.encoder), plugins=plugins)
+
+    def run(self) -> tuple[Model, Leak]:
+        dataset, spec = self.dataset, self.resolve()[0]
+        support = dataset.classes_of(dataset.column(spec.label)) if spec.support is None else spec.support
+        used = dataset.take(rows_to_fit(dataset, support, parse_method(spec.method), spec.label))
+        embeddings = embed_dataset(used, spec.encoder, self.settings, self.progress)
+        decoded = {id_: name for id_, name in support.items() if id_ in embeddings.dataset.row_of}
+        return fit_apart(
+            embeddings, decoded, spec.method, spec.label, spec.group, spec.seed, self.progress, spec.ignore
+        )
+
+    def store(self, folder: Path, watch: Watch) -> None:
+        model, leak = self.run()
+        model.save(folder / "model.safetensors")
+        _WARNINGS.save(folder / "fit.json", _Warnings([warning("repeat-shots", leak.sentence)] if leak.found else []))
+
+    @staticmethod
+    def load(folder: Path) -> tuple[Model, list[Notice]]:
+        return load_model(folder / "model.safetensors"), _WARNINGS.load(folder / "fit.json").notices
