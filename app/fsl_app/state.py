@@ -16,7 +16,6 @@ from fsl_app.launch import Launch
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Notice
 from fsl_core.base.settings import Settings
-from fsl_core.classifier.suggest import Guess
 from fsl_core.data.browsing import DataStamp
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import DEFAULT, PIXELS
@@ -26,22 +25,12 @@ from fsl_core.validation.episodes.following import BuiltEpisode
 from fsl_core.workspace.jobs import Job
 from fsl_core.workspace.session_state import Work
 from fsl_core.workspace.sessions import Session
+from fsl_core.workspace.suggestions import Review
 
 P = ParamSpec("P")
 _UNDO_STEPS = 100
 _TABS: "WeakValueDictionary[str, Tab]" = WeakValueDictionary()
 """The open tabs, by the author name that each signs its label changes with."""
-
-
-@dataclass(frozen=True)
-class Review:
-    """Guesses that stay as they are while they are being mended."""
-
-    of: tuple[str, str]
-    """The embeddings' identity, and the labelling."""
-    labelled: dict[str, str]
-    """The labels that they were made from."""
-    guesses: dict[str, Guess]
 
 
 @dataclass

@@ -19,14 +19,14 @@ VERSIONS = {
     "episode": 1,
     "estimate": 2,
     "fit": 1,
-    "job": 3,
+    "job": 4,
     "labels": 2,
     "model": 3,
     "place": 1,
     "predictions": 2,
-    "record": 3,
+    "record": 4,
     "results": 1,
-    "session": 3,
+    "session": 4,
 }
 """The version that each stored format is written in. docs/formats.md describes them."""
 

@@ -136,9 +136,8 @@ def expanded(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {group.name: group.annotation for group in parameters if is_dataclass(group.annotation)}
     flat = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=Context)]
     for parameter in parameters:
-        fields = (
-            inspect.signature(parameter.annotation).parameters.values() if parameter.name in groups else [parameter]
-        )
+        group = groups.get(parameter.name)
+        fields = inspect.signature(group).parameters.values() if group else [parameter]
         flat += [field.replace(kind=inspect.Parameter.KEYWORD_ONLY) for field in fields]
 
     @functools.wraps(command)

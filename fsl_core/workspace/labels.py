@@ -164,7 +164,7 @@ class LabelEdits:
 
 
 def label_table(dataset: Dataset, guesses: Mapping[str, Guess] | None = None) -> pd.DataFrame:
-    """A table that opens again as a label file. A model's guesses get columns of their own, apart from people's labels."""
+    """A table that opens again as a label file. A model's guesses get columns apart from people's labels."""
     taken = {column.casefold() for column in dataset.labels}
 
     def unused(*names: str) -> str:

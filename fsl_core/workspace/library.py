@@ -41,6 +41,13 @@ def unused_path(folder: Path, name: str) -> Path:
     return next(path for path in paths if not path.exists())
 
 
+def add_model(model: Model, name: str, settings: Settings) -> Path:
+    """Save a classifier in the library, under `name` or, if that is taken, a numbered form of it."""
+    path = unused_path(models_dir(settings), name)
+    model.save(path)
+    return path
+
+
 def add_checkpoint(path: Path, arch: str, size: int | None, settings: Settings) -> Path:
     """Copy a checkpoint into the library. With `arch`, the file is a plain state dict."""
     out = unused_path(library_dir(settings), path.stem)

@@ -102,6 +102,8 @@ class LabelState:
 class ClassifyState:
     support: str | None = None
     method: str | None = None
+    fitting: tuple[str, str] | None = None
+    """The job that is fitting a classifier, and the name to save it under."""
     model: str | None = None
     data: str | None = None
     unknown: bool | None = None

@@ -10,7 +10,8 @@ import pytest
 from PIL import Image
 
 from fsl_core import compare, load_model, open_data
-from fsl_core.workspace import results
+from fsl_core.reports.kinds import predict
+from fsl_core.reports.notebook.result import Result
 from fsl_core.workspace.jobs import Job, jobs
 from fsl_core.workspace.library import saved_models
 from fsl_core.workspace.sessions import Session
@@ -61,21 +62,20 @@ def test_an_encoding():
 def test_a_comparison():
     job = only("compare")
     assert (job.file.title, job.file.request.spec.dirichlet) == ("Three methods", 2)
-    saved = {(result.method, result.shots): result for result in results.comparison(job.folder).results}
+    saved = {(result.method, result.shots): result for result in job.result().results}
     assert saved.keys() == {(method, shots) for method in ("protonet", "auto", "tim") for shots in (1, 3)}
     assert (saved["auto", 3].accuracy, saved["tim", 3].transductive) == (pytest.approx(0.6333, abs=1e-4), True)
 
 
 def test_a_diagnosis():
-    diagnosis = results.diagnosis(only("diagnose").folder)
+    diagnosis = only("diagnose").result()
     assert (diagnosis.summary.cause, diagnosis.diagnostics["duplicates"].verdict) == ("few-shots", "refuted")
-    assert len(diagnosis.to_frame()) == 8
+    assert len(Result("diagnose", diagnosis).to_frame()) == 8
 
 
 def test_a_report(parts, fewshot):
-    folder = only("report").folder
-    page = results.report_page(folder)
-    with zipfile.ZipFile(results.report_archive(folder)) as archive:
+    page, zipped = only("report").result()
+    with zipfile.ZipFile(zipped) as archive:
         assert archive.read("report/report.html") == page.read_bytes()
     assert fewshot("replay", page.parent, "--data", parts, "--device", "cpu")["reproduced"]
 
@@ -83,7 +83,7 @@ def test_a_report(parts, fewshot):
 def test_predictions(parts):
     job = Job.named(PREDICTIONS, settings())
     assert job.file.request.spec.unknown
-    saved = results.predictions(job.folder)
+    saved = job.result()
     again = load_model(saved_models(settings())["parts-label"]).predict(open_data(parts), unknown=True)
     for column in ("id", "prediction", "nearest_support", "unknown", "verdict", "defect_kind"):
         assert list(saved[column]) == list(again[column]), column
@@ -94,12 +94,12 @@ def test_predictions(parts):
 def test_heat_maps():
     job = Job.named(HEAT_MAPS, settings())
     assert job.file.request.spec.heat_maps
-    with zipfile.ZipFile(results.heat_map_archive(job.folder)) as archive:
+    with zipfile.ZipFile(job.folder / predict.HEAT_MAPS) as archive:
         assert sum(name.endswith(".heat.png") for name in archive.namelist()) == 2
 
 
 def test_an_export(parts):
-    session = pytest.importorskip("onnxruntime").InferenceSession(results.onnx_file(only("export").folder))
+    session = pytest.importorskip("onnxruntime").InferenceSession(only("export").result())
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["dent", "ok"]
     probabilities = session.run(None, {"image": np.asarray(Image.open(parts / "dent/00.png"))})[0]
     assert probabilities[0] == pytest.approx(0.677, abs=0.01)
@@ -108,7 +108,7 @@ def test_an_export(parts):
 def test_an_estimate():
     job = only("estimate")
     assert job.file.request.spec.training.network == "membership"
-    assert results.estimated_seconds(job.folder) == pytest.approx(0.00696, abs=1e-5)
+    assert job.result() == pytest.approx(0.00696, abs=1e-5)
 
 
 def test_a_training_and_its_checkpoint(parts):

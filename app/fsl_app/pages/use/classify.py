@@ -18,13 +18,12 @@ from fsl_app.widgets.detail import picture
 from fsl_app.widgets.heat import show_heat
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import method_options
-from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.notices import show_errors, show_notices
 from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import Unavailable, UserError, counted
 from fsl_core.base.progress import silent
 from fsl_core.base.storage import file_stamp, fingerprint
 from fsl_core.classifier.given import data_for
-from fsl_core.classifier.leak_checked import fit_apart
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.classifier.onnx.export import check_exportable, notes_for
 from fsl_core.data.dataset import Dataset
@@ -32,11 +31,12 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.registry import inductive_methods
 from fsl_core.reports.kinds.predict import HEAT_MAPS
 from fsl_core.specs.assess import AssessmentSpec
-from fsl_core.specs.classifier import PredictionSpec
+from fsl_core.specs.classifier import FitSpec, PredictionSpec
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.export import ExportSpec
 from fsl_core.studies.compare.heat import check_images, model_heat
-from fsl_core.workspace.library import delete, models_dir, renamed, saved_models, unused_path
+from fsl_core.workspace.jobs import Job, JobFile
+from fsl_core.workspace.library import add_model, delete, renamed, saved_models
 from fsl_core.workspace.uploads import keep
 
 FROM_EPISODE = "The episode"
@@ -73,23 +73,31 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
     name = st.text_input("Name", f"{dataset.name}-{task or 'episode'}")
     look: Literal["primary", "secondary"] = "secondary" if saved_models(tab.settings) else "primary"
     if st.button("Save the classifier", type=look, on_click=tab.reread):
-        with st.spinner("Fitting"):
-            path = unused_path(models_dir(tab.settings), name)
-            asked = assessment_spec(tab, dataset) if task else AssessmentSpec(seed=tab.launch.seed)
-            model, leak = fit_apart(embeddings, support, method, task, asked.group, asked.seed, ignore=asked.ignore)
-            model.save(path)
-        if leak.found:
-            st.warning(safe(leak.sentence))
-        state.model = path.stem
-        st.toast(f"Saved as {safe(path.stem)}.")
+        asked = assessment_spec(tab, dataset) if task else AssessmentSpec(seed=tab.launch.seed)
+        spec = FitSpec(task, support, method, embeddings.name, asked.group, asked.ignore, asked.seed)
+        request = jobs.request_for(tab, dataset_of(tab), spec)
+        job = jobs.job_of(tab, request)
+        job.start(JobFile(request), tab.settings)
+        state.fitting = job.name, name
+    if state.fitting:
+        _save_when_fitted(tab, *state.fitting)
+
+
+def _save_when_fitted(tab: Tab, job_name: str, name: str) -> None:
+    state, job = tab.work.classify, Job.named(job_name, tab.settings)
+    if jobs.finished(tab, job):
+        model, notices = job.result()
+        state.model = add_model(model, name, tab.settings).stem
+        state.fitting = None
+        show_notices(notices)
+        st.toast(f"Saved as {safe(state.model)}.")
 
 
 def _import(tab: Tab) -> None:
     with st.expander("Add a saved classifier"):
         if (file := st.file_uploader("A classifier's .safetensors file")) and st.button("Add"):
-            path = unused_path(models_dir(tab.settings), Path(file.name).stem)
-            load_model(keep([(file.name, file.getvalue())], tab.settings)[0]).save(path)
-            tab.work.classify.model = path.stem
+            model = load_model(keep([(file.name, file.getvalue())], tab.settings)[0])
+            tab.work.classify.model = add_model(model, Path(file.name).stem, tab.settings).stem
 
 
 def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
 import streamlit as st
 
 from fsl_app.loading import edits_of, embeddings_of, read
-from fsl_app.state import Review, Tab
+from fsl_app.state import Tab
 from fsl_app.widgets.controls import entry, field, pick_name, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.notices import show_errors
 from fsl_app.widgets.text import safe
 from fsl_core.base.errors import UserError
-from fsl_core.classifier.suggest import Guess, guesses, suggest
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.summary import class_counts
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -22,9 +20,9 @@ from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import to_csv
 from fsl_core.workspace.labels import EditsNow, LabelEdits, label_table
 from fsl_core.workspace.places import displaced_by
+from fsl_core.workspace.suggestions import Review, next_batch, review_of
 
 _NONE = "(no label)"
-_BATCH = 20
 _PAGE = 30
 _KEYS = 9
 
@@ -78,9 +76,8 @@ def show(tab: Tab) -> None:
             edits.assign(column, dict.fromkeys(ids, name))
 
     # A class keeps its key for as long as the data is open, whatever classes come and go.
-    numbered = tab.transient.class_keys[column] = list(
-        dict.fromkeys([*tab.transient.class_keys.get(column, ()), *classes])
-    )
+    numbered = list(dict.fromkeys([*tab.transient.class_keys.get(column, ()), *classes]))
+    tab.transient.class_keys[column] = numbered
     keys = {name: partial(give, name) for name in numbered[:_KEYS]}
     legend = " · ".join(f"**{number}** {safe(name)}" for number, name in enumerate(keys, 1)) or "no class yet"
     st.caption(f"A number key labels the image under the mouse, or labels the focused one and moves on: {legend}")
@@ -90,7 +87,7 @@ def show(tab: Tab) -> None:
             _predictions(tab, embeddings, edits, column, labelled, grid)
         else:
             ids = (
-                _suggested(tab, embeddings, column)
+                _suggested(tab, embeddings, column, labelled)
                 if view == "Suggested"
                 else _listed(tab, dataset, view, labelled, active.value)
             )
@@ -104,9 +101,9 @@ def show(tab: Tab) -> None:
     detail_dialog(tab, embeddings)
 
 
-def _export(edits: LabelEdits, guessed: dict[str, Guess] | None = None) -> Callable[[], bytes]:
-    """The labels are read when the button is pressed, so that those from other tabs are in it."""
-    return lambda: to_csv(label_table(edits.labelled_data(), guessed))
+def _export(edits: LabelEdits, review: Review | None = None) -> Callable[[], bytes]:
+    """What makes the CSV. It reads the labels when the button is pressed, so those from other tabs are in it."""
+    return lambda: to_csv(label_table(edits.labelled_data(), review.guesses if review else None))
 
 
 def _offer_displaced_labels(tab: Tab, edits: LabelEdits, now: EditsNow) -> None:
@@ -132,11 +129,10 @@ def _listed(tab: Tab, dataset: Dataset, view: str, labelled: dict[str, str], act
     return ids
 
 
-def _suggested(tab: Tab, embeddings: Embeddings, column: str) -> list[str]:
-    """The batch stays as it is while it is being labelled."""
-    dataset, batches = embeddings.dataset, tab.work.label.batches
-    codes = dataset.codes(column)[1] if column in dataset.labels else np.full(len(dataset), -1)
-    if (codes >= 0).all() and column not in batches:
+def _suggested(tab: Tab, embeddings: Embeddings, column: str, labelled: dict[str, str]) -> list[str]:
+    """The ids of the suggested batch, which stays as it is while it is being labelled."""
+    batches = tab.work.label.batches
+    if len(labelled) == len(embeddings.dataset) and column not in batches:
         st.info("Every image has a label here. Choose All to mend some, or type a new labelling to start another.")
         return []
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -144,8 +140,7 @@ def _suggested(tab: Tab, embeddings: Embeddings, column: str) -> list[str]:
         st.caption("A varied first batch; after that, the images about which your labels leave most doubt.")
     if again or column not in batches:
         with st.spinner("Choosing images"):
-            rows = suggest(embeddings.vectors, codes, _BATCH, tab.fresh_seed() if again else tab.launch.seed)
-        batches[column] = dataset.ids[rows].tolist()
+            batches[column] = next_batch(embeddings, column, tab.fresh_seed() if again else tab.launch.seed)
     return batches[column]
 
 
@@ -157,13 +152,12 @@ def _predictions(
     labelled: dict[str, str],
     grid: Callable[[Sequence[Tile]], None],
 ) -> None:
-    """The guesses keep their places until they are asked for again, so that a click lands where it was aimed."""
-    dataset, review, subject = embeddings.dataset, tab.transient.review, (embeddings.identity, column)
-    if review is None or review.of != subject:
-        if len(set(labelled.values())) < 2 or len(labelled) == len(dataset):
-            st.info("Predictions appear here when two classes have labels and some images have none.")
-            return
-        review = tab.transient.review = Review(subject, labelled, guesses(embeddings, column))
+    """Draw the guesses. They keep their places until asked for again, so that a click lands where it was aimed."""
+    review = review_of(embeddings, column, tab.transient.review)
+    if review is None:
+        st.info("Predictions appear here when two classes have labels and some images have none.")
+        return
+    tab.transient.review = review
     guessed, out_of_date = review.guesses, review.labelled != labelled
 
     def predict_again() -> None:
@@ -178,13 +172,13 @@ def _predictions(
             "Accept this page", type="primary", on_click=accept, args=[column, open_guesses], disabled=not open_guesses
         )
         st.button("Predict again", icon=":material/refresh:", on_click=predict_again, disabled=not out_of_date)
-        st.download_button("Export with predictions", _export(edits, guessed), "labels.csv", on_click="ignore")
+        st.download_button("Export with predictions", _export(edits, review), "labels.csv", on_click="ignore")
         st.caption(
             "These guesses are out of date: labels have changed since they were made."
             if out_of_date
             else "The least certain come first. Click a wrong one to give it the class above."
         )
-    styles = class_styles(dataset, column, (guess.name for guess in guessed.values()))
+    styles = class_styles(embeddings.dataset, column, (guess.name for guess in guessed.values()))
     tiles = [
         Tile(id_, labelled[id_], styles[labelled[id_]], "✓")
         if id_ in labelled
