@@ -18,7 +18,7 @@ from fsl_app.widgets.detail import picture
 from fsl_app.widgets.heat import show_heat
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import method_options
-from fsl_app.widgets.notices import show_errors, show_notices
+from fsl_app.widgets.notices import show_errors, show_notice, show_notices
 from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import Unavailable, UserError, counted
 from fsl_core.base.progress import silent
@@ -75,7 +75,7 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
     if st.button("Save the classifier", type=look, on_click=tab.reread):
         asked = assessment_spec(tab, dataset) if task else AssessmentSpec(seed=tab.launch.seed)
         spec = FitSpec(task, support, method, embeddings.name, asked.group, asked.ignore, asked.seed)
-        request = jobs.request_for(tab, dataset_of(tab), spec)
+        request = jobs.request_for(tab, dataset, spec)
         job = jobs.job_of(tab, request)
         job.start(JobFile(request), tab.settings)
         state.fitting = job.name, name
@@ -85,7 +85,10 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
 
 def _save_when_fitted(tab: Tab, job_name: str, name: str) -> None:
     state, job = tab.work.classify, Job.named(job_name, tab.settings)
-    if jobs.finished(tab, job):
+    if error := job.status().error:  # the same request would fail again
+        state.fitting = None
+        show_notice(error)
+    elif jobs.finished(tab, job):
         model, notices = job.result()
         state.model = add_model(model, name, tab.settings).stem
         state.fitting = None
