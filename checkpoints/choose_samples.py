@@ -18,7 +18,7 @@ from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.tfh import TFH
 from fsl_core.training.division import of_classes
-from fsl_core.training.samples import SAMPLE_COUNTS, Trials, safest, try_samples
+from fsl_core.training.samples import SAMPLE_COUNTS, SampleSweep, safest, try_samples
 from fsl_core.training.splits import split_classes
 from fsl_core.validation.episodes.sampling import sample_episodes
 
@@ -38,7 +38,7 @@ def validation_sets(folder: Path, checkpoint: Checkpoint) -> Iterator[Dataset]:
         yield of_classes(dataset, "label", tuple(unseen[:_MOST_CLASSES]), _MOST_EACH)
 
 
-def run_trials(folder: Path, checkpoint: Checkpoint) -> dict[str, Trials]:
+def run_trials(folder: Path, checkpoint: Checkpoint) -> dict[str, SampleSweep]:
     """One-shot episodes, where generated features weigh most, by the task's title."""
     assert checkpoint.info.encoder
     trials = {}
@@ -55,7 +55,7 @@ def run_trials(folder: Path, checkpoint: Checkpoint) -> dict[str, Trials]:
     return trials
 
 
-def rewrite(checkpoint: Checkpoint, trials: dict[str, Trials]) -> None:
+def rewrite(checkpoint: Checkpoint, trials: dict[str, SampleSweep]) -> None:
     """Store the choice, and print what it gains on each task. The limit holds for any number of shots."""
     count, limit = safest(list(trials.values()))
     print(f"{checkpoint.path.name}: M = {count} up to a misfit of {limit}")

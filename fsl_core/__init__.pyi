@@ -2,7 +2,7 @@ from .base.errors import UserError as UserError
 from .classifier.estimator import FewShotClassifier as FewShotClassifier
 from .classifier.model import load_model as load_model
 from .data.opening import open_data as open_data
-from .encoders.embeddings.embed import embed as embed
+from .encoders.embeddings.given import embed as embed
 from .methods.method import Fitted as Fitted
 from .methods.method import Method as Method
 from .methods.method import Needs as Needs

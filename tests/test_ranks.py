@@ -17,9 +17,9 @@ import os, signal, sys
 import safetensors.torch
 from fsl_core.cli import main
 from fsl_core.encoders.embeddings.encoding import Encoding
-from fsl_core.training.loop import Loop
+from fsl_core.training.loop import TrainingLoop
 
-rank, advance, encode = os.environ["RANK"], Loop.advance, Encoding._encode
+rank, advance, encode = os.environ["RANK"], TrainingLoop.advance, Encoding._encode
 doomed = os.environ.get("DOOMED") == rank
 
 def watched(loop, *drawn):
@@ -30,7 +30,7 @@ def watched(loop, *drawn):
     safetensors.torch.save_file(weights | {"images": drawn[1][0]}, f"{loop.out}-rank{rank}")
     return loss
 
-Loop.advance = watched
+TrainingLoop.advance = watched
 Encoding._encode = lambda *arguments: os.kill(os.getpid(), signal.SIGKILL) if doomed else encode(*arguments)
 main(sys.argv[1:])
 """

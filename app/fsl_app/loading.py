@@ -20,7 +20,8 @@ from fsl_core.base.storage import fingerprint
 from fsl_core.data.browsing import DataStamp, data_stamp
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
-from fsl_core.encoders.embeddings.embed import STORED, Embeddings, Features, embed_dataset, uncached
+from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
+from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.specs.data import DataSpec, Labels
 from fsl_core.specs.encode import EncodingSpec
 from fsl_core.workspace.labels import LabelEdits

@@ -14,7 +14,7 @@ from fsl_app.widgets.notices import show_errors, show_notice
 from fsl_app.widgets.opening import open_wanted
 from fsl_app.widgets.readout import pick_encoder
 from fsl_app.widgets.text import safe
-from fsl_core.base.device import describe_device, fallback_note, pick_device
+from fsl_core.base.device import describe_device, fallback_notice, pick_device
 from fsl_core.base.errors import UserError
 from fsl_core.data.vectors import holds_vectors
 from fsl_core.methods.registry import load_plugins
@@ -90,8 +90,8 @@ def _header(tab: Tab, question: str) -> None:
         if not holds_vectors(Path(tab.data.data)):
             pick_encoder(tab)
         st.caption(describe_device(pick_device(tab.settings)), width="content")
-    if note := fallback_note(tab.settings):
-        st.warning(safe(note))
+    if notice := fallback_notice(tab.settings):
+        show_notice(notice)
 
 
 def show_error(error: Exception) -> bool:

@@ -7,12 +7,12 @@ _MOST_DECODERS = 16  # enough to feed a GPU
 
 @cache
 def cores() -> int:
-    """Those that this process may use, within its affinity and a container's quota."""
+    """The number of cores that this process may use, within its affinity and a container's quota."""
     import joblib
 
     return int(joblib.cpu_count())
 
 
 def decoders() -> int:
-    """The threads that decode images."""
+    """The number of threads that decode images."""
     return min(cores(), _MOST_DECODERS)

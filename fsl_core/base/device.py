@@ -4,17 +4,20 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple, TypeVar
 
 import torch
 
 from fsl_core.base.errors import UserError, counted, first_line
+from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.base.settings import Settings
 
 T = TypeVar("T")
-TURN = threading.RLock()
+DEVICE_LOCK = threading.RLock()
 """Held by the one thread that may use MPS, or change cuDNN's precision."""
+_USE_CPU = Remedy("Use the CPU", {"device": "cpu"})
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|allocate memory"  # CUDA, MPS, and the CPU on Linux and macOS
     r"|not enough memory|bad[_ ]alloc"  # the CPU on Windows, and C++
@@ -32,20 +35,21 @@ class Compute(NamedTuple):
 
 
 def pick_device(settings: Settings) -> torch.device:
-    """`auto` is CUDA, then MPS, then the CPU. Under torchrun each rank takes its own GPU."""
+    """The device to run on. `auto` is CUDA, then MPS, then the CPU. Under torchrun each rank takes its own GPU."""
     device = _asked_for(settings)
     if not (fault := _fault_of(device)):
         return device
     if settings.device != "auto" or settings.world_size > 1:  # a rank on the CPU would hang those on GPUs
-        raise UserError(f"The device {device} cannot be used: {fault} Use the CPU (--device cpu).")
-    _say_once(fallback_note(settings))
+        raise UserError(f"The device {device} cannot be used: {fault}", _USE_CPU)
+    _log_once(fallback_notice(settings))
     return torch.device("cpu")
 
 
-def fallback_note(settings: Settings) -> str:
+def fallback_notice(settings: Settings) -> Notice | None:
     """Why `auto` has passed over a GPU, if it has."""
-    fault = _fault_of(_asked_for(settings))
-    return fault and f"A GPU is visible but cannot be used, so this runs on the CPU: {fault}"
+    if fault := _fault_of(_asked_for(settings)):
+        return warning("gpu-unusable", f"A GPU is visible but cannot be used, so this runs on the CPU: {fault}")
+    return None
 
 
 def _asked_for(settings: Settings) -> torch.device:
@@ -58,7 +62,7 @@ def _asked_for(settings: Settings) -> torch.device:
         offered = ", ".join(kind for kind, count in counts.items() if count)
         raise UserError(f"This machine has no device '{name}'. Use auto or one of: {offered}.")
     if kind == "mps" and settings.world_size > 1:
-        raise UserError("Several processes cannot share a Mac's GPU. Run without torchrun, or pass --device cpu.")
+        raise UserError("Several processes cannot share a Mac's GPU. Run without torchrun.", _USE_CPU)
     if kind != "cuda":
         return torch.device(kind)
     if index:
@@ -67,7 +71,8 @@ def _asked_for(settings: Settings) -> torch.device:
     if processes > gpus:
         raise UserError(
             f"torchrun started {processes} processes here, each of which needs its own GPU, and there are {gpus}. "
-            f"Use --nproc-per-node {gpus}, or --device cpu."
+            f"Give torchrun --nproc-per-node {gpus}.",
+            _USE_CPU,
         )
     return torch.device(kind, settings.local_rank)
 
@@ -78,7 +83,7 @@ def _fault_of(device: torch.device) -> str:
     if device.type == "cpu":
         return ""
     try:
-        with TURN:
+        with DEVICE_LOCK:
             square = torch.ones(2, 2, device=device)
             (square @ square).cpu()
     except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
@@ -87,12 +92,12 @@ def _fault_of(device: torch.device) -> str:
 
 
 @cache
-def _say_once(note: str) -> None:
-    logging.getLogger(__name__).warning(note)
+def _log_once(notice: Notice) -> None:
+    logging.getLogger(__name__).warning(str(notice))
 
 
 def pick_compute(settings: Settings) -> Compute:
-    """Networks run in bfloat16 where the hardware has it, unless the settings ask for float32."""
+    """The device, with bfloat16 where the hardware has it, unless the settings ask for float32."""
     device = pick_device(settings)
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
@@ -103,12 +108,12 @@ def pick_compute(settings: Settings) -> Compute:
 
 
 def solver_device(device: torch.device) -> torch.device:
-    """Where float64 linear algebra runs: MPS has none."""
+    """The device for float64 linear algebra: the same one, or the CPU for MPS, which has no float64."""
     return torch.device("cpu") if device.type == "mps" else device
 
 
 def describe_device(device: torch.device) -> str:
-    """Its name for a reader."""
+    """The device as a user reads it, such as "CPU (4 threads)"."""
     if device.type == "cuda":
         return f"CUDA ({torch.cuda.get_device_name(device)})"
     threads = torch.get_num_threads()
@@ -116,8 +121,19 @@ def describe_device(device: torch.device) -> str:
 
 
 def out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's allocator has an exception class for this; all else raises a RuntimeError."""
+    """Whether memory ran out. Only CUDA's allocator has a class for that; other libraries raise RuntimeError."""
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
+
+
+@contextmanager
+def on_out_of_memory(refusal: Callable[[], UserError]) -> Iterator[None]:
+    """Raise `refusal()` if memory runs out within the block."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if out_of_memory(error):
+            raise refusal() from error
+        raise
 
 
 def in_chunks(work: Callable[[slice], T], total: int, size: int) -> Iterator[T]:

@@ -1,4 +1,4 @@
-"""Errors that the user can mend, and the phrases that messages share."""
+"""Errors that the user can fix, and the phrases that messages share."""
 
 from collections.abc import Iterable
 
@@ -36,15 +36,15 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """Such as "1 image" and "2 images"."""
+    """A count with its noun, such as "1 image" and "2 images"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def first_line(error: Exception) -> str:
-    """Of a library's error, to quote within a message."""
+    """The first line of a library's error, to quote within a message."""
     return str(error).strip().partition("\n")[0]
 
 
 def images_have(count: int) -> str:
-    """The start of a sentence."""
+    """The start of a sentence: "1 image has" or "2 images have"."""
     return f"{counted(count, 'image')} {'has' if count == 1 else 'have'}"

@@ -1,4 +1,4 @@
-"""How long work tells its caller where it is."""
+"""Progress reports from long work, and their display in a terminal or a notebook."""
 
 import html
 import sys
@@ -23,11 +23,11 @@ class History:
 
 
 def silent(stage: str, done: int, total: int) -> None:
-    """Report to nobody."""
+    """A Progress that ignores its reports."""
 
 
 def duration(seconds: float) -> str:
-    """In the largest unit that gives at least one and a half."""
+    """A time as text, in the largest of seconds, minutes and hours that gives at least one and a half."""
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -58,7 +58,7 @@ class NotebookBar:
         self._place: Any = None
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        """A Progress."""
+        """Draw a progress report, at most every `_REDRAW_SECONDS`."""
         text = self._clock.describe(stage, done, total)
         if time.monotonic() - self._drawn < _REDRAW_SECONDS:
             return
@@ -73,14 +73,14 @@ class NotebookBar:
         self._drawn = time.monotonic()
 
     def clear(self) -> None:
-        """Leave nothing in the saved notebook."""
+        """Erase the bar, so that it is not saved with the notebook."""
         if self._place:
             self._place.update({"text/html": "", "text/plain": ""}, raw=True)
 
 
 @contextmanager
 def shown(progress: Progress | None) -> Iterator[Progress]:
-    """For the library's functions: the caller's own, or else a bar in a notebook, and silence anywhere else."""
+    """The Progress for a public function: the caller's own, or else a bar in a notebook, and silence elsewhere."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if progress or not hasattr(shell, "kernel"):
         yield progress or silent

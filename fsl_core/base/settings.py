@@ -12,7 +12,7 @@ from fsl_core.base.errors import UserError
 
 @dataclass(frozen=True)
 class Settings:
-    """Nothing here says what to compute: that is a request's job."""
+    """The folders, the device and the process's rank. What to compute is in a request, not here."""
 
     cache_dir: Path
     """Holds only what can be computed or downloaded again."""
@@ -35,7 +35,7 @@ class Settings:
     def from_environment(
         cls, device: object = "auto", plugins: Iterable[Path] = (), data_root: Path | None = None
     ) -> "Settings":
-        """The variables of docs/cli.md. `plugins` add to the environment's, and `data_root` replaces its."""
+        """Read the variables of docs/cli.md. `plugins` add to the environment's, and `data_root` overrides it."""
         variables = os.environ
         precision = variables.get("FEWSHOT_PRECISION") or "auto"
         if precision not in ("auto", "float32"):
@@ -62,7 +62,7 @@ class Settings:
         )
 
     def permitted(self, typed: str | os.PathLike[str]) -> Path:
-        """The absolute path, without links, once it is known to lie where this process may read."""
+        """Resolve a typed path, and refuse it if it lies outside `data_root` and the work folder."""
         root = self.data_root
         path = Path(os.path.realpath((root or Path()) / os.path.expanduser(typed)))  # noqa: PTH111, for ~unknown
         if root and not (path.is_relative_to(root) or path.is_relative_to(self.work_dir.resolve())):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Remedy
 from fsl_core.base.schema import plain
 
 T = TypeVar("T")
@@ -31,13 +32,13 @@ def fingerprint(*parts: object) -> str:
 
 
 def file_stamp(path: Path) -> tuple[int, int, int]:
-    """Changes whenever the file does."""
+    """The file's size and times, which change whenever it does."""
     stat = path.stat()
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def content_digest(content: bytes) -> str:
-    """What an image or a file is known by: 32 hexadecimal digits."""
+    """The SHA-256 digest, in 32 hexadecimal digits, that identifies an image or a file."""
     return hashlib.sha256(content).hexdigest()[:_DIGITS]
 
 
@@ -53,7 +54,7 @@ def _file_digest(path: Path, stamp: object) -> str:
 
 
 def when_free(use: Callable[[], T]) -> T:
-    """Use a file. Windows denies replacing one that another process has open, and opening one that it is replacing."""
+    """Call `use`, and retry on PermissionError: Windows locks a file that another process has open or is replacing."""
     for pause in _PAUSES:
         with suppress(PermissionError):
             return use()
@@ -76,20 +77,21 @@ def replacing(path: Path) -> Iterator[Path]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise UserError(
-                f"The disk that holds {path.parent} is full. Free some space (`fewshot cache --clear` can help), "
-                "or set FEWSHOT_HOME to a folder on another disk."
+                f"The disk that holds {path.parent} is full. Free some space, or set FEWSHOT_HOME to a folder on "
+                "another disk.",
+                Remedy("Clear the cache", {"clear": True}, "cache"),
             ) from error
         raise UserError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    """Write a whole file, or leave what was there."""
+    """Write a file atomically: a failure leaves what was there."""
     with replacing(path) as scratch:
         scratch.write_bytes(content)
 
 
 def remove_leftovers(paths: Iterable[Path]) -> None:
-    """Delete those of `paths` that are scratch files of `replacing` whose writer was killed."""
+    """Delete the scratch files among `paths` that `replacing` left behind in a killed process."""
     for path in paths:
         if name := _SCRATCH.fullmatch(path.name):
             with suppress(OSError):

@@ -7,34 +7,34 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fsl_core.base.device import TURN, Compute
+from fsl_core.base.device import DEVICE_LOCK, Compute
 
 
 @contextmanager
 def using(compute: Compute) -> Iterator[None]:
-    """Around all work with a network. Two threads on MPS at once can crash it, and cuDNN's float32 is really TF32."""
+    """Hold this around all work with a network. It keeps MPS to one thread, and cuDNN's float32 from being TF32."""
     if compute.device.type == "mps":
-        with TURN:
+        with DEVICE_LOCK:
             yield
     elif compute.device.type == "cuda" and compute.dtype == torch.float32:
-        with TURN, _without_tf32():
+        with DEVICE_LOCK, _without_tf32():
             yield
     else:
         yield
 
 
 def staged(tensor: Tensor, device: torch.device) -> Tensor:
-    """A CPU tensor that `sent` can copy while the device is busy."""
+    """Pin a CPU tensor's memory for CUDA, so that `sent` can copy it while the device is busy."""
     return tensor.pin_memory() if device.type == "cuda" else tensor
 
 
 def sent(tensor: Tensor, device: torch.device) -> Tensor:
-    """A CPU tensor on the device. A copy to MPS that does not block may read memory that has been freed."""
+    """Copy a CPU tensor to the device. A copy to MPS that does not block may read memory that has been freed."""
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def converted(tensor: Tensor, like: Tensor) -> Tensor:
-    """With the device and type of `like`. MPS gives zeros if one call moves a tensor and makes it float64."""
+    """Convert to the device and type of `like`, in two steps: MPS gives zeros if one call does both for float64."""
     if like.dtype == torch.float64:
         return tensor.to(like.device).to(like.dtype)
     return tensor.to(like.dtype).to(like.device)
@@ -42,7 +42,7 @@ def converted(tensor: Tensor, like: Tensor) -> Tensor:
 
 @contextmanager
 def _without_tf32() -> Iterator[None]:
-    """torch has an older switch and a newer one. The older cannot be read once a program has used the newer."""
+    """Turn TF32 off. Of torch's two switches, the older cannot be read once a program has used the newer."""
     cudnn: Any = torch.backends.cudnn
     convolutions, recurrences = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
     cudnn.allow_tf32 = False

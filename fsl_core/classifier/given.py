@@ -21,7 +21,8 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.memory.frames import with_dimensions
 from fsl_core.data.memory.held import as_array, is_vector
 from fsl_core.data.opening import open_dataset, open_in_memory, path_text
-from fsl_core.encoders.embeddings.embed import STORED, Embeddings
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.specs.data import DataSpec
 
 _DARKEST = 8  # floats that stay below this are more likely 0 to 1, overshot

@@ -24,7 +24,8 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
 from fsl_core.data.pixels.intensity import describe_bands, describe_range
 from fsl_core.encoders.embeddings.chunks import embedded_chunks
-from fsl_core.encoders.embeddings.embed import STORED, Embeddings, embed_dataset
+from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
+from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.names import load_encoder
 from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, read_tensors, write_tensors
 from fsl_core.geometry.neighbours import nearest

@@ -38,11 +38,11 @@ class Preprocessing:
         return self.size
 
     def resize(self, image: Image.Image) -> np.ndarray:
-        """0–255 [size, size, channel]"""
+        """The image as pixels [size, size, channel] from 0 to 255."""
         return np.asarray(image.resize((self.size, self.size), Image.Resampling.BICUBIC))
 
     def normalise(self, pixels: Tensor) -> Tensor:
-        """0–255 [image, height, width, channel] -> [image, channel, height, width], stored channels last."""
+        """Standardise pixels [image, height, width, channel], and return them as [image, channel, height, width]."""
         mean, std = torch.tensor([self.mean, self.std], device=pixels.device).repeat(1, pixels.shape[2])
         rows = torch.addcmul(-mean / std, pixels.flatten(2).float(), 1 / (255 * std))
         return rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2)
@@ -58,7 +58,7 @@ class Encoder:
     """A digest of the weights."""
     preprocessing: Preprocessing
     build: Callable[[], Backbone] | None = field(default=None, repr=False)
-    """Without a network, an image's vector is its pixels."""
+    """Builds the network. Without one, an image's vector is its pixels."""
     vector_is_map_mean: bool = False
     checkpoint: Checkpoint | None = field(default=None, repr=False)
     readout: Readout = field(default_factory=Readout)
@@ -75,7 +75,7 @@ class Encoder:
 
     @property
     def network_identity(self) -> str:
-        """The weights and the preprocessing. Read-outs of one size share it, and so their feature maps and cache."""
+        """A digest of the weights and the preprocessing. Read-outs of one size share it, and so their cache."""
         return fingerprint(self.weights, asdict(self.preprocessing))
 
     def migrated(self, stored_identity: str) -> str:
@@ -94,42 +94,42 @@ class Encoder:
 
     @property
     def has_stages(self) -> bool:
-        """Whether it can have a read-out."""
+        """Whether its network's intermediate layers can be read, as `+layers` and `+patches` need."""
         return self.build is not None
 
     @property
     def lasting_name(self) -> str:
-        """A name that finds it from any folder, if it is a checkpoint."""
+        """Its name with a checkpoint's path made absolute, so that it loads from any folder."""
         return f"{self.checkpoint.path}{self.readout.suffix}" if self.checkpoint else self.name
 
     def resized(self, size: int) -> "Encoder":
         """The same weights for another size of input. A size that they cannot take is refused when they are loaded."""
-        own_build = self.build
-        assert own_build
+        build_original = self.build
+        assert build_original
 
         def build() -> Backbone:
-            backbone = own_build().eval()
+            backbone = build_original().eval()
             _fit_to_size(backbone, size, self.name)
             return backbone
 
         return replace(self, preprocessing=replace(self.preprocessing, size=size), build=build, _ready={})
 
     def precision(self, compute: Compute) -> torch.dtype:
-        """What its vectors are computed in."""
+        """The floating-point type that its vectors are computed in."""
         return compute.dtype if self.build else torch.float32
 
     def running(self, compute: Compute) -> AbstractContextManager[None]:
-        """The block within which its passes are made, and their results are brought back from the device."""
+        """A context to hold while it runs, and until its results are back from the device."""
         return using(Compute(compute.device, self.precision(compute)))
 
     def network(self, compute: Compute) -> Backbone:
-        """Built on first use, so that a cached dataset never loads it."""
+        """The network on the device. It is built on first use, so that a cached dataset never loads it."""
         assert self.build
         with using(compute), _BUILDING:
             if compute not in self._ready:
                 with torch.random.fork_rng(devices=[]):
                     backbone = self.build().eval().requires_grad_(False)
-                if backbone.plain:
+                if backbone.is_simple_cnn:
                     backbone.fold_batch_norm()
                     backbone.to(compute.dtype).to(memory_format=torch.channels_last)
                 self._ready[compute] = backbone.to(compute.device)
@@ -138,8 +138,10 @@ class Encoder:
     def activations(self, images: Tensor, compute: Compute, stages: bool) -> Activations:
         """One pass over normalised images [image, 3, size, size]. It has a gradient if they ask for one."""
         backbone, (device, dtype) = self.network(compute), compute
-        images = images.to(dtype) if backbone.plain else images
-        with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16 and not backbone.plain):
+        images = images.to(dtype) if backbone.is_simple_cnn else images
+        with torch.autocast(
+            device.type, torch.bfloat16, enabled=dtype == torch.bfloat16 and not backbone.is_simple_cnn
+        ):
             found = backbone.with_stages(images) if stages else Activations(*backbone(images))
         return found._replace(vectors=found.vectors.float())
 

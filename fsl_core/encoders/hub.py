@@ -9,6 +9,7 @@ import huggingface_hub
 from huggingface_hub import errors
 
 from fsl_core.base.errors import Offline, UserError
+from fsl_core.base.notices import Remedy
 from fsl_core.base.schema import Json
 
 ALIASES = {
@@ -18,17 +19,17 @@ ALIASES = {
     "dinov2-base": "hf:facebook/dinov2-base",
 }
 _PAUSES = (1, 3)  # seconds before each further try
-_PATIENCE = 15  # seconds after which the hub's client has tried often enough itself
+_RETRY_SECONDS = 15  # seconds after which the hub's client has tried often enough itself
 _TOO_MANY_REQUESTS = 429
-_WITHOUT = "or use the encoder `pixels` (--encoder pixels), which needs no download"
+_USE_PIXELS = Remedy("Use raw pixels, which need no download", {"encoder": "pixels"})
 
 
 class NoSuchFile(UserError):
-    """The model exists, and lacks this file."""
+    """The hub has the model, but not the requested file."""
 
 
-class _Passing(Offline):
-    """A fault that another try may not meet."""
+class _TransientFault(Offline):
+    """A download failed in a way that is worth a retry."""
 
 
 def canonical_name(long_name: str) -> str:
@@ -43,20 +44,20 @@ def fetch(repository: str, file: str) -> Path:
     for pause in _PAUSES:
         try:
             return _fetch_once(repository, file)
-        except _Passing:
-            if time.monotonic() - start > _PATIENCE:
+        except _TransientFault:
+            if time.monotonic() - start > _RETRY_SECONDS:
                 raise
         time.sleep(pause)
     return _fetch_once(repository, file)
 
 
 def fetch_json(repository: str, file: str) -> Json:
-    """`fetch`, and the file's content."""
+    """Fetch a JSON file of a hub model, and parse it."""
     return dict(json.loads(fetch(repository, file).read_bytes()))
 
 
 def is_cached(repository: str, file: str) -> bool:
-    """Whether `fetch` needs no network."""
+    """Whether the file is in the hub's local cache."""
     return isinstance(huggingface_hub.try_to_load_from_cache(repository, file), str)
 
 
@@ -75,25 +76,29 @@ def _explained(error: Exception, repository: str, file: str) -> UserError:
     if isinstance(error, errors.RemoteEntryNotFoundError):
         return NoSuchFile(f"{repository} has no {file}. An encoder is an image model with safetensors weights.")
     if status == _TOO_MANY_REQUESTS:
-        return _Passing(
+        return _TransientFault(
             f"The Hugging Face hub is limiting requests (429), so {repository} was not downloaded. Try again in a few "
-            f"minutes, log in with `hf auth login`, {_WITHOUT}."
+            "minutes, or log in with `hf auth login`.",
+            _USE_PIXELS,
         )
     if status >= 500:
-        return _Passing(
+        return _TransientFault(
             f"The Hugging Face hub is unavailable at the moment ({status}), so {repository} was not downloaded. Try "
-            f"again later, {_WITHOUT}."
+            "again later.",
+            _USE_PIXELS,
         )
     if status or isinstance(error, errors.HFValidationError):
         return UserError(
             f"The Hugging Face hub did not give {file} of {repository}. Check the name, and that the model is "
-            "public (or log in with `hf auth login`). `pixels` needs no download."
+            "public (or log in with `hf auth login`).",
+            _USE_PIXELS,
         )
     if isinstance(error, errors.LocalEntryNotFoundError):
         return Offline(
             f"The weights of {repository} are not cached, and the Hugging Face hub cannot be reached. Connect to the "
-            f"network once, {_WITHOUT}."
+            "network once.",
+            _USE_PIXELS,
         )
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
         return UserError(f"{repository} cannot be saved ({error.strerror}). Free some space, or set HF_HOME.")
-    return _Passing(f"The download of {repository} broke off ({error}). Try again, {_WITHOUT}.")
+    return _TransientFault(f"The download of {repository} broke off ({error}). Try again.", _USE_PIXELS)

@@ -68,7 +68,7 @@ class _ModuleBackbone(Backbone):
         return maps.mean((2, 3)), maps
 
     @property
-    def plain(self) -> bool:
+    def is_simple_cnn(self) -> bool:
         return False
 
 
@@ -91,32 +91,33 @@ class _ModuleEncoder(Encoder):
 
 
 def module_encoder(module: nn.Module, transform: Transform | None) -> Encoder:
-    """A copy of the module as it is now, in evaluation mode. Its name finds it again in this process."""
+    """An encoder of a frozen copy of the module. `known_module` finds it by its name within this process."""
     try:
-        own = copy.deepcopy(module).to("cpu", torch.float32).eval().requires_grad_(False)
+        frozen = copy.deepcopy(module).to("cpu", torch.float32).eval().requires_grad_(False)
     except Exception as error:
         raise UserError(f"The module cannot be copied ({error}). Give its vectors to open_data instead.") from error
     probes = [_probe(size) for size in _PROBE_SIZES]
     probes.append(probes[0].convert("L").convert("RGB"))
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         preprocessing = _preprocessing(transform, probes)
-        images = preprocessing.normalise(torch.from_numpy(np.stack([preprocessing.resize(own) for own in probes])))
-        vectors, again = (_ModuleBackbone(own)(images)[0] for _ in range(2))
+        images = preprocessing.normalise(torch.from_numpy(np.stack([preprocessing.resize(probe) for probe in probes])))
+        vectors, again = (_ModuleBackbone(frozen)(images)[0] for _ in range(2))
     if not torch.allclose(vectors, again, rtol=1e-3, atol=1e-5, equal_nan=True):
         raise UserError("The module gives other vectors each time, even in evaluation mode. Turn its randomness off.")
-    weights = {name: value for name, value in own.state_dict().items() if isinstance(value, Tensor)}
+    weights = {name: value for name, value in frozen.state_dict().items() if isinstance(value, Tensor)}
     identity = fingerprint(weights_digest(weights), _sketch(images), _sketch(vectors))
     name = f"{type(module).__name__}#{identity[:8]}"
-    encoder = _ALIVE.setdefault(
-        name,
-        _ModuleEncoder(name, identity, preprocessing, lambda: _ModuleBackbone(copy.deepcopy(own)), canonical_name=name),
-    )
+
+    def build() -> Backbone:
+        return _ModuleBackbone(copy.deepcopy(frozen))
+
+    encoder = _ALIVE.setdefault(name, _ModuleEncoder(name, identity, preprocessing, build, canonical_name=name))
     _RECENT.append(encoder)
     return encoder
 
 
 def is_module_name(name: str) -> bool:
-    """Whether `module_encoder` gave it."""
+    """Whether the name has the form that `module_encoder` gives."""
     return bool(_NAME.fullmatch(name))
 
 
@@ -148,7 +149,7 @@ def _preprocessing(transform: Transform | None, probes: list[Image.Image]) -> Pr
 
 
 def _applied(transform: Transform, image: Image.Image) -> Tensor:
-    """[channel, height, width]"""
+    """The transformed image [channel, height, width], checked."""
     try:
         values = transform(image)
     except Exception as error:

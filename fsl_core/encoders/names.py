@@ -1,4 +1,4 @@
-"""From what the user typed to an Encoder."""
+"""Parse an encoder's name, and load the encoder."""
 
 import os
 import re
@@ -38,9 +38,9 @@ def split_name(name: str, settings: Settings | None = None) -> tuple[str, Readou
 
 
 def with_readout(name: str, readout: Readout, settings: Settings | None = None) -> str:
-    """The name of an encoder that reads this too. A size replaces the one that the name had."""
-    base, own = split_name(name, settings)
-    return base + (own | readout).suffix
+    """The name with `readout` added to its own. A size replaces the one that the name had."""
+    base, present = split_name(name, settings)
+    return base + (present | readout).suffix
 
 
 def encoder_file(name: str) -> str | None:
@@ -49,7 +49,7 @@ def encoder_file(name: str) -> str | None:
 
 
 def load_encoder(name: str, settings: Settings) -> Encoder:
-    """A short name, `timm:NAME`, `hf:NAME`, a checkpoint's path, or `PATH:arch=NAME[:size=N]` for a state dict.
+    """Load a short name, `timm:NAME`, `hf:NAME`, a checkpoint's path, or a state dict as `PATH:arch=NAME[:size=N]`.
 
     Any of `+layers`, `+patches` and a size such as `+336px` may follow.
     """
@@ -70,8 +70,8 @@ def load_encoder(name: str, settings: Settings) -> Encoder:
 def _path_in(base: str) -> str | None:
     if base in NAMES or base.startswith(("timm:", "hf:")):
         return None
-    own = _WITH_ARCH.fullmatch(base)
-    return own["path"] if own else base
+    with_arch = _WITH_ARCH.fullmatch(base)
+    return with_arch["path"] if with_arch else base
 
 
 def _is_file(typed: str, settings: Settings | None) -> bool:
@@ -81,11 +81,11 @@ def _is_file(typed: str, settings: Settings | None) -> bool:
 
 def _refuse_unknown_readout(base: str, settings: Settings) -> None:
     pieces = base.split("+")
-    own = _WITH_ARCH.fullmatch(base)
-    if len(pieces) == 1 or _is_file(base, settings) or (own and "+" not in own["arch"]):
+    with_arch = _WITH_ARCH.fullmatch(base)
+    if len(pieces) == 1 or _is_file(base, settings) or (with_arch and "+" not in with_arch["arch"]):
         return
     heads = ("+".join(pieces[:count]) for count in range(1, len(pieces)))
-    if own or any(_path_in(head) is None or _is_file(head, settings) for head in heads):
+    if with_arch or any(_path_in(head) is None or _is_file(head, settings) for head in heads):
         raise UserError(f"'+{pieces[-1]}' is not a read-out. Use +layers, +patches or a size such as +336px.")
 
 
@@ -117,8 +117,9 @@ def _named(name: str) -> Encoder:
 
 @lru_cache(maxsize=4)
 def _from_file(name: str, path: Path, stamp: object) -> Encoder:
-    if own := _WITH_ARCH.fullmatch(name):
-        return stored.state_dict_encoder(name, path, own["arch"], int(own["size"]) if own["size"] else None)
+    if with_arch := _WITH_ARCH.fullmatch(name):
+        size = int(with_arch["size"]) if with_arch["size"] else None
+        return stored.state_dict_encoder(name, path, with_arch["arch"], size)
     return stored.checkpoint_encoder(name, path)
 
 

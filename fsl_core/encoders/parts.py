@@ -15,7 +15,7 @@ LAYERS = ("layer 1", "layer 2", "layer 3", "layer 4")
 LAYERS_VERSION = 1
 """Raise it with any change to `layer_statistics`. It names their cache, and is in the encoder's identity."""
 PATCHES_VERSION = 1
-"""The same for `patch_grid` and `patch_mean`."""
+"""The same as `LAYERS_VERSION`, for `patch_grid` and `patch_mean`."""
 
 # Each part's length in a vector of several. Early layers help textures and harm objects, so they count for less.
 _LENGTHS = {POOLED: 1.0, **dict(zip(LAYERS, (0.5, 0.7, 1.0, 1.0), strict=True)), PATCHES: 0.7}
@@ -89,7 +89,7 @@ def patch_mean(grid: Tensor) -> Tensor:
 
 
 def parts_of(found: Activations, readout: Readout) -> dict[str, Tensor]:
-    """The parts [image, own dim] of a read-out's vector, by name."""
+    """The parts [image, part's dim] of a read-out's vector, by name."""
     parts = {POOLED: found.vectors}
     if readout.layers:
         parts |= {name: layer_statistics(stage) for name, stage in zip(LAYERS, found.stages, strict=True)}
@@ -99,7 +99,7 @@ def parts_of(found: Activations, readout: Readout) -> dict[str, Tensor]:
 
 
 def assemble(parts: Mapping[str, Tensor]) -> Tensor:
-    """Vectors [image, dim] from their parts [image, own dim], by name.
+    """Vectors [image, dim] from their parts [image, part's dim], by name.
 
     The network's own vector alone stays as it is. Beside other parts it has unit length and they have fixed lengths,
     because the scale of a network's vector is arbitrary.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fsl_core.base.errors import UserError
 
 SMALLEST, LARGEST = 16, 1024
-"""The sides of an input, in pixels."""
+"""The limits of an input's side, in pixels."""
 SUFFIX = re.compile(r"\+(?:layers|patches|(?P<size>[0-9]{1,9})px)\Z")
 
 
@@ -28,12 +28,12 @@ class Readout:
             )
 
     def __or__(self, other: "Readout") -> "Readout":
-        """All that either reads, at the other's size if it names one."""
+        """The union of two read-outs, at the second one's size if it names one."""
         return Readout(self.layers or other.layers, self.patches or other.patches, other.size or self.size)
 
     @property
     def suffix(self) -> str:
-        """As it ends a name; empty for the plain read-out."""
+        """The read-out as the end of a name, such as `+layers+336px`. It is empty for the plain one."""
         words = {"+layers": self.layers, "+patches": self.patches, f"+{self.size}px": self.size}
         return "".join(word for word, wanted in words.items() if wanted)
 

@@ -12,14 +12,14 @@ from torch import Tensor
 from fsl_core.base.device import Compute
 from fsl_core.base.errors import UserError
 from fsl_core.encoders.encoder import Encoder, Preprocessing
-from fsl_core.encoders.networks.backbones import OWN, Backbone, build_backbone, pools_by_mean, timm_config
+from fsl_core.encoders.networks.backbones import BUILT_IN, Backbone, build_backbone, pools_by_mean, timm_config
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, Network, load_strictly
 from fsl_core.encoders.networks.tensor_files import unmapped
 from fsl_core.encoders.readout import Readout
 
 
 def weights_digest(tensors: dict[str, Tensor]) -> str:
-    """The same for the same weights, whatever file they are in."""
+    """A digest of the weights that does not depend on the file that they are in."""
     digest = hashlib.sha256()
     for name in sorted(tensors):
         digest.update(name.encode() + tensors[name].float().numpy().tobytes())
@@ -44,7 +44,8 @@ def checkpoint_encoder(name: str, path: Path) -> Encoder:
     try:
         checkpoint = Checkpoint.open(path)
     except UserError as error:
-        raise UserError(f"{error} For your own weights, name the architecture: {path}:arch=resnet18.") from error
+        advice = f"For your own weights, name the architecture: {path}:arch=resnet18."
+        raise UserError(f"{error.notice.text} {advice}", *error.notice.remedies) from error
     if checkpoint.kind != "encoder":
         raise UserError(
             f"{path} is a {checkpoint.kind} checkpoint, not an encoder. Pass it as a method's `checkpoint`."
@@ -55,16 +56,16 @@ def checkpoint_encoder(name: str, path: Path) -> Encoder:
 
 
 def default_preprocessing(arch: str, size: int | None) -> Preprocessing:
-    """The architecture's own, at another image size if one is given."""
+    """The architecture's usual preprocessing, at another image size if one is given."""
     size = Readout(size=size).size  # which refuses one outside the limits
-    if arch in OWN:
+    if arch in BUILT_IN:
         return Preprocessing(size or 84)
     config = timm_config(arch)
     return Preprocessing(size or config.input_size[-1], tuple(config.mean), tuple(config.std))
 
 
 def state_dict_encoder(name: str, path: Path, arch: str, size: int | None) -> Encoder:
-    """A user's own weights."""
+    """An encoder of the weights in a user's state dict, for the architecture `arch`."""
     encoder = _encoder(name, arch, default_preprocessing(arch, size), _read_state_dict(path, arch), None)
     # Refuse weights that do not fit now, not at the first image.
     encoder.network(Compute(torch.device("cpu"), torch.float32))
@@ -95,7 +96,7 @@ def _read_state_dict(path: Path, arch: str) -> dict[str, Tensor]:
             state = inner
     if not isinstance(state, dict) or not all(isinstance(value, Tensor) for value in state.values()):
         raise UserError(f"{path} is not a state dict. Save it with torch.save(model.state_dict(), path).")
-    head = () if arch in OWN else timm_config(arch).classifier or ()
+    head = () if arch in BUILT_IN else timm_config(arch).classifier or ()
     heads = tuple(f"{layer}." for layer in ([head] if isinstance(head, str) else head))
     bare = {key.removeprefix("module.").removeprefix("_orig_mod."): tensor for key, tensor in state.items()}
     return {key: tensor for key, tensor in bare.items() if not key.startswith(heads)}

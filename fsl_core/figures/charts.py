@@ -20,7 +20,7 @@ _CLOSEST_TICKS = 1 / 15  # of the axis: closer numbers would touch
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class PointSeries:
     """One series of a scatter chart."""
 
     name: str
@@ -41,7 +41,7 @@ class Points:
 
     @property
     def look(self) -> object:
-        """Equal for series that cannot be told apart."""
+        """A key that is equal for series that look the same."""
         return self.style, self.size, self.hollow, self.outlined, self.opacity, self.code
 
 
@@ -60,7 +60,7 @@ class Curve:
 
     @property
     def look(self) -> object:
-        """Equal for curves that cannot be told apart."""
+        """A key that is equal for curves that look the same."""
         return self.style, self.dashed
 
 
@@ -72,11 +72,11 @@ class _Chart:
     origin: Origin | None = None
 
     @property
-    def _named(self) -> Sequence[Points | Curve]:
+    def _named(self) -> Sequence[PointSeries | Curve]:
         return ()
 
     @property
-    def legend(self) -> Sequence[Points | Curve]:
+    def legend(self) -> Sequence[PointSeries | Curve]:
         """The series that the legend lists."""
         return self._named[:MOST_IN_LEGEND]
 
@@ -98,11 +98,11 @@ class Edge:
     ends: np.ndarray  # [2, 2]
     colour: str
     weight: float
-    """Up to 1."""
+    """From 0 to 1."""
 
     @property
     def opacity(self) -> float:
-        """The lightest edge is just visible, and the heaviest hides no point."""
+        """An opacity at which the lightest edge is just visible, and the heaviest hides no point."""
         return 0.08 + 0.4 * self.weight
 
 
@@ -110,11 +110,11 @@ class Edge:
 class Scatter(_Chart):
     """Points in a plane whose axes mean nothing by themselves."""
 
-    series: Sequence[Points]
+    series: Sequence[PointSeries]
     edges: Sequence[Edge] = ()
 
     @property
-    def _named(self) -> Sequence[Points]:
+    def _named(self) -> Sequence[PointSeries]:
         return [series for series in self.series if series.in_legend]
 
     def table(self) -> pd.DataFrame:
@@ -271,5 +271,5 @@ class Strip:
 
     @property
     def count(self) -> str:
-        """Says so where images are left out."""
+        """The number of images as text, such as "12" or "40 of 95"."""
         return f"{len(self.photos)} of {self.total:,}" if len(self.photos) < self.total else str(self.total)

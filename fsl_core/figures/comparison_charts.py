@@ -20,7 +20,7 @@ _ORDER = ("protonet", "fsn", "subspace", "simplex", "nearest", "tfh", "ridge", "
 
 
 def method_style(text: str) -> Style:
-    """The same for a method in every chart."""
+    """A method's style, which is the same in every chart."""
     names, name = list(dict.fromkeys([*_ORDER, *methods()])), split_text(text)[0]
     return style(names.index(name) if name in names else len(names))
 
@@ -135,7 +135,7 @@ def _about(comparison: Comparison, result: Result, shown: list[str], left_out: l
 
 
 def recall_chart(comparison: Comparison, result: Result, styles: dict[str, Style]) -> Intervals:
-    """The hardest classes first, with a line at the accuracy. `styles` is by class."""
+    """Each class's recall, hardest first, with a line at the accuracy. `styles` is by class."""
     recall = _hardest_first(result)
     shown, left_out = list(recall)[:_MOST_CLASSES], list(recall)[_MOST_CLASSES:]
     bars = [
@@ -147,7 +147,7 @@ def recall_chart(comparison: Comparison, result: Result, styles: dict[str, Style
 
 
 def confusion_chart(comparison: Comparison, result: Result) -> Matrix:
-    """Of all classes, or of the hardest if there are too many."""
+    """The confusion matrix of all classes, or of the hardest if there are too many."""
     present = [result.episodes.names[code] for code in np.unique(result.episodes.classes)]
     shown = present if len(present) <= _MOST_CLASSES else sorted(list(_hardest_first(result))[:_MOST_CLASSES])
     left_out = [name for name in present if name not in shown]

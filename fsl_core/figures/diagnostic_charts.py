@@ -6,8 +6,8 @@ import numpy as np
 
 from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import STORED
-from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, Points, Scatter
+from fsl_core.encoders.embeddings.features import STORED
+from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, PointSeries, Scatter
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, GREY, SHAPES, Style, class_styles
 from fsl_core.studies.diagnose.dimension import LEAST_EACH, MOST_CLASSES
@@ -36,7 +36,7 @@ def energy_chart(details: Details, styles: Mapping[str, Style], origin: Origin |
 
 
 def grassmann_chart(details: Details, group_styles: Mapping[str, Style], origin: Origin | None = None) -> Scatter:
-    """The first series are the subspaces, one each and in order; the rest are there for the legend."""
+    """The subspaces in a plane. The first series are one subspace each, in order; the rest make the legend."""
     colours = {group: group_styles[group].colour for group in details.subspace_groups}
     classes = sorted(set(details.labels))
     # Where colours or symbols would repeat, a code beside each point takes over.
@@ -48,7 +48,7 @@ def grassmann_chart(details: Details, group_styles: Mapping[str, Style], origin:
     series = []
     for group, label, point in zip(details.subspace_groups, details.labels, details.points, strict=True):
         style, code = Style(colours[group], shapes[label]), f"{group_codes[group]} {class_codes[label]}".strip()
-        series.append(Points(f"{group}, {label}", np.array([point]), style, 13, in_legend=False, code=code))
+        series.append(PointSeries(f"{group}, {label}", np.array([point]), style, 13, in_legend=False, code=code))
     series += [_key(group, group_codes[group], Style(colour), hollow=False) for group, colour in colours.items()]
     series += [_key(label, class_codes[label], Style(GREY, shape), hollow=True) for label, shape in shapes.items()]
     sentences = [
@@ -61,8 +61,8 @@ def grassmann_chart(details: Details, group_styles: Mapping[str, Style], origin:
     return Scatter("Subspaces", series, note=" ".join(sentences), origin=origin)
 
 
-def _key(name: str, code: str, style: Style, hollow: bool) -> Points:
-    return Points(f"{code}: {name}" if code else name, np.empty((0, 2)), style, 10, hollow=hollow, code=code)
+def _key(name: str, code: str, style: Style, hollow: bool) -> PointSeries:
+    return PointSeries(f"{code}: {name}" if code else name, np.empty((0, 2)), style, 10, hollow=hollow, code=code)
 
 
 def finding_charts(diagnosis: Diagnosis, name: str, dataset: Dataset) -> dict[str, Chart]:

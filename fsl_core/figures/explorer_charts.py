@@ -6,7 +6,7 @@ import numpy as np
 
 from fsl_core.base.errors import counted
 from fsl_core.base.progress import History
-from fsl_core.figures.charts import Bar, Curve, Curves, Edge, Intervals, Matrix, Points, Scatter
+from fsl_core.figures.charts import Bar, Curve, Curves, Edge, Intervals, Matrix, PointSeries, Scatter
 from fsl_core.figures.comparison_charts import method_style
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, GREY, Style, style
@@ -59,24 +59,26 @@ def picture_chart(run: EpisodeRun, picture: Picture, query: int, styles: Mapping
     for name in dict.fromkeys(asked):
         xy, ids = picture.queries[asked == name], episode.members("query", name)
         called = name or "no known class"
-        series.append(Points(called, xy, styles[name], _QUERY_SIZE, hollow=True, tags=ids, in_legend=False))
+        series.append(PointSeries(called, xy, styles[name], _QUERY_SIZE, hollow=True, tags=ids, in_legend=False))
     for name in dict.fromkeys(known):
         xy, ids = picture.support[known == name], episode.members("support", name)
-        series.append(Points(name, xy, styles[name], _SUPPORT_SIZE, tags=ids))
+        series.append(PointSeries(name, xy, styles[name], _SUPPORT_SIZE, tags=ids))
     for name, centroid in zip(episode.classes, picture.centroids, strict=True):
         called = f"centroid of {name}"
-        series.append(Points(called, centroid[None], styles[name], _CENTROID_SIZE, outlined=True, in_legend=False))
+        series.append(PointSeries(called, centroid[None], styles[name], _CENTROID_SIZE, outlined=True, in_legend=False))
     for name, xy in picture.invented.items():
         called = f"hallucinated {name}"
         series.append(
-            Points(called, xy, styles[name], _HALLUCINATED_SIZE, opacity=_HALLUCINATED_OPACITY, in_legend=False)
+            PointSeries(called, xy, styles[name], _HALLUCINATED_SIZE, opacity=_HALLUCINATED_OPACITY, in_legend=False)
         )
 
-    series.append(Points("queries", nothing, Style(GREY), _QUERY_SIZE, hollow=True))
-    series.append(Points("centroids", nothing, Style(GREY), _CENTROID_SIZE, outlined=True))
+    series.append(PointSeries("queries", nothing, Style(GREY), _QUERY_SIZE, hollow=True))
+    series.append(PointSeries("centroids", nothing, Style(GREY), _CENTROID_SIZE, outlined=True))
     if picture.invented:
-        series.append(Points("hallucinated", nothing, Style(GREY), _HALLUCINATED_SIZE, opacity=_HALLUCINATED_OPACITY))
-    series.append(Points("this query", picture.queries[query : query + 1], _THIS_QUERY, 18))
+        series.append(
+            PointSeries("hallucinated", nothing, Style(GREY), _HALLUCINATED_SIZE, opacity=_HALLUCINATED_OPACITY)
+        )
+    series.append(PointSeries("this query", picture.queries[query : query + 1], _THIS_QUERY, 18))
 
     heaviest = max((weight for _, _, weight in picture.edges), default=1.0)
     edges = [Edge(ends, styles[name].colour, (w / heaviest) ** _EDGE_CONTRAST) for name, ends, w in picture.edges]

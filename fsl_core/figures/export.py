@@ -15,7 +15,7 @@ _THUMBNAIL = 200  # pixels: a photo's width on the sheet, at 300 dpi
 
 
 def export_chart(chart: Chart, kind: str) -> bytes:
-    """`kind` is one of FORMATS."""
+    """The chart as a file in one of FORMATS."""
     if kind == "csv":
         return signed_csv(chart.table(), chart.note, chart.origin)
     caption = signed(chart.caption, chart.origin)

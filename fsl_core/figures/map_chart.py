@@ -9,7 +9,7 @@ import pandas as pd
 from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.figures.charts import CROWDED, Map, Points, Scatter
+from fsl_core.figures.charts import CROWDED, Map, PointSeries, Scatter
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import INK, Style, class_styles
 from fsl_core.geometry.projection import Projection
@@ -19,7 +19,7 @@ _UNLABELLED = "unlabelled"
 
 @dataclass(frozen=True)
 class MapView:
-    """What the user has done to the map."""
+    """The map's colouring, class filter, selection and focused image."""
 
     columns: Sequence[str | None]
     """The labelling that colours each pane."""
@@ -30,7 +30,7 @@ class MapView:
 
 
 def map_chart(embeddings: Embeddings, projection: Projection, view: MapView) -> Map:
-    """Images outside the class filter are in no pane, and those outside a selection are faded."""
+    """The map as a chart. Images outside the class filter are left out, and those outside a selection faded."""
     dataset, first = embeddings.dataset, view.columns[0]
     rows, points = projection.rows, projection.points
     if view.only:
@@ -43,7 +43,7 @@ def map_chart(embeddings: Embeddings, projection: Projection, view: MapView) -> 
     for column in view.columns:
         series = _series(dataset, column, rows, points, selected if selected.any() else None)
         if in_focus.any():
-            series.append(Points(str(view.focus), points[in_focus], Style(INK), 18, hollow=True, in_legend=False))
+            series.append(PointSeries(str(view.focus), points[in_focus], Style(INK), 18, hollow=True, in_legend=False))
         panes.append(Scatter(column or "", series))
 
     names = [_classes(dataset, column, rows).replace("", _UNLABELLED) for column in view.columns]
@@ -75,16 +75,16 @@ def _classes(dataset: Dataset, column: str | None, rows: np.ndarray) -> pd.Serie
 
 def _series(
     dataset: Dataset, column: str | None, rows: np.ndarray, points: np.ndarray, selected: np.ndarray | None
-) -> list[Points]:
+) -> list[PointSeries]:
     names, styles = _classes(dataset, column, rows), class_styles(dataset, column)
     return [
-        Points(
+        PointSeries(
             name or _UNLABELLED,
-            points[own],
+            points[members],
             styles[name],
             5 if len(rows) <= CROWDED else 3,
-            tags=dataset.ids[rows[own]].tolist(),
-            selected=None if selected is None else selected[own],
+            tags=dataset.ids[rows[members]].tolist(),
+            selected=None if selected is None else selected[members],
         )
-        for name, own in sorted(names.groupby(names).indices.items())
+        for name, members in sorted(names.groupby(names).indices.items())
     ]

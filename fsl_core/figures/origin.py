@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from fsl_core.encoders.embeddings.embed import STORED, Embeddings
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.names import short_name
 from fsl_core.figures.text import to_csv
 from fsl_core.specs.data import DataSpec, titled
@@ -24,24 +25,24 @@ class Origin:
 
     @classmethod
     def of_embeddings(cls, embeddings: Embeddings) -> "Origin":
-        """For what is drawn from these vectors."""
+        """The origin of a chart that is drawn from these vectors."""
         return cls(embeddings.dataset.title, (embeddings.name,))
 
     @classmethod
     def of_comparison(cls, comparison: Comparison) -> "Origin":
-        """As it was when the comparison ran, whatever is open now."""
+        """The data and encoders as they were when the comparison ran."""
         about = comparison.about
         return cls(titled(about.data, about.narrowing or about.where), comparison.encoders)
 
     @classmethod
     def of_training(cls, data: DataSpec, spec: TrainingSpec) -> "Origin":
-        """From a run's resolved request. The encoder is the one that is trained, or the frozen one."""
+        """The origin of a training's charts. The encoder is the one that is trained, or the frozen one."""
         encoder = spec.arch if spec.network == "encoder" else spec.encoder or STORED
         return cls(titled(Path(data.data).name, data.narrowing), (encoder,))
 
     @property
     def encoder_names(self) -> list[str]:
-        """Short, and distinct."""
+        """The encoders' names, shortened as far as they stay distinct."""
         return [short_name(name, self.encoders) for name in self.encoders]
 
     def __str__(self) -> str:
@@ -50,12 +51,12 @@ class Origin:
 
 
 def signed(note: str, origin: Origin | None) -> str:
-    """The caption of an export."""
+    """An export's caption: the note, followed by the origin."""
     return f"{note} {origin or ''}".strip()
 
 
 def signed_csv(table: pd.DataFrame, note: str, origin: Origin | None) -> bytes:
-    """A CSV has no place for a caption, so every row names the origin, and the first holds the note."""
+    """The table as CSV. That has no caption, so every row names the origin, and the first holds the note."""
     full = table.reset_index(drop=True)
     if origin:
         full = full.assign(source_data=origin.data, source_encoder=", ".join(origin.encoder_names))

@@ -26,7 +26,7 @@ _DRAWING = threading.Lock()  # Matplotlib's settings are global
 
 @contextmanager
 def drawing() -> Iterator[None]:
-    """Measure, draw and save within this."""
+    """Apply the print style. Measuring, drawing and saving must all happen within it."""
     settings = {
         "font.size": TEXT,
         "axes.titlesize": TEXT,
@@ -45,7 +45,7 @@ def drawing() -> Iterator[None]:
 
 
 def saved(page: Figure, kind: str) -> bytes:
-    """As png, svg or pdf."""
+    """The page as a png, svg or pdf file."""
     file = io.BytesIO()
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}  # so that a replay writes the same bytes
     page.savefig(file, format=kind, dpi=DPI, metadata=undated.get(kind))
@@ -59,7 +59,7 @@ def _glyphs(families: tuple[str, ...]) -> frozenset[int]:
 
 
 def legible(text: str) -> str:
-    """With code points for the characters that the user's fonts lack, which would all be drawn as the same box."""
+    """The text with code points for the characters that the fonts lack, which would all be drawn as one box."""
     glyphs = _glyphs(tuple(matplotlib.rcParams["font.family"]))
     return "".join(char if ord(char) in glyphs else code_point(char) for char in printable(text))
 
@@ -70,14 +70,14 @@ def labels(names: Iterable[str], most: int) -> dict[str, str]:
 
 
 def widest(texts: Iterable[str], size: float) -> float:
-    """In inches, at a font size in points."""
+    """The width in inches of the widest text, at a font size in points."""
     font = font_manager.FontProperties(size=size)
     widths = (text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in texts)
     return max(widths, default=0) / POINTS_AN_INCH
 
 
-def high(lines: float, size: float) -> float:
-    """The inches that so many lines take."""
+def text_height(lines: float, size: float) -> float:
+    """The height in inches of so many lines, at a font size in points."""
     return lines * size * LEADING / POINTS_AN_INCH
 
 

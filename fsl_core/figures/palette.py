@@ -41,14 +41,14 @@ class Style(NamedTuple):
 
 
 def shade(colour: str, turn: int) -> str:
-    """In turn the colour itself, a lighter and a darker one."""
+    """The colour itself, a lighter one or a darker one, as `turn` counts up."""
     towards, amount = _SHADES[turn % len(_SHADES)]
     channels = (round(value + (towards - value) * amount) for value in bytes.fromhex(colour[1:]))
     return "#" + bytes(channels).hex().upper()
 
 
 def style(number: int) -> Style:
-    """The look of the class in this place."""
+    """The colour and marker of the class with this index."""
     turn, hue = divmod(number, len(COLOURS))
     return Style(shade(COLOURS[hue], turn), SHAPES[turn % len(SHAPES)])
 
@@ -59,7 +59,7 @@ def styles_of(names: Iterable[str]) -> dict[str, Style]:
 
 
 def class_styles(dataset: Dataset, column: str | None, more: Iterable[str] = ()) -> dict[str, Style]:
-    """By a class's place in the data as it was read, so that neither a filter nor a new class changes a colour."""
+    """Each class's style, by its index in the unfiltered data, so that no filter or new class changes a colour."""
     whole = dataset.whole
     read, now = (data.codes(column)[0] if column and column in data.labels else () for data in (whole, dataset))
     assigned = dataset.spec.edits.get(column or "", {}).values()

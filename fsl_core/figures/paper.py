@@ -22,7 +22,7 @@ from fsl_core.figures.charts import (
     Intervals,
     Map,
     Matrix,
-    Points,
+    PointSeries,
     Scatter,
 )
 from fsl_core.figures.page import (
@@ -32,10 +32,10 @@ from fsl_core.figures.page import (
     TEXT,
     TITLE,
     drawing,
-    high,
     labels,
     legible,
     saved,
+    text_height,
     widest,
     wrapped,
 )
@@ -70,7 +70,7 @@ _SCATTER_ASPECT = 0.8  # height to width, about that of the map on the screen
 
 @dataclass(frozen=True)
 class _Legend:
-    """Laid out before the page is made, since the page's height depends on it."""
+    """A legend's layout. It is made before the page, whose height depends on it."""
 
     handles: list[Line2D]
     names: list[str]
@@ -86,10 +86,10 @@ class _Legend:
 
     @property
     def height(self) -> float:
-        return high(_LEGEND_LINE * math.ceil(len(self.names) / self.columns), SMALL) + MARGIN
+        return text_height(_LEGEND_LINE * math.ceil(len(self.names) / self.columns), SMALL) + MARGIN
 
     def draw(self, page: Figure, centre: float, top: float) -> None:
-        """Labels are passed outright: Matplotlib would drop a class whose name begins with an underscore."""
+        """Add it to the page. The labels are passed, or Matplotlib would drop those that start with `_`."""
         if self.names:
             page.legend(
                 self.handles,
@@ -106,20 +106,20 @@ class _Legend:
 
 
 def render(chart: Chart, caption: str, kind: str) -> bytes:
-    """`kind` is png, svg or pdf."""
+    """The chart as a png, svg or pdf file."""
     with drawing():
         return saved(draw(chart, caption), kind)
 
 
 def draw(chart: Chart, caption: str) -> Figure:
-    """From the top: the title, the panes side by side, each one's legend, and the caption."""
+    """The page. From the top: the title, the panes side by side, each one's legend, and the caption."""
     panes: Sequence[Chart] = chart.panes if isinstance(chart, Map) else [chart]
     pane_width, plot_height = max(map(_size, panes))
     width = pane_width * len(panes)
     title, notes = wrapped(chart.title, TITLE, width), wrapped(caption, SMALL, width)
     legends = [_Legend.of(pane, pane_width) for pane in panes]
-    below = max(legend.height for legend in legends) + high(len(notes), SMALL) + MARGIN
-    height = below + plot_height + high(len(title), TITLE) + MARGIN
+    below = max(legend.height for legend in legends) + text_height(len(notes), SMALL) + MARGIN
+    height = below + plot_height + text_height(len(title), TITLE) + MARGIN
 
     page = Figure((width, height))
     page.set_layout_engine("constrained", rect=(0, below / height, 1, plot_height / height))
@@ -147,17 +147,17 @@ def _size(chart: Chart) -> tuple[float, float]:
     """The plot's width and height in inches, with its axes."""
     if isinstance(chart, Intervals):
         lines = max((name.count("\n") + 1 for name in _bar_names(chart)), default=1)
-        return COLUMN, _AXIS + len(chart.bars) * high(lines + 0.6, TEXT)
+        return COLUMN, _AXIS + len(chart.bars) * text_height(lines + 0.6, TEXT)
     if isinstance(chart, Matrix):
         names = _matrix_names(chart)
-        side, name_width = max(_MATRIX_SIDE, high(len(names), TEXT)), widest(names, TEXT)
+        side, name_width = max(_MATRIX_SIDE, text_height(len(names), TEXT)), widest(names, TEXT)
         return max(COLUMN, side + name_width + _AXIS), side + _AXIS + (name_width if _upright(names) else 0)
     coded = sum(len(series.xy) for series in chart.series if series.code) if isinstance(chart, Scatter) else 0
     width = COLUMN if len(chart.legend) <= _LONG_LEGEND and coded <= _MANY_CODES else 2 * COLUMN
     return width, _CURVES_HEIGHT if isinstance(chart, Curves) else _SCATTER_ASPECT * width
 
 
-def _dots(series: Points, xy: np.ndarray, outlined: bool, opacity: float) -> Line2D:
+def _dots(series: PointSeries, xy: np.ndarray, outlined: bool, opacity: float) -> Line2D:
     colour = series.style.colour
     return Line2D(
         xy[:, 0],
@@ -185,7 +185,7 @@ def _line(curve: Curve, x: Sequence[float]) -> Line2D:
     )
 
 
-def _key(entry: Points | Curve) -> Line2D:
+def _key(entry: PointSeries | Curve) -> Line2D:
     if isinstance(entry, Curve):
         return _line(entry, list(entry.x))
     key = _dots(entry, np.empty((0, 2)), entry.outlined, entry.opacity)

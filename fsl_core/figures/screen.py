@@ -1,4 +1,4 @@
-"""Charts in Plotly. Plotly reads HTML in every text and TeX between dollar signs, so all text goes through `plain`."""
+"""Charts in Plotly. Plotly reads HTML in every text and TeX between dollar signs, so all text is `escaped`."""
 
 import html
 import textwrap
@@ -20,17 +20,17 @@ _MAP_MARGIN = 0.05  # of a map's extent, so that no point is cut by the edge
 _PANE_WIDTH = 0.36  # of the page, for each of two: the first one's legend goes between them
 
 
-def plain(text: str) -> str:
-    """Text that Plotly shows as it is."""
+def escaped(text: str) -> str:
+    """Escape text so that Plotly shows it literally."""
     return html.escape(printable(text), quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
 
 
 def _labels(names: Iterable[str], most: int) -> dict[str, str]:
-    return {name: plain(short) for name, short in short_names(names, most).items()}
+    return {name: escaped(short) for name, short in short_names(names, most).items()}
 
 
 def figure(chart: Chart) -> go.Figure:
-    """For the app, where the page sets the title and the caption."""
+    """The chart without its title and caption, which the app's page sets."""
     drawn = go.Figure(layout={"height": 380, "margin": {"l": 10, "r": 10, "t": 10, "b": 10}})
     drawn.update_xaxes(automargin=True).update_yaxes(automargin=True)
     match chart:
@@ -48,13 +48,13 @@ def figure(chart: Chart) -> go.Figure:
 
 
 def standalone(chart: Chart, caption: str) -> go.Figure:
-    """For a file, which carries its title and caption itself."""
+    """The chart with its title and caption, for a file."""
     drawn, lines = figure(chart), textwrap.wrap(printable(caption), _CAPTION_WIDTH)
     top = 60 + 18 * len(lines)
     height = drawn.layout.height + top
     title = {
-        "text": plain(chart.title),
-        "subtitle": {"text": "<br>".join(map(plain, lines))},
+        "text": escaped(chart.title),
+        "subtitle": {"text": "<br>".join(map(escaped, lines))},
         "x": 0.01,
         "yref": "container",
         "yanchor": "top",
@@ -69,16 +69,16 @@ def _map(drawn: go.Figure, chart: Map) -> None:
     x_range, y_range = (chart.corners.T + np.array([-margin, margin])).tolist()
     width = 1 if len(chart.panes) == 1 else _PANE_WIDTH
     for number, pane in enumerate(chart.panes):
-        own = str(number + 1) if number else ""
-        _points(drawn, pane, own)
+        suffix = str(number + 1) if number else ""
+        _points(drawn, pane, suffix)
         left, right = (1 - width, 1) if number else (0, width)
-        x_axis = {"visible": False, "range": x_range, "domain": [left, right], "anchor": f"y{own}"}
-        y_axis = {"visible": False, "range": y_range, "anchor": f"x{own}"}
+        x_axis = {"visible": False, "range": x_range, "domain": [left, right], "anchor": f"y{suffix}"}
+        y_axis = {"visible": False, "range": y_range, "anchor": f"x{suffix}"}
         drawn.update_layout(
             {
-                f"xaxis{own}": x_axis | ({"matches": "x"} if number else {}),
-                f"yaxis{own}": y_axis | ({"matches": "y"} if number else {"scaleanchor": "x"}),
-                f"legend{own}": {"title_text": plain(pane.title), "x": right + 0.005, "itemsizing": "constant"},
+                f"xaxis{suffix}": x_axis | ({"matches": "x"} if number else {}),
+                f"yaxis{suffix}": y_axis | ({"matches": "y"} if number else {"scaleanchor": "x"}),
+                f"legend{suffix}": {"title_text": escaped(pane.title), "x": right + 0.005, "itemsizing": "constant"},
             }
         )
     drawn.update_layout(height=_MAP_HEIGHT, showlegend=True)
@@ -101,7 +101,7 @@ def _scatter(drawn: go.Figure, chart: Scatter) -> None:
 
 
 def _points(drawn: go.Figure, chart: Scatter, pane: str = "") -> None:
-    """`pane` is what Plotly adds to the names of a further pane's axes and legend."""
+    """Add a trace for each series. `pane` is the suffix of a further pane's axes and legend in Plotly."""
     trace = go.Scattergl if sum(len(series.xy) for series in chart.series) > CROWDED else go.Scatter
     names, listed = _labels((series.name for series in chart.series), _LEGEND_NAME), set(chart.legend)
     traces = []
@@ -125,7 +125,7 @@ def _points(drawn: go.Figure, chart: Scatter, pane: str = "") -> None:
                 showlegend=series in listed,
                 text=series.code or None,
                 textposition="top right",
-                hovertext=[plain(tag) for tag in series.tags] or plain(series.name),
+                hovertext=[escaped(tag) for tag in series.tags] or escaped(series.name),
                 hoverinfo="text+name" if series.tags else "text",
                 hoverlabel_namelength=-1,
                 selectedpoints=selected,
@@ -141,7 +141,7 @@ def _points(drawn: go.Figure, chart: Scatter, pane: str = "") -> None:
 def _curves(drawn: go.Figure, chart: Curves) -> None:
     names = _labels((curve.name for curve in chart.series), _LEGEND_NAME)
     for curve in chart.series:
-        name, x, colour = with_mark(names[curve.name], plain(curve.mark)), chart.place(curve.x), curve.style.colour
+        name, x, colour = with_mark(names[curve.name], escaped(curve.mark)), chart.place(curve.x), curve.style.colour
         if curve.band:
             outline = [*curve.band[0], *curve.band[1][::-1]]
             drawn.add_scatter(
@@ -164,12 +164,12 @@ def _curves(drawn: go.Figure, chart: Curves) -> None:
             line={"color": colour, "dash": "dash" if curve.dashed else "solid"},
             marker={"symbol": curve.style.shape, "maxdisplayed": 0 if chart.ticks else MARKERS_ON_CURVE},
         )
-    drawn.update_xaxes(title=plain(chart.x_label), type="log" if chart.log_x else "linear")
+    drawn.update_xaxes(title=escaped(chart.x_label), type="log" if chart.log_x else "linear")
     if chart.ticks:
         drawn.update_xaxes(tickvals=chart.place(chart.ticks), ticktext=[f"{x:g}" for x in chart.ticks])
     elif chart.log_x:
         drawn.update_xaxes(dtick=1)
-    drawn.update_yaxes(title=plain(chart.y_label), tickformat=".1~%" if chart.share else None)
+    drawn.update_yaxes(title=escaped(chart.y_label), tickformat=".1~%" if chart.share else None)
     drawn.update_layout(showlegend=bool(chart.legend), legend_tracegroupgap=0)
 
 
@@ -193,24 +193,24 @@ def _intervals(drawn: go.Figure, chart: Intervals) -> None:
             textposition="top center",
             cliponaxis=False,
             hoverinfo="text",
-            hovertext=f"{plain(bar.name)}: {chart.text(bar.value)} ({chart.text(bar.low)} to {chart.text(bar.high)})",
+            hovertext=f"{escaped(bar.name)}: {chart.text(bar.value)} ({chart.text(bar.low)} to {chart.text(bar.high)})",
         )
     if chart.reference is not None:
         drawn.add_vline(chart.reference, line={"color": GREY, "dash": "dot", "width": 1})
     short = _labels((bar.name for bar in chart.bars), _BAR_NAME)
-    names = [with_mark(short[bar.name], plain(bar.mark), "<br>") for bar in chart.bars]
+    names = [with_mark(short[bar.name], escaped(bar.mark), "<br>") for bar in chart.bars]
     drawn.update_yaxes(
         tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.5, -0.8], showgrid=False, zeroline=False
     )
     drawn.update_xaxes(
-        title=plain(chart.x_label), tickformat=".1~%" if chart.share else None, showgrid=True, zeroline=False
+        title=escaped(chart.x_label), tickformat=".1~%" if chart.share else None, showgrid=True, zeroline=False
     )
     drawn.update_layout(showlegend=False, height=80 + 36 * len(names))
 
 
 def _matrix(drawn: go.Figure, chart: Matrix) -> None:
     short, size = _labels(chart.names, _MATRIX_NAME), len(chart.names)
-    names, whole = [short[name] for name in chart.names], [plain(name) for name in chart.names]
+    names, whole = [short[name] for name in chart.names], [escaped(name) for name in chart.names]
     hover = [
         [f"{true} taken for {said}: {count:,}" for said, count in zip(whole, row, strict=True)]
         for true, row in zip(whole, chart.counts, strict=True)

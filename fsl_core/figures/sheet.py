@@ -7,7 +7,7 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from fsl_core.figures.charts import Strip
-from fsl_core.figures.page import COLUMN, MARGIN, SMALL, TITLE, drawing, high, labels, saved, wrapped
+from fsl_core.figures.page import COLUMN, MARGIN, SMALL, TITLE, drawing, labels, saved, text_height, wrapped
 from fsl_core.figures.palette import COLOURS, NOTE_GREY
 
 _WIDTH = 2 * COLUMN
@@ -23,26 +23,26 @@ _CAPTION_SIZE = 5.5  # points
 
 
 def _two_lines(text: str) -> str:
-    """Broken between words where that is enough."""
+    """Wrap a photo's caption onto two lines, between words if possible."""
     lines = textwrap.wrap(text, _CAPTION_WIDTH)
     return "\n".join(lines if len(lines) <= 2 else [text[:_CAPTION_WIDTH], text[_CAPTION_WIDTH:]])
 
 
 def contact_sheet(strips: Sequence[Strip], caption: str, kind: str) -> bytes:
-    """`kind` is png, svg or pdf."""
+    """The strips of images as a png, svg or pdf file."""
     with drawing():
         notes = wrapped(caption, SMALL, _WIDTH)
         mistaken = [photo.taken_for for strip in strips for photo in strip.photos if photo.taken_for]
         names = [strip.name for strip in strips] + mistaken
         headings, captions = labels(names, _NAME_LENGTH), labels(names, 2 * _CAPTION_WIDTH - _SLACK)
         heights = [_HEADING + _LINE * len(strip.photos[::_ACROSS]) for strip in strips]
-        height = sum(heights) + high(len(notes), SMALL) + 3 * MARGIN
+        height = sum(heights) + text_height(len(notes), SMALL) + 3 * MARGIN
         page = Figure((_WIDTH, height))
         write = partial(page.text, transform=page.dpi_scale_trans, va="top")
         write(MARGIN, height - MARGIN, "\n".join(notes), fontsize=SMALL, color=NOTE_GREY)
 
         top = sum(heights) + MARGIN
-        for strip, own_height in zip(strips, heights, strict=True):
+        for strip, strip_height in zip(strips, heights, strict=True):
             heading = f"{headings[strip.name]}: {strip.role} ({strip.count})"
             write(MARGIN, top, heading, fontsize=TITLE, weight="bold")
             for number, photo in enumerate(strip.photos):
@@ -54,5 +54,5 @@ def contact_sheet(strips: Sequence[Strip], caption: str, kind: str) -> bytes:
                 if photo.taken_for:
                     lines = _two_lines(f"→ {captions[photo.taken_for]}")
                     write(left, bottom - 0.02, lines, fontsize=_CAPTION_SIZE, color=COLOURS[5])
-            top -= own_height
+            top -= strip_height
         return saved(page, kind)

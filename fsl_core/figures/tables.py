@@ -18,8 +18,8 @@ _MARK_COLUMNS = ("transductive", "against_transductive", "same_as")
 
 
 @dataclass(frozen=True)
-class Table:
-    """Rounded figures as text, for people."""
+class ResultTable:
+    """A table of a comparison, with its figures rounded and as text."""
 
     header: list[str]
     rows: list[list[str]]
@@ -36,7 +36,7 @@ class Table:
         return cells.drop(columns=[name for name in _MARK_COLUMNS if name in cells and not cells[name].any()])
 
     def export(self, kind: str) -> bytes:
-        """`kind` is one of TABLE_FORMATS."""
+        """The table as a file in one of TABLE_FORMATS."""
         if kind == "csv":  # without the caption, which speaks of percentages
             return signed_csv(self.frame(), self.caveats, self.origin)
         caption = signed(self.caption, self.origin)
@@ -47,7 +47,7 @@ class Table:
 
 
 def _cells(record: ResultRow | Difference | Pooled) -> pd.Series:
-    """An interval takes two columns."""
+    """A record's cells, with two for each interval."""
     cells = {}
     for key, value in asdict(record).items():
         if key.startswith("ci"):
@@ -67,12 +67,12 @@ def _table(
     rows: list[list[str]],
     caption: str,
     records: Sequence[ResultRow | Difference | Pooled],
-) -> Table:
-    """With a last column for the records' marks, if any has one."""
+) -> ResultTable:
+    """A comparison's table, with a last column for the records' marks if any has one."""
     if any(record.mark for record in records):
         header = [*header, "note"]
         rows = [[*row, record.mark] for row, record in zip(rows, records, strict=True)]
-    return Table(header, rows, caption.strip(), records, Origin.of_comparison(comparison), caveats(comparison))
+    return ResultTable(header, rows, caption.strip(), records, Origin.of_comparison(comparison), caveats(comparison))
 
 
 def caveats(comparison: Comparison) -> str:
@@ -117,7 +117,7 @@ def interval_note(comparison: Comparison) -> str:
     )
 
 
-def results_table(comparison: Comparison) -> Table:
+def results_table(comparison: Comparison) -> ResultTable:
     """Each method's accuracy, with both intervals."""
     header = ["method", "encoder", "shots", "accuracy", "95% episodes", "95% data"]
     if comparison.spec.group:
@@ -133,7 +133,7 @@ def results_table(comparison: Comparison) -> Table:
     return _table(comparison, header, rows, caption, [r.row() for r in comparison.results])
 
 
-def differences_table(comparison: Comparison) -> Table:
+def differences_table(comparison: Comparison) -> ResultTable:
     """Each method's gain over the first."""
     differences = comparison.differences
     rows = [
@@ -155,7 +155,7 @@ def differences_table(comparison: Comparison) -> Table:
     return _table(comparison, header, rows, caption, differences)
 
 
-def pooled_table(comparison: Comparison) -> Table:
+def pooled_table(comparison: Comparison) -> ResultTable:
     """Each method's accuracy over several trainings."""
     pooled = comparison.pooled()
     rows = [

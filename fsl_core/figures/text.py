@@ -13,12 +13,12 @@ _LEAD_IN = 3  # characters kept before the place where two names part, so that a
 
 
 def code_point(char: str) -> str:
-    """How a character that cannot be shown is written."""
+    """A character as text such as [U+732B], for where it cannot be shown."""
     return f"[U+{ord(char):04X}]"
 
 
 def printable(text: object) -> str:
-    """On one line, with control characters as code points: XML forbids them, and nobody can see them."""
+    """The text with control characters as code points, since XML forbids them and nobody can see them."""
     written = str(text)
     if written.isprintable():
         return written
@@ -41,12 +41,12 @@ def short_names(names: Iterable[str], most: int, spell: Callable[[str], str] = p
 
 
 def _ends(text: str, most: int) -> str:
-    """Cut in the middle, where names differ least."""
+    """Shorten a name by cutting out its middle, where names differ least."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 - most + 1 :]}"
 
 
 def _around(text: str, position: int, most: int) -> str:
-    """The start, and the part around `position`."""
+    """Shorten a name to its start and the part around `position`."""
     if len(text) <= most:
         return text
     head = most // 3
@@ -56,7 +56,7 @@ def _around(text: str, position: int, most: int) -> str:
 
 
 def _numbered(short: dict[str, str]) -> dict[str, str]:
-    """The last resort, for names that differ in more places than there is room to show."""
+    """Add a number to the short names that are still alike."""
     names_of: dict[str, str] = {}
     for name, text in short.items():
         unique, number = text, 1
@@ -73,19 +73,19 @@ def with_mark(name: str, mark: str, between: str = " ") -> str:
 
 
 def markdown(text: object) -> str:
-    """A backslash makes any ASCII punctuation literal."""
+    """Escape text so that Markdown shows it literally."""
     return re.sub(r"([\\`*_{}\[\]<>#|~$&!]|:(?! ))", r"\\\1", printable(text))
 
 
 def _inert(cell: object) -> object:
-    """An apostrophe keeps a spreadsheet from running text as a formula. The table reader takes it off again."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula. The table reader takes it off."""
     if isinstance(cell, str) and re.match(r"'*[=+\-@]", cell) and not re.fullmatch(r"-\d+(\.\d+)?", cell):
         return "'" + cell
     return cell
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
-    """UTF-8, with the byte-order mark that Excel needs once there is more than ASCII."""
+    """The table in UTF-8, with the byte-order mark that Excel needs once there is more than ASCII."""
     inert = table.map(_inert).rename(columns=_inert)
     text = inert.to_csv(index=False, lineterminator="\n")
     if "\r" in text:  # readers end a row there, but before Python 3.13 the writer quotes only its own line ending

@@ -43,12 +43,12 @@ def hard_margin(points: np.ndarray, signs: np.ndarray) -> Margin:
         if (signs * plane.outputs).min() > _HARD_ENOUGH:
             break
 
-    own_side = signs * plane.outputs
-    accuracy = float((own_side > 0).mean())
+    margins = signs * plane.outputs
+    accuracy = float((margins > 0).mean())
     if accuracy < 1:
         return Margin(accuracy, None)
     squared_norm = plane.weights @ gram @ plane.weights
-    return Margin(accuracy, float(own_side.min() * np.sqrt(scale / squared_norm)))
+    return Margin(accuracy, float(margins.min() * np.sqrt(scale / squared_norm)))
 
 
 def _newton(gram: np.ndarray, signs: np.ndarray, penalty: float, plane: _Plane) -> _Plane:

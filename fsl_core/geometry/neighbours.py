@@ -8,9 +8,9 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 _BLOCK = 2**24
 
 
-def nearest(points: Tensor, among: Tensor, count: int, own_rows: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Distances and rows [point, count] of the nearest of `among`. `own_rows[i]` is not point i's neighbour."""
-    count = min(count, len(among) - (own_rows is not None))
+def nearest(points: Tensor, among: Tensor, count: int, excluded: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Distances and rows [point, count] of the nearest of `among`. `excluded[i]` is not point i's neighbour."""
+    count = min(count, len(among) - (excluded is not None))
     centre = among.mean(0)
     distances = points.new_full((len(points), count), torch.inf)
     rows = torch.zeros_like(distances, dtype=torch.int64)
@@ -20,8 +20,8 @@ def nearest(points: Tensor, among: Tensor, count: int, own_rows: Tensor | None =
         for start in range(0, len(points), step):
             part = slice(start, start + step)
             scores = torch.addmm(norms, points[part] - centre, block.T, alpha=-2)
-            if own_rows is not None:
-                column = own_rows[part] - first
+            if excluded is not None:
+                column = excluded[part] - first
                 inside = ((column >= 0) & (column < len(block))).nonzero()[:, 0]
                 scores[inside, column[inside]] = torch.inf
             best = scores.topk(min(count, len(block)), largest=False)

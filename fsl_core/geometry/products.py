@@ -20,7 +20,7 @@ _SHORTCUTS = ContextVar("shortcuts", default=True)
 
 @contextmanager
 def without_shortcuts() -> Iterator[None]:
-    """Within this, no step is skipped because these queries do not need it, so a record of the steps serves any."""
+    """Turn off the shortcuts that depend on the queries, so that a traced graph is right for any query."""
     token = _SHORTCUTS.set(False)
     try:
         yield
@@ -30,7 +30,7 @@ def without_shortcuts() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class QueryProducts:
-    """Queries as a set of points sees them, about some origin."""
+    """The inner products of queries with a set of points and with themselves, about some origin."""
 
     cross: Tensor  # [..., point, query]: ⟨x, q⟩
     norms: Tensor  # [..., query]: ‖q‖²
@@ -51,11 +51,11 @@ class Points:
         return cls((flat - origin).view(vectors.shape), origin)
 
     def gram(self) -> Tensor:
-        """[episode, ..., point, point]"""
+        """The Gram matrices [episode, ..., point, point]."""
         return self.centred @ self.centred.mT
 
     def products(self, queries: Tensor) -> QueryProducts:
-        """`queries` is [episode, query, dim]."""
+        """The inner products with `queries` [episode, query, dim]."""
         queries = queries.double() - self.origin
         cross = (self.centred.flatten(1, -2) @ queries.mT).unflatten(1, self.centred.shape[1:-1])
         norms = torch.linalg.vecdot(queries, queries)
@@ -126,7 +126,7 @@ class Span:
 def eigh(grams: Tensor) -> tuple[Tensor, Tensor]:
     """`torch.linalg.eigh` of [..., point, point], for any number of matrices."""
     parts = [torch.linalg.eigh(some) for some in grams.flatten(0, -3).split(_MOST_EIGH)]
-    values, vectors = (torch.cat(own).unflatten(0, grams.shape[:-2]) for own in zip(*parts, strict=True))
+    values, vectors = (torch.cat(pieces).unflatten(0, grams.shape[:-2]) for pieces in zip(*parts, strict=True))
     return values, vectors
 
 
@@ -146,5 +146,5 @@ def pairwise_squared_distances(gram: Tensor) -> Tensor:
 
 
 def root(squared: Tensor) -> Tensor:
-    """A square root that takes rounding below zero, with a finite gradient there."""
+    """A square root that accepts values rounded below zero, and has a finite gradient there."""
     return squared.clamp_min(1e-120).sqrt()

@@ -24,7 +24,7 @@ _ANCHORS = 5  # fitted points that place one which was not fitted
 
 
 class ProjectionSpec(msgspec.Struct, frozen=True):
-    """`n_neighbors` and `min_dist` are umap-learn's."""
+    """How to project: by PCA, or by UMAP with umap-learn's `n_neighbors` and `min_dist`."""
 
     kind: Literal["umap", "pca"] = "umap"
     n_neighbors: Annotated[int, msgspec.Meta(ge=2)] = 15
@@ -32,7 +32,7 @@ class ProjectionSpec(msgspec.Struct, frozen=True):
 
     @classmethod
     def suited_to(cls, count: int) -> "ProjectionSpec":
-        """A small set gets wide clusters, in which single points can be clicked."""
+        """The default for `count` images. A small set gets wide clusters, in which single points can be clicked."""
         return cls() if count > _CROWDED else cls(n_neighbors=min(max(count // 10, 15), 40), min_dist=0.8)
 
 
@@ -87,10 +87,10 @@ def _sample(count: int, most: int) -> Tensor:
 
 
 def _umap_input(vectors: Tensor, spec: ProjectionSpec) -> UmapInput:
-    """umap-learn counts a point as its own first neighbour."""
+    """The vectors with their exact neighbours. umap-learn counts a point as its own first neighbour."""
     distances, rows = (part.cpu().numpy() for part in neighbours(vectors, spec.n_neighbors - 1))
-    own = np.arange(len(rows))
-    return UmapInput(vectors.cpu().numpy(), np.c_[own, rows], np.c_[np.zeros(len(rows)), distances], spec.min_dist)
+    itself = np.arange(len(rows))
+    return UmapInput(vectors.cpu().numpy(), np.c_[itself, rows], np.c_[np.zeros(len(rows)), distances], spec.min_dist)
 
 
 def _among_fitted(vectors: Tensor, fitted: Tensor, placed: Tensor) -> Tensor:

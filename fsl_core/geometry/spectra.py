@@ -13,7 +13,7 @@ def _centred(points: Tensor) -> Tensor:
 
 
 def principal_directions(points: Tensor, count: int) -> Tensor:
-    """Of points [point, dim]: orthonormal columns [dim, count], with zero columns where there are too few."""
+    """The first principal directions [dim, count] of points [point, dim], padded with zeros if there are too few."""
     centred = _centred(points)
     if len(centred) > centred.shape[1]:
         directions = torch.linalg.eigh(centred.T @ centred).eigenvectors.flip(1)[:, :count]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from fsl_core.base.errors import Unavailable, UserError
 from fsl_core.base.settings import Settings
-from fsl_core.encoders.embeddings.embed import STORED, Embeddings, Features
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, FrozenEncoder, library, superseded
 from fsl_core.methods.method import Method, Needs
 

@@ -12,7 +12,7 @@ from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.opening import open_dataset
-from fsl_core.encoders.embeddings.embed import Features
+from fsl_core.encoders.embeddings.features import Features
 from fsl_core.reports.records import Record, record_of
 from fsl_core.reports.registry import run
 from fsl_core.studies.assess.answer import Answer

@@ -8,7 +8,7 @@ _JITTER = 0.4
 
 
 def augment(pixels: Tensor, draws: Tensor) -> Tensor:
-    """`pixels` is 0–255 [image, height, width, channel], and `draws` is uniform in 0–1, [image, DRAWS]."""
+    """Augment 0–255 pixels [image, height, width, channel], by uniform `draws` [image, DRAWS] in 0–1."""
     count, size = pixels.shape[:2]
     pad = size // 8
     padded = torch.nn.functional.pad(pixels, (0, 0, pad, pad, pad, pad))

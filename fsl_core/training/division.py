@@ -28,7 +28,7 @@ class Division:
 
 
 def divide(dataset: Dataset, label: str, network: str, most_each: int | None) -> Division:
-    """Disjoint classes. Where they are too few or too small, a network on a frozen encoder divides the images."""
+    """Split by class. Where classes are too few or too small, a network on a frozen encoder splits by image."""
     if network == "encoder":
         return _by_class(dataset, label, most_each)
     least = _LEAST_TO_LEARN[network]

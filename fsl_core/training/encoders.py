@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from fsl_core.base.cores import decoders
 from fsl_core.base.device import solver_device
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Remedy
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import BadImage
 from fsl_core.encoders.encoder import Preprocessing, small_maps
 from fsl_core.encoders.names import load_encoder
-from fsl_core.encoders.networks.backbones import OWN, build_backbone
+from fsl_core.encoders.networks.backbones import BUILT_IN, build_backbone
 from fsl_core.encoders.networks.checkpoint import Network
 from fsl_core.encoders.networks.membership import Membership
 from fsl_core.encoders.stored import default_preprocessing
@@ -26,11 +27,19 @@ from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import load_plugins, parse_method
 from fsl_core.training import augment
-from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validation, accuracy_on, episode_loss
+from fsl_core.training.objective import (
+    EpisodeDraws,
+    Objective,
+    TrainingSetup,
+    ValidationResult,
+    accuracy_on,
+    episode_loss,
+)
 from fsl_core.training.recipes import EPISODIC, SUPERVISED
 
 _KEPT_BYTES = 2**31  # of decoded images: all of a small data set, and no threat to a laptop
 _TEMPERATURE = 4.0  # that of the TFH authors' code
+_TRAIN_TEACHER = Remedy("Train a teacher", {"method": "cross-entropy"})
 
 
 class _Images:
@@ -60,11 +69,15 @@ class _Images:
 class EncoderObjective(Objective):
     method: Method = ProtoNet()
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: TrainingSetup) -> None:
         super().__init__(setup)
         spec, recipe = setup.spec, setup.recipe
-        if spec.pretrained and spec.arch in OWN:
-            raise UserError(f"{spec.arch} has no pretrained weights. Use a timm model, or leave out --pretrained.")
+        if spec.pretrained and spec.arch in BUILT_IN:
+            raise UserError(
+                f"{spec.arch} has no pretrained weights.",
+                Remedy("Fine-tune a timm model", {"arch": "resnet18"}),
+                Remedy("Train from scratch", {"pretrained": False}),
+            )
         self.preprocessing = default_preprocessing(spec.arch, recipe.size)
         weights = str(timm_files(spec.arch.removeprefix("timm:"))[0]) if spec.pretrained else None
         self.backbone = build_backbone(spec.arch, size=recipe.size, weights=weights)
@@ -90,7 +103,7 @@ class EncoderObjective(Objective):
         return self.preprocessing.normalise(augment.augment(pixels, draws) if standard else pixels)
 
     def encode(self, backbone: nn.Module, images: Tensor) -> Tensor:
-        """Vectors [image, dim]."""
+        """The vectors [image, dim] of prepared images."""
         return self.features(backbone, images)[0]
 
     def features(self, backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -106,22 +119,23 @@ class EncoderObjective(Objective):
         wanted = small_maps(maps).to(device) if Needs.FEATURE_MAPS in self.method.needs else None
         return Pool(vectors.to(device), maps=wanted)
 
-    def validate(self) -> Validation:
+    def validate(self) -> ValidationResult:
         parts = np.array_split(np.arange(len(self.setup.val)), len(self.setup.val) // 64 + 1)
         batches = (torch.from_numpy(self.val_images[part]).to(self.setup.device) for part in parts)
         pools = [self.pool(self.preprocessing.normalise(batch)) for batch in batches]
-        vectors, maps = torch.cat([own.vectors for own in pools]), [own.maps for own in pools if own.maps is not None]
+        vectors = torch.cat([pool.vectors for pool in pools])
+        maps = [pool.maps for pool in pools if pool.maps is not None]
         if not vectors.isfinite().all():
             raise FloatingPointError
-        return Validation(
+        return ValidationResult(
             accuracy_on(self.method, Pool(vectors, maps=torch.cat(maps) if maps else None), self.episodes)
         )
 
 
 class Episodic(EncoderObjective):
-    """End to end through a method's distances, as the FSN paper trains."""
+    """Trains an encoder end to end through a method's distances, as the FSN paper does."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: TrainingSetup) -> None:
         load_plugins(setup.settings.plugins)
         method, recipe = parse_method(setup.spec.method), setup.recipe
         if not method.differentiable:
@@ -149,9 +163,9 @@ class Episodic(EncoderObjective):
 
 
 class CrossEntropy(EncoderObjective):
-    """Equation 1 of the TFH paper: its Baseline."""
+    """Trains an encoder with a linear head: the TFH paper's Baseline, equation 1."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: TrainingSetup) -> None:
         super().__init__(setup)
         self.codes = setup.train.codes(setup.label)[1]
         size = self.preprocessing.size
@@ -169,26 +183,22 @@ class CrossEntropy(EncoderObjective):
         return self.loss(self.head(self.encode(self.backbone, images)), truth, images)
 
     def loss(self, logits: Tensor, truth: Tensor, images: Tensor) -> Tensor:
-        """For the `logits` [image, class] of the prepared `images`."""
+        """The loss of the `logits` [image, class] of the prepared `images`."""
         return nn.functional.cross_entropy(logits, truth)
 
 
 class Distillation(CrossEntropy):
-    """Equation 2, its Baseline-KD: 0.5 · CE + 0.5 · T² · KL from a cross-entropy model on the same classes."""
+    """The TFH paper's Baseline-KD, equation 2: 0.5 · CE + 0.5 · T² · KL from a cross-entropy teacher."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: TrainingSetup) -> None:
         super().__init__(setup)
         name = setup.spec.teacher
         if name is None:
-            raise UserError(
-                "Distillation needs a teacher. Train one with --method cross-entropy, and pass it as --teacher."
-            )
+            raise UserError("Distillation needs a teacher.", _TRAIN_TEACHER, Remedy("Name it", {"teacher": None}))
         teacher = load_encoder(name, setup.settings)
         head = teacher.checkpoint.tensors("head.") if teacher.checkpoint else {}
         if not (head and teacher.checkpoint and teacher.build):
-            raise UserError(
-                f"{name} has no classifier, so it cannot teach. Train a teacher with --method cross-entropy."
-            )
+            raise UserError(f"{name} has no classifier, so it cannot teach.", _TRAIN_TEACHER)
         same_classes = teacher.checkpoint.trained_classes == setup.classes
         if (
             not same_classes

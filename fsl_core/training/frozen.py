@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fsl_core.base.device import solver_device
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress
 from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.encoders.networks.checkpoint import FrozenEncoder, Network
@@ -17,9 +18,16 @@ from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.tfh import TFH, VFH
-from fsl_core.training.objective import EpisodeDraws, Objective, Setup, Validation, accuracy_on, episode_loss
+from fsl_core.training.objective import (
+    EpisodeDraws,
+    Objective,
+    TrainingSetup,
+    ValidationResult,
+    accuracy_on,
+    episode_loss,
+)
 from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
-from fsl_core.training.samples import SAMPLE_COUNTS, Trials, try_samples
+from fsl_core.training.samples import SAMPLE_COUNTS, SampleSweep, try_samples
 from fsl_core.validation.sample import rows_by_class
 
 _VALIDATED_SHOTS = (1, 5)  # the paper's two settings
@@ -27,7 +35,7 @@ _MISFIT_MARGIN = 2  # times the largest in validation: episodes of fewer ways th
 
 
 class FrozenObjective(Objective):
-    def __init__(self, setup: Setup, progress: Progress) -> None:
+    def __init__(self, setup: TrainingSetup, progress: Progress) -> None:
         super().__init__(setup)
         self.base = embed_dataset(setup.train, setup.spec.encoder, setup.settings, progress)
         self.held_out = embed_dataset(setup.val, setup.spec.encoder, setup.settings, progress)
@@ -35,15 +43,19 @@ class FrozenObjective(Objective):
 
 
 class Hallucination(FrozenObjective):
-    """Section 2.4 of the TFH paper."""
+    """Trains a hallucinator, as in section 2.4 of the TFH paper."""
 
-    def __init__(self, setup: Setup, progress: Progress) -> None:
+    def __init__(self, setup: TrainingSetup, progress: Progress) -> None:
         super().__init__(setup, progress)
         recipe = setup.recipe
         self.on_feature_maps = setup.spec.network == "tfh"
         if self.on_feature_maps:
             if not self.base.features.has_feature_maps:
-                raise UserError(f"{self.base.name} vectors have no feature maps. Use another encoder, or --vector.")
+                raise UserError(
+                    f"{self.base.name} vectors have no feature maps.",
+                    Remedy("Train a hallucinator of vectors", {"vector": True}),
+                    Remedy("Use another encoder", {"encoder": None}),
+                )
             for part in (self.base, self.held_out):
                 part.encode_feature_maps(np.arange(len(part.vectors)), progress)
         self.centred_on_vector = self.on_feature_maps and self._vector_can_replace_map_mean()
@@ -71,7 +83,7 @@ class Hallucination(FrozenObjective):
         return not self.base.encoder.vector_is_map_mean and channels == self.base.vectors.shape[1]
 
     def prototypes(self, generator: np.random.Generator, ways: int) -> Tensor:
-        """Equation 3, for so many random classes."""
+        """The mean features of `ways` random classes: equation 3 of the TFH paper."""
         classes = generator.choice(len(self.members), min(ways, len(self.members)), replace=False)
         drawn = [generator.permutation(self.members[code])[: self.setup.recipe.shots] for code in classes]
         rows = np.concatenate(drawn)
@@ -93,38 +105,39 @@ class Hallucination(FrozenObjective):
         with torch.autocast("cuda", dtype) if dtype != torch.float32 else nullcontext():
             return self.hallucinator.loss(prototypes, noise)
 
-    def validate(self) -> Validation:
+    def validate(self) -> ValidationResult:
         """Accuracy against M at each number of shots. M = 0 is ProtoNet; the checkpoint takes the best M above it."""
         method, pool = (TFH if self.on_feature_maps else VFH)(network=self.hallucinator), Pool.of(self.held_out)
-        trials = {episodes.shots: try_samples(method, pool, episodes) for episodes in self.episodes}
-        curves = {shots: own.accuracy.mean(0) for shots, own in trials.items()}
-        return Validation(
+        sweeps = {episodes.shots: try_samples(method, pool, episodes) for episodes in self.episodes}
+        curves = {shots: sweep.accuracy.mean(0) for shots, sweep in sweeps.items()}
+        return ValidationResult(
             accuracy=float(np.mean([curve[1:].max() for curve in curves.values()])),
             samples={shots: SAMPLE_COUNTS[1 + curve[1:].argmax()] for shots, curve in curves.items()},
             accuracy_by_samples={
                 shots: dict(zip(SAMPLE_COUNTS, curve.round(4).tolist(), strict=True)) for shots, curve in curves.items()
             },
-            largest_misfit={shots: _misfit_limit(own) for shots, own in trials.items()},
+            largest_misfit={shots: _misfit_limit(sweep) for shots, sweep in sweeps.items()},
         )
 
     def weights(self) -> dict[str, Tensor]:
         return {name: tensor.half() for name, tensor in self.state_dict().items()}
 
 
-def _misfit_limit(trials: Trials) -> float:
-    """A support of identical images has no variance, and so no finite misfit."""
-    return round(_MISFIT_MARGIN * float(trials.misfit[np.isfinite(trials.misfit)].max(initial=0)), 4)
+def _misfit_limit(sweep: SampleSweep) -> float:
+    """The largest misfit in validation, with a margin. A support of identical images has no finite one."""
+    return round(_MISFIT_MARGIN * float(sweep.misfit[np.isfinite(sweep.misfit)].max(initial=0)), 4)
 
 
 class MembershipLearning(FrozenObjective):
-    def __init__(self, setup: Setup, progress: Progress) -> None:
+    def __init__(self, setup: TrainingSetup, progress: Progress) -> None:
         super().__init__(setup, progress)
         recipe = setup.recipe
         assert recipe.ways and recipe.shots and recipe.queries and recipe.width
         if recipe.shots < LEAST_MEMBERSHIP_SHOTS:
             raise UserError(
                 f"With fewer than {LEAST_MEMBERSHIP_SHOTS} shots a class has one simplex, so there is no membership to "
-                "learn. Raise the setting shots."
+                "learn.",
+                Remedy("Raise the shots", {"set": f"shots={LEAST_MEMBERSHIP_SHOTS}"}),
             )
         self.shots = recipe.shots
         self.draws = EpisodeDraws(self.base.dataset, setup.label, recipe.ways, recipe.shots, recipe.queries)
@@ -139,5 +152,5 @@ class MembershipLearning(FrozenObjective):
     def forward(self, vectors: Tensor) -> Tensor:
         return episode_loss(self.method, vectors.to(solver_device(vectors.device)), self.shots)
 
-    def validate(self) -> Validation:
-        return Validation(accuracy_on(self.method, Pool.of(self.held_out), self.episodes))
+    def validate(self) -> ValidationResult:
+        return ValidationResult(accuracy_on(self.method, Pool.of(self.held_out), self.episodes))

@@ -13,14 +13,16 @@ import torch
 from torch import Tensor
 
 from fsl_core.base import ranks
-from fsl_core.base.device import out_of_memory
+from fsl_core.base.device import on_out_of_memory
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import History, Progress
 from fsl_core.base.transfer import sent, staged
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, Metrics
 from fsl_core.encoders.networks.tensor_files import with_prefix
-from fsl_core.training.objective import Objective, Validation
+from fsl_core.training.objective import Objective, ValidationResult
 
+USE_LESS_MEMORY = Remedy("Lower the image size, the width, the batch or the ways", {"set": None})
 _SAVE_SECONDS = 15.0  # the most work that a kill can lose
 _SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
@@ -35,8 +37,8 @@ def resume_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.resume")
 
 
-class Loop:
-    """All randomness of a step comes from (seed, step, rank), so the step's number is the whole random state."""
+class TrainingLoop:
+    """Optimises an objective. A step's randomness comes from (seed, step, rank), so no random state is saved."""
 
     def __init__(self, objective: Objective, steps: int, info: CheckpointInfo) -> None:
         self.objective, self.steps, self.info = objective.to(objective.setup.device), steps, info
@@ -74,8 +76,8 @@ class Loop:
         return loss.detach().float().to(self.setup.device)
 
     @torch.no_grad()
-    def validate(self) -> Validation:
-        """Judge the present weights."""
+    def validate(self) -> ValidationResult:
+        """Evaluate the current weights on the validation data."""
         return self.objective.eval().validate()
 
     def run(self, progress: Progress, watch: Callable[[History], None]) -> Checkpoint:
@@ -88,15 +90,11 @@ class Loop:
         if ranks.world() > 1:
             self.model = torch.nn.parallel.DistributedDataParallel(self.objective)
         try:
-            self._steps(progress, watch)
+            with on_out_of_memory(lambda: self._stopped("Memory ran out", USE_LESS_MEMORY)):
+                self._steps(progress, watch)
         except (FloatingPointError, torch.linalg.LinAlgError) as error:
-            raise self._stopped("The loss became NaN or infinite", "Lower the learning rate (--set rate=…)") from error
-        except (RuntimeError, MemoryError) as error:
-            if not out_of_memory(error):
-                raise
-            raise self._stopped(
-                "Memory ran out", "Lower the image size, the batch or the ways (--set size=…)"
-            ) from error
+            lower_rate = Remedy("Lower the learning rate", {"set": f"rate={self.setup.recipe.rate / 10:g}"})
+            raise self._stopped("The loss became NaN or infinite", lower_rate) from error
         if ranks.rank() == 0:
             best = Checkpoint.open(self.out)
             finished = msgspec.structs.replace(best.info, history=self.history, finished=True)
@@ -118,12 +116,12 @@ class Loop:
                     losses.append(self.advance(*drawn))
                     if self.step % every and self.step not in validations:
                         continue  # reading the loss would make a GPU wait
-                    self._take_stock(torch.stack(losses).mean(), self.step in validations)
+                    self._log_and_validate(torch.stack(losses).mean(), self.step in validations)
                 losses = []
                 watch(self.history)
         progress("Training", self.steps, self.steps)
 
-    def _take_stock(self, loss: Tensor, validate: bool) -> None:
+    def _log_and_validate(self, loss: Tensor, validate: bool) -> None:
         if ranks.world() > 1:
             torch.distributed.all_reduce(loss)
         if not (loss.isfinite() and all(tensor.isfinite().all() for tensor in self.objective.parameters())):
@@ -152,11 +150,11 @@ class Loop:
             )
             Checkpoint.write(self.out, info, self.objective.weights())
 
-    def _stopped(self, cause: str, remedy: str) -> UserError:
+    def _stopped(self, cause: str, remedy: Remedy) -> UserError:
         if ranks.rank() == 0 and not self.history.accuracy:
             resume_path(self.out).unlink(missing_ok=True)
         kept = f"The last good checkpoint is {self.out}." if self.history.accuracy else "No checkpoint was written yet."
-        return UserError(f"{cause} by step {self.step + 1:,}. {kept} {remedy} and train again.")
+        return UserError(f"{cause} by step {self.step + 1:,}. {kept}", remedy)
 
     def _save_state(self) -> None:
         if ranks.rank() == 0:

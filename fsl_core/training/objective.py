@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from fsl_core.base.device import Compute, pick_compute
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Remedy
 from fsl_core.base.settings import Settings
 from fsl_core.base.transfer import using
 from fsl_core.data.dataset import Dataset
@@ -26,7 +27,7 @@ from fsl_core.validation.sample import rows_by_class
 
 
 @dataclass(frozen=True)
-class Setup:
+class TrainingSetup:
     spec: TrainingSpec
     recipe: Recipe
     label: str
@@ -39,18 +40,18 @@ class Setup:
 
     @property
     def precision(self) -> torch.dtype:
-        """A GPU without bfloat16 trains in float16, where the loop scales the loss so that no gradient underflows."""
+        """The type to train in. A GPU without bfloat16 uses float16, for which the loop scales the loss."""
         dtype = pick_compute(self.settings).dtype
         older_gpu = self.device.type == "cuda" and dtype == torch.float32 and not self.settings.float32
         return torch.float16 if older_gpu else dtype
 
     def running(self) -> AbstractContextManager[None]:
-        """The block within which the device is used."""
+        """A context to hold while the device is used."""
         return using(Compute(self.device, self.precision))
 
 
 @dataclass(frozen=True)
-class Validation:
+class ValidationResult:
     """The accuracy on the validation classes, and what a hallucinator's checkpoint takes from them."""
 
     accuracy: float
@@ -60,12 +61,12 @@ class Validation:
 
 
 class Objective(nn.Module):
-    """Its parameters are what is trained, and `forward(*draw(...))` is the loss."""
+    """A network with its loss: its parameters are trained, and `forward(*draw(...))` is one step's loss."""
 
     network: Network
     frozen_encoder: FrozenEncoder | None = None
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: TrainingSetup) -> None:
         super().__init__()
         self.setup = setup
 
@@ -73,12 +74,12 @@ class Objective(nn.Module):
         """One step's input, on the CPU. It depends on the generator alone, which is what makes a run resumable."""
         raise NotImplementedError
 
-    def validate(self) -> Validation:
-        """Judge the present weights."""
+    def validate(self) -> ValidationResult:
+        """Evaluate the current weights on the validation data."""
         raise NotImplementedError
 
     def weights(self) -> dict[str, Tensor]:
-        """What the checkpoint holds."""
+        """The tensors to write into the checkpoint."""
         return self.state_dict()
 
     def validation_episodes(self, dataset: Dataset, shots: int) -> Episodes:
@@ -106,13 +107,15 @@ class EpisodeDraws:
         names, codes = dataset.codes(label)
         members = rows_by_class(codes, len(names))
         if (size := second_largest(map(len, members))) < shots + queries:
-            fewer = min(shots, size - 1)
-            remedy = f"This would work: --set shots={fewer} --set queries={size - fewer}"
-            raise UserError(
+            text = (
                 f"A training episode with {shots} shots and {queries} queries needs two base classes of "
-                f"{shots + queries} images, and the second largest of '{label}' has {size}. "
-                f"{remedy if size > 1 else 'Label more images'}."
+                f"{shots + queries} images, and the second largest of '{label}' has {size}."
             )
+            if size < 2:
+                raise UserError(text, Remedy("Label more images"))
+            fewer = min(shots, size - 1)
+            lower_shots = Remedy("Set the shots", {"set": f"shots={fewer}"})
+            raise UserError(text, lower_shots, Remedy("Set the queries to match", {"set": f"queries={size - fewer}"}))
         self._members = [rows for rows in members if len(rows) >= shots + queries]
         self._turns, self._each = turns, shots + queries
         self.ways = min(ways, len(self._members) * turns)

@@ -31,7 +31,7 @@ _MOST = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """docs/training.md describes each setting. One that a kind of training does not use stays None."""
+    """A training's hyperparameters, as in docs/training.md. Those that it does not use are None."""
 
     steps: int | None = None
     epochs: int | None = None
@@ -142,7 +142,7 @@ def recipe_for(spec: TrainingSpec, drawings: bool = False) -> tuple[Recipe, set[
 
 
 def within_class_size(recipe: Recipe, spec: TrainingSpec, size: int) -> Recipe:
-    """With fewer shots and queries where classes of `size` images have no room for them. The user's own stay."""
+    """Lower the shots and queries to fit classes of `size` images. Values that the user set are kept."""
     shots, queries = recipe.shots, recipe.queries
     assert shots and queries
     if shots + queries <= size:

@@ -19,8 +19,8 @@ _NEGLIGIBLE = 0.001  # of accuracy: about the standard error of a paired differe
 
 
 @dataclass(frozen=True)
-class Trials:
-    """The same episodes, run with each of SAMPLE_COUNTS."""
+class SampleSweep:
+    """The results of the same episodes with each of SAMPLE_COUNTS."""
 
     accuracy: np.ndarray  # [episode, count]
     misfit: np.ndarray  # [episode]
@@ -32,7 +32,7 @@ class Trials:
 
 
 @torch.no_grad()
-def try_samples(method: TFH, pool: Pool, episodes: Episodes) -> Trials:
+def try_samples(method: TFH, pool: Pool, episodes: Episodes) -> SampleSweep:
     """Run episodes of equal shots with every M."""
     accuracies, misfits = [], []
     for part in np.array_split(np.arange(len(episodes)), len(episodes) // _EPISODES_AT_ONCE + 1):
@@ -44,10 +44,10 @@ def try_samples(method: TFH, pool: Pool, episodes: Episodes) -> Trials:
         predictions = torch.cdist(queries[:, None], prototypes).argmin(-1).cpu().numpy()  # [episode, count, query]
         accuracies.append((predictions == episodes.truth[part, None]).mean(-1))
         misfits.append(method.misfit(support, invented).cpu().numpy())
-    return Trials(np.concatenate(accuracies), np.concatenate(misfits))
+    return SampleSweep(np.concatenate(accuracies), np.concatenate(misfits))
 
 
-def safest(tasks: Sequence[Trials]) -> tuple[int, float]:
+def safest(tasks: Sequence[SampleSweep]) -> tuple[int, float]:
     """The M and the largest misfit that gain most on average, among those that lose on none of the tasks.
 
     Of limits that do as well as each other the lowest is taken, so that it reaches no further than the evidence.

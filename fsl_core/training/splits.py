@@ -11,7 +11,7 @@ LEAST_CLASSES = 4  # two to learn from, and two to validate on
 
 
 def training_labelling(dataset: Dataset) -> str:
-    """The usual task if it has classes enough to divide, or else the labelling with the most."""
+    """The default labelling if it has enough classes to split, or else the one with the most."""
     usual = dataset.column(None)
     if len(dataset.codes(usual)[0]) >= LEAST_CLASSES:
         return usual
@@ -19,7 +19,7 @@ def training_labelling(dataset: Dataset) -> str:
 
 
 def split_classes(dataset: Dataset, label: str) -> ClassSplit:
-    """The split's seed is fixed, so that runs with different training seeds hold out the same classes."""
+    """Follow the data's own split, or else a fixed seed, so that all training seeds hold out the same classes."""
     given = given_split(dataset, label)
     if given and given["val"]:
         return ClassSplit(tuple(given["train"]), tuple(given["val"]), tuple(given["test"]), "the data's `split`")

@@ -3,8 +3,8 @@
 import math
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +12,9 @@ import msgspec
 import torch
 
 from fsl_core.base import ranks
-from fsl_core.base.device import out_of_memory, pick_device
+from fsl_core.base.device import on_out_of_memory, pick_device
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import History, Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
@@ -25,14 +26,14 @@ from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.division import divide, of_classes, second_largest
 from fsl_core.training.encoders import CrossEntropy, Distillation, Episodic
 from fsl_core.training.frozen import Hallucination, MembershipLearning
-from fsl_core.training.loop import Loop, resume_path
-from fsl_core.training.objective import Objective, Setup
+from fsl_core.training.loop import USE_LESS_MEMORY, TrainingLoop, resume_path
+from fsl_core.training.objective import Objective, TrainingSetup
 from fsl_core.training.recipes import Recipe, recipe_for, within_class_size
 from fsl_core.training.splits import training_labelling
 
 
 class Training:
-    """A request, checked against the data. Making one trains and encodes nothing."""
+    """A training request, checked against the data. Nothing is encoded or trained until `run`."""
 
     def __init__(self, dataset: Dataset, spec: TrainingSpec, settings: Settings) -> None:
         if spec.network == "encoder" and not dataset.has_images:
@@ -49,7 +50,7 @@ class Training:
         run = _run_digest(spec, recipe, train, label)
         out = spec.out or str(library_dir(settings) / _file_name(spec, dataset, run))
         spec = msgspec.structs.replace(spec, out=out)
-        self.setup = Setup(spec, recipe, label, self.split.train, train, val, settings, pick_device(settings))
+        self.setup = TrainingSetup(spec, recipe, label, self.split.train, train, val, settings, pick_device(settings))
         recorded = recipe.used()
         if spec.network == "encoder":
             recorded |= {"method": spec.method, "pretrained": spec.pretrained}
@@ -57,7 +58,7 @@ class Training:
         self.info = CheckpointInfo(spec.network, dataset.name, label, self.split, recorded, run)
 
     def settings_table(self) -> list[tuple[str, str, str]]:
-        """Each setting with its value, and whose choice it is."""
+        """Each setting's name, value and source: the user, the paper or this project."""
         sources = dict.fromkeys(self.setup.spec.changes, "yours") | dict.fromkeys(self.published, "the paper")
         return [(name, str(value), sources.get(name, "our choice")) for name, value in self.setup.recipe.used().items()]
 
@@ -78,7 +79,8 @@ class Training:
         if state.exists() and not overwrite and Checkpoint.open(state).info.run == self.info.run:
             return True
         if out.is_dir() or ((out.exists() or state.exists()) and not overwrite):
-            raise UserError(f"{out} exists, or holds another unfinished run. Choose another name, or pass --overwrite.")
+            remedy = Remedy("Replace it", {"overwrite": True})
+            raise UserError(f"{out} exists, or holds another unfinished run. Choose another name.", remedy)
         ranks.wait_for_all()
         if ranks.rank() == 0:
             state.unlink(missing_ok=True)
@@ -90,12 +92,12 @@ class Training:
     ) -> Checkpoint:
         """Train, or resume, and return the best checkpoint. `watch` sees the curves as they grow."""
         self.check_output(overwrite)
-        with _own_randomness(self.setup.device):
+        with _forked_rng(self.setup.device):
             return self._loop(self.setup, progress).run(progress, watch)
 
-    def _loop(self, setup: Setup, progress: Progress) -> Loop:
+    def _loop(self, setup: TrainingSetup, progress: Progress) -> TrainingLoop:
         with setup.running(), _within_memory():
-            return Loop(_objective(setup, progress), self.steps, self.info)
+            return TrainingLoop(_objective(setup, progress), self.steps, self.info)
 
     def estimate(self) -> float:
         """Seconds for the whole run, from timing a few steps and a validation on a small part of the data."""
@@ -107,7 +109,7 @@ class Training:
             train=_largest_classes(setup.train, setup.label, recipe.ways or 2, each),
             val=_largest_classes(setup.val, setup.label, 5, 12),
         )
-        with _own_randomness(setup.device), setup.running(), _within_memory():
+        with _forked_rng(setup.device), setup.running(), _within_memory():
             loop = self._loop(small, silent)
             step = _seconds(lambda: float(loop.advance(*loop.draw(0))))
             validation = _seconds(loop.validate)
@@ -132,18 +134,12 @@ class Training:
             return missing and missing * _seconds(lambda: encoding.encoder.run(blank, encoding.compute)[0].cpu()) / 8
 
 
-def _own_randomness(device: torch.device) -> AbstractContextManager[None]:
+def _forked_rng(device: torch.device) -> AbstractContextManager[None]:
     return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
 
 
-@contextmanager
-def _within_memory() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        if not out_of_memory(error):
-            raise
-        raise UserError("This training does not fit into memory. Lower its size, width or batch (--set).") from error
+def _within_memory() -> AbstractContextManager[None]:
+    return on_out_of_memory(lambda: UserError("This training does not fit into memory.", USE_LESS_MEMORY))
 
 
 def _run_digest(spec: TrainingSpec, recipe: Recipe, train: Dataset, label: str) -> str:
@@ -160,7 +156,7 @@ def _file_name(spec: TrainingSpec, dataset: Dataset, run: str) -> str:
     return re.sub(r"[^\w.-]+", "_", "-".join((*what, dataset.name, run[:6]))) + ".safetensors"
 
 
-def _objective(setup: Setup, progress: Progress) -> Objective:
+def _objective(setup: TrainingSetup, progress: Progress) -> Objective:
     spec = setup.spec
     torch.manual_seed(spec.seed % 2**64)
     if spec.network == "encoder":

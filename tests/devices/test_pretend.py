@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fsl_core import assess, compare, diagnose, embed, load_model, open_data, plot_energy, plot_map, plot_subspaces
-from fsl_core.base.device import TURN
+from fsl_core.base.device import DEVICE_LOCK
 from fsl_core.methods.registry import _METHODS
 from fsl_core.specs.training import TrainingSpec
 from fsl_core.studies.compare.heat import model_heat, query_heat
@@ -47,7 +47,7 @@ def train(trained, out, network, method="protonet", **more):
     ],
 )
 def test_it_fails_as_the_real_one_would(kind, mistake):
-    with pretending(kind), TURN, pytest.raises(Refused):
+    with pretending(kind), DEVICE_LOCK, pytest.raises(Refused):
         mistake(2 * torch.ones(2, device=kind))
 
 

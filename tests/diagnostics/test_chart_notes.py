@@ -8,7 +8,7 @@ import numpy as np
 
 from fsl_core import diagnose
 from fsl_core.base.schema import typed
-from fsl_core.encoders.embeddings.embed import embed
+from fsl_core.encoders.embeddings.given import embed
 from fsl_core.figures.diagnostic_charts import energy_chart, finding_charts, grassmann_chart
 from fsl_core.figures.palette import class_styles
 from fsl_core.studies.diagnose import sample

@@ -10,8 +10,8 @@ from PIL import Image
 
 from fsl_core import compare, open_data
 from fsl_core.data.selection import filtered
-from fsl_core.encoders.embeddings.embed import embed
-from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Points, Scatter
+from fsl_core.encoders.embeddings.given import embed
+from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, PointSeries, Scatter
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.export import export_chart, export_episode
 from fsl_core.figures.palette import class_styles, style
@@ -24,7 +24,7 @@ NAMES = [*HOSTILE, r"_$\broken{$"]
 CHARTS = [
     Scatter(
         HOSTILE[0],
-        [Points(name, np.array([[n, n]]), style(n), tags=[name]) for n, name in enumerate(NAMES)],
+        [PointSeries(name, np.array([[n, n]]), style(n), tags=[name]) for n, name in enumerate(NAMES)],
         note=HOSTILE[1],
     ),
     Curves(

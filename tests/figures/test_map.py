@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from fsl_core.encoders.embeddings.embed import embed
+from fsl_core.encoders.embeddings.given import embed
 from fsl_core.figures import page, paper, screen
 from fsl_core.figures.export import export_chart
 from fsl_core.figures.map_chart import MapView, map_chart

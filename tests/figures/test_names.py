@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fsl_core.figures import page, paper, screen
-from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Photo, Points, Scatter, Strip
+from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Photo, PointSeries, Scatter, Strip
 from fsl_core.figures.diagnostic_charts import grassmann_chart
 from fsl_core.figures.export import export_chart
 from fsl_core.figures.origin import Origin
@@ -29,7 +29,7 @@ CONTROLS = ["a\rb", "a\nb", "a\x1bb", "a\x0cb", "a\ufffeb", "a b"]
 def charts_of(names, **about):
     return [
         Scatter(
-            "s", [Points(name, np.array([[n, n]]), style(n), tags=[name]) for n, name in enumerate(names)], **about
+            "s", [PointSeries(name, np.array([[n, n]]), style(n), tags=[name]) for n, name in enumerate(names)], **about
         ),
         Curves("c", [Curve(name, [1, 2], [0.5, 0.6], style(n)) for n, name in enumerate(names)], "x", "y", **about),
         Intervals("i", [Bar(name, 0.5, 0.4, 0.6, "#000000") for name in names], "x", **about),

@@ -5,7 +5,7 @@ import pytest
 
 from fsl_core import compare, diagnose, open_data
 from fsl_core.base.progress import History, silent
-from fsl_core.encoders.embeddings.embed import embed
+from fsl_core.encoders.embeddings.given import embed
 from fsl_core.figures import explorer_charts, export, tables
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.diagnostic_charts import finding_charts

@@ -8,7 +8,7 @@ import pytest
 from fsl_core import compare, open_data
 from fsl_core.figures.latex import PREAMBLE, latex_table
 from fsl_core.figures.origin import Origin
-from fsl_core.figures.tables import Table, results_table
+from fsl_core.figures.tables import ResultTable, results_table
 from fsl_core.studies.compare.results import Pooled
 from tests.helpers import HOSTILE
 
@@ -40,7 +40,7 @@ def compiled(table, folder, preamble=PREAMBLE, options=""):
 
 def test_tables_are_escaped():
     rows = [[r"50% & $x$ \ ~", "1"], ["[a|b] **c**\r\x1b", "2"]]
-    table = Table(["a_b", "n"], rows, "#1", [Pooled("@cmd", 1, 2, 0.5, (-0.5, 1))], Origin("d", ("e",)))
+    table = ResultTable(["a_b", "n"], rows, "#1", [Pooled("@cmd", 1, 2, 0.5, (-0.5, 1))], Origin("d", ("e",)))
     tex = table.export("tex").decode()
     assert r"50\% \& \$x\$ \textbackslash{} \textasciitilde{} & 1 \\" in tex
     assert all(part in tex for part in (r"\toprule", r"\caption{\#1 ", r"a\_b", r"{[}a\textbar{}b{]}"))
@@ -53,13 +53,13 @@ def test_tables_are_escaped():
 
 @pytest.mark.parametrize(("method", "start"), [("fsn", "method,"), ("é", "\ufeffmethod,")])
 def test_the_datas_name_does_not_change_how_a_csv_begins(method, start):
-    text = Table([], [], "", [Pooled(method, 1, 2, 0.5, (0, 1))], ORIGIN).export("csv").decode()
+    text = ResultTable([], [], "", [Pooled(method, 1, 2, 0.5, (0, 1))], ORIGIN).export("csv").decode()
     assert text.startswith(start) and ORIGIN.data in text
 
 
 @needs_latex
 def test_any_name_compiles_and_stays_distinct(tmp_path):
-    table = Table(["name", "mark"], [[name, "END"] for name in NAMES], " ".join(NAMES), [], ORIGIN)
+    table = ResultTable(["name", "mark"], [[name, "END"] for name in NAMES], " ".join(NAMES), [], ORIGIN)
     text = compiled(table, tmp_path)
     printed = [line.replace("END", "").strip() for line in text.splitlines() if "END" in line]
     assert len(set(printed)) == len(NAMES)
@@ -71,7 +71,7 @@ def test_every_character_that_is_not_a_code_point_compiles_and_has_its_own_comma
     chars = [char for char in map(chr, range(0x21, 0x2000)) if "U+" not in latex_table([char], [], "")]
     assert {*"éǎỳçİő·Ωω"} <= set(chars)
     assert len({latex_table([char], [], "") for char in chars}) == len(chars)
-    compiled(Table(["a"], [[f"x{char}x"] for char in chars[:100]], " ".join(chars), [], ORIGIN), tmp_path)
+    compiled(ResultTable(["a"], [[f"x{char}x"] for char in chars[:100]], " ".join(chars), [], ORIGIN), tmp_path)
 
 
 @needs_latex
@@ -80,12 +80,12 @@ def test_a_wide_and_long_table_fits_its_pages(tmp_path, options):
     header = ["method", "encoder", "shots", "accuracy", "95% episodes", "95% data", "ungrouped"]
     method, encoder = "tfh:checkpoint=/data/runs/" + "hallucinator_" * 3, "timm:vit_large_patch14_reg4_dinov2.lvd142m"
     rows = [[method, encoder, str(shots), "91.5", "90.1 to 92.9", "85.0 to 96.2", "99.0"] for shots in range(30)]
-    assert compiled(Table(header, rows, method * 2, [], ORIGIN), tmp_path, options=options).count("91.5") == 30
+    assert compiled(ResultTable(header, rows, method * 2, [], ORIGIN), tmp_path, options=options).count("91.5") == 30
 
 
 @needs_latex
 def test_booktabs_alone_is_enough_for_a_narrow_table(tmp_path):
-    assert "91.5" in compiled(Table(["a"], [["91.5"]], "", [], ORIGIN), tmp_path, r"\usepackage{booktabs}")
+    assert "91.5" in compiled(ResultTable(["a"], [["91.5"]], "", [], ORIGIN), tmp_path, r"\usepackage{booktabs}")
 
 
 def test_two_checkpoints_of_one_name_stay_two(trained, tmp_path):

@@ -8,7 +8,7 @@ import torch
 
 from fsl_core import UserError, compare, embed, open_data
 from fsl_core.data.selection import filtered
-from fsl_core.encoders.embeddings.embed import Features
+from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, library_dir
 from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.methods.binding import bind, checkpoints_for, recorded_checkpoint

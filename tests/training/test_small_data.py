@@ -72,5 +72,5 @@ def test_the_settings_that_an_error_suggests_work(fewshot, tmp_path):
     vectors, labels = blobs(classes=6, each=8)
     np.savez(tmp_path / "v.npz", embeddings=vectors, label=labels)
     command = ["train", "membership", tmp_path / "v.npz", *(f"--set={name}={value}" for name, value in BRIEF.items())]
-    suggested = re.search("This would work: (.*)\\.", " ".join(fewshot(*command, "--set=shots=9", fails=2).split()))
-    assert fewshot(*command, *suggested[1].split())["finished"]
+    suggested = re.findall(r"\(--set\s(\S+)\)", fewshot(*command, "--set=shots=9", fails=2))
+    assert fewshot(*command, "--set=shots=9", *(f"--set={setting}" for setting in suggested))["finished"]

@@ -12,10 +12,10 @@ from fsl_core.base.settings import Settings
 from fsl_core.encoders.networks.checkpoint import Metrics
 from fsl_core.specs.training import TrainingSpec
 from fsl_core.training import augment, encoders
-from fsl_core.training.loop import Loop, resume_path
-from fsl_core.training.objective import Validation
+from fsl_core.training.loop import TrainingLoop, resume_path
+from fsl_core.training.objective import ValidationResult
 from fsl_core.training.recipes import EPISODIC, recipe_for
-from fsl_core.training.samples import SAMPLE_COUNTS, Trials, safest
+from fsl_core.training.samples import SAMPLE_COUNTS, SampleSweep, safest
 from fsl_core.training.train import Training
 from tests.helpers import blob_data, write_photos
 
@@ -23,13 +23,13 @@ BRIEF = {"steps": 4, "validations": 2, "validation_episodes": 5}
 KILLED_AT_STEP_7 = """
 import os, signal, sys
 from fsl_core.cli import main
-from fsl_core.training.loop import Loop
-advance = Loop.advance
+from fsl_core.training.loop import TrainingLoop
+advance = TrainingLoop.advance
 def doomed(loop, *drawn):
     if loop.step == 7 and loop.history.loss:  # the time estimate keeps no history
         os.kill(os.getpid(), signal.SIGKILL)
     return advance(loop, *drawn)
-Loop.advance = doomed
+TrainingLoop.advance = doomed
 main(sys.argv[1:])
 """
 
@@ -123,7 +123,7 @@ def test_the_choice_of_m_loses_on_no_task():
     def task(misfits, gain_at_1, gain_at_2):
         accuracy = np.full((len(misfits), len(SAMPLE_COUNTS)), 0.2)
         accuracy[:, :3] = 0.5, 0.5 + gain_at_1, 0.5 + gain_at_2
-        return Trials(accuracy, np.array(misfits))
+        return SampleSweep(accuracy, np.array(misfits))
 
     near, wider, far = task([1.0, 1.2], 0.04, 0.09), task([1.1, 1.5], 0.02, -0.01), task([1.4, 3.0], -0.03, -0.1)
     assert safest([near]) == (2, 1.2)
@@ -164,7 +164,7 @@ def test_a_killed_run_resumes_to_the_same_weights(trained, tmp_path, fewshot, me
 
 def test_the_best_on_validation_is_kept(tmp_path, monkeypatch):
     scores = iter([0.5, 0.9, 0.7, 0.6])
-    monkeypatch.setattr(Loop, "validate", lambda _: Validation(next(scores)))
+    monkeypatch.setattr(TrainingLoop, "validate", lambda _: ValidationResult(next(scores)))
     checkpoint = train(blob_data(classes=8), tmp_path / "m", "membership", {"validations": 4})
     assert checkpoint.info.metrics == Metrics(0.9, step=2)
 

@@ -10,7 +10,7 @@ import streamlit as st
 from fsl_app.widgets.text import safe, text_table
 from fsl_core.figures.charts import Chart, Matrix
 from fsl_core.figures.export import FORMATS, export_chart
-from fsl_core.figures.tables import TABLE_FORMATS, Table
+from fsl_core.figures.tables import TABLE_FORMATS, ResultTable
 
 _NAMES = {"png": "PNG (300 dpi)", "html": "Interactive HTML", "md": "Markdown", "tex": "LaTeX"}
 
@@ -80,7 +80,7 @@ def show_charts(charts: Mapping[str, Chart], height: int | None = None) -> None:
             show_chart(chart, name, height=height)
 
 
-def show_table(table: Table, name: str) -> None:
+def show_table(table: ResultTable, name: str) -> None:
     """Draw a table with its caption and downloads, unless it is empty."""
     if table.rows:
         text_table(table.header, table.rows)

@@ -15,7 +15,8 @@ from fsl_core.classifier.model import Model, load_model
 from fsl_core.data.opening import open_in_memory
 from fsl_core.data.pixels.intensity import describe_bands, describe_range
 from fsl_core.data.reading import AS_STORED
-from fsl_core.encoders.embeddings.embed import STORED, Embeddings
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.modules import is_module_name
 from fsl_core.methods.registry import split_text
 from fsl_core.specs.data import DataSpec

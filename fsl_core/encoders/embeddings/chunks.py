@@ -15,7 +15,7 @@ _ROWS = 1024  # 84 MB in float64 at 10,000 dimensions, and enough that looking t
 def embedded_chunks(
     dataset: Dataset, embed: Callable[[Dataset, Progress], Embeddings], progress: Progress
 ) -> Iterator[Embeddings]:
-    """`embed` on consecutive rows. A chunk of which no image can be read is passed over, unless all are."""
+    """Yield the embeddings of consecutive rows. A chunk with no readable image is skipped, unless all are such."""
     if len(dataset) <= _ROWS:
         yield embed(dataset, progress)
         return
@@ -29,6 +29,6 @@ def embedded_chunks(
         try:
             yield embed(dataset.take(rows), partial(overall, rows))
         except NothingReadable as fault:
-            faults.append(str(fault))
+            faults.append(fault)
     if len(faults) == len(starts):
-        raise NothingReadable(faults[0])
+        raise faults[0]

@@ -1,6 +1,5 @@
 """A dataset's vectors, from the cache, the encoder or a file."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,20 +12,17 @@ import torch
 from fsl_core.base import ranks
 from fsl_core.base.device import pick_device, solver_device
 from fsl_core.base.errors import UserError, listing
-from fsl_core.base.progress import Progress, shown, silent
+from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import ChangedImage, Vectors
 from fsl_core.encoders.embeddings.encoding import Encoding, Fault
+from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.encoders.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder
-from fsl_core.encoders.modules import Transform, module_encoder
-from fsl_core.encoders.names import DEFAULT, load_encoder
 from fsl_core.encoders.parts import POOLED, assemble
 
-STORED = "stored"
-"""The encoder's name for vectors that came from a file."""
 _MAPS_AT_ONCE = 512  # about 25 MB of a ResNet-18's
 
 
@@ -51,54 +47,6 @@ class Part(msgspec.Struct, frozen=True):
     def columns(self) -> slice:
         """For `vectors[:, part.columns]`."""
         return slice(self.start, self.stop)
-
-
-@dataclass(frozen=True)
-class Features:
-    """What a checkpoint or a model has to fit. It is known before any image is encoded."""
-
-    encoder: Encoder | None
-    stored_dim: int = 0
-    """The length of the vectors, where there is no encoder."""
-    joined: tuple[Encoder, ...] = ()
-    """Every encoder, where the vectors of several lie side by side."""
-
-    @classmethod
-    def of(cls, dataset: Dataset, encoder: str | None, settings: Settings) -> "Features":
-        """Those that the named or the default encoder will give."""
-        if not isinstance(dataset.items, Vectors):
-            return cls(load_encoder(encoder or DEFAULT, settings))
-        if encoder not in (None, STORED):
-            raise UserError(f"{dataset.name} holds vectors already, so it cannot use {encoder}. Leave out --encoder.")
-        return cls(None, dataset.items.vectors.shape[1])
-
-    @property
-    def name(self) -> str:
-        """The encoder's, as the user gave it."""
-        if self.joined:
-            return " & ".join(encoder.name for encoder in self.joined)
-        return self.encoder.name if self.encoder else STORED
-
-    @property
-    def identity(self) -> str:
-        """Stored vectors do not say what made them, so any of the same length count as one encoder's."""
-        if self.joined:
-            return fingerprint([encoder.identity for encoder in self.joined])
-        return self.encoder.identity if self.encoder else f"{STORED}-{self.stored_dim}"
-
-    def migrated(self, stored_identity: str) -> str:
-        """An identity from a stored file, as it is computed today."""
-        return self.encoder.migrated(stored_identity) if self.encoder else stored_identity
-
-    @property
-    def has_feature_maps(self) -> bool:
-        """Whether there is a network behind the vectors."""
-        return bool(self.encoder and self.encoder.build)
-
-    @property
-    def has_patches(self) -> bool:
-        """Whether the read-out includes `+patches`."""
-        return bool(self.encoder and self.encoder.readout.patches)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,12 +93,12 @@ class Embeddings:
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        """What the columns are. A plain encoder and stored vectors have the one part `pooled`."""
+        """The column ranges of a vector. A plain encoder and stored vectors have the one part `pooled`."""
         return self.known_parts or (Part(POOLED, 0, self.vectors.shape[1], self.name),)
 
     @property
     def encodings(self) -> tuple[Encoding, ...]:
-        """All that made the vectors, in the order of the columns; none for stored vectors."""
+        """The encodings that made the vectors, in the order of the columns; none for stored vectors."""
         return self.joined or ((self.encoding,) if self.encoding else ())
 
     @property
@@ -165,12 +113,12 @@ class Embeddings:
 
     @cached_property
     def device(self) -> torch.device:
-        """Where networks run on these items."""
+        """The device that networks run on."""
         return pick_device(self.settings)
 
     @property
     def encoder(self) -> Encoder | None:
-        """None for stored vectors."""
+        """The encoder that gives feature maps and patches, or None for stored vectors."""
         return self.encoding.encoder if self.encoding else None
 
     @property
@@ -180,16 +128,16 @@ class Embeddings:
 
     @property
     def name(self) -> str:
-        """The encoder's, as the user gave it."""
+        """The encoder's name, as the user gave it."""
         return self.features.name
 
     @property
     def identity(self) -> str:
-        """Changes with any vector or id, and not with the labels."""
+        """A digest that changes with any vector or id, and not with the labels."""
         return fingerprint(self.dataset.items.identity, *([encoding.key for encoding in self.encodings] or [STORED]))
 
     def tensor(self) -> torch.Tensor:
-        """The vectors [item, dim] where methods run. They are copied to a GPU once."""
+        """The vectors [item, dim] on the device where methods run. They are copied to a GPU once."""
         device = solver_device(self.device)
         if device.type == "cpu":
             return torch.from_numpy(self.vectors)
@@ -214,7 +162,7 @@ class Embeddings:
         self._fill(self.encoding.maps, rows, progress)
 
     def feature_maps(self, rows: np.ndarray) -> torch.Tensor:
-        """In half precision, [row, channel, height, width]."""
+        """These rows' feature maps [row, channel, height, width], in half precision."""
         assert self.encoding
         return self._read(self.encoding.maps, rows)
 
@@ -225,18 +173,18 @@ class Embeddings:
         self._fill(self.encoding.patches, rows, progress)
 
     def patches(self, rows: np.ndarray) -> torch.Tensor:
-        """In half precision and on the CPU, [row, height, width, dim]. They are large: ask for a few rows at once."""
+        """These rows' patches [row, height, width, dim], in half precision on the CPU. Ask for few: they are large."""
         assert self.encoding
         assert self.has_patches
         return self._read(self.encoding.patches, rows)
 
     def own_vectors(self, rows: np.ndarray) -> torch.Tensor:
-        """The plain read-out's, [row, dim]."""
+        """These rows' vectors [row, dim] from the network itself, without layers or patches."""
         assert self.encoding
         return self._read(self.encoding.vectors, rows)
 
     def pooled_feature_maps(self, rows: np.ndarray) -> torch.Tensor:
-        """Global average pooling, [row, channel]. A transformer's vector, its class token, is something else."""
+        """The means [row, channel] of the feature maps. A transformer's vector, its class token, differs from them."""
         if self.encoder and self.encoder.vector_is_map_mean:
             return torch.from_numpy(self.vectors[rows])
         parts = np.array_split(rows, len(rows) // _MAPS_AT_ONCE + 1)
@@ -254,37 +202,6 @@ class Embeddings:
         return torch.from_numpy(values)
 
 
-def embed(
-    dataset: Dataset,
-    encoder: str | os.PathLike[str] | torch.nn.Module | None = None,
-    *,
-    transform: Transform | None = None,
-    device: str | torch.device = "auto",
-    progress: Progress | None = None,
-) -> Embeddings:
-    """Encode what the cache lacks. The result has `vectors` [image, dim], and a `dataset` with their ids and labels.
-
-    `encoder` is a name, a checkpoint, or your own module, whose `transform` makes a tensor of a PIL image. An image
-    that fails to decode moves to the result's `dataset.skipped`.
-    """
-    check_dataset(dataset, "embed")
-    if isinstance(encoder, torch.nn.Module):
-        encoder = module_encoder(encoder, transform).name
-    elif transform is not None:
-        raise UserError("A transform belongs to your own module. A named encoder has its own; leave it out.")
-    elif not isinstance(encoder, str | os.PathLike | None):
-        raise UserError(f"An encoder is a name, a checkpoint's path or a torch module, not a {type(encoder).__name__}.")
-    with shown(progress) as told:
-        return embed_dataset(dataset, os.fspath(encoder) if encoder else None, Settings.from_environment(device), told)
-
-
-def check_dataset(data: object, function: str) -> Dataset:
-    """For the first argument of one of the library's functions."""
-    if not isinstance(data, Dataset):
-        raise UserError(f"{function} takes what open_data gives, not a {type(data).__name__}. Open the data first.")
-    return data
-
-
 def embed_dataset(
     dataset: Dataset,
     encoder: str | None,
@@ -294,7 +211,7 @@ def embed_dataset(
     feature_maps: bool = False,
     patches: bool = False,
 ) -> Embeddings:
-    """With `feature_maps` or `patches`, a pass over the images keeps those too, which saves a second one."""
+    """Encode what the cache lacks. With `feature_maps` or `patches`, the same pass caches those too."""
     found = Features.of(dataset, encoder, settings).encoder
     if isinstance(dataset.items, Vectors):
         pick_device(settings)  # a wrong device is named now, not at the first use

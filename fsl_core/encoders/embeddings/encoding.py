@@ -60,7 +60,7 @@ class Encoding:
 
     @property
     def vector_stores(self) -> list[Store]:
-        """Those that the read-out's vector is put together from."""
+        """The stores that hold the parts of the read-out's vector."""
         readout = self.encoder.readout
         wanted = {self.vectors: True, self.layers: readout.layers, self.patch_means: readout.patches}
         return [store for store, needed in wanted.items() if needed]
@@ -70,7 +70,7 @@ class Encoding:
         return list(dict.fromkeys(key for store in stores for key in store.missing(keys)))
 
     def read_parts(self, keys: Sequence[str]) -> dict[str, Tensor] | None:
-        """The parts [key, own dim] of the read-out's vector, or None if any is missing or damaged."""
+        """The parts [key, part's dim] of the read-out's vector, or None if any is missing or damaged."""
         parts: dict[str, np.ndarray] = {}
         for store in self.vector_stores:
             if (values := store.read(keys)) is None:
@@ -83,7 +83,7 @@ class Encoding:
 
     @cached_property
     def _batch(self) -> int:
-        """As many pixels as 8 images of 224 × 224 keep a CPU's activations in its cache."""
+        """Images in one pass. With the pixels of 8 images of 224 × 224, a CPU's activations stay in its cache."""
         images = 8 if self.device.type == "cpu" else 128
         return min(max(images * 224**2 // self.encoder.preprocessing.size**2, 1), 256)
 

@@ -15,6 +15,8 @@ import numpy as np
 
 from fsl_core.base.storage import file_stamp, replacing
 
+_PARTS = ("demo", "downloads", "embeddings", "projections", "scans", "unpacked")
+
 
 def _checksum(key: str, value: np.ndarray) -> int:
     return zlib.crc32(value.tobytes(), zlib.crc32(key.encode()))
@@ -22,7 +24,7 @@ def _checksum(key: str, value: np.ndarray) -> int:
 
 @lru_cache(maxsize=2**14)
 def _keys_in(shard: Path, stamp: object) -> list[bytes]:
-    """Parsing a shard's header takes a millisecond, and a large cache has thousands."""
+    """A shard's keys. They are cached, since parsing its header takes a millisecond and there may be thousands."""
     return list(np.load(shard, mmap_mode="r")["keys"][0].tolist())
 
 
@@ -40,7 +42,7 @@ class Store:
         self._lock = threading.RLock()
 
     def missing(self, keys: Sequence[str]) -> list[str]:
-        """The distinct keys that no shard has, after a look for shards that other processes have added."""
+        """The distinct keys that no shard has, including the shards that other processes have added since."""
         with self._lock:
             if any(key not in self._index for key in keys):
                 for path in sorted(set(self._folder.glob("*.npy")) - self._shards):
@@ -110,7 +112,3 @@ def clear_cache(cache_dir: Path) -> None:
     """Delete the parts that this project made, and nothing else."""
     for part in _PARTS:
         shutil.rmtree(cache_dir / part, ignore_errors=True)
-
-
-# `layouts` held the maps of 0.1.
-_PARTS = ("demo", "downloads", "embeddings", "layouts", "projections", "scans", "unpacked")

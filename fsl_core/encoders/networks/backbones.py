@@ -12,7 +12,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from fsl_core.base.errors import UserError
 
-OWN = ("conv4", "resnet12")
+BUILT_IN = ("conv4", "resnet12")
 STAGES = 4
 # timm models whose last features are class tokens alone, or several branches. Their map is their last layer.
 _WITHOUT_GRID = ("PoolingVisionTransformer", "CrossVit", "EfficientViM")
@@ -24,7 +24,7 @@ class Activations(NamedTuple):
     vectors: Tensor  # [image, dim]
     maps: Tensor  # [image, channel, height, width]
     stages: tuple[Tensor, ...] = ()
-    """Evenly spaced, each [image, channel, height, width]. A transformer's have passed its final normalisation."""
+    """Four evenly spaced layers [image, channel, height, width]. A transformer's have passed its final norm."""
 
 
 class Backbone(nn.Module):
@@ -39,7 +39,7 @@ class Backbone(nn.Module):
         return maps.mean((2, 3), dtype=torch.float32), maps
 
     def with_stages(self, images: Tensor) -> Activations:
-        """`forward`, and the stages on the way."""
+        """A forward pass that also returns the outputs of four stages."""
         stages, maps = [], images
         for block in self.net:
             maps = block(maps)
@@ -47,7 +47,7 @@ class Backbone(nn.Module):
         return Activations(maps.mean((2, 3), dtype=torch.float32), maps, tuple(stages))
 
     def accept_size(self, size: int) -> None:
-        """Get ready for images of another size than it was trained on."""
+        """Adapt the network to another image size than it was trained on."""
 
     @property
     def patch_size(self) -> int:
@@ -61,7 +61,7 @@ class Backbone(nn.Module):
         return next((norm for norm in norms if isinstance(norm, nn.LayerNorm)), None)
 
     @property
-    def plain(self) -> bool:
+    def is_simple_cnn(self) -> bool:
         """Whether each BatchNorm directly follows the convolution registered before it, and nothing needs float32."""
         return True
 
@@ -115,7 +115,7 @@ class TimmBackbone(Backbone):
         return int(np.max(getattr(embedding, "patch_size", 1)))
 
     @property
-    def plain(self) -> bool:
+    def is_simple_cnn(self) -> bool:
         return type(self.net).__name__ == "ResNet"
 
 
@@ -151,7 +151,7 @@ class _Residual(nn.Module):
 
 
 def build_backbone(arch: str, *, size: int | None = None, weights: str | None = None) -> Backbone:
-    """`arch` is conv4, resnet12 or a timm model. `weights` is a timm model's pretrained file."""
+    """Build conv4, resnet12 or a timm model. `weights` is a timm model's pretrained file."""
     if arch == "conv4":
         # Pooling before the ReLU gives the same function for a quarter of the work.
         blocks = (nn.Sequential(*_conv(inputs, 64), nn.MaxPool2d(2), nn.ReLU()) for inputs in (3, 64, 64, 64))
@@ -175,7 +175,7 @@ def build_backbone(arch: str, *, size: int | None = None, weights: str | None = 
 def pools_by_mean(arch: str) -> bool:
     """Whether its vector is known to be the mean of its feature map. CLIP's ResNets pool by attention."""
     name = arch.removeprefix("timm:").partition(".")[0]
-    return arch in OWN or (name.startswith("resnet") and not name.endswith("_clip"))
+    return arch in BUILT_IN or (name.startswith("resnet") and not name.endswith("_clip"))
 
 
 def timm_config(arch: str) -> Any:

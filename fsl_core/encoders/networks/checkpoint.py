@@ -18,7 +18,7 @@ from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, rea
 
 
 class Network(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What builds the module. Each kind of checkpoint sets its own fields."""
+    """The arguments that build a checkpoint's network. Each kind of checkpoint sets its own fields."""
 
     # An encoder
     arch: str = ""
@@ -69,7 +69,7 @@ class Metrics(msgspec.Struct, frozen=True):
 
 
 class CheckpointInfo(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Imported weights have only `kind` and `network`."""
+    """A checkpoint's description. Imported weights have only `kind` and `network`."""
 
     kind: str
     """encoder, tfh, vfh, membership, or resume for an interrupted run"""
@@ -94,7 +94,7 @@ class CheckpointInfo(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class CheckpointRef(msgspec.Struct, frozen=True):
-    """The very checkpoint that a result came from. A version 1 record knows only its file's name."""
+    """The path and digest of the checkpoint that a result came from. A version 1 record knows only its file's name."""
 
     path: str
     digest: str | None = None
@@ -116,17 +116,17 @@ class Checkpoint:
 
     @classmethod
     def write(cls, path: Path, info: CheckpointInfo, tensors: Mapping[str, Tensor]) -> None:
-        """Write the file whole."""
+        """Write a checkpoint atomically."""
         write_tensors(path, CHECKPOINT, info, tensors)
 
     @property
     def kind(self) -> str:
-        """See `CheckpointInfo.kind`."""
+        """What it holds: encoder, tfh, vfh, membership or resume."""
         return self.info.kind
 
     @property
     def ref(self) -> CheckpointRef:
-        """Its place and its content's digest."""
+        """Its path and the digest of its content."""
         return CheckpointRef(str(self.path), file_digest(self.path))
 
     @property
@@ -135,7 +135,7 @@ class Checkpoint:
         return self.info.classes.train if self.info.classes else ()
 
     def tensors(self, prefix: str) -> dict[str, Tensor]:
-        """Those whose names start with `prefix`, without it."""
+        """Read the tensors whose names start with `prefix`, and take it off their names."""
         return with_prefix(read_tensors(self.path, CHECKPOINT), prefix)
 
     def provenance(self) -> str:
@@ -168,22 +168,22 @@ def load_strictly(module: nn.Module, tensors: Mapping[str, Tensor], name: object
 
 
 def library_dir(settings: Settings) -> Path:
-    """Where the user's checkpoints are."""
+    """The folder of the user's checkpoints."""
     return settings.work_dir / "checkpoints"
 
 
 def superseded() -> list[Checkpoint]:
-    """Those that earlier releases shipped, which their records still need."""
+    """The checkpoints that earlier releases shipped, which their records still need."""
     return [Checkpoint.open(path) for path in Path(str(files("fsl_checkpoints"))).glob("superseded/*.safetensors")]
 
 
 def library(settings: Settings) -> list[Checkpoint]:
-    """In order of precedence: the default encoder's shipped one, the user's from the newest, the other shipped ones."""
+    """All checkpoints by precedence: the default encoder's shipped one, the user's (newest first), other shipped."""
     shipped = sorted(Path(str(files("fsl_checkpoints"))).glob("*.safetensors"))
-    own = sorted(library_dir(settings).glob("*.safetensors"), key=lambda path: -path.stat().st_mtime)
+    trained = sorted(library_dir(settings).glob("*.safetensors"), key=lambda path: -path.stat().st_mtime)
     first = [path for path in shipped if path.name == _OF_DEFAULT_ENCODER]
     found = []
-    for path in dict.fromkeys((*first, *own, *shipped)):
+    for path in dict.fromkeys((*first, *trained, *shipped)):
         with suppress(UserError):
             found.append(Checkpoint.open(path))
     return found

@@ -53,7 +53,7 @@ class Hallucinator(nn.Module):
 
     @classmethod
     def described_by(cls, network: Network) -> "Hallucinator":
-        """An untrained one of a checkpoint's size."""
+        """An untrained hallucinator with a checkpoint's architecture."""
         return cls(
             shape=network.shape,
             width=network.width,
@@ -97,7 +97,7 @@ class Hallucinator(nn.Module):
         return self._to_features(torch.cat(means)).unflatten(0, (len(prototypes), -1))
 
     def _first_layer(self, prototypes: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """It is linear in (z; s), so it sees each z and each s once instead of every pair. The two parts add up."""
+        """The first layer's terms for the noise z and the condition s. It is linear, so no pair need be formed."""
         conditions = self.conditioner((prototypes - self.low) / (self.high - self.low))
         weight: Tensor
         bias: Tensor
@@ -131,7 +131,7 @@ def centred_on(maps: Tensor, vectors: Tensor) -> Tensor:
 
 
 def _transposed_convolution(maps: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-    """As matrix products on [height, width, map, channel], which on such small maps beat the library's kernel."""
+    """A transposed convolution of [height, width, map, channel] by matrix products: faster than torch's here."""
     height, width, count, _ = maps.shape
     result = bias.expand(height + len(kernel) - 1, width + kernel.shape[1] - 1, count, -1).clone()
     for down, across, row in product(range(len(kernel)), range(kernel.shape[1]), range(height)):

@@ -16,7 +16,7 @@ class Membership(nn.Module):
         )
 
     def forward(self, gram: Tensor) -> Tensor:
-        """[..., k, k] -> [...]. A simplex of lower dimension is read as one whose other edges have no length."""
+        """Logits [...] from Gram matrices [..., k, k]. A simplex of lower dimension is padded with zero edges."""
         spare = self.dim - gram.shape[-1]
         padded = nn.functional.pad(gram, (0, spare, 0, spare)).flatten(-2)
         logits = self.layers(converted(padded, next(self.parameters())))[..., 0]

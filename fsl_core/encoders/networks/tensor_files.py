@@ -23,7 +23,7 @@ _KEY = "fewshot"
 
 
 def write_tensors(path: Path, format_: Format[T], info: T, tensors: Mapping[str, Tensor]) -> None:
-    """Write the file whole."""
+    """Write the tensors and their description atomically."""
     dense = {name: t.detach().cpu().clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
     body = as_json(format_.stamped(info))
     metadata = json.dumps(body | {"checksum": _checksum(body, dense)})
@@ -31,7 +31,7 @@ def write_tensors(path: Path, format_: Format[T], info: T, tensors: Mapping[str,
 
 
 def read_info(path: Path, format_: Format[T]) -> T:
-    """The description alone, which is quick."""
+    """Read the description without the tensors."""
     return format_.parse(_body(path, format_.kind), path)
 
 
@@ -43,13 +43,13 @@ def is_of_format(path: Path, format_: Format[T]) -> bool:
 
 
 def read_tensors(path: Path, format_: Format[T]) -> dict[str, Tensor]:
-    """The tensors, once the file is known to be as it was written."""
+    """Read the tensors, after verifying the file's checksum."""
     _verify(path, format_.kind, file_stamp(path))
     return unmapped(path)
 
 
 def unmapped(path: Path) -> dict[str, Tensor]:
-    """Any safetensors file's tensors. A mapped file could not be replaced on Windows for as long as they live."""
+    """Read a safetensors file into memory. Windows could not replace it while mapped tensors are alive."""
     return safetensors.torch.load(path.read_bytes())
 
 

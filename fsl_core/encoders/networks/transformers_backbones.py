@@ -72,7 +72,7 @@ class TransformersBackbone(Backbone):
         return int(np.max(getattr(self.net.config, "patch_size", 1)))
 
     @property
-    def plain(self) -> bool:
+    def is_simple_cnn(self) -> bool:
         return False
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import STORED
+from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.figures.origin import Origin

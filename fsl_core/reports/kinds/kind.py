@@ -13,7 +13,7 @@ from fsl_core.base.device import pick_compute
 from fsl_core.base.progress import History, Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import Features
+from fsl_core.encoders.embeddings.features import Features
 from fsl_core.figures.charts import Chart
 from fsl_core.reports.requests import RELEASE, Inputs, Request
 from fsl_core.specs.data import DataSpec

@@ -10,7 +10,7 @@ from fsl_core.base.formats import Format
 from fsl_core.base.storage import file_digest
 from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.model import load_model, run_prediction
-from fsl_core.encoders.embeddings.embed import STORED
+from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.methods.registry import load_plugins
 from fsl_core.reports.heat_maps import write_heat_maps

@@ -8,8 +8,8 @@ from typing import Any
 from fsl_core.base.progress import Progress
 from fsl_core.base.schema import Json, validated
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import Embeddings, check_dataset
-from fsl_core.encoders.embeddings.given import data_and_encoders
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.embeddings.given import check_dataset, data_and_encoders
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.reports.notebook.result import Result, run_shown
 from fsl_core.specs.training import TrainingSpec

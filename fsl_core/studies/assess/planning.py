@@ -9,7 +9,7 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.settings import Settings
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import Features
+from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.hub import ALIASES
 from fsl_core.encoders.names import PIXELS, load_encoder, split_name, with_readout
 from fsl_core.encoders.readout import Readout

@@ -12,7 +12,8 @@ from fsl_core.base.errors import Unavailable, UserError
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import Embeddings, Features, embed_dataset
+from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
+from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef
 from fsl_core.methods.binding import checkpoint_for, recorded_checkpoint
 from fsl_core.methods.method import Method, Needs

@@ -10,7 +10,8 @@ from fsl_core.base.progress import Progress, silent
 from fsl_core.base.schema import Json, as_json
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import Embeddings, Features, embed_dataset
+from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
+from fsl_core.encoders.embeddings.features import Features
 from fsl_core.specs.diagnose import DiagnosisSpec
 from fsl_core.studies.diagnose import (
     bias,

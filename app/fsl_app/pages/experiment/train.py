@@ -24,12 +24,12 @@ from fsl_app.widgets.controls import (
     switch,
 )
 from fsl_app.widgets.keeping import rename_or_delete
-from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.notices import show_errors, show_notices
 from fsl_app.widgets.text import safe
 from fsl_core.base.progress import duration
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
-from fsl_core.encoders.networks.backbones import OWN
+from fsl_core.encoders.networks.backbones import BUILT_IN
 from fsl_core.encoders.networks.checkpoint import library
 from fsl_core.figures.explorer_charts import training_charts
 from fsl_core.figures.origin import Origin
@@ -84,10 +84,10 @@ def _what_to_train(tab: Tab, dataset: Dataset) -> TrainingSpec:
 def _encoder_training(tab: Tab, spec: TrainingSpec, suited: str) -> TrainingSpec:
     state, teacher = tab.work.train, None
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        names, tip = [*OWN, "resnet18", "resnet50"], f"{suited} suits this much data. Or type any timm model."
+        names, tip = [*BUILT_IN, "resnet18", "resnet50"], f"{suited} suits this much data. Or type any timm model."
         arch = pick_name("Architecture", field(state, "arch"), names, suited, help=tip, width=160).value or suited
         method = select("Trained through", field(state, "method"), [*EPISODIC, *SUPERVISED], "protonet", width=160)
-        pretrained = arch not in OWN and setting(st.toggle, "Pretrained", field(state, "pretrained"), True)
+        pretrained = arch not in BUILT_IN and setting(st.toggle, "Pretrained", field(state, "pretrained"), True)
     if method == "distillation":
         supervised = [saved for saved in library(tab.settings) if saved.info.settings.get("method") in SUPERVISED]
         teacher = select(
@@ -116,8 +116,7 @@ def _form(tab: Tab, dataset: Dataset) -> None:
     spec = replace(spec, changes=_changes(tab, Training(dataset, spec, tab.settings)))
     training = Training(dataset, spec, tab.settings)
     st.caption(safe(training.classes_text()))
-    for caution in cautions(dataset, training):
-        st.warning(safe(caution))
+    show_notices(cautions(dataset, training))
     if spec.method == "distillation" and not spec.teacher:
         st.button("Start", type="primary", icon=":material/play_arrow:", disabled=True)
         st.info("Distillation needs a teacher. First train an encoder through cross-entropy on this data.")
