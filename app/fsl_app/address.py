@@ -5,18 +5,12 @@ page.js writes the address, because every write to `st.query_params` adds a step
 
 import secrets
 
-import streamlit as st
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from streamlit.runtime import Runtime
 
 _SERVER = secrets.token_hex(8)
-
-
-def session_in_address() -> str | None:
-    """The name of the session in the tab's address, if there is one."""
-    return st.query_params.get("session")
 
 
 def connection_url(connection: str) -> str:

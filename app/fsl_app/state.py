@@ -11,7 +11,6 @@ import streamlit as st
 from streamlit.runtime import Runtime
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from fsl_app.address import session_in_address
 from fsl_app.launch import Launch
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Notice
@@ -221,7 +220,7 @@ class Tab:
 def open_tab(launch: Launch) -> Tab:
     """The tab that this run belongs to. Its first run opens its session and the data that the command named."""
     if "tab" not in st.session_state:
-        name, context = session_in_address(), get_script_run_ctx()
+        name, context = st.query_params.get("session"), get_script_run_ctx()
         tab = Tab(launch, Session.open(name, launch.settings), context.session_id if context else "")
         state, resumed = tab.session.state, name is not None and name == tab.session.name
         if not resumed and launch.data:

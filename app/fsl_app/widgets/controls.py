@@ -65,46 +65,31 @@ def panel(kind: Widget, label: str, key: str, holds: Collection[str], **options:
     return kind(label, key=key, on_change="rerun", **options)
 
 
-def synced(
-    widget: Widget,
-    label: str,
-    key: str,
-    value: Any,
-    store: Callable[[Any], object],
-    *,
-    clearable: bool = False,
-    **options: Any,
+def setting(
+    widget: Widget, label: str, slot: Slot, default: Any = None, clearable: bool = False, **options: Any
 ) -> Any:
-    """A widget that shows `value`, and hands a new one to `store`.
-
-    A widget that the browser draws late (on a slow load, or in a closed popover) starts from its default and reports
-    that as a change, so the default is `value`. A clearable box must default to nothing, so each run sets it.
-    """
-    if clearable or key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
-    choices = list(options.get("options", ()))
+    """Draw a widget for a slot, and return its value. A value that is missing or not on offer becomes the default."""
+    value, choices = default if slot.value is None else slot.value, options.get("options")
+    if choices is not None and not options.get("accept_new_options"):
+        if isinstance(value, list):
+            value = [item for item in value if item in choices]
+        elif value not in choices:
+            value = default
+    # A widget that the browser draws late (on a slow load, or in a closed popover) starts from its default and reports
+    # that as a change, so its default is the value. A clearable box must default to nothing, so each run sets it.
+    if clearable or slot.key not in st.session_state or st.session_state[slot.key] != value:
+        st.session_state[slot.key] = value
     if widget is st.selectbox:
-        options["index"] = choices.index(value) if value in choices else None
+        options["index"] = options["options"].index(value) if value in options["options"] else None
     else:
-        options["default" if "options" in options else "value"] = None if clearable else value
-    point_out(key, label)
-    widget(label, key=key, on_change=lambda: store(st.session_state[key]), **options)
+        options["value" if choices is None else "default"] = None if clearable else value
+    point_out(slot.key, label)
+    widget(label, key=slot.key, on_change=lambda: slot.store(st.session_state[slot.key]), **options)
     return value
 
 
-def setting(widget: Widget, label: str, slot: Slot, default: Any, **options: Any) -> Any:
-    """A widget for a slot. No saved value, or one that is no longer on offer, gives way to the default."""
-    value = default if slot.value is None else slot.value
-    if "options" in options and not options.get("accept_new_options"):
-        if isinstance(value, list):
-            value = [item for item in value if item in options["options"]]
-        elif value not in options["options"]:
-            value = default
-    return synced(widget, label, slot.key, value, slot.store, **options)
-
-
 def select(
-    label: str, slot: Slot, choices: Iterable[str], default: str = "", *, empty: str = "", **options: Any
+    label: str, slot: Slot, choices: Iterable[Any], default: str = "", *, empty: str = "", **options: Any
 ) -> str:
     """A select box, whose default is the first choice unless one is given.
 
@@ -176,14 +161,11 @@ class Name:
 
 def pick_name(label: str, slot: Slot, names: Sequence[str], default: str | None, **options: Any) -> Name:
     """Choose one of `names`, or type a new one."""
-    value, key = slot.value or default, f"name-{slot.key}"
+    value = slot.value or default
+    cleaned = Slot(f"name-{slot.key}", value, lambda typed: slot.store(clean(typed or "")))
     choices = list(dict.fromkeys([*names, *([value] if value else [])]))
-
-    def store(typed: str | None) -> None:
-        slot.store(clean(typed or ""))
-
-    synced(st.selectbox, label, key, value, store, options=choices, accept_new_options=True, **options)
-    return Name(key, value)
+    setting(st.selectbox, label, cleaned, options=choices, accept_new_options=True, **options)
+    return Name(cleaned.key, value)
 
 
 def needs_labels(tab: Tab) -> NoReturn:

@@ -5,7 +5,7 @@ import streamlit as st
 from fsl_app.loading import dataset_of
 from fsl_app.pages.open.data_reading import SECTION_OF, reading_controls
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import panel, synced
+from fsl_app.widgets.controls import Slot, panel, setting
 from fsl_app.widgets.grid import Section, Tile, image_sections, paged
 from fsl_app.widgets.notices import show_errors, show_notice, show_notices
 from fsl_app.widgets.opening import ask_for_path, offer_recent, open_wanted
@@ -129,12 +129,7 @@ def _filter(tab: Tab, dataset: Dataset) -> None:
         if column not in dataset.spec.edits
         for name in whole.codes(column)[0][:_MOST_FILTER_VALUES]
     ]
-    synced(
-        st.multiselect,
-        "Use only these images",
-        "reading-where",
-        list(tab.data.where),
-        lambda where: tab.want(with_options(tab.data, where=tuple(where))),
-        options=list(dict.fromkeys([*tab.data.where, *choices])),
-        placeholder="All images",
-    )
+    where = list(tab.data.where)
+    slot = Slot("reading-where", where, lambda chosen: tab.want(with_options(tab.data, where=tuple(chosen))))
+    options = list(dict.fromkeys([*where, *choices]))
+    setting(st.multiselect, "Use only these images", slot, options=options, placeholder="All images")

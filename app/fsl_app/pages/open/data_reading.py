@@ -1,12 +1,14 @@
 """The Data page's controls for how the data is read: each guess, and each field of `DataSpec`."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import streamlit as st
 
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import point_out, synced
+from fsl_app.widgets.controls import Slot, point_out, setting
 from fsl_app.widgets.notices import show_errors
 from fsl_app.widgets.remedies import with_options
 from fsl_app.widgets.text import safe, text_table
@@ -35,26 +37,19 @@ class _Controls:
     def change(self, **fields: object) -> None:
         self.tab.want(with_options(self.spec, **fields))
 
+    def slot(self, name: str, convert: Callable[[Any], object]) -> Slot:
+        """`convert` turns the widget's value into the field's."""
+        return Slot(f"reading-{name}", getattr(self.spec, name), lambda new: self.change(**{name: convert(new)}))
+
     def text(self, label: str, name: str, placeholder: str, hint: str | None = None) -> None:
-        value = getattr(self.spec, name) or ""
-
-        def store(text: str) -> None:
-            self.change(**{name: text.strip() or None})
-
-        synced(st.text_input, label, f"reading-{name}", value, store, placeholder=placeholder, help=hint)
+        slot = self.slot(name, lambda text: text.strip() or None)
+        setting(st.text_input, label, slot, "", placeholder=placeholder, help=hint)
 
     def patterns(self, label: str, name: str, placeholder: str, hint: str) -> None:
         values = list(getattr(self.spec, name))
-        synced(
-            st.multiselect,
-            label,
-            f"reading-{name}",
-            values,
-            lambda chosen: self.change(**{name: tuple(chosen)}),
-            options=values,
-            accept_new_options=True,
-            placeholder=placeholder,
-            help=hint,
+        slot = replace(self.slot(name, tuple), value=values)
+        setting(
+            st.multiselect, label, slot, options=values, accept_new_options=True, placeholder=placeholder, help=hint
         )
 
     def guess(self, name: str) -> None:
@@ -62,8 +57,7 @@ class _Controls:
             off = set(self.spec.no_guess) - {name} if on else {*self.spec.no_guess, name}
             self.change(no_guess=tuple(sorted(off)))
 
-        on = name not in self.spec.no_guess
-        synced(st.checkbox, GUESSES[name], f"guess-{name}", on, store)
+        setting(st.checkbox, GUESSES[name], Slot(f"guess-{name}", name not in self.spec.no_guess, store))
 
 
 def reading_controls(tab: Tab, spec: DataSpec, dataset: Dataset | None) -> None:
@@ -88,14 +82,8 @@ def reading_controls(tab: Tab, spec: DataSpec, dataset: Dataset | None) -> None:
 
 
 def _files(controls: _Controls) -> None:
-    synced(
-        st.checkbox,
-        "Make each annotated box an item",
-        "reading-regions",
-        controls.spec.regions,
-        lambda on: controls.change(regions=on),
-        help="From Pascal VOC, YOLO or COCO.",
-    )
+    regions = controls.slot("regions", bool)
+    setting(st.checkbox, "Make each annotated box an item", regions, help="From Pascal VOC, YOLO or COCO.")
     for name in ("splits", "benchmarks", "masks"):
         controls.guess(name)
     controls.patterns("Masks", "masks", "Such as *_outline.png", "These are masks, and no others.")

@@ -60,10 +60,8 @@ def show(tab: Tab) -> None:
 def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
     """Sum up the data with its first warnings, since opening data leads here and skips the Data page."""
     summary = summarise(dataset)
-    size, headline = counted(len(dataset), "image"), summary.account[0].text
     with st.container(horizontal=True, vertical_alignment="center"):
-        read = headline if dataset.has_images and headline.startswith(f"{len(dataset):,} ") else f"{size}. {headline}"
-        st.caption(f"{safe(dataset.name)}: {safe(read)}", width="stretch")
+        st.caption(safe(f"{dataset.name}: {summary.account[0].text}"), width="stretch")
         st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
     show_notices(summary.warnings[:_MOST_WARNINGS])
     if more := summary.warnings[_MOST_WARNINGS:]:

@@ -1,0 +1,109 @@
+"""A notice is drawn by its severity, and its remedies are buttons that act on the data that it is about."""
+
+import pytest
+
+from fsl_app import shell
+from fsl_app.widgets.notices import show_notice
+from fsl_core import open_data
+from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Remedy, info, warning
+from tests.helpers import write_photos
+
+
+@pytest.fixture
+def on_every_page(monkeypatch):
+    """A list of the arguments of `show_notice` calls, which are made above each page."""
+    calls, header = [], shell._header
+
+    def header_and_notices(tab, question):
+        header(tab, question)
+        for arguments in calls:
+            show_notice(*arguments)
+
+    monkeypatch.setattr(shell, "_header", header_and_notices)
+    return calls
+
+
+@pytest.fixture
+def offered(open_tab, photos, on_every_page):
+    """A tab on a page that shows one remedy, named "Do it"."""
+
+    def offer(page, options, command="", about=None):
+        on_every_page.append((warning("test", "Something is amiss.", Remedy("Do it", options, command)), about))
+        return open_tab(photos).visit(page)
+
+    return offer
+
+
+def remedy_buttons(user):
+    return [button for button in user.app.button if (button.key or "").startswith("remedy-")]
+
+
+def test_each_severity_has_its_own_look(open_tab, photos, on_every_page):
+    on_every_page += [[info("a", "A note.")], [warning("b", "A doubt.")], [UserError("A mistake.").notice]]
+    user = open_tab(photos).visit("Data")
+    assert "A note." in user.text("caption")
+    assert (user.text("warning"), user.text("error")) == ("A doubt.", "A mistake.")
+
+
+def test_a_notice_drawn_twice_has_buttons_whose_keys_differ_and_last(offered, on_every_page):
+    user = offered("Data", {"exclude": "cat"})
+    on_every_page *= 2
+    keys = [button.key for button in remedy_buttons(user.run())]
+    assert len(set(keys)) == 2
+    assert [button.key for button in remedy_buttons(user.run())] == keys
+
+
+def test_a_second_click_changes_nothing_more(offered):
+    user = offered("Explore", {"exclude": "cat"}).press("Do it").press("Do it")
+    assert (user.tab.data.exclude, user.tab.page) == (("cat",), "Explore")
+
+
+def test_a_click_that_arrives_after_other_data_was_opened_does_nothing(offered, tmp_path):
+    user, other = offered("Data", {"exclude": "cat"}), open_data(write_photos(tmp_path / "other")).spec
+    user.tab.open(other)
+    assert user.press("Do it").tab.data == other
+
+
+@pytest.mark.parametrize("options", [{"exclude": "cat"}, {"group": "none"}])
+def test_a_notice_about_other_data_has_no_button(offered, tmp_path, options):
+    user = offered("Data", options, about=open_data(write_photos(tmp_path / "other")).spec)
+    assert not remedy_buttons(user) and "Do it" in user.text("warning")
+
+
+def test_a_remedy_with_no_control_is_given_for_the_command_line(offered):
+    user = offered("Data", {"device": "cpu"})
+    assert not remedy_buttons(user)
+    assert user.text("warning") == "Something is amiss. On the command line: Do it (--device cpu)."
+
+
+def test_values_set_the_controls_of_the_page_and_run_the_comparison(offered):
+    user = offered("Compare", {"ways": 2, "shots": "1,2", "queries": 3, "leave_one_out": False}).press("Do it")
+    assert (user.widget("number_input", "Ways").value, user.widget("multiselect", "Shots").value) == (2, ["1", "2"])
+    assert len(user.tab.work.compare.runs) == 2 and "out of date" not in user.text()
+
+
+def test_a_value_whose_control_is_on_another_page_leads_there(offered):
+    user = offered("Data", {"group": "none"}).press("Do it")
+    assert (user.tab.page, user.widget("selectbox", "Keep together").value) == ("Overview", "none")
+
+
+def test_a_missing_value_opens_and_names_its_control(offered):
+    user = offered("Explore", {"bands": None}).press("Do it")
+    assert user.tab.page == "Data" and "Do it: see “Bands”." in user.text("toast")
+    assert (user.app.session_state["reading"], user.app.session_state["sections"]) == (True, "Pixels")
+
+
+def test_a_command_leads_to_its_page(offered):
+    user = offered("Data", {}, "train membership").press("Do it")
+    assert (user.tab.page, user.widget("selectbox", "What to train").value) == ("Train", "membership")
+
+
+def test_a_failed_job_keeps_its_remedies(open_tab, photos, monkeypatch):
+    def fail(*_):
+        raise UserError("It cannot be done.", Remedy("Leave the cats out", {"exclude": "cat"}))
+
+    monkeypatch.setattr("fsl_core.workspace.worker.Worker._work", fail)
+    user = open_tab(photos).visit("Diagnose")
+    assert user.text("error") == "It cannot be done."
+    assert user.press("Leave the cats out").tab.data.exclude == ("cat",)
