@@ -24,8 +24,8 @@ from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncach
 from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.specs.data import DataSpec, Labels
 from fsl_core.specs.encode import EncodingSpec
+from fsl_core.workspace.identities import DatasetIdentity, identify
 from fsl_core.workspace.labels import LabelEdits
-from fsl_core.workspace.places import DatasetIdentity, place_of
 
 _MOST_WITHOUT_WORKER = 48  # so few images are encoded in less time than a worker takes to start
 _ALWAYS_LISTED = 5000  # files: listing so many on every run goes unnoticed
@@ -60,7 +60,7 @@ def _opened(
     spec: DataSpec, stamp: DataStamp, settings: Settings, progress: Progress
 ) -> tuple[Dataset, DatasetIdentity]:
     dataset = open_dataset(spec, settings, progress)
-    return dataset, place_of(dataset, settings)
+    return dataset, identify(dataset, settings)
 
 
 @cached(LRUCache(_CACHE_SIZE), lambda dataset, edits: (dataset, fingerprint(edits)), threading.Lock())
@@ -70,16 +70,16 @@ def _edited(dataset: Dataset, edits: Labels) -> Dataset:
 
 def edits_of(tab: Tab) -> LabelEdits:
     """The open data's label edits, through which this tab reads and changes labels."""
-    dataset, place = read(tab, tab.data)
-    return LabelEdits(dataset, place.key, tab.session.state.author, tab.settings)
+    dataset, identity = read(tab, tab.data)
+    return LabelEdits(dataset, identity.key, tab.session.state.author, tab.settings)
 
 
 def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:
     """The open data, or other data, with the labels that were edited in the app."""
-    dataset, place = read(tab, other or tab.data)
+    dataset, identity = read(tab, other or tab.data)
     if other is None:
-        tab.session.bring_work_from(place.paths[1:])
-    edits = LabelEdits(dataset, place.key, tab.session.state.author, tab.settings)
+        tab.session.bring_work_from(identity.paths[1:])
+    edits = LabelEdits(dataset, identity.key, tab.session.state.author, tab.settings)
     now = edits.now()
     if now.notice:
         with st.container(horizontal=True, vertical_alignment="center"):

@@ -66,7 +66,7 @@ class ReportFolder:
         check_folder(folder, overwrite)
 
     def write(self, report: "Report") -> Path:
-        """Returns the page."""
+        """Write the report, and return the path of its page."""
         from fsl_core.reports.folder import write_folder
 
         return write_folder(self._folder, report.record, report.files, self._overwrite)
@@ -74,7 +74,7 @@ class ReportFolder:
     def write_results(
         self, comparison: "Comparison", diagnosis: "Diagnosis | None", answer: "Answer | None" = None
     ) -> Path:
-        """`write`, for the report of results that exist already."""
+        """Compose and write the report of results that exist already."""
         from fsl_core.reports.report import compose_report
 
         output = self._output

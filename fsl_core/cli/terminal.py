@@ -52,7 +52,7 @@ def _worded(notice: Notice) -> str:
 
 
 def _printable(text: object) -> str:
-    """Control characters in a class name must not drive the terminal."""
+    """The text with its control characters escaped, so that a class name cannot drive the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
@@ -67,7 +67,7 @@ class Terminal:
         self._bar: rich.progress.Progress | None = None
 
     def progress(self, stage: str, done: int, total: int) -> None:
-        """A bar on a terminal, and a line every ten seconds in a log."""
+        """Show progress: a bar on a terminal, and a line every ten seconds in a log."""
         text = _printable(self._clock.describe(stage, done, total))
         if self._quiet:
             return
@@ -85,7 +85,7 @@ class Terminal:
             self._bar = None
 
     def say(self, line: str | Notice = "", aside: bool = False) -> None:
-        """One line for a reader. An aside goes to stderr, as everything does beside JSON."""
+        """Print one line. An aside goes to stderr, as everything does beside JSON."""
         self.clear()
         text = _worded(line) if isinstance(line, Notice) else line
         if not self._quiet:

@@ -38,7 +38,7 @@ _PHOTO_SIZE = 144  # pixels: twice the height at which they are shown, for dense
 
 
 def _without_controls(value: object) -> object:
-    """Autoescaping leaves control characters in. What a macro returns has been through this already."""
+    """Replace the control characters, which autoescaping leaves in. A macro's output has had this done already."""
     return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
 
 
@@ -75,13 +75,14 @@ def compose_report(
     answer: Answer | None = None,
     why_no_answer: str = "",
 ) -> Report:
-    """With a diagnosis, the report has maps and findings too. With an answer, it opens with that."""
+    """Draw the report of these results. A diagnosis adds maps and findings, and an answer opens the page."""
     record = record_of(dataset, comparison, diagnosis, settings, answer)
     maps = _maps(dataset, diagnosis.settings, settings, progress) if diagnosis else {}
     findings = {name: finding_charts(diagnosis, name, dataset) for name in diagnosis.diagnostics} if diagnosis else {}
     compared = comparison_charts(comparison, class_styles(dataset, comparison.spec.label))
     answered = assessment_charts(answer, dataset) if answer else {}
-    charts = answered | maps | {name: chart for own in findings.values() for name, chart in own.items()} | compared
+    diagnosed = {name: chart for finding in findings.values() for name, chart in finding.items()}
+    charts = answered | maps | diagnosed | compared
     shown = {"results": tables.results_table(comparison), "differences": tables.differences_table(comparison)}
     shown = {name: table for name, table in shown.items() if table.rows}
 

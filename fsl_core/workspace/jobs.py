@@ -33,7 +33,7 @@ State = Literal["new", "running", "done", "failed", "stopped"]
 
 
 class Status(msgspec.Struct, frozen=True):
-    """The worker's last word."""
+    """A job's state and progress, as its worker last wrote them."""
 
     state: State = "new"
     text: str = ""
@@ -50,7 +50,7 @@ class JobFile(msgspec.Struct, frozen=True):
 
 
 def _from_version_1(body: Json) -> Json:
-    """It holds each kind's arguments under `settings`, and nothing on the inputs' content."""
+    """Version 1 holds each kind's arguments under `settings`, and nothing on the inputs' content."""
     kind, spec = body["kind"], dict(body["settings"])
     if kind == "report":
         spec["comparison"] = spec.pop("compare")
@@ -84,17 +84,17 @@ class Job:
 
     @property
     def name(self) -> str:
-        """Its kind, and its request's key."""
+        """The job's kind and its request's key, joined by a hyphen."""
         return self.folder.name
 
     @property
     def file(self) -> JobFile:
-        """What it was started with."""
+        """The request and the title that the job was started with."""
         return JOB.load(self.folder / "job.json")
 
     @property
     def lock(self) -> FileLock:
-        """The worker holds it for as long as it lives, so a killed one is seen at once."""
+        """The lock that the worker holds while it lives, so that a killed worker is noticed at once."""
         return FileLock(self.folder / "lock")
 
     def result(self) -> Any:
@@ -102,7 +102,7 @@ class Job:
         return kind_named(self.name.partition("-")[0]).load(self.folder)
 
     def status(self) -> Status:
-        """A job whose worker has died is stopped."""
+        """The present status. A job whose worker has died counts as stopped."""
         status = self._written_status()
         if status.state != "running" or time.time() - status.launched < _START_SECONDS:
             return status
@@ -123,7 +123,7 @@ class Job:
         write_bytes(self.folder / "status.json", json.dumps(plain(status)).encode())
 
     def start(self, file: JobFile, settings: Settings) -> None:
-        """Start or resume it. One that is running goes on, even if it had been asked to end."""
+        """Start or resume the job. One that is running goes on, even if it had been asked to end."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / "starting"):
             (self.folder / "cancel").unlink(missing_ok=True)
@@ -135,23 +135,23 @@ class Job:
             launch_worker(self, file.request, settings)
 
     def rename(self, title: str) -> None:
-        """Only lists show the title."""
+        """Change the title that lists show."""
         if not title:
             raise UserError("A name cannot be empty. Type one.")
         JOB.save(self.folder / "job.json", JobFile(self.file.request, title))
 
     def delete(self) -> None:
-        """With its results."""
+        """Delete the job with its results."""
         if self.status().state == "running":
             raise UserError("It is still running. Cancel it first.")
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def cancel(self) -> None:
-        """The user's word: it ends as stopped, and waits to be resumed."""
+        """Ask the worker to stop. The job then waits for the user to resume it."""
         (self.folder / "cancel").touch()
 
     def abandon(self) -> None:
-        """A page has moved on to another request. It ends as new, so that any page which still wants it starts it."""
+        """Ask the worker to stop, as its page has moved on. The job ends as new, so any other page can start it."""
         if self.status().state == "running":
             (self.folder / "abandon").touch()
 
@@ -160,14 +160,14 @@ class Job:
         (self.folder / "abandon").unlink(missing_ok=True)
 
     def asked_to_end(self) -> State | None:
-        """The state to end in, for the worker."""
+        """The state that the worker should end in, if it has been asked to stop."""
         if (self.folder / "cancel").exists():
             return "stopped"
         return "new" if (self.folder / "abandon").exists() else None
 
 
 def launch_worker(job: Job, request: Request, settings: Settings) -> None:
-    """Half the processors are left to the app, which has nothing to compute only while images are encoded."""
+    """Start the job's process. Unless its kind uses all the cores, half of them are left to the app."""
     threads = {} if kind_named(request.kind).uses_all_cores else {"OMP_NUM_THREADS": str(max(cores() // 2, 1))}
     settings = replace(settings, device=str(pick_device(settings)))  # a GPU may come free, and the request names one
     command = [sys.executable, "-P", "-m", "fsl_core.workspace.worker", str(job.folder), json.dumps(plain(settings))]
@@ -184,6 +184,6 @@ def launch_worker(job: Job, request: Request, settings: Settings) -> None:
 
 
 def jobs(kind: str, settings: Settings) -> list[Job]:
-    """Those that have been started, newest first."""
+    """The jobs of this kind that have been started, newest first."""
     files = (settings.work_dir / "jobs").glob(f"{kind}-*/job.json")
     return [Job(path.parent) for path in sorted(files, key=lambda path: -path.stat().st_mtime_ns)]

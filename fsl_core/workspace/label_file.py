@@ -17,6 +17,8 @@ from fsl_core.base.storage import write_bytes
 
 @dataclass
 class Change:
+    """One step of Undo: classes given to some images in one labelling."""
+
     column: str
     classes: dict[str, str]
     """Id -> class. The empty class takes a label away."""
@@ -35,21 +37,21 @@ class Change:
 class LabelFile:
     data: str = ""
     notice: str = ""
-    """What the user has yet to be told about damage to it."""
+    """A message about damage to the file, until the user dismisses it."""
     changes: list[Change] = field(default_factory=list)
 
 
 def _from_version_1(body: Json) -> Json:
-    """It counts how many of the last changes are undone."""
+    """Version 1 counts how many of the last changes are undone, and today each change says so itself."""
     in_force = len(body["changes"]) - body.get("undone", 0)
-    return body | {"changes": [own | {"undone": n >= in_force} for n, own in enumerate(body["changes"])]}
+    return body | {"changes": [change | {"undone": n >= in_force} for n, change in enumerate(body["changes"])]}
 
 
 LABELS = Format("labels", LabelFile, {1: _from_version_1})
 
 
 def read_labels(path: Path) -> LabelFile:
-    """A damaged file is kept aside, and replaced by what can be read of it. The caller holds the file's lock."""
+    """Load the file. A damaged one is kept aside, and replaced by what can be read. The caller holds its lock."""
     if not path.exists():
         return LabelFile()
     content = path.read_bytes()
@@ -71,7 +73,7 @@ def read_labels(path: Path) -> LabelFile:
 
 
 def _readable_changes(content: bytes) -> list[Change]:
-    """Those before the damage. The files are ASCII, so a character is a byte."""
+    """The changes that come before the damage. The files are ASCII, so a character is a byte."""
     text = content.decode("ascii", errors="replace")
     try:
         json.loads(text)

@@ -13,8 +13,8 @@ from fsl_core.base.settings import Settings
 from fsl_core.classifier.suggest import Guess
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.data import Labels
+from fsl_core.workspace.identities import labels_path
 from fsl_core.workspace.label_file import LABELS, Change, LabelFile, read_labels
-from fsl_core.workspace.places import labels_path
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class EditsNow:
 
 
 class LabelEdits:
-    """One tab's hold on a data set's changes. All tabs share the changes, and each undoes only its own."""
+    """One tab's access to a data set's label changes. All tabs share them, and each undoes only its own."""
 
     def __init__(self, dataset: Dataset, key: str, author: str, settings: Settings) -> None:
         """`key` is that of the data's DatasetIdentity."""
@@ -40,7 +40,7 @@ class LabelEdits:
         self._path = labels_path(key, settings)
 
     def now(self) -> EditsNow:
-        """A person's label always replaces an earlier one. An accepted guess only ever fills a gap."""
+        """Apply the changes in order. A person's label replaces an earlier one, and a guess only fills a gap."""
         with self._locked():
             file = read_labels(self._path)
         labels: Labels = {}
@@ -49,13 +49,14 @@ class LabelEdits:
         for change in file.changes:
             if change.undone:
                 continue
-            own = labels.setdefault(change.column, {})
+            classes = labels.setdefault(change.column, {})
             for id_, name, same_image in self._on_present_items(change):
-                if not (change.predicted and own.get(id_, self._as_read(change.column, id_))):
-                    own[id_], changed[change.column, id_] = name, not same_image
+                if not (change.predicted and classes.get(id_, self._as_read(change.column, id_))):
+                    classes[id_] = name
+                    changed[change.column, id_] = not same_image
                     is_guess[change.column, id_] = change.predicted
         on_changed = tuple(dict.fromkeys(id_ for (_, id_), differs in changed.items() if differs))
-        guessed = frozenset(place for place, predicted in is_guess.items() if predicted)
+        guessed = frozenset(label for label, predicted in is_guess.items() if predicted)
         return EditsNow(labels, on_changed, bool(self._to_undo(file)), bool(self._to_redo(file)), file.notice, guessed)
 
     def labelled_data(self) -> Dataset:
@@ -63,11 +64,11 @@ class LabelEdits:
         return self._whole.relabel(self.now().labels)
 
     def assign(self, column: str, classes: Mapping[str, str]) -> None:
-        """A person's labels, by id. The empty class takes an image's label away."""
+        """Record a person's labels, by id. The empty class takes an image's label away."""
         self._add(Change(column, dict(classes)))
 
     def accept(self, column: str, classes: Mapping[str, str]) -> None:
-        """A model's guesses, for those of the images that still have no label."""
+        """Record a model's guesses, for those of the images that still have no label."""
         edited = self.now().labels.get(column, {})
         if gaps := {id_: name for id_, name in classes.items() if not edited.get(id_, self._as_read(column, id_))}:
             self._add(Change(column, gaps, predicted=True))
@@ -79,13 +80,13 @@ class LabelEdits:
                 change.undone, change.author = True, self._author
 
     def redo(self) -> None:
-        """Take back `undo`."""
+        """Restore this tab's last undone change."""
         with self._editing() as file:
             if change := self._to_redo(file):
                 change.undone = False
 
     def adoptable(self, key: str) -> Labels:
-        """The labels of another DatasetIdentity whose file names these images bear too."""
+        """Another data set's labels, for the file names that it shares with this one."""
         labels = LabelEdits(self._whole, key, self._author, self._settings).now().labels
         return {column: classes for column, classes in labels.items() if classes}
 
@@ -95,12 +96,12 @@ class LabelEdits:
             self.assign(column, classes)
 
     def dismiss_notice(self) -> None:
-        """The user has read it."""
+        """Clear the message about damage to the file."""
         with self._editing() as file:
             file.notice = ""
 
     def confirm_changed_images(self) -> None:
-        """The user vouches for the labels of the images that have changed."""
+        """Record that the labels of the images that have changed still hold."""
         with self._editing() as file:
             for change in file.changes:
                 stale = [id_ for id_, _, same_image in self._on_present_items(change) if not same_image]
@@ -112,7 +113,7 @@ class LabelEdits:
         twins = sorted({id_ for ids in alike if len(ids) > 1 for id_ in ids})
         change = replace(change, digests=digests, twins=twins, author=self._author)
         with self._editing() as file:
-            kept = [own for own in file.changes if not (own.undone and own.author == self._author)]
+            kept = [old for old in file.changes if not (old.undone and old.author == self._author)]
             # A double click is one change, which one Undo takes back.
             file.changes = kept if kept and kept[-1] == change else [*kept, change]
 
@@ -143,7 +144,7 @@ class LabelEdits:
 
     @cached_property
     def _ids_by_digest(self) -> dict[str, list[str]]:
-        """Empty for stored vectors, whose checksums are too short to tell one from all others."""
+        """The ids that have each content. Empty for stored vectors, whose checksums are too short to be unique."""
         if not self._whole.has_images:
             return {}
         ids = defaultdict(list)

@@ -27,7 +27,7 @@ def models_dir(settings: Settings) -> Path:
 
 
 def saved_models(settings: Settings) -> dict[str, Path]:
-    """By name, newest first."""
+    """The library's classifiers by name, newest first."""
     return {
         path.stem: path
         for path in sorted(models_dir(settings).glob("*.safetensors"), key=lambda path: -path.stat().st_mtime_ns)
@@ -75,29 +75,29 @@ def renamed(path: Path, name: str, settings: Settings) -> Path:
     users = {user: load_model(user) for user in models_using(path, settings)}
     path.rename(new)
     for user, model in users.items():
-        first, *further = (replace(own, name=own.name.replace(str(path), str(new))) for own in model.info.encoders)
+        first, *further = (replace(used, name=used.name.replace(str(path), str(new))) for used in model.info.encoders)
         Model(replace(model.info, encoder=first, further_encoders=tuple(further)), model.tensors).save(user)
     return new
 
 
 def delete(path: Path) -> None:
-    """A classifier or a checkpoint, with the state of its unfinished training."""
-    for own in (path, resume_path(path)):
-        own.unlink(missing_ok=True)
+    """Delete a classifier or a checkpoint, with the state of its unfinished training."""
+    for file in (path, resume_path(path)):
+        file.unlink(missing_ok=True)
 
 
 def models_using(checkpoint: Path, settings: Settings) -> list[Path]:
-    """The saved classifiers that have it as an encoder."""
+    """The saved classifiers that have this checkpoint as an encoder."""
     users = []
     for path in saved_models(settings).values():
         with suppress(UserError):
-            if any(own.name.startswith(str(checkpoint)) for own in read_info(path, MODEL).encoders):
+            if any(encoder.name.startswith(str(checkpoint)) for encoder in read_info(path, MODEL).encoders):
                 users.append(path)
     return users
 
 
 def _unfinished_trainings(checkpoint: Path, settings: Settings) -> Iterator[Job]:
-    """Those that have it as their encoder or teacher."""
+    """The unfinished trainings that have this checkpoint as their encoder or teacher."""
     for job in jobs("train", settings):
         spec = job.file.request.spec
         names = (spec.encoder, spec.teacher) if isinstance(spec, TrainingSpec) else ()

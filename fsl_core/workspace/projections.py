@@ -22,7 +22,7 @@ _PCA = ProjectionSpec("pca")
 
 @dataclass(frozen=True)
 class BestMap:
-    """What can be shown now."""
+    """The map that can be shown now, and what has become of the one that was asked for."""
 
     projection: Projection
     coming: Future[Projection] | None = None

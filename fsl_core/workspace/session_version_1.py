@@ -1,8 +1,8 @@
-"""Version 1 kept each data set's work as one flat object, under the keys of that release's widgets."""
+"""The migration of version 1 sessions, which kept each data set's work flat, under the keys of its widgets."""
 
 from fsl_core.base.schema import Json
 
-_PLACES = {
+_FIELDS = {
     "task": "task",
     "against": "against",
     "selection": "selection",
@@ -93,8 +93,8 @@ def _path(key: str) -> list[str]:
     family, _, name = key.partition(":")
     if key == "active:None":  # data without labels
         name = ""
-    if key in _PLACES:
-        return _PLACES[key].split(".")
+    if key in _FIELDS:
+        return _FIELDS[key].split(".")
     if family == "option":
         return ["options", *name.split(":", 1)]
     return [*_FAMILIES[family].split("."), name] if family in _FAMILIES else []

@@ -55,7 +55,7 @@ class Session:
 
     @property
     def work(self) -> Work:
-        """That on the data which is open."""
+        """The work on the open data."""
         return self.state.work.setdefault(self.state.data.data, Work())
 
     def open_data(self, spec: DataSpec) -> None:
@@ -64,7 +64,7 @@ class Session:
         self.state.data, self.state.recent = spec, [spec, *others][:_REMEMBERED]
 
     def as_last_opened(self, data: str, earlier_paths: tuple[str, ...] = ()) -> DataSpec | None:
-        """With the table and the filter that it last had, here or at one of its earlier paths."""
+        """The data's spec with the table and filter that it last had, here or at one of its earlier paths."""
         for spec in self.state.recent:
             if spec.data == data:
                 return spec
@@ -76,7 +76,7 @@ class Session:
         return None
 
     def bring_work_from(self, earlier_paths: tuple[str, ...]) -> None:
-        """The open data has been moved or copied: unless it has work of its own, it takes that of an earlier path."""
+        """Give data that was moved or copied the work of its earlier path, unless it has some already."""
         earlier = [path for path in earlier_paths if path in self.state.work]
         if earlier and self.work == Work():
             self.state.work[self.state.data.data] = copy.deepcopy(self.state.work[earlier[0]])
@@ -84,7 +84,7 @@ class Session:
                 del self.state.work[earlier[0]]
 
     def save(self) -> None:
-        """Write it, if it has changed."""
+        """Write the session, if it has changed."""
         if (now := fingerprint(self.state)) == self._saved:
             return
         folder = self.settings.work_dir / "sessions"

@@ -26,7 +26,7 @@ def tidy(settings: Settings) -> None:
 
 
 def _names_in(files: Iterable[Path]) -> set[str]:
-    """Read as text, so that a file which is damaged, or from a later release, still protects what it names."""
+    """The jobs and uploads that these files name. They are read as text, so damaged or later ones count too."""
     return {name for path in files for name in _NAME.findall(path.read_text("ascii", errors="replace"))}
 
 

@@ -21,7 +21,7 @@ _DONE = "done"
 
 
 class UmapProcess:
-    """It starts at once, is started again if it has died, and ends with the process that made it."""
+    """The helper process. It starts at once, is started again if it has died, and ends with its parent."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

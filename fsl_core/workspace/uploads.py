@@ -12,7 +12,7 @@ from fsl_core.data.inference.discovery import is_own_table
 from fsl_core.data.inference.understanding import LABEL_SUFFIXES
 from fsl_core.data.opening import SUFFIXES, folder_read, open_dataset
 from fsl_core.data.pixels.images import is_image
-from fsl_core.data.tables import sheets as cells
+from fsl_core.data.tables import sheets
 from fsl_core.data.tables.table import HoldsBoxes, UnrelatedTable
 from fsl_core.specs.data import DataSpec
 
@@ -65,7 +65,7 @@ def keep_data(files: Sequence[tuple[str, bytes]], settings: Settings) -> Upload:
     if not tables or len(tables) > _MOST_TABLES:
         return Upload(str(data), None)
     related = [table for table in tables if _names_some(data, table, settings)]
-    unused = tuple(table.name for table in tables if table not in related and table.suffix.lower() in cells.SUFFIXES)
+    unused = tuple(table.name for table in tables if table not in related and table.suffix.lower() in sheets.SUFFIXES)
     if len(related) > 1 and data != root:
         raise UserError(f"{listing(table.name for table in related)} all name these images. Upload one of them.")
     found_anyway = data == root and any(table.parent != root and is_own_table(table.name) for table in related)
@@ -73,11 +73,12 @@ def keep_data(files: Sequence[tuple[str, bytes]], settings: Settings) -> Upload:
 
 
 def _names_some(data: Path, table: Path, settings: Settings) -> bool:
-    """A table with any other fault is meant for the data, and opening it says what to mend."""
+    """Whether the table labels this data. A faulty sheet counts, so that opening the data says what to mend."""
     try:
         dataset = open_dataset(DataSpec(str(data), str(table)), settings)
     except (UnrelatedTable, HoldsBoxes):
         return False
     except UserError:
-        return table.suffix.lower() in cells.SUFFIXES
-    return table.suffix.lower() in cells.SUFFIXES or any(own.text == table.name for own in dataset.origins.values())
+        return table.suffix.lower() in sheets.SUFFIXES
+    was_read = any(origin.text == table.name for origin in dataset.origins.values())
+    return was_read or table.suffix.lower() in sheets.SUFFIXES

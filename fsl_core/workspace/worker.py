@@ -21,7 +21,7 @@ _REPORT_SECONDS = 0.3  # the page looks about twice as seldom
 
 
 class _Ended(BaseException):
-    """Not an Exception, so that nothing on the way mistakes it for a failure."""
+    """Raised when the job is asked to stop. It is no Exception, so that nothing mistakes it for a failure."""
 
 
 class Worker:
@@ -31,7 +31,7 @@ class Worker:
         self._history = job.status().history
 
     def run(self) -> None:
-        """Leave the result, and a last status."""
+        """Run the job, and write its result and its final status."""
         job, text, notice = self._job, "", None
         state: State
         try:

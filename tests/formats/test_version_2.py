@@ -7,9 +7,9 @@ import pytest
 
 from fsl_core import load_model, open_data
 from fsl_core.studies.compare.results import Comparison
+from fsl_core.workspace.identities import identify
 from fsl_core.workspace.jobs import Job
 from fsl_core.workspace.labels import LabelEdits
-from fsl_core.workspace.places import place_of
 from fsl_core.workspace.sessions import Session
 from tests.helpers import settings
 
@@ -32,7 +32,7 @@ def test_vectors_with_one_long_text(vectors):
 
 def test_labels_are_found_by_their_place(vectors):
     (key,) = [path.stem for path in V2.glob("work/places/*")]
-    assert place_of(vectors, settings()).key == key
+    assert identify(vectors, settings()).key == key
     edits = LabelEdits(vectors, key, "0000000000aa", settings())
     assert (edits.now().labels, edits.now().on_changed_images) == ({"state": {"v0": "ripe", "v1": "raw"}}, ())
     edits.redo()

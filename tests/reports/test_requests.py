@@ -1,6 +1,7 @@
 import os
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import numpy as np
@@ -10,10 +11,11 @@ from fsl_core import UserError, compare, diagnose, open_data
 from fsl_core.base.schema import as_json, typed
 from fsl_core.base.settings import Settings
 from fsl_core.methods import registry
-from fsl_core.reports.registry import resolve
+from fsl_core.reports.registry import kind_named, resolve
 from fsl_core.reports.requests import Request
 from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.encode import EncodingSpec
+from fsl_core.specs.request import Spec
 from tests.helpers import blob_data, photo, settings
 
 SPEC = ComparisonSpec(encoders=("pixels",))
@@ -98,3 +100,9 @@ def test_predictions_depend_on_the_labels_that_their_filter_reads(photos, tmp_pa
         return resolve(open_data(photos, table=table, where="split=test"), EncodingSpec("pixels"), settings()).key
 
     assert key(2) == key(2) != key(4)
+
+
+@pytest.mark.parametrize("spec", get_args(Spec))
+def test_every_spec_has_its_kind(spec):
+    (base,) = kind_named(spec.__struct_config__.tag).__orig_bases__
+    assert get_args(base) == (spec,)

@@ -44,7 +44,7 @@ class AssessKind(Kind[AssessmentSpec]):
     @staticmethod
     def view(answer: Answer) -> ResultView:
         sentences, classes = [sentence.text for sentence in answer.sentences], answer.classes.items()
-        records = [(name, own.images, own.objects, own.recall, *own.ci95) for name, own in classes]
+        records = [(name, row.images, row.objects, row.recall, *row.ci95) for name, row in classes]
         about = details.baselines(answer) if answer.majority else ""
         return ResultView(
             summary=f"Assessment: {' '.join(sentences)}",

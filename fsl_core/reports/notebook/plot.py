@@ -22,7 +22,7 @@ _SHOWN_AT = 0.5  # of its pixels: 150 to the inch, and sharp on a dense screen
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plot:
-    """It displays inline in a notebook. Its caption names the data and the encoder."""
+    """A chart that displays inline in a notebook. Its caption names the data and the encoder."""
 
     _chart: Chart
 
@@ -47,7 +47,7 @@ class Plot:
         return self._chart.table().reset_index(drop=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As its ending says: png, svg, pdf, html or csv."""
+        """Write the chart in the format of the path's ending: png, svg, pdf, html or csv."""
         if not isinstance(path, str | os.PathLike) or (kind := Path(path).suffix[1:].lower()) not in FORMATS:
             raise UserError(f"A chart cannot be saved as {path}. Give a path that ends in one of: {listing(FORMATS)}.")
         write_bytes(Path(path).expanduser(), export_chart(self._chart, kind))

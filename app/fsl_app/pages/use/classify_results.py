@@ -27,15 +27,15 @@ def outcomes(table: pd.DataFrame) -> pd.Series:
 
 
 def _styles(model: Model, dataset: Dataset, shown: Iterable[str]) -> dict[str, Style]:
-    """A verdict looks like the class that it stands for."""
+    """Each outcome's style. A verdict has that of the class which it stands for."""
     good = model.info.defects.good if model.info.defects else None
     classes = {name: good if name == "pass" else name.removeprefix("fail: ") for name in shown} if good else {}
     styles = class_styles(dataset, model.info.label, classes.values() or shown)
-    return styles | {name: styles[own] for name, own in classes.items()}
+    return styles | {name: styles[class_name] for name, class_name in classes.items()}
 
 
 def show_predictions(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> None:
-    """The score where there are labels, a filter, the download and a page of images."""
+    """Draw the score where there are labels, a filter, the download and a page of images."""
     if score := score_predictions(model.info, table, dataset):
         st.markdown(safe(str(score)))
     if rule := model.info.defects:

@@ -18,8 +18,8 @@ from fsl_core.data.summary import class_counts
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import to_csv
+from fsl_core.workspace.identities import displaced_by
 from fsl_core.workspace.labels import EditsNow, LabelEdits, label_table
-from fsl_core.workspace.places import displaced_by
 from fsl_core.workspace.suggestions import Review, next_batch, review_of
 
 _NONE = "(no label)"
@@ -109,7 +109,7 @@ def _export(edits: LabelEdits, review: Review | None = None) -> Callable[[], byt
 def _offer_displaced_labels(tab: Tab, edits: LabelEdits, now: EditsNow) -> None:
     if not now.labels:
         displaced = displaced_by(read(tab, tab.data)[1], tab.settings)
-        for other in (place for place in displaced if edits.adoptable(place.key)):
+        for other in (other for other in displaced if edits.adoptable(other.key)):
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.info("Other images were labelled at this path. Their labels are kept, and are not used on these.")
                 st.button("Use them by file name", key=other.key, on_click=tab.guarded(edits.adopt), args=[other.key])

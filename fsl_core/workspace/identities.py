@@ -23,74 +23,75 @@ class DatasetIdentity(msgspec.Struct, frozen=True):
     """One data set, wherever it has been."""
 
     key: str
-    """Names its files. The first is the digest of its path, as version 1 of the labels has it."""
+    """Names its files. For the first data set at a path it is the path's digest, which version 1 labels go by."""
     paths: tuple[str, ...]
-    """The latest first."""
+    """Where it has been opened, the latest first."""
     sample: tuple[str, ...]
     """The smallest of its items' digests, which are a random sample of them."""
     size: int
 
 
-PLACE = Format("place", DatasetIdentity)
+IDENTITY = Format("place", DatasetIdentity)
 
 
-def place_of(dataset: Dataset, settings: Settings) -> DatasetIdentity:
+def identify(dataset: Dataset, settings: Settings) -> DatasetIdentity:
     """Find the data set among those that have been opened, or add it, and note its present path and content."""
     path, digests = dataset.spec.data, set(dataset.whole.items.contents.tolist())
     sample = tuple(heapq.nsmallest(_SAMPLE, digests))
     with _locked(settings):
-        places = _places(settings)
-        if found := _same_data(dataset, digests, places, settings):
-            place = msgspec.structs.replace(found, paths=tuple(dict.fromkeys([path, *found.paths])))
+        known = _stored(settings)
+        if found := _same_data(dataset, digests, known, settings):
+            identity = msgspec.structs.replace(found, paths=tuple(dict.fromkeys([path, *found.paths])))
             if not dataset.spec.exclude:  # a part says less about the data than what is known already
-                place = msgspec.structs.replace(place, sample=sample, size=len(digests))
+                identity = msgspec.structs.replace(identity, sample=sample, size=len(digests))
         else:
-            place = DatasetIdentity(_new_key(path, places), (path,), sample, len(digests))
-            _copy_labels(place, places, settings)
-        if place != found:
-            PLACE.save(_folder(settings) / f"{place.key}.json", place)
-    return place
+            identity = DatasetIdentity(_new_key(path, known), (path,), sample, len(digests))
+            _copy_labels(identity, known, settings)
+        if identity != found:
+            IDENTITY.save(_folder(settings) / f"{identity.key}.json", identity)
+    return identity
 
 
-def displaced_by(place: DatasetIdentity, settings: Settings) -> list[DatasetIdentity]:
+def displaced_by(identity: DatasetIdentity, settings: Settings) -> list[DatasetIdentity]:
     """Labelled data sets of other content that were last seen at this one's path."""
-    others = [other for other in _places(settings) if other.key != place.key and other.paths[0] == place.paths[0]]
+    others = [other for other in _stored(settings) if other.key != identity.key and other.paths[0] == identity.paths[0]]
     return [other for other in others if labels_path(other.key, settings).exists()]
 
 
 def labels_path(key: str, settings: Settings) -> Path:
-    """The file of a place's label changes."""
+    """The file that holds a data set's label changes."""
     return settings.work_dir / "labels" / f"{key}.json"
 
 
 def _same_data(
-    dataset: Dataset, digests: set[str], places: list[DatasetIdentity], settings: Settings
+    dataset: Dataset, digests: set[str], known: list[DatasetIdentity], settings: Settings
 ) -> DatasetIdentity | None:
+    """The known data set that this is: the one last seen at its path, or else one that has moved here."""
     path = dataset.spec.data
-    shares = {place.key: len(digests.intersection(place.sample)) / max(len(place.sample), 1) for place in places}
+    shares = {other.key: len(digests.intersection(other.sample)) / max(len(other.sample), 1) for other in known}
     # Stored vectors keep their ids when they are encoded anew, and two parts of a folder may share no image.
     path_is_enough = not dataset.has_images or bool(dataset.spec.exclude)
-    here = [place for place in places if place.paths[0] == path and (shares[place.key] or path_is_enough)]
+    here = [other for other in known if other.paths[0] == path and (shares[other.key] or path_is_enough)]
     if not here and fingerprint(path) not in shares and labels_path(fingerprint(path), settings).exists():
         return None  # it has labels of its own, from version 1
-    moved = [place for place in places if _has_gone(place) and shares[place.key] >= _MOVED]
-    return max(here or moved, key=lambda place: shares[place.key], default=None)
+    moved = [identity for identity in known if _has_gone(identity) and shares[identity.key] >= _MOVED]
+    return max(here or moved, key=lambda identity: shares[identity.key], default=None)
 
 
-def _has_gone(place: DatasetIdentity) -> bool:
-    return place.paths[0] not in NAMED and not Path(place.paths[0]).exists()
+def _has_gone(identity: DatasetIdentity) -> bool:
+    return identity.paths[0] not in NAMED and not Path(identity.paths[0]).exists()
 
 
-def _copy_labels(new: DatasetIdentity, places: list[DatasetIdentity], settings: Settings) -> None:
+def _copy_labels(new: DatasetIdentity, known: list[DatasetIdentity], settings: Settings) -> None:
     """An exact copy starts with its original's labels, and the two then go their own ways."""
-    originals = [labels_path(own.key, settings) for own in places if (own.sample, own.size) == (new.sample, new.size)]
+    originals = [labels_path(old.key, settings) for old in known if (old.sample, old.size) == (new.sample, new.size)]
     labelled, target = [path for path in originals if path.exists()], labels_path(new.key, settings)
     if labelled and not target.exists():
         write_bytes(target, max(labelled, key=lambda path: path.stat().st_mtime_ns).read_bytes())
 
 
-def _new_key(path: str, places: list[DatasetIdentity]) -> str:
-    taken = any(place.key == fingerprint(path) for place in places)
+def _new_key(path: str, known: list[DatasetIdentity]) -> str:
+    taken = any(identity.key == fingerprint(path) for identity in known)
     return uuid.uuid4().hex[:16] if taken else fingerprint(path)
 
 
@@ -103,9 +104,9 @@ def _locked(settings: Settings) -> FileLock:
     return FileLock(_folder(settings) / "lock")
 
 
-def _places(settings: Settings) -> list[DatasetIdentity]:
-    places = []
+def _stored(settings: Settings) -> list[DatasetIdentity]:
+    known = []
     for path in sorted(_folder(settings).glob("*.json")):
         with suppress(UserError):
-            places.append(PLACE.load(path))
-    return places
+            known.append(IDENTITY.load(path))
+    return known
