@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import pandas as pd
 from msgspec.structs import replace
@@ -14,10 +14,12 @@ from fsl_core.base.progress import History, Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.features import Features
-from fsl_core.figures.charts import Chart
 from fsl_core.reports.requests import RELEASE, Inputs, Request
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.request import Spec
+
+if TYPE_CHECKING:
+    from fsl_core.figures.charts import Chart
 
 S = TypeVar("S", bound=Spec)
 Watch = Callable[[History], None]
@@ -37,7 +39,7 @@ class ResultView:
     caption: str
     notes: Sequence[str]
     frame: pd.DataFrame
-    charts: Callable[[], Mapping[str, Chart]]
+    charts: Callable[[], Mapping[str, "Chart"]]
     """By name, the likeliest to be wanted first."""
 
 
