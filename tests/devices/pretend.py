@@ -107,7 +107,7 @@ class Pretend(TorchFunctionMode):
                     raise Refused(f"{name} made float64 on MPS")
 
     def _check_turn(self, name):
-        if not devices.TURN._is_owned():
+        if not devices.DEVICE_LOCK._is_owned():
             raise Refused(f"{name} used MPS while another thread could")
 
 
