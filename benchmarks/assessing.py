@@ -11,7 +11,6 @@ from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, labelled_sets
 from benchmarks.measuring import Rows, command, real, scratch, seconds
 from fsl_core import assess, embed, open_data
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.leak_checked import fit_apart
 from fsl_core.classifier.model import Model
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.reports.notebook.studies import Assessed
@@ -90,9 +89,9 @@ def _models(draw: Draw) -> dict[str, Model]:
 
     def fitted(names: list[str], with_unlabelled: bool) -> Model:
         embeddings = Embeddings.join([embed(given if with_unlabelled else labelled, name) for name in names])
-        return fit_apart(embeddings, support, "blend", LABEL, None, 0)[0]
+        return fit_model(embeddings, support, "blend", LABEL)[0]
 
-    models = {name: fit_model(embed(labelled, name), support, "auto", LABEL) for name in DEFAULT_ENCODERS}
+    models = {name: fit_model(embed(labelled, name), support, "auto", LABEL)[0] for name in DEFAULT_ENCODERS}
     models["two encoders"] = fitted(list(DEFAULT_ENCODERS), False)
     models["+ layers"] = fitted(layers, False)
     models["+ unlabelled"] = fitted(layers, True)

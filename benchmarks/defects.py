@@ -30,10 +30,10 @@ def _hottest_on_mask(model: Model, test: Dataset) -> float:
     embeddings = model.embed(
         test.take(np.flatnonzero(test.labels[LABEL] != _GOOD)), None, Settings.from_environment(), silent
     )
-    rows, fitted = np.arange(len(embeddings.dataset)), model.predictor(embeddings.device).fitted
+    rows, normality = np.arange(len(embeddings.dataset)), model.predictor(embeddings.device).normality
     marks = marks_on_patches(embeddings, rows).reshape(len(rows), -1)
     return float(
-        np.mean([marks[row, int(fitted.heat(embeddings, row).argmax())] > 0 for row in rows if marks[row].any()])
+        np.mean([marks[row, int(normality.heat(embeddings, row).argmax())] > 0 for row in rows if marks[row].any()])
     )
 
 

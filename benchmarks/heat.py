@@ -6,7 +6,7 @@ from PIL import Image, ImageFilter
 from benchmarks.measuring import Rows, real, scratch
 from fsl_core import embed, open_data
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.studies.compare.heat import model_heat
+from fsl_core.classifier.heat.explaining import model_heat
 from fsl_core.validation.episodes.shortcuts import random_episode
 
 _SHARE = 0.15  # of the image
@@ -23,7 +23,7 @@ def deletion() -> Rows:
     episode = random_episode(dataset, "label", 5, 5, 8, 0)
     for encoder in ("resnet18", "dinov2-small", "dinov2-small+layers"):
         support = embed(dataset.take(dataset.rows(episode.support)), encoder)
-        model = fit_model(support, episode.support, "auto", "label")
+        model = fit_model(support, episode.support, "auto", "label")[0]
         queries = embed(dataset.take(dataset.rows(episode.queries)), encoder)
         maps = [model_heat(model, queries, row) for row in range(len(queries.dataset))]
         changed = []

@@ -1,5 +1,7 @@
 """How good the suggested images are: `auto`'s accuracy on the rest, against as many random ones."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from benchmarks.measuring import Rows, real
@@ -22,7 +24,9 @@ def suggestions() -> Rows:
     for seed in range(20):
         codes, random = np.full(len(truth), -1), np.random.default_rng(seed).permutation(len(truth))
         for batch in range(2):
-            chosen = suggest(vectors, codes, 20, seed)
+            known = {embeddings.dataset.ids[row]: str(truth[row]) for row in np.flatnonzero(codes >= 0)}
+            so_far = replace(embeddings, dataset=embeddings.dataset.relabel({"known": known}))
+            chosen = suggest(so_far, "known", 20, seed)
             codes[chosen] = truth[chosen]
             scores[seed, batch] = accuracy(random[: 20 * (batch + 1)]), accuracy(np.flatnonzero(codes >= 0))
     for batch, (plain, ours) in enumerate(100 * scores.mean(0), 1):

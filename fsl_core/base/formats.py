@@ -15,13 +15,14 @@ from fsl_core.base.storage import write_bytes
 T = TypeVar("T")
 
 VERSIONS = {
+    "assessment": 2,
     "checkpoint": 2,
     "episode": 1,
     "estimate": 2,
     "fit": 1,
     "job": 4,
     "labels": 2,
-    "model": 3,
+    "model": 4,
     "place": 1,
     "predictions": 2,
     "record": 4,

@@ -7,15 +7,12 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from fsl_core.methods.batching import all_distances
-from fsl_core.methods.method import Fitted, Method
-from fsl_core.methods.pool import Queries
 from fsl_core.methods.support import Support
+from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.folds import group_folds
 from fsl_core.validation.plan import TrialPlan
 
 _BINS = 10  # the usual number for the expected calibration error
-_LEAST_LEFT_OUT = 4  # fewer images say less than the method's default does
 _LARGE_SUPPORT = 500  # each fold is a whole fit, so a support past this gets few
 _FOLDS, _FOLDS_IF_LARGE = 20, 5
 _LOG_SHARPNESS = (-5, 9)  # from all but uniform to all but certain
@@ -38,47 +35,25 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
 
 
-def calibrate(method: Method, fitted: Fitted, groups: np.ndarray | None = None) -> Calibration:
-    """`fitted` is of one episode. With `groups` [pool row], whole groups are left out."""
-    support = fitted.support
-    rows = support.rows.gather(-1, support.canonical_order(support.mask))[0].cpu().numpy()  # [way, shot]
-    most = _FOLDS if rows.size <= _LARGE_SUPPORT else _FOLDS_IF_LARGE
-    folds = _folds(rows, groups, most)
-    if sum(out.sum() for out in folds) < _LEAST_LEFT_OUT:
-        return Calibration(method.sharpness)
-    # A few choices that so many images have made do not flatter any one of them. With groups they may.
-    refit = method.settled(fitted) if support.size > _LARGE_SUPPORT and groups is None else method
-    return calibration_of(method, *_left_out_scores(refit, support, rows, folds), grouped=groups is not None)
+def calibration_folds(plan: TrialPlan, support: Support) -> list[np.ndarray]:
+    """What each fold leaves out, [item]. Without groups, they do not depend on the order of the support."""
+    most = _FOLDS if support.rows.numel() <= _LARGE_SUPPORT else _FOLDS_IF_LARGE
+    if plan.has_repeats:
+        return group_folds(plan, most, np.random.default_rng(0))
+    in_order = support.rows.gather(-1, support.canonical_order(support.mask)).flatten().cpu().numpy()
+    ranks = np.argsort(in_order[in_order >= 0])
+    return group_folds(plan.regrouped(ranks), most)
 
 
-def calibration_of(method: Method, scores: Tensor, truth: Tensor, grouped: bool) -> Calibration:
-    """From the method's scores [image, way] for left-out images of the true ways [image]."""
-    sharpness = _best_sharpness(scores, truth, method.sharpness)
+def calibrate(held_out: HeldOut, plan: TrialPlan, default: float) -> Calibration:
+    """The factor that best turns the held-out scores into probabilities. `default` is the method's."""
+    rows, mean_scores = held_out.by_image(held_out.scores)
+    scores, truth = torch.from_numpy(mean_scores), torch.from_numpy(plan.codes[rows])
+    sharpness = _best_sharpness(scores, truth, default)
     confidence, predicted = (sharpness * scores).softmax(-1).max(-1)
     right = (predicted == truth).numpy()
     error = calibration_error(confidence.numpy(), right)
-    return Calibration(sharpness, float(right.mean()), error, len(truth), grouped)
-
-
-def _folds(rows: np.ndarray, groups: np.ndarray | None, most: int) -> list[np.ndarray]:
-    """What each fold leaves out of `rows` [way, shot], whose canonical order makes the support's order irrelevant."""
-    real = rows >= 0
-    plan = TrialPlan.of_codes(real.nonzero()[0], None if groups is None else groups[rows[real]])
-    folds = group_folds(plan, most, None if groups is None else np.random.default_rng(0))
-    return [np.isin(rows, rows[real][out]) for out in folds]
-
-
-def _left_out_scores(
-    method: Method, support: Support, rows: np.ndarray, folds: list[np.ndarray]
-) -> tuple[Tensor, Tensor]:
-    """Scores [image, way] and true ways [image]."""
-    scores, truths = [], []
-    for out in folds:
-        rest = Support.on(support.pool, np.where(out, -1, rows)[None])
-        distances = all_distances(method, rest, Queries.on(support.pool, rows[out][None]))[0]
-        scores.append(method.scores(distances).cpu())
-        truths.append(torch.from_numpy(out.nonzero()[0]))
-    return torch.cat(scores), torch.cat(truths)
+    return Calibration(sharpness, float(right.mean()), error, len(truth), plan.has_repeats)
 
 
 def _best_sharpness(scores: Tensor, truth: Tensor, default: float) -> float:

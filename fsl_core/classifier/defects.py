@@ -22,18 +22,18 @@ class DefectRule(msgspec.Struct, frozen=True):
     """An image fails from this score on."""
 
     def scores(self, unusual: Values, odds: Values) -> Values:
-        """All three are [image]."""
+        """The defect scores, from anomaly scores and `defect_odds`. All three are [image]."""
         return self.unusual_weight * unusual + self.odds_weight * odds + self.offset
 
 
 def log_odds(logits: Tensor, way: int) -> Tensor:
-    """Of one class against all others, [...], from logits [..., way]. They are 0 where it is the only one."""
+    """The log-odds [...] of one class against all others, from logits [..., way]; 0 where it is the only one."""
     if logits.shape[-1] == 1:
         return torch.zeros_like(logits[..., 0])
     rivals = torch.cat([logits[..., :way], logits[..., way + 1 :]], -1)
     return logits[..., way] - rivals.logsumexp(-1)
 
 
-def defect_odds(logits: np.ndarray, good: int) -> np.ndarray:
+def defect_odds(logits: Tensor, good: int) -> Tensor:
     """The log-odds [image] against the class `good`, from logits [image, way]."""
-    return -log_odds(torch.from_numpy(logits), good).numpy()
+    return -log_odds(logits, good)

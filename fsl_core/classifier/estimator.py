@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.settings import Settings
-from fsl_core.classifier.predictor import Predictor
+from fsl_core.classifier.fitting import fit_classifier
+from fsl_core.classifier.predictor import Outputs
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
 from fsl_core.data.outsized import Outsized
@@ -23,6 +24,7 @@ from fsl_core.methods.options import options_of
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import load_plugins, method_text, parse_method, split_text
 from fsl_core.methods.subspace import Subspace
+from fsl_core.validation.plan import TrialPlan
 
 _DTYPES = [np.float64, np.float32]
 _OPTION = "method__"
@@ -79,15 +81,12 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         settings = Settings.from_environment(self.device)
         load_plugins(settings.plugins)
         embeddings = Embeddings(Dataset("the support", Vectors(np.arange(len(support)), support)), support, settings)
-        self._predictor = Predictor.fit(parse_method(self.method), embeddings, codes)
+        self._predictor = fit_classifier(parse_method(self.method), embeddings, TrialPlan.of_codes(codes)).predictor
         return self
 
     def distances(self, X: ArrayLike) -> np.ndarray:
         """[query, class] for `X` [query, dim], in the order of `classes_`. The nearest class wins."""
-        check_is_fitted(self)
-        queries = torch.tensor(validate_data(self, X, dtype=_DTYPES, order="C", reset=False))
-        support = self._predictor.fitted.support.pool.vectors
-        return self._predictor.distances(Pool(queries.to(support))).cpu().numpy()
+        return self._outputs(X).distances.cpu().numpy()
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Classes [query] for `X` [query, dim]."""
@@ -96,5 +95,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Probabilities [query, class], calibrated by leave-one-out on the support where it has shots enough."""
-        distances = torch.from_numpy(self.distances(X))
-        return self._predictor.probabilities(distances)
+        return self._outputs(X).logits.softmax(1).cpu().numpy()
+
+    def _outputs(self, X: ArrayLike) -> Outputs:
+        check_is_fitted(self)
+        queries = torch.tensor(validate_data(self, X, dtype=_DTYPES, order="C", reset=False))
+        return self._predictor.outputs(Pool(queries.to(self._predictor.fitted.support.pool.vectors)))

@@ -1,31 +1,84 @@
-"""From labelled embeddings to a classifier that can be saved."""
+"""Fit a classifier. Every command, page and Python function that makes one calls `fit_classifier`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
-from fsl_core.base.errors import UserError
-from fsl_core.classifier.info import ModelEncoder, ModelInfo
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.progress import Progress, silent
+from fsl_core.classifier.anomaly import AnomalyScores, NormalityModel, fit_normality
+from fsl_core.classifier.calibration import Calibration, calibrate, calibration_folds
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.items import Vectors
-from fsl_core.data.reading import PixelReading
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.geometry.neighbours import neighbours
-from fsl_core.methods.featurizer import MOST_UNLABELLED
-from fsl_core.methods.method import Method, Needs
+from fsl_core.methods import batching
+from fsl_core.methods.binding import bind
+from fsl_core.methods.method import FitContext, Method, Needs
+from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import parse_method
-from fsl_core.methods.support import Support
+from fsl_core.specs.episode import check_size
+from fsl_core.validation.cross_validation import HeldOut, Learner
+from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.plan import DEFAULT_REPEATS, Repeats, TrialPlan, plan_trial
+from fsl_core.validation.sample import MOST_LABELLED, MOST_UNLABELLED, capped_rows
+
+_LARGE_SUPPORT = 500  # past it, each fold keeps the choices that the method made on the whole, if it has no groups
+_LEAST_LEFT_OUT = 4  # fewer images say less than the method's default sharpness does
+_SUPPORT = "support class"  # the task's name, where the support came from no labelling
 
 
-def rows_to_fit(dataset: Dataset, support: Mapping[str, str], method: Method, label: str | None) -> np.ndarray:
-    """The support's, and then as many without a class as the method learns from."""
-    rows = dataset.rows(support)
-    if not label or Needs.SURROUNDINGS not in method.needs:
-        return rows
-    unlabelled = np.setdiff1d(np.flatnonzero(dataset.codes(label)[1] < 0), rows)
-    return np.concatenate([rows, np.sort(np.random.default_rng(0).permutation(unlabelled)[:MOST_UNLABELLED])])
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A classifier, with what was measured while it was fitted."""
+
+    predictor: Predictor
+    learner: Learner
+    """It gave the classifier, and can give one for any part of the support."""
+    support: Embeddings
+    held_out: HeldOut | None
+    anomalies: AnomalyScores | None
+    """Each support image's, against the normal images of other objects."""
+
+
+def fit_classifier(
+    method: Method,
+    embeddings: Embeddings,
+    plan: TrialPlan,
+    folds: Sequence[np.ndarray] | None = None,
+    progress: Progress = silent,
+) -> Fit:
+    """Fit `method` on all of the plan's items, and calibrate it by cross-validation.
+
+    `folds` are the masks [item] to leave out, by default the `calibration_folds`. With none, it is not calibrated.
+    """
+    if method.transductive:
+        raise UserError(
+            f"{method.name} is transductive, and a classifier answers each image by itself. Choose another method."
+        )
+    check_size(len(plan))
+    progress("Fitting the classifier", 0, 1)
+    support = embeddings.take(embeddings.dataset.rows(plan.ids))
+    pool = replace(Pool.of(support), use_gram=len(plan) <= MOST_LABELLED)
+    unlabelled = torch.from_numpy(embeddings.vectors[embeddings.dataset.rows(plan.unlabelled)]).to(pool.vectors)
+    context = FitContext(pool.vectors, unlabelled, len(plan.classes), plan.groups if plan.has_repeats else None)
+    method = bind(method, support).within(context)
+
+    normality, anomalies = _normality(method, pool, plan)
+    learner = Learner(method, plan, *_with_spots(pool, anomalies))
+    fitted = batching.fit(method, learner.support([np.ones(len(plan), dtype=bool)]))
+
+    folds = calibration_folds(plan, fitted.support) if folds is None else folds
+    held_out, calibration = None, Calibration(method.sharpness)
+    if folds:
+        # A few choices that so many images have made do not flatter any one of them. With groups they may.
+        settled = method.settled(fitted) if len(plan) > _LARGE_SUPPORT and not plan.has_repeats else method
+        held_out = replace(learner, method=settled).cross_validate(folds, progress)
+        if len(held_out.rows) >= _LEAST_LEFT_OUT:
+            calibration = calibrate(held_out, plan, method.sharpness)
+    return Fit(Predictor(method, fitted, calibration, normality), learner, support, held_out, anomalies)
 
 
 def fit_model(
@@ -33,62 +86,47 @@ def fit_model(
     support: Mapping[str, str],
     method: str,
     label: str | None,
-    groups: np.ndarray | None = None,
+    *,
+    repeats: Repeats = DEFAULT_REPEATS["fit"],
     group: str | None = None,
-) -> Model:
-    """`support` maps each support image's id to its class. A method may learn from the images that have no `label`.
+    ignore: Collection[str] = (),
+    seed: int = 0,
+    progress: Progress = silent,
+) -> tuple[Model, Leak]:
+    """A classifier of `support`, which maps ids to classes, and the repeat shots that were found in it.
 
-    `groups` [item of the embeddings] are left out whole in the calibration, and `group` is their labelling, if any.
+    The method may also learn from the images that have no `label`. The keywords are those of `plan_trial`.
     """
-    classes, codes = np.unique(np.array(list(support.values()), dtype=object), return_inverse=True)
-    if len(classes) < 2:
+    if len(set(support.values())) < 2:
         raise UserError("A classifier needs labelled images of at least two classes. Label some more.")
-    dataset, parsed = embeddings.dataset, parse_method(method)
+    parsed, task = parse_method(method), label or _SUPPORT
+    used = embeddings.take(rows_to_fit(embeddings.dataset, support, parsed, label))
+    used = replace(used, dataset=used.dataset.relabel({task: support}))
+    plan = plan_trial(used, task, repeats=repeats, group=group, ignore=ignore, seed=seed, progress=progress)
+    fit = fit_classifier(parsed, used, plan, progress=progress)
+    return Model.of(fit.predictor, fit.support, plan, method, label), plan.leak
+
+
+def rows_to_fit(dataset: Dataset, support: Mapping[str, str], method: Method, label: str | None) -> np.ndarray:
+    """The support's rows, and then as many without a class as the method learns from."""
     rows = dataset.rows(support)
-    chosen = embeddings.take(rows)
-    beside = embeddings.vectors[rows_to_fit(dataset, support, parsed, label)[len(rows) :]]
-    own_groups = chosen.dataset.groups(label) if groups is None else groups[rows]
-    if own_groups is not None and len(np.unique(own_groups)) == len(rows):
-        own_groups = None
-    predictor = Predictor.fit(parsed, chosen, codes, own_groups, tuple(classes.tolist()), beside)
-    return model_of(predictor, chosen, tuple(classes.tolist()), method, label, group)
+    if not label or Needs.CONTEXT not in method.needs:
+        return rows
+    unlabelled = np.setdiff1d(np.flatnonzero(dataset.codes(label)[1] < 0), rows)
+    return np.concatenate([rows, capped_rows([unlabelled], MOST_UNLABELLED, np.random.default_rng(0))])
 
 
-def model_of(
-    predictor: Predictor,
-    support: Embeddings,
-    classes: tuple[str, ...],
-    method: str,
-    label: str | None,
-    group: str | None,
-) -> Model:
-    """`support` is what the predictor was fitted on, and `method` the text that names it."""
-    dataset, fitted_on = support.dataset, predictor.fitted.support
-    encoders = [ModelEncoder(own.encoder.lasting_name, own.encoder.identity) for own in support.encodings]
-    first, *further = encoders or [ModelEncoder(support.name, support.features.identity)]
-    info = ModelInfo(
-        method=method,
-        label=label,
-        data=dataset.name,
-        classes=classes,
-        support=tuple(dataset.ids.tolist()),
-        digests=tuple(dataset.items.contents.tolist()) if dataset.has_images else None,
-        encoder=first,
-        calibration=predictor.calibration,
-        reach=_reach(fitted_on),
-        reading=dataset.images.reading if dataset.has_images else PixelReading(),
-        further_encoders=tuple(further),
-        group=group,
-        dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
-    )
-    tensors = {"support": fitted_on.pool.vectors, "rows": fitted_on.rows[0]} | predictor.method.state(predictor.fitted)
-    on_cpu = {name: tensor.detach().cpu() for name, tensor in tensors.items()}
-    return Model(info, on_cpu, {fitted_on.rows.device: predictor})
+def _normality(method: Method, pool: Pool, plan: TrialPlan) -> tuple[NormalityModel | None, AnomalyScores | None]:
+    if (name := method.normal_class) is None:
+        return None, None
+    if name not in plan.classes:
+        raise UserError(f"The support has no class '{name}'. Choose the good one from: {listing(plan.classes)}.")
+    return fit_normality(pool, plan.members[plan.classes.index(name)], plan.groups)
 
 
-def _reach(support: Support) -> tuple[float, ...] | None:
-    """A class of one image gets the largest of the others'."""
-    classes = [support.pool.vectors[rows[rows >= 0]] for rows in support.rows[0]]
-    own = [float(neighbours(vectors, 1)[0].max()) if len(vectors) > 1 else None for vectors in classes]
-    known = [distance for distance in own if distance is not None]
-    return tuple(max(known) if distance is None else distance for distance in own) if known else None
+def _with_spots(pool: Pool, anomalies: AnomalyScores | None) -> tuple[Pool, Pool]:
+    """The pool as a support and as queries."""
+    as_queries = replace(pool, spots=anomalies.spots) if anomalies else pool
+    if anomalies is None or anomalies.marked_spots is None:
+        return as_queries, as_queries
+    return replace(pool, spots=anomalies.marked_spots), as_queries

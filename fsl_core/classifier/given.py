@@ -1,4 +1,4 @@
-"""What a classifier is asked about, opened as its own images were."""
+"""What a classifier is asked about, opened as its intensity images were."""
 
 import os
 from collections.abc import Callable
@@ -76,8 +76,8 @@ def _as_items(given: Any, model: ModelInfo, dim: int) -> object:
 
 def _as_8_bit_levels(dataset: Dataset) -> Dataset:
     """Dark floats of 0 to 255 look like measurements, and would be stretched."""
-    own = dataset.images.reading.intensity if dataset.has_images else None
-    if not (own and own[0] >= 0 and _DARKEST < own[1] <= 256):
+    intensity = dataset.images.reading.intensity if dataset.has_images else None
+    if not (intensity and intensity[0] >= 0 and _DARKEST < intensity[1] <= 256):
         return dataset
     reading = msgspec.structs.replace(dataset.images.reading, intensity=(0.0, 255.0))
     return replace(dataset, items=replace(dataset.images, reading=reading))

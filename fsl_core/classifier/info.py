@@ -3,9 +3,12 @@
 import msgspec
 
 from fsl_core.base.formats import Format
+from fsl_core.base.schema import Json, as_json
 from fsl_core.classifier.calibration import Calibration
 from fsl_core.classifier.defects import DefectRule
 from fsl_core.data.reading import VERSION_1, PixelReading
+from fsl_core.methods.options import Value
+from fsl_core.methods.registry import split_text
 
 
 class ModelEncoder(msgspec.Struct, frozen=True):
@@ -22,6 +25,9 @@ class Expected(msgspec.Struct, frozen=True):
 
 class ModelInfo(msgspec.Struct, frozen=True):
     method: str
+    """As the user wrote it."""
+    options: dict[str, Value]
+    """The value of each of its options, so that a new default does not change it."""
     label: str | None
     data: str
     classes: tuple[str, ...]
@@ -33,10 +39,10 @@ class ModelInfo(msgspec.Struct, frozen=True):
     calibration: Calibration
     reach: tuple[float, ...] | None
     """For each class, the farthest that one of its support images is from its nearest fellow."""
-    reading: PixelReading = VERSION_1
+    reading: PixelReading
     """How its images were read, and new ones will be."""
     further_encoders: tuple[ModelEncoder, ...] = ()
-    """Those whose vectors follow the first one's."""
+    """The encoders whose vectors follow the first one's."""
     group: str | None = None
     """The labelling that was named as the objects."""
     expected: Expected | None = None
@@ -46,7 +52,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
 
     @property
     def encoders(self) -> tuple[ModelEncoder, ...]:
-        """In the order of their vectors."""
+        """All its encoders, in the order of their vectors."""
         return self.encoder, *self.further_encoders
 
     def encoder_names(self, moved: str | None) -> list[str]:
@@ -56,4 +62,21 @@ class ModelInfo(msgspec.Struct, frozen=True):
         return [name.strip() for name in moved.split(",")] if self.further_encoders else [moved]
 
 
-MODEL = Format("model", ModelInfo)
+_FSN_DEFAULTS: dict[str, Value] = {"combine": "fuzzy", "max_simplices": 256}
+_VERSION_3_DEFAULTS: dict[str, dict[str, Value]] = {
+    "subspace": {"dim": 2},
+    "fsn": _FSN_DEFAULTS,
+    "fsn-learned": _FSN_DEFAULTS,
+    "ridge": {"strength": 0.1},
+    "patches": {"strength": 0.1},
+    "logistic": {"strength": 0.02},
+}
+
+
+def _from_version_3(body: Json) -> Json:
+    name, given = split_text(body["method"])
+    defaults = _VERSION_3_DEFAULTS.get(name.lower(), {})
+    return body | {"options": {option: value for option, value in defaults.items() if option not in given}}
+
+
+MODEL = Format("model", ModelInfo, {1: lambda body: {"reading": as_json(VERSION_1)} | body, 3: _from_version_3})

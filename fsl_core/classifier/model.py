@@ -4,7 +4,9 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,44 +16,80 @@ from torch import Tensor
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import Progress, shown
 from fsl_core.base.settings import Settings
+from fsl_core.base.storage import file_stamp
+from fsl_core.classifier.compatibility import check_bands, checked_encoders, reading_notices
 from fsl_core.classifier.defects import DEFECT, DefectRule, defect_odds
 from fsl_core.classifier.given import data_to_classify
-from fsl_core.classifier.info import MODEL, ModelInfo
+from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
+from fsl_core.classifier.migration import migrated_tensors
 from fsl_core.classifier.predictions import COLUMNS, DEFECT_KIND, DEFECT_SCORE, PROBABILITY, UNKNOWN, VERDICT
-from fsl_core.classifier.predictor import Predictor
+from fsl_core.classifier.predictor import Outputs, Predictor
+from fsl_core.classifier.reach import class_reach, out_of_reach
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
-from fsl_core.data.pixels.intensity import describe_bands, describe_range
+from fsl_core.data.reading import PixelReading
 from fsl_core.encoders.embeddings.chunks import embedded_chunks
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
-from fsl_core.encoders.embeddings.features import STORED
-from fsl_core.encoders.names import load_encoder
-from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, read_tensors, write_tensors
+from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, read_tensors, stored_version, write_tensors
 from fsl_core.geometry.neighbours import nearest
-from fsl_core.methods.blend import Blended
-from fsl_core.methods.method import Needs
+from fsl_core.methods.method import Method, Needs
+from fsl_core.methods.options import options_of
 from fsl_core.methods.patch_bank import holds_bank
 from fsl_core.methods.pool import Pool
-from fsl_core.methods.registry import load_plugins, parse_method
-from fsl_core.methods.support import Support
+from fsl_core.methods.registry import load_plugins, parse_method, split_text
 from fsl_core.specs.classifier import PredictionSpec
+from fsl_core.validation.plan import TrialPlan
+
+_FIRST_WHOLE_VERSION = 4  # of the model format
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     info: ModelInfo
     tensors: Mapping[str, Tensor] = field(repr=False)
-    """`support` [image, dim], its `rows` [way, shot], and the method's state."""
+    """What `Predictor.state` gives."""
     _predictors: dict[torch.device, Predictor] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, predictor: Predictor, support: Embeddings, plan: TrialPlan, method: str, label: str | None) -> "Model":
+        """A predictor that was fitted on `support`, the items of `plan`. `method` is the text that names it."""
+        dataset, encoders = support.dataset, [encoding.encoder for encoding in support.encodings]
+        named = [ModelEncoder(encoder.lasting_name, encoder.identity) for encoder in encoders]
+        first, *further = named or [ModelEncoder(support.name, support.features.identity)]
+        info = ModelInfo(
+            method=method,
+            options={name: getattr(predictor.method, name) for name in options_of(predictor.method)},
+            label=label,
+            data=dataset.name,
+            classes=plan.classes,
+            support=tuple(dataset.ids.tolist()),
+            digests=tuple(dataset.items.contents.tolist()) if dataset.has_images else None,
+            encoder=first,
+            calibration=predictor.calibration,
+            reach=class_reach(predictor.fitted.support),
+            reading=dataset.images.reading if dataset.has_images else PixelReading(),
+            further_encoders=tuple(further),
+            group=plan.leak.group,
+            dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
+        )
+        return cls(info, predictor.state(), {predictor.fitted.support.rows.device: predictor})
 
     def __repr__(self) -> str:
         return f"<Classifier of {listing(self.info.classes)}: {self.describe()}>"
 
     @property
     def classes(self) -> list[str]:
-        """In the order of their names."""
+        """Its classes, in the order of their names."""
         return list(self.info.classes)
+
+    @property
+    def method(self) -> Method:
+        """Its method, with the options that it was fitted with."""
+        method = parse_method(self.info.method)
+        declared = options_of(method)  # a user's own method may have lost one since
+        options: dict[str, Any] = {name: value for name, value in self.info.options.items() if name in declared}
+        return replace(method, **options)
 
     def describe(self) -> str:
         """A few sentences on what it is and how it does."""
@@ -79,13 +117,10 @@ class Model:
         write_tensors(Path(path), MODEL, self.info, self.tensors)
 
     def predictor(self, device: torch.device) -> Predictor:
-        """The fitted method. A model from a file is fitted when it is first asked, and only then."""
+        """The fitted method on a device."""
         if device not in self._predictors:
-            method = parse_method(self.info.method)
-            support = Support(Pool(self.tensors["support"].to(device)), self.tensors["rows"][None].to(device))
-            with torch.no_grad():
-                fitted = method.restore(support, self.tensors)
-            self._predictors[device] = Predictor(method, fitted, self.info.calibration)
+            state = {name: tensor.to(device) for name, tensor in self.tensors.items()}
+            self._predictors[device] = Predictor.restore(self.method, self.info.calibration, state)
         return self._predictors[device]
 
     def predict(
@@ -104,97 +139,51 @@ class Model:
         With `unknown`, an image farther from every class than that class's own support images are from each other is
         called "unknown". `encoder` says where the model's encoder is, if its file has moved.
         """
-        with shown(progress) as told:
-            data = data_to_classify(dataset, self.info, self.tensors["support"].shape[1], told)
+        with shown(progress) as report:
+            data = data_to_classify(dataset, self.info, self.tensors["support"].shape[1], report)
             if not isinstance(dataset, Dataset):
-                for note in self.notes_on(data):
-                    warnings.warn(note, stacklevel=2)
-            return self.predict_in_chunks(data, encoder, unknown, Settings.from_environment(device), told)
+                for notice in reading_notices(self.info, data):
+                    warnings.warn(str(notice), stacklevel=2)
+            return self.predict_in_chunks(data, encoder, unknown, Settings.from_environment(device), report)
 
     def predict_in_chunks(
         self, dataset: Dataset, encoder: str | None, unknown: bool, settings: Settings, progress: Progress
     ) -> pd.DataFrame:
-        """`predict`. Only the table grows with the data."""
-        chunks = embedded_chunks(dataset, lambda part, told: self.embed(part, encoder, settings, told), progress)
+        """`predict`, a chunk of images at a time, so that only the table grows with the data."""
+        chunks = embedded_chunks(dataset, lambda part, report: self.embed(part, encoder, settings, report), progress)
         return pd.concat([self.predict_embedded(chunk, unknown) for chunk in chunks], ignore_index=True)
 
     def embed(self, dataset: Dataset, encoder: str | None, settings: Settings, progress: Progress) -> Embeddings:
         """The dataset's vectors from the model's own encoder, and from no other."""
         load_plugins(settings.plugins)
-        dim = self.tensors["support"].shape[1]
+        needs = self.method.needs | Needs.PATCHES if holds_bank(self.tensors) else self.method.needs
         if isinstance(dataset.items, Vectors):
-            needs_images = parse_method(self.info.method).needs & (Needs.FEATURE_MAPS | Needs.PATCHES)
-            if dataset.items.vectors.shape[1] != dim or needs_images or holds_bank(self.tensors):
+            dim = self.tensors["support"].shape[1]
+            if dataset.items.vectors.shape[1] != dim or needs & (Needs.FEATURE_MAPS | Needs.PATCHES):
                 raise UserError(
                     f"This model cannot use the vectors of {dataset.name}: it needs images, or {dim} numbers for each."
                 )
-            own, fitted = dataset.items.dimensions, self.info.dimensions
-            if own and fitted and own != fitted:
-                raise UserError(f"This model needs the columns {listing(fitted)}, in that order, not {listing(own)}.")
+            given, fitted = dataset.items.dimensions, self.info.dimensions
+            if given and fitted and given != fitted:
+                raise UserError(f"This model needs the columns {listing(fitted)}, in that order, not {listing(given)}.")
             return embed_dataset(dataset, None, settings)
-        if self.info.encoder.name == STORED:
-            raise UserError(
-                "This model was fitted on stored vectors. Give it vectors from the same encoder, not images."
-            )
-        names, made_with = self.info.encoder_names(encoder), self.info.encoders
-        loaded = [load_encoder(name, settings) for name in names]
-        stored = [found.migrated(one.identity) for found, one in zip(loaded, made_with, strict=False)]
-        if len(loaded) != len(made_with) or stored != [found.identity for found in loaded]:
-            if not encoder:
-                raise UserError(
-                    f"{','.join(names)} now gives other vectors than this model was fitted on: its weights have "
-                    "changed, or this release reads it more truly. Fit again, or pass the old weights as --encoder."
-                )
-            raise UserError(
-                f"{','.join(names)} is not the encoder that this model was fitted with "
-                f"({','.join(own.name for own in made_with)}). Pass that one as --encoder."
-            )
-        needed = max(self.info.reading.bands or (1,))
-        if needed > max(3, *dataset.images.band_counts):  # a grey image may stand in for a colour one, and no more
-            raise UserError(
-                f"This model reads band {needed}, and the images in {dataset.name} have "
-                f"{listing(sorted(dataset.images.band_counts))}. Give it images of the kind that it was fitted on."
-            )
+        names = checked_encoders(self.info, encoder, settings)
+        check_bands(self.info, dataset)
         images = replace(dataset.images, reading=self.info.reading.applied_to(dataset.images.reading))
-        as_fitted = replace(dataset, items=images)
-        needs = parse_method(self.info.method).needs
-        patches = bool(needs & (Needs.PATCHES | Needs.SURROUNDINGS))
+        as_fitted, patches = replace(dataset, items=images), Needs.PATCHES in needs
         return Embeddings.join([embed_dataset(as_fitted, name, settings, progress, patches=patches) for name in names])
-
-    def notes_on(self, dataset: Dataset) -> list[str]:
-        """Where its images are read in another way than they are shown, or are not of the model's kind."""
-        if not dataset.has_images:
-            return []
-        fitted, own = self.info.reading, dataset.images.reading
-        used, notes = fitted.applied_to(own), []
-        if used.version_1 and (own.key(bool(dataset.images.scientific)) != used.key(False)):
-            notes.append(
-                "An earlier release saved this model, so images are read as it read them. Fit again to change that."
-            )
-        elif own.intensity and not fitted.intensity and used.intensity:
-            notes.append(f"The model has seen only 8-bit images. In these, {describe_range(used.intensity)}.")
-        elif own.intensity != used.intensity and (own.intensity or dataset.images.scientific):
-            how = describe_range(used.intensity) if used.intensity else "no intensity range is applied"
-            notes.append(f"Images are read as the model's were: {how}.")
-        if fitted.bands and max(fitted.bands) > min(dataset.images.band_counts):
-            notes.append(f"Images that lack the model's band {max(fitted.bands)} cannot be read as its own were.")
-        elif used.bands and own.bands and used.bands != own.bands:
-            notes.append(f"Bands are chosen as the model's were: {describe_bands(used.bands)}.")
-        if fitted.context is not None and own.context is None:
-            notes.append("The model was fitted on boxes, so each of these images is taken for one object.")
-        return notes
 
     def predict_embedded(self, embeddings: Embeddings, unknown: bool = False) -> pd.DataFrame:
         """`predict`, for vectors from `embed`."""
         queries = Pool.of(embeddings)
         predictor = self.predictor(queries.vectors.device)
         support = predictor.fitted.support
-        distances = predictor.distances(queries)
+        outputs = predictor.outputs(queries)
         nearest_rows = nearest(queries.vectors, support.pool.vectors, 1)[1][:, 0].cpu().numpy()
-        classes, probabilities = np.array(self.info.classes, dtype=object), predictor.probabilities(distances)
+        classes, probabilities = np.array(self.info.classes, dtype=object), outputs.logits.softmax(1).cpu().numpy()
         columns = (
             embeddings.dataset.ids,
-            classes[distances.argmin(1).cpu().numpy()],
+            classes[outputs.distances.argmin(1).cpu().numpy()],
             probabilities.max(1),
             np.array(self.info.support, dtype=object)[nearest_rows],
         )
@@ -202,22 +191,24 @@ class Model:
         if boxes := regions_of(embeddings.dataset):
             table = table.join(pd.DataFrame([boxes.regions[id_] for id_ in embeddings.dataset.ids]))
         if unknown:
-            table[UNKNOWN] = self._out_of_reach(queries.vectors, support)
+            table[UNKNOWN] = out_of_reach(queries.vectors, support, self.info.reach)
         if self.info.defects:
-            table = table.assign(**self._pass_or_fail(self.info.defects, predictor, queries, distances))
+            table = table.assign(**self._pass_or_fail(self.info.defects, outputs))
         if unknown:
             table.loc[table[UNKNOWN], ["prediction", "confidence"]] = UNKNOWN, np.nan
         if len(classes) == 1:
             return table
         return table.join(pd.DataFrame(probabilities, columns=[PROBABILITY + name for name in classes]))
 
-    def _pass_or_fail(
-        self, rule: DefectRule, predictor: Predictor, queries: Pool, distances: Tensor
-    ) -> dict[str, np.ndarray]:
+    def defect_scores(self, outputs: Outputs) -> Tensor:
+        """[query], for a model with a good class."""
+        rule, anomaly_scores = self.info.defects, outputs.anomaly_scores
+        assert rule and anomaly_scores is not None
+        return rule.scores(anomaly_scores.double(), defect_odds(outputs.logits, self.info.classes.index(rule.good)))
+
+    def _pass_or_fail(self, rule: DefectRule, outputs: Outputs) -> dict[str, np.ndarray]:
         """The columns that the rule adds. Without classes of defects, its verdict is the prediction too."""
-        assert isinstance(predictor.fitted, Blended)
-        logits, good = predictor.logits(distances), self.info.classes.index(rule.good)
-        scores = rule.scores(predictor.fitted.lens.see(queries).defect_scores(), defect_odds(logits, good))
+        scores = self.defect_scores(outputs).cpu().numpy()
         fails = scores >= rule.threshold
         columns = {DEFECT_SCORE: scores, VERDICT: np.where(fails, "fail", "pass")}
         if len(self.info.classes) == 1:
@@ -226,22 +217,25 @@ class Model:
                 "prediction": np.where(fails, other, rule.good),
                 "confidence": np.full(len(fails), np.nan),
             }
+        logits, good = outputs.logits.cpu().numpy(), self.info.classes.index(rule.good)
         kinds = np.delete(self.info.classes, good)[np.delete(logits, good, 1).argmax(1)]
         return columns | {DEFECT_KIND: np.where(fails, kinds, "")}
-
-    def _out_of_reach(self, queries: Tensor, support: Support) -> np.ndarray:
-        if self.info.reach is None:
-            raise UserError("Telling unknown images needs a class with two support images. Add some, and fit again.")
-        classes = [support.pool.vectors[rows[rows >= 0]] for rows in support.rows[0]]
-        gaps = torch.cat([nearest(queries, own, 1)[0] for own in classes], 1)  # [query, way]
-        return np.all(gaps.cpu().numpy() > np.array(self.info.reach), axis=1)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Open a classifier that a command or the app saved. It has `classes`, and `predict(dataset)`."""
     if not isinstance(path, str | os.PathLike):
         raise UserError(f"load_model takes the path of a saved classifier, not a {type(path).__name__}.")
-    return Model(read_info(Path(path), MODEL), read_tensors(Path(path), MODEL))
+    info = read_info(Path(path), MODEL)
+    if stored_version(Path(path), MODEL) >= _FIRST_WHOLE_VERSION:
+        return Model(info, read_tensors(Path(path), MODEL))
+    return Model(info, _migrated(Path(path).absolute(), file_stamp(Path(path)), split_text(info.method)[0].lower()))
+
+
+@lru_cache(maxsize=2)
+def _migrated(path: Path, stamp: object, method: str) -> dict[str, Tensor]:
+    """Remembered, since an earlier `auto` has to be fitted, which takes seconds on thousands of images."""
+    return migrated_tensors(method, read_tensors(path, MODEL))
 
 
 def is_model(path: Path) -> bool:
@@ -250,5 +244,5 @@ def is_model(path: Path) -> bool:
 
 
 def run_prediction(dataset: Dataset, spec: PredictionSpec, settings: Settings, progress: Progress) -> pd.DataFrame:
-    """What the command and the app's jobs call."""
+    """Apply a saved classifier, for the command and the app's jobs."""
     return load_model(spec.model).predict_in_chunks(dataset, spec.encoder, spec.unknown, settings, progress)

@@ -1,27 +1,28 @@
-"""A method fitted on one support, with its calibration: what the estimator and a saved model both hold."""
+"""A fitted and calibrated method: what the estimator, a saved model, a heat map and an ONNX file all run."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import numpy as np
-from scipy.special import softmax
+import torch
 from torch import Tensor
 
-from fsl_core.base.errors import UserError
-from fsl_core.classifier.calibration import Calibration, calibrate
-from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.classifier.anomaly import NormalityModel, restore_normality
+from fsl_core.classifier.calibration import Calibration
+from fsl_core.encoders.networks.tensor_files import prefixed, with_prefix
 from fsl_core.methods import batching
-from fsl_core.methods.binding import bind
-from fsl_core.methods.method import FitContext, Fitted, Method
+from fsl_core.methods.method import Fitted, Method
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.support import Support
-from fsl_core.specs.episode import check_size, padded
-from fsl_core.validation.sample import rows_by_class
+
+NORMALITY = "normality."
+"""Begins the names of the normality model's tensors."""
 
 
-def support_of(pool: Pool, codes: np.ndarray) -> Support:
-    """One episode whose support is every row of the pool. `codes` [row] numbers the classes from 0."""
-    check_size(len(codes))
-    return Support.on(pool, padded(rows_by_class(codes, codes.max() + 1))[None])
+class Outputs(NamedTuple):
+    distances: Tensor  # [query, way]
+    logits: Tensor  # [query, way]: calibrated
+    anomaly_scores: Tensor | None  # [query], where there is a normal class
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,35 +30,35 @@ class Predictor:
     method: Method
     fitted: Fitted
     calibration: Calibration
+    normality: NormalityModel | None = None
+
+    def outputs(self, queries: Pool) -> Outputs:
+        """The answers for every row of the pool."""
+        anomaly_scores = None
+        if self.normality:
+            anomaly_scores, spots, _ = self.normality.score(queries)
+            queries = replace(queries, spots=spots)
+        distances = batching.ask(self.method, self.fitted, Queries.all_of(queries))[0]
+        return Outputs(distances, self.calibration.sharpness * self.method.scores(distances), anomaly_scores)
+
+    def state(self) -> dict[str, Tensor]:
+        """A saved model's tensors: the `support` [image, dim], its `rows` [way, shot], and all that was learned."""
+        support = self.fitted.support
+        state = {"support": support.pool.vectors, "rows": support.rows[0]} | self.fitted.saved_state()
+        if support.pool.spots is not None:
+            state["support.spots"] = support.pool.spots
+        if self.normality:
+            state |= prefixed(self.normality.state(), NORMALITY)
+        return {name: tensor.detach().cpu() for name, tensor in state.items()}
 
     @classmethod
-    def fit(
-        cls,
-        method: Method,
-        embeddings: Embeddings,
-        codes: np.ndarray,
-        groups: np.ndarray | None = None,
-        classes: tuple[str, ...] = (),
-        unlabelled: np.ndarray | None = None,
-    ) -> "Predictor":
-        """Every item is support. `codes` [item] numbers the `classes` from 0, and `groups` [item] the groups."""
-        if method.transductive:
-            raise UserError(
-                f"{method.name} is transductive, and a classifier answers each image by itself. Choose another method."
-            )
-        support = support_of(Pool.of(embeddings), codes)
-        method = bind(method, embeddings).within(FitContext(support.pool, codes, classes, groups, unlabelled))
-        fitted = batching.fit(method, support)
-        return cls(method, fitted, calibrate(method, fitted, groups))
+    @torch.no_grad()
+    def restore(cls, method: Method, calibration: Calibration, state: Mapping[str, Tensor]) -> "Predictor":
+        """The predictor that gave `state`, on the device that those tensors are on."""
+        fitted = method.restore(stored_support(state), state)
+        return cls(method, fitted, calibration, restore_normality(with_prefix(state, NORMALITY)))
 
-    def distances(self, queries: Pool) -> Tensor:
-        """[query, way] for every row of the pool."""
-        return batching.ask(self.method, self.fitted, Queries.all_of(queries))[0]
 
-    def logits(self, distances: Tensor) -> np.ndarray:
-        """Calibrated, [query, way], from `distances`."""
-        return (self.calibration.sharpness * self.method.scores(distances)).cpu().numpy()
-
-    def probabilities(self, distances: Tensor) -> np.ndarray:
-        """[query, way], from `distances`."""
-        return softmax(self.logits(distances), 1)
+def stored_support(state: Mapping[str, Tensor]) -> Support:
+    """The support among a saved model's tensors, as one episode."""
+    return Support(Pool(state["support"], spots=state.get("support.spots")), state["rows"][None])

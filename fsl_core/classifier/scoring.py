@@ -14,7 +14,7 @@ from fsl_core.validation.leaks.given import group_codes
 
 
 @dataclass(frozen=True)
-class Score:
+class PredictionScore:
     images: int
     accuracy: float
     calibration_error: float
@@ -29,8 +29,8 @@ class Score:
         )
 
 
-def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset) -> Score | None:
-    """On the labelled images that are not support, nor in a group with some, if there are any."""
+def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset) -> PredictionScore | None:
+    """Score on the labelled images that are not support, nor in a group with some; None if there are none."""
     if model.label is None or model.label not in dataset.labels or len(model.classes) == 1:
         return None
     rows = dataset.rows(predictions["id"])
@@ -43,7 +43,7 @@ def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Data
     right = (predictions["prediction"].map(spellings).to_numpy() == truth)[fresh]
     confidence = predictions["confidence"].fillna(0).to_numpy()[fresh]
     may_be_repeats = model.calibration.grouped and groups is None and bool(seen.any())
-    return Score(len(right), float(right.mean()), calibration_error(confidence, right), may_be_repeats)
+    return PredictionScore(len(right), float(right.mean()), calibration_error(confidence, right), may_be_repeats)
 
 
 def wrong_verdicts(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset) -> str:

@@ -4,15 +4,13 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.predictor import support_of
+from fsl_core.classifier.fitting import fit_classifier, fit_model
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.auto import Auto
-from fsl_core.methods.batching import all_distances
-from fsl_core.methods.pool import Pool, Queries
-from fsl_core.validation.sample import rows_by_class
+from fsl_core.methods.pool import Pool
+from fsl_core.validation.plan import DEFAULT_REPEATS, TrialPlan
+from fsl_core.validation.sample import capped_rows
 
 _MOST_CANDIDATES = 10_000  # with the next limit, this keeps a suggestion within seconds
 _MOST_SHOTS = 100
@@ -34,26 +32,23 @@ def k_means(vectors: np.ndarray, clusters: int, seed: int) -> tuple[np.ndarray, 
     return distances.argmin(1), distances
 
 
-def suggest(vectors: np.ndarray, codes: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
-    """Rows to label, among those whose code is -1.
+def suggest(embeddings: Embeddings, label: str | None, count: int, seed: int = 0) -> np.ndarray:
+    """Rows to label, among those that have no class in `label`.
 
     Until two classes have labels they are the images nearest to k-means centres. After that they are the same among
     the images about which the labels so far leave most doubt.
     """
-    generator = np.random.default_rng(seed)
-    candidates = np.sort(generator.permutation(np.flatnonzero(codes < 0))[:_MOST_CANDIDATES])
+    dataset, generator = embeddings.dataset, np.random.default_rng(seed)
+    names, codes = dataset.codes(label) if label else ((), np.full(len(dataset), -1))
+    candidates = capped_rows([np.flatnonzero(codes < 0)], _MOST_CANDIDATES, generator)
     if len(candidates) <= count:
         return candidates
-    classes = [generator.permutation(rows)[:_MOST_SHOTS] for rows in rows_by_class(codes, codes.max() + 1) if len(rows)]
-    if len(classes) > 1:
-        labelled = np.concatenate(classes)
-        support = support_of(
-            Pool(torch.from_numpy(vectors[labelled])), np.unique(codes[labelled], return_inverse=True)[1]
-        )
-        queries = Queries.all_of(Pool(torch.from_numpy(vectors[candidates])))
-        best, second = Auto().scores(all_distances(Auto(), support, queries)[0]).topk(2).values.T
-        candidates = candidates[(best - second).argsort()[: _SHORTLIST * count].numpy()]
-    distances, chosen = k_means(vectors[candidates], count, seed)[1], []
+    if label and len(names) > 1:
+        plan = _few_of_each(TrialPlan.of_labels(dataset, label), generator)
+        predictor = fit_classifier(Auto(), embeddings, plan, folds=[]).predictor
+        best, second = predictor.outputs(Pool.of(embeddings.take(candidates))).logits.topk(2).values.T
+        candidates = candidates[(best - second).argsort()[: _SHORTLIST * count].cpu().numpy()]
+    distances, chosen = k_means(embeddings.vectors[candidates], count, seed)[1], []
     for centre in range(count):
         chosen.append(distances[:, centre].argmin())
         distances[chosen[-1]] = np.inf
@@ -62,11 +57,14 @@ def suggest(vectors: np.ndarray, codes: np.ndarray, count: int, seed: int = 0) -
 
 def guesses(embeddings: Embeddings, label: str) -> dict[str, Guess]:
     """`auto`'s class and confidence for every image without a label, the least confident first."""
-    dataset, generator = embeddings.dataset, np.random.default_rng(0)
-    names, codes = dataset.codes(label)
-    rows = np.concatenate([generator.permutation(rows)[:_MOST_SHOTS] for rows in rows_by_class(codes, len(names))])
-    model = fit_model(embeddings, {dataset.ids[row]: names[codes[row]] for row in rows}, "auto", label)
-    table = model.predict_embedded(embeddings.take(np.flatnonzero(codes < 0))).sort_values("confidence")
-    return {
-        id_: Guess(name, confidence) for id_, name, confidence in table[["id", "prediction", "confidence"]].to_numpy()
-    }
+    dataset = embeddings.dataset
+    plan = _few_of_each(TrialPlan.of_labels(dataset, label), np.random.default_rng(0))
+    support = {id_: plan.classes[code] for id_, code in zip(plan.ids, plan.codes, strict=True)}
+    model, _ = fit_model(embeddings, support, Auto.name, label, repeats=DEFAULT_REPEATS["label"])
+    table = model.predict_embedded(embeddings.take(np.flatnonzero(dataset.codes(label)[1] < 0)))
+    rows = table.sort_values("confidence")[["id", "prediction", "confidence"]].to_numpy()
+    return {id_: Guess(name, confidence) for id_, name, confidence in rows}
+
+
+def _few_of_each(plan: TrialPlan, generator: np.random.Generator) -> TrialPlan:
+    return plan.take(np.concatenate([capped_rows([rows], _MOST_SHOTS, generator) for rows in plan.members]))

@@ -28,6 +28,7 @@ def predict(
     from fsl_core.base.errors import listing
     from fsl_core.base.schema import plain
     from fsl_core.base.storage import write_bytes
+    from fsl_core.classifier.compatibility import reading_notices
     from fsl_core.classifier.given import data_for
     from fsl_core.classifier.model import load_model
     from fsl_core.classifier.predictions import VERDICT, is_predictions
@@ -39,7 +40,7 @@ def predict(
     with terminal(as_json, device, plugin) as output:
         classifier = load_model(model)
         info, dataset = classifier.info, data_for(classifier.info, reading.spec(data), output.open)
-        for note in classifier.notes_on(dataset):
+        for note in reading_notices(info, dataset):
             output.say(note, aside=True)
         inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))
         check_file(out, dataset, inputs, overwrite, "a table of predictions", is_predictions)

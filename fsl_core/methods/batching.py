@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fsl_core.base.device import in_chunks
+from fsl_core.base.notices import Notice
 from fsl_core.methods.method import Fitted, Method
 from fsl_core.methods.pool import Queries
 from fsl_core.methods.support import Support
@@ -16,9 +17,9 @@ _GPU_BYTES = 2**31  # a GPU is fastest with few, large kernels
 _QUERY_BYTES = 2**29  # one episode's queries are divided past this
 
 
-class Answers(NamedTuple):
+class ChunkResult(NamedTuple):
     distances: Tensor  # [episode, query, way]
-    notes: tuple[str, ...]
+    notes: tuple[Notice, ...]
     is_protonet: bool
 
 
@@ -28,22 +29,22 @@ def fit(method: Method, support: Support) -> Fitted:
     return method.fit(support)
 
 
-@torch.no_grad()
 def ask(method: Method, fitted: Fitted, queries: Queries) -> Tensor:
-    """`fitted.distances`, [episode, query, way], with very many queries divided."""
-    if method.transductive:
-        return fitted.distances(queries)
-    parts = queries.rows.split(_queries_at_once(method, fitted.support, queries), 1)
-    return torch.cat([fitted.distances(Queries(queries.pool, rows)) for rows in parts], 1)
+    """`fitted.distances`, [episode, query, way], with very many queries divided, and gradients only if they ask."""
+    with torch.set_grad_enabled(torch.is_grad_enabled() and queries.pool.vectors.requires_grad):
+        if method.transductive:
+            return fitted.distances(queries)
+        parts = queries.rows.split(_queries_at_once(method, fitted.support, queries), 1)
+        return torch.cat([fitted.distances(Queries(queries.pool, rows)) for rows in parts], 1)
 
 
-def answers_in_chunks(method: Method, support: Support, queries: Queries) -> Iterator[Answers]:
+def answers_in_chunks(method: Method, support: Support, queries: Queries) -> Iterator[ChunkResult]:
     """Fit and ask consecutive chunks of episodes."""
 
-    def work(episodes: slice) -> Answers:
+    def work(episodes: slice) -> ChunkResult:
         fitted = fit(method, support[episodes])
         distances = ask(method, fitted, queries[episodes])
-        return Answers(distances, fitted.notes, method.reduces_to_protonet(fitted.support))
+        return ChunkResult(distances, fitted.notes, method.reduces_to_protonet(fitted.support))
 
     footprint = method.footprint(support)
     one_episode = 8 * (footprint.fit + footprint.each_query * _queries_at_once(method, support, queries))
@@ -52,7 +53,7 @@ def answers_in_chunks(method: Method, support: Support, queries: Queries) -> Ite
 
 
 def all_distances(method: Method, support: Support, queries: Queries) -> Tensor:
-    """[episode, query, way]"""
+    """The distances [episode, query, way] of all the episodes."""
     return torch.cat([chunk.distances for chunk in answers_in_chunks(method, support, queries)])
 
 

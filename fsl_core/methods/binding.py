@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fsl_core.base.errors import Unavailable, UserError
+from fsl_core.base.notices import OptionValue, Remedy
 from fsl_core.base.settings import Settings
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED, Features
@@ -12,16 +13,12 @@ from fsl_core.methods.method import Method, Needs
 
 BASE_SET = "cifar100"
 """The download to train on where the user's own classes should stay unseen."""
-_TRAIN_COMMANDS = {"tfh": "hallucinator", "vfh": "hallucinator --vector", "membership": "membership"}
 
 
 class NeedsCheckpoint(Unavailable):
     def __init__(self, kind: str, encoder: str) -> None:
-        super().__init__(
-            f"There is no {kind} checkpoint for the encoder {encoder}. Train one on the Train page, or with "
-            f"`fewshot train {_TRAIN_COMMANDS[kind]} DATA --encoder {encoder}`."
-            + ("" if encoder == STORED else f" DATA may be your own, or the download {BASE_SET}.")
-        )
+        data = "" if encoder == STORED else f" One can be trained on your own data, or on the download {BASE_SET}."
+        super().__init__(f"There is no {kind} checkpoint for the encoder {encoder}.{data}", _training(kind, encoder))
         self.kind = kind
 
 
@@ -31,12 +28,12 @@ def bind(method: Method, embeddings: Embeddings) -> Method:
 
 
 def checkpoint_for(method: Method, features: Features, settings: Settings) -> Checkpoint | None:
-    """The one that the method's option names, or the default; None if it needs none. Raises Unavailable."""
+    """The checkpoint that the method's option names, or the default; None if it needs none. Raises Unavailable."""
     encoder, kind = features.encoder, method.checkpoint_kind
     if Needs.FEATURE_MAPS in method.needs and not features.has_feature_maps:
         raise Unavailable(
             f"{method.name} needs feature maps, and {features.name} vectors have none. Open the images with an "
-            "encoder such as resnet18, or train `vfh`, which works on vectors."
+            "encoder such as resnet18, or train vfh, which works on vectors."
         )
     if Needs.PATCHES in method.needs and not features.has_patches:
         example = f"{features.name if features.has_feature_maps else 'dinov2-small'}+patches"
@@ -74,6 +71,13 @@ def recorded_checkpoint(ref: CheckpointRef, settings: Settings) -> Checkpoint | 
     return next((found for found in candidates if found.ref.digest == ref.digest), None)
 
 
+def _training(kind: str, encoder: str) -> Remedy:
+    options: dict[str, OptionValue] = {"vector": True} if kind == "vfh" else {}
+    if encoder != STORED:
+        options["encoder"] = encoder
+    return Remedy("Train one", options, "train membership" if kind == "membership" else "train hallucinator")
+
+
 def _fits(made_for: FrozenEncoder, kind: str, features: Features) -> bool:
     """`+layers` and `+patches` change an encoder's vectors, and not its feature maps."""
     identity = features.migrated(made_for.identity)
@@ -92,7 +96,7 @@ def _named(typed: str, kind: str, features: Features, settings: Settings) -> Che
     if not _fits(made_for, kind, features) and not plausible:
         raise Unavailable(
             f"{typed} was trained for the encoder {made_for.name}, and {features.name} has other weights, "
-            f"preprocessing or read-out. Use that encoder, or train a new one with "
-            f"`fewshot train {_TRAIN_COMMANDS[kind]}`."
+            "preprocessing or read-out. Use that encoder.",
+            _training(kind, features.name),
         )
     return checkpoint

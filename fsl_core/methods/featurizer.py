@@ -1,11 +1,10 @@
-"""From an image's vector to the blocks of features that `blend` weighs. A lens reads no label but the good class's.
+"""Turn an image's vector into the blocks of features that the kernel ensemble mixes.
 
-It treats a labelled image and a new one alike, so an image that is left out of a fit is a fair test.
+A featurizer reads no label, and treats a labelled image and a new one alike, so a held-out image is a fair test.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from enum import IntEnum
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,187 +15,141 @@ from torch.nn import functional
 
 from fsl_core.encoders.embeddings.embed import Part
 from fsl_core.encoders.parts import LAYERS, PATCHES, POOLED
-from fsl_core.methods.kernels import damped
-from fsl_core.methods.method import FitContext
-from fsl_core.methods.normality import Sighting, Usual, learn_usual, restore_usual
 from fsl_core.methods.pool import Pool
+from fsl_core.methods.views import Block, Kind
 
-MOST_UNLABELLED = 2000
-"""Those that a classifier learns from and keeps: 3.6 MB with the two default encoders."""
+POWER = 0.7
+"""The signed power of a pooled vector. It damps the few large features that would otherwise decide every distance."""
 _LEAST_UNLABELLED = 2  # for each class: fewer are seldom an image's own kind
 _NEIGHBOURS = (6, 20)  # the fewest and the most; between them, about as many as a class has unlabelled images
 _PULL = 0.45  # the share of a smoothed vector that comes from its neighbours
 _SHRINKAGE = 2.0  # times a part's mean variance, added to each feature's: a quiet feature is mostly noise
-_PART_NAMES = (POOLED, *LAYERS, PATCHES)
+_PARTS_OF_KIND = {Kind.POOLED: (POOLED,), Kind.LATE: (*LAYERS[2:], PATCHES), Kind.EARLY: LAYERS[:3]}
 
-
-class Kind(IntEnum):
-    OWN = 0
-    """The network's own vector."""
-    SMOOTHED = 1
-    """OWN, drawn towards the nearest unlabelled images."""
-    LATE = 2
-    """Statistics of the later layers: parts and patterns."""
-    EARLY = 3
-    """Those of the earlier ones: colour and texture."""
-    RAW = 4
-    """A plain encoder's vector as it is, for when its length carries the class."""
-    SPOTS = 5
-    """The patches that are unlike the good images'."""
-
-
-_PARTS_OF = {Kind.OWN: (POOLED,), Kind.LATE: (*LAYERS[2:], PATCHES), Kind.EARLY: LAYERS[:3]}
-
-
-class Block(NamedTuple):
-    kind: Kind
-    encoder: int = 0
-    """Its place among the encoders."""
+Blocks = dict[Block, Pool]
+_CACHE: WeakKeyDictionary["Featurizer", WeakKeyDictionary[Pool, Blocks]] = WeakKeyDictionary()
 
 
 class Columns(NamedTuple):
-    """A part of the vector, in numbers that a model file can hold."""
+    """A part of the vector, which is raised to a signed power and scaled to unit length."""
 
-    encoder: int
-    name: int
     start: int
     stop: int
+    power: float
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
-    """A pool through a lens."""
-
-    blocks: dict[Block, Pool]
-    sighting: Sighting | None = None
-    marked: Pool | None = None
-    """SPOTS from within the masks or boxes, which stands in for that block where these images are support."""
-
-    def as_support(self, block: Block) -> Pool:
-        """The pool that a support's rows name."""
-        return self.marked if self.marked and block.kind == Kind.SPOTS else self.blocks[block]
-
-    def defect_scores(self) -> np.ndarray:
-        """[row]: how unlike the good images each is."""
-        assert self.sighting
-        return self.sighting.unusual.double().cpu().numpy()
-
-
-@dataclass(frozen=True, eq=False)
-class Lens:
+class Featurizer:
     parts: tuple[Columns, ...]
+    members: Mapping[Block, Sequence[int]]
+    """The parts that each block joins."""
     standard: Tensor | None = None  # [2, dim]: each feature's mean and scale
-    unlabelled: tuple[Tensor, ...] = ()  # for each encoder, OWN [image, own dim] in values that half precision holds
+    unlabelled: tuple[Tensor, ...] = ()  # for each encoder, POOLED [image, dim] in values that half precision holds
     neighbours: int = 0
-    usual: Usual | None = None
-    _seen: WeakKeyDictionary[Pool, Seen] = field(default_factory=WeakKeyDictionary, init=False, repr=False)
+    pull: float = 0.0
 
     @classmethod
-    def of(cls, parts: Sequence[Part]) -> "Lens":
-        """One that has learned nothing."""
-        encoders = list(dict.fromkeys(part.encoder for part in parts))
-        return cls(tuple(Columns(encoders.index(p.encoder), _PART_NAMES.index(p.name), p.start, p.stop) for p in parts))
+    def of(cls, parts: Sequence[Part]) -> "Featurizer":
+        """A featurizer with blocks for each encoder's pooled vector and layers, which has learned nothing."""
+        members = {}
+        for encoder, name in enumerate(dict.fromkeys(part.encoder for part in parts)):
+            for kind, wanted in _PARTS_OF_KIND.items():
+                if found := [index for index, part in enumerate(parts) if part.encoder == name and part.name in wanted]:
+                    members[Block(kind, encoder)] = found
+        # The layers' statistics have their signed power already.
+        columns = (Columns(part.start, part.stop, POWER if part.name == POOLED else 1.0) for part in parts)
+        return cls(tuple(columns), members)
 
-    @property
-    def encoders(self) -> range:
-        """Their places."""
-        return range(self.parts[-1].encoder + 1)
+    @classmethod
+    def plain(cls, dim: int, power: float) -> "Featurizer":
+        """A featurizer that takes the whole vector as one part."""
+        return cls((Columns(0, dim, power),), {Block(Kind.POOLED): [0]})
 
-    def learn(self, context: FitContext, good: int | None) -> "Lens":
-        """Standardise on all the images, and keep the unlabelled ones. `good` is the way of the usual images."""
-        pool, beside = context.pool, context.unlabelled
-        unlabelled = pool.vectors[:0] if beside is None else torch.from_numpy(beside).to(pool.vectors)
-        every = self._damped(torch.cat([pool.vectors, unlabelled]))
-        variance = every.var(0)
-        for part in self.parts:
-            variance[part.start : part.stop] += _SHRINKAGE * variance[part.start : part.stop].mean()
-        lens = Lens(self.parts, torch.stack([every.mean(0), variance.sqrt().clamp_min(1e-9)]).float())
-        each_class = len(unlabelled) / (context.codes.max() + 1)
-        if each_class >= _LEAST_UNLABELLED and len(unlabelled) > _NEIGHBOURS[0]:
-            standardised = lens._standardised(unlabelled)
-            own = (lens._block(standardised, Block(Kind.OWN, encoder)) for encoder in self.encoders)
-            kept = tuple(block.half().float() for block in own if block is not None)
-            lens = replace(lens, unlabelled=kept, neighbours=int(np.clip(each_class, *_NEIGHBOURS)))
-        if good is None:
-            return lens
+    def learn(self, labelled: Tensor, unlabelled: Tensor, ways: int) -> "Featurizer":
+        """Standardise on all the vectors [image, dim], and keep the unlabelled ones if they are enough to help."""
+        features = self._normalised(torch.cat([labelled, unlabelled]))
+        variance = features.var(0)
+        for start, stop, _ in self.parts:
+            variance[start:stop] += _SHRINKAGE * variance[start:stop].mean()
+        learned = replace(self, standard=torch.stack([features.mean(0), variance.sqrt().clamp_min(1e-9)]).float())
+        each_class = len(unlabelled) / ways
+        if each_class < _LEAST_UNLABELLED or len(unlabelled) <= _NEIGHBOURS[0]:
+            return learned
+        blocks = learned._joined_parts(unlabelled)
+        kept = tuple(vectors.half().float() for block, vectors in blocks.items() if block.kind == Kind.POOLED)
+        return replace(learned, unlabelled=kept, neighbours=int(np.clip(each_class, *_NEIGHBOURS)), pull=_PULL)
 
-        groups = np.arange(len(pool.vectors)) if context.groups is None else context.groups
-        usual, sighting = learn_usual(pool, np.flatnonzero(context.codes == good), groups)
-        lens = replace(lens, usual=usual)
-        lens.remember(pool, sighting)
-        return lens
+    def transform(self, pool: Pool, rows: Tensor) -> tuple[Blocks, Tensor]:
+        """A pool for each block, and the rows in them that stand for `rows` of this one.
 
-    def see(self, pool: Pool) -> Seen:
-        """Computed once for each pool."""
-        if pool not in self._seen:
-            self.remember(pool, self.usual.look(pool) if self.usual else None)
-        return self._seen[pool]
+        A pool with a Gram matrix is transformed whole and once, so that its blocks have Gram matrices too.
+        """
+        if not pool.use_gram:
+            chosen = rows.flatten()
+            spots = None if pool.spots is None else pool.spots[chosen]
+            positions = torch.arange(len(chosen), device=rows.device).view(rows.shape)
+            return self._blocks(Pool(pool.gather(chosen), spots=spots)), positions
+        cache = _CACHE.setdefault(self, WeakKeyDictionary())
+        if pool not in cache:
+            cache[pool] = self._blocks(pool)
+        return cache[pool], rows
 
-    def remember(self, pool: Pool, sighting: Sighting | None) -> None:
-        """For the labelled images, whose sighting leaves their own group out."""
-        standardised, blocks = self._standardised(pool.vectors), {}
-        for encoder in self.encoders:
-            for kind in _PARTS_OF:
-                if (block := self._block(standardised, Block(kind, encoder))) is not None:
-                    blocks[Block(kind, encoder)] = block
-            if self.unlabelled:
-                own = blocks[Block(Kind.OWN, encoder)]
-                blocks[Block(Kind.SMOOTHED, encoder)] = _smoothed(own, self.unlabelled[encoder], self.neighbours)
+    def state(self) -> dict[str, Tensor]:
+        """All of it, as tensors for a saved model."""
+        members = [(*block, part) for block, parts in self.members.items() for part in parts]
+        state = {
+            "parts": torch.tensor(self.parts, dtype=torch.float64),
+            "members": torch.tensor(members),
+            "smoothing": torch.tensor([self.neighbours, self.pull], dtype=torch.float64),
+        }
+        if self.standard is not None:
+            state["standard"] = self.standard
+        return state | {f"unlabelled.{encoder}": vectors.half() for encoder, vectors in enumerate(self.unlabelled)}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Tensor]) -> "Featurizer":
+        """The featurizer that gave `state`."""
+        parts = tuple(Columns(int(start), int(stop), power) for start, stop, power in state["parts"].tolist())
+        members: dict[Block, list[int]] = {}
+        for kind, encoder, part in state["members"].tolist():
+            members.setdefault(Block(Kind(kind), encoder), []).append(part)
+        unlabelled = tuple(state[name].float() for name in sorted(state) if name.startswith("unlabelled."))
+        neighbours, pull = state["smoothing"].tolist()
+        return cls(parts, members, state.get("standard"), unlabelled, int(neighbours), pull)
+
+    def _blocks(self, pool: Pool) -> Blocks:
+        blocks = self._joined_parts(pool.vectors)
+        for encoder, unlabelled in enumerate(self.unlabelled):
+            blocks[Block(Kind.SMOOTHED, encoder)] = self._smoothed(blocks[Block(Kind.POOLED, encoder)], unlabelled)
         if len(self.parts) == 1:
             blocks[Block(Kind.RAW)] = pool.vectors
-        if sighting and sighting.spots is not None:
-            blocks[Block(Kind.SPOTS)] = sighting.spots
-        pools = {block: Pool(vectors, use_gram=pool.use_gram) for block, vectors in blocks.items()}
-        marked = Pool(sighting.marked, use_gram=pool.use_gram) if sighting and sighting.marked is not None else None
-        self._seen[pool] = Seen(pools, sighting, marked)
+        if pool.spots is not None:
+            blocks[Block(Kind.SPOTS)] = pool.spots
+        return {block: Pool(vectors, use_gram=pool.use_gram) for block, vectors in blocks.items()}
 
-    def state(self, support: Pool) -> dict[str, Tensor]:
-        """For a saved model, with what it saw in the support's patches."""
-        seen = self.see(support)
-        state = {"lens.parts": torch.tensor(self.parts), "lens.neighbours": torch.tensor([self.neighbours])}
+    def _joined_parts(self, vectors: Tensor) -> dict[Block, Tensor]:
+        """Each of `members` as [row, dim] of unit length, in which every standardised part weighs the same."""
+        features = self._normalised(vectors)
         if self.standard is not None:
-            state["lens.standard"] = self.standard
-        state |= {f"lens.unlabelled.{encoder}": block.half() for encoder, block in enumerate(self.unlabelled)}
-        if self.usual and seen.sighting:
-            state |= self.usual.state() | {"lens.unusual": seen.sighting.unusual}
-        if Block(Kind.SPOTS) in seen.blocks:
-            state["lens.spots"] = seen.as_support(Block(Kind.SPOTS)).vectors
-        return state
+            features = (features - self.standard[0]) / self.standard[1]
+        parts = [functional.normalize(features[:, start:stop]) for start, stop, _ in self.parts]
+        joined = {block: torch.cat([parts[index] for index in indices], 1) for block, indices in self.members.items()}
+        return {block: functional.normalize(features).float() for block, features in joined.items()}
 
-    @classmethod
-    def restore(cls, state: Mapping[str, Tensor], support: Pool) -> "Lens":
-        """The lens that gave `state`, which is on the support's device."""
-        parts = tuple(Columns(*part) for part in state["lens.parts"].tolist())
-        names = (f"lens.unlabelled.{encoder}" for encoder in cls(parts).encoders)
-        unlabelled = tuple(state[name].float() for name in names if name in state)
-        usual = restore_usual(state)
-        lens = cls(parts, state.get("lens.standard"), unlabelled, int(state["lens.neighbours"]), usual)
-        lens.remember(support, Sighting(state["lens.unusual"], state.get("lens.spots")) if usual else None)
-        return lens
+    def _normalised(self, vectors: Tensor) -> Tensor:
+        """Each part at its signed power and of unit length, in float64."""
+        powered = [_signed_power(vectors[:, start:stop], power).double() for start, stop, power in self.parts]
+        return torch.cat([functional.normalize(part, eps=1e-100) for part in powered], 1)
 
-    def _damped(self, vectors: Tensor) -> Tensor:
-        """Each part has unit length. The layers' statistics have their signed power already."""
-        parts = [(_PART_NAMES[part.name], vectors[:, part.start : part.stop]) for part in self.parts]
-        unit = [damped(own) if name == POOLED else functional.normalize(own.double(), dim=1) for name, own in parts]
-        return torch.cat(unit, 1)
-
-    def _standardised(self, vectors: Tensor) -> Tensor:
-        powered = self._damped(vectors)
-        return powered if self.standard is None else (powered - self.standard[0]) / self.standard[1]
-
-    def _block(self, standardised: Tensor, block: Block) -> Tensor | None:
-        """[row, own dim] of unit length, or None if the encoder gives none of its parts."""
-        parts = [
-            functional.normalize(standardised[:, part.start : part.stop], dim=1)
-            for part in self.parts
-            if part.encoder == block.encoder and _PART_NAMES[part.name] in _PARTS_OF[block.kind]
-        ]
-        return functional.normalize(torch.cat(parts, 1), dim=1).float() if parts else None
+    def _smoothed(self, vectors: Tensor, unlabelled: Tensor) -> Tensor:
+        """One step along the neighbour graph. Weights fade to 0 at the last neighbour, so a tie there is harmless."""
+        likeness, nearest = (vectors.double() @ unlabelled.double().T).topk(self.neighbours)  # each [row, neighbour]
+        weights = likeness - likeness[:, -1:] + 1e-9
+        weights = weights / weights.sum(1, keepdim=True)
+        graph = likeness.new_zeros(len(vectors), len(unlabelled)).scatter(1, nearest, weights)
+        return functional.normalize(vectors.lerp(graph.float() @ unlabelled, self.pull))
 
 
-def _smoothed(block: Tensor, unlabelled: Tensor, count: int) -> Tensor:
-    """One step along the neighbour graph. Weights fade to 0 at the last neighbour, so a tie there changes nothing."""
-    likeness, nearest = (block.double() @ unlabelled.double().T).topk(count)  # each [row, neighbour]
-    weights = likeness - likeness[:, -1:] + 1e-9
-    spread = likeness.new_zeros(len(block), len(unlabelled)).scatter(1, nearest, weights / weights.sum(1, keepdim=True))
-    return functional.normalize(block.lerp(spread.float() @ unlabelled, _PULL), dim=1)
+def _signed_power(values: Tensor, power: float) -> Tensor:
+    """exp and log are several times faster than `pow`."""
+    return values if power == 1 else (values.abs().clamp_min(1e-36).log() * power).exp().copysign(values)

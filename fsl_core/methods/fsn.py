@@ -5,11 +5,13 @@ membership m(S) = (1 / vol S) / Σ (1 / vol S′).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
+from fsl_core.base.notices import info
+from fsl_core.encoders.networks.membership import Membership
 from fsl_core.geometry.products import QueryProducts, Span, root
 from fsl_core.geometry.simplices import Facets, Simplices, choose_vertices
 from fsl_core.methods.method import Fitted, Footprint, Method
@@ -33,12 +35,12 @@ class Complex:
 
     def simplex_distances(self, centred: QueryProducts) -> Tensor:
         """d_sub [class, simplex, query], from the support's `by_class.centred_products`."""
-        own = QueryProducts(
+        products = QueryProducts(
             centred.cross.flatten(0, 1)[self.classes[:, None], self.shots], centred.norms.flatten(0, 1)[self.classes]
         )
-        squared = self.simplices.squared_distances(own)
+        squared = self.simplices.squared_distances(products)
         if self.hull:
-            squared = squared.where(~self.flat[:, None, None], self.hull.squared_distances(own)[:, None])
+            squared = squared.where(~self.flat[:, None, None], self.hull.squared_distances(products)[:, None])
         return root(squared)
 
 
@@ -47,6 +49,7 @@ class FuzzyComplexes(Fitted):
     complexes: tuple[Complex, ...]
     crisp: bool
     """Whether the nearest simplex alone counts."""
+    network: Membership | None
 
     def distances(self, queries: Queries) -> Tensor:
         centred = self.support.by_class.centred_products(queries)
@@ -59,6 +62,9 @@ class FuzzyComplexes(Fitted):
                 result[part.classes] = (part.membership[:, None] @ to_simplices)[:, 0]
         return result.unflatten(0, (-1, self.support.ways)).mT
 
+    def saved_state(self) -> dict[str, Tensor]:
+        return self.network.state_dict(prefix="method.") if self.network else {}
+
 
 @dataclass(frozen=True)
 class FSN(Method):
@@ -69,6 +75,8 @@ class FSN(Method):
     dim: int | None = option(None, int, "Dimension of the simplices; by default shots − 2, from 1 to 8.", most=64)
     combine: str = option("fuzzy", str, "fuzzy weighs all simplices; min takes the nearest.", choices=("fuzzy", "min"))
     max_simplices: int = option(256, int, "A class with more uses a seeded sample of this many.", least=1, most=20_000)
+    network: Membership | None = field(default=None, repr=False, kw_only=True)
+    """What gives the memberships in place of the volumes, for `fsn-learned`."""
 
     def fit(self, support: Support) -> Fitted:
         points = support.distinct.sum(-1)  # [episode, way]
@@ -76,14 +84,17 @@ class FSN(Method):
         order = support.canonical_order(support.distinct).flatten(0, 1)  # [episode × way, shot]
         notes, complexes = set(), []
         if self.dim is not None and dims.min() < self.dim:
-            notes.add(f"dim={self.dim} was lowered to fit the distinct shots and the features' dimension.")
+            text = f"dim={self.dim} was lowered to fit the distinct shots and the features' dimension."
+            notes.add(info("dim-lowered", text))
         for count in points.unique().tolist():
             for dim in dims[points == count].unique().tolist():
                 classes = ((points == count) & (dims == dim)).flatten().nonzero()[:, 0]
                 complexes.append(self._complex(support, classes, order[classes, :count], dim))
                 if math.comb(count, dim + 1) > self.max_simplices:
-                    notes.add(f"A seeded sample of {self.max_simplices:,} simplices stands in for a class's full set.")
-        return FuzzyComplexes(support, tuple(complexes), self.combine == "min", notes=tuple(sorted(notes)))
+                    text = f"A seeded sample of {self.max_simplices:,} simplices stands in for a class's full set."
+                    notes.add(info("simplices-sampled", text))
+        crisp = self.combine == "min"
+        return FuzzyComplexes(support, tuple(complexes), crisp, self.network, notes=tuple(sorted(notes, key=str)))
 
     def reduces_to_protonet(self, support: Support) -> bool:
         return support.has_one_point_a_class
@@ -104,7 +115,7 @@ class FSN(Method):
         return simplices, -simplices.log_volume
 
     def simplices(self, gram: Tensor, tolerance: Tensor, dim: int) -> Simplices:
-        """All of them, or `max_simplices`, each with its own Gram matrix."""
+        """All of them, or `max_simplices`, each with its products Gram matrix."""
         vertices = choose_vertices(gram.shape[-1], dim, self.max_simplices)
         return Simplices.of(gram, tolerance, torch.tensor(vertices, device=gram.device))
 

@@ -1,7 +1,7 @@
 """FSN Learned (Kvinge et al., 2021, https://arxiv.org/abs/2009.11253): a small network gives m(S) from AᵀA."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -25,7 +25,6 @@ class LearnedFSN(FSN):
     checkpoint_kind = "membership"
 
     checkpoint: str | None = option(None, str, "A membership checkpoint; by default the newest for this encoder.")
-    network: Membership | None = field(default=None, repr=False)
 
     def dims(self, shots: Tensor) -> Tensor:
         # A saved model's network is in its Fitted; the method itself is then asked only for its footprint.
@@ -40,10 +39,6 @@ class LearnedFSN(FSN):
         assert checkpoint
         network = _network(checkpoint.tensors("membership."), solver_device(embeddings.device))
         return replace(self, network=network, loaded=checkpoint)
-
-    def state(self, fitted: Fitted) -> dict[str, Tensor]:
-        assert self.network
-        return self.network.state_dict(prefix="method.")
 
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
         return replace(self, network=_network(with_prefix(state, "method."), support.rows.device)).fit(support)

@@ -8,11 +8,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from fsl_core.base.notices import Notice
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.geometry.products import TINY
-from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.pool import Queries
 from fsl_core.methods.support import Support
+from fsl_core.methods.views import View
 
 _LARGEST_EXPONENT = 600  # float64 overflows past e⁷⁰⁹
 
@@ -25,20 +27,17 @@ class Needs(Flag):
     PATCHES = auto()
     OWN_VECTORS = auto()
     """The network's own vector, whatever a read-out adds to it."""
-    SURROUNDINGS = auto()
+    CONTEXT = auto()
     """A classifier's unlabelled images, and patches if there are any. It does without them in an episode."""
 
 
-@dataclass(frozen=True, eq=False)
-class FitContext:
-    """What a classifier knows besides its support's vectors and ways, and an episode does not."""
+class FitContext(NamedTuple):
+    """What a classifier knows besides its support, and an episode does not."""
 
-    pool: Pool
-    """The labelled images."""
-    codes: np.ndarray  # [row]
-    classes: tuple[str, ...]
-    groups: np.ndarray | None = None  # [row]
-    unlabelled: np.ndarray | None = None  # [image, dim]
+    labelled: Tensor  # [row, dim]
+    unlabelled: Tensor  # [image, dim]
+    ways: int
+    objects: np.ndarray | None  # [row], if some object has several images
 
 
 class Footprint(NamedTuple):
@@ -53,7 +52,7 @@ class Fitted:
     """All that depends on the support alone, for a batch of episodes."""
 
     support: Support
-    notes: tuple[str, ...] = field(default=(), kw_only=True)
+    notes: tuple[Notice, ...] = field(default=(), kw_only=True)
     """What the reader of a result should know."""
 
     def distances(self, queries: Queries) -> Tensor:
@@ -63,6 +62,14 @@ class Fitted:
     def heat(self, embeddings: Embeddings, row: int) -> Tensor | None:
         """How unusual each patch [height, width] of an image is in the first episode, for a method that knows."""
         return None
+
+    def view_weights(self) -> list[tuple[View, float]]:
+        """The views that it mixes in the first episode, with their weights, for a method that has several."""
+        return []
+
+    def saved_state(self) -> dict[str, Tensor]:
+        """What a saved model must hold, besides the support and the options, for `Method.restore`."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,11 @@ class Method:
 
     loaded: Checkpoint | None = field(default=None, repr=False, kw_only=True)
     """The checkpoint that `bind` was given."""
+
+    @property
+    def normal_class(self) -> str | None:
+        """The class, if any, against which a classifier is to find the `Pool.spots` that this method reads."""
+        return None
 
     def fit(self, support: Support) -> Fitted:
         """Do once whatever does not depend on the queries."""
@@ -113,12 +125,8 @@ class Method:
         """The method with the choices that it made on one large support, for fits on most of that same support."""
         return self
 
-    def state(self, fitted: Fitted) -> dict[str, Tensor]:
-        """What a saved model must hold, besides the support, to do without `bind`."""
-        return {}
-
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
-        """The Fitted that gave `state`."""
+        """The Fitted that gave `state`, which is on the support's device. It needs no `bind`."""
         return self.fit(support)
 
     def footprint(self, support: Support) -> Footprint:

@@ -45,4 +45,4 @@ def option(
 
 def options_of(method: Any) -> dict[str, Option]:
     """The options of a method, or of its class, by name."""
-    return {own.name: own.metadata["option"] for own in fields(method) if "option" in own.metadata}
+    return {declared.name: declared.metadata["option"] for declared in fields(method) if "option" in declared.metadata}

@@ -5,7 +5,7 @@ cosine distance and the score of Damm et al., AnomalyDINO (2025), https://arxiv.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +22,23 @@ from fsl_core.encoders.parts import patch_halves
 
 MOST_PATCHES = 4096
 """All those of 16 images at 224 pixels: 3 MB in a saved model of dinov2-small."""
-_HOTTEST_SHARE = 0.01  # of an image's patches make its score, as in AnomalyDINO
-_FOCUS = 2.0  # a patch weighs e² times more for each standard deviation of its image's heat
-_OWN_SURFACE = 0.5  # of what a pooled vector is measured from is its own image's mean, and the rest the bank's
 _LEAST_VARIANCE = 1e-10  # of an image's heat; below it the differences are rounding error
+_LEAST_SCORE = 1e-4  # below it, a patch is a usual one but for the rounding of half precision
 _MARKED = 2.0  # a marked patch weighs e² times more; with much more, the support no longer resembles unmarked queries
 _IMAGES_AT_ONCE = {"cpu": 4, "gpu": 64}  # each makes a table of 4 MB at 224 pixels
+
+
+class Pooling(NamedTuple):
+    """How an image's patches become its score and its features. A saved bank holds these."""
+
+    hottest_share: float = 0.01
+    """The share of an image's patches that make its score, as in AnomalyDINO."""
+    focus: float = 2.0
+    """A patch's log-weight for each standard deviation of its image's heat."""
+    own_surface: float = 0.5
+    """A pooled vector is measured from this much of its image's mean, and the rest of the bank's."""
+    score_range: float = 2.0
+    """From the support's lowest score to its highest, as a feature: as far as two unit vectors can be apart."""
 
 
 class Inspection(NamedTuple):
@@ -48,6 +59,9 @@ class PatchBank:
     groups: Tensor = field(repr=False)  # [usual]
     centre: Tensor = field(repr=False)  # [dim]
     """Their mean content."""
+    log_scores: Tensor  # [2]
+    """The logarithms of the support's lowest and highest score. Equal ones keep the score out of `features`."""
+    pooling: Pooling
 
     @classmethod
     def fit(
@@ -59,7 +73,7 @@ class PatchBank:
         most: int = MOST_PATCHES,
         seed: int = 0,
     ) -> "PatchBank":
-        """From the images in `rows` [image], whatever their order. Past `most` patches it keeps a seeded sample.
+        """The bank of the images in `rows` [image], in any order. Past `most` patches it keeps a seeded sample.
 
         `groups` [image] are whole numbers. Without them, an image's group is its row.
         """
@@ -77,20 +91,38 @@ class PatchBank:
         device = solver_device(embeddings.device)
         appearance, content = patch_halves(torch.cat(chosen).to(device))
         owners = torch.as_tensor(groups[images], dtype=torch.int64, device=device)
-        return cls(appearance.half().float(), owners, content.mean(0))
+        return cls(appearance.half().float(), owners, content.mean(0), content.new_zeros(2), Pooling())
+
+    def scaled_to(self, support: Inspection) -> "PatchBank":
+        """The bank whose `features` include the score, within the support's range."""
+        return replace(self, log_scores=torch.stack(support.scores.clamp_min(_LEAST_SCORE).log().aminmax()))
+
+    def features(self, seen: Inspection) -> Tensor:
+        """What a classifier learns from, [image, dim + 1]: what the unusual patches show, and how unusual they are."""
+        low, high = self.log_scores
+        within = seen.scores.clamp_min(_LEAST_SCORE).log().clamp(low, high)
+        level = self.pooling.score_range * (within - low) / (high - low).clamp_min(_LEAST_SCORE)
+        return torch.cat([seen.vectors, level[:, None]], 1)
 
     def state(self) -> dict[str, Tensor]:
-        """What a saved model holds. Every name begins with `bank.`"""
-        return {"bank.patches": self.patches.half(), "bank.groups": self.groups, "bank.centre": self.centre}
+        """All of it, as tensors for a saved model."""
+        return {
+            "bank.patches": self.patches.half(),
+            "bank.groups": self.groups,
+            "bank.centre": self.centre,
+            "bank.log_scores": self.log_scores,
+            "bank.pooling": torch.tensor(self.pooling, dtype=torch.float64),
+        }
 
     @classmethod
     def restore(cls, state: Mapping[str, Tensor]) -> "PatchBank":
         """The bank that gave `state`, which may hold other tensors too."""
-        return cls(state["bank.patches"].float(), state["bank.groups"], state["bank.centre"])
+        patches, pooling = state["bank.patches"].float(), Pooling(*state["bank.pooling"].tolist())
+        return cls(patches, state["bank.groups"], state["bank.centre"], state["bank.log_scores"], pooling)
 
-    def to(self, device: torch.device) -> "PatchBank":
-        """The same bank on that device."""
-        return PatchBank(self.patches.to(device), self.groups.to(device), self.centre.to(device))
+    def heat(self, embeddings: Embeddings, row: int) -> Tensor:
+        """How unusual each patch [height, width] of one image is."""
+        return self.look(embeddings, np.array([row])).heat[0]
 
     @torch.no_grad()
     def look(
@@ -102,13 +134,12 @@ class PatchBank:
         marks: np.ndarray | None = None,
         progress: Progress = silent,
     ) -> Inspection:
-        """At the images in `rows` [image], a few at a time, where methods run.
+        """Inspect the images in `rows` [image], a few at a time.
 
         With `groups` [image], each is compared only with the patches of other groups. See `inspect` for `marks`.
         """
-        device = solver_device(embeddings.device)
-        bank = self.to(device)
-        if groups is not None and len(own := bank.groups.unique()) == 1 and int(own) in groups:
+        device = self.patches.device
+        if groups is not None and len(owners := self.groups.unique()) == 1 and int(owners) in groups:
             raise UserError("The usual patches all come from one part, so it cannot be left out. Give at least two.")
         embeddings.encode_patches(rows, progress)
 
@@ -116,11 +147,11 @@ class PatchBank:
             progress("Looking for unusual patches", part.start, len(rows))
             left_out = None if groups is None else torch.tensor(groups[part].tolist(), device=device)
             marked = None if marks is None else torch.tensor(marks[part], device=device)
-            return bank.inspect(embeddings.patches(rows[part]).to(device), left_out, marked)
+            return self.inspect(embeddings.patches(rows[part]).to(device), left_out, marked)
 
         chunks = list(in_chunks(work, len(rows), _IMAGES_AT_ONCE["cpu" if device.type == "cpu" else "gpu"]))
         if not chunks:
-            return Inspection(*(bank.centre.new_zeros(0, *shape) for shape in ((), (0, 0), bank.centre.shape)))
+            return Inspection(*(self.centre.new_zeros(0, *shape) for shape in ((), (0, 0), self.centre.shape)))
         return Inspection(*(torch.cat(values) for values in zip(*chunks, strict=True)))
 
     def inspect(self, grid: Tensor, groups: Tensor | None = None, marks: Tensor | None = None) -> Inspection:
@@ -133,20 +164,20 @@ class PatchBank:
         if groups is not None:
             likeness = likeness.masked_fill_(groups[:, None, None] == self.groups, -1)
         heat = (1 - likeness.amax(2)).clamp_min(0)  # [image, patch]
-        hottest = max(round(_HOTTEST_SHARE * heat.shape[1]), 1)
+        hottest = max(round(self.pooling.hottest_share * heat.shape[1]), 1)
         scores = heat.topk(hottest).values.mean(1)
 
-        log_weights = _FOCUS * functional.layer_norm(heat, heat.shape[1:], eps=_LEAST_VARIANCE)
+        log_weights = self.pooling.focus * functional.layer_norm(heat, heat.shape[1:], eps=_LEAST_VARIANCE)
         if marks is not None:
             log_weights = log_weights.where(marks.flatten(1) <= 0, log_weights + _MARKED)
         pooled = (log_weights.softmax(1)[:, None] @ content)[:, 0]  # [image, dim]
-        surface = self.centre.lerp(content.mean(1), _OWN_SURFACE)  # [image, dim]
+        surface = self.centre.lerp(content.mean(1), self.pooling.own_surface)  # [image, dim]
         return Inspection(scores, heat.unflatten(1, grid.shape[1:3]), functional.normalize(pooled - surface, dim=1))
 
 
 def holds_bank(state: Mapping[str, Tensor]) -> bool:
     """Whether a saved model's tensors include a bank, which needs an image's patches."""
-    return "bank.patches" in state
+    return any(name.endswith("bank.patches") for name in state)
 
 
 def marks_on_patches(embeddings: Embeddings, rows: np.ndarray) -> np.ndarray:

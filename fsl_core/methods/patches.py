@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from fsl_core.base.errors import Unavailable, listing
+from fsl_core.base.notices import info
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.methods.method import Discriminative, Fitted, Footprint, Method, Needs
 from fsl_core.methods.options import option
 from fsl_core.methods.patch_bank import MOST_PATCHES, PatchBank, marks_on_patches
-from fsl_core.methods.patch_levels import score_range, spot_features
 from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.ridge import Ridge
 from fsl_core.methods.support import Support
@@ -31,14 +31,12 @@ class PatchRidge:
     """One episode's classifier."""
 
     bank: PatchBank
-    log_scores: Tensor  # [2]
-    """The support's lowest and highest. They are equal where the score is not to count."""
     ridge: Fitted
 
     def distances(self, embeddings: Embeddings, rows: np.ndarray) -> Tensor:
         """[row, way]"""
         distinct, position = np.unique(rows, return_inverse=True)
-        features = spot_features(self.bank.look(embeddings, distinct), self.log_scores)
+        features = self.bank.features(self.bank.look(embeddings, distinct))
         return self.ridge.distances(Queries.on(Pool(features), position[None]))[0]
 
 
@@ -52,7 +50,11 @@ class PatchRidges(Fitted):
         return torch.stack([episode.distances(queries.pool.embeddings, rows) for episode, rows in asked])
 
     def heat(self, embeddings: Embeddings, row: int) -> Tensor:
-        return self.episodes[0].bank.look(embeddings, np.array([row])).heat[0]
+        return self.episodes[0].bank.heat(embeddings, row)
+
+    def saved_state(self) -> dict[str, Tensor]:
+        (only,) = self.episodes
+        return only.bank.state() | {"pooled": only.ridge.support.pool.vectors, "pooled_rows": only.ridge.support.rows}
 
 
 @dataclass(frozen=True)
@@ -82,50 +84,37 @@ class Patches(Discriminative):
         for rows in support.rows.cpu().numpy():
             good = self._good_rows(embeddings.dataset, rows)
             if self.good and good is None:
-                notes.add(
-                    f"Where a support lacks two different images of '{self.good}', all its images count as usual."
-                )
-            episodes.append(self._fit_one(embeddings, rows, good, support.rows.device))
+                text = f"Where a support lacks two different images of '{self.good}', all its images count as usual."
+                notes.add(info("no-good-images", text))
+            episodes.append(self._fit_one(embeddings, rows, good))
         return PatchRidges(support, tuple(episodes), notes=tuple(notes))
 
     def _good_rows(self, dataset: Dataset, rows: np.ndarray) -> np.ndarray | None:
         """Of a support [way, shot], the way that some labelling calls good, if one of its images can be left out."""
         for is_good in _labellings_with(dataset, self.good) if self.good else ():
-            for own in (way[way >= 0] for way in rows):
-                whole_way_and_no_other = is_good[own].all() and is_good[rows[rows >= 0]].sum() == len(own)
-                if whole_way_and_no_other and len(set(dataset.items.digests[own])) > 1:
-                    return own
+            for members in (way[way >= 0] for way in rows):
+                whole_way_and_no_other = is_good[members].all() and is_good[rows[rows >= 0]].sum() == len(members)
+                if whole_way_and_no_other and len(set(dataset.items.digests[members])) > 1:
+                    return members
         return None
 
-    def _fit_one(
-        self, embeddings: Embeddings, rows: np.ndarray, good: np.ndarray | None, device: torch.device
-    ) -> PatchRidge:
-        """On one support [way, shot]. No image is compared with its own patches, just as no query will be."""
+    def _fit_one(self, embeddings: Embeddings, rows: np.ndarray, good: np.ndarray | None) -> PatchRidge:
+        """Fit one support [way, shot]. No image is compared with its own patches, just as no query will be."""
         images = np.unique(rows[rows >= 0])
         groups = np.unique(embeddings.dataset.items.digests[images], return_inverse=True)[1]
         usual = np.ones(len(images), bool) if good is None else np.isin(images, good)
         bank = PatchBank.fit(embeddings, images[usual], groups[usual], most=self.bank)
         marks = marks_on_patches(embeddings, images) if self.marks == "use" else None
         seen = bank.look(embeddings, images, groups if len(bank.groups.unique()) > 1 else None, marks=marks)
-        log_scores = score_range(seen).to(device)
-        if good is None:  # being unlike the other support images says nothing of an image's class
-            log_scores = torch.zeros_like(log_scores)
+        if good is not None:  # being unlike the other support images would say nothing of an image's class
+            bank = bank.scaled_to(seen)
         positions = np.where(rows >= 0, np.searchsorted(images, rows), -1)
-        pooled = Support.on(Pool(spot_features(seen, log_scores)), positions[None])
-        return PatchRidge(bank, log_scores, Ridge(self.strength).fit(pooled))
-
-    def state(self, fitted: Fitted) -> dict[str, Tensor]:
-        assert isinstance(fitted, PatchRidges)
-        (only,) = fitted.episodes
-        pooled = only.ridge.support
-        own = {"log_scores": only.log_scores, "pooled": pooled.pool.vectors, "pooled_rows": pooled.rows}
-        return only.bank.state() | own
+        pooled = Support.on(Pool(bank.features(seen)), positions[None])
+        return PatchRidge(bank, Ridge(self.strength).fit(pooled))
 
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
-        device = support.rows.device
-        pooled = Support(Pool(state["pooled"].to(device)), state["pooled_rows"].to(device))
-        only = PatchRidge(PatchBank.restore(state), state["log_scores"].to(device), Ridge(self.strength).fit(pooled))
-        return PatchRidges(support, (only,))
+        pooled = Support(Pool(state["pooled"]), state["pooled_rows"])
+        return PatchRidges(support, (PatchRidge(PatchBank.restore(state), Ridge(self.strength).fit(pooled)),))
 
     def footprint(self, support: Support) -> Footprint:
         ridge = super().footprint(support)
@@ -134,5 +123,5 @@ class Patches(Discriminative):
 
 def _labellings_with(dataset: Dataset, name: str) -> list[np.ndarray]:
     """For each labelling that has this class, whether each item [item] is in it."""
-    members = (values == dataset.spelt(column, name) for column, values in dataset.labels.items())
-    return [own for own in members if own.any()]
+    labellings = (values == dataset.spelt(column, name) for column, values in dataset.labels.items())
+    return [members for members in labellings if members.any()]

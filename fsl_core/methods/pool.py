@@ -24,6 +24,8 @@ class Pool:
     use_gram: bool = False
     """Whether inner products are looked up in the pool's Gram matrix instead of being computed for each episode."""
     maps: Tensor | None = field(default=None, repr=False)  # [row, channel, height, width], in place of `embeddings`
+    spots: Tensor | None = field(default=None, repr=False)  # [row, dim]
+    """What each image's unusual patches show, in a classifier that has a normal class."""
 
     @classmethod
     def of(cls, embeddings: Embeddings, products: int = 0) -> "Pool":
@@ -38,7 +40,7 @@ class Pool:
 
     @cached_property
     def mean(self) -> Tensor:
-        """[dim]"""
+        """The mean vector [dim]."""
         return self.vectors.double().mean(0)
 
     @cached_property

@@ -9,11 +9,12 @@ from importlib import import_module
 from pathlib import Path
 
 from fsl_core.base.errors import UserError, listing
+from fsl_core.base.notices import Remedy
 from fsl_core.base.storage import file_digest
+from fsl_core.methods.checked import checked_method
 from fsl_core.methods.custom import Custom, Distances
 from fsl_core.methods.method import Method
 from fsl_core.methods.options import options_of
-from fsl_core.methods.own import own_method
 
 LISTED_FIRST = (
     *("protonet", "nearest", "subspace", "simplex", "fsn", "fsn-learned"),
@@ -50,7 +51,7 @@ def register_method(name: str, distances: Distances | type[Method]) -> None:
     if name.lower() in BUILT_IN:
         raise UserError(f"'{name}' is a built-in method. Choose another name.")
     if isinstance(distances, type) and issubclass(distances, Method):
-        _METHODS[name] = own_method(name, distances)
+        _METHODS[name] = checked_method(name, distances)
         return
     if not callable(distances):
         raise UserError(f"A method is a function or a subclass of Method, not a {type(distances).__name__}.")
@@ -83,12 +84,12 @@ def methods() -> Mapping[str, type[Method]]:
 
 
 def inductive_methods() -> list[str]:
-    """Those that answer each image by itself, as a saved classifier must."""
+    """The names of the methods that answer each image by itself, as a saved classifier must."""
     return [name for name, kind in _METHODS.items() if not kind.transductive]
 
 
 def is_transductive(text: str) -> bool:
-    """Of the method whose name the text begins with. A user's own that is not loaded counts as inductive."""
+    """Whether the method that the text names is transductive. A user's own that is not loaded counts as inductive."""
     name = text.partition(":")[0].strip()
     kind = _METHODS.get(name) or _METHODS.get(name.lower())
     return kind is not None and kind.transductive
@@ -100,7 +101,7 @@ def marked(text: str) -> str:
 
 
 def default_methods() -> tuple[str, ...]:
-    """What a comparison runs unless it is told."""
+    """The methods that a comparison runs by default."""
     return (*_DEFAULTS, *(name for name in _METHODS if name not in BUILT_IN))
 
 
@@ -130,8 +131,8 @@ def parse_method(text: str) -> Method:
     kind = _METHODS.get(name) or _METHODS.get(name.lower())
     if kind is None:
         raise UserError(
-            f"There is no method '{name}'. Choose from {', '.join(_METHODS)}, with options as in fsn:dim=4, or "
-            "load your own with --plugin."
+            f"There is no method '{name}'. Choose from {', '.join(_METHODS)}, with options as in fsn:dim=4.",
+            Remedy("Or load your own", {"plugin": None}),
         )
     options = options_of(kind)
     if unknown := given.keys() - options.keys():

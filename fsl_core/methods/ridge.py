@@ -6,10 +6,10 @@ https://arxiv.org/abs/1805.08136.
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from fsl_core.geometry.products import TINY, diagonal
+from fsl_core.geometry.ridge import solve_ridge
 from fsl_core.methods.method import Discriminative, Fitted, distances_from
 from fsl_core.methods.options import option
 from fsl_core.methods.pool import Queries
@@ -52,8 +52,7 @@ class Ridge(Discriminative):
         real = support.joined.mask[..., None]
         class_shares = support.one_hot.sum(1, keepdim=True) / real.sum(1, keepdim=True)  # [episode, 1, way]
         targets = (support.one_hot - class_shares) * real
-        penalty = self.strength * torch.eye(support.size, device=kernel.device, dtype=kernel.dtype)
-        dual = torch.cholesky_solve(targets, torch.linalg.cholesky_ex(kernel + penalty).L)
+        dual = solve_ridge(kernel, self.strength, targets).dual
         return LinearScores(support, dual / scale, class_shares)
 
     def reduces_to_protonet(self, support: Support) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fsl_core.base.notices import info
 from fsl_core.data.selection import given_split
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
 from fsl_core.encoders.networks.checkpoint import Checkpoint
@@ -41,6 +42,9 @@ class UnitPrototypes(Fitted):
         with_prototypes = (self.prototypes @ centred.cross).mT * to_unit
         return root(centred.norms[..., None] * to_unit**2 - 2 * with_prototypes + self.prototype_norms[:, None])
 
+    def saved_state(self) -> dict[str, Tensor]:
+        return {"method.mean": self.about_base.origin[0, 0]} if self.about_base else {}
+
 
 @dataclass(frozen=True)
 class SimpleShot(ProtoNet):
@@ -57,7 +61,7 @@ class SimpleShot(ProtoNet):
         about_base, notes = None, []
         if self.base_mean is not None:
             about_base = Points.of(support.joined.vectors, self.base_mean.to(support.rows.device))
-            notes.append("Centred on the mean of the base classes.")
+            notes.append(info("base-mean", "Centred on the mean of the base classes."))
         gram = about_base.gram() if about_base else support.joined.centred_gram
         floor = _NO_DIRECTION * diagonal(gram).amax(-1, keepdim=True) + 1e-100
         to_unit = (diagonal(gram) + floor).rsqrt()  # [episode, point]
@@ -78,9 +82,6 @@ class SimpleShot(ProtoNet):
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:_BASE_SAMPLE])
         base = embed_dataset(whole.take(rows), embeddings.name, embeddings.settings)
         return replace(self, base_mean=torch.from_numpy(base.vectors.mean(0, dtype=np.float64)))
-
-    def state(self, fitted: Fitted) -> dict[str, Tensor]:
-        return {} if self.base_mean is None else {"method.mean": self.base_mean}
 
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
         return replace(self, base_mean=state.get("method.mean")).fit(support)

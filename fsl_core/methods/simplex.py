@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from fsl_core.base.notices import warning
 from fsl_core.geometry.products import Span, root
 from fsl_core.methods.method import Fitted, Method
 from fsl_core.methods.pool import Queries
@@ -32,9 +33,11 @@ class Simplex(Method):
         shots = support.distinct.sum(-1)  # [episode, way]
         notes = []
         if (shots != shots[:, :1]).any():
-            notes.append("Shots are unequal: a class with more has a larger hull, which favours it.")
+            text = "Shots are unequal: a class with more has a larger hull, which favours it."
+            notes.append(warning("unequal-hulls", text))
         if shots.max() > support.pool.dim:
-            notes.append("A class has more shots than the features have dimensions, so its hull holds every query.")
+            text = "A class has more shots than the features have dimensions, so its hull holds every query."
+            notes.append(warning("full-hull", text))
         return Hulls(support, Span.of(support.by_class.centred_gram, support.tolerance), notes=tuple(notes))
 
     def reduces_to_protonet(self, support: Support) -> bool:

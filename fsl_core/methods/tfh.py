@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from fsl_core.base.device import Compute, pick_compute
+from fsl_core.base.notices import info, warning
 from fsl_core.base.storage import file_stamp
 from fsl_core.base.transfer import using
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -34,8 +35,13 @@ MOST_SAMPLES = 1000  # twice the paper's largest M
 _CPU_MAPS = 200  # generated at once: they stay in the cache
 _GPU_MAPS = 4096
 _LOW_PRECISION_FROM = 20  # samples; with fewer, bfloat16 turns the last bits of a sum into visible differences
-_MISFIT_NOTE = "M = 0, which is ProtoNet, in episodes that are too unlike its training data. The option m overrides it."
-_OTHER_SPACE_NOTE = "It compares what the network itself pools, and not the vectors that the other methods compare."
+_MISFIT_NOTE = warning(
+    "generator-unfit",
+    "M = 0, which is ProtoNet, in episodes that are too unlike its training data. The option m overrides it.",
+)
+_OTHER_SPACE_NOTE = warning(
+    "other-features", "It compares what the network itself pools, and not the vectors that the other methods compare."
+)
 
 
 @lru_cache(maxsize=4)
@@ -71,6 +77,9 @@ class HallucinatedPrototypes(Fitted):
         asked = pooled(queries.pool, queries.rows, self.needs).double()
         return torch.cdist(asked, self.prototypes, compute_mode="donot_use_mm_for_euclid_dist")
 
+    def saved_state(self) -> dict[str, Tensor]:
+        return {"prototypes": self.prototypes[0], "on_vectors": torch.tensor(self.needs == Needs.OWN_VECTORS)}
+
 
 @dataclass(frozen=True)
 class TFH(ProtoNet):
@@ -96,20 +105,21 @@ class TFH(ProtoNet):
         shots = support.mask.sum(-1, keepdim=True)  # [episode, way, 1]
         fewest = shots.amin((1, 2))
         samples, total, notes = torch.zeros_like(fewest), self.real_sums(support), set()
-        for own_shots in fewest.unique().tolist():
-            if not (count := self.samples(own_shots)):
+        for least_shots in fewest.unique().tolist():
+            if not (count := self.samples(least_shots)):
                 continue
-            episodes = (fewest == own_shots).nonzero()[:, 0]
+            episodes = (fewest == least_shots).nonzero()[:, 0]
             generated = self.generate(support[episodes], count).sum(2)  # [episode, way, dim]
-            fits = self._fits(support[episodes], generated / count, own_shots)
+            fits = self._fits(support[episodes], generated / count, least_shots)
             samples[episodes[fits]] = count
             total[episodes[fits]] += generated[fits]
             if self.m is None:
-                notes |= {f"M = {count}." if fitting else _MISFIT_NOTE for fitting in fits.unique().tolist()}
+                used = info("samples", f"M = {count}.")
+                notes |= {used if fitting else _MISFIT_NOTE for fitting in fits.unique().tolist()}
         if total.shape[-1] != support.pool.dim:
             notes.add(_OTHER_SPACE_NOTE)
         prototypes = total / (shots + samples[:, None, None])
-        return HallucinatedPrototypes(support, prototypes, self.compares, samples, notes=tuple(sorted(notes)))
+        return HallucinatedPrototypes(support, prototypes, self.compares, samples, notes=tuple(sorted(notes, key=str)))
 
     def reduces_to_protonet(self, support: Support) -> bool:
         # A transformer's pooled maps are not its vectors, so without samples it is still ProtoNet on other features.
@@ -192,13 +202,9 @@ class TFH(ProtoNet):
             network = _load(checkpoint.path, file_stamp(checkpoint.path), compute.device)
         return replace(self, network=network, dtype=compute.dtype, loaded=checkpoint)
 
-    def state(self, fitted: Fitted) -> dict[str, Tensor]:
-        assert isinstance(fitted, HallucinatedPrototypes)
-        return {"prototypes": fitted.prototypes[0], "on_vectors": torch.tensor(fitted.needs == Needs.OWN_VECTORS)}
-
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
-        needs = Needs.OWN_VECTORS if state.get("on_vectors") else self.needs
-        return HallucinatedPrototypes(support, state["prototypes"][None].to(support.rows.device), needs)
+        needs = Needs.OWN_VECTORS if state["on_vectors"] else self.needs
+        return HallucinatedPrototypes(support, state["prototypes"][None], needs)
 
     def footprint(self, support: Support) -> Footprint:
         _, ways, shots = support.rows.shape

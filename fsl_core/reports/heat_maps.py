@@ -10,13 +10,13 @@ from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import remove_leftovers, write_bytes
+from fsl_core.classifier.heat.explaining import check_images, model_heat
 from fsl_core.classifier.model import Model
 from fsl_core.data.browsing import is_part_of
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.chunks import embedded_chunks
 from fsl_core.figures.origin import Origin, signed
 from fsl_core.figures.text import to_csv
-from fsl_core.studies.compare.heat import check_images, model_heat
 
 INDEX = "heat-maps.csv"
 _COLUMNS = ("file", "id", "evidence_for")

@@ -12,7 +12,7 @@ from fsl_core.reports.kinds.assess import AssessKind
 from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.reports.requests import Inputs
 from fsl_core.specs.data import DataSpec
-from fsl_core.studies.assess.answer import Answer
+from fsl_core.studies.assess.answer import Answer, answer_with_notices
 from fsl_core.studies.compare.results import Comparison, ComparisonSummary
 from fsl_core.studies.diagnose.run import Diagnosis
 
@@ -40,7 +40,12 @@ def _from_version_1(body: Json) -> Json:
     return body | {"inputs": {"encoders": about["encoders"], "checkpoints": checkpoints}}
 
 
-RECORD = Format("record", Record, {1: _from_version_1}, indent=1)
+def _from_version_3(body: Json) -> Json:
+    """Up to version 3, notes are plain sentences."""
+    return body | {"assessment": body.get("assessment") and answer_with_notices(body["assessment"])}
+
+
+RECORD = Format("record", Record, {1: _from_version_1, 3: _from_version_3}, indent=1)
 
 
 def record_of(

@@ -34,6 +34,7 @@ DEFAULT_REPEATS = {
     "fit": Repeats.KEPT_APART_IF_LEAK,
     "diagnose": Repeats.REPORTED,
     "compare": Repeats.NOT_SOUGHT,
+    "label": Repeats.NOT_SOUGHT,
 }
 
 

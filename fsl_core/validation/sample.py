@@ -7,10 +7,10 @@ import numpy as np
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Notice, Remedy, info
 from fsl_core.data.dataset import Dataset
-from fsl_core.methods.featurizer import MOST_UNLABELLED
 from fsl_core.specs.episode import MOST_SUPPORT
 
 MOST_LABELLED = 3000  # in an assessment: the work grows with its cube, and here takes about as long as encoding them
+MOST_UNLABELLED = 2000  # that a classifier learns from and keeps: 3.6 MB with the two default encoders
 _LEAST_ASSESSED = 2  # of a class: one to learn from, and one to test on
 _LEAST_EACH = 20  # five shots and fifteen queries
 

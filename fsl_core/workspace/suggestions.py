@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from fsl_core.classifier.suggest import Guess, guesses, suggest
 from fsl_core.encoders.embeddings.embed import Embeddings
 
@@ -24,8 +22,7 @@ class Review:
 def next_batch(embeddings: Embeddings, column: str, seed: int) -> list[str]:
     """The ids of the images that are most worth labelling next. `column` may be a new labelling."""
     dataset = embeddings.dataset
-    codes = dataset.codes(column)[1] if column in dataset.labels else np.full(len(dataset), -1)
-    return dataset.ids[suggest(embeddings.vectors, codes, _BATCH, seed)].tolist()
+    return dataset.ids[suggest(embeddings, column if column in dataset.labels else None, _BATCH, seed)].tolist()
 
 
 def review_of(embeddings: Embeddings, column: str, earlier: Review | None) -> Review | None:

@@ -90,7 +90,7 @@ def test_train_recommends_warns_and_waits_for_a_teacher(open_tab, trained, monke
 
 def test_a_classifier_follows_its_renamed_checkpoint_and_is_deleted_only_when_confirmed(open_tab, trained):
     data, checkpoint = open_data(trained["data"]), add_checkpoint(Path(trained["encoder"]), "", None, settings())
-    model = fit_model(fsl_core.embed(data, checkpoint), data.classes_of("label"), "protonet", "label")
+    model = fit_model(fsl_core.embed(data, checkpoint), data.classes_of("label"), "protonet", "label")[0]
     model.save(models_dir(settings()) / "first.safetensors")
     user = open_tab(trained["data"], encoder=str(checkpoint)).visit("Classify")
     user.tab.work.train.view = "Checkpoints"

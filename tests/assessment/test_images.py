@@ -10,13 +10,13 @@ from PIL import Image
 from fsl_core import assess, load_model, open_data
 from fsl_core.base.errors import Offline
 from fsl_core.base.progress import silent
+from fsl_core.classifier.heat.explaining import model_heat
 from fsl_core.encoders import hub, names
 from fsl_core.reports.registry import resolve
 from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.studies.assess import planning
 from fsl_core.studies.assess.run import run_assessment
-from fsl_core.studies.compare.heat import model_heat
 from tests.helpers import random_encoder, settings, write_photos
 from tests.parts import CELL, SIDE, write_parts
 

@@ -48,7 +48,7 @@ def test_a_saved_model_gives_the_episodes_predictions(trained, tmp_path, method)
     embeddings, method = embed(open_data(trained["data"]), trained["encoder"]), method.format(**trained)
     episode = random_episode(embeddings.dataset, "label", 3, 4, 1, 0)
     episode = episode.adding("query", {id_: "" for id_ in embeddings.dataset.ids if id_ not in episode.support})
-    fit_model(embeddings, episode.support, method, "label").save(tmp_path / "model")
+    fit_model(embeddings, episode.support, method, "label")[0].save(tmp_path / "model")
     table = load_model(tmp_path / "model").predict(embeddings.dataset).set_index("id")
     expected = run_episode(embeddings, episode, [method]).answers[method].predictions
     assert list(table.loc[list(episode.queries), "prediction"]) == [episode.classes[way] for way in expected]
@@ -82,16 +82,17 @@ def test_fit_then_predict_in_a_new_process(photos, tmp_path, fewshot):
 
 def test_a_model_is_scored_outside_its_support():
     embeddings = embed(blob_data(gap=2))
-    model = fit_model(embeddings, dict(list(embeddings.dataset.classes_of("label").items())[::4]), "auto", "label")
+    model = fit_model(embeddings, dict(list(embeddings.dataset.classes_of("label").items())[::4]), "auto", "label")[0]
     score = score_predictions(model.info, model.predict(embeddings.dataset), embeddings.dataset)
     assert (score.images, score.accuracy) == (90, 1)
 
 
 def test_suggestions_are_varied_and_then_doubtful():
     vectors, labels = blobs(classes=10, each=20, gap=4)
-    assert sorted(labels[suggest(np.float32(vectors), np.full(200, -1), 10)]) == list(range(10))
+    assert sorted(labels[suggest(embed(vector_data(np.float32(vectors))), None, 10)]) == list(range(10))
     line, codes = np.float32(np.c_[np.linspace(-1, 1, 201), np.ones(201)]), np.full(201, -1)
     codes[[0, 1, 199, 200]] = 0, 0, 1, 1
-    assert np.abs(line[suggest(line, codes, 4), 0]).max() < 0.15
-    guessed = guesses(embed(vector_data(line, label=[["a", "b", ""][code] for code in codes])), "label")
+    embeddings = embed(vector_data(line, label=[["a", "b", ""][code] for code in codes]))
+    assert np.abs(line[suggest(embeddings, "label", 4), 0]).max() < 0.15
+    guessed = guesses(embeddings, "label")
     assert (next(iter(guessed)), guessed["v5"][0], len(guessed)) == ("v100", "a", 197)

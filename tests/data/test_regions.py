@@ -238,7 +238,7 @@ def test_no_figure_has_one_photos_boxes_on_both_sides(only_the_photo_tells, tmp_
     measured = Measurements(Sample(embeddings, "label", 0), None)
     assert max(measured.accuracy.correct("nearest").mean(), measured.probe.estimate.value) < 0.7
     first_boxes = {id_: name for id_, name in embeddings.dataset.classes_of("label").items() if "#20_" in id_}
-    fitted = fit_model(embeddings, dict(list(first_boxes.items())[:30]), "nearest", "label")
+    fitted = fit_model(embeddings, dict(list(first_boxes.items())[:30]), "nearest", "label")[0]
     assert score_predictions(fitted.info, fitted.predict(embeddings.dataset), embeddings.dataset).images == 10 * 4
 
 

@@ -11,6 +11,7 @@ from PIL import Image
 from fsl_core import UserError, embed, load_model, open_data
 from fsl_core.base.progress import silent
 from fsl_core.base.storage import content_digest
+from fsl_core.classifier.compatibility import reading_notices
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.data import limits
 from fsl_core.data.pixels.images import decode
@@ -198,7 +199,7 @@ def test_a_model_reads_new_images_in_its_own_way(lit, tmp_path, fewshot):
     model = load_model(tmp_path / "m.safetensors")
     assert new.images.reading.intensity == (0, 2047)  # in which it would pass for a bright one
     assert model.predict(new)["prediction"].tolist() == ["dim"]
-    assert "4095 is white" in model.notes_on(new)[0]
+    assert "4095 is white" in reading_notices(model.info, new)[0].text
     again = fewshot("predict", tmp_path / "m.safetensors", lit, "--intensity", "0,99", "--out", tmp_path / "p.csv")
     assert again["score"] is None  # the support is still known as such
 
@@ -206,7 +207,7 @@ def test_a_model_reads_new_images_in_its_own_way(lit, tmp_path, fewshot):
 def test_a_model_of_version_1_reads_images_as_that_release_did(lit):
     assert load_model(Path(__file__).parents[1] / "formats/v1/model.safetensors").info.reading == VERSION_1
     embeddings = embed(open_data(lit), "pixels")
-    model = fit_model(embeddings, embeddings.dataset.classes_of("label"), "protonet", "label")
+    model = fit_model(embeddings, embeddings.dataset.classes_of("label"), "protonet", "label")[0]
     old = replace(model, info=msgspec.structs.replace(model.info, reading=VERSION_1))
     read = old.embed(open_data(lit), None, settings(), silent).dataset
     np.testing.assert_array_equal(read.items.digests, read.items.contents)
@@ -263,6 +264,6 @@ def test_a_model_refuses_images_without_its_bands(tmp_path):
 
     embeddings = embed(open_data(bands("five", 5), bands=(5, 4, 3)), "pixels")
     assert embeddings.dataset.title == "five (bands 5,4,3)"
-    model = fit_model(embeddings, embeddings.dataset.classes_of("label"), "protonet", "label")
+    model = fit_model(embeddings, embeddings.dataset.classes_of("label"), "protonet", "label")[0]
     with pytest.raises(UserError, match="reads band 5"):
         model.predict(open_data(bands("four", 4)))

@@ -36,7 +36,7 @@ def exported(model, folder):
 
 
 def fitted(data, encoder, method):
-    return fit_model(embed(data, encoder), data.classes_of("label"), method, "label")
+    return fit_model(embed(data, encoder), data.classes_of("label"), method, "label")[0]
 
 
 def check_agreement(model, content, also=()):

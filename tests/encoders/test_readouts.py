@@ -211,7 +211,7 @@ def test_tfh_on_a_transformer_answers_the_same_with_layers(trained, tmp_path):
 
 def test_a_saved_model_remembers_its_readout(few, trained, tmp_path):
     embeddings = embed(few, f"{trained['encoder']}+layers+32px")
-    fit_model(embeddings, few.classes_of("label"), "nearest", "label").save(tmp_path / "model")
+    fit_model(embeddings, few.classes_of("label"), "nearest", "label")[0].save(tmp_path / "model")
     model = load_model(tmp_path / "model")
     assert list(model.predict(few)["nearest_support"]) == list(few.ids)
     with pytest.raises(UserError, match="not the encoder"):

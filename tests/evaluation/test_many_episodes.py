@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from fsl_core import FewShotClassifier, UserError, assess, compare, diagnose, embed, plot_subspaces, train_membership
-from fsl_core.classifier import calibration
-from fsl_core.methods import auto, kernels
+from fsl_core.classifier import fitting
+from fsl_core.geometry import ridge
+from fsl_core.geometry.ridge import RidgeSolution
 from fsl_core.methods.auto import Auto
+from fsl_core.methods.ensemble import Regressions
 from fsl_core.specs.training import TrainingSpec
 from fsl_core.studies.compare import running
 from fsl_core.training.recipes import recipe_for
@@ -36,12 +38,13 @@ def test_blocks_change_no_figure(group, monkeypatch):
 
 def test_a_large_support_is_fitted_and_calibrated_as_without_the_shortcuts(monkeypatch):
     vectors, labels = blobs(each=180, gap=0.3)
-    assert len(labels) > max(calibration._LARGE_SUPPORT, kernels._COLUMNS)
-    with mock.patch.object(auto, "regress", wraps=auto.regress) as regress:
+    assert len(labels) > max(fitting._LARGE_SUPPORT, ridge._COLUMNS)
+    weigh = Regressions.weighted_by_error
+    with mock.patch.object(Regressions, "weighted_by_error", autospec=True, side_effect=weigh) as weighed:
         quick = FewShotClassifier("auto").fit(vectors, labels)
-    assert regress.call_count == len(auto._KERNELS)
+    assert weighed.call_count == 1
     monkeypatch.setattr(Auto, "settled", lambda method, _: method)
-    monkeypatch.setattr(kernels, "_diagonal_of_inverse", lambda L: (L @ L.mT).inverse().diagonal(dim1=1, dim2=2))
+    monkeypatch.setattr(RidgeSolution, "_diagonal_of_inverse", lambda self: self._inverse.diagonal(dim1=1, dim2=2))
     plain, queries = FewShotClassifier("auto").fit(vectors, labels), blobs(gap=0.3)[0]
     np.testing.assert_allclose(quick.distances(queries), plain.distances(queries), rtol=1e-6)
     np.testing.assert_allclose(quick.predict_proba(queries), plain.predict_proba(queries), atol=0.02)

@@ -13,6 +13,7 @@ from fsl_core import embed, load_model, open_data
 from fsl_core.base.device import Compute
 from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.fitting import fit_model
+from fsl_core.classifier.heat.explaining import model_heat
 from fsl_core.classifier.heat.heat_map import Source
 from fsl_core.encoders.embeddings import chunks, encoding
 from fsl_core.encoders.embeddings.embed import Embeddings, NothingReadable
@@ -21,7 +22,7 @@ from fsl_core.methods.binding import NeedsCheckpoint
 from fsl_core.methods.registry import parse_method
 from fsl_core.reports.heat_maps import file_name
 from fsl_core.specs.episode import Episode
-from fsl_core.studies.compare.heat import left_out_heat, model_heat, query_heat
+from fsl_core.studies.compare.heat import left_out_heat, query_heat
 from fsl_core.studies.compare.single import run_episode
 from tests.helpers import blob_data, random_encoder
 
@@ -142,7 +143,7 @@ def test_it_says_why_there_is_none(spots):
 @pytest.fixture
 def model(spots, tmp_path):
     embeddings = embed(open_data(spots), random_encoder(tmp_path, "conv4", 128))
-    fit_model(embeddings, episode().support, "ridge", "label").save(tmp_path / "model")
+    fit_model(embeddings, episode().support, "ridge", "label")[0].save(tmp_path / "model")
     return tmp_path / "model"
 
 

@@ -106,7 +106,7 @@ def notes_of(method, shots, dim=32):
         ]
     )
     fit = parse_method(method).fit(Support.on(pool := Pool(vectors), rows))
-    return fit.distances(Queries.on(pool, np.array([[80]]))), " ".join(fit.notes)
+    return fit.distances(Queries.on(pool, np.array([[80]]))), " ".join(map(str, fit.notes))
 
 
 def test_results_say_what_a_reader_should_know():

@@ -63,7 +63,7 @@ def test_feature_maps_in_episodes_and_in_a_saved_model(trained, tmp_path):
     data = open_data(trained["data"])
     plain, own = compare(data, methods="protonet,maps", encoders=trained["encoder"], episodes=10).results
     assert (plain.predictions == own.predictions).mean() > 0.99
-    fit_model(embed(data, trained["encoder"]), data.classes_of("label"), "maps", "label").save(tmp_path / "model")
+    fit_model(embed(data, trained["encoder"]), data.classes_of("label"), "maps", "label")[0].save(tmp_path / "model")
     assert (load_model(tmp_path / "model").predict(data)["prediction"] == data.labels["label"]).mean() > 0.9
     assert "needs feature maps" in compare(blob_data(), methods="protonet,maps", episodes=2).skipped[0].reason
 

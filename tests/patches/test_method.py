@@ -4,11 +4,11 @@ from sklearn.linear_model import Ridge
 
 from fsl_core import UserError, load_model
 from fsl_core.classifier.fitting import fit_model
+from fsl_core.classifier.heat.explaining import model_heat
 from fsl_core.classifier.heat.heat_map import Source
 from fsl_core.data.annotations.marks import marks
 from fsl_core.methods.patch_bank import PatchBank, marks_on_patches
 from fsl_core.specs.episode import Episode
-from fsl_core.studies.compare.heat import model_heat
 from fsl_core.studies.compare.single import run_episode
 from tests.helpers import vector_data
 
@@ -52,7 +52,7 @@ def test_a_wrong_good_class_gets_the_right_ones(parts, rows):
 
 
 def test_a_saved_model_answers_the_same_and_shows_the_defect(parts, rows, tmp_path):
-    model = fit_model(parts, first(parts, rows, 3), METHOD, "label")
+    model = fit_model(parts, first(parts, rows, 3), METHOD, "label")[0]
     model.save(tmp_path / "model.safetensors")
     loaded = load_model(tmp_path / "model.safetensors")
     table = loaded.predict_embedded(parts)

@@ -37,20 +37,20 @@ def gradient_evidence(decision: Decision) -> Tensor | None:
     """[height, width], or None where the method or an encoder gives no gradient."""
     encodings = decision.queries.encodings
     # A transductive method learns from the queries in steps of its own, which no gradient follows.
-    if decision.method.transductive or any(encoding.encoder.build is None for encoding in encodings):
+    if decision.predictor.method.transductive or any(encoding.encoder.build is None for encoding in encodings):
         return None
     passes = [_traced(encoding, pixels) for encoding, pixels in zip(encodings, decision.pixels(), strict=True)]
-    leaves = [leaf for own in passes for leaf in (own.leaves.vectors, own.leaves.maps, *own.leaves.stages)]
+    leaves = [leaf for run in passes for leaf in (run.leaves.vectors, run.leaves.maps, *run.leaves.stages)]
     try:
-        decision.margin([own.leaves for own in passes]).backward(inputs=leaves)
+        decision.margin([run.leaves for run in passes]).backward(inputs=leaves)
     except RuntimeError as error:  # how torch says that a step, such as one in NumPy, has no gradient
         if out_of_memory(error):
             raise
         return None
     maps = []
-    for own in passes:
-        maps += [_evidence(grid, grid.grad) for grid in (own.leaves.maps, *own.leaves.stages) if grid.grad is not None]
-        if (behind := _behind_pooling(own)) is None:
+    for run in passes:
+        maps += [_evidence(grid, grid.grad) for grid in (run.leaves.maps, *run.leaves.stages) if grid.grad is not None]
+        if (behind := _behind_pooling(run)) is None:
             return None
         maps += behind
     if not maps:
@@ -85,16 +85,16 @@ def _normalised_tokens(network: nn.Module) -> Iterator[list[Tensor]]:
         yield outputs
 
 
-def _behind_pooling(own: _Pass) -> list[Tensor] | None:
+def _behind_pooling(run: _Pass) -> list[Tensor] | None:
     """The evidence that comes through the network's own vector; None if it cannot be followed.
 
     A CNN pools its last feature map. A class token does not read the last tokens, but those that enter the last
     attention, so the search goes back until some position has a gradient.
     """
-    if (pull := own.leaves.vectors.grad) is None or not pull.any():
+    if (pull := run.leaves.vectors.grad) is None or not pull.any():
         return []
-    for source in (own.found.maps, *reversed(own.tokens)):
-        (gradient,) = torch.autograd.grad(own.found.vectors, source, pull, retain_graph=True, materialize_grads=True)
+    for source in (run.found.maps, *reversed(run.tokens)):
+        (gradient,) = torch.autograd.grad(run.found.vectors, source, pull, retain_graph=True, materialize_grads=True)
         if source.ndim == 3:
             source, gradient = token_grid(source), token_grid(gradient)
         if gradient.any():

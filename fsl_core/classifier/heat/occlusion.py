@@ -38,7 +38,7 @@ def occlusion_evidence(decision: Decision) -> Tensor:
 def _covered(image: Tensor, *cells: slice) -> Tensor:
     """A copy of [1, size, size, 3] with these rows and columns of cells hidden."""
     size = image.shape[1]
-    rows, columns = (slice(own.start * size // _CELLS, own.stop * size // _CELLS) for own in cells)
+    rows, columns = (slice(span.start * size // _CELLS, span.stop * size // _CELLS) for span in cells)
     copy = image.clone()
     copy[:, rows, columns] = image.float().mean((1, 2)).round().to(image.dtype)
     return copy

@@ -7,8 +7,7 @@ from PIL import Image
 
 from fsl_core.base.errors import UserError
 from fsl_core.classifier.onnx.reading import IMAGE
-from fsl_core.classifier.onnx.tracing import DEFECT_SCORE
-from fsl_core.classifier.predictions import PROBABILITY
+from fsl_core.classifier.predictions import DEFECT_SCORE, PROBABILITY
 from fsl_core.data.render import FRUITS, render
 
 _SIZES = ((640, 480), (224, 224), (97, 301), (31, 24), (500, 120), (300, 333))  # larger and smaller than any input
@@ -28,7 +27,7 @@ def probe_images() -> list[np.ndarray]:
 
 
 def largest_difference(content: bytes, images: list[np.ndarray], expected: pd.DataFrame, classes: list[str]) -> float:
-    """In any probability, between the file and the model's `expected` predictions. Refuses a file that disagrees.
+    """The largest gap in a probability between the file and the model's `expected` ones. A wide gap is refused.
 
     Logarithms are compared, so that two answers do not agree merely by both being sure.
     """
@@ -37,11 +36,11 @@ def largest_difference(content: bytes, images: list[np.ndarray], expected: pd.Da
     pairs = {"log-probability": (np.log(found.clip(_LEAST)), np.log(wanted.clip(_LEAST)))}
     if scores:
         pairs[DEFECT_SCORE] = scores[0], expected[DEFECT_SCORE].to_numpy()
-    for name, (exported, own) in pairs.items():
-        if not np.allclose(exported, own, _RELATIVE, _ABSOLUTE):
+    for name, (exported, original) in pairs.items():
+        if not np.allclose(exported, original, _RELATIVE, _ABSOLUTE):
             raise UserError(
                 f"The ONNX file does not give the model's own answers: a {name} differs by "
-                f"{np.abs(exported - own).max():.2g}. Nothing was written. Fit with another encoder or method."
+                f"{np.abs(exported - original).max():.2g}. Nothing was written. Fit with another encoder or method."
             )
     return float(np.abs(found - wanted).max())
 

@@ -46,14 +46,14 @@ def check_exportable(info: ModelInfo) -> None:
         raise UserError(f"The method {method} cannot be exported. Fit the model with one of: {listing(METHODS)}.")
     if info.encoder.name == STORED:
         raise UserError("This model was fitted on stored vectors, so it has no encoder to export. Fit it on images.")
-    if own := [encoder.name for encoder in info.encoders if is_module_name(encoder.name)]:
-        raise UserError(f"The encoder {own[0]} is a module from Python, and cannot be exported. Use a named encoder.")
+    if modules := [encoder.name for encoder in info.encoders if is_module_name(encoder.name)]:
+        raise UserError(f"{modules[0]} is a module from Python, and cannot be exported. Use a named encoder.")
     if missing := [name for name in _LIBRARIES if not find_spec(name)]:
         raise UserError(f'Exporting needs {listing(missing)}. Install them: pip install "fewshot-explorer[onnx]"')
 
 
 def run_export(spec: ExportSpec, settings: Settings, progress: Progress) -> Exported:
-    """What the command and the app's jobs call. It works on the CPU and in float32, as the file will."""
+    """Convert a saved classifier, and check the file. It works on the CPU and in float32, as the file will."""
     model = load_model(spec.model)
     check_exportable(model.info)
     import onnx
@@ -77,7 +77,8 @@ def run_export(spec: ExportSpec, settings: Settings, progress: Progress) -> Expo
     except RuntimeError as error:  # which torch's own errors of export are
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise UserError(f"{embeddings.name} cannot be converted to ONNX ({cause}). Use another encoder.") from error
-    prepend_reading(file.graph, model.info.reading, [own.encoder.preprocessing.size for own in embeddings.encodings])
+    sizes = [encoding.encoder.preprocessing.size for encoding in embeddings.encodings]
+    prepend_reading(file.graph, model.info.reading, sizes)
     onnx.helper.set_model_props(file, _metadata(model.info, notes))
     file.producer_name = _PRODUCER
     content = file.SerializeToString()
@@ -114,7 +115,7 @@ def _for_8_bits(model: Model) -> Model:
 
 
 def _check_size(embeddings: Embeddings) -> None:
-    networks = [own.encoder.network(own.compute) for own in embeddings.encodings if own.encoder.build]
+    networks = [part.encoder.network(part.compute) for part in embeddings.encodings if part.encoder.build]
     if (size := sum(weights.nbytes for network in networks for weights in network.parameters())) > _MOST_BYTES:
         raise UserError(f"{embeddings.name} has {size / 1e9:.1f} GB of weights, too many for one ONNX file of 2 GiB.")
 

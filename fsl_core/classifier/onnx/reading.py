@@ -21,8 +21,8 @@ class _Steps:
         self.constants: list[onnx.TensorProto] = []
 
     def add(self, operator: str, *inputs: str | np.ndarray, out: str = "", **attributes: object) -> str:
-        """Returns the name of its output."""
-        names = [own if isinstance(own, str) else self._constant(own) for own in inputs]
+        """Add a node, and return the name of its output."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         out = out or f"reading_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, names, [out], out, **attributes))  # type: ignore[arg-type]
         return out
@@ -39,8 +39,8 @@ def prepend_reading(graph: onnx.GraphProto, reading: PixelReading, sizes: Sequen
     planes = steps.add("Transpose", steps.add("Unsqueeze", image, np.array([0])), perm=[0, 3, 1, 2])
     planes = steps.add("Cast", planes, to=TensorProto.FLOAT)  # [1, 3, height, width]
     resized = {size: _resized(steps, planes, size) for size in set(sizes)}
-    for own, size in zip(graph.input, sizes, strict=True):
-        steps.add("Transpose", resized[size], out=own.name, perm=[0, 2, 3, 1])
+    for old_input, size in zip(graph.input, sizes, strict=True):
+        steps.add("Transpose", resized[size], out=old_input.name, perm=[0, 2, 3, 1])
     for position, node in enumerate(steps.nodes):
         graph.node.insert(position, node)
     graph.initializer.extend(steps.constants)

@@ -11,21 +11,19 @@ from torch import Tensor, nn
 from torch.fx.experimental.const_fold import split_const_subgraphs
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from fsl_core.classifier.defects import log_odds
 from fsl_core.classifier.model import Model
+from fsl_core.classifier.predictions import DEFECT_SCORE
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.backbones import Activations
 from fsl_core.geometry.products import without_shortcuts
-from fsl_core.methods.blend import Blended
 from fsl_core.methods.live import live_pool
-from fsl_core.methods.pool import Queries
 
 OPSET = 18  # the first whose Resize can antialias
-PROBABILITIES, DEFECT_SCORE = "probabilities", "defect_score"
+PROBABILITIES = "probabilities"
 
 
 def traced(model: Model, example: Embeddings) -> onnx.ModelProto:
-    """From each encoder's resized pixels, 0–255 [1, size, size, 3], to the outputs. `example` is any one image."""
+    """The graph from each encoder's pixels, 0–255 [1, size, size, 3], to the outputs. `example` is any one image."""
     sizes = [encoding.encoder.preprocessing.size for encoding in example.encodings]
     pixels = tuple(torch.full((1, size, size, 3), 128.0) for size in sizes)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -49,7 +47,7 @@ class _Classifier(nn.Module):
     def __init__(self, model: Model, example: Embeddings, pixels: Sequence[Tensor]) -> None:
         super().__init__()
         self._encodings = example.encodings
-        built = [own.encoder.network(own.compute) for own in self._encodings if own.encoder.build]
+        built = [encoding.encoder.network(encoding.compute) for encoding in self._encodings if encoding.encoder.build]
         self.networks = nn.ModuleList(built)
         self.head = _recorded_head(model, example, self._passes(pixels))
 
@@ -58,7 +56,9 @@ class _Classifier(nn.Module):
 
     def _passes(self, pixels: Sequence[Tensor]) -> list[Activations]:
         pairs = zip(self._encodings, pixels, strict=True)
-        return [own.encoder.read(image, own.compute, own.encoder.readout.widens) for own, image in pairs]
+        return [
+            encoding.encoder.read(image, encoding.compute, encoding.encoder.readout.widens) for encoding, image in pairs
+        ]
 
 
 def _flat(passes: Sequence[Activations]) -> list[Tensor]:
@@ -70,7 +70,7 @@ def _recorded_head(model: Model, example: Embeddings, passes: Sequence[Activatio
 
     def head(*tensors: Tensor) -> tuple[Tensor, ...]:
         rest = iter(tensors)
-        again = [Activations(next(rest), next(rest), tuple(next(rest) for _ in own.stages)) for own in passes]
+        again = [Activations(next(rest), next(rest), tuple(next(rest) for _ in found.stages)) for found in passes]
         return _outputs(model, example, again)
 
     inputs = [tensor.clone() for tensor in _flat(passes)]  # a transformer's map is also its last stage
@@ -83,18 +83,9 @@ def _recorded_head(model: Model, example: Embeddings, passes: Sequence[Activatio
 
 
 def _outputs(model: Model, example: Embeddings, passes: Sequence[Activations]) -> tuple[Tensor, ...]:
-    predictor, pool = model.predictor(example.device), live_pool(example, 0, passes)
-    fitted, rule = predictor.fitted, model.info.defects
-    distances = fitted.distances(Queries.all_of(pool))[0, 0]  # [way]
-    logits = predictor.calibration.sharpness * predictor.method.scores(distances)
-    probabilities = logits.softmax(0).float()
-    if rule is None:
-        return (probabilities,)
-    assert isinstance(fitted, Blended)
-    sighting = fitted.lens.see(pool).sighting
-    assert sighting
-    odds = -log_odds(logits, model.info.classes.index(rule.good))
-    return probabilities, rule.scores(sighting.unusual[0].double(), odds).float()
+    outputs = model.predictor(example.device).outputs(live_pool(example, 0, passes))
+    probabilities = outputs.logits[0].softmax(0).float()
+    return (probabilities, model.defect_scores(outputs)[0].float()) if model.info.defects else (probabilities,)
 
 
 def _solved(factor: Tensor, right: Tensor, *, upper: bool, **_: object) -> Tensor:
@@ -117,4 +108,4 @@ _REWRITES: dict[Any, Callable[..., object]] = {
     _aten.sort.stable: lambda values, *, stable, **options: values.sort(**options),
     _aten.copysign.Tensor: _with_sign,
 }
-"""For the operations that ONNX lacks."""
+"""Replacements for the operations that ONNX lacks."""

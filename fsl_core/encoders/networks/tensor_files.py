@@ -35,6 +35,11 @@ def read_info(path: Path, format_: Format[T]) -> T:
     return format_.parse(_body(path, format_.kind), path)
 
 
+def stored_version(path: Path, format_: Format[T]) -> int:
+    """The version of the format that a file which `read_info` accepts was written in."""
+    return int(_body(path, format_.kind)["version"])
+
+
 def is_of_format(path: Path, format_: Format[T]) -> bool:
     """Whether the file says that it is in this format."""
     with suppress(UserError):
@@ -56,6 +61,11 @@ def unmapped(path: Path) -> dict[str, Tensor]:
 def with_prefix(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     """The tensors whose names start with `prefix`, without it."""
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def prefixed(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The tensors with `prefix` before their names."""
+    return {prefix + name: tensor for name, tensor in tensors.items()}
 
 
 def _body(path: Path, kind: str) -> Json:

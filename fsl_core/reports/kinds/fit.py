@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from fsl_core.base.errors import UserError
 from fsl_core.base.formats import Format
 from fsl_core.base.notices import Notice, Remedy, warning
-from fsl_core.classifier.fitting import rows_to_fit
-from fsl_core.classifier.leak_checked import fit_apart
+from fsl_core.classifier.fitting import fit_model, rows_to_fit
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.methods.registry import load_plugins, parse_method
@@ -44,8 +43,15 @@ class FitKind(Kind[FitSpec]):
         used = dataset.take(rows_to_fit(dataset, support, parse_method(spec.method), spec.label))
         embeddings = embed_dataset(used, spec.encoder, self.settings, self.progress)
         decoded = {id_: name for id_, name in support.items() if id_ in embeddings.dataset.row_of}
-        return fit_apart(
-            embeddings, decoded, spec.method, spec.label, spec.group, spec.seed, self.progress, spec.ignore
+        return fit_model(
+            embeddings,
+            decoded,
+            spec.method,
+            spec.label,
+            group=spec.group,
+            ignore=spec.ignore,
+            seed=spec.seed,
+            progress=self.progress,
         )
 
     def store(self, folder: Path, watch: Watch) -> None:

@@ -12,8 +12,10 @@ import numpy as np
 
 from fsl_core.studies.assess.curve import Curves, Measured
 from fsl_core.studies.assess.evidence import correlation_within, effective_count
-from fsl_core.studies.assess.held_out import HeldOut, Labelled, LearningCurvePoint
+from fsl_core.studies.assess.learning_curve import LearningCurvePoint, log_objects_as_support
+from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.intervals import wilson
+from fsl_core.validation.plan import TrialPlan
 
 _FOLD_DEPENDENCE = 2.0  # answers share their support, so they vary this much more than independent trials would
 _MISFIT = 0.015  # how far a real learning curve strays from the model's shape
@@ -31,7 +33,7 @@ class ClassRecall(msgspec.Struct, frozen=True):
 class Accuracy:
     """The learning curve of the classes that could be tested. The others lack an object to leave out."""
 
-    labelled: Labelled
+    plan: TrialPlan
     held_out: np.ndarray  # [class]: recalls, NaN where untested
     trials: np.ndarray  # [class]: the independent trials that each is worth
     curves: Curves
@@ -41,32 +43,28 @@ class Accuracy:
 
     @classmethod
     def of(
-        cls,
-        labelled: Labelled,
-        answers: HeldOut,
-        rungs: Sequence[LearningCurvePoint],
-        untested_recall: float,
-        seed: int,
+        cls, plan: TrialPlan, answers: HeldOut, curve: Sequence[LearningCurvePoint], untested_recall: float, seed: int
     ) -> "Accuracy":
-        """`rungs` may be empty, and the curve then has the shape of its prior."""
-        rows, right = answers.by_image(answers.right(labelled))
-        codes, groups = labelled.codes[rows], labelled.groups[rows]
-        recalls, correlation = labelled.recalls(rows, right), correlation_within(right, codes, groups)
+        """`curve` may be empty, and the curve then has the shape of its prior."""
+        rows, right = answers.by_image(answers.scores.argmax(1) == plan.codes[answers.rows])
+        codes, groups = plan.codes[rows], plan.groups[rows]
+        recalls, correlation = plan.recalls(rows, right), correlation_within(right, codes, groups)
         tested = ~np.isnan(recalls)
         trials = np.zeros(len(recalls))
         for code in np.flatnonzero(tested):
             trials[code] = effective_count(np.ones((codes == code).sum()), groups[codes == code], correlation)
         in_all = effective_count(1 / np.bincount(codes)[codes], groups, correlation) / _FOLD_DEPENDENCE
 
-        anchor = Measured(float(answers.log_objects[tested].mean()), float(recalls[tested].mean()), 0.0)
-        points = [_measured(rung, labelled.objects, tested, anchor, in_all) for rung in rungs]
+        log_objects = log_objects_as_support(plan, answers)
+        anchor = Measured(float(log_objects[tested].mean()), float(recalls[tested].mean()), 0.0)
+        points = [_measured(point, plan.objects, tested, anchor, in_all) for point in curve]
         measured = tuple(point for point in points if point and point.log_objects < anchor.log_objects - 0.1)
         curves = Curves.fit(anchor, in_all, measured, 1 / len(recalls), seed)
-        return cls(labelled, recalls, trials, curves, measured, untested_recall)
+        return cls(plan, recalls, trials, curves, measured, untested_recall)
 
     @property
     def tested(self) -> np.ndarray:
-        """[class]"""
+        """Whether each class [class] was tested."""
         return ~np.isnan(self.held_out)
 
     def at(self, objects: np.ndarray) -> tuple[float, tuple[float, float]]:
@@ -78,18 +76,18 @@ class Accuracy:
         share, level = float(tested.mean()), float(logs[tested].mean())
         low, high = self.curves.interval(level)
         expected = self.curves.expected(level)
-        caught_up = float((logs - np.log(self.labelled.objects))[~tested].mean()) / level if share < 1 else 0.0
+        caught_up = float((logs - np.log(self.plan.objects))[~tested].mean()) / level if share < 1 else 0.0
         untested = self.untested_recall + min(caught_up, 1) * max(expected - self.untested_recall, 0)
         return share * expected + (1 - share) * untested, (share * low, share * high + 1 - share)
 
     def recalls(self) -> list[ClassRecall]:
-        """Each class's errors shrink by the factor by which the curve lowers all errors."""
-        labelled, anchor = self.labelled, self.curves.anchor.accuracy
-        expected = self.curves.expected(float(np.log(labelled.objects[self.tested]).mean()))
+        """Each class's expected recall. Its errors shrink by the factor by which the curve lowers all."""
+        plan, anchor = self.plan, self.curves.anchor.accuracy
+        expected = self.curves.expected(float(np.log(plan.objects[self.tested]).mean()))
         errors_left = (1 - expected) / (1 - anchor) if anchor < 1 else 1.0
         recalls = []
         for held_out, trials, images, objects in zip(
-            self.held_out.tolist(), self.trials, labelled.sizes.tolist(), labelled.objects.tolist(), strict=True
+            self.held_out.tolist(), self.trials, plan.sizes.tolist(), plan.objects.tolist(), strict=True
         ):
             if np.isnan(held_out):
                 recalls.append(ClassRecall(None, (0.0, 1.0), images, objects))
@@ -101,10 +99,10 @@ class Accuracy:
 
 
 def _measured(
-    rung: LearningCurvePoint, objects: np.ndarray, tested: np.ndarray, anchor: Measured, trials: float
+    point: LearningCurvePoint, objects: np.ndarray, tested: np.ndarray, anchor: Measured, trials: float
 ) -> Measured | None:
-    """None if some class was never asked about, since the point would then be of another task."""
-    recalls = rung.recalls[:, tested]
+    """The point's accuracy and error; None if some class was never asked about, which makes it another task."""
+    recalls = point.recalls[:, tested]
     asked = ~np.isnan(recalls)
     if not asked.any(0).all():
         return None
@@ -113,5 +111,5 @@ def _measured(
     # Two classifiers disagree on more images than the gap between their accuracies.
     disagreement = abs(anchor.accuracy - draws.mean()) + anchor.accuracy * (1 - anchor.accuracy) / 2
     error = np.sqrt(draws.var(ddof=1) / len(draws) + disagreement / trials + _MISFIT**2)
-    log_objects = np.log(np.minimum(objects[tested] - 1, rung.objects)).mean()
+    log_objects = np.log(np.minimum(objects[tested] - 1, point.objects)).mean()
     return Measured(float(log_objects), float(draws.mean()), float(error))

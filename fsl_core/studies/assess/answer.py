@@ -6,13 +6,15 @@ import msgspec
 import numpy as np
 
 from fsl_core.base.formats import Format
+from fsl_core.base.notices import Notice, as_texts, from_stored_texts
 from fsl_core.base.schema import Json, as_json
 from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.studies.assess.accuracy import ClassRecall
+from fsl_core.studies.assess.confusions import Confusion
 from fsl_core.studies.assess.forecast import Forecast
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.validation.leaks.leak import Leak
-from fsl_core.validation.mistakes import Confusion, Suspect
+from fsl_core.validation.mistakes import Suspect
 
 Section = Literal["classes", "leak", "suspects", "forecast", "pass-fail", "model", "blend", "Label", "Diagnose"]
 """A section of the answer, or a page of the app."""
@@ -56,7 +58,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     chance: float | None = None
     majority: Majority | None = None
     encoder: str
-    """The one with the most weight."""
+    """The encoder with the most weight."""
     method: str
     blend: tuple[Ingredient, ...] = ()
     classes: dict[str, ClassRecall] = {}
@@ -67,7 +69,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     pass_fail: PassFail | None = None
     labelled: int
     unlabelled: int
-    notes: tuple[str, ...] = ()
+    notes: tuple[Notice, ...] = ()
     settings: AssessmentSpec
     """The request that gives this again, with nothing left out."""
     data: str = ""
@@ -76,6 +78,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     def to_dict(self) -> Json:
         """The command's JSON."""
         body = as_json({name: getattr(self, name) for name in Answer.__struct_fields__})
+        body["notes"] = as_texts(self.notes)
         del body["settings"]["kind"], body["settings"]["notes"]
         if self.pass_fail:
             del body["pass_fail"]["good_scores"], body["pass_fail"]["defect_scores"]
@@ -83,4 +86,9 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
         return body
 
 
-ANSWER = Format("results", Answer)
+def answer_with_notices(body: Json) -> Json:
+    """A stored answer whose notes were plain sentences, in today's shape."""
+    return body | {"notes": from_stored_texts(body.get("notes", ()))}
+
+
+ANSWER = Format("assessment", Answer, {1: answer_with_notices}, formerly="results")

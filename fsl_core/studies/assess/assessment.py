@@ -14,7 +14,7 @@ class Assessment(Answer, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, answer: Answer, model: Model) -> "Assessment":
-        """With the answer's sentences written, and its threshold in the model."""
+        """Join the two, write the answer's sentences, and put its threshold into the model."""
         if answer.pass_fail and model.info.defects:
             rule = replace(model.info.defects, threshold=answer.pass_fail.threshold)
             model = replace_field(model, info=replace(model.info, defects=rule))
@@ -23,7 +23,7 @@ class Assessment(Answer, frozen=True, kw_only=True):
 
     @property
     def answer(self) -> Answer:
-        """Without the classifier, as it is stored."""
+        """The answer without the classifier, as it is stored."""
         return Answer(**{name: getattr(self, name) for name in Answer.__struct_fields__})
 
 

@@ -1,13 +1,12 @@
 """Weigh how unusual an image is against the classifier's odds, into one defect score."""
 
-from typing import NamedTuple
-
 import numpy as np
+import torch
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
-from fsl_core.classifier.defects import DefectRule
-from fsl_core.studies.assess.held_out import Labelled
+from fsl_core.classifier.defects import DefectRule, defect_odds
+from fsl_core.classifier.fitting import Fit
 from fsl_core.studies.assess.pass_fail import PassFail, Scores, pass_fail
 from fsl_core.validation.folds import group_folds
 from fsl_core.validation.plan import TrialPlan
@@ -16,28 +15,24 @@ _FOLDS = 5
 _LEAST_SPREAD = 1e-9  # where all images score the same
 
 
-class Signals(NamedTuple):
-    """Of the labelled images in `rows`, each judged without its own object. All are [image]."""
+def rule_and_rates(good: str, fit: Fit, miss_rate: float, seed: int) -> tuple[DefectRule, PassFail]:
+    """The rule for the saved classifier, and its threshold, from images that were judged without their own object."""
+    assert fit.anomalies
+    plan, way = fit.learner.plan, fit.learner.plan.classes.index(good)
+    rows, odds = np.arange(len(plan)), np.zeros(len(plan))
+    if fit.held_out:
+        logits = torch.from_numpy(fit.predictor.calibration.sharpness * fit.held_out.scores)
+        rows, odds = fit.held_out.by_image(defect_odds(logits, way).numpy())
+    unusual = fit.anomalies.scores.double().cpu().numpy()[rows]
+    is_defect, groups, ids = plan.codes[rows] != way, plan.groups[rows], plan.ids[rows]
 
-    rows: np.ndarray
-    unusual: np.ndarray
-    odds: np.ndarray
-    """Against being good. They are all 0 where no classifier could be tested."""
-    is_defect: np.ndarray
-
-
-def rule_and_rates(
-    good: str, seen: Signals, labelled: Labelled, ids: np.ndarray, miss_rate: float, seed: int
-) -> tuple[DefectRule, PassFail]:
-    """The rule for the saved classifier, and its threshold. `ids` [image] are the labelled images'."""
-    groups, ids = labelled.groups[seen.rows], ids[seen.rows]
-    scores = held_out_scores(good, seen.unusual, seen.odds, seen.is_defect, groups, seed)
-    goods, defects = (Scores.of(scores[side], ids[side], groups[side]) for side in (~seen.is_defect, seen.is_defect))
-    return fit_rule(good, seen.unusual, seen.odds, seen.is_defect), pass_fail(good, goods, defects, miss_rate)
+    scores = held_out_scores(good, unusual, odds, is_defect, groups, seed)
+    goods, defects = (Scores.of(scores[side], ids[side], groups[side]) for side in (~is_defect, is_defect))
+    return fit_rule(good, unusual, odds, is_defect), pass_fail(good, goods, defects, miss_rate)
 
 
 def fit_rule(good: str, unusual: np.ndarray, odds: np.ndarray, is_defect: np.ndarray) -> DefectRule:
-    """From held-out values [image]. Good parts score 0 on average, and the unit is about one standard deviation.
+    """Fit on held-out values [image]. Good parts score 0 on average, and the unit is about one standard deviation.
 
     Each of the two counts by the square of how far it sets defects from good parts.
     """
@@ -56,13 +51,13 @@ def fit_rule(good: str, unusual: np.ndarray, odds: np.ndarray, is_defect: np.nda
 def held_out_scores(
     good: str, unusual: np.ndarray, odds: np.ndarray, is_defect: np.ndarray, groups: np.ndarray, seed: int
 ) -> np.ndarray:
-    """[image]: each under weights that were chosen without its group, on the scale of the rule for all."""
+    """Scores [image], each under weights that were chosen without its group, on the scale of the rule for all."""
     whole = fit_rule(good, unusual, odds, is_defect)
     scores = whole.scores(unusual, odds)
     if not (is_defect.any() and odds.any()):
         return scores
     plan = TrialPlan.of_codes(is_defect.astype(np.int64), groups)
     for out in group_folds(plan, _FOLDS, np.random.default_rng(seed)):
-        own = fit_rule(good, unusual[~out], odds[~out], is_defect[~out]).scores(unusual, odds)
-        scores[out] = own[out] - own[~is_defect].mean()
+        without_fold = fit_rule(good, unusual[~out], odds[~out], is_defect[~out]).scores(unusual, odds)
+        scores[out] = without_fold[out] - without_fold[~is_defect].mean()
     return scores

@@ -2,10 +2,11 @@
 
 from fsl_core.encoders.names import short_name
 from fsl_core.studies.assess.answer import Answer
+from fsl_core.studies.assess.confusions import Confusion
 from fsl_core.studies.assess.forecast import Forecast
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.studies.assess.sentences import rate, roughly, span
-from fsl_core.validation.mistakes import Confusion, Suspect
+from fsl_core.validation.mistakes import Suspect
 
 TITLES = {
     "leak": "Repeat shots",
@@ -16,7 +17,7 @@ TITLES = {
     "blend": "What it uses",
     "model": "The classifier",
 }
-"""Of the sections that a sentence can link to."""
+"""The titles of the sections that a sentence can link to."""
 CLASS_HEADER = ("class", "images", "objects", "recall", "95% interval")
 BLEND_HEADER = ("choice", "option", "weight")
 BLEND_CAPTION = (
@@ -68,31 +69,31 @@ def outlook(forecast: Forecast) -> str:
 
 
 def confusion(pair: Confusion) -> str:
-    """One line."""
+    """A confusion in one line."""
     return f"{pair.share:.0%} of '{pair.actual}' is taken for '{pair.predicted}'"
 
 
 def suspicion(suspect: Suspect) -> str:
-    """One sentence."""
+    """A doubtful label in one sentence."""
     return f"{suspect.id} is labelled '{suspect.label}', and looks like '{suspect.predicted}'."
 
 
 def class_rows(answer: Answer) -> list[tuple[str, str, str, str, str]]:
-    """Under CLASS_HEADER."""
+    """The rows of the table under CLASS_HEADER."""
     return [
         (
             name,
-            str(own.images),
-            str(own.objects),
-            "not tested" if own.recall is None else f"{own.recall:.0%}",
-            span(own.ci95),
+            str(result.images),
+            str(result.objects),
+            "not tested" if result.recall is None else f"{result.recall:.0%}",
+            span(result.ci95),
         )
-        for name, own in answer.classes.items()
+        for name, result in answer.classes.items()
     ]
 
 
 def blend_rows(answer: Answer) -> list[tuple[str, str, str]]:
-    """Under BLEND_HEADER."""
+    """The rows of the table under BLEND_HEADER."""
     return [
         (_CHOICES[part.kind], short_name(part.name, answer.settings.encoders), f"{part.weight:.0%}")
         for part in answer.blend

@@ -12,7 +12,7 @@ _LEAST_HORIZON = 50  # objects of a class
 
 
 def two_digits(count: float) -> float:
-    """All that a mean of classes or an extrapolation is worth."""
+    """The count to two significant digits, which is all that a mean of classes or an extrapolation is worth."""
     return float(f"{count:.2g}")
 
 
@@ -41,10 +41,10 @@ class Forecast(msgspec.Struct, frozen=True):
 
 
 def forecast(accuracy: Accuracy, target: float) -> Forecast:
-    """New labels are taken to be of new objects, with as many images of each as the present ones have."""
-    labelled, anchor = accuracy.labelled, accuracy.curves.anchor
-    objects = labelled.objects
-    each_object = _geometric_mean(labelled.sizes / objects)
+    """Extrapolate the curve. New labels are taken to be of new objects, with as many images each as today's."""
+    plan, anchor = accuracy.plan, accuracy.curves.anchor
+    objects = plan.objects
+    each_object = _geometric_mean(plan.sizes / objects)
     horizon = max(round(_HORIZON * _geometric_mean(objects)), _LEAST_HORIZON)
 
     def future(count: int) -> Point:
@@ -66,7 +66,7 @@ def forecast(accuracy: Accuracy, target: float) -> Forecast:
         return Forecast(target, "unlikely", now.labels, tuple(points))
     counts = np.unique(np.geomspace(objects.min() + 1, horizon, 64).round().astype(int)).tolist()
     needed = next(count for count in counts if future(count).accuracy >= target)
-    more_labels = round(float((np.maximum(needed - objects, 0) * labelled.sizes / objects).sum()))
+    more_labels = round(float((np.maximum(needed - objects, 0) * plan.sizes / objects).sum()))
     return Forecast(target, "reachable", now.labels, tuple(points), round(needed * each_object), more_labels)
 
 

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from fsl_core.methods.blend import Blended, View
-from fsl_core.methods.featurizer import Kind
+from fsl_core.methods.method import Fitted
+from fsl_core.methods.views import Kind, View
 from fsl_core.studies.assess.answer import Choice, Ingredient
 
 _READINGS = {
@@ -14,10 +14,10 @@ _READINGS = {
 }
 
 
-def ingredients(fitted: Blended, encoders: tuple[str, ...]) -> tuple[Ingredient, ...]:
+def ingredients(fitted: Fitted, encoders: tuple[str, ...]) -> tuple[Ingredient, ...]:
     """For each choice that there was, its options by falling weight. The encoder is listed even if it had no rival."""
     weights: dict[Choice, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for view, weight in zip(fitted.views, fitted.weights[:, 0].tolist(), strict=True):
+    for view, weight in fitted.view_weights():
         weights["encoder"][encoders[view.leader]] += weight
         weights["reading"][_reading(view)] += weight
         smoothed = Kind.SMOOTHED in view.kinds

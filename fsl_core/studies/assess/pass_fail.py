@@ -34,7 +34,7 @@ class Scores(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, values: np.ndarray, ids: np.ndarray, groups: np.ndarray) -> "Scores":
-        """All three are [image]."""
+        """Sort the scores, and count the objects behind them. All three arrays are [image]."""
         if not len(values):
             return cls((), (), 0.0)
         order = np.argsort(values, kind="stable")
@@ -57,7 +57,7 @@ class PassFail(msgspec.Struct, frozen=True):
     defect_scores: Scores
 
     def at(self, miss_rate: float) -> "PassFail":
-        """With the threshold for another miss rate."""
+        """The same scores with the threshold for another miss rate."""
         return pass_fail(self.good, self.good_scores, self.defect_scores, miss_rate)
 
     @property
@@ -106,7 +106,7 @@ def pass_fail(good: str, good_scores: Scores, defect_scores: Scores, miss_rate: 
 
 
 def _rank(scores: Scores, bearable: float) -> int:
-    """The furthest from an end that `_tail` expects no more than this share beyond."""
+    """The rank furthest from an end that `_tail` expects no more than this share beyond."""
     each = scores.trials / len(scores.values)
     # Repeats sort next to each other, so the extreme one stands for a whole object.
     return int(np.clip(1 + math.floor((bearable * (scores.trials + 1) - 1) / each + 1e-9), 1, len(scores.values)))
@@ -125,7 +125,7 @@ def _tail(scores: Scores, rank: int) -> _Tail:
 
 
 def _auroc(good_scores: Scores, defect_scores: Scores) -> Rate:
-    """With Newcombe's score interval (Statistics in Medicine 25, 2006, method 5), which has width at 1 too."""
+    """The area, with Newcombe's interval (Statistics in Medicine 25, 2006, method 5), which has width at 1 too."""
     area = float(roc_auc_score(*_truth_and_scores(good_scores, defect_scores)))
     goods, defects = good_scores.trials, defect_scores.trials
 

@@ -6,12 +6,12 @@ from cachetools import TTLCache, cached
 from msgspec.structs import replace
 
 from fsl_core.base.errors import UserError, listing
+from fsl_core.base.notices import Remedy
 from fsl_core.base.settings import Settings
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.features import Features
-from fsl_core.encoders.hub import ALIASES
-from fsl_core.encoders.names import PIXELS, load_encoder, split_name, with_readout
+from fsl_core.encoders.names import PIXELS, load_encoder, with_readout
 from fsl_core.encoders.readout import Readout
 from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.validation.leaks.given import given_groups
@@ -32,16 +32,18 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
     dataset = with_good_labels(dataset, spec)
     if not dataset.labels and dataset.has_images:
         raise UserError(
-            f"{dataset.name} has no labels. Put the images in class folders, give a table (--table), or if all are "
-            "good parts, name their class (--good ok)."
+            f"{dataset.name} has no labels. Put the images in class folders.",
+            Remedy("Or give a table of labels", {"table": None}),
+            Remedy("If all are good parts, name their class", {"good": "ok"}),
         )
     label = dataset.column(spec.label)
     check_classes(dataset, label)
     counts = dataset.counts(label)
     good = _class_named(dataset, label, spec.good) if spec.good else None
     if len(counts) < 2 and not good:
-        hint = f" If these are good parts, name '{next(iter(counts))}' as the good class." if counts else ""
-        raise UserError(f"An assessment needs labelled images of two classes in '{label}'. Label some more.{hint}")
+        text = f"An assessment needs labelled images of two classes in '{label}'. Label some more."
+        remedies = [Remedy(f"If they are good, name '{name}' as the good class", {"good": name}) for name in counts]
+        raise UserError(text, *remedies)
     if max(counts.values()) < 2:
         raise UserError(f"Every class of '{label}' has one image, so none can be tested. Label two or more of each.")
     encoders, notes = _encoders(dataset, spec.encoders, settings)
@@ -56,7 +58,7 @@ def with_good_labels(dataset: Dataset, spec: AssessmentSpec) -> Dataset:
     return dataset.relabel({_ALL_GOOD: dict.fromkeys(dataset.ids.tolist(), clean(spec.good))})
 
 
-def usual_class(dataset: Dataset, spec: AssessmentSpec) -> str | None:
+def normal_class(dataset: Dataset, spec: AssessmentSpec) -> str | None:
     """The good class, or else the one whose name says so. The others are then told apart by what is unlike it."""
     assert spec.label
     if spec.good or not dataset.has_images:
@@ -68,20 +70,20 @@ def usual_class(dataset: Dataset, spec: AssessmentSpec) -> str | None:
 def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dict[str, str]:
     """For each of a filled spec's encoders that is used, its name with all that is read from it.
 
-    A named encoder gives its layers. The last one also gives patches, if there is a class of usual images.
+    A named encoder gives its layers. The last one also gives patches, if there is a normal class.
     """
     dataset = with_good_labels(dataset, spec)
     assert spec.label
     if not dataset.has_images:
         return {name: name for name in spec.encoders}
     names = {
-        name: with_readout(name, Readout(layers=split_name(name, settings)[0] in ALIASES), settings)
+        name: with_readout(name, Readout(layers=load_encoder(name, settings).has_short_name), settings)
         for name in spec.encoders
     }
     encoders = {name: load_encoder(full, settings) for name, full in names.items()}
     with_patches = [name for name, encoder in encoders.items() if encoder.readout.patches]
     networks = [name for name, encoder in encoders.items() if encoder.has_stages]
-    if usual_class(dataset, spec) and networks and not with_patches:
+    if normal_class(dataset, spec) and networks and not with_patches:
         with_patches = networks[-1:]
         names[networks[-1]] = with_readout(names[networks[-1]], Readout(patches=True), settings)
     if len(dataset.counts(spec.label)) == 1 and with_patches:  # there is nothing for the others to tell apart
@@ -104,25 +106,25 @@ def _encoders(dataset: Dataset, asked: tuple[str, ...], settings: Settings) -> t
 
 @cached(TTLCache(8, ttl=60), lock=threading.Lock())
 def _why_unavailable(name: str, settings: Settings) -> str | None:
-    """Remembered, since a page resolves its request on every run, and a dead network is slow to say so."""
+    """Why the encoder cannot be loaded. It is remembered: a page asks on every run, and a dead network is slow."""
     try:
         load_encoder(name, settings)
     except UserError as error:
-        return str(error).partition(". ")[0] + "."
+        return error.notice.text
     return None
 
 
 def _class_named(dataset: Dataset, label: str, typed: str) -> str:
-    """In any letter case."""
+    """The class that the user typed, in any letter case."""
     classes, name = dataset.counts(label), dataset.spelt(label, clean(typed))
-    alike = [own for own in classes if own.casefold() == name.casefold()]
+    alike = [other for other in classes if other.casefold() == name.casefold()]
     if name not in classes and len(alike) != 1:
         raise UserError(f"'{label}' has no class '{typed}' to be the good one. Choose from: {listing(classes, 20)}.")
     return name if name in classes else alike[0]
 
 
 def _sounds_good(name: str) -> bool:
-    """As `good`, or after a prefix of capitals, as `MT_Free`."""
+    """Whether the name is a word such as `good`, alone or after a prefix of capitals, as in `MT_Free`."""
     prefix, _, rest = name.partition("_")
     word = rest if prefix.isupper() and rest and len(prefix) <= 3 and prefix not in ("NO", "NOT", "NON") else name
     return word.casefold().replace("_", "-").replace(" ", "-") in _GOOD_WORDS

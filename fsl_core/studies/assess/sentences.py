@@ -30,12 +30,12 @@ def span(ci95: tuple[float, float]) -> str:
 
 
 def roughly(count: float) -> str:
-    """To two digits, which is all that an extrapolation is worth."""
+    """The count to two digits, which is all that an extrapolation is worth."""
     return f"{two_digits(count):,.0f}"
 
 
 def rate(share: Rate) -> str:
-    """With its interval."""
+    """A rate with its interval, in whole percent."""
     return f"{share.value:.0%} ({span(share.ci95)})"
 
 
@@ -79,11 +79,11 @@ def _obstacle(answer: Answer) -> Sentence:
         cause = "there are too few labelled objects to tell" if few else "the encoders do not tell these classes apart"
         return Sentence("obstacle", f"The main obstacle is that {cause}.", "forecast" if few else "Diagnose")
     if not answer.confusions:
-        objects = sum(own.objects for own in answer.classes.values())
+        objects = sum(result.objects for result in answer.classes.values())
         text = f"No held-out image got the wrong class, so the only doubt is that just {objects:,} objects were tested"
         text += ": so few cannot promise a lower miss rate." if answer.pass_fail else "."
         return Sentence("obstacle", text, "classes")
-    recalls = {name: own.recall or 0 for name, own in answer.classes.items()}
+    recalls = {name: result.recall or 0 for name, result in answer.classes.items()}
     worst = min(answer.confusions, key=lambda pair: (recalls[pair.actual], -pair.share))
     text = f"The main obstacle is '{worst.actual}': {worst.share:.0%} of its images are taken for '{worst.predicted}'."
     return Sentence("obstacle", text, "classes")
@@ -160,7 +160,7 @@ def _good_only_steps(passing: PassFail) -> list[Sentence]:
 
 
 def _untested(answer: Answer) -> str:
-    return listing((f"'{name}'" for name, own in answer.classes.items() if own.recall is None), 3)
+    return listing((f"'{name}'" for name, result in answer.classes.items() if result.recall is None), 3)
 
 
 def _labels_are_doubtful(answer: Answer) -> bool:

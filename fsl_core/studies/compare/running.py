@@ -74,7 +74,7 @@ def run_method(method: Method, pool: Pool, episodes: Episodes, progress: Progres
 
 def notes_on(method: Method, own: Iterable[str], pool: Pool, episodes: Episodes, is_protonet: bool) -> tuple[str, ...]:
     """The method's `own` notes, what kind of figure it gives, and what its checkpoints were trained on."""
-    notes = sorted(own)
+    notes = sorted(map(str, own))
     if is_protonet:
         notes.append("With these shots and options it reduces to ProtoNet, and gives the same answers as protonet.")
     if method.transductive:

@@ -49,8 +49,7 @@ def show(tab: Tab) -> None:
         for sentence in answer.sentences:
             _say(tab, sentence)
         _figures(answer)
-        for note in answer.notes:
-            st.caption(safe(note))
+        show_notices(answer.notes)
     sections.show(tab, dataset, answer)
     _classifier(tab, dataset, answer, job)
     if tab.transient.detail:

@@ -23,7 +23,9 @@ from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import Unavailable, UserError, counted
 from fsl_core.base.progress import silent
 from fsl_core.base.storage import file_stamp, fingerprint
+from fsl_core.classifier.compatibility import reading_notices
 from fsl_core.classifier.given import data_for
+from fsl_core.classifier.heat.explaining import check_images, model_heat
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.classifier.onnx.export import check_exportable, notes_for
 from fsl_core.data.dataset import Dataset
@@ -34,7 +36,6 @@ from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.specs.classifier import FitSpec, PredictionSpec
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.export import ExportSpec
-from fsl_core.studies.compare.heat import check_images, model_heat
 from fsl_core.workspace.jobs import Job, JobFile
 from fsl_core.workspace.library import add_model, delete, renamed, saved_models
 from fsl_core.workspace.uploads import keep
@@ -139,8 +140,7 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
         pressed = st.button("Predict", type="primary", on_click=tab.reread)
     asked = DataSpec(typed_path(other)) if typed_path(other) else tab.data
     dataset = data_for(model.info, asked, lambda spec: opened if spec == tab.data else dataset_of(tab, spec))
-    for note in model.notes_on(dataset):
-        st.info(safe(note))
+    show_notices(reading_notices(model.info, dataset))
     spec = PredictionSpec(str(path), unknown)
     request = jobs.request_for(tab, dataset, spec)
     job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)

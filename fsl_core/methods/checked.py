@@ -18,7 +18,7 @@ from fsl_core.methods.support import Support
 _POSITIONS = 64  # the most that a feature map has
 
 
-def own_method(name: str, kind: type[Method]) -> type[Method]:
+def checked_method(name: str, kind: type[Method]) -> type[Method]:
     """The class under this name. It need not be a dataclass yet."""
     if "__dataclass_fields__" not in vars(kind):
         with _blamed(name):
@@ -35,17 +35,9 @@ class _Checks(Method):
         with _blamed(self.name):
             return self._checked(super().fit(support))
 
-    def state(self, fitted: Fitted) -> dict[str, Tensor]:
-        """A saved model has no images, so it keeps the support's feature maps if the method reads them."""
-        assert isinstance(fitted, _Checked)
-        pool = fitted.support.pool
-        rows = torch.arange(len(pool.vectors), device=pool.vectors.device)
-        maps = {"support.maps": pool.feature_maps(rows).half()} if Needs.FEATURE_MAPS in self.needs else {}
-        return maps | super().state(fitted.own)
-
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
         if "support.maps" in state:
-            support = Support(replace(support.pool, maps=state["support.maps"].to(support.rows.device)), support.rows)
+            support = Support(replace(support.pool, maps=state["support.maps"]), support.rows)
         with _blamed(self.name):
             return self._checked(super().restore(support, state))
 
@@ -58,32 +50,40 @@ class _Checks(Method):
     def _checked(self, fitted: object) -> Fitted:
         if not isinstance(fitted, Fitted):
             raise UserError(f"fit of the method '{self.name}' must return a Fitted, not a {type(fitted).__name__}.")
-        return (
-            fitted if isinstance(fitted, _Checked) else _Checked(fitted.support, self.name, fitted, notes=fitted.notes)
-        )
+        if isinstance(fitted, _Checked):
+            return fitted
+        return _Checked(fitted.support, self, fitted, notes=fitted.notes)
 
 
 @dataclass(frozen=True, eq=False)
 class _Checked(Fitted):
-    name: str
-    own: Fitted
+    method: Method
+    inner: Fitted
 
     def distances(self, queries: Queries) -> Tensor:
-        with _blamed(self.name):
-            found = self.own.distances(queries)
+        name = self.method.name
+        with _blamed(name):
+            found = self.inner.distances(queries)
         wanted = [*queries.rows.shape, self.support.ways]
         if not isinstance(found, Tensor) or list(found.shape) != wanted:
             given = list(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
             raise UserError(
-                f"The method '{self.name}' must return a tensor of distances [episode, query, way] = {wanted}, and it "
+                f"The method '{name}' must return a tensor of distances [episode, query, way] = {wanted}, and it "
                 f"returned {given}."
             )
         if not found[queries.mask].isfinite().all():
-            raise UserError(f"The method '{self.name}' returned NaN or infinite distances. Mend its class.")
+            raise UserError(f"The method '{name}' returned NaN or infinite distances. Mend its class.")
         return found.to(queries.rows.device).double()
 
     def heat(self, embeddings: Embeddings, row: int) -> Tensor | None:
-        return self.own.heat(embeddings, row)
+        return self.inner.heat(embeddings, row)
+
+    def saved_state(self) -> dict[str, Tensor]:
+        """A saved model has no images, so it keeps the support's feature maps if the method reads them."""
+        if Needs.FEATURE_MAPS not in self.method.needs:
+            return {}
+        pool = self.support.pool
+        return {"support.maps": pool.feature_maps(torch.arange(len(pool.vectors), device=pool.vectors.device)).half()}
 
 
 @contextmanager
