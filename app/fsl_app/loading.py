@@ -13,7 +13,7 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.text import safe
-from fsl_core.base.errors import Offline, counted, listing
+from fsl_core.base.errors import counted, listing
 from fsl_core.base.progress import Clock, Progress
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
@@ -121,15 +121,10 @@ def embeddings_of(tab: Tab) -> Embeddings:
 
 
 def features_of(tab: Tab, dataset: Dataset) -> Features:
-    """Load the encoder. Stops the page, and offers `pixels`, if it cannot be fetched."""
+    """Load the encoder, which may have to be downloaded first."""
     name = encoder_of(tab, dataset)
-    try:
-        with st.spinner(f"Fetching {safe(name)}"):
-            return Features.of(dataset, name, tab.settings)
-    except Offline as error:
-        st.warning(safe(error))
-        st.button("Use pixels", type="primary", on_click=tab.use_encoder, args=["pixels"])
-        st.stop()
+    with st.spinner(f"Fetching {safe(name)}"):
+        return Features.of(dataset, name, tab.settings)
 
 
 @cached(

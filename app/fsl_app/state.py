@@ -43,6 +43,8 @@ class TransientState:
     review: Review | None = None
     class_keys: dict[str, list[str]] = field(default_factory=dict)
     """For each labelling, the classes in the order of their number keys."""
+    new_settings: dict[str, str] = field(default_factory=dict)
+    """Training settings that a remedy has asked for, until Train's form takes them over."""
     run_comparison: bool = False
     """Whether another page has asked Compare to run."""
     deleted_comparison: bool = False

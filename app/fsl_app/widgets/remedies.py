@@ -76,6 +76,8 @@ def _page_for(tab: Tab, remedy: Remedy) -> str | None:
     """The command's page, or else the nearest page that has a control for each option."""
     if remedy.command:
         return _PAGE_OF_COMMAND.get(remedy.command.split()[0])
+    if tab.page == "Classify" and remedy.options == {"encoder": None}:
+        return None  # it asks for a saved classifier's encoder, which is not the one that the app's box chooses
     for page in (tab.page, "Overview", "Compare", "Diagnose", "Train"):
         if remedy.options and set(remedy.options) <= set(_controls(tab, page)):
             return page
@@ -85,15 +87,15 @@ def _page_for(tab: Tab, remedy: Remedy) -> str | None:
 def _set_controls(tab: Tab, remedy: Remedy, page: str) -> None:
     """Go to the page with the remedy's values set, and lead to the control of the first one that it lacks."""
     if page == "Train":
-        tab.work.train.view = "Train"
+        tab.work.train.view = "Checkpoints" if "overwrite" in remedy.options else "Train"
         tab.work.train.network = _NETWORK_OF_COMMAND.get(remedy.command, tab.work.train.network)
     controls = _controls(tab, page)
     for name in filter(controls.__contains__, remedy.options):
         value, slot = remedy.options[name], controls[name]
-        if value is None or name == "set":
-            tab.pointer = tab.pointer or Pointer(page, name, slot.key, remedy.text)
-        else:
+        if value is not None:
             slot.store(_control_value(name, value))
+        if value is None or name in ("set", "overwrite"):  # the one is folded away, and the other is the user's to do
+            tab.pointer = tab.pointer or Pointer(page, name, slot.key, remedy.text)
     tab.transient.run_comparison = page == "Compare" and tab.pointer is None
     tab.go(page)
 
@@ -122,7 +124,10 @@ def _controls(tab: Tab, page: str) -> dict[str, Slot]:
         controls |= _lists(form, "shots", "encoders", "methods")
     elif page == "Train":
         controls |= _fields(train, "label", "arch", "method", "teacher", "pretrained")
-        controls["set"] = field(train, "changes")
+        controls["set"] = Slot(
+            "settings", None, lambda setting: tab.transient.new_settings.update([setting.split("=")])
+        )
+        controls["overwrite"] = Slot("checkpoints", None, lambda _: None)
         controls["vector"] = Slot("", None, lambda on: setattr(train, "network", "vfh" if on else "tfh"))
     return controls
 

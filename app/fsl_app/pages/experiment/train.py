@@ -99,11 +99,13 @@ def _encoder_training(tab: Tab, spec: TrainingSpec, suited: str) -> TrainingSpec
 def _changes(tab: Tab, preset: Training) -> Values:
     """Draw a control for each of the preset's settings, and return the settings that were changed."""
     spec, changes = preset.setup.spec, {}
-    key = field(tab.work.train, "changes").key
-    with panel(st.expander, "Settings", key, ["set"]), st.container(horizontal=True):
-        point_out(key, "Settings")
+    with panel(st.expander, "Settings", "settings", ["set"]), st.container(horizontal=True):
+        point_out("settings", "Settings")
         for name, value, source in preset.settings_table():
-            slot = entry("set", tab.work.train.changes, f"{spec.network}:{spec.preset}:{name}:{value}")
+            key = f"{spec.network}:{spec.preset}:{name}:{value}"
+            if name in tab.transient.new_settings:
+                tab.work.train.changes[key] = tab.transient.new_settings.pop(name)
+            slot = entry("set", tab.work.train.changes, key)
             control = partial(setting, label=f"{name} ({source})", slot=slot, default=value, width=200)
             typed = control(st.selectbox, options=CHOICES[name]) if name in CHOICES else control(st.text_input)
             if typed != value:

@@ -6,6 +6,7 @@ import streamlit as st
 
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
+from fsl_app.widgets.controls import point_out
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.notices import show_errors
 from fsl_app.widgets.text import safe, typed_path
@@ -36,7 +37,8 @@ def show(tab: Tab) -> None:
                     keep([(file.name, file.getvalue())], settings)[0] if file else settings.permitted(typed_path(typed))
                 )
                 st.success(f"Added {safe(add_checkpoint(path, arch.strip(), size, settings).stem)}.")
-    with left:
+    with left, st.container(key="checkpoints"):
+        point_out("checkpoints", "Rename or delete")
         for number, checkpoint in enumerate(library(settings)):
             with st.container(border=True, horizontal=True, vertical_alignment="center"):
                 st.markdown(f"**{safe(checkpoint.path.stem)}**  \n{safe(_describe(checkpoint))}", width="stretch")
