@@ -23,6 +23,7 @@ def encode(
     """Encode the images into the cache. Under torchrun the ranks share the work."""
     from fsl_core.base import ranks
     from fsl_core.base.device import describe_device
+    from fsl_core.data.summary import summarise
     from fsl_core.data.vectors import is_saved_vectors, save_vectors
     from fsl_core.specs.encode import EncodingSpec
 
@@ -38,5 +39,5 @@ def encode(
         output.say(
             f"{count:,} vectors of {dim:,} numbers; {encoded:,} newly encoded on {describe_device(embeddings.device)}."
         )
-        skipped = embeddings.dataset.summary()["skipped"]
+        skipped = summarise(embeddings.dataset).as_json()["skipped"]
         output.answer({"images": count, "dim": dim, "encoded": encoded, "encoder": embeddings.name, "skipped": skipped})

@@ -1,1 +1,1 @@
-"""Images, label tables and benchmark layouts, read into a Dataset."""
+"""Images, label tables and benchmark layouts, read into a Dataset. Start at opening.py."""

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_digest, file_stamp
-from fsl_core.data import parquet
+from fsl_core.data import shards
 from fsl_core.data.annotations import boxes
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference.discovery import holds_or_hides_labels
 from fsl_core.data.opening import NAMED, SUFFIXES, folder_read, located
 from fsl_core.data.pixels.images import is_image
-from fsl_core.data.sources.source import Folder
+from fsl_core.data.sources.folder import open_folder
+from fsl_core.data.tables import parquet
 from fsl_core.specs.data import DataSpec
 
 _MOST_LISTED = 1000  # more would stall the browser's list
@@ -37,18 +38,18 @@ def openable_near(typed: str, settings: Settings) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class DataStamp:
-    """Within one process, it differs whenever a file has that opening the data would read."""
+    """A value that changes, within one process, whenever a file of the data does; and the number of those files."""
 
     value: int
     files: int
 
 
 def data_stamp(spec: DataSpec, settings: Settings) -> DataStamp:
-    """From the files' sizes and times alone."""
+    """The data's stamp, from its files' sizes and times alone."""
     spec = located(spec, settings)
     stamps: dict[str, object] = {}
     if spec.data not in NAMED and (folder := folder_read(Path(spec.data))):
-        stamps.update(Folder(folder, settings.data_root).stamps)
+        stamps.update(open_folder(folder, settings.data_root).stamps)
     for name in filter(None, (spec.data, spec.table)):
         with suppress(OSError):
             stamps[name] = Path(name).is_dir() or file_stamp(Path(name))
@@ -65,12 +66,9 @@ def is_part_of(path: Path, dataset: Dataset) -> bool:
         return False
     name, folder = path.name.lower(), folder_read(Path(spec.data))
     annotation = spec.regions and name.endswith(boxes.SUFFIXES) and path.is_file()
-    shard = dataset.layout == parquet.LAYOUT and name.endswith(parquet.SUFFIX)
-    if (
-        folder
-        and path.is_relative_to(folder)
-        and (is_image(name) or holds_or_hides_labels(path) or annotation or shard)
-    ):
+    shard = dataset.layout == shards.LAYOUT and name.endswith(parquet.SUFFIX)
+    inside = folder is not None and path.is_relative_to(folder)
+    if inside and (is_image(name) or annotation or shard or holds_or_hides_labels(path)):
         return True
     # A link may lead to an image that is kept elsewhere.
     return path.is_file() and is_image(path.name) and file_digest(path) in dataset.whole.items.contents

@@ -1,29 +1,55 @@
-"""Classes that are whole numbers. One blank cell makes pandas write 1.0 for 1."""
+"""The one rule that turns a cell, of any file or container, into a class."""
 
+import datetime
+import json
 import re
 import unicodedata
-from typing import TypeVar
+from collections.abc import Collection, Sequence
 
-Key = TypeVar("Key")
+import numpy as np
 
 _WITH_POINT = re.compile(r"-?(0|[1-9]\d*)\.0")
 _FRACTION = re.compile(r"-?\d*\.\d+")
 
 
+def class_name(value: object, names: Sequence[str] | None = None) -> str:
+    """The class that a value stands for, or the empty text if it is missing.
+
+    With `names`, a whole number is a position among them, and a negative one means unlabelled.
+    """
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, list) and len(value) <= 1 and all(isinstance(part, str) for part in value):
+        return clean("".join(value))
+    if isinstance(value, list | dict):
+        return clean(json.dumps(value, ensure_ascii=False, default=str))
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    if names and isinstance(value, int | np.integer) and value < len(names):
+        return clean(names[int(value)]) if value >= 0 else ""
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    return clean(value.decode(errors="replace") if isinstance(value, bytes) else value)
+
+
 def clean(text: object) -> str:
-    """The one spelling under which a class or a name is kept."""
+    """The one spelling of a class or a name: accents composed, and no spaces around it."""
     return unicodedata.normalize("NFC", str(text)).replace("\0", "").replace("\xa0", " ").strip()
 
 
 def without_point(name: str) -> str:
-    """1 for 1.0. Any other name, such as v1.0 or 01.0, stays as it is."""
+    """1 for 1.0, which one blank cell makes pandas write. Any other name, such as v1.0 or 01.0, stays as it is."""
     return name.removesuffix(".0") if _WITH_POINT.fullmatch(name) else name
 
 
-def whole_numbers(classes: dict[Key, str], twins_only: bool = False) -> dict[Key, str]:
-    """The classes `without_point`. Beside a fraction such as 1.5 the point stays, unless 1 is a class too."""
-    names = set(classes.values())
+def whole_numbers(classes: Collection[str]) -> dict[str, str]:
+    """The classes of one column that lose their point: 1.0 -> 1. Beside 1.5 it stays, unless 1 is a class too."""
+    names = set(classes)
     wholes = {name: whole for name in names if (whole := without_point(name)) != name}
-    if twins_only or any(_FRACTION.fullmatch(name) for name in names - wholes.keys()):
-        wholes = {name: whole for name, whole in wholes.items() if whole in names}
-    return {id_: wholes.get(name, name) for id_, name in classes.items()} if wholes else classes
+    if any(_FRACTION.fullmatch(name) for name in names - wholes.keys()):
+        return {name: whole for name, whole in wholes.items() if whole in names}
+    return wholes

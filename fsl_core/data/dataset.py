@@ -1,4 +1,4 @@
-"""Items with their labellings, and notes on how they were read."""
+"""Items with their labellings, and notices of how they were read."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,13 +8,18 @@ import msgspec
 import numpy as np
 
 from fsl_core.base.errors import UserError, listing
-from fsl_core.base.schema import Json
+from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.cells import clean, without_point
 from fsl_core.data.headings import are_parts, is_bookkeeping, names_classes, words
 from fsl_core.data.items import Images, Items, Vectors
 from fsl_core.data.split_names import SPLITS
 from fsl_core.specs.data import DataSpec, Labels, titled
+
+
+def with_reasons(skipped: Iterable[tuple[str, str]], most: int = 8) -> str:
+    """Name the first few skipped files, each with its reason."""
+    return listing((f"{id_} ({reason})" for id_, reason in skipped), most)
 
 
 @dataclass(frozen=True)
@@ -39,31 +44,31 @@ class Labelling(dict[str, str]):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A labelling is an array [item] of classes. A class is text, and the empty text means unlabelled."""
+    """Images or vectors, with labellings. Each is an array [item] of class names, and "" means unlabelled."""
 
     name: str
     items: Items
     labels: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     skipped: tuple[tuple[str, str], ...] = ()
     """Each file that could not be used, with the reason."""
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    """How the data was understood, and what is in doubt."""
     layout: str = "stored vectors"
     """How the files were arranged."""
-    account: tuple[str, ...] = ()
-    """How the data was understood, in plain sentences."""
     masks: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """An image's id -> the ids, in its source, of the files that are its masks."""
     origins: Mapping[str, LabelOrigin] = field(default_factory=dict, repr=False)
-    """For each labelling that was read from files."""
+    """The origin of each labelling that was read from files."""
     group: str | None = None
     """The labelling whose groups stay on one side of an episode, unless another is asked for."""
     spec: DataSpec = field(default=DataSpec(""), repr=False)
     """The request that opens it again."""
     parent: "Dataset | None" = field(default=None, repr=False)
+    _coded: dict[str, tuple[tuple[str, ...], np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def empty(cls, name: str = "") -> "Dataset":
-        """For work that reads no item."""
+        """A dataset without items, for work that reads none."""
         return cls(name, Vectors(np.empty(0, dtype=object), np.empty((0, 0))))
 
     def __len__(self) -> int:
@@ -81,8 +86,13 @@ class Dataset:
 
     @property
     def ids(self) -> np.ndarray:
-        """Text [item]."""
+        """Each item's id [item]."""
         return self.items.ids
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """The notices that limit a result."""
+        return tuple(notice for notice in self.notices if notice.severity != "info")
 
     @property
     def has_images(self) -> bool:
@@ -127,7 +137,8 @@ class Dataset:
     def column(self, name: str | None) -> str:
         """The labelling that `name` means, in any letter case; without a name, the likeliest task."""
         if not self.labels:
-            raise UserError(f"{self.name} has no labels. Put the images in class folders, or give a table (--table).")
+            remedy = Remedy("Put the images in class folders, or give a label file", {"table": None})
+            raise UserError(f"{self.name} has no labels.", remedy, code="no-labels")
         if name is None:
             return min(self.labels, key=self._unlikeliness)
         if not isinstance(name, Hashable):
@@ -155,7 +166,7 @@ class Dataset:
         return column == self.group or of_files or is_bookkeeping(column, classes[0] if classes else "")
 
     def _unlikeliness(self, column: str) -> tuple[bool, ...]:
-        """Among labellings that are equally likely to be the task, the first is taken."""
+        """A sort key, by which the labelling that is likeliest to be the task comes first."""
         classes = len(self.codes(column)[0])
         divides = 1 < classes < len(self)
         from_tool = column in self.origins and self.origins[column].from_tool
@@ -171,10 +182,6 @@ class Dataset:
             not (from_tool and names_classes(column)),
         )
 
-    @cached_property
-    def _coded(self) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
-        return {}
-
     def codes(self, column: str) -> tuple[tuple[str, ...], np.ndarray]:
         """The sorted classes, and each item's position [item] among them (-1 where it is unlabelled)."""
         if column not in self._coded:
@@ -185,7 +192,7 @@ class Dataset:
         return self._coded[column]
 
     def counts(self, column: str) -> dict[str, int]:
-        """The items in each class."""
+        """The number of items in each class."""
         classes, codes = self.codes(column)
         return dict(zip(classes, np.bincount(codes[codes >= 0]).tolist(), strict=True))
 
@@ -212,8 +219,12 @@ class Dataset:
                 if id_ in self.row_of:
                     values[self.row_of[id_]] = name
             merged[column] = values
-        origins = {column: own.origin for column, own in labels.items() if isinstance(own, Labelling)}
+        origins = {column: given.origin for column, given in labels.items() if isinstance(given, Labelling)}
         return replace(self, labels=merged, origins={**self.origins, **origins})
+
+    def with_notices(self, *notices: Notice) -> "Dataset":
+        """A copy with these notices after its others."""
+        return replace(self, notices=(*self.notices, *notices))
 
     def edited(self, edits: Labels) -> "Dataset":
         """`relabel`, with the edits as part of the spec, so that jobs and run records see the same labels."""
@@ -222,7 +233,7 @@ class Dataset:
         dataset = self
         for column, classes in edits.items():
             spellings = {name: self.spelt(column, name) for name in set(classes.values())}
-            dataset = dataset._clear_of_guess(column, set(spellings.values()) - {""})
+            dataset = dataset._with_guess_moved(column, set(spellings.values()) - {""})
             dataset = dataset.relabel({column: {id_: spellings[name] for id_, name in classes.items()}})
         return replace(dataset, spec=msgspec.structs.replace(self.spec, edits=edits), parent=self.whole)
 
@@ -232,22 +243,13 @@ class Dataset:
         classes = self.codes(column)[0] if whole != name and column in self.labels else ()
         return whole if whole in classes and name not in classes else name
 
-    def _clear_of_guess(self, column: str, assigned: set[str]) -> "Dataset":
-        """Where a person has labelled other classes altogether, a guess makes way for them."""
+    def _with_guess_moved(self, column: str, assigned: set[str]) -> "Dataset":
+        """Rename a labelling that was guessed from file names, if a person has given it other classes altogether."""
         guessed = column in self.origins and self.origins[column].guessed
         if not guessed or len(assigned) < 2 or assigned & set(self.codes(column)[0]):
             return self
         aside = f"{column}_from_names"
-        warning = f"Your own labels are in '{column}', so the classes that the file names spell are in '{aside}'."
-        return replace(
-            self,
-            labels={aside if own == column else own: values for own, values in self.labels.items()},
-            origins={aside if own == column else own: origin for own, origin in self.origins.items()},
-            warnings=(*self.warnings, warning),
-        )
-
-    def summary(self) -> Json:
-        """What was read, and what was not: the JSON of `fewshot inspect`."""
-        from fsl_core.data.summary import summarise
-
-        return summarise(self).as_json()
+        text = f"Your own labels are in '{column}', so the classes that the file names spell are in '{aside}'."
+        labels = {aside if name == column else name: values for name, values in self.labels.items()}
+        origins = {aside if name == column else name: origin for name, origin in self.origins.items()}
+        return replace(self, labels=labels, origins=origins).with_notices(warning("guess-moved", text))

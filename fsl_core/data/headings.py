@@ -1,6 +1,7 @@
 """What a column's heading says about it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 _FILE = re.compile(r"(file|image|img|photo)?[ _-]?(name|path|file|id)?", re.IGNORECASE)
@@ -16,6 +17,10 @@ _BOOKKEEPING = re.compile(
 )
 _MOMENT = re.compile(r"\d{4}[-/:]\d\d[-/:]\d\d([ T].*)?|\d\d?[./-]\d\d?[./-]\d{4}( .*)?|\d\d?:\d\d:\d\d")
 _PART = re.compile(r".*(images?|imgs?|data|train|test)[ _-]?(part|batch|shard)?[ _-]?\d+(/\w+)?", re.IGNORECASE)
+_IMAGE = re.compile(r"image|img|photo|picture|jpe?g|png|webp|bytes|content|data", re.IGNORECASE)
+_MASK = re.compile(r"mask|seg|annot|label|depth", re.IGNORECASE)
+_VECTOR = re.compile(r"emb|vec|feat|repr|latent", re.IGNORECASE)
+_GEOMETRY = re.compile(r"box|point|polygon|coord|landmark|area|size|seg", re.IGNORECASE)
 
 
 def words(name: str) -> list[str]:
@@ -36,6 +41,35 @@ def counts_rows(heading: str) -> bool:
 def names_classes(heading: str) -> bool:
     """Whether a column of classes is often called so."""
     return bool(_CLASS.search(" ".join(words(heading))))
+
+
+def names_images(heading: str) -> bool:
+    """Whether a column that holds the images themselves is often called so."""
+    return bool(_IMAGE.search(heading))
+
+
+def names_vectors(heading: str) -> bool:
+    """Whether a column of embeddings is often called so."""
+    return bool(_VECTOR.search(heading))
+
+
+def could_be_vectors(heading: str) -> bool:
+    """Whether a column of lists of numbers is not named as boxes or points are."""
+    return names_vectors(heading) or not _GEOMETRY.search(heading)
+
+
+def likeliest_images(headings: Iterable[str]) -> str:
+    """The column of images whose name least suggests masks."""
+    return min(headings, key=lambda heading: (bool(_MASK.search(heading)), not names_images(heading)))
+
+
+def longest_run(headings: Iterable[str]) -> list[str]:
+    """The most headings that differ only in a last number, such as dim_0, dim_1 and so on."""
+    runs = defaultdict(list)
+    for heading in headings:
+        if heading[-1:].isdigit():
+            runs[heading.rstrip("0123456789")].append(heading)
+    return max(runs.values(), key=len, default=[])
 
 
 def are_parts(folders: Iterable[str]) -> bool:

@@ -41,9 +41,9 @@ class Images:
     pixels: Pixels = field(repr=False)
     reading: PixelReading = AS_STORED
     scientific: frozenset[str] = field(default=frozenset(), repr=False)
-    """The contents that are not 8-bit grey or colour."""
+    """The digests, among `contents`, of the images that are not 8-bit grey or colour."""
     band_counts: frozenset[int] = frozenset({3})
-    """Those that occur among the files. An ordinary image has three."""
+    """The numbers of bands that the files have. An ordinary image has three."""
 
     @cached_property
     def digests(self) -> np.ndarray:
@@ -68,7 +68,7 @@ class Images:
         return replace(self, ids=self.ids[rows], contents=self.contents[rows])
 
     def image(self, row: int, at_least: int | None = None) -> Image.Image:
-        """See `Pixels.read`."""
+        """An upright RGB image, which may be shrunk until a side is `at_least`."""
         return self.pixels.read(self.ids[row], self.contents[row], at_least, self.reading)
 
     def thumbnail(self, row: int, size: int) -> Image.Image:
@@ -78,7 +78,7 @@ class Images:
         return image
 
     def after(self, changes: Mapping[int, ChangedImage]) -> "Images":
-        """The same items, once those in the given rows have changed."""
+        """The same items, with new digests in the rows whose files have changed."""
         contents = self.contents.copy()
         contents[list(changes)] = [change.content for change in changes.values()]
         scientific = {change.content for change in changes.values() if change.scientific}
@@ -92,7 +92,7 @@ class Vectors:
     ids: np.ndarray = field(repr=False)  # [item]
     vectors: np.ndarray = field(repr=False)  # [item, dim]
     dimensions: tuple[str, ...] = field(default=(), repr=False)
-    """Their names, if they were a DataFrame's columns."""
+    """The names of the dimensions, if they were a DataFrame's columns."""
 
     @cached_property
     def _checksums(self) -> np.ndarray:
@@ -106,7 +106,7 @@ class Vectors:
 
     @property
     def contents(self) -> np.ndarray:
-        """As for images. A vector is read in only one way."""
+        """The same as `digests`, since a vector is read in only one way."""
         return self.digests
 
     @cached_property

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fsl_core.base.errors import listing
+from fsl_core.base.notices import warning
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
 
@@ -15,9 +16,9 @@ _MOST = 0.5  # of the vectors. If so many are large, it is the small ones that a
 
 @dataclass(frozen=True, eq=False)
 class Outsized:
-    """`factors` [item] say how many times the usual size each vector is."""
+    """How many times the usual size each vector is."""
 
-    factors: np.ndarray
+    factors: np.ndarray  # [item]
 
     @classmethod
     def among(cls, vectors: np.ndarray) -> "Outsized":
@@ -32,7 +33,7 @@ class Outsized:
         return self.factors >= _RUINOUS
 
     def warnings(self, ids: np.ndarray) -> tuple[str, ...]:
-        """Sentences that name them by their `ids` [item]."""
+        """Sentences that name the large vectors by their `ids` [item]."""
         suspect = (self.factors >= _SUSPECT) & ~self.ruinous
         sentences = []
         if self.ruinous.any():
@@ -57,9 +58,9 @@ def without_outsized(dataset: Dataset) -> Dataset:
     """Stored vectors with the ruinous ones skipped, as an unreadable image is, and a warning for any that is large."""
     assert isinstance(dataset.items, Vectors)
     outsized = Outsized.among(dataset.items.vectors)
-    warnings = (*dataset.warnings, *outsized.warnings(dataset.ids))
+    dataset = dataset.with_notices(*(warning("outsized-vectors", text) for text in outsized.warnings(dataset.ids)))
     if not outsized.ruinous.any():
-        return replace(dataset, warnings=warnings)
+        return dataset
     skipped = tuple((id_, "far larger than the other vectors") for id_ in dataset.ids[outsized.ruinous])
     kept = dataset.take(np.flatnonzero(~outsized.ruinous))
-    return replace(kept, parent=None, skipped=(*dataset.skipped, *skipped), warnings=warnings)
+    return replace(kept, parent=None, skipped=(*dataset.skipped, *skipped))

@@ -11,7 +11,7 @@ class PixelReading(msgspec.Struct, frozen=True):
     intensity: tuple[float, float] | None = None
     """The values that are black and white. Without it, each image spans the range of its type."""
     bands: tuple[int, ...] | None = None
-    """Those shown as red, green and blue, counted from 1. A single one is shown as grey."""
+    """The bands that are shown as red, green and blue, counted from 1. A single one is shown as grey."""
     includes_8_bits: bool = False
     """Whether ordinary images, too, are read with `intensity` and `bands`."""
     banner: int = 0
@@ -28,16 +28,16 @@ class PixelReading(msgspec.Struct, frozen=True):
         parts = (mapping, self.banner, self.context)
         return "" if parts == (None, 0, None) else fingerprint(*parts)
 
-    def applied_to(self, own: "PixelReading") -> "PixelReading":
-        """A classifier's way, for data that would be read in its `own` way.
+    def applied_to(self, native: "PixelReading") -> "PixelReading":
+        """This reading, a classifier's, adapted to new data that alone would get the `native` one.
 
         A banner belongs to the files, and so does any choice that the classifier's images never called for.
         """
-        context = own.context if own.context is None or self.context is None else self.context
+        context = native.context if native.context is None or self.context is None else self.context
         if self.version_1:
             return PixelReading(context=context, version_1=True)
-        intensity = self.intensity or (None if own.includes_8_bits or self.includes_8_bits else own.intensity)
-        return PixelReading(intensity, self.bands or own.bands, self.includes_8_bits, own.banner, context)
+        intensity = self.intensity or (None if native.includes_8_bits or self.includes_8_bits else native.intensity)
+        return PixelReading(intensity, self.bands or native.bands, self.includes_8_bits, native.banner, context)
 
 
 AS_STORED = PixelReading()

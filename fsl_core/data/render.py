@@ -16,6 +16,8 @@ _HALFWAY = (_LIGHT + _UP) / np.linalg.norm(_LIGHT + _UP)
 
 @dataclass(frozen=True)
 class Fruit:
+    """The shape and the colours of one kind of fruit."""
+
     skin: Colour
     blush: Colour
     length: float = 0.0
@@ -140,17 +142,18 @@ def _skin(
     point = np.column_stack([x, y, np.full_like(x, 0.7)])
     for step in 0.35 / 2.0 ** np.arange(8):  # the depth of the skin under each pixel, by bisection
         reach = np.sqrt(x**2 + y**2 + point[..., 2] ** 2)
-        own = point @ pose / reach[..., None]
-        radius = _radius(fruit, own)
+        direction = point @ pose / reach[..., None]
+        radius = _radius(fruit, direction)
         point[..., 2] += float(step) * np.sign(radius - reach)
-    slope = np.stack([_radius(fruit, own + step) - radius for step in np.eye(3, dtype=np.float32) * 0.01], -1) * 100
-    normal = (own - slope + own * (slope * own).sum(-1, keepdims=True)) @ pose.T
-    normal[..., :2] += 0.035 * fruit.pores * np.column_stack([_waves(own, 40, generator) for _ in "xy"])
+    nudges = np.eye(3, dtype=np.float32) * 0.01
+    slope = np.stack([_radius(fruit, direction + nudge) - radius for nudge in nudges], -1) * 100
+    normal = (direction - slope + direction * (slope * direction).sum(-1, keepdims=True)) @ pose.T
+    normal[..., :2] += 0.035 * fruit.pores * np.column_stack([_waves(direction, 40, generator) for _ in "xy"])
     normal /= np.linalg.norm(normal, axis=-1, keepdims=True)
 
-    polar, around = np.arccos(own[..., 2].clip(-1, 1)), np.arctan2(own[..., 1], own[..., 0])
-    streaks = np.sin(13 * around + 0.7 * _waves(own, 6, generator)) * np.sin(polar)
-    blush = 0.3 + 0.22 * _waves(own, 1.3, generator) + 0.3 * fruit.stripes * streaks
+    polar, around = np.arccos(direction[..., 2].clip(-1, 1)), np.arctan2(direction[..., 1], direction[..., 0])
+    streaks = np.sin(13 * around + 0.7 * _waves(direction, 6, generator)) * np.sin(polar)
+    blush = 0.3 + 0.22 * _waves(direction, 1.3, generator) + 0.3 * fruit.stripes * streaks
     colour = _mix(_vector(fruit.skin), fruit.blush, blush)
     colour = _mix(colour, (74, 56, 26), 0.75 * np.exp(-((polar / 0.2) ** 2)))
     sepals = fruit.calyx * (0.35 + 0.65 * np.abs(np.cos(2.5 * around)) ** (1 + 6 * fruit.calyx))

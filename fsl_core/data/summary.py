@@ -1,7 +1,8 @@
 """An account of what was read from the data, and what was not."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
 
 from fsl_core.base.errors import counted, listing
 from fsl_core.base.notices import Notice, Remedy, as_texts, info, warning
@@ -14,12 +15,16 @@ _FIRST_FEW = 4  # stand for such a list
 
 @dataclass(frozen=True)
 class SkippedFile:
+    """A file that could not be used, and why."""
+
     id: str
     reason: str
 
 
 @dataclass(frozen=True)
 class DataSummary:
+    """What `fewshot inspect` and the Data page show."""
+
     images: int
     layout: str
     labels: dict[str, dict[str, int]]
@@ -28,15 +33,28 @@ class DataSummary:
     skipped: tuple[SkippedFile, ...]
     warnings: tuple[Notice, ...]
     account: tuple[Notice, ...]
-    """How the data was understood, in plain sentences."""
+    """How the data was understood. The first notice is the headline."""
     task: str | None
     """The labelling that is the task unless another is named."""
     masks: int
-    """Those of the images that are here."""
+    """How many masks the images have."""
 
     def as_json(self) -> Json:
         """The JSON of `fewshot inspect`, in which a notice is a sentence."""
         return as_json(self) | {"warnings": as_texts(self.warnings), "account": as_texts(self.account)}
+
+
+class OpenedDataset(Dataset):
+    """A Dataset as it is handed to a user's program, which may ask for its summary."""
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "OpenedDataset":
+        """The same data."""
+        return cls(**{field.name: getattr(dataset, field.name) for field in fields(dataset) if field.init})
+
+    def summary(self) -> Json:
+        """What was read, and what was not: the JSON of `fewshot inspect`."""
+        return summarise(self).as_json()
 
 
 def class_counts(dataset: Dataset, column: str) -> str:
@@ -50,53 +68,48 @@ def class_counts(dataset: Dataset, column: str) -> str:
 
 
 def summarise(dataset: Dataset) -> DataSummary:
-    """Count the classes, and add a warning for those that are probably one."""
+    """Count the classes, and add warnings of classes and images that are probably the same."""
     counts = {column: dataset.counts(column) for column in dataset.labels}
-    warnings = list(dataset.warnings)
-    for column, classes in counts.items():
-        spellings = Counter(name.casefold() for name in classes)
-        if twins := [name for name in classes if spellings[name.casefold()] > 1]:
-            warnings.append(f"Classes of '{column}' differ only in letter case and are kept apart: {listing(twins)}.")
     task = dataset.column(None) if dataset.labels else None
-    if task and dataset.has_images:
-        warnings += _copies_in_other_classes(dataset, task)
-    masks = sum(len(own) for id_, own in dataset.masks.items() if id_ in dataset.row_of)
+    masks = sum(len(files) for id_, files in dataset.masks.items() if id_ in dataset.row_of)
+    account = [notice for notice in dataset.notices if notice.severity == "info"]
     return DataSummary(
         images=len(dataset),
         layout=dataset.layout,
         labels=counts,
         unlabelled={column: len(dataset) - sum(classes.values()) for column, classes in counts.items()},
         skipped=tuple(SkippedFile(*file) for file in dataset.skipped),
-        warnings=tuple(warning("data", text) for text in warnings),
-        account=tuple(map(_notice, (_headline(dataset, task, masks), *_origins(dataset, task), *dataset.account))),
+        warnings=(*dataset.warnings, *_case_twins(counts), *_copies_in_other_classes(dataset, task)),
+        account=(info("headline", _headline(dataset, task, masks)), *_origins(dataset, task), *account),
         task=task,
         masks=masks,
     )
 
 
-def _notice(text: str) -> Notice:
-    if text.endswith(" boxes, too."):
-        return info("has-boxes", text, Remedy("Make each box an item", {"regions": True}))
-    return info("data", text)
+def _case_twins(counts: dict[str, dict[str, int]]) -> Iterator[Notice]:
+    for column, classes in counts.items():
+        spellings = Counter(name.casefold() for name in classes)
+        if twins := [name for name in classes if spellings[name.casefold()] > 1]:
+            text = f"Classes of '{column}' differ only in letter case and are kept apart: {listing(twins)}."
+            yield warning("case-twins", text)
 
 
-def _copies_in_other_classes(dataset: Dataset, task: str) -> list[str]:
-    """An archive that was unpacked twice leaves these, and so does a photo that was filed twice."""
+def _copies_in_other_classes(dataset: Dataset, task: str | None) -> Iterator[Notice]:
+    """An archive that was unpacked twice leaves such copies, and so does a photo that was filed twice."""
+    if not (task and dataset.has_images):
+        return
     first: dict[str, tuple[str, str]] = {}
     copies = []
     for id_, content, name in zip(dataset.ids, dataset.items.contents, dataset.labels[task], strict=True):
         if name and first.setdefault(content, (id_, name))[1] != name:
             copies.append(f"{id_} is {first[content][0]}")
-    remedy = "Leave the copies out with --exclude, or mend their class."
-    return (
-        [f"Identical images lie in different classes ({len(copies):,}): {listing(copies, 2)}. {remedy}"]
-        if copies
-        else []
-    )
+    if copies:
+        text = f"Identical images lie in different classes ({len(copies):,}): {listing(copies, 2)}."
+        yield warning("copies-across-classes", text, Remedy("Mend their class, or leave them out", {"exclude": None}))
 
 
 def _headline(dataset: Dataset, task: str | None, masks: int) -> str:
-    """Counted on the items that are here, so that it stays true when some are skipped or filtered out."""
+    """The data in one line. It counts the items that are left after skipping and filtering."""
     noun = "region" if dataset.spec.regions else "image" if dataset.has_images else "vector"
     counts = dataset.counts(task) if task and not (task == "split" or task == dataset.group) else {}
     labelled = sum(counts.values())
@@ -114,7 +127,7 @@ def _headline(dataset: Dataset, task: str | None, masks: int) -> str:
     return "; ".join(parts) + "."
 
 
-def _origins(dataset: Dataset, task: str | None) -> list[str]:
+def _origins(dataset: Dataset, task: str | None) -> list[Notice]:
     """Where there is a choice: which labelling is the task, and where the others came from."""
     if len(dataset.labels) < 2:
         return []
@@ -123,4 +136,4 @@ def _origins(dataset: Dataset, task: str | None) -> list[str]:
         if column != task and column in dataset.origins:
             others[dataset.origins[column].text].append(column)
     also = "".join(f" From {origin}: {listing(columns)}." for origin, columns in others.items())
-    return [f"The task is '{task}', unless you choose another labelling (--label).{also}"]
+    return [info("task", f"The task is '{task}'.{also}", Remedy("Choose another labelling", {"label": None}))]

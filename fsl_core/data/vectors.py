@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,18 +12,21 @@ import msgspec
 import numpy as np
 
 from fsl_core.base.errors import UserError, listing
+from fsl_core.base.notices import Remedy, info, warning
 from fsl_core.base.storage import replacing
-from fsl_core.data import limits, parquet
+from fsl_core.data import limits
 from fsl_core.data.annotations.regions import NoBoxes
-from fsl_core.data.cells import clean
+from fsl_core.data.cells import class_name, whole_numbers
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.inference.naming import classes_by_rule, excluded
+from fsl_core.data.inference import naming
 from fsl_core.data.items import Vectors
 from fsl_core.data.outsized import without_outsized
-from fsl_core.data.sources.source import check_expansion
-from fsl_core.data.tables.joining import names_files, read_in_order
-from fsl_core.data.tables.merging import given_labels
-from fsl_core.data.tables.sheets import read_table_file
+from fsl_core.data.sources.archives import check_expansion
+from fsl_core.data.tables import parquet, sheets
+from fsl_core.data.tables.header import table_in_order
+from fsl_core.data.tables.label_file import LabelFile
+from fsl_core.data.tables.merging import with_given_table
+from fsl_core.data.tables.table import Table
 from fsl_core.specs.data import DataSpec
 
 SUFFIXES = (".npz", ".npy")
@@ -39,57 +42,47 @@ _PICKLED = (
 
 def holds_vectors(path: Path) -> bool:
     """Whether the file opens as vectors, and not as images. At most a Parquet file's schema is read."""
-    if path.suffix.lower() == parquet.SUFFIX:
-        return parquet.holds(path, path.name) == "vectors"
-    return path.suffix.lower() in SUFFIXES
+    return path.suffix.lower() in SUFFIXES or parquet.holds(path, path.name) == "vectors"
 
 
 def open_vectors(path: Path, spec: DataSpec) -> Dataset:
     """The vectors, with the labellings in their file and in the spec's table."""
-    if spec.regions or spec.intensity or spec.bands:
+    if for_images := [option for option in ("regions", "intensity", "bands") if getattr(spec, option)]:
         refusal = NoBoxes if spec.regions else UserError
-        raise refusal(f"{path.name} holds vectors, not images. Leave out --regions, --intensity and --bands.")
-    table, file_column = Path(spec.table) if spec.table else None, spec.file_column
-    as_numbers = "numbers" not in spec.no_guess
-    warnings: list[str] = []
+        remedy = Remedy("Read them as they are", dict.fromkeys(for_images, False))
+        raise refusal(f"{path.name} holds vectors, not images.", remedy)
     if path.suffix.lower() == parquet.SUFFIX:
-        matrix, columns, origin = parquet.read_vectors(path, path.name)
-        ids = columns.pop(_id_column(path.name, columns, None if table else file_column), None)
+        matrix, table, origin = parquet.read_vectors(path, path.name)
+        table = table.with_keys_from(None if spec.table else spec.file_column)
     else:
-        matrix, columns = _numpy_file(path, warnings)
-        ids, origin = columns.pop("id", None), path.name
+        matrix, table = _numpy_file(path)
+        origin = path.name
     _check_shape(matrix, path.name)
-    keyed = ids is not None
-    if table and not keyed:
-        more, more_warnings = read_in_order(table.name, read_table_file(table), len(matrix), spec.sheet, as_numbers)
-        ids = more.pop(_id_column(table.name, more, file_column), None)
-        columns |= more
-        warnings += more_warnings
-    items = checked_vectors(matrix, ids, path.name)
-    labels = {name: np.array(values, dtype=object) for name, values in columns.items()}
-    dataset = Dataset(path.stem, items, labels)
-    account = [f"Each vector is {matrix.shape[1]:,} numbers from {origin}."]
-    if table and keyed:
-        given = given_labels(spec, read_table_file(table), items.ids.tolist())
-        dataset = dataset.relabel(given.labels)
-        account += given.account
-        warnings += given.warnings
-    return without_outsized(_by_names(replace(dataset, warnings=tuple(warnings), account=tuple(account)), spec))
+    in_order = bool(spec.table) and not table.keys
+    if in_order:
+        table = _with_rows_in_order(table, spec, len(matrix))
+    dataset = replace(vector_dataset(matrix, table), name=path.stem)
+    dataset = dataset.with_notices(info("item-column", f"Each vector is {matrix.shape[1]:,} numbers from {origin}."))
+    if spec.table and not in_order:
+        dataset = with_given_table(dataset, spec)
+    return without_outsized(_by_names(dataset, spec))
 
 
-def checked_vectors(matrix: np.ndarray, ids: Sequence[str] | None, name: str) -> Vectors:
-    """The rows of `matrix` as items. Without `ids`, they are numbered."""
+def vector_dataset(matrix: np.ndarray, table: Table, dimensions: tuple[str, ...] = ()) -> Dataset:
+    """The rows of `matrix` [item, dim], with the table's keys as their ids, or else numbers, and its labellings."""
+    name = table.name
     _check_shape(matrix, name)
     with np.errstate(over="ignore"):
         vectors = np.ascontiguousarray(matrix, dtype=np.float32)
-    ids = ids or [str(row) for row in range(len(vectors))]
+    ids = table.keys or [str(row) for row in range(len(vectors))]
     if len(set(ids)) < len(ids):
         repeated = [id_ for id_, count in Counter(ids).items() if count > 1]
         raise UserError(f"{name} gives several rows the same id: {listing(repeated)}. Make each id unique.")
     if len(bad := np.flatnonzero(~(np.isfinite(vectors.min(1)) & np.isfinite(vectors.max(1))))):
         rows = listing(f"{row}" if ids[row] == str(row) else f"{row} ({ids[row]})" for row in bad.tolist())
         raise UserError(f"{name} has NaN or infinite values in rows {rows}, counting from 0. Remove those rows.")
-    return Vectors(np.array(ids, dtype=object), vectors)
+    labels = {heading: np.array(cells, dtype=object) for heading, cells in table.columns.items()}
+    return Dataset(name, Vectors(np.array(ids, dtype=object), vectors, dimensions), labels, notices=table.notices)
 
 
 def _check_shape(matrix: np.ndarray, name: str) -> None:
@@ -97,20 +90,34 @@ def _check_shape(matrix: np.ndarray, name: str) -> None:
         raise UserError(f"The embeddings in {name} are {matrix.dtype} {matrix.shape}, not rows of real numbers.")
 
 
+def _with_rows_in_order(table: Table, spec: DataSpec, count: int) -> Table:
+    """Add the columns of the spec's table, whose rows stand for the `count` vectors in order."""
+    file = LabelFile.given(spec, ids=())
+    file.check((*sheets.SUFFIXES, ".txt"))
+    given = table_in_order(file, sheets.read_sheets(file))
+    if len(given.rows) != count:
+        raise UserError(
+            f"{file.name} has {len(given.rows):,} rows below its header for {count:,} vectors. It needs a header, then "
+            "one row for each vector, in the same order."
+        )
+    columns = {}
+    for heading, cells in given.columns.items():
+        wholes = {} if "numbers" in spec.no_guess else whole_numbers(cells)
+        columns[heading] = [wholes.get(name, name) for name in cells]
+    given = replace(given, columns=columns).with_keys_from(spec.file_column)
+    return Table(table.name, {**table.columns, **given.columns}, given.keys, notices=table.notices + given.notices)
+
+
 def _by_names(dataset: Dataset, spec: DataSpec) -> Dataset:
     """Apply `exclude` and `from_name` to the ids, as they are to the names of files."""
-    if not spec.exclude and not spec.from_name:
-        return dataset
-    left_out, account, warnings = excluded(dataset.ids.tolist(), spec.exclude)
+    left_out, notices = naming.excluded(dataset.ids.tolist(), spec.exclude)
     if len(left_out) == len(dataset):
-        raise UserError(f"--exclude {listing(spec.exclude)} leaves nothing. Narrow the pattern.")
+        raise naming.nothing_left(spec.exclude)
     if left_out:
-        dataset = dataset.take(np.flatnonzero([id_ not in left_out for id_ in dataset.ids]))
-    for rule in spec.from_name:
-        column, classes = classes_by_rule(dataset.ids.tolist(), rule)
-        column = next((own for own in dataset.labels if own.casefold() == column.casefold()), column)
-        dataset = dataset.relabel({column: dict.fromkeys(dataset.ids, "")}).relabel({column: classes})
-    return replace(dataset, parent=None, account=(*dataset.account, *account), warnings=(*dataset.warnings, *warnings))
+        dataset = replace(dataset.take(np.flatnonzero([id_ not in left_out for id_ in dataset.ids])), parent=None)
+    by_rule = naming.labellings_by_rules(dataset.ids.tolist(), spec.from_name, dataset.labels)
+    cleared = dataset.relabel({column: dict.fromkeys(dataset.ids, "") for column in by_rule})
+    return cleared.relabel(by_rule).with_notices(*notices)
 
 
 def save_vectors(path: Path, dataset: Dataset, vectors: np.ndarray) -> None:
@@ -145,33 +152,26 @@ def _would_inflate(texts: np.ndarray) -> bool:
     return 4 * padded > _MOST_PADDING and padded > _MOST_INFLATION * sum(lengths)
 
 
-def _id_column(name: str, columns: dict[str, list[str]], asked: str | None) -> str:
-    """The column that names each row, or the empty text."""
-    if asked and asked not in columns:
-        raise UserError(f"{name} has no column '{asked}'. Its columns are: {listing(columns, 20)}.")
-    named = (key for key, cells in columns.items() if names_files(key) and len(set(cells)) == len(cells))
-    return asked or next(named, "")
-
-
-def _numpy_file(path: Path, warnings: list[str]) -> tuple[np.ndarray, dict[str, list[str]]]:
-    """The matrix, and each other array that has an entry for each of its rows."""
+def _numpy_file(path: Path) -> tuple[np.ndarray, Table]:
+    """The matrix, and a table of each other array that has an entry for each of its rows."""
     arrays = _arrays(path)
     if arrays.pop("format_version", np.array(1)).tolist() not in range(1, _VERSION + 1):
         raise UserError(f"{path.name} was written by a later release. Upgrade Few-Shot Explorer.")
-    matrix, columns = arrays.pop("embeddings"), {}
+    matrix, columns, notices = arrays.pop("embeddings"), {}, []
     for name, values in arrays.items():
         if values.ndim == 1 and values.shape == matrix.shape[:1]:
             columns[name] = _texts(values)
         elif values.ndim == 1 and matrix.ndim:
-            warnings.append(f"'{name}' has {len(values):,} entries for {len(matrix):,} vectors and was not read.")
-    return matrix, columns
+            text = f"'{name}' has {len(values):,} entries for {len(matrix):,} vectors and was not read."
+            notices.append(warning("unread-column", text))
+    ids = columns.pop("id", [])
+    return matrix, Table(path.name, columns, ids, notices=tuple(notices))
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         if path.suffix.lower() == ".npy":
-            if path.stat().st_size > limits.VECTOR_BYTES:
-                raise UserError(f"{path.name} is larger than the limit of {limits.VECTOR_BYTES:,} bytes. Split it.")
+            limits.check(path.name, path.stat().st_size, limits.VECTOR_BYTES, "bytes")
             return {"embeddings": np.load(path, allow_pickle=False)}
         with zipfile.ZipFile(path) as archive:
             check_expansion(archive, path.name, limits.VECTOR_BYTES)
@@ -198,7 +198,7 @@ def _mending(path: Path) -> str:
 
 
 def _members(file: Mapping[str, np.ndarray | bytes]) -> Iterator[tuple[str, np.ndarray]]:
-    """NumPy gives a member that is no array as bytes."""
+    """The arrays of an .npz, and its columns in JSON, which NumPy gives as bytes."""
     for name, member in file.items():
         if not isinstance(member, bytes):
             yield name, member
@@ -211,8 +211,5 @@ def _texts(values: np.ndarray) -> list[str]:
     if values.dtype.kind == "U":
         values = values.astype(object)  # sorting would copy the padding, too
     distinct, inverse = np.unique(values, return_inverse=True)
-    if values.dtype.kind == "f":
-        names = ["" if np.isnan(value) else str(value).removesuffix(".0") for value in distinct]
-    else:
-        names = [clean(v.decode(errors="replace") if isinstance(v, bytes) else v) for v in distinct.tolist()]
+    names = list(map(class_name, distinct))
     return [names[code] for code in inverse.tolist()]

@@ -56,7 +56,7 @@ class DataSpec(msgspec.Struct, frozen=True):
 
     @property
     def narrowing(self) -> tuple[str, ...]:
-        """What the user chose that decides which items there are and how they look, in a few words each."""
+        """The options that decide which items there are and how they look, in a few words each."""
         regions = ["regions"] if self.regions else []
         without = [f"without {pattern}" for pattern in (*self.exclude, *self.masks)]
         with_masks = ["with masks as images"] if "masks" in self.no_guess and not self.masks else []

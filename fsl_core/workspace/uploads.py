@@ -9,10 +9,9 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import write_bytes
 from fsl_core.data.inference.discovery import is_own_table
-from fsl_core.data.inference.understanding import LABEL_SUFFIXES
 from fsl_core.data.opening import SUFFIXES, folder_read, open_dataset
 from fsl_core.data.pixels.images import is_image
-from fsl_core.data.tables import sheets
+from fsl_core.data.tables import label_files, sheets
 from fsl_core.data.tables.table import HoldsBoxes, UnrelatedTable
 from fsl_core.specs.data import DataSpec
 
@@ -51,7 +50,7 @@ def keep_data(files: Sequence[tuple[str, bytes]], settings: Settings) -> Upload:
     paths = keep(files, settings)
     root = next(parent for parent in paths[0].parents if all(path.is_relative_to(parent) for path in paths))
     packed = [path for path in paths if path.name.lower().endswith(SUFFIXES) and folder_read(path) is None]
-    tables = [path for path in paths if path.suffix.lower() in LABEL_SUFFIXES and path not in packed]
+    tables = [path for path in paths if path.suffix.lower() in label_files.SUFFIXES and path not in packed]
     loose = any(is_image(path.name) for path in paths)
     shards = len(packed) > 1 and all(path.suffix.lower() == ".parquet" for path in packed)
     if not loose and ((len(packed) > 1 and not shards) or (not packed and len(tables) != 1)):

@@ -71,7 +71,7 @@ def test_legacy_names_warn_until_their_encoding_is_given(tmp_path, encoding, nam
         archive.writestr("@@@@/1.png", png(1))
         archive.writestr("b/2.png", png(2))
     path.write_bytes(path.read_bytes().replace(b"@@@@", name.encode(encoding)))
-    assert "--name-encoding" in open_data(path).warnings[0]
+    assert "--name-encoding" in open_data(path).summary()["warnings"][0]
     dataset = open_data(path, name_encoding=encoding)
     assert (dataset.counts("label"), dataset.warnings) == ({name: 1, "b": 1}, ())
     for wrong, message in (("utf-8", "are not utf-8"), ("klingon", "not an encoding")):
@@ -197,7 +197,7 @@ def test_a_swapped_image_is_skipped_and_never_encoded(photos, tmp_path, monkeypa
     assert [id_ for id_, _ in embed(dataset, "pixels").dataset.skipped] == ["cat/cat00.png"]
 
 
-@pytest.mark.parametrize("left", ["the archive", "the archive and an old mark", "half the archive", "no archive"])
+@pytest.mark.parametrize("left", ["the archive", "half the archive", "no archive"])
 def test_a_half_unpacked_download_is_completed(tmp_path, monkeypatch, left):
     whole = write_images(tmp_path / "whole/dtd/images", ["banded/1.jpg", "woven/2.jpg"]).parent
     (whole / "labels").mkdir()
@@ -214,8 +214,6 @@ def test_a_half_unpacked_download_is_completed(tmp_path, monkeypatch, left):
     shutil.copytree(whole, root / "dtd/dtd", ignore=shutil.ignore_patterns("woven"))
     if left != "no archive":
         (root / "dtd" / archive.name).write_bytes(archive.read_bytes()[: 900 if "half" in left else None])
-    if "mark" in left:
-        (root / "complete").touch()
     assert open_data("dtd").counts("label") == {"banded": 1, "woven": 1}
     assert len(downloads) == (0 if left.startswith("the") else 1)
 

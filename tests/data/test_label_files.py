@@ -8,9 +8,7 @@ import pytest
 
 from fsl_core import UserError, open_data
 from fsl_core.data.inference.discovery import is_own_table
-from fsl_core.data.tables.merging import given_labels
-from fsl_core.data.tables.table import UnclearFileColumn
-from fsl_core.specs.data import DataSpec
+from tests.data.reading import read_labels
 from tests.helpers import write_images
 
 CLASSES = {"pics/a 1 (é).jpg": "cat", "pics/b.jpg": "dog", "pics/c.jpg": "cat", "pics/d.jpg": "dog"}
@@ -77,7 +75,7 @@ def test_annotators_who_disagree_are_reported(folder, form):
     ]
     dataset = open_data(write_studio(folder, form, dict(zip(IDS, annotations, strict=True))))
     assert dataset.classes_of("animal") == {IDS[0]: "cat", IDS[3]: "dog"}
-    several, disagreement = dataset.warnings
+    several, disagreement = map(str, dataset.warnings)
     assert "several classes, left unlabelled in 'animal' (1)" in several
     assert disagreement.endswith("Annotators disagree, left unlabelled (1): pics/b.jpg (animal: cat or dog).")
 
@@ -164,8 +162,7 @@ def test_a_table_for_each_split_names_its_own_folder(tmp_path):
 
 
 def labels(text, ids=("1.jpg", "2.jpg", "3.jpg"), name="t.csv", **options):
-    content = text if isinstance(text, bytes) else text.encode()
-    return given_labels(DataSpec("", table=name, **options), content, ids).labels
+    return read_labels(text, ids, name, **options)[0]
 
 
 @pytest.mark.parametrize(
@@ -186,7 +183,7 @@ def test_a_row_number_is_no_file_name(heading):
 
 def test_numbers_name_files_only_where_they_are_meant_to():
     assert labels("id,x\n0,z\n1,a\n2,b\n")["x"] == {"1.jpg": "a", "2.jpg": "b"}
-    with pytest.raises(UnclearFileColumn, match="looks like a row number"):
+    with pytest.raises(UserError, match="looks like a row number"):
         labels(",x\n1,a\n2,b\n")
     assert labels(",x\n1,a\n2,b\n", file_column="column 1") == {"x": {"1.jpg": "a", "2.jpg": "b"}}
     with pytest.raises(UserError, match="No row of"):
@@ -206,8 +203,8 @@ def test_only_unmistakable_files_are_read_unasked(folder):
     (folder / "classes.txt").write_text("cat\ndog\n")
     dataset = open_data(folder)
     assert dataset.summary()["labels"] == {"label": {"pics": 4}}
-    assert [warning.split()[0] for warning in dataset.warnings] == ["labels.csv", "mine.csv"]
-    assert "Other files, which are not images: 3 .csv, 1 .txt." in dataset.account
+    assert [warning.text.split()[0] for warning in dataset.warnings] == ["labels.csv", "mine.csv"]
+    assert "Other files, which are not images: 3 .csv, 1 .txt." in dataset.summary()["account"]
     assert not is_own_table("predictions.csv")
 
 
@@ -251,7 +248,7 @@ def test_percent_cells_and_a_heading_that_begins_with_equals():
 
 
 def test_scattered_cells_are_refused(monkeypatch):
-    monkeypatch.setattr("fsl_core.data.tables.sheets._MOST_PADDING", 1000)
+    monkeypatch.setattr("fsl_core.data.limits.TABLE_PADDING", 1000)
     with pytest.raises(UserError, match="far away from its table"):
         labels(workbook(lambda sheet: [sheet.cell(n, n, "x") for n in range(5, 60)]), name="t.xlsx")
 
@@ -282,4 +279,4 @@ def test_two_files_agree_on_1_and_1_point_0_but_not_on_names_that_only_end_so(tm
     (folder / "train.csv").write_text("file,grade\n1.png,1.0\n2.png,v1.0\n")
     dataset = open_data(folder)
     assert dataset.classes_of("grade") == {"1.png": "1"}
-    assert "v1 or v1.0" in " ".join(dataset.warnings)
+    assert "v1 or v1.0" in " ".join(dataset.summary()["warnings"])

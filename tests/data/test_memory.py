@@ -85,7 +85,7 @@ def test_order_splits_and_a_target_transform_are_kept(photos):
     source = datasets.ImageFolder(photos, transforms.ToTensor(), target_transform=lambda code: int(code == 0))
     data = open_data(Subset(source, [30, 2]))
     assert (list(data.ids), list(data.labels["label"])) == (["eel/eel06.png", "cat/cat02.png"], ["0", "1"])
-    assert source.transform and "transform is not applied" in data.account[0]
+    assert source.transform and "transform is not applied" in data.summary()["account"][1]
 
 
 def test_vectors_in_every_container():

@@ -170,7 +170,7 @@ def test_stored_vectors(tmp_path):
         "size": ["1", "", "2.5"],
         "site": ["south", "", "north"],
     }
-    assert "'short' has 1 entries" in dataset.warnings[0]
+    assert "'short' has 1 entries" in dataset.summary()["warnings"][0]
 
 
 def test_an_npy_takes_its_table_in_order(tmp_path):

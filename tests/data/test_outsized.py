@@ -20,7 +20,7 @@ def test_a_large_vector_is_named_and_a_ruinous_one_is_left_out(tmp_path, factor,
     vectors, labels = with_one_scaled(factor)
     np.savez(tmp_path / "v.npz", embeddings=1e-9 * vectors, label=labels, id=[f"v{row}" for row in range(60)])
     dataset = open_data(tmp_path / "v.npz")
-    assert (len(dataset), any("'v7'" in warning for warning in dataset.warnings)) == (kept, named)
+    assert (len(dataset), any("'v7'" in warning.text for warning in dataset.warnings)) == (kept, named)
     assert [id_ for id_, _ in dataset.skipped] == ([] if kept == 60 else ["v7"])
 
 

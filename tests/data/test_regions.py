@@ -146,7 +146,7 @@ def test_boxes_follow_exif_rotation(tmp_path, orientation, drawn):
     put(tmp_path / "data/1.xml", voc() if drawn == "stored" else voc(found.items(), SIZE[::-1]))
     dataset = open_data(tmp_path / "data", regions=True)
     assert corners(dataset) == found
-    assert "EXIF" in " ".join(dataset.account)
+    assert "EXIF" in " ".join(dataset.summary()["account"])
 
 
 def test_another_stated_size_is_scaled_or_named(smears):
@@ -154,13 +154,13 @@ def test_another_stated_size_is_scaled_or_named(smears):
     put(smears / "Annotations/1.xml", voc(size=SIZE[::-1]))
     dataset = open_data(smears, regions=True, where="image=JPEGImages/0.png")
     assert corners(dataset) == BOXES
-    assert "scaled to fit: JPEGImages/0.png" in dataset.warnings[0]
+    assert "scaled to fit: JPEGImages/0.png" in dataset.summary()["warnings"][0]
     assert [id_ for id_, why in dataset.skipped if "on its side" in why] == ["JPEGImages/1.png"]
 
 
 def test_data_without_boxes_says_so(photos):
     (photos / "cat/cat00.txt").write_text("A cat on 2 mats")
-    assert "--regions" not in " ".join(open_data(photos).account)
+    assert "--regions" not in " ".join(open_data(photos).summary()["account"])
     with pytest.raises(UserError, match="no image with boxes"):
         open_data(photos, regions=True)
 
@@ -215,7 +215,7 @@ def test_a_table_may_name_boxes_or_images_or_be_the_annotation(smears, tmp_path)
 def test_one_of_two_annotations_is_used_and_the_other_can_be_chosen(smears):
     put(smears / "coco.json", coco(["2.png"]).replace("red", "ruby"))
     both = open_data(smears, regions=True)
-    assert (both.counts("label"), "coco.json" in both.warnings[0]) == ({"blue": 6, "red": 6}, True)
+    assert (both.counts("label"), "coco.json" in both.summary()["warnings"][0]) == ({"blue": 6, "red": 6}, True)
     for chosen in (open_data(smears, regions=True, exclude="*.xml"), open_data(smears / "coco.json", regions=True)):
         assert chosen.counts("label") == {"blue": 1, "ruby": 1}
 
@@ -254,5 +254,5 @@ def test_a_table_on_boxes_is_read_with_the_same_choices_as_any_other(smears, tmp
             pd.DataFrame({"file_name": [box], "grade": [grade]}).to_excel(workbook, sheet_name=sheet, index=False)
     second = open_data(smears, regions=True, table=table, sheet="second")
     assert second.classes_of("grade") == {box: "2"}
-    assert "sheet 'second'" in " ".join(second.account)
+    assert "sheet 'second'" in " ".join(second.summary()["account"])
     assert open_data(smears, regions=True, table=table, sheet="first", no_guess="numbers").counts("grade") == {"1.0": 1}

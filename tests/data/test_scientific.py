@@ -66,7 +66,7 @@ def test_any_range_is_plainly_visible(tmp_path, low, high, dtype):
 def test_one_range_keeps_brightness_as_a_class(lit):
     dataset = open_data(lit)
     assert dataset.images.reading.intensity == (0, 4095)
-    assert "0 is black and 4095 is white" in " ".join(dataset.account)
+    assert "0 is black and 4095 is white" in " ".join(dataset.summary()["account"])
     np.testing.assert_allclose(shades(dataset, "dim/0.tif")[1], 1500 / 4095 * 255, atol=4)
     np.testing.assert_allclose(shades(dataset, "bright/0.tif")[1], 3800 / 4095 * 255, atol=6)
     assert open_data(lit, where="label=dim").images.reading == dataset.images.reading
@@ -145,7 +145,7 @@ def test_bands_are_found_however_they_are_stored(tmp_path, values, options):
     path = write(tmp_path, {"1.tif": values}, **options) / "1.tif"
     dataset = open_data(path)
     assert shades(dataset)[1].tolist() == [50, 100, 150]
-    assert "5 bands or channels: 1, 2 and 3 are shown" in " ".join(dataset.account)
+    assert "5 bands or channels: 1, 2 and 3 are shown" in " ".join(dataset.summary()["account"])
     assert shades(open_data(path, bands=[5, 1, 4]))[1].tolist() == [250, 50, 200]
 
 

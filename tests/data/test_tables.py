@@ -11,10 +11,8 @@ from hypothesis import strategies as st
 from fsl_core import UserError, open_data
 from fsl_core.data import limits
 from fsl_core.data.cells import clean
-from fsl_core.data.tables.merging import given_labels
-from fsl_core.data.tables.table import UnclearFileColumn
 from fsl_core.figures.text import to_csv
-from fsl_core.specs.data import DataSpec
+from tests.data.reading import read_labels
 from tests.helpers import HOSTILE, write_images
 
 CLASSES = {
@@ -30,7 +28,7 @@ CLEAN = "file_name,label\n" + "".join(f"{id_},{name}\n" for id_, name in CLASSES
 
 
 def read(text, name="t.csv", **options):
-    return given_labels(DataSpec("", table=name, **options), text if isinstance(text, bytes) else text.encode(), IDS)
+    return read_labels(text, IDS, name, **options)[0]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +53,7 @@ def read(text, name="t.csv", **options):
     ],
 )
 def test_a_table_as_people_save_it_reads_like_the_clean_one(variant):
-    assert read(variant).labels == {"label": CLASSES}
+    assert read(variant) == {"label": CLASSES}
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet", "jsonl", "tsv"])
@@ -82,32 +80,35 @@ def test_a_workbooks_numbers_read_as_they_are_shown():
         sheet.append(row)
     sheet["B3"].number_format = "000"
     book.save(file)
-    assert list(read(file.getvalue(), "t.xlsx").labels["label"].values()) == ["7", "007", "2.5"]
+    assert list(read(file.getvalue(), "t.xlsx")["label"].values()) == ["7", "007", "2.5"]
 
 
 def test_what_does_not_fit_is_reported():
-    joined = read("file,label\ngone.png,x\na/1.png,x\na/1.png,y\na/2.png,x\na/2.png,x\nc/3.png,x\n")
-    assert joined.labels == {"label": {"a/1.png": "", "a/2.png": "x"}}
-    missing, conflict, unlisted = joined.warnings
+    labels, warnings = read_labels(
+        "file,label\ngone.png,x\na/1.png,x\na/1.png,y\na/2.png,x\na/2.png,x\nc/3.png,x\n", IDS
+    )
+    assert labels == {"label": {"a/1.png": "", "a/2.png": "x"}}
+    missing, conflict, unlisted = warnings
     assert "Rows without a file (2): gone.png (row 2), c/3.png (row 7)" in missing
     assert "Files without a row (4)" in unlisted
     assert "a/1.png (label: x or y)" in conflict
 
 
 def test_a_bare_name_that_fits_two_images_labels_neither():
-    joined = given_labels(
-        DataSpec("", table="t.csv"), b"file,label\n1.png,x\n2.png,y\n", ["a/1.png", "b/1.png", "b/2.png"]
-    )
-    assert joined.labels == {"label": {"b/2.png": "y"}}
-    assert "fits several images" in joined.warnings[0]
+    labels, warnings = read_labels("file,label\n1.png,x\n2.png,y\n", ["a/1.png", "b/1.png", "b/2.png"])
+    assert labels == {"label": {"b/2.png": "y"}}
+    assert "fits several images" in warnings[0]
 
 
 def test_an_unclear_file_column_is_asked_for():
     text = "left,right,label\n1.png,3.png,x\n2.png,4.png,y\n"
-    with pytest.raises(UnclearFileColumn) as unclear:
+    with pytest.raises(UserError) as unclear:
         read(text)
-    assert unclear.value.columns == ("left", "right")
-    assert read(text, file_column="right").labels["label"] == {"b/3.png": "x", "b/4.png": "y"}
+    assert [remedy.options for remedy in unclear.value.notice.remedies] == [
+        {"file_column": "left"},
+        {"file_column": "right"},
+    ]
+    assert read(text, file_column="right")["label"] == {"b/3.png": "x", "b/4.png": "y"}
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_an_unreadable_table_names_the_cause(text, message):
 @pytest.mark.parametrize("limit", ["TABLE_ROWS", "TABLE_BYTES"])
 def test_a_table_past_a_limit_is_refused(monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 3)
-    with pytest.raises(UserError, match="limit of 3"):
+    with pytest.raises(UserError, match="the limit is 3"):
         read(CLEAN)
 
 
@@ -161,12 +162,12 @@ def test_any_classes_survive_any_dialect(names, separator, end, encoding, order)
     csv.writer(file, delimiter=separator, lineterminator=end).writerows(
         [("file", "label"), *((IDS[n], names[n]) for n in order)]
     )
-    assert read(file.getvalue().encode(encoding)).labels == {"label": dict(zip(IDS, names, strict=True))}
+    assert read(file.getvalue().encode(encoding)) == {"label": dict(zip(IDS, names, strict=True))}
 
 
 @given(NAMES)
 def test_exported_labels_read_back(names):
-    assert read(to_csv(pd.DataFrame({"file_name": IDS, "label": names}))).labels == {
+    assert read(to_csv(pd.DataFrame({"file_name": IDS, "label": names}))) == {
         "label": dict(zip(IDS, names, strict=True))
     }
 
@@ -174,4 +175,4 @@ def test_exported_labels_read_back(names):
 @given(st.binary(max_size=60), st.sampled_from(["csv", "xlsx", "jsonl", "parquet"]))
 def test_nonsense_is_refused_with_a_message(content, suffix):
     with pytest.raises(UserError, match=f"t.{suffix}"):
-        given_labels(DataSpec("", table=f"t.{suffix}"), content, ["a/unlikely-name.png"])
+        read_labels(content, ["a/unlikely-name.png"], f"t.{suffix}")

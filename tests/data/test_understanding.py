@@ -83,7 +83,7 @@ def test_a_class_of_drawings_is_kept_or_asked_about(tmp_path):
     write_masks(tmp_path / "sketches", [f"{name}/{name}{n}x.png" for name in ("masks", "hats") for n in "abc"])
     assert (len(open_data(tmp_path / "signs")), len(open_data(tmp_path / "sketches"))) == (6, 6)
     write_masks(write_images(tmp_path / "post", ["parcel/0.png"]), ["shipping_label/0.png"])
-    assert "--no-guess masks" in open_data(tmp_path / "post").warnings[0]
+    assert "--no-guess masks" in open_data(tmp_path / "post").summary()["warnings"][0]
 
 
 @pytest.mark.parametrize(
@@ -168,11 +168,6 @@ def test_split_folders(tmp_path, folders, splits, classes):
     assert (found.get("split", []), found.get("label", ["-"] * len(ids))) == (splits.split(), classes.split())
 
 
-def test_split_folders_are_still_levels(tmp_path):
-    folder = write_images(tmp_path / "d", [f"{s}_set/{c}/1.png" for s in ("train", "test") for c in ("cat", "dog")])
-    assert open_data(folder, where="level1=test_set").counts("level2") == {"cat": 1, "dog": 1}
-
-
 def test_classes_guessed_from_names_make_way_for_a_persons_other_classes(tmp_path):
     dataset = open_data(write_images(tmp_path / "d", [f"line{c}_{n}.png" for c in "AB" for n in range(4)]))
     edited = dataset.edited({"label": {"lineA_0.png": "ok", "lineB_0.png": "defect"}})
@@ -230,7 +225,7 @@ def test_from_name_and_exclude(tmp_path, stored):
     dataset = open_data(data, from_name={"patient": r"^(p\d)_"}, exclude=["OLD/", "p4 [copy].png", "*.gif"])
     assert (len(dataset), dataset.counts("patient")) == (4, {"p1": 2, "p2": 1})
     assert dataset.title.endswith("(without OLD/, without p4 [copy].png, without *.gif)")
-    assert "--exclude *.gif fits no file" in dataset.warnings[0]
+    assert "*.gif fits no file" in dataset.summary()["warnings"][0]
     for rule, message in {"x": "not COLUMN=REGEX", "x=(": "no regular expression", "x=(q)": "fits no image"}.items():
         with pytest.raises(UserError, match=message):
             open_data(data, from_name=rule)
@@ -273,4 +268,4 @@ def test_an_upload_uses_the_table_that_names_its_images(photos, tmp_path, zipped
         with pytest.raises(UserError, match="not one data set"):
             keep_data(files, settings())
     else:
-        assert "not opened: second.zip" in open_data(keep_data(files, settings()).data).warnings[0]
+        assert "not opened: second.zip" in open_data(keep_data(files, settings()).data).summary()["warnings"][0]

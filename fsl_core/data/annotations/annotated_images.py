@@ -14,15 +14,17 @@ _ROLES = {"images", "image", "imgs", "img", "jpegimages", "labels", "label", "an
 
 @dataclass
 class Pairing:
+    """Annotations with their images, and those that are left over."""
+
     annotations: dict[str, Annotation] = field(default_factory=dict)
-    """By the id of their image."""
+    """The id of an image -> its annotation."""
     repeats: list[str] = field(default_factory=list)
     """The files that annotate an image again, and were passed over."""
     skipped: list[tuple[str, str]] = field(default_factory=list)
 
 
 def pair(annotations: Iterable[Annotation], images: Iterable[str], photos: Collection[str]) -> Pairing:
-    """`images` are all the image files, and `photos` those of them that are items: no masks, and none excluded."""
+    """Give each annotation to one of `images`. Only `photos` keep theirs: the others are masks, or are excluded."""
     by_path, by_name = defaultdict(list), defaultdict(list)
     for id_ in images:
         by_path[_parts(stem_of(id_))].append(id_)
@@ -60,7 +62,7 @@ def _parts(path: str) -> tuple[str, ...]:
 
 
 def _closest(annotation: Annotation, ids: Sequence[str]) -> list[str]:
-    """Those whose folders share the most words with the annotation's paths, as `train` with `instances_train.json`."""
+    """The ids whose folders share the most words with the annotation's paths, as in train/ and instances_train."""
     words = _words(" ".join([annotation.file, *annotation.names]))
     shared = {id_: len(words & _words(posixpath.dirname(id_))) for id_ in ids}
     most = max(shared.values(), default=0)

@@ -2,9 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -13,16 +13,18 @@ from xml.etree import ElementTree
 import msgspec
 
 from fsl_core.base.errors import UserError
-from fsl_core.data.cells import clean
+from fsl_core.base.notices import Notice
+from fsl_core.data.cells import class_name, clean
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.source import Source
+from fsl_core.data.text import decode_text
 
 if TYPE_CHECKING:
     from globox import BoundingBox
 
 SUFFIXES = (".xml", ".json", ".txt", ".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "labels.txt", ".names", "_darknet.labels")
-_YOLO_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+-?[\d.]+(e-?\d+)?){4,}\s*$", re.IGNORECASE)
+_YOLO_LINE = re.compile(r"\s*\d+(\.0*)?([ \t]+-?[\d.]+(e-?\d+)?){4,}\s*$", re.IGNORECASE)
 _SNIFFED = 5  # files of each format are enough to say whether there are boxes
 
 Corners = tuple[float, float, float, float]
@@ -31,6 +33,8 @@ Corners = tuple[float, float, float, float]
 
 @dataclass(frozen=True)
 class Box:
+    """One annotated object."""
+
     label: str
     corners: Corners
 
@@ -51,33 +55,49 @@ class Annotation:
     """Whether the corners are shares of the image's width and height."""
 
 
-def read_annotations(source: Source, files: Collection[str], skipped: list[tuple[str, str]]) -> Iterator[Annotation]:
-    """Those in `files`, the formats that say the most first. A damaged file is added to `skipped`."""
-    yolo_names = cache(partial(_yolo_classes, source, [id_ for id_ in source.stamps if _may_name_classes(id_)]))
-    readers: tuple[Callable[[str, bytes], Sequence[Annotation]], ...] = (_voc, _coco, partial(_yolo, yolo_names))
+@dataclass(frozen=True)
+class Annotations:
+    """What some annotation files hold."""
+
+    found: list[Annotation] = field(default_factory=list)
+    damaged: list[tuple[str, str]] = field(default_factory=list)
+    """Each file that cannot be read, with the reason."""
+    notices: list[Notice] = field(default_factory=list)
+
+
+def read_annotations(source: Source, files: Collection[str]) -> Annotations:
+    """The annotations in `files`, from the formats that say the most first."""
+    annotations = Annotations()
+    name_lists = list(filter(_may_name_classes, source.stamps))
+    classes_for = cache(partial(_yolo_classes, source, name_lists, annotations.notices))
+    readers: tuple[Callable[[str, str], list[Annotation]], ...] = (_voc, _coco, partial(_yolo, classes_for))
     for reader, ids in zip(readers, box_files(files), strict=True):
         for id_ in ids:
+            notices: list[Notice] = []
             try:
-                yield from reader(id_, source.read(id_))
+                if found := reader(id_, decode_text(id_, source.read(id_), notices)):
+                    annotations.found.extend(found)
+                    annotations.notices.extend(notices)
             except (OSError, ValueError, ElementTree.ParseError, msgspec.DecodeError) as error:
-                skipped.append((id_, f"a damaged annotation file ({error})"))
+                annotations.damaged.append((id_, f"a damaged annotation file ({error})"))
+    return annotations
 
 
-def read_coco_file(name: str, content: bytes) -> list[Annotation]:
-    """Those in a file that the user named; none if it is not COCO's."""
+def read_coco_file(name: str, text: str) -> list[Annotation]:
+    """The annotations in a file that the user named; none if it is not COCO's."""
     try:
-        return _coco(name, content)
+        return _coco(name, text)
     except (ValueError, msgspec.DecodeError) as error:
         raise UserError(f"{name} cannot be read as a COCO file ({error}). Export it again.") from error
 
 
 def box_format(source: Source, files: Collection[str]) -> str | None:
     """The format of the boxes that `files` seem to hold, from a glance at a few."""
-    signs = {"Pascal VOC": lambda content: b"<bndbox" in content, "COCO": _is_coco, "YOLO": _is_yolo}
+    signs = {"Pascal VOC": lambda text: "<bndbox" in text, "COCO": _is_coco, "YOLO": _is_yolo}
     for (name, shows), ids in zip(signs.items(), box_files(files), strict=True):
         for id_ in islice(ids, 0, None, len(ids) // _SNIFFED + 1):
-            with suppress(OSError):
-                if shows(source.read(id_)):
+            with suppress(OSError, UserError):
+                if shows(decode_text(id_, source.read(id_))):
                     return name
     return None
 
@@ -97,8 +117,8 @@ def box_files(files: Collection[str]) -> tuple[list[str], list[str], list[str]]:
     )
 
 
-def _own_name(id_: str) -> str:
-    """An annotation file is called after its image: `a.xml` or `a.jpg.xml`."""
+def _image_name(id_: str) -> str:
+    """The image that an annotation file is called after: `a`, for `a.xml` or `a.jpg.xml`."""
     return stem_of(posixpath.splitext(posixpath.basename(id_))[0])
 
 
@@ -111,19 +131,19 @@ def _box(parse: Callable[[], "BoundingBox"], classes: dict[str, str] | None = No
         return "the box has no area"
     except (ParsingError, ValueError):
         return "the box's class or corners cannot be read"
-    return Box(clean((classes or {}).get(box.label, box.label)), box.ltrb)
+    return Box(class_name((classes or {}).get(box.label, box.label)), box.ltrb)
 
 
-def _voc(id_: str, content: bytes) -> list[Annotation]:
+def _voc(id_: str, text: str) -> list[Annotation]:
     from globox import BoundingBox
 
-    if b"<annotation>" not in content and b"<annotation " not in content:
+    if "<annotation>" not in text and "<annotation " not in text:
         return []
-    root, size = ElementTree.fromstring(content), None
+    root, size = ElementTree.fromstring(text), None
     with suppress(ValueError):
         size = float(root.findtext("size/width", "")), float(root.findtext("size/height", ""))
     # Renaming a pair of files leaves the old name inside, so that one comes second.
-    names = (_own_name(id_), stem_of(clean(root.findtext("filename", "")).replace("\\", "/")))
+    names = (_image_name(id_), stem_of(clean(root.findtext("filename", "")).replace("\\", "/")))
     boxes = tuple(_box(partial(BoundingBox.from_xml, node)) for node in root.findall("object"))
     return [Annotation("Pascal VOC", id_, names, size, boxes)]
 
@@ -153,16 +173,16 @@ class _Coco(msgspec.Struct):
     categories: list[_CocoCategory] = []
 
 
-def _is_coco(content: bytes) -> bool:
-    return all(key in content for key in (b'"images"', b'"annotations"', b'"bbox"'))
+def _is_coco(text: str) -> bool:
+    return all(key in text for key in ('"images"', '"annotations"', '"bbox"'))
 
 
-def _coco(id_: str, content: bytes) -> list[Annotation]:
-    """globox reads COCO only from a path, and this file may lie in an archive."""
-    if not _is_coco(content):
+def _coco(id_: str, text: str) -> list[Annotation]:
+    """An annotation for each image. globox reads COCO only from a path, and this file may lie in an archive."""
+    if not _is_coco(text):
         return []
-    coco = msgspec.json.decode(content.decode("utf-8-sig"), type=_Coco, strict=False)
-    classes = {str(category.id): clean(category.name) for category in coco.categories}
+    coco = msgspec.json.decode(text, type=_Coco, strict=False)
+    classes = {str(category.id): class_name(category.name) for category in coco.categories}
     boxes: dict[str, list[Box | str]] = {}
     for entry in coco.annotations:
         boxes.setdefault(str(entry.image_id), []).append(_coco_box(entry, classes))
@@ -191,43 +211,42 @@ class _YoloClasses:
     keypoints: bool = False
 
 
-def _is_yolo(content: bytes) -> bool:
-    return bool(_YOLO_LINE.match(content.lstrip().partition(b"\n")[0]))
+def _is_yolo(text: str) -> bool:
+    return bool(_YOLO_LINE.match(text.lstrip().partition("\n")[0]))
 
 
-def _yolo(classes_for: Callable[[str], _YoloClasses], id_: str, content: bytes) -> list[Annotation]:
+def _yolo(classes_for: Callable[[str], _YoloClasses], id_: str, text: str) -> list[Annotation]:
     """A line holds a box, perhaps with a confidence or key points, or an outline."""
     from globox import BoundingBox
 
-    if not any(map(_YOLO_LINE.match, content.splitlines())):
+    if not any(map(_YOLO_LINE.match, text.splitlines())):
         return []
     classes, boxes = classes_for(posixpath.dirname(id_)), []
-    for number, *values in filter(None, map(str.split, content.decode("utf-8-sig").splitlines())):
+    for number, *values in filter(None, map(str.split, text.splitlines())):
         outline = len(values) > 5 and not classes.keypoints
         parse = BoundingBox.from_yolo_seg if outline else BoundingBox.from_yolo_darknet
         line = " ".join([number.partition(".")[0], *(values if outline else values[:4])])
         boxes.append(_box(partial(parse, line, image_size=(1, 1)), classes.names))
-    return [Annotation("YOLO", id_, (_own_name(id_),), None, tuple(boxes), relative=True)]
+    return [Annotation("YOLO", id_, (_image_name(id_),), None, tuple(boxes), relative=True)]
 
 
 def _may_name_classes(id_: str) -> bool:
     return id_.lower().endswith((".yaml", ".yml", *_NAME_LISTS))
 
 
-def _yolo_classes(source: Source, lists: Sequence[str], folder: str) -> _YoloClasses:
-    """From the nearest file that names them."""
+def _yolo_classes(source: Source, lists: Sequence[str], notices: list[Notice], folder: str) -> _YoloClasses:
+    """The classes of the annotations in `folder`, from the nearest of the `lists` that names any."""
     import yaml
 
     def distance(id_: str) -> tuple[int, int]:
         return -len(posixpath.commonpath([posixpath.dirname(id_), folder])), id_.count("/")
 
     for id_ in sorted(lists, key=distance):
-        content = source.read(id_)
+        text = decode_text(id_, source.read(id_), notices)
         if id_.lower().endswith(_NAME_LISTS):
-            lines = content.decode("utf-8-sig", "replace").strip().splitlines()
-            return _YoloClasses({str(number): name for number, name in enumerate(lines)})
+            return _YoloClasses({str(number): name for number, name in enumerate(text.strip().splitlines())})
         with suppress(yaml.YAMLError):
-            settings = yaml.load(content, yaml.BaseLoader)  # builds only text, so a class called `no` stays one
+            settings = yaml.load(text, yaml.BaseLoader)  # builds only text, so a class called `no` stays one
             if isinstance(settings, dict) and isinstance(names := settings.get("names"), list | dict):
                 pairs = names.items() if isinstance(names, dict) else enumerate(names)
                 return _YoloClasses(

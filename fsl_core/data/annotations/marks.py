@@ -9,7 +9,7 @@ from PIL import Image
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.annotations.annotated_images import pair
 from fsl_core.data.annotations.boxes import Annotation, box_files, read_annotations
-from fsl_core.data.annotations.masks import read_mask
+from fsl_core.data.annotations.mask_pixels import read_mask
 from fsl_core.data.annotations.regions import regions_in
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import BadImage
@@ -50,7 +50,7 @@ def marks_identity(dataset: Dataset) -> str:
     if not (dataset.has_images and isinstance(pixels := dataset.images.pixels, FilePixels)):
         return ""
     stamps = pixels.source.stamps
-    masks = {id_: [stamps.get(mask) for mask in own] for id_, own in dataset.masks.items()}
+    masks = {id_: [stamps.get(mask) for mask in files] for id_, files in dataset.masks.items()}
     return fingerprint(masks, [(id_, stamps[id_]) for ids in box_files(stamps) for id_ in ids])
 
 
@@ -75,6 +75,6 @@ def _boxed(source: Source, id_: str, annotation: Annotation, height: int, width:
 
 @lru_cache(maxsize=2)
 def _annotations(source: Source) -> dict[str, Annotation]:
-    """By the id of their image. A source lists its files once, so these are read once, too."""
+    """Each image's annotation. A source lists its files once, so these are read once, too."""
     images = set(filter(is_image, source.stamps))
-    return pair(read_annotations(source, source.stamps.keys() - images, []), sorted(images), images).annotations
+    return pair(read_annotations(source, source.stamps.keys() - images).found, sorted(images), images).annotations

@@ -3,8 +3,8 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
@@ -13,10 +13,11 @@ from cachetools import LRUCache, cached
 from PIL import Image, ImageDraw
 
 from fsl_core.base.errors import UserError, counted, images_have, listing
+from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.storage import content_digest
 from fsl_core.data.annotations.annotated_images import Pairing
 from fsl_core.data.annotations.boxes import Annotation, Corners
-from fsl_core.data.dataset import Dataset, LabelOrigin
+from fsl_core.data.dataset import Dataset, LabelOrigin, with_reasons
 from fsl_core.data.items import BadImage, ChangedImage, Images, Pixels
 from fsl_core.data.pixels.images import Frame
 from fsl_core.data.reading import PixelReading
@@ -24,6 +25,7 @@ from fsl_core.data.reading import PixelReading
 CONTEXT = 0.1  # of a box's size on each side: annotators draw tightly, and an object's outline tells much
 IMAGE = "image"
 """The labelling that names each box's image."""
+WITHOUT_REGIONS = Remedy("Use the whole images", {"regions": False})
 _DECODED_BYTES = 2**28  # about five photos of a phone
 
 
@@ -94,7 +96,7 @@ def _decoded(photos: Pixels, name: str, content: str, reading: PixelReading) -> 
 
 
 def regions_of(dataset: Dataset) -> RegionPixels | None:
-    """None unless the items are boxes."""
+    """The boxes and their photos, or None if the items are not boxes."""
     pixels = dataset.images.pixels if dataset.has_images else None
     return pixels if isinstance(pixels, RegionPixels) else None
 
@@ -112,10 +114,8 @@ def as_regions(photos: Dataset, frames: Mapping[str, Frame], pairing: Pairing) -
             else:
                 skipped.append((id_, found))
     if not regions:
-        reasons = listing(f"{id_} ({why})" for id_, why in skipped) or "none of the annotated images is left"
-        raise UserError(
-            f"No box in {photos.name} can be used: {reasons}. Mend the annotations, or leave out --regions."
-        )
+        reasons = with_reasons(skipped) or "none of the annotated images is left"
+        raise UserError(f"No box in {photos.name} can be used: {reasons}. Mend the annotations.", WITHOUT_REGIONS)
 
     rows = photos.rows(region.image for region in regions.values())
     labels = {"label": np.array(classes, dtype=object), IMAGE: photos.ids[rows]}
@@ -127,14 +127,10 @@ def as_regions(photos: Dataset, frames: Mapping[str, Frame], pairing: Pairing) -
             labels[name] = values[rows]
             if column in photos.origins:
                 origins[name] = photos.origins[column]
-    boxes = Dataset(photos.name, _items(photos.images, regions, rows), labels, origins=origins, group=IMAGE)
-    account, warnings = _notes(boxes, len(photos), annotated, frames, pairing.repeats)
-    return replace(
-        boxes,
-        skipped=tuple(skipped),
-        layout=f"{formats} boxes",
-        account=(*account, *photos.account),
-        warnings=(*photos.warnings, *warnings),
+    notices = (*_notices(labels[IMAGE], len(photos), annotated, frames, pairing.repeats), *photos.notices)
+    items = _items(photos.images, regions, rows)
+    return Dataset(
+        photos.name, items, labels, tuple(skipped), notices, f"{formats} boxes", origins=origins, group=IMAGE
     )
 
 
@@ -166,21 +162,11 @@ def _regions(photo: str, annotation: Annotation, frame: Frame) -> list[tuple[str
         return [(photo, "", why)]
     found: list[tuple[str, str, Region | str]] = []
     for number, box in enumerate(annotation.boxes, 1):
-        if isinstance(box, str) or not all(map(math.isfinite, box.corners)):
-            found.append(
-                (f"{photo}#box{number}", "", box if isinstance(box, str) else "the box's corners are no numbers")
-            )
-            continue
-        left, top, right, bottom = _in_pixels(box.corners, annotation, frame)
-        # A box of less than a pixel gets that pixel.
-        xmin, ymin = max(round(left), 0), max(round(top), 0)
-        xmax, ymax = min(max(round(right), xmin + 1), frame.width), min(max(round(bottom), ymin + 1), frame.height)
-        if box.corners[0] >= box.corners[2] or box.corners[1] >= box.corners[3]:
-            found.append((f"{photo}#box{number}", box.label, "the box has no area"))
-        elif xmin >= xmax or ymin >= ymax or right <= 0 or bottom <= 0:
-            found.append((f"{photo}#box{number}", box.label, "the box lies outside the image"))
-        else:
-            found.append((f"{photo}#{xmin}_{ymin}_{xmax}_{ymax}", box.label, Region(photo, xmin, ymin, xmax, ymax)))
+        label, region = (
+            ("", box) if isinstance(box, str) else (box.label, _region(photo, box.corners, annotation, frame))
+        )
+        suffix = "_".join(map(str, region[1:])) if isinstance(region, Region) else f"box{number}"
+        found.append((f"{photo}#{suffix}", label, region))
     seen: Counter[str] = Counter()
     unique = []
     for id_, label, region in sorted(found, key=lambda entry: entry[:2]):
@@ -189,8 +175,23 @@ def _regions(photo: str, annotation: Annotation, frame: Frame) -> list[tuple[str
     return unique
 
 
+def _region(photo: str, corners: Corners, annotation: Annotation, frame: Frame) -> Region | str:
+    """The part of a box that lies in its photo, or the reason that there is none."""
+    if not all(map(math.isfinite, corners)):
+        return "the box's corners are no numbers"
+    if corners[0] >= corners[2] or corners[1] >= corners[3]:
+        return "the box has no area"
+    left, top, right, bottom = _in_pixels(corners, annotation, frame)
+    # A box of less than a pixel gets that pixel.
+    xmin, ymin = max(round(left), 0), max(round(top), 0)
+    xmax, ymax = min(max(round(right), xmin + 1), frame.width), min(max(round(bottom), ymin + 1), frame.height)
+    if xmin >= xmax or ymin >= ymax or right <= 0 or bottom <= 0:
+        return "the box lies outside the image"
+    return Region(photo, xmin, ymin, xmax, ymax)
+
+
 def _stated_size(annotation: Annotation) -> tuple[float, float] | None:
-    """Some tools write 0 for a size that they do not know."""
+    """The image's size as the annotation gives it. Some tools write 0 for one that they do not know."""
     size = annotation.size
     return size if size and all(0 < length < math.inf for length in size) else None
 
@@ -213,42 +214,46 @@ def _in_pixels(corners: Corners, annotation: Annotation, frame: Frame) -> Corner
     return xs[0] * frame.width, ys[0] * frame.height, xs[1] * frame.width, ys[1] * frame.height
 
 
-def _notes(
-    boxes: Dataset, photos: int, annotated: Mapping[str, Annotation], frames: Mapping[str, Frame], repeats: list[str]
-) -> tuple[list[str], list[str]]:
-    """The account, and the warnings."""
-    used = len(boxes.counts(IMAGE))
-    account = [
+def _notices(
+    images: np.ndarray,
+    photos: int,
+    annotated: Mapping[str, Annotation],
+    frames: Mapping[str, Frame],
+    repeats: list[str],
+) -> Iterator[Notice]:
+    """How the boxes were cut out, and what is in doubt. `images` [box] names each one's photo."""
+    used = len(set(images))
+    yield info(
+        "boxes",
         f"The boxes lie in {counted(used, 'image')}, and each is cut out with a margin of {CONTEXT:.0%} on every "
-        "side. A comparison keeps the boxes of one image on one side."
-    ]
+        "side. A comparison keeps the boxes of one image on one side.",
+    )
     if photos > used:
-        account.append(f"Left out, with no box: {counted(photos - used, 'image')}.")
-    turned = [id_ for id_, annotation in annotated.items() if frames[id_].orientation > 1]
-    stored = {id_ for id_ in turned if frames[id_].orientation >= 5 and _sideways(annotated[id_], frames[id_])}
-    if stored:
-        account.append(
+        yield info("no-box", f"Left out, with no box: {counted(photos - used, 'image')}.")
+    turned = [id_ for id_ in annotated if frames[id_].orientation > 1]
+    if stored := {id_ for id_ in turned if frames[id_].orientation >= 5 and _sideways(annotated[id_], frames[id_])}:
+        text = (
             f"The boxes of {counted(len(stored), 'image')} were drawn before their EXIF rotation, and turn with them."
         )
+        yield info("boxes-turned", text)
     if upright := [id_ for id_ in turned if id_ not in stored]:
-        account.append(
+        yield info(
+            "boxes-upright",
             f"{images_have(len(upright))} an EXIF rotation, and their boxes are taken to be drawn on the upright "
-            f"image: {listing(upright, 3)}. Check one in the detail view."
+            f"image: {listing(upright, 3)}. Check one of them.",
         )
-    warnings = []
     resized = [
         id_
         for id_, annotation in annotated.items()
         if (size := _stated_size(annotation)) and sorted(size) != sorted((frames[id_].width, frames[id_].height))
     ]
     if resized:
-        warnings.append(
+        yield warning(
+            "boxes-scaled",
             f"{images_have(len(resized))} another size than the annotations state, so the boxes were scaled to "
-            f"fit: {listing(resized, 3)}. If they were cropped, and not resized, annotate them again."
+            f"fit: {listing(resized, 3)}. If they were cropped, and not resized, annotate them again.",
         )
     if repeats:
-        warnings.append(
-            f"Some images are annotated twice, and these files were passed over for them: "
-            f"{listing(dict.fromkeys(repeats), 3)}. To use those, leave out the others with --exclude."
-        )
-    return account, warnings
+        files = listing(dict.fromkeys(repeats), 3)
+        text = f"Some images are annotated twice, and these files were passed over for them: {files}."
+        yield warning("annotated-twice", text, Remedy("To use those, leave out the others", {"exclude": None}))

@@ -3,19 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.headings import is_bookkeeping, words
 from fsl_core.data.sources.own_files import is_own_output
 from fsl_core.data.sources.source import Source
 from fsl_core.data.split_names import split_in
-from fsl_core.data.tables import label_files
-from fsl_core.data.tables import sheets as cells
-from fsl_core.data.tables.joining import Joined, join
+from fsl_core.data.tables import label_files, sheets
+from fsl_core.data.tables.joining import join
+from fsl_core.data.tables.label_file import LabelFile
 from fsl_core.data.tables.matching import Matcher
-from fsl_core.data.tables.table import LabelFile, UnrelatedTable
+from fsl_core.data.tables.table import Table, UnrelatedTable
 from fsl_core.specs.data import DataSpec
 
 _LABEL_WORD = re.compile(r"label|class|annotation|export|truth|timelapse|metadata|^project \d+ at|\blist\b")
@@ -49,62 +50,68 @@ def _is_named_for_labels(path: PurePosixPath) -> bool:
 
 def _is_metadata(id_: str) -> bool:
     stem, _, suffix = id_.rpartition("/")[2].lower().rpartition(".")
-    return stem == "metadata" and f".{suffix}" in cells.SUFFIXES
+    return stem == "metadata" and f".{suffix}" in sheets.SUFFIXES
 
 
 class Discovery:
     """Reads `metadata` and the labelling tools' exports always, and other label files if nothing else gives classes."""
 
     def __init__(self, source: Source, others: Sequence[str], ids: Sequence[str], spec: DataSpec) -> None:
-        """`others` are the files that are not images."""
+        """`ids` are the images, and `others` the other files."""
         self._source, self._ids, self._spec = source, ids, spec
-        self._matchers: dict[str, Matcher] = {}
+        self._matcher = cache(partial(Matcher, ids))  # of the images in and below a folder
         self._files = [id_ for id_ in others if id_.lower().endswith(label_files.SUFFIXES)]
-        self.read: list[Joined] = []
-        self.warnings: list[str] = []
+        self.notices: list[Notice] = []
 
-    def search(self, has_classes: bool) -> None:
-        """Fill `read` and `warnings`."""
-        for id_ in sorted(filter(_is_metadata, self._files)):
-            try:
-                if self._matcher(_folder(id_)).example:
-                    self.read.append(self._join(id_, self._source.read(id_), _folder(id_), self._spec.file_column))
-            except UnrelatedTable as error:
-                self.warnings.append(str(error))
-        has_classes = has_classes or self._spec.regions or any(map(_gives_classes, self.read))
-        likely: list[Joined] = []
-        unasked: list[Joined] = []
+    def search(self, has_classes: bool) -> list[Table]:
+        """The joined tables that label the images. Files that might, and were not read, are named in `notices`."""
+        read = self._metadata()
+        has_classes = has_classes or self._spec.regions or any(map(_gives_classes, read))
+        likely: list[Table] = []
+        unasked: list[Table] = []
         for id_ in self._candidates():
-            own = is_own_table(id_)
-            if not own and (has_classes or len(unasked) >= _MOST_HINTED):
+            if not is_own_table(id_) and (has_classes or len(unasked) >= _MOST_HINTED):
                 continue
-            if joined := self._tried(id_, has_classes):
-                if own and joined.table.from_tool:
-                    self.read.append(joined)
+            if table := self._tried(id_, has_classes):
+                if is_own_table(id_) and table.from_tool:
+                    read.append(table)
                 elif _is_named_for_labels(PurePosixPath(id_)) and not is_own_output(id_, self._source.read(id_)):
-                    likely.append(joined)
+                    likely.append(table)
                 else:
-                    unasked.append(joined)
-        if has_classes or any(map(_gives_classes, self.read)):
-            return
+                    unasked.append(table)
+        if has_classes or any(map(_gives_classes, read)):
+            return read
         if any(map(_gives_classes, likely)):
-            self.read += likely
-            return
-        self.warnings += [
-            f"{joined.name} names these images, and was not read. If it holds their labels, pass it with --table."
-            for joined in unasked
-            if _gives_classes(joined) and "prediction" not in joined.labels
-        ]
+            return read + likely
+        for table in unasked:
+            if _gives_classes(table) and "prediction" not in table.columns:
+                remedy = self._as_table("If it holds their labels, read it", table.name)
+                self.notices.append(
+                    warning("unread-table", f"{table.name} names these images, and was not read.", remedy)
+                )
+        return read
+
+    def _metadata(self) -> list[Table]:
+        tables = []
+        for id_ in sorted(filter(_is_metadata, self._files)):
+            if (matcher := self._matcher(_folder(id_))).example:
+                file = LabelFile(id_, self._source.read(id_), matcher, self._spec.file_column, self._spec.sheet)
+                try:
+                    tables.append(join(file))
+                except UnrelatedTable as error:
+                    self.notices.append(warning("unread-table", error.notice.text, *error.notice.remedies))
+        return tables
 
     def _candidates(self) -> list[str]:
+        """The files that may be label files, without those that are one of many notes on single images."""
         kinds = {id_: (_folder(id_), id_.rpartition(".")[2]) for id_ in self._files if not _is_metadata(id_)}
         sizes = Counter(kinds.values())
         few = [id_ for id_, kind in kinds.items() if sizes[kind] <= _MOST_OF_A_KIND or (not kind[0] and split_in(id_))]
         few += [id_ for id_ in kinds if id_.endswith("annotations.xml") and sizes[kinds[id_]] > _MOST_OF_A_KIND]
         return sorted(set(few), key=lambda id_: (id_.count("/"), id_))[:_MOST_TRIED]
 
-    def _tried(self, id_: str, has_classes: bool) -> Joined | None:
-        """The file's labels, if it is a tool's export or its rows fit the images."""
+    def _tried(self, id_: str, has_classes: bool) -> Table | None:
+        """The file's joined table, if it is a tool's export or its rows fit the images."""
         try:
             content = self._source.read(id_)
         except OSError:
@@ -115,54 +122,48 @@ class Discovery:
         folder = _folder(id_)
         if not self._matcher(folder).example:  # as in annotations/ beside images/
             folder = _folder(folder.rstrip("/"))
+        file = LabelFile(
+            id_, content, self._matcher(folder), None if by_tool else self._spec.file_column, self._spec.sheet
+        )
         try:
-            joined = self._join(id_, content, folder, None if by_tool else self._spec.file_column)
+            table = label_files.read_label_file(file)
+            joined = join(file, table)
         except UserError as error:
             if by_tool and not self._spec.regions:
-                self.warnings.append(f"{id_} looks like a labelling tool's export, but was not read. {error}")
+                text = f"{id_} looks like a labelling tool's export, but was not read. {error.notice.text}"
+                self.notices.append(warning("unread-table", text, *error.notice.remedies))
             return None
-        fits = len(joined.named) >= _FITTING * min(len(joined.table.files), len(self._ids))
-        of_boxes = _BOX_COLUMNS & set(map(str.lower, joined.labels))
-        if fits and of_boxes and not joined.table.from_tool:
-            self.warnings.append(
-                f"{id_} holds boxes, which are not read from a table. Export them as Pascal VOC, YOLO or COCO for "
-                "--regions, or pass it with --table to label whole images."
-            )
-        of_classes = _is_legend(joined) and len(joined.named) < _FITTING * len(self._ids)
-        return joined if joined.table.from_tool or (fits and not of_boxes and not of_classes) else None
-
-    def _matcher(self, folder: str) -> Matcher:
-        if folder not in self._matchers:
-            self._matchers[folder] = Matcher(id_[len(folder) :] for id_ in self._ids if id_.startswith(folder))
-        return self._matchers[folder]
-
-    def _join(self, id_: str, content: bytes, folder: str, file_column: str | None) -> Joined:
-        """A file labels the images in and below its folder."""
-        joined = join(LabelFile(id_, content, self._matcher(folder), file_column, self._spec.sheet))
-        if not folder:
+        if table.from_tool:
             return joined
-        labels = {column: {folder + own: name for own, name in v.items()} for column, v in joined.labels.items()}
-        return replace(joined, labels=labels, named={folder + own for own in joined.named}, folder=folder)
+        if len(joined.keys) < _FITTING * min(len(table.keys), len(self._ids)):
+            return None
+        if _BOX_COLUMNS & set(map(str.lower, table.columns)):
+            text = f"{id_} holds boxes, which are not read from a table. Export them as Pascal VOC, YOLO or COCO."
+            self.notices.append(warning("boxes-in-table", text, self._as_table("Label whole images with it", id_)))
+            return None
+        return None if _is_legend(table) and len(joined.keys) < _FITTING * len(self._ids) else joined
+
+    def _as_table(self, text: str, id_: str) -> Remedy:
+        """The remedy of naming the file as the table. One that lies in an archive has no path."""
+        path = self._source.place / id_
+        return Remedy(text, {"table": str(path) if path.is_file() else None})
 
 
 def _folder(id_: str) -> str:
-    """With its slash."""
+    """The file's folder, with its last slash."""
     return id_[: id_.rfind("/") + 1]
 
 
-def _is_legend(joined: Joined) -> bool:
-    """Numbers that each stand for something else, as in a list of classes, may fit numbered images by chance."""
-    distinct = all(len(set(cells)) == len(cells) for cells in joined.table.columns.values())
-    return distinct and all(cell.isdigit() for cell in joined.table.files)
+def _is_legend(table: Table) -> bool:
+    """Whether numbers each stand for something else, as in a list of classes. They may fit images by chance."""
+    distinct = all(len(set(cells)) == len(cells) for cells in table.columns.values())
+    return distinct and all(key.isdigit() for key in table.keys)
 
 
-def _gives_classes(joined: Joined) -> bool:
-    """An id that images share, such as an animal's, is a class too."""
-
-    def is_identity(column: str, classes: dict[str, str]) -> bool:
-        return words(column) == ["id"] and 1 < len(set(classes.values())) < len(classes)
-
-    return any(
-        is_identity(column, classes) or (not is_bookkeeping(column) and any(classes.values()))
-        for column, classes in joined.labels.items()
-    )
+def _gives_classes(table: Table) -> bool:
+    """Whether a column is more than bookkeeping. An id that images share, such as an animal's, is a class too."""
+    for heading, cells in table.columns.items():
+        is_identity = words(heading) == ["id"] and 1 < len(set(cells)) < len(cells)
+        if is_identity or (any(cells) and not is_bookkeeping(heading)):
+            return True
+    return False

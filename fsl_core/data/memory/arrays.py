@@ -7,6 +7,7 @@ import torch
 
 from fsl_core.base.errors import UserError
 from fsl_core.data.memory.held import Held, as_array
+from fsl_core.data.tables.table import Table
 
 _CHANNELS = (1, 3, 4)  # grey, RGB and RGBA
 _MOST_BANDS = 16  # an axis that is longer is a side of the image
@@ -15,10 +16,10 @@ _SURELY_LEVELS = 64  # floats from 0 that reach this and stay within 255 are 8-b
 
 
 def held_array(data: np.ndarray | torch.Tensor, labels: int | None) -> Held:
-    """`labels` is how many were given, which tells a few grey images from one in colour."""
+    """The vectors or images in an array. The number of `labels` tells a few grey images from one in colour."""
     array = as_array(data)
     if array.ndim == 1 and array.dtype.kind in "OU":
-        return Held("the array", array.tolist())
+        return Held(array.tolist(), Table("the array"))
     if array.ndim not in (2, 3, 4):
         raise UserError(
             f"The array has the shape {list(array.shape)}. Give vectors as [row, dim], or images as [image, height, "
@@ -26,13 +27,13 @@ def held_array(data: np.ndarray | torch.Tensor, labels: int | None) -> Held:
         )
     if array.ndim == 3 and len(array) != labels:
         if array.shape[2] in _CHANNELS or (len(array) in _CHANNELS and isinstance(data, torch.Tensor)):
-            return Held("the image", [array])
+            return Held([array], Table("the image"))
         if len(array) in _CHANNELS[1:]:
             raise UserError(
                 f"An array of the shape {list(array.shape)} may be one image or {len(array)} grey ones. Give a list: "
                 "[array] for one, or list(array) for several."
             )
-    return Held("the array", array)
+    return Held(array, Table("the array"))
 
 
 def channels_last(image: np.ndarray) -> np.ndarray:

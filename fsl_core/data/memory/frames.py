@@ -1,9 +1,7 @@
 """A DataFrame or a Hugging Face data set: one column of images or vectors, and the others as labellings."""
 
 import os
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,17 +11,25 @@ import torch
 from PIL import Image
 
 from fsl_core.base.errors import UserError, listing
+from fsl_core.base.notices import Notice, info, warning
 from fsl_core.data.cells import clean
-from fsl_core.data.headings import names_classes, names_files
+from fsl_core.data.headings import (
+    could_be_vectors,
+    likeliest_images,
+    longest_run,
+    names_classes,
+    names_files,
+    names_vectors,
+)
 from fsl_core.data.memory.held import Held, Labellings, as_array, class_texts, is_vector
-from fsl_core.data.parquet import could_be_vectors, likeliest_images, likeliest_vectors, names_vectors
 from fsl_core.data.pixels.images import is_image
+from fsl_core.data.tables.table import Table
 
 _GLANCE = 8  # rows, which tell nearly every column from a labelling
 
 
 def held_frame(frame: pd.DataFrame, labellings: Labellings, name: str = "the DataFrame") -> Held:
-    """A column that is one of the `labellings`, by its name or its cells, is never taken for the items."""
+    """The frame's images or vectors. A column that is among the `labellings` is never taken for them."""
     frame = _with_text_headings(frame)
     free = [column for column in frame if frame[column].notna().any() and not _is_among(frame[column], labellings)]
     first = {column: frame[column].dropna().iloc[0] for column in free}
@@ -31,27 +37,27 @@ def held_frame(frame: pd.DataFrame, labellings: Labellings, name: str = "the Dat
     files = [column for column, cell in first.items() if isinstance(cell, str | os.PathLike) and is_image(str(cell))]
     lists = [column for column, cell in first.items() if _is_embedding(column, cell)]
     numbers = _number_columns(frame[free], numbered_only=bool(files))
+    if not (images or files or lists or numbers):
+        raise UserError(
+            f"No column of {name} holds images, their paths or vectors. Its columns are: {listing(frame, 20)}."
+        )
     if images or not (lists or numbers):
-        if not (images or files):
-            raise UserError(
-                f"No column of {name} holds images, their paths or vectors. Its columns are: {listing(frame, 20)}."
-            )
-        column = likeliest_images(images or files)
-        held, used = Held(name, frame[column].tolist(), account=(f"The images are the column '{column}'.",)), [column]
+        used = [likeliest_images(images or files)]
+        items, notices = frame[used[0]].tolist(), [_items_are("images", used)]
     elif lists:
-        column = likeliest_vectors(lists)
-        if files and not names_vectors(column):
+        used = [max(lists, key=names_vectors)]
+        if files and not names_vectors(used[0]):
             raise UserError(
-                f"In {name}, '{files[0]}' names images, and '{column}' may hold vectors. Drop one of the two, or call "
+                f"In {name}, '{files[0]}' names images, and '{used[0]}' may hold vectors. Drop one of the two, or call "
                 "the second 'embedding'."
             )
-        held, used = Held(name, frame[column].tolist(), account=(f"The vectors are the column '{column}'.",)), [column]
+        items, notices = frame[used[0]].tolist(), [_items_are("vectors", used)]
     else:
-        held, used = _held_numbers(frame[free], numbers, name), numbers
-    columns = _labellings(frame.drop(columns=used))
-    named = (key for key, cells in columns.items() if names_files(key) and len(set(cells)) == len(cells))
-    ids = columns.pop(next(named, ""), None) or _index(frame)
-    return replace(held, columns=columns, ids=ids)
+        used = numbers
+        items = frame[used].to_numpy(np.float32, na_value=np.nan)
+        notices = [_items_are("vectors", used), *_unused_numbers(frame[free].drop(columns=used))]
+    table = Table(name, _labellings(frame.drop(columns=used)), _index(frame), notices=tuple(notices))
+    return Held(items, table.with_keys_from(), tuple(used) if used is numbers else ())
 
 
 def with_dimensions(frame: pd.DataFrame, dimensions: Sequence[str]) -> pd.DataFrame:
@@ -64,17 +70,15 @@ def with_dimensions(frame: pd.DataFrame, dimensions: Sequence[str]) -> pd.DataFr
     return frame[[column for column in frame if names_files(column)]].assign(embedding=list(vectors))
 
 
-def _held_numbers(frame: pd.DataFrame, used: list[str], name: str) -> Held:
-    others = [column for column in frame.select_dtypes("number") if column not in used]
-    left_out = [column for column in others if not (names_classes(column) or names_files(column))]
-    warning = f"These columns are not part of the vectors: {listing(left_out)}. To choose, give an array."
-    return Held(
-        name,
-        frame[used].to_numpy(np.float32, na_value=np.nan),
-        account=(f"The vectors are the columns {listing(used)}.",),
-        warnings=(warning,) if left_out else (),
-        dimensions=tuple(used),
-    )
+def _items_are(kind: str, columns: list[str]) -> Notice:
+    where = f"column '{columns[0]}'" if len(columns) == 1 else f"columns {listing(columns)}"
+    return info("item-column", f"The {kind} are the {where}.")
+
+
+def _unused_numbers(frame: pd.DataFrame) -> Iterator[Notice]:
+    if unused := [name for name in frame.select_dtypes("number") if not (names_classes(name) or names_files(name))]:
+        text = f"These columns are not part of the vectors: {listing(unused)}. To choose, give an array."
+        yield warning("unused-numbers", text)
 
 
 def held_hub_set(data: Any, labellings: Labellings) -> Held:
@@ -97,8 +101,8 @@ def held_hub_set(data: Any, labellings: Labellings) -> Held:
         return held_frame(frame, labellings, name)
     column = likeliest_images(images)
     stored = whole.select_columns([column]).cast_column(column, datasets.Image(decode=False))
-    sentence = f"The images are the column '{column}'."
-    return Held(name, (row[column] for row in stored), _labellings(_with_text_headings(frame)), account=(sentence,))
+    table = Table(name, _labellings(_with_text_headings(frame)), notices=(_items_are("images", [column]),))
+    return Held((row[column] for row in stored), table)
 
 
 def _with_text_headings(frame: pd.DataFrame) -> pd.DataFrame:
@@ -115,29 +119,26 @@ def _is_picture(cell: object) -> bool:
 
 
 def _is_embedding(column: str, cell: Any) -> bool:
-    """Lists of whole numbers are more often tags, tokens or a shape."""
+    """Whether a cell holds a vector. Lists of whole numbers are more often tags, tokens or a shape."""
     if not (is_vector(cell) and len(cell) > 1 and could_be_vectors(column)):
         return False
     return names_vectors(column) or as_array(cell).dtype.kind == "f"
 
 
 def _is_among(cells: pd.Series, labellings: Labellings) -> bool:
+    """Whether a column is one of the labellings, by its name or by its cells."""
     if cells.name in labellings:
         return True
     if not pd.api.types.is_numeric_dtype(cells):
         return False
     start = class_texts(cells.head(_GLANCE))
-    return any(own[:_GLANCE] == start and own == class_texts(cells) for own in labellings.values())
+    return any(classes[:_GLANCE] == start and classes == class_texts(cells) for classes in labellings.values())
 
 
 def _number_columns(frame: pd.DataFrame, numbered_only: bool) -> list[str]:
     """The longest run such as f0, f1 and so on, or else the columns of fractions. A class must never be among them."""
     numeric = [column for column in frame.select_dtypes("number") if not names_classes(column)]
-    runs = defaultdict(list)
-    for column in numeric:
-        if column[-1:].isdigit():
-            runs[column.rstrip("0123456789")].append(column)
-    longest = max(runs.values(), key=len, default=[])
+    longest = longest_run(numeric)
     fractions = [] if numbered_only else [column for column in numeric if (frame[column].dropna() % 1).any()]
     # Beside file names, a few numbered columns are more likely a box's corners or several people's votes.
     least = 8 if numbered_only else 2
@@ -150,7 +151,7 @@ def _labellings(frame: pd.DataFrame) -> dict[str, list[str]]:
     return {column: class_texts(frame[column]) for column in plain}
 
 
-def _index(frame: pd.DataFrame) -> Sequence[str] | None:
-    """The rows' own names, so that a result can be joined back on."""
+def _index(frame: pd.DataFrame) -> list[str]:
+    """The frame's index, if it has no repeats, so that a result can be joined back on."""
     names = [clean(name) for name in frame.index]
-    return names if len(set(names)) == len(names) else None
+    return names if len(set(names)) == len(names) else []

@@ -7,6 +7,7 @@ import unicodedata
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,37 +21,33 @@ from fsl_core.base.storage import file_stamp
 from fsl_core.data import limits
 from fsl_core.data.memory.arrays import channels_last, scale_to_8_bits
 from fsl_core.data.memory.held import as_array
-from fsl_core.data.sources.packed import Packed, Span, append
-from fsl_core.data.sources.source import TOO_LARGE
+from fsl_core.data.sources.packed import Span, append, open_packed
+from fsl_core.data.sources.source import TOO_LARGE, Source
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 _IN_MEMORY = 2**28  # bytes of images, past which they wait in a temporary file
 
 
-class Listed:
-    """A Source of the files at some paths. An id is a path within the folder that holds them all."""
-
-    def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
-        whole = [Path(os.path.abspath(os.path.expanduser(path))) for path in paths]  # noqa: PTH100, PTH111
-        if missing := [path for path in whole if not path.is_file()]:
-            raise UserError(f"There is no file at {listing(missing, 3)}. Check the paths, and the current folder.")
-        if repeated := [path for path, count in Counter(whole).items() if count > 1]:
-            raise UserError(f"These files are listed twice: {listing(repeated, 3)}. List each once.")
-        self.place = Path(os.path.commonpath([path.parent for path in whole]))
-        self.ids = [unicodedata.normalize("NFC", path.relative_to(self.place).as_posix()) for path in whole]
-        self._paths = dict(zip(self.ids, whole, strict=True))
-        self.skipped = [
-            (id_, TOO_LARGE) for id_, path in self._paths.items() if path.stat().st_size > limits.FILE_BYTES
-        ]
-        large = dict(self.skipped)
-        self.stamps = {id_: str(file_stamp(path)) for id_, path in self._paths.items() if id_ not in large}
-
-    def read(self, id_: str) -> bytes:
-        """As `Source.read`."""
-        return self._paths[id_].read_bytes()
+def listed(paths: Sequence[str | os.PathLike[str]]) -> tuple[Source, list[str]]:
+    """The files at some paths, and each one's id: its path within the folder that holds them all."""
+    whole = [Path(os.path.abspath(os.path.expanduser(path))) for path in paths]  # noqa: PTH100, PTH111
+    if missing := [path for path in whole if not path.is_file()]:
+        raise UserError(f"There is no file at {listing(missing, 3)}. Check the paths, and the current folder.")
+    if repeated := [path for path, count in Counter(whole).items() if count > 1]:
+        raise UserError(f"These files are listed twice: {listing(repeated, 3)}. List each once.")
+    place = Path(os.path.commonpath([path.parent for path in whole]))
+    ids = [unicodedata.normalize("NFC", path.relative_to(place).as_posix()) for path in whole]
+    files = dict(zip(ids, whole, strict=True))
+    stamps = {id_: str(file_stamp(path)) for id_, path in files.items() if path.stat().st_size <= limits.FILE_BYTES}
+    skipped = [(id_, TOO_LARGE) for id_ in files if id_ not in stamps]
+    return Source(place, stamps, partial(_read, files), skipped), ids
 
 
-def copied(items: Iterable[object], ids: Sequence[str] | None, keep_values: bool, progress: Progress) -> Packed:
+def _read(files: Mapping[str, Path], id_: str) -> bytes:
+    return files[id_].read_bytes()
+
+
+def copied(items: Iterable[object], ids: Sequence[str], keep_values: bool, progress: Progress) -> Source:
     """A copy of the images as they are now, in their order. With `keep_values`, no array is scaled to 8 bits."""
     pack = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
     spans: list[Span] = []
@@ -66,7 +63,7 @@ def copied(items: Iterable[object], ids: Sequence[str] | None, keep_values: bool
         ordinary = None if scale is None else (values * scale).round().clip(0, 255).astype(np.uint8)
         spans[row] = append(pack, _encoded(values if ordinary is None else ordinary))
     named = dict(zip(ids or map(str, range(len(spans))), spans, strict=True))
-    return Packed(Path("memory"), pack, named, uuid.uuid4().hex)
+    return open_packed(Path("memory"), pack, named, uuid.uuid4().hex)
 
 
 def _file_or_array(item: object, row: int) -> bytes | np.ndarray:
@@ -103,7 +100,7 @@ def _of_picture(image: Image.Image) -> bytes:
 
 
 def _encoded(values: np.ndarray) -> bytes:
-    """Without loss, from [height, width, channel]."""
+    """An image file that holds the values [height, width, channel] without loss."""
     grey = values.shape[2] == 1
     if values.dtype == np.uint8 and values.shape[2] in (1, 3, 4):
         return _of_picture(Image.fromarray(values[..., 0] if grey else values))

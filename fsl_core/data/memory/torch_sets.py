@@ -8,24 +8,26 @@ from typing import Any
 import torch.utils.data
 
 from fsl_core.base.errors import UserError
-from fsl_core.data.headings import names_classes
+from fsl_core.base.notices import info
+from fsl_core.data.headings import likeliest_images, names_classes
 from fsl_core.data.memory.held import Held, class_text
-from fsl_core.data.parquet import likeliest_images
+from fsl_core.data.tables.table import Table
 
 _PLAIN_LOADERS = ("default_loader", "pil_loader", "decode_image", "read_image")
 
 
 def held_torch_set(data: torch.utils.data.Dataset) -> Held:
-    """Its items are pairs of an image or a vector and its class, dictionaries of those, or the items alone."""
+    """The items of a data set that gives pairs of an item and its class, dictionaries of those, or items alone."""
     if not isinstance(data, Sized) or isinstance(data, torch.utils.data.IterableDataset):
         raise UserError("A streamed data set has no rows to count. Give a list of its images, and labels=.")
     labels: list[str] = []
     parts = list(_parts(data, range(len(data))))
     items = (item for part, rows in parts for item in _items(part, rows, labels))
-    held = Held(type(parts[0][0]).__name__ if parts else "the data set", items, {"label": labels})
+    table = Table(type(parts[0][0]).__name__ if parts else "the data set", {"label": labels})
     if any(getattr(part, "transform", None) and _is_torchvisions(part) for part, _ in parts):
-        return replace(held, account=("The data set's transform is not applied: each encoder has its own.",))
-    return held
+        notice = info("no-transform", "The data set's transform is not applied: each encoder has its own.")
+        table = replace(table, notices=(notice,))
+    return Held(items, table)
 
 
 def _parts(data: Any, rows: Sequence[int]) -> Iterator[tuple[Any, Sequence[int]]]:
@@ -46,7 +48,7 @@ def _is_torchvisions(data: object) -> bool:
 
 
 def _items(data: Any, rows: Sequence[int], labels: list[str]) -> Iterator[object]:
-    """Adds each item's class to `labels`. A `target_transform` is kept, since it says what the task is."""
+    """Yield the items, and add their classes to `labels`. A `target_transform` is kept: it says what the task is."""
     relabel = getattr(data, "target_transform", None)
     names = None if relabel else _class_names(data)
     if _is_torchvisions(data):
@@ -71,7 +73,7 @@ def _unchanged(image: object) -> object:
 
 
 def _class_names(data: object) -> list[str] | None:
-    """Some data sets give a class several names, of which the first is the usual one."""
+    """The names of the data set's classes. Where a class has several, the first is the usual one."""
     binary = getattr(data, "_target_types", None) == ["binary-category"]  # the cats and dogs of OxfordIIITPet
     names = getattr(data, "bin_classes" if binary else "classes", None)
     if not isinstance(names, Sequence):

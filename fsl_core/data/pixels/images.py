@@ -92,7 +92,7 @@ def raster_of(content: bytes) -> Raster | None:
 
 
 def frame_of(content: bytes) -> Frame:
-    """A JPEG's is read from its header; anything else is decoded."""
+    """The image's upright size and its orientation: from a JPEG's header, or else by decoding it."""
     opened = _open(content)
     orientation = _orientation(opened) if opened else 1
     if not opened or opened.format not in ("JPEG", "MPO"):
@@ -128,7 +128,7 @@ def check(content: bytes) -> Samples | None:
 
 
 def _open(content: bytes) -> Image.Image | None:
-    """None for a TIFF that is beyond Pillow."""
+    """The file as Pillow opens it, or None for a TIFF that Pillow cannot."""
     if not content:
         raise BadImage("empty file")
     try:
@@ -182,7 +182,7 @@ def _decoding() -> Iterator[None]:
 
 
 def _first_page(image: Image.Image | None) -> Raster | None:
-    """Version 1 knew only the deep grey images that Pillow reads, and no value as missing."""
+    """The values that a model of format version 1 saw: those of a deep grey image, as Pillow reads it."""
     if not image or not is_deep(image):
         return None
     return Raster(np.asarray(image)[..., None], precision=np.float32)
@@ -207,7 +207,7 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _raster_orientation(raster: Raster, opened: Image.Image | None) -> int:
-    """Pillow turns a TIFF as it loads it."""
+    """The orientation that is still to be applied. Pillow turns a TIFF as it loads it."""
     return _orientation(opened) if opened and opened.format != "TIFF" else raster.orientation
 
 

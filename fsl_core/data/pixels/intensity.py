@@ -3,15 +3,15 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from fsl_core.base.errors import UserError, images_have, listing
+from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.storage import fingerprint, write_bytes
 from fsl_core.data.items import BadImage
 from fsl_core.data.pixels.images import raster_of
@@ -32,45 +32,39 @@ _USUAL_NO_DATA = (-9999, -32768)  # often used without being declared, as is flo
 _LOWEST = -1e30
 
 
-@dataclass(frozen=True)
-class Choice:
-    """A way of reading, with what the user is told about it."""
-
-    reading: PixelReading
-    account: tuple[str, ...]
-    warnings: tuple[str, ...]
-
-
-def choose_reading(source: Source, files: Mapping[str, Scanned], spec: DataSpec, cache_dir: Path) -> Choice:
-    """Follow the spec, and work out from the files what it leaves open."""
+def choose_reading(
+    source: Source, files: Mapping[str, Scanned], spec: DataSpec, cache_dir: Path
+) -> tuple[PixelReading, list[Notice]]:
+    """The reading that the spec asks for, completed from the files, and notices of what was chosen."""
     kinds = Counter(file.samples for file in files.values() if file.samples)
     deep = {id_: file for id_, file in files.items() if file.samples and file.samples.deep} if kinds else {}
     asked_range, asked_bands = parse_intensity(spec.intensity), parse_bands(spec.bands)
     count = _commonest_band_count(kinds)
     if asked_bands and max(asked_bands) > count:
-        raise UserError(f"There is no band {max(asked_bands)} in images of {count}. Give --bands from 1 to {count}.")
+        remedy = Remedy(f"Give bands from 1 to {count}", {"bands": None})
+        raise UserError(f"There is no band {max(asked_bands)} in images of {count}.", remedy)
     bands = asked_bands or (default_bands(count) if kinds and count > 1 else None)
     includes_8_bits = bool((asked_range and not deep) or (asked_bands and not kinds))
 
-    account, intensity = [], asked_range
+    notices, intensity = [], asked_range
     if deep and not asked_range:
         intensity = _measured_range(source, deep, bands, cache_dir)
     if intensity:
         what = f"{images_have(len(deep))} more than 8 bits. In all of them" if deep else "In all images"
-        how = "as was asked" if asked_range else "judging by a sample; --intensity LOW,HIGH changes that"
-        account.append(f"{what}, {describe_range(intensity)}, {how}.")
+        how = "as was asked" if asked_range else "judging by a sample"
+        remedies = [] if asked_range else [Remedy("Set the range", {"intensity": None})]
+        notices.append(info("intensity", f"{what}, {describe_range(intensity)}, {how}.", *remedies))
     if bands:
-        account.append(f"The images have {count} bands or channels: {describe_bands(bands)}. --bands chooses others.")
+        text = f"The images have {count} bands or channels: {describe_bands(bands)}."
+        notices.append(info("bands", text, Remedy("Choose others", {"bands": None})))
     if stacks := sum(number for samples, number in kinds.items() if samples.stack):
-        account.append(
-            f"{images_have(stacks)} several times or depths: each shows its first time, and its brightest depth at "
-            "each pixel."
-        )
-    return Choice(PixelReading(intensity, bands, includes_8_bits), tuple(account), _mixtures(kinds))
+        shown = "each shows its first time, and its brightest depth at each pixel"
+        notices.append(info("stacks", f"{images_have(stacks)} several times or depths: {shown}."))
+    return PixelReading(intensity, bands, includes_8_bits), [*notices, *_mixtures(kinds)]
 
 
 def describe_range(intensity: Range) -> str:
-    """In the form that --intensity takes."""
+    """Which value is black and which is white."""
     return f"{intensity[0]:.10g} is black and {intensity[1]:.10g} is white"
 
 
@@ -83,7 +77,7 @@ def describe_bands(bands: tuple[int, ...]) -> str:
 
 
 def parse_intensity(text: str | None) -> Range | None:
-    """`LOW,HIGH` as it was typed."""
+    """The range in the text `LOW,HIGH`."""
     if not text:
         return None
     with suppress(ValueError):
@@ -94,7 +88,7 @@ def parse_intensity(text: str | None) -> Range | None:
 
 
 def parse_bands(text: str | None) -> tuple[int, ...] | None:
-    """`A,B,C` as it was typed."""
+    """The bands in the text `A,B,C`."""
     if not text:
         return None
     with suppress(ValueError):
@@ -105,26 +99,28 @@ def parse_bands(text: str | None) -> tuple[int, ...] | None:
 
 
 def _commonest_band_count(kinds: Counter[Samples]) -> int:
-    """Ordinary images have three."""
+    """The number of bands that most images have, leaving grey ones aside. Ordinary images have three."""
     counts: Counter[int] = Counter()
     for samples, number in kinds.items():
         counts[samples.bands] += number
     return max(counts, key=lambda count: (count > 1, counts[count], count), default=3)
 
 
-def _mixtures(kinds: Counter[Samples]) -> tuple[str, ...]:
-    warnings = []
+def _mixtures(kinds: Counter[Samples]) -> Iterator[Notice]:
+    """Warnings of images that one reading may not suit alike."""
+    remedy = Remedy("Leave some files out", {"exclude": None})
     if len(counts := sorted({samples.bands for samples in kinds})) > 1:
-        warnings.append(
+        text = (
             f"The images differ in their number of bands ({listing(counts)}), so a colour may not mean the same in "
-            "all. One that lacks a chosen band shows its first ones. --exclude leaves files out."
+            "all. One that lacks a chosen band shows its first ones."
         )
+        yield warning("mixed-bands", text, remedy)
     if len({samples.dtype.startswith("float") for samples in kinds if samples.deep}) > 1:
-        warnings.append(
+        text = (
             "Some images hold integers and others floats, and one intensity range is used for both. If their scales "
-            "differ, convert them to one, or leave some out with --exclude."
+            "differ, convert them to one."
         )
-    return tuple(warnings)
+        yield warning("mixed-types", text, remedy)
 
 
 def _measured_range(source: Source, deep: Mapping[str, Scanned], bands: tuple[int, ...] | None, cache: Path) -> Range:

@@ -129,7 +129,7 @@ def _range_of_type(values: np.ndarray, dtype: np.dtype) -> tuple[float, float]:
 
 
 def _deep_colours(content: bytes, image: Image.Image) -> np.ndarray | None:
-    """Pillow would keep only the upper 8 bits of these."""
+    """The values of a colour image of more than 8 bits, of which Pillow would keep only the upper 8."""
     if image.format == "PNG" and content[24] == 16 and not is_deep(image):  # the header's bit depth
         import imagecodecs
 
@@ -149,7 +149,7 @@ def _deep_colours(content: bytes, image: Image.Image) -> np.ndarray | None:
 
 
 def _opened_tiff(content: bytes, image: TiffImagePlugin.TiffImageFile) -> Raster | None:
-    """Pillow is quicker, so it keeps the files that it reads whole."""
+    """A TIFF's values, from Pillow where it reads them all, as it is quicker, and otherwise from tifffile."""
     tags = image.tag_v2
     # ImageJ may describe only the first of a stack's pages.
     description = str(tags.get(_TAG.ImageDescription))

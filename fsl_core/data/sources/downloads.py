@@ -19,16 +19,15 @@ _SETS: dict[str, tuple[str, list[dict[str, bool]], str]] = {
     "aircraft": ("FGVCAircraft", [{}], "fgvc-aircraft-2013b/data"),
 }
 NAMES = tuple(_SETS)
-_WHOLE = "unpacked in one go"  # the first release left this mark empty, and set it on half-unpacked data too
 
 
 def fetch(name: str, cache_dir: Path) -> Path:
     """The data set's folder, downloaded on first use."""
     root = cache_dir / "downloads" / name
     root.mkdir(parents=True, exist_ok=True)
-    mark, folder = root / "complete", root / _SETS[name][2]
+    mark, folder = root / "unpacked", root / _SETS[name][2]
     with FileLock(root / "lock"):
-        if not (mark.exists() and mark.read_text() == _WHOLE and folder.exists()):
+        if not (mark.exists() and folder.exists()):
             try:
                 _unpack_again(root)
                 if not _download(name, root):
@@ -40,12 +39,12 @@ def fetch(name: str, cache_dir: Path) -> Path:
                     f"{name} could not be downloaded ({error}). Check the network, or download it yourself and "
                     "open its folder."
                 ) from error
-            mark.write_text(_WHOLE)
+            mark.touch()
     return folder
 
 
 def _download(name: str, root: Path) -> bool:
-    """Whether the images that the data set lists are there afterwards."""
+    """Download what is missing, and return whether all the images that the data set lists are there."""
     import torchvision.datasets
 
     kind, calls, _ = _SETS[name]

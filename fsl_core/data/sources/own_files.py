@@ -1,13 +1,14 @@
-"""What this program wrote among the data is no part of it."""
+"""Recognise the reports and tables that this program wrote among the data, which are no part of it."""
 
 import re
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import PurePosixPath
 
 import msgspec
 
+from fsl_core.base.errors import UserError
 from fsl_core.data.sources.source import Source
+from fsl_core.data.text import decode_text
 
 _RECORD = "record.json"
 _EXPORTED_LABELS = re.compile(r"labels( ?\(\d+\)|-\d+)?\.csv")  # a browser numbers a second download
@@ -32,7 +33,7 @@ def report_files(source: Source) -> set[str]:
 
 
 def _figures_and_tables(source: Source, folder: str) -> set[str]:
-    """Version 1 lists none, and a class may be called `figures` too. But each figure has a PDF, each table a .tex."""
+    """A report's figures, known by their PDF, and its tables, known by their .tex. A class may be called `figures`."""
     marks = re.compile(re.escape(folder) + r"(figures/[^/]+\.pdf|tables/[^/]+\.tex)")
     stems = {id_.rpartition(".")[0] for id_ in source.stamps if marks.fullmatch(id_)}
     return {f"{stem}.{suffix}" for stem in stems for suffix in ("png", "svg", "pdf", "csv", "md", "tex")}
@@ -40,18 +41,9 @@ def _figures_and_tables(source: Source, folder: str) -> set[str]:
 
 def is_own_output(name: str, content: bytes) -> bool:
     """Whether a CSV may be this program's predictions or exported labels, which are read only when asked for."""
-    header = content[:10_000].decode("utf-8-sig", "replace").partition("\n")[0].strip().split(",")
+    try:
+        header = decode_text(name, content).partition("\n")[0].strip().split(",")
+    except UserError:
+        return False
     exported = _EXPORTED_LABELS.fullmatch(PurePosixPath(name).name) and header[0] in ("file_name", "image_path")
     return bool(exported) or "prediction" in header or "model_prediction" in header
-
-
-class Without:
-    """A source with some of its files hidden."""
-
-    def __init__(self, source: Source, hidden: Collection[str]) -> None:
-        self.place, self.skipped, self._source = source.place, source.skipped, source
-        self.stamps = {id_: stamp for id_, stamp in source.stamps.items() if id_ not in hidden}
-
-    def read(self, id_: str) -> bytes:
-        """As the source does."""
-        return self._source.read(id_)

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, BinaryIO, TypeVar
@@ -11,36 +11,25 @@ import msgspec
 from filelock import FileLock
 
 from fsl_core.base.storage import fingerprint, replacing, write_bytes
+from fsl_core.data.sources.source import Source
 
 Index = TypeVar("Index")
 Span = tuple[int, int]
 """Where a file starts, and its size."""
 
 
-class Packed:
-    """A Source."""
+def open_packed(place: Path, pack: IO[bytes], spans: dict[str, Span], stamp: str) -> Source:
+    """The files in `pack` as a Source. It stays open while that is in use, and so outlasts a clearing of the cache."""
+    lock = threading.Lock()
 
-    def __init__(
-        self,
-        place: Path,
-        pack: Path | IO[bytes],
-        spans: dict[str, Span],
-        stamp: str,
-        skipped: Iterable[tuple[str, str]] = (),
-    ) -> None:
-        self.place, self.skipped = place, list(skipped)
-        self.stamps = {id_: f"{stamp}-{start}" for id_, (start, _) in spans.items()}
-        self.warnings: tuple[str, ...] = ()
-        self._spans, self._lock = spans, threading.Lock()
-        self._file = pack.open("rb") if isinstance(pack, Path) else pack  # it stays readable when the cache is cleared
-        weakref.finalize(self, self._file.close)
+    def read(id_: str) -> bytes:
+        start, size = spans[id_]
+        with lock:
+            pack.seek(start)
+            return pack.read(size)
 
-    def read(self, id_: str) -> bytes:
-        """As `Source.read`."""
-        start, size = self._spans[id_]
-        with self._lock:
-            self._file.seek(start)
-            return self._file.read(size)
+    weakref.finalize(read, pack.close)
+    return Source(place, {id_: f"{stamp}-{start}" for id_, (start, _) in spans.items()}, read)
 
 
 def unpacked(
@@ -65,7 +54,7 @@ def unpacked(
 
 
 def append(pack: IO[bytes], content: bytes) -> Span:
-    """Add one file."""
+    """Add one file to the pack, and return where it lies."""
     start = pack.tell()
     pack.write(content)
     return start, len(content)

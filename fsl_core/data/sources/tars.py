@@ -6,6 +6,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,8 +16,9 @@ from fsl_core.base.errors import UserError
 from fsl_core.base.progress import Progress
 from fsl_core.base.storage import file_stamp, fingerprint
 from fsl_core.data import limits
-from fsl_core.data.sources.packed import Packed, Span, append, unpacked
-from fsl_core.data.sources.source import archive_ids, decoded_names
+from fsl_core.data.sources.archives import archive_ids, decoded_names
+from fsl_core.data.sources.packed import Span, append, open_packed, unpacked
+from fsl_core.data.sources.source import Source
 
 SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 _MOST_PADDING = 2**24  # after the last file; tar pads to a whole record, which is 10 kB unless it is told otherwise
@@ -28,28 +30,28 @@ class _Index(msgspec.Struct, frozen=True):
     """Each name as it is stored. One that is no file, or a link to none in the archive, has no span."""
 
 
-def open_tar(place: Path, name_encoding: str | None, cache_dir: Path, progress: Progress) -> Packed:
+def open_tar(place: Path, name_encoding: str | None, cache_dir: Path, progress: Progress) -> Source:
     """The archive as a Source."""
     stamp = fingerprint("tar", 1, file_stamp(place))
     pack, index = unpacked(place, stamp, cache_dir, _Index, lambda file: _unpack(place, file, progress))
-    names, warnings = decoded_names(place, [name for name, _ in index.spans], name_encoding)
+    names, notices = decoded_names(place, [name for name, _ in index.spans], name_encoding)
     named = list(zip(names, (span for _, span in index.spans), strict=True))
-    skipped = [(name, "not a file, or a link to none in the archive") for name, span in named if not span]
-    spans = archive_ids(((name, span[1], span) for name, span in named if span), skipped)
-    source = Packed(place, place if index.in_place else pack, spans, stamp, skipped)
-    source.warnings = warnings
-    return source
+    no_files = [(name, "not a file, or a link to none in the archive") for name, span in named if not span]
+    spans, skipped = archive_ids((name, span[1], span) for name, span in named if span)
+    source = open_packed(place, (place if index.in_place else pack).open("rb"), spans, stamp)
+    return replace(source, skipped=no_files + skipped, notices=notices)
 
 
 def _unpack(place: Path, pack: BinaryIO, progress: Progress) -> _Index:
     spans: dict[str, Span | None] = {}  # a later entry replaces an earlier one, as it would on the disk
     links: dict[str, str] = {}
     total = 0
-    with place.open("rb") as file, _whole(place), tarfile.open(fileobj=file, encoding="utf-8") as archive:
+    with place.open("rb") as file, _refusing_damage(place), tarfile.open(fileobj=file, encoding="utf-8") as archive:
         in_place = archive.fileobj is file
         for count, member in enumerate(archive, 1):
             total += member.size
-            _check_size(place, count, total)
+            limits.check(place.name, count, limits.ZIP_ENTRIES, "entries")
+            limits.check(place.name, total, limits.ZIP_BYTES, "bytes when unpacked")
             if count % 200 == 0:
                 progress("Reading the archive", file.tell(), place.stat().st_size)
             name = posixpath.normpath(member.name)
@@ -72,15 +74,8 @@ def _unpack(place: Path, pack: BinaryIO, progress: Progress) -> _Index:
     return _Index(in_place, [(name.encode(errors="surrogateescape"), span) for name, span in spans.items()])
 
 
-def _check_size(place: Path, entries: int, size: int) -> None:
-    if entries > limits.ZIP_ENTRIES:
-        raise UserError(f"{place.name} has too many entries: the limit is {limits.ZIP_ENTRIES:,}. Split it.")
-    if size > limits.ZIP_BYTES:
-        raise UserError(f"{place.name} expands to too many bytes: the limit is {limits.ZIP_BYTES:,}. Split it.")
-
-
 @contextmanager
-def _whole(place: Path) -> Iterator[None]:
+def _refusing_damage(place: Path) -> Iterator[None]:
     try:
         yield
     except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:

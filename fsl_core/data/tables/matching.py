@@ -16,7 +16,7 @@ _LOCAL_FILE = re.compile(r"local-files/?\?d=([^&]*)")
 
 
 def _loose(text: str) -> str:
-    """Without letter case or kinds of space, such as the narrow one in a macOS screenshot's name."""
+    """The text without letter case or kinds of space, such as the narrow one in a macOS screenshot's name."""
     return " ".join(text.casefold().split())
 
 
@@ -27,7 +27,7 @@ def _unpadded(name: str) -> str | None:
 
 
 def _as_uploaded(name: str) -> str:
-    """Label Studio's server turns spaces into underscores, and drops other punctuation."""
+    """The name as Label Studio's server stores it: underscores for spaces, and no other punctuation."""
     return re.sub(r"[^-\w.]", "", name.replace(" ", "_"))
 
 
@@ -47,13 +47,15 @@ def looks_like_file(cell: str) -> bool:
 
 
 class Matcher:
-    """Accepts an id, its tail down to the bare name (with or without the extension), or a longer path ending in it.
+    """Finds an id by itself, by its tail down to the bare name, or by a longer path that ends in it.
 
-    Where none of these fits, it tries a URL's path, a number without its padding, and an upload's original name.
+    The extension may be missing. Where nothing fits, it tries a URL's path, an unpadded number, and an upload's name.
     """
 
-    def __init__(self, ids: Iterable[str]) -> None:
-        self._ids = set(ids)
+    def __init__(self, ids: Iterable[str], folder: str = "") -> None:
+        """With a `folder`, which ends in a slash, only the ids in it are found, and they are given without it."""
+        self.folder = folder
+        self._ids = {id_.removeprefix(folder) for id_ in ids if id_.startswith(folder)}
         self.example = min(self._ids, default="")
 
     @cached_property

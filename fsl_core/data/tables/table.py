@@ -1,22 +1,15 @@
-"""What every reader of a label file is given, and what it returns."""
+"""The table that every reader gives, whether of a label file, Parquet, stored vectors or data in memory."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import PurePosixPath
 
 from fsl_core.base.errors import UserError, listing
-from fsl_core.data.tables.matching import Matcher
+from fsl_core.base.notices import Notice, Remedy, warning
+from fsl_core.data.headings import names_files
+from fsl_core.specs.data import Labels
 
+USE_BOXES = Remedy("Make each annotated box an item", {"regions": True})
 _MOST_TAGS = 100  # that each get a labelling of their own
-
-
-class UnclearFileColumn(UserError):
-    """The user must say which of `columns` names the images."""
-
-    def __init__(self, message: str, columns: Sequence[str]) -> None:
-        super().__init__(message)
-        self.columns = tuple(columns)
 
 
 class UnrelatedTable(UserError):
@@ -29,50 +22,63 @@ class HoldsBoxes(UserError):
 
 @dataclass(frozen=True)
 class Table:
-    """Rows that each name a file and give its classes. Several rows may name the same file."""
+    """Columns of classes, with a key for each row."""
 
-    files: list[str]
-    columns: Mapping[str, list[str]]
+    name: str
+    columns: Mapping[str, list[str]] = field(default_factory=dict)
     """Heading -> a class for each row."""
-    rows: Sequence[int]
-    """Each row's number, for messages."""
+    keys: list[str] = field(default_factory=list)
+    """What each row calls its item: a file's name, or once it is joined, an id. Without keys, rows go by position."""
+    rows: Sequence[int] = ()
+    """Each row's number in the file, for messages."""
+    notices: tuple[Notice, ...] = ()
     kind: str = "table"
     from_tool: bool = False
     """Whether a labelling tool wrote it, so that its classes are the task whatever the folders are called."""
-    file_column: str | None = None
+    key_column: str | None = None
+    """The heading that the keys had."""
     folders: list[str] | None = None
     """Each row's folder, where that has a column of its own."""
     sheet: str | None = None
     """The sheet, where the workbook has others."""
-    warnings: tuple[str, ...] = ()
+    scope: str = ""
+    """Once it is joined, the folder of all the images that it could have named."""
+
+    def labels(self) -> Labels:
+        """Heading -> key -> class."""
+        return {heading: dict(zip(self.keys, cells, strict=True)) for heading, cells in self.columns.items()}
+
+    def with_keys_from(self, heading: str | None = None) -> "Table":
+        """Take the keys out of this column, or else out of the first that is named like ids and has no repeats."""
+        if heading and heading not in self.columns:
+            raise no_such_column(self.name, heading, list(self.columns))
+        unique = (name for name, cells in self.columns.items() if names_files(name) and len(set(cells)) == len(cells))
+        columns = dict(self.columns)
+        keys = columns.pop(heading or next(unique, ""), self.keys)
+        return replace(self, columns=columns, keys=keys)
 
     def with_tags(self, heading: str, tags: Sequence[Sequence[str]]) -> "Table":
         """Add a column from each row's tags. An image has one class in a labelling, so several tags give none."""
-        columns = {**self.columns, heading: [own[0] if len(set(own)) == 1 else "" for own in tags]}
+        columns = {**self.columns, heading: [row[0] if len(set(row)) == 1 else "" for row in tags]}
         several = [
-            f"{file} ({' and '.join(own)})" for file, own in zip(self.files, tags, strict=True) if len(set(own)) > 1
+            f"{key} ({' and '.join(row)})" for key, row in zip(self.keys, tags, strict=True) if len(set(row)) > 1
         ]
-        if not several:
-            return replace(self, columns=columns)
-        warning = f"Images with several classes, left unlabelled in '{heading}' ({len(several):,}): {listing(several)}."
-        if len(names := sorted({tag for own in tags for tag in own})) <= _MOST_TAGS:
+        remedies = []
+        if several and len(names := sorted({tag for row in tags for tag in row})) <= _MOST_TAGS:
             for name in names:
-                columns.setdefault(name, [str(int(name in own)) if own else "" for own in tags])
-            warning += " Each class is also a labelling of 0 and 1; choose one with --label."
-        return replace(self, columns=columns, warnings=(*self.warnings, warning))
+                columns.setdefault(name, [str(int(name in row)) if row else "" for row in tags])
+            remedies.append(Remedy("Choose one of the classes, as a labelling of 0 and 1", {"label": None}))
+        problem = f"Images with several classes, left unlabelled in '{heading}'"
+        notices = report("several-tags", self.name, problem, several, *remedies)
+        return replace(self, columns=columns, notices=(*self.notices, *notices))
 
 
-@dataclass(frozen=True)
-class LabelFile:
-    """A file, with the images that it may name and the user's choices."""
+def report(code: str, name: str, problem: str, items: Sequence[str], *remedies: Remedy) -> list[Notice]:
+    """A warning that lists the items of the file `name` that have a problem, if there are any."""
+    return [warning(code, f"{name}: {problem} ({len(items):,}): {listing(items)}.", *remedies)] if items else []
 
-    name: str
-    content: bytes = field(repr=False)
-    matcher: Matcher
-    file_column: str | None = None
-    sheet: str | None = None
 
-    @cached_property
-    def suffix(self) -> str:
-        """In lower case, with its dot."""
-        return PurePosixPath(self.name).suffix.lower()
+def no_such_column(name: str, asked: str, headings: Sequence[str]) -> UserError:
+    """The error for a file column that the file `name` lacks."""
+    text = f"{name} has no column '{asked}'. Its columns are: {listing(headings, 20)}."
+    return UserError(text, Remedy("Name one of them", {"file_column": None}))

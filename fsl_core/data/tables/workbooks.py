@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from fsl_core.base.errors import listing
+from fsl_core.base.notices import warning
 from fsl_core.data import limits
-from fsl_core.data.sources.source import check_expansion
-from fsl_core.data.tables.sheets import Sheet, as_text, check_padding, check_size
+from fsl_core.data.sources.archives import check_expansion
+from fsl_core.data.tables.label_file import Sheet, cell_text
 
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>]")
@@ -21,7 +22,7 @@ Columns = dict[int, dict[int, str]]
 
 
 def read_workbook(name: str, content: bytes) -> list[Sheet]:
-    """Every worksheet."""
+    """The cells of every worksheet."""
     import openpyxl
 
     archive = zipfile.ZipFile(io.BytesIO(content))
@@ -44,11 +45,11 @@ def _cells(name: str, sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # some exporters state a wrong size, which would cut the table short
     padding = 0
     for number, row in enumerate(sheet.iter_rows()):
-        check_size(name, number, limits.TABLE_ROWS, "rows")
+        limits.check(name, number, limits.TABLE_ROWS, "rows")
         if row:
             stored = [cell for cell in row if cell is not EMPTY_CELL]
             padding += len(row) - len(stored)
-            check_padding(name, padding)
+            limits.check_padding(name, padding)
             yield from stored
 
 
@@ -59,20 +60,20 @@ def _sheet(name: str, sheet: Any, formulas: dict[str, Any], merged: list[bytes])
         top = top or cell.row
         text = _shown(cell.value, cell.number_format or "")
         if formulas and isinstance(formula := formulas.get(cell.coordinate), str) and _has_no_result(cell, top):
-            text = as_text(formula)
+            text = cell_text(formula)
             if cell.row > top:
                 uncomputed.append(cell.coordinate)
         if text:
             columns[cell.column][cell.row] = text
     rows = sorted(set().union(*columns.values()))
-    check_padding(name, len(rows) * len(columns) - sum(map(len, columns.values())))
+    limits.check_padding(name, len(rows) * len(columns) - sum(map(len, columns.values())))
     _fill_merged(columns, rows, merged)
-    warning = (
+    doubt = (
         f"{name} stores no result for the formulas in {listing(uncomputed)}, so they were read as text. If they are "
         "formulas, open the workbook in a spreadsheet and save it."
     )
     filled = {number: [cells.get(row, "") for row in rows] for number, cells in sorted(columns.items())}
-    return Sheet(rows, filled, sheet.title, (warning,) if uncomputed else ())
+    return Sheet(rows, filled, sheet.title, (warning("uncomputed-formulas", doubt),) if uncomputed else ())
 
 
 def _has_no_result(cell: Any, top: int) -> bool:
@@ -98,4 +99,4 @@ def _shown(value: object, pattern: str) -> str:
     if isinstance(value, int | float) and (percent := re.match(r"[#,0]*0(?:\.(0*)#*)?\s?%", pattern)):
         exact, rounded = f"{100 * value:.12g}", f"{100 * value:.{len(percent[1] or '')}f}"
         return f"{rounded if float(rounded) == float(exact) else exact}%"
-    return as_text(value)
+    return cell_text(value)

@@ -3,17 +3,18 @@
 import re
 from xml.etree import ElementTree
 
-from fsl_core.data.inference.layouts.layout import Layout, folder_with, images_in
+from fsl_core.base.notices import Notice
+from fsl_core.data.inference.layouts.layout import Layout, folder_with, images_in, text_of
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.source import Source
 from fsl_core.data.tables.joining import join
+from fsl_core.data.tables.label_file import LabelFile
 from fsl_core.data.tables.matching import Matcher
-from fsl_core.data.tables.table import LabelFile
 from fsl_core.specs.data import Labels
 
 
 def _pairs(source: Source, id_: str) -> list[list[str]]:
-    return [line.strip().split(maxsplit=1) for line in source.read(id_).decode().splitlines() if line.strip()]
+    return [line.strip().split(maxsplit=1) for line in text_of(source, id_).splitlines() if line.strip()]
 
 
 def cub(source: Source) -> Layout | None:
@@ -46,28 +47,27 @@ def dogs(source: Source) -> Layout | None:
     labels: Labels = {"label": {id_: id_.split("/")[-2].partition("-")[2] for id_ in notes}, "dogs": {}}
     for id_, note in notes.items():
         if note in source.stamps:
-            labels["dogs"][id_] = (
-                "many" if len(ElementTree.fromstring(source.read(note)).findall("object")) > 1 else "one"
-            )
+            objects = ElementTree.fromstring(text_of(source, note)).findall("object")
+            labels["dogs"][id_] = "many" if len(objects) > 1 else "one"
     return Layout("Stanford Dogs", source, list(notes), labels)
 
 
 def mini_imagenet(source: Source) -> Layout | None:
     """miniImageNet in the three tables of Ravi and Larochelle (2017)."""
     root = folder_with(source, "train.csv", "val.csv", "test.csv")
-    if root is None or not source.read(root + "train.csv").startswith(b"filename,label"):
+    if root is None or not text_of(source, root + "train.csv").startswith("filename,label"):
         return None
     if not (ids := images_in(source)):
         return None
     matcher = Matcher(ids)
     labels: Labels = {"label": {}, "split": {}}
-    warnings = []
+    notices: list[Notice] = []
     for split in ("train", "val", "test"):
         joined = join(LabelFile(f"{split}.csv", source.read(f"{root}{split}.csv"), matcher))
-        labels["label"] |= joined.labels["label"]
-        labels["split"] |= dict.fromkeys(joined.labels["label"], split)
-        warnings += joined.warnings
-    return Layout("miniImageNet", source, ids, labels, tuple(warnings))
+        labels["label"] |= joined.labels()["label"]
+        labels["split"] |= dict.fromkeys(joined.keys, split)
+        notices += joined.notices
+    return Layout("miniImageNet", source, ids, labels, tuple(notices))
 
 
 def aircraft(source: Source) -> Layout | None:

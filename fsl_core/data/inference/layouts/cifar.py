@@ -2,13 +2,15 @@
 
 import io
 import pickle
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from fsl_core.base.errors import UserError
-from fsl_core.data.inference.layouts.layout import Layout, folder_with
+from fsl_core.data.cells import class_name
+from fsl_core.data.inference.layouts.layout import Layout, folder_with, text_of
 from fsl_core.data.sources.source import Source
 from fsl_core.specs.data import Labels
 
@@ -21,18 +23,11 @@ _HELD_OUT = {
 _SPLIT = {name: split for split, names in _HELD_OUT.items() for name in names.split()}
 
 
-class _Pixels:
-    """Rows of 3 × 32 × 32 bytes, served as image files."""
-
-    def __init__(self, archive: Source) -> None:
-        self.place, self.skipped = archive.place, archive.skipped
-        self.stamps: dict[str, str] = {}
-        self.rows: dict[str, np.ndarray] = {}
-
-    def read(self, id_: str) -> bytes:
-        file = io.BytesIO()
-        Image.fromarray(self.rows[id_].reshape(3, 32, 32).transpose(1, 2, 0)).save(file, "BMP")
-        return file.getvalue()
+def _as_file(row: np.ndarray) -> bytes:
+    """An image file, from 3 × 32 × 32 bytes."""
+    file = io.BytesIO()
+    Image.fromarray(row.reshape(3, 32, 32).transpose(1, 2, 0)).save(file, "BMP")
+    return file.getvalue()
 
 
 class _Inert:
@@ -64,25 +59,26 @@ def cifar100(source: Source) -> Layout | None:
     parts = {}
     if (root := folder_with(source, "meta", "train", "test")) is not None:
         meta = _unpickle(source, root + "meta")
-        fine, coarse = (meta[key] for key in (b"fine_label_names", b"coarse_label_names"))
+        fine, coarse = (list(map(class_name, meta[key])) for key in (b"fine_label_names", b"coarse_label_names"))
         for part in ("train", "test"):
             batch = _unpickle(source, root + part)
             pixels = np.frombuffer(batch[b"data"].state[-1], np.uint8).reshape(-1, 3072)
             parts[part] = batch[b"coarse_labels"], batch[b"fine_labels"], pixels, source.stamps[root + part]
     elif (root := folder_with(source, "fine_label_names.txt", "train.bin", "test.bin")) is not None:
-        fine, coarse = (source.read(f"{root}{level}_label_names.txt").split() for level in ("fine", "coarse"))
+        fine, coarse = (text_of(source, f"{root}{level}_label_names.txt").split() for level in ("fine", "coarse"))
         for part in ("train", "test"):
             records = np.frombuffer(source.read(f"{root}{part}.bin"), np.uint8).reshape(-1, 3074)
             parts[part] = records[:, 0], records[:, 1], records[:, 2:], source.stamps[f"{root}{part}.bin"]
     else:
         return None
-    images = _Pixels(source)
+    rows, stamps = {}, {}
     labels: Labels = {"label": {}, "superclass": {}, "split": {}}
     for part, (superclasses, classes, pixels, stamp) in parts.items():
         for number, row in enumerate(pixels):
-            id_, name = f"{part}/{number:05d}", fine[classes[number]].decode()
-            images.rows[id_], images.stamps[id_] = row, stamp
+            id_, name = f"{part}/{number:05d}", fine[classes[number]]
+            rows[id_], stamps[id_] = row, stamp
             labels["label"][id_] = name
-            labels["superclass"][id_] = coarse[superclasses[number]].decode()
+            labels["superclass"][id_] = coarse[superclasses[number]]
             labels["split"][id_] = _SPLIT.get(name, "train")
-    return Layout("CIFAR-100", images, list(images.rows), labels)
+    images = replace(source, stamps=stamps, read=lambda id_: _as_file(rows[id_]))
+    return Layout("CIFAR-100", images, list(rows), labels)

@@ -1,23 +1,34 @@
 """What a layout reader returns, and the look-ups that the readers share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from fsl_core.base.notices import Notice
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.source import Source
+from fsl_core.data.text import decode_text
 from fsl_core.specs.data import Labels
 
 
 @dataclass(frozen=True)
 class Layout:
+    """Which files of a source are the images, with their classes. The fields are as in Dataset."""
+
     name: str
     source: Source
     ids: list[str]
     labels: Labels
-    warnings: tuple[str, ...] = ()
-    account: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     masks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """With `account`, as in Dataset."""
+
+    def with_notices(self, *notices: Notice) -> "Layout":
+        """A copy with these notices after its others."""
+        return replace(self, notices=(*self.notices, *notices))
+
+
+def text_of(source: Source, id_: str) -> str:
+    """The text of a published data set's annotation file."""
+    return decode_text(id_, source.read(id_))
 
 
 def images_in(source: Source, prefix: str = "") -> list[str]:

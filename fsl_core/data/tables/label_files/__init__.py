@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from fsl_core.base.errors import UserError
-from fsl_core.data.tables import sheets as cells
+from fsl_core.data.tables import sheets
+from fsl_core.data.tables.label_file import LabelFile
 from fsl_core.data.tables.label_files import cvat, label_studio, lists, one_hot, plain, timelapse
-from fsl_core.data.tables.table import LabelFile, Table
+from fsl_core.data.tables.table import Table
 
-SUFFIXES = (*cells.SUFFIXES, ".json", ".xml", ".txt")
+SUFFIXES = (*sheets.SUFFIXES, ".json", ".xml", ".txt")
 
 _READERS: tuple[Callable[[LabelFile], Table | None], ...] = (
     cvat.tags,
@@ -16,7 +16,7 @@ _READERS: tuple[Callable[[LabelFile], Table | None], ...] = (
     lists.lines,
     plain.sheets,
 )
-_CONVENTIONS: tuple[Callable[[LabelFile, Table], Table | None], ...] = (
+_CONVENTIONS: tuple[Callable[[Table], Table | None], ...] = (
     label_studio.columns,
     timelapse.folder_column,
     one_hot.columns,
@@ -25,12 +25,9 @@ _CONVENTIONS: tuple[Callable[[LabelFile, Table], Table | None], ...] = (
 
 
 def read_label_file(file: LabelFile) -> Table:
-    """The rows of a file of any of the SUFFIXES."""
-    if file.suffix not in SUFFIXES:
-        raise UserError(f"{file.name} is not a table that can be read. Save it as one of: {', '.join(SUFFIXES)}.")
-    if not file.content.strip():
-        raise UserError(f"{file.name} is empty. Export the table again.")
+    """The table in a file of any of the SUFFIXES, not yet joined to the images."""
+    file.check(SUFFIXES)
     table = next(filter(None, (reader(file) for reader in _READERS)))
     for convention in _CONVENTIONS:
-        table = convention(file, table) or table
+        table = convention(table) or table
     return table

@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 
 from fsl_core.base.errors import UserError
 from fsl_core.data.cells import clean
-from fsl_core.data.tables.table import HoldsBoxes, LabelFile, Table
+from fsl_core.data.tables.label_file import LabelFile
+from fsl_core.data.tables.table import USE_BOXES, HoldsBoxes, Table
 
 
 def tags(file: LabelFile) -> Table | None:
@@ -13,23 +14,24 @@ def tags(file: LabelFile) -> Table | None:
     if file.suffix != ".xml":
         return None
     try:
-        root = ElementTree.fromstring(file.content)
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        root = ElementTree.fromstring(file.text)
+    except ElementTree.ParseError as error:
         raise UserError(f"{file.name} is not whole XML ({error}). Export it again.") from error
     if root.find("object") is not None:
-        raise HoldsBoxes(f"{file.name} holds Pascal VOC's boxes. Open the data set's folder, with --regions.")
+        raise HoldsBoxes(f"{file.name} holds Pascal VOC's boxes. Open the data set's folder.", USE_BOXES)
     if root.find("image/tag") is None:
         raise UserError(
-            f"{file.name} has no tags for whole images. Export tags as 'CVAT for images', or export boxes as COCO and "
-            "open that with --regions."
+            f"{file.name} has no tags for whole images. Export tags as 'CVAT for images', or boxes as COCO.",
+            USE_BOXES,
         )
     images = root.findall("image")
     names = [clean(image.get("name", "")) for image in images]
-    table = Table(names, {}, range(1, len(images) + 1), kind="CVAT export", from_tool=True)
-    table = table.with_tags("label", [[clean(tag.get("label", "")) for tag in own.findall("tag")] for own in images])
+    table = Table(file.name, {}, names, range(1, len(images) + 1), kind="CVAT export", from_tool=True)
+    labels = [[clean(tag.get("label", "")) for tag in image.findall("tag")] for image in images]
+    table = replace(table, notices=tuple(file.notices)).with_tags("label", labels)
     for name in dict.fromkeys(attribute.get("name", "") for attribute in root.iterfind("image/tag/attribute")):
         values = [
-            [clean(own.text) for own in image.iterfind("tag/attribute") if own.get("name") == name and own.text]
+            [clean(node.text) for node in image.iterfind("tag/attribute") if node.get("name") == name and node.text]
             for image in images
         ]
         table = table.with_tags(clean(name) if name.lower() != "label" else "label attribute", values)

@@ -8,13 +8,14 @@ import msgspec
 
 from fsl_core.base.errors import UserError
 from fsl_core.data.tables.header import table_in
+from fsl_core.data.tables.label_file import LabelFile, cell_text
 from fsl_core.data.tables.label_files.plain import parsed
 from fsl_core.data.tables.matching import looks_like_file
-from fsl_core.data.tables.sheets import as_text, sheet_of_records
-from fsl_core.data.tables.table import HoldsBoxes, LabelFile, Table
+from fsl_core.data.tables.sheets import sheet_of_records
+from fsl_core.data.tables.table import USE_BOXES, HoldsBoxes, Table
 
-_KIND = "Label Studio export"
-_OWN_COLUMNS = {"annotation_id", "annotator", "id", "created_at", "updated_at", "lead_time"}
+KIND = "Label Studio export"
+_TOOL_COLUMNS = {"annotation_id", "annotator", "id", "created_at", "updated_at", "lead_time"}
 
 
 class _Result(msgspec.Struct):
@@ -29,7 +30,7 @@ class _Annotation(msgspec.Struct):
 
 
 class _Task(msgspec.Struct):
-    """Its `predictions` are a model's, and are not read."""
+    """One image with its annotations. Its `predictions` are a model's, and are not read."""
 
     data: dict[str, Any]
     annotations: list[_Annotation] = []
@@ -37,7 +38,7 @@ class _Task(msgspec.Struct):
 
 def tasks(file: LabelFile) -> Table | None:
     """The full JSON, as the flat export would be: a row for each annotation that was not skipped."""
-    if file.suffix != ".json" or b'"data"' not in file.content:
+    if file.suffix != ".json" or '"data"' not in file.text:
         return None
     try:
         exported = msgspec.convert(parsed(file), list[_Task])
@@ -46,7 +47,7 @@ def tasks(file: LabelFile) -> Table | None:
     records: list[dict[str, object]] = []
     for task in exported:
         fields = {key: value for key, value in task.data.items() if not isinstance(value, list | dict)}
-        for annotation in [own for own in task.annotations if not own.was_cancelled] or [_Annotation()]:
+        for annotation in [made for made in task.annotations if not made.was_cancelled] or [_Annotation()]:
             answers: dict[str, list[object]] = {}
             for result in annotation.result:
                 answers.setdefault(result.from_name, []).append(result.value)
@@ -57,24 +58,24 @@ def tasks(file: LabelFile) -> Table | None:
                 records[-1]["annotator"] = who
     if not any(task.annotations for task in exported):
         raise UserError(f"{file.name} holds Label Studio's tasks without annotations. Label them, and export again.")
-    table = table_in(file, [sheet_of_records(records)])
-    return _answers(file, replace(table, columns=dict(sorted(table.columns.items(), key=_is_no_answer))))
+    table = table_in(file, [sheet_of_records(file.name, records)])
+    return _answers(replace(table, columns=dict(sorted(table.columns.items(), key=_is_no_answer))))
 
 
-def columns(file: LabelFile, table: Table) -> Table | None:
+def columns(table: Table) -> Table | None:
     """The flat exports, in which a cell is a choice, or JSON if it is anything more."""
-    if table.kind == _KIND or not {"annotation_id", "annotator"} <= {heading.lower() for heading in table.columns}:
+    if table.kind == KIND or not {"annotation_id", "annotator"} <= {heading.lower() for heading in table.columns}:
         return None
-    return _answers(file, table)
+    return _answers(table)
 
 
 def _is_no_answer(column: tuple[str, list[str]]) -> bool:
-    """What was imported with a task comes after what the annotators said."""
+    """A sort key that puts the annotators' answers before the columns that were imported with the tasks."""
     return not any(cell.startswith("[{") for cell in column[1])
 
 
-def _answers(file: LabelFile, table: Table) -> Table:
-    result = replace(table, columns={}, kind=_KIND, from_tool=True)
+def _answers(table: Table) -> Table:
+    result = replace(table, columns={}, kind=KIND, from_tool=True)
     drawn = False
     for heading, cells in table.columns.items():
         tags = [_tags(cell) for cell in cells]
@@ -82,11 +83,11 @@ def _answers(file: LabelFile, table: Table) -> Table:
             result = result.with_tags(heading, tags)
         else:
             drawn = drawn or any(cells)
-    answers = [own for heading, own in result.columns.items() if heading.lower() not in _OWN_COLUMNS]
-    if drawn and all(any(map(looks_like_file, own)) for own in answers):
+    answers = [cells for heading, cells in result.columns.items() if heading.lower() not in _TOOL_COLUMNS]
+    if drawn and all(any(map(looks_like_file, cells)) for cells in answers):
         raise HoldsBoxes(
-            f"{file.name} holds shapes, and no choices for whole images. Export it as COCO, YOLO or Pascal VOC, and "
-            "open that with --regions."
+            f"{table.name} holds shapes, and no choices for whole images. Export it as COCO, YOLO or Pascal VOC.",
+            USE_BOXES,
         )
     return result
 
@@ -107,4 +108,4 @@ def _tags(cell: str) -> list[str]:
             tags += value.get("choices", [])
             tags += ["/".join(map(str, path)) for path in value.get("taxonomy", [])]
             tags += [value[key] for key in ("rating", "number") if key in value]
-    return list(filter(None, map(as_text, tags)))
+    return list(filter(None, map(cell_text, tags)))

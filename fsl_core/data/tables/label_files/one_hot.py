@@ -3,18 +3,18 @@
 from dataclasses import replace
 
 from fsl_core.data.headings import is_bookkeeping
-from fsl_core.data.tables.table import LabelFile, Table
+from fsl_core.data.tables.table import Table
 
 KIND = "one-hot table"
 _ON = {"1", "1.0", "x", "X", "✓"}
 _BITS = {"0", "0.0", "", *_ON}
 
 
-def columns(file: LabelFile, table: Table) -> Table | None:
+def columns(table: Table) -> Table | None:
     """`label` is the heading of the row's 1. Roboflow's may have several or none; in any other table there is one."""
     bits = {heading: cells for heading, cells in table.columns.items() if _BITS.issuperset(cells)}
     others = {heading: cells for heading, cells in table.columns.items() if heading not in bits}
-    roboflow = file.name.lower().rpartition("/")[2] == "_classes.csv" and bool(bits) and not others
+    roboflow = table.name.lower().rpartition("/")[2] == "_classes.csv" and bool(bits) and not others
     if not roboflow and (len(bits) < 2 or "label" in table.columns or not all(map(is_bookkeeping, others))):
         return None
     tags = [
@@ -22,8 +22,8 @@ def columns(file: LabelFile, table: Table) -> Table | None:
         for row in zip(*bits.values(), strict=True)
     ]
     if roboflow:
-        tags = [[tag for tag in own if tag != "Unlabeled"] for own in tags]
+        tags = [[tag for tag in row if tag != "Unlabeled"] for row in tags]
         return replace(table, columns=others, kind="Roboflow export", from_tool=True).with_tags("label", tags)
-    if table.from_tool or any(len(own) != 1 for own in tags):
+    if table.from_tool or any(len(row) != 1 for row in tags):
         return None
-    return replace(table, columns={"label": [own[0] for own in tags], **table.columns}, kind=KIND)
+    return replace(table, columns={"label": [row[0] for row in tags], **table.columns}, kind=KIND)

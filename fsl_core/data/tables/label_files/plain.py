@@ -4,15 +4,15 @@ import json
 from typing import Any
 
 from fsl_core.base.errors import UserError
-from fsl_core.data import limits
 from fsl_core.data.tables.header import table_in
-from fsl_core.data.tables.sheets import check_size, decoded, read_sheets, sheet_of_records
-from fsl_core.data.tables.table import HoldsBoxes, LabelFile, Table
+from fsl_core.data.tables.label_file import LabelFile
+from fsl_core.data.tables.sheets import read_sheets, sheet_of_records
+from fsl_core.data.tables.table import USE_BOXES, HoldsBoxes, Table
 
 
 def sheets(file: LabelFile) -> Table:
     """Any file of rows and columns."""
-    return table_in(file, read_sheets(file.name, file.content))
+    return table_in(file, read_sheets(file))
 
 
 def json_records(file: LabelFile) -> Table | None:
@@ -22,7 +22,7 @@ def json_records(file: LabelFile) -> Table | None:
     body = parsed(file)
     if isinstance(body, dict):
         if {"images", "annotations", "categories"} <= body.keys():
-            raise HoldsBoxes(f"{file.name} holds COCO's boxes. Open the folder that holds it, with --regions.")
+            raise HoldsBoxes(f"{file.name} holds COCO's boxes. Open the folder that holds it.", USE_BOXES)
         lists = [value for value in body.values() if _is_records(value)]
         if len(lists) == 1:
             body = lists[0]
@@ -32,16 +32,14 @@ def json_records(file: LabelFile) -> Table | None:
             body = [_record(name, value) for name, value in body.items()]
     if not _is_records(body):
         raise UserError(f"{file.name} is neither a Label Studio export nor a list of objects. Save the labels as CSV.")
-    check_size(file.name, len(body), limits.TABLE_ROWS, "rows")
-    return table_in(file, [sheet_of_records([{key: _flat(v) for key, v in record.items()} for record in body])])
+    return table_in(file, [sheet_of_records(file.name, body)])
 
 
 def parsed(file: LabelFile) -> Any:
     """A JSON file's value, with whole numbers as text."""
-    text, _ = decoded(file.name, file.content)
     try:
-        return json.loads(text, parse_int=str)
-    except (ValueError, RecursionError) as error:
+        return json.loads(file.text, parse_int=str)
+    except (json.JSONDecodeError, RecursionError) as error:
         raise UserError(f"{file.name} is not whole JSON ({error}). Export it again.") from error
 
 
@@ -51,10 +49,3 @@ def _is_records(value: object) -> bool:
 
 def _record(name: str, value: object) -> dict[str, object]:
     return {**value, "file_name": name} if isinstance(value, dict) else {"file_name": name, "label": value}
-
-
-def _flat(value: object) -> object:
-    """A list of one class is that class. Anything else that is nested stays JSON, as it would in a CSV."""
-    if isinstance(value, list) and len(value) <= 1 and all(isinstance(part, str) for part in value):
-        return "".join(value)
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value

@@ -1,0 +1,109 @@
+"""Zip files, which are read in place, and the names and ids in any archive."""
+
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from fsl_core.base.errors import UserError
+from fsl_core.base.notices import Notice, Remedy, warning
+from fsl_core.data import limits
+from fsl_core.data.sources.source import TOO_LARGE, Source, id_for, is_hidden
+
+_UTF_8_FLAG = 0x800
+_UNICODE_PATH = 0x7075  # the extra field in which WinRAR and Info-ZIP repeat a legacy name as UTF-8
+_NAME_THE_ENCODING = Remedy(
+    "Give the encoding of the computer that packed it: gbk or big5 for Chinese, cp932 for Japanese, cp949 for Korean, "
+    "cp866 for Russian, or cp850 for Western European",
+    {"name_encoding": None},
+)
+
+Entry = TypeVar("Entry")
+
+
+def open_zip(place: Path, name_encoding: str | None) -> Source:
+    """The archive as a Source."""
+    try:
+        archive = zipfile.ZipFile(place)
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+        raise UserError(f"{place.name} is not a whole zip file ({error}). Download or pack it again.") from error
+    check_expansion(archive, place.name, limits.ZIP_BYTES)
+    listed = archive.infolist()
+    names, notices = decoded_names(place, [_stored_name(entry) for entry in listed], name_encoding)
+    entries, skipped = archive_ids((name, entry.file_size, entry) for name, entry in zip(names, listed, strict=True))
+
+    def read(id_: str) -> bytes:
+        entry = entries[id_]
+        if entry.flag_bits & 1:
+            raise UserError(f"{place.name} needs a password. Unpack it, and open the folder.")
+        try:
+            with archive.open(entry) as file:
+                return file.read(entry.file_size + 1)
+        except NotImplementedError as error:
+            method = zipfile.compressor_names.get(entry.compress_type, "an unknown method")  # type: ignore[attr-defined]
+            raise OSError(f"packed with {method}, which is not read; unpack the zip, and open the folder") from error
+        except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as error:
+            raise OSError(f"cannot be unpacked ({error})") from error
+
+    stamps = {id_: f"{entry.file_size}-{entry.CRC}" for id_, entry in entries.items()}
+    return Source(place, stamps, read, skipped, notices)
+
+
+def _stored_name(entry: zipfile.ZipInfo) -> str | bytes:
+    """Bytes where the zip does not say how they are encoded. zipfile reads the extra field only from Python 3.12."""
+    if entry.flag_bits & _UTF_8_FLAG or entry.orig_filename.isascii():
+        return entry.filename
+    extra = entry.extra
+    while extra:
+        kind, size = int.from_bytes(extra[:2], "little"), int.from_bytes(extra[2:4], "little")
+        if kind == _UNICODE_PATH and (name := extra[9 : 4 + size]):  # after a version and a checksum
+            return name.decode(errors="replace")
+        extra = extra[4 + size :]
+    return entry.orig_filename.encode("cp437")
+
+
+def decoded_names(place: Path, names: Sequence[str | bytes], encoding: str | None) -> tuple[list[str], list[Notice]]:
+    """An archive's names as text, and a warning if they may be garbled. macOS writes UTF-8 without saying so."""
+    texts, garbled = [], []
+    for name in names:
+        try:
+            texts.append(name if isinstance(name, str) else name.decode(encoding or "utf-8"))
+        except LookupError as error:
+            raise UserError(f"'{encoding}' is not an encoding.", _NAME_THE_ENCODING) from error
+        except UnicodeDecodeError as error:
+            if encoding:
+                raise UserError(f"The names in {place.name} are not {encoding}.", _NAME_THE_ENCODING) from error
+            texts.append(error.object.decode("cp437"))
+            garbled.append(texts[-1])
+    if not garbled:
+        return texts, []
+    text = f"The names in {place.name} are not UTF-8, and may be garbled: {garbled[0]}."
+    return texts, [warning("garbled-names", text, _NAME_THE_ENCODING)]
+
+
+def archive_ids(entries: Iterable[tuple[str, int, Entry]]) -> tuple[dict[str, Entry], list[tuple[str, str]]]:
+    """From each file's name, size and entry: the entries by their id, and the files that are skipped."""
+    found, skipped = [], []
+    for name, size, entry in entries:
+        path = name.replace("\\", "/")
+        parts = [part for part in path.split("/") if part != "."]
+        if ".." in parts or path.startswith("/") or path[1:3] == ":/":
+            skipped.append((path, "its path leads out of the archive's folder"))
+        elif size > limits.FILE_BYTES:
+            skipped.append((path, TOO_LARGE))
+        elif parts and parts[-1] and not any(map(is_hidden, parts)):
+            found.append((parts, entry))
+    # An archive of one folder gives that folder's ids.
+    wrapped = len({parts[0] for parts, _ in found}) == 1 and all(len(parts) > 1 for parts, _ in found)
+    by_id: dict[str, Entry] = {}
+    for parts, entry in found:
+        by_id[id_for("/".join(parts[wrapped:]), by_id)] = entry
+    return by_id, skipped
+
+
+def check_expansion(archive: zipfile.ZipFile, name: str, most_bytes: int) -> None:
+    """Refuse a zip, an .xlsx or an .npz that is too large, from its directory alone."""
+    limits.check(name, len(archive.infolist()), limits.ZIP_ENTRIES, "entries")
+    limits.check(name, sum(entry.file_size for entry in archive.infolist()), most_bytes, "bytes when unpacked")
