@@ -12,6 +12,7 @@ from benchmarks.measuring import Rows, clustered, race, real, seconds
 from fsl_core import FewShotClassifier, compare, embed, open_data
 from fsl_core.base.device import pick_compute
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.networks.checkpoint import Network
 from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.methods.batching import all_distances
 from fsl_core.methods.fsn import FSN
@@ -96,7 +97,7 @@ def tfh() -> Rows:
     embeddings = embed(open_data(real("miniimagenet-sample.zip")))
     device, dtype = pick_compute(embeddings.settings)
     drawn = sample_episodes(embeddings.dataset, "label", ways=5, shots=1, queries=15, episodes=10, seed=0)
-    network = Hallucinator(shape=(512, 7, 7), width=512, condition=1024).to(device)
+    network = Hallucinator(Network(shape=(512, 7, 7), width=512, condition=1024, feature_range=(0, 1))).to(device)
     method, noise = TFH(m=100, network=network, dtype=dtype), noise_bank(1024)[0, :100].to(device)
     support, queries = prepare(method, Pool.of(embeddings), drawn)
 

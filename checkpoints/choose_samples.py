@@ -17,9 +17,8 @@ from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.methods.pool import Pool
 from fsl_core.methods.tfh import TFH
-from fsl_core.training.division import of_classes
+from fsl_core.training.division import of_classes, split_classes
 from fsl_core.training.samples import SAMPLE_COUNTS, SampleSweep, safest, try_samples
-from fsl_core.training.splits import split_classes
 from fsl_core.validation.episodes.sampling import sample_episodes
 
 _SETS = ("cifar-fs", "miniimagenet-sample", "cub-sample", "omniglot")  # from its own domain to far outside it

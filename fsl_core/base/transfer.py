@@ -1,7 +1,7 @@
 """How tensors reach a device, and the rules for working on it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -21,6 +21,12 @@ def using(compute: Compute) -> Iterator[None]:
             yield
     else:
         yield
+
+
+def mixed_precision(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:
+    """Autocast to a half-precision `dtype`. For float32, turn off any autocast of the caller's."""
+    is_half = dtype != torch.float32
+    return torch.autocast(device.type, dtype if is_half else None, enabled=is_half)
 
 
 def staged(tensor: Tensor, device: torch.device) -> Tensor:

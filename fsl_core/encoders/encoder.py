@@ -13,7 +13,7 @@ from torch import Tensor
 from fsl_core.base.device import Compute
 from fsl_core.base.errors import UserError
 from fsl_core.base.storage import fingerprint
-from fsl_core.base.transfer import sent, using
+from fsl_core.base.transfer import mixed_precision, sent, using
 from fsl_core.encoders.hub import ALIASES
 from fsl_core.encoders.networks.backbones import Activations, Backbone
 from fsl_core.encoders.networks.checkpoint import Checkpoint
@@ -137,11 +137,10 @@ class Encoder:
 
     def activations(self, images: Tensor, compute: Compute, stages: bool) -> Activations:
         """One pass over normalised images [image, 3, size, size]. It has a gradient if they ask for one."""
-        backbone, (device, dtype) = self.network(compute), compute
-        images = images.to(dtype) if backbone.is_simple_cnn else images
-        with torch.autocast(
-            device.type, torch.bfloat16, enabled=dtype == torch.bfloat16 and not backbone.is_simple_cnn
-        ):
+        backbone = self.network(compute)
+        if backbone.is_simple_cnn:  # its weights have been converted, so it needs no autocast
+            images = images.to(compute.dtype)
+        with mixed_precision(compute.device, torch.float32 if backbone.is_simple_cnn else compute.dtype):
             found = backbone.with_stages(images) if stages else Activations(*backbone(images))
         return found._replace(vectors=found.vectors.float())
 

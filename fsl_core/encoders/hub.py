@@ -78,7 +78,7 @@ def _explained(error: Exception, repository: str, file: str) -> UserError:
     if status == _TOO_MANY_REQUESTS:
         return _TransientFault(
             f"The Hugging Face hub is limiting requests (429), so {repository} was not downloaded. Try again in a few "
-            "minutes, or log in with `hf auth login`.",
+            "minutes, or log in with 'hf auth login'.",
             _USE_PIXELS,
         )
     if status >= 500:
@@ -90,7 +90,7 @@ def _explained(error: Exception, repository: str, file: str) -> UserError:
     if status or isinstance(error, errors.HFValidationError):
         return UserError(
             f"The Hugging Face hub did not give {file} of {repository}. Check the name, and that the model is "
-            "public (or log in with `hf auth login`).",
+            "public (or log in with 'hf auth login').",
             _USE_PIXELS,
         )
     if isinstance(error, errors.LocalEntryNotFoundError):

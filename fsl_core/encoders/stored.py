@@ -47,9 +47,7 @@ def checkpoint_encoder(name: str, path: Path) -> Encoder:
         advice = f"For your own weights, name the architecture: {path}:arch=resnet18."
         raise UserError(f"{error.notice.text} {advice}", *error.notice.remedies) from error
     if checkpoint.kind != "encoder":
-        raise UserError(
-            f"{path} is a {checkpoint.kind} checkpoint, not an encoder. Pass it as a method's `checkpoint`."
-        )
+        raise UserError(f"{path} is a {checkpoint.kind} checkpoint, not an encoder. Pass it as a method's checkpoint.")
     network = checkpoint.info.network
     preprocessing = Preprocessing(network.size, network.mean, network.std)
     return _encoder(name, network.arch, preprocessing, checkpoint.tensors("backbone.net."), checkpoint)

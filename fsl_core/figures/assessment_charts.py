@@ -31,15 +31,15 @@ def assessment_charts(answer: Answer, dataset: Dataset) -> dict[str, Chart]:
 def _recall_chart(answer: Answer, dataset: Dataset, origin: Origin) -> Intervals:
     styles = class_styles(dataset, answer.settings.label, answer.classes)
     tested = [
-        Bar(name, own.recall, *own.ci95, styles[name].colour)
-        for name, own in answer.classes.items()
-        if own.recall is not None
+        Bar(name, result.recall, *result.ci95, styles[name].colour)
+        for name, result in answer.classes.items()
+        if result.recall is not None
     ]
     bars = sorted(tested, key=lambda bar: bar.value)
     note = "Expected on new objects, with 95% intervals. The dotted line is the balanced accuracy."
     if easiest := bars[_MOST_CLASSES:]:
         note += f" These are the {_MOST_CLASSES} hardest classes. Left out: {listing(bar.name for bar in easiest)}."
-    if untested := [name for name, own in answer.classes.items() if own.recall is None]:
+    if untested := [name for name, result in answer.classes.items() if result.recall is None]:
         note += f" Not tested, for want of a second object: {listing(untested)}."
     shown = bars[:_MOST_CLASSES]
     return Intervals("Recall of each class", shown, "Recall", reference=answer.accuracy, note=note, origin=origin)

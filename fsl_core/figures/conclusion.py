@@ -23,7 +23,7 @@ def conclusion(comparison: Comparison) -> list[str]:
 
 
 def _at_one_count(comparison: Comparison, results: Sequence[Result], gaps: Sequence[Difference]) -> str:
-    """The first result is what the others were tested against."""
+    """The conclusion for one number of shots. The others were tested against the first result."""
 
     def name(result: Result) -> str:
         return comparison.name_of(result.method, result.encoder)
@@ -52,9 +52,9 @@ def _at_one_count(comparison: Comparison, results: Sequence[Result], gaps: Seque
     elif gap.verdict == "worse":
         text = f"Use {name(first)}, at {first.accuracy:.1%}. The next best, {name(best)}, is {size} it ({interval})."
     elif proven := [result for result in rest if gap_of[result].verdict == "better"]:
-        own = gap_of[proven[0]]
+        gain = 100 * gap_of[proven[0]].difference
         text = (
-            f"Use {name(proven[0])}: it is surely above {name(first)}, by about {100 * own.difference:.1f} points. "
+            f"Use {name(proven[0])}: it is surely above {name(first)}, by about {gain:.1f} points. "
             f"{name(best)} is {size} {name(first)}, but less surely ({interval})."
         )
     else:

@@ -91,14 +91,14 @@ def picture_chart(run: EpisodeRun, picture: Picture, query: int, styles: Mapping
     return Scatter("The episode, projected", series, edges, note=note, origin=Origin.of_embeddings(run.embeddings))
 
 
-def rank_chart(run: EpisodeRun, text: str, own: float, others: np.ndarray) -> Intervals:
-    """The accuracy `own` of the method `text` with this support, among those [support] with random ones."""
+def rank_chart(run: EpisodeRun, text: str, accuracy: float, others: np.ndarray) -> Intervals:
+    """The `accuracy` of the method `text` with this support, among those [support] with random ones."""
     low, lower, middle, upper, high = np.quantile(others, [0.025, 0.25, 0.5, 0.75, 0.975]).tolist()
     bars = [
-        Bar("This support", own, own, own, COLOURS[0]),
+        Bar("This support", accuracy, accuracy, accuracy, COLOURS[0]),
         Bar("Random supports", middle, low, high, GREY, (lower, upper)),
     ]
-    beaten = float(np.mean(others < own) + np.mean(others == own) / 2)
+    beaten = float(np.mean(others < accuracy) + np.mean(others == accuracy) / 2)
     return Intervals(
         f"With {marked(text)}, this support beats {beaten:.0%} of random ones",
         bars,

@@ -258,6 +258,6 @@ class FineTunedTFH(TFH):
 def _load(path: Path, stamp: object, device: torch.device) -> Hallucinator:
     checkpoint = Checkpoint.open(path)
     with torch.device("meta"):
-        network = Hallucinator.described_by(checkpoint.info.network)
+        network = Hallucinator(checkpoint.info.network)
     load_strictly(network.to_empty(device=device), checkpoint.tensors("hallucinator."), path)
     return network

@@ -4,7 +4,7 @@ from fsl_core.base.errors import counted, listing
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import given_split
-from fsl_core.training.splits import LEAST_CLASSES
+from fsl_core.training.division import LEAST_CLASSES
 from fsl_core.training.train import Training
 
 # The smallest set on which this project's own training from scratch was useful is 64 classes of 100 images.

@@ -1,4 +1,4 @@
-"""Which images a training learns from, and which it is validated on."""
+"""Split a dataset into a training set and a validation set, by class or else by image."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,9 +11,9 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import given_split
 from fsl_core.encoders.networks.checkpoint import ClassSplit
 from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
-from fsl_core.training.splits import split_classes
 from fsl_core.validation.sample import rows_by_class
 
+LEAST_CLASSES = 4  # two to learn from, and two to validate on
 _VALIDATION_IMAGES = 3000  # an encoder's are encoded again at every validation
 _ROOMY = 30  # validation images of a class: room for 10 shots and 15 queries
 _LEAST_TO_VALIDATE = 2  # images of a class: a shot and a query
@@ -22,9 +22,44 @@ _LEAST_TO_LEARN = {"tfh": 1, "vfh": 1, "membership": LEAST_MEMBERSHIP_SHOTS + 1}
 
 @dataclass(frozen=True)
 class Division:
+    """The training set and the validation set, with the classes of each."""
+
     split: ClassSplit
     train: Dataset
     val: Dataset
+
+
+def training_labelling(dataset: Dataset) -> str:
+    """The default labelling if it has enough classes to split, or else the one with the most."""
+    usual = dataset.column(None)
+    if len(dataset.codes(usual)[0]) >= LEAST_CLASSES:
+        return usual
+    return max(dataset.labels, key=lambda column: len(dataset.codes(column)[0]))
+
+
+def split_classes(dataset: Dataset, label: str) -> ClassSplit:
+    """Follow the data's own split, or else a fixed seed, so that all training seeds hold out the same classes."""
+    given = given_split(dataset, label)
+    if given and given["val"]:
+        return ClassSplit(tuple(given["train"]), tuple(given["val"]), tuple(given["test"]), "the data's 'split'")
+    names = given["train"] if given else list(dataset.codes(label)[0])
+    if len(names) < LEAST_CLASSES:
+        raise UserError(
+            f"Training needs two classes to learn from and two others to validate on, and '{label}' has "
+            f"{len(names)} to divide. Choose a labelling with more classes, or train on other data."
+        )
+    shuffled = [names[position] for position in np.random.default_rng(0).permutation(len(names))]
+    held = max(round(0.15 * len(names)), 2)
+    tested = 0 if given or len(names) < 6 else held
+    val, test, train = (
+        tuple(sorted(part)) for part in (shuffled[:held], shuffled[held : held + tested], shuffled[held + tested :])
+    )
+    if given:
+        return ClassSplit(
+            train, val, tuple(given["test"]), "the data's 'split', with 15% of its train classes for validation"
+        )
+    reason = ", because the data's 'split' does not divide classes" if "split" in dataset.labels else ""
+    return ClassSplit(train, val, test, f"a seeded 70/15/15 split of the classes{reason}")
 
 
 def divide(dataset: Dataset, label: str, network: str, most_each: int | None) -> Division:

@@ -11,6 +11,7 @@ from fsl_core.base.cores import decoders
 from fsl_core.base.device import solver_device
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
+from fsl_core.base.transfer import mixed_precision
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import BadImage
 from fsl_core.encoders.encoder import Preprocessing, small_maps
@@ -102,14 +103,9 @@ class EncoderObjective(Objective):
         standard = self.setup.recipe.augment == "standard"
         return self.preprocessing.normalise(augment.augment(pixels, draws) if standard else pixels)
 
-    def encode(self, backbone: nn.Module, images: Tensor) -> Tensor:
-        """The vectors [image, dim] of prepared images."""
-        return self.features(backbone, images)[0]
-
     def features(self, backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
         """Vectors and feature maps. Mixed precision: bfloat16 where the device has it, and float16 on older GPUs."""
-        device, dtype = self.setup.device, self.dtype
-        with torch.autocast(device.type, dtype if dtype != torch.float32 else None, enabled=dtype != torch.float32):
+        with mixed_precision(self.setup.device, self.dtype):
             vectors, maps = backbone(images)
         return vectors.float(), maps
 
@@ -180,7 +176,8 @@ class CrossEntropy(EncoderObjective):
 
     def forward(self, pixels: Tensor, draws: Tensor, truth: Tensor) -> Tensor:
         images = self.prepare(pixels, draws)
-        return self.loss(self.head(self.encode(self.backbone, images)), truth, images)
+        vectors, _ = self.features(self.backbone, images)
+        return self.loss(self.head(vectors), truth, images)
 
     def loss(self, logits: Tensor, truth: Tensor, images: Tensor) -> Tensor:
         """The loss of the `logits` [image, class] of the prepared `images`."""
@@ -218,7 +215,7 @@ class Distillation(CrossEntropy):
     def loss(self, logits: Tensor, truth: Tensor, images: Tensor) -> Tensor:
         backbone, weight, bias = self.teacher
         with torch.no_grad():
-            taught = nn.functional.linear(self.encode(backbone, images), weight, bias)
+            taught = nn.functional.linear(self.features(backbone, images)[0], weight, bias)
         student, teacher = ((values / _TEMPERATURE).log_softmax(-1) for values in (logits, taught))
         divergence = nn.functional.kl_div(student, teacher, reduction="batchmean", log_target=True)
         return 0.5 * super().loss(logits, truth, images) + 0.5 * _TEMPERATURE**2 * divergence

@@ -1,7 +1,5 @@
 """Train a hallucinator or a membership network on a frozen encoder's cached features."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,6 +8,7 @@ from fsl_core.base.device import solver_device
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress
+from fsl_core.base.transfer import mixed_precision
 from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.encoders.networks.checkpoint import FrozenEncoder, Network
 from fsl_core.encoders.networks.hallucinators import Hallucinator, centred_on
@@ -72,7 +71,7 @@ class Hallucination(FrozenObjective):
             feature_range=span,
             centred_on_vector=self.centred_on_vector,
         )
-        self.hallucinator = Hallucinator.described_by(self.network)
+        self.hallucinator = Hallucinator(self.network)
         self.hallucinator.start_at(float(sample.mean()))
         self.episodes = [self.validation_episodes(self.held_out.dataset, shots) for shots in _VALIDATED_SHOTS]
 
@@ -102,7 +101,7 @@ class Hallucination(FrozenObjective):
 
     def forward(self, prototypes: Tensor, noise: Tensor) -> Tensor:
         dtype = self.setup.precision if prototypes.is_cuda else torch.float32
-        with torch.autocast("cuda", dtype) if dtype != torch.float32 else nullcontext():
+        with mixed_precision(prototypes.device, dtype):
             return self.hallucinator.loss(prototypes, noise)
 
     def validate(self) -> ValidationResult:

@@ -2,7 +2,7 @@
 
 import math
 import re
-import time
+import timeit
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -23,13 +23,12 @@ from fsl_core.encoders.embeddings.encoding import Encoding
 from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, library_dir
 from fsl_core.specs.training import TrainingSpec
-from fsl_core.training.division import divide, of_classes, second_largest
+from fsl_core.training.division import divide, of_classes, second_largest, training_labelling
 from fsl_core.training.encoders import CrossEntropy, Distillation, Episodic
 from fsl_core.training.frozen import Hallucination, MembershipLearning
 from fsl_core.training.loop import USE_LESS_MEMORY, TrainingLoop, resume_path
 from fsl_core.training.objective import Objective, TrainingSetup
 from fsl_core.training.recipes import Recipe, recipe_for, within_class_size
-from fsl_core.training.splits import training_labelling
 
 
 class Training:
@@ -73,7 +72,7 @@ class Training:
         return f"Classes: {len(split.train)} base, {len(split.test)} test. There are {split.rule}."
 
     def check_output(self, overwrite: bool) -> bool:
-        """Whether an interrupted run will be resumed. Refuses to replace other work unless told to."""
+        """Whether an interrupted run will be resumed. Other work is replaced only with `overwrite`."""
         out = Path(self.setup.spec.out)
         state = resume_path(out)
         if state.exists() and not overwrite and Checkpoint.open(state).info.run == self.info.run:
@@ -172,8 +171,5 @@ def _largest_classes(dataset: Dataset, label: str, count: int, most_each: int) -
 def _seconds(work: Callable[[], object]) -> float:
     """The time of one call, once a first has warmed up."""
     work()
-    start, calls = time.perf_counter(), 0
-    while calls == 0 or (calls < 10 and time.perf_counter() - start < 0.5):
-        work()
-        calls += 1
-    return (time.perf_counter() - start) / calls
+    calls, seconds = timeit.Timer(work).autorange()
+    return seconds / calls

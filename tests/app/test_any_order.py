@@ -113,7 +113,7 @@ class TwoTabs(RuleBasedStateMachine):
         Checkpoint.write(
             library_dir(helpers.settings()) / f"{name}.safetensors",
             CheckpointInfo("vfh", network=network, encoder=encoder, samples={1: 1}),
-            Hallucinator.described_by(network).state_dict(prefix="hallucinator."),
+            Hallucinator(network).state_dict(prefix="hallucinator."),
         )
 
     @rule(number=TABS)

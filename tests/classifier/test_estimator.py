@@ -20,7 +20,7 @@ def write_untrained_checkpoint(kind, dim):
     torch.manual_seed(dim)
     if kind == "vfh":
         network = Network(shape=(dim,), width=4, condition=2, feature_range=(-1.0, 1.0))
-        tensors = Hallucinator.described_by(network).state_dict(prefix="hallucinator.")
+        tensors = Hallucinator(network).state_dict(prefix="hallucinator.")
     else:
         network = Network(dim=2, width=4)
         tensors = Membership(dim=2, width=4).state_dict(prefix="membership.")

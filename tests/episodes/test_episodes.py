@@ -9,7 +9,7 @@ from scipy.stats import chisquare
 
 from fsl_core import UserError
 from fsl_core.specs.episode import EPISODE, Episode
-from fsl_core.training.splits import split_classes
+from fsl_core.training.division import split_classes
 from fsl_core.validation.episodes.sampling import distinct, leave_one_out, sample_episodes
 from fsl_core.validation.episodes.shortcuts import fill_queries
 from fsl_core.validation.leaks.given import group_codes
@@ -129,7 +129,7 @@ def test_queries_are_filled_with_fresh_images():
 @pytest.mark.parametrize(
     ("sides", "sizes", "rule"),
     [
-        (["train"] * 24 + ["val"] * 8 + ["test"] * 8, (12, 4, 4), "data's `split`"),
+        (["train"] * 24 + ["val"] * 8 + ["test"] * 8, (12, 4, 4), "data's 'split'"),
         (["train"] * 32 + ["test"] * 8, (14, 2, 4), "15% of its train"),
         (["train", "test"] * 20, (14, 3, 3), "does not divide"),
     ],

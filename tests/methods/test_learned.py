@@ -9,7 +9,7 @@ import torch
 from fsl_core import UserError, compare, embed, open_data
 from fsl_core.data.selection import filtered
 from fsl_core.encoders.embeddings.features import Features
-from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, library_dir
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, Network, library_dir
 from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.methods.binding import bind, checkpoints_for, recorded_checkpoint
 from fsl_core.methods.pool import Pool, Queries
@@ -30,7 +30,7 @@ def plain_generation(network, prototype, noise):
 
 @pytest.mark.parametrize("shape", [(6, 7, 7), (6, 8, 8), (6, 5, 3), (6, 2, 2), (6, 1, 1), (6,)])
 def test_the_factored_generator_is_the_plain_one(shape):
-    network = Hallucinator(shape=shape, width=8, condition=4, feature_range=(-2, 3))
+    network = Hallucinator(Network(shape=shape, width=8, condition=4, feature_range=(-2, 3)))
     prototypes, noise = torch.randn(2, *shape), torch.randn(2, 3, 4)
     found = network(prototypes, noise)
     assert found.shape == (2, 3, *shape)
@@ -43,7 +43,7 @@ def test_the_factored_generator_is_the_plain_one(shape):
 
 def test_the_papers_size_has_the_papers_tensors():
     with torch.device("meta"):
-        network = Hallucinator(shape=(512, 7, 7), width=512, condition=1024)
+        network = Hallucinator(Network(shape=(512, 7, 7), width=512, condition=1024, feature_range=(0, 1)))
         shapes = [tuple(network.conditioner[:n](torch.empty(1, 512, 7, 7)).shape[1:]) for n in (1, 3, 4, 5)]
         shapes += [tuple(network.generator[:n](torch.empty(1, 2048, 1, 1)).shape[1:]) for n in (1, 3, 5)]
     assert shapes == [(512, 7, 7), (256, 5, 5), (6400,), (1024,), (512, 3, 3), (512, 5, 5), (512, 7, 7)]

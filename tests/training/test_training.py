@@ -77,7 +77,7 @@ def test_the_distillation_loss_is_equation_2(trained, tmp_path):
     )
     images, logits, truth = torch.randn(3, 3, 32, 32), torch.randn(3, 4), torch.tensor([0, 3, 1])
     backbone, weight, bias = objective.teacher
-    soft, own = ((objective.encode(backbone, images) @ weight.T + bias) / 4).softmax(1), (logits / 4).softmax(1)
+    soft, own = ((objective.features(backbone, images)[0] @ weight.T + bias) / 4).softmax(1), (logits / 4).softmax(1)
     expected = (
         -0.5 * logits.log_softmax(1)[range(3), truth].mean() + 0.5 * 16 * (soft * (soft / own).log()).sum(1).mean()
     )

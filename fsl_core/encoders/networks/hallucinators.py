@@ -1,6 +1,5 @@
 """The conditioner h and generator g of Lazarou et al., Few-shot learning via tensor hallucination (2021), A.2."""
 
-from collections.abc import Sequence
 from itertools import product
 
 import torch
@@ -12,22 +11,15 @@ from fsl_core.encoders.networks.checkpoint import Network
 class Hallucinator(nn.Module):
     """Generates features of a class from its prototype.
 
-    `shape` is (channel, height, width) for the tensor hallucinator, or (dim,) for the vector one. The generator's
-    sigmoid spans `feature_range`; the paper's is (0, 1). With `centred_on_vector`, its maps are those of `centred_on`.
+    The network's `shape` is (channel, height, width), or (dim,) for the vector hallucinator. The generator's sigmoid
+    spans `feature_range`; the paper's is (0, 1). With `centred_on_vector`, its maps are those of `centred_on`.
     """
 
-    def __init__(
-        self,
-        *,
-        shape: Sequence[int],
-        width: int,
-        condition: int,
-        feature_range: Sequence[float] = (0.0, 1.0),
-        centred_on_vector: bool = False,
-    ) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.shape, self.condition, self.centred_on_vector = tuple(shape), condition, centred_on_vector
-        self.low, self.high = feature_range
+        shape, width, condition = network.shape, network.width, network.condition
+        self.shape, self.condition, self.centred_on_vector = shape, condition, network.centred_on_vector
+        self.low, self.high = network.feature_range
         channels, *sides = shape
         if not sides:
             self.conditioner = nn.Sequential(nn.Linear(channels, width), nn.ReLU(), nn.Linear(width, condition))
@@ -49,17 +41,6 @@ class Hallucinator(nn.Module):
             nn.ConvTranspose2d(width, width, kernels[1]),
             nn.ReLU(),
             nn.ConvTranspose2d(width, channels, kernels[2]),
-        )
-
-    @classmethod
-    def described_by(cls, network: Network) -> "Hallucinator":
-        """An untrained hallucinator with a checkpoint's architecture."""
-        return cls(
-            shape=network.shape,
-            width=network.width,
-            condition=network.condition,
-            feature_range=network.feature_range,
-            centred_on_vector=network.centred_on_vector,
         )
 
     def forward(self, prototypes: Tensor, noise: Tensor) -> Tensor:

@@ -35,8 +35,8 @@ from fsl_core.figures.explorer_charts import training_charts
 from fsl_core.figures.origin import Origin
 from fsl_core.specs.training import EstimateSpec, TrainingSpec
 from fsl_core.training.advice import cautions, suited_architecture, suited_network
+from fsl_core.training.division import training_labelling
 from fsl_core.training.recipes import CHOICES, EPISODIC, PRESETS, SUPERVISED, Values
-from fsl_core.training.splits import training_labelling
 from fsl_core.training.train import Training
 from fsl_core.workspace.jobs import Status
 
