@@ -99,11 +99,27 @@ def test_a_command_leads_to_its_page(offered):
     assert (user.tab.page, user.widget("selectbox", "What to train").value) == ("Train", "membership")
 
 
+def test_a_training_setting_is_changed_and_shown(offered):
+    user = offered("Train", {"set": "rate=0.0123"}).press("Do it")
+    assert [box.value for box in user.app.text_input if box.label.startswith("rate ")] == ["0.0123"]
+    assert user.app.session_state["settings"] is True
+
+
+def test_an_error_in_the_data_to_classify_offers_nothing_for_the_open_data(open_tab, photos, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise UserError("It cannot be read.", Remedy("Leave the cats out", {"exclude": "cat"}))
+
+    user = open_tab(photos).visit("Classify").press("Save the classifier")
+    monkeypatch.setattr("fsl_app.loading.open_dataset", refuse)
+    user.set("text_input", "Images to classify", str(write_photos(tmp_path / "other")))
+    assert "It cannot be read." in user.text("error") and not remedy_buttons(user)
+
+
 def test_a_failed_job_keeps_its_remedies(open_tab, photos, monkeypatch):
     def fail(*_):
-        raise UserError("It cannot be done.", Remedy("Leave the cats out", {"exclude": "cat"}))
+        raise UserError("It cannot be done.", Remedy("Keep repeats together", {"group": "repeats"}))
 
     monkeypatch.setattr("fsl_core.workspace.worker.Worker._work", fail)
     user = open_tab(photos).visit("Diagnose")
     assert user.text("error") == "It cannot be done."
-    assert user.press("Leave the cats out").tab.data.exclude == ("cat",)
+    assert user.press("Keep repeats together").widget("selectbox", "Keep together").value == "repeats"

@@ -151,7 +151,7 @@ def test_opening_data_and_its_mistakes(visit, photos, tmp_path):
         user = visit(f"{url}/explore")
         user.choose("Encoder", "resnet18")
         user.see("cannot be reached")
-        user.press("Use pixels")
+        user.press("Use raw pixels, which need no download")
         user.use_pca()
         user.visit("Data")
         user.type("Folder or file", tmp_path / "gone")

@@ -114,7 +114,7 @@ def _offer_base_set(tab: Tab, spec: TrainingSpec, text: str) -> None:
         pressed = st.button("Train one on CIFAR-100", key=f"train-base-{text}")
         st.caption("It will see none of your images. This downloads 170 MB once, and encodes 8,000 images.")
     if pressed:
-        with show_errors():
+        with show_errors(DataSpec(BASE_SET)):
             with st.spinner("Fetching CIFAR-100"):
                 base, _ = read(tab, DataSpec(BASE_SET))
             _train(tab, base, spec)

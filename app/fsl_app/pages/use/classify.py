@@ -139,9 +139,13 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
         )
         pressed = st.button("Predict", type="primary", on_click=tab.reread)
     asked = DataSpec(typed_path(other)) if typed_path(other) else tab.data
+    with show_errors(asked):
+        _predict(tab, opened, asked, model, PredictionSpec(str(path), unknown), pressed)
+
+
+def _predict(tab: Tab, opened: Dataset, asked: DataSpec, model: Model, spec: PredictionSpec, pressed: bool) -> None:
     dataset = data_for(model.info, asked, lambda spec: opened if spec == tab.data else dataset_of(tab, spec))
-    show_notices(reading_notices(model.info, dataset))
-    spec = PredictionSpec(str(path), unknown)
+    show_notices(reading_notices(model.info, dataset), asked)
     request = jobs.request_for(tab, dataset, spec)
     job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
     if jobs.finished(tab, job):
