@@ -5,6 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
+from fsl_core.base.errors import listing
+from fsl_core.base.notices import warning
+from fsl_core.base.schema import plain
+from fsl_core.base.storage import write_bytes
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import terminal
@@ -25,9 +29,6 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     """Apply a saved classifier to images."""
-    from fsl_core.base.errors import listing
-    from fsl_core.base.schema import plain
-    from fsl_core.base.storage import write_bytes
     from fsl_core.classifier.compatibility import reading_notices
     from fsl_core.classifier.given import data_for
     from fsl_core.classifier.model import load_model
@@ -40,8 +41,7 @@ def predict(
     with terminal(as_json, device, plugin) as output:
         classifier = load_model(model)
         info, dataset = classifier.info, data_for(classifier.info, reading.spec(data), output.open)
-        for note in reading_notices(info, dataset):
-            output.say(note, aside=True)
+        output.notify(*reading_notices(info, dataset))
         inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))
         check_file(out, dataset, inputs, overwrite, "a table of predictions", is_predictions)
         if heat_maps:
@@ -49,7 +49,7 @@ def predict(
         predictions = output.run(dataset, PredictionSpec(str(model), unknown, encoder))
         if len(predictions) < len(dataset):
             lost = listing(sorted(set(dataset.ids) - set(predictions["id"])))
-            output.say(f"Warning: these images could not be decoded, and have no row: {lost}.", aside=True)
+            output.notify(warning("undecodable", f"These images could not be decoded, and have no row: {lost}."))
         write_bytes(out, to_csv(predictions))
         if heat_maps:
             write_heat_maps(classifier, dataset, heat_maps, encoder, output.settings, output.progress)

@@ -39,7 +39,7 @@ _PHOTO_SIZE = 144  # pixels: twice the height at which they are shown, for dense
 
 def _without_controls(value: object) -> object:
     """Replace the control characters, which autoescaping leaves in. A macro's output has had this done already."""
-    return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+    return value if hasattr(value, "__html__") else printable(value)
 
 
 _TEMPLATES = jinja2.Environment(

@@ -10,6 +10,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from fsl_core.base.device import pick_compute
+from fsl_core.base.notices import Notice
 from fsl_core.base.progress import History, Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
@@ -37,7 +38,7 @@ class ResultView:
     rows: Sequence[Sequence[str]]
     """Rounded, for people."""
     caption: str
-    notes: Sequence[str]
+    notes: Sequence[str | Notice]
     frame: pd.DataFrame
     charts: Callable[[], Mapping[str, "Chart"]]
     """By name, the likeliest to be wanted first."""
