@@ -21,6 +21,7 @@ from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.tfh import TFH, noise_bank
 from fsl_core.studies.compare.running import pool_for, prepare, run_method
 from fsl_core.validation.episodes.sampling import sample_episodes
+from fsl_core.validation.plan import TrialPlan
 
 
 def episodes() -> Rows:
@@ -42,7 +43,9 @@ def episodes() -> Rows:
         accuracies["easyfsl"] = evaluate(PrototypicalNetworks().to(device), loader, device=str(device), use_tqdm=False)
 
     def ours() -> None:
-        drawn = sample_episodes(dataset, "label", ways=5, shots=5, queries=15, episodes=10_000, seed=0)
+        drawn = sample_episodes(
+            TrialPlan.of_labels(dataset, "label"), ways=5, shots=5, queries=15, episodes=10_000, seed=0
+        )
         accuracies["ours"] = (
             run_method(ProtoNet(), pool_for(embeddings, drawn), drawn).predictions == drawn.truth
         ).mean()
@@ -74,7 +77,9 @@ def fsn() -> Rows:
 
 
 def _race_fsn(embeddings: Embeddings, dim: int, count: int) -> tuple[str, str, str, str]:
-    drawn = sample_episodes(embeddings.dataset, "stem", ways=2, shots=10, queries=15, episodes=count, seed=0)
+    drawn = sample_episodes(
+        TrialPlan.of_labels(embeddings.dataset, "stem"), ways=2, shots=10, queries=15, episodes=count, seed=0
+    )
     support, queries = prepare(FSN(dim), Pool.of(embeddings), drawn)
 
     def loop(vectors: Tensor, most: int | None = None) -> Tensor:
@@ -96,8 +101,10 @@ def _race_fsn(embeddings: Embeddings, dim: int, count: int) -> tuple[str, str, s
 def tfh() -> Rows:
     embeddings = embed(open_data(real("miniimagenet-sample.zip")))
     device, dtype = pick_compute(embeddings.settings)
-    drawn = sample_episodes(embeddings.dataset, "label", ways=5, shots=1, queries=15, episodes=10, seed=0)
     network = Hallucinator(Network(shape=(512, 7, 7), width=512, condition=1024, feature_range=(0, 1))).to(device)
+    drawn = sample_episodes(
+        TrialPlan.of_labels(embeddings.dataset, "label"), ways=5, shots=1, queries=15, episodes=10, seed=0
+    )
     method, noise = TFH(m=100, network=network, dtype=dtype), noise_bank(1024)[0, :100].to(device)
     support, queries = prepare(method, Pool.of(embeddings), drawn)
 

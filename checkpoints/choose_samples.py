@@ -20,6 +20,7 @@ from fsl_core.methods.tfh import TFH
 from fsl_core.training.division import of_classes, split_classes
 from fsl_core.training.samples import SAMPLE_COUNTS, SampleSweep, safest, try_samples
 from fsl_core.validation.episodes.sampling import sample_episodes
+from fsl_core.validation.plan import TrialPlan
 
 _SETS = ("cifar-fs", "miniimagenet-sample", "cub-sample", "omniglot")  # from its own domain to far outside it
 _WAYS = (2, 5)
@@ -49,7 +50,7 @@ def run_trials(folder: Path, checkpoint: Checkpoint) -> dict[str, SampleSweep]:
         assert isinstance(method, TFH)
         for ways in _WAYS:
             shape = {"ways": ways, "shots": 1, "queries": _MOST_EACH - 1, "episodes": _EPISODES}
-            episodes = sample_episodes(dataset, "label", **shape, seed=0)
+            episodes = sample_episodes(TrialPlan.of_labels(dataset, "label"), **shape, seed=0)
             trials[f"{dataset.name}, {ways}-way"] = try_samples(method, Pool.of(embeddings), episodes)
     return trials
 

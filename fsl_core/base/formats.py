@@ -17,6 +17,8 @@ T = TypeVar("T")
 VERSIONS = {
     "assessment": 2,
     "checkpoint": 2,
+    "comparison": 2,
+    "diagnosis": 2,
     "episode": 1,
     "estimate": 2,
     "fit": 1,

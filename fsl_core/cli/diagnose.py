@@ -31,7 +31,7 @@ def diagnose(
             output.say(f"{'Warning' if leak.found else 'Note'}: {leak.sentence}", aside=True)
         output.say(diagnosis.summary.text)
         for step in diagnosis.summary.suggestions:
-            output.say(f"  - {step.text}" + (f"  [fewshot compare {step.flags}]" if step.flags else ""))
+            output.say(f"  - {step.remedy}")
         for name, finding in diagnosis.diagnostics.items():
             output.say()
             output.say(f"{name}: {finding.verdict}. {finding.hypothesis}")

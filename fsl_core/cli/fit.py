@@ -40,8 +40,7 @@ def fit(
         if episode:
             saved = EPISODE.load(episode).checked(episode)
             present, notes = present_part(saved.without(saved.queries), dataset)
-            for note in notes:
-                output.say(note, aside=True)
+            output.notify(*notes)
             support = present.support
         model, leak = output.run(dataset, FitSpec(label, support, method, encoder, group, seed=seed))
         if leak.sentence:

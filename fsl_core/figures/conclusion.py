@@ -66,4 +66,4 @@ def _at_one_count(comparison: Comparison, results: Sequence[Result], gaps: Seque
 
 
 def _has_seen_the_classes(result: Result) -> bool:
-    return any(SEEN_CLASSES in note for note in result.notes)
+    return any(notice.code == SEEN_CLASSES for notice in result.notices)

@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 
 import pandas as pd
+from msgspec.structs import replace
 
 from fsl_core.base.errors import counted
+from fsl_core.base.notices import Notice
 from fsl_core.encoders.names import short_name
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import Origin, signed, signed_csv
@@ -165,19 +167,19 @@ def pooled_table(comparison: Comparison) -> ResultTable:
     return _table(comparison, header, rows, f"Accuracy in %, pooled over trainings. {caveats(comparison)}", pooled)
 
 
-def remarks(comparison: Comparison, explained: Collection[tuple[str, str]] = ()) -> list[str]:
+def remarks(comparison: Comparison, explained: Collection[tuple[str, str]] = ()) -> list[Notice]:
     """Notes on the episodes and the methods, and why each (method, encoder) not `explained` already was skipped."""
-    noted: dict[str, list[ResultRow]] = {}
+    noted: dict[Notice, list[ResultRow]] = {}
     for result in comparison.results:
-        for note in result.notes:
+        for note in result.notices:
             noted.setdefault(note, []).append(result)
-    notes = [f"{_names(comparison, results)}: {note}" for note, results in noted.items()]
+    notes = [replace(note, text=f"{_names(comparison, results)}: {note.text}") for note, results in noted.items()]
     skipped = [
-        f"Skipped {entry.method}: {entry.reason}"
+        replace(entry.notice, text=f"Skipped {entry.method}: {entry.notice.text}", severity="info")
         for entry in comparison.skipped
         if (entry.method, entry.encoder) not in explained
     ]
-    return list(dict.fromkeys([*comparison.about.notes, *notes, *skipped]))
+    return list(dict.fromkeys([*comparison.about.notices, *notes, *skipped]))
 
 
 def _names(comparison: Comparison, results: Sequence[ResultRow]) -> str:

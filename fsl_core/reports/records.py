@@ -13,8 +13,8 @@ from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.reports.requests import Inputs
 from fsl_core.specs.data import DataSpec
 from fsl_core.studies.assess.answer import Answer, answer_with_notices
-from fsl_core.studies.compare.results import Comparison, ComparisonSummary
-from fsl_core.studies.diagnose.run import Diagnosis
+from fsl_core.studies.compare.results import Comparison, ComparisonSummary, comparison_from_version_1
+from fsl_core.studies.diagnose.run import Diagnosis, diagnosis_from_version_1
 
 RECORD_FILE = "record.json"
 _LIBRARIES = ("fewshot-explorer", "torch", "numpy", "umap-learn")
@@ -41,8 +41,12 @@ def _from_version_1(body: Json) -> Json:
 
 
 def _from_version_3(body: Json) -> Json:
-    """Up to version 3, notes are plain sentences."""
-    return body | {"assessment": body.get("assessment") and answer_with_notices(body["assessment"])}
+    """Version 3 holds its results as version 1 of their own formats does."""
+    return body | {
+        "assessment": body.get("assessment") and answer_with_notices(body["assessment"]),
+        "comparison": comparison_from_version_1(body["comparison"]),
+        "diagnosis": body["diagnosis"] and diagnosis_from_version_1(body["diagnosis"]),
+    }
 
 
 RECORD = Format("record", Record, {1: _from_version_1, 3: _from_version_3}, indent=1)

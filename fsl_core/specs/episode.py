@@ -8,7 +8,6 @@ import numpy as np
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.formats import Format
-from fsl_core.data.dataset import Dataset
 
 MOST_SUPPORT = 5_000  # a support's Gram matrix is then 200 MB, and `auto` holds several
 MOST_IMAGES_IN_ALL = 100_000_000  # their rows alone are 800 MB
@@ -44,19 +43,19 @@ class Episodes:
 
     @property
     def shots(self) -> int:
-        """The smallest class's."""
+        """The support images of the smallest class."""
         return int((self.support >= 0).sum(-1).min())
 
     def blocks(self, size: int) -> Iterator[tuple[slice, "Episodes"]]:
         """Consecutive episodes, `size` at a time, each with their places. Nothing is copied."""
         for start in range(0, len(self), size):
             part = slice(start, start + size)
-            arrays = (own[part] for own in (self.classes, self.support, self.queries, self.truth))
+            arrays = (array[part] for array in (self.classes, self.support, self.queries, self.truth))
             yield part, Episodes(self.ids, self.names, *arrays)
 
     @property
     def images_each(self) -> int:
-        """In one episode, with its padding."""
+        """The images in one episode, with its padding."""
         return self.support[0].size + self.queries.shape[1]
 
     def __getitem__(self, number: int) -> "Episode":
@@ -91,7 +90,7 @@ class Episode:
 
     @property
     def classes_by_id(self) -> dict[str, str]:
-        """The support, then the queries."""
+        """Each image's class: the support, then the queries."""
         return self.support | self.queries
 
     def members(self, role: str, name: str) -> list[str]:
@@ -99,12 +98,12 @@ class Episode:
         return [id_ for id_, its in (self.support if role == "support" else self.queries).items() if its == name]
 
     def without_class(self, name: str) -> "Episode":
-        """Without the class and its images."""
+        """The episode without the class and its images."""
         rest = self.without([*self.members("support", name), *self.members("query", name)])
         return replace(rest, classes=tuple(other for other in self.classes if other != name))
 
     def without(self, ids: Iterable[str]) -> "Episode":
-        """Without these images. Their classes stay."""
+        """The episode without these images. Their classes stay."""
         gone = set(ids)
         support, queries = (
             {i: name for i, name in role.items() if i not in gone} for role in (self.support, self.queries)
@@ -112,7 +111,7 @@ class Episode:
         return Episode(self.classes, support, queries)
 
     def adding(self, role: str, images: Mapping[str, str]) -> "Episode":
-        """An image that had another role or class moves: it is never both support and query."""
+        """The episode with these images in this role. One that had another role or class moves."""
         rest = self.without(images)
         classes = tuple(dict.fromkeys([*self.classes, *filter(None, images.values())]))
         if role == "support":
@@ -133,20 +132,8 @@ class Episode:
             needs.insert(0, "a second class" if self.classes else "two classes")
         return needs if self.queries else [*needs, "a query image"]
 
-    def batch(self, dataset: Dataset) -> Episodes:
-        """As a batch of one, on the dataset's rows."""
-        if needs := self.missing():
-            raise UserError(f"The episode still needs {listing(needs)}.")
-        support = padded([dataset.rows(self.members("support", name)) for name in self.classes])
-        check_size(len(self.support), len(self.queries))
-        way = {name: way for way, name in enumerate(self.classes)}
-        truth = np.array([[way.get(name, -1) for name in self.queries.values()]])
-        return Episodes(
-            dataset.ids, self.classes, np.arange(len(way))[None], support[None], dataset.rows(self.queries)[None], truth
-        )
-
     def checked(self, name: object) -> "Episode":
-        """One that came from a file, once it is known to be consistent. `name` is what an error calls the file."""
+        """Check that an episode from a file is consistent, and return it. `name` is what an error calls the file."""
         if not all(self.classes):
             raise UserError(f"A class in {name} is blank. Give it a name.")
         if strangers := {*self.support.values(), *filter(None, self.queries.values())} - set(self.classes):

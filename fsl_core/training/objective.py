@@ -23,6 +23,7 @@ from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.division import second_largest
 from fsl_core.training.recipes import Recipe
 from fsl_core.validation.episodes.sampling import fitting_shape, sample_episodes
+from fsl_core.validation.plan import TrialPlan
 from fsl_core.validation.sample import rows_by_class
 
 
@@ -89,7 +90,12 @@ class Objective(nn.Module):
         _, shots, queries = fitting_shape(counts, ways, min(shots, max(sorted(counts.values())[-ways] - 1, 1)), None)
         count = self.setup.recipe.validation_episodes
         return sample_episodes(
-            dataset, self.setup.label, ways=ways, shots=shots, queries=min(queries, room), episodes=count, seed=0
+            TrialPlan.of_labels(dataset, self.setup.label),
+            ways=ways,
+            shots=shots,
+            queries=min(queries, room),
+            episodes=count,
+            seed=0,
         )
 
 

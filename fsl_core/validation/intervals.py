@@ -9,8 +9,6 @@ from scipy.special import stdtrit
 from fsl_core.specs.episode import Episodes
 
 Interval = tuple[float, float]
-INTERVAL_RULE = 2
-"""Raised whenever the same answers would get another interval, and so perhaps another verdict."""
 
 
 def t_quantile(count: float, level: float = 0.95) -> float:
@@ -44,19 +42,19 @@ class Spread:
     """How many independent things the variance rests on."""
 
     def interval(self, level: float = 0.95) -> Interval:
-        """For a difference of accuracies: Student's interval, kept within ±1."""
+        """Student's interval for a difference of accuracies, kept within ±1."""
         reach = t_quantile(self.units, level) * math.sqrt(self.variance)
         return max(self.mean - reach, -1.0), min(self.mean + reach, 1.0)
 
     def share_interval(self) -> Interval:
-        """For an accuracy: Wilson's interval at the number of trials that would give this variance."""
+        """Wilson's interval for an accuracy, at the number of trials that would give this variance."""
         certain = self.mean in (0, 1) or self.variance == 0
         trials = self.units if certain else self.mean * (1 - self.mean) / self.variance
         return wilson(self.mean, trials, t_quantile(self.units))
 
 
-class Folds:
-    """Leave-one-out: each image was asked once, so units are plain clusters of trials."""
+class ClusteredTrials:
+    """The variance under leave-one-out. Each image was asked once, so units are plain clusters of trials."""
 
     def __init__(self, episodes: Episodes, units: np.ndarray) -> None:
         """`units` [image] numbers each image's unit."""

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from fsl_core.specs.episode import Episodes
 from fsl_core.validation.intervals import Spread
+from fsl_core.validation.plan import TrialPlan
 
 _SURE = 0.995  # the confidence of an upper bound on a variance
 _UNSEEN = 3  # the rule of three: what n queries never showed may still happen 3 times in n
@@ -56,6 +57,11 @@ class Jackknife:
         self._usable_count = int(usable.sum())
         self._weights = np.where(usable, 1 / remaining.clip(1), 0)
         self._stratum_sizes = np.bincount(self._strata, usable).clip(1)
+
+    @classmethod
+    def over_objects(cls, episodes: Episodes, plan: TrialPlan) -> "Jackknife":
+        """Leave out the plan's groups or, where it has none, its images within classes of fixed size."""
+        return cls(episodes, plan.groups, None if plan.grouped else plan.codes)
 
     def spread(self, values: np.ndarray) -> Spread:
         """The mean of `values` [episode, query], with its variance from the data and from the choice of episodes."""

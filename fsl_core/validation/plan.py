@@ -11,7 +11,7 @@ from fsl_core.base.notices import Notice, info
 from fsl_core.base.progress import Progress, silent
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.geometry.duplicates import duplicate_groups
+from fsl_core.geometry.duplicates import components, near_copies
 from fsl_core.specs.compare import DUPLICATES
 from fsl_core.validation.leaks.check import check_leak
 from fsl_core.validation.leaks.given import REPEATS, given_groups
@@ -53,6 +53,14 @@ class TrialPlan:
     leak: Leak = field(default_factory=Leak)
     notices: tuple[Notice, ...] = ()
     """Why items were left out."""
+    keeps_leak_apart: bool = False
+    """Whether `groups` are the leak's."""
+
+    # What `plan_trial` was asked.
+    label: str = ""
+    group: str | None = None
+    ignore: tuple[str, ...] = ()
+    seed: int = 0
 
     @classmethod
     def of_codes(cls, codes: np.ndarray, groups: np.ndarray | None = None) -> "TrialPlan":
@@ -65,7 +73,8 @@ class TrialPlan:
         """A plan for the items that have a class in `label`, with `groups` [labelled item] and no search."""
         classes, codes = dataset.codes(label)
         known = codes >= 0
-        return cls(dataset.ids[known], classes, codes[known], _numbered(groups, known.sum()), groups is not None)
+        numbered = _numbered(groups, known.sum())
+        return cls(dataset.ids[known], classes, codes[known], numbered, groups is not None, label=label)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -79,6 +88,11 @@ class TrialPlan:
     def sizes(self) -> np.ndarray:
         """The number of items [class]."""
         return np.bincount(self.codes)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of items by class."""
+        return dict(zip(self.classes, self.sizes.tolist(), strict=True))
 
     @cached_property
     def objects(self) -> np.ndarray:
@@ -97,6 +111,11 @@ class TrialPlan:
     def has_repeats(self) -> bool:
         """Whether some group has several items."""
         return bool(self.groups.max() + 1 < len(self))
+
+    @property
+    def is_flattered(self) -> bool:
+        """Whether repeat shots that raise the accuracy were found, and may fall on both sides of a test."""
+        return self.leak.found and not self.keeps_leak_apart
 
     def recalls(self, rows: np.ndarray, right: np.ndarray) -> np.ndarray:
         """The mean [class] of `right` [row] over each class's items among `rows`, or NaN if it has none."""
@@ -135,6 +154,7 @@ def plan_trial(
     `group` is read by `given_groups`, and `ignore` names the kinds of evidence for repeat shots that are not used.
     """
     dataset = embeddings.dataset
+    label = dataset.column(label)
     given = given_groups(dataset, label, group)
     if given.word == REPEATS:
         repeats = Repeats.KEPT_APART
@@ -142,13 +162,15 @@ def plan_trial(
     if repeats is not Repeats.NOT_SOUGHT:
         leak = check_leak(embeddings, label, group=group, ignore=ignore, seed=seed, progress=progress)
 
-    is_labelled = dataset.codes(label)[1] >= 0
+    codes = dataset.codes(label)[1]
+    is_labelled = codes >= 0
     matters = leak.found or given.column is not None
-    if leak.groups and (repeats is Repeats.KEPT_APART or (repeats is Repeats.KEPT_APART_IF_LEAK and matters)):
+    apart = repeats is Repeats.KEPT_APART or (repeats is Repeats.KEPT_APART_IF_LEAK and matters)
+    if apart and leak.groups:
         groups = leak.codes(dataset)
         plan = TrialPlan.of_labels(dataset, label, leak.codes(dataset.labelled(label)))
     elif given.column or given.word == DUPLICATES:
-        groups = given.codes if given.column else duplicate_groups(embeddings.tensor())
+        groups = given.codes if given.column else components(len(dataset), near_copies(embeddings.tensor(), codes))
         plan = TrialPlan.of_labels(dataset, label, groups[is_labelled])
     else:
         groups = given.codes
@@ -160,7 +182,9 @@ def plan_trial(
     if unused := int((shows_labelled_object & ~is_labelled).sum()):
         text = f"Unlabelled shots of labelled objects would flatter the figure, so {unused:,} are not used."
         notices.append(info("unlabelled-repeats", text))
-    return replace(plan, unlabelled=tuple(dataset.ids[~shows_labelled_object]), leak=leak, notices=tuple(notices))
+    unlabelled = tuple(dataset.ids[~shows_labelled_object])
+    plan = replace(plan, unlabelled=unlabelled, notices=tuple(notices), leak=leak, keeps_leak_apart=apart)
+    return replace(plan, group=group, ignore=tuple(ignore), seed=seed)
 
 
 def _numbered(groups: np.ndarray | None, count: int) -> np.ndarray:

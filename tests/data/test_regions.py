@@ -5,15 +5,13 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageOps
 
-from fsl_core import UserError, compare, embed, open_data
+from fsl_core import UserError, compare, diagnose, embed, open_data
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.predictions import is_predictions
 from fsl_core.classifier.scoring import score_predictions
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.pixels import files as pixel_files
 from fsl_core.figures.origin import Origin
-from fsl_core.studies.diagnose.measurements import Measurements
-from fsl_core.studies.diagnose.sample import Sample
 
 SIZE = (200, 100)
 BOXES = {"red": (20, 10, 60, 30), "blue": (120, 50, 180, 90)}
@@ -235,8 +233,12 @@ def test_no_figure_has_one_photos_boxes_on_both_sides(only_the_photo_tells, tmp_
     data, model = [only_the_photo_tells, "--regions", "--encoder", "pixels"], tmp_path / "m.safetensors"
     assert fewshot("fit", *data, "--method", "nearest", "--out", model)["calibration"]["accuracy"] < 0.7
     embeddings = embed(open_data(only_the_photo_tells, regions=True), "pixels")
-    measured = Measurements(Sample(embeddings, "label", 0), None)
-    assert max(measured.accuracy.correct("nearest").mean(), measured.probe.estimate.value) < 0.7
+    diagnosis = diagnose(embeddings)
+    probe = diagnosis.diagnostics["missing-features"].others[0]
+    assert (probe.name, max(score.value for score in [probe, *diagnosis.summary.methods]) < 0.7) == (
+        "A linear probe",
+        True,
+    )
     first_boxes = {id_: name for id_, name in embeddings.dataset.classes_of("label").items() if "#20_" in id_}
     fitted = fit_model(embeddings, dict(list(first_boxes.items())[:30]), "nearest", "label")[0]
     assert score_predictions(fitted.info, fitted.predict(embeddings.dataset), embeddings.dataset).images == 10 * 4

@@ -3,18 +3,16 @@
 import json
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from fsl_core import diagnose
-from fsl_core.base.schema import typed
 from fsl_core.encoders.embeddings.given import embed
 from fsl_core.figures.diagnostic_charts import energy_chart, finding_charts, grassmann_chart
 from fsl_core.figures.palette import class_styles
 from fsl_core.studies.diagnose import sample
 from fsl_core.studies.diagnose.dimension import energy_curves
 from fsl_core.studies.diagnose.groupings import grouping_to_show
-from fsl_core.studies.diagnose.run import Diagnosis
+from fsl_core.studies.diagnose.run import DIAGNOSIS
 from fsl_core.studies.diagnose.sample import Sample
 from fsl_core.studies.diagnose.subspaces import fit_subspaces
 from tests.helpers import vector_data
@@ -73,7 +71,7 @@ def test_a_stored_diagnosis_names_what_its_charts_leave_out():
     labels = ["x", "y"] * 90 + ["rare"] * 2
     groups = [f"g{row // 12:02}" for row in range(180)] + ["g00"] * 2
     dataset = noise(label=labels, group=groups)
-    diagnosis = typed(Diagnosis, diagnose(dataset, against="group").to_dict())
+    diagnosis = DIAGNOSIS.loads(DIAGNOSIS.dumps(diagnose(dataset, against="group").value), "it")
     bars = finding_charts(diagnosis, "missing-features", dataset)["missing-features"]
     assert (len(bars.bars), bars.bars[-1].name) == (16, "g12")
     assert "Left out, past the 16 bars that fit: g13, g14." in bars.note
@@ -92,7 +90,8 @@ def test_charts_of_all_the_data_leave_nothing_out():
 
 def test_a_version_1_diagnosis_is_read_whole_and_its_chart_gives_the_rule():
     body = json.loads(VERSION_1.read_bytes())
-    diagnosis = msgspec.convert(body, Diagnosis)
-    assert diagnosis.to_dict() == {key: body[key] for key in body.keys() - {"format", "version"}}
+    diagnosis = DIAGNOSIS.load(VERSION_1)
+    stored = {key: body[key] for key in body.keys() - {"format", "version"}}
+    assert diagnosis.to_dict() == stored | {"settings": body["settings"] | {"group": None}}
     chart = finding_charts(diagnosis, "dimension", noise(label=np.arange(8)))["dimension"]
     assert "up to 12 of the largest classes with at least 10 images" in chart.note

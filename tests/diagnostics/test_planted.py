@@ -7,10 +7,9 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 from fsl_core import diagnose
-from fsl_core.base.schema import typed
 from fsl_core.studies.diagnose import sample
 from fsl_core.studies.diagnose.independence import mutual_information
-from fsl_core.studies.diagnose.run import NAMES, Diagnosis
+from fsl_core.studies.diagnose.run import DIAGNOSIS, NAMES
 from tests.helpers import blob_data, blobs, vector_data
 
 COUNT, DIM = 720, 48
@@ -109,7 +108,7 @@ def test_awkward_data_gets_an_answer_that_reopens(vectors, group):
     dataset = vector_data(vectors, label=np.arange(24) // 12, **({} if group is None else {"group": group}))
     diagnosis = diagnose(dataset, against=None if group is None else "group")
     assert "NaN" not in repr(diagnosis.to_dict()).replace("nan", "NaN").replace("inf,", "NaN")
-    assert typed(Diagnosis, diagnosis.to_dict()).to_dict() == diagnosis.to_dict()
+    assert DIAGNOSIS.loads(DIAGNOSIS.dumps(diagnosis.value), "it").to_dict() == diagnosis.to_dict()
 
 
 def test_a_sample_says_so(monkeypatch):

@@ -13,6 +13,7 @@ from fsl_core.training.division import split_classes
 from fsl_core.validation.episodes.sampling import distinct, leave_one_out, sample_episodes
 from fsl_core.validation.episodes.shortcuts import fill_queries
 from fsl_core.validation.leaks.given import group_codes
+from fsl_core.validation.plan import TrialPlan
 from tests.helpers import vector_data
 
 
@@ -32,7 +33,9 @@ def test_episodes_are_well_formed(sizes, ways, shots, queries, seed):
     assume(sum(size >= shots + queries for size in sizes) >= ways)
     dataset = sized(sizes)
     drawn, again = (
-        sample_episodes(dataset, "label", ways=ways, shots=shots, queries=queries, episodes=5, seed=seed)
+        sample_episodes(
+            TrialPlan.of_labels(dataset, "label"), ways=ways, shots=shots, queries=queries, episodes=5, seed=seed
+        )
         for _ in range(2)
     )
     truth = dataset.classes_of("label")
@@ -56,10 +59,10 @@ def test_no_group_is_on_both_sides(seed, nested, ways):
     labels = np.arange(6).repeat(24)
     groups = labels * 10 + np.arange(144) % 2 if nested else np.random.default_rng(seed).integers(8, size=144)
     dataset = vector_data(np.zeros((144, 1)), label=labels, site=groups)
-    codes = group_codes(dataset, "site")
+    plan = TrialPlan.of_labels(dataset, "label", group_codes(dataset, "site"))
     for drawn in (
-        sample_episodes(dataset, "label", ways=ways, shots=4, queries=5, episodes=8, seed=seed, groups=codes),
-        leave_one_out(dataset, "label", seed, codes),
+        sample_episodes(plan, ways=ways, shots=4, queries=5, episodes=8, seed=seed),
+        leave_one_out(plan, seed),
     ):
         for support, queries in zip(drawn.support, drawn.queries, strict=True):
             assert not set(groups[support[support >= 0]]) & set(groups[queries[queries >= 0]])
@@ -67,26 +70,35 @@ def test_no_group_is_on_both_sides(seed, nested, ways):
 
 def test_leave_one_out_asks_each_image_once():
     dataset = sized([4, 7, 1])
-    folds = leave_one_out(dataset, "label", 0)
+    folds = leave_one_out(TrialPlan.of_labels(dataset, "label"), 0)
     assert sorted(folds.queries[folds.queries >= 0]) == list(np.flatnonzero(dataset.labels["label"] != "c2"))
     assert all(len(folds[n].support) + len(folds[n].queries) == 12 for n in range(len(folds)))
 
 
 def test_an_impossible_episode_names_the_short_classes_and_what_would_work():
     with pytest.raises(
-        UserError, match=r"Too short: c1 \(8\), c2 \(6\)\. This would work: --ways 3 --shots 5 --queries 1"
+        UserError, match=r"Too short: c1 \(8\), c2 \(6\)\. Use smaller episodes \(--ways 3 --shots 5 --queries 1\)"
     ):
-        sample_episodes(sized([30, 8, 6]), "label", ways=3, shots=5, queries=15, episodes=1, seed=0)
+        sample_episodes(
+            TrialPlan.of_labels(sized([30, 8, 6]), "label"), ways=3, shots=5, queries=15, episodes=1, seed=0
+        )
     with pytest.raises(UserError, match="lie within one group"):
         sample_episodes(
-            sized([9, 9]), "label", ways=2, shots=1, queries=1, episodes=1, seed=0, groups=np.zeros(18, int)
+            TrialPlan.of_labels(sized([9, 9]), "label", np.zeros(18, int)),
+            ways=2,
+            shots=1,
+            queries=1,
+            episodes=1,
+            seed=0,
         )
 
 
 @pytest.mark.parametrize(("shots", "episodes"), [(2600, 1), (5, 10**9)])
 def test_episodes_past_a_limit_are_refused(shots, episodes):
     with pytest.raises(UserError, match="past the limit"):
-        sample_episodes(sized([3000, 3000]), "label", ways=2, shots=shots, queries=1, episodes=episodes, seed=0)
+        sample_episodes(
+            TrialPlan.of_labels(sized([3000, 3000]), "label"), ways=2, shots=shots, queries=1, episodes=episodes, seed=0
+        )
 
 
 def test_an_image_has_one_role():

@@ -27,8 +27,8 @@ def test_the_offered_flags_run_on_every_class_that_can_take_part(tmp_path, fewsh
     quick = ["compare", data, "--methods", "protonet", "--episodes", 20]
     few = fewshot(*quick)
     assert few["about"]["notes"][1] == (
-        "An episode has only 5 of the 8 classes, which is easier than telling them all apart. For 7 of them, use "
-        "--ways 7 --shots 5 --queries 7. Too few images for 5 shots and a query: 7 (5)."
+        "An episode has only 5 of the 8 classes, which is easier than telling them all apart. Too few images for 5 "
+        "shots and a query: 7 (5). Use 7 classes (--ways 7 --shots 5 --queries 7)."
     )
     assert few["about"]["all_classes"] == {"ways": 7, "shots": [5], "queries": 7, "resample": None, "left_out": ["7"]}
     most = fewshot(*quick, "--ways", 7, "--shots", 5, "--queries", 7)
@@ -54,7 +54,10 @@ def test_the_offer_respects_groups_and_the_unit_that_is_resampled():
     clips[labels == 7] = 200
     dataset, asked = vector_data(vectors, label=labels, clip=clips), {"methods": "protonet", "group": "clip"}
     offer = compare(dataset, **asked, episodes=5, resample="classes").about.all_classes
-    assert (offer.flags, offer.left_out) == ("--ways 7 --shots 5 --queries 4 --resample groups", ("7",))
+    assert (str(offer.remedy), offer.left_out) == (
+        "Use 7 classes (--ways 7 --shots 5 --queries 4 --resample groups).",
+        ("7",),
+    )
     (result,) = compare(dataset, **asked, episodes=30, ways=7, shots=5, queries=4, resample="groups").results
     assert len(result.recall()) == 7
 

@@ -17,6 +17,7 @@ from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.compare.running import run_method
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.validation.episodes.sampling import sample_episodes
+from fsl_core.validation.plan import TrialPlan
 from tests.helpers import blob_data
 
 SHAPES = ["nearest", "subspace", "simplex", "fsn", "fsn:dim=0", "fsn:dim=0:combine=min", "fsn-learned"]
@@ -42,7 +43,9 @@ def test_the_claim_is_made_exactly_where_the_answers_are_protonets(
     monkeypatch.setenv("FEWSHOT_HOME", str(lasting_home))
     embeddings = embed(open_data(trained["data"]), trained["encoder"], device="cpu")
     # Queries of every class, so that most belong to no way and methods that differ at all disagree on some.
-    drawn = sample_episodes(embeddings.dataset, "label", ways=4, shots=3, queries=1, episodes=12, seed=0)
+    drawn = sample_episodes(
+        TrialPlan.of_labels(embeddings.dataset, "label"), ways=4, shots=3, queries=1, episodes=12, seed=0
+    )
     rows = drawn.support.copy()
     if support == "one class has one shot":
         rows[:, 0, 1:] = -1
@@ -73,7 +76,9 @@ def test_pooled_maps_that_are_not_the_vectors_make_no_claim(trained, lasting_hom
     monkeypatch.setenv("FEWSHOT_HOME", str(lasting_home))
     embeddings = embed(open_data(trained["data"]), trained["encoder"], device="cpu")
     monkeypatch.setitem(vars(embeddings.encoder), "vector_is_map_mean", False)
-    episode = sample_episodes(embeddings.dataset, "label", ways=2, shots=2, queries=1, episodes=1, seed=0)[0]
+    episode = sample_episodes(
+        TrialPlan.of_labels(embeddings.dataset, "label"), ways=2, shots=2, queries=1, episodes=1, seed=0
+    )[0]
     run = run_episode(embeddings, episode, [f"{kind}:m=0:checkpoint={trained[kind]}" for kind in ("tfh", "vfh")])
     assert [answer.same_as for answer in run.answers.values()] == [None, "protonet"]
 
@@ -100,7 +105,7 @@ def test_json_and_tables_carry_the_marks(comparison):
             text = table.export(kind).decode()
             assert (text.count("same as protonet"), text.count("transductive")) == (1, 2)
         assert {"transductive", "same_as"} <= set(table.export("csv").decode().splitlines()[0].split(","))
-    assert any(line.startswith("subspace (1-shot): With these shots") for line in tables.remarks(comparison))
+    assert any(line.text.startswith("subspace (1-shot): With these shots") for line in tables.remarks(comparison))
 
 
 def test_a_long_name_does_not_cut_the_mark_from_a_chart(comparison):
@@ -116,4 +121,4 @@ def test_a_long_name_does_not_cut_the_mark_from_a_chart(comparison):
 def test_one_episode_is_marked_too(comparison):
     run = run_episode(embed(blob_data()), comparison.results[0].episodes[0], ["protonet", "fsn", "pt-map"])
     assert [bar.mark for bar in episode_chart(run).bars] == ["", "same as protonet", "transductive"]
-    assert "flatters" in run.answers["pt-map"].notes[-1]
+    assert "flatters" in run.answers["pt-map"].notices[-1].text

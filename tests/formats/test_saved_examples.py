@@ -12,6 +12,7 @@ from fsl_core.specs.training import TrainingSpec
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.diagnose.run import DIAGNOSIS
 from fsl_core.training.train import Training
+from fsl_core.validation.episodes.following import as_batch
 from fsl_core.workspace.jobs import jobs
 from fsl_core.workspace.label_file import LABELS, Change
 from fsl_core.workspace.sessions import Session
@@ -35,7 +36,7 @@ def test_vectors_and_episode(vectors):
     assert (vectors.items.vectors.shape, vectors.counts("label")) == ((96, 8), dict.fromkeys("01234567", 12))
     episode = EPISODE.load(V1 / "episode.json")
     assert episode == Episode(("0", "1"), {"v0": "0", "v12": "1"}, {"v1": "0", "v13": ""})
-    assert episode.batch(vectors).truth.tolist() == [[0, -1]]
+    assert as_batch(episode, vectors).truth.tolist() == [[0, -1]]
 
 
 def test_session_and_labels():

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from fsl_core.geometry import projection
-from fsl_core.geometry.duplicates import duplicate_groups
+from fsl_core.geometry.duplicates import components, near_copies
 from fsl_core.geometry.margin import hard_margin
 from fsl_core.geometry.neighbours import nearest, neighbours
 from fsl_core.geometry.projection import ProjectionSpec, project
@@ -79,8 +79,15 @@ def test_the_margin_agrees_with_libsvm():
 def test_copies_are_grouped_and_tight_classes_are_not():
     points = blobs(gap=30)[0]
     points[1], points[51] = points[0], points[50] + 0.05
-    groups = duplicate_groups(tensor(points))
+    groups = components(len(points), near_copies(tensor(points), np.full(len(points), -1)))
     assert (groups[0], groups[50], len(set(groups))) == (groups[1], groups[51], len(points) - 2)
+
+
+def test_a_small_tight_class_is_no_set_of_copies_and_other_classes_hold_only_exact_ones():
+    points, classes = blobs(classes=8, each=6, gap=30)
+    points[1], points[6], points[12] = points[0] + 0.01, points[7], points[18] + 0.01
+    classes[6] = 5
+    assert {tuple(sorted(pair)) for pair in near_copies(tensor(points), classes).tolist()} == {(0, 1), (6, 7)}
 
 
 def test_the_map_is_umap_learns_on_our_exact_neighbours():

@@ -12,7 +12,7 @@ from fsl_core.validation.leaks.check import check_leak
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.joining import Groups
 from fsl_core.validation.leaks.leak import Leak
-from fsl_core.validation.leaks.probe import Probe
+from fsl_core.validation.probe import Probe
 from tests.leaks.planting import objects, stored, together
 
 VECTORS, CLASSES, OWNER = objects()

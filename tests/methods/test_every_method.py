@@ -16,6 +16,7 @@ from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.registry import BUILT_IN, is_transductive, parse_method
 from fsl_core.methods.support import Support
 from fsl_core.validation.episodes.sampling import sample_episodes
+from fsl_core.validation.plan import TrialPlan
 
 LEARNED = {name: kind.checkpoint_kind for name, kind in BUILT_IN.items() if kind.checkpoint_kind}
 
@@ -41,7 +42,9 @@ def method(text, trained, embeddings):
 
 @pytest.fixture
 def episodes(embeddings):
-    return sample_episodes(embeddings.dataset, "label", ways=3, shots=5, queries=4, episodes=4, seed=0)
+    return sample_episodes(
+        TrialPlan.of_labels(embeddings.dataset, "label"), ways=3, shots=5, queries=4, episodes=4, seed=0
+    )
 
 
 @pytest.fixture

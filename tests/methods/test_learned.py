@@ -17,6 +17,7 @@ from fsl_core.methods.registry import parse_method
 from fsl_core.methods.support import Support
 from fsl_core.methods.tfh import noise_bank
 from fsl_core.validation.episodes.sampling import sample_episodes
+from fsl_core.validation.plan import TrialPlan
 from tests.helpers import blobs, settings, vector_data
 from tests.methods import references
 
@@ -51,7 +52,9 @@ def test_the_papers_size_has_the_papers_tensors():
 
 def one_episode(trained, shots=3):
     embeddings = embed(open_data(trained["data"]), trained["encoder"], device="cpu")
-    episodes = sample_episodes(embeddings.dataset, "label", ways=2, shots=shots, queries=2, episodes=1, seed=0)
+    episodes = sample_episodes(
+        TrialPlan.of_labels(embeddings.dataset, "label"), ways=2, shots=shots, queries=2, episodes=1, seed=0
+    )
     pool = Pool.of(embeddings)
     return embeddings, Support.on(pool, episodes.support), Queries.on(pool, episodes.queries)
 
@@ -83,7 +86,9 @@ def with_limit(method, limit):
 @torch.no_grad()
 def test_episodes_that_the_generator_does_not_fit_are_protonets(trained):
     embeddings = embed(open_data(trained["data"]), trained["encoder"], device="cpu")
-    episodes = sample_episodes(embeddings.dataset, "label", ways=3, shots=3, queries=2, episodes=6, seed=0)
+    episodes = sample_episodes(
+        TrialPlan.of_labels(embeddings.dataset, "label"), ways=3, shots=3, queries=2, episodes=6, seed=0
+    )
     rows, pool = episodes.support.copy(), Pool.of(embeddings)
     rows[:, 0, 2] = -1
     support, asked = Support.on(pool, rows), Queries.on(pool, episodes.queries)
@@ -136,10 +141,10 @@ def test_a_method_that_cannot_run_says_why_and_the_others_run(photos, trained):
 def test_evaluating_on_training_classes_warns(trained):
     asked = {"encoders": trained["encoder"], "methods": f"vfh:checkpoint={trained['vfh']}", "episodes": 5, "ways": 2}
     (seen,) = compare(open_data(trained["data"]), **asked).results
-    assert sum("Warning" in note for note in seen.notes) == 2
+    assert sum(notice.code == "seen-classes" for notice in seen.notices) == 2
     held_out = Checkpoint.open(Path(trained["vfh"])).info.classes.test
     (unseen,) = compare(open_data(trained["data"], where=[f"label={name}" for name in held_out]), **asked).results
-    assert not any("Warning" in note for note in unseen.notes)
+    assert not any(notice.code == "seen-classes" for notice in unseen.notices)
 
 
 def test_simpleshot_centres_on_the_base_classes():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fsl_core.base.errors import listing
+from fsl_core.base.notices import as_texts
 from fsl_core.data.annotations.marks import marks_identity
 from fsl_core.figures import tables
 from fsl_core.figures.comparison_charts import comparison_charts, row_name
@@ -58,7 +59,7 @@ class CompareKind(Kind[ComparisonSpec]):
             header=table.header,
             rows=table.rows,
             caption=signed(table.caption, table.origin),
-            notes=tables.remarks(comparison),
+            notes=as_texts(tables.remarks(comparison)),
             frame=table.frame(),
             charts=lambda: comparison_charts(comparison, styles_of(results[0].episodes.names)),
         )

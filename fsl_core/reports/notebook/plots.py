@@ -39,8 +39,12 @@ def plot_energy(embeddings: Embeddings, label: str | None = None) -> Plot:
     """Each class's cumulative singular-value energy, beside that of as many Gaussian points."""
     sample = _sample(_checked(embeddings, "plot_energy"), label)
     if (details := energy_curves(sample)) is None:
-        raise UserError(f"The energy needs a class of {LEAST_EACH} images in '{sample.label}'. Label some more.")
-    return Plot(energy_chart(details, class_styles(sample.dataset, sample.label), Origin.of_embeddings(embeddings)))
+        raise UserError(f"The energy needs a class of {LEAST_EACH} images in '{sample.plan.label}'. Label some more.")
+    return Plot(
+        energy_chart(
+            details, class_styles(sample.embeddings.dataset, sample.plan.label), Origin.of_embeddings(embeddings)
+        )
+    )
 
 
 def plot_subspaces(
@@ -50,7 +54,7 @@ def plot_subspaces(
     sample = _sample(_checked(embeddings, "plot_subspaces"), label)
     if not isinstance(dim, int) or dim < 1:
         raise UserError(f"A subspace's dimension is a whole number from 1, not {dim!r}.")
-    against = None if against is None else sample.dataset.column(against)
+    against = None if against is None else sample.embeddings.dataset.column(against)
     found = fit_subspaces(sample, grouping_to_show(sample, against), dim) if sample.enough else None
     if found is None:
         raise UserError(
@@ -58,7 +62,7 @@ def plot_subspaces(
             f"feature dimensions than {dim}. Lower dim, or choose a coarser labelling for against."
         )
     details = found.in_plane()
-    styles = class_styles(sample.dataset, against, details.subspace_groups)
+    styles = class_styles(sample.embeddings.dataset, against, details.subspace_groups)
     return Plot(grassmann_chart(details, styles, Origin.of_embeddings(embeddings)))
 
 

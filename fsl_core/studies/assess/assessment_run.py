@@ -5,7 +5,6 @@ from dataclasses import replace as replace_field
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.special import softmax
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
@@ -26,7 +25,7 @@ from fsl_core.studies.assess.ingredients import ingredients
 from fsl_core.studies.assess.learning_curve import learning_curve, recall_of_one_object, repeated_folds
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.leaks.wording import kept_apart
-from fsl_core.validation.mistakes import suspects
+from fsl_core.validation.mistakes import Suspect
 from fsl_core.validation.plan import TrialPlan
 
 _LEAST_GOOD = 3  # objects: with fewer, a left-out good part is compared with a single other
@@ -44,7 +43,7 @@ class AssessmentRun:
     """Each class's images in the whole data."""
     progress: Progress
 
-    def run(self, encoders: tuple[str, ...]) -> Assessment:
+    def run(self, encoders: tuple[str, ...], suspects: tuple[Suspect, ...]) -> Assessment:
         """The answer and its classifier. `encoders` are the embeddings', as the user named them."""
         self._check_objects()
         fit = self._fit(self.plan)
@@ -53,6 +52,7 @@ class AssessmentRun:
             encoder=next((part.name for part in blend if part.kind == "encoder"), encoders[0]),
             method=Blend.name,
             blend=blend,
+            suspects=suspects,
             leak=self._leak(None, None),
             labelled=len(self.plan),
             unlabelled=len(self.plan.unlabelled),
@@ -93,7 +93,6 @@ class AssessmentRun:
             majority=Majority(plan.classes[shares.argmax()], float(shares.max())),
             classes=dict(zip(plan.classes, classes, strict=True)),
             confusions=confusions(plan, fit.held_out, sharpness),
-            suspects=suspects(plan, fit.held_out, softmax(sharpness * fit.held_out.scores, 1)),
             forecast=forecast(accuracy, self.spec.target),
             leak=self._leak(self._naive_accuracy(untested), expected),
         )

@@ -15,6 +15,7 @@ from fsl_core.specs.assess import AssessmentSpec
 from fsl_core.studies.assess.assessment import Assessment
 from fsl_core.studies.assess.assessment_run import AssessmentRun
 from fsl_core.studies.assess.planning import filled_assessment, normal_class, read_outs, with_good_labels
+from fsl_core.validation.mistakes import find_mistakes
 from fsl_core.validation.plan import DEFAULT_REPEATS, plan_trial
 from fsl_core.validation.sample import sampled
 
@@ -48,6 +49,7 @@ def run_assessment(
     plan = plan_trial(
         plain, label, repeats=repeats, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress
     )
+    suspects = find_mistakes(whole, plain, plan, progress).suspects
 
     def assessed() -> Assessment:
         embeddings, losses = Embeddings.join(encoded), []
@@ -57,7 +59,7 @@ def run_assessment(
             )
         decoded = plan.within(embeddings.dataset)
         run = AssessmentRun(embeddings, decoded, spec, normal_class(whole, spec), whole.counts(label), progress)
-        assessment = run.run(tuple(names)[: len(encoded)])
+        assessment = run.run(tuple(names)[: len(encoded)], suspects)
         return replace(assessment, data=dataset.title, notes=(*notices, *losses, *assessment.notes))
 
     if first and any(uncached(sample, name, settings) for name in others):

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fsl_core.base.errors import UserError, counted, listing
-from fsl_core.data.dataset import Dataset
+from fsl_core.base.notices import Notice, OptionValue, Remedy, info
+from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.episode import check_size
-from fsl_core.validation.episodes.sampling import sample_episodes
-from fsl_core.validation.sample import rows_by_class
+from fsl_core.validation.episodes.sampling import LEAVE_ONE_OUT, sample_episodes
+from fsl_core.validation.plan import TrialPlan
 
+FEWER_CLASSES = "fewer-classes"
+"""The code of the notice that an episode has only some of the classes."""
 # Groups that divide within so few tries, so many times over, will divide in every episode of a real run.
 _TRIAL_EPISODES, _TRIAL_TRIES = 10, 10
 
@@ -32,66 +35,54 @@ class AllClasses:
     """The classes that cannot take part even so."""
 
     @property
-    def flags(self) -> str:
-        """For the command line."""
-        shape = f"--ways {self.ways} --shots {','.join(map(str, self.shots))} --queries {self.queries}"
-        return f"{shape} --resample {self.resample}" if self.resample else shape
+    def remedy(self) -> Remedy:
+        """The options that ask for these episodes."""
+        shots = ",".join(map(str, self.shots))
+        options: dict[str, OptionValue] = {"ways": self.ways, "shots": shots, "queries": self.queries}
+        if self.resample:
+            options["resample"] = self.resample
+        return Remedy(f"Use {self.ways:,} classes" if self.left_out else f"Use all {self.ways:,} classes", options)
 
 
-@dataclass(frozen=True, eq=False)
-class Widening:
-    """Finds AllClasses for a comparison's data, shots and groups [image]."""
-
-    dataset: Dataset
-    label: str
-    shots: tuple[int, ...]
-    groups: np.ndarray | None
-
-    def most_queries(self) -> dict[str, int]:
-        """How many queries each class can give beside its largest support; 0 if it cannot take part."""
-        names, codes = self.dataset.codes(self.label)
-        members = rows_by_class(codes, len(names))
-        return {name: self._beside_support(rows) for name, rows in zip(names, members, strict=True)}
-
-    def settings(self, queries: int, episodes: int, resample: str | None) -> AllClasses:
-        """With up to `queries` for each class. Raises UserError if there can be no such episodes."""
-        room = self.most_queries()
-        able = [count for count in room.values() if count]
-        queries = min(queries, *able)
-        check_size(len(able) * max(self.shots), len(able) * queries, episodes)
-        while not self._divides(len(able), queries):
-            if queries == 1:
-                raise UserError("The groups seldom divide so that every class is on both sides. Use --leave-one-out.")
-            queries //= 2
-        left_out = tuple(name for name, count in room.items() if not count)
-        return AllClasses(len(able), self.shots, queries, resample, left_out)
-
-    def cannot_take_part(self) -> str:
-        """A sentence on the classes that no number of queries lets in, or nothing."""
-        counts = self.dataset.counts(self.label)
-        unable = [f"{name} ({counts[name]})" for name, count in self.most_queries().items() if not count]
-        apart = "" if self.groups is None else " from another group"
-        return (
-            f"Too few images for {counted(max(self.shots), 'shot')} and a query{apart}: {listing(unable)}."
-            if unable
-            else ""
-        )
-
-    def _beside_support(self, rows: np.ndarray) -> int:
-        shots = max(self.shots)
-        if self.groups is None:
-            return max(len(rows) - shots, 0)
-        # The support takes whole groups: the smallest few that are enough together, or the smallest that is alone.
-        sizes = np.sort(np.unique(self.groups[rows], return_counts=True)[1])
-        supports = np.concatenate([sizes.cumsum(), sizes])
-        return len(rows) - int(supports[supports >= shots].min(initial=len(rows)))
-
-    def _divides(self, ways: int, queries: int) -> bool:
-        if self.groups is None:
-            return True
-        shape = {"ways": ways, "shots": max(self.shots), "queries": queries, "episodes": _TRIAL_EPISODES}
+def offer_all_classes(plan: TrialPlan, spec: ComparisonSpec) -> tuple[AllClasses | None, Notice]:
+    """The settings for more classes than the filled `spec` has, if there are any, and the notice that offers them."""
+    assert spec.ways and spec.shots and spec.queries
+    shots = max(spec.shots)
+    room = np.array([_most_queries(plan.groups[rows], shots) for rows in plan.members])  # [class]
+    unable = tuple(plan.classes[code] for code in np.flatnonzero(room == 0))
+    sentences, offer, remedies = [fewer_classes(spec.ways, len(room))], None, ()
+    if (ways := len(room) - len(unable)) > spec.ways:
+        resample = ("groups" if spec.group else "images") if spec.resample == "classes" else None
+        queries = min(spec.queries, int(room[room > 0].min()))
         try:
-            sample_episodes(self.dataset, self.label, **shape, seed=0, groups=self.groups, tries=_TRIAL_TRIES)
+            check_size(ways * shots, ways * queries, spec.episodes)
+            offer = AllClasses(ways, spec.shots, _dividing_queries(plan, ways, shots, queries), resample, unable)
+            remedies = (offer.remedy,)
+        except UserError as error:
+            sentences.append(f"All of them do not fit. {error.notice.text}")
+            remedies = error.notice.remedies
+    if unable:
+        apart = " from another group" if plan.grouped else ""
+        names = listing(f"{name} ({size})" for name, size in plan.counts.items() if name in unable)
+        sentences.append(f"Too few images for {counted(shots, 'shot')} and a query{apart}: {names}.")
+    return offer, info(FEWER_CLASSES, " ".join(sentences), *remedies)
+
+
+def _most_queries(groups: np.ndarray, shots: int) -> int:
+    """How many queries a class with these `groups` [image] can give beside its support; 0 if it cannot take part."""
+    # The support takes whole groups: the smallest few that are enough together, or the smallest that is alone.
+    sizes = np.sort(np.unique(groups, return_counts=True)[1])
+    supports = np.concatenate([sizes.cumsum(), sizes])
+    return len(groups) - int(supports[supports >= shots].min(initial=len(groups)))
+
+
+def _dividing_queries(plan: TrialPlan, ways: int, shots: int, queries: int) -> int:
+    """`queries`, halved until the plan's groups readily divide into such episodes."""
+    shape = {"ways": ways, "shots": shots, "episodes": _TRIAL_EPISODES}
+    while queries:
+        try:
+            sample_episodes(plan, **shape, queries=queries, seed=0, tries=_TRIAL_TRIES)
+            return queries
         except UserError:
-            return False
-        return True
+            queries //= 2
+    raise UserError("The groups seldom divide so that every class is on both sides.", LEAVE_ONE_OUT)

@@ -9,6 +9,7 @@ import numpy as np
 
 from fsl_core.base.device import describe_device
 from fsl_core.base.errors import Unavailable, UserError
+from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
@@ -22,12 +23,13 @@ from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import default_methods, load_plugins, parse_method
 from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.episode import Episode
-from fsl_core.studies.compare.all_classes import fewer_classes
-from fsl_core.studies.compare.protocol import Drawn, EpisodeSet, Protocol
+from fsl_core.studies.compare.all_classes import FEWER_CLASSES, fewer_classes
+from fsl_core.studies.compare.protocol import Drawn, EpisodeSet, draw, filled_episodes
 from fsl_core.studies.compare.results import About, Comparison, Difference, Result, Skipped
 from fsl_core.studies.compare.running import pool_for, run_method
-from fsl_core.validation.episodes.following import present_part
-from fsl_core.validation.intervals import INTERVAL_RULE
+from fsl_core.validation.episodes.following import as_batch, present_part
+from fsl_core.validation.intervals import ClusteredTrials
+from fsl_core.validation.plan import DEFAULT_REPEATS, plan_trial
 
 Checkpoints = Mapping[str, CheckpointRef]
 """By `Entry.name`."""
@@ -41,38 +43,36 @@ class Entry:
     method: Method
     encoder: str
     checkpoint: Checkpoint | None = None
-    skipped: str | None = None
+    skipped: Notice | None = None
 
     @property
     def name(self) -> str:
-        """Unique within a comparison."""
+        """A name that is unique within a comparison."""
         return f"{self.text} · {self.encoder}"
 
 
 @dataclass(frozen=True)
-class Plan:
+class ComparisonPlan:
     """What a comparison will run. Making it encodes nothing."""
 
     spec: ComparisonSpec
     """With nothing left out."""
-    protocol: Protocol | None
-    """None for a single given episode."""
     features: tuple[Features, ...]
     entries: tuple[Entry, ...]
 
     @property
     def checkpoints(self) -> dict[str, CheckpointRef]:
-        """By `Entry.name`."""
+        """The checkpoints that will be used, by `Entry.name`."""
         return {entry.name: entry.checkpoint.ref for entry in self.entries if entry.checkpoint}
 
 
 def plan_comparison(
     dataset: Dataset, spec: ComparisonSpec, settings: Settings, recorded: Checkpoints | None = None
-) -> Plan:
-    """With `recorded`, learned methods take those very checkpoints, and no others."""
+) -> ComparisonPlan:
+    """Fill in the spec, and find each method's checkpoint. With `recorded`, learned methods take only those."""
     load_plugins(settings.plugins)
     methods = {text.strip(): parse_method(text) for text in spec.methods or default_methods()}
-    protocol = None if spec.episode else Protocol.of(spec, dataset)
+    spec = spec if spec.episode else filled_episodes(spec, dataset)
     names: Sequence[str | None] = spec.encoders or [None]
     features = {found.name: found for found in (Features.of(dataset, name, settings) for name in names)}
     entries = [
@@ -81,7 +81,7 @@ def plan_comparison(
         for text, method in methods.items()
     ]
     spec = msgspec.structs.replace(spec, methods=tuple(methods), encoders=tuple(features))
-    return Plan(protocol.fill(spec) if protocol else spec, protocol, tuple(features.values()), tuple(entries))
+    return ComparisonPlan(spec, tuple(features.values()), tuple(entries))
 
 
 def run_comparison(
@@ -91,11 +91,12 @@ def run_comparison(
     progress: Progress = silent,
     recorded: Checkpoints | None = None,
 ) -> Comparison:
-    """What the command, the app's jobs, `compare` and a replay all call."""
+    """Run every method with every encoder, on the same episodes at each number of shots."""
     plan = plan_comparison(dataset, spec, settings, recorded)
     if all(entry.skipped for entry in plan.entries):
-        raise UserError(" ".join(dict.fromkeys(str(entry.skipped) for entry in plan.entries)))
-    checkpoints = plan.checkpoints
+        reasons = dict.fromkeys(entry.skipped for entry in plan.entries if entry.skipped)
+        remedies = dict.fromkeys(remedy for reason in reasons for remedy in reason.remedies)
+        raise UserError(" ".join(reason.text for reason in reasons), *remedies)
     embedded, drawn = _episodes(dataset, plan, settings, progress)
     sets = drawn.sets
 
@@ -105,16 +106,16 @@ def run_comparison(
         pool = pool_for(embeddings, sets[-1].episodes, len(entries))
         for entry in entries:
             method = entry.method.bind(embeddings, entry.checkpoint)
-            for episodes, own in zip(sets, results, strict=True):
-                own.append(_result(entry, method, pool, episodes, progress))
+            for episodes, at_these_shots in zip(sets, results, strict=True):
+                at_these_shots.append(_result(entry, method, pool, episodes, progress))
 
     return Comparison(
-        results=tuple(result for own in results for result in own),
+        results=tuple(result for at_these_shots in results for result in at_these_shots),
         differences=_differences(results, sets),
         skipped=tuple(Skipped(entry.text, entry.encoder, entry.skipped) for entry in plan.entries if entry.skipped),
         spec=plan.spec,
         about=_about(embedded, plan, drawn),
-        checkpoints=checkpoints,
+        checkpoints=plan.checkpoints,
     )
 
 
@@ -124,40 +125,49 @@ def _entry(entry: Entry, features: Features, settings: Settings, recorded: Check
         try:
             checkpoint = checkpoint_for(entry.method, features, settings)
         except Unavailable as error:
-            reason = str(error)
+            reason = error.notice
     elif entry.name not in recorded:
-        reason = "It could not run when the record was made."
+        reason = warning("skipped-in-record", "It could not run when the record was made.")
     elif (checkpoint := recorded_checkpoint(recorded[entry.name], settings)) is None:
-        reason = f"The recorded checkpoint {Path(recorded[entry.name].path).name} is gone, or has been replaced."
+        name = Path(recorded[entry.name].path).name
+        reason = warning("checkpoint-gone", f"The recorded checkpoint {name} is gone, or has been replaced.")
     return Entry(entry.text, entry.method, entry.encoder, checkpoint, reason)
 
 
-def _episodes(dataset: Dataset, plan: Plan, settings: Settings, progress: Progress) -> tuple[list[Embeddings], Drawn]:
+def _episodes(
+    dataset: Dataset, plan: ComparisonPlan, settings: Settings, progress: Progress
+) -> tuple[list[Embeddings], Drawn]:
     """Each encoder's vectors of the images that take part, and the episodes on them."""
-    if protocol := plan.protocol:
-        embedded = _embed(dataset.labelled(protocol.label), plan, settings, progress)
-        return embedded, protocol.draw(embedded[0])
-    assert plan.spec.episode
-    episode, notes = present_part(plan.spec.episode, dataset)
-    episode.batch(dataset)
+    spec = plan.spec
+    if not spec.episode:
+        label, repeats = dataset.column(spec.label), DEFAULT_REPEATS["compare"]
+        embedded = _embed(dataset.labelled(label), plan, settings, progress)
+        trial = plan_trial(embedded[0], label, repeats=repeats, group=spec.group, seed=spec.seed, progress=progress)
+        return embedded, draw(spec, trial)
+    episode, notes = present_part(spec.episode, dataset)
+    as_batch(episode, dataset)
     if not any(episode.queries.values()):
-        raise UserError("No query of this episode has a known class, so nothing can be scored. Use `fewshot predict`.")
+        predict = Remedy("Classify the queries instead", command="predict")
+        raise UserError("No query of this episode has a known class, so nothing can be scored.", predict)
     embedded = _embed(dataset.take(np.sort(dataset.rows(episode.classes_by_id))), plan, settings, progress)
-    batch = episode.batch(embedded[0].dataset)
-    only_set = EpisodeSet(batch, units=np.arange(len(batch.ids)), repeats_images=False)
+    batch = as_batch(episode, embedded[0].dataset)
+    only_set = EpisodeSet(batch, ClusteredTrials(batch, units=np.arange(len(batch.ids))))
     return embedded, Drawn([only_set], (*notes, *_part_of_a_labelling(episode, dataset)))
 
 
-def _part_of_a_labelling(episode: Episode, dataset: Dataset) -> list[str]:
+def _part_of_a_labelling(episode: Episode, dataset: Dataset) -> list[Notice]:
     """The caveat for a given episode whose classes are some, but not all, of a labelling's."""
     labellings = (dataset.codes(column)[0] for column in dataset.labels)
     classes = min((len(names) for names in labellings if set(episode.classes) <= set(names)), default=0)
-    return [fewer_classes(len(episode.classes), classes)] if classes > len(episode.classes) else []
+    ways = len(episode.classes)
+    return [info(FEWER_CLASSES, fewer_classes(ways, classes))] if classes > ways else []
 
 
-def _embed(dataset: Dataset, plan: Plan, settings: Settings, progress: Progress) -> list[Embeddings]:
-    """One for each encoder, of the images that all of them could decode."""
-    most_are_support = bool(plan.protocol and plan.protocol.draws_most_of(dataset))
+def _embed(dataset: Dataset, plan: ComparisonPlan, settings: Settings, progress: Progress) -> list[Embeddings]:
+    """Each encoder's vectors of the images that all of them could decode."""
+    spec = plan.spec
+    drawn_as_support = spec.episodes * (spec.ways or 0) * sum(spec.shots or ())
+    most_are_support = not spec.episode and (spec.leave_one_out or drawn_as_support > len(dataset))
     reading_maps = {e.encoder for e in plan.entries if Needs.FEATURE_MAPS in e.method.needs and not e.skipped}
     reading_patches = {e.encoder for e in plan.entries if Needs.PATCHES in e.method.needs and not e.skipped}
     embedded = []
@@ -168,10 +178,10 @@ def _embed(dataset: Dataset, plan: Plan, settings: Settings, progress: Progress)
             embed_dataset(dataset, features.name, settings, progress, feature_maps=with_maps, patches=patches)
         )
         dataset = embedded[-1].dataset
-    return [own if len(own.dataset) == len(dataset) else own.take(own.dataset.rows(dataset.ids)) for own in embedded]
+    return [one if len(one.dataset) == len(dataset) else one.take(one.dataset.rows(dataset.ids)) for one in embedded]
 
 
-def _about(embedded: Sequence[Embeddings], plan: Plan, drawn: Drawn) -> About:
+def _about(embedded: Sequence[Embeddings], plan: ComparisonPlan, drawn: Drawn) -> About:
     dataset = embedded[0].dataset
     return About(
         data=dataset.name,
@@ -183,9 +193,8 @@ def _about(embedded: Sequence[Embeddings], plan: Plan, drawn: Drawn) -> About:
         checkpoints={entry.name: entry.checkpoint.path.name for entry in plan.entries if entry.checkpoint},
         device=describe_device(embedded[0].device),
         encoded=sum(embeddings.encoding.encoded for embeddings in embedded if embeddings.encoding),
-        notes=drawn.notes,
+        notices=drawn.notices,
         all_classes=drawn.all_classes,
-        interval_rule=INTERVAL_RULE,
     )
 
 
@@ -205,7 +214,7 @@ def _result(entry: Entry, method: Method, pool: Pool, drawn: EpisodeSet, progres
         ci95_episodes=over_episodes,
         ci95_data=_widest(spread.share_interval(), over_episodes),
         accuracy_ungrouped=accuracy_ungrouped,
-        notes=outcome.notes,
+        notices=outcome.notices,
         transductive=method.transductive,
         same_as=ProtoNet.name if outcome.is_protonet else None,
         episodes=drawn.episodes,
@@ -215,7 +224,7 @@ def _result(entry: Entry, method: Method, pool: Pool, drawn: EpisodeSet, progres
 
 def _differences(results: Sequence[Sequence[Result]], sets: Sequence[EpisodeSet]) -> tuple[Difference, ...]:
     """Each result against the first on the same episodes, with Bonferroni's correction for their number."""
-    pairs = [(other, own[0], drawn) for own, drawn in zip(results, sets, strict=True) for other in own[1:]]
+    pairs = [(other, first, drawn) for (first, *others), drawn in zip(results, sets, strict=True) for other in others]
     level = 1 - 0.05 / max(len(pairs), 1)
     return tuple(_difference(*pair, level) for pair in pairs)
 

@@ -13,7 +13,7 @@ from fsl_core.methods.fsn import FuzzyComplexes
 from fsl_core.methods.method import Needs
 from fsl_core.methods.pool import Queries
 from fsl_core.methods.tfh import TFH, HallucinatedPrototypes, pooled
-from fsl_core.studies.compare.single import Answer, EpisodeRun
+from fsl_core.studies.compare.single import EpisodeRun, MethodRun
 
 _SHOWN = 3  # images for each class: one row on the page
 _MOST_INVENTED = 50  # the samples barely differ, so more would only be drawn over each other
@@ -22,6 +22,8 @@ _MOST_EDGES = 300  # more would hide the points
 
 @dataclass(frozen=True)
 class FuzzySimplex:
+    """One simplex of the class `name`, with its vertices' ids and its distance from the query."""
+
     name: str
     ids: list[str]
     membership: float
@@ -58,7 +60,7 @@ class Picture:
     variance: float
 
 
-def _one_query(run: EpisodeRun, answer: Answer, query: int) -> Queries:
+def _one_query(run: EpisodeRun, answer: MethodRun, query: int) -> Queries:
     return Queries.on(answer.fitted.support.pool, run.batch.queries[:, query : query + 1])
 
 
@@ -72,7 +74,7 @@ def nearest_support(run: EpisodeRun, query: int) -> dict[str, dict[str, float]]:
 
 
 @torch.no_grad()
-def simplices(run: EpisodeRun, answer: Answer, query: int) -> list[FuzzySimplex]:
+def simplices(run: EpisodeRun, answer: MethodRun, query: int) -> list[FuzzySimplex]:
     """Every simplex of an FSN's answer, class by class, the largest memberships first."""
     fitted = answer.fitted
     assert isinstance(fitted, FuzzyComplexes)
@@ -89,7 +91,7 @@ def simplices(run: EpisodeRun, answer: Answer, query: int) -> list[FuzzySimplex]
 
 
 @torch.no_grad()
-def shifts(run: EpisodeRun, answer: Answer, query: int) -> list[Shift]:
+def shifts(run: EpisodeRun, answer: MethodRun, query: int) -> list[Shift]:
     """What hallucination did to each class of a TFH's answer."""
     method, fitted = answer.method, answer.fitted
     assert isinstance(method, TFH)
@@ -118,13 +120,13 @@ def shifts(run: EpisodeRun, answer: Answer, query: int) -> list[Shift]:
 
 
 def _nearest_real(run: EpisodeRun, fitted: HallucinatedPrototypes, prototypes: Tensor) -> Tensor:
-    """Rows [way, _SHOWN]. A transformer's vectors are not its pooled maps, so there the episode alone is searched."""
+    """The nearest rows [way, _SHOWN]. Where vectors are not pooled maps, the episode alone is searched."""
     pool, encoder = fitted.support.pool, run.embeddings.encoder
     on_vectors = Needs.FEATURE_MAPS not in fitted.needs or (encoder and encoder.vector_is_map_mean)
     if on_vectors and prototypes.shape[1] == pool.dim:
         return nearest(prototypes, pool.vectors, _SHOWN)[1]
-    own = run.embeddings.dataset.rows([*run.episode.support, *run.episode.queries])
-    rows = torch.from_numpy(own).to(prototypes.device)
+    in_episode = run.embeddings.dataset.rows([*run.episode.support, *run.episode.queries])
+    rows = torch.from_numpy(in_episode).to(prototypes.device)
     return rows[nearest(prototypes, pooled(pool, rows, fitted.needs), _SHOWN)[1]]
 
 

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from fsl_core.base.formats import Format
+from fsl_core.base.notices import Notice, as_texts, from_stored_texts
 from fsl_core.base.schema import Json, as_json
 from fsl_core.base.storage import write_bytes
 from fsl_core.encoders.names import short_name
@@ -18,13 +19,14 @@ from fsl_core.methods.registry import method_text, split_text
 from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.episode import Episodes
 from fsl_core.studies.compare.all_classes import AllClasses
+from fsl_core.studies.compare.running import SEEN_CLASSES
 from fsl_core.validation.intervals import Interval, mean_interval
 
 _ARRAYS = ("classes", "support", "queries", "truth")
 
 
 class Marked:
-    """A figure that a reader must not take for one more of the same kind."""
+    """A figure that may need a mark: that its method is transductive, or reduces to another."""
 
     transductive: bool
     same_as: str | None
@@ -38,8 +40,20 @@ class Marked:
         return f"same as {self.same_as}" if self.same_as else ""
 
 
+class _Noted:
+    notices: tuple[Notice, ...]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The notices as sentences."""
+        return tuple(as_texts(self.notices))
+
+    def _with_notes(self, body: Json) -> Json:
+        return {name: value for name, value in body.items() if name != "notices"} | {"notes": list(self.notes)}
+
+
 @dataclass(frozen=True, eq=False)
-class ResultRow(Marked):
+class ResultRow(Marked, _Noted):
     """One method's figures with one encoder at one number of shots."""
 
     method: str
@@ -52,7 +66,7 @@ class ResultRow(Marked):
     ci95_data: Interval
     """For other data of the same kind."""
     accuracy_ungrouped: float | None
-    notes: tuple[str, ...]
+    notices: tuple[Notice, ...]
     _: KW_ONLY
     transductive: bool = False
     same_as: str | None = None
@@ -67,7 +81,7 @@ class Result(ResultRow):
 
     @property
     def right(self) -> np.ndarray:
-        """[episode, query]"""
+        """Whether each query was answered rightly, [episode, query]."""
         return self.predictions == self.episodes.truth
 
     def worst_first(self) -> list[tuple[int, float]]:
@@ -109,11 +123,11 @@ class Result(ResultRow):
 
     def row(self) -> ResultRow:
         """The figures alone."""
-        return ResultRow(**{own.name: getattr(self, own.name) for own in fields(ResultRow)})
+        return ResultRow(**{column.name: getattr(self, column.name) for column in fields(ResultRow)})
 
     def to_dict(self) -> Json:
         """The figures as plain JSON values."""
-        return as_json(self.row())
+        return self._with_notes(as_json(self.row()))
 
 
 @dataclass(frozen=True)
@@ -136,9 +150,16 @@ class Difference(Marked):
 
 @dataclass(frozen=True)
 class Skipped:
+    """A method that could not run with an encoder."""
+
     method: str
     encoder: str
-    reason: str
+    notice: Notice
+
+    @property
+    def reason(self) -> str:
+        """The notice as a sentence."""
+        return str(self.notice)
 
 
 @dataclass(frozen=True)
@@ -162,7 +183,7 @@ def _pooled(method: str, results: Sequence[ResultRow]) -> Pooled:
 
 
 @dataclass(frozen=True, kw_only=True)
-class About:
+class About(_Noted):
     """What a comparison ran on."""
 
     data: str
@@ -177,10 +198,13 @@ class About:
     """The file's name, for each method and encoder that had one."""
     device: str
     encoded: int
-    notes: tuple[str, ...]
+    notices: tuple[Notice, ...]
     all_classes: AllClasses | None = None
     """The settings that put more of the data's classes into an episode, if some would."""
-    interval_rule: int = 1
+
+    def to_dict(self) -> Json:
+        """As in the command's JSON."""
+        return self._with_notes(as_json(self))
 
 
 class ComparisonSummary(msgspec.Struct, frozen=True):
@@ -200,11 +224,32 @@ class _StoredComparison(ComparisonSummary, frozen=True):
     """For each result, which set of episodes it ran on."""
 
 
-_STORED = Format("results", _StoredComparison)
+def comparison_from_version_1(body: Json) -> Json:
+    """Version 1 has plain sentences where there are now notices."""
+
+    def with_notices(part: Json) -> Json:
+        notices = [notice | {"severity": "info"} for notice in from_stored_texts(part["notes"])]
+        for notice in notices:
+            if notice["text"].startswith("Warning: "):
+                notice["severity"] = "warning"
+            if "was trained on classes evaluated here" in notice["text"]:
+                notice["code"] = SEEN_CLASSES
+        return part | {"notices": notices}
+
+    return body | {
+        "results": [with_notices(result) for result in body["results"]],
+        "skipped": [entry | {"notice": from_stored_texts([entry["reason"]])[0]} for entry in body["skipped"]],
+        "about": with_notices(body["about"]),
+    }
+
+
+_STORED = Format("comparison", _StoredComparison, {1: comparison_from_version_1}, formerly="results")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
+    """Every method's results, with the episodes and answers behind them."""
+
     results: tuple[Result, ...]
     differences: tuple[Difference, ...]
     skipped: tuple[Skipped, ...]
@@ -215,7 +260,7 @@ class Comparison:
 
     @property
     def encoders(self) -> tuple[str, ...]:
-        """Their names, in order."""
+        """The encoders' names, in order."""
         return tuple(self.about.encoders)
 
     def name_of(self, method: str, encoder: str) -> str:
@@ -237,10 +282,16 @@ class Comparison:
 
     def to_dict(self) -> Json:
         """The command's JSON."""
-        return as_json(self.summary()) | {"settings": self.spec.arguments()}
+        return {
+            "results": [result.to_dict() for result in self.results],
+            "differences": [as_json(difference) for difference in self.differences],
+            "skipped": [{"method": s.method, "encoder": s.encoder, "reason": s.reason} for s in self.skipped],
+            "settings": self.spec.arguments(),
+            "about": self.about.to_dict(),
+        }
 
     def save(self, path: Path) -> None:
-        """As an .npz, with the summary in the array `about`."""
+        """Write an .npz, with the summary in the array `about`."""
         sets = list(dict.fromkeys(result.episodes for result in self.results))
         stored = _StoredComparison(
             **msgspec.structs.asdict(self.summary()),
@@ -257,7 +308,7 @@ class Comparison:
 
     @classmethod
     def load(cls, path: Path) -> "Comparison":
-        """What `save` wrote."""
+        """Read what `save` wrote."""
         with np.load(path, allow_pickle=False) as file:
             stored = _STORED.loads(file["about"].tobytes(), path)
             ids = np.array(stored.ids, dtype=object)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from fsl_core.base.errors import listing
+from fsl_core.base.notices import Notice, info, warning
 from fsl_core.base.progress import Progress, silent
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.batching import answers_in_chunks
@@ -17,15 +18,18 @@ from fsl_core.methods.tfh import TFH
 from fsl_core.methods.transductive import Transductive
 from fsl_core.specs.episode import Episodes
 
-SEEN_CLASSES = "was trained on classes evaluated here"
+SEEN_CLASSES = "seen-classes"
+"""The code of the notice that a network was trained on the classes that it is tested on."""
 _IMAGES_AT_ONCE = 2**22  # of the episodes that are on the device
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """One method's answers on some episodes, with their mean cross-entropy `loss`."""
+
     predictions: np.ndarray  # [episode, query]: a way
     loss: float
-    notes: tuple[str, ...]
+    notices: tuple[Notice, ...]
     is_protonet: bool
 
 
@@ -56,38 +60,43 @@ def run_method(method: Method, pool: Pool, episodes: Episodes, progress: Progres
     """Fit a bound method on each episode's support, and answer its queries. Only the answers grow with the episodes."""
     predictions = np.empty(episodes.truth.shape, np.int16)
     total_loss, done, is_protonet = 0.0, 0, True
-    notes: set[str] = set()
+    notes: set[Notice] = set()
     for _, block in episodes.blocks(_IMAGES_AT_ONCE // episodes.images_each + 1):
-        for distances, own_notes, reduces in answers_in_chunks(method, *prepare(method, pool, block, progress)):
+        for distances, chunk_notes, reduces in answers_in_chunks(method, *prepare(method, pool, block, progress)):
             part = slice(done, done + len(distances))
             predictions[part] = distances.min(-1).indices.cpu().numpy()
             logits = method.logits(distances).mT.contiguous()  # [episode, way, query]
             truth = torch.tensor(episodes.truth[part], device=logits.device)
             total_loss += float(torch.nn.functional.cross_entropy(logits, truth, ignore_index=-1, reduction="sum"))
-            notes.update(own_notes)
+            notes.update(chunk_notes)
             is_protonet &= reduces
             done = part.stop
             progress(f"Running {method.name}", done, len(episodes))
     loss = total_loss / max(int(np.count_nonzero(episodes.truth >= 0)), 1)
-    return Outcome(predictions, loss, notes_on(method, notes, pool, episodes, is_protonet), is_protonet)
+    return Outcome(predictions, loss, notices_on(method, notes, pool, episodes, is_protonet), is_protonet)
 
 
-def notes_on(method: Method, own: Iterable[str], pool: Pool, episodes: Episodes, is_protonet: bool) -> tuple[str, ...]:
-    """The method's `own` notes, what kind of figure it gives, and what its checkpoints were trained on."""
-    notes = sorted(map(str, own))
+def notices_on(
+    method: Method, from_fits: Iterable[Notice], pool: Pool, episodes: Episodes, is_protonet: bool
+) -> tuple[Notice, ...]:
+    """The notices of the method's fits, what kind of figure it gives, and what its checkpoints were trained on."""
+    notes = sorted(from_fits, key=str)
     if is_protonet:
-        notes.append("With these shots and options it reduces to ProtoNet, and gives the same answers as protonet.")
+        text = "With these shots and options it reduces to ProtoNet, and gives the same answers as protonet."
+        notes.append(info("same-as-protonet", text))
     if method.transductive:
-        notes.append("Transductive: it sees all of an episode's queries at once.")
+        notes.append(info("transductive", "Transductive: it sees all of an episode's queries at once."))
     if isinstance(method, Transductive) and method.assumes_balance:
-        notes.append(_on_balance(episodes))
+        notes.append(info("assumes-balance", _on_balance(episodes)))
     if method.loaded:
-        notes.append(f"Its checkpoint was {method.loaded.provenance()}; other kinds of image are outside its domain.")
+        text = f"Its checkpoint was {method.loaded.provenance()}; other kinds of image are outside its domain."
+        notes.append(info("checkpoint-domain", text))
     encoder = pool.embeddings.encoder if pool.embeddings else None
     for checkpoint in filter(None, (method.loaded, encoder.checkpoint if encoder else None)):
         evaluated = {episodes.names[code] for code in np.unique(episodes.classes)}
         if seen := sorted(evaluated.intersection(checkpoint.trained_classes)):
-            notes.append(f"Warning: {checkpoint.path.name} {SEEN_CLASSES}, so this is optimistic: {listing(seen, 5)}.")
+            text = f"{checkpoint.path.name} was trained on classes evaluated here, so this is optimistic"
+            notes.append(warning(SEEN_CLASSES, f"{text}: {listing(seen, 5)}."))
     return tuple(dict.fromkeys(notes))
 
 

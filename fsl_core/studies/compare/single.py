@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from fsl_core.base.errors import Unavailable
+from fsl_core.base.notices import Notice
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.geometry.duplicates import duplicate_pairs
+from fsl_core.geometry.duplicates import near_copies
 from fsl_core.methods.batching import ask, fit
 from fsl_core.methods.binding import bind
 from fsl_core.methods.method import Fitted, Method, Needs
@@ -17,7 +17,8 @@ from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import parse_method
 from fsl_core.specs.episode import Episode, Episodes, padded
 from fsl_core.studies.compare.results import Marked
-from fsl_core.studies.compare.running import notes_on, pool_for, prepare, run_method
+from fsl_core.studies.compare.running import notices_on, pool_for, prepare, run_method
+from fsl_core.validation.episodes.following import as_batch
 from fsl_core.validation.intervals import Interval, wilson
 
 _RANDOM_SUPPORTS = 200  # ranks a support to half a percent
@@ -28,20 +29,20 @@ _CANDIDATES = 200  # of a class: enough to represent it, and a bound on the feat
 
 
 @dataclass(frozen=True, eq=False)
-class Answer(Marked):
-    """One method on the episode."""
+class MethodRun(Marked):
+    """One method's fit on the episode, and its distances for the queries."""
 
     method: Method
     fitted: Fitted
     distances: np.ndarray  # [query, way]
     truth: np.ndarray  # [query], -1 where unknown
-    notes: tuple[str, ...]
+    notices: tuple[Notice, ...]
     transductive: bool
     same_as: str | None
 
     @property
     def predictions(self) -> np.ndarray:
-        """[query]: a way."""
+        """The nearest way [query]."""
         return self.distances.argmin(1)
 
     @property
@@ -51,12 +52,12 @@ class Answer(Marked):
 
     @property
     def accuracy(self) -> float:
-        """On those queries."""
+        """The share of the scored queries that were answered rightly."""
         return float((self.predictions == self.truth).sum() / max(self.scored, 1))
 
     @property
     def interval(self) -> Interval:
-        """Wilson's, at 95%."""
+        """Wilson's 95% interval for the accuracy."""
         return wilson(self.accuracy, max(self.scored, 1))
 
     def confusion(self) -> np.ndarray:
@@ -67,10 +68,12 @@ class Answer(Marked):
 
 @dataclass(frozen=True, eq=False)
 class EpisodeRun:
+    """One episode under several methods. `answers` and `skipped` are by the method's text."""
+
     embeddings: Embeddings
     episode: Episode
     batch: Episodes
-    answers: dict[str, Answer]
+    answers: dict[str, MethodRun]
     skipped: dict[str, Unavailable]
 
     def queries(self, only: str = "all") -> list[int]:
@@ -82,8 +85,8 @@ class EpisodeRun:
 
 
 def run_episode(embeddings: Embeddings, episode: Episode, methods: Sequence[str]) -> EpisodeRun:
-    """A method that cannot run on these embeddings is skipped, with the reason."""
-    batch, pool = episode.batch(embeddings.dataset), Pool.of(embeddings)
+    """Run each method on the episode. One that cannot run on these embeddings is skipped, with the reason."""
+    batch, pool = as_batch(episode, embeddings.dataset), Pool.of(embeddings)
     answers, skipped = {}, {}
     for text in methods:
         try:
@@ -95,9 +98,9 @@ def run_episode(embeddings: Embeddings, episode: Episode, methods: Sequence[str]
         fitted = fit(method, support)
         distances = ask(method, fitted, queries)[0].cpu().numpy()
         is_protonet = method.reduces_to_protonet(support)
-        notes = notes_on(method, fitted.notes, pool, batch, is_protonet)
+        notes = notices_on(method, fitted.notes, pool, batch, is_protonet)
         same_as = ProtoNet.name if is_protonet else None
-        answers[text] = Answer(method, fitted, distances, batch.truth[0], notes, method.transductive, same_as)
+        answers[text] = MethodRun(method, fitted, distances, batch.truth[0], notes, method.transductive, same_as)
     return EpisodeRun(embeddings, episode, batch, answers, skipped)
 
 
@@ -106,8 +109,8 @@ def leaks(embeddings: Embeddings, episode: Episode) -> list[tuple[str, str]]:
     if not episode.support or not episode.queries:
         return []
     dataset = embeddings.dataset
-    support, queries = (torch.from_numpy(dataset.rows(role)) for role in (episode.support, episode.queries))
-    return [(dataset.ids[a], dataset.ids[b]) for a, b in duplicate_pairs(embeddings.tensor(), support, queries)]
+    pairs = near_copies(embeddings.tensor(), np.full(len(dataset), -1), rows=dataset.rows(episode.support))
+    return [(support, other) for support, other in dataset.ids[pairs] if other in episode.queries]
 
 
 def _accuracies(run: EpisodeRun, text: str, supports: np.ndarray) -> np.ndarray:
@@ -130,9 +133,10 @@ def rank_support(run: EpisodeRun, text: str, label: str | None) -> tuple[float, 
     free = ~np.isin(np.arange(len(dataset)), dataset.rows([*episode.support, *episode.queries]))
     candidates = []
     for name in episode.classes:
-        own = dataset.rows(episode.members("support", name) + episode.members("query", name))
-        labelled = np.flatnonzero((dataset.labels[label] == name) & free) if label else own[:0]
-        candidates.append(generator.permutation(np.concatenate([own, labelled]))[: max(len(own), _CANDIDATES)])
+        in_episode = dataset.rows(episode.members("support", name) + episode.members("query", name))
+        labelled = np.flatnonzero((dataset.labels[label] == name) & free) if label else in_episode[:0]
+        shuffled = generator.permutation(np.concatenate([in_episode, labelled]))
+        candidates.append(shuffled[: max(len(in_episode), _CANDIDATES)])
     shots = (run.batch.support[0] >= 0).sum(1)
     slow = Needs.PATCHES in run.answers[text].method.needs
     drawn = [

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fsl_core.studies.diagnose.algorithms import EpisodeRunner
+from fsl_core.studies.diagnose.accuracy import pool_of, right_answers
 from fsl_core.studies.diagnose.finding import Details, Estimate, Finding, too_little, verdict_of
 from fsl_core.studies.diagnose.groupings import Grouping
 from fsl_core.studies.diagnose.measurements import Measurements
@@ -22,10 +22,10 @@ def examine(measured: Measurements, grouping: Grouping) -> Finding:
     centred = sample.vectors - sample.vectors.mean(0)
     for rows in groups:
         centred[rows] -= centred[rows].mean(0)
-    correct = EpisodeRunner(replace(sample.embeddings, vectors=centred)).correct("protonet", accuracy.episodes)
+    correct = right_answers("protonet", pool_of(replace(sample.embeddings, vectors=centred)), accuracy.episodes)
 
     before = measured.protonet.estimate
-    after = accuracy.score("ProtoNet after centring each group", correct).estimate
+    after = accuracy.score_of("ProtoNet after centring each group", correct).estimate
     spread = accuracy.gain(correct)
     gain = Estimate("Gain", spread.mean, *spread.interval())
     verdict = verdict_of(supported=gain.low > _WORTHWHILE, refuted=gain.high < _WORTHWHILE)

@@ -63,7 +63,7 @@ def examine(measured: Measurements) -> Finding:
 
 
 def _largest_classes(sample: Sample) -> _Classes | None:
-    sizes = np.bincount(sample.codes)
+    sizes = sample.plan.sizes
     largest_first = np.argsort(-sizes, kind="stable")
     eligible = largest_first[sizes[largest_first] >= LEAST_EACH]
     if not len(eligible):
@@ -72,10 +72,11 @@ def _largest_classes(sample: Sample) -> _Classes | None:
     size = min(int(sizes[chosen].min()), _MOST_EACH)
     generator = np.random.default_rng(sample.seed)
     vectors = sample.embeddings.tensor()
-    points = {sample.names[code]: vectors[generator.permutation(sample.members[code])[:size]] for code in chosen}
+    names, members = sample.plan.classes, sample.plan.members
+    points = {names[code]: vectors[generator.permutation(members[code])[:size]] for code in chosen}
 
     def named(codes: np.ndarray) -> str:
-        return listing(f"{sample.names[code]} ({sizes[code]:,})" for code in codes)
+        return listing(f"{names[code]} ({sizes[code]:,})" for code in codes)
 
     left_out = sample.left_out()
     if len(eligible) > MOST_CLASSES:

@@ -4,36 +4,29 @@ import numpy as np
 from msgspec.structs import replace
 
 from fsl_core.base.errors import UserError
-from fsl_core.geometry.duplicates import duplicate_groups
+from fsl_core.geometry.duplicates import components, near_copies
 from fsl_core.specs.episode import Episodes
-from fsl_core.studies.diagnose.finding import (
-    INCONCLUSIVE,
-    MOST_LISTED,
-    REFUTED,
-    SUPPORTED,
-    Details,
-    Estimate,
-    Finding,
-    verdict_of,
-)
+from fsl_core.studies.diagnose.accuracy import right_answers
+from fsl_core.studies.diagnose.finding import INCONCLUSIVE, REFUTED, SUPPORTED, Details, Estimate, Finding, verdict_of
 from fsl_core.studies.diagnose.measurements import Measurements
 from fsl_core.studies.diagnose.sample import Sample
 from fsl_core.validation.episodes.sampling import sample_episodes
-from fsl_core.validation.intervals import mean_interval
-from fsl_core.validation.leaks.joining import united
-from fsl_core.validation.leaks.leak import Leak
-from fsl_core.validation.sample import rows_by_class
+from fsl_core.validation.leaks.leak import Leak, ids_by_group
 
 HYPOTHESIS = "Copies and repeat shots make the accuracy look better than it is."
 _WORTHWHILE = 0.01  # of accuracy: less would change no decision
+_MOST_LISTED = 200  # groups of copies: as many as a person would look through
+_ORDINARY = "Nearest neighbour, ordinary episodes"
+_REPEATS_APART = "Nearest neighbour, repeats kept on one side"
 
 
 def examine(measured: Measurements) -> Finding:
     """Supported where there is a leak, or `nearest`, which copies help most, clearly loses once they are apart."""
-    if measured.leak and measured.leak.found:
-        return _repeats(measured, measured.leak)
+    leak = measured.sample.plan.leak
+    if leak.found:
+        return _repeats(measured, leak)
     finding = _copies(measured)
-    if measured.leak is None and finding.verdict == REFUTED:
+    if not leak.searched and finding.verdict == REFUTED:
         reason = f"{finding.reason} Other repeat shots were not sought."
         return Finding(INCONCLUSIVE, reason, finding.figure, finding.control, details=finding.details)
     return finding
@@ -41,40 +34,28 @@ def examine(measured: Measurements) -> Finding:
 
 def _repeats(measured: Measurements, leak: Leak) -> Finding:
     """The search has decided; the episodes show what it means at a few shots."""
-    distances, _ = measured.sample.neighbours
-    details = Details(
-        count=len(leak.groups),
-        images=sum(map(len, leak.groups)),
-        exact=int((distances[:, 0] == 0).sum()),
-        groups=[list(ids) for ids in leak.groups[:MOST_LISTED]],
-    )
-    accuracy, honest = measured.accuracy, measured.honest
-    if not measured.flattered:
-        figure = accuracy.score("Nearest neighbour, repeats kept on one side", accuracy.correct("nearest")).estimate
+    accuracy, details = measured.accuracy, _details(measured.sample, leak.groups)
+    if not measured.sample.plan.is_flattered:
+        figure = accuracy.score(_REPEATS_APART, "nearest").estimate
         return Finding(SUPPORTED, f"{leak.sentence} This diagnosis keeps them apart.", figure, details=details)
-    figure = accuracy.score("Nearest neighbour, ordinary episodes", accuracy.correct("nearest")).estimate
+    figure, honest = accuracy.score(_ORDINARY, "nearest").estimate, measured.honest
     if honest is None or honest.episodes.support.shape != accuracy.episodes.support.shape:
         return Finding(SUPPORTED, leak.sentence, figure, details=details)
-    control = honest.score("Nearest neighbour, repeats kept on one side", honest.correct("nearest")).estimate
+    control = honest.score(_REPEATS_APART, "nearest").estimate
     reason = f"{leak.sentence} The nearest-neighbour rule goes from {figure.value:.1%} to {control.value:.1%}."
     return Finding(SUPPORTED, reason, figure, control, details=replace(details, inflation=figure.value - control.value))
 
 
 def _copies(measured: Measurements) -> Finding:
-    sample, accuracy = measured.sample, measured.accuracy
-    codes = duplicate_groups(sample.searched.tensor(), sample.neighbours)
-    groups = [rows for rows in rows_by_class(codes, codes.max() + 1) if len(rows) > 1]
-    groups.sort(key=len, reverse=True)
-    copies = sum(map(len, groups))
-    distances, _ = sample.neighbours
-    exact = int((distances[:, 0] == 0).sum())
-    listed = [sample.searched.dataset.ids[rows].tolist() for rows in groups[:MOST_LISTED]]
-    details = Details(count=len(groups), images=copies, exact=exact, groups=listed)
+    sample, accuracy, searched = measured.sample, measured.accuracy, measured.sample.searched_plan
+    codes = components(len(searched), near_copies(sample.searched.tensor(), searched.codes, sample.neighbours))
+    groups = ids_by_group(searched.ids, codes)
+    copies, details = sum(map(len, groups)), _details(sample, groups)
     if not groups:
-        score = accuracy.score("Nearest neighbour, ordinary episodes", accuracy.correct("nearest"))
-        return Finding(REFUTED, "No two images are copies or near copies.", score.estimate, details=details)
+        figure = accuracy.score(_ORDINARY, "nearest").estimate
+        return Finding(REFUTED, "No two images are copies or near copies.", figure, details=details)
 
-    found = f"{copies:,} images form {len(groups):,} groups of near copies; {exact:,} have an exact copy."
+    found = f"{copies:,} images form {len(groups):,} groups of near copies; {details.exact:,} have an exact copy."
     try:
         apart = _with_copies_on_one_side(sample, accuracy.episodes, codes)
     except UserError:
@@ -82,10 +63,10 @@ def _copies(measured: Measurements) -> Finding:
         return Finding(INCONCLUSIVE, reason, details=details)
 
     ordinary = accuracy.correct("nearest").mean(1)
-    honest = accuracy.runner.correct("nearest", apart).mean(1)
-    figure = _over_episodes("Nearest neighbour, ordinary episodes", ordinary)
-    control = _over_episodes("Nearest neighbour, copies kept on one side", honest)
-    inflation = _over_episodes("Inflation", ordinary - honest)
+    honest = right_answers("nearest", accuracy.pool, apart).mean(1)
+    figure = Estimate.of_mean(_ORDINARY, ordinary)
+    control = Estimate.of_mean("Nearest neighbour, copies kept on one side", honest)
+    inflation = Estimate.of_mean("Inflation", ordinary - honest)
     # A handful of copies cannot move the mean, whatever the noise between two sets of episodes says.
     few = copies < _WORTHWHILE * len(codes)
     verdict = verdict_of(supported=inflation.low > _WORTHWHILE and not few, refuted=inflation.high < _WORTHWHILE or few)
@@ -93,24 +74,19 @@ def _copies(measured: Measurements) -> Finding:
     return Finding(verdict, reason, figure, control, details=replace(details, inflation=inflation.value))
 
 
+def _details(sample: Sample, groups: tuple[tuple[str, ...], ...]) -> Details:
+    distances, _ = sample.neighbours
+    exact = int((distances[:, 0] == 0).sum())
+    listed: list[str | list[str]] = [list(ids) for ids in groups[:_MOST_LISTED]]
+    return Details(count=len(groups), images=sum(map(len, groups)), exact=exact, groups=listed)
+
+
 def _with_copies_on_one_side(sample: Sample, like: Episodes, codes: np.ndarray) -> Episodes:
     """As many episodes, of the same shape. `codes` [searched image] numbers the groups of copies."""
     count, ways, shots = like.support.shape
     queries = like.queries.shape[1] // ways
-    groups = codes[sample.searched.dataset.rows(sample.dataset.ids)]
-    if sample.groups is not None:
-        groups = united(groups, sample.groups)
-    return sample_episodes(
-        sample.dataset,
-        sample.label,
-        ways=ways,
-        shots=shots,
-        queries=queries,
-        episodes=count,
-        seed=sample.seed,
-        groups=groups,
-    )
-
-
-def _over_episodes(name: str, values: np.ndarray) -> Estimate:
-    return Estimate(name, float(values.mean()), *mean_interval(values))
+    # Each image links its group of copies to its group in the plan.
+    copies = codes[sample.searched.dataset.rows(sample.plan.ids)]
+    links = np.column_stack([copies, len(codes) + sample.plan.groups])
+    plan = sample.plan.regrouped(components(2 * len(codes), links)[copies])
+    return sample_episodes(plan, ways=ways, shots=shots, queries=queries, episodes=count, seed=sample.seed)

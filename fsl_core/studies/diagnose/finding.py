@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
+from fsl_core.validation.intervals import mean_interval
+from fsl_core.validation.mistakes import Suspect
+
 SUPPORTED, REFUTED, INCONCLUSIVE = "supported", "refuted", "inconclusive"
-MOST_LISTED = 200  # suspects, or groups of copies: as many as a person would look through
 
 
 @dataclass(frozen=True)
@@ -19,20 +22,15 @@ class Estimate:
     share: bool = True
     """Whether it reads as a percentage."""
 
+    @classmethod
+    def of_mean(cls, name: str, values: np.ndarray, *, share: bool = True) -> "Estimate":
+        """The mean of independent values, with Student's interval."""
+        return cls(name, float(values.mean()), *mean_interval(values), share)
+
     def __str__(self) -> str:
         form = "{:.1%}" if self.share else "{:.3g}"
         spread = f" ({form.format(self.low)} to {form.format(self.high)})" if self.high > self.low else ""
         return form.format(self.value) + spread
-
-
-@dataclass(frozen=True)
-class Suspect:
-    """An image with one label, of whose neighbours a `share` carry the label `neighbours`."""
-
-    id: str
-    label: str
-    neighbours: str
-    share: float
 
 
 class Details(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fsl_core.studies.diagnose.algorithms import cluster
+from fsl_core.classifier.suggest import k_means
 from fsl_core.studies.diagnose.sample import LEAST_IMAGES, Sample
 from fsl_core.validation.sample import rows_by_class
 
@@ -30,23 +30,24 @@ class Grouping:
 def groupings_of(sample: Sample, against: str | None) -> list[Grouping]:
     """The labelling `against` or, without one, k-means clusters at several k."""
     if against:
-        return [Grouping(against, *sample.dataset.codes(against))]
+        return [Grouping(against, *sample.embeddings.dataset.codes(against))]
     return [_clusters(sample, count) for count in _cluster_counts(sample)]
 
 
 def grouping_to_show(sample: Sample, against: str | None) -> Grouping:
     """The one of `groupings_of` that suits a single chart."""
     if against:
-        return Grouping(against, *sample.dataset.codes(against))
+        return Grouping(against, *sample.embeddings.dataset.codes(against))
     return _clusters(sample, min(max(_cluster_counts(sample)), _SHOWN_CLUSTERS))
 
 
 def _cluster_counts(sample: Sample) -> list[int]:
-    """Those at which an average cluster could hold two classes of enough images; at least the smallest."""
-    most = max(len(sample.codes) // (2 * LEAST_IMAGES), min(_CLUSTER_COUNTS))
+    """The counts at which an average cluster could hold two classes of enough images; at least the smallest."""
+    most = max(len(sample.plan) // (2 * LEAST_IMAGES), min(_CLUSTER_COUNTS))
     return [count for count in _CLUSTER_COUNTS if count <= most]
 
 
 def _clusters(sample: Sample, count: int) -> Grouping:
     names = tuple(f"cluster {number + 1}" for number in range(count))
-    return Grouping(f"{count} clusters", names, cluster(sample.vectors, count, sample.seed))
+    clusters, _ = k_means(sample.vectors, count, sample.seed)
+    return Grouping(f"{count} clusters", names, clusters)

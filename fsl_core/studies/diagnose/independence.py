@@ -16,7 +16,7 @@ _MOST_BY_CHANCE = 0.25  # of the task's entropy: where shuffles tell more, the p
 def examine(measured: Measurements, grouping: Grouping) -> Finding:
     """Supported where the groups clearly tell next to nothing more of the task than of shuffled labels."""
     known = grouping.codes >= 0
-    labels, groups = measured.sample.codes[known], grouping.codes[known]
+    labels, groups = measured.sample.plan.codes[known], grouping.codes[known]
     if len(np.unique(groups)) < 2 or len(np.unique(labels)) < 2:
         return too_little("two groups and two classes")
     generator = np.random.default_rng(measured.sample.seed)

@@ -1,14 +1,16 @@
 """ProtoNet inside each group, against a probe that is tested on groups it has not seen."""
 
+import numpy as np
+
 from fsl_core.geometry.margin import Margin
 from fsl_core.studies.diagnose.finding import REFUTED, Details, Finding, too_little, verdict_of
 from fsl_core.studies.diagnose.groupings import Grouping
 from fsl_core.studies.diagnose.measurements import Measurements
 from fsl_core.studies.diagnose.sample import LEAST_IMAGES
 from fsl_core.studies.diagnose.separation import Separation
-from fsl_core.validation.probe import probe_on_unseen_groups
 
 HYPOTHESIS = "The features work inside each group, but not across groups."
+_MOST_FOLDS = 12  # bounds the time, so further groups share folds
 
 
 def examine(measured: Measurements, grouping: Grouping) -> Finding:
@@ -25,7 +27,9 @@ def examine(measured: Measurements, grouping: Grouping) -> Finding:
         control = measured.protonet.estimate
         scores = f"{across.estimate.name} reaches {across.estimate}."
     else:
-        across = probe_on_unseen_groups(measured.sample, grouping) or measured.probe
+        fold_of = np.where(grouping.codes >= 0, grouping.codes % _MOST_FOLDS, -1)
+        folds = [fold_of == fold for fold in np.unique(fold_of[fold_of >= 0])]
+        across = measured.probe_score("A linear probe on unseen groups", folds) or measured.probe
         verdict = verdict_of(
             supported=inside.clearly_good and across.skill_high < inside.skill / 2,
             refuted=inside.clearly_poor or across.clearly_good,

@@ -66,8 +66,10 @@ _OF_SHAPE = ("dimension", "subspaces")  # they often hold where ProtoNet does we
 
 @dataclass(frozen=True)
 class Question:
+    """One diagnostic as the app asks it, with its answer and whether that is good or bad news."""
+
     name: str
-    """The diagnostic's."""
+    """The diagnostic's name."""
     text: str
     answer: str
     news: News
@@ -79,7 +81,7 @@ def questions(diagnosis: Diagnosis) -> list[Question]:
     other = f"'{against}'" if against else "the images' own clusters"
     asked = [_question(diagnosis, name, other) for name in diagnosis.diagnostics]
     order = ("bad", "harmless", "unclear", "good")
-    return sorted(asked, key=lambda own: (own.name != diagnosis.summary.cause, order.index(own.news)))
+    return sorted(asked, key=lambda question: (question.name != diagnosis.summary.cause, order.index(question.news)))
 
 
 def _question(diagnosis: Diagnosis, name: str, other: str) -> Question:

@@ -6,11 +6,12 @@ from functools import partial
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.formats import Format
+from fsl_core.base.notices import Notice, Remedy, as_texts, from_stored_texts, info
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.schema import Json, as_json
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
+from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.specs.diagnose import DiagnosisSpec
 from fsl_core.studies.diagnose import (
@@ -23,14 +24,15 @@ from fsl_core.studies.diagnose import (
     missing_features,
     subspaces,
 )
-from fsl_core.studies.diagnose.finding import INCONCLUSIVE, SUPPORTED, Finding, too_little
+from fsl_core.studies.diagnose.finding import INCONCLUSIVE, SUPPORTED, Details, Finding, too_little
 from fsl_core.studies.diagnose.groupings import Grouping
 from fsl_core.studies.diagnose.measurements import Measurements
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES, LEAST_IMAGES, Sample
 from fsl_core.studies.diagnose.summary import Summary, summarise
-from fsl_core.validation.leaks.check import check_leak
-from fsl_core.validation.leaks.given import REPEATS, given_groups
+from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.mistakes import find_mistakes
+from fsl_core.validation.plan import DEFAULT_REPEATS, plan_trial
 
 _FEWEST_FOR_A_CAUSE = 30  # images. With fewer, held-out scores fall below chance, and their intervals are too narrow
 
@@ -43,7 +45,7 @@ class Diagnosis:
     diagnostics: dict[str, Finding]
     settings: DiagnosisSpec
     """The request that gives this again, with nothing left out."""
-    notes: tuple[str, ...]
+    notes: tuple[Notice, ...]
     leak: Leak | None = None
     """Repeat shots of one object that the given groups do not cover. None in a result stored without that check."""
     data: str = field(default="", compare=False)
@@ -51,16 +53,24 @@ class Diagnosis:
 
     def to_dict(self) -> Json:
         """The command's JSON."""
-        body = as_json(self)
+        body = as_json(self) | {"notes": as_texts(self.notes)}
         del body["settings"]["kind"]
         body.pop("data", None)
-        if self.leak is None:
-            body.pop("leak", None)
-            del body["settings"]["group"]
         return body
 
 
-DIAGNOSIS = Format("results", Diagnosis)
+def diagnosis_from_version_1(body: Json) -> Json:
+    """Version 1 has plain sentences as notes, and gives a suspect its neighbours' class and share of the votes."""
+    labels = body["diagnostics"]["labels"]
+    details = dict(labels.get("details", {}))
+    if suspects := details.get("suspects"):
+        details["suspects"] = [old | {"predicted": old["neighbours"], "probability": old["share"]} for old in suspects]
+    diagnostics = body["diagnostics"] | {"labels": labels | {"details": details}}
+    notes = [notice | {"severity": "info"} for notice in from_stored_texts(body["notes"])]
+    return body | {"diagnostics": diagnostics, "notes": notes}
+
+
+DIAGNOSIS = Format("diagnosis", Diagnosis, {1: diagnosis_from_version_1}, formerly="results")
 
 
 def _over_groupings(examine: Callable[[Measurements, Grouping], Finding], measured: Measurements) -> Finding:
@@ -103,7 +113,8 @@ def filled_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings) 
     label = dataset.column(spec.label)
     against = dataset.column(spec.against) if spec.against else None
     if label == against:
-        raise UserError(f"'{label}' is both the task and the second labelling. Choose another, or leave out --against.")
+        leave_out = Remedy("Choose another, or leave the second out", {"against": False})
+        raise UserError(f"'{label}' is both the task and the second labelling.", leave_out)
     if not dataset.counts(label):
         raise UserError(f"No image has a class in '{label}'. Choose another labelling.")
     group = given_groups(dataset, label, spec.group).name if spec.group else None
@@ -111,12 +122,15 @@ def filled_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings) 
 
 
 def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, progress: Progress = silent) -> Diagnosis:
-    """What the command, the app's jobs, `diagnose` and a replay all call."""
+    """Test every hypothesis, and name the likeliest cause."""
     spec = filled_diagnosis(dataset, spec, settings)
     assert spec.label is not None
     embeddings = embed_dataset(dataset.labelled(spec.label), spec.encoder, settings, progress)
-    leak = check_leak(embeddings, spec.label, group=spec.group, seed=spec.seed, progress=progress)
-    measured = _measurements(embeddings, spec, leak)
+    repeats = DEFAULT_REPEATS["diagnose"]
+    plan = plan_trial(embeddings, spec.label, repeats=repeats, group=spec.group, seed=spec.seed, progress=progress)
+    sample = Sample(embeddings, spec.label, spec.seed, plan)
+    measured = Measurements(sample, spec.against, find_mistakes(dataset, embeddings, plan, progress))
+    is_tiny = sample.is_small and len(sample.plan) < _FEWEST_FOR_A_CAUSE
 
     findings = {}
     for done, diagnostic in enumerate(_DIAGNOSTICS):
@@ -124,44 +138,32 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
         if measured.enough:
             finding = diagnostic.examine(measured)
         else:
-            spread = "" if measured.sample.groups is None else ", each in several groups"
+            spread = ", each in several groups" if plan.grouped else ""
             finding = too_little(f"two classes of {FEWEST_IMAGES} images{spread}")
-        if finding.verdict == SUPPORTED and diagnostic.name != "duplicates" and _is_tiny(measured.sample):
+        if finding.verdict == SUPPORTED and diagnostic.name != "duplicates" and is_tiny:
             finding = replace(finding, verdict=INCONCLUSIVE, reason=f"{finding.reason} So few images cannot settle it.")
         findings[diagnostic.name] = replace(finding, hypothesis=diagnostic.hypothesis)
-    return Diagnosis(summarise(measured, findings), findings, spec, _notes(measured), leak, dataset.title)
+    findings["labels"] = replace(findings["labels"], details=Details(suspects=list(measured.mistakes.suspects)))
+    return Diagnosis(summarise(measured, findings), findings, spec, _notes(measured), plan.leak, dataset.title)
 
 
-def _is_tiny(sample: Sample) -> bool:
-    return sample.is_small and len(sample.codes) < _FEWEST_FOR_A_CAUSE
-
-
-def _measurements(embeddings: Embeddings, spec: DiagnosisSpec, leak: Leak) -> Measurements:
-    assert spec.label is not None
-    given = given_groups(embeddings.dataset, spec.label, spec.group)
-    groups = given.codes if given.column else None
-    if apart := given.word == REPEATS and bool(leak.groups):
-        groups = leak.codes(embeddings.dataset)
-    embeddings = replace(embeddings, dataset=replace(embeddings.dataset, group=None))  # `given` has taken its place
-    sample = Sample(embeddings, spec.label, spec.seed, groups)
-    return Measurements(sample, spec.against, leak if given.search else None, apart=apart)
-
-
-def _notes(measured: Measurements) -> tuple[str, ...]:
-    sample = measured.sample
+def _notes(measured: Measurements) -> tuple[Notice, ...]:
+    sample, plan, checked = measured.sample, measured.sample.plan, measured.mistakes.checked
     notes = []
     if sample.is_partial:
-        notes.append(
-            f"The hypotheses were tested on a sample of {len(sample.dataset):,} of {len(sample.whole):,} images; "
-            f"copies and labels were checked on {len(sample.searched.dataset):,}."
+        text = (
+            f"The hypotheses were tested on a sample of {len(plan):,} of {len(sample.whole):,} images; "
+            f"copies were sought in {len(sample.searched_plan):,}."
         )
+        notes.append(info("sampled", text))
+    if checked < len(sample.whole):
+        notes.append(info("labels-sampled", f"Labels were checked on the {checked:,} images that an assessment uses."))
     if measured.enough and sample.is_small:
-        notes.append(
-            f"With under {LEAST_IMAGES} images a class, the intervals are wide and few hypotheses are decided."
-        )
-    if measured.enough and sample.groups is not None:
-        notes.append(f"Each of {len(set(sample.groups)):,} groups stayed on one side of every test.")
+        text = f"With under {LEAST_IMAGES} images a class, the intervals are wide and few hypotheses are decided."
+        notes.append(info("few-images", text))
+    if measured.enough and plan.grouped:
+        notes.append(info("grouped", f"Each of {plan.groups.max() + 1:,} groups stayed on one side of every test."))
     if measured.enough and not measured.against:
         clusterings = ", ".join(grouping.name for grouping in measured.groupings)
-        notes.append(f"Without a second labelling, k-means stood in for it, with {clusterings}.")
+        notes.append(info("clustered", f"Without a second labelling, k-means stood in for it, with {clusterings}."))
     return tuple(notes)

@@ -9,7 +9,8 @@ from fsl_core.base.errors import listing
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import RANK
 from fsl_core.geometry.neighbours import neighbours
-from fsl_core.validation.sample import capped_rows, rows_by_class
+from fsl_core.validation.plan import TrialPlan
+from fsl_core.validation.sample import capped_rows
 
 MOST_IMAGES = 6000  # their table of inner products takes 290 MB in float64
 MOST_SEARCHED = 50_000  # the search for exact neighbours takes time in proportion to the square of this
@@ -18,34 +19,22 @@ FEWEST_IMAGES = 3  # in a class, where no two classes have `LEAST_IMAGES`: a sho
 
 
 class Sample:
-    """Labelled embeddings, at most `MOST_IMAGES` of them, with their classes in the task `label`.
+    """At most `MOST_IMAGES` of some labelled embeddings, with their part of the `plan` for the task `label`.
 
-    `vectors` is [image, dim]. `codes` [image] are positions in `names`, and `members` holds each class's rows.
-    Copies and wrong labels are sought in `searched`, a larger sample that contains this one.
-    `groups` [image] stay on one side of every test: those given for the embeddings, or else the data's default ones.
+    Copies are sought in `searched`, a larger sample that contains this one. Without a plan, there are no groups.
     """
 
-    def __init__(self, embeddings: Embeddings, label: str, seed: int, groups: np.ndarray | None = None) -> None:
-        self.label = label
+    def __init__(self, embeddings: Embeddings, label: str, seed: int, plan: TrialPlan | None = None) -> None:
         self.seed = seed
-        self.whole = embeddings.dataset
-        self.searched = _at_most(MOST_SEARCHED, embeddings, label, seed)
-        self.embeddings = _at_most(MOST_IMAGES, self.searched, label, seed)
-        self.dataset = self.embeddings.dataset
+        self.whole = plan or TrialPlan.of_labels(embeddings.dataset, label)
+        self.searched, self.searched_plan = _at_most(MOST_SEARCHED, embeddings, self.whole, seed)
+        self.embeddings, self.plan = _at_most(MOST_IMAGES, self.searched, self.searched_plan, seed)
         self.vectors = self.embeddings.vectors
-        self.names, self.codes = self.dataset.codes(label)
-        self.members = rows_by_class(self.codes, len(self.names))
-        self.groups = self.dataset.groups(label) if groups is None else groups[self.whole.rows(self.dataset.ids)]
 
     @property
     def is_small(self) -> bool:
         """Whether there are so few images that classes of `FEWEST_IMAGES` have to do."""
-        return sum(len(rows) >= LEAST_IMAGES for rows in self.members) < 2
-
-    @property
-    def large_classes(self) -> list[int]:
-        """The codes of the classes that can fill an episode."""
-        return [code for code, rows in enumerate(self.members) if len(rows) >= self.least_images]
+        return bool((self.plan.sizes >= LEAST_IMAGES).sum() < 2)
 
     @property
     def least_images(self) -> int:
@@ -53,14 +42,19 @@ class Sample:
         return FEWEST_IMAGES if self.is_small else LEAST_IMAGES
 
     @property
+    def large_classes(self) -> np.ndarray:
+        """The codes of the classes that can fill an episode."""
+        return np.flatnonzero(self.plan.sizes >= self.least_images)
+
+    @property
     def enough(self) -> bool:
-        """Whether any episode can be drawn."""
+        """Whether two classes can fill an episode."""
         return len(self.large_classes) >= 2
 
     @property
     def is_partial(self) -> bool:
         """Whether some images were left out."""
-        return len(self.dataset) < len(self.whole)
+        return len(self.plan) < len(self.whole)
 
     @cached_property
     def neighbours(self) -> tuple[Tensor, Tensor]:
@@ -71,15 +65,14 @@ class Sample:
         """Sentences on what the sample lacks, for a chart's note."""
         sentences = []
         if self.is_partial:
-            sentences.append(f"Sizes are those in a sample of {len(self.dataset):,} of {len(self.whole):,} images.")
-        if absent := sorted(self.whole.counts(self.label).keys() - set(self.names)):
+            sentences.append(f"Sizes are those in a sample of {len(self.plan):,} of {len(self.whole):,} images.")
+        if absent := sorted(set(self.whole.classes) - set(self.plan.classes)):
             sentences.append(f"Left out, as not in the sample: {listing(absent)}.")
         return sentences
 
 
-def _at_most(most: int, embeddings: Embeddings, label: str, seed: int) -> Embeddings:
-    """At most so many images, with small classes kept whole; with very many classes, some of them."""
-    if len(embeddings.vectors) <= most:
-        return embeddings
-    names, codes = embeddings.dataset.codes(label)
-    return embeddings.take(capped_rows(rows_by_class(codes, len(names)), most, np.random.default_rng(seed)))
+def _at_most(most: int, embeddings: Embeddings, plan: TrialPlan, seed: int) -> tuple[Embeddings, TrialPlan]:
+    if len(plan) <= most:
+        return embeddings, plan
+    rows = capped_rows(plan.members, most, np.random.default_rng(seed))
+    return embeddings.take(rows), plan.take(rows)

@@ -8,7 +8,7 @@ GOOD_SKILL = 0.6  # 80% at two ways: features that reach it plainly hold the tas
 
 
 @dataclass(frozen=True)
-class Score:
+class AccuracyScore:
     """Skill is accuracy rescaled to run from 0 at chance to 1 at no mistakes, so that any ways can be compared."""
 
     estimate: Estimate
@@ -16,17 +16,17 @@ class Score:
 
     @property
     def skill(self) -> float:
-        """At the estimate."""
+        """The skill at the estimate."""
         return self._skill_at(self.estimate.value)
 
     @property
     def skill_low(self) -> float:
-        """At the interval's lower end."""
+        """The skill at the interval's lower end."""
         return self._skill_at(self.estimate.low)
 
     @property
     def skill_high(self) -> float:
-        """At the interval's upper end."""
+        """The skill at the interval's upper end."""
         return self._skill_at(self.estimate.high)
 
     @property

@@ -30,7 +30,7 @@ class _Pair:
 
 
 def separation_of(sample: Sample) -> Separation:
-    """Of the hardest among the three pairs of classes whose means are closest."""
+    """The separation of the hardest among the three pairs of classes whose means are closest."""
     generator = np.random.default_rng(sample.seed)
     pairs = [_fit_pair(sample, first, second, generator) for first, second in _closest_pairs(sample)]
     hardest = min(pairs, key=lambda pair: (pair.svm.accuracy, pair.svm.width or 0))
@@ -41,18 +41,18 @@ def separation_of(sample: Sample) -> Separation:
 
 def _closest_pairs(sample: Sample) -> np.ndarray:
     """Class codes [pair, 2], the closest means first."""
-    classes = np.array(sample.large_classes)
-    means = [sample.vectors[sample.members[code]].mean(0) for code in classes]
+    classes = sample.large_classes
+    means = [sample.vectors[sample.plan.members[code]].mean(0) for code in classes]
     pairs = np.transpose(np.triu_indices(len(classes), 1))  # in the order of pdist
     return classes[pairs[pdist(means).argsort()[:_MOST_PAIRS]]]
 
 
 def _fit_pair(sample: Sample, first: int, second: int, generator: np.random.Generator) -> _Pair:
-    positive = generator.permutation(sample.members[first])[:_MOST_EACH]
-    negative = generator.permutation(sample.members[second])[:_MOST_EACH]
+    positive = generator.permutation(sample.plan.members[first])[:_MOST_EACH]
+    negative = generator.permutation(sample.plan.members[second])[:_MOST_EACH]
     points = sample.vectors[np.concatenate([positive, negative])]
     signs = np.repeat([1.0, -1.0], [len(positive), len(negative)])
-    return _Pair([sample.names[first], sample.names[second]], points, signs, hard_margin(points, signs))
+    return _Pair([sample.plan.classes[first], sample.plan.classes[second]], points, signs, hard_margin(points, signs))
 
 
 def _gaussian_like(points: np.ndarray, generator: np.random.Generator) -> np.ndarray:

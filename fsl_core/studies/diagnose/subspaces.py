@@ -51,7 +51,7 @@ class Subspaces:
 
 
 def least_images(dim: int) -> int:
-    """For a subspace: dim + 1 points lie in one exactly, so it takes two more to choose among directions."""
+    """The images that a subspace needs: dim + 1 points lie in one exactly, and two more choose its directions."""
     return dim + 3
 
 
@@ -88,9 +88,9 @@ def examine(measured: Measurements, grouping: Grouping) -> Finding:
         return too_little(needs)
 
     same_group, same_class, neither = means.T
-    figure = _over_groups("Same group", same_group)
-    control = _over_groups("Same class", same_class)
-    unrelated = _over_groups("Neither", neither)
+    figure = Estimate.of_mean("Same group", same_group, share=False)
+    control = Estimate.of_mean("Same class", same_class, share=False)
+    unrelated = Estimate.of_mean("Neither", neither, share=False)
     low, high = mean_interval(same_class - same_group)
     verdict = verdict_of(
         supported=low > 0 and control.value - figure.value > _NEGLIGIBLE, refuted=high < 2 * _NEGLIGIBLE
@@ -103,12 +103,12 @@ def examine(measured: Measurements, grouping: Grouping) -> Finding:
 
 
 def _pairs(sample: Sample, grouping: Grouping) -> list[Pair]:
-    """Those that have images, by group and then by class."""
+    """The pairs that have images, by group and then by class."""
     pairs = []
     for group, rows in zip(grouping.names, grouping.members, strict=True):
-        present, codes = np.unique(sample.codes[rows], return_inverse=True)
+        present, codes = np.unique(sample.plan.codes[rows], return_inverse=True)
         for code, positions in zip(present, rows_by_class(codes, len(present)), strict=True):
-            pairs.append(Pair(group, sample.names[code], rows[positions]))
+            pairs.append(Pair(group, sample.plan.classes[code], rows[positions]))
     return pairs
 
 
@@ -124,15 +124,11 @@ def _mean_distances(subspaces: Subspaces) -> np.ndarray:
     kinds = [same_group & ~same_class, same_class & ~same_group, ~same_group & ~same_class]
     means = []
     for group in dict.fromkeys(groups):
-        own = groups == group
-        distances = [subspaces.distances[own][kind[own]] for kind in kinds]
+        in_group = groups == group
+        distances = [subspaces.distances[in_group][kind[in_group]] for kind in kinds]
         if all(len(of_kind) for of_kind in distances):
             means.append([of_kind.mean() for of_kind in distances])
     return np.array(means)
-
-
-def _over_groups(name: str, distances: np.ndarray) -> Estimate:
-    return Estimate(name, float(distances.mean()), *mean_interval(distances), share=False)
 
 
 def _named(pairs: list[Pair]) -> str:

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from fsl_core.base.notices import Remedy
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.studies.diagnose.accuracy import EpisodeAccuracy
 from fsl_core.studies.diagnose.finding import SUPPORTED, Estimate, Finding
 from fsl_core.studies.diagnose.measurements import Measurements
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES
-from fsl_core.studies.diagnose.score import Score
+from fsl_core.studies.diagnose.score import AccuracyScore
 from fsl_core.validation.leaks.given import REPEATS
 from fsl_core.validation.leaks.leak import COPIES
 
@@ -23,7 +26,7 @@ _MORE_SHOTS = 4  # times as many halves a centroid's error
 
 @dataclass(frozen=True)
 class Suggestion:
-    """Something to try."""
+    """A next step, as an `action` and the `value` to give it."""
 
     action: str
     """methods, encoder, shots, group or labels; or repeats, which is to diagnose again with them kept apart"""
@@ -31,9 +34,12 @@ class Suggestion:
     text: str
 
     @property
-    def flags(self) -> str:
-        """What tries it in `fewshot compare`."""
-        return "" if self.action in ("labels", REPEATS) else f"--{self.action} {self.value}"
+    def remedy(self) -> Remedy:
+        """The same, with the command and the option that try it."""
+        text = self.text.removesuffix(".")
+        if self.action == REPEATS:
+            return Remedy(text, {"group": REPEATS}, "diagnose")
+        return Remedy(text) if self.action == "labels" else Remedy(text, {self.action: self.value}, "compare")
 
 
 @dataclass(frozen=True)
@@ -57,19 +63,19 @@ _LABEL_MORE = Suggestion("labels", "", "Label more images.")
 _CHECK_LABELS = Suggestion("labels", "", "Check that the labels belong to these images.")
 _REVIEW_SUSPECTS = Suggestion("labels", "suspects", "Review the suspect labels.")
 _GROUP_COPIES = Suggestion("group", "duplicates", "Keep near copies on one side, for an honest accuracy.")
-_GROUP_REPEATS = Suggestion(REPEATS, "", f"Diagnose again with the repeat shots kept apart (--group {REPEATS}).")
+_GROUP_REPEATS = Suggestion(REPEATS, "", "Diagnose again with the repeat shots kept apart.")
 
 
 def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
     """Name the first cause that holds, given every diagnostic's finding by name."""
-    sample = measured.sample
+    sample, label = measured.sample, measured.sample.plan.label
     if not measured.enough:
-        spread = "" if sample.groups is None else ", from several groups"
+        spread = ", from several groups" if sample.plan.grouped else ""
         text = f"There is too little to go on: two classes need {FEWEST_IMAGES} labelled images each{spread}."
         return Summary("too-little-data", text, (_LABEL_MORE,))
 
     accuracy = measured.accuracy
-    scores = {name: accuracy.score(name, accuracy.correct(name)) for name in ("protonet", *_ALTERNATIVES)}
+    scores = {name: accuracy.score(name, name) for name in ("protonet", *_ALTERNATIVES)}
     methods = tuple(score.estimate for score in scores.values())
     shape = _shape(accuracy)
     if sample.is_small and not _has_signal(measured, scores):
@@ -79,7 +85,7 @@ def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
         )
         return Summary("too-little-data", text, (_LABEL_MORE,), methods)
     if not _has_signal(measured, scores):
-        text = f"The labels carry no signal in these embeddings: nothing predicts '{sample.label}' better than chance."
+        text = f"The labels carry no signal in these embeddings: nothing predicts '{label}' better than chance."
         return Summary("no-signal", text, _distinct([_CHECK_LABELS, _other_encoder(sample.embeddings)]), methods)
 
     cause = _likeliest_cause(measured, findings, scores)
@@ -99,22 +105,22 @@ def _shape(accuracy: EpisodeAccuracy) -> str:
 
 def _caveat(measured: Measurements) -> str:
     """What the figures are worth, where repeat shots are on both sides of them."""
-    if not measured.flattered:
+    if not measured.sample.plan.is_flattered:
         return ""
     caveat = " Repeat shots of the same objects flatter every accuracy here"
     if not (honest := measured.honest):
         return f"{caveat}, and there are too few objects to test without them."
-    reached = honest.score("", honest.correct("protonet")).estimate.value
+    reached = honest.correct("protonet").mean()
     shape = "" if _shape(honest) == _shape(measured.accuracy) else f" on {_shape(honest)} episodes"
     return f"{caveat}: with them kept apart, ProtoNet reaches {reached:.1%}{shape}."
 
 
 def _against_repeats(measured: Measurements) -> list[Suggestion | None]:
-    """A comparison can keep copies or a labelling's groups apart, but not the other kinds of repeat."""
-    leak = measured.leak
-    if not leak or not leak.found:
+    """Ways to keep the copies or repeat shots apart. There are none where this diagnosis has done so."""
+    leak = measured.sample.plan.leak
+    if not leak.found:
         return [_GROUP_COPIES]
-    if not measured.flattered:
+    if not measured.sample.plan.is_flattered:
         return []
     steps: list[Suggestion | None] = []
     for evidence in leak.evidence:
@@ -126,7 +132,7 @@ def _against_repeats(measured: Measurements) -> list[Suggestion | None]:
     return [*steps, _GROUP_REPEATS if measured.honest else _LABEL_MORE]
 
 
-def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], scores: dict[str, Score]) -> _Cause:
+def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], scores: dict[str, AccuracyScore]) -> _Cause:
     supported = {name for name, finding in findings.items() if finding.verdict == SUPPORTED}
     if not (against_repeats := _against_repeats(measured)):
         supported.discard("duplicates")  # they are kept apart already, and explain nothing
@@ -163,17 +169,17 @@ def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], score
     return _Cause("few-shots", "the classes overlap too much for so few shots", [shots, method, encoder])
 
 
-def _has_signal(measured: Measurements, scores: dict[str, Score]) -> bool:
+def _has_signal(measured: Measurements, scores: dict[str, AccuracyScore]) -> bool:
     inside = [groups.mean for groups in measured.inside.values() if groups.mean]
     return any(_above_chance(score) for score in [measured.probe, scores["nearest"], scores["ridge"], *inside])
 
 
-def _above_chance(score: Score) -> bool:
+def _above_chance(score: AccuracyScore) -> bool:
     reach = score.skill - score.skill_low
     return score.skill > max(_SIGNAL_REACH * reach, _LEAST_SIGNAL)
 
 
-def _better_method(measured: Measurements, scores: dict[str, Score]) -> Suggestion | None:
+def _better_method(measured: Measurements, scores: dict[str, AccuracyScore]) -> Suggestion | None:
     """The best alternative, if it clearly beats ProtoNet."""
     best = max(_ALTERNATIVES, key=lambda name: scores[name].estimate.value)
     gain = measured.accuracy.gain(measured.accuracy.correct(best))
@@ -185,7 +191,7 @@ def _better_method(measured: Measurements, scores: dict[str, Score]) -> Suggesti
 
 
 def _other_encoder(embeddings: Embeddings) -> Suggestion | None:
-    """None for stored vectors, which cannot be encoded again."""
+    """Another encoder to try, or None for stored vectors, which cannot be encoded again."""
     if embeddings.encoder is None:
         return None
     other = "resnet50" if embeddings.name == "dinov2-small" else "dinov2-small"
@@ -195,8 +201,7 @@ def _other_encoder(embeddings: Embeddings) -> Suggestion | None:
 def _more_shots(measured: Measurements) -> Suggestion:
     """More shots where enough classes have images to spare, and otherwise more labels."""
     shots, ways = measured.accuracy.episodes.shots, measured.accuracy.ways
-    sizes = sorted(len(rows) for rows in measured.sample.members)
-    most_shots = sizes[-ways] - _QUERIES
+    most_shots = int(np.sort(measured.sample.plan.sizes)[-ways]) - _QUERIES
     if most_shots <= shots:
         return _LABEL_MORE
     more = min(_MORE_SHOTS * shots, most_shots)

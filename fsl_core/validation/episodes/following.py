@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from fsl_core.base.errors import listing
+import numpy as np
+
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.notices import Notice, warning
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.episode import Episode
+from fsl_core.specs.episode import Episode, Episodes, check_size, padded
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class BuiltEpisode:
     """Id -> labelling, for each image that joined under its own label. A version 1 session does not say."""
 
     def edited(self, episode: Episode, dataset: Dataset, label: str | None) -> "BuiltEpisode":
-        """After a change to `episode`. An image whose class was set to its label under `label` follows that."""
+        """The state after a change to `episode`. An image whose class was set to its label in `label` follows that."""
         before, shown = self.episode.classes_by_id, self.now(dataset).classes_by_id
         follows = {}
         for id_, name in episode.classes_by_id.items():
@@ -27,7 +30,7 @@ class BuiltEpisode:
         return BuiltEpisode(episode, follows)
 
     def now(self, dataset: Dataset) -> Episode:
-        """On the data as it is. An image relabelled to no class of the episode is no support, and an unscored query."""
+        """The episode under today's labels. An image relabelled to none of its classes is no support, nor scored."""
         episode = self.episode.without(missing_ids(self.episode, dataset))
         classes = episode.classes_by_id
         for id_, label in (self.follows or {}).items():
@@ -37,24 +40,36 @@ class BuiltEpisode:
         return Episode(episode.classes, support, {id_: classes[id_] for id_ in episode.queries})
 
 
+def as_batch(episode: Episode, dataset: Dataset) -> Episodes:
+    """The episode as a batch of one, on the dataset's rows."""
+    if needs := episode.missing():
+        raise UserError(f"The episode still needs {listing(needs)}.")
+    check_size(len(episode.support), len(episode.queries))
+    support = padded([dataset.rows(episode.members("support", name)) for name in episode.classes])
+    queries = dataset.rows(episode.queries)
+    way = {name: way for way, name in enumerate(episode.classes)}
+    truth = np.array([[way.get(name, -1) for name in episode.queries.values()]])
+    return Episodes(dataset.ids, episode.classes, np.arange(len(way))[None], support[None], queries[None], truth)
+
+
 def missing_ids(episode: Episode, dataset: Dataset) -> list[str]:
     """The episode's images that the data lacks."""
     return [id_ for id_ in episode.classes_by_id if id_ not in dataset.row_of]
 
 
-def present_part(episode: Episode, dataset: Dataset) -> tuple[Episode, tuple[str, ...]]:
+def present_part(episode: Episode, dataset: Dataset) -> tuple[Episode, tuple[Notice, ...]]:
     """The episode without the images that the data lacks, and notes on those and on classes that contradict labels."""
     missing = missing_ids(episode, dataset)
     if 2 * len(missing) > len(episode.classes_by_id):
         dataset.rows(missing)  # it belongs to other data: this raises the error that says so
     episode, notes = episode.without(missing), []
     if missing:
-        notes.append(f"Warning: these images of the episode are not in the data, and are left out: {listing(missing)}.")
+        text = f"These images of the episode are not in the data, and are left out: {listing(missing)}."
+        notes.append(warning("episode-images-missing", text))
     for label in dataset.labels:
         if wrong := contradicted(episode, dataset, label):
-            notes.append(
-                f"Warning: the episode gives these images another class than '{label}' does: {listing(wrong)}."
-            )
+            text = f"The episode gives these images another class than '{label}' does: {listing(wrong)}."
+            notes.append(warning("episode-contradicts-labels", text))
     return episode, tuple(notes)
 
 
@@ -62,8 +77,8 @@ def contradicted(episode: Episode, dataset: Dataset, label: str) -> dict[str, st
     """Id -> label, where the episode mostly uses this labelling's classes and gives the image another."""
     classes = {id_: name for id_, name in episode.classes_by_id.items() if name}
     labels = dict(zip(classes, dataset.labels[label][dataset.rows(classes)], strict=True))
-    wrong = {id_: own for id_, own in labels.items() if own and own != classes[id_]}
-    agreeing = sum(own == classes[id_] for id_, own in labels.items())
+    wrong = {id_: name for id_, name in labels.items() if name and name != classes[id_]}
+    agreeing = sum(name == classes[id_] for id_, name in labels.items())
     return wrong if agreeing > len(wrong) else {}
 
 

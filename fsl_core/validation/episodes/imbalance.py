@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fsl_core.specs.episode import Episodes
-from fsl_core.validation.sample import rows_by_class
+from fsl_core.validation.plan import TrialPlan
 
 
 class Imbalanced(NamedTuple):
@@ -15,17 +15,14 @@ class Imbalanced(NamedTuple):
     """In how many of them a class had too few images for its share."""
 
 
-def with_dirichlet_queries(
-    episodes: Episodes, codes: np.ndarray, groups: np.ndarray | None, concentration: float, seed: int
-) -> Imbalanced:
+def with_dirichlet_queries(episodes: Episodes, plan: TrialPlan, concentration: float, seed: int) -> Imbalanced:
     """The same classes and supports, and as many queries in all, of which each class has a random share.
 
-    `codes` [image] is each image's class. No query is in a group [image] of the support. A class that runs out of
-    images gives what it has, and the others make up the rest in proportion.
+    No query is in a group of the support. A class that runs out of images gives what it has, and the others make up
+    the rest in proportion.
     """
     generator = np.random.default_rng([seed, 1])  # apart from the stream that drew the episodes
-    members = rows_by_class(codes, len(episodes.names))
-    groups = np.arange(len(codes)) if groups is None else groups
+    members, groups = plan.members, plan.groups
     ways, total = episodes.classes.shape[1], episodes.queries.shape[1]
     queries, truth, capped = [], [], 0
     for classes, support in zip(episodes.classes, episodes.support, strict=True):

@@ -3,10 +3,11 @@
 import numpy as np
 
 from fsl_core.base.errors import UserError, counted, listing
-from fsl_core.data.dataset import Dataset
+from fsl_core.base.notices import Remedy
 from fsl_core.specs.episode import Episodes, check_size, padded
-from fsl_core.validation.sample import rows_by_class
+from fsl_core.validation.plan import TrialPlan
 
+LEAVE_ONE_OUT = Remedy("Ask about every image once", {"leave_one_out": True})
 _MOST_FOLDS = 50  # each fold is a fit on nearly all the images
 _TRIES = 200  # to divide the groups for one episode: a division that is rarer than this is no fair sample
 
@@ -34,16 +35,18 @@ def eligible_classes(counts: dict[str, int], label: str, ways: int, shots: int, 
             f"'{label}' has fewer than two classes ({listing(counts) or 'none'}). Choose another labelling."
         )
     fewer = min(ways, int((sizes >= 2).sum()))
-    remedies = [f"--ways {len(eligible)}"] if len(eligible) >= 2 else []
+    remedies = [Remedy(f"Use {len(eligible)} classes", {"ways": len(eligible)})] if len(eligible) >= 2 else []
     if fewer >= 2 and (size := int(np.sort(sizes)[-fewer])) < shots + queries:
         some = min(shots, size - 1)
-        remedies += [f"--ways {fewer} --shots {some} --queries {size - some}", "--leave-one-out"]
+        smaller = Remedy("Use smaller episodes", {"ways": fewer, "shots": some, "queries": size - some})
+        remedies += [smaller, LEAVE_ONE_OUT]
     short = [f"{name} ({count})" for name, count in counts.items() if count < shots + queries]
     raise UserError(
         f"A {ways}-way episode with {counted(shots, 'shot')} and {counted(queries, 'query', 'queries')} needs {ways} "
-        f"classes of {shots + queries} images, and '{label}' has {len(eligible)}. "
-        + (f"Too short: {listing(short, 12)}. " if short else "")
-        + (f"This would work: {', or '.join(remedies)}." if remedies else "Label a second image in two classes.")
+        f"classes of {shots + queries} images, and '{label}' has {len(eligible)}."
+        + (f" Too short: {listing(short, 12)}." if short else "")
+        + ("" if remedies else " Label a second image in two classes."),
+        *remedies,
     )
 
 
@@ -57,45 +60,39 @@ def check_shape(counts: dict[str, int], label: str, ways: int, shots: int, queri
 
 
 def sample_episodes(
-    dataset: Dataset,
-    label: str,
+    plan: TrialPlan,
     *,
     ways: int,
     shots: int,
     queries: int,
     episodes: int,
     seed: int | list[int],
-    groups: np.ndarray | None = None,
     tries: int = _TRIES,
 ) -> Episodes:
-    """With `groups`, a number for each image, no group is on both sides of an episode."""
-    names, codes = dataset.codes(label)
-    eligible = check_shape(dataset.counts(label), label, ways, shots, queries, episodes)
+    """Random episodes on the plan's items. No group is on both sides of one."""
+    names, members = plan.classes, plan.members
+    eligible = check_shape(plan.counts, plan.label, ways, shots, queries, episodes)
     generator = np.random.default_rng(seed)
-    members = rows_by_class(codes, len(names))
-    if groups is None:
+    if not plan.grouped:
         classes = eligible[distinct(np.full(episodes, len(eligible)), ways, generator)]
-        sizes = np.array([len(rows) for rows in members])
-        starts = np.cumsum(sizes) - sizes
-        rows = np.concatenate(members)[
-            starts[classes][..., None] + distinct(sizes[classes], shots + queries, generator)
-        ]
+        starts = np.cumsum(plan.sizes) - plan.sizes
+        places = starts[classes][..., None] + distinct(plan.sizes[classes], shots + queries, generator)
+        rows = np.concatenate(members)[places]
     else:
-        divisible = np.array([code for code in eligible if np.ptp(groups[members[code]])], dtype=np.int64)
+        divisible = eligible[plan.objects[eligible] > 1]
         if len(divisible) < ways:
             raise UserError(
                 f"These classes lie within one group each, which cannot be both support and query: "
                 f"{listing(names[code] for code in np.setdiff1d(eligible, divisible))}. Group by something finer."
             )
-        drawn = [_grouped(members, groups, divisible, ways, shots, queries, generator, tries) for _ in range(episodes)]
+        drawn = [_grouped(plan, divisible, ways, shots, queries, generator, tries) for _ in range(episodes)]
         classes, rows = (np.stack(part) for part in zip(*drawn, strict=True))
     truth = np.broadcast_to(np.arange(ways).repeat(queries), (episodes, ways * queries))
-    return Episodes(dataset.ids, names, classes, rows[..., :shots], rows[..., shots:].reshape(episodes, -1), truth)
+    return Episodes(plan.ids, names, classes, rows[..., :shots], rows[..., shots:].reshape(episodes, -1), truth)
 
 
 def _grouped(
-    members: list[np.ndarray],
-    groups: np.ndarray,
+    plan: TrialPlan,
     eligible: np.ndarray,
     ways: int,
     shots: int,
@@ -106,15 +103,17 @@ def _grouped(
     """One episode: a random half of the groups gives the support, mended where that leaves a class short."""
     for _ in range(tries):
         classes = generator.choice(eligible, ways, replace=False)
-        pools = [members[code] for code in classes]
-        present, local = np.unique(groups[np.concatenate(pools)], return_inverse=True)
+        pools = [plan.members[code] for code in classes]
+        present, local = np.unique(plan.groups[np.concatenate(pools)], return_inverse=True)
         local_groups = np.split(local, np.cumsum([len(pool) for pool in pools[:-1]]))
         supports = generator.permutation(len(present)) < (len(present) + generator.integers(2)) // 2
-        for own in local_groups:
+        for groups in local_groups:
             for side, need in ((True, shots), (False, queries)):
-                while (supports[own] == side).sum() < need:
-                    supports[generator.choice(own[supports[own] != side])] = side
-        sides = [(pool[supports[own]], pool[~supports[own]]) for pool, own in zip(pools, local_groups, strict=True)]
+                while (supports[groups] == side).sum() < need:
+                    supports[generator.choice(groups[supports[groups] != side])] = side
+        sides = [
+            (pool[supports[groups]], pool[~supports[groups]]) for pool, groups in zip(pools, local_groups, strict=True)
+        ]
         if all(len(first) >= shots and len(second) >= queries for first, second in sides):
             rows = [
                 [*generator.choice(a, shots, replace=False), *generator.choice(b, queries, replace=False)]
@@ -123,37 +122,36 @@ def _grouped(
             return classes, np.array(rows)
     raise UserError(
         f"The groups cannot be divided so that each of {ways} classes has {shots} support and {queries} query images. "
-        "Use fewer shots or queries, a finer grouping, or --leave-one-out."
+        "Use fewer shots or queries, or a finer grouping.",
+        LEAVE_ONE_OUT,
     )
 
 
-def leave_one_out(dataset: Dataset, label: str, seed: int, groups: np.ndarray | None = None) -> Episodes:
+def leave_one_out(plan: TrialPlan, seed: int) -> Episodes:
     """Every image is a query once. A fold holds out one image of each class, or one group; at most 50 folds."""
-    names, codes = dataset.codes(label)
-    eligible_classes(dataset.counts(label), label, 2, 1, 1)
+    names, codes, members = plan.classes, plan.codes, plan.members
+    eligible_classes(plan.counts, plan.label, 2, 1, 1)
+    check_size(len(plan))
     generator = np.random.default_rng(seed)
-    members = rows_by_class(codes, len(names))
-    widest = max(map(len, members))
-    check_size(sum(map(len, members)))
-    fold_of = np.full(len(dataset), -1)
-    if groups is None:
+    if plan.grouped:
+        fold_of = generator.permutation(plan.groups.max() + 1)[plan.groups] % _MOST_FOLDS
+    else:
+        fold_of = np.empty(len(plan), dtype=np.int64)
         for rows in members:
             fold_of[generator.permutation(rows)] = np.arange(len(rows)) % _MOST_FOLDS
-    else:
-        fold_of = generator.permutation(groups.max() + 1)[groups] % _MOST_FOLDS
     support, queries = [], []
-    for fold in np.unique(fold_of[codes >= 0]):
+    for fold in np.unique(fold_of):
         out = [fold_of[rows] == fold for rows in members]
-        if groups is None:
+        if not plan.grouped:
             out = [held & ~held.all() for held in out]  # a class of one image stays in the support
         if not any(held.all() for held in out):
-            support.append(padded([rows[~held] for rows, held in zip(members, out, strict=True)], widest))
+            support.append(padded([rows[~held] for rows, held in zip(members, out, strict=True)], plan.sizes.max()))
             queries.append(np.concatenate([rows[held] for rows, held in zip(members, out, strict=True)]))
     if not support:
         raise UserError("Leaving out any group leaves a class without images. Group by something finer.")
     asked = padded(queries)
     classes = np.tile(np.arange(len(names)), (len(support), 1))
-    return Episodes(dataset.ids, names, classes, np.stack(support), asked, np.where(asked >= 0, codes[asked], -1))
+    return Episodes(plan.ids, names, classes, np.stack(support), asked, np.where(asked >= 0, codes[asked], -1))
 
 
 def fitting_shape(

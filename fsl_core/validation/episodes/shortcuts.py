@@ -8,6 +8,7 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.episode import Episode
 from fsl_core.validation.episodes.sampling import sample_episodes
+from fsl_core.validation.plan import TrialPlan
 
 
 def true_classes(dataset: Dataset, label: str | None, episode: Episode, ids: list[str]) -> dict[str, str]:
@@ -18,7 +19,8 @@ def true_classes(dataset: Dataset, label: str | None, episode: Episode, ids: lis
 
 def random_episode(dataset: Dataset, label: str, ways: int, shots: int, queries: int, seed: int) -> Episode:
     """One episode, drawn as a comparison draws them."""
-    return sample_episodes(dataset, label, ways=ways, shots=shots, queries=queries, episodes=1, seed=seed)[0]
+    plan = TrialPlan.of_labels(dataset, label)
+    return sample_episodes(plan, ways=ways, shots=shots, queries=queries, episodes=1, seed=seed)[0]
 
 
 def fill_queries(

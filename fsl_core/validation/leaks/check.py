@@ -5,21 +5,31 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.progress import Progress, silent
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.headings import names_classes
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.geometry.duplicates import components
 from fsl_core.validation.leaks import columns, copies, folders, numbers, scenes, times
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.joining import Groups
-from fsl_core.validation.leaks.leak import COLUMNS, COPIES, FOLDERS, KINDS, NUMBERS, SCENES, TIMES, Evidence, Leak
-from fsl_core.validation.leaks.probe import Probe
+from fsl_core.validation.leaks.leak import (
+    COLUMNS,
+    COPIES,
+    FOLDERS,
+    KINDS,
+    NUMBERS,
+    SCENES,
+    TIMES,
+    Evidence,
+    Leak,
+    ids_by_group,
+)
 from fsl_core.validation.leaks.search import Links, Search
 from fsl_core.validation.leaks.wording import describe
+from fsl_core.validation.probe import Probe
 
 _DETECTORS: dict[str, Callable[[Search], Links | None]] = {
     COPIES: copies.find,
@@ -57,7 +67,7 @@ def check_leak(
     given = given_groups(dataset, label, group)
     names, classes = dataset.codes(label)
     if not given.search or not names:
-        return Leak(group=given.column, groups=_sets(dataset, given.codes))
+        return Leak(group=given.column, groups=ids_by_group(dataset.ids, given.codes))
 
     search = Search(embeddings, label, seed, progress)
     groups, evidence, one_scene = Groups(given.codes, classes), [], False
@@ -90,19 +100,13 @@ def check_leak(
         group=given.column,
         single_classes=tuple(names[code] for code in single),
         searched=int((search.classes >= 0).sum()),
-        groups=_sets(dataset, codes),
+        groups=ids_by_group(dataset.ids, codes),
     )
     return replace(leak, sentence=describe(leak, int((classes >= 0).sum()), one_scene))
 
 
 def _joins_most(dataset: Dataset, links: Links) -> bool:
-    return bool(np.bincount(_components(dataset, links.pairs)).max() > len(dataset) / 2)
-
-
-def _components(dataset: Dataset, pairs: np.ndarray) -> np.ndarray:
-    """The set [item] that the pairs [link, 2] put each item in."""
-    graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(dataset), len(dataset)))
-    return connected_components(graph, directed=False)[1]
+    return bool(np.bincount(components(len(dataset), links.pairs)).max() > len(dataset) / 2)
 
 
 @dataclass(frozen=True)
@@ -134,8 +138,15 @@ def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.nda
         return _Effect(naive, grouped)
     # Holding out any large group costs accuracy, as there is less left to learn from.
     generator = np.random.default_rng(seed)
-    random = np.sort([accuracy(probe.shuffled(codes[rows], generator)) for _ in range(_SHUFFLES)])
+    random = np.sort([accuracy(_shuffled(codes[rows], classes, generator)) for _ in range(_SHUFFLES)])
     return _Effect(naive, grouped, bool(grouped < random[1] and random.mean() - grouped >= _WORTHWHILE))
+
+
+def _shuffled(groups: np.ndarray, classes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Random groups [item] that take as many items from each of the `classes` [item] as `groups` do."""
+    random = np.empty_like(groups)
+    random[np.lexsort((generator.random(len(groups)), classes))] = groups[np.argsort(classes, kind="stable")]
+    return random
 
 
 def _other_groupings(search: Search, codes: np.ndarray) -> tuple[str, ...]:
@@ -155,18 +166,9 @@ def _single_classes(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.flatnonzero((np.bincount(class_of_each_group) == 1) & (np.bincount(classes[labelled]) > 1))
 
 
-def _sets(dataset: Dataset, codes: np.ndarray) -> tuple[tuple[str, ...], ...]:
-    """The ids in each of the groups [item] that has several, largest first."""
-    shared = np.flatnonzero(np.bincount(codes)[codes] > 1)
-    sets: dict[int, list[str]] = {}
-    for code, id_ in zip(codes[shared].tolist(), dataset.ids[shared].tolist(), strict=True):
-        sets.setdefault(code, []).append(id_)
-    return tuple(sorted(map(tuple, sets.values()), key=len, reverse=True))
-
-
 def _evidence(dataset: Dataset, kind: str, links: Links, pairs: np.ndarray) -> Evidence:
-    sets = _sets(dataset, _components(dataset, pairs))
-    sentence = f"{sum(map(len, sets)):,} images in {len(sets):,} set{'s' if len(sets) > 1 else ''} {links.reason}."
+    sets = ids_by_group(dataset.ids, components(len(dataset), pairs))
+    sentence = f"{sum(map(len, sets)):,} images in {counted(len(sets), 'set')} {links.reason}."
     examples = tuple(_spread(ids, _EXAMPLE_IMAGES) for ids in _spread(sets, _EXAMPLES))
     return Evidence(kind, sentence, examples, links.column)
 

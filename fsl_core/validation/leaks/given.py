@@ -36,13 +36,14 @@ class GivenGroups:
 def given_groups(dataset: Dataset, label: str, group: str | None) -> GivenGroups:
     """The groups of the labelling `group`, in any letter case, or else the data's default ones.
 
-    An item without a value stands alone. A labelling comes before a word of the same name.
+    An item without a value stands alone. A labelling comes before a word of the same name, and the empty text always
+    means `none`.
     """
     alone = np.arange(len(dataset))
     spelt = clean(group or "").casefold()
     word = spelt if spelt in (NONE, REPEATS, DUPLICATES) and spelt not in map(str.casefold, dataset.labels) else None
-    if word in (NONE, DUPLICATES):
-        return GivenGroups(None, alone, search=False, word=word)
+    if group == "" or word in (NONE, DUPLICATES):
+        return GivenGroups(None, alone, search=False, word=word or NONE)
     default = dataset.default_group(label)
     column = dataset.column(group) if group and not word else default
     if column == label:

@@ -51,3 +51,12 @@ class Leak(Struct, frozen=True):
             if rows := [dataset.row_of[id_] for id_ in ids if id_ in dataset.row_of]:
                 codes[rows] = min(rows)
         return np.unique(codes, return_inverse=True)[1]
+
+
+def ids_by_group(ids: np.ndarray, codes: np.ndarray) -> tuple[tuple[str, ...], ...]:
+    """The `ids` [item] in each of the groups `codes` [item] that has several, largest first."""
+    shared = np.flatnonzero(np.bincount(codes)[codes] > 1)
+    sets: dict[int, list[str]] = {}
+    for code, id_ in zip(codes[shared].tolist(), ids[shared].tolist(), strict=True):
+        sets.setdefault(code, []).append(id_)
+    return tuple(sorted(map(tuple, sets.values()), key=len, reverse=True))

@@ -8,6 +8,7 @@ from fsl_app.state import Tab
 from fsl_app.widgets.charts import show_chart, show_charts, show_table
 from fsl_app.widgets.controls import field, select, switch
 from fsl_app.widgets.grid import Tile, image_grid, paged
+from fsl_app.widgets.notices import show_notices
 from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
@@ -61,8 +62,7 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison, explained: Collecti
             show_chart(chart(comparison), view.lower())
         with right:
             show_table(table(comparison), f"{view.lower()}-table")
-    for line in tables.remarks(comparison, explained):
-        (st.warning if "Warning:" in line else st.caption)(safe(line))
+    show_notices(tables.remarks(comparison, explained))
 
 
 def conclude(comparison: Comparison) -> None:

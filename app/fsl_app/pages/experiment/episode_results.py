@@ -37,7 +37,9 @@ def accuracy(tab: Tab, run: EpisodeRun) -> None:
     for text, reason in run.skipped.items():
         offer_training(tab, run.embeddings, text, reason)
     if notes := [
-        f"**{safe(text)}**: {safe(' '.join(answer.notes))}" for text, answer in run.answers.items() if answer.notes
+        f"**{safe(text)}**: {safe(' '.join(notice.text for notice in answer.notices))}"
+        for text, answer in run.answers.items()
+        if answer.notices
     ]:
         st.caption("  \n".join(notes))
 

@@ -11,6 +11,7 @@ from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, pick_ag
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.leak import show_leak
+from fsl_app.widgets.notices import show_notices
 from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.diagnostic_charts import finding_charts
@@ -63,8 +64,7 @@ def show(tab: Tab) -> None:
                     type="secondary" if number else "primary",
                 )
                 st.markdown(safe(step.text))
-        for note in diagnosis.notes:
-            st.caption(safe(note))
+        show_notices(diagnosis.notes)
         st.caption(EPISODE_WORDS)
     asked = questions(diagnosis)
     for start in range(0, len(asked), 2):
@@ -96,10 +96,10 @@ def _answer(dataset: Dataset, diagnosis: Diagnosis, question: Question) -> None:
 
 def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
     if suspects := finding.details.suspects:
-        st.caption("Most doubtful first: the label, then what its neighbours carry.")
+        st.caption("Most doubtful first: the label, then what it looks like.")
         styles = class_styles(dataset, diagnosis.settings.label)
         tiles = [
-            Tile(s.id, f"{s.label} → {s.neighbours}", styles.get(s.label), f"{s.share:.0%}")
+            Tile(s.id, f"{s.label} → {s.predicted}", styles.get(s.label), f"{s.probability:.0%}")
             for s in paged(suspects, "suspects", 10)
         ]
         image_grid(dataset, tiles, key="suspect-images", size=100, details=True)

@@ -34,7 +34,7 @@ def energy(sample: Sample, height: int) -> None:
     """Draw the energy curves, or say what data they need."""
     if details := energy_curves(sample):
         chart = energy_chart(
-            details, class_styles(sample.dataset, sample.label), Origin.of_embeddings(sample.embeddings)
+            details, class_styles(sample.embeddings.dataset, sample.plan.label), Origin.of_embeddings(sample.embeddings)
         )
         show_chart(chart, "energy", height=height)
     else:
@@ -51,14 +51,14 @@ def subspace_chart(sample: Sample, against: str | None, dim: int, height: int) -
         )
         return
     details = found.in_plane()
-    styles = class_styles(sample.dataset, against, details.subspace_groups)
+    styles = class_styles(sample.embeddings.dataset, against, details.subspace_groups)
     chart = grassmann_chart(details, styles, Origin.of_embeddings(sample.embeddings))
     clicked = show_chart(chart, "grassmannian", clickable=True, height=height)
     if clicked is None or clicked.series >= len(found.pairs):
         st.caption("Click a subspace to see its images.")
         return
     pair = found.pairs[clicked.series]
-    ids = sample.dataset.ids[pair.rows].tolist()
+    ids = sample.embeddings.dataset.ids[pair.rows].tolist()
     st.markdown(f"**{safe(pair.group)}, {safe(pair.label)}**: {counted(len(ids), 'image')}")
     tiles = [Tile(id_) for id_ in paged(ids, "subspace", 24)]
-    image_grid(sample.dataset, tiles, key="subspace-images", details=True, size=72)
+    image_grid(sample.embeddings.dataset, tiles, key="subspace-images", details=True, size=72)
