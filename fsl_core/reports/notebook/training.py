@@ -45,7 +45,7 @@ def train_encoder(
 ) -> Trained:
     """Train an encoder through a method, by cross-entropy or by distillation. Call it again to resume.
 
-    The keywords are the flags of `fewshot train encoder`, with `settings` for `--set`.
+    The keywords are those of the command, and `settings` is a dictionary of changes to the recipe.
     """
     what = {"network": "encoder", "arch": arch, "method": method, "pretrained": pretrained, "teacher": teacher}
     spec = validated(TrainingSpec, **what, label=label, preset=recipe, changes=settings or {}, out=out or "", seed=seed)
