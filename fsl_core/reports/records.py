@@ -8,6 +8,7 @@ from fsl_core.base.formats import Format
 from fsl_core.base.schema import Json
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.migration import with_stored_levels
 from fsl_core.reports.kinds.assess import AssessKind
 from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.reports.requests import Inputs
@@ -41,8 +42,9 @@ def _from_version_1(body: Json) -> Json:
 
 
 def _from_version_3(body: Json) -> Json:
-    """Version 3 holds its results as version 1 of their own formats does."""
+    """Version 3 holds its results as version 1 of their own formats does, and some split folders as levels."""
     return body | {
+        "data": with_stored_levels(body["data"], body),
         "assessment": body.get("assessment") and answer_with_notices(body["assessment"]),
         "comparison": comparison_from_version_1(body["comparison"]),
         "diagnosis": body["diagnosis"] and diagnosis_from_version_1(body["diagnosis"]),

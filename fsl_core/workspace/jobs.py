@@ -23,6 +23,7 @@ from fsl_core.base.progress import History
 from fsl_core.base.schema import Json, plain
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import when_free, write_bytes
+from fsl_core.data.migration import with_stored_levels
 from fsl_core.reports.registry import kind_named
 from fsl_core.reports.requests import Request
 
@@ -63,7 +64,13 @@ def _from_version_1(body: Json) -> Json:
     }
 
 
-JOB = Format("job", JobFile, {1: _from_version_1})
+def _from_version_3(body: Json) -> Json:
+    """Up to version 3, some split folders count as levels."""
+    request = body["request"]
+    return body | {"request": request | {"data": with_stored_levels(request["data"], request["spec"])}}
+
+
+JOB = Format("job", JobFile, {1: _from_version_1, 3: _from_version_3})
 
 
 @dataclass(frozen=True)

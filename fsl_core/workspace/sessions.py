@@ -12,9 +12,11 @@ from filelock import FileLock
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.formats import Format
+from fsl_core.base.schema import Json
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
-from fsl_core.specs.data import DataSpec
+from fsl_core.data.migration import with_stored_levels
+from fsl_core.specs.data import DEMO, DataSpec
 from fsl_core.workspace.session_state import SessionState, Work
 from fsl_core.workspace.session_version_1 import from_version_1
 
@@ -26,7 +28,15 @@ class SessionFile(msgspec.Struct):
     state: SessionState
 
 
-SESSION = Format("session", SessionFile, {1: from_version_1})
+def _from_version_3(body: Json) -> Json:
+    """Up to version 3, some split folders count as levels."""
+    state = body["state"]
+    opened = [state.get("data", {"data": DEMO}), *state.get("recent", ())]
+    data, *recent = (with_stored_levels(spec, state.get("work", {}).get(spec["data"])) for spec in opened)
+    return body | {"state": state | {"data": data, "recent": recent}}
+
+
+SESSION = Format("session", SessionFile, {1: from_version_1, 3: _from_version_3})
 
 
 @dataclass

@@ -2,8 +2,10 @@ import inspect
 import io
 import json
 import shutil
+import struct
 import tarfile
 import zipfile
+import zlib
 
 import numpy as np
 import pyarrow as pa
@@ -77,6 +79,18 @@ def test_legacy_names_warn_until_their_encoding_is_given(tmp_path, encoding, nam
     for wrong, message in (("utf-8", "are not utf-8"), ("klingon", "not an encoding")):
         with pytest.raises(UserError, match=message):
             open_data(path, name_encoding=wrong)
+
+
+def test_a_legacy_name_that_the_zip_repeats_as_utf_8_needs_no_encoding(tmp_path):
+    path, stored, unicode = tmp_path / "a.zip", "红色/1.png".encode("gbk"), "红色/1.png".encode()
+    entry = zipfile.ZipInfo("@@@@/1.png")
+    entry.extra = struct.pack("<HHBI", 0x7075, 5 + len(unicode), 1, zlib.crc32(stored)) + unicode
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(entry, png(1))
+        archive.writestr("b/2.png", png(2))
+    path.write_bytes(path.read_bytes().replace(b"@@@@/1.png", stored))
+    dataset = open_data(path)
+    assert (dataset.counts("label"), dataset.warnings) == ({"红色": 1, "b": 1}, ())
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_LZMA, zipfile.ZIP_BZIP2])

@@ -168,6 +168,44 @@ def test_split_folders(tmp_path, folders, splits, classes):
     assert (found.get("split", []), found.get("label", ["-"] * len(ids))) == (splits.split(), classes.split())
 
 
+def test_split_folders_are_no_levels(tmp_path):
+    ids = [f"{split}_set/pets/{name}/1.png" for split in ("train", "test") for name in ("cat", "dog")]
+    dataset = open_data(write_images(tmp_path / "d", [*ids, "train_set/wild/eel/1.png"]))
+    assert dataset.counts("level1") == {"pets": 4, "wild": 1}
+    assert open_data(tmp_path / "d", no_guess="splits").counts("level1") == {"test_set": 2, "train_set": 3}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "left_out"),
+    [
+        ("thumbs", "a/Thumbs/2.png"),
+        ("*_old.*", "b/3_old.png"),
+        ("a/*.png", "a/1.png a/Thumbs/2.png"),
+        ("*thumb*.png", "a/Thumbs/2.png"),
+        ("a/**/1.png", "a/1.png"),
+        ("#4.png", "b/#4.png"),
+    ],
+)
+def test_globs(tmp_path, pattern, left_out):
+    ids = ["a/1.png", "a/Thumbs/2.png", "b/3_old.png", "b/#4.png"]
+    assert set(ids) - set(open_data(write_images(tmp_path / "d", ids), exclude=pattern).ids) == set(left_out.split())
+
+
+def test_a_remedy_with_values_undoes_its_notice(tmp_path):
+    folder = write_images(tmp_path / "d", [f"{split}/{n}.jpg" for split in ("train", "test") for n in range(2)])
+    write_masks(folder, ["train/0_mask.png", "test/0_mask.png"])
+    (folder / "mine.csv").write_text("file,grade\ntrain/0.jpg,1.0\ntrain/1.jpg,2.0\ntest/0.jpg,1.0\n")
+    offered = [
+        (notice.code, remedy.options)
+        for notice in open_data(folder).notices
+        for remedy in notice.remedies
+        if None not in remedy.options.values()
+    ]
+    assert [code for code, _ in offered] == ["split-folders", "masks", "unread-table"]
+    for code, options in offered:
+        assert code not in [notice.code for notice in open_data(folder, **options).notices]
+
+
 def test_classes_guessed_from_names_make_way_for_a_persons_other_classes(tmp_path):
     dataset = open_data(write_images(tmp_path / "d", [f"line{c}_{n}.png" for c in "AB" for n in range(4)]))
     edited = dataset.edited({"label": {"lineA_0.png": "ok", "lineB_0.png": "defect"}})

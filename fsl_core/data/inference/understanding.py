@@ -13,7 +13,7 @@ from fsl_core.data.headings import are_parts, is_bookkeeping
 from fsl_core.data.inference import naming
 from fsl_core.data.inference.discovery import Discovery
 from fsl_core.data.inference.layouts import AS_PLAIN_FOLDERS, published
-from fsl_core.data.inference.layouts.folders import CLASS_FOLDERS, FLAT_FOLDER, class_folders
+from fsl_core.data.inference.layouts.folders import CLASS_FOLDERS, FLAT_FOLDER, FOLDER_NAMES, class_folders
 from fsl_core.data.inference.layouts.layout import Layout, images_in
 from fsl_core.data.sources.own_files import report_files
 from fsl_core.data.sources.source import Source
@@ -50,7 +50,7 @@ def understand(source: Source, spec: DataSpec) -> Layout:
         layout = layout.with_notices(info("benchmark", f"Recognised as {benchmark.name}.", AS_PLAIN_FOLDERS))
     else:
         layout = class_folders(source, ids, "splits" not in spec.no_guess, beside_masks=bool(masks.photo_of))
-        layout = _with_origin(layout, "folder names")
+        layout = _with_origin(layout, FOLDER_NAMES)
     if not ids:
         return layout
 
@@ -135,7 +135,7 @@ def _with_tables(layout: Layout, tables: Sequence[Table], spec: DataSpec) -> Lay
         if any(table.kind == one_hot.KIND for table in tables):  # the file itself has no column of that name
             added = {"class": added.pop("label")} | added
         elif added["label"].origin.from_tool and added["label"] != folders:
-            added.setdefault("folder", Labelling(folders, LabelOrigin("folder names")))
+            added.setdefault("folder", Labelling(folders, LabelOrigin(FOLDER_NAMES)))
     if "split" not in layout.labels | added and "splits" not in spec.no_guess and (splits := splits_by_file(tables)):
         added["split"] = splits
     if not spec.table:

@@ -12,6 +12,8 @@ from fsl_core.data.split_names import Folders, without_splits
 from fsl_core.specs.data import Labels
 
 CLASS_FOLDERS, FLAT_FOLDER = "class folders", "a flat folder"
+FOLDER_NAMES = "folder names"
+"""The origin of the labellings that folders give."""
 
 
 def class_folders(source: Source, ids: list[str], splits: bool = True, beside_masks: bool = False) -> Layout:
