@@ -28,7 +28,6 @@ VERSIONS = {
     "place": 1,
     "predictions": 2,
     "record": 4,
-    "results": 1,
     "session": 4,
 }
 """The version that each stored format is written in. docs/formats.md describes them."""

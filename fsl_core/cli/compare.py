@@ -61,8 +61,10 @@ def compare(
                 output.table(one.header, one.rows)
                 output.say(one.caption)
         output.say()
-        for line in (*tables.remarks(comparison), *conclusion(comparison)):
-            output.say(line)
+        for remark in tables.remarks(comparison):
+            output.say(remark)
+        for sentence in conclusion(comparison):
+            output.say(sentence)
         if destination:
             output.say(f"Wrote {destination.write_results(comparison, None)}")
         output.answer(comparison.to_dict() | ({"pooled": plain(comparison.pooled())} if pool else {}))
