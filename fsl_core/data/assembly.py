@@ -35,7 +35,6 @@ CONTAINERS = (".zip", *tars.SUFFIXES, parquet.SUFFIX, *vectors.SUFFIXES)
 """How the files end that hold their items themselves."""
 _BANNERS = {"FGVC-Aircraft": 20}  # rows of copyright notice, which its authors ask to have cut
 _MOST_FIGURES = 10  # a repository of Parquet shards may have a few images for its README
-_MOST_GUESSES = 3  # warnings of an annotation file's encoding, of which there may be one for each image
 
 
 def open_source(source: Source, spec: DataSpec, cache_dir: Path, progress: Progress) -> Dataset:
@@ -94,11 +93,8 @@ def _no_images(source: Source) -> UserError:
 
 def _open_regions(source: Source, files: list[str], spec: DataSpec, cache_dir: Path, progress: Progress) -> Dataset:
     """The boxes that `files` annotate. The spec's table may be a COCO file, or name boxes, or name images."""
-    table = LabelFile.given(spec, ids=()) if spec.table else None
-    coco = boxes.read_coco_file(table.name, table.text) if table and table.suffix == ".json" else []
-    annotations = (
-        boxes.Annotations(coco, [], table.notices) if table and coco else boxes.read_annotations(source, files)
-    )
+    coco = boxes.read_coco_file(LabelFile.given(spec, ids=())) if spec.table else None
+    annotations = coco or boxes.read_annotations(source, files)
 
     def regions(spec: DataSpec) -> Dataset:
         layout = understand(source, spec)
@@ -113,12 +109,10 @@ def _open_regions(source: Source, files: list[str], spec: DataSpec, cache_dir: P
             )
         photos, scanned = image_dataset(layout, spec, cache_dir, progress)
         frames = {id_: file.frame for id_, file in scanned.items() if file.frame}
-        return as_regions(photos, frames, pairing).with_notices(
-            *list(dict.fromkeys(annotations.notices))[:_MOST_GUESSES]
-        )
+        return as_regions(photos, frames, pairing).with_notices(*annotations.notices)
 
     dataset = regions(msgspec.structs.replace(spec, table=None))
-    if coco or not table:
+    if coco or not spec.table:
         return dataset
     try:
         return with_given_table(dataset, spec)

@@ -188,6 +188,6 @@ def _with_data_as_table(spec: DataSpec) -> DataSpec:
     if suffix not in label_files.SUFFIXES or (spec.regions and suffix in (".xml", ".txt")):
         return spec  # it is one of many files that make up the annotation
     if spec.table:
-        remedy = Remedy("Use no second one, or open the images' folder", {"table": False})
+        remedy = Remedy("Open the images' folder instead, or do without the second table", {"table": False})
         raise UserError(f"{path.name} is a table already.", remedy)
     return msgspec.structs.replace(spec, table=spec.data)

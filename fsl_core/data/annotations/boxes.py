@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ from fsl_core.base.notices import Notice
 from fsl_core.data.cells import class_name, clean
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.source import Source
+from fsl_core.data.tables.label_file import LabelFile
 from fsl_core.data.text import decode_text
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".xml", ".json", ".txt", ".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "labels.txt", ".names", "_darknet.labels")
 _YOLO_LINE = re.compile(r"\s*\d+(\.0*)?([ \t]+-?[\d.]+(e-?\d+)?){4,}\s*$", re.IGNORECASE)
+_MOST_NOTICES = 3  # of a guessed encoding, which each of thousands of files may have
 _SNIFFED = 5  # files of each format are enough to say whether there are boxes
 
 Corners = tuple[float, float, float, float]
@@ -80,15 +82,16 @@ def read_annotations(source: Source, files: Collection[str]) -> Annotations:
                     annotations.notices.extend(notices)
             except (OSError, ValueError, ElementTree.ParseError, msgspec.DecodeError) as error:
                 annotations.damaged.append((id_, f"a damaged annotation file ({error})"))
-    return annotations
+    return replace(annotations, notices=list(dict.fromkeys(annotations.notices))[:_MOST_NOTICES])
 
 
-def read_coco_file(name: str, text: str) -> list[Annotation]:
-    """The annotations in a file that the user named; none if it is not COCO's."""
+def read_coco_file(file: LabelFile) -> Annotations | None:
+    """The annotations in a file that the user named, if it is COCO's."""
     try:
-        return _coco(name, text)
+        found = _coco(file.name, file.text) if file.suffix == ".json" else []
     except (ValueError, msgspec.DecodeError) as error:
-        raise UserError(f"{name} cannot be read as a COCO file ({error}). Export it again.") from error
+        raise UserError(f"{file.name} cannot be read as a COCO file ({error}). Export it again.") from error
+    return Annotations(found, notices=file.notices) if found else None
 
 
 def box_format(source: Source, files: Collection[str]) -> str | None:

@@ -139,8 +139,8 @@ def _with_tables(layout: Layout, tables: Sequence[Table], spec: DataSpec) -> Lay
     if "split" not in layout.labels | added and "splits" not in spec.no_guess and (splits := splits_by_file(tables)):
         added["split"] = splits
     if not spec.table:
-        remedies = Remedy("Read another", {"table": None}), Remedy("Read none", {"no_guess": "tables"})
-        notices.append(info("found-tables", "Label files that lie with the images are read unasked.", *remedies))
+        remedies = Remedy("Read another label file", {"table": None}), Remedy("Read none", {"no_guess": "tables"})
+        notices.append(info("found-tables", "The labels were found beside the images.", *remedies))
     name = layout.name
     if name in (CLASS_FOLDERS, FLAT_FOLDER) and not _varies(folders):
         name = f"images with a {tables[0].kind}"
