@@ -123,7 +123,7 @@ class Dataset:
 
     @cached_property
     def labels_identity(self) -> str:
-        """Changes with any item's class in any labelling."""
+        """A digest that changes with any item's class in any labelling."""
         coded = {column: self.codes(column) for column in self.labels}
         return fingerprint({column: (names, codes.tobytes().hex()) for column, (names, codes) in coded.items()})
 

@@ -47,7 +47,7 @@ class Images:
 
     @cached_property
     def digests(self) -> np.ndarray:
-        """Text [item]. Items of the same digest have the same pixels."""
+        """Each item's digest [item]. Items of the same digest have the same pixels."""
         keys = {scientific: self.reading.key(scientific) for scientific in (False, True)}
         if not keys[False] and not (keys[True] and self.scientific):
             return self.contents
@@ -60,7 +60,7 @@ class Images:
 
     @cached_property
     def identity(self) -> str:
-        """Changes with the ids and the pixels, and not with the place where they are kept."""
+        """A digest of the ids and the pixels, and not of the place where they are kept."""
         return fingerprint(self.ids.tolist(), self.digests.tolist())
 
     def take(self, rows: np.ndarray) -> "Images":
@@ -101,7 +101,7 @@ class Vectors:
 
     @cached_property
     def digests(self) -> np.ndarray:
-        """Text [item] that changes with an item's vector."""
+        """Each item's digest [item], which changes with its vector."""
         return self._checksums.astype(str).astype(object)
 
     @property
@@ -111,7 +111,7 @@ class Vectors:
 
     @cached_property
     def identity(self) -> str:
-        """Changes with the ids and the content, and not with the place where they are kept."""
+        """A digest of the ids and the vectors, and not of the place where they are kept."""
         return fingerprint(self.ids.tolist(), self._checksums.tobytes().hex())
 
     def take(self, rows: np.ndarray) -> "Vectors":

@@ -22,7 +22,7 @@ class PixelReading(msgspec.Struct, frozen=True):
     """As version 1 of the model format implies: the first page, as Pillow gives it, in the range of its type."""
 
     def key(self, scientific: bool) -> str:
-        """All that changes the pixels of a scientific or an ordinary image; empty where nothing does."""
+        """A digest of the settings that change a scientific or an ordinary image's pixels; empty if none does."""
         mapped = (scientific or self.includes_8_bits) and not self.version_1
         mapping = (self.intensity, self.bands, self.includes_8_bits) if mapped else None
         parts = (mapping, self.banner, self.context)

@@ -164,7 +164,7 @@ def _skin(
 
 
 def render(fruit: Fruit, tilt: float, generator: np.random.Generator) -> Image.Image:
-    """`tilt` is the angle between the stem and the direction of the camera."""
+    """Draw the fruit, with an angle of `tilt` between its stem and the direction of the camera."""
     pose = _turn(2, generator.normal(0, 0.5)) @ _turn(0, -tilt) @ _turn(2, generator.uniform(0, 2 * np.pi))
     span = np.linspace(-1, 1, _SIZE, dtype=np.float32) * generator.uniform(1.42, 1.56)
     x, y = np.meshgrid(span + generator.normal(0, 0.03), -span - 0.04)

@@ -46,7 +46,7 @@ def marks(dataset: Dataset, rows: np.ndarray, height: int, width: int) -> np.nda
 
 
 def marks_identity(dataset: Dataset) -> str:
-    """Changes whenever a mask or a file that may hold boxes does."""
+    """A digest that changes whenever a mask or a file that may hold boxes does."""
     if not (dataset.has_images and isinstance(pixels := dataset.images.pixels, FilePixels)):
         return ""
     stamps = pixels.source.stamps

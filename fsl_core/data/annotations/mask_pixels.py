@@ -57,7 +57,7 @@ def _is_grey(pixels: np.ndarray) -> bool:
 
 
 def _is_grey_or_on_black(pixels: np.ndarray) -> bool:
-    """Most masks are. A flat image in other colours could as well be an icon."""
+    """Whether it is coloured as most masks are. A flat image in other colours could as well be an icon."""
     return _is_grey(pixels) or bool((pixels == 0).all(2).any())
 
 

@@ -91,7 +91,7 @@ class RegionPixels:
     condition=threading.Condition(),
 )
 def _decoded(photos: Pixels, name: str, content: str, reading: PixelReading) -> Image.Image:
-    """Decoded once for all its boxes, however many threads ask."""
+    """A photo, decoded once for all its boxes, however many threads ask."""
     return photos.read(name, content, None, reading)
 
 

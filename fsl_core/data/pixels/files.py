@@ -18,7 +18,7 @@ class FilePixels:
     source: Source
 
     def read(self, id_: str, content: str, at_least: int | None, reading: PixelReading) -> Image.Image:
-        """Raises ChangedImage rather than let new pixels pass under an old digest."""
+        """The decoded file. Raises ChangedImage rather than let new pixels pass under an old digest."""
         file = self.source.read(id_)
         if (now := content_digest(file)) != content:
             raise ChangedImage(now, check(file) is not None)

@@ -147,7 +147,7 @@ def _open(content: bytes) -> Image.Image | None:
 
 
 def _open_past_exif(jpeg: bytes) -> Image.Image:
-    """Pillow gives up on a JPEG whose EXIF has a damaged resolution. Its orientation may still be sound."""
+    """Open a JPEG whose damaged EXIF Pillow gives up on, and keep its orientation, which may be sound."""
     start = jpeg.index(_EXIF)
     length = int.from_bytes(jpeg[start - 2 : start])  # of the segment, with these two bytes
     image = _known(_open(jpeg.replace(_EXIF, bytes(len(_EXIF)))))

@@ -165,7 +165,7 @@ def _range_of(values: np.ndarray) -> Range | None:
 
 
 def _rounded(low: float, high: float, floats: bool) -> Range:
-    """Widened to round binary numbers, so that the range, and with it the cache, outlasts small changes to the data."""
+    """The range widened to round binary numbers, so that it, and the cache, outlast small changes to the data."""
     if low == high:
         low, high = min(low, 0.0), max(high, 0.0) or 1.0
     if floats and low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT and high - low >= 0.25:

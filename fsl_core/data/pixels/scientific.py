@@ -72,7 +72,7 @@ class Raster:
         return shown
 
     def picture(self, reading: PixelReading) -> Image.Image:
-        """As 8-bit RGB or RGBA, not yet turned upright. Where there is no data it is black."""
+        """The image in 8-bit RGB or RGBA, not yet turned upright. Where there is no data it is black."""
         shown = self.measurements(reading.bands)
         if self.samples.deep:
             low, high = reading.intensity or _range_of_type(shown, self.values.dtype)
@@ -97,7 +97,7 @@ def default_bands(count: int) -> tuple[int, ...]:
 
 
 def read_raster(content: bytes, image: Image.Image | None) -> Raster | None:
-    """None for an ordinary image. `image` is the file as Pillow opened it, or None for a TIFF that it could not."""
+    """The values, or None for an ordinary image. `image` is the file as Pillow opened it, if it could."""
     if image is None:
         return _tiff(content)
     if isinstance(image, TiffImagePlugin.TiffImageFile):
@@ -206,7 +206,7 @@ def _named_axes(axes: str, shape: tuple[int, ...]) -> str:
 
 
 def _as_bands(values: np.ndarray, axes: str) -> np.ndarray:
-    """[height, width, band], with the brightest value over all depths, at the first time."""
+    """The values [height, width, band] at the first time, with the brightest over all depths."""
     for position in reversed(range(len(axes))):
         if axes[position] not in "YXC":
             values = values.max(position) if axes[position] == "Z" else values.take(0, position)

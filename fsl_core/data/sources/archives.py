@@ -52,7 +52,7 @@ def open_zip(place: Path, name_encoding: str | None) -> Source:
 
 
 def _stored_name(entry: zipfile.ZipInfo) -> str | bytes:
-    """Bytes where the zip does not say how they are encoded. zipfile reads the extra field only from Python 3.12."""
+    """An entry's name, as bytes if its encoding is not stated. zipfile reads the extra field only from Python 3.12."""
     if entry.flag_bits & _UTF_8_FLAG or entry.orig_filename.isascii():
         return entry.filename
     extra = entry.extra

@@ -56,7 +56,7 @@ def _download(name: str, root: Path) -> bool:
 
 
 def _unpack_again(root: Path) -> None:
-    """torchvision takes a folder or an archive that is there for a finished download, however little was unpacked."""
+    """Unpack the archives afresh: torchvision takes any folder that is there for a finished download."""
     from torchvision.datasets.utils import extract_archive
 
     archives = [path for pattern in ("*.tar.gz", "*/*.tar.gz", "*/*.zip") for path in root.glob(pattern)]

@@ -13,7 +13,7 @@ _LEAVES = "a link that leaves the data folder"
 
 
 def open_folder(place: Path, confine: Path | None = None, only: str | None = None) -> Source:
-    """With `confine`, links that lead out of that folder are not followed. `only` names the one file to list."""
+    """The folder's files, or `only` one of them. With `confine`, links that lead out of that are not followed."""
     folder = _Folder(place, confine, only)
     return Source(place / only if only else place, folder.stamps, folder.read, folder.skipped)
 

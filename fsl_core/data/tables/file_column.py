@@ -37,14 +37,14 @@ class Matches(NamedTuple):
 
     @classmethod
     def among(cls, cells: list[str], matcher: Matcher) -> "Matches":
-        """Count them."""
+        """Count the matches in a column."""
         known = list(filter(matcher.knows_name, set(cells)))
         numbers = sum(1 for cell in known if NUMBER.fullmatch(cell))
         return cls(len(known) - numbers, numbers)
 
     @property
     def weight(self) -> float:
-        """Their number, in which a bare number counts half."""
+        """The number of matches, in which a bare number counts half."""
         return self.names + self.numbers / 2
 
 

@@ -21,7 +21,7 @@ def _loose(text: str) -> str:
 
 
 def _unpadded(name: str) -> str | None:
-    """000007.png is 7.png, and 007 and 7.0 are 7."""
+    """A numbered name without its padding: 7.png for 000007.png, and 7 for 007 or 7.0."""
     number = _NUMBER.fullmatch(name)
     return number[1] + (number[2] or "") if number else None
 

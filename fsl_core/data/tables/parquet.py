@@ -139,7 +139,7 @@ def _vector_columns(schema: "pyarrow.Schema") -> list[str]:
 
 
 def _class_names(schema: "pyarrow.Schema") -> dict[str, list[str]]:
-    """Hugging Face stores a class as its number, and the names in the schema's metadata."""
+    """Each column's class names, from the metadata in which Hugging Face keeps them."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}

@@ -77,7 +77,7 @@ def _sheet(name: str, sheet: Any, formulas: dict[str, Any], merged: list[bytes])
 
 
 def _has_no_result(cell: Any, top: int) -> bool:
-    """Text that begins with = is saved as a formula, whose result is missing, an error or, from XlsxWriter, 0."""
+    """Whether a formula's result is missing, an error or XlsxWriter's 0, as for mere text that begins with =."""
     missing = cell.value is None and cell.data_type == "n"
     return missing or cell.value == "#NAME?" or (cell.value == 0 and cell.row == top)
 

@@ -10,7 +10,7 @@ from fsl_core.data.tables.table import USE_BOXES, HoldsBoxes, Table
 
 
 def tags(file: LabelFile) -> Table | None:
-    """`label` is an image's tag, and each of the tags' attributes is a labelling too."""
+    """Read a CVAT export: `label` is an image's tag, and each of the tags' attributes is a labelling too."""
     if file.suffix != ".xml":
         return None
     try:

@@ -14,7 +14,7 @@ _NUMBERS = re.compile(r"-?[\d.]+( -?[\d.]+){1,99}")  # several labellings; more 
 
 
 def lines(file: LabelFile) -> Table | None:
-    """Both the path and the class may hold spaces. A file with another separator is left to the CSV reader."""
+    """Read a list, whose paths and classes may hold spaces. One with another separator is left to the CSV reader."""
     if file.suffix != ".txt":
         return None
     limits.check(file.name, file.text.count("\n"), limits.TABLE_ROWS, "rows")

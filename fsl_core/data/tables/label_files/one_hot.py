@@ -11,7 +11,7 @@ _BITS = {"0", "0.0", "", *_ON}
 
 
 def columns(table: Table) -> Table | None:
-    """`label` is the heading of the row's 1. Roboflow's may have several or none; in any other table there is one."""
+    """Add `label`, the heading of each row's 1. Only in Roboflow's table may a row have several, or none."""
     bits = {heading: cells for heading, cells in table.columns.items() if _BITS.issuperset(cells)}
     others = {heading: cells for heading, cells in table.columns.items() if heading not in bits}
     roboflow = table.name.lower().rpartition("/")[2] == "_classes.csv" and bool(bits) and not others

@@ -11,7 +11,7 @@ from fsl_core.data.tables.table import USE_BOXES, HoldsBoxes, Table
 
 
 def sheets(file: LabelFile) -> Table:
-    """Any file of rows and columns."""
+    """Read any file of rows and columns."""
     return table_in(file, read_sheets(file))
 
 
