@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fsl_core import compare, diagnose, embed, open_data
+from fsl_core import assess, compare, diagnose, embed, open_data
 from fsl_core.geometry.neighbours import neighbours
 
 GEOMETRIC = ["protonet", "nearest", "subspace", "simplex", "fsn", "ridge"]
@@ -89,3 +89,23 @@ def test_the_demo_shows_the_real_effect(pretrained, lasting_home, monkeypatch):
     assert (fruit[neighbours(embed(demo).tensor(), 10)[1].cpu()] == fruit[:, None]).mean() > 0.9
     protonet, fsn = accuracies(compare(demo, methods="protonet,fsn"))
     assert protonet < min(fsn - 3, 80)
+
+
+def test_the_assessment_of_real_photos(real, pretrained):
+    """With ten labels of each of six classes, the saved classifier is 78% accurate on the other images."""
+    pretrained("resnet18"), pretrained("dinov2-small")
+    trash = open_data(real / "trash.zip")
+    codes = trash.codes("label")[1]
+    members = np.array([np.flatnonzero(codes == code)[::2] for code in range(6)])
+    claims, truths = [], []
+    for first in range(4):
+        given, new = (
+            trash.take(members[:, first::4].ravel()),
+            trash.take(np.delete(members, np.s_[first::4], 1).ravel()),
+        )
+        answer = assess(given)
+        claims.append(answer.accuracy)
+        truths.append((answer.model.predict(new)["prediction"] == new.labels["label"]).mean())
+        assert answer.ci95[0] <= truths[-1] <= answer.ci95[1] <= answer.ci95[0] + 0.35
+    assert np.mean(truths) > 0.76
+    assert np.mean(claims) == pytest.approx(np.mean(truths), abs=0.05)

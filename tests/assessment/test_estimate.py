@@ -34,15 +34,18 @@ class World:
 
 @pytest.mark.parametrize("objects", [2, 6, [2, 3, 8, 30]])
 def test_the_interval_holds_the_saved_classifiers_accuracy(objects):
-    errors, held = [], []
-    for seed in range(12):
+    errors, widths, held = [], [], []
+    for seed in range(100):  # one draw's error varies by up to 19 points, so a dozen could not tell a bias of 10 from 5
         world = World(seed=seed)
         answer = assess(world.draw(objects, unlabelled=20 * (seed % 2)), group="none", seed=seed)
-        truth = world.accuracy(answer.model)
+        truth, (low, high) = world.accuracy(answer.model), answer.ci95
         errors.append(answer.accuracy - truth)
-        held.append(answer.ci95[0] <= truth <= answer.ci95[1])
-    assert sum(held) >= 11
-    assert -0.15 < np.mean(errors) < 0.05  # a class of two is tested with half its support, which errs low
+        widths.append(high - low)
+        held.append(low <= truth <= high)
+    assert np.mean(held) >= 0.93
+    assert -0.10 < np.mean(errors) < 0.05
+    normal_width = 2 * 1.96 * np.sqrt(np.mean(np.square(errors)))
+    assert np.mean(widths) < 1.25 * normal_width
 
 
 def test_choosing_among_many_fits_does_not_flatter_labels_that_mean_nothing():
