@@ -58,7 +58,7 @@ class Pointer:
     page: str
     option: str
     key: str
-    """Of the control's widget."""
+    """The key of the control's widget, or a part of it."""
     text: str
 
 

@@ -75,7 +75,9 @@ def test_a_folder_with_boxes_offers_them(open_tab, photos):
         size, thing = "<size><width>24</width><height>24</height></size>", f"<name>{path.parent.name}</name>{box}"
         text = f"<annotation><filename>{path.name}</filename>{size}<object>{thing}</object></annotation>"
         path.with_suffix(".xml").write_text(text)
-    assert "36 regions in 3 classes" in open_tab(photos).visit("Overview").press("Make each box an item").text()
+    assert (
+        "36 regions in 3 classes" in open_tab(photos).visit("Overview").press("Make each annotated box an item").text()
+    )
 
 
 def test_train_recommends_warns_and_waits_for_a_teacher(open_tab, trained, monkeypatch):

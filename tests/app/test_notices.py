@@ -1,5 +1,7 @@
 """A notice is drawn by its severity, and its remedies are buttons that act on the data that it is about."""
 
+import json
+
 import pytest
 
 from fsl_app import shell
@@ -7,6 +9,7 @@ from fsl_app.widgets.notices import show_notice
 from fsl_core import open_data
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy, info, warning
+from tests.cli.test_remedies import remedies
 from tests.helpers import write_photos
 
 
@@ -123,3 +126,69 @@ def test_a_failed_job_keeps_its_remedies(open_tab, photos, monkeypatch):
     user = open_tab(photos).visit("Diagnose")
     assert user.text("error") == "It cannot be done."
     assert user.press("Keep repeats together").widget("selectbox", "Keep together").value == "repeats"
+
+
+CONTROLS = {
+    # option: the page that offers it, a value, and the kind, label and resulting value of its control
+    "regions": ("Overview", False, "checkbox", "Make each annotated box an item", False),
+    "exclude": ("Overview", "cat", "multiselect", "Leave out", ["cat"]),
+    "masks": ("Overview", "cat/*", "multiselect", "Masks", ["cat/*"]),
+    "no_guess": ("Overview", "splits", "checkbox", "Take folders such as train and test for splits", False),
+    "name_encoding": ("Overview", "gbk", "text_input", "Encoding of an archive's names", "gbk"),
+    "file_column": ("Overview", "photo", "text_input", "Column of file names", "photo"),
+    "sheet": ("Overview", "Labels", "text_input", "Sheet", "Labels"),
+    "intensity": ("Overview", "0,200", "text_input", "Black and white", "0,200"),
+    "bands": ("Overview", "3,2,1", "text_input", "Bands", "3,2,1"),
+    "where": ("Overview", "label=cat", "multiselect", "Use only these images", ["label=cat"]),
+    "from_name": ("Overview", None, "text_input", "Pattern", None),
+    "table": ("Overview", None, "text_input", "Label table", None),
+    "data": ("Overview", None, "text_input", "Folder or file", None),
+    "label": ("Data", "kind", "selectbox", "Labelling", "kind"),
+    "good": ("Data", "cat", "selectbox", "Good class", "cat"),
+    "group": ("Compare", "duplicates", "selectbox", "Keep together", "duplicates"),
+    "against": ("Data", "kind", "selectbox", "Other labelling", "kind"),
+    "encoder": ("Explore", "pixels", "selectbox", "Encoder", "pixels"),
+    "ways": ("Episode", 2, "number_input", "Ways", 2),
+    "shots": ("Data", "1,2", "multiselect", "Shots", ["1", "2"]),
+    "queries": ("Data", 2, "number_input", "Queries", 2),
+    "methods": ("Data", "protonet,auto", "multiselect", "Methods", ["protonet", "auto"]),
+    "resample": ("Data", "images", "selectbox", "The data interval resamples", "images"),
+    "leave_one_out": ("Data", True, "toggle", "Leave-one-out", True),
+    "arch": ("Train", "conv4", "selectbox", "Architecture", "conv4"),
+    "pretrained": ("Train", False, "toggle", "Pretrained", False),
+    "method": ("Train", "cross-entropy", "selectbox", "Trained through", "cross-entropy"),
+    "teacher": ("Train", None, "selectbox", "Teacher", None),
+    "vector": ("Train", True, "selectbox", "What to train", "vfh"),
+    "set": ("Train", None, "expander", "Settings", None),
+    "overwrite": ("Train", None, "popover", "Rename or delete", None),
+}
+COMMAND_LINE_ONLY = {"device", "plugin", "clear", "out"}
+
+
+def test_every_option_that_the_core_offers_has_a_control_or_is_for_the_command_line():
+    assert {name for _, options, _ in remedies() for name in options} - set(CONTROLS) == COMMAND_LINE_ONLY
+
+
+@pytest.mark.parametrize("option", CONTROLS)
+def test_a_remedy_leads_to_its_control_and_sets_it(open_tab, photos, on_every_page, monkeypatch, option):
+    monkeypatch.setattr("fsl_core.workspace.jobs.launch_worker", lambda *_: None)
+    page, value, kind, label, shown = CONTROLS[option]
+    user = open_tab(photos, from_name=[r"kind=(\d)\."]).run()
+    user.tab.work.train.network = "encoder"
+    user.tab.work.train.method = "distillation" if option == "teacher" else None
+    on_every_page.append([warning("test", "Odd.", Remedy("Choose", {option: None}), Remedy("Set", {option: value}))])
+    assert f"Choose: see “{label}”." in user.visit(page).press("Choose").text("toast")
+    if value is not None:
+        assert user.press("Set").widget(kind, label).value == shown
+
+
+def test_boxes_that_were_given_as_a_table_are_opened_as_boxes(open_tab, photos):
+    images = [
+        {"id": number, "file_name": id_, "width": 24, "height": 24} for number, id_ in enumerate(open_data(photos).ids)
+    ]
+    boxes = [{"id": image["id"], "image_id": image["id"], "category_id": 1, "bbox": [2, 2, 18, 18]} for image in images]
+    coco = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "pet"}]}
+    (photos / "boxes.json").write_text(json.dumps(coco))
+    user = open_tab().visit("Data").set("text_input", "Folder or file", str(photos))
+    user.set("text_input", "Label table (optional)", str(photos / "boxes.json")).press("Open")
+    assert "36 regions" in user.press("Make each annotated box an item").text()

@@ -51,7 +51,7 @@ def entry(family: str, values: dict[str, Any], name: str) -> Slot:
 def point_out(key: str, label: str) -> None:
     """Name and outline a control, if a remedy has led the user to it. `key` may be the start of the widget's."""
     tab = current_tab()
-    if tab.pointer and key.endswith(tab.pointer.key):
+    if tab.pointer and tab.pointer.key in key:
         st.toast(safe(f"{tab.pointer.text}: see “{label}”."), icon=":material/arrow_forward:", duration="long")
         st.html(f"<style>[class*=st-key-{key}] {{ outline: 2px solid #E69F00; outline-offset: 4px }}</style>")
         tab.pointer = None

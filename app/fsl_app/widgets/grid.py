@@ -11,7 +11,8 @@ from fsl_app.state import current_tab
 from fsl_app.widgets.component import Event, mount
 from fsl_core.base.schema import Json
 from fsl_core.data.dataset import Dataset
-from fsl_core.figures.palette import Style
+from fsl_core.figures.palette import Style, class_styles
+from fsl_core.validation.mistakes import Suspect
 
 T = TypeVar("T")
 Pick = Callable[[list[str]], object]
@@ -85,6 +86,16 @@ def image_sections(
 def image_grid(dataset: Dataset, tiles: Sequence[Tile], *, key: str, **options: Any) -> None:
     """`image_sections`, with one section and no title."""
     image_sections(dataset, [Section("", tiles)], key=key, **options)
+
+
+def suspect_grid(dataset: Dataset, label: str, suspects: Sequence[Suspect], *, each: int, size: int) -> None:
+    """Draw the images whose labels look wrong, `each` to a page, with the class that each looks like."""
+    styles = class_styles(dataset, label, [suspect.label for suspect in suspects])
+    tiles = [
+        Tile(suspect.id, f"{suspect.label} → {suspect.predicted}", styles[suspect.label], f"{suspect.probability:.0%}")
+        for suspect in paged(suspects, "suspects", each)
+    ]
+    image_grid(dataset, tiles, key="suspect-images", size=size, details=True)
 
 
 def paged(items: Sequence[T], key: str, each: int) -> Sequence[T]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fsl_app.loading import read
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
-from fsl_app.widgets.controls import Slot, entry, number, select, setting
+from fsl_app.widgets.controls import Slot, entry, number, panel, select, setting
 from fsl_app.widgets.notices import show_errors, show_notice
 from fsl_app.widgets.text import safe
 from fsl_core.base.errors import Unavailable, UserError, listing
@@ -26,7 +26,7 @@ from fsl_core.training.train import Training
 
 def pick_methods(tab: Tab, embeddings: Embeddings, slot: Slot, default: Sequence[str]) -> list[str]:
     """Choose methods, each returned as `name:option=value`. A method's options are the same on every page."""
-    with st.popover("Methods", icon=":material/function:"), st.container(width=520):
+    with panel(st.popover, "Methods", "methods", ["methods"], icon=":material/function:"), st.container(width=520):
         names = setting(
             st.multiselect,
             "Methods",

@@ -38,6 +38,7 @@ def action_for(tab: Tab, remedy: Remedy, about: DataSpec) -> Callable[[], None] 
     def callback() -> None:
         if tab.data == open_data:  # a late click must not act on data that was opened since
             tab.pointer = tab.transient.detail = None
+            tab.reread()
             action()
             st.rerun()  # the whole page, also from a dialog
 
@@ -128,7 +129,9 @@ def _controls(tab: Tab, page: str) -> dict[str, Slot]:
             "settings", None, lambda setting: tab.transient.new_settings.update([setting.split("=")])
         )
         controls["overwrite"] = Slot("checkpoints", None, lambda _: None)
-        controls["vector"] = Slot("", None, lambda on: setattr(train, "network", "vfh" if on else "tfh"))
+        controls["vector"] = Slot(
+            field(train, "network").key, None, lambda on: setattr(train, "network", "vfh" if on else "tfh")
+        )
     return controls
 
 

@@ -13,15 +13,13 @@ from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.notices import show_errors
 from fsl_app.widgets.text import safe
-from fsl_core.base.errors import Unavailable, counted, listing
+from fsl_core.base.errors import Unavailable, listing
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
 from fsl_core.methods.binding import checkpoint_for
 from fsl_core.methods.registry import marked, parse_method
 from fsl_core.reports.requests import Request
 from fsl_core.specs.compare import ComparisonSpec
-from fsl_core.studies.compare.all_classes import AllClasses, fewer_classes
-from fsl_core.studies.compare.results import Comparison
 from fsl_core.workspace.jobs import Job
 
 
@@ -52,14 +50,8 @@ def show(tab: Tab) -> None:
             current = _mark_if_out_of_date(tab, shown, request)
         with st.container(), show_errors():
             if jobs.finished(tab, shown):
-                comparison = shown.result()
-                with st.container():
-                    if current and comparison.about.all_classes:
-                        _offer_all_classes(tab, comparison, comparison.about.all_classes)
                 explained = [(text, embeddings.name) for text in unavailable]
-                compare_results.show(tab, embeddings.dataset, comparison, explained)
-                if current:
-                    compare_results.conclude(comparison)
+                compare_results.show(tab, embeddings.dataset, shown.result(), explained, current)
     for text, reason in unavailable.items():
         offer_training(tab, embeddings, text, reason)
     if runs:
@@ -95,28 +87,6 @@ def _mark_if_out_of_date(tab: Tab, shown: Job, request: Request | None) -> bool:
             st.warning(f"These results are out of date. Changed since they were made: {safe(listing(changes))}.")
             st.button("Run again", on_click=_ask_to_run, args=[tab], disabled=request is None)
     return not changes
-
-
-def _offer_all_classes(tab: Tab, comparison: Comparison, offer: AllClasses) -> None:
-    def run_them() -> None:
-        form = tab.work.compare.form
-        form.ways, form.shots, form.queries = offer.ways, [str(count) for count in offer.shots], offer.queries
-        form.resample = None if offer.resample else form.resample
-        _ask_to_run(tab)
-
-    spec, classes = comparison.spec, offer.ways + len(offer.left_out)
-    sentences = [fewer_classes(spec.ways or 0, classes)]
-    if offer.queries != spec.queries:
-        sentences.append(
-            f"With {offer.ways:,} of them, there is room for {counted(offer.queries, 'query image')} each."
-        )
-    if offer.left_out:
-        sentences.append(f"These have too few images to take part: {listing(offer.left_out)}.")
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.info(safe(" ".join(sentences)))
-        st.button(
-            f"Use {offer.ways:,} classes" if offer.left_out else f"Use all {classes:,} classes", on_click=run_them
-        )
 
 
 def _unavailable(tab: Tab, embeddings: Embeddings, spec: ComparisonSpec) -> dict[str, Unavailable]:

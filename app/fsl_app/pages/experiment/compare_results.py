@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 import streamlit as st
+from msgspec.structs import replace
 
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import show_chart, show_charts, show_table
@@ -18,13 +19,30 @@ from fsl_core.figures.conclusion import conclusion
 from fsl_core.figures.palette import Style, class_styles
 from fsl_core.figures.text import with_mark
 from fsl_core.specs.episode import Episode
+from fsl_core.studies.compare.all_classes import FEWER_CLASSES
 from fsl_core.studies.compare.results import Comparison, Result
 
 _MOST_SUPPORT = 40  # two lines of tiles, so that several episodes fit the page
 
 
-def show(tab: Tab, dataset: Dataset, comparison: Comparison, explained: Collection[tuple[str, str]]) -> None:
-    """The views of one comparison. The page says elsewhere why each (method, encoder) in `explained` is skipped."""
+def show(
+    tab: Tab, dataset: Dataset, comparison: Comparison, explained: Collection[tuple[str, str]], current: bool
+) -> None:
+    """Draw a comparison with its notices. Remedies and a conclusion are only for one that is `current`.
+
+    The page says elsewhere why each (method, encoder) in `explained` is skipped.
+    """
+    notices = [notice if current else replace(notice, remedies=()) for notice in tables.remarks(comparison, explained)]
+    with st.container():
+        show_notices(notice for notice in notices if notice.code == FEWER_CLASSES)
+    _chosen_view(tab, dataset, comparison)
+    show_notices(notice for notice in notices if notice.code != FEWER_CLASSES)
+    if current and (sentences := conclusion(comparison)):
+        with st.container(border=True):
+            st.markdown("  \n".join(["**Conclusion**", *map(safe, sentences)]))
+
+
+def _chosen_view(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
     curves = {
         name: chart
         for name, chart in (("shots", charts.shots_chart(comparison)), ("sweep", charts.sweep_chart(comparison)))
@@ -62,14 +80,6 @@ def show(tab: Tab, dataset: Dataset, comparison: Comparison, explained: Collecti
             show_chart(chart(comparison), view.lower())
         with right:
             show_table(table(comparison), f"{view.lower()}-table")
-    show_notices(tables.remarks(comparison, explained))
-
-
-def conclude(comparison: Comparison) -> None:
-    """Draw the conclusion, which is only for results that are not out of date."""
-    if sentences := conclusion(comparison):
-        with st.container(border=True):
-            st.markdown("  \n".join(["**Conclusion**", *map(safe, sentences)]))
 
 
 def _pick_result(tab: Tab, comparison: Comparison) -> Result:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import streamlit as st
+from msgspec.structs import replace
 
 from fsl_app.pages.experiment import episode_why
 from fsl_app.pages.experiment.compare_form import compare_afresh
@@ -13,7 +14,7 @@ from fsl_app.widgets.component import Event, mount
 from fsl_app.widgets.controls import field, select, switch
 from fsl_app.widgets.grid import Tile, image_grid, paged, source_of
 from fsl_app.widgets.methods import offer_training
-from fsl_app.widgets.text import safe
+from fsl_app.widgets.notices import show_notices
 from fsl_core.base.errors import counted
 from fsl_core.figures.explorer_charts import episode_chart, episode_confusion, rank_chart
 from fsl_core.figures.export import PRINT_FORMATS, export_episode
@@ -36,12 +37,8 @@ def accuracy(tab: Tab, run: EpisodeRun) -> None:
         st.info("No query has a known class, so there is no accuracy. The predictions are below.")
     for text, reason in run.skipped.items():
         offer_training(tab, run.embeddings, text, reason)
-    if notes := [
-        f"**{safe(text)}**: {safe(' '.join(notice.text for notice in answer.notices))}"
-        for text, answer in run.answers.items()
-        if answer.notices
-    ]:
-        st.caption("  \n".join(notes))
+    for text, answer in run.answers.items():
+        show_notices(replace(notice, text=f"{text}: {notice.text}") for notice in answer.notices)
 
 
 def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:

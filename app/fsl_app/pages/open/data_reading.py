@@ -57,7 +57,7 @@ class _Controls:
             off = set(self.spec.no_guess) - {name} if on else {*self.spec.no_guess, name}
             self.change(no_guess=tuple(sorted(off)))
 
-        setting(st.checkbox, GUESSES[name], Slot(f"guess-{name}", name not in self.spec.no_guess, store))
+        setting(st.checkbox, GUESSES[name], Slot(f"reading-no_guess-{name}", name not in self.spec.no_guess, store))
 
 
 def reading_controls(tab: Tab, spec: DataSpec, dataset: Dataset | None) -> None:

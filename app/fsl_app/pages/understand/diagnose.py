@@ -1,5 +1,7 @@
 """Why few-shot learning fails here, and what to try."""
 
+from typing import Literal
+
 import streamlit as st
 
 from fsl_app.loading import embeddings_of, warn_of_guesses
@@ -9,13 +11,12 @@ from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, pick_against, pick_other, pick_task
 from fsl_app.widgets.detail import detail_dialog
-from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
+from fsl_app.widgets.grid import Section, Tile, image_sections, paged, suspect_grid
 from fsl_app.widgets.leak import show_leak
 from fsl_app.widgets.notices import show_notices
 from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.diagnostic_charts import finding_charts
-from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import default_methods
 from fsl_core.specs.diagnose import DiagnosisSpec
 from fsl_core.studies.diagnose.finding import Finding
@@ -56,13 +57,8 @@ def show(tab: Tab) -> None:
         st.subheader(safe(diagnosis.summary.text), anchor=False)
         for number, step in enumerate(diagnosis.summary.suggestions):
             with st.container(horizontal=True, vertical_alignment="center"):
-                st.button(
-                    "Try it",
-                    key=f"try-{number}",
-                    on_click=_try,
-                    args=[tab, diagnosis, step],
-                    type="secondary" if number else "primary",
-                )
+                look: Literal["primary", "secondary"] = "secondary" if number else "primary"
+                st.button("Try it", key=f"try-{number}", on_click=_try, args=[tab, diagnosis, step], type=look)
                 st.markdown(safe(step.text))
         show_notices(diagnosis.notes)
         st.caption(EPISODE_WORDS)
@@ -97,12 +93,7 @@ def _answer(dataset: Dataset, diagnosis: Diagnosis, question: Question) -> None:
 def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
     if suspects := finding.details.suspects:
         st.caption("Most doubtful first: the label, then what it looks like.")
-        styles = class_styles(dataset, diagnosis.settings.label)
-        tiles = [
-            Tile(s.id, f"{s.label} → {s.predicted}", styles.get(s.label), f"{s.probability:.0%}")
-            for s in paged(suspects, "suspects", 10)
-        ]
-        image_grid(dataset, tiles, key="suspect-images", size=100, details=True)
+        suspect_grid(dataset, diagnosis.settings.label, suspects, each=10, size=100)
     if finding.details.copies:
         sections = [
             Section(f"{len(ids)} images of one object", [Tile(id_) for id_ in ids[:16]])
@@ -112,6 +103,7 @@ def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
 
 
 def _try(tab: Tab, diagnosis: Diagnosis, step: Suggestion) -> None:
+    """Follow a suggestion. A comparison starts from a fresh form, so that it tests just what was diagnosed."""
     if step.action == REPEATS:
         tab.work.diagnosis_group = REPEATS
         return

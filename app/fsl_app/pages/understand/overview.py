@@ -16,6 +16,7 @@ from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.notices import show_notice, show_notices
 from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
+from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.summary import summarise
 from fsl_core.reports.kinds.assess import assessed_model, first_answer
@@ -23,7 +24,7 @@ from fsl_core.studies.assess.answer import Answer, Sentence
 from fsl_core.studies.assess.assessment import Assessment, at_miss_rate
 from fsl_core.studies.assess.sentences import span
 from fsl_core.workspace.jobs import Job, Status
-from fsl_core.workspace.library import models_dir, unused_path
+from fsl_core.workspace.library import add_model, unused_path
 
 _PAGES = {"Label": "Label images", "Diagnose": "Diagnose"}
 _GOOD = "good"
@@ -115,16 +116,16 @@ def _figures(answer: Answer) -> None:
 
 
 def _classifier(tab: Tab, dataset: Dataset, answer: Answer, job: Job) -> None:
-    def write(path: Path) -> Path:
-        Assessment.of(answer, assessed_model(job.folder)).model.save(path)
-        return path
+    def model() -> Model:
+        return Assessment.of(answer, assessed_model(job.folder)).model
 
     def content() -> bytes:
         with tempfile.TemporaryDirectory() as folder:
-            return write(Path(folder) / "model").read_bytes()
+            model().save(path := Path(folder) / "model")
+            return path.read_bytes()
 
     def save() -> None:
-        tab.work.classify.model = write(unused_path(models_dir(tab.settings), name)).stem
+        tab.work.classify.model = add_model(model(), name, tab.settings).stem
         tab.go("Classify")
 
     name = f"{dataset.name}-{answer.settings.label}"

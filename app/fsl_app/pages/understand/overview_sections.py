@@ -7,7 +7,7 @@ from fsl_app.pages.understand.overview_form import miss_rate_of
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import field, number
-from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
+from fsl_app.widgets.grid import Section, Tile, image_sections, suspect_grid
 from fsl_app.widgets.leak import show_leak
 from fsl_app.widgets.text import safe, text_table
 from fsl_core.data.dataset import Dataset
@@ -95,7 +95,7 @@ def _search_again(tab: Tab) -> None:
         state.group = None
 
 
-def _pass_or_fail(tab: Tab, dataset: Dataset, passing: PassFail, roc: Chart | None) -> None:
+def _pass_or_fail(tab: Tab, dataset: Dataset, pass_fail: PassFail, roc: Chart | None) -> None:
     heading("pass-fail")
     left, right = st.columns(2, gap="large")
     with left:
@@ -103,15 +103,15 @@ def _pass_or_fail(tab: Tab, dataset: Dataset, passing: PassFail, roc: Chart | No
             slot = field(tab.work.overview, "miss_rate")
             label = "Defects that you can bear to miss (%)"
             number(label, slot, 100 * miss_rate_of(tab), 0.1, 50.0, step=1.0, width=260)
-        st.markdown(safe(details.threshold(passing)))
-        goods = zip(passing.good_scores.ids[::-1], passing.good_scores.values[::-1], strict=True)
-        defects = zip(passing.defect_scores.ids, passing.defect_scores.values, strict=True)
+        st.markdown(safe(details.threshold(pass_fail)))
+        goods = zip(pass_fail.good_scores.ids[::-1], pass_fail.good_scores.values[::-1], strict=True)
+        defects = zip(pass_fail.defect_scores.ids, pass_fail.defect_scores.values, strict=True)
         shown = {"Defects that score lowest": list(defects), "Good parts that score highest": list(goods)}
         sections = [
             Section(
                 title,
                 [
-                    Tile(id_, "fail" if score >= passing.threshold else "pass", badge=f"{score:.2f}")
+                    Tile(id_, "fail" if score >= pass_fail.threshold else "pass", badge=f"{score:.2f}")
                     for id_, score in scored[:_MOST_SHOWN]
                 ],
             )
@@ -140,9 +140,4 @@ def _suspects(tab: Tab, dataset: Dataset, answer: Answer) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("Each has its label, then what it looks like to a classifier that has not seen it.", width="content")
         st.button("Check them", on_click=tab.go_to_labels, args=[label, ids])
-    styles = class_styles(dataset, label, answer.classes)
-    tiles = [
-        Tile(suspect.id, f"{suspect.label} → {suspect.predicted}", styles[suspect.label], f"{suspect.probability:.0%}")
-        for suspect in paged(answer.suspects, "suspects", 18)
-    ]
-    image_grid(dataset, tiles, key="suspect-images", size=116, details=True)
+    suspect_grid(dataset, label, answer.suspects, each=18, size=116)
