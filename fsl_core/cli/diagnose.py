@@ -27,8 +27,7 @@ def diagnose(
     with terminal(as_json, device) as output:
         dataset = output.open(reading.spec(data))
         diagnosis = output.run(dataset, DiagnosisSpec(label, against, encoder, seed, group))
-        if (leak := diagnosis.leak) and leak.sentence:
-            output.say(f"{'Warning' if leak.found else 'Note'}: {leak.sentence}", aside=True)
+        output.notify(*diagnosis.leak.notices)
         output.say(diagnosis.summary.text)
         for step in diagnosis.summary.suggestions:
             output.say(f"  - {step.remedy}")

@@ -43,8 +43,7 @@ def fit(
             output.notify(*notes)
             support = present.support
         model, leak = output.run(dataset, FitSpec(label, support, method, encoder, group, seed=seed))
-        if leak.sentence:
-            output.say(f"Warning: {leak.sentence}" if leak.found else leak.sentence, aside=True)
+        output.notify(*leak.notices)
         model.save(out)
         output.say(f"Wrote {out}. {model.describe()}")
         calibration = plain(model.info.calibration)

@@ -13,8 +13,10 @@ EPISODES = 600  # the number that few-shot papers most often report
 CONCENTRATION = 2.0  # Veilleux et al.'s, which later papers keep
 DUPLICATES = "duplicates"
 """As `group`: near copies, in place of a labelling."""
+REPEATS = "repeats"
+"""As `group`: the repeat shots that the search finds, for a command that does not keep them apart unasked."""
 NO_GROUP = "none"
-"""As `group`: not even the data's default group. A resolved request spells it as the empty text."""
+"""As `group`: every item stands alone, and no repeats are sought. A resolved comparison spells it as the empty text."""
 LEAST_CONCENTRATION, MOST_CONCENTRATION = 0.01, 1000.0  # all queries in one class, and all but equal shares
 UNITS = ("images", "groups", "classes")
 
@@ -47,14 +49,14 @@ class ComparisonSpec(msgspec.Struct, frozen=True, tag="compare", tag_field="kind
 
 
 def concentration_of(dirichlet: bool | float | None) -> float | None:
-    """What a switch, or a number in its place, asks for."""
+    """The Dirichlet concentration that a switch, or a number in its place, asks for."""
     if isinstance(dirichlet, bool):
         return CONCENTRATION if dirichlet else None
     return dirichlet
 
 
 def parse_shots(texts: Sequence[str] | None) -> tuple[int, ...]:
-    """Numbers of shots as they were typed."""
+    """The numbers of shots in what was typed."""
     try:
         return tuple(int(text) for text in texts or ())
     except ValueError as error:

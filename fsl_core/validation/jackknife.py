@@ -18,13 +18,13 @@ _MOST_KEPT = 2**23  # images of all episodes, past which each block's appearance
 
 
 class _Sums(NamedTuple):
-    """Over all appearances of the terms by which the mean moves when their unit is left out."""
+    """Sums, over all appearances, of the terms by which the mean moves when their unit is left out."""
 
     shifts: np.ndarray  # [unit]: of the terms
     squares: np.ndarray  # [unit]: of their squares
     cells: np.ndarray  # [stratum]: of the squared totals of each episode's terms
     episodes: float
-    """Of each episode's squared total of residuals."""
+    """The sum of each episode's squared total of residuals."""
 
 
 class Jackknife:
@@ -132,7 +132,7 @@ class _Appearances:
         self._merging: tuple[np.ndarray, np.ndarray] | None = None
         if asked.all() and support.min() >= 0 and _all_differ(np.hstack([support_units, query_units])):
             self._support_episodes = numbers.repeat(support.shape[1])
-            own_episodes = np.concatenate([self._support_episodes, numbers.repeat(asked.shape[1])])
+            episode_of = np.concatenate([self._support_episodes, numbers.repeat(asked.shape[1])])
             self.units = np.concatenate([support_units.ravel(), self.asked_units])
         else:
             offsets = numbers[:, None] * len(strata)  # a pair's key is its episode's offset plus its unit
@@ -142,16 +142,16 @@ class _Appearances:
             query_only_keys, appearance_of_query = np.unique(query_keys[query_only], return_inverse=True)
             self._merging = query_only, appearance_of_query
             self._support_episodes = support_keys // len(strata)
-            own_episodes, self.units = np.divmod(np.concatenate([support_keys, query_only_keys]), len(strata))
-        self.cells = own_episodes * stratum_count + strata[self.units]
+            episode_of, self.units = np.divmod(np.concatenate([support_keys, query_only_keys]), len(strata))
+        self.cells = episode_of * stratum_count + strata[self.units]
 
     def dropped(self, values: np.ndarray) -> np.ndarray:
         """[appearance]: the sum of the episode's `values` [episode, query] that leaving the unit out would drop."""
-        whole_episode, own_queries = values.sum(1)[self._support_episodes], values.ravel()
+        whole_episode, by_query = values.sum(1)[self._support_episodes], values.ravel()
         if self._merging:
             query_only, appearance_of_query = self._merging
-            own_queries = np.bincount(appearance_of_query, values[query_only])
-        return np.concatenate([whole_episode, own_queries])
+            by_query = np.bincount(appearance_of_query, values[query_only])
+        return np.concatenate([whole_episode, by_query])
 
 
 def _distinct(keys: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ def _mistakes(vectors: np.ndarray, plan: TrialPlan) -> Mistakes:
     """
     if (plan.sizes >= _LEAST_OBJECTS).sum() < 2:
         return Mistakes((), 0, len(plan))
-    probe, items = Probe(torch.from_numpy(vectors), plan.codes), np.arange(len(plan))
+    probe, items = Probe(torch.from_numpy(vectors), plan.codes, robust=True), np.arange(len(plan))
     found: dict[int, Suspect] = {}
     for grouping in [plan, plan.regrouped(None)] if plan.has_repeats else [plan]:
         probabilities = _held_out_probabilities(probe, grouping)
@@ -93,7 +93,7 @@ def _held_out_probabilities(probe: Probe, plan: TrialPlan) -> np.ndarray:
     trusted = np.flatnonzero(scores.argmax(1) == plan.codes)
     voters, voter_of = np.unique(np.column_stack([plan.groups, plan.codes])[trusted], axis=0, return_inverse=True)
     similarity = np.full((len(voters), len(plan)), -np.inf)  # [voter, item], by the voter's nearest image
-    np.maximum.at(similarity, voter_of, (probe.units[trusted] @ probe.units.T).numpy())
+    np.maximum.at(similarity, voter_of, (probe.features[trusted] @ probe.features.T).numpy())
     similarity[voters[:, :1] == plan.groups] = -np.inf
     nearest = np.argsort(-similarity, 0)[: voters_for(plan.objects)]  # [rank, item]
     votes = np.eye(len(plan.classes), dtype=bool)[voters[nearest, 1]].sum(0) / max(len(nearest), 1)

@@ -12,9 +12,9 @@ from fsl_core.base.progress import Progress, silent
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import components, near_copies
-from fsl_core.specs.compare import DUPLICATES
+from fsl_core.specs.compare import DUPLICATES, REPEATS
 from fsl_core.validation.leaks.check import check_leak
-from fsl_core.validation.leaks.given import REPEATS, given_groups
+from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.sample import rows_by_class
 

@@ -13,6 +13,13 @@ IMAGES_EACH = 60  # in a class, where images vary
 SITES, AT_SITE = 20, 4  # where groups vary: each site has so many images of each class
 CLASSES, IN_CLASS = 20, 20  # where classes vary
 FRESH_EPISODES = 20_000
+# By the number of episodes: how many times as wide as an exact interval the data interval may be.
+# With many, what remains is Student's quantile for 20 units (1.07) and the jackknife's own upward bias, which for
+# groups is about 1.2 (Efron and Stein, 1981). The default number adds the upper bound on the noise from so few episodes.
+WIDEST = {
+    6000: {"images": 1.15, "classes": 1.2, "groups": 1.35},
+    600: {"images": 1.2, "classes": 1.4, "groups": 1.7},
+}
 
 
 def fresh_data(generator, unit):
@@ -81,12 +88,16 @@ def test_the_estimate_is_unbiased_and_the_data_interval_covers_the_truth(unit, d
         f"the data interval covers {data:.1%}, and the episode interval {episodes:.1%}"
     )
     assert abs(bias) < 3 * standard_error
-    # So few episodes make the interval err on the wide side, most of all with groups, which drop many episodes.
-    widening = np.mean([np.ptp(result.ci95_data) for result in results]) / (2 * 1.96 * np.std(estimates))
-    print(f"it is {widening:.2f} times as wide as it need be")
     assert data >= 0.93
-    assert widening < {"images": 1.3, "classes": 1.6, "groups": 2.2}[unit]
     assert episodes < 0.6
+
+    # An exact interval is 2 × 1.96 true standard deviations wide. A width varies little, so a few data sets give it.
+    exact = 2 * 1.96 * np.std(estimates, ddof=1)
+    for count, limits in WIDEST.items():
+        asked = shape | settings | {"episodes": count}
+        widths = [np.ptp(compare(fresh_data(generator, unit), **asked).results[0].ci95_data) for _ in range(12)]
+        print(f"with {count} episodes it is {np.mean(widths) / exact:.2f} times as wide as an exact one")
+        assert 0.9 < np.mean(widths) / exact < limits[unit]
 
 
 @pytest.mark.parametrize("unit", ["images", "groups", "classes"])

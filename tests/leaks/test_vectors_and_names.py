@@ -34,7 +34,7 @@ def test_the_closed_form_is_a_refit_without_each_group(groups):
     for out in together(groups):
         ridge = Ridge(0.1).fit(units[~out], np.eye(3)[classes[~out]], (sizes.mean() / sizes[classes])[~out])
         correct[out] = ridge.predict(units[out]).argmax(1) == classes[out]
-    assert Probe(vectors, classes).recalls(groups) == pytest.approx(np.bincount(classes, correct) / sizes)
+    assert Probe(vectors, classes, robust=True).recalls(groups) == pytest.approx(np.bincount(classes, correct) / sizes)
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.preprocessing import normalize
 
 from fsl_core import assess, diagnose
+from fsl_core.studies.assess.sentences import sentences
 from fsl_core.studies.diagnose import accuracy
 from fsl_core.validation import sample
 from fsl_core.validation.mistakes import find_mistakes
@@ -25,10 +28,21 @@ def test_held_out_scores_are_those_of_scikit_learns_balanced_ridge_fitted_again(
     for out in (groups == group for group in range(7)):
         ridge = RidgeClassifier(alpha=0.1, class_weight=weights).fit(units[~out], labels[~out])
         expected[out] = (ridge.decision_function(units[out]) + 1) / 2  # its targets are ±1
-    probe = Probe(torch.tensor(vectors), labels)
+    probe = Probe(torch.tensor(vectors), labels, robust=True)
     np.testing.assert_allclose(probe.scores(groups), expected, atol=1e-4)
-    folds = [groups == group for group in range(7)]
-    assert probe.predictions(folds, np.arange(len(labels))).tolist() == expected.argmax(1).tolist()
+
+
+@pytest.mark.parametrize("dim", [8, 200])
+def test_predictions_on_folds_are_scikit_learns(dim):
+    vectors, labels = blobs(classes=4, dim=dim, gap=0.25)
+    first = np.isin(np.arange(len(labels)), np.r_[0:30, 40:45, 80:95, 120:128])
+    centred = vectors - vectors.mean(0)
+    scaled = centred / np.sqrt((centred**2).sum(1).mean())
+    ridge = RidgeClassifier(alpha=0.1, class_weight="balanced")
+    expected = cross_val_predict(ridge, scaled, labels, cv=PredefinedSplit(first))
+    assert 0.3 < (expected == labels).mean() < 1
+    predictions = Probe(torch.tensor(vectors), labels).predictions([first, ~first], np.arange(len(labels)))
+    assert predictions.tolist() == expected.tolist()
 
 
 def test_a_fold_is_not_tested_on_a_class_that_the_rest_lacks_nor_beside_its_own_objects():
@@ -65,3 +79,12 @@ def test_an_assessment_and_a_diagnosis_name_the_same_images(most, unlabelled, mo
     suspects = assess(dataset).suspects
     assert suspects
     assert list(suspects) == diagnose(dataset).diagnostics["labels"].details.suspects
+
+
+def test_labels_are_the_main_obstacle_only_if_the_classifier_gets_those_images_wrong_too():
+    vectors, labels = blobs(classes=3, each=40, gap=3)
+    labels[[0, 1, 40, 80]] = 1, 2, 0, 0
+    answer = assess(vector_data(vectors, label=labels)).value
+    assert (len(answer.suspects), answer.suspects_missed) == (4, 4)
+    assert "suspects" in [sentence.place for sentence in answer.sentences]
+    assert "suspects" not in [sentence.place for sentence in sentences(replace(answer, suspects_missed=1))]

@@ -64,6 +64,8 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     classes: dict[str, ClassRecall] = {}
     confusions: tuple[Confusion, ...] = ()
     suspects: tuple[Suspect, ...] = ()
+    suspects_missed: int = 0
+    """How many of the suspects the classifier itself got wrong when they were held out."""
     leak: Leak = Leak()
     forecast: Forecast | None = None
     pass_fail: PassFail | None = None

@@ -83,6 +83,8 @@ class AssessmentRun:
         classes = accuracy.recalls()
         recalls = [untested if result.recall is None else result.recall for result in classes]
         shares = np.array([self.counts[name] for name in plan.classes]) / sum(self.counts.values())
+        rows, scores = fit.held_out.by_image(fit.held_out.scores)
+        missed = set(plan.ids[rows[scores.argmax(1) != plan.codes[rows]]])
         return replace(
             answer,
             accuracy=expected,
@@ -93,6 +95,7 @@ class AssessmentRun:
             majority=Majority(plan.classes[shares.argmax()], float(shares.max())),
             classes=dict(zip(plan.classes, classes, strict=True)),
             confusions=confusions(plan, fit.held_out, sharpness),
+            suspects_missed=sum(suspect.id in missed for suspect in answer.suspects),
             forecast=forecast(accuracy, self.spec.target),
             leak=self._leak(self._naive_accuracy(untested), expected),
         )

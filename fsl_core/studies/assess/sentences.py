@@ -165,7 +165,7 @@ def _untested(answer: Answer) -> str:
 
 def _labels_are_doubtful(answer: Answer) -> bool:
     errors = answer.labelled * (1 - (answer.image_accuracy or 0))
-    return len(answer.suspects) >= max(_MANY_SUSPECTS * errors, _LEAST_SUSPECTS)
+    return answer.suspects_missed >= max(_MANY_SUSPECTS * errors, _LEAST_SUSPECTS)
 
 
 def _target(forecast: Forecast) -> str:

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, Remedy, info
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.compare import LEAST_CONCENTRATION, MOST_CONCENTRATION, UNITS, ComparisonSpec
+from fsl_core.specs.compare import LEAST_CONCENTRATION, MOST_CONCENTRATION, NO_GROUP, UNITS, ComparisonSpec
 from fsl_core.specs.episode import Episodes
 from fsl_core.studies.compare.all_classes import AllClasses, offer_all_classes
 from fsl_core.validation.episodes.imbalance import Imbalanced, with_dirichlet_queries
 from fsl_core.validation.episodes.sampling import check_shape, fitting_shape, leave_one_out, sample_episodes
 from fsl_core.validation.intervals import ClusteredTrials, Interval, mean_interval, wilson
 from fsl_core.validation.jackknife import Jackknife
-from fsl_core.validation.leaks.given import NONE, given_groups
+from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.plan import TrialPlan
 
 _MOST_OVER_ALL_SHOTS = 500_000_000  # images in episodes, whose rows alone are 4 GB
@@ -118,7 +118,7 @@ def _check_dirichlet(concentration: float, leave_one_out: bool | None) -> None:
 def _group(asked: str | None, dataset: Dataset, label: str) -> str | None:
     """The labelling to keep together. The empty text declines the default one, so that a replay declines it too."""
     given = given_groups(dataset, label, asked)
-    if given.word == NONE:
+    if given.word == NO_GROUP:
         return "" if dataset.default_group(label) else None
     return given.name
 

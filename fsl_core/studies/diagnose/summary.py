@@ -6,12 +6,12 @@ import numpy as np
 
 from fsl_core.base.notices import Remedy
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.specs.compare import REPEATS
 from fsl_core.studies.diagnose.accuracy import EpisodeAccuracy
 from fsl_core.studies.diagnose.finding import SUPPORTED, Estimate, Finding
 from fsl_core.studies.diagnose.measurements import Measurements
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES
 from fsl_core.studies.diagnose.score import AccuracyScore
-from fsl_core.validation.leaks.given import REPEATS
 from fsl_core.validation.leaks.leak import COPIES
 
 _ALTERNATIVES = ("nearest", "subspace", "simplex", "fsn", "ridge")  # to ProtoNet; none needs training or tuning

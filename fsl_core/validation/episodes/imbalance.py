@@ -10,6 +10,8 @@ from fsl_core.validation.plan import TrialPlan
 
 
 class Imbalanced(NamedTuple):
+    """Episodes whose classes may have unequal numbers of queries."""
+
     episodes: Episodes
     capped: int
     """In how many of them a class had too few images for its share."""

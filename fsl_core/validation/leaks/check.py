@@ -111,6 +111,8 @@ def _joins_most(dataset: Dataset, links: Links) -> bool:
 
 @dataclass(frozen=True)
 class _Effect:
+    """The probe's accuracy with images and with groups held out, and whether the gap makes a leak."""
+
     naive: float | None = None
     grouped: float | None = None
     matters: bool = False
@@ -128,7 +130,7 @@ def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.nda
     tested = (sizes > 1) & ~np.isin(present, single)
     if not tested.any():
         return _Effect()
-    probe = Probe(search.vectors[labelled], classes)
+    probe = Probe(search.vectors[labelled], classes, robust=True)
 
     def accuracy(groups: np.ndarray) -> float:
         return float(probe.recalls(groups)[tested].mean())
@@ -174,6 +176,6 @@ def _evidence(dataset: Dataset, kind: str, links: Links, pairs: np.ndarray) -> E
 
 
 def _spread(values: tuple, most: int) -> tuple:
-    """At most so many, evenly spaced from the first."""
+    """At most `most` of the values, evenly spaced from the first."""
     count = min(most, len(values))
     return tuple(values[place * len(values) // count] for place in range(count))

@@ -8,7 +8,7 @@ from fsl_core.validation.leaks.search import Links, Search
 
 
 def find(search: Search) -> Links:
-    """Identical items are sought in the whole dataset, and near copies in the sample."""
+    """Link identical items in the whole dataset, and near copies in the sample."""
     identical = _identical(search)
     near = search.rows[near_copies(search.vectors, search.classes)]
     sure = np.arange(len(identical) + len(near)) < len(identical)

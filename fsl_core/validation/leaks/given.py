@@ -8,12 +8,7 @@ from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.compare import DUPLICATES
-
-NONE = "none"
-"""As a group: every item stands alone, and no repeats are sought."""
-REPEATS = "repeats"
-"""As a group: those that the search finds, for a command that does not keep them apart unasked."""
+from fsl_core.specs.compare import DUPLICATES, NO_GROUP, REPEATS
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +20,7 @@ class GivenGroups:
     search: bool = True
     """Whether further repeats are to be sought."""
     word: str | None = None
-    """`NONE`, `REPEATS` or `DUPLICATES`, where that was given in place of a labelling."""
+    """`NO_GROUP`, `REPEATS` or `DUPLICATES`, where that was given in place of a labelling."""
 
     @property
     def name(self) -> str | None:
@@ -41,9 +36,11 @@ def given_groups(dataset: Dataset, label: str, group: str | None) -> GivenGroups
     """
     alone = np.arange(len(dataset))
     spelt = clean(group or "").casefold()
-    word = spelt if spelt in (NONE, REPEATS, DUPLICATES) and spelt not in map(str.casefold, dataset.labels) else None
-    if group == "" or word in (NONE, DUPLICATES):
-        return GivenGroups(None, alone, search=False, word=word or NONE)
+    word = (
+        spelt if spelt in (NO_GROUP, REPEATS, DUPLICATES) and spelt not in map(str.casefold, dataset.labels) else None
+    )
+    if group == "" or word in (NO_GROUP, DUPLICATES):
+        return GivenGroups(None, alone, search=False, word=word or NO_GROUP)
     default = dataset.default_group(label)
     column = dataset.column(group) if group and not word else default
     if column == label:

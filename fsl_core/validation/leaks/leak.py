@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
+from fsl_core.base.notices import Notice, info, warning
 from fsl_core.data.dataset import Dataset
 
 COPIES, SCENES, NUMBERS, TIMES, FOLDERS, COLUMNS = "copies", "scenes", "numbers", "times", "folders", "columns"
@@ -43,6 +44,12 @@ class Leak(Struct, frozen=True):
     """How many of the labelled items were searched."""
     groups: tuple[tuple[str, ...], ...] = ()
     """The ids in each group of two or more, largest first: the given groups, joined by the repeats."""
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        """The sentence as a warning or a note, if there is one."""
+        make = warning if self.found else info
+        return (make("repeat-shots", self.sentence),) if self.sentence else ()
 
     def codes(self, dataset: Dataset) -> np.ndarray:
         """Each item's group [item], numbered from 0 without gaps. An item in none of `groups` stands alone."""

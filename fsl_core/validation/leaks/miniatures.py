@@ -21,14 +21,14 @@ _SHARD = 256  # images: a megabyte, and a step of the progress bar
 
 @dataclass(frozen=True, eq=False)
 class Miniatures:
-    """An image that can no longer be read is black."""
+    """Each image's small grey picture and time of capture. One that can no longer be read is black."""
 
     greys: np.ndarray  # [item, SIDE, SIDE]
     times: np.ndarray  # [item], in seconds; NaN where the file does not say
 
 
 def miniatures_of(images: Images, settings: Settings, progress: Progress) -> Miniatures:
-    """Decode those that the cache lacks."""
+    """The images' miniatures, from the cache where it has them."""
     store = Store(settings.cache_dir / "embeddings" / "miniatures-1")
     digests = images.digests.tolist()
     missing = set(store.missing(digests))

@@ -12,7 +12,7 @@ _MOST_SETS = 2  # of repeats in a part, on average. One with more holds several 
 
 
 class Partition:
-    """`codes` [item of the whole dataset] number the parts, and are -1 for an item in none."""
+    """A division of the items. `codes` [item of the whole dataset] number its parts, with -1 for none."""
 
     def __init__(self, search: Search, codes: np.ndarray) -> None:
         self.codes = codes
@@ -24,7 +24,7 @@ class Partition:
 
     @property
     def count(self) -> int:
-        """The parts that hold labelled items."""
+        """How many parts hold labelled items."""
         return len(set(self._parts))
 
     @property

@@ -56,7 +56,7 @@ def _blurred(pictures: Tensor, sigma: float) -> Tensor:
 
 
 def _light(grey: Tensor) -> Tensor:
-    """Lighting multiplies, so here it adds. The offset quiets the noise of black pixels."""
+    """The logarithm of the brightness, in which lighting adds. The offset quiets the noise of black pixels."""
     return (grey + 8).log()
 
 
@@ -95,7 +95,7 @@ def _patterns(greys: np.ndarray) -> tuple[Tensor, np.ndarray]:
 
 
 def _interior(grey: Tensor) -> Tensor:
-    """1 [item, SIDE, SIDE] away from a plain background, and 0 on it and on the outlines against it."""
+    """A mask [item, SIDE, SIDE] that is 0 on a plain background and on the outlines against it, and 1 elsewhere."""
     border = torch.cat([grey[:, 0], grey[:, -1], grey[:, :, 0], grey[:, :, -1]], 1)
     colour = border.median(1).values[:, None, None]
     tolerance = 0.02 * (grey.amax((1, 2), keepdim=True) - grey.amin((1, 2), keepdim=True))
@@ -145,7 +145,7 @@ def _best_correlations(patterns: Tensor, pairs: np.ndarray) -> np.ndarray:
 
 
 def _second_highest(pairs: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
-    """Of each item's scores [item], or 0. The highest may be the same scene, under a wrong label."""
+    """The second highest of each item's scores [item], or 0. The highest may be the same scene, under a wrong label."""
     items, scores = pairs.ravel(), scores.repeat(2)
     order = np.lexsort((-scores, items))
     items, scores = items[order], scores[order]

@@ -48,20 +48,20 @@ class Search:
 
     @cached_property
     def miniatures(self) -> Miniatures | None:
-        """None for stored vectors."""
+        """The sample's small pictures and times, or None for stored vectors."""
         if not self.dataset.has_images:
             return None
         return miniatures_of(self.dataset.images, self.embeddings.settings, self._progress)
 
     @cached_property
     def vectors(self) -> Tensor:
-        """[item, dim] in float64, centred on their median so that a wild one moves no other."""
+        """The vectors [item, dim] in float64, centred on their median so that a wild one moves no other."""
         vectors = torch.from_numpy(self.embeddings.vectors).double()
         return vectors - vectors.median(0).values
 
     @cached_property
     def distances(self) -> Tensor:
-        """[item, item] between the vectors, infinite on the diagonal."""
+        """The distances [item, item] between the vectors, infinite on the diagonal."""
         return torch.cdist(self.vectors, self.vectors).float().fill_diagonal_(torch.inf)
 
     @cached_property

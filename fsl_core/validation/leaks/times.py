@@ -13,7 +13,7 @@ _MOMENT = re.compile(r"((?:19|20)\d\d)\D?(\d\d)\D?(\d\d)\D{0,4}(\d\d)\D?(\d\d)\D
 
 
 def find(search: Search) -> Links:
-    """Each folder may be another camera's, so its times are followed apart from the others', and then with them."""
+    """Link bursts. Each folder may be another camera's, so times are tried folder by folder, and then together."""
     times = np.array([_time_in(id_) for id_ in search.dataset.ids])
     if search.miniatures is not None:
         times = np.where(np.isnan(search.miniatures.times), times, search.miniatures.times)
@@ -23,7 +23,7 @@ def find(search: Search) -> Links:
 
 
 def _time_in(name: str) -> float:
-    """In seconds, or NaN."""
+    """The time that a name spells, in seconds, or NaN."""
     if not (found := _MOMENT.search(name)):
         return np.nan
     try:

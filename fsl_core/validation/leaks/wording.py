@@ -16,7 +16,7 @@ def describe(leak: Leak, labelled: int, one_scene: bool = False) -> str:
 
 
 def kept_apart(leak: Leak, labelled: int, objects: int) -> str:
-    """The same, beside an estimate that kept so many objects apart. Its figures are in `leak`."""
+    """The sentence beside an estimate that kept so many objects apart. The estimate's figures are in `leak`."""
     claim = "" if leak.naive is None else f", where an ordinary test would claim {leak.naive:.0%}"
     if not leak.found:
         return f"The groups of '{leak.group}' were kept apart{claim}. {leak.sentence}".strip()

@@ -4,8 +4,8 @@ from fsl_app.state import Tab
 from fsl_app.widgets.controls import field, number, pick_encoders, pick_other, pick_task, select
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.compare import NO_GROUP
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS, MOST_ENCODERS
-from fsl_core.validation.leaks.given import NONE
 
 _DEFAULTS = AssessmentSpec()
 
@@ -16,7 +16,7 @@ def assessment_form(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     task = pick_task(tab, dataset)
     assert task
     found = f"By {dataset.group}" if dataset.default_group(task) else "Find repeat shots"
-    pick_other(tab, dataset, "Keep together", field(state, "group"), found, extra=[NONE])
+    pick_other(tab, dataset, "Keep together", field(state, "group"), found, extra=[NO_GROUP])
     select("Good class", field(state, "good"), dataset.counts(task), empty="None", width=150)
     number("Target (%)", field(state, "target"), 100 * _DEFAULTS.target, 1.0, 99.9, step=1.0, width=130)
     if dataset.has_images:
@@ -31,7 +31,7 @@ def assessment_spec(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     assert task
     return AssessmentSpec(
         label=task,
-        group=state.group if state.group != task and state.group in (*dataset.labels, NONE) else None,
+        group=state.group if state.group != task and state.group in (*dataset.labels, NO_GROUP) else None,
         good=state.good if state.good in dataset.counts(task) else None,
         target=round(state.target / 100, 6) if state.target else _DEFAULTS.target,
         encoders=_encoders(tab) if dataset.has_images else (),

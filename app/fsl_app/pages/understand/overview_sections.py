@@ -14,10 +14,10 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.figures.assessment_charts import FORECAST, RECALL, ROC, assessment_charts
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.palette import class_styles
+from fsl_core.specs.compare import NO_GROUP
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.assess.pass_fail import PassFail
-from fsl_core.validation.leaks.given import NONE
 from fsl_core.validation.leaks.leak import Leak
 
 TITLES = details.TITLES
@@ -60,21 +60,21 @@ def show(tab: Tab, dataset: Dataset, answer: Answer) -> None:
 
 def _leak(tab: Tab, dataset: Dataset, leak: Leak) -> None:
     state = tab.work.overview
-    if not (leak.sentence or state.rejected or state.group == NONE):
+    if not (leak.sentence or state.rejected or state.group == NO_GROUP):
         return
     heading("leak")
     show_leak(dataset, leak, key="leak", on_reject=state.rejected.append)
-    if state.rejected or state.group == NONE:
+    if state.rejected or state.group == NO_GROUP:
         st.caption("You have rejected evidence of repeat shots. If they are there after all, the figures are too high.")
     with st.container(horizontal=True):
         if leak.evidence:
             accept = tab.guarded(_accept)
             why = "They become a labelling, which every page can group by, and which you can change on the Label page."
             st.button("Accept these groups", on_click=accept, args=[tab, dataset, leak], help=why)
-            st.button("Reject them", on_click=setattr, args=[state, "group", NONE])
+            st.button("Reject them", on_click=setattr, args=[state, "group", NO_GROUP])
         if leak.group:
             st.button("Change the groups", on_click=tab.go_to_labels, args=[leak.group])
-        if state.rejected or state.group == NONE:
+        if state.rejected or state.group == NO_GROUP:
             st.button("Search again", on_click=_search_again, args=[tab])
 
 
@@ -91,7 +91,7 @@ def _accept(tab: Tab, dataset: Dataset, leak: Leak) -> None:
 def _search_again(tab: Tab) -> None:
     state = tab.work.overview
     state.rejected = []
-    if state.group == NONE:
+    if state.group == NO_GROUP:
         state.group = None
 
 
