@@ -7,7 +7,7 @@ def test_one_click_runs_all_classes_and_a_switch_makes_the_queries_unequal(open_
     folder = write_photos(write_photos(tmp_path / "many", classes="abcde", each=14, noise=600), classes="f", each=8)
     user = open_tab(folder).run()
     user.tab.work.compare.form = ComparisonForm(episodes=5, methods=["protonet", "tfh", "laplacianshot"])
-    assert "only 5 of the 6 classes" in user.visit("Compare").text("warning")
+    assert "only 5 of the 6 classes" in user.visit("Compare").text("info")
     assert user.text().count("tfh needs feature maps") == 1
     assert "tim (transductive)" in user.widget("multiselect", "Methods").options
 

@@ -35,10 +35,10 @@ def show_notice(notice: Notice, about: DataSpec | None = None, *, boxed: bool = 
                     st.button(safe(remedy.text), key=key, on_click=action)
 
 
-def show_notices(notices: Iterable[Notice], about: DataSpec | None = None) -> None:
+def show_notices(notices: Iterable[Notice], about: DataSpec | None = None, *, boxed: bool = False) -> None:
     """Draw each notice in turn."""
     for notice in notices:
-        show_notice(notice, about)
+        show_notice(notice, about, boxed=boxed)
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def show(
     """
     notices = [notice if current else replace(notice, remedies=()) for notice in tables.remarks(comparison, explained)]
     with st.container():
-        show_notices(notice for notice in notices if notice.code == FEWER_CLASSES)
+        show_notices([notice for notice in notices if notice.code == FEWER_CLASSES], boxed=True)
     _chosen_view(tab, dataset, comparison)
     show_notices(notice for notice in notices if notice.code != FEWER_CLASSES)
     if current and (sentences := conclusion(comparison)):

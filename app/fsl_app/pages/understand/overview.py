@@ -13,7 +13,7 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import needs_labels
 from fsl_app.widgets.detail import detail_dialog
-from fsl_app.widgets.notices import show_notice, show_notices
+from fsl_app.widgets.notices import show_notices
 from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
 from fsl_core.classifier.model import Model
@@ -66,9 +66,7 @@ def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
     show_notices(summary.warnings[:_MOST_WARNINGS])
     if more := summary.warnings[_MOST_WARNINGS:]:
         st.caption(f"“How it was read” has {counted(len(more), 'more warning')}.")
-    for notice in summary.account:
-        if notice.code == "has-boxes":
-            show_notice(notice, boxed=True)
+    show_notices([notice for notice in summary.account if notice.code == "has-boxes"], boxed=True)
 
 
 def _all_good(tab: Tab, dataset: Dataset) -> None:
