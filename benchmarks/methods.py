@@ -15,8 +15,8 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Network
 from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.methods.batching import all_distances
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.fsn import FSN
-from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.tfh import TFH, noise_bank
 from fsl_core.studies.compare.running import pool_for, prepare, run_method

@@ -10,10 +10,9 @@ from torch import Tensor
 from benchmarks.measuring import Rows, real
 from fsl_core import compare, embed, open_data
 from fsl_core.data.dataset import Dataset
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.laplacianshot import LaplacianShot
-from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.pt_map import PTMAP
-from fsl_core.methods.support import Support
 from fsl_core.methods.tim import TIM
 from fsl_core.methods.transductive import EpisodeVectors
 from fsl_core.specs.episode import Episodes

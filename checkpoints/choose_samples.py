@@ -15,7 +15,7 @@ from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.encoders.networks.checkpoint import Checkpoint
-from fsl_core.methods.pool import Pool
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.tfh import TFH
 from fsl_core.training.division import of_classes, split_classes
 from fsl_core.training.samples import SAMPLE_COUNTS, SampleSweep, safest, try_samples

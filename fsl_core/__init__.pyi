@@ -3,13 +3,13 @@ from .classifier.estimator import FewShotClassifier as FewShotClassifier
 from .classifier.model import load_model as load_model
 from .data.opening import open_data as open_data
 from .encoders.embeddings.given import embed as embed
+from .methods.episodes import Queries as Queries
+from .methods.episodes import Support as Support
 from .methods.method import Fitted as Fitted
 from .methods.method import Method as Method
 from .methods.method import Needs as Needs
-from .methods.options import option as option
-from .methods.pool import Queries as Queries
+from .methods.method import option as option
 from .methods.registry import register_method as register_method
-from .methods.support import Support as Support
 from .reports.notebook.plots import plot_energy as plot_energy
 from .reports.notebook.plots import plot_map as plot_map
 from .reports.notebook.plots import plot_subspaces as plot_subspaces

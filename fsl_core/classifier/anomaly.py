@@ -11,8 +11,8 @@ from torch import Tensor
 from fsl_core.base.errors import UserError
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.neighbours import nearest
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.patch_bank import PatchBank, marks_on_patches
-from fsl_core.methods.pool import Pool
 
 
 class AnomalyScores(NamedTuple):

@@ -7,7 +7,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from fsl_core.methods.support import Support
+from fsl_core.methods.episodes import Support
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.folds import group_folds
 from fsl_core.validation.plan import TrialPlan

@@ -20,8 +20,8 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
 from fsl_core.data.outsized import Outsized
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.methods.options import options_of
-from fsl_core.methods.pool import Pool
+from fsl_core.methods.episodes import Pool
+from fsl_core.methods.method import options_of
 from fsl_core.methods.registry import load_plugins, method_text, parse_method, split_text
 from fsl_core.methods.subspace import Subspace
 from fsl_core.validation.plan import TrialPlan

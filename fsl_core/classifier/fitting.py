@@ -16,8 +16,8 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods import batching
 from fsl_core.methods.binding import bind
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import FitContext, Method, Needs
-from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import parse_method
 from fsl_core.specs.episode import check_size
 from fsl_core.validation.cross_validation import HeldOut, Learner

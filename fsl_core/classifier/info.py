@@ -7,7 +7,7 @@ from fsl_core.base.schema import Json, as_json
 from fsl_core.classifier.calibration import Calibration
 from fsl_core.classifier.defects import DefectRule
 from fsl_core.data.reading import VERSION_1, PixelReading
-from fsl_core.methods.options import Value
+from fsl_core.methods.method import Value
 from fsl_core.methods.registry import split_text
 
 

@@ -14,8 +14,7 @@ from fsl_core.encoders.networks.tensor_files import prefixed, with_prefix
 from fsl_core.methods.blend import mixed_views
 from fsl_core.methods.ensemble import FittedEnsemble, Hyperparameters, Regressions, support_blocks
 from fsl_core.methods.featurizer import Columns, Featurizer
-from fsl_core.methods.kernels import Kernel
-from fsl_core.methods.views import Block, Kind, View
+from fsl_core.methods.views import Block, Kernel, Kind, View
 
 _POWER, _PULL, _LEAD, _BANDWIDTH, _INTERCEPT = 0.7, 0.45, 0.85, 2.0, 1e3
 _POOLING = (0.01, 2.0, 0.5, 2.0)

@@ -33,10 +33,9 @@ from fsl_core.encoders.embeddings.chunks import embedded_chunks
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
 from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, read_tensors, stored_version, write_tensors
 from fsl_core.geometry.neighbours import nearest
-from fsl_core.methods.method import Method, Needs
-from fsl_core.methods.options import options_of
+from fsl_core.methods.episodes import Pool
+from fsl_core.methods.method import Method, Needs, options_of
 from fsl_core.methods.patch_bank import holds_bank
-from fsl_core.methods.pool import Pool
 from fsl_core.methods.registry import load_plugins, parse_method, split_text
 from fsl_core.specs.classifier import PredictionSpec
 from fsl_core.validation.plan import TrialPlan

@@ -11,9 +11,8 @@ from fsl_core.classifier.anomaly import NormalityModel, restore_normality
 from fsl_core.classifier.calibration import Calibration
 from fsl_core.encoders.networks.tensor_files import prefixed, with_prefix
 from fsl_core.methods import batching
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.method import Fitted, Method
-from fsl_core.methods.pool import Pool, Queries
-from fsl_core.methods.support import Support
 
 NORMALITY = "normality."
 """Begins the names of the normality model's tensors."""

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from fsl_core.base.errors import UserError
 from fsl_core.geometry.neighbours import nearest, neighbours
-from fsl_core.methods.support import Support
+from fsl_core.methods.episodes import Support
 
 
 def class_reach(support: Support) -> tuple[float, ...] | None:

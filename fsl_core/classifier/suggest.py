@@ -8,7 +8,7 @@ import numpy as np
 from fsl_core.classifier.fitting import fit_classifier, fit_model
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.auto import Auto
-from fsl_core.methods.pool import Pool
+from fsl_core.methods.episodes import Pool
 from fsl_core.validation.plan import DEFAULT_REPEATS, TrialPlan
 from fsl_core.validation.sample import capped_rows
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fsl_core.methods.options import option
+from fsl_core.methods.method import option
 from fsl_core.methods.tim import InformationMaximiser
 from fsl_core.methods.transductive import EpisodeVectors
 

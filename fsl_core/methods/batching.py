@@ -8,9 +8,8 @@ from torch import Tensor
 
 from fsl_core.base.device import in_chunks
 from fsl_core.base.notices import Notice
+from fsl_core.methods.episodes import Queries, Support
 from fsl_core.methods.method import Fitted, Method
-from fsl_core.methods.pool import Queries
-from fsl_core.methods.support import Support
 
 _CPU_BYTES = 2**25  # for a chunk of episodes: a CPU is fastest within its cache
 _GPU_BYTES = 2**31  # a GPU is fastest with few, large kernels

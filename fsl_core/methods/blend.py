@@ -11,10 +11,9 @@ from fsl_core.base.notices import info
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.methods.ensemble import NEGLIGIBLE, FittedEnsemble, Hyperparameters, KernelEnsemble
+from fsl_core.methods.episodes import Support
 from fsl_core.methods.featurizer import Featurizer
-from fsl_core.methods.method import FitContext, Method, Needs
-from fsl_core.methods.options import option
-from fsl_core.methods.support import Support
+from fsl_core.methods.method import FitContext, Method, Needs, option
 from fsl_core.methods.views import Block, Kind, View
 
 Mixture = tuple[Kind | None, float, bool]

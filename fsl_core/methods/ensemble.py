@@ -19,12 +19,10 @@ from torch import Tensor
 
 from fsl_core.encoders.networks.tensor_files import prefixed, with_prefix
 from fsl_core.geometry.ridge import FREE_INTERCEPT, solve_ridge
+from fsl_core.methods.episodes import Queries, Support, SupportView
 from fsl_core.methods.featurizer import Featurizer
-from fsl_core.methods.kernels import Expansion, Kernel
 from fsl_core.methods.method import Discriminative, Fitted, Footprint, distances_from
-from fsl_core.methods.pool import Queries
-from fsl_core.methods.support import Support, SupportView
-from fsl_core.methods.views import Block, Kind, View
+from fsl_core.methods.views import Block, Expansion, Kernel, Kind, View
 
 NEGLIGIBLE = 1e-3
 """A weight below which a regression can be dropped, which spares a classifier most of its work."""
@@ -97,7 +95,7 @@ class KernelEnsemble(Discriminative):
     featurizer: Featurizer | None = field(default=None, repr=False, kw_only=True)
     objects: np.ndarray | None = field(default=None, repr=False, kw_only=True)  # [row of the support's pool]
     weights: Tensor | None = field(default=None, repr=False, kw_only=True)
-    """Those of an earlier fit, if they are not to be chosen again."""
+    """The weights of an earlier fit, if they are not to be chosen again."""
 
     def log_priors(self, blocks: set[Block]) -> dict[View, float]:
         """The views of these blocks, each with the logarithm of its prior."""

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from fsl_core.encoders.embeddings.embed import Part
 from fsl_core.encoders.parts import LAYERS, PATCHES, POOLED
-from fsl_core.methods.pool import Pool
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.views import Block, Kind
 
 POWER = 0.7
@@ -95,7 +95,7 @@ class Featurizer:
         return cache[pool], rows
 
     def state(self) -> dict[str, Tensor]:
-        """All of it, as tensors for a saved model."""
+        """The whole featurizer, as tensors for a saved model."""
         members = [(*block, part) for block, parts in self.members.items() for part in parts]
         state = {
             "parts": torch.tensor(self.parts, dtype=torch.float64),

@@ -14,10 +14,8 @@ from fsl_core.base.notices import info
 from fsl_core.encoders.networks.membership import Membership
 from fsl_core.geometry.products import QueryProducts, Span, root
 from fsl_core.geometry.simplices import Facets, Simplices, choose_vertices
-from fsl_core.methods.method import Fitted, Footprint, Method
-from fsl_core.methods.options import option
-from fsl_core.methods.pool import Queries
-from fsl_core.methods.support import Support
+from fsl_core.methods.episodes import Queries, Support
+from fsl_core.methods.method import Fitted, Footprint, Method, option
 
 _PAPERS_DIM = 8  # at 10 shots
 
@@ -115,7 +113,7 @@ class FSN(Method):
         return simplices, -simplices.log_volume
 
     def simplices(self, gram: Tensor, tolerance: Tensor, dim: int) -> Simplices:
-        """All of them, or `max_simplices`, each with its products Gram matrix."""
+        """All the `dim`-simplices, or a sample of `max_simplices`, each with its Gram matrix."""
         vertices = choose_vertices(gram.shape[-1], dim, self.max_simplices)
         return Simplices.of(gram, tolerance, torch.tensor(vertices, device=gram.device))
 

@@ -12,10 +12,9 @@ from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.encoders.networks.membership import Membership
 from fsl_core.encoders.networks.tensor_files import with_prefix
 from fsl_core.geometry.simplices import Simplices
+from fsl_core.methods.episodes import Support
 from fsl_core.methods.fsn import FSN
-from fsl_core.methods.method import Fitted, Method
-from fsl_core.methods.options import option
-from fsl_core.methods.support import Support
+from fsl_core.methods.method import Fitted, Method, option
 
 
 @dataclass(frozen=True)

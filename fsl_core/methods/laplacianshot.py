@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fsl_core.methods.options import option
+from fsl_core.methods.method import option
 from fsl_core.methods.transductive import EpisodeVectors, Transductive, squared_distances, unit
 
 _QUERIES_AT_ONCE = 256  # rows of the table of distances between queries, which is never held whole
@@ -70,5 +70,5 @@ def _neighbours(episodes: EpisodeVectors, count: int) -> tuple[Tensor, Tensor]:
         itself = part[:, None] == places
         distances = squared_distances(queries[:, part], queries).masked_fill(itself | padding, torch.inf)
         found.append(distances.topk(min(count, len(places)), largest=False))
-    nearest = torch.cat([own.indices for own in found], 1)
-    return nearest, torch.cat([own.values for own in found], 1).isfinite().double()
+    nearest = torch.cat([part.indices for part in found], 1)
+    return nearest, torch.cat([part.values for part in found], 1).isfinite().double()

@@ -11,11 +11,9 @@ import torch
 from torch import Tensor
 
 from fsl_core.geometry.products import eigh
-from fsl_core.methods.method import Discriminative, Fitted, distances_from
-from fsl_core.methods.options import option
-from fsl_core.methods.pool import Queries
+from fsl_core.methods.episodes import Queries, Support
+from fsl_core.methods.method import Discriminative, Fitted, distances_from, option
 from fsl_core.methods.ridge import LinearScores, feature_scale
-from fsl_core.methods.support import Support
 
 _DECAY = 14  # the error shrinks by e every 1 / rate steps, so this leaves about a millionth of it
 _MOST_STEPS = 5000  # bounds the time at the smallest penalties

@@ -15,7 +15,6 @@ from torch.nn import functional
 
 from fsl_core.base.device import in_chunks, solver_device
 from fsl_core.base.errors import UserError
-from fsl_core.base.progress import Progress, silent
 from fsl_core.data.annotations.marks import marks as marked_shares
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.parts import patch_halves
@@ -35,7 +34,7 @@ class Pooling(NamedTuple):
     """The share of an image's patches that make its score, as in AnomalyDINO."""
     focus: float = 2.0
     """A patch's log-weight for each standard deviation of its image's heat."""
-    own_surface: float = 0.5
+    image_share: float = 0.5
     """A pooled vector is measured from this much of its image's mean, and the rest of the bank's."""
     score_range: float = 2.0
     """From the support's lowest score to its highest, as a feature: as far as two unit vectors can be apart."""
@@ -105,7 +104,7 @@ class PatchBank:
         return torch.cat([seen.vectors, level[:, None]], 1)
 
     def state(self) -> dict[str, Tensor]:
-        """All of it, as tensors for a saved model."""
+        """The whole bank, as tensors for a saved model."""
         return {
             "bank.patches": self.patches.half(),
             "bank.groups": self.groups,
@@ -132,7 +131,6 @@ class PatchBank:
         groups: np.ndarray | None = None,
         *,
         marks: np.ndarray | None = None,
-        progress: Progress = silent,
     ) -> Inspection:
         """Inspect the images in `rows` [image], a few at a time.
 
@@ -141,10 +139,9 @@ class PatchBank:
         device = self.patches.device
         if groups is not None and len(owners := self.groups.unique()) == 1 and int(owners) in groups:
             raise UserError("The usual patches all come from one part, so it cannot be left out. Give at least two.")
-        embeddings.encode_patches(rows, progress)
+        embeddings.encode_patches(rows)
 
         def work(part: slice) -> Inspection:
-            progress("Looking for unusual patches", part.start, len(rows))
             left_out = None if groups is None else torch.tensor(groups[part].tolist(), device=device)
             marked = None if marks is None else torch.tensor(marks[part], device=device)
             return self.inspect(embeddings.patches(rows[part]).to(device), left_out, marked)
@@ -171,7 +168,7 @@ class PatchBank:
         if marks is not None:
             log_weights = log_weights.where(marks.flatten(1) <= 0, log_weights + _MARKED)
         pooled = (log_weights.softmax(1)[:, None] @ content)[:, 0]  # [image, dim]
-        surface = self.centre.lerp(content.mean(1), self.pooling.own_surface)  # [image, dim]
+        surface = self.centre.lerp(content.mean(1), self.pooling.image_share)  # [image, dim]
         return Inspection(scores, heat.unflatten(1, grid.shape[1:3]), functional.normalize(pooled - surface, dim=1))
 
 

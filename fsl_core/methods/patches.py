@@ -16,12 +16,10 @@ from fsl_core.base.notices import info
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Checkpoint
-from fsl_core.methods.method import Discriminative, Fitted, Footprint, Method, Needs
-from fsl_core.methods.options import option
+from fsl_core.methods.episodes import Pool, Queries, Support
+from fsl_core.methods.method import Discriminative, Fitted, Footprint, Method, Needs, option
 from fsl_core.methods.patch_bank import MOST_PATCHES, PatchBank, marks_on_patches
-from fsl_core.methods.pool import Pool, Queries
 from fsl_core.methods.ridge import Ridge
-from fsl_core.methods.support import Support
 
 _FLOAT64_FOR_A_PATCH = 256  # a usual patch of up to 512 numbers, in float32
 

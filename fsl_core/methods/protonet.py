@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from fsl_core.geometry.products import Mean, root
+from fsl_core.methods.episodes import Queries, Support
 from fsl_core.methods.method import Fitted, Method
-from fsl_core.methods.pool import Queries
-from fsl_core.methods.support import Support
 
 
 @dataclass(frozen=True, eq=False)

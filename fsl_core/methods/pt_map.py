@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fsl_core.methods.options import option
+from fsl_core.methods.method import option
 from fsl_core.methods.transductive import EpisodeVectors, Transductive, squared_distances
 
 _MOST_SCALINGS = 200  # in each step. Sinkhorn's iteration is slow only where the classes lie far apart, and are settled

@@ -11,10 +11,8 @@ from pathlib import Path
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.base.storage import file_digest
-from fsl_core.methods.checked import checked_method
-from fsl_core.methods.custom import Custom, Distances
-from fsl_core.methods.method import Method
-from fsl_core.methods.options import options_of
+from fsl_core.methods.custom import Custom, Distances, checked_method
+from fsl_core.methods.method import Method, options_of
 
 LISTED_FIRST = (
     *("protonet", "nearest", "subspace", "simplex", "fsn", "fsn-learned"),

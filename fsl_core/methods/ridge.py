@@ -10,10 +10,8 @@ from torch import Tensor
 
 from fsl_core.geometry.products import TINY, diagonal
 from fsl_core.geometry.ridge import solve_ridge
-from fsl_core.methods.method import Discriminative, Fitted, distances_from
-from fsl_core.methods.options import option
-from fsl_core.methods.pool import Queries
-from fsl_core.methods.support import Support
+from fsl_core.methods.episodes import Queries, Support
+from fsl_core.methods.method import Discriminative, Fitted, distances_from, option
 
 _LEAST_SPREAD = 1e-9  # of the largest squared norm, so that rounding error is never scaled up into a signal
 

@@ -15,11 +15,9 @@ from fsl_core.data.selection import given_split
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.geometry.products import Points, diagonal, root
-from fsl_core.methods.method import Fitted, Footprint, Method
-from fsl_core.methods.options import option
-from fsl_core.methods.pool import Queries
+from fsl_core.methods.episodes import Queries, Support
+from fsl_core.methods.method import Fitted, Footprint, Method, option
 from fsl_core.methods.protonet import ProtoNet
-from fsl_core.methods.support import Support
 
 _BASE_SAMPLE = 1000  # images: enough for a mean, and under a minute to encode
 _NO_DIRECTION = 1e-12  # of the largest squared norm: a vector this near the mean is scaled to nothing, not to noise

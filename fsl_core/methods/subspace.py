@@ -11,10 +11,8 @@ import torch
 from torch import Tensor
 
 from fsl_core.geometry.products import QueryProducts, Span, eigh, root
-from fsl_core.methods.method import Fitted, Method
-from fsl_core.methods.options import option
-from fsl_core.methods.pool import Queries
-from fsl_core.methods.support import Support
+from fsl_core.methods.episodes import Queries, Support
+from fsl_core.methods.method import Fitted, Method, option
 
 
 @dataclass(frozen=True, eq=False)

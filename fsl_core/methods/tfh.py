@@ -23,11 +23,9 @@ from fsl_core.base.transfer import using
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Checkpoint, load_strictly
 from fsl_core.encoders.networks.hallucinators import Hallucinator, centred_on
-from fsl_core.methods.method import Fitted, Footprint, Method, Needs
-from fsl_core.methods.options import option
-from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.episodes import Pool, Queries, Support
+from fsl_core.methods.method import Fitted, Footprint, Method, Needs, option
 from fsl_core.methods.protonet import ProtoNet
-from fsl_core.methods.support import Support
 
 T = TypeVar("T")
 

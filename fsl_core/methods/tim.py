@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fsl_core.geometry.products import TINY
-from fsl_core.methods.options import option
+from fsl_core.methods.method import option
 from fsl_core.methods.transductive import EpisodeVectors, Transductive
 
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from fsl_core.methods.episodes import Queries, Support
 from fsl_core.methods.method import Discriminative, Fitted, Footprint, distances_from
-from fsl_core.methods.pool import Queries
-from fsl_core.methods.support import Support
 
 _NO_DIRECTION = 1e-9  # what is left of a unit vector after centring: anything shorter is rounding error
 _NO_LENGTH = 1e-100  # far below any float32 vector but zero, and its square is still a float64
@@ -37,7 +36,7 @@ class EpisodeVectors:
 
     @classmethod
     def of(cls, support: Support, queries: Queries) -> "EpisodeVectors":
-        """As the encoder gave them."""
+        """The episodes' vectors as the encoder gave them."""
         asked = queries.mask.double()[..., None]
         return cls(support.joined.vectors.double(), support.one_hot, queries.vectors.double(), asked)
 

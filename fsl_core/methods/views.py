@@ -1,7 +1,25 @@
-"""The blocks of features that an image has, and the views that mix them."""
+"""The views of the kernel ensemble. Each is a kernel on a mixture of an image's blocks of features."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fsl_core.geometry.products import (
+    TINY,
+    Mean,
+    QueryProducts,
+    diagonal,
+    pairwise_squared_distances,
+    squared_distances,
+)
+from fsl_core.methods.episodes import SupportView
+
+_ROUNDING = 1e-12  # of the largest squared norm
+_LEAST_SPREAD = 1e-9  # of a squared length, so that rounding error is never scaled up into a signal
 
 
 class Kind(IntEnum):
@@ -46,3 +64,80 @@ class View(NamedTuple):
     def kinds(self) -> set[Kind]:
         """The kinds of its blocks."""
         return {block.kind for block in self.blocks}
+
+
+class Expansion(NamedTuple):
+    """The scores Σᵢ coefficientᵢ · k(xᵢ, q) + bias of a query q, over the support xᵢ, under one view's kernel k."""
+
+    factors: Tensor  # [block, episode, 1, 1]: on the inner products of each of the view's blocks
+    norms: Tensor  # [episode, point]: the support's, squared, in the mixture
+    width: Tensor  # [episode, 1, 1]: a Gaussian kernel is exp(−‖x − q‖² / width)
+    coefficients: Tensor  # [episode, point, way]
+    bias: Tensor  # [episode, 1, way]
+
+    def scores(self, view: View, products: Mapping[Block, QueryProducts]) -> Tensor:
+        """[episode, query, way], from the queries' inner products with the support in each block."""
+        terms = list(zip(self.factors, (products[block] for block in view.blocks), strict=True))
+        kernel = torch.stack([factor * block.cross for factor, block in terms]).sum(0)
+        if not view.linear:
+            query_norms = torch.stack([factor[:, 0] * block.norms for factor, block in terms]).sum(0)
+            kernel = _gaussian(squared_distances(self.norms, QueryProducts(kernel, query_norms)), self.width)
+        return kernel.mT @ self.coefficients + self.bias
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A view's kernel, centred on the support and scaled to a mean diagonal of 1, plus a constant for the intercept."""
+
+    factors: Tensor
+    norms: Tensor
+    width: Tensor
+    mean: Mean
+    scale: Tensor  # [episode, 1, 1]
+    constant: float
+
+    @classmethod
+    def fit(
+        cls, view: View, support: Mapping[Block, SupportView], bandwidth: float, constant: float
+    ) -> tuple["Kernel", Tensor]:
+        """The kernel and its matrix [episode, point, point]. `bandwidth` is in mean squared distances."""
+        mask = support[view.blocks[0]].mask
+        factors = torch.stack([_factor(support[block], share) for block, share in view.shares])
+        gram = torch.zeros_like(support[view.blocks[0]].gram)
+        for factor, block in zip(factors, view.blocks, strict=True):
+            gram.addcmul_(factor, support[block].gram)
+
+        norms = diagonal(gram).clone()
+        rounding = _ROUNDING * norms.amax(-1)[:, None, None] + TINY
+        width = bandwidth * 2 * _variance(gram, mask) + rounding
+        if not view.linear:
+            gram = _gaussian(pairwise_squared_distances(gram).sub_(rounding), width)
+
+        mean = Mean.of(gram, mask)
+        scale = _variance(gram, mask) + _LEAST_SPREAD
+        real = mask.double()
+        matrix = mean.centre_gram(gram).div_(scale).addcmul_(constant * real[..., None], real[:, None])
+        return cls(factors, norms, width, mean, scale, constant), matrix
+
+    def expansion(self, dual: Tensor) -> Expansion:
+        """The function that `dual` [episode, point, way] defines, with the centring and scaling folded in."""
+        total = dual.sum(1, keepdim=True)  # [episode, 1, way]
+        coefficients = (dual - self.mean.weights.mT * total) / self.scale
+        bias = self.constant * total - self.mean.with_points.mT @ coefficients
+        return Expansion(self.factors, self.norms, self.width, coefficients, bias)
+
+
+def _factor(block: SupportView, share: float) -> Tensor:
+    """[episode, 1, 1]: gives the block this share of a variance of 1."""
+    floor = _LEAST_SPREAD * block.pool.gather(block.rows[:, :1]).double().square().sum(-1, keepdim=True) + TINY
+    return share / (_variance(block.gram, block.mask) + floor)
+
+
+def _variance(gram: Tensor, mask: Tensor) -> Tensor:
+    """[episode, 1, 1]: the mean of ‖x − μ‖²."""
+    mean_norm = (diagonal(gram) * mask).sum(-1) / mask.sum(-1)
+    return (mean_norm[:, None, None] - Mean.of(gram, mask).norm).clamp_min(0)
+
+
+def _gaussian(squared: Tensor, width: Tensor) -> Tensor:
+    return squared.clamp_min(0).div_(-width).exp_()

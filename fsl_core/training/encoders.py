@@ -21,10 +21,10 @@ from fsl_core.encoders.networks.checkpoint import Network
 from fsl_core.encoders.networks.membership import Membership
 from fsl_core.encoders.stored import default_preprocessing
 from fsl_core.encoders.timm_models import timm_files
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN
 from fsl_core.methods.method import Method, Needs
-from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import load_plugins, parse_method
 from fsl_core.training import augment

@@ -13,9 +13,9 @@ from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.encoders.networks.checkpoint import FrozenEncoder, Network
 from fsl_core.encoders.networks.hallucinators import Hallucinator, centred_on
 from fsl_core.encoders.networks.membership import Membership
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN
-from fsl_core.methods.pool import Pool
 from fsl_core.methods.tfh import TFH, VFH
 from fsl_core.training.objective import (
     EpisodeDraws,

@@ -15,9 +15,8 @@ from fsl_core.base.transfer import using
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.networks.checkpoint import FrozenEncoder, Network
 from fsl_core.methods.batching import all_distances
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.method import Method
-from fsl_core.methods.pool import Pool, Queries
-from fsl_core.methods.support import Support
 from fsl_core.specs.episode import Episodes
 from fsl_core.specs.training import TrainingSpec
 from fsl_core.training.division import second_largest

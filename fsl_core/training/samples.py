@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from fsl_core.methods.pool import Pool, Queries
-from fsl_core.methods.support import Support
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.tfh import TFH, pooled
 from fsl_core.specs.episode import Episodes
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from fsl_core.base.progress import Progress, silent
 from fsl_core.methods.batching import answers_in_chunks
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.method import Method
-from fsl_core.methods.pool import Pool, Queries
-from fsl_core.methods.support import Support
 from fsl_core.specs.episode import padded
 from fsl_core.validation.plan import TrialPlan
 

@@ -11,7 +11,7 @@ from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.explorer_charts import episode_chart
 from fsl_core.figures.export import export_chart
 from fsl_core.methods.binding import bind
-from fsl_core.methods.pool import Pool
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.registry import parse_method
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.compare.running import run_method

@@ -14,7 +14,7 @@ from fsl_core.classifier.fitting import fit_classifier
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.binding import bind
 from fsl_core.methods.blend import Blend
-from fsl_core.methods.pool import Pool
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.views import Block, Kind
 from fsl_core.validation.plan import TrialPlan
 from tests.helpers import random_encoder, write_photos

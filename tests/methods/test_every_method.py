@@ -12,9 +12,8 @@ from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.geometry.products import Points
 from fsl_core.methods import batching
 from fsl_core.methods.binding import bind
-from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.registry import BUILT_IN, is_transductive, parse_method
-from fsl_core.methods.support import Support
 from fsl_core.validation.episodes.sampling import sample_episodes
 from fsl_core.validation.plan import TrialPlan
 

@@ -4,9 +4,8 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from fsl_core import FewShotClassifier, UserError
-from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.registry import method_text, parse_method
-from fsl_core.methods.support import Support
 from fsl_core.training.objective import episode_loss
 from tests.helpers import blobs
 from tests.methods import references

@@ -12,9 +12,8 @@ from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, Network, library_dir
 from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.methods.binding import bind, checkpoints_for, recorded_checkpoint
-from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.registry import parse_method
-from fsl_core.methods.support import Support
 from fsl_core.methods.tfh import noise_bank
 from fsl_core.validation.episodes.sampling import sample_episodes
 from fsl_core.validation.plan import TrialPlan

@@ -7,9 +7,8 @@ from scipy.special import softmax
 from fsl_core import FewShotClassifier, UserError, compare, embed
 from fsl_core.methods import laplacianshot
 from fsl_core.methods.batching import all_distances
-from fsl_core.methods.pool import Pool, Queries
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.registry import BUILT_IN, default_methods, inductive_methods, parse_method
-from fsl_core.methods.support import Support
 from tests.helpers import blob_data, blobs
 
 NAMES = ["pt-map", "laplacianshot", "tim", "alpha-tim"]

@@ -17,7 +17,7 @@ from fsl_core.base.schema import validated
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.binding import BASE_SET, NeedsCheckpoint, checkpoints_for
-from fsl_core.methods.options import Option, Value, options_of
+from fsl_core.methods.method import Option, Value, options_of
 from fsl_core.methods.registry import marked, method_text, methods
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.training import TrainingSpec

@@ -15,7 +15,7 @@ from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import BadImage
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.methods.pool import Pool
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.views import Kind
 
 _PatchHeat = Callable[[Embeddings, int], Tensor | None]

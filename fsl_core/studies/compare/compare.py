@@ -17,8 +17,8 @@ from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef
 from fsl_core.methods.binding import checkpoint_for, recorded_checkpoint
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import Method, Needs
-from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import default_methods, load_plugins, parse_method
 from fsl_core.specs.compare import ComparisonSpec

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from fsl_core.geometry.neighbours import nearest
 from fsl_core.geometry.spectra import principal_directions
+from fsl_core.methods.episodes import Queries
 from fsl_core.methods.fsn import FuzzyComplexes
 from fsl_core.methods.method import Needs
-from fsl_core.methods.pool import Queries
 from fsl_core.methods.tfh import TFH, HallucinatedPrototypes, pooled
 from fsl_core.studies.compare.single import EpisodeRun, MethodRun
 

@@ -11,9 +11,8 @@ from fsl_core.base.notices import Notice, info, warning
 from fsl_core.base.progress import Progress, silent
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.batching import answers_in_chunks
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.method import Method, Needs
-from fsl_core.methods.pool import Pool, Queries
-from fsl_core.methods.support import Support
 from fsl_core.methods.tfh import TFH
 from fsl_core.methods.transductive import Transductive
 from fsl_core.specs.episode import Episodes

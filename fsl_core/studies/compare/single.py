@@ -11,8 +11,8 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import near_copies
 from fsl_core.methods.batching import ask, fit
 from fsl_core.methods.binding import bind
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import Fitted, Method, Needs
-from fsl_core.methods.pool import Pool
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import parse_method
 from fsl_core.specs.episode import Episode, Episodes, padded

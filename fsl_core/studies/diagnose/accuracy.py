@@ -7,7 +7,7 @@ import numpy as np
 
 from fsl_core.base.errors import UserError
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.methods.pool import Pool
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.registry import parse_method
 from fsl_core.specs.episode import Episodes
 from fsl_core.studies.compare.running import run_method

@@ -10,7 +10,7 @@ from fsl_app.widgets.methods import pick_methods
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
-from fsl_core.methods.options import options_of
+from fsl_core.methods.method import options_of
 from fsl_core.methods.registry import default_methods, marked, methods, swept
 from fsl_core.specs.compare import (
     CONCENTRATION,
