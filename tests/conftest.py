@@ -77,7 +77,7 @@ def photos(tmp_path):
 def trained(tmp_path_factory):
     """Eight classes of images, a briefly trained Conv-4, and each kind of checkpoint for it."""
     from fsl_core import open_data
-    from fsl_core.specs.training import TrainingSpec
+    from fsl_core.specs.request import TrainingSpec
     from fsl_core.training.train import Training
     from tests.helpers import write_photos
 

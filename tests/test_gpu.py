@@ -8,7 +8,7 @@ from fsl_core import assess, compare, diagnose, embed, load_model, open_data
 from fsl_core.geometry.neighbours import neighbours
 from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.geometry.spectra import cumulative_energy
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.train import Training
 from tests.helpers import blob_data, blobs, settings
 

@@ -23,7 +23,7 @@ from fsl_core.data.opening import open_dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
 from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.specs.data import DataSpec, Labels
-from fsl_core.specs.encode import EncodingSpec
+from fsl_core.specs.request import EncodingSpec
 from fsl_core.workspace.identities import DatasetIdentity, identify
 from fsl_core.workspace.labels import LabelEdits
 

@@ -35,7 +35,7 @@ def assess(
 ) -> None:
     """Say how well a classifier of these labels will do on new objects, and what to do next."""
     from fsl_core.classifier.model import is_model
-    from fsl_core.specs.assess import AssessmentSpec
+    from fsl_core.specs.request import AssessmentSpec
 
     spec = AssessmentSpec(label, group, good, target, miss_rate, o.listed(encoder), seed=seed)
     with terminal(as_json, device) as output:

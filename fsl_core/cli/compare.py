@@ -38,8 +38,8 @@ def compare(
     from fsl_core.figures import tables
     from fsl_core.figures.conclusion import conclusion
     from fsl_core.methods.registry import swept
-    from fsl_core.specs.compare import ComparisonSpec
     from fsl_core.specs.episode import EPISODE
+    from fsl_core.specs.request import ComparisonSpec
 
     spec = replace(comparing.spec(), leave_one_out=leave_one_out or None, resample=resample)
     if sweep:

@@ -22,7 +22,7 @@ def diagnose(
     as_json: o.Json = False,
 ) -> None:
     """Test the hypotheses for why few-shot learning fails here, and name the likeliest cause."""
-    from fsl_core.specs.diagnose import DiagnosisSpec
+    from fsl_core.specs.request import DiagnosisSpec
 
     with terminal(as_json, device) as output:
         dataset = output.open(reading.spec(data))

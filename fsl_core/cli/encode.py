@@ -25,7 +25,7 @@ def encode(
     from fsl_core.base.device import describe_device
     from fsl_core.data.summary import summarise
     from fsl_core.data.vectors import is_saved_vectors, save_vectors
-    from fsl_core.specs.encode import EncodingSpec
+    from fsl_core.specs.request import EncodingSpec
 
     with terminal(as_json, device) as output, ranks.joined(output.settings):
         dataset = output.open(reading.spec(data))

@@ -22,7 +22,7 @@ def export(
     from fsl_core.classifier.model import load_model
     from fsl_core.classifier.onnx.export import is_exported
     from fsl_core.data.dataset import Dataset
-    from fsl_core.specs.export import ExportSpec
+    from fsl_core.specs.request import ExportSpec
 
     with terminal(as_json) as output:
         info = load_model(model).info

@@ -28,8 +28,8 @@ def fit(
     """Save a classifier whose support is every labelled image, or an episode's support."""
     from fsl_core.base.schema import plain
     from fsl_core.classifier.model import is_model
-    from fsl_core.specs.classifier import FitSpec
     from fsl_core.specs.episode import EPISODE
+    from fsl_core.specs.request import FitSpec
     from fsl_core.validation.episodes.following import present_part
 
     with terminal(as_json, device, plugin) as output:

@@ -14,7 +14,7 @@ from fsl_core.cli.terminal import running
 from fsl_core.specs.data import DataSpec
 
 if TYPE_CHECKING:
-    from fsl_core.specs.compare import ComparisonSpec
+    from fsl_core.specs.request import ComparisonSpec
 
 Data = Annotated[
     str,
@@ -114,7 +114,7 @@ class Comparing:
 
     def spec(self) -> "ComparisonSpec":
         """The comparison that these flags ask for."""
-        from fsl_core.specs.compare import ComparisonSpec, concentration_of, parse_shots
+        from fsl_core.specs.request import ComparisonSpec, concentration_of, parse_shots
 
         return ComparisonSpec(
             label=self.label,

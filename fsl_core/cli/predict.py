@@ -36,7 +36,7 @@ def predict(
     from fsl_core.classifier.scoring import score_predictions, wrong_verdicts
     from fsl_core.figures.text import to_csv
     from fsl_core.reports.heat_maps import check_folder, write_heat_maps
-    from fsl_core.specs.classifier import PredictionSpec
+    from fsl_core.specs.request import PredictionSpec
 
     with terminal(as_json, device, plugin) as output:
         classifier = load_model(model)

@@ -24,9 +24,7 @@ def report(
 ) -> None:
     """Write an offline HTML report, beside its figures, its tables and a run record."""
     from fsl_core.reports.records import RECORD_FILE
-    from fsl_core.specs.assess import AssessmentSpec
-    from fsl_core.specs.compare import DUPLICATES
-    from fsl_core.specs.report import ReportSpec
+    from fsl_core.specs.request import DUPLICATES, AssessmentSpec, ReportSpec
     from fsl_core.studies.assess.planning import filled_assessment
 
     comparison = comparing.spec()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -13,7 +13,9 @@ from fsl_core.base.schema import as_json, validated
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import terminal
-from fsl_core.specs.training import TrainingSpec
+
+if TYPE_CHECKING:
+    from fsl_core.specs.request import TrainingSpec
 
 train = typer.Typer(
     help="Train an encoder, a hallucinator or a membership network.", no_args_is_help=True, rich_markup_mode=None
@@ -36,8 +38,10 @@ class Run:
     seed: o.Seed = 0
     as_json: o.Json = False
 
-    def spec(self, **what: object) -> TrainingSpec:
+    def spec(self, **what: object) -> "TrainingSpec":
         """The request, given the fields that say what is trained."""
+        from fsl_core.specs.request import TrainingSpec
+
         if bare := [change for change in self.changes or () if "=" not in change]:
             raise UserError(f"--set {bare[0]} has no value. Write it as NAME=VALUE, such as steps=500.")
         changes = dict(change.split("=", 1) for change in self.changes or ())
@@ -91,7 +95,7 @@ for command in (encoder, hallucinator, membership):
     train.command()(o.expanded(command))
 
 
-def _train(data: str, reading: o.Reading, spec: TrainingSpec, run: Run, plugins: list[Path] | None = None) -> None:
+def _train(data: str, reading: o.Reading, spec: "TrainingSpec", run: Run, plugins: list[Path] | None = None) -> None:
     from fsl_core.base import ranks
     from fsl_core.base.device import describe_device
     from fsl_core.encoders.networks.checkpoint import is_checkpoint

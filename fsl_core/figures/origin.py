@@ -11,7 +11,7 @@ from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.names import short_name
 from fsl_core.figures.text import to_csv
 from fsl_core.specs.data import DataSpec, titled
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare.results import Comparison
 
 

@@ -26,7 +26,7 @@ from fsl_core.figures.text import printable
 from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.reports.folder import PAGE
 from fsl_core.reports.records import Record, record_of
-from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.specs.request import DiagnosisSpec
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.compare.results import Comparison

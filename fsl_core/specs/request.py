@@ -1,13 +1,161 @@
 """Every kind of request. To add one, add its spec to `Spec`, and a module named after its tag to reports/kinds."""
 
-from fsl_core.specs.assess import AssessmentSpec
-from fsl_core.specs.classifier import FitSpec, PredictionSpec
-from fsl_core.specs.compare import ComparisonSpec
-from fsl_core.specs.diagnose import DiagnosisSpec
-from fsl_core.specs.encode import EncodingSpec
-from fsl_core.specs.export import ExportSpec
-from fsl_core.specs.report import ReportSpec
-from fsl_core.specs.training import EstimateSpec, TrainingSpec
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import msgspec
+
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.schema import Json, as_json
+from fsl_core.specs.episode import Episode
+
+EPISODES = 600  # the number that few-shot papers most often report
+CONCENTRATION = 2.0  # Veilleux et al.'s, which later papers keep
+DUPLICATES = "duplicates"
+"""As `group`: near copies, in place of a labelling."""
+REPEATS = "repeats"
+"""As `group`: the repeat shots that the search finds, for a command that does not keep them apart unasked."""
+NO_GROUP = "none"
+"""As `group`: every item stands alone, and no repeats are sought. A resolved comparison spells it as the empty text."""
+LEAST_CONCENTRATION, MOST_CONCENTRATION = 0.01, 1000.0  # all queries in one class, and all but equal shares
+UNITS = ("images", "groups", "classes")
+
+
+class EncodingSpec(msgspec.Struct, frozen=True, tag="encode", tag_field="kind"):
+    """Encode whatever the cache lacks."""
+
+    encoder: str | None = None
+
+
+class AssessmentSpec(msgspec.Struct, frozen=True, tag="assess", tag_field="kind"):
+    label: str | None = None
+    group: str | None = None
+    """A labelling whose groups are objects, or `none`. Without it, repeat shots are searched for."""
+    good: str | None = None
+    """The class that passes. All others are defects."""
+    target: float = 0.95
+    miss_rate: float = 0.05
+    """The share of defects that may pass."""
+    encoders: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    """Kinds of evidence for repeat shots that the user has rejected."""
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    notes: tuple[str, ...] = ()
+    """Why a default was filled in as it was."""
+
+
+class ComparisonSpec(msgspec.Struct, frozen=True, tag="compare", tag_field="kind"):
+    """Methods × shots × encoders. What is left out is fitted to the data; docs/cli.md explains each field."""
+
+    label: str | None = None
+    ways: int | None = None
+    shots: tuple[int, ...] | None = None
+    queries: int | None = None
+    episodes: int = EPISODES
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    group: str | None = None
+    leave_one_out: bool | None = None
+    resample: str | None = None
+    methods: tuple[str, ...] | None = None
+    encoders: tuple[str, ...] | None = None
+    episode: Episode | None = None
+    """One episode in place of random ones. Only `methods` and `encoders` then count."""
+    dirichlet: float | None = None
+    """The concentration of the classes' shares of the queries. Without one, the shares are equal."""
+
+    def arguments(self) -> Json:
+        """The `settings` of the command's JSON: the fields that count."""
+        body = as_json(self)
+        if self.episode:
+            return {name: body[name] for name in ("episode", "methods", "encoders")}
+        return {name: value for name, value in body.items() if name not in ("kind", "episode")}
+
+
+def concentration_of(dirichlet: bool | float | None) -> float | None:
+    """The Dirichlet concentration that a switch, or a number in its place, asks for."""
+    if isinstance(dirichlet, bool):
+        return CONCENTRATION if dirichlet else None
+    return dirichlet
+
+
+def parse_shots(texts: Sequence[str] | None) -> tuple[int, ...]:
+    """The numbers of shots in what was typed."""
+    try:
+        return tuple(int(text) for text in texts or ())
+    except ValueError as error:
+        raise UserError(f"The shots are {listing(texts or ())}. Give whole numbers, such as 1,5,10.") from error
+
+
+class DiagnosisSpec(msgspec.Struct, frozen=True, tag="diagnose", tag_field="kind"):
+    label: str | None = None
+    against: str | None = None
+    """A second labelling that may dominate the embedding. Without one, clusters stand in."""
+    encoder: str | None = None
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    group: str | None = None
+    """A labelling whose groups stay on one side of every test, `repeats` for those that are found, or `none`."""
+
+
+class ReportSpec(msgspec.Struct, frozen=True, tag="report", tag_field="kind"):
+    """An assessment, a comparison, and the diagnosis of its task with its first encoder."""
+
+    comparison: ComparisonSpec
+    against: str | None = None
+    assessment: AssessmentSpec | None = None
+
+
+class FitSpec(msgspec.Struct, frozen=True, tag="fit", tag_field="kind"):
+    label: str | None = None
+    support: dict[str, str] | None = None
+    """Id -> class. Without it, the support is every image that has a class in `label`."""
+    method: str = "auto"
+    encoder: str | None = None
+    group: str | None = None
+    ignore: tuple[str, ...] = ()
+    """Like `group`, as in an assessment."""
+    seed: int = 0
+
+
+class PredictionSpec(msgspec.Struct, frozen=True, tag="predict", tag_field="kind"):
+    model: str
+    """The saved classifier's path."""
+    unknown: bool = False
+    encoder: str | None = None
+    """Where the model's encoder is, if its file has moved."""
+    heat_maps: bool = False
+    """Whether a job draws every image's heat map, in place of the table."""
+
+
+class ExportSpec(msgspec.Struct, frozen=True, tag="export", tag_field="kind"):
+    model: str
+    """The saved classifier's path."""
+    encoder: str | None = None
+    """Where the model's encoder is, if its file has moved."""
+
+
+class TrainingSpec(msgspec.Struct, frozen=True, tag="train", tag_field="kind"):
+    network: Literal["encoder", "tfh", "vfh", "membership"]
+    """What is trained."""
+    out: str = ""
+    """The checkpoint's path. Without one, it goes into the library under a name that says what it is."""
+    label: str | None = None
+    preset: str = "quick"
+    changes: dict[str, int | float | str] = {}
+    """Values that replace the preset's."""
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    encoder: str | None = None
+    """The frozen encoder of a hallucinator or a membership network."""
+    arch: str = "conv4"
+    method: str = "protonet"
+    pretrained: bool = False
+    teacher: str | None = None
+
+
+class EstimateSpec(msgspec.Struct, frozen=True, tag="estimate", tag_field="kind"):
+    """How long a training would take."""
+
+    training: TrainingSpec
+
 
 Spec = (
     EncodingSpec

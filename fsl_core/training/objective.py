@@ -18,7 +18,7 @@ from fsl_core.methods.batching import all_distances
 from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.method import Method
 from fsl_core.specs.episode import Episodes
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.division import second_largest
 from fsl_core.training.recipes import Recipe
 from fsl_core.validation.episodes.sampling import fitting_shape, sample_episodes

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 
 from fsl_core.base.errors import UserError, listing
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 
 Value = int | float | str
 Values = dict[str, Value]

@@ -22,7 +22,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.encoding import Encoding
 from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, library_dir
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.division import divide, of_classes, second_largest, training_labelling
 from fsl_core.training.encoders import CrossEntropy, Distillation, Episodic
 from fsl_core.training.frozen import Hallucination, MembershipLearning

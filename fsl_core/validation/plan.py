@@ -12,7 +12,7 @@ from fsl_core.base.progress import Progress, silent
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import components, near_copies
-from fsl_core.specs.compare import DUPLICATES, REPEATS
+from fsl_core.specs.request import DUPLICATES, REPEATS
 from fsl_core.validation.leaks.check import check_leak
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak

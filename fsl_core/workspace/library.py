@@ -16,7 +16,7 @@ from fsl_core.classifier.model import Model, load_model
 from fsl_core.encoders.networks.checkpoint import Checkpoint, library_dir
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.encoders.stored import import_weights
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.loop import resume_path
 from fsl_core.workspace.jobs import Job, jobs
 

@@ -10,7 +10,7 @@ from fsl_app.navigation import PAGES
 from fsl_core import open_data
 from fsl_core.reports.registry import run
 from fsl_core.reports.report import compose_report
-from fsl_core.specs.classifier import FitSpec
+from fsl_core.specs.request import FitSpec
 from fsl_core.studies.compare.compare import run_comparison
 from fsl_core.studies.diagnose.run import run_diagnosis
 from fsl_core.training.train import Training

@@ -13,8 +13,7 @@ from fsl_core.base.progress import silent
 from fsl_core.classifier.heat.explaining import model_heat
 from fsl_core.encoders import hub, names
 from fsl_core.reports.registry import resolve
-from fsl_core.specs.assess import AssessmentSpec
-from fsl_core.specs.compare import ComparisonSpec
+from fsl_core.specs.request import AssessmentSpec, ComparisonSpec
 from fsl_core.studies.assess import planning
 from fsl_core.studies.assess.run import run_assessment
 from tests.helpers import random_encoder, settings, write_photos

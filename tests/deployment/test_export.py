@@ -19,7 +19,7 @@ from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.onnx import export, reading
 from fsl_core.data.pixels.scientific import Raster
 from fsl_core.data.reading import PixelReading
-from fsl_core.specs.export import ExportSpec
+from fsl_core.specs.request import ExportSpec
 from tests.helpers import blob_data, photo, settings, write_photos
 
 SIZES = [(24, 24), (90, 31), (17, 60), (200, 150)]

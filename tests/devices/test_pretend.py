@@ -10,7 +10,7 @@ from fsl_core import assess, compare, diagnose, embed, load_model, open_data, pl
 from fsl_core.base.device import DEVICE_LOCK
 from fsl_core.classifier.heat.explaining import model_heat
 from fsl_core.methods.registry import _METHODS
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare.heat import query_heat
 from fsl_core.studies.compare.single import leaks, run_episode
 from fsl_core.training.train import Training

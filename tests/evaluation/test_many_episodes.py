@@ -11,7 +11,7 @@ from fsl_core.geometry import ridge
 from fsl_core.geometry.ridge import RidgeSolution
 from fsl_core.methods.auto import Auto
 from fsl_core.methods.ensemble import Regressions
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare import running
 from fsl_core.training.recipes import recipe_for
 from fsl_core.validation import jackknife

@@ -13,7 +13,7 @@ from fsl_core.figures.export import export_chart, export_episode
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import class_styles
 from fsl_core.reports.report import compose_report
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare import explain
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.compare.single import run_episode

@@ -8,7 +8,7 @@ import pytest
 from fsl_core import compare, load_model, open_data
 from fsl_core.encoders.networks.checkpoint import library
 from fsl_core.specs.episode import EPISODE, Episode
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.diagnose.run import DIAGNOSIS
 from fsl_core.training.train import Training

@@ -13,9 +13,7 @@ from fsl_core.base.settings import Settings
 from fsl_core.methods import registry
 from fsl_core.reports.registry import kind_named, resolve
 from fsl_core.reports.requests import Request
-from fsl_core.specs.compare import ComparisonSpec
-from fsl_core.specs.encode import EncodingSpec
-from fsl_core.specs.request import Spec
+from fsl_core.specs.request import ComparisonSpec, EncodingSpec, Spec
 from tests.helpers import blob_data, photo, settings
 
 SPEC = ComparisonSpec(encoders=("pixels",))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fsl_core import UserError, compare
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.train import Training
 from tests.helpers import blobs, settings, vector_data
 

@@ -10,7 +10,7 @@ import torch
 from fsl_core import UserError, compare, load_model, open_data
 from fsl_core.base.settings import Settings
 from fsl_core.encoders.networks.checkpoint import Metrics
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.training import augment, encoders
 from fsl_core.training.loop import TrainingLoop, resume_path
 from fsl_core.training.objective import ValidationResult

@@ -10,7 +10,7 @@ from fsl_core import embed, open_data
 from fsl_core.base.storage import write_bytes
 from fsl_core.geometry.projection import ProjectionSpec
 from fsl_core.reports.registry import resolve
-from fsl_core.specs.compare import ComparisonSpec
+from fsl_core.specs.request import ComparisonSpec
 from fsl_core.workspace.jobs import JOB, Job, JobFile, Status
 from fsl_core.workspace.projections import Projector
 from fsl_core.workspace.tidying import KEPT_DAYS, tidy

@@ -12,8 +12,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
 from fsl_core.reports.registry import resolve
 from fsl_core.reports.requests import Request
-from fsl_core.specs.request import Spec
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import Spec, TrainingSpec
 from fsl_core.training.train import Training
 from fsl_core.workspace.jobs import Job, JobFile, Status, jobs
 

@@ -20,7 +20,7 @@ from fsl_core.methods.binding import BASE_SET, NeedsCheckpoint, checkpoints_for
 from fsl_core.methods.method import Option, Value, options_of
 from fsl_core.methods.registry import marked, method_text, methods
 from fsl_core.specs.data import DataSpec
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.train import Training
 
 

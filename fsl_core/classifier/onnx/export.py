@@ -20,7 +20,7 @@ from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.modules import is_module_name
 from fsl_core.methods.registry import split_text
 from fsl_core.specs.data import DataSpec
-from fsl_core.specs.export import ExportSpec
+from fsl_core.specs.request import ExportSpec
 
 METHODS = ("blend", "auto", "protonet", "subspace", "simplex", "fsn", "tfh")
 _LIBRARIES = ("onnx", "onnxscript", "onnxruntime")

@@ -12,7 +12,7 @@ from fsl_core.figures.assessment_charts import assessment_charts
 from fsl_core.figures.origin import Origin, signed
 from fsl_core.reports.kinds.kind import Kind, ResultView, Watch
 from fsl_core.reports.requests import Inputs
-from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import ANSWER, Answer
 from fsl_core.studies.assess.assessment import Assessment

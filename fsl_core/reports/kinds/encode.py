@@ -3,7 +3,7 @@
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
 from fsl_core.reports.kinds.kind import Kind
 from fsl_core.reports.requests import Inputs
-from fsl_core.specs.encode import EncodingSpec
+from fsl_core.specs.request import EncodingSpec
 
 
 class EncodeKind(Kind[EncodingSpec]):

@@ -9,7 +9,7 @@ from fsl_core.encoders.names import load_encoder
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.reports.kinds.kind import Kind, Watch
 from fsl_core.reports.requests import Inputs
-from fsl_core.specs.export import ExportSpec
+from fsl_core.specs.request import ExportSpec
 
 
 class ExportKind(Kind[ExportSpec]):

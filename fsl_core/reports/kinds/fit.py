@@ -14,7 +14,7 @@ from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.methods.registry import load_plugins, parse_method
 from fsl_core.reports.kinds.kind import Kind, Watch
 from fsl_core.reports.requests import Inputs
-from fsl_core.specs.classifier import FitSpec
+from fsl_core.specs.request import FitSpec
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
 

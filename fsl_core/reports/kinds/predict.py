@@ -16,7 +16,7 @@ from fsl_core.methods.registry import load_plugins
 from fsl_core.reports.heat_maps import write_heat_maps
 from fsl_core.reports.kinds.kind import Kind, Watch
 from fsl_core.reports.requests import Inputs
-from fsl_core.specs.classifier import PredictionSpec
+from fsl_core.specs.request import PredictionSpec
 
 HEAT_MAPS = "heat-maps.zip"
 """In the folder of a job that asked for them."""

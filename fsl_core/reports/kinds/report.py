@@ -12,8 +12,7 @@ from fsl_core.reports.kinds.diagnose import DiagnoseKind
 from fsl_core.reports.kinds.kind import Kind, Watch
 from fsl_core.reports.report import Report, compose_report
 from fsl_core.reports.requests import Inputs
-from fsl_core.specs.diagnose import DiagnosisSpec
-from fsl_core.specs.report import ReportSpec
+from fsl_core.specs.request import DiagnosisSpec, ReportSpec
 
 
 class ReportKind(Kind[ReportSpec]):

@@ -13,9 +13,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.given import data_and_encoders
 from fsl_core.reports.notebook.result import Result, run_shown
-from fsl_core.specs.assess import AssessmentSpec
-from fsl_core.specs.compare import EPISODES, ComparisonSpec, concentration_of
-from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.specs.request import EPISODES, AssessmentSpec, ComparisonSpec, DiagnosisSpec, concentration_of
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.diagnose.run import Diagnosis

@@ -11,7 +11,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.given import check_dataset, data_and_encoders
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.reports.notebook.result import Result, run_shown
-from fsl_core.specs.training import TrainingSpec
+from fsl_core.specs.request import TrainingSpec
 
 File = str | os.PathLike[str]
 Changes = Mapping[str, int | float | str]

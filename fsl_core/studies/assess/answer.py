@@ -8,7 +8,7 @@ import numpy as np
 from fsl_core.base.formats import Format
 from fsl_core.base.notices import Notice, as_texts, from_stored_texts
 from fsl_core.base.schema import Json, as_json
-from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess.accuracy import ClassRecall
 from fsl_core.studies.assess.confusions import Confusion
 from fsl_core.studies.assess.forecast import Forecast

@@ -14,7 +14,7 @@ from fsl_core.classifier.info import Expected
 from fsl_core.classifier.model import Model
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.blend import Blend
-from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess.accuracy import Accuracy
 from fsl_core.studies.assess.answer import Answer, Majority
 from fsl_core.studies.assess.assessment import Assessment

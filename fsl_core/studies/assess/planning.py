@@ -13,7 +13,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.names import PIXELS, load_encoder, with_readout
 from fsl_core.encoders.readout import Readout
-from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.request import AssessmentSpec
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.sample import check_classes
 

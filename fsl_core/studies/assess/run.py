@@ -11,7 +11,7 @@ from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
 from fsl_core.encoders.names import split_name
-from fsl_core.specs.assess import AssessmentSpec
+from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess.assessment import Assessment
 from fsl_core.studies.assess.assessment_run import AssessmentRun
 from fsl_core.studies.assess.planning import filled_assessment, normal_class, read_outs, with_good_labels

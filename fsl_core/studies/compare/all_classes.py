@@ -6,8 +6,8 @@ import numpy as np
 
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.notices import Notice, OptionValue, Remedy, info
-from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.episode import check_size
+from fsl_core.specs.request import ComparisonSpec
 from fsl_core.validation.episodes.sampling import LEAVE_ONE_OUT, sample_episodes
 from fsl_core.validation.plan import TrialPlan
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, Remedy, info
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.compare import LEAST_CONCENTRATION, MOST_CONCENTRATION, NO_GROUP, UNITS, ComparisonSpec
 from fsl_core.specs.episode import Episodes
+from fsl_core.specs.request import LEAST_CONCENTRATION, MOST_CONCENTRATION, NO_GROUP, UNITS, ComparisonSpec
 from fsl_core.studies.compare.all_classes import AllClasses, offer_all_classes
 from fsl_core.validation.episodes.imbalance import Imbalanced, with_dirichlet_queries
 from fsl_core.validation.episodes.sampling import check_shape, fitting_shape, leave_one_out, sample_episodes

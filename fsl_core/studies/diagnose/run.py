@@ -13,7 +13,7 @@ from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.encoders.embeddings.features import Features
-from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.specs.request import DiagnosisSpec
 from fsl_core.studies.diagnose import (
     bias,
     dimension,

@@ -6,7 +6,7 @@ import numpy as np
 
 from fsl_core.base.notices import Remedy
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.specs.compare import REPEATS
+from fsl_core.specs.request import REPEATS
 from fsl_core.studies.diagnose.accuracy import EpisodeAccuracy
 from fsl_core.studies.diagnose.finding import SUPPORTED, Estimate, Finding
 from fsl_core.studies.diagnose.measurements import Measurements

@@ -8,7 +8,7 @@ from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.compare import DUPLICATES, NO_GROUP, REPEATS
+from fsl_core.specs.request import DUPLICATES, NO_GROUP, REPEATS
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from fsl_core.encoders.names import short_name
 from fsl_core.methods.binding import checkpoint_for
 from fsl_core.methods.registry import marked, parse_method
 from fsl_core.reports.requests import Request
-from fsl_core.specs.compare import ComparisonSpec
+from fsl_core.specs.request import ComparisonSpec
 from fsl_core.workspace.jobs import Job
 
 

@@ -12,7 +12,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
 from fsl_core.methods.method import options_of
 from fsl_core.methods.registry import default_methods, marked, methods, swept
-from fsl_core.specs.compare import (
+from fsl_core.specs.request import (
     CONCENTRATION,
     DUPLICATES,
     EPISODES,

@@ -33,7 +33,7 @@ from fsl_core.encoders.networks.backbones import BUILT_IN
 from fsl_core.encoders.networks.checkpoint import library
 from fsl_core.figures.explorer_charts import training_charts
 from fsl_core.figures.origin import Origin
-from fsl_core.specs.training import EstimateSpec, TrainingSpec
+from fsl_core.specs.request import EstimateSpec, TrainingSpec
 from fsl_core.training.advice import cautions, suited_architecture, suited_network
 from fsl_core.training.division import training_labelling
 from fsl_core.training.recipes import CHOICES, EPISODIC, PRESETS, SUPERVISED, Values

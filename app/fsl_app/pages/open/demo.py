@@ -20,8 +20,8 @@ from fsl_core.figures.comparison_charts import accuracy_chart
 from fsl_core.figures.conclusion import conclusion
 from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import HEADLINE
-from fsl_core.specs.compare import ComparisonSpec
 from fsl_core.specs.data import DataSpec
+from fsl_core.specs.request import ComparisonSpec
 from fsl_core.studies.compare.results import Comparison
 
 _TASK, _OTHER = "stem", "fruit"

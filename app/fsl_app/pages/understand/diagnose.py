@@ -18,8 +18,7 @@ from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.methods.registry import default_methods
-from fsl_core.specs.compare import REPEATS
-from fsl_core.specs.diagnose import DiagnosisSpec
+from fsl_core.specs.request import REPEATS, DiagnosisSpec
 from fsl_core.studies.diagnose.finding import Finding
 from fsl_core.studies.diagnose.questions import Question, questions
 from fsl_core.studies.diagnose.run import Diagnosis

@@ -3,8 +3,7 @@
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import field, number, pick_encoders, pick_other, pick_task, select
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.assess import AssessmentSpec
-from fsl_core.specs.compare import NO_GROUP
+from fsl_core.specs.request import NO_GROUP, AssessmentSpec
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS, MOST_ENCODERS
 
 _DEFAULTS = AssessmentSpec()

@@ -14,7 +14,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.figures.assessment_charts import FORECAST, RECALL, ROC, assessment_charts
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.palette import class_styles
-from fsl_core.specs.compare import NO_GROUP
+from fsl_core.specs.request import NO_GROUP
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.assess.pass_fail import PassFail

@@ -32,10 +32,8 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.registry import inductive_methods
 from fsl_core.reports.kinds.predict import HEAT_MAPS
-from fsl_core.specs.assess import AssessmentSpec
-from fsl_core.specs.classifier import FitSpec, PredictionSpec
 from fsl_core.specs.data import DataSpec
-from fsl_core.specs.export import ExportSpec
+from fsl_core.specs.request import AssessmentSpec, ExportSpec, FitSpec, PredictionSpec
 from fsl_core.workspace.jobs import Job, JobFile
 from fsl_core.workspace.library import add_model, delete, renamed, saved_models
 from fsl_core.workspace.uploads import keep

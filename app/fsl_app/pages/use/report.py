@@ -9,7 +9,7 @@ from fsl_app.pages.understand.overview_form import assessment_spec, miss_rate_of
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import needs_labels, pick_against
-from fsl_core.specs.report import ReportSpec
+from fsl_core.specs.request import ReportSpec
 
 
 def show(tab: Tab) -> None:
