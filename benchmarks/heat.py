@@ -6,7 +6,7 @@ from PIL import Image, ImageFilter
 from benchmarks.measuring import Rows, real, scratch
 from fsl_core import embed, open_data
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.heat.explaining import model_heat
+from fsl_core.classifier.heat.heat_map import model_heat
 from fsl_core.validation.episodes.shortcuts import random_episode
 
 _SHARE = 0.15  # of the image

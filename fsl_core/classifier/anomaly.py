@@ -1,4 +1,4 @@
-"""Models of what normal images look like, which score how unlike them another image is."""
+"""Score how unlike the known images a new one is: unlike those of the normal class, or of every class."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from torch import Tensor
 
 from fsl_core.base.errors import UserError
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.geometry.neighbours import nearest
-from fsl_core.methods.episodes import Pool
+from fsl_core.geometry.neighbours import nearest, neighbours
+from fsl_core.methods.episodes import Pool, Support
 from fsl_core.methods.patch_bank import PatchBank, marks_on_patches
 
 
@@ -21,25 +21,14 @@ class AnomalyScores(NamedTuple):
     marked_spots: Tensor | None = None  # the same from within masks or boxes, which only a support may use
 
 
-@dataclass(frozen=True, eq=False)
-class NormalPatches:
+class NormalPatches(PatchBank):
     """An image is as unusual as its patches are far from the normal images'."""
-
-    bank: PatchBank
 
     def score(self, pool: Pool) -> AnomalyScores:
         """Score every image of the pool."""
         assert pool.embeddings
-        seen = self.bank.look(pool.embeddings, np.arange(len(pool.vectors)))
-        return AnomalyScores(seen.scores, self.bank.features(seen))
-
-    def heat(self, embeddings: Embeddings, row: int) -> Tensor:
-        """How unusual each patch [height, width] of one image is."""
-        return self.bank.heat(embeddings, row)
-
-    def state(self) -> dict[str, Tensor]:
-        """The tensors for a saved model."""
-        return self.bank.state()
+        seen = self.look(pool.embeddings, np.arange(len(pool.vectors)))
+        return AnomalyScores(seen.scores, self.features(seen))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +63,7 @@ def fit_normality(pool: Pool, normal: np.ndarray, groups: np.ndarray) -> tuple[N
         distances = torch.cdist(pool.vectors.double(), vectors.double()).masked_fill(same_group, torch.inf)
         return NormalVectors(vectors), AnomalyScores(distances.amin(1))
 
-    bank = PatchBank.fit(embeddings, normal, groups[normal])
+    bank = NormalPatches.fit(embeddings, normal, groups[normal])
     seen = bank.look(embeddings, rows, groups)
     bank = bank.scaled_to(seen)
     spots, marked_spots = bank.features(seen), None
@@ -82,11 +71,30 @@ def fit_normality(pool: Pool, normal: np.ndarray, groups: np.ndarray) -> tuple[N
     if len(marked := np.flatnonzero(marks.any((1, 2)))):
         within_marks = bank.look(embeddings, marked, groups[marked], marks=marks[marked])
         marked_spots = spots.index_copy(0, torch.tensor(marked, device=device), bank.features(within_marks))
-    return NormalPatches(bank), AnomalyScores(seen.scores, spots, marked_spots)
+    return bank, AnomalyScores(seen.scores, spots, marked_spots)
 
 
 def restore_normality(state: Mapping[str, Tensor]) -> NormalityModel | None:
     """The model that gave `state`, or None if it is empty."""
     if not state:
         return None
-    return NormalVectors(state["vectors"]) if "vectors" in state else NormalPatches(PatchBank.restore(state))
+    return NormalVectors(state["vectors"]) if "vectors" in state else NormalPatches.restore(state)
+
+
+def class_reach(support: Support) -> tuple[float, ...] | None:
+    """How far each class's most isolated image is from its nearest neighbour. A class of one gets the largest."""
+    reach = [float(neighbours(vectors, 1)[0].max()) if len(vectors) > 1 else None for vectors in _classes(support)]
+    known = [distance for distance in reach if distance is not None]
+    return tuple(max(known) if distance is None else distance for distance in reach) if known else None
+
+
+def out_of_reach(queries: Tensor, support: Support, reach: tuple[float, ...] | None) -> np.ndarray:
+    """Whether each of `queries` [query, dim] is farther from every class than its `class_reach`."""
+    if reach is None:
+        raise UserError("Telling unknown images needs a class with two support images. Add some, and fit again.")
+    gaps = torch.cat([nearest(queries, vectors, 1)[0] for vectors in _classes(support)], 1)  # [query, way]
+    return np.all(gaps.cpu().numpy() > np.array(reach), axis=1)
+
+
+def _classes(support: Support) -> list[Tensor]:
+    return [support.pool.vectors[rows[rows >= 0]] for rows in support.rows[0]]

@@ -36,11 +36,11 @@ class Fit:
 
     predictor: Predictor
     learner: Learner
-    """It gave the classifier, and can give one for any part of the support."""
+    """The bound method with the support, which can be fitted again on any part of it."""
     support: Embeddings
     held_out: HeldOut | None
     anomalies: AnomalyScores | None
-    """Each support image's, against the normal images of other objects."""
+    """Each support image's scores, against the normal images of other objects."""
 
 
 def fit_classifier(

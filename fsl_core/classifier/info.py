@@ -1,4 +1,4 @@
-"""What a saved classifier says of itself."""
+"""The description that a saved classifier holds beside its tensors."""
 
 import msgspec
 
@@ -38,7 +38,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
     encoder: ModelEncoder
     calibration: Calibration
     reach: tuple[float, ...] | None
-    """For each class, the farthest that one of its support images is from its nearest fellow."""
+    """For each class, the farthest that one of its support images is from its nearest neighbour in the class."""
     reading: PixelReading
     """How its images were read, and new ones will be."""
     further_encoders: tuple[ModelEncoder, ...] = ()

@@ -17,14 +17,13 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import Progress, shown
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_stamp
-from fsl_core.classifier.compatibility import check_bands, checked_encoders, reading_notices
+from fsl_core.classifier.anomaly import class_reach, out_of_reach
 from fsl_core.classifier.defects import DEFECT, DefectRule, defect_odds
-from fsl_core.classifier.given import data_to_classify
 from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
+from fsl_core.classifier.inputs import check_bands, checked_encoders, data_to_classify, reading_notices
 from fsl_core.classifier.migration import migrated_tensors
 from fsl_core.classifier.predictions import COLUMNS, DEFECT_KIND, DEFECT_SCORE, PROBABILITY, UNKNOWN, VERDICT
 from fsl_core.classifier.predictor import Outputs, Predictor
-from fsl_core.classifier.reach import class_reach, out_of_reach
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
@@ -37,7 +36,6 @@ from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import Method, Needs, options_of
 from fsl_core.methods.patch_bank import holds_bank
 from fsl_core.methods.registry import load_plugins, parse_method, split_text
-from fsl_core.specs.request import PredictionSpec
 from fsl_core.validation.plan import TrialPlan
 
 _FIRST_WHOLE_VERSION = 4  # of the model format
@@ -200,7 +198,7 @@ class Model:
         return table.join(pd.DataFrame(probabilities, columns=[PROBABILITY + name for name in classes]))
 
     def defect_scores(self, outputs: Outputs) -> Tensor:
-        """[query], for a model with a good class."""
+        """The defect score [query] of each answer, for a model with a good class."""
         rule, anomaly_scores = self.info.defects, outputs.anomaly_scores
         assert rule and anomaly_scores is not None
         return rule.scores(anomaly_scores.double(), defect_odds(outputs.logits, self.info.classes.index(rule.good)))
@@ -240,8 +238,3 @@ def _migrated(path: Path, stamp: object, method: str) -> dict[str, Tensor]:
 def is_model(path: Path) -> bool:
     """Whether `Model.save` wrote the file."""
     return is_of_format(path, MODEL)
-
-
-def run_prediction(dataset: Dataset, spec: PredictionSpec, settings: Settings, progress: Progress) -> pd.DataFrame:
-    """Apply a saved classifier, for the command and the app's jobs."""
-    return load_model(spec.model).predict_in_chunks(dataset, spec.encoder, spec.unknown, settings, progress)

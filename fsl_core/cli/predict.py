@@ -29,11 +29,9 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     """Apply a saved classifier to images."""
-    from fsl_core.classifier.compatibility import reading_notices
-    from fsl_core.classifier.given import data_for
+    from fsl_core.classifier.inputs import data_for, reading_notices
     from fsl_core.classifier.model import load_model
-    from fsl_core.classifier.predictions import VERDICT, is_predictions
-    from fsl_core.classifier.scoring import score_predictions, wrong_verdicts
+    from fsl_core.classifier.predictions import VERDICT, is_predictions, score_predictions, wrong_verdicts
     from fsl_core.figures.text import to_csv
     from fsl_core.reports.heat_maps import check_folder, write_heat_maps
     from fsl_core.specs.request import PredictionSpec

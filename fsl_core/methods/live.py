@@ -16,8 +16,16 @@ from fsl_core.encoders.parts import assemble, parts_of, patch_grid
 from fsl_core.methods.episodes import Pool
 
 
+def encoder_passes(embeddings: Embeddings, pixels: Sequence[Tensor]) -> list[Activations]:
+    """Run each of the embeddings' encoders on its pixels, 0–255 [1, size, size, 3]."""
+    return [
+        encoding.encoder.read(image, encoding.compute, stages=encoding.encoder.readout.widens)
+        for encoding, image in zip(embeddings.encodings, pixels, strict=True)
+    ]
+
+
 def live_pool(embeddings: Embeddings, row: int, passes: Sequence[Activations]) -> Pool:
-    """As if each encoder's pass over the image in `row` had given these."""
+    """The embeddings' pool, with the image in `row` taken from these passes, one for each encoder."""
     assert embeddings.encoding
     device, by_encoding = solver_device(embeddings.device), dict(zip(embeddings.encodings, passes, strict=True))
     parts = [assemble(parts_of(found, encoding.encoder.readout)) for encoding, found in by_encoding.items()]

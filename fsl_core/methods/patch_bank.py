@@ -6,7 +6,7 @@ cosine distance and the score of Damm et al., AnomalyDINO (2025), https://arxiv.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -71,7 +71,7 @@ class PatchBank:
         *,
         most: int = MOST_PATCHES,
         seed: int = 0,
-    ) -> "PatchBank":
+    ) -> Self:
         """The bank of the images in `rows` [image], in any order. Past `most` patches it keeps a seeded sample.
 
         `groups` [image] are whole numbers. Without them, an image's group is its row.
@@ -92,7 +92,7 @@ class PatchBank:
         owners = torch.as_tensor(groups[images], dtype=torch.int64, device=device)
         return cls(appearance.half().float(), owners, content.mean(0), content.new_zeros(2), Pooling())
 
-    def scaled_to(self, support: Inspection) -> "PatchBank":
+    def scaled_to(self, support: Inspection) -> Self:
         """The bank whose `features` include the score, within the support's range."""
         return replace(self, log_scores=torch.stack(support.scores.clamp_min(_LEAST_SCORE).log().aminmax()))
 
@@ -114,7 +114,7 @@ class PatchBank:
         }
 
     @classmethod
-    def restore(cls, state: Mapping[str, Tensor]) -> "PatchBank":
+    def restore(cls, state: Mapping[str, Tensor]) -> Self:
         """The bank that gave `state`, which may hold other tensors too."""
         patches, pooling = state["bank.patches"].float(), Pooling(*state["bank.pooling"].tolist())
         return cls(patches, state["bank.groups"], state["bank.centre"], state["bank.log_scores"], pooling)

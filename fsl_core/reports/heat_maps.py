@@ -10,7 +10,7 @@ from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import remove_leftovers, write_bytes
-from fsl_core.classifier.heat.explaining import check_images, model_heat
+from fsl_core.classifier.heat.heat_map import check_images, model_heat
 from fsl_core.classifier.model import Model
 from fsl_core.data.browsing import is_part_of
 from fsl_core.data.dataset import Dataset

@@ -10,7 +10,7 @@ from PIL import Image
 from fsl_core import assess, load_model, open_data
 from fsl_core.base.errors import Offline
 from fsl_core.base.progress import silent
-from fsl_core.classifier.heat.explaining import model_heat
+from fsl_core.classifier.heat.heat_map import model_heat
 from fsl_core.encoders import hub, names
 from fsl_core.reports.registry import resolve
 from fsl_core.specs.request import AssessmentSpec, ComparisonSpec

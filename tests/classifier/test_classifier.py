@@ -7,7 +7,7 @@ import pytest
 from fsl_core import FewShotClassifier, UserError, embed, load_model, open_data
 from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.scoring import score_predictions
+from fsl_core.classifier.predictions import score_predictions
 from fsl_core.classifier.suggest import guesses, suggest
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.validation.episodes.shortcuts import random_episode

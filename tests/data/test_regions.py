@@ -7,8 +7,7 @@ from PIL import Image, ImageOps
 
 from fsl_core import UserError, compare, diagnose, embed, open_data
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.predictions import is_predictions
-from fsl_core.classifier.scoring import score_predictions
+from fsl_core.classifier.predictions import is_predictions, score_predictions
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.pixels import files as pixel_files
 from fsl_core.figures.origin import Origin

@@ -11,8 +11,8 @@ from PIL import Image
 from fsl_core import UserError, embed, load_model, open_data
 from fsl_core.base.progress import silent
 from fsl_core.base.storage import content_digest
-from fsl_core.classifier.compatibility import reading_notices
 from fsl_core.classifier.fitting import fit_model
+from fsl_core.classifier.inputs import reading_notices
 from fsl_core.data import limits
 from fsl_core.data.pixels.images import decode
 from fsl_core.data.reading import VERSION_1

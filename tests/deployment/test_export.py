@@ -16,7 +16,7 @@ from PIL import Image
 from fsl_core import UserError, assess, embed, load_model, open_data
 from fsl_core.base.progress import silent
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.onnx import export, reading
+from fsl_core.classifier.onnx import export, graph
 from fsl_core.data.pixels.scientific import Raster
 from fsl_core.data.reading import PixelReading
 from fsl_core.specs.request import ExportSpec
@@ -103,9 +103,9 @@ def test_the_pretrained_encoders(method, pretrained, photos, tmp_path):
 def test_images_are_read_and_resized_as_pillow_does(how):
     resized = helper.make_tensor_value_info("pixels", TensorProto.FLOAT, [1, 32, 32, 3])
     out = helper.make_tensor_value_info("out", TensorProto.FLOAT, None)
-    graph = helper.make_graph([helper.make_node("Identity", ["pixels"], ["out"])], "front", [resized], [out])
-    reading.prepend_reading(graph, how, [32])
-    file = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
+    front = helper.make_graph([helper.make_node("Identity", ["pixels"], ["out"])], "front", [resized], [out])
+    graph.prepend_reading(front, how, [32])
+    file = helper.make_model(front, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
     session = onnxruntime.InferenceSession(file.SerializeToString())
     for shape in [(1, 1), (32, 32), (32, 50), (7, 400), (333, 32), (480, 640)]:
         image = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
@@ -115,7 +115,7 @@ def test_images_are_read_and_resized_as_pillow_does(how):
 
 
 def test_a_file_that_disagrees_is_not_written(photos, tmp_path, monkeypatch, fewshot):
-    monkeypatch.setitem(reading._PILLOWS_BICUBIC, "cubic_coeff_a", -3.0)
+    monkeypatch.setitem(graph._PILLOWS_BICUBIC, "cubic_coeff_a", -3.0)
     fitted(open_data(photos), "pixels", "auto").save(tmp_path / "model")
     assert "not give the model's own" in fewshot("export", tmp_path / "model", "--out", tmp_path / "m.onnx", fails=2)
     assert not (tmp_path / "m.onnx").exists()

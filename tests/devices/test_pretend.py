@@ -8,7 +8,7 @@ import torch
 
 from fsl_core import assess, compare, diagnose, embed, load_model, open_data, plot_energy, plot_map, plot_subspaces
 from fsl_core.base.device import DEVICE_LOCK
-from fsl_core.classifier.heat.explaining import model_heat
+from fsl_core.classifier.heat.heat_map import model_heat
 from fsl_core.methods.registry import _METHODS
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare.heat import query_heat

@@ -13,8 +13,7 @@ from fsl_core import embed, load_model, open_data
 from fsl_core.base.device import Compute
 from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.heat.explaining import model_heat
-from fsl_core.classifier.heat.heat_map import Source
+from fsl_core.classifier.heat.heat_map import Source, model_heat
 from fsl_core.encoders.embeddings import chunks, encoding
 from fsl_core.encoders.embeddings.embed import Embeddings, NothingReadable
 from fsl_core.methods import registry

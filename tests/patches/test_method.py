@@ -4,8 +4,7 @@ from sklearn.linear_model import Ridge
 
 from fsl_core import UserError, load_model
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.heat.explaining import model_heat
-from fsl_core.classifier.heat.heat_map import Source
+from fsl_core.classifier.heat.heat_map import Source, model_heat
 from fsl_core.data.annotations.marks import marks
 from fsl_core.methods.patch_bank import PatchBank, marks_on_patches
 from fsl_core.specs.episode import Episode

@@ -6,7 +6,7 @@ import pandas as pd
 from PIL import Image
 
 from fsl_core.base.errors import UserError
-from fsl_core.classifier.onnx.reading import IMAGE
+from fsl_core.classifier.onnx.graph import IMAGE
 from fsl_core.classifier.predictions import DEFECT_SCORE, PROBABILITY
 from fsl_core.data.render import FRUITS, render
 

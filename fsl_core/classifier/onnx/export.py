@@ -36,7 +36,7 @@ class Exported:
     checked: int
     """The images on which it was compared with the model."""
     largest_difference: float
-    """In any probability of those."""
+    """The largest gap in any probability on those images."""
     notes: tuple[str, ...]
 
 
@@ -59,8 +59,7 @@ def run_export(spec: ExportSpec, settings: Settings, progress: Progress) -> Expo
     import onnx
 
     from fsl_core.classifier.onnx.checking import largest_difference, probe_images
-    from fsl_core.classifier.onnx.reading import prepend_reading
-    from fsl_core.classifier.onnx.tracing import traced
+    from fsl_core.classifier.onnx.graph import traced
 
     progress("Running the model on test pictures", 0, 1)
     notes, images, model = notes_for(model.info), probe_images(), _for_8_bits(model)
@@ -77,8 +76,6 @@ def run_export(spec: ExportSpec, settings: Settings, progress: Progress) -> Expo
     except RuntimeError as error:  # which torch's own errors of export are
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise UserError(f"{embeddings.name} cannot be converted to ONNX ({cause}). Use another encoder.") from error
-    sizes = [encoding.encoder.preprocessing.size for encoding in embeddings.encodings]
-    prepend_reading(file.graph, model.info.reading, sizes)
     onnx.helper.set_model_props(file, _metadata(model.info, notes))
     file.producer_name = _PRODUCER
     content = file.SerializeToString()

@@ -9,7 +9,7 @@ import pandas as pd
 from fsl_core.base.formats import Format
 from fsl_core.base.storage import file_digest
 from fsl_core.classifier.info import MODEL
-from fsl_core.classifier.model import load_model, run_prediction
+from fsl_core.classifier.model import load_model
 from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.methods.registry import load_plugins
@@ -40,7 +40,8 @@ class PredictKind(Kind[PredictionSpec]):
         return self.spec, Inputs(encoders=encoders, plugins=plugins, model=file_digest(model))
 
     def run(self) -> pd.DataFrame:
-        return run_prediction(self.dataset, self.spec, self.settings, self.progress)
+        model = load_model(self.spec.model)
+        return model.predict_in_chunks(self.dataset, self.spec.encoder, self.spec.unknown, self.settings, self.progress)
 
     def store(self, folder: Path, watch: Watch) -> None:
         if not self.spec.heat_maps:

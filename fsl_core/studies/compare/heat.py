@@ -4,9 +4,8 @@ import numpy as np
 
 from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.calibration import Calibration
-from fsl_core.classifier.heat.decision import Decision
-from fsl_core.classifier.heat.explaining import check_images, decision_heat
-from fsl_core.classifier.heat.heat_map import HeatMap
+from fsl_core.classifier.heat.evidence import Decision
+from fsl_core.classifier.heat.heat_map import HeatMap, check_images, decision_heat
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.specs.episode import Episode

@@ -23,9 +23,8 @@ from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import Unavailable, UserError, counted
 from fsl_core.base.progress import silent
 from fsl_core.base.storage import file_stamp, fingerprint
-from fsl_core.classifier.compatibility import reading_notices
-from fsl_core.classifier.given import data_for
-from fsl_core.classifier.heat.explaining import check_images, model_heat
+from fsl_core.classifier.heat.heat_map import check_images, model_heat
+from fsl_core.classifier.inputs import data_for, reading_notices
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.classifier.onnx.export import check_exportable, notes_for
 from fsl_core.data.dataset import Dataset

@@ -10,8 +10,7 @@ from fsl_app.widgets.controls import field, setting
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.text import safe
 from fsl_core.classifier.model import Model
-from fsl_core.classifier.predictions import DEFECT_KIND, DEFECT_SCORE, VERDICT
-from fsl_core.classifier.scoring import score_predictions, wrong_verdicts
+from fsl_core.classifier.predictions import DEFECT_KIND, DEFECT_SCORE, VERDICT, score_predictions, wrong_verdicts
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.palette import Style, class_styles
 from fsl_core.figures.text import to_csv

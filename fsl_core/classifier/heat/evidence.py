@@ -1,24 +1,56 @@
-"""Evidence from the gradient of a prediction's margin, after Selvaraju et al., https://arxiv.org/abs/1610.02391.
+"""The evidence for one prediction at each position of its image, by either of two methods.
 
-A position's evidence is gradient · (activation − the image's mean activation): to first order, what the margin would
-lose if that position were like the rest of the image. Each part of the vector is followed back to the last place where
-it still has positions, so nothing is counted twice.
+The gradient follows Selvaraju et al., https://arxiv.org/abs/1610.02391. A position's evidence is gradient · (activation
+− the image's mean activation): to first order, what the margin would lose if that position were like the rest of the
+image. Each part of the vector is followed back to the last place where it still has positions, so nothing is counted
+twice.
+
+Occlusion follows Zeiler and Fergus, https://arxiv.org/abs/1311.2901, section 4.2. It needs no gradient, and takes one
+pass of the encoder for each place of the cover.
 """
 
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import product
 
 import torch
 from torch import Tensor, nn
 
 from fsl_core.base.device import out_of_memory
-from fsl_core.classifier.heat.decision import Decision
+from fsl_core.classifier.defects import log_odds
+from fsl_core.classifier.predictor import Predictor
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.encoding import Encoding
 from fsl_core.encoders.networks.backbones import Activations, token_grid
+from fsl_core.methods.live import encoder_passes, live_pool
 
 _FEWEST_TOKENS = 4  # a grid of 2 × 2; fewer are class or pooling tokens
+_CELLS = 8  # for occlusion, along each side
+_COVER = 2  # cells along each side: a detail that straddles two is then hidden whole at least once
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """The class `way` that `predictor` gave to `row` of `queries`, which can be asked again with other features."""
+
+    predictor: Predictor
+    queries: Embeddings
+    """The one image, or for a transductive method all that were answered with it."""
+    row: int
+    way: int
+
+    def pixels(self) -> list[Tensor]:
+        """The image as each encoder sees it, 0–255 [1, size, size, 3]."""
+        steps = [encoding.encoder.preprocessing for encoding in self.queries.encodings]
+        images = self.queries.dataset.images
+        return [torch.tensor(step.resize(images.image(self.row, step.least_decoded)))[None] for step in steps]
+
+    def margin(self, passes: Sequence[Activations]) -> Tensor:
+        """The log-odds of the class against all others, if each encoder's pass over the image had given these."""
+        outputs = self.predictor.outputs(live_pool(self.queries, self.row, passes))
+        return log_odds(outputs.logits[self.row], self.way)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +118,7 @@ def _normalised_tokens(network: nn.Module) -> Iterator[list[Tensor]]:
 
 
 def _behind_pooling(run: _Pass) -> list[Tensor] | None:
-    """The evidence that comes through the network's own vector; None if it cannot be followed.
+    """The evidence that comes through the network's pooled vector; None if it cannot be followed.
 
     A CNN pools its last feature map. A class token does not read the last tokens, but those that enter the last
     attention, so the search goes back until some position has a gradient.
@@ -117,3 +149,29 @@ def _added(maps: Sequence[Tensor]) -> Tensor:
         for one in maps
     ]
     return torch.stack(resized).sum(0)
+
+
+@torch.no_grad()
+def occlusion_evidence(decision: Decision) -> Tensor:
+    """[height, width]: what the margin loses, on average, while a cell is covered with the image's mean colour."""
+    pixels = decision.pixels()
+
+    def margin(images: list[Tensor]) -> float:
+        return float(decision.margin(encoder_passes(decision.queries, images)))
+
+    whole = margin(pixels)
+    lost, covered = torch.zeros(_CELLS, _CELLS), torch.zeros(_CELLS, _CELLS)
+    for top, left in product(range(_CELLS - _COVER + 1), repeat=2):
+        cells = slice(top, top + _COVER), slice(left, left + _COVER)
+        lost[cells] += whole - margin([_covered(image, *cells) for image in pixels])
+        covered[cells] += 1
+    return (lost / covered).nan_to_num(0, 0, 0)
+
+
+def _covered(image: Tensor, *cells: slice) -> Tensor:
+    """A copy of [1, size, size, 3] with these rows and columns of cells hidden."""
+    size = image.shape[1]
+    rows, columns = (slice(span.start * size // _CELLS, span.stop * size // _CELLS) for span in cells)
+    copy = image.clone()
+    copy[:, rows, columns] = image.float().mean((1, 2)).round().to(image.dtype)
+    return copy
