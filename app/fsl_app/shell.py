@@ -28,6 +28,7 @@ _STYLE = """<style>
 [class*=st-key-group-] > :first-child p { font-size: 0.7rem; letter-spacing: 0.06em; text-transform: uppercase }
 h3 { font-size: 1.2rem !important }
 [class*=st-key-page-script] { display: none }
+@keyframes pointed-out { from, to { outline: 2px solid #E69F00 } }
 </style>"""
 # The browser would fetch a `:material/...:` icon from a font server.
 _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">

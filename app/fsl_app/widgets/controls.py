@@ -53,7 +53,7 @@ def point_out(key: str, label: str) -> None:
     tab = current_tab()
     if tab.pointer and tab.pointer.key in key:
         st.toast(safe(f"{tab.pointer.text}: see “{label}”."), icon=":material/arrow_forward:", duration="long")
-        st.html(f"<style>[class*=st-key-{key}] {{ outline: 2px solid #E69F00; outline-offset: 4px }}</style>")
+        st.html(f"<style>[class*=st-key-{key}] {{ animation: pointed-out 10s; outline-offset: 4px }}</style>")
         tab.pointer = None
 
 

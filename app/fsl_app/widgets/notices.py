@@ -24,15 +24,12 @@ def show_notice(notice: Notice, about: DataSpec | None = None, *, boxed: bool = 
     actions = {remedy: action_for(tab, remedy, about) for remedy in notice.remedies}
     advice = [_as_advice(remedy) for remedy, action in actions.items() if action is None]
     draw = {"info": st.info if boxed else st.caption, "warning": st.warning, "error": st.error}[notice.severity]
-    with st.container(gap="xsmall"):
-        draw(safe(" ".join([notice.text, *advice])))
-        if len(advice) == len(actions):
-            return
-        with st.container(horizontal=True):
-            for remedy, action in actions.items():
-                if action:
-                    key = tab.unique_key(f"remedy-{fingerprint(about, notice.code, remedy)}")
-                    st.button(safe(remedy.text), key=key, on_click=action)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        draw(safe(" ".join([notice.text, *advice])), width="stretch")
+        for remedy, action in actions.items():
+            if action:
+                key = tab.unique_key(f"remedy-{fingerprint(about, notice.code, remedy)}")
+                st.button(safe(remedy.text), key=key, on_click=action)
 
 
 def show_notices(notices: Iterable[Notice], about: DataSpec | None = None, *, boxed: bool = False) -> None:

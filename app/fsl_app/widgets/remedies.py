@@ -60,7 +60,8 @@ def _read_differently(tab: Tab, remedy: Remedy, spec: DataSpec) -> None:
     if known:
         tab.want(with_options(spec, **known))
     if missing := [name for name in remedy.options if name not in known]:
-        tab.suggest_path(spec.data)
+        if missing[0] == "table":
+            tab.suggest_path(spec.data)
         tab.pointer = Pointer("Data", missing[0], f"reading-{missing[0]}", remedy.text)
         tab.go("Data")
 

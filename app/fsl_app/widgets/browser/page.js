@@ -62,12 +62,18 @@ function keepTypedNames() {
   })
 }
 
+// `point_out` outlines a control by an animation. The delay lets the expander around it finish opening.
+function scrollToPointedOut({animationName, target}) {
+  if (animationName === "pointed-out") setTimeout(() => target.scrollIntoView({block: "center", behavior: "smooth"}), 500)
+}
+
 export default function ({data}) {
   if (!window.fewshotPage) {
     const page = (window.fewshotPage = {...data})
     page.show = keepSessionInAddress(page)
     reloadWhenForgotten(page)
     keepTypedNames()
+    window.addEventListener("animationstart", scrollToPointedOut)
   }
   const page = window.fewshotPage
   if (data.connection !== page.connection) return location.reload()
