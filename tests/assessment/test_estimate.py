@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fsl_core import UserError, assess, load_model
-from fsl_core.studies.assess.curve import Curves, Measured
+from fsl_core.studies.assess.accuracy import Curves, Measured
 from fsl_core.validation import sample
 from tests.helpers import vector_data
 

@@ -1,25 +1,38 @@
 """What an assessment says."""
 
+from collections import defaultdict
 from typing import Literal
 
 import msgspec
 import numpy as np
+from scipy.special import softmax
 
 from fsl_core.base.formats import Format
 from fsl_core.base.notices import Notice, as_texts, from_stored_texts
 from fsl_core.base.schema import Json, as_json
+from fsl_core.methods.method import Fitted
+from fsl_core.methods.views import Kind, View
 from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess.accuracy import ClassRecall
-from fsl_core.studies.assess.confusions import Confusion
 from fsl_core.studies.assess.forecast import Forecast
 from fsl_core.studies.assess.pass_fail import PassFail
+from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.mistakes import Suspect
+from fsl_core.validation.plan import TrialPlan
 
 Section = Literal["classes", "leak", "suspects", "forecast", "pass-fail", "model", "blend", "Label", "Diagnose"]
 """A section of the answer, or a page of the app."""
 Choice = Literal["encoder", "reading", "unlabelled", "fit"]
 """What a blend weighs its options for."""
+_MOST_PAIRS = 5
+_MOST_IMAGES = 8  # of a pair: one line on a page
+_READINGS = {
+    Kind.SPOTS: "the unusual patches",
+    Kind.LATE: "statistics of late layers",
+    Kind.EARLY: "statistics of early layers",
+    Kind.RAW: "the raw vectors",
+}
 
 
 class Sentence(msgspec.Struct, frozen=True):
@@ -36,12 +49,60 @@ class Majority(msgspec.Struct, frozen=True):
     share: float
 
 
+class Confusion(msgspec.Struct, frozen=True):
+    """Images of the class `actual` that were taken for `predicted`."""
+
+    actual: str
+    predicted: str
+    share: float
+    """Of the held-out answers about `actual`."""
+    ids: tuple[str, ...]
+    """The surest mistakes first."""
+
+
+def confusions(plan: TrialPlan, held_out: HeldOut, sharpness: float) -> tuple[Confusion, ...]:
+    """The confusions that cost the balanced accuracy most. `sharpness` is the calibration's."""
+    truth, predictions = plan.codes[held_out.rows], held_out.scores.argmax(1)
+    probabilities = softmax(sharpness * held_out.scores, 1)
+    pairs, counts = np.unique(np.stack([truth, predictions], 1)[truth != predictions], axis=0, return_counts=True)
+    shares = counts / np.bincount(truth)[pairs[:, 0]]
+    found = []
+    for index in np.argsort(-shares, kind="stable")[:_MOST_PAIRS]:
+        actual, predicted = pairs[index]
+        wrong = np.flatnonzero((truth == actual) & (predictions == predicted))
+        surest = held_out.rows[wrong[np.argsort(-probabilities[wrong, predicted])]]
+        ids = tuple(dict.fromkeys(plan.ids[surest].tolist()))[:_MOST_IMAGES]
+        found.append(Confusion(plan.classes[actual], plan.classes[predicted], float(shares[index]), ids))
+    return tuple(found)
+
+
 class Ingredient(msgspec.Struct, frozen=True):
     """One choice that the blend made, with the share of its weight that the choice got."""
 
     kind: Choice
     name: str
     weight: float
+
+
+def ingredients(fitted: Fitted, encoders: tuple[str, ...]) -> tuple[Ingredient, ...]:
+    """For each choice that there was, its options by falling weight. The encoder is listed even if it had no rival."""
+    weights: dict[Choice, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for view, weight in fitted.view_weights():
+        weights["encoder"][encoders[view.leader]] += weight
+        weights["reading"][_reading(view)] += weight
+        smoothed = Kind.SMOOTHED in view.kinds
+        weights["unlabelled"]["help from the unlabelled images" if smoothed else "the labelled images alone"] += weight
+        weights["fit"]["straight class boundaries" if view.linear else "curved class boundaries"] += weight
+    return tuple(
+        Ingredient(kind, name, weight)
+        for kind, options in weights.items()
+        for name, weight in sorted(options.items(), key=lambda option: -option[1])
+        if len(options) > 1 or kind == "encoder"
+    )
+
+
+def _reading(view: View) -> str:
+    return next((name for kind, name in _READINGS.items() if kind in view.kinds), "its usual vectors")
 
 
 class Answer(msgspec.Struct, frozen=True, kw_only=True):

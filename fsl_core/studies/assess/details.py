@@ -1,8 +1,7 @@
 """Longer wordings of an answer's parts, which the command, the page and the report share."""
 
 from fsl_core.encoders.names import short_name
-from fsl_core.studies.assess.answer import Answer
-from fsl_core.studies.assess.confusions import Confusion
+from fsl_core.studies.assess.answer import Answer, Confusion
 from fsl_core.studies.assess.forecast import Forecast
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.studies.assess.sentences import rate, roughly, span

@@ -1,21 +1,32 @@
-"""Missed defects against false alarms, from the defect scores of held-out images."""
+"""The pass or fail rule, from held-out images.
+
+It weighs how unusual an image is against the classifier's odds, into one defect score. The threshold on that score
+trades missed defects against false alarms.
+"""
 
 import math
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+import torch
 from scipy.optimize import brentq
-from scipy.stats import beta
+from scipy.stats import beta, norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from fsl_core.classifier.defects import DefectRule, defect_odds
+from fsl_core.classifier.fitting import Fit
 from fsl_core.studies.assess.evidence import correlation_within, effective_count
+from fsl_core.validation.folds import group_folds
 from fsl_core.validation.intervals import wilson
+from fsl_core.validation.plan import TrialPlan
 
 FALSE_ALARMS = 0.05
 """The share of good parts that may fail, where there is no defect to set the threshold by."""
 _Z = 1.959964
 _DOUBT = (0.1, 0.9)  # quantiles of the threshold: combined with Wilson's 95%, the whole is at least 95%
+_FOLDS = 5
+_LEAST_SPREAD = 1e-9  # where all images score the same
 
 
 class Rate(msgspec.Struct, frozen=True):
@@ -78,6 +89,54 @@ class _Tail(NamedTuple):
     rate: Rate
     doubt: tuple[float, float]
     """The shares, from that end, between which the threshold would fall with other labelled objects."""
+
+
+def rule_and_rates(good: str, fit: Fit, miss_rate: float, seed: int) -> tuple[DefectRule, PassFail]:
+    """The rule for the saved classifier, and its threshold, from images that were judged without their own object."""
+    assert fit.anomalies
+    plan, way = fit.learner.plan, fit.learner.plan.classes.index(good)
+    rows, odds = np.arange(len(plan)), np.zeros(len(plan))
+    if fit.held_out:
+        logits = torch.from_numpy(fit.predictor.calibration.sharpness * fit.held_out.scores)
+        rows, odds = fit.held_out.by_image(defect_odds(logits, way).numpy())
+    unusual = fit.anomalies.scores.double().cpu().numpy()[rows]
+    is_defect, groups, ids = plan.codes[rows] != way, plan.groups[rows], plan.ids[rows]
+
+    scores = held_out_scores(good, unusual, odds, is_defect, groups, seed)
+    goods, defects = (Scores.of(scores[side], ids[side], groups[side]) for side in (~is_defect, is_defect))
+    return fit_rule(good, unusual, odds, is_defect), pass_fail(good, goods, defects, miss_rate)
+
+
+def fit_rule(good: str, unusual: np.ndarray, odds: np.ndarray, is_defect: np.ndarray) -> DefectRule:
+    """Fit on held-out values [image]. Good parts score 0 on average, and the unit is about one standard deviation.
+
+    Each of the two counts by the square of how far it sets defects from good parts.
+    """
+    signals = np.stack([unusual, odds])
+    if is_defect.any() and odds.any():
+        # Few defects can all rank first by luck, so the area is drawn towards a half by one defect's worth.
+        areas = np.array([roc_auc_score(is_defect, signal) for signal in signals])
+        merits = norm.ppf((areas * is_defect.sum() + 0.5) / (is_defect.sum() + 1)).clip(0.01) ** 2
+    else:
+        merits = np.array([1.0, 0.0])
+    weights = merits / merits.sum() / np.maximum(signals.std(1), _LEAST_SPREAD)
+    offset = -float(weights @ signals[:, ~is_defect].mean(1))
+    return DefectRule(good, float(weights[0]), float(weights[1]), offset)
+
+
+def held_out_scores(
+    good: str, unusual: np.ndarray, odds: np.ndarray, is_defect: np.ndarray, groups: np.ndarray, seed: int
+) -> np.ndarray:
+    """Scores [image], each under weights that were chosen without its group, on the scale of the rule for all."""
+    whole = fit_rule(good, unusual, odds, is_defect)
+    scores = whole.scores(unusual, odds)
+    if not (is_defect.any() and odds.any()):
+        return scores
+    plan = TrialPlan.of_codes(is_defect.astype(np.int64), groups)
+    for out in group_folds(plan, _FOLDS, np.random.default_rng(seed)):
+        without_fold = fit_rule(good, unusual[~out], odds[~out], is_defect[~out]).scores(unusual, odds)
+        scores[out] = without_fold[out] - without_fold[~is_defect].mean()
+    return scores
 
 
 def pass_fail(good: str, good_scores: Scores, defect_scores: Scores, miss_rate: float) -> PassFail:

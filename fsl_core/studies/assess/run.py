@@ -1,23 +1,38 @@
-"""From a request to an answer and its classifier."""
+"""Run an assessment: from a request, through the cross-validated classifier, to the answer."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from dataclasses import replace as replace_field
 
+import numpy as np
 from msgspec.structs import replace
 
-from fsl_core.base.errors import listing
-from fsl_core.base.notices import info, warning
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
+from fsl_core.classifier.fitting import Fit, fit_classifier
+from fsl_core.classifier.info import Expected
+from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
 from fsl_core.encoders.names import split_name
+from fsl_core.methods.blend import Blend
 from fsl_core.specs.request import AssessmentSpec
+from fsl_core.studies.assess.accuracy import Accuracy
+from fsl_core.studies.assess.answer import Answer, Majority, confusions, ingredients
 from fsl_core.studies.assess.assessment import Assessment
-from fsl_core.studies.assess.assessment_run import AssessmentRun
+from fsl_core.studies.assess.forecast import forecast
+from fsl_core.studies.assess.learning_curve import learning_curve, recall_of_one_object, repeated_folds
+from fsl_core.studies.assess.pass_fail import rule_and_rates
 from fsl_core.studies.assess.planning import filled_assessment, normal_class, read_outs, with_good_labels
-from fsl_core.validation.mistakes import find_mistakes
-from fsl_core.validation.plan import DEFAULT_REPEATS, plan_trial
+from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.leaks.wording import kept_apart
+from fsl_core.validation.mistakes import Suspect, find_mistakes
+from fsl_core.validation.plan import DEFAULT_REPEATS, TrialPlan, plan_trial
 from fsl_core.validation.sample import sampled
+
+_LEAST_GOOD = 3  # objects: with fewer, a left-out good part is compared with a single other
 
 
 def run_assessment(
@@ -29,7 +44,7 @@ def run_assessment(
 ) -> Assessment:
     """Assess the data. The command, the app's jobs, `assess`, the report and a replay all call this.
 
-    `first` is given the first encoder's own answer, if the others have images still to encode.
+    `first` is given the answer from the first encoder alone, if the others have images still to encode.
     """
     spec = filled_assessment(dataset, spec, settings)
     assert spec.label
@@ -79,3 +94,145 @@ def _without_extras(name: str, settings: Settings) -> str:
     """The name of the network's pooled vector at the same size, which the same pass has cached."""
     base, readout = split_name(name, settings)
     return f"{base}+{readout.size}px" if readout.size else base
+
+
+@dataclass(frozen=True, eq=False)
+class AssessmentRun:
+    """Fit and cross-validate the classifier on some embeddings, and put the answer together."""
+
+    embeddings: Embeddings
+    """The labelled and the unlabelled images, with the encoders' vectors side by side."""
+    plan: TrialPlan
+    spec: AssessmentSpec
+    normal_class: str | None
+    """The class that defects are told from."""
+    counts: dict[str, int]
+    """Each class's images in the whole data."""
+    progress: Progress
+
+    def run(self, encoders: tuple[str, ...], suspects: tuple[Suspect, ...]) -> Assessment:
+        """The answer and its classifier. `encoders` are the embeddings', as the user named them."""
+        self._check_objects()
+        fit = self._fit(self.plan)
+        blend = ingredients(fit.predictor.fitted, encoders) if fit.held_out else ()
+        answer = Answer(
+            encoder=next((part.name for part in blend if part.kind == "encoder"), encoders[0]),
+            method=Blend.name,
+            blend=blend,
+            suspects=suspects,
+            leak=self._leak(None, None),
+            labelled=len(self.plan),
+            unlabelled=len(self.plan.unlabelled),
+            notes=self._notices(),
+            settings=self.spec,
+        )
+        model = Model.of(fit.predictor, fit.support, self.plan, Blend.name, self.spec.label)
+        rule, expected = None, None
+        if fit.held_out:
+            answer = self._with_accuracy(answer, fit)
+            assert answer.accuracy is not None and answer.ci95
+            expected = Expected(answer.accuracy, answer.ci95)
+        if self.spec.good:
+            rule, rates = rule_and_rates(self.spec.good, fit, self.spec.miss_rate, self.spec.seed)
+            answer = replace(answer, pass_fail=rates)
+        return Assessment.of(answer, replace_field(model, info=replace(model.info, expected=expected, defects=rule)))
+
+    def _fit(self, plan: TrialPlan) -> Fit:
+        folds = repeated_folds(plan, self.spec.seed) if self._can_test_accuracy else []
+        return fit_classifier(Blend(good=self._usable_normal_class), self.embeddings, plan, folds, self.progress)
+
+    def _with_accuracy(self, answer: Answer, fit: Fit) -> Answer:
+        assert fit.held_out
+        plan, seed, sharpness = self.plan, self.spec.seed, fit.predictor.calibration.sharpness
+        untested = 0.0 if plan.testable.all() else recall_of_one_object(fit.learner, seed)
+        accuracy = Accuracy.of(plan, fit.held_out, learning_curve(fit.learner, seed, self.progress), untested, seed)
+        expected, ci95 = accuracy.at(plan.objects)
+        classes = accuracy.recalls()
+        recalls = [untested if result.recall is None else result.recall for result in classes]
+        shares = np.array([self.counts[name] for name in plan.classes]) / sum(self.counts.values())
+        rows, scores = fit.held_out.by_image(fit.held_out.scores)
+        missed = set(plan.ids[rows[scores.argmax(1) != plan.codes[rows]]])
+        return replace(
+            answer,
+            accuracy=expected,
+            ci95=ci95,
+            held_out_accuracy=accuracy.curves.anchor.accuracy,
+            image_accuracy=float(shares @ recalls),
+            chance=1 / len(classes),
+            majority=Majority(plan.classes[shares.argmax()], float(shares.max())),
+            classes=dict(zip(plan.classes, classes, strict=True)),
+            confusions=confusions(plan, fit.held_out, sharpness),
+            suspects_missed=sum(suspect.id in missed for suspect in answer.suspects),
+            forecast=forecast(accuracy, self.spec.target),
+            leak=self._leak(self._naive_accuracy(untested), expected),
+        )
+
+    def _naive_accuracy(self, untested_recall: float) -> float | None:
+        """The figure that a test would give if it took every image for an object of its own."""
+        if not self._reports_groups:
+            return None
+        ungrouped = self.plan.regrouped(None)
+        held_out = self._fit(ungrouped).held_out
+        assert held_out
+        return Accuracy.of(ungrouped, held_out, [], untested_recall, self.spec.seed).at(ungrouped.objects)[0]
+
+    def _leak(self, naive: float | None, grouped: float | None) -> Leak:
+        """The plan's leak, with this classifier's figures in place of the probe's."""
+        if not self._reports_groups:
+            return replace(self.plan.leak, naive=None, grouped=None)
+        leak = replace(self.plan.leak, naive=naive, grouped=grouped)
+        return replace(leak, sentence=kept_apart(leak, len(self.plan), self.plan.groups.max() + 1))
+
+    def _notices(self) -> tuple[Notice, ...]:
+        notices = []
+        if (name := self._usable_normal_class) and not self.spec.good and self.embeddings.has_patches:
+            remedy = Remedy("Make it the good class, for a pass or fail rule", {"good": name})
+            notices.append(info("sounds-good", f"'{name}' sounds like good parts.", remedy))
+        if self.spec.good and self._can_test_accuracy and not self.plan.testable.all():
+            text = f"The miss rate leaves out {self._untestable}, of which no object could be held out."
+            notices.append(warning("untested-defects", text))
+        return *notices, *self.plan.notices
+
+    def _check_objects(self) -> None:
+        plan, good = self.plan, self.spec.good
+        why, remedies = "", []
+        if plan.has_repeats:
+            source = f"the groups of '{plan.leak.group}'" if plan.leak.group else "the repeat shots that were found"
+            why = f" That is by {source}."
+            remedies.append(Remedy("If they are different objects, keep nothing together", {"group": "none"}))
+        if good:
+            least = 2 if good in plan.classes and self._can_test_accuracy else _LEAST_GOOD
+            if self._objects_of(good) < least:
+                text = f"A threshold needs {least} or more different objects of '{good}'. Add some.{why}"
+                raise UserError(text, *remedies)
+        elif len(plan.classes) == 1:
+            raise UserError(f"Only images of '{plan.classes[0]}' could be decoded. Mend the other classes' files.")
+        elif not self._can_test_accuracy:
+            raise UserError(
+                f"No accuracy can be tested on new objects: {self._untestable} cannot spare one, as a class with a "
+                f"single object needs it to learn from. Add other objects.{why}",
+                *remedies,
+            )
+
+    def _objects_of(self, name: str | None) -> int:
+        return int(self.plan.objects[self.plan.classes.index(name)]) if name in self.plan.classes else 0
+
+    @property
+    def _usable_normal_class(self) -> str | None:
+        """The normal class, if it has two objects: each of its images is compared with those of the others."""
+        return self.normal_class if self._objects_of(self.normal_class) > 1 else None
+
+    @property
+    def _can_test_accuracy(self) -> bool:
+        """Whether two classes can be tested, the good one among them. One class's recall alone says nothing."""
+        testable, good = self.plan.testable, self.spec.good
+        return bool(testable.sum() > 1 and (not good or testable[self.plan.classes.index(good)]))
+
+    @property
+    def _untestable(self) -> str:
+        return listing((f"'{self.plan.classes[code]}'" for code in np.flatnonzero(~self.plan.testable)), 5)
+
+    @property
+    def _reports_groups(self) -> bool:
+        """Whether the groups were named or are a leak. A few stray repeats are kept apart without a word."""
+        return self.plan.has_repeats and bool(self.plan.leak.found or self.plan.leak.group)
