@@ -7,7 +7,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from fsl_core.base.errors import counted
-from fsl_core.base.notices import Notice
+from fsl_core.base.notices import Notice, as_texts
 from fsl_core.encoders.names import short_name
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import Origin, signed, signed_csv
@@ -54,8 +54,10 @@ def _cells(record: ResultRow | Difference | Pooled) -> pd.Series:
     for key, value in asdict(record).items():
         if key.startswith("ci"):
             cells[f"{key}_low"], cells[f"{key}_high"] = value
+        elif key == "notices":
+            cells["notes"] = " ".join(as_texts(value))
         else:
-            cells[key] = " ".join(value) if key == "notes" else value
+            cells[key] = value
     return pd.Series(cells)
 
 

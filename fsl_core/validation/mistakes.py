@@ -51,8 +51,10 @@ def find_mistakes(dataset: Dataset, embeddings: Embeddings, plan: TrialPlan, pro
     rows = np.flatnonzero([id_ in sample.row_of for id_ in embeddings.dataset.ids])
     if len(rows) < len(embeddings.dataset):
         embeddings = embeddings.take(rows)
-        asked = {"group": plan.group, "ignore": plan.ignore, "seed": plan.seed}
-        plan = plan_trial(embeddings, plan.label, repeats=Repeats.REPORTED, progress=progress, **asked)
+        label, group, ignore, seed = plan.label, plan.group, plan.ignore, plan.seed
+        plan = plan_trial(
+            embeddings, label, repeats=Repeats.REPORTED, group=group, ignore=ignore, seed=seed, progress=progress
+        )
     return _mistakes(embeddings.vectors, plan.regrouped(plan.leak.codes(embeddings.dataset)))
 
 
@@ -71,7 +73,7 @@ def _mistakes(vectors: np.ndarray, plan: TrialPlan) -> Mistakes:
         predicted, highest = probabilities.argmax(1), probabilities.max(1)
         is_learned = (plan.recalls(items, predicted == plan.codes) >= _LEARNED) & (grouping.objects >= _LEAST_OBJECTS)
         is_contradicted = (probabilities[items, plan.codes] <= _UNLIKELY) & (highest >= 0.5)
-        for row in np.flatnonzero(is_contradicted & is_learned[plan.codes] & is_learned[predicted]):
+        for row in np.flatnonzero(is_contradicted & is_learned[plan.codes] & is_learned[predicted]).tolist():
             label, other = plan.classes[plan.codes[row]], plan.classes[predicted[row]]
             found[row] = Suspect(plan.ids[row], label, other, float(highest[row]))
     ranked = sorted(found.values(), key=lambda suspect: -suspect.probability)

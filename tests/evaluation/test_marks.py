@@ -105,6 +105,7 @@ def test_json_and_tables_carry_the_marks(comparison):
             text = table.export(kind).decode()
             assert (text.count("same as protonet"), text.count("transductive")) == (1, 2)
         assert {"transductive", "same_as"} <= set(table.export("csv").decode().splitlines()[0].split(","))
+    assert "reduces to ProtoNet" in " ".join(tables.results_table(comparison).frame()["notes"])
     assert any(line.text.startswith("subspace (1-shot): With these shots") for line in tables.remarks(comparison))
 
 

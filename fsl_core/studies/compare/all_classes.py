@@ -50,7 +50,8 @@ def offer_all_classes(plan: TrialPlan, spec: ComparisonSpec) -> tuple[AllClasses
     shots = max(spec.shots)
     room = np.array([_most_queries(plan.groups[rows], shots) for rows in plan.members])  # [class]
     unable = tuple(plan.classes[code] for code in np.flatnonzero(room == 0))
-    sentences, offer, remedies = [fewer_classes(spec.ways, len(room))], None, ()
+    sentences, offer = [fewer_classes(spec.ways, len(room))], None
+    remedies: tuple[Remedy, ...] = ()
     if (ways := len(room) - len(unable)) > spec.ways:
         resample = ("groups" if spec.group else "images") if spec.resample == "classes" else None
         queries = min(spec.queries, int(room[room > 0].min()))

@@ -53,7 +53,8 @@ class Diagnosis:
 
     def to_dict(self) -> Json:
         """The command's JSON."""
-        body = as_json(self) | {"notes": as_texts(self.notes)}
+        body = as_json(self)
+        body["notes"] = as_texts(self.notes)
         del body["settings"]["kind"]
         body.pop("data", None)
         return body
