@@ -18,7 +18,7 @@ from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.tfh import TFH
 from fsl_core.training.division import of_classes, split_classes
-from fsl_core.training.samples import SAMPLE_COUNTS, SampleSweep, safest, try_samples
+from fsl_core.training.frozen import SAMPLE_COUNTS, SampleSweep, safest, try_samples
 from fsl_core.validation.episodes.sampling import sample_episodes
 from fsl_core.validation.plan import TrialPlan
 

@@ -30,7 +30,7 @@ class Remedy(msgspec.Struct, frozen=True):
 
 
 class Notice(msgspec.Struct, frozen=True):
-    """Code branches on `code`, and never on the wording."""
+    """A message to the user, with its remedies. Code branches on `code`, and never on the wording."""
 
     code: str
     """Such as "has-boxes"."""

@@ -28,8 +28,7 @@ from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
 from fsl_core.data.reading import PixelReading
-from fsl_core.encoders.embeddings.chunks import embedded_chunks
-from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
+from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, embedded_chunks
 from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, read_tensors, stored_version, write_tensors
 from fsl_core.geometry.neighbours import nearest
 from fsl_core.methods.episodes import Pool

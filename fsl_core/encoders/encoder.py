@@ -10,15 +10,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from fsl_core.base.device import Compute
+from fsl_core.base.device import Compute, mixed_precision, sent, using
 from fsl_core.base.errors import UserError
 from fsl_core.base.storage import fingerprint
-from fsl_core.base.transfer import mixed_precision, sent, using
 from fsl_core.encoders.hub import ALIASES
 from fsl_core.encoders.networks.backbones import Activations, Backbone
 from fsl_core.encoders.networks.checkpoint import Checkpoint
-from fsl_core.encoders.parts import LAYERS_VERSION, PATCHES_VERSION
-from fsl_core.encoders.readout import Readout
+from fsl_core.encoders.readout import LAYERS_VERSION, PATCHES_VERSION, Readout
 
 _LARGEST_MAP = 8  # a larger feature map is halved: the hallucinator is sized for the 7 × 7 of a ResNet
 _BUILDING = threading.Lock()  # the libraries change torch's global state while they build a network
@@ -81,9 +79,9 @@ class Encoder:
     def migrated(self, stored_identity: str) -> str:
         """An identity from a stored model, checkpoint or record, as it is computed today.
 
-        The second release marked the weights of every transformers model whose vector is the mean of its patches.
+        The second release used `corrected_digest` for each transformers model whose vector is its patches' mean.
         """
-        former = replace(self, weights=marked(self.weights))
+        former = replace(self, weights=corrected_digest(self.weights))
         today = {former.identity: self.identity, former.network_identity: self.network_identity}
         return today.get(stored_identity, stored_identity)
 
@@ -152,13 +150,8 @@ class Encoder:
         images = self.preprocessing.normalise(sent(pixels, compute.device))
         return self.activations(images, compute, stages)
 
-    def run(self, pixels: Tensor, compute: Compute) -> tuple[Tensor, Tensor]:
-        """The network's own vectors [image, dim] and feature maps [image, channel, height, width]."""
-        vectors, maps, _ = self.read(pixels, compute, stages=False)
-        return vectors, small_maps(maps)
 
-
-def marked(weights: str) -> str:
+def corrected_digest(weights: str) -> str:
     """Another digest for the same weights, so that vectors and models from before a correction no longer match."""
     return fingerprint(weights, "as its family reads it")
 

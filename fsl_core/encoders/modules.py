@@ -67,13 +67,9 @@ class _ModuleBackbone(Backbone):
         maps = output.float() if output.ndim == 4 else output.float()[..., None, None]
         return maps.mean((2, 3)), maps
 
-    @property
-    def is_simple_cnn(self) -> bool:
-        return False
-
 
 class _ModuleEncoder(Encoder):
-    """It runs in float32, as its author would run it. `weights` stands for the transform and the code too."""
+    """A user's module, which runs in float32. Its `weights` digest covers the transform and the code too."""
 
     @property
     def network_identity(self) -> str:

@@ -1,4 +1,4 @@
-"""What a comparison comes to: which method to use, by how much, and how sure that is."""
+"""A comparison's conclusion: which method to use, by how much, and how sure that is."""
 
 from collections.abc import Sequence
 

@@ -185,7 +185,7 @@ def remarks(comparison: Comparison, explained: Collection[tuple[str, str]] = ())
 
 
 def _names(comparison: Comparison, results: Sequence[ResultRow]) -> str:
-    """Their methods, each with the encoder or the shots where not all of that method's results are among them."""
+    """Name the results by method, adding the encoder or the shots where that method has other results too."""
     names = []
     for result in results:
         others = [r for r in comparison.results if r.method == result.method and r not in results]

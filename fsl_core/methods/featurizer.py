@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fsl_core.encoders.embeddings.embed import Part
-from fsl_core.encoders.parts import LAYERS, PATCHES, POOLED
+from fsl_core.encoders.readout import LAYERS, PATCHES, POOLED
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.views import Block, Kind
 

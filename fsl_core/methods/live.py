@@ -12,7 +12,7 @@ from fsl_core.base.progress import Progress, silent
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.encoder import small_maps
 from fsl_core.encoders.networks.backbones import Activations
-from fsl_core.encoders.parts import assemble, parts_of, patch_grid
+from fsl_core.encoders.readout import assemble, parts_of, patch_grid
 from fsl_core.methods.episodes import Pool
 
 

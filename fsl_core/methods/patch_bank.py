@@ -17,7 +17,7 @@ from fsl_core.base.device import in_chunks, solver_device
 from fsl_core.base.errors import UserError
 from fsl_core.data.annotations.marks import marks as marked_shares
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.encoders.parts import patch_halves
+from fsl_core.encoders.readout import patch_halves
 
 MOST_PATCHES = 4096
 """All those of 16 images at 224 pixels: 3 MB in a saved model of dinov2-small."""

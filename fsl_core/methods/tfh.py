@@ -16,10 +16,9 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from fsl_core.base.device import Compute, pick_compute
+from fsl_core.base.device import Compute, pick_compute, using
 from fsl_core.base.notices import info, warning
 from fsl_core.base.storage import file_stamp
-from fsl_core.base.transfer import using
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Checkpoint, load_strictly
 from fsl_core.encoders.networks.hallucinators import Hallucinator, centred_on

@@ -14,7 +14,7 @@ from fsl_core.classifier.heat.heat_map import check_images, model_heat
 from fsl_core.classifier.model import Model
 from fsl_core.data.browsing import is_part_of
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.chunks import embedded_chunks
+from fsl_core.encoders.embeddings.embed import embedded_chunks
 from fsl_core.figures.origin import Origin, signed
 from fsl_core.figures.text import to_csv
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ _LEAST_TO_VALIDATE = 2  # images of a class: a shot and a query
 _LEAST_TO_LEARN = {"tfh": 1, "vfh": 1, "membership": LEAST_MEMBERSHIP_SHOTS + 1}  # images of a class
 
 
-@dataclass(frozen=True)
-class Division:
+class Division(NamedTuple):
     """The training set and the validation set, with the classes of each."""
 
     split: ClassSplit
@@ -76,7 +75,7 @@ def divide(dataset: Dataset, label: str, network: str, most_each: int | None) ->
 
 
 def second_largest(sizes: Iterable[int]) -> int:
-    """The most images that two classes both have."""
+    """The size of the second largest class, or 0 if there are fewer than two."""
     return sorted([0, 0, *sizes])[-2]
 
 

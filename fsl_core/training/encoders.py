@@ -7,11 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fsl_core.base.cores import decoders
-from fsl_core.base.device import solver_device
+from fsl_core.base.device import decoders, mixed_precision, solver_device
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
-from fsl_core.base.transfer import mixed_precision
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import BadImage
 from fsl_core.encoders.encoder import Preprocessing, small_maps
@@ -27,20 +25,14 @@ from fsl_core.methods.fsn_learned import LearnedFSN
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import load_plugins, parse_method
-from fsl_core.training import augment
-from fsl_core.training.objective import (
-    EpisodeDraws,
-    Objective,
-    TrainingSetup,
-    ValidationResult,
-    accuracy_on,
-    episode_loss,
-)
+from fsl_core.training.objective import EpisodeDraws, Objective, TrainingSetup, ValidationResult, episode_loss
 from fsl_core.training.recipes import EPISODIC, SUPERVISED
 
 _KEPT_BYTES = 2**31  # of decoded images: all of a small data set, and no threat to a laptop
 _TEMPERATURE = 4.0  # that of the TFH authors' code
 _TRAIN_TEACHER = Remedy("Train a teacher", {"method": "cross-entropy"})
+DRAWS = 6  # random numbers that augment one image
+_JITTER = 0.4
 
 
 class _Images:
@@ -65,6 +57,28 @@ class _Images:
             if len(self._kept) * pixels.nbytes < _KEPT_BYTES:
                 self._kept[row] = pixels
         return pixels
+
+
+def augment(pixels: Tensor, draws: Tensor) -> Tensor:
+    """The papers' augmentation, on a whole batch at once: a padded random crop, a horizontal flip and colour jitter.
+
+    `pixels` [image, height, width, channel] are in 0–255, and the `draws` [image, DRAWS] uniform in 0–1.
+    """
+    count, size = pixels.shape[:2]
+    pad = size // 8
+    padded = torch.nn.functional.pad(pixels, (0, 0, pad, pad, pad, pad))
+    span = torch.arange(size, device=pixels.device)
+    down, across = (draws[:, :2, None] * (2 * pad + 1)).long().clamp_max(2 * pad).unbind(1)
+    across = across + torch.where(draws[:, 2:3] < 0.5, span.flip(0), span)
+    images = padded[
+        torch.arange(count, device=pixels.device)[:, None, None], (down + span)[:, :, None], across[:, None]
+    ]
+    brightness, contrast, saturation = (1 + _JITTER * (2 * draws[:, 3:, None, None, None] - 1)).unbind(1)
+    images = images * brightness
+    grey = images @ images.new_tensor([[0.299], [0.587], [0.114]])
+    images = grey + saturation * (images - grey)
+    mean = grey.mean((1, 2), keepdim=True)
+    return (mean + contrast * (images - mean)).clamp(0, 255)
 
 
 class EncoderObjective(Objective):
@@ -94,14 +108,13 @@ class EncoderObjective(Objective):
         pixels = self.train_images[rows]
         for turn in range(1, self.turns):
             pixels[turns == turn] = np.rot90(pixels[turns == turn], turn, (1, 2))
-        return torch.from_numpy(pixels), torch.from_numpy(
-            generator.random((len(rows), augment.DRAWS), dtype=np.float32)
-        )
+        draws = generator.random((len(rows), DRAWS), dtype=np.float32)
+        return torch.from_numpy(pixels), torch.from_numpy(draws)
 
     def prepare(self, pixels: Tensor, draws: Tensor) -> Tensor:
         """The backbone's input [image, 3, size, size]."""
         standard = self.setup.recipe.augment == "standard"
-        return self.preprocessing.normalise(augment.augment(pixels, draws) if standard else pixels)
+        return self.preprocessing.normalise(augment(pixels, draws) if standard else pixels)
 
     def features(self, backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
         """Vectors and feature maps. Mixed precision: bfloat16 where the device has it, and float16 on older GPUs."""
@@ -110,7 +123,7 @@ class EncoderObjective(Objective):
         return vectors.float(), maps
 
     def pool(self, images: Tensor) -> Pool:
-        """What the method reads of these prepared images."""
+        """Encode prepared images into the vectors, and any feature maps, that the method needs."""
         (vectors, maps), device = self.features(self.backbone, images), solver_device(images.device)
         wanted = small_maps(maps).to(device) if Needs.FEATURE_MAPS in self.method.needs else None
         return Pool(vectors.to(device), maps=wanted)
@@ -123,9 +136,8 @@ class EncoderObjective(Objective):
         maps = [pool.maps for pool in pools if pool.maps is not None]
         if not vectors.isfinite().all():
             raise FloatingPointError
-        return ValidationResult(
-            accuracy_on(self.method, Pool(vectors, maps=torch.cat(maps) if maps else None), self.episodes)
-        )
+        whole = Pool(vectors, maps=torch.cat(maps) if maps else None)
+        return ValidationResult.of(self.method, whole, self.episodes)
 
 
 class Episodic(EncoderObjective):
@@ -215,7 +227,7 @@ class Distillation(CrossEntropy):
     def loss(self, logits: Tensor, truth: Tensor, images: Tensor) -> Tensor:
         backbone, weight, bias = self.teacher
         with torch.no_grad():
-            taught = nn.functional.linear(self.features(backbone, images)[0], weight, bias)
-        student, teacher = ((values / _TEMPERATURE).log_softmax(-1) for values in (logits, taught))
+            teacher_logits = nn.functional.linear(self.features(backbone, images)[0], weight, bias)
+        student, teacher = ((values / _TEMPERATURE).log_softmax(-1) for values in (logits, teacher_logits))
         divergence = nn.functional.kl_div(student, teacher, reduction="batchmean", log_target=True)
         return 0.5 * super().loss(logits, truth, images) + 0.5 * _TEMPERATURE**2 * divergence

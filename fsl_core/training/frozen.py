@@ -1,36 +1,76 @@
 """Train a hallucinator or a membership network on a frozen encoder's cached features."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.base.device import solver_device
+from fsl_core.base.device import mixed_precision, solver_device
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress
-from fsl_core.base.transfer import mixed_precision
 from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.encoders.networks.checkpoint import FrozenEncoder, Network
 from fsl_core.encoders.networks.hallucinators import Hallucinator, centred_on
 from fsl_core.encoders.networks.membership import Membership
-from fsl_core.methods.episodes import Pool
+from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.fsn import FSN
 from fsl_core.methods.fsn_learned import LearnedFSN
-from fsl_core.methods.tfh import TFH, VFH
-from fsl_core.training.objective import (
-    EpisodeDraws,
-    Objective,
-    TrainingSetup,
-    ValidationResult,
-    accuracy_on,
-    episode_loss,
-)
+from fsl_core.methods.tfh import TFH, VFH, pooled
+from fsl_core.specs.episode import Episodes
+from fsl_core.training.objective import EpisodeDraws, Objective, TrainingSetup, ValidationResult, episode_loss
 from fsl_core.training.recipes import LEAST_MEMBERSHIP_SHOTS
-from fsl_core.training.samples import SAMPLE_COUNTS, SampleSweep, try_samples
 from fsl_core.validation.sample import rows_by_class
 
+SAMPLE_COUNTS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 500)  # from ProtoNet to the paper's M
+_VALIDATION_SAMPLES = 2  # samples barely differ, so the mean of a few stands in for the mean of M
+_EPISODES_AT_ONCE = 25  # bounds the feature maps in memory
+_MISFITS = np.arange(0, 101) / 20  # the limits that are tried; past 5 a generator has never been seen to help
+_NEGLIGIBLE = 0.001  # of accuracy: about the standard error of a paired difference over 1,000 episodes
 _VALIDATED_SHOTS = (1, 5)  # the paper's two settings
 _MISFIT_MARGIN = 2  # times the largest in validation: episodes of fewer ways than those scatter that much more
+
+
+@dataclass(frozen=True)
+class SampleSweep:
+    """The results of the same episodes with each of SAMPLE_COUNTS."""
+
+    accuracy: np.ndarray  # [episode, count]
+    misfit: np.ndarray  # [episode]
+
+    def gains(self, largest_misfit: float) -> np.ndarray:
+        """Accuracy over ProtoNet's, [count], if episodes of a larger misfit are left to ProtoNet."""
+        over_protonet = self.accuracy - self.accuracy[:, :1]
+        return over_protonet[self.misfit <= largest_misfit].sum(0) / len(self.misfit)
+
+
+@torch.no_grad()
+def try_samples(method: TFH, pool: Pool, episodes: Episodes) -> SampleSweep:
+    """Run episodes of equal shots with every M, to choose M and the misfit up to which it is used."""
+    accuracies, misfits = [], []
+    for part in np.array_split(np.arange(len(episodes)), len(episodes) // _EPISODES_AT_ONCE + 1):
+        support = Support.on(pool, episodes.support[part])
+        queries = pooled(pool, Queries.on(pool, episodes.queries[part]).rows, method.compares)
+        real = method.real_sums(support).float()
+        invented = method.generate(support, _VALIDATION_SAMPLES).mean(2)
+        prototypes = torch.stack([(real + count * invented) / (episodes.shots + count) for count in SAMPLE_COUNTS], 1)
+        predictions = torch.cdist(queries[:, None], prototypes).argmin(-1).cpu().numpy()  # [episode, count, query]
+        accuracies.append((predictions == episodes.truth[part, None]).mean(-1))
+        misfits.append(method.misfit(support, invented).cpu().numpy())
+    return SampleSweep(np.concatenate(accuracies), np.concatenate(misfits))
+
+
+def safest(tasks: Sequence[SampleSweep]) -> tuple[int, float]:
+    """The M and the largest misfit that gain most on average, among those that lose on none of the tasks.
+
+    Of limits that do as well as each other the lowest is taken, so that it reaches no further than the evidence.
+    """
+    gains = np.array([[task.gains(limit)[1:] for task in tasks] for limit in _MISFITS])  # [limit, task, count]
+    worth = np.where(gains.min(1) >= -_NEGLIGIBLE, gains.mean(1), -np.inf)
+    limit, count = np.argwhere(worth >= worth.max() - _NEGLIGIBLE)[0]
+    return SAMPLE_COUNTS[1 + count], float(_MISFITS[limit])
 
 
 class FrozenObjective(Objective):
@@ -152,4 +192,4 @@ class MembershipLearning(FrozenObjective):
         return episode_loss(self.method, vectors.to(solver_device(vectors.device)), self.shots)
 
     def validate(self) -> ValidationResult:
-        return ValidationResult(accuracy_on(self.method, Pool.of(self.held_out), self.episodes))
+        return ValidationResult.of(self.method, Pool.of(self.held_out), self.episodes)

@@ -13,11 +13,10 @@ import torch
 from torch import Tensor
 
 from fsl_core.base import ranks
-from fsl_core.base.device import on_out_of_memory
+from fsl_core.base.device import on_out_of_memory, sent, staged
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import History, Progress
-from fsl_core.base.transfer import sent, staged
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, Metrics
 from fsl_core.encoders.networks.tensor_files import with_prefix
 from fsl_core.training.objective import Objective, ValidationResult

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fsl_core.base.device import Compute, pick_compute
+from fsl_core.base.device import Compute, pick_compute, using
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
 from fsl_core.base.settings import Settings
-from fsl_core.base.transfer import using
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.networks.checkpoint import FrozenEncoder, Network
 from fsl_core.methods.batching import all_distances
@@ -59,6 +58,13 @@ class ValidationResult:
     accuracy_by_samples: dict[int, dict[int, float]] = field(default_factory=dict)
     largest_misfit: dict[int, float] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, method: Method, pool: Pool, episodes: Episodes) -> "ValidationResult":
+        """The share of the episodes' queries that the method gets right."""
+        distances = all_distances(method, Support.on(pool, episodes.support), Queries.on(pool, episodes.queries))
+        predictions = distances.argmin(-1)
+        return cls(float((predictions.cpu().numpy() == episodes.truth).mean()))
+
 
 class Objective(nn.Module):
     """A network with its loss: its parameters are trained, and `forward(*draw(...))` is one step's loss."""
@@ -96,13 +102,6 @@ class Objective(nn.Module):
             episodes=count,
             seed=0,
         )
-
-
-def accuracy_on(method: Method, pool: Pool, episodes: Episodes) -> float:
-    """The share of the episodes' queries that the method gets right."""
-    distances = all_distances(method, Support.on(pool, episodes.support), Queries.on(pool, episodes.queries))
-    predictions = distances.argmin(-1)
-    return float((predictions.cpu().numpy() == episodes.truth).mean())
 
 
 class EpisodeDraws:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 
 from fsl_core.base.errors import UserError, listing
+from fsl_core.encoders.networks.backbones import BUILT_IN
 from fsl_core.specs.request import TrainingSpec
 
 Value = int | float | str
@@ -68,7 +69,6 @@ class _Preset:
 
 _FSN_SCHEDULE: Values = {"steps": 19_200, "optimiser": "adam", "ways": 5, "shots": 10}
 _TFH_BASELINE: Values = {"optimiser": "sgd", "rate": 0.05, "weight_decay": 5e-4, "batch": 64}
-_SMALL = ("conv4", "resnet12")
 
 
 def _hallucinator(spec: TrainingSpec) -> _Preset:
@@ -92,7 +92,7 @@ def _membership(spec: TrainingSpec) -> _Preset:
 
 
 def _quick_images(spec: TrainingSpec, drawings: bool) -> Values:
-    size = 64 if spec.arch not in _SMALL else 28 if drawings else 32
+    size = 64 if spec.arch not in BUILT_IN else 28 if drawings else 32
     return {"size": size, "augment": "rotations" if drawings else "standard"}
 
 
@@ -109,7 +109,7 @@ def _supervised(spec: TrainingSpec, drawings: bool) -> _Preset:
 def _episodic(spec: TrainingSpec, drawings: bool) -> _Preset:
     if spec.preset == "paper":
         schedule: Values = {"rate": 1e-5 if spec.pretrained else 1e-3, "schedule": "constant", "validations": 24}
-        images: Values = {"queries": 15, "size": 84 if spec.arch in _SMALL else 224, "augment": "standard"}
+        images: Values = {"queries": 15, "size": 84 if spec.arch in BUILT_IN else 224, "augment": "standard"}
         return _Preset(_FSN_SCHEDULE, schedule | images)
     # At one shot all the hull methods are ProtoNet, so they get five shots of half as many classes.
     shape: Values = {"ways": 30, "shots": 1} if spec.method in ("protonet", "nearest") else {"ways": 15, "shots": 5}

@@ -39,8 +39,7 @@ class Training:
             raise UserError(f"{dataset.name} holds vectors, and an encoder trains on images. Open the images.")
         label = dataset.column(spec.label or training_labelling(dataset))
         recipe, self.published = recipe_for(spec, drawings=dataset.layout == "Omniglot")
-        division = divide(dataset, label, spec.network, recipe.images_per_class)
-        self.split, train, val = division.split, division.train, division.val
+        self.split, train, val = divide(dataset, label, spec.network, recipe.images_per_class)
         if spec.network == "membership":
             preset, recipe = recipe, within_class_size(recipe, spec, second_largest(train.counts(label).values()))
             self.published = {name for name in self.published if getattr(recipe, name) == getattr(preset, name)}
@@ -124,13 +123,17 @@ class Training:
         setup = self.setup
         if not setup.train.has_images:
             return 0.0
-        encoding = Encoding(load_encoder(setup.spec.encoder or DEFAULT, setup.settings), setup.settings)
+        encoder = load_encoder(setup.spec.encoder or DEFAULT, setup.settings)
+        encoding = Encoding(encoder, setup.settings)
         stores = (encoding.vectors, encoding.maps) if setup.spec.network == "tfh" else (encoding.vectors,)
         missing = sum(len(store.missing([*setup.train.items.digests, *setup.val.items.digests])) for store in stores)
-        size = encoding.encoder.preprocessing.size
+        if not missing:
+            return 0.0
+        size = encoder.preprocessing.size
         blank = torch.zeros(8, size, size, 3, dtype=torch.uint8)
-        with encoding.encoder.running(encoding.compute):
-            return missing and missing * _seconds(lambda: encoding.encoder.run(blank, encoding.compute)[0].cpu()) / 8
+        with encoder.running(encoding.compute):
+            seconds = _seconds(lambda: encoder.read(blank, encoding.compute, stages=False).vectors.cpu())
+        return missing * seconds / len(blank)
 
 
 def _forked_rng(device: torch.device) -> AbstractContextManager[None]:

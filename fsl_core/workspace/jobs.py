@@ -14,8 +14,7 @@ from typing import Any, Literal
 import msgspec
 from filelock import FileLock, Timeout
 
-from fsl_core.base.cores import cores
-from fsl_core.base.device import pick_device
+from fsl_core.base.device import cores, pick_device
 from fsl_core.base.errors import UserError
 from fsl_core.base.formats import Format
 from fsl_core.base.notices import Notice

@@ -11,6 +11,7 @@ from fsl_core import UserError, embed, open_data
 from fsl_core.base.device import pick_compute
 from fsl_core.encoders import names
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.encoder import small_maps
 from fsl_core.encoders.hub import fetch
 from fsl_core.encoders.networks.backbones import build_backbone
 from fsl_core.workspace.library import add_checkpoint
@@ -37,7 +38,8 @@ def test_resnet18_agrees_with_plain_timm(pretrained, monkeypatch, precision, cos
     encoder, plain = pretrained("resnet18"), timm.create_model("resnet18").eval()
     plain.load_state_dict(safetensors.torch.load_file(fetch("timm/resnet18.a1_in1k", "model.safetensors")))
     plain.reset_classifier(0)
-    vectors, maps = encoder.run(pixels_for(encoder), pick_compute(settings("cpu")))
+    vectors, maps, _ = encoder.read(pixels_for(encoder), pick_compute(settings("cpu")), stages=False)
+    maps = small_maps(maps)
     assert maps.shape == (2, 512, 7, 7)
     assert torch.cosine_similarity(vectors, plain(normalised(pixels_for(encoder)))).min() > cosine
 
@@ -45,7 +47,8 @@ def test_resnet18_agrees_with_plain_timm(pretrained, monkeypatch, precision, cos
 def test_dinov2_gives_its_class_token_and_a_patch_grid(pretrained, monkeypatch):
     monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
     encoder = pretrained("dinov2-small")
-    vectors, maps = encoder.run(pixels_for(encoder), pick_compute(settings("cpu")))
+    vectors, maps, _ = encoder.read(pixels_for(encoder), pick_compute(settings("cpu")), stages=False)
+    maps = small_maps(maps)
     plain = encoder.build().net(pixel_values=normalised(pixels_for(encoder))).last_hidden_state
     assert maps.shape == (2, 384, 8, 8)
     torch.testing.assert_close(vectors, plain[:, 0], atol=1e-3, rtol=1e-3)

@@ -15,8 +15,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings, Part, embed_dataset, 
 from fsl_core.encoders.encoder import Encoder
 from fsl_core.encoders.names import encoder_file, load_encoder, short_name, split_name, with_readout
 from fsl_core.encoders.networks.backbones import TimmBackbone
-from fsl_core.encoders.parts import patch_grid, patch_halves, patch_mean
-from fsl_core.encoders.readout import Readout
+from fsl_core.encoders.readout import Readout, patch_grid, patch_halves, patch_mean
 from fsl_core.methods.binding import bind
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.registry import parse_method

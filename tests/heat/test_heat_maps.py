@@ -14,8 +14,8 @@ from fsl_core.base.device import Compute
 from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.heat.heat_map import Source, model_heat
-from fsl_core.encoders.embeddings import chunks, encoding
-from fsl_core.encoders.embeddings.embed import Embeddings, NothingReadable
+from fsl_core.encoders.embeddings import encoding
+from fsl_core.encoders.embeddings.embed import Embeddings, NothingReadable, embedded_chunks
 from fsl_core.methods import registry
 from fsl_core.methods.binding import NeedsCheckpoint
 from fsl_core.methods.registry import parse_method
@@ -188,16 +188,16 @@ def test_file_names_neither_collide_nor_leave_the_folder():
 def test_predicting_in_chunks_gives_the_same_table(spots, model, monkeypatch):
     saved, dataset = load_model(model), open_data(spots)
     whole = saved.predict(dataset, unknown=True)
-    monkeypatch.setattr(chunks, "_ROWS", 5)
+    monkeypatch.setattr("fsl_core.encoders.embeddings.embed._CHUNK_ROWS", 5)
     pd.testing.assert_frame_equal(saved.predict(dataset, unknown=True), whole)
 
 
 def test_a_chunk_of_unreadable_images_loses_only_those(spots, monkeypatch):
-    monkeypatch.setattr(chunks, "_ROWS", 3)
+    monkeypatch.setattr("fsl_core.encoders.embeddings.embed._CHUNK_ROWS", 3)
     dataset, done = open_data(spots), []
 
     def ids():
-        found = chunks.embedded_chunks(
+        found = embedded_chunks(
             dataset, lambda part, told: embed(part, "pixels", progress=told), lambda _, count, __: done.append(count)
         )
         return [id_ for chunk in found for id_ in chunk.dataset.ids]

@@ -11,11 +11,11 @@ from fsl_core import UserError, compare, load_model, open_data
 from fsl_core.base.settings import Settings
 from fsl_core.encoders.networks.checkpoint import Metrics
 from fsl_core.specs.request import TrainingSpec
-from fsl_core.training import augment, encoders
+from fsl_core.training import encoders
+from fsl_core.training.frozen import SAMPLE_COUNTS, SampleSweep, safest
 from fsl_core.training.loop import TrainingLoop, resume_path
 from fsl_core.training.objective import ValidationResult
 from fsl_core.training.recipes import EPISODIC, recipe_for
-from fsl_core.training.samples import SAMPLE_COUNTS, SampleSweep, safest
 from fsl_core.training.train import Training
 from tests.helpers import blob_data, write_photos
 
@@ -245,7 +245,7 @@ def test_augmentation_shifts_flips_and_jitters():
     )
 
     def changed(position, value):
-        return augment.augment(pixels, neutral.index_fill(1, torch.tensor(position), value))
+        return encoders.augment(pixels, neutral.index_fill(1, torch.tensor(position), value))
 
     torch.testing.assert_close(changed(0, 0.5), pixels.float(), atol=1e-3, rtol=0)
     torch.testing.assert_close(changed(0, 0.99)[:, :14], pixels[:, 2:].float(), atol=1e-3, rtol=0)

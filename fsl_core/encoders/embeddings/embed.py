@@ -1,8 +1,8 @@
 """A dataset's vectors, from the cache, the encoder or a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 
 import msgspec
@@ -21,9 +21,10 @@ from fsl_core.encoders.embeddings.encoding import Encoding, Fault
 from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.encoders.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder
-from fsl_core.encoders.parts import POOLED, assemble
+from fsl_core.encoders.readout import POOLED, assemble
 
 _MAPS_AT_ONCE = 512  # about 25 MB of a ResNet-18's
+_CHUNK_ROWS = 1024  # 84 MB in float64 at 10,000 dimensions, and enough that searching the cache for each costs little
 
 
 class NothingReadable(UserError):
@@ -232,6 +233,28 @@ def embed_dataset(
         for (name, values), stop in zip(parts.items(), stops, strict=True)
     )
     return Embeddings(dataset, assemble(parts).numpy(), settings, encoding, columns if len(columns) > 1 else ())
+
+
+def embedded_chunks(
+    dataset: Dataset, embed: Callable[[Dataset, Progress], Embeddings], progress: Progress
+) -> Iterator[Embeddings]:
+    """Embed consecutive chunks of rows, in bounded memory. One with no readable image is skipped, unless all are."""
+    if len(dataset) <= _CHUNK_ROWS:
+        yield embed(dataset, progress)
+        return
+    faults, starts = [], range(0, len(dataset), _CHUNK_ROWS)
+
+    def overall(rows: np.ndarray, stage: str, done: int, total: int) -> None:
+        progress(stage, int(rows[0]) + len(rows) * done // max(total, 1), len(dataset))
+
+    for start in starts:
+        rows = np.arange(start, min(start + _CHUNK_ROWS, len(dataset)))
+        try:
+            yield embed(dataset.take(rows), partial(overall, rows))
+        except NothingReadable as fault:
+            faults.append(fault)
+    if len(faults) == len(starts):
+        raise faults[0]
 
 
 def uncached(dataset: Dataset, encoder: str | None, settings: Settings) -> int:

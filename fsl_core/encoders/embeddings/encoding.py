@@ -11,18 +11,16 @@ import torch
 from torch import Tensor
 
 from fsl_core.base import ranks
-from fsl_core.base.cores import decoders
-from fsl_core.base.device import in_chunks, pick_compute
+from fsl_core.base.device import decoders, in_chunks, pick_compute, staged
 from fsl_core.base.errors import UserError
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
-from fsl_core.base.transfer import staged
 from fsl_core.data.items import BadImage, Images
 from fsl_core.encoders.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder, small_maps
 from fsl_core.encoders.networks.backbones import Activations
-from fsl_core.encoders.parts import (
+from fsl_core.encoders.readout import (
     LAYERS,
     LAYERS_VERSION,
     PATCHES,

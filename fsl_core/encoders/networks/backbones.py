@@ -30,9 +30,11 @@ class Activations(NamedTuple):
 class Backbone(nn.Module):
     """`forward` gives vectors [image, dim] and maps [image, channel, height, width]."""
 
-    def __init__(self, net: nn.Module) -> None:
+    def __init__(self, net: nn.Module, *, is_simple_cnn: bool = False) -> None:
         super().__init__()
         self.net: Any = net
+        self.is_simple_cnn = is_simple_cnn
+        """Whether each BatchNorm directly follows the convolution registered before it, and nothing needs float32."""
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         maps = self.net(images)
@@ -60,12 +62,8 @@ class Backbone(nn.Module):
         norms = (getattr(self.net, name, None) for name in ("norm", "layernorm", "post_layernorm"))
         return next((norm for norm in norms if isinstance(norm, nn.LayerNorm)), None)
 
-    @property
-    def is_simple_cnn(self) -> bool:
-        """Whether each BatchNorm directly follows the convolution registered before it, and nothing needs float32."""
-        return True
-
     def fold_batch_norm(self) -> None:
+        """Merge each BatchNorm into the convolution before it, for inference."""
         for parent in list(self.modules()):
             for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
                 if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
@@ -74,6 +72,9 @@ class Backbone(nn.Module):
 
 
 class TimmBackbone(Backbone):
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__(net, is_simple_cnn=type(net).__name__ == "ResNet")
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         if self._ends_without_grid:
             return self.with_stages(images)[:2]
@@ -97,7 +98,7 @@ class TimmBackbone(Backbone):
     def _pooled(self, features: object) -> tuple[Tensor, Tensor]:
         if not isinstance(features, Tensor):
             raise UserError(f"timm's {type(self.net).__name__} gives no one feature map. Choose another encoder.")
-        if type(self.net).__name__ == "ResNet":
+        if self.is_simple_cnn:
             return features.mean((2, 3), dtype=torch.float32), features
         if features.ndim == 4 and getattr(self.net, "output_fmt", "") == "NHWC":
             maps = features.permute(0, 3, 1, 2)  # the vector is made from these, so that its gradient reaches them
@@ -113,10 +114,6 @@ class TimmBackbone(Backbone):
     def patch_size(self) -> int:
         embedding = getattr(self.net, "patch_embed", None) or getattr(self.net, "embeds", None)  # NaFlex's name
         return int(np.max(getattr(embedding, "patch_size", 1)))
-
-    @property
-    def is_simple_cnn(self) -> bool:
-        return type(self.net).__name__ == "ResNet"
 
 
 def evenly_spaced(blocks: int) -> list[int]:
@@ -155,9 +152,10 @@ def build_backbone(arch: str, *, size: int | None = None, weights: str | None = 
     if arch == "conv4":
         # Pooling before the ReLU gives the same function for a quarter of the work.
         blocks = (nn.Sequential(*_conv(inputs, 64), nn.MaxPool2d(2), nn.ReLU()) for inputs in (3, 64, 64, 64))
-        return Backbone(nn.Sequential(*blocks))
+        return Backbone(nn.Sequential(*blocks), is_simple_cnn=True)
     if arch == "resnet12":
-        return Backbone(nn.Sequential(*(_Residual(a, b) for a, b in pairwise((3, 64, 160, 320, 640)))))
+        residuals = (_Residual(inputs, outputs) for inputs, outputs in pairwise((3, 64, 160, 320, 640)))
+        return Backbone(nn.Sequential(*residuals), is_simple_cnn=True)
     import timm
 
     config = timm_config(arch)

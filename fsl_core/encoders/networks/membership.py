@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from fsl_core.base.transfer import converted
+from fsl_core.base.device import converted
 
 
 class Membership(nn.Module):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 from PIL import ExifTags, Image
 
-from fsl_core.base.cores import decoders
+from fsl_core.base.device import decoders
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.data.items import BadImage, Images
