@@ -15,7 +15,7 @@ CLASSES, IN_CLASS = 20, 20  # where classes vary
 FRESH_EPISODES = 20_000
 # By the number of episodes: how many times as wide as an exact interval the data interval may be.
 # With many, what remains is Student's quantile for 20 units (1.07) and the jackknife's own upward bias, which for
-# groups is about 1.2 (Efron and Stein, 1981). The default number adds the upper bound on the noise from so few episodes.
+# groups is about 1.2 (Efron and Stein, 1981). The default number adds the upper bound on the episodes' noise.
 WIDEST = {
     6000: {"images": 1.15, "classes": 1.2, "groups": 1.35},
     600: {"images": 1.2, "classes": 1.4, "groups": 1.7},

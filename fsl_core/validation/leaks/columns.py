@@ -4,7 +4,7 @@ import re
 
 from fsl_core.data.headings import names_classes, words
 from fsl_core.validation.leaks.partitions import Partition
-from fsl_core.validation.leaks.search import Links, Search
+from fsl_core.validation.leaks.search import Links, Search, links_within
 
 # The last word of a heading that names one thing, or one occasion on which it was photographed.
 _OBJECT = re.compile(
@@ -23,7 +23,7 @@ def find(search: Search) -> Links | None:
     if not found:
         return None
     column = min(found, key=lambda column: found[column].count)
-    return Links(found[column].pairs(), f"share a value of '{column}'", sure=True, column=column)
+    return Links(links_within(found[column].codes), f"share a value of '{column}'", sure=True, column=column)
 
 
 def alike_columns(search: Search) -> dict[str, Partition]:

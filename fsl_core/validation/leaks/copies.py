@@ -4,7 +4,7 @@ import numpy as np
 
 from fsl_core.data.items import Vectors
 from fsl_core.geometry.duplicates import near_copies
-from fsl_core.validation.leaks.search import Links, Search
+from fsl_core.validation.leaks.search import Links, Search, links_within
 
 
 def find(search: Search) -> Links:
@@ -17,9 +17,7 @@ def find(search: Search) -> Links:
 
 def _identical(search: Search) -> np.ndarray:
     whole = search.whole
-    _, firsts, codes = np.unique(whole.items.digests.astype(str), return_index=True, return_inverse=True)
-    pairs = np.column_stack([firsts[codes], np.arange(len(whole))])
-    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    pairs = links_within(np.unique(whole.items.digests.astype(str), return_inverse=True)[1])
     if isinstance(whole.items, Vectors):  # whose digests are short checksums, and may agree by chance
         pairs = pairs[(whole.items.vectors[pairs[:, 0]] == whole.items.vectors[pairs[:, 1]]).all(1)]
     return pairs

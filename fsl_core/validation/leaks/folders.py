@@ -3,9 +3,10 @@
 import re
 
 import numpy as np
+import pandas as pd
 
-from fsl_core.validation.leaks.partitions import Partition, codes_of
-from fsl_core.validation.leaks.search import Links, Search
+from fsl_core.validation.leaks.partitions import Partition
+from fsl_core.validation.leaks.search import Links, Search, links_within
 
 _DEEPEST = 3  # levels of folders, or numbers in a name, that are tried
 _NUMBERED = re.compile(r"\d+(?=[_ .-])")
@@ -22,7 +23,7 @@ def find(search: Search) -> Links | None:
 
     found = []
     for values, reason in divisions:
-        parts = Partition(search, codes_of(values))
+        parts = Partition(search, pd.Series([value or None for value in values]).factorize()[0])
         if not parts.divides_classes or _is_labelling(search, parts):
             continue
         if parts.matches(search.repeats) or (
@@ -32,7 +33,7 @@ def find(search: Search) -> Links | None:
     if not found:
         return None
     parts, reason = min(found, key=lambda each: each[0].count)
-    return Links(parts.pairs(), f"{reason}, and look alike", sure=True)
+    return Links(links_within(parts.codes), f"{reason}, and look alike", sure=True)
 
 
 def _beginning(name: str, level: int) -> str:

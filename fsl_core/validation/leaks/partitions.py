@@ -58,16 +58,3 @@ class Partition:
         return bool(
             is_repeated.mean() >= 0.5 and len(set(sets)) <= _MOST_SETS * self.count and not self.splits(repeats)
         )
-
-    def pairs(self) -> np.ndarray:
-        """Links [link, 2] from each item of the whole dataset to the first of its part."""
-        rows = np.flatnonzero(self.codes >= 0)
-        _, firsts, parts = np.unique(self.codes[rows], return_index=True, return_inverse=True)
-        pairs = np.column_stack([rows[firsts[parts]], rows])
-        return pairs[pairs[:, 0] != pairs[:, 1]]
-
-
-def codes_of(values: list[str]) -> np.ndarray:
-    """A number [item] for each text, in order of appearance, and -1 for the empty one."""
-    numbers = {"": -1}
-    return np.array([numbers.setdefault(value, len(numbers) - 1) for value in values])

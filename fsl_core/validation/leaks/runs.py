@@ -18,8 +18,7 @@ def runs_in(search: Search, positions: np.ndarray, series: Sequence[Hashable]) -
 
     `positions` [item] are numbers or times, or NaN. They are compared only inside one class and one of `series`.
     """
-    numbered: dict[Hashable, int] = {}
-    keys = np.array([numbered.setdefault(key, len(numbered)) for key in zip(search.classes, series, strict=True)])
+    keys, _ = pd.Series(list(zip(search.classes, series, strict=True))).factorize()
     order = np.lexsort((positions, keys))
     order = order[(search.classes[order] >= 0) & np.isfinite(positions[order])]
     steps = np.column_stack([order[:-1], order[1:]])

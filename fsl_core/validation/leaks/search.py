@@ -88,6 +88,13 @@ class Search:
         return shares
 
 
+def links_within(codes: np.ndarray) -> np.ndarray:
+    """Pairs [link, 2] from the first item of each of the groups `codes` [item] to its others. -1 is no group."""
+    _, firsts, groups = np.unique(codes, return_index=True, return_inverse=True)
+    pairs = np.column_stack([firsts[groups], np.arange(len(codes))])
+    return pairs[(pairs[:, 0] != pairs[:, 1]) & (codes >= 0)]
+
+
 def are_alike(remoteness: np.ndarray, typically: float = _TYPICALLY) -> bool:
     """Whether these pairs [pair] of classmates are more alike than chance allows, and by enough to be repeats."""
     if not len(remoteness):
