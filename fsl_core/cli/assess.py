@@ -7,7 +7,7 @@ from typer import Option
 
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
-from fsl_core.cli.terminal import Terminal, terminal
+from fsl_core.cli.terminal import Terminal
 
 if TYPE_CHECKING:
     from fsl_core.studies.assess.answer import Answer
@@ -17,6 +17,7 @@ _COMMANDS = {"Diagnose": "fewshot diagnose", "Label": "fewshot app, Label", "mod
 
 
 def assess(
+    output: o.DeviceTerminal,
     data: o.Data,
     label: o.Label = None,
     group: o.Objects = None,
@@ -29,26 +30,23 @@ def assess(
     out: Annotated[Path | None, Option(help="Save the classifier in this file.")] = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
-    device: o.Device = "auto",
     seed: o.Seed = 0,
-    as_json: o.Json = False,
 ) -> None:
     """Say how well a classifier of these labels will do on new objects, and what to do next."""
     from fsl_core.classifier.model import is_model
     from fsl_core.specs.request import AssessmentSpec
 
     spec = AssessmentSpec(label, group, good, target, miss_rate, o.listed(encoder), seed=seed)
-    with terminal(as_json, device) as output:
-        dataset = output.open(reading.spec(data))
-        if out:
-            inputs = files_read(output.settings, encoders=spec.encoders)
-            check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
-        assessment = output.run(dataset, spec)
-        _print(output, assessment)
-        if out:
-            assessment.model.save(out)
-            output.say(f"Wrote {out}.")
-        output.answer(assessment.to_dict() | {"model": str(out) if out else None})
+    dataset = output.open(reading.spec(data))
+    if out:
+        inputs = files_read(output.settings, encoders=spec.encoders)
+        check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
+    assessment = output.run(dataset, spec)
+    _print(output, assessment)
+    if out:
+        assessment.model.save(out)
+        output.say(f"Wrote {out}.")
+    output.answer(assessment.to_dict() | {"model": str(out) if out else None})
 
 
 def _print(output: Terminal, answer: "Answer") -> None:
@@ -59,10 +57,10 @@ def _print(output: Terminal, answer: "Answer") -> None:
         command = _COMMANDS.get(sentence.place) if sentence.role == "next" else None
         output.say(f"{sentence.text}  [{command}]" if command else sentence.text)
     if answer.forecast:
-        output.say()
+        output.say("")
         output.say(details.baselines(answer))
         output.table(details.CLASS_HEADER, details.class_rows(answer))
-        output.say()
+        output.say("")
         points = [
             (
                 f"{p.shown_labels:,g}",
@@ -74,7 +72,7 @@ def _print(output: Terminal, answer: "Answer") -> None:
         ]
         output.table(["labels of each class", "accuracy", "95% interval", ""], points)
         output.say(details.outlook(answer.forecast))
-    output.say()
+    output.say("")
     if answer.pass_fail:
         output.say(details.threshold(answer.pass_fail))
     for pair in answer.confusions:
@@ -87,5 +85,4 @@ def _print(output: Terminal, answer: "Answer") -> None:
         output.say(f"{evidence.sentence} For example: {', '.join(evidence.examples[0][:3])}.")
     if answer.leak.found:
         output.say("To say what an object is, pass --group COLUMN. To reject these groups, pass --group none.")
-    for note in answer.notes:
-        output.say(note)
+    output.say(*answer.notes)

@@ -8,11 +8,11 @@ from typer import Option
 
 from fsl_core.base.errors import counted
 from fsl_core.cli import options as o
-from fsl_core.cli.outputs import ReportFolder
-from fsl_core.cli.terminal import terminal
+from fsl_core.cli.outputs import check_report_folder
 
 
 def compare(
+    output: o.PluginTerminal,
     data: o.Data,
     comparing: o.Comparing = o.Comparing(),
     episode: o.EpisodeFile = None,
@@ -27,11 +27,8 @@ def compare(
         bool, Option("--pool", help="Treat the encoders or checkpoints as training seeds, and pool them.")
     ] = False,
     out: Annotated[Path | None, Option(help="A folder for the tables, the figures and a run record.")] = None,
-    plugin: o.Plugin = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
-    device: o.Device = "auto",
-    as_json: o.Json = False,
 ) -> None:
     """Compare methods, shots and encoders on the same episodes."""
     from fsl_core.base.schema import plain
@@ -48,23 +45,24 @@ def compare(
         spec = ComparisonSpec(
             methods=spec.methods, encoders=spec.encoders, episode=EPISODE.load(episode).checked(episode)
         )
-    with terminal(as_json, device, plugin) as output:
-        dataset = output.open(reading.spec(data))
-        destination = ReportFolder(out, overwrite, output, dataset, episode) if out else None
-        comparison = output.run(dataset, spec)
-        encoded = counted(comparison.about.encoded, "image")
-        output.say(f"{tables.describe(comparison)} {encoded} encoded, on {comparison.about.device}.")
-        shown = [tables.results_table(comparison), tables.differences_table(comparison)]
-        for one in [*shown, tables.pooled_table(comparison)] if pool else shown:
-            if one.rows:
-                output.say()
-                output.table(one.header, one.rows)
-                output.say(one.caption)
-        output.say()
-        for remark in tables.remarks(comparison):
-            output.say(remark)
-        for sentence in conclusion(comparison):
-            output.say(sentence)
-        if destination:
-            output.say(f"Wrote {destination.write_results(comparison, None)}")
-        output.answer(comparison.to_dict() | ({"pooled": plain(comparison.pooled())} if pool else {}))
+    dataset = output.open(reading.spec(data))
+    if out:
+        check_report_folder(out, dataset, overwrite, episode)
+    comparison = output.run(dataset, spec)
+    encoded = counted(comparison.about.encoded, "image")
+    output.say(f"{tables.describe(comparison)} {encoded} encoded, on {comparison.about.device}.")
+    shown = [tables.results_table(comparison), tables.differences_table(comparison)]
+    for one in [*shown, tables.pooled_table(comparison)] if pool else shown:
+        if one.rows:
+            output.say("")
+            output.table(one.header, one.rows)
+            output.say(one.caption)
+    output.say("")
+    output.say(*tables.remarks(comparison))
+    output.say(*conclusion(comparison))
+    if out:
+        from fsl_core.reports.report import compose_report
+
+        report = compose_report(dataset, comparison, None, output.settings, output.progress)
+        output.say(f"Wrote {report.write(out, overwrite)}")
+    output.answer(comparison.to_dict() | ({"pooled": plain(comparison.pooled())} if pool else {}))

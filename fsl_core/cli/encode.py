@@ -7,18 +7,16 @@ from typer import Option
 
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
-from fsl_core.cli.terminal import terminal
 
 
 def encode(
+    output: o.DeviceTerminal,
     data: o.Data,
     out: Annotated[Path | None, Option(help="An .npz to write, with id, embeddings and every labelling.")] = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
     encoder: o.Encoder = None,
-    device: o.Device = "auto",
     seed: o.Seed = 0,
-    as_json: o.Json = False,
 ) -> None:
     """Encode the images into the cache. Under torchrun the ranks share the work."""
     from fsl_core.base import ranks
@@ -27,7 +25,7 @@ def encode(
     from fsl_core.data.vectors import is_saved_vectors, save_vectors
     from fsl_core.specs.request import EncodingSpec
 
-    with terminal(as_json, device) as output, ranks.joined(output.settings):
+    with ranks.joined(output.settings):
         dataset = output.open(reading.spec(data))
         if out:
             inputs = files_read(output.settings, encoders=[encoder])

@@ -7,15 +7,14 @@ from typer import Option
 
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
-from fsl_core.cli.terminal import terminal
 
 
 def export(
+    output: o.PlainTerminal,
     model: o.Model,
     out: Annotated[Path, Option(help="The ONNX file to write.")] = Path("model.onnx"),
     encoder: o.MovedEncoder = None,
     overwrite: o.Overwrite = False,
-    as_json: o.Json = False,
 ) -> None:
     """Write a saved classifier as one ONNX file, which runs without torch."""
     from fsl_core.base.storage import write_bytes
@@ -24,24 +23,22 @@ def export(
     from fsl_core.data.dataset import Dataset
     from fsl_core.specs.request import ExportSpec
 
-    with terminal(as_json) as output:
-        info = load_model(model).info
-        inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))
-        check_file(out, None, inputs, overwrite, "an ONNX file", is_exported)
-        exported = output.run(Dataset.empty(), ExportSpec(str(model), encoder))
-        write_bytes(out, exported.content)
-        output.say(
-            f"Wrote {out} ({len(exported.content) / 1e6:.1f} MB). On {exported.checked} test pictures its "
-            f"probabilities are within {exported.largest_difference:.1g} of the model's."
-        )
-        for note in exported.notes:
-            output.say(note)
-        output.answer(
-            {
-                "out": str(out),
-                "classes": info.classes,
-                "outputs": exported.outputs,
-                "largest_difference": exported.largest_difference,
-                "notes": exported.notes,
-            }
-        )
+    info = load_model(model).info
+    inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))
+    check_file(out, None, inputs, overwrite, "an ONNX file", is_exported)
+    exported = output.run(Dataset.empty(), ExportSpec(str(model), encoder))
+    write_bytes(out, exported.content)
+    output.say(
+        f"Wrote {out} ({len(exported.content) / 1e6:.1f} MB). On {exported.checked} test pictures its "
+        f"probabilities are within {exported.largest_difference:.1g} of the model's."
+    )
+    output.say(*exported.notes)
+    output.answer(
+        {
+            "out": str(out),
+            "classes": info.classes,
+            "outputs": exported.outputs,
+            "largest_difference": exported.largest_difference,
+            "notes": exported.notes,
+        }
+    )

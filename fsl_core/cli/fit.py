@@ -7,23 +7,20 @@ from typer import Option
 
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
-from fsl_core.cli.terminal import terminal
 
 
 def fit(
+    output: o.PluginTerminal,
     data: o.Data,
     out: Annotated[Path, Option(help="The model file to write.")],
     label: o.Label = None,
     group: o.Objects = None,
     method: Annotated[str, Option(help="A method, with options as in fsn:dim=4.")] = "auto",
     episode: o.EpisodeFile = None,
-    plugin: o.Plugin = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
     encoder: o.Encoder = None,
-    device: o.Device = "auto",
     seed: o.Seed = 0,
-    as_json: o.Json = False,
 ) -> None:
     """Save a classifier whose support is every labelled image, or an episode's support."""
     from fsl_core.base.schema import plain
@@ -32,20 +29,19 @@ def fit(
     from fsl_core.specs.request import FitSpec
     from fsl_core.validation.episodes.following import present_part
 
-    with terminal(as_json, device, plugin) as output:
-        dataset = output.open(reading.spec(data))
-        inputs = files_read(output.settings, episode, encoders=[encoder], methods=[method])
-        check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
-        support = None
-        if episode:
-            saved = EPISODE.load(episode).checked(episode)
-            present, notes = present_part(saved.without(saved.queries), dataset)
-            output.notify(*notes)
-            support = present.support
-        model, leak = output.run(dataset, FitSpec(label, support, method, encoder, group, seed=seed))
-        output.notify(*leak.notices)
-        model.save(out)
-        output.say(f"Wrote {out}. {model.describe()}")
-        calibration = plain(model.info.calibration)
-        answer = {"model": str(out), "method": method, "classes": model.classes, "calibration": calibration}
-        output.answer(answer | {"leak": plain(leak)})
+    dataset = output.open(reading.spec(data))
+    inputs = files_read(output.settings, episode, encoders=[encoder], methods=[method])
+    check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
+    support = None
+    if episode:
+        saved = EPISODE.load(episode).checked(episode)
+        present, notes = present_part(saved.without(saved.queries), dataset)
+        output.notify(*notes)
+        support = present.support
+    model, leak = output.run(dataset, FitSpec(label, support, method, encoder, group, seed=seed))
+    output.notify(*leak.notices)
+    model.save(out)
+    output.say(f"Wrote {out}. {model.describe()}")
+    calibration = plain(model.info.calibration)
+    answer = {"model": str(out), "method": method, "classes": model.classes, "calibration": calibration}
+    output.answer(answer | {"leak": plain(leak)})

@@ -2,31 +2,28 @@
 
 from fsl_core.base.errors import counted
 from fsl_core.cli import options as o
-from fsl_core.cli.terminal import terminal
 
 
 def inspect(
+    output: o.DeviceTerminal,
     data: o.Data,
     reading: o.Reading = o.Reading(),
     encoder: o.Encoder = None,
-    device: o.Device = "auto",
     seed: o.Seed = 0,
-    as_json: o.Json = False,
 ) -> None:
     """Show what was read from the data: images, labellings and skipped files. Nothing is encoded."""
     from fsl_core.data.summary import class_counts
 
-    with terminal(as_json) as output:
-        dataset, summary = output.open_and_summarise(reading.spec(data))
-        output.say(f"{dataset.title}: {counted(len(dataset), 'image')} ({dataset.layout})")
-        for sentence in summary.account:
-            output.say(str(sentence))
-        rows = [
-            (column, len(counts), summary.unlabelled[column], class_counts(dataset, column))
-            for column, counts in summary.labels.items()
-        ]
-        if rows:
-            output.table(["labelling", "classes", "unlabelled", "images in each class"], rows, wrap_last=True)
-        for id_, reason in dataset.skipped:
-            output.say(f"Skipped {id_}: {reason}")
-        output.answer(summary.as_json())
+    dataset, summary = output.open_and_summarise(reading.spec(data))
+    output.say(f"{dataset.title}: {counted(len(dataset), 'image')} ({dataset.layout})")
+    for sentence in summary.account:
+        output.say(str(sentence))
+    rows = [
+        (column, len(counts), summary.unlabelled[column], class_counts(dataset, column))
+        for column, counts in summary.labels.items()
+    ]
+    if rows:
+        output.table(["labelling", "classes", "unlabelled", "images in each class"], rows, wrap_last=True)
+    for id_, reason in dataset.skipped:
+        output.say(f"Skipped {id_}: {reason}")
+    output.answer(summary.as_json())

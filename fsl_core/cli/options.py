@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option
 
 from fsl_core.base.schema import validated
-from fsl_core.cli.terminal import running
+from fsl_core.cli.terminal import Terminal, running, terminal
 from fsl_core.specs.data import DataSpec
 
 if TYPE_CHECKING:
@@ -41,6 +42,12 @@ Good = Annotated[str | None, Option(help="The class that passes. All others are 
 Plugin = Annotated[list[Path] | None, Option(help="A Python file that registers your own methods; may be repeated.")]
 EpisodeFile = Annotated[Path | None, Option(help="An episode file saved from the app.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace --out even if this command did not write it.")]
+
+_flag = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+# A command's `output` is its Terminal. Its type lists the flags that set the Terminal up, which the command then takes.
+PlainTerminal = Annotated[Terminal, _flag("as_json", annotation=Json, default=False)]
+DeviceTerminal = Annotated[PlainTerminal, _flag("device", annotation=Device, default="auto")]
+PluginTerminal = Annotated[DeviceTerminal, _flag("plugin", annotation=Plugin, default=None)]
 
 
 @dataclass(frozen=True)
@@ -131,20 +138,24 @@ class Comparing:
 
 
 def expanded(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer must see it: each parameter that is a dataclass gives way to its fields, as flags."""
-    parameters = inspect.signature(command).parameters.values()
-    groups: dict[str, Any] = {group.name: group.annotation for group in parameters if is_dataclass(group.annotation)}
-    flat = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=Context)]
-    for parameter in parameters:
-        group = groups.get(parameter.name)
-        fields = inspect.signature(group).parameters.values() if group else [parameter]
+    """The command as Typer must see it, with flags in place of each dataclass and of its Terminal, `output`."""
+    parameters = dict(inspect.signature(command).parameters)
+    terminal_flags = parameters.pop("output").annotation.__metadata__ if "output" in parameters else ()
+    groups: dict[str, Any] = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
+    flat = [_flag("context", annotation=Context)]
+    for name, parameter in parameters.items():
+        fields = inspect.signature(groups[name]).parameters.values() if name in groups else [parameter]
         flat += [field.replace(kind=inspect.Parameter.KEYWORD_ONLY) for field in fields]
+    flat += terminal_flags
 
     @functools.wraps(command)
-    def run(context: Context, **flags: object) -> None:
+    def run(context: Context, **flags: Any) -> None:
         for name, group in groups.items():
             flags[name] = group(**{field: flags.pop(field) for field in inspect.signature(group).parameters})
-        with running(context):
+        with running(context), ExitStack() as stack:
+            if terminal_flags:
+                chosen = {flag.name: flags.pop(flag.name) for flag in terminal_flags}
+                flags["output"] = stack.enter_context(terminal(**chosen))
             command(**flags)
 
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]

@@ -6,14 +6,9 @@ from typing import TYPE_CHECKING
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.settings import Settings
-from fsl_core.cli.terminal import Terminal
 
 if TYPE_CHECKING:
     from fsl_core.data.dataset import Dataset
-    from fsl_core.reports.report import Report
-    from fsl_core.studies.assess.answer import Answer
-    from fsl_core.studies.compare.results import Comparison
-    from fsl_core.studies.diagnose.run import Diagnosis
 
 
 def files_read(
@@ -35,9 +30,9 @@ def check_file(
     inputs: Iterable[Path],
     overwrite: bool,
     kind: str,
-    is_own: Callable[[Path], bool],
+    is_kind: Callable[[Path], bool],
 ) -> None:
-    """Refuse an `out` that is not free for an output of this `kind`, which `is_own` recognises."""
+    """Refuse an `out` that is not free for an output of this `kind`, which `is_kind` recognises."""
     from fsl_core.data.browsing import is_part_of
 
     _spare(out, inputs)
@@ -46,41 +41,19 @@ def check_file(
     if out.is_dir():
         raise UserError(f"{out} is a folder, and --out names a file. Add the file's name.")
     # An empty file is a placeholder, such as mktemp makes, and holds nothing to lose.
-    if out.exists() and out.stat().st_size and not overwrite and not is_own(out):
+    if out.exists() and out.stat().st_size and not overwrite and not is_kind(out):
         raise UserError(f"{out} exists, and is not {kind} from this program. Choose another name, or pass --overwrite.")
 
 
-class ReportFolder:
-    """`--out FOLDER`, checked before the work begins."""
+def check_report_folder(folder: Path, dataset: "Dataset", overwrite: bool, *inputs: Path | None) -> None:
+    """Refuse a `folder` that is not free for a report, before the work begins."""
+    from fsl_core.reports.records import RECORD_FILE
+    from fsl_core.reports.report import FILES, check_folder
 
-    def __init__(
-        self, folder: Path, overwrite: bool, output: Terminal, dataset: "Dataset", *inputs: Path | None
-    ) -> None:
-        from fsl_core.reports.folder import FILES, check_folder
-        from fsl_core.reports.records import RECORD_FILE
-
-        self._folder, self._overwrite, self._output, self._dataset = folder, overwrite, output, dataset
-        read = [Path(path) for path in (*inputs, dataset.spec.data, dataset.spec.table) if path]
-        for name in (RECORD_FILE, *FILES):
-            _spare(folder / name, read)
-        check_folder(folder, overwrite)
-
-    def write(self, report: "Report") -> Path:
-        """Write the report, and return the path of its page."""
-        from fsl_core.reports.folder import write_folder
-
-        return write_folder(self._folder, report.record, report.files, self._overwrite)
-
-    def write_results(
-        self, comparison: "Comparison", diagnosis: "Diagnosis | None", answer: "Answer | None" = None
-    ) -> Path:
-        """Compose and write the report of results that exist already."""
-        from fsl_core.reports.report import compose_report
-
-        output = self._output
-        return self.write(
-            compose_report(self._dataset, comparison, diagnosis, output.settings, output.progress, answer)
-        )
+    read = [Path(path) for path in (*inputs, dataset.spec.data, dataset.spec.table) if path]
+    for name in (RECORD_FILE, *FILES):
+        _spare(folder / name, read)
+    check_folder(folder, overwrite)
 
 
 def _spare(out: Path, inputs: Iterable[Path]) -> None:

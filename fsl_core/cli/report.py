@@ -6,21 +6,18 @@ from typing import Annotated
 from typer import Option
 
 from fsl_core.cli import options as o
-from fsl_core.cli.outputs import ReportFolder
-from fsl_core.cli.terminal import terminal
+from fsl_core.cli.outputs import check_report_folder
 
 
 def report(
+    output: o.PluginTerminal,
     data: o.Data,
     out: Annotated[Path, Option(help="A new folder, or one that holds an earlier report.")],
     against: o.Against = None,
     comparing: o.Comparing = o.Comparing(),
     good: o.Good = None,
-    plugin: o.Plugin = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
-    device: o.Device = "auto",
-    as_json: o.Json = False,
 ) -> None:
     """Write an offline HTML report, beside its figures, its tables and a run record."""
     from fsl_core.reports.records import RECORD_FILE
@@ -31,11 +28,10 @@ def report(
     objects = None if comparison.group == DUPLICATES else comparison.group  # an assessment keeps those apart unasked
     encoders = comparison.encoders or ()
     assessment = AssessmentSpec(comparison.label, objects, good, encoders=encoders, seed=comparison.seed)
-    with terminal(as_json, device, plugin) as output:
-        dataset = output.open(reading.spec(data))
-        if good:
-            filled_assessment(dataset, assessment, output.settings)  # a mistake in it is named before the work
-        destination = ReportFolder(out, overwrite, output, dataset)
-        page = destination.write(output.run(dataset, ReportSpec(comparison, against, assessment)))
-        output.say(f"Wrote {page}")
-        output.answer({"report": str(page), "record": str(out / RECORD_FILE)})
+    dataset = output.open(reading.spec(data))
+    if good:
+        filled_assessment(dataset, assessment, output.settings)  # a mistake in it is named before the work
+    check_report_folder(out, dataset, overwrite)
+    page = output.run(dataset, ReportSpec(comparison, against, assessment)).write(out, overwrite)
+    output.say(f"Wrote {page}")
+    output.answer({"report": str(page), "record": str(out / RECORD_FILE)})

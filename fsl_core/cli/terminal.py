@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _LOG_SECONDS = 10  # between lines of progress, where stderr is no terminal
 _FLAGS: ContextVar[set[str]] = ContextVar("flags")
-"""Those of the running command."""
+"""The flags that the running command takes."""
 
 
 @contextmanager
@@ -84,11 +84,13 @@ class Terminal:
             self._bar.stop()
             self._bar = None
 
-    def say(self, line: str | Notice = "", aside: bool = False) -> None:
-        """Print one line. An aside goes to stderr, as everything does beside JSON."""
+    def say(self, *lines: str | Notice, aside: bool = False) -> None:
+        """Print each line. An aside goes to stderr, as everything does beside JSON."""
         self.clear()
-        text = _worded(line) if isinstance(line, Notice) else line
-        if not self._quiet:
+        if self._quiet:
+            return
+        for line in lines:
+            text = _worded(line) if isinstance(line, Notice) else line
             print(_printable(text), file=sys.stderr if aside or self._as_json else self._stdout, flush=True)
 
     def notify(self, *notices: Notice) -> None:
@@ -157,10 +159,10 @@ def _started_bar() -> "rich.progress.Progress":
 
 @contextmanager
 def terminal(
-    as_json: bool, device: str = "auto", plugins: Sequence[Path] | None = None, data_root: Path | None = None
+    as_json: bool, device: str = "auto", plugin: Sequence[Path] | None = None, data_root: Path | None = None
 ) -> Iterator[Terminal]:
     """A Terminal with the environment's settings. Whatever a library or a plugin prints meanwhile goes to stderr."""
-    output = Terminal(Settings.from_environment(device, plugins or (), data_root), as_json)
+    output = Terminal(Settings.from_environment(device, plugin or (), data_root), as_json)
     try:
         with redirect_stdout(sys.stderr):
             yield output

@@ -12,7 +12,8 @@ from fsl_core.base.progress import duration
 from fsl_core.base.schema import as_json, validated
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
-from fsl_core.cli.terminal import terminal
+from fsl_core.cli.terminal import Terminal
+from fsl_core.specs.data import DataSpec
 
 if TYPE_CHECKING:
     from fsl_core.specs.request import TrainingSpec
@@ -34,9 +35,7 @@ class Run:
     overwrite: Annotated[bool, Option("--overwrite", help="Start afresh, and replace --out.")] = False
     estimate: Annotated[bool, Option("--estimate", help="Show the settings and the estimated time, and stop.")] = False
     label: o.Label = None
-    device: o.Device = "auto"
     seed: o.Seed = 0
-    as_json: o.Json = False
 
     def spec(self, **what: object) -> "TrainingSpec":
         """The request, given the fields that say what is trained."""
@@ -57,6 +56,7 @@ class Run:
 
 
 def encoder(
+    output: o.PluginTerminal,
     data: o.Data,
     arch: Annotated[str, Option(help="conv4, resnet12 or a timm model.")] = "conv4",
     method: Annotated[
@@ -64,16 +64,16 @@ def encoder(
     ] = "protonet",
     pretrained: Annotated[bool, Option("--pretrained", help="Start from the timm model's pretrained weights.")] = False,
     teacher: Annotated[str | None, Option(help="For distillation: the cross-entropy checkpoint.")] = None,
-    plugin: o.Plugin = None,
     run: Run = Run(),
     reading: o.Reading = o.Reading(),
 ) -> None:
     """Train an encoder episodically, by cross-entropy, or by self-distillation. Run it again to resume."""
     spec = run.spec(network="encoder", arch=arch, method=method, pretrained=pretrained, teacher=teacher)
-    _train(data, reading, spec, run, plugin)
+    _train(output, reading.spec(data), spec, run)
 
 
 def hallucinator(
+    output: o.DeviceTerminal,
     data: o.Data,
     vector: Annotated[
         bool, Option("--vector", help="Generate pooled vectors (vfh) instead of feature maps (tfh).")
@@ -83,46 +83,51 @@ def hallucinator(
     reading: o.Reading = o.Reading(),
 ) -> None:
     """Train a hallucinator on a frozen encoder, and choose its M on validation classes."""
-    _train(data, reading, run.spec(network="vfh" if vector else "tfh", encoder=encoder), run)
+    _train(output, reading.spec(data), run.spec(network="vfh" if vector else "tfh", encoder=encoder), run)
 
 
-def membership(data: o.Data, encoder: o.Encoder = None, run: Run = Run(), reading: o.Reading = o.Reading()) -> None:
+def membership(
+    output: o.DeviceTerminal,
+    data: o.Data,
+    encoder: o.Encoder = None,
+    run: Run = Run(),
+    reading: o.Reading = o.Reading(),
+) -> None:
     """Train fsn-learned's membership network on cached embeddings."""
-    _train(data, reading, run.spec(network="membership", encoder=encoder), run)
+    _train(output, reading.spec(data), run.spec(network="membership", encoder=encoder), run)
 
 
 for command in (encoder, hallucinator, membership):
     train.command()(o.expanded(command))
 
 
-def _train(data: str, reading: o.Reading, spec: "TrainingSpec", run: Run, plugins: list[Path] | None = None) -> None:
+def _train(output: Terminal, data: DataSpec, spec: "TrainingSpec", run: Run) -> None:
     from fsl_core.base import ranks
     from fsl_core.base.device import describe_device
     from fsl_core.encoders.networks.checkpoint import is_checkpoint
     from fsl_core.training.loop import resume_path
     from fsl_core.training.train import Training
 
-    with terminal(run.as_json, run.device, plugins) as output:
-        dataset = output.open(reading.spec(data))
-        if run.out and not run.estimate:
-            inputs = files_read(output.settings, encoders=[spec.encoder, spec.teacher])
-            for path in (run.out, resume_path(run.out)):
-                check_file(path, dataset, inputs, run.overwrite, "a checkpoint", is_checkpoint)
-        training = Training(dataset, spec, output.settings)
-        with ranks.joined(output.settings):
-            output.table(["setting", "value", "source"], training.settings_table())
-            output.say(training.classes_text())
-            if not run.estimate and training.check_output(run.overwrite):
-                output.say("Resuming an interrupted run.")
-            seconds = training.estimate() if ranks.world() == 1 else None
-            if seconds:
-                device = describe_device(training.setup.device)
-                output.say(f"Estimated time for the whole run: {duration(seconds)} on {device}.")
-            if run.estimate:
-                output.answer({"estimated_seconds": seconds, "settings": training.info.settings})
-                return
-            checkpoint = training.run(output.progress, overwrite=run.overwrite)
-        assert checkpoint.info.metrics
-        accuracy = checkpoint.info.metrics.validation_accuracy
-        output.say(f"Wrote {checkpoint.path}: {accuracy:.1%} on {training.split.validated_on}.")
-        output.answer({"checkpoint": str(checkpoint.path), **as_json(checkpoint.info)})
+    dataset = output.open(data)
+    if run.out and not run.estimate:
+        inputs = files_read(output.settings, encoders=[spec.encoder, spec.teacher])
+        for path in (run.out, resume_path(run.out)):
+            check_file(path, dataset, inputs, run.overwrite, "a checkpoint", is_checkpoint)
+    training = Training(dataset, spec, output.settings)
+    with ranks.joined(output.settings):
+        output.table(["setting", "value", "source"], training.settings_table())
+        output.say(training.classes_text())
+        if not run.estimate and training.check_output(run.overwrite):
+            output.say("Resuming an interrupted run.")
+        seconds = training.estimate() if ranks.world() == 1 else None
+        if seconds:
+            device = describe_device(training.setup.device)
+            output.say(f"Estimated time for the whole run: {duration(seconds)} on {device}.")
+        if run.estimate:
+            output.answer({"estimated_seconds": seconds, "settings": training.info.settings})
+            return
+        checkpoint = training.run(output.progress, overwrite=run.overwrite)
+    assert checkpoint.info.metrics
+    accuracy = checkpoint.info.metrics.validation_accuracy
+    output.say(f"Wrote {checkpoint.path}: {accuracy:.1%} on {training.split.validated_on}.")
+    output.answer({"checkpoint": str(checkpoint.path), **as_json(checkpoint.info)})

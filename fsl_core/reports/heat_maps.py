@@ -20,7 +20,7 @@ from fsl_core.figures.text import to_csv
 
 INDEX = "heat-maps.csv"
 _COLUMNS = ("file", "id", "evidence_for")
-_OWN = re.compile(r"[0-9]+-[\w-]*\.heat\.png")
+_PICTURE = re.compile(r"[0-9]+-[\w-]*\.heat\.png")
 _LONGEST_ID = 48  # characters of an id in a file's name: 192 bytes at most, where a name may have 255
 
 
@@ -51,7 +51,7 @@ def check_folder(folder: Path, dataset: Dataset, overwrite: bool, table: Path) -
         raise UserError(f"Heat maps in {folder} would replace {listing(read)} of the data. Choose another folder.")
     shown = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     if not overwrite and (
-        others := [path.name for path in shown if not _is_own(path) and path.resolve() != table.resolve()]
+        others := [path.name for path in shown if not _is_earlier_output(path) and path.resolve() != table.resolve()]
     ):
         raise UserError(
             f"{folder} already holds other files ({listing(others, 3)}). Choose a new folder or one with earlier heat "
@@ -83,11 +83,13 @@ def write_heat_maps(
 
 
 def _replaceable(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("*") if path.is_file() and (path.name == INDEX or _OWN.fullmatch(path.name))]
+    return [
+        path for path in folder.glob("*") if path.is_file() and (path.name == INDEX or _PICTURE.fullmatch(path.name))
+    ]
 
 
-def _is_own(path: Path) -> bool:
+def _is_earlier_output(path: Path) -> bool:
     if path.name != INDEX or not path.is_file():
-        return path.is_file() and _OWN.fullmatch(path.name) is not None
+        return path.is_file() and _PICTURE.fullmatch(path.name) is not None
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.readline(1000).rstrip("\n").replace('"', "") == ",".join(_COLUMNS)

@@ -6,8 +6,7 @@ from typing import Any
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.reports.kinds.kind import Kind
-from fsl_core.reports.requests import Request
+from fsl_core.reports.requests import Kind, Request
 from fsl_core.specs.request import Spec, kind_name
 
 

@@ -1,21 +1,24 @@
-"""One offline HTML report, beside its figures, its tables and a run record."""
+"""A report: one offline HTML page, in a folder with its figures, its tables and a run record."""
 
 import base64
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
+import msgspec
 
-from fsl_core.base.errors import listing
+from fsl_core.base.errors import UserError, listing
+from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
+from fsl_core.base.storage import content_digest, file_digest, remove_leftovers, write_bytes
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.pixels.images import jpeg
 from fsl_core.data.summary import class_counts, summarise
 from fsl_core.encoders.embeddings.embed import embed_dataset
-from fsl_core.figures import tables
-from fsl_core.figures.assessment_charts import assessment_charts
+from fsl_core.figures import assessment_charts, tables
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.diagnostic_charts import finding_charts
@@ -24,14 +27,27 @@ from fsl_core.figures.map_chart import MapView, map_chart
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import printable
 from fsl_core.geometry.projection import ProjectionSpec, project
-from fsl_core.reports.folder import PAGE
-from fsl_core.reports.records import Record, record_of
+from fsl_core.reports.records import RECORD, RECORD_FILE, Record, record_of
 from fsl_core.specs.request import DiagnosisSpec
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.compare.results import Comparison
-from fsl_core.studies.diagnose.run import Diagnosis
+from fsl_core.studies.diagnose.run import NAMES, Diagnosis
 
+PAGE = "report.html"
+_FIGURES = (
+    *("accuracy", "differences", "shots", "sweep", "recall", "confusion"),
+    *("map-label", "map-against", "grassmannian", *NAMES),
+    *assessment_charts.NAMES,
+)
+FILES = (
+    PAGE,
+    *(f"figures/{name}.{kind}" for name in _FIGURES for kind in (*PRINT_FORMATS, "csv")),
+    *(f"tables/{name}.{kind}" for name in ("results", "differences") for kind in tables.TABLE_FORMATS),
+)
+"""Every file that a report can have, besides its record."""
+_OVERWRITE = Remedy("Or write there anyway", {"overwrite": True})
+_VERSION_1_PAGE = b"replay record.json` makes these numbers again."  # its record lists no files
 _CLASSES_PICTURED = 8  # with the photos below, this keeps the page to a few megabytes
 _PHOTOS_EACH = 10  # about one line of the page
 _PHOTO_SIZE = 144  # pixels: twice the height at which they are shown, for dense screens
@@ -65,6 +81,20 @@ class Report:
     files: dict[str, bytes]
     """By their paths within the report's folder."""
 
+    def write(self, folder: Path, overwrite: bool) -> Path:
+        """Write the files and their record, and take away what is left of an earlier report. Returns the page."""
+        assert self.files.keys() <= set(FILES)
+        check_folder(folder, overwrite)
+        if earlier := _record_in(folder):
+            for name in FILES:
+                if (folder / name).is_file() and _written_with(earlier, folder, name):
+                    (folder / name).unlink()
+        digests = {name: content_digest(content) for name, content in self.files.items()}
+        RECORD.save(folder / RECORD_FILE, msgspec.structs.replace(self.record, files=digests))
+        for name, content in self.files.items():
+            write_bytes(folder / name, content)
+        return folder / PAGE
+
 
 def compose_report(
     dataset: Dataset,
@@ -80,7 +110,7 @@ def compose_report(
     maps = _maps(dataset, diagnosis.settings, settings, progress) if diagnosis else {}
     findings = {name: finding_charts(diagnosis, name, dataset) for name in diagnosis.diagnostics} if diagnosis else {}
     compared = comparison_charts(comparison, class_styles(dataset, comparison.spec.label))
-    answered = assessment_charts(answer, dataset) if answer else {}
+    answered = assessment_charts.assessment_charts(answer, dataset) if answer else {}
     diagnosed = {name: chart for finding in findings.values() for name, chart in finding.items()}
     charts = answered | maps | diagnosed | compared
     shown = {"results": tables.results_table(comparison), "differences": tables.differences_table(comparison)}
@@ -147,3 +177,35 @@ def _photos(dataset: Dataset, label: str | None) -> dict[str, dict[str, bytes]]:
         step = -(-len(rows) // _PHOTOS_EACH)
         photos[name] = {dataset.ids[row]: jpeg(dataset.images.thumbnail(row, _PHOTO_SIZE)) for row in rows[::step]}
     return photos
+
+
+def check_folder(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder in which a report would mix with, or replace, a user's own files."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file, and a report needs a folder. Choose another name.")
+    if overwrite or not folder.exists():
+        return
+    remove_leftovers(folder.glob(".*"))
+    if (record := _record_in(folder)) is None:
+        if any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise UserError(
+                f"{folder} already holds other files. Choose a new folder or one with an earlier report.", _OVERWRITE
+            )
+    elif others := [name for name in FILES if (folder / name).exists() and not _written_with(record, folder, name)]:
+        raise UserError(
+            f"In {folder}, these are not the files that its report wrote: {listing(others)}. Choose a new folder.",
+            _OVERWRITE,
+        )
+
+
+def _record_in(folder: Path) -> Record | None:
+    with suppress(UserError):
+        return RECORD.load(folder / RECORD_FILE)
+    return None
+
+
+def _written_with(record: Record, folder: Path, name: str) -> bool:
+    path = folder / name
+    if record.files is None:
+        return name != PAGE or _VERSION_1_PAGE in path.read_bytes()
+    return path.is_file() and record.files.get(name) == file_digest(path)

@@ -28,7 +28,7 @@ from fsl_core.reports.requests import Request
 
 _START_SECONDS = 120  # a worker that has not loaded torch and taken its lock by then never started
 # CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW. Windows ignores `start_new_session`, and a closed console ends all in it.
-_OWN_CONSOLE = 0x00000200 | 0x08000000
+_SEPARATE_CONSOLE = 0x00000200 | 0x08000000
 State = Literal["new", "running", "done", "failed", "stopped"]
 
 
@@ -185,7 +185,7 @@ def launch_worker(job: Job, request: Request, settings: Settings) -> None:
             stdout=log,
             stderr=log,
             start_new_session=True,
-            creationflags=_OWN_CONSOLE if sys.platform == "win32" else 0,
+            creationflags=_SEPARATE_CONSOLE if sys.platform == "win32" else 0,
         )
 
 

@@ -100,13 +100,13 @@ class Session:
         folder = self.settings.work_dir / "sessions"
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
-            if not self._still_mine(folder / f"{self.name}.json"):
+            if not self._was_last_to_write(folder / f"{self.name}.json"):
                 self.name = uuid.uuid4().hex[:12]
             revision = uuid.uuid4().hex
             SESSION.save(folder / f"{self.name}.json", SessionFile(revision, self.state))
         self._revision, self._saved = revision, now
 
-    def _still_mine(self, path: Path) -> bool:
+    def _was_last_to_write(self, path: Path) -> bool:
         with suppress(UserError):
             return SESSION.load(path).revision == self._revision
         return False

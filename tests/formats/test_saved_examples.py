@@ -14,7 +14,7 @@ from fsl_core.studies.diagnose.run import DIAGNOSIS
 from fsl_core.training.train import Training
 from fsl_core.validation.episodes.following import as_batch
 from fsl_core.workspace.jobs import jobs
-from fsl_core.workspace.label_file import LABELS, Change
+from fsl_core.workspace.labels import LABELS, Change
 from fsl_core.workspace.sessions import Session
 from tests.helpers import settings, write_photos
 

@@ -10,8 +10,7 @@ from fsl_core.data.annotations.marks import marks_identity
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.assessment_charts import assessment_charts
 from fsl_core.figures.origin import Origin, signed
-from fsl_core.reports.kinds.kind import Kind, ResultView, Watch
-from fsl_core.reports.requests import Inputs
+from fsl_core.reports.requests import Inputs, Kind, ResultView, Watch
 from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import ANSWER, Answer

@@ -13,8 +13,7 @@ from fsl_core.figures.palette import styles_of
 from fsl_core.figures.text import with_mark
 from fsl_core.methods.method import Needs
 from fsl_core.methods.registry import load_plugins
-from fsl_core.reports.kinds.kind import Kind, ResultView, Watch
-from fsl_core.reports.requests import Inputs
+from fsl_core.reports.requests import Inputs, Kind, ResultView, Watch
 from fsl_core.specs.request import ComparisonSpec
 from fsl_core.studies.compare.compare import Checkpoints, plan_comparison, run_comparison
 from fsl_core.studies.compare.results import Comparison

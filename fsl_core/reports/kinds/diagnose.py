@@ -10,8 +10,7 @@ from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.figures.origin import Origin
-from fsl_core.reports.kinds.kind import Kind, ResultView, Watch
-from fsl_core.reports.requests import Inputs
+from fsl_core.reports.requests import Inputs, Kind, ResultView, Watch
 from fsl_core.specs.request import DiagnosisSpec
 from fsl_core.studies.diagnose.finding import Estimate
 from fsl_core.studies.diagnose.run import DIAGNOSIS, Diagnosis, filled_diagnosis, run_diagnosis

@@ -1,8 +1,7 @@
 """Encoding: its result is the cache."""
 
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
-from fsl_core.reports.kinds.kind import Kind
-from fsl_core.reports.requests import Inputs
+from fsl_core.reports.requests import Inputs, Kind
 from fsl_core.specs.request import EncodingSpec
 
 

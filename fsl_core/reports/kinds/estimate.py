@@ -5,9 +5,8 @@ from pathlib import Path
 import msgspec
 
 from fsl_core.base.formats import Format
-from fsl_core.reports.kinds.kind import Kind, Watch
 from fsl_core.reports.kinds.train import TrainKind
-from fsl_core.reports.requests import Inputs
+from fsl_core.reports.requests import Inputs, Kind, Watch
 from fsl_core.specs.request import EstimateSpec
 from fsl_core.training.train import Training
 

@@ -7,8 +7,7 @@ from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.onnx.export import Exported, run_export
 from fsl_core.encoders.names import load_encoder
 from fsl_core.encoders.networks.tensor_files import read_info
-from fsl_core.reports.kinds.kind import Kind, Watch
-from fsl_core.reports.requests import Inputs
+from fsl_core.reports.requests import Inputs, Kind, Watch
 from fsl_core.specs.request import ExportSpec
 
 

@@ -12,8 +12,7 @@ from fsl_core.classifier.fitting import fit_model, rows_to_fit
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.methods.registry import load_plugins, parse_method
-from fsl_core.reports.kinds.kind import Kind, Watch
-from fsl_core.reports.requests import Inputs
+from fsl_core.reports.requests import Inputs, Kind, Watch
 from fsl_core.specs.request import FitSpec
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak

@@ -14,8 +14,7 @@ from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.methods.registry import load_plugins
 from fsl_core.reports.heat_maps import write_heat_maps
-from fsl_core.reports.kinds.kind import Kind, Watch
-from fsl_core.reports.requests import Inputs
+from fsl_core.reports.requests import Inputs, Kind, Watch
 from fsl_core.specs.request import PredictionSpec
 
 HEAT_MAPS = "heat-maps.zip"

@@ -5,13 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from fsl_core.base.errors import UserError
-from fsl_core.reports.folder import PAGE, write_folder
 from fsl_core.reports.kinds.assess import AssessKind
 from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.reports.kinds.diagnose import DiagnoseKind
-from fsl_core.reports.kinds.kind import Kind, Watch
-from fsl_core.reports.report import Report, compose_report
-from fsl_core.reports.requests import Inputs
+from fsl_core.reports.report import PAGE, Report, compose_report
+from fsl_core.reports.requests import Inputs, Kind, Watch
 from fsl_core.specs.request import DiagnosisSpec, ReportSpec
 
 
@@ -41,8 +39,7 @@ class ReportKind(Kind[ReportSpec]):
         return compose_report(dataset, comparison, diagnosis, settings, progress, answer, why_not)
 
     def store(self, folder: Path, watch: Watch) -> None:
-        report = self.run()
-        write_folder(folder / "report", report.record, report.files, overwrite=True)
+        self.run().write(folder / "report", overwrite=True)
         shutil.make_archive(str(folder / "report"), "zip", folder, "report")
 
     @staticmethod

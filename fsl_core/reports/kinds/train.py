@@ -8,8 +8,7 @@ import pandas as pd
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.figures.explorer_charts import training_charts
 from fsl_core.figures.origin import Origin
-from fsl_core.reports.kinds.kind import Kind, ResultView, Watch
-from fsl_core.reports.requests import Inputs
+from fsl_core.reports.requests import Inputs, Kind, ResultView, Watch
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.train import Training
 

@@ -14,7 +14,7 @@ from fsl_core.figures.map_chart import MapView, map_chart
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import class_styles
 from fsl_core.geometry.projection import ProjectionSpec, project
-from fsl_core.reports.notebook.plot import Plot
+from fsl_core.reports.notebook.result import Plot
 from fsl_core.studies.diagnose.dimension import LEAST_EACH, energy_curves
 from fsl_core.studies.diagnose.groupings import grouping_to_show
 from fsl_core.studies.diagnose.sample import Sample
