@@ -13,7 +13,7 @@ from fsl_core import assess, embed, open_data
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.model import Model
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.reports.notebook.studies import Assessed
+from fsl_core.reports.notebook.functions import Assessed
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS
 
 _SEEDS = range(10)

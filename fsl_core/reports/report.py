@@ -48,6 +48,7 @@ FILES = (
 """Every file that a report can have, besides its record."""
 _OVERWRITE = Remedy("Or write there anyway", {"overwrite": True})
 _VERSION_1_PAGE = b"replay record.json` makes these numbers again."  # its record lists no files
+
 _CLASSES_PICTURED = 8  # with the photos below, this keeps the page to a few megabytes
 _PHOTOS_EACH = 10  # about one line of the page
 _PHOTO_SIZE = 144  # pixels: twice the height at which they are shown, for dense screens

@@ -1,4 +1,4 @@
-"""A request: how its kind resolves it against the data and the disk, and the key that its result is found by."""
+"""A resolved request, whose key identifies its result, and the interface that every kind of request implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 S = TypeVar("S", bound=Spec)
 Watch = Callable[[History], None]
-"""Is given a training's curves as they grow."""
+"""A callback that receives a training's curves as they grow."""
+
 RELEASE = version("fewshot-explorer")
 
 
@@ -47,7 +48,7 @@ class Inputs(msgspec.Struct, frozen=True):
     """The digest of the masks and boxes, where patches are read."""
 
     def joined(self, other: "Inputs") -> "Inputs":
-        """With the encoders and the marks that another study of the same data reads."""
+        """These inputs, with the encoders and the marks that another study of the same data reads."""
         return replace(self, encoders=self.encoders | other.encoders, marks=self.marks or other.marks)
 
 

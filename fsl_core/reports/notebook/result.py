@@ -10,18 +10,14 @@ import pandas as pd
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import as_texts
-from fsl_core.base.progress import Progress, shown
-from fsl_core.base.settings import Settings
 from fsl_core.base.storage import write_bytes
-from fsl_core.data.dataset import Dataset
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.export import FORMATS, export_chart
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import signed
 from fsl_core.figures.text import printable
-from fsl_core.reports.registry import kind_named, run
+from fsl_core.reports.registry import kind_named
 from fsl_core.reports.requests import ResultView
-from fsl_core.specs.request import Spec
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -133,9 +129,3 @@ class Result(Generic[T]):
 
     def __repr__(self) -> str:
         return f"<{self._view().summary}>"
-
-
-def run_shown(dataset: Dataset, spec: Spec, device: str, progress: Progress | None, **options: Any) -> Any:
-    """Run a public function's spec, with the environment's settings and, in a notebook, a progress bar."""
-    with shown(progress) as progress:
-        return run(dataset, spec, Settings.from_environment(device), progress, **options)
