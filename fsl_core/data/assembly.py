@@ -1,7 +1,12 @@
 """Turn a source of files into a Dataset: of its images, of the boxes in them, or of the images in its Parquet files."""
 
 import io
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -9,32 +14,37 @@ import numpy as np
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import info
 from fsl_core.base.progress import Progress
-from fsl_core.data import vectors
+from fsl_core.base.storage import fingerprint
+from fsl_core.data import limits, vectors
 from fsl_core.data.annotations import boxes
 from fsl_core.data.annotations.annotated_images import pair
 from fsl_core.data.annotations.regions import WITHOUT_REGIONS, NoBoxes, as_regions
-from fsl_core.data.dataset import Dataset, with_reasons
+from fsl_core.data.cells import clean
+from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin, with_reasons
 from fsl_core.data.inference import naming
-from fsl_core.data.inference.layouts.layout import Layout
+from fsl_core.data.inference.layout import Layout
 from fsl_core.data.inference.understanding import understand
 from fsl_core.data.items import Images
-from fsl_core.data.pixels.files import FilePixels
-from fsl_core.data.pixels.images import is_image
+from fsl_core.data.pixels.files import FilePixels, Scanned, scan
+from fsl_core.data.pixels.images import is_image, suffix_for
 from fsl_core.data.pixels.intensity import choose_reading
-from fsl_core.data.pixels.scan import Scanned, scan
-from fsl_core.data.shards import image_shards, shard_layout
-from fsl_core.data.sources import tars
+from fsl_core.data.sources.archives import TAR_SUFFIXES
+from fsl_core.data.sources.packed import Span, append, open_packed, unpacked
 from fsl_core.data.sources.source import Source
 from fsl_core.data.tables import parquet
+from fsl_core.data.tables.joining import with_given_table
 from fsl_core.data.tables.label_file import LabelFile
-from fsl_core.data.tables.merging import with_given_table
 from fsl_core.data.tables.table import USE_BOXES
-from fsl_core.specs.data import DataSpec
+from fsl_core.specs.data import GUESSES, DataSpec
 
-CONTAINERS = (".zip", *tars.SUFFIXES, parquet.SUFFIX, *vectors.SUFFIXES)
+CONTAINERS = (".zip", *TAR_SUFFIXES, parquet.SUFFIX, *vectors.SUFFIXES)
 """How the files end that hold their items themselves."""
 _BANNERS = {"FGVC-Aircraft": 20}  # rows of copyright notice, which its authors ask to have cut
 _MOST_FIGURES = 10  # a repository of Parquet shards may have a few images for its README
+
+SHARDS_LAYOUT = "Parquet"
+_SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
+_ROWS_AT_ONCE = 64
 
 
 def open_source(source: Source, spec: DataSpec, cache_dir: Path, progress: Progress) -> Dataset:
@@ -43,11 +53,10 @@ def open_source(source: Source, spec: DataSpec, cache_dir: Path, progress: Progr
     few_images = len(source.stamps) - len(others) <= _MOST_FIGURES
     left_out = naming.excluded(others, spec.exclude)[0]
     others = [id_ for id_ in others if id_ not in left_out]
-    if few_images and (shards := image_shards(source, others)):
+    if few_images and (shards := _image_shards(source, others)):
         for_rows = tuple(pattern for pattern in spec.exclude if not naming.matching(left_out, pattern))
         spec = msgspec.structs.replace(spec, exclude=for_rows)
-        layout = shard_layout(source.place, shards, lambda id_: io.BytesIO(source.read(id_)), spec, cache_dir, progress)
-        return image_dataset(layout, spec, cache_dir, progress)[0]
+        return open_shards(source.place, shards, lambda id_: io.BytesIO(source.read(id_)), spec, cache_dir, progress)
     if spec.regions:
         return _open_regions(source, others, spec, cache_dir, progress)
     dataset = image_dataset(understand(source, spec), spec, cache_dir, progress)[0]
@@ -118,3 +127,92 @@ def _open_regions(source: Source, files: list[str], spec: DataSpec, cache_dir: P
         return with_given_table(dataset, spec)
     except UserError:
         return regions(spec)
+
+
+class _ShardIndex(msgspec.Struct):
+    """What the cache records of the rows of all shards, one after the other."""
+
+    image_column: str = ""
+    paths: list[str] = []
+    """The name that each image was stored with."""
+    numbered: list[str] = []
+    """A name from the shard and the row."""
+    spans: list[Span | None] = []
+    columns: dict[str, dict[int, str]] = {}
+
+
+def _image_shards(source: Source, files: Iterable[str]) -> dict[str, str]:
+    """The Parquet files among `files` with their stamps, if they hold images."""
+    ids = sorted(id_ for id_ in files if id_.lower().endswith(parquet.SUFFIX))
+    for id_ in ids:
+        with suppress(OSError):
+            if parquet.holds(io.BytesIO(source.read(id_)), id_) == "images":
+                return {shard: source.stamps[shard] for shard in ids}
+    return {}
+
+
+def open_shards(
+    place: Path,
+    shards: Mapping[str, object],
+    file_of: Callable[[str], Path | BinaryIO],
+    spec: DataSpec,
+    cache_dir: Path,
+    progress: Progress,
+) -> Dataset:
+    """The images in the `shards` (name -> stamp), with the other columns as labellings.
+
+    Parquet gives a row only with all the others of its group, so the cache holds a copy of the images.
+    """
+    if spec.regions:
+        raise NoBoxes(f"Boxes are not read from Parquet. Export {place.name} as COCO.", WITHOUT_REGIONS)
+    key = fingerprint("parquet", 2, dict(shards))
+    pack, index = unpacked(
+        place, key, cache_dir, _ShardIndex, lambda file: _unpack_shards(list(shards), file_of, file, progress)
+    )
+    has_names = all(map(is_image, index.paths)) and len(set(index.paths)) == len(index.paths)
+    ids = index.paths if has_names else index.numbered
+    spans = {id_: span for id_, span in zip(ids, index.spans, strict=True) if span}
+    if ids and not spans:
+        raise UserError(
+            f"The column '{index.image_column}' of {place.name} names images, but does not hold them. Open the images' "
+            "folder, or export the data with its images embedded."
+        )
+    skipped = [(id_, "the row holds no image") for id_ in ids if id_ not in spans]
+    source = replace(open_packed(place, pack.open("rb"), spans, key), skipped=skipped)
+    layout = understand(source, msgspec.structs.replace(spec, no_guess=tuple(GUESSES.keys() - {"numbers"})))
+    labels = {
+        heading: Labelling({ids[row]: name for row, name in cells.items()}, LabelOrigin("the Parquet columns"))
+        for heading, cells in index.columns.items()
+    }
+    files = f"{len(shards):,} Parquet files" if len(shards) > 1 else "a Parquet file"
+    origin = info("item-column", f"The images are the column '{index.image_column}' of {files}.")
+    layout = replace(layout, name=SHARDS_LAYOUT, labels=labels | layout.labels, notices=(origin, *layout.notices))
+    return image_dataset(layout, spec, cache_dir, progress)[0]
+
+
+def _unpack_shards(
+    names: list[str], file_of: Callable[[str], Path | BinaryIO], pack: BinaryIO, progress: Progress
+) -> _ShardIndex:
+    index = _ShardIndex()
+    splits = {name: found[-1] for name in names if (found := _SPLIT.findall(name.lower()))}
+    for number, name in enumerate(names):
+        progress("Reading Parquet", number, len(names))
+        with parquet.opened(file_of(name), name) as shard:
+            if not (column := parquet.image_column(shard.schema_arrow)):
+                continue
+            index.image_column, start = column, len(index.spans)
+            columns = dict(parquet.plain_columns(shard, name, [column]).columns)
+            if len(set(splits.values())) > 1 and name in splits:
+                columns.setdefault("split", [splits[name]] * shard.metadata.num_rows)
+            for heading, cells in columns.items():
+                index.columns.setdefault(heading, {}).update(enumerate(cells, start))
+            stem = name[: -len(parquet.SUFFIX)].replace("/", "-")
+            batches = shard.iter_batches(_ROWS_AT_ONCE, columns=[column])
+            for row, cell in enumerate(cell for batch in batches for cell in batch[0].to_pylist()):
+                content, path = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
+                index.paths.append(clean(path or "").replace("\\", "/").rpartition("/")[2])
+                index.numbered.append(f"{stem}-{row:06d}{suffix_for(content or b'')}")
+                index.spans.append(append(pack, content) if content else None)
+                limits.check(name, pack.tell(), limits.ZIP_BYTES, "bytes of images")
+    progress("Reading Parquet", len(names), len(names))
+    return index

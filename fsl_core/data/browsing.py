@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_digest, file_stamp
-from fsl_core.data import shards
 from fsl_core.data.annotations import boxes
+from fsl_core.data.assembly import SHARDS_LAYOUT
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference.discovery import holds_or_hides_labels
 from fsl_core.data.opening import NAMED, SUFFIXES, folder_read, located
@@ -66,7 +66,7 @@ def is_part_of(path: Path, dataset: Dataset) -> bool:
         return False
     name, folder = path.name.lower(), folder_read(Path(spec.data))
     annotation = spec.regions and name.endswith(boxes.SUFFIXES) and path.is_file()
-    shard = dataset.layout == shards.LAYOUT and name.endswith(parquet.SUFFIX)
+    shard = dataset.layout == SHARDS_LAYOUT and name.endswith(parquet.SUFFIX)
     inside = folder is not None and path.is_relative_to(folder)
     if inside and (is_image(name) or annotation or shard or holds_or_hides_labels(path)):
         return True

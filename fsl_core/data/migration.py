@@ -7,7 +7,7 @@ from functools import cache
 from fsl_core.base.errors import UserError
 from fsl_core.base.schema import Json, typed
 from fsl_core.base.settings import Settings
-from fsl_core.data.inference.layouts.folders import FOLDER_NAMES, shared_depth, split_folders
+from fsl_core.data.inference.layout import FOLDER_NAMES, shared_depth, split_folders
 from fsl_core.data.opening import NAMED, open_dataset
 from fsl_core.data.split_names import SPLITS, without_splits
 from fsl_core.specs.data import DataSpec

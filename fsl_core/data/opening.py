@@ -18,13 +18,12 @@ from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_stamp
 from fsl_core.data import demo, vectors
 from fsl_core.data.annotations import boxes
-from fsl_core.data.assembly import CONTAINERS, image_dataset, open_source
+from fsl_core.data.assembly import CONTAINERS, open_shards, open_source
 from fsl_core.data.dataset import Dataset, with_reasons
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.selection import filtered
-from fsl_core.data.shards import shard_layout
-from fsl_core.data.sources import downloads, tars
-from fsl_core.data.sources.archives import open_zip
+from fsl_core.data.sources import downloads
+from fsl_core.data.sources.archives import TAR_SUFFIXES, open_tar, open_zip
 from fsl_core.data.sources.folder import open_folder
 from fsl_core.data.summary import OpenedDataset
 from fsl_core.data.tables import label_files, parquet
@@ -165,13 +164,12 @@ def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Datase
         source = open_folder(path.parent, settings.data_root, only=path.name)
     elif name.endswith(".zip"):
         source = open_zip(path, spec.name_encoding)
-    elif name.endswith(tars.SUFFIXES):
-        source = tars.open_tar(path, spec.name_encoding, cache_dir, progress)
+    elif name.endswith(TAR_SUFFIXES):
+        source = open_tar(path, spec.name_encoding, cache_dir, progress)
     elif vectors.holds_vectors(path):
         return vectors.open_vectors(path, spec)
     elif parquet.holds(path, name):
-        layout = shard_layout(path, {path.name: file_stamp(path)}, lambda _: path, spec, cache_dir, progress)
-        return image_dataset(layout, spec, cache_dir, progress)[0]
+        return open_shards(path, {path.name: file_stamp(path)}, lambda _: path, spec, cache_dir, progress)
     elif name.endswith(_BESIDE_IMAGES):
         source, spec = open_folder(path.parent, settings.data_root), _with_data_as_table(spec)
     else:

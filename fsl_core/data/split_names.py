@@ -85,9 +85,8 @@ def _splits_among(below: dict[str, set[Folders]]) -> dict[str, tuple[str, Folder
     if len(splits) == len(below):
         if len(splits_of) == 1:
             return {name: (split, ()) for name, split in splits.items()}
-        if (
-            all(len(sides) > 1 for sides in splits_of.values()) and "" not in splits_of
-        ):  # cats_train, cats_test, dogs_train
+        # The names may hold the classes too: cats_train, cats_test, dogs_train.
+        if all(len(sides) > 1 for sides in splits_of.values()) and "" not in splits_of:
             return {name: (split, (_parsed(name)[1],)) for name, split in splits.items()}
     # Whatever else they are called, folders that hold the same classes are splits, and so are their siblings.
     classes = [below[name] - {()} for name, split in splits.items() if split != "unlabelled" and below[name] - {()}]

@@ -24,8 +24,8 @@ from fsl_core.data.outsized import without_outsized
 from fsl_core.data.sources.archives import check_expansion
 from fsl_core.data.tables import parquet, sheets
 from fsl_core.data.tables.header import table_in_order
+from fsl_core.data.tables.joining import with_given_table
 from fsl_core.data.tables.label_file import LabelFile
-from fsl_core.data.tables.merging import with_given_table
 from fsl_core.data.tables.table import Table
 from fsl_core.specs.data import DataSpec
 

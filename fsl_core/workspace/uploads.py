@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import write_bytes
-from fsl_core.data.inference.discovery import is_own_table
+from fsl_core.data.inference.discovery import is_likely_label_file
 from fsl_core.data.opening import SUFFIXES, folder_read, open_dataset
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.tables import label_files, sheets
@@ -67,7 +67,7 @@ def keep_data(files: Sequence[tuple[str, bytes]], settings: Settings) -> Upload:
     unused = tuple(table.name for table in tables if table not in related and table.suffix.lower() in sheets.SUFFIXES)
     if len(related) > 1 and data != root:
         raise UserError(f"{listing(table.name for table in related)} all name these images. Upload one of them.")
-    found_anyway = data == root and any(table.parent != root and is_own_table(table.name) for table in related)
+    found_anyway = data == root and any(table.parent != root and is_likely_label_file(table.name) for table in related)
     return Upload(str(data), str(related[0]) if len(related) == 1 and not found_anyway else None, unused)
 
 

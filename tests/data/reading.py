@@ -1,10 +1,8 @@
 """Read a label file that is given as text, without any images on the disk."""
 
 from fsl_core.base.notices import as_texts
-from fsl_core.data.tables.joining import join
-from fsl_core.data.tables.label_file import LabelFile
-from fsl_core.data.tables.matching import Matcher
-from fsl_core.data.tables.merging import merged
+from fsl_core.data.tables.joining import join, merged
+from fsl_core.data.tables.label_file import LabelFile, Matcher
 from fsl_core.specs.data import DataSpec
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fsl_core import UserError, open_data
-from fsl_core.data.inference.discovery import is_own_table
+from fsl_core.data.inference.discovery import is_likely_label_file
 from tests.data.reading import read_labels
 from tests.helpers import write_images
 
@@ -62,7 +62,7 @@ def test_label_studio(folder, form, url):
     annotations = {id_: [choice(name, by=n // 2)] for n, (id_, name) in enumerate(CLASSES.items())}
     path = write_studio(folder, form, annotations, URLS[url])
     assert [task_of(dataset) for dataset in in_every_way(path)] == [CLASSES] * 3
-    assert is_own_table(path.name)
+    assert is_likely_label_file(path.name)
 
 
 @pytest.mark.parametrize("form", ["csv", "json", "min"])
@@ -205,7 +205,7 @@ def test_only_unmistakable_files_are_read_unasked(folder):
     assert dataset.summary()["labels"] == {"label": {"pics": 4}}
     assert [warning.text.split()[0] for warning in dataset.warnings] == ["labels.csv", "mine.csv"]
     assert "Other files, which are not images: 3 .csv, 1 .txt." in dataset.summary()["account"]
-    assert not is_own_table("predictions.csv")
+    assert not is_likely_label_file("predictions.csv")
 
 
 def test_class_folders_outrank_a_table_that_was_not_asked_for(tmp_path):

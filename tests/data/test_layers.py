@@ -16,7 +16,7 @@ LAYERS = [
     {"tables"},
     {"annotations"},
     {"inference"},
-    {"vectors", "shards", "render"},
+    {"vectors"},
     {"assembly", "demo"},
     {"memory"},
     {"opening"},

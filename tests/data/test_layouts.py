@@ -11,7 +11,7 @@ import pytest
 import torchvision
 
 from fsl_core import UserError, open_data
-from fsl_core.data.inference.layouts.fruits import CLIPS
+from fsl_core.data.inference.benchmarks import CLIPS
 from tests.helpers import photo, settings, write_images
 
 
@@ -114,10 +114,10 @@ def test_cifar_100(tmp_path, form):
 
 
 def test_cifars_split_is_cifar_fs(real):
-    from fsl_core.data.inference.layouts.cifar import _SPLIT
+    from fsl_core.data.inference.benchmarks import _CIFAR_SPLIT
 
     dataset = open_data(real / "cifar-fs.zip")
-    assert [_SPLIT.get(name, "train") for name in dataset.labels["label"]] == list(dataset.labels["split"])
+    assert [_CIFAR_SPLIT.get(name, "train") for name in dataset.labels["label"]] == list(dataset.labels["split"])
 
 
 def test_pickled_code_is_never_run(tmp_path):

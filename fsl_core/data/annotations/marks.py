@@ -9,7 +9,7 @@ from PIL import Image
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.annotations.annotated_images import pair
 from fsl_core.data.annotations.boxes import Annotation, box_files, read_annotations
-from fsl_core.data.annotations.mask_pixels import read_mask
+from fsl_core.data.annotations.masks import read_mask
 from fsl_core.data.annotations.regions import regions_in
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import BadImage

@@ -4,13 +4,18 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from fsl_core.data.annotations.mask_pixels import is_drawing, is_mask_of
+import numpy as np
+from PIL import Image
+
 from fsl_core.data.headings import words
 from fsl_core.data.items import BadImage
+from fsl_core.data.pixels.images import decode, raster_of
+from fsl_core.data.reading import AS_STORED, PixelReading
 from fsl_core.data.sources.source import Source
 from fsl_core.data.split_names import split_in
 
@@ -25,6 +30,9 @@ _SAMPLE = 12  # of each kind of candidate: enough to notice a mixture, and decod
 
 Pairs = dict[str, str | None]
 """A mask's id -> its photo's, where that was found."""
+
+_SIDE = 128  # pixels that are compared
+_FLAT = 0.9  # of a mask's pixels lie inside its areas; a photo's noise leaves far fewer alike
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,8 @@ def find_masks(source: Source, ids: Sequence[str]) -> Masks:
             pairs = {id_: index.photo_of(id_) for id_ in group}
             paired = sum(1 for photo in pairs.values() if photo)
             # Among drawings, a folder called `masks` that pairs with nothing is a class.
-            is_plausible = 2 * paired >= len(pairs) or (kind.is_clear and (paired or not is_drawing(source, photos[0])))
+            mostly_paired = 2 * paired >= len(pairs)
+            is_plausible = mostly_paired or (kind.is_clear and (paired or not _is_drawing(source, photos[0])))
             if is_plausible and (found := _confirmed(source, pairs, kind.is_clear)):
                 masks.photo_of.update(found)
                 masks.descriptions.append(kind.description)
@@ -184,7 +193,7 @@ def _confirmed(source: Source, pairs: Pairs, clearly_named: bool) -> Pairs:
     @cache
     def is_mask(id_: str) -> bool | None:
         try:
-            return is_mask_of(source, id_, pairs[id_], clearly_named)
+            return _is_mask_of(source, id_, pairs[id_], clearly_named)
         except (BadImage, OSError):
             return None
 
@@ -196,3 +205,63 @@ def _confirmed(source: Source, pairs: Pairs, clearly_named: bool) -> Pairs:
     if all(votes) or (clearly_named and 2 * sum(votes) > len(votes)):
         return {id_: photo for id_, photo in pairs.items() if photo or clearly_named or is_mask(id_)}
     return {id_: photo for id_, photo in pairs.items() if photo and is_mask(id_)}
+
+
+def read_mask(source: Source, id_: str) -> Image.Image:
+    """A mask, or a file that may be one, in RGB. Raises BadImage or OSError."""
+    content, reading = source.read(id_), AS_STORED
+    # In its type's range, a photo of 12 bits would be all but black, and so flat.
+    if (raster := raster_of(content)) and np.isfinite(values := raster.measurements(None)).any():
+        finite = values[np.isfinite(values)]
+        reading = PixelReading(intensity=(float(finite.min()), float(finite.max())))
+    return decode(content, reading=reading)
+
+
+def _is_drawing(source: Source, id_: str) -> bool:
+    """Whether an image is flat areas, as a mask is and a photo is not."""
+    with suppress(BadImage, OSError):
+        return _is_flat(_pixels(source, id_)[0])
+    return False
+
+
+def _is_mask_of(source: Source, id_: str, photo_id: str | None, clearly_named: bool) -> bool:
+    """Whether the file looks like a mask of this photo, or without one, like any. Raises BadImage or OSError."""
+    mask, aspect = _pixels(source, id_)
+    if not _is_flat(mask):
+        return False
+    if photo_id is None or (clearly_named and _is_grey_or_on_black(mask)):
+        return _is_grey_or_on_black(mask)
+    photo, photo_aspect = _pixels(source, photo_id)
+    same_shape = abs(aspect / photo_aspect - 1) < 0.05  # a mask may have been resized
+    same_picture = np.abs(mask - photo).mean() <= max(mask.std() / 10, 1)  # JPEG changes a drawing by less
+    photo_is_like_a_mask = _is_grey_or_on_black(photo) and photo.std() > 1
+    both_drawings = _is_flat(photo) and (photo_is_like_a_mask or not _is_grey_or_on_black(mask))
+    return same_shape and not same_picture and not both_drawings
+
+
+def _pixels(source: Source, id_: str) -> tuple[np.ndarray, float]:
+    """A sample [side, side, 3] of the image's values, and its width over its height."""
+    image = read_mask(source, id_)
+    return np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST), np.int64), image.width / image.height
+
+
+def _is_grey(pixels: np.ndarray) -> bool:
+    return bool((pixels.max(2) - pixels.min(2) <= 2).all())
+
+
+def _is_grey_or_on_black(pixels: np.ndarray) -> bool:
+    """Whether it is coloured as most masks are. A flat image in other colours could as well be an icon."""
+    return _is_grey(pixels) or bool((pixels == 0).all(2).any())
+
+
+def _is_flat(pixels: np.ndarray) -> bool:
+    """Whether [side, side, 3] is areas of a few values."""
+    colours = pixels @ [1 << 16, 1 << 8, 1]
+    counts = np.sort(np.unique(colours, return_counts=True)[1])[::-1]
+    few_values = counts[:4].sum() >= _FLAT * colours.size
+    # Instances and classes may be many. A photo on a plain ground has thousands of colours all the same.
+    inside = (colours[1:, 1:] == colours[:-1, 1:]) & (colours[1:, 1:] == colours[1:, :-1])
+    areas = inside.mean() >= _FLAT and len(counts) <= 64
+    black, white = (pixels < 32).mean(), (pixels > 223).mean()  # JPEG leaves ripples around an edge
+    two_tones = _is_grey(pixels) and min(black, white) > 0 and black + white >= 0.97
+    return bool(few_values or areas or two_tones)

@@ -16,7 +16,7 @@ from fsl_core.base.errors import UserError, counted, images_have, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.storage import content_digest
 from fsl_core.data.annotations.annotated_images import Pairing
-from fsl_core.data.annotations.boxes import Annotation, Corners
+from fsl_core.data.annotations.boxes import Annotation, Box, Corners
 from fsl_core.data.dataset import Dataset, LabelOrigin, with_reasons
 from fsl_core.data.items import BadImage, ChangedImage, Images, Pixels
 from fsl_core.data.pixels.images import Frame
@@ -56,14 +56,9 @@ class RegionPixels:
         name, left, top, right, bottom = self.regions[id_]
         photo = self._photo(name, reading)
         across, down = (round((reading.context or 0) * length) for length in (right - left, bottom - top))
-        return photo.crop(
-            (
-                max(left - across, 0),
-                max(top - down, 0),
-                min(right + across, photo.width),
-                min(bottom + down, photo.height),
-            )
-        )
+        left, right = max(left - across, 0), min(right + across, photo.width)
+        top, bottom = max(top - down, 0), min(bottom + down, photo.height)
+        return photo.crop((left, top, right, bottom))
 
     def outlined(self, id_: str, size: int, reading: PixelReading) -> Image.Image:
         """The whole photo, scaled to fit a square, with the box drawn on it."""
@@ -162,9 +157,8 @@ def _regions(photo: str, annotation: Annotation, frame: Frame) -> list[tuple[str
         return [(photo, "", why)]
     found: list[tuple[str, str, Region | str]] = []
     for number, box in enumerate(annotation.boxes, 1):
-        label, region = (
-            ("", box) if isinstance(box, str) else (box.label, _region(photo, box.corners, annotation, frame))
-        )
+        label = box.label if isinstance(box, Box) else ""
+        region = _region(photo, box.corners, annotation, frame) if isinstance(box, Box) else box
         suffix = "_".join(map(str, region[1:])) if isinstance(region, Region) else f"box{number}"
         found.append((f"{photo}#{suffix}", label, region))
     seen: Counter[str] = Counter()

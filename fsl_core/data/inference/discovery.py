@@ -9,19 +9,19 @@ from pathlib import Path, PurePosixPath
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.headings import is_bookkeeping, words
-from fsl_core.data.sources.own_files import is_own_output
 from fsl_core.data.sources.source import Source
 from fsl_core.data.split_names import split_in
 from fsl_core.data.tables import label_files, sheets
 from fsl_core.data.tables.joining import join
-from fsl_core.data.tables.label_file import LabelFile
-from fsl_core.data.tables.matching import Matcher
+from fsl_core.data.tables.label_file import LabelFile, Matcher
 from fsl_core.data.tables.table import Table, UnrelatedTable
+from fsl_core.data.text import decode_text
 from fsl_core.specs.data import DataSpec
 
 _LABEL_WORD = re.compile(r"label|class|annotation|export|truth|timelapse|metadata|^project \d+ at|\blist\b")
 _RESULT_WORD = re.compile(r"predict|submission|result|score")
 _TOOL_MARK = re.compile(rb'annotation_id|"from_name"|<tag |RelativePath')
+_EXPORTED_LABELS = re.compile(r"labels( ?\(\d+\)|-\d+)?\.csv")  # a browser numbers a second download
 _BOX_COLUMNS = {"xmin", "x_min", "bbox", "x1", "x_center"}
 _MOST_OF_A_KIND = 12  # more files of one type in one folder are notes on single images
 _MOST_TRIED = 200  # files, nearest the top first
@@ -29,7 +29,7 @@ _MOST_HINTED = 5  # tables that are read only to tell the user about them
 _FITTING = 0.5  # of an unmistakable table's rows name an image each
 
 
-def is_own_table(name: str) -> bool:
+def is_likely_label_file(name: str) -> bool:
     """Whether a file of this name may be read as labels without being asked for."""
     path = PurePosixPath(name)
     return path.suffix.lower() in (".json", ".xml") or _is_named_for_labels(path)
@@ -39,7 +39,17 @@ def holds_or_hides_labels(path: Path) -> bool:
     """Whether writing a table of results here would replace a label file, or be taken for one."""
     if _is_metadata(path.name) or path.name.lower().endswith("_classes.csv"):
         return True
-    return is_own_table(path.name) and path.is_file() and not is_own_output(path.name, path.read_bytes())
+    return is_likely_label_file(path.name) and path.is_file() and not _is_program_output(path.name, path.read_bytes())
+
+
+def _is_program_output(name: str, content: bytes) -> bool:
+    """Whether a CSV may be this program's predictions or exported labels, which are read only when asked for."""
+    try:
+        header = decode_text(name, content).partition("\n")[0].strip().split(",")
+    except UserError:
+        return False
+    exported = _EXPORTED_LABELS.fullmatch(PurePosixPath(name).name) and header[0] in ("file_name", "image_path")
+    return bool(exported) or "prediction" in header or "model_prediction" in header
 
 
 def _is_named_for_labels(path: PurePosixPath) -> bool:
@@ -70,12 +80,12 @@ class Discovery:
         likely: list[Table] = []
         unasked: list[Table] = []
         for id_ in self._candidates():
-            if not is_own_table(id_) and (has_classes or len(unasked) >= _MOST_HINTED):
+            if not is_likely_label_file(id_) and (has_classes or len(unasked) >= _MOST_HINTED):
                 continue
             if table := self._tried(id_, has_classes):
-                if is_own_table(id_) and table.from_tool:
+                if is_likely_label_file(id_) and table.from_tool:
                     read.append(table)
-                elif _is_named_for_labels(PurePosixPath(id_)) and not is_own_output(id_, self._source.read(id_)):
+                elif _is_named_for_labels(PurePosixPath(id_)) and not _is_program_output(id_, self._source.read(id_)):
                     likely.append(table)
                 else:
                     unasked.append(table)

@@ -1,9 +1,13 @@
 """Decide which of a source's files are the images and what their labels are, with a notice of each decision."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+
+import msgspec
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
@@ -11,20 +15,19 @@ from fsl_core.data.annotations.masks import Masks, find_masks, given_masks
 from fsl_core.data.dataset import Labelling, LabelOrigin
 from fsl_core.data.headings import are_parts, is_bookkeeping
 from fsl_core.data.inference import naming
+from fsl_core.data.inference.benchmarks import AS_PLAIN_FOLDERS, published
 from fsl_core.data.inference.discovery import Discovery
-from fsl_core.data.inference.layouts import AS_PLAIN_FOLDERS, published
-from fsl_core.data.inference.layouts.folders import CLASS_FOLDERS, FLAT_FOLDER, FOLDER_NAMES, class_folders
-from fsl_core.data.inference.layouts.layout import Layout, images_in
-from fsl_core.data.sources.own_files import report_files
+from fsl_core.data.inference.layout import CLASS_FOLDERS, FLAT_FOLDER, FOLDER_NAMES, Layout, class_folders, images_in
 from fsl_core.data.sources.source import Source
-from fsl_core.data.tables.joining import join
+from fsl_core.data.tables.joining import join, merged, splits_by_file
 from fsl_core.data.tables.label_file import LabelFile
-from fsl_core.data.tables.label_files import one_hot
-from fsl_core.data.tables.merging import merged, splits_by_file
+from fsl_core.data.tables.label_files import ONE_HOT
 from fsl_core.data.tables.table import HoldsBoxes, Table
 from fsl_core.specs.data import GUESSES, DataSpec, Labels
 
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
+
+_RECORD = "record.json"
 
 
 def understand(source: Source, spec: DataSpec) -> Layout:
@@ -32,7 +35,7 @@ def understand(source: Source, spec: DataSpec) -> Layout:
     if unknown := set(spec.no_guess) - GUESSES.keys():
         remedy = Remedy(f"Choose among {', '.join(GUESSES)}", {"no_guess": None})
         raise UserError(f"There is no guess called '{min(unknown)}'.", remedy)
-    if reports := report_files(source):
+    if reports := _report_files(source):
         source = replace(source, stamps={id_: stamp for id_, stamp in source.stamps.items() if id_ not in reports})
     image_files = images_in(source)
     benchmark = None if "benchmarks" in spec.no_guess else published(source)
@@ -132,7 +135,7 @@ def _with_tables(layout: Layout, tables: Sequence[Table], spec: DataSpec) -> Lay
     added, notices = merged(tables, layout.ids, spec)
     folders = layout.labels.get("label", {})
     if "label" in added and _varies(folders):
-        if any(table.kind == one_hot.KIND for table in tables):  # the file itself has no column of that name
+        if any(table.kind == ONE_HOT for table in tables):  # the file itself has no column of that name
             added = {"class": added.pop("label")} | added
         elif added["label"].origin.from_tool and added["label"] != folders:
             added.setdefault("folder", Labelling(folders, LabelOrigin(FOLDER_NAMES)))
@@ -169,3 +172,28 @@ def _other_files(ids: Sequence[str]) -> Iterator[Notice]:
     if kinds := Counter(PurePosixPath(id_).suffix.lower() or "without an extension" for id_ in ids):
         counts = listing(f"{count:,} {kind}" for kind, count in kinds.most_common())
         yield info("other-files", f"Other files, which are not images: {counts}.")
+
+
+class _Record(msgspec.Struct):
+    format: str = ""
+    files: dict[str, str] | None = None
+
+
+def _report_files(source: Source) -> set[str]:
+    """The reports that this program wrote among the data: each run record, with its page, figures and tables."""
+    found: set[str] = set()
+    for id_ in [id_ for id_ in source.stamps if id_.endswith(_RECORD) and id_.rpartition("/")[2] == _RECORD]:
+        folder = id_.removesuffix(_RECORD)
+        with suppress(OSError, msgspec.DecodeError):
+            record = msgspec.json.decode(source.read(id_), type=_Record)
+            if record.format == "fewshot-record":
+                listed = [folder + name for name in record.files or ("report.html",)]
+                found |= {id_, *listed, *_figures_and_tables(source, folder)}
+    return found & source.stamps.keys()
+
+
+def _figures_and_tables(source: Source, folder: str) -> set[str]:
+    """A report's figures, known by their PDF, and its tables, known by their .tex. A class may be called `figures`."""
+    marks = re.compile(re.escape(folder) + r"(figures/[^/]+\.pdf|tables/[^/]+\.tex)")
+    stems = {id_.rpartition(".")[0] for id_ in source.stamps if marks.fullmatch(id_)}
+    return {f"{stem}.{suffix}" for stem in stems for suffix in ("png", "svg", "pdf", "csv", "md", "tex")}

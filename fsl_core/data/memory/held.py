@@ -1,4 +1,4 @@
-"""What every kind of container is first turned into: its items, and a table of their classes."""
+"""What every kind of container is first turned into: its items, with a table of their classes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ EXPECTED = (
     "images, paths or arrays; a DataFrame; or a torch or Hugging Face data set"
 )
 Labellings = Mapping[str, list[str]]
+
+CHANNELS = (1, 3, 4)  # grey, RGB and RGBA
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,3 +64,24 @@ def class_texts(values: Any, names: Sequence[str] | None = None) -> list[str]:
     if isinstance(values, str | bytes | Mapping | set) or not np.iterable(values):
         raise UserError(f"A labelling must be a list with a class for each item, not a {type(values).__name__}.")
     return [class_text(value, names) for value in (as_array(values) if isinstance(values, torch.Tensor) else values)]
+
+
+def held_array(data: np.ndarray | torch.Tensor, labels: int | None) -> Held:
+    """The vectors or images in an array. The number of `labels` tells a few grey images from one in colour."""
+    array = as_array(data)
+    if array.ndim == 1 and array.dtype.kind in "OU":
+        return Held(array.tolist(), Table("the array"))
+    if array.ndim not in (2, 3, 4):
+        raise UserError(
+            f"The array has the shape {list(array.shape)}. Give vectors as [row, dim], or images as [image, height, "
+            "width] or [image, height, width, channel]."
+        )
+    if array.ndim == 3 and len(array) != labels:
+        if array.shape[2] in CHANNELS or (len(array) in CHANNELS and isinstance(data, torch.Tensor)):
+            return Held([array], Table("the image"))
+        if len(array) in CHANNELS[1:]:
+            raise UserError(
+                f"An array of the shape {list(array.shape)} may be one image or {len(array)} grey ones. Give a list: "
+                "[array] for one, or list(array) for several."
+            )
+    return Held(array, Table("the array"))

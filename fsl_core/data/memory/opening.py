@@ -19,11 +19,9 @@ from fsl_core.base.progress import Progress
 from fsl_core.data.assembly import image_dataset
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.inference.layouts.folders import class_folders
-from fsl_core.data.inference.layouts.layout import Layout
-from fsl_core.data.memory.arrays import held_array
+from fsl_core.data.inference.layout import Layout, class_folders
 from fsl_core.data.memory.frames import held_frame, held_hub_set
-from fsl_core.data.memory.held import EXPECTED, Held, Labellings, as_array, class_texts, is_vector
+from fsl_core.data.memory.held import EXPECTED, Held, Labellings, as_array, class_texts, held_array, is_vector
 from fsl_core.data.memory.sources import copied, listed
 from fsl_core.data.memory.torch_sets import held_torch_set
 from fsl_core.data.outsized import without_outsized

@@ -7,7 +7,6 @@ import unicodedata
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +18,14 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import Progress
 from fsl_core.base.storage import file_stamp
 from fsl_core.data import limits
-from fsl_core.data.memory.arrays import channels_last, scale_to_8_bits
-from fsl_core.data.memory.held import as_array
+from fsl_core.data.memory.held import CHANNELS, as_array
 from fsl_core.data.sources.packed import Span, append, open_packed
 from fsl_core.data.sources.source import TOO_LARGE, Source
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
+_MOST_BANDS = 16  # an axis that is longer is a side of the image
+_OVERSHOOT = 0.1  # by which a resized image of 0 to 1 may pass its ends
+_SURELY_LEVELS = 64  # floats from 0 that reach this and stay within 255 are 8-bit levels, even if they are not whole
 _IN_MEMORY = 2**28  # bytes of images, past which they wait in a temporary file
 
 
@@ -40,11 +41,7 @@ def listed(paths: Sequence[str | os.PathLike[str]]) -> tuple[Source, list[str]]:
     files = dict(zip(ids, whole, strict=True))
     stamps = {id_: str(file_stamp(path)) for id_, path in files.items() if path.stat().st_size <= limits.FILE_BYTES}
     skipped = [(id_, TOO_LARGE) for id_ in files if id_ not in stamps]
-    return Source(place, stamps, partial(_read, files), skipped), ids
-
-
-def _read(files: Mapping[str, Path], id_: str) -> bytes:
-    return files[id_].read_bytes()
+    return Source(place, stamps, lambda id_: files[id_].read_bytes(), skipped), ids
 
 
 def copied(items: Iterable[object], ids: Sequence[str], keep_values: bool, progress: Progress) -> Source:
@@ -58,7 +55,7 @@ def copied(items: Iterable[object], ids: Sequence[str], keep_values: bool, progr
         if isinstance(file, np.ndarray):
             waiting[row], file = file, b""
         spans.append(append(pack, file))
-    scale = scale_to_8_bits(list(waiting.values())) if waiting and not keep_values else None
+    scale = _scale_to_8_bits(list(waiting.values())) if waiting and not keep_values else None
     for row, values in waiting.items():
         ordinary = None if scale is None else (values * scale).round().clip(0, 255).astype(np.uint8)
         spans[row] = append(pack, _encoded(values if ordinary is None else ordinary))
@@ -83,7 +80,7 @@ def _file_or_array(item: object, row: int) -> bytes | np.ndarray:
         raise UserError(
             f"Item {row} is of the type {type(item).__name__}. An image is a PIL image, a path, bytes or an array."
         )
-    values = channels_last(as_array(item))
+    values = _channels_last(as_array(item))
     if values.dtype.kind == "f" and not np.isfinite(values).any():
         raise UserError(f"Image {row} holds nothing but NaN or infinite values. Remove it.")
     if values.dtype == bool:
@@ -102,7 +99,7 @@ def _of_picture(image: Image.Image) -> bytes:
 def _encoded(values: np.ndarray) -> bytes:
     """An image file that holds the values [height, width, channel] without loss."""
     grey = values.shape[2] == 1
-    if values.dtype == np.uint8 and values.shape[2] in (1, 3, 4):
+    if values.dtype == np.uint8 and values.shape[2] in CHANNELS:
         return _of_picture(Image.fromarray(values[..., 0] if grey else values))
     file = io.BytesIO()
     stored = values.astype(np.float32) if values.dtype.kind == "f" or values.dtype.itemsize > 4 else values
@@ -111,3 +108,44 @@ def _encoded(values: np.ndarray) -> bytes:
     else:
         tifffile.imwrite(file, stored, photometric="minisblack", planarconfig="contig")
     return file.getvalue()
+
+
+def _channels_last(image: np.ndarray) -> np.ndarray:
+    """[height, width, channel], from an image that has its channels first, last or not at all."""
+    if image.dtype.kind in "buif" and image.size:
+        if image.ndim == 2:
+            return image[..., None]
+        if image.ndim == 3 and min(image.shape[0], image.shape[2]) <= _MOST_BANDS:
+            last = image.shape[2] in CHANNELS or (image.shape[0] not in CHANNELS and image.shape[2] <= len(image))
+            return image if last else image.transpose(1, 2, 0)
+    raise UserError(
+        f"An array of {image.dtype} {list(image.shape)} is no image. Give numbers as [height, width], [height, width, "
+        "channel] or [channel, height, width]."
+    )
+
+
+def _scale_to_8_bits(images: Sequence[np.ndarray]) -> float | None:
+    """The factor that makes them all ordinary images, or None if they are measurements that need an intensity range.
+
+    None of `images` [height, width, channel] is 8-bit already. One factor serves all, as brightness may be the class.
+    """
+    if any(image.dtype.kind in "ui" and image.dtype.itemsize < 4 for image in images):
+        return None
+    low, high = min(float(image.min()) for image in images), max(float(image.max()) for image in images)
+    if not np.isfinite([low, high]).all():
+        return None
+    if low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT:
+        return 255.0
+    if low >= 0 and high <= 255 and (high >= _SURELY_LEVELS or not any((image % 1).any() for image in images)):
+        if any(image.max() <= 1 and (image % 1).any() for image in images):
+            raise UserError(
+                "Some images run from 0 to 1, and others up to 255. Give all on one scale, or say what is black and "
+                "white: intensity=(low, high)."
+            )
+        return 1.0
+    if low < 0 and any(image.shape[2] == 3 for image in images):
+        raise UserError(
+            f"The images run from {low:.3g} to {high:.3g}, as normalised ones do, and each encoder normalises for "
+            "itself. Give them as 0 to 1 or 0 to 255, or say what is black and white: intensity=(low, high)."
+        )
+    return None

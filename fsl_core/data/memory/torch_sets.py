@@ -53,7 +53,7 @@ def _items(data: Any, rows: Sequence[int], labels: list[str]) -> Iterator[object
     names = None if relabel else _class_names(data)
     if _is_torchvisions(data):
         data = copy.copy(data)
-        data.transform = _unchanged
+        data.transform = lambda image: image
         if getattr(data, "transforms", None):  # some data sets call only this, on an image and its target
             data.transforms = lambda image, target: (image, relabel(target) if relabel else target)
     reads_files = type(data).__getitem__.__qualname__ == "DatasetFolder.__getitem__"
@@ -66,10 +66,6 @@ def _items(data: Any, rows: Sequence[int], labels: list[str]) -> Iterator[object
             item, target = _pair(data[row])
         labels.append(class_text(target, names))
         yield item
-
-
-def _unchanged(image: object) -> object:
-    return image
 
 
 def _class_names(data: object) -> list[str] | None:

@@ -1,12 +1,20 @@
-"""Image files as items."""
+"""Image files as items, each known by the digest of its content."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+import msgspec
 from PIL import Image
 
-from fsl_core.base.storage import content_digest
-from fsl_core.data.items import ChangedImage
-from fsl_core.data.pixels.images import check, decode
+from fsl_core.base.errors import UserError
+from fsl_core.base.progress import Progress
+from fsl_core.base.storage import content_digest, fingerprint, write_bytes
+from fsl_core.data import limits
+from fsl_core.data.items import BadImage, ChangedImage
+from fsl_core.data.pixels.images import Frame, check, decode, frame_of
+from fsl_core.data.pixels.scientific import Samples
 from fsl_core.data.reading import PixelReading
 from fsl_core.data.sources.source import Source
 
@@ -23,3 +31,41 @@ class FilePixels:
         if (now := content_digest(file)) != content:
             raise ChangedImage(now, check(file) is not None)
         return decode(file, at_least, reading)
+
+
+class Scanned(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A file that is a whole image."""
+
+    stamp: str
+    content: str
+    samples: Samples | None
+    """None for an ordinary image."""
+    frame: Frame | None
+    """None unless it was asked for."""
+
+
+def scan(
+    source: Source, ids: Sequence[str], cache_dir: Path, progress: Progress, frames: bool = False
+) -> tuple[dict[str, Scanned], dict[str, str]]:
+    """The good images, and the faults of the others. The scan is cached, so only new and changed files are read."""
+    path = cache_dir / "scans" / f"{fingerprint('scan', 2, source.place, limits.IMAGE_PIXELS, frames)}.json"
+    known: dict[str, Scanned] = {}
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        known = msgspec.json.decode(path.read_bytes(), type=dict[str, Scanned])
+    stamps = source.stamps
+    stale = [id_ for id_ in ids if id_ not in known or known[id_].stamp != stamps[id_]]
+    faults = {}
+    for done, id_ in enumerate(stale):
+        if done % 200 == 0:
+            progress("Checking images", done, len(stale))
+        try:
+            file = source.read(id_)
+            samples = check(file)
+            known[id_] = Scanned(stamps[id_], content_digest(file), samples, frame_of(file) if frames else None)
+        except (OSError, BadImage) as error:
+            faults[id_] = getattr(error, "strerror", None) or str(error)
+    if len(stale) > len(faults):
+        progress("Checking images", len(stale), len(stale))
+        with suppress(UserError):  # looking at data needs no room on the disk
+            write_bytes(path, msgspec.json.encode({id_: file for id_, file in known.items() if id_ in stamps}))
+    return {id_: known[id_] for id_ in ids if id_ not in faults}, faults

@@ -26,13 +26,13 @@ warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlu
 _NEVER = {"EPS", "IPTC", "WMF", "BUFR", "GRIB", "HDF5", "MPEG"}
 _FORMATS = tuple(name for name in dict.fromkeys(["JPEG", "PNG", "TIFF", "BMP", *Image.ID]) if name not in _NEVER)
 _SUFFIXES = {suffix for suffix, name in Image.EXTENSION.items() if name in _FORMATS} | {".mpo", ".btf", ".tf8"}
-SUFFIXES = tuple(sorted(_SUFFIXES))
 _USUAL_SUFFIXES = {name: suffix for suffix, name in Image.EXTENSION.items()} | {
     "JPEG": ".jpg",
     "MPO": ".jpg",
     "PNG": ".png",
     "TIFF": ".tif",
 }
+_UNKNOWN = "truncated, or not an image in a supported format"
 _EXIF = b"Exif\0\0"
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -134,15 +134,15 @@ def _open(content: bytes) -> Image.Image | None:
     try:
         image = Image.open(io.BytesIO(content), formats=_FORMATS)
     except Image.DecompressionBombError as error:
-        raise _too_large() from error
+        raise TooLarge from error
     except Exception as error:
         if content.startswith(TIFF_SIGNATURES):
             return None
         if not content.startswith(b"\xff\xd8") or _EXIF not in content:
-            raise _unknown() from error
+            raise BadImage(_UNKNOWN) from error
         return _open_past_exif(content)
     if image.width * image.height > limits.IMAGE_PIXELS:
-        raise _too_large()
+        raise TooLarge
     return image
 
 
@@ -155,17 +155,9 @@ def _open_past_exif(jpeg: bytes) -> Image.Image:
     return image
 
 
-def _too_large() -> BadImage:
-    return BadImage(f"more than the limit of {limits.IMAGE_PIXELS:,} pixels, or {limits.RASTER_BYTES:,} bytes of them")
-
-
-def _unknown() -> BadImage:
-    return BadImage("truncated, or not an image in a supported format")
-
-
 def _known(image: Image.Image | None) -> Image.Image:
     if image is None:
-        raise _unknown()
+        raise BadImage(_UNKNOWN)
     return image
 
 
@@ -175,8 +167,6 @@ def _decoding() -> Iterator[None]:
         yield
     except BadImage:
         raise
-    except TooLarge as error:
-        raise _too_large() from error
     except Exception as error:  # the decoders raise a dozen unrelated types
         raise BadImage(f"truncated or damaged ({error})") from error
 

@@ -14,8 +14,8 @@ from fsl_core.base.errors import UserError, images_have, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.storage import fingerprint, write_bytes
 from fsl_core.data.items import BadImage
+from fsl_core.data.pixels.files import Scanned
 from fsl_core.data.pixels.images import raster_of
-from fsl_core.data.pixels.scan import Scanned
 from fsl_core.data.pixels.scientific import Samples, default_bands
 from fsl_core.data.reading import PixelReading
 from fsl_core.data.sources.source import Source

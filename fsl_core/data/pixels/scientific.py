@@ -10,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
 from fsl_core.data import limits
+from fsl_core.data.items import BadImage
 from fsl_core.data.reading import PixelReading
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -21,8 +22,11 @@ _SENTINEL_2_BANDS = (12, 13)  # with and without the cirrus band; red, green and
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # a bad file is reported once, by name
 
 
-class TooLarge(Exception):
+class TooLarge(BadImage):
     """The file's header promises more than the limits allow."""
+
+    def __str__(self) -> str:
+        return f"more than the limit of {limits.IMAGE_PIXELS:,} pixels, or {limits.RASTER_BYTES:,} bytes of them"
 
 
 class Samples(msgspec.Struct, frozen=True, array_like=True):

@@ -1,15 +1,24 @@
-"""Zip files, which are read in place, and the names and ids in any archive."""
+"""An archive, zip or tar, as a Source."""
 
 import lzma
+import posixpath
+import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
+
+import msgspec
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Notice, Remedy, warning
+from fsl_core.base.progress import Progress
+from fsl_core.base.storage import file_stamp, fingerprint
 from fsl_core.data import limits
+from fsl_core.data.sources.packed import Span, append, open_packed, unpacked
 from fsl_core.data.sources.source import TOO_LARGE, Source, id_for, is_hidden
 
 _UTF_8_FLAG = 0x800
@@ -22,17 +31,20 @@ _NAME_THE_ENCODING = Remedy(
 
 Entry = TypeVar("Entry")
 
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+_MOST_PADDING = 2**24  # after the last file; tar pads to a whole record, which is 10 kB unless it is told otherwise
+
 
 def open_zip(place: Path, name_encoding: str | None) -> Source:
-    """The archive as a Source."""
+    """A zip is read in place."""
     try:
         archive = zipfile.ZipFile(place)
     except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise UserError(f"{place.name} is not a whole zip file ({error}). Download or pack it again.") from error
     check_expansion(archive, place.name, limits.ZIP_BYTES)
     listed = archive.infolist()
-    names, notices = decoded_names(place, [_stored_name(entry) for entry in listed], name_encoding)
-    entries, skipped = archive_ids((name, entry.file_size, entry) for name, entry in zip(names, listed, strict=True))
+    names, notices = _decoded_names(place, [_stored_name(entry) for entry in listed], name_encoding)
+    entries, skipped = _archive_ids((name, entry.file_size, entry) for name, entry in zip(names, listed, strict=True))
 
     def read(id_: str) -> bytes:
         entry = entries[id_]
@@ -64,7 +76,68 @@ def _stored_name(entry: zipfile.ZipInfo) -> str | bytes:
     return entry.orig_filename.encode("cp437")
 
 
-def decoded_names(place: Path, names: Sequence[str | bytes], encoding: str | None) -> tuple[list[str], list[Notice]]:
+class _TarIndex(msgspec.Struct, frozen=True):
+    in_place: bool
+    spans: list[tuple[bytes, Span | None]]
+    """Each name as it is stored. One that is no file, or a link to none in the archive, has no span."""
+
+
+def open_tar(place: Path, name_encoding: str | None, cache_dir: Path, progress: Progress) -> Source:
+    """A plain tar is read in place. A compressed one has no random access, so the cache holds its files."""
+    stamp = fingerprint("tar", 1, file_stamp(place))
+    pack, index = unpacked(place, stamp, cache_dir, _TarIndex, lambda file: _unpack_tar(place, file, progress))
+    names, notices = _decoded_names(place, [name for name, _ in index.spans], name_encoding)
+    named = list(zip(names, (span for _, span in index.spans), strict=True))
+    no_files = [(name, "not a file, or a link to none in the archive") for name, span in named if not span]
+    spans, skipped = _archive_ids((name, span[1], span) for name, span in named if span)
+    source = open_packed(place, (place if index.in_place else pack).open("rb"), spans, stamp)
+    return replace(source, skipped=no_files + skipped, notices=notices)
+
+
+def _unpack_tar(place: Path, pack: BinaryIO, progress: Progress) -> _TarIndex:
+    spans: dict[str, Span | None] = {}  # a later entry replaces an earlier one, as it would on the disk
+    links: dict[str, str] = {}
+    total = 0
+    with place.open("rb") as file, _refusing_damage(place), tarfile.open(fileobj=file, encoding="utf-8") as archive:
+        in_place = archive.fileobj is file
+        for count, member in enumerate(archive, 1):
+            total += member.size
+            limits.check(place.name, count, limits.ZIP_ENTRIES, "entries")
+            limits.check(place.name, total, limits.ZIP_BYTES, "bytes when unpacked")
+            if count % 200 == 0:
+                progress("Reading the archive", file.tell(), place.stat().st_size)
+            name = posixpath.normpath(member.name)
+            if member.islnk():
+                spans[name] = spans.get(posixpath.normpath(member.linkname))
+            elif member.issym():
+                links[name] = posixpath.normpath(posixpath.join(posixpath.dirname(name), member.linkname))
+            elif member.isfile() and not member.issparse():
+                if in_place or member.size > limits.FILE_BYTES:  # one that is too large is listed, and never read
+                    spans[name] = member.offset_data, member.size
+                else:
+                    spans[name] = append(pack, archive.extractfile(member).read())  # type: ignore[union-attr]
+            elif not member.isdir():
+                spans[name] = None
+        # tarfile takes a cut or damaged header for the end. Reading on also checks the compression's checksum.
+        rest = archive.fileobj.read(_MOST_PADDING)
+        if not rest or rest.strip(b"\0"):
+            raise tarfile.ReadError("its end is missing")
+    spans |= {name: spans.get(target) for name, target in links.items()}
+    return _TarIndex(in_place, [(name.encode(errors="surrogateescape"), span) for name, span in spans.items()])
+
+
+@contextmanager
+def _refusing_damage(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # the disk's fault; gzip and bzip2 raise theirs without one
+            raise
+        reason = str(error).splitlines()[0].rstrip(":")
+        raise UserError(f"{place.name} is not a whole tar file ({reason}). Download or pack it again.") from error
+
+
+def _decoded_names(place: Path, names: Sequence[str | bytes], encoding: str | None) -> tuple[list[str], list[Notice]]:
     """An archive's names as text, and a warning if they may be garbled. macOS writes UTF-8 without saying so."""
     texts, garbled = [], []
     for name in names:
@@ -83,7 +156,7 @@ def decoded_names(place: Path, names: Sequence[str | bytes], encoding: str | Non
     return texts, [warning("garbled-names", text, _NAME_THE_ENCODING)]
 
 
-def archive_ids(entries: Iterable[tuple[str, int, Entry]]) -> tuple[dict[str, Entry], list[tuple[str, str]]]:
+def _archive_ids(entries: Iterable[tuple[str, int, Entry]]) -> tuple[dict[str, Entry], list[tuple[str, str]]]:
     """From each file's name, size and entry: the entries by their id, and the files that are skipped."""
     found, skipped = [], []
     for name, size, entry in entries:

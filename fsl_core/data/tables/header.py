@@ -1,16 +1,53 @@
-"""Find the table in a sheet: its header, its rows, and its columns without the notes that lie beside them."""
+"""Find the table in a sheet: its header, its column of file names, and its labellings without the notes beside them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
-from fsl_core.base.errors import UserError
+from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Remedy, warning
-from fsl_core.data.headings import names_files
-from fsl_core.data.tables.file_column import NUMBER, Column, Matches, file_column, unrelated
-from fsl_core.data.tables.label_file import LabelFile, Sheet
-from fsl_core.data.tables.matching import Matcher, looks_like_file
-from fsl_core.data.tables.table import Table
+from fsl_core.data.headings import counts_rows, names_files
+from fsl_core.data.tables.label_file import LabelFile, Matcher, looks_like_file
+from fsl_core.data.tables.sheets import Sheet
+from fsl_core.data.tables.table import Table, UnrelatedTable, no_such_column
+
+_NUMBER = re.compile(r"\d+(\.0)?")
+_MOST_GRADES = 20
 
 _RESERVED = ("label", "split")  # headings that mean the same in any letter case
+
+
+class _Column(NamedTuple):
+    """A column of a sheet, below its header."""
+
+    number: int
+    heading: str
+    cells: list[str]
+
+    @property
+    def title(self) -> str:
+        """What messages and the user call it."""
+        return self.heading or f"column {self.number}"
+
+
+class _Matches(NamedTuple):
+    """How many different cells of a column name an image: by its name, or by a bare number, which may be chance."""
+
+    names: int
+    numbers: int
+
+    @classmethod
+    def among(cls, cells: list[str], matcher: Matcher) -> "_Matches":
+        """Count the matches in a column."""
+        known = list(filter(matcher.knows_name, set(cells)))
+        numbers = sum(1 for cell in known if _NUMBER.fullmatch(cell))
+        return cls(len(known) - numbers, numbers)
+
+    @property
+    def weight(self) -> float:
+        """The number of matches, in which a bare number counts half."""
+        return self.names + self.numbers / 2
 
 
 def table_in(file: LabelFile, sheets: Sequence[Sheet]) -> Table:
@@ -21,7 +58,7 @@ def table_in(file: LabelFile, sheets: Sequence[Sheet]) -> Table:
     rows, columns = _below(sheet, top)
     if top is None:
         columns = _with_invented_headings(columns, anchor)
-    key = file_column(file, columns, matches)
+    key = _file_column(file, columns, matches)
     labellings = _labellings(file, sheet, rows, columns, key)
     return Table(
         file.name,
@@ -49,11 +86,11 @@ def table_in_order(file: LabelFile, sheets: Sequence[Sheet]) -> Table:
     return Table(file.name, labellings, rows=rows, notices=(*sheet.notices, *file.notices))
 
 
-def _best_sheet(file: LabelFile, sheets: Sequence[Sheet]) -> tuple[Sheet, dict[int, Matches]]:
+def _best_sheet(file: LabelFile, sheets: Sequence[Sheet]) -> tuple[Sheet, dict[int, _Matches]]:
     """The sheet with the column that names the most images, and the matches in each of its columns."""
     related = []
     for sheet in sheets:
-        matches = {number: Matches.among(cells, file.matcher) for number, cells in sheet.columns.items()}
+        matches = {number: _Matches.among(cells, file.matcher) for number, cells in sheet.columns.items()}
         if weight := max((found.weight for found in matches.values()), default=0):
             related.append((weight, sheet, matches))
     if not related:
@@ -80,37 +117,37 @@ def _first_file(cells: list[str], matcher: Matcher) -> int:
     """The position of the first cell that names a file, whether or not that file is among the images."""
     known = (position for position, cell in enumerate(cells) if matcher.knows_name(cell) and not names_files(cell))
     first_known = next(known, len(cells))
-    numbered = first_known < len(cells) and NUMBER.fullmatch(cells[first_known])
+    numbered = first_known < len(cells) and _NUMBER.fullmatch(cells[first_known])
     for position, cell in enumerate(cells[:first_known]):
-        if looks_like_file(cell) or (numbered and NUMBER.fullmatch(cell)):
+        if looks_like_file(cell) or (numbered and _NUMBER.fullmatch(cell)):
             return position
     return first_known
 
 
-def _below(sheet: Sheet, top: int | None, keep_repeats: bool = False) -> tuple[list[int], list[Column]]:
+def _below(sheet: Sheet, top: int | None, keep_repeats: bool = False) -> tuple[list[int], list[_Column]]:
     """The row numbers and the columns below the header at position `top`, without blank rows and its repeats."""
     rows = list(zip(*sheet.columns.values(), strict=True))
     header, start = (("",) * len(sheet.columns), 0) if top is None else (rows[top], top + 1)
     kept = [n for n in range(start, len(rows)) if any(rows[n]) and (keep_repeats or rows[n] != header)]
     columns = [
-        Column(number, heading, [cells[n] for n in kept])
+        _Column(number, heading, [cells[n] for n in kept])
         for heading, (number, cells) in zip(header, sheet.columns.items(), strict=True)
     ]
     return [sheet.rows[n] for n in kept], columns
 
 
-def _with_invented_headings(columns: list[Column], anchor: int) -> list[Column]:
+def _with_invented_headings(columns: list[_Column], anchor: int) -> list[_Column]:
     """Column `anchor` becomes `file`. A single other one becomes `label`, and several are called by their numbers."""
     others = [column for column in columns if column.number != anchor and any(column.cells)]
     headings = {anchor: "file"} | {column.number: "label" if len(others) == 1 else column.title for column in others}
     return [column._replace(heading=headings.get(column.number, "")) for column in columns]
 
 
-def _labellings(file: LabelFile, sheet: Sheet, rows: list[int], columns: list[Column], key: Column) -> list[Column]:
+def _labellings(file: LabelFile, sheet: Sheet, rows: list[int], columns: list[_Column], key: _Column) -> list[_Column]:
     """The columns that belong to the table around `key`. Others get a warning, and a broken table an error."""
     used = {column.number: column for column in columns if column.heading or any(column.cells)}
     last_headed = max((column.number for column in columns if column.heading), default=0)
-    kept: dict[str, Column] = {}  # by the heading, without letter case
+    kept: dict[str, _Column] = {}  # by the heading, without letter case
     for number, column in used.items():
         heading = column.heading.casefold()
         filled = [row for row, cell in zip(rows, column.cells, strict=True) if cell]
@@ -132,3 +169,76 @@ def _labellings(file: LabelFile, sheet: Sheet, rows: list[int], columns: list[Co
             text = f"Column {number} of {file.name} has no name and was not read."
             file.notices.append(warning("unread-column", text))
     return list(kept.values())
+
+
+def _file_column(file: LabelFile, columns: Sequence[_Column], matches: Mapping[int, _Matches]) -> _Column:
+    """The column that the user named, or else the one that clearly names the images."""
+    if file.file_column is not None:
+        for column in columns:
+            if column.title.casefold() == file.file_column.casefold():
+                return column
+        raise no_such_column(file.name, file.file_column, [column.heading for column in columns if column.heading])
+
+    numeric = [column for column in columns if matches[column.number].numbers > matches[column.number].names]
+    has_paths = bool(numeric) and any(_is_mostly_files(column) for column in columns)
+    row_numbers = [column for column in numeric if _is_row_number(column, has_paths)]
+    by_chance = row_numbers + [column for column in numeric if _is_grade(column)]
+    possible = [column for column in columns if any(matches[column.number]) and column not in by_chance]
+    if not possible and (has_paths or not row_numbers):
+        raise unrelated(file)
+    if not possible:
+        doubt = f"only '{row_numbers[0].title}' fits the images' names, and it looks like a row number"
+        raise _unclear(f"In {file.name}, {doubt}. If it is one, add a column of file names.", row_numbers)
+
+    most = max(sum(matches[column.number]) for column in possible)
+    likely = [column for column in possible if 2 * sum(matches[column.number]) > most]
+    preferences = (
+        [column for column in likely if re.fullmatch(r"file[ _]?name", column.heading, re.IGNORECASE)],
+        [column for column in likely if column.heading and column not in numeric],
+        [column for column in likely if names_files(column.heading)],
+        [column for column in likely if column.heading],
+        likely,
+    )
+    preferred = next(filter(None, preferences))
+    if len(preferred) > 1:
+        titles = listing(column.title for column in likely)
+        raise _unclear(f"In {file.name}, the columns {titles} all name images. Say which a row describes.", likely)
+    return preferred[0]
+
+
+def unrelated(file: LabelFile, first_cell: str = "") -> UnrelatedTable:
+    """The error for a file of which no row names an image."""
+    theirs = f" (such as {file.matcher.example})" if file.matcher.example else ""
+    its = f": it has {first_cell}" if first_cell else ""
+    return UnrelatedTable(
+        f"No row of {file.name} names one of the images{theirs}{its}. It needs a column of their file names.",
+        Remedy("If its images lie elsewhere, open their folder, and name it as the label file", {"table": None}),
+    )
+
+
+def _unclear(text: str, columns: Sequence[_Column]) -> UserError:
+    remedies = (Remedy(f"Use the column '{column.title}'", {"file_column": column.title}) for column in columns)
+    return UserError(text, *remedies, code="unclear-file-column")
+
+
+def _is_mostly_files(column: _Column) -> bool:
+    return 2 * sum(map(looks_like_file, column.cells)) > len(column.cells)
+
+
+def _is_grade(column: _Column) -> bool:
+    """Whether a column of numbers has a few values that repeat, as grades do and the numbers of images do not."""
+    values = len(set(column.cells))
+    return not names_files(column.heading) and 2 * values <= len(column.cells) and values < _MOST_GRADES
+
+
+def _is_row_number(column: _Column, has_paths: bool) -> bool:
+    """Whether a column of numbers only counts the rows. `has_paths` is whether another column holds file names."""
+    heading = column.heading
+    if names_files(heading) and heading.lower() != "id":
+        return False
+    if heading and counts_rows(heading):
+        return True
+    numbers = [int(float(cell)) for cell in column.cells if _NUMBER.fullmatch(cell)]
+    rises = bool(numbers) and all(after > before for before, after in pairwise(numbers))
+    counts_up = rises and numbers[-1] - numbers[0] < 2 * len(numbers)  # some rows may have been deleted
+    return (counts_up and has_paths) if heading else (counts_up or has_paths)

@@ -1,21 +1,135 @@
-"""What a reader of label files is given, and the grid of cells in which it looks for a table."""
+"""A label file as its reader is given it: with a matcher that finds the image that each cell means."""
 
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import zip_longest
 from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Notice
 from fsl_core.data import limits
-from fsl_core.data.cells import class_name
-from fsl_core.data.tables.matching import Matcher
+from fsl_core.data.cells import clean
+from fsl_core.data.pixels.images import is_image
 from fsl_core.data.text import decode_text
 from fsl_core.specs.data import DataSpec
 
-_EXPORT_GUARD = re.compile(r"^'(?='*[=+\-@])")  # the mark that keeps a spreadsheet from running an exported cell
+_NUMBER = re.compile(r"0*(\d+)(?:\.0|(\.[a-z]\w*))?")
+_UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?([^/]+)$")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_LOCAL_FILE = re.compile(r"local-files/?\?d=([^&]*)")
+
+
+def _loose(text: str) -> str:
+    """The text without letter case or kinds of space, such as the narrow one in a macOS screenshot's name."""
+    return " ".join(text.casefold().split())
+
+
+def _unpadded(name: str) -> str | None:
+    """A numbered name without its padding: 7.png for 000007.png, and 7 for 007 or 7.0."""
+    number = _NUMBER.fullmatch(name)
+    return number[1] + (number[2] or "") if number else None
+
+
+def _as_uploaded(name: str) -> str:
+    """The name as Label Studio's server stores it: underscores for spaces, and no other punctuation."""
+    return re.sub(r"[^-\w.]", "", name.replace(" ", "_"))
+
+
+def _paths(cell: str) -> list[str]:
+    """The cell as it stands, and the paths that it holds if it is a URL."""
+    paths = [cell]
+    if local := _LOCAL_FILE.search(cell):
+        paths = [local[1], clean(unquote(local[1])), clean(unquote(local[1].replace("+", " ")))]
+    elif "%" in cell or "?" in cell:
+        paths.append(clean(unquote(cell.partition("?")[0])))
+    return [path.replace("\\", "/") for path in paths]
+
+
+def looks_like_file(cell: str) -> bool:
+    """Whether the cell is the path or the URL of an image, here or not."""
+    return is_image(cell) or ("?" in cell and is_image(_paths(cell)[-1]))
+
+
+class Matcher:
+    """Finds an id by itself, by its tail down to the bare name, or by a longer path that ends in it.
+
+    The extension may be missing. Where nothing fits, it tries a URL's path, an unpadded number, and an upload's name.
+    """
+
+    def __init__(self, ids: Iterable[str], folder: str = "") -> None:
+        """With a `folder`, which ends in a slash, only the ids in it are found, and they are given without it."""
+        self.folder = folder
+        self._ids = {id_.removeprefix(folder) for id_ in ids if id_.startswith(folder)}
+        self.example = min(self._ids, default="")
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for id_ in sorted(self._ids):
+            name = _loose(id_.rpartition("/")[2])
+            by_name[name].append(id_)
+            if is_image(name):
+                by_name[name.rpartition(".")[0]].append(id_)
+        return by_name
+
+    @cached_property
+    def _by_number(self) -> dict[str, list[str]]:
+        by_number: dict[str, list[str]] = defaultdict(list)
+        for name, ids in self._by_name.items():
+            if number := _unpadded(name):
+                by_number[number] += ids
+        return by_number
+
+    @cached_property
+    def _by_upload(self) -> dict[str, list[str]]:
+        by_upload: dict[str, list[str]] = defaultdict(list)
+        for name, ids in self._by_name.items():
+            by_upload[_as_uploaded(name)] += ids
+        return by_upload
+
+    def knows_name(self, cell: str) -> bool:
+        """Whether some image has the cell's file name, in whatever folder."""
+        return cell in self._ids or bool(self.find_anywhere(cell))
+
+    def find_anywhere(self, cell: str) -> list[str]:
+        """The ids that have the cell's file name."""
+        return next(filter(None, map(self._named, _paths(cell))), [])
+
+    def find(self, cell: str) -> list[str]:
+        """The ids that the cell could mean: one, none, or several where it is ambiguous."""
+        if cell in self._ids:
+            return [cell]
+        return next(filter(None, map(self._at, _paths(cell))), [])
+
+    def _named(self, path: str) -> list[str]:
+        name = _loose(path.rpartition("/")[2])
+        if name in self._by_name:
+            return self._by_name[name]
+        if _UPLOAD.search(path) or _UPLOAD_PREFIX.match(name):
+            original = _UPLOAD_PREFIX.sub("", name)
+            return self._by_upload.get(_as_uploaded(original), [])
+        number = _unpadded(name)
+        return self._by_number.get(number, []) if number else []
+
+    def _at(self, path: str) -> list[str]:
+        parts = [part for part in path.split("/") if part not in ("", ".")]
+        if not parts:
+            return []
+        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        if exact := next((tail for tail in tails if tail in self._ids), None):
+            return [exact]
+        named = self._named("/".join(parts))
+        folders = [_loose(part) for part in parts[-2::-1]]
+        inside = [
+            id_ for id_ in named if all(a == b for a, b in zip(folders, _loose(id_).split("/")[-2::-1], strict=False))
+        ]
+        on_the_server = "data/upload/" in path or (_UPLOAD.search(path) and _UPLOAD_PREFIX.match(parts[-1]))
+        return named if on_the_server and not inside else inside  # an upload has lost its folder
 
 
 @dataclass(frozen=True)
@@ -49,6 +163,14 @@ class LabelFile:
         """The content, for a file that is text."""
         return decode_text(self.name, self.content, self.notices)
 
+    @cached_property
+    def parsed(self) -> Any:
+        """The value in a JSON file, with whole numbers as text."""
+        try:
+            return json.loads(self.text, parse_int=str)
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise UserError(f"{self.name} is not whole JSON ({error}). Export it again.") from error
+
     def check(self, suffixes: Sequence[str]) -> None:
         """Refuse a file that is of another kind, empty or too large."""
         if self.suffix not in suffixes:
@@ -56,28 +178,3 @@ class LabelFile:
         if not self.content.strip():
             raise UserError(f"{self.name} is empty. Export the table again.")
         limits.check(self.name, len(self.content), limits.TABLE_BYTES, "bytes")
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """A grid of text whose header is not yet known. Rows and columns count from 1, and empty ones may be missing."""
-
-    rows: Sequence[int]
-    columns: Mapping[int, list[str]]
-    title: str | None = None
-    """Its name in a workbook."""
-    notices: tuple[Notice, ...] = ()
-
-    @classmethod
-    def of(cls, name: str, rows: Sequence[Sequence[object]]) -> "Sheet":
-        """The grid of the file `name`, from rows of any lengths."""
-        limits.check(name, len(rows), limits.TABLE_ROWS, "rows")
-        limits.check_padding(name, max(map(len, rows), default=0) * len(rows) - sum(map(len, rows)))
-        columns = [list(map(cell_text, column)) for column in zip_longest(*rows)]
-        return cls(range(1, len(rows) + 1), dict(enumerate(columns, 1)))
-
-
-def cell_text(value: object) -> str:
-    """`class_name`, without the apostrophe that an export puts before a cell that looks like a formula."""
-    text = class_name(value)
-    return _EXPORT_GUARD.sub("", text) if text.startswith("'") else text

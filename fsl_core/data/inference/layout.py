@@ -1,11 +1,12 @@
-"""Labels that come from folder names alone."""
+"""Which of a source's files are the images, with the classes that their folders give."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from fsl_core.base.errors import listing
-from fsl_core.base.notices import Remedy, info
+from fsl_core.base.notices import Notice, Remedy, info
 from fsl_core.data.cells import clean
-from fsl_core.data.inference.layouts.layout import Layout
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.source import Source
 from fsl_core.data.split_names import Folders, without_splits
@@ -14,6 +15,27 @@ from fsl_core.specs.data import Labels
 CLASS_FOLDERS, FLAT_FOLDER = "class folders", "a flat folder"
 FOLDER_NAMES = "folder names"
 """The origin of the labellings that folders give."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which files of a source are the images, with their classes. The fields are as in Dataset."""
+
+    name: str
+    source: Source
+    ids: list[str]
+    labels: Labels
+    notices: tuple[Notice, ...] = ()
+    masks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def with_notices(self, *notices: Notice) -> "Layout":
+        """A copy with these notices after its others."""
+        return replace(self, notices=(*self.notices, *notices))
+
+
+def images_in(source: Source, prefix: str = "") -> list[str]:
+    """The ids of the images that begin with `prefix`, in order."""
+    return sorted(id_ for id_ in source.stamps if id_.startswith(prefix) and is_image(id_))
 
 
 def class_folders(source: Source, ids: list[str], splits: bool = True, beside_masks: bool = False) -> Layout:
@@ -70,16 +92,3 @@ def split_folders(divided: dict[Folders, tuple[str, Folders]]) -> set[str]:
         next((name for depth, name in enumerate(path) if rest[depth : depth + 1] != (name,)), path[-1])
         for path, (_, rest) in divided.items()
     }
-
-
-def omniglot(source: Source) -> Layout | None:
-    """Characters within alphabets, if the source is Omniglot."""
-    sides = {"images_background": "train", "images_evaluation": "test"}
-    labels: Labels = {"label": {}, "alphabet": {}, "split": {}}
-    for id_ in sorted(id_ for id_ in source.stamps if "images_" in id_ and is_image(id_)):
-        parts = id_.split("/")
-        if len(parts) >= 4 and parts[-4] in sides:
-            labels["label"][id_] = f"{parts[-3]}/{parts[-2]}"
-            labels["alphabet"][id_] = parts[-3]
-            labels["split"][id_] = sides[parts[-4]]
-    return Layout("Omniglot", source, list(labels["label"]), labels) if labels["label"] else None

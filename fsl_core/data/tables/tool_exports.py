@@ -1,21 +1,54 @@
-"""Label Studio's exports: JSON, and the flat CSV, TSV and JSON-MIN. https://labelstud.io/guide/export"""
+"""Read the whole-image labels that a labelling tool exports.
+
+https://docs.cvat.ai/docs/manual/advanced/xml_format/, https://labelstud.io/guide/export
+"""
 
 import json
 from dataclasses import replace
 from typing import Any
+from xml.etree import ElementTree
 
 import msgspec
 
 from fsl_core.base.errors import UserError
+from fsl_core.data.cells import clean
 from fsl_core.data.tables.header import table_in
-from fsl_core.data.tables.label_file import LabelFile, cell_text
-from fsl_core.data.tables.label_files.plain import parsed
-from fsl_core.data.tables.matching import looks_like_file
-from fsl_core.data.tables.sheets import sheet_of_records
+from fsl_core.data.tables.label_file import LabelFile, looks_like_file
+from fsl_core.data.tables.sheets import cell_text, sheet_of_records
 from fsl_core.data.tables.table import USE_BOXES, HoldsBoxes, Table
 
-KIND = "Label Studio export"
+LABEL_STUDIO = "Label Studio export"
 _TOOL_COLUMNS = {"annotation_id", "annotator", "id", "created_at", "updated_at", "lead_time"}
+
+
+def cvat_tags(file: LabelFile) -> Table:
+    """Read "CVAT for images 1.1": `label` is an image's tag, and each of the tags' attributes is a labelling too."""
+    try:
+        root = ElementTree.fromstring(file.text)
+    except ElementTree.ParseError as error:
+        raise UserError(f"{file.name} is not whole XML ({error}). Export it again.") from error
+    if root.find("object") is not None:
+        raise HoldsBoxes(f"{file.name} holds Pascal VOC's boxes. Open the data set's folder.", USE_BOXES)
+    if root.find("image/tag") is None:
+        raise UserError(
+            f"{file.name} has no tags for whole images. Export tags as 'CVAT for images', or boxes as COCO.",
+            USE_BOXES,
+        )
+    images = root.findall("image")
+    names = [clean(image.get("name", "")) for image in images]
+    table = Table(file.name, {}, names, range(1, len(images) + 1), kind="CVAT export", from_tool=True)
+    labels = [[clean(tag.get("label", "")) for tag in image.findall("tag")] for image in images]
+    table = replace(table, notices=tuple(file.notices)).with_tags("label", labels)
+    for name in dict.fromkeys(attribute.get("name", "") for attribute in root.iterfind("image/tag/attribute")):
+        values = [
+            [clean(node.text) for node in image.iterfind("tag/attribute") if node.get("name") == name and node.text]
+            for image in images
+        ]
+        table = table.with_tags(clean(name) if name.lower() != "label" else "label attribute", values)
+    subsets = [clean(image.get("subset", "")) for image in images]
+    if len(set(subsets)) > 1:  # a project's export keeps each subset's images in a folder of that name
+        table = replace(table, columns={**table.columns, "subset": subsets}, folders=subsets)
+    return table
 
 
 class _Result(msgspec.Struct):
@@ -36,12 +69,12 @@ class _Task(msgspec.Struct):
     annotations: list[_Annotation] = []
 
 
-def tasks(file: LabelFile) -> Table | None:
-    """The full JSON, as the flat export would be: a row for each annotation that was not skipped."""
-    if file.suffix != ".json" or '"data"' not in file.text:
+def label_studio_tasks(file: LabelFile) -> Table | None:
+    """Label Studio's full JSON, as the flat export would be: a row for each annotation that was not skipped."""
+    if '"data"' not in file.text:
         return None
     try:
-        exported = msgspec.convert(parsed(file), list[_Task])
+        exported = msgspec.convert(file.parsed, list[_Task])
     except msgspec.ValidationError:
         return None
     records: list[dict[str, object]] = []
@@ -62,10 +95,11 @@ def tasks(file: LabelFile) -> Table | None:
     return _answers(replace(table, columns=dict(sorted(table.columns.items(), key=_is_no_answer))))
 
 
-def columns(table: Table) -> Table | None:
-    """The flat exports, in which a cell is a choice, or JSON if it is anything more."""
-    if table.kind == KIND or not {"annotation_id", "annotator"} <= {heading.lower() for heading in table.columns}:
-        return None
+def with_label_studio_answers(table: Table) -> Table:
+    """Label Studio's CSV, TSV and JSON-MIN, in which a cell is a choice, or JSON if it is anything more."""
+    headings = {heading.lower() for heading in table.columns}
+    if table.kind == LABEL_STUDIO or not {"annotation_id", "annotator"} <= headings:
+        return table
     return _answers(table)
 
 
@@ -75,7 +109,7 @@ def _is_no_answer(column: tuple[str, list[str]]) -> bool:
 
 
 def _answers(table: Table) -> Table:
-    result = replace(table, columns={}, kind=KIND, from_tool=True)
+    result = replace(table, columns={}, kind=LABEL_STUDIO, from_tool=True)
     drawn = False
     for heading, cells in table.columns.items():
         tags = [_tags(cell) for cell in cells]
