@@ -8,7 +8,7 @@ from PIL import Image
 from fsl_core.base.errors import UserError
 from fsl_core.classifier.onnx.graph import IMAGE
 from fsl_core.classifier.predictions import DEFECT_SCORE, PROBABILITY
-from fsl_core.data.render import FRUITS, render
+from fsl_core.data.demo import FRUITS, render
 
 _SIZES = ((640, 480), (224, 224), (97, 301), (31, 24), (500, 120), (300, 333))  # larger and smaller than any input
 _GRAIN = 12  # levels of noise, without which a wrong way of resizing would hardly show
