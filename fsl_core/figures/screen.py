@@ -103,7 +103,8 @@ def _scatter(drawn: go.Figure, chart: Scatter) -> None:
 def _points(drawn: go.Figure, chart: Scatter, pane: str = "") -> None:
     """Add a trace for each series. `pane` is the suffix of a further pane's axes and legend in Plotly."""
     trace = go.Scattergl if sum(len(series.xy) for series in chart.series) > CROWDED else go.Scatter
-    names, listed = _labels((series.name for series in chart.series), _LEGEND_NAME), set(chart.legend)
+    names = _labels((series.name for series in chart.series), _LEGEND_NAME)
+    listed = set(chart.legend)
     traces = []
     for series in chart.series:
         marker = {
@@ -141,7 +142,8 @@ def _points(drawn: go.Figure, chart: Scatter, pane: str = "") -> None:
 def _curves(drawn: go.Figure, chart: Curves) -> None:
     names = _labels((curve.name for curve in chart.series), _LEGEND_NAME)
     for curve in chart.series:
-        name, x, colour = with_mark(names[curve.name], escaped(curve.mark)), chart.place(curve.x), curve.style.colour
+        name = with_mark(names[curve.name], escaped(curve.mark))
+        x, colour = chart.place(curve.x), curve.style.colour
         if curve.band:
             outline = [*curve.band[0], *curve.band[1][::-1]]
             drawn.add_scatter(

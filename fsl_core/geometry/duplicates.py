@@ -55,7 +55,8 @@ def _within_classes(radius: np.ndarray, vectors: Tensor, classes: np.ndarray) ->
 
     There the `RANK`th neighbour is of another class, so a far classmate sets the local scale instead.
     """
-    radius, known, unknown = radius.copy(), np.flatnonzero(classes >= 0), np.flatnonzero(classes < 0)
+    radius = radius.copy()
+    known, unknown = np.flatnonzero(classes >= 0), np.flatnonzero(classes < 0)
     for code, size in zip(*np.unique(classes[known], return_counts=True), strict=True):
         if 0 < (far := 3 * size // 4) < RANK:
             rows = np.flatnonzero(classes == code)

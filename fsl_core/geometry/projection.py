@@ -76,7 +76,8 @@ def project(vectors: Tensor, spec: ProjectionSpec, umap: Callable[[UmapInput], n
         points = placed if len(fitted) == len(shown) else _among_fitted(shown, fitted, placed)
         points[chosen] = placed.clone()
     else:
-        spec, directions, mean = ProjectionSpec("pca"), principal_directions(fitted, 2), fitted.mean(0)
+        spec = ProjectionSpec("pca")
+        directions, mean = principal_directions(fitted, 2), fitted.mean(0)
         points = torch.cat([(part - mean) @ directions for part in shown.split(2**14)])
     flat = points.float().cpu().numpy()
     return Projection(spec, rows.numpy(), flat, len(fitted), _kept(shown, flat))

@@ -119,7 +119,8 @@ def _by_image(dataset: Dataset, label: str, least: int, most_each: int | None) -
 
 def _shuffled(dataset: Dataset, label: str, classes: tuple[str, ...]) -> list[np.ndarray]:
     names, codes = dataset.codes(label)
-    members, generator = dict(zip(names, rows_by_class(codes, len(names)), strict=True)), np.random.default_rng(0)
+    members = dict(zip(names, rows_by_class(codes, len(names)), strict=True))
+    generator = np.random.default_rng(0)
     return [generator.permutation(members[name]) for name in classes]
 
 

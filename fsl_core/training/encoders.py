@@ -124,7 +124,8 @@ class EncoderObjective(Objective):
 
     def pool(self, images: Tensor) -> Pool:
         """Encode prepared images into the vectors, and any feature maps, that the method needs."""
-        (vectors, maps), device = self.features(self.backbone, images), solver_device(images.device)
+        vectors, maps = self.features(self.backbone, images)
+        device = solver_device(images.device)
         wanted = small_maps(maps).to(device) if Needs.FEATURE_MAPS in self.method.needs else None
         return Pool(vectors.to(device), maps=wanted)
 

@@ -146,7 +146,8 @@ class Hallucination(FrozenObjective):
 
     def validate(self) -> ValidationResult:
         """Accuracy against M at each number of shots. M = 0 is ProtoNet; the checkpoint takes the best M above it."""
-        method, pool = (TFH if self.on_feature_maps else VFH)(network=self.hallucinator), Pool.of(self.held_out)
+        method = (TFH if self.on_feature_maps else VFH)(network=self.hallucinator)
+        pool = Pool.of(self.held_out)
         sweeps = {episodes.shots: try_samples(method, pool, episodes) for episodes in self.episodes}
         curves = {shots: sweep.accuracy.mean(0) for shots, sweep in sweeps.items()}
         return ValidationResult(

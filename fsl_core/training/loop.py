@@ -40,7 +40,8 @@ class TrainingLoop:
     """Optimises an objective. A step's randomness comes from (seed, step, rank), so no random state is saved."""
 
     def __init__(self, objective: Objective, steps: int, info: CheckpointInfo) -> None:
-        self.objective, self.steps, self.info = objective.to(objective.setup.device), steps, info
+        self.objective = objective.to(objective.setup.device)
+        self.steps, self.info = steps, info
         self.setup, self.out = objective.setup, Path(objective.setup.spec.out)
         recipe, parameters = self.setup.recipe, objective.parameters()
         self.optimiser: torch.optim.Optimizer = (

@@ -160,7 +160,8 @@ def _checked(name: str, value: Value, kind: type) -> Value:
         if value not in CHOICES[name]:
             raise UserError(f"The setting {name} is '{value}'. Use one of: {listing(CHOICES[name])}.")
         return value
-    least, most = {"ways": 2, "width": 2, "batch": 2}.get(name, 0 if kind is float else 1), _MOST[name]
+    least = {"ways": 2, "width": 2, "batch": 2}.get(name, 0 if kind is float else 1)
+    most = _MOST[name]
     with suppress(ValueError, OverflowError):
         if least <= (number := float(value) if kind is float else int(value)) <= most:
             return number
