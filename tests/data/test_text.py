@@ -76,3 +76,27 @@ def test_label_files_in_gbk(tmp_path, name, start, row, end):
 def test_a_published_layout_that_was_saved_again(tmp_path):
     files = {"images.txt": "1 a/1.png", "classes.txt": f"1 {CLASSES[0]}", "image_class_labels.txt": "1 1"}
     assert open_files(tmp_path / "d", files, "utf-16", ["images/a/1.png"]).counts("label") == {CLASSES[0]: 1}
+
+
+@pytest.mark.parametrize("classes", [["猫", "狗"], ["划痕", "凹坑", "正常"]])
+def test_a_short_list_of_classes_in_gbk(tmp_path, classes):
+    boxes = "".join(BOXES.splitlines(keepends=True)[: len(classes)])
+    files = {"classes.txt": "\r\n".join(classes), "a.txt": boxes}
+    dataset = open_files(tmp_path / "d", files, "gbk", regions=True)
+    assert (dataset.counts("label"), guesses(dataset)) == (dict.fromkeys(classes, 1), ["classes.txt"])
+
+
+@pytest.mark.parametrize(
+    ("files", "options"),
+    [
+        ({"data.yaml": "names: [猫, 狗]", "a.txt": "0 0.5 0.5 0.2 0.2"}, {"regions": True}),
+        ({"images.txt": "1 a.png", "classes.txt": "1 猫\n2 狗", "image_class_labels.txt": "1 1"}, {}),
+        ({"images_variant_train.txt": "a 波音"}, {}),
+    ],
+)
+def test_a_guess_is_quoted_whether_it_is_right_or_wrong(tmp_path, files, options):
+    image = "images/a.png" if "images_variant_train.txt" not in files else "images/a.jpg"
+    dataset = open_files(tmp_path / "d", files, "gbk", [image], **options)
+    (read,) = dataset.counts("label")
+    (notice,) = (notice for notice in dataset.warnings if notice.code == "guessed-encoding")
+    assert f"'{read}'" in notice.text

@@ -67,9 +67,9 @@ def published(source: Source) -> Layout | None:
     return None
 
 
-def _text_of(source: Source, id_: str) -> str:
+def _text_of(source: Source, id_: str, notices: list[Notice] | None = None) -> str:
     """The text of a published data set's annotation file."""
-    return decode_text(id_, source.read(id_))
+    return decode_text(id_, source.read(id_), notices)
 
 
 def _folder_with(source: Source, *names: str) -> str | None:
@@ -79,8 +79,8 @@ def _folder_with(source: Source, *names: str) -> str | None:
     return next((prefix for prefix in prefixes if all(prefix + name in source.stamps for name in names)), None)
 
 
-def _pairs(source: Source, id_: str) -> list[list[str]]:
-    return [line.strip().split(maxsplit=1) for line in _text_of(source, id_).splitlines() if line.strip()]
+def _pairs(source: Source, id_: str, notices: list[Notice] | None = None) -> list[list[str]]:
+    return [line.strip().split(maxsplit=1) for line in _text_of(source, id_, notices).splitlines() if line.strip()]
 
 
 def cub(source: Source) -> Layout | None:
@@ -89,7 +89,8 @@ def cub(source: Source) -> Layout | None:
     if root is None:
         return None
     files = {number: f"{root}images/{name}" for number, name in _pairs(source, root + "images.txt")}
-    names = dict(_pairs(source, root + "classes.txt"))
+    notices: list[Notice] = []
+    names = dict(_pairs(source, root + "classes.txt", notices))
     classes = {files[image]: number for image, number in _pairs(source, root + "image_class_labels.txt")}
     labels = {
         "label": {id_: names[number] for id_, number in classes.items()},
@@ -98,7 +99,7 @@ def cub(source: Source) -> Layout | None:
     if (parts := root + "parts/part_locs.txt") in source.stamps:
         backs = [(image, rest) for image, rest in _pairs(source, parts) if rest.split()[0] == "1"]
         labels["back"] = {files[image]: "back" if rest.split()[-1] == "1" else "no-back" for image, rest in backs}
-    return Layout("CUB-200-2011", source, images_in(source, root + "images/"), labels)
+    return Layout("CUB-200-2011", source, images_in(source, root + "images/"), labels, tuple(notices))
 
 
 def dogs(source: Source) -> Layout | None:
@@ -142,13 +143,14 @@ def aircraft(source: Source) -> Layout | None:
     if root is None:
         return None
     labels: Labels = {}
+    notices: list[Notice] = []
     for column, level in (("label", "variant"), ("family", "family"), ("manufacturer", "manufacturer")):
         for split in ("train", "val", "test"):
             if (table := f"{root}images_{level}_{split}.txt") in source.stamps:
-                for image, name in _pairs(source, table):
+                for image, name in _pairs(source, table, notices):
                     labels.setdefault(column, {})[f"{root}images/{image}.jpg"] = name
                     labels.setdefault("split", {})[f"{root}images/{image}.jpg"] = split
-    return Layout("FGVC-Aircraft", source, images_in(source, root + "images/"), labels)
+    return Layout("FGVC-Aircraft", source, images_in(source, root + "images/"), labels, tuple(notices))
 
 
 def omniglot(source: Source) -> Layout | None:
