@@ -42,7 +42,7 @@ def test_marks_can_be_ignored_and_one_good_image_is_noted(parts, rows):
     plain, unmarked, good = run_episode(parts, episode(parts, rows, shots=1), methods).answers.values()
     assert not np.allclose(plain.distances, unmarked.distances)
     np.testing.assert_array_equal(good.distances, plain.distances)
-    assert "lacks two different images of 'good'" in good.notes[0]
+    assert "lacks two different images of 'good'" in good.notices[0].text
 
 
 def test_a_wrong_good_class_gets_the_right_ones(parts, rows):
