@@ -86,7 +86,8 @@ def image_dataset(
         frozenset(file.content for file in files.values() if file.samples),
         frozenset(file.samples.bands if file.samples else 3 for file in files.values()),
     )
-    skipped, notices = (*source.skipped, *faults.items()), [*source.notices, *layout.notices, *notices]
+    skipped = (*source.skipped, *faults.items())
+    notices = [*source.notices, *layout.notices, *notices]
     dataset = Dataset(source.name, images, {}, skipped, tuple(notices), layout.name, layout.masks)
     return dataset.relabel(layout.labels), files
 

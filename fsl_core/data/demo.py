@@ -39,7 +39,8 @@ def rendered(cache_dir: Path, progress: Progress) -> Path:
 
 def _draw(folder: Path, name: str, frame: int) -> str:
     """Write one frame of one fruit, and return its line of the table."""
-    generator, facing = np.random.default_rng([list(FRUITS).index(name), frame]), frame % 2 == 0
+    generator = np.random.default_rng([list(FRUITS).index(name), frame])
+    facing = frame % 2 == 0
     tilt = generator.uniform(0, 42) if facing else generator.uniform(88, 135)
     write_bytes(folder / name / f"{frame:02d}.jpg", jpeg(render(FRUITS[name], np.radians(tilt), generator)))
     return f"{name}/{frame:02d}.jpg,{'stem' if facing else 'no-stem'},{name}"
@@ -145,7 +146,8 @@ def _turn(axis: int, angle: float) -> np.ndarray:
 
 def _radius(fruit: Fruit, direction: np.ndarray) -> np.ndarray:
     """The skin's distance from the centre, in the fruit's own frame, whose z runs up the stem."""
-    height, around = direction[..., 2], np.arctan2(direction[..., 1], direction[..., 0])
+    height = direction[..., 2]
+    around = np.arctan2(direction[..., 1], direction[..., 0])
     dents = np.exp(14 * (height - 1)) + 0.45 * np.exp(18 * (-height - 1))
     grooves = 1 - np.sqrt(np.sin(around * fruit.lobes / 2) ** 2 + 0.02)
     return (
@@ -182,7 +184,8 @@ def _skin(
     normal[..., :2] += 0.035 * fruit.pores * np.column_stack([_waves(direction, 40, generator) for _ in "xy"])
     normal /= np.linalg.norm(normal, axis=-1, keepdims=True)
 
-    polar, around = np.arccos(direction[..., 2].clip(-1, 1)), np.arctan2(direction[..., 1], direction[..., 0])
+    polar = np.arccos(direction[..., 2].clip(-1, 1))
+    around = np.arctan2(direction[..., 1], direction[..., 0])
     streaks = np.sin(13 * around + 0.7 * _waves(direction, 6, generator)) * np.sin(polar)
     blush = 0.3 + 0.22 * _waves(direction, 1.3, generator) + 0.3 * fruit.stripes * streaks
     colour = _mix(_vector(fruit.skin), fruit.blush, blush)

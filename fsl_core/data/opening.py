@@ -171,7 +171,8 @@ def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Datase
     elif parquet.holds(path, name):
         return open_shards(path, {path.name: file_stamp(path)}, lambda _: path, spec, cache_dir, progress)
     elif name.endswith(_BESIDE_IMAGES):
-        source, spec = open_folder(path.parent, settings.data_root), _with_data_as_table(spec)
+        source = open_folder(path.parent, settings.data_root)
+        spec = _with_data_as_table(spec)
     else:
         raise UserError(
             f"{path.name} cannot be opened as data. Give a folder, an image, or a file ending in {', '.join(SUFFIXES)}."

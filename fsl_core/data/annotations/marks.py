@@ -65,10 +65,13 @@ def _area(mask: Image.Image) -> np.ndarray:
 
 def _boxed(source: Source, id_: str, annotation: Annotation, height: int, width: int) -> np.ndarray:
     """Booleans [height, width] over the whole image that are true in its boxes."""
-    frame, area = frame_of(source.read(id_)), np.zeros((height, width), bool)
+    frame = frame_of(source.read(id_))
+    area = np.zeros((height, width), bool)
     for box in regions_in(id_, annotation, frame):
-        top, bottom = box.ymin * height // frame.height, -(-box.ymax * height // frame.height)
-        left, right = box.xmin * width // frame.width, -(-box.xmax * width // frame.width)
+        top = box.ymin * height // frame.height
+        bottom = -(-box.ymax * height // frame.height)
+        left = box.xmin * width // frame.width
+        right = -(-box.xmax * width // frame.width)
         area[top:bottom, left:right] = True
     return area
 

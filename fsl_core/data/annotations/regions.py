@@ -56,8 +56,10 @@ class RegionPixels:
         name, left, top, right, bottom = self.regions[id_]
         photo = self._photo(name, reading)
         across, down = (round((reading.context or 0) * length) for length in (right - left, bottom - top))
-        left, right = max(left - across, 0), min(right + across, photo.width)
-        top, bottom = max(top - down, 0), min(bottom + down, photo.height)
+        left = max(left - across, 0)
+        top = max(top - down, 0)
+        right = min(right + across, photo.width)
+        bottom = min(bottom + down, photo.height)
         return photo.crop((left, top, right, bottom))
 
     def outlined(self, id_: str, size: int, reading: PixelReading) -> Image.Image:
@@ -157,8 +159,11 @@ def _regions(photo: str, annotation: Annotation, frame: Frame) -> list[tuple[str
         return [(photo, "", why)]
     found: list[tuple[str, str, Region | str]] = []
     for number, box in enumerate(annotation.boxes, 1):
-        label = box.label if isinstance(box, Box) else ""
-        region = _region(photo, box.corners, annotation, frame) if isinstance(box, Box) else box
+        if isinstance(box, Box):
+            label = box.label
+            region = _region(photo, box.corners, annotation, frame)
+        else:
+            label, region = "", box
         suffix = "_".join(map(str, region[1:])) if isinstance(region, Region) else f"box{number}"
         found.append((f"{photo}#{suffix}", label, region))
     seen: Counter[str] = Counter()
@@ -178,7 +183,8 @@ def _region(photo: str, corners: Corners, annotation: Annotation, frame: Frame) 
     left, top, right, bottom = _in_pixels(corners, annotation, frame)
     # A box of less than a pixel gets that pixel.
     xmin, ymin = max(round(left), 0), max(round(top), 0)
-    xmax, ymax = min(max(round(right), xmin + 1), frame.width), min(max(round(bottom), ymin + 1), frame.height)
+    xmax = min(max(round(right), xmin + 1), frame.width)
+    ymax = min(max(round(bottom), ymin + 1), frame.height)
     if xmin >= xmax or ymin >= ymax or right <= 0 or bottom <= 0:
         return "the box lies outside the image"
     return Region(photo, xmin, ymin, xmax, ymax)
@@ -200,7 +206,8 @@ def _sideways(annotation: Annotation, frame: Frame) -> bool:
 
 def _in_pixels(corners: Corners, annotation: Annotation, frame: Frame) -> Corners:
     width, height = (1, 1) if annotation.relative else _stated_size(annotation) or (frame.width, frame.height)
-    xs, ys = [x / width for x in corners[::2]], [y / height for y in corners[1::2]]
+    xs = [x / width for x in corners[::2]]
+    ys = [y / height for y in corners[1::2]]
     if _sideways(annotation, frame):  # drawn by a tool that ignores EXIF
         xs, ys = ys, xs
         xs = [1 - x for x in reversed(xs)] if frame.orientation in (6, 7) else xs

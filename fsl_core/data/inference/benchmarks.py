@@ -52,7 +52,7 @@ _FRUIT_FRAME = re.compile(r"(?:^|/)(?:Training|Test)/([^/]+)/(r_|)(\d+)_100\.jpg
 
 def published(source: Source) -> Layout | None:
     """The layout of a published data set, if the files are one."""
-    for reader in (cub, dogs, mini_imagenet, aircraft, omniglot, cifar100, fruits360):
+    for reader in _READERS:
         try:
             if layout := reader(source):
                 return layout
@@ -262,3 +262,14 @@ def _clips(fruit: str, sideways: dict[int, str], upright: dict[int, str]) -> dic
         "side 2": around(blossom + (stem - blossom) % length // 2, 10),
         "upright": [clear[i * len(clear) // 32] for i in range(32)] if clear else [],
     }
+
+
+_READERS = (
+    cub,
+    dogs,
+    mini_imagenet,
+    aircraft,
+    omniglot,
+    cifar100,
+    fruits360,
+)

@@ -57,7 +57,8 @@ def class_folders(source: Source, ids: list[str], splits: bool = True, beside_ma
     if beside_masks and len({path[-1] for path in paths.values()}) == 1 and min(map(len, paths.values())) > 1:
         paths = {folder: path[:-1] for folder, path in paths.items()}
     folders = set(paths.values())
-    unique, shared = len({path[-1] for path in folders}) == len(folders), shared_depth(folders)
+    unique = len({path[-1] for path in folders}) == len(folders)
+    shared = shared_depth(folders)
     for folder, path in paths.items():
         classes["label"][folder] = path[-1] if unique else "/".join(path[shared:])
     classes |= _levels(paths)
@@ -78,7 +79,8 @@ def shared_depth(folders: set[Folders]) -> int:
 
 def _levels(paths: dict[str, Folders]) -> dict[str, dict[str, str]]:
     """For nested folders, a labelling for each depth: labelling -> folder -> class."""
-    shared, levels = shared_depth(set(paths.values())), defaultdict[str, dict[str, str]](dict)
+    shared = shared_depth(set(paths.values()))
+    levels = defaultdict[str, dict[str, str]](dict)
     if any(len(path) > shared + 1 for path in paths.values()):
         for folder, path in paths.items():
             for depth, name in enumerate(path[shared:], 1):

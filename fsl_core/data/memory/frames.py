@@ -43,7 +43,8 @@ def held_frame(frame: pd.DataFrame, labellings: Labellings, name: str = "the Dat
         )
     if images or not (lists or numbers):
         used = [likeliest_images(images or files)]
-        items, notices = frame[used[0]].tolist(), [_items_are("images", used)]
+        items = frame[used[0]].tolist()
+        notices = [_items_are("images", used)]
     elif lists:
         used = [max(lists, key=names_vectors)]
         if files and not names_vectors(used[0]):
@@ -51,7 +52,8 @@ def held_frame(frame: pd.DataFrame, labellings: Labellings, name: str = "the Dat
                 f"In {name}, '{files[0]}' names images, and '{used[0]}' may hold vectors. Drop one of the two, or call "
                 "the second 'embedding'."
             )
-        items, notices = frame[used[0]].tolist(), [_items_are("vectors", used)]
+        items = frame[used[0]].tolist()
+        notices = [_items_are("vectors", used)]
     else:
         used = numbers
         items = frame[used].to_numpy(np.float32, na_value=np.nan)

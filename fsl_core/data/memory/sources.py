@@ -131,7 +131,8 @@ def _scale_to_8_bits(images: Sequence[np.ndarray]) -> float | None:
     """
     if any(image.dtype.kind in "ui" and image.dtype.itemsize < 4 for image in images):
         return None
-    low, high = min(float(image.min()) for image in images), max(float(image.max()) for image in images)
+    low = min(float(image.min()) for image in images)
+    high = max(float(image.max()) for image in images)
     if not np.isfinite([low, high]).all():
         return None
     if low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT:

@@ -38,7 +38,8 @@ def choose_reading(
     """The reading that the spec asks for, completed from the files, and notices of what was chosen."""
     kinds = Counter(file.samples for file in files.values() if file.samples)
     deep = {id_: file for id_, file in files.items() if file.samples and file.samples.deep} if kinds else {}
-    asked_range, asked_bands = parse_intensity(spec.intensity), parse_bands(spec.bands)
+    asked_range = parse_intensity(spec.intensity)
+    asked_bands = parse_bands(spec.bands)
     count = _commonest_band_count(kinds)
     if asked_bands and max(asked_bands) > count:
         remedy = Remedy(f"Give bands from 1 to {count}", {"bands": None})

@@ -126,7 +126,8 @@ def _full_scale(dtype: np.dtype) -> float:
 
 def _range_of_type(values: np.ndarray, dtype: np.dtype) -> tuple[float, float]:
     """0 to 65,535 for integers and 0 to 1 for floats, or the image's own range where it lies outside that."""
-    finite, high = values[np.isfinite(values)], 1.0 if dtype.kind == "f" else 65535.0
+    finite = values[np.isfinite(values)]
+    high = 1.0 if dtype.kind == "f" else 65535.0
     if finite.size and (finite.min() < 0 or finite.max() > high):
         return float(finite.min()), float(finite.max())
     return 0.0, high

@@ -69,7 +69,8 @@ def _stored_name(entry: zipfile.ZipInfo) -> str | bytes:
         return entry.filename
     extra = entry.extra
     while extra:
-        kind, size = int.from_bytes(extra[:2], "little"), int.from_bytes(extra[2:4], "little")
+        kind = int.from_bytes(extra[:2], "little")
+        size = int.from_bytes(extra[2:4], "little")
         if kind == _UNICODE_PATH and (name := extra[9 : 4 + size]):  # after a version and a checksum
             return name.decode(errors="replace")
         extra = extra[4 + size :]

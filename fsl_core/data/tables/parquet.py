@@ -129,7 +129,8 @@ def _vector_columns(schema: "pyarrow.Schema") -> list[str]:
     lists = []
     for column in schema:
         if types.is_list(column.type) or types.is_large_list(column.type) or types.is_fixed_size_list(column.type):
-            floats, integers = types.is_floating(column.type.value_type), types.is_integer(column.type.value_type)
+            floats = types.is_floating(column.type.value_type)
+            integers = types.is_integer(column.type.value_type)
             if (floats and could_be_vectors(column.name)) or (integers and names_vectors(column.name)):
                 lists.append(column.name)
     if lists:

@@ -194,6 +194,7 @@ def _shown(value: object, pattern: str) -> str:
     if isinstance(value, int) and set(pattern) == {"0"}:
         return f"{value:0{len(pattern)}d}"
     if isinstance(value, int | float) and (percent := re.match(r"[#,0]*0(?:\.(0*)#*)?\s?%", pattern)):
-        exact, rounded = f"{100 * value:.12g}", f"{100 * value:.{len(percent[1] or '')}f}"
+        exact = f"{100 * value:.12g}"
+        rounded = f"{100 * value:.{len(percent[1] or '')}f}"
         return f"{rounded if float(rounded) == float(exact) else exact}%"
     return cell_text(value)
