@@ -1,6 +1,6 @@
-"""Thumbnails and point arrays by URL, so that the browser fetches only what it shows and caches it.
+"""The URLs that the browser fetches beside Streamlit's: thumbnails, point arrays and the state of its connection.
 
-Every URL holds a token that only a page of the app was given.
+The browser fetches only what it shows, and caches it. Every URL holds a token that only a page of the app was given.
 """
 
 import hashlib
@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from streamlit.runtime import Runtime
 
 from fsl_core.base.errors import UserError
 from fsl_core.data.annotations.regions import regions_of
@@ -27,6 +28,7 @@ _LOCK = threading.Lock()
 _CACHE_HEADERS = {"Cache-Control": "private, max-age=86400, immutable"}
 _SIZES = {"small": 192, "large": 2048}
 _OUTLINED_SIZE = 1280
+_SERVER = secrets.token_hex(8)
 
 
 def _token(content: bytes) -> str:
@@ -75,4 +77,25 @@ def _array(request: Request) -> Response:
     return Response(content, media_type="application/octet-stream", headers=_CACHE_HEADERS)
 
 
-ROUTES = [Route("/fewshot/images/{token}/{row:int}/{what}", _image), Route("/fewshot/arrays/{token}", _array)]
+def connection_url(connection: str) -> str:
+    """Where a tab asks whether it is still served by this process, and by the same Streamlit session.
+
+    A tab's address names its session, so that a refresh or a restart brings it back. page.js writes the address,
+    because every write to `st.query_params` adds a step to the browser's history.
+    """
+    return f"/fewshot/connections/{_SERVER}/{connection}"
+
+
+async def _connection(request: Request) -> Response:
+    answer = {
+        "restarted": request.path_params["server"] != _SERVER,
+        "known": Runtime.instance().is_active_session(request.path_params["connection"]),
+    }
+    return JSONResponse(answer, headers={"Cache-Control": "no-store"})
+
+
+ROUTES = [
+    Route("/fewshot/images/{token}/{row:int}/{what}", _image),
+    Route("/fewshot/arrays/{token}", _array),
+    Route("/fewshot/connections/{server}/{connection}", _connection),
+]

@@ -9,7 +9,6 @@ from typing import Any
 import streamlit as st
 from starlette.middleware import Middleware
 
-from fsl_app.address import CONNECTION_ROUTE
 from fsl_app.background import warm_up
 from fsl_app.guard import EVERY_ADDRESS, Guard
 from fsl_app.launch import Launch
@@ -55,7 +54,7 @@ def app_arguments(launch: Launch) -> dict[str, Any]:
 
     return {
         "script_path": main,
-        "routes": [*ROUTES, CONNECTION_ROUTE],
+        "routes": ROUTES,
         "middleware": [Middleware(Guard)],
         "on_script_error": show_error,
         "lifespan": lifespan,

@@ -1,13 +1,15 @@
 """The frame around every page: navigation, the choice of data and encoder, and errors."""
 
 import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import streamlit as st
 
 from fsl_app.launch import Launch
-from fsl_app.navigation import NAME, PAGES, START, offer_next_step, show_links, show_page
 from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.component import mount_page_script
 from fsl_app.widgets.notices import show_errors, show_notice
@@ -19,6 +21,8 @@ from fsl_core.base.errors import UserError
 from fsl_core.data.vectors import holds_vectors
 from fsl_core.methods.registry import load_plugins
 
+NAME = "Few-Shot Explorer"
+START = "Start"
 _STYLE = """<style>
 .stMainBlockContainer { padding: 0.5rem 1.6rem 3rem }
 .stAppHeader { background: none; left: auto; width: auto }
@@ -37,12 +41,63 @@ _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">
 </svg>"""
 
 
+@dataclass(frozen=True)
+class Page:
+    """A page's group (what the user is doing), the question that it answers and the step after it."""
+
+    group: str
+    question: str
+    next_page: str | None = None
+    next_step: str = ""
+
+
+PAGES = {
+    START: Page("", ""),
+    "Data": Page("Open", "What was read from your files? They are never changed.", "Overview", "See if it will work"),
+    "Demo": Page("Open", "Why does the simplest method fail on an easy task? A story in five steps."),
+    "Overview": Page(
+        "Understand",
+        "Will few-shot learning work on these images, for objects that it has not seen?",
+        "Explore",
+        "See how the images lie",
+    ),
+    "Explore": Page(
+        "Understand",
+        "Which images does the encoder find alike? Hover to see one, and drag to select.",
+        "Diagnose",
+        "Find out what makes it hard",
+    ),
+    "Diagnose": Page("Understand", "What makes this task hard, and what would help?", "Episode", "Try the methods"),
+    "Episode": Page(
+        "Experiment",
+        "How does each method answer on images that you pick, and why?",
+        "Compare",
+        "Compare them on many episodes",
+    ),
+    "Compare": Page("Experiment", "Which method is best here, and how sure is that?", "Classify", "Make a classifier"),
+    "Train": Page("Experiment", "Would a network trained on this data do better?", "Compare", "Compare what it gives"),
+    "Label": Page(
+        "Use",
+        "Which class is each image? Labels are kept apart from your files.",
+        "Overview",
+        "See what these labels give",
+    ),
+    "Classify": Page("Use", "What does a classifier say of new images?", "Report", "Write a report"),
+    "Report": Page(
+        "Use",
+        "What can you send to a colleague? One offline file with all the findings.",
+        "Data",
+        "Open other data",
+    ),
+}
+
+
 def main(launch: Launch) -> None:
     """Draw the frame and the chosen page. Streamlit calls this after every interaction."""
     st.set_page_config(NAME, _ICON, layout="wide")
     tab = open_tab(launch)
     links = {
-        name: st.Page(partial(show_page, name, tab), title=name, url_path=name.lower(), default=name == START)
+        name: st.Page(partial(_show_page, name, tab), title=name, url_path=name.lower(), default=name == START)
         for name in PAGES
     }
     page = st.navigation(list(links.values()), position="hidden")
@@ -57,7 +112,7 @@ def main(launch: Launch) -> None:
     st.html(_STYLE)
     name = tab.session.name
     mount_page_script(tab, "page-script")
-    show_links(links)
+    _navigation_bar(links)
     if page.title != START:
         _header(tab, PAGES[page.title].question)
     with st.container():  # always there, so that a message moves no element of the page to another place in the tree
@@ -70,11 +125,36 @@ def main(launch: Launch) -> None:
             load_plugins(tab.settings.plugins)
         with show_errors():
             page.run()
-        offer_next_step(tab, PAGES[page.title])
+        _offer_next_step(tab, PAGES[page.title])
     finally:
         tab.session.save()
     if tab.session.name != name:  # another tab had written to its file, so it carries on in a copy
         mount_page_script(tab, "page-script-renamed")
+
+
+def _show_page(name: str, tab: Tab) -> None:
+    """Draw a page. It is imported on its first visit, since some need libraries that take a second to load."""
+    module = ".".join(filter(None, ["fsl_app.pages", PAGES[name].group, name]))
+    import_module(module.lower()).show(tab)
+
+
+def _navigation_bar(links: Mapping[str, st.Page]) -> None:
+    """Draw the navigation bar: the product's name, and every page under its group."""
+    with st.container(horizontal=True, vertical_alignment="bottom", key="navigation"):
+        st.page_link(links[START], label=f"**{NAME}**")
+        for group in dict.fromkeys(page.group for page in PAGES.values() if page.group):
+            with st.container(horizontal=True, gap=None, width="content", key=f"group-{group}"):
+                st.caption(group, width="content")
+                for name in (name for name, page in PAGES.items() if page.group == group):
+                    st.page_link(links[name])
+
+
+def _offer_next_step(tab: Tab, page: Page) -> None:
+    """Draw the button at the end of a page that leads to the next one."""
+    if page.next_page:
+        with st.container(horizontal=True, horizontal_alignment="right"):
+            text, icon = f"Next: {page.next_step[0].lower()}{page.next_step[1:]}", ":material/arrow_forward:"
+            st.button(text, icon=icon, icon_position="right", on_click=tab.go, args=[page.next_page], key="next-step")
 
 
 def _header(tab: Tab, question: str) -> None:

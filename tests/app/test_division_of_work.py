@@ -6,7 +6,7 @@ import traceback
 from pathlib import Path
 
 import fsl_app
-from fsl_app.navigation import PAGES
+from fsl_app.shell import PAGES
 from fsl_core import open_data
 from fsl_core.reports.registry import run
 from fsl_core.reports.report import compose_report

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import fsl_core
-from fsl_app.navigation import PAGES
+from fsl_app.shell import PAGES
 from fsl_core import load_model, open_data
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.workspace.library import add_checkpoint, models_dir, saved_models

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import streamlit as st
 
-from fsl_app.address import connection_url
+from fsl_app.routes import connection_url
 from fsl_app.state import Tab, current_tab
 from fsl_core.base.schema import Json
 

@@ -1,20 +1,25 @@
 """One image in full, with its labels, its nearest neighbours and its heat map."""
 
-from dataclasses import replace
+import dataclasses
+from collections.abc import Callable
 from functools import partial
 from html import escape
 
 import streamlit as st
+from msgspec.structs import replace
 
 from fsl_app.routes import images_url
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import field, select, switch
 from fsl_app.widgets.grid import Tile, image_grid
-from fsl_app.widgets.heat import show_heat
+from fsl_app.widgets.notices import show_errors, show_notice
 from fsl_app.widgets.text import safe, text_table
+from fsl_core.base.errors import Unavailable
+from fsl_core.classifier.heat.heat_map import HeatMap
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.figures.origin import Origin, signed
 from fsl_core.figures.palette import class_styles
 from fsl_core.geometry.neighbours import most_similar
 from fsl_core.studies.compare.heat import LEFT_OUT_METHOD, left_out_heat, query_heat
@@ -67,7 +72,7 @@ def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = Non
 
 def episode_heat(tab: Tab, run: EpisodeRun, query: int, key: str) -> None:
     """The heat map of a query, for the method that the user picks. `query` is a position among the queries."""
-    slot = replace(field(tab.work.episode, "heated"), key=f"{key}-heated")
+    slot = dataclasses.replace(field(tab.work.episode, "heated"), key=f"{key}-heated")
     text = select("Heat map of", slot, run.answers, label_visibility="collapsed", width=200)
     source = f"The prediction is that of {text} on this episode."
     show_heat(partial(query_heat, run, text, query), run.embeddings, source, key)
@@ -82,3 +87,27 @@ def _neighbours(tab: Tab, embeddings: Embeddings, id_: str) -> None:
         name = dataset.labels[column][dataset.row_of[other]] if column else ""
         tiles.append(Tile(other, name, styles[name], f"{distance:.3g}"))
     image_grid(dataset, tiles, key="similar", on_pick=lambda ids: tab.show_detail(ids[0]))
+
+
+def show_heat(make: Callable[[], HeatMap], embeddings: Embeddings, source: str, key: str) -> None:
+    """Draw the heat map, or why there is none. `source` is a sentence that names what made the prediction."""
+    with show_errors(embeddings.dataset.spec):
+        try:
+            with st.spinner("Looking for the evidence"):
+                heat = make()
+        except Unavailable as reason:
+            show_notice(replace(reason.notice, severity="info"), embeddings.dataset.spec, boxed=True)
+            return
+        png = heat.png(signed(f"{heat.id}: {heat.caption} {source}", Origin.of_embeddings(embeddings)))
+        with st.container(horizontal=True, wrap=False):
+            st.image(png, width=260, output_format="PNG")
+            with st.container():
+                st.caption(f"{safe(heat.caption)} {safe(source)}")
+                st.download_button(
+                    "Heat map",
+                    lambda: png,
+                    "heat-map.png",
+                    icon=":material/download:",
+                    on_click="ignore",
+                    key=f"{key}-heat-file",
+                )

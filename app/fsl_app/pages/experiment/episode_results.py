@@ -1,25 +1,30 @@
-"""How the methods did on the episode."""
+"""How the methods did on the episode, down to why each answered one query as it did."""
 
 from functools import partial
+from itertools import groupby
 
 import streamlit as st
 from msgspec.structs import replace
 
-from fsl_app.pages.experiment import episode_why
 from fsl_app.pages.experiment.compare_form import compare_afresh
 from fsl_app.pages.use import classify
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import downloads, show_chart
 from fsl_app.widgets.component import Event, mount
 from fsl_app.widgets.controls import field, select, switch
-from fsl_app.widgets.grid import Tile, image_grid, paged, source_of
+from fsl_app.widgets.detail import episode_heat, picture
+from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged, source_of
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.notices import show_notices
+from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
-from fsl_core.figures.explorer_charts import episode_chart, episode_confusion, rank_chart
+from fsl_core.figures.explorer_charts import episode_chart, episode_confusion, picture_chart, rank_chart
 from fsl_core.figures.export import PRINT_FORMATS, export_episode
 from fsl_core.figures.palette import Style, class_styles
+from fsl_core.methods.fsn import FuzzyComplexes
 from fsl_core.methods.registry import marked
+from fsl_core.methods.tfh import HallucinatedPrototypes
+from fsl_core.studies.compare import explain
 from fsl_core.studies.compare.single import EpisodeRun, rank_support, support_influence
 from fsl_core.validation.episodes.shortcuts import fresh_queries
 from fsl_core.workspace.session_state import ComparisonForm
@@ -121,7 +126,7 @@ def _queries(tab: Tab, run: EpisodeRun, only: str, styles: dict[str, Style]) -> 
         st.caption(f"{len(numbers):,} of {counted(len(ids), 'query', 'queries')}. Wrong answers are struck out.")
     with right:
         if chosen:
-            episode_why.show(tab, run, ids.index(chosen), styles)
+            _explanation(tab, run, ids.index(chosen), styles)
         else:
             st.info("Click a query to see why each method answered as it did.")
 
@@ -140,3 +145,71 @@ def _support(run: EpisodeRun, text: str, task: str | None, styles: dict[str, Sty
             if gains
             else "Each class has one image, so none can be left out."
         )
+
+
+def _explanation(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> None:
+    """Draw the query's distances and the chosen explanation. `query` is a position among the episode's queries."""
+    dataset, id_ = run.embeddings.dataset, list(run.episode.queries)[query]
+    left, right = st.columns([1, 3])
+    with left:
+        picture(dataset, id_, 130)
+        st.caption(f"{safe(id_)}  \n{safe(run.episode.queries[id_] or 'no known class')}")
+    with right:
+        _distances(run, query)
+    fsn = next((answer for answer in run.answers.values() if isinstance(answer.fitted, FuzzyComplexes)), None)
+    tfh = next((answer for answer in run.answers.values() if isinstance(answer.fitted, HallucinatedPrototypes)), None)
+    offered = {"Nearest support": True, "Heat map": True, "Simplices": fsn, "Hallucination": tfh, "Projection": True}
+    view = switch(field(tab.work.episode, "explanation"), [name for name, applies in offered.items() if applies])
+    if view == "Heat map":
+        episode_heat(tab, run, query, "why")
+        return
+    complexes = explain.simplices(run, fsn, query) if fsn and view in ("Simplices", "Projection") else []
+    moves = explain.shifts(run, tfh, query) if tfh and view in ("Hallucination", "Projection") else []
+    if view == "Projection":
+        show_chart(
+            picture_chart(run, explain.picture(run, complexes, moves), query, styles), "episode-projection", height=380
+        )
+        return
+    if view == "Simplices":
+        st.caption(
+            "Each class's two simplices with the largest memberships. FSN's distance is the sum, over all of them, of "
+            "membership times distance."
+        )
+        sections = [
+            Section(
+                name,
+                [Tile(corner) for corner in s.ids],
+                f"membership {s.membership:.1%}, distance {s.distance:.3g}",
+                styles[name],
+            )
+            for name, group in groupby(complexes, lambda simplex: simplex.name)
+            for s in list(group)[:2]
+        ]
+    elif view == "Hallucination":
+        st.caption(
+            f"{moves[0].samples} generated for each class. Samples differ by {max(m.spread for m in moves):.1%} of "
+            "their norm at most, so they "
+            "act as one learned shift of the prototype. Shown are the real images nearest to the shifted prototype."
+        )
+        note = "prototype moved by {0.moved:.0%}; distance {0.before:.3g} → {0.after:.3g}"
+        sections = [Section(m.name, [Tile(near) for near in m.nearest], note.format(m), styles[m.name]) for m in moves]
+    else:
+        st.caption("The support images nearest to this query, with their distances.")
+        nearest = explain.nearest_support(run, query)
+        sections = [
+            Section(name, [Tile(near, f"{d:.3g}") for near, d in found.items()], "", styles[name])
+            for name, found in nearest.items()
+        ]
+    image_sections(dataset, sections, key="why-images", size=56, height=380, details=True)
+
+
+def _distances(run: EpisodeRun, query: int) -> None:
+    """A table of each method's distance to each class, with the predicted class in bold."""
+    table = {"distance to": [safe(marked(text)) for text in run.answers]}
+    for way, name in enumerate(run.episode.classes):
+        cells = [
+            ("**{:.4g}**" if a.predictions[query] == way else "{:.4g}").format(a.distances[query, way])
+            for a in run.answers.values()
+        ]
+        table[safe(name) + " "] = cells
+    st.table(table, border="horizontal", hide_index=True)

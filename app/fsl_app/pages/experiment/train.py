@@ -1,12 +1,12 @@
-"""Train a model, watch it, and manage checkpoints."""
+"""The Train page: training runs, with the checkpoints that they leave."""
 
 from functools import partial
+from pathlib import Path
 
 import streamlit as st
 from msgspec.structs import replace
 
 from fsl_app.loading import dataset_of, encoder_of
-from fsl_app.pages.experiment import train_checkpoints
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_charts
@@ -25,12 +25,14 @@ from fsl_app.widgets.controls import (
 )
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.notices import show_errors, show_notices
-from fsl_app.widgets.text import safe
+from fsl_app.widgets.text import safe, typed_path
+from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import duration
+from fsl_core.base.storage import file_stamp, fingerprint
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.names import short_name
+from fsl_core.encoders.names import DEFAULT, short_name
 from fsl_core.encoders.networks.backbones import BUILT_IN
-from fsl_core.encoders.networks.checkpoint import library
+from fsl_core.encoders.networks.checkpoint import Checkpoint, library, library_dir
 from fsl_core.figures.explorer_charts import training_charts
 from fsl_core.figures.origin import Origin
 from fsl_core.specs.request import EstimateSpec, TrainingSpec
@@ -39,6 +41,8 @@ from fsl_core.training.division import training_labelling
 from fsl_core.training.recipes import CHOICES, EPISODIC, PRESETS, SUPERVISED, Values
 from fsl_core.training.train import Training
 from fsl_core.workspace.jobs import Status
+from fsl_core.workspace.library import add_checkpoint, delete, models_using, renamed
+from fsl_core.workspace.uploads import keep
 
 _NETWORKS = {
     "encoder": "An encoder",
@@ -54,7 +58,7 @@ def show(tab: Tab) -> None:
     with st.container(), show_errors():
         dataset = dataset_of(tab)
     if switch(field(tab.work.train, "view"), ["Train", "Checkpoints"]) == "Checkpoints":
-        train_checkpoints.show(tab)
+        _checkpoints(tab)
         return
     left, right = st.columns([2, 3], gap="large")
     with right:
@@ -153,3 +157,67 @@ def _runs(tab: Tab) -> None:
 def _curves(origin: Origin, status: Status) -> None:
     charts = training_charts(status.history, origin)
     show_charts({f"training-{name}": chart for name, chart in charts.items()}, height=280)
+
+
+def _checkpoints(tab: Tab) -> None:
+    """Draw the list of checkpoints, and the form that adds one."""
+    settings = tab.settings
+    left, right = st.columns([3, 2], gap="large")
+    with right:
+        st.subheader("Add a checkpoint or your own weights", anchor=False)
+        typed = st.text_input("Path", placeholder="A .safetensors, .pt or .pth file")
+        file = st.file_uploader("Or upload it", type=["safetensors", "pt", "pth"])
+        with st.container(horizontal=True):
+            arch = st.text_input(
+                "Architecture", placeholder="conv4, resnet12 or a timm model", help="Needed for a plain state dict."
+            )
+            size = st.number_input("Image size", 16, 1024, None, placeholder="its default", width=140)
+        if st.button("Add", type="primary", disabled=not (typed or file)):
+            with show_errors():
+                path = (
+                    keep([(file.name, file.getvalue())], settings)[0] if file else settings.permitted(typed_path(typed))
+                )
+                st.success(f"Added {safe(add_checkpoint(path, arch.strip(), size, settings).stem)}.")
+    with left, st.container(key="checkpoints"):
+        point_out("checkpoints", "Rename or delete")
+        for place, checkpoint in enumerate(library(settings)):
+            with st.container(border=True, horizontal=True, vertical_alignment="center"):
+                st.markdown(f"**{safe(checkpoint.path.stem)}**  \n{safe(_describe(checkpoint))}", width="stretch")
+                if checkpoint.kind == "encoder":
+                    st.button("Use", key=f"use-{place}", on_click=tab.use_encoder, args=[str(checkpoint.path)])
+                st.download_button(
+                    "Download",
+                    checkpoint.path.read_bytes,
+                    checkpoint.path.name,
+                    key=f"checkpoint-{place}",
+                    on_click="ignore",
+                )
+                if checkpoint.path.parent == library_dir(settings):
+                    _rename_or_delete(tab, checkpoint.path)
+
+
+def _rename_or_delete(tab: Tab, path: Path) -> None:
+    def rename(name: str) -> None:
+        tab.use_encoder(tab.encoder.replace(str(path), str(renamed(path, name, tab.settings))))
+
+    def remove() -> None:
+        if jobs.training_into(tab, str(path)):
+            raise UserError(f"{path.stem} is being trained. Cancel that first.")
+        delete(path)
+        if tab.encoder.startswith(str(path)):
+            tab.use_encoder(DEFAULT)
+
+    users = [model.stem for model in models_using(path, tab.settings)]
+    loss = f"These classifiers need it, and will stop working: {listing(users)}." if users else ""
+    loss += " A downloaded classifier that uses it will stop working too."
+    rename_or_delete(tab, f"checkpoint-{fingerprint(path, file_stamp(path))}", path.stem, rename, remove, loss)
+
+
+def _describe(checkpoint: Checkpoint) -> str:
+    info = checkpoint.info
+    what = f"{info.kind} for {short_name(info.encoder.name)}" if info.encoder else f"{info.network.arch} encoder"
+    score = ""
+    if info.metrics and info.classes:
+        score = f", {info.metrics.validation_accuracy:.1%} on {info.classes.validated_on}"
+    unfinished = " Its run has not finished." if info.finished is False else ""
+    return f"{what}, {checkpoint.provenance()}{score}.{unfinished}"

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from fsl_app.loading import dataset_of, embeddings_of, features_of
-from fsl_app.pages.understand import explore_shapes
+from fsl_app.pages.understand.explore import sample_of, show_energy, show_subspaces
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
@@ -110,20 +110,20 @@ def _protonet(dataset: Dataset, comparison: Comparison) -> None:
 
 
 def _why(tab: Tab, embeddings: Embeddings) -> None:
-    sample = explore_shapes.sample_of(embeddings, _TASK, tab.launch.seed)
+    sample = sample_of(embeddings, _TASK, tab.launch.seed)
     left, right = st.columns(2, gap="large")
     with left:
         st.markdown(
             "**A class is not a ball.** Where its curve rises before the grey one, it spreads along a few directions, "
             "which one average cannot describe."
         )
-        explore_shapes.energy(sample, height=340)
+        show_energy(sample, height=340)
     with right:
         st.markdown(
             "**Nor is it one flat sheet.** Each point is the directions in which one fruit varies within one class. "
             "If one sheet fitted a class, the twelve points of its symbol would coincide."
         )
-        explore_shapes.subspace_chart(sample, _OTHER, dim=2, height=340)
+        show_subspaces(sample, _OTHER, dim=2, height=340)
 
 
 def _better(comparison: Comparison) -> None:
