@@ -2,8 +2,6 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import streamlit as st
@@ -11,8 +9,8 @@ from cachetools import LRUCache, cached
 
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
+from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.grid import Tile, image_grid
-from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted, listing
 from fsl_core.base.progress import Clock, Progress
 from fsl_core.base.settings import Settings
@@ -33,26 +31,20 @@ _FILES_A_SECOND = 1000  # more are listed again only at this rate, which costs a
 _CACHE_SIZE = 4  # data sets in memory
 
 
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """Give a progress callback that draws a bar while the block runs."""
-    slot, clock = st.empty(), Clock()
-
-    def show(stage: str, done: int, total: int) -> None:
-        slot.progress(done / max(total, 1), safe(clock.describe(stage, done, total)))
-
-    yield show
-    slot.empty()
-
-
 def read(tab: Tab, spec: DataSpec) -> tuple[Dataset, DatasetIdentity]:
     """The data without the app's label edits, opened again whenever one of its files has changed."""
     stamp, listed = tab.stamps.get((spec.data, spec.table), (None, 0.0))
     if stamp is None or stamp.files <= _ALWAYS_LISTED or time.monotonic() - listed > stamp.files / _FILES_A_SECOND:
         stamp = data_stamp(spec, tab.settings)
         tab.stamps[spec.data, spec.table] = stamp, time.monotonic()
-    with progress_bar() as progress:
-        return _opened(spec, stamp, tab.settings, progress)
+    bar, clock = st.empty(), Clock()
+
+    def show_progress(stage: str, done: int, total: int) -> None:
+        bar.progress(done / max(total, 1), safe(clock.describe(stage, done, total)))
+
+    opened = _opened(spec, stamp, tab.settings, show_progress)
+    bar.empty()
+    return opened
 
 
 @cached(LRUCache(_CACHE_SIZE), lambda spec, stamp, settings, _: (fingerprint(spec), stamp, settings), threading.Lock())
@@ -82,11 +74,11 @@ def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:
     edits = LabelEdits(dataset, identity.key, tab.session.state.author, tab.settings)
     now = edits.now()
     if now.notice:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with centred_row():
             st.warning(safe(now.notice))
             st.button("Understood", key=f"notice-{other is None}", on_click=tab.guarded(edits.dismiss_notice))
     if now.on_changed_images:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with centred_row():
             st.warning(f"These images have changed since they were labelled: {safe(listing(now.on_changed_images))}.")
             confirm = tab.guarded(edits.confirm_changed_images)
             st.button("Their labels still hold", key=f"changed-{other is None}", on_click=confirm)
@@ -134,7 +126,7 @@ def features_of(tab: Tab, dataset: Dataset) -> Features:
 )
 def _embedded(tab: Tab, dataset: Dataset, features: Features) -> Embeddings:
     if uncached(dataset, features.name, tab.settings) > _MOST_WITHOUT_WORKER:
-        job = jobs.follow(tab, jobs.request_for(tab, dataset, EncodingSpec(features.name)), lasting=True)
+        job = jobs.follow(tab, dataset, EncodingSpec(features.name), lasting=True)
         if not jobs.finished(tab, job):
             st.caption("Each image is encoded once and then cached. This goes on if you close the tab.")
             preview = dataset.ids[:: max(len(dataset) // 36, 1)][:36]

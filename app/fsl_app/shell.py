@@ -2,23 +2,26 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
 from fsl_app.launch import Launch
 from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.component import mount_page_script
+from fsl_app.widgets.controls import Slot, encoder_names, select, setting
+from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.notices import show_errors, show_notice
 from fsl_app.widgets.opening import open_wanted
-from fsl_app.widgets.readout import pick_encoder
-from fsl_app.widgets.text import safe
 from fsl_core.base.device import describe_device, fallback_notice, pick_device
 from fsl_core.base.errors import UserError
 from fsl_core.data.vectors import holds_vectors
+from fsl_core.encoders.names import PIXELS, short_name, split_name
+from fsl_core.encoders.readout import Readout
 from fsl_core.methods.registry import load_plugins
 
 NAME = "Few-Shot Explorer"
@@ -39,6 +42,7 @@ _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">
 <circle cx="4" cy="11" r="3" fill="#0072B2"/><circle cx="7" cy="4" r="3" fill="#E69F00"/>
 <circle cx="12" cy="12" r="3" fill="#009E73"/>
 </svg>"""
+_SIZES = (336, 448, 672)  # multiples of both usual patch sizes, 14 and 16
 
 
 @dataclass(frozen=True)
@@ -158,7 +162,7 @@ def _offer_next_step(tab: Tab, page: Page) -> None:
 
 
 def _header(tab: Tab, question: str) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         st.markdown(question, width="stretch")
         st.button(
             safe(tab.data.title),
@@ -169,7 +173,7 @@ def _header(tab: Tab, question: str) -> None:
             key="open-data",
         )
         if not holds_vectors(Path(tab.data.data)):
-            pick_encoder(tab)
+            _pick_encoder(tab)
         st.caption(describe_device(pick_device(tab.settings)), width="content")
     if notice := fallback_notice(tab.settings):
         show_notice(notice)
@@ -185,3 +189,33 @@ def show_error(error: Exception) -> bool:
             f"Something unexpected went wrong: {safe(error)}. Your work is saved, and the terminal has the details."
         )
     return True
+
+
+def _pick_encoder(tab: Tab) -> None:
+    """Draw the encoder's box, and beside it the read-out's menu."""
+    names = encoder_names(tab)
+    slot, title = Slot("encoder", tab.encoder, tab.use_encoder), partial(short_name, among=names)
+    select("Encoder", slot, names, format_func=title, accept_new_options=True, label_visibility="collapsed", width=190)
+    try:
+        base, readout = split_name(tab.encoder, tab.settings)
+    except UserError:  # the page says what is wrong with the name, and the box above can mend it
+        return
+    if base != PIXELS:
+        with st.popover("Read-out", icon=":material/tune:"):
+            _pick_readout(tab, base, readout)
+
+
+def _pick_readout(tab: Tab, base: str, readout: Readout) -> None:
+    def slot(name: str, off: bool | None) -> Slot:
+        def store(value: Any) -> None:
+            tab.use_encoder(base + replace(readout, **{name: value or off}).suffix)
+
+        return Slot(f"readout-{name}", getattr(readout, name), store)
+
+    setting(st.toggle, "Early layers too", slot("layers", False))
+    st.caption("For textures, materials and aerial images. It adds colour and fine pattern to what the object is.")
+    setting(st.toggle, "Small details", slot("patches", False))
+    st.caption("For defects and other small things in large images. It looks at each patch by itself.")
+    sizes = sorted({*_SIZES, readout.size}) if readout.size else _SIZES
+    select("Image size", slot("size", None), sizes, empty="The encoder's own", format_func="{} pixels".format)
+    st.caption("A larger image shows more, and is encoded again, more slowly.")

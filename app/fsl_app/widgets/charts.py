@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import streamlit as st
 
-from fsl_app.widgets.text import safe, text_table
+from fsl_app.widgets.display import centred_row, download, safe, text_table
 from fsl_core.figures.charts import Chart, Matrix
 from fsl_core.figures.export import FORMATS, export_chart
 from fsl_core.figures.tables import TABLE_FORMATS, ResultTable
@@ -27,21 +27,15 @@ def downloads(name: str, kinds: Sequence[str], make: Callable[[str], bytes], lab
     """Draw a menu with a download for each file type. `make` runs only when its button is pressed."""
     with st.popover(label, icon=":material/download:", type="tertiary", key=f"download-{name}"):
         for kind in kinds:
-            st.download_button(
-                _NAMES.get(kind, kind.upper()),
-                partial(make, kind),
-                f"{name}.{kind}",
-                key=f"{name}-{kind}",
-                on_click="ignore",
-                width="stretch",
-            )
+            title = _NAMES.get(kind, kind.upper())
+            download(title, partial(make, kind), f"{name}.{kind}", icon=None, key=f"{name}-{kind}", width="stretch")
 
 
 def show_chart(chart: Chart, name: str, clickable: bool = False, height: int | None = None) -> Click | None:
     """Draw a chart with its title, caption and downloads. A clickable one returns the point that was clicked."""
     from fsl_core.figures.screen import figure
 
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         st.markdown(f"**{safe(chart.title)}**", width="stretch")
         downloads(name, FORMATS, partial(export_chart, chart))
     drawn, config = figure(chart), {"displayModeBar": False}
@@ -61,13 +55,9 @@ def show_chart(chart: Chart, name: str, clickable: bool = False, height: int | N
         drawn.data[0].hoverinfo = "skip"
         ends = [-0.5, len(chart.names) - 0.5]
         drawn.update_layout(xaxis_range=ends, yaxis_range=ends[::-1], yaxis_autorange=False, hoverdistance=-1)
-    points = []
-    if clickable:
-        points = st.plotly_chart(drawn, key=f"chart-{name}", config=config, on_select="rerun", selection_mode="points")[
-            "selection"
-        ]["points"]
-    else:
-        st.plotly_chart(drawn, key=f"chart-{name}", config=config)
+    on_select: Any = "rerun" if clickable else "ignore"
+    event = st.plotly_chart(drawn, key=f"chart-{name}", config=config, on_select=on_select, selection_mode="points")
+    points = event["selection"]["points"] if clickable else []
     if chart.caption:
         st.caption(safe(chart.caption))
     return Click(points[0]["curve_number"], points[0]["x"], points[0]["y"]) if points else None

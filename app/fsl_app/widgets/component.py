@@ -27,9 +27,6 @@ class Event(msgspec.Struct, frozen=True):
     name: str = ""
 
 
-Handler = Callable[[Event], None]
-
-
 @cache
 def _component(*scripts: str) -> Callable[..., Any]:
     def read(name: str) -> str:
@@ -45,7 +42,7 @@ def mount_page_script(tab: Tab, key: str) -> None:
     _component("page")(key=key, data=data, on_events_change=lambda: None)
 
 
-def mount(scripts: tuple[str, ...], key: str, data: Json, handle: Handler) -> None:
+def mount(scripts: tuple[str, ...], key: str, data: Json, handle: Callable[[Event], None]) -> None:
     """Draw the component that `scripts` define, and pass its events to `handle`.
 
     Streamlit keeps only the last of several quick events, so the browser sends each until it is acknowledged.

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import streamlit as st
 
 from fsl_app.state import Tab, current_tab
-from fsl_app.widgets.text import safe
+from fsl_app.widgets.display import safe
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
@@ -166,6 +166,12 @@ def pick_name(label: str, slot: Slot, names: Sequence[str], default: str | None,
     choices = list(dict.fromkeys([*names, *([value] if value else [])]))
     setting(st.selectbox, label, cleaned, options=choices, accept_new_options=True, **options)
     return Name(cleaned.key, value)
+
+
+def pick_class(slot: Slot, names: Sequence[str], default: str | None = None) -> Name:
+    """Choose or make up the class that a click on an image gives."""
+    tip = "Type a new name to make up a class."
+    return pick_name("Class", slot, names, default, width=190, placeholder="Type a name", help=tip)
 
 
 def needs_labels(tab: Tab) -> NoReturn:

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from fsl_app.routes import images_url
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import field, select, switch
+from fsl_app.widgets.display import download, safe, text_table
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.notices import show_errors, show_notice
-from fsl_app.widgets.text import safe, text_table
 from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.heat.heat_map import HeatMap
 from fsl_core.data.annotations.regions import regions_of
@@ -103,11 +103,4 @@ def show_heat(make: Callable[[], HeatMap], embeddings: Embeddings, source: str, 
             st.image(png, width=260, output_format="PNG")
             with st.container():
                 st.caption(f"{safe(heat.caption)} {safe(source)}")
-                st.download_button(
-                    "Heat map",
-                    lambda: png,
-                    "heat-map.png",
-                    icon=":material/download:",
-                    on_click="ignore",
-                    key=f"{key}-heat-file",
-                )
+                download("Heat map", lambda: png, "heat-map.png", key=f"{key}-heat-file")

@@ -11,8 +11,8 @@ from fsl_app.routes import array_url
 from fsl_app.state import Tab
 from fsl_app.widgets.component import Event, mount
 from fsl_app.widgets.controls import entry, field, setting
+from fsl_app.widgets.display import safe
 from fsl_app.widgets.grid import source_of
-from fsl_app.widgets.text import safe
 from fsl_core.base.schema import Json, validated
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings

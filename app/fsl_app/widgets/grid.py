@@ -70,15 +70,10 @@ def image_sections(
         elif details:
             tab.show_detail(ids[0])
 
-    plain = [
-        {
-            "title": s.title,
-            "note": s.note,
-            "style": s.style,
-            "tiles": [asdict(t) | {"row": dataset.row_of[t.id]} for t in s.tiles if t.id in dataset.row_of],
-        }
-        for s in sections
-    ]
+    plain = []
+    for section in sections:
+        tiles = [asdict(tile) | {"row": dataset.row_of[tile.id]} for tile in section.tiles if tile.id in dataset.row_of]
+        plain.append(vars(section) | {"tiles": tiles})
     options = {"size": size, "height": height, "drag": drag, "details": details, "keys": list(keys or ())}
     mount(("grid",), key, source_of(dataset) | {"sections": plain} | options, handle)
 

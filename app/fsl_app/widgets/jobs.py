@@ -5,8 +5,8 @@ from collections.abc import Callable
 import streamlit as st
 
 from fsl_app.state import Tab
+from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.notices import show_notice
-from fsl_app.widgets.text import safe
 from fsl_core.base.errors import UserError
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
@@ -25,22 +25,18 @@ def request_for(tab: Tab, dataset: Dataset, spec: Spec) -> Request:
         return resolve(dataset, spec, tab.settings)
 
 
-def job_of(tab: Tab, request: Request) -> Job:
-    """The request's job, whether or not it has been started."""
-    return Job.of(request, tab.settings)
-
-
 def run(tab: Tab, request: Request, title: str = "") -> Job:
     """Start the job, unless it is done: the same request would give the same result."""
-    job = job_of(tab, request)
+    job = Job.of(request, tab.settings)
     if job.status().state != "done":
         job.start(JobFile(request, title), tab.settings)
     return job
 
 
-def follow(tab: Tab, request: Request, lasting: bool = False) -> Job:
+def follow(tab: Tab, dataset: Dataset, spec: Spec, lasting: bool = False) -> Job:
     """Run the job for the controls' present values, and end the one for their last values unless it is `lasting`."""
-    job, earlier = job_of(tab, request), tab.followed.get(request.kind)
+    request = request_for(tab, dataset, spec)
+    job, earlier = Job.of(request, tab.settings), tab.followed.get(request.kind)
     tab.followed[request.kind] = job
     if earlier and earlier != job and not lasting:
         earlier.abandon()
@@ -60,7 +56,7 @@ def train(tab: Tab, dataset: Dataset, spec: TrainingSpec, title: str | None = No
         return running
     training.check_output(overwrite=False)
     request = resolve(dataset, spec, tab.settings)
-    job = job_of(tab, request)
+    job = Job.of(request, tab.settings)
     job.start(JobFile(request, title or short_name(out)), tab.settings)
     return job
 
@@ -85,7 +81,7 @@ def finished(tab: Tab, job: Job, watch: Watch | None = None) -> bool:
         _progress(job, watch)
         return False
     if status.state in ("failed", "stopped"):
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with centred_row():
             if status.state == "failed":
                 show_notice(status.error or UserError(status.text).notice, job.file.request.data)
             else:
@@ -109,7 +105,7 @@ def _progress(job: Job, watch: Watch | None) -> None:
     status = job.status()
     if status.state != "running":
         st.rerun()
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         st.progress(min(status.share, 1.0), safe(status.text))
         st.button("Cancel", key=f"cancel-{job.name}", on_click=job.cancel)
     if watch:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from fsl_app.state import Tab
-from fsl_app.widgets.text import safe
+from fsl_app.widgets.display import safe
 
 
 def rename_or_delete(

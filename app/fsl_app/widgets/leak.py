@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.grid import Section, Tile, image_sections
-from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.validation.leaks.leak import Leak
 
@@ -26,7 +26,7 @@ def show_leak(dataset: Dataset, leak: Leak, *, key: str, on_reject: Callable[[st
         return
     with panel:
         for evidence in leak.evidence:
-            with st.container(horizontal=True, vertical_alignment="center"):
+            with centred_row():
                 st.markdown(safe(evidence.sentence))
                 if on_reject:
                     reject = f"{key}-reject-{evidence.kind}"

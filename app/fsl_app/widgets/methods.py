@@ -10,8 +10,8 @@ from fsl_app.loading import read
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import Slot, entry, number, panel, select, setting
+from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.notices import show_errors, show_notice
-from fsl_app.widgets.text import safe
 from fsl_core.base.errors import Unavailable, UserError, listing
 from fsl_core.base.schema import validated
 from fsl_core.data.dataset import Dataset
@@ -101,7 +101,7 @@ def _offer_own_data(tab: Tab, dataset: Dataset, spec: TrainingSpec, text: str) -
         st.caption(f"Not on this data: {safe(refusal.notice.text)}")
         return
     seen, unseen = training.split.train, training.split.test
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         st.button("Train one now", key=f"train-{text}", on_click=tab.guarded(_train), args=[tab, dataset, spec])
         st.caption(
             f"It will see your images of {safe(listing(seen, 5))} ('{safe(training.setup.label)}'), so its accuracy "
@@ -110,7 +110,7 @@ def _offer_own_data(tab: Tab, dataset: Dataset, spec: TrainingSpec, text: str) -
 
 
 def _offer_base_set(tab: Tab, spec: TrainingSpec, text: str) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         pressed = st.button("Train one on CIFAR-100", key=f"train-base-{text}")
         st.caption("It will see none of your images. This downloads 170 MB once, and encodes 8,000 images.")
     if pressed:

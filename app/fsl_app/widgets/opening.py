@@ -8,8 +8,8 @@ import streamlit as st
 from fsl_app.loading import read
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import point_out
+from fsl_app.widgets.display import safe, typed_path
 from fsl_app.widgets.notices import show_errors, show_notice
-from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import UserError
 from fsl_core.data.browsing import openable_near
 from fsl_core.data.sources.downloads import NAMES

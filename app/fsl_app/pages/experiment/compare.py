@@ -12,11 +12,11 @@ from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart, show_charts, show_table
 from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, select, select_by_title, switch
 from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.display import centred_row, control_row, safe
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.notices import show_errors, show_notices
-from fsl_app.widgets.text import safe
 from fsl_core.base.errors import Unavailable, counted, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -47,7 +47,7 @@ def show(tab: Tab) -> None:
     st.caption(EPISODE_WORDS)
     request = None
     with st.container(), show_errors():
-        with st.container(horizontal=True, vertical_alignment="bottom"):
+        with control_row():
             spec = comparison_form(tab, embeddings)
             st.button("Run", type="primary", icon=":material/play_arrow:", on_click=_ask_to_run, args=[tab])
         request = jobs.request_for(tab, embeddings.dataset, spec)
@@ -83,7 +83,7 @@ def _earlier_runs(tab: Tab, runs: dict[str, Job], shown: Job) -> None:
         tab.transient.deleted_comparison = True
 
     titles = {name: f"{len(runs) - place}. {job.file.title}" for place, (name, job) in enumerate(runs.items())}
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         if len(runs) > 1:
             select_by_title("Earlier runs", field(state, "shown"), titles)
         rename_or_delete(tab, shown.name, shown.file.title, shown.rename, delete)
@@ -98,7 +98,7 @@ def _mark_if_out_of_date(tab: Tab, shown: Job, request: Request | None) -> bool:
     """Warn if the results shown are not those of the present request. Returns whether they are."""
     changes = request.changes_from(shown.file.request) if request else ["the settings"]
     if changes:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with centred_row():
             st.warning(f"These results are out of date. Changed since they were made: {safe(listing(changes))}.")
             st.button("Run again", on_click=_ask_to_run, args=[tab], disabled=request is None)
     return not changes
@@ -165,7 +165,7 @@ def _chosen_view(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
         "Episodes": True,
         "Pooled": of_checkpoints and comparison.pooled(),
     }
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         view = switch(field(tab.work.compare, "view"), [name for name, applies in offered.items() if applies])
         if view in ("Classes", "Episodes"):
             result = _pick_result(tab, comparison)

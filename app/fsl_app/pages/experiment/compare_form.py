@@ -6,6 +6,7 @@ import streamlit as st
 
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import field, number, panel, pick_encoders, pick_other, pick_task, select, setting
+from fsl_app.widgets.display import control_row
 from fsl_app.widgets.methods import pick_methods
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -114,7 +115,7 @@ def _pick_dirichlet(form: ComparisonForm, disabled: bool) -> float | None:
     tip = (
         "The classes get unequal shares of the queries, as in real use. That is the fair test of transductive methods."
     )
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         wanted = setting(st.toggle, "Dirichlet queries", field(form, "dirichlet"), False, disabled=disabled, help=tip)
         concentration = number(
             "Concentration",

@@ -7,13 +7,13 @@ import streamlit as st
 from fsl_app.loading import embeddings_of
 from fsl_app.pages.experiment import episode_results
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import EPISODE_WORDS, entry, field, number, panel, pick_name, pick_task, switch
+from fsl_app.widgets.controls import EPISODE_WORDS, entry, field, number, panel, pick_class, pick_task, switch
 from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.display import control_row, download, safe
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, visible
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.methods import pick_methods
 from fsl_app.widgets.notices import show_errors
-from fsl_app.widgets.text import safe
 from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
@@ -37,17 +37,10 @@ def show(tab: Tab) -> None:
     dataset, state = embeddings.dataset, tab.work.episode
     episode = tab.episode(dataset)
     st.caption(f"{EPISODE_WORDS} Click or drag on the map to add some.")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         task = pick_task(tab, dataset)
-        active = pick_name(
-            "Class",
-            entry("episode-class", state.active, task or ""),
-            [_OWN_LABEL, *dataset.codes(task)[0], *episode.classes] if task else episode.classes,
-            _OWN_LABEL if task else None,
-            width=190,
-            placeholder="Type a name",
-            help="Type a new name to make up a class.",
-        )
+        names = [_OWN_LABEL, *dataset.codes(task)[0], *episode.classes] if task else episode.classes
+        active = pick_class(entry("episode-class", state.active, task or ""), names, _OWN_LABEL if task else None)
         role = switch(field(state, "role"), ["support", "query"], "Add as", visible=True)
         st.button("Undo", icon=":material/undo:", on_click=tab.undo_episode, disabled=not tab.transient.past)
         st.button("Redo", icon=":material/redo:", on_click=tab.redo_episode, disabled=not tab.transient.undone)
@@ -102,7 +95,7 @@ def _warnings(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episo
 
 def _source(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode, add: Callable[..., None]) -> None:
     dataset, above = embeddings.dataset, st.container()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         source = switch(field(tab.work.episode, "source"), ["Map", "Grid", "Selection"], "Pick from", visible=True)
         class_filter(tab, dataset, task)
     with above:
@@ -190,7 +183,5 @@ def _file(tab: Tab, dataset: Dataset, episode: Episode) -> None:
             tab.edit(dataset, loaded, anew=True)
 
     with st.popover("File", icon=":material/save:"):
-        st.download_button(
-            "Save the episode", lambda: EPISODE.dumps(episode), "episode.json", on_click="ignore", width="stretch"
-        )
+        download("Save the episode", lambda: EPISODE.dumps(episode), "episode.json", icon=None, width="stretch")
         st.file_uploader("Load an episode", type="json", key="episode-file", on_change=tab.guarded(load))

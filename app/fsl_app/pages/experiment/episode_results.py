@@ -13,10 +13,10 @@ from fsl_app.widgets.charts import downloads, show_chart
 from fsl_app.widgets.component import Event, mount
 from fsl_app.widgets.controls import field, select, switch
 from fsl_app.widgets.detail import episode_heat, picture
+from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged, source_of
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.notices import show_notices
-from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
 from fsl_core.figures.explorer_charts import episode_chart, episode_confusion, picture_chart, rank_chart
 from fsl_core.figures.export import PRINT_FORMATS, export_episode
@@ -49,7 +49,7 @@ def accuracy(tab: Tab, run: EpisodeRun) -> None:
 def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
     """Draw the chosen view (queries, confusion or support), and the buttons for the next steps."""
     styles, state = class_styles(run.embeddings.dataset, task, run.episode.classes), tab.work.episode
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         view = switch(field(state, "view"), ["Queries", "Confusion", "Support"])
         if view == "Queries":
             only = switch(field(state, "queries_shown"), ["all", "mistakes", "disagreements"], "Show")

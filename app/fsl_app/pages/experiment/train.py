@@ -23,9 +23,9 @@ from fsl_app.widgets.controls import (
     setting,
     switch,
 )
+from fsl_app.widgets.display import control_row, download, safe, typed_path
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.notices import show_errors, show_notices
-from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import duration
 from fsl_core.base.storage import file_stamp, fingerprint
@@ -87,7 +87,7 @@ def _what_to_train(tab: Tab, dataset: Dataset) -> TrainingSpec:
 
 def _encoder_training(tab: Tab, spec: TrainingSpec, suited: str) -> TrainingSpec:
     state, teacher = tab.work.train, None
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         names, tip = [*BUILT_IN, "resnet18", "resnet50"], f"{suited} suits this much data. Or type any timm model."
         arch = pick_name("Architecture", field(state, "arch"), names, suited, help=tip, width=160).value or suited
         method = select("Trained through", field(state, "method"), [*EPISODIC, *SUPERVISED], "protonet", width=160)
@@ -133,7 +133,7 @@ def _form(tab: Tab, dataset: Dataset) -> None:
             tab.work.train.shown = jobs.train(tab, dataset, spec).name
             st.rerun()
     with above:
-        timing = jobs.follow(tab, jobs.request_for(tab, dataset, EstimateSpec(spec)))
+        timing = jobs.follow(tab, dataset, EstimateSpec(spec))
         if jobs.finished(tab, timing):
             st.markdown(f"Estimated time: **{duration(timing.result())}**")
 
@@ -145,7 +145,7 @@ def _runs(tab: Tab) -> None:
         st.info("A run's loss and validation curves appear here.")
         return
     titles = {name: f"{job.file.title} ({name[-4:]})" for name, job in runs.items()}
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         name = select_by_title("Run", field(tab.work.train, "shown"), titles)
         run = runs[name]
         rename_or_delete(tab, name, run.file.title, run.rename, run.delete, "Its checkpoint stays.")
@@ -185,12 +185,8 @@ def _checkpoints(tab: Tab) -> None:
                 st.markdown(f"**{safe(checkpoint.path.stem)}**  \n{safe(_describe(checkpoint))}", width="stretch")
                 if checkpoint.kind == "encoder":
                     st.button("Use", key=f"use-{place}", on_click=tab.use_encoder, args=[str(checkpoint.path)])
-                st.download_button(
-                    "Download",
-                    checkpoint.path.read_bytes,
-                    checkpoint.path.name,
-                    key=f"checkpoint-{place}",
-                    on_click="ignore",
+                download(
+                    "Download", checkpoint.path.read_bytes, checkpoint.path.name, icon=None, key=f"checkpoint-{place}"
                 )
                 if checkpoint.path.parent == library_dir(settings):
                     _rename_or_delete(tab, checkpoint.path)

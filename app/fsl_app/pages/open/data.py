@@ -10,11 +10,10 @@ import streamlit as st
 from fsl_app.loading import dataset_of
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import Slot, panel, point_out, setting
+from fsl_app.widgets.display import centred_row, safe, text_table
 from fsl_app.widgets.grid import Section, Tile, image_sections, paged
-from fsl_app.widgets.notices import show_errors, show_notice, show_notices
+from fsl_app.widgets.notices import show_errors, show_notice, show_notices, with_options
 from fsl_app.widgets.opening import ask_for_path, offer_recent, open_wanted
-from fsl_app.widgets.remedies import with_options
-from fsl_app.widgets.text import safe, text_table
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference.naming import classes_by_rule
@@ -88,7 +87,7 @@ def _upload(tab: Tab) -> None:
 def _summary(tab: Tab, dataset: Dataset) -> None:
     summary = summarise(dataset)
     noun = "region" if dataset.spec.regions else "image"
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         st.subheader(f"{safe(dataset.name)}: {counted(len(dataset), noun)}", anchor=False, width="stretch")
         st.button("Read again", icon=":material/refresh:", on_click=tab.reread)
     headline, *details = summary.account
@@ -97,7 +96,7 @@ def _summary(tab: Tab, dataset: Dataset) -> None:
         st.caption(safe(f"Read as {dataset.layout}."))
         show_notices(details)
     if tab.data.table:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with centred_row():
             st.caption(f"With the table {safe(tab.data.table)}.", width="stretch")
             st.button("Remove the table", type="tertiary", on_click=tab.want, args=[with_options(tab.data, table=None)])
     show_notices(summary.warnings)
@@ -220,7 +219,7 @@ def _from_name(controls: _Controls, dataset: Dataset | None) -> None:
     """Try a pattern on the ids before it is applied."""
     rules = controls.spec.from_name
     for number, rule in enumerate(rules):
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with centred_row():
             st.text(rule, width="stretch")
             others = rules[:number] + rules[number + 1 :]
             where = tuple(term for term in controls.spec.where if _column_of(term) != _column_of(rule))

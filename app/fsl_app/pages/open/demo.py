@@ -9,9 +9,9 @@ from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import EPISODE_WORDS, field, switch
 from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.display import safe
 from fsl_app.widgets.embedding_map import embedding_map
 from fsl_app.widgets.grid import Section, Tile, image_sections
-from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -56,7 +56,7 @@ def show(tab: Tab) -> None:
         _task(dataset)
     features_of(tab, dataset)
     # One job encodes the images and runs all methods, while the first step is being read.
-    job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
+    job = jobs.follow(tab, dataset, spec)
     if step == 0 or not jobs.finished(tab, job):
         return
     embeddings, comparison = embeddings_of(tab), job.result()

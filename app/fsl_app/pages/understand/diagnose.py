@@ -11,10 +11,10 @@ from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, pick_against, pick_other, pick_task
 from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.display import centred_row, control_row, safe
 from fsl_app.widgets.grid import Section, Tile, image_sections, paged, suspect_grid
 from fsl_app.widgets.leak import show_leak
 from fsl_app.widgets.notices import show_notices
-from fsl_app.widgets.text import safe
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.methods.registry import default_methods
@@ -39,14 +39,14 @@ def show(tab: Tab) -> None:
     dataset = embeddings.dataset
     if not dataset.labels:
         needs_labels(tab)
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         task = pick_task(tab, dataset)
         against = pick_against(tab, dataset)
         usual = f"{dataset.group} (automatic)" if dataset.groups(task) is not None else "nothing"
         group = pick_other(tab, dataset, "Keep together", field(tab.work, "diagnosis_group"), usual, extra=[REPEATS])
     warn_of_guesses(tab, dataset)
     spec = DiagnosisSpec(task, against, embeddings.name, tab.launch.seed, group)
-    job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
+    job = jobs.follow(tab, dataset, spec)
     if not jobs.finished(tab, job):
         return
     diagnosis = job.result()
@@ -55,7 +55,7 @@ def show(tab: Tab) -> None:
     with st.container(border=True):
         st.subheader(safe(diagnosis.summary.text), anchor=False)
         for number, step in enumerate(diagnosis.summary.suggestions):
-            with st.container(horizontal=True, vertical_alignment="center"):
+            with centred_row():
                 look: Literal["primary", "secondary"] = "secondary" if number else "primary"
                 st.button("Try it", key=f"try-{number}", on_click=_try, args=[tab, diagnosis, step], type=look)
                 st.markdown(safe(step.text))

@@ -10,9 +10,9 @@ from fsl_app.state import Tab
 from fsl_app.widgets.charts import downloads, show_chart
 from fsl_app.widgets.controls import field, needs_labels, pick_against, pick_other, pick_task, setting, switch
 from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.display import centred_row, control_row, safe
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, projection_settings, shown_classes, visible
 from fsl_app.widgets.grid import Tile, image_grid, paged
-from fsl_app.widgets.text import safe
 from fsl_core.base.errors import counted
 from fsl_core.data.selection import shuffled_ids
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -31,7 +31,7 @@ def show(tab: Tab) -> None:
     """Draw the map, the energy curves or the subspaces."""
     embeddings = embeddings_of(tab)
     dataset, state, beside = embeddings.dataset, tab.work.explore, None
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         view = switch(field(state, "view"), ["Map", "Energy", "Subspaces"])
         task = pick_task(tab, dataset)
         if view == "Map":
@@ -78,7 +78,7 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
         )
     with right:
         ids = shuffled_ids(dataset, visible(tab, dataset, task, selection or None))
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with centred_row():
             st.markdown(
                 f"**{len(ids):,} selected**" if selection else f"**{counted(len(ids), 'image')}**", width="stretch"
             )

@@ -13,10 +13,10 @@ from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import field, needs_labels, number
 from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.display import centred_row, control_row, download, safe, text_table
 from fsl_app.widgets.grid import Section, Tile, image_sections, suspect_grid
 from fsl_app.widgets.leak import show_leak
 from fsl_app.widgets.notices import show_notices
-from fsl_app.widgets.text import safe, text_table
 from fsl_core.base.errors import counted
 from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
@@ -50,10 +50,10 @@ def show(tab: Tab) -> None:
         why = "Label them all as good, to get a classifier that flags whatever is unlike them."
         st.button("These are all good parts", on_click=tab.guarded(_all_good), args=[tab, dataset], help=why)
         needs_labels(tab)
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         spec = assessment_form(tab, dataset)
     warn_of_guesses(tab, dataset)
-    job = jobs.follow(tab, jobs.request_for(tab, dataset, spec))
+    job = jobs.follow(tab, dataset, spec)
     if not jobs.finished(tab, job, partial(_first_answer, job)):
         return
     answer = at_miss_rate(job.result(), miss_rate_of(tab))
@@ -71,7 +71,7 @@ def show(tab: Tab) -> None:
 def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
     """Sum up the data with its first warnings, since opening data leads here and skips the Data page."""
     summary = summarise(dataset)
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         st.caption(safe(f"{dataset.name}: {summary.account[0].text}"), width="stretch")
         st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
     show_notices(summary.warnings[:_MOST_WARNINGS])
@@ -98,7 +98,7 @@ def _say(tab: Tab, sentence: Sentence) -> None:
     if sentence.place not in _PAGES:
         st.markdown(f"{text} [{details.TITLES[sentence.place]}](#{sentence.place})")
         return
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         st.markdown(text, width="content")
         st.button(_PAGES[sentence.place], key=f"go-{sentence.role}", on_click=_go, args=[tab, sentence.place])
 
@@ -139,10 +139,10 @@ def _classifier(tab: Tab, dataset: Dataset, answer: Answer, job: Job) -> None:
 
     name = f"{dataset.name}-{answer.settings.label}"
     _heading("model")
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         st.button("Save and use it", type="primary", on_click=tab.guarded(save))
         file = unused_path(job.folder / "names", name).name
-        st.download_button("Download the classifier", content, file, icon=":material/download:", on_click="ignore")
+        download("Download the classifier", content, file)
         st.button("Write a report", on_click=tab.go, args=["Report"])
 
 
@@ -258,7 +258,7 @@ def _confusions(dataset: Dataset, answer: Answer) -> None:
 def _suspects(tab: Tab, dataset: Dataset, answer: Answer) -> None:
     _heading("suspects")
     label, ids = answer.settings.label, [suspect.id for suspect in answer.suspects]
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         st.caption("Each has its label, then what it looks like to a classifier that has not seen it.", width="content")
         st.button("Check them", on_click=tab.go_to_labels, args=[label, ids])
     suspect_grid(dataset, label, answer.suspects, each=18, size=116)

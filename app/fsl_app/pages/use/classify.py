@@ -15,11 +15,11 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import field, pick_task, setting, switch
 from fsl_app.widgets.detail import picture, show_heat
+from fsl_app.widgets.display import centred_row, control_row, download, safe, typed_path
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import method_options
 from fsl_app.widgets.notices import show_errors, show_notice, show_notices
-from fsl_app.widgets.text import safe, typed_path
 from fsl_core.base.errors import Unavailable, UserError, counted
 from fsl_core.base.progress import silent
 from fsl_core.base.storage import file_stamp, fingerprint
@@ -44,7 +44,7 @@ FROM_EPISODE = "The episode"
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Draw the ways to make or add a classifier on the left, and apply the chosen one on the right."""
     embeddings = embeddings_of(tab)
     left, right = st.columns([1, 2], gap="large")
     with left:
@@ -77,7 +77,7 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
         asked = assessment_spec(tab, dataset) if task else AssessmentSpec(seed=tab.launch.seed)
         spec = FitSpec(task, support, method, embeddings.name, asked.group, asked.ignore, asked.seed)
         request = jobs.request_for(tab, dataset, spec)
-        job = jobs.job_of(tab, request)
+        job = Job.of(request, tab.settings)
         job.start(JobFile(request), tab.settings)
         state.fitting = job.name, name
     if state.fitting:
@@ -106,12 +106,10 @@ def _import(tab: Tab) -> None:
 
 def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
     state = tab.work.classify
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         name = setting(st.selectbox, "Classifier", field(state, "model"), next(iter(models)), options=list(models))
         path = models[name]
-        st.download_button(
-            "Download", path.read_bytes, path.name, icon=":material/download:", on_click="ignore", key="model-file"
-        )
+        download("Download", path.read_bytes, path.name, key="model-file")
 
         def rename(new: str) -> None:
             state.model = renamed(path, new, tab.settings).stem
@@ -122,7 +120,7 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
     caution = "If you chose its support by watching an episode's accuracy, judge it again on other images."
     is_assessed = model.info.expected or model.info.defects
     st.caption(f"{safe(model.describe())} {'' if is_assessed else caution}")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         other = setting(
             st.text_input,
             "Images to classify",
@@ -147,7 +145,7 @@ def _predict(tab: Tab, opened: Dataset, asked: DataSpec, model: Model, spec: Pre
     dataset = data_for(model.info, asked, lambda spec: opened if spec == tab.data else dataset_of(tab, spec))
     show_notices(reading_notices(model.info, dataset), asked)
     request = jobs.request_for(tab, dataset, spec)
-    job = jobs.run(tab, request) if pressed else jobs.job_of(tab, request)
+    job = jobs.run(tab, request) if pressed else Job.of(request, tab.settings)
     if jobs.finished(tab, job):
         table = job.result()
         _predictions(tab, model, dataset, table)
@@ -162,14 +160,14 @@ def _export(tab: Tab, opened: Dataset, model: Model, path: Path) -> None:
     except UserError as reason:
         st.button("Export to ONNX", disabled=True, help=safe(reason))
         return
-    job = jobs.job_of(tab, request)
+    job = Job.of(request, tab.settings)
     if job.status().state == "new":
         why = "One file that runs without torch. It is checked against this classifier."
         st.button("Export to ONNX", on_click=tab.guarded(jobs.run), args=[tab, request], help=why)
     elif jobs.finished(tab, job):
         content, notes = job.result, " ".join(notes_for(model.info))
         name = path.with_suffix(".onnx").name
-        st.download_button("Download ONNX", content, name, icon=":material/download:", on_click="ignore")
+        download("Download ONNX", content, name)
         if notes:
             st.caption(safe(notes))
 
@@ -181,16 +179,14 @@ def _all_heat_maps(tab: Tab, dataset: Dataset, spec: PredictionSpec) -> None:
         st.caption(safe(reason))
         return
     request = jobs.request_for(tab, dataset, msgspec.structs.replace(spec, heat_maps=True))
-    job = jobs.job_of(tab, request)
-    with st.container(horizontal=True, vertical_alignment="center"):
+    job = Job.of(request, tab.settings)
+    with centred_row():
         st.caption("Click an image to see where the evidence for its class lies.", width="stretch")
         if job.status().state == "new":
             st.button("Draw all heat maps", on_click=tab.guarded(jobs.run), args=[tab, request])
         elif jobs.finished(tab, job):
             archive = job.folder / HEAT_MAPS
-            st.download_button(
-                "Download heat maps", archive.read_bytes, archive.name, icon=":material/download:", on_click="ignore"
-            )
+            download("Download heat maps", archive.read_bytes, archive.name)
 
 
 def _detail(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> None:
@@ -247,17 +243,15 @@ def _predictions(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) 
         rows = rows.assign(badge=["" if pd.isna(share) else f"{share:.0%}" for share in rows["confidence"]])
     rows = rows.assign(outcome=_outcomes(rows))
     counts = rows["outcome"].value_counts().to_dict()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         names = {"": f"All {len(table):,}, {order} first"}
         names |= {name: f"{name} ({count:,})" for name, count in counts.items()}
         slot = field(tab.work.classify, "shown")
         only = setting(st.selectbox, "Show", slot, "", options=list(names), format_func=names.get)
-        st.download_button(
+        download(
             "Download predictions",
             lambda: to_csv(table),
             "predictions.csv",
-            icon=":material/download:",
-            on_click="ignore",
             help=f"All {len(table):,} of {safe(dataset.title)}, whichever are shown.",
         )
     rows = rows[rows["outcome"] == only] if only else rows

@@ -7,11 +7,11 @@ import streamlit as st
 
 from fsl_app.loading import edits_of, embeddings_of, read
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import entry, field, pick_name, switch
+from fsl_app.widgets.controls import entry, field, pick_class, pick_name, switch
 from fsl_app.widgets.detail import detail_dialog
+from fsl_app.widgets.display import centred_row, control_row, download, safe
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.notices import show_errors
-from fsl_app.widgets.text import safe
 from fsl_core.base.errors import UserError
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.summary import class_counts
@@ -28,34 +28,24 @@ _KEYS = 9
 
 
 def show(tab: Tab) -> None:
-    """Draw the page."""
+    """Draw the choice of labelling and class, and a grid in which a click or a number key labels an image."""
     embeddings, edits = embeddings_of(tab), edits_of(tab)
     dataset, state, now = embeddings.dataset, tab.work.label, edits.now()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with control_row():
         default, tip = tab.task(dataset) or "label", "Type a name to start a new one."
         labelling = pick_name("Labelling", field(state, "column"), list(dataset.labels), default, width=160, help=tip)
         column = labelling.value or default
         classes = list(dataset.counts(column)) if column in dataset.labels else []
-        active = pick_name(
-            "Class",
-            entry("label-class", state.active, column),
-            [*classes, _NONE] if classes else [],
-            None,
-            width=190,
-            placeholder="Type a name",
-            help="Type a new name to make up a class.",
-        )
+        active = pick_class(entry("label-class", state.active, column), [*classes, _NONE] if classes else [])
         views = ["Suggested", "Predictions", "Selection", "This class", "All"]
         is_done = classes and column not in state.batches and len(dataset.classes_of(column)) == len(dataset)
         view = switch(field(state, "view"), views, "Show", visible=True, default="All" if is_done else None)
         st.button("Undo", icon=":material/undo:", on_click=tab.guarded(edits.undo), disabled=not now.can_undo)
         st.button("Redo", icon=":material/redo:", on_click=tab.guarded(edits.redo), disabled=not now.can_redo)
-        st.download_button(
+        download(
             "Export labels",
             _export(edits),
             "labels.csv",
-            icon=":material/download:",
-            on_click="ignore",
             help=f"Those of all {len(dataset.whole):,} images, whatever the filter." if dataset.spec.where else None,
         )
     labelled = dataset.classes_of(column) if classes else {}
@@ -110,7 +100,7 @@ def _offer_displaced_labels(tab: Tab, edits: LabelEdits, now: EditsNow) -> None:
     if not now.labels:
         displaced = displaced_by(read(tab, tab.data)[1], tab.settings)
         for other in (other for other in displaced if edits.adoptable(other.key)):
-            with st.container(horizontal=True, vertical_alignment="center"):
+            with centred_row():
                 st.info("Other images were labelled at this path. Their labels are kept, and are not used on these.")
                 st.button("Use them by file name", key=other.key, on_click=tab.guarded(edits.adopt), args=[other.key])
 
@@ -135,7 +125,7 @@ def _suggested(tab: Tab, embeddings: Embeddings, column: str, labelled: dict[str
     if len(labelled) == len(embeddings.dataset) and column not in batches:
         st.info("Every image has a label here. Choose All to mend some, or type a new labelling to start another.")
         return []
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with centred_row():
         again = st.button("Next batch", icon=":material/skip_next:")
         st.caption("A varied first batch; after that, the images about which your labels leave most doubt.")
     if again or column not in batches:
@@ -163,7 +153,7 @@ def _predictions(
     def predict_again() -> None:
         tab.transient.review = None
 
-    bar, above = st.container(horizontal=True, vertical_alignment="center"), st.container()
+    bar, above = centred_row(), st.container()
     page = paged(list(guessed), "guesses", _PAGE)
     open_guesses = {id_: guessed[id_].name for id_ in page if id_ not in labelled}
     with bar:
@@ -172,7 +162,7 @@ def _predictions(
             "Accept this page", type="primary", on_click=accept, args=[column, open_guesses], disabled=not open_guesses
         )
         st.button("Predict again", icon=":material/refresh:", on_click=predict_again, disabled=not out_of_date)
-        st.download_button("Export with predictions", _export(edits, review), "labels.csv", on_click="ignore")
+        download("Export with predictions", _export(edits, review), "labels.csv", icon=None)
         st.caption(
             "These guesses are out of date: labels have changed since they were made."
             if out_of_date
