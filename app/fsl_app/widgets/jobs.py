@@ -36,7 +36,8 @@ def run(tab: Tab, request: Request, title: str = "") -> Job:
 def follow(tab: Tab, dataset: Dataset, spec: Spec, lasting: bool = False) -> Job:
     """Run the job for the controls' present values, and end the one for their last values unless it is `lasting`."""
     request = request_for(tab, dataset, spec)
-    job, earlier = Job.of(request, tab.settings), tab.followed.get(request.kind)
+    job = Job.of(request, tab.settings)
+    earlier = tab.followed.get(request.kind)
     tab.followed[request.kind] = job
     if earlier and earlier != job and not lasting:
         earlier.abandon()

@@ -41,7 +41,9 @@ def pick_methods(tab: Tab, embeddings: Embeddings, slot: Slot, default: Sequence
 
 def method_options(tab: Tab, embeddings: Embeddings, name: str) -> str:
     """A control for each of the method's options. Returns `name:option=value`, without the defaults."""
-    kind, saved, changed = methods()[name], tab.work.options.setdefault(name, {}), {}
+    kind = methods()[name]
+    saved = tab.work.options.setdefault(name, {})
+    changed = {}
     st.markdown(f"**{safe(marked(name))}**: {safe(kind.summary)}")
     with st.container(horizontal=True):
         for key, option in options_of(kind).items():

@@ -109,7 +109,9 @@ def _source(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode
 def _grid(dataset: Dataset, task: str | None, episode: Episode, ids: list[str], add: Callable[..., None]) -> None:
     if not ids:
         st.info("Select images on the Explore page, and they appear here.")
-    styles, classes, above = class_styles(dataset, task, episode.classes), episode.classes_by_id, st.container()
+    styles = class_styles(dataset, task, episode.classes)
+    classes = episode.classes_by_id
+    above = st.container()
     tiles = []
     for id_ in paged(ids, "source", 28):
         role = "S" if id_ in episode.support else "Q" if id_ in episode.queries else ""

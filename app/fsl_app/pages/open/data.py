@@ -121,7 +121,9 @@ def _summary(tab: Tab, dataset: Dataset) -> None:
 
 
 def _preview(dataset: Dataset, task: str) -> None:
-    styles, counts, codes = class_styles(dataset, task), dataset.counts(task), dataset.codes(task)[1]
+    styles = class_styles(dataset, task)
+    counts = dataset.counts(task)
+    _, codes = dataset.codes(task)
     above = st.container()
     previews = [
         Section(
