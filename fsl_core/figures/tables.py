@@ -12,7 +12,7 @@ from fsl_core.encoders.names import short_name
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import Origin, signed, signed_csv
 from fsl_core.figures.text import markdown, with_mark
-from fsl_core.studies.compare.all_classes import fewer_classes
+from fsl_core.studies.compare.protocol import fewer_classes
 from fsl_core.studies.compare.results import Comparison, Difference, Pooled, ResultRow
 
 TABLE_FORMATS = ("csv", "md", "tex")

@@ -130,7 +130,7 @@ def test_fresh_queries_were_never_seen_and_a_refusal_leaves_the_page(open_tab, p
 
 def test_try_it_keeps_nothing_of_an_earlier_comparison(open_tab, tmp_path, monkeypatch):
 
-    monkeypatch.setattr("fsl_core.studies.diagnose.accuracy._EPISODES", 50)
+    monkeypatch.setattr("fsl_core.studies.diagnose.measurements._EPISODES", 50)
     vectors, labels = blobs(classes=2, gap=0.25)
     np.savez(tmp_path / "v.npz", embeddings=vectors, label=labels, site=np.arange(80) % 4)
     user = open_tab(tmp_path / "v.npz").run()

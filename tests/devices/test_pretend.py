@@ -11,7 +11,7 @@ from fsl_core.base.device import DEVICE_LOCK
 from fsl_core.classifier.heat.heat_map import model_heat
 from fsl_core.methods.registry import _METHODS
 from fsl_core.specs.request import TrainingSpec
-from fsl_core.studies.compare.heat import query_heat
+from fsl_core.studies.compare.explain import query_heat
 from fsl_core.studies.compare.single import leaks, run_episode
 from fsl_core.training.train import Training
 from fsl_core.validation.episodes.shortcuts import random_episode

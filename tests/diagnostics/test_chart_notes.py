@@ -11,9 +11,8 @@ from fsl_core.figures.diagnostic_charts import energy_chart, finding_charts, gra
 from fsl_core.figures.palette import class_styles
 from fsl_core.studies.diagnose import sample
 from fsl_core.studies.diagnose.dimension import energy_curves
-from fsl_core.studies.diagnose.groupings import grouping_to_show
 from fsl_core.studies.diagnose.run import DIAGNOSIS
-from fsl_core.studies.diagnose.sample import Sample
+from fsl_core.studies.diagnose.sample import Sample, grouping_to_show
 from fsl_core.studies.diagnose.subspaces import fit_subspaces
 from tests.helpers import vector_data
 

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from fsl_core import diagnose
-from fsl_core.studies.diagnose import accuracy
+from fsl_core.studies.diagnose import measurements
 from tests.helpers import blob_data, vector_data
 from tests.leaks.planting import objects
 
 
 @pytest.fixture(autouse=True)
 def few_episodes(monkeypatch):
-    monkeypatch.setattr(accuracy, "_EPISODES", 100)
-    monkeypatch.setattr(accuracy, "_EPISODES_IN_GROUP", 20)
+    monkeypatch.setattr(measurements, "_EPISODES", 100)
+    monkeypatch.setattr(measurements, "_EPISODES_IN_GROUP", 20)
 
 
 def nearest(answer):

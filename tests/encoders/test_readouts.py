@@ -20,8 +20,7 @@ from fsl_core.methods.binding import bind
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.registry import parse_method
 from fsl_core.specs.request import TrainingSpec
-from fsl_core.studies.compare.explain import shifts
-from fsl_core.studies.compare.heat import query_heat
+from fsl_core.studies.compare.explain import query_heat, shifts
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.training.train import Training
 from fsl_core.validation.episodes.shortcuts import random_episode

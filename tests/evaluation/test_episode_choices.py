@@ -11,7 +11,7 @@ from fsl_core import UserError, compare
 from fsl_core.figures import tables
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.studies.compare.compare import run_comparison
-from fsl_core.validation.episodes.imbalance import apportioned
+from fsl_core.validation.episodes.sampling import apportioned
 from tests.helpers import blob_data, blobs, settings, vector_data
 
 

@@ -21,7 +21,7 @@ from fsl_core.methods.binding import NeedsCheckpoint
 from fsl_core.methods.registry import parse_method
 from fsl_core.reports.heat_maps import file_name
 from fsl_core.specs.episode import Episode
-from fsl_core.studies.compare.heat import left_out_heat, query_heat
+from fsl_core.studies.compare.explain import left_out_heat, query_heat
 from fsl_core.studies.compare.single import run_episode
 from tests.helpers import blob_data, random_encoder
 

@@ -8,9 +8,8 @@ from sklearn.linear_model import Ridge
 
 from fsl_core.base.errors import UserError
 from fsl_core.validation.leaks import search
-from fsl_core.validation.leaks.check import check_leak
+from fsl_core.validation.leaks.check import Groups, check_leak
 from fsl_core.validation.leaks.given import given_groups
-from fsl_core.validation.leaks.joining import Groups
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.probe import Probe
 from tests.leaks.planting import objects, stored, together

@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 
 from fsl_core import assess, diagnose
 from fsl_core.studies.assess.sentences import sentences
-from fsl_core.studies.diagnose import accuracy
+from fsl_core.studies.diagnose import measurements
 from fsl_core.validation import sample
 from fsl_core.validation.mistakes import find_mistakes
 from fsl_core.validation.plan import Repeats, plan_trial
@@ -71,8 +71,8 @@ def test_one_wrong_shot_and_a_wholly_wrong_object_are_both_found(repeats):
 @pytest.mark.parametrize(("most", "unlabelled"), [(3000, 0), (3000, 30), (150, 0), (150, 30)])
 def test_an_assessment_and_a_diagnosis_name_the_same_images(most, unlabelled, monkeypatch):
     monkeypatch.setattr(sample, "MOST_LABELLED", most)
-    monkeypatch.setattr(accuracy, "_EPISODES", 20)
-    monkeypatch.setattr(accuracy, "_EPISODES_IN_GROUP", 5)
+    monkeypatch.setattr(measurements, "_EPISODES", 20)
+    monkeypatch.setattr(measurements, "_EPISODES_IN_GROUP", 5)
     vectors, labels, _ = repeat_shots()
     labels = np.where(np.arange(200) < 200 - unlabelled, labels.astype(str), "")
     dataset = vector_data(vectors, label=labels)

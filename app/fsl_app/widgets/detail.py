@@ -22,7 +22,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.origin import Origin, signed
 from fsl_core.figures.palette import class_styles
 from fsl_core.geometry.neighbours import most_similar
-from fsl_core.studies.compare.heat import LEFT_OUT_METHOD, left_out_heat, query_heat
+from fsl_core.studies.compare.explain import LEFT_OUT_METHOD, left_out_heat, query_heat
 from fsl_core.studies.compare.single import EpisodeRun
 
 

@@ -16,8 +16,7 @@ from fsl_core.figures.palette import class_styles
 from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.reports.notebook.result import Plot
 from fsl_core.studies.diagnose.dimension import LEAST_EACH, energy_curves
-from fsl_core.studies.diagnose.groupings import grouping_to_show
-from fsl_core.studies.diagnose.sample import Sample
+from fsl_core.studies.diagnose.sample import Sample, grouping_to_show
 from fsl_core.studies.diagnose.subspaces import fit_subspaces, least_images
 
 

@@ -26,8 +26,7 @@ from fsl_core.studies.assess.forecast import forecast
 from fsl_core.studies.assess.learning_curve import learning_curve, recall_of_one_object, repeated_folds
 from fsl_core.studies.assess.pass_fail import rule_and_rates
 from fsl_core.studies.assess.planning import filled_assessment, normal_class, read_outs, with_good_labels
-from fsl_core.validation.leaks.leak import Leak
-from fsl_core.validation.leaks.wording import kept_apart
+from fsl_core.validation.leaks.leak import Leak, kept_apart
 from fsl_core.validation.mistakes import Suspect, find_mistakes
 from fsl_core.validation.plan import DEFAULT_REPEATS, TrialPlan, plan_trial
 from fsl_core.validation.sample import sampled

@@ -23,8 +23,7 @@ from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import default_methods, load_plugins, parse_method
 from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import ComparisonSpec
-from fsl_core.studies.compare.all_classes import FEWER_CLASSES, fewer_classes
-from fsl_core.studies.compare.protocol import Drawn, EpisodeSet, draw, filled_episodes
+from fsl_core.studies.compare.protocol import FEWER_CLASSES, Drawn, EpisodeSet, draw, fewer_classes, filled_episodes
 from fsl_core.studies.compare.results import About, Comparison, Difference, Result, Skipped
 from fsl_core.studies.compare.running import pool_for, run_method
 from fsl_core.validation.episodes.following import as_batch, present_part

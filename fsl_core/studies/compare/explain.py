@@ -1,4 +1,4 @@
-"""Why a method answered one query as it did, and a picture of the episode."""
+"""Why a method answered one query as it did: nearest images, simplices, moved prototypes, a picture or a heat map."""
 
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -7,17 +7,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fsl_core.base.errors import Unavailable
+from fsl_core.classifier.calibration import Calibration
+from fsl_core.classifier.heat.evidence import Decision
+from fsl_core.classifier.heat.heat_map import HeatMap, check_images, decision_heat
+from fsl_core.classifier.predictor import Predictor
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.neighbours import nearest
 from fsl_core.geometry.spectra import principal_directions
 from fsl_core.methods.episodes import Queries
 from fsl_core.methods.fsn import FuzzyComplexes
 from fsl_core.methods.method import Needs
 from fsl_core.methods.tfh import TFH, HallucinatedPrototypes, pooled
-from fsl_core.studies.compare.single import EpisodeRun, MethodRun
+from fsl_core.specs.episode import Episode
+from fsl_core.studies.compare.single import EpisodeRun, MethodRun, run_episode
+from fsl_core.validation.sample import capped_rows, rows_by_class
 
 _SHOWN = 3  # images for each class: one row on the page
 _MOST_INVENTED = 50  # the samples barely differ, so more would only be drawn over each other
 _MOST_EDGES = 300  # more would hide the points
+LEFT_OUT_METHOD = "auto"
+_MOST_SHOTS = 20  # of each class, for a prediction from the labels; more would barely change it
+_MOST_SUPPORT = 1000  # keeps that prediction within a second or two
 
 
 @dataclass(frozen=True)
@@ -153,3 +164,29 @@ def picture(run: EpisodeRun, complexes: list[FuzzySimplex], moves: list[Shift]) 
         {move.name: flat(move.invented) for move in moves if move.invented.shape[1] == len(mean)},
         float((flat(support) ** 2).sum() / max(float((support - mean).square().sum()), 1e-30)),
     )
+
+
+def query_heat(run: EpisodeRun, method: str, query: int) -> HeatMap:
+    """The heat map of one method's answer. `query` is a position among the episode's queries."""
+    check_images(run.embeddings.dataset)
+    answer, rows = run.answers[method], run.batch.queries[0]
+    way = int(answer.predictions[query])
+    if not answer.method.transductive:  # no other query bears on this one
+        rows, query = rows[[query]], 0
+    predictor = Predictor(answer.method, answer.fitted, Calibration(answer.method.sharpness))
+    return decision_heat(Decision(predictor, run.embeddings.take(rows), query, way), run.episode.classes[way])
+
+
+def left_out_heat(embeddings: Embeddings, column: str | None, id_: str) -> HeatMap:
+    """The heat map of what a sample of the other labelled images says of this one."""
+    dataset = embeddings.dataset
+    check_images(dataset)
+    names, codes = dataset.codes(column) if column else ((), np.full(len(dataset), -1))
+    others = rows_by_class(np.where(dataset.ids == id_, -1, codes), len(names))
+    most = min(_MOST_SUPPORT, _MOST_SHOTS * len(names))
+    rows = capped_rows(others, max(most, len(names)), np.random.default_rng(0), least_each=1)
+    support = {dataset.ids[row]: names[codes[row]] for row in rows}
+    if len(set(support.values())) < 2:
+        raise Unavailable("A heat map explains a prediction, which needs two classes. Label some other images first.")
+    episode = Episode().adding("support", support).adding("query", {id_: ""})
+    return query_heat(run_episode(embeddings, episode, [LEFT_OUT_METHOD]), LEFT_OUT_METHOD, 0)

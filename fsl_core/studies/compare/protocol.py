@@ -1,4 +1,4 @@
-"""Which episodes a comparison runs, and what its data interval resamples."""
+"""Which episodes a comparison runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from fsl_core.base.errors import UserError, listing
-from fsl_core.base.notices import Notice, Remedy, info
+from fsl_core.base.errors import UserError, counted, listing
+from fsl_core.base.notices import Notice, OptionValue, Remedy, info
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.episode import Episodes
+from fsl_core.specs.episode import Episodes, check_size
 from fsl_core.specs.request import LEAST_CONCENTRATION, MOST_CONCENTRATION, NO_GROUP, UNITS, ComparisonSpec
-from fsl_core.studies.compare.all_classes import AllClasses, offer_all_classes
-from fsl_core.validation.episodes.imbalance import Imbalanced, with_dirichlet_queries
-from fsl_core.validation.episodes.sampling import check_shape, fitting_shape, leave_one_out, sample_episodes
+from fsl_core.validation.episodes.sampling import (
+    LEAVE_ONE_OUT,
+    check_shape,
+    fitting_shape,
+    leave_one_out,
+    sample_episodes,
+    with_dirichlet_queries,
+)
 from fsl_core.validation.intervals import ClusteredTrials, Interval, mean_interval, wilson
 from fsl_core.validation.jackknife import Jackknife
 from fsl_core.validation.leaks.given import given_groups
@@ -22,6 +27,10 @@ from fsl_core.validation.plan import TrialPlan
 _MOST_OVER_ALL_SHOTS = 500_000_000  # images in episodes, whose rows alone are 4 GB
 _FEW_IMAGES = 10  # a class this small leaves too few queries beside a support
 _MOST_LEFT_OUT_CLASSES = 100  # leave-one-out puts every class into one episode
+FEWER_CLASSES = "fewer-classes"
+"""The code of the notice that an episode has only some of the classes."""
+# Groups that divide within so few tries, so many times over, will divide in every episode of a real run.
+_TRIAL_EPISODES, _TRIAL_TRIES = 10, 10
 
 
 def few_images(counts: dict[str, int]) -> bool:
@@ -48,6 +57,28 @@ class EpisodeSet:
             return wilson(float(values[asked].mean()), int(asked.sum()))
         low, high = mean_interval(values[asked] if asks_once else values.mean(1), level)
         return max(low, 0.0 if accuracy else -1.0), min(high, 1.0)
+
+
+@dataclass(frozen=True)
+class AllClasses:
+    """The settings that put as many classes as possible into every episode."""
+
+    ways: int
+    shots: tuple[int, ...]
+    queries: int
+    resample: str | None
+    """Another unit for the data interval, where classes were resampled and no class is left to vary."""
+    left_out: tuple[str, ...]
+    """The classes that cannot take part even so."""
+
+    @property
+    def remedy(self) -> Remedy:
+        """The options that ask for these episodes."""
+        shots = ",".join(map(str, self.shots))
+        options: dict[str, OptionValue] = {"ways": self.ways, "shots": shots, "queries": self.queries}
+        if self.resample:
+            options["resample"] = self.resample
+        return Remedy(f"Use {self.ways:,} classes" if self.left_out else f"Use all {self.ways:,} classes", options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +125,7 @@ def draw(spec: ComparisonSpec, plan: TrialPlan) -> Drawn:
     if short := [f"{name} ({count})" for name, count in plan.counts.items() if count < need]:
         notices.append(info("classes-too-small", f"Left out, with fewer than {need} images: {listing(short)}."))
     if spec.ways != len(plan.classes):
-        offer, notice = offer_all_classes(plan, spec)
+        offer, notice = _offer_all_classes(plan, spec)
         notices.append(notice)
     if capped := sum(drawn.capped for drawn in sets):
         text = (
@@ -151,15 +182,65 @@ def _folds(spec: ComparisonSpec, plan: TrialPlan) -> EpisodeSet:
 
 
 def _random_episodes(spec: ComparisonSpec, plan: TrialPlan, shots: int) -> EpisodeSet:
-    def drawn_by(plan: TrialPlan) -> Imbalanced:
+    def drawn_by(plan: TrialPlan) -> tuple[Episodes, int]:
         assert spec.ways and spec.queries
         shape = {"ways": spec.ways, "shots": shots, "queries": spec.queries, "episodes": spec.episodes}
         episodes = sample_episodes(plan, **shape, seed=spec.seed)
         if spec.dirichlet is None:
-            return Imbalanced(episodes, capped=0)
+            return episodes, 0
         return with_dirichlet_queries(episodes, plan, spec.dirichlet, spec.seed)
 
     episodes, capped = drawn_by(plan)
     strata = plan.codes if spec.resample == "images" else None
-    ungrouped = drawn_by(plan.regrouped(None)).episodes if plan.grouped else None
+    ungrouped = drawn_by(plan.regrouped(None))[0] if plan.grouped else None
     return EpisodeSet(episodes, Jackknife(episodes, _units(spec, plan), strata), ungrouped, capped)
+
+
+def fewer_classes(ways: int, classes: int) -> str:
+    """The caveat on every figure from episodes that hold only some of the classes."""
+    return f"An episode has only {ways:,} of the {classes:,} classes, which is easier than telling them all apart."
+
+
+def _offer_all_classes(plan: TrialPlan, spec: ComparisonSpec) -> tuple[AllClasses | None, Notice]:
+    """The settings for more classes than the filled `spec` has, if there are any, and the notice that offers them."""
+    assert spec.ways and spec.shots and spec.queries
+    shots = max(spec.shots)
+    room = np.array([_most_queries(plan.groups[rows], shots) for rows in plan.members])  # [class]
+    unable = tuple(plan.classes[code] for code in np.flatnonzero(room == 0))
+    sentences, offer = [fewer_classes(spec.ways, len(room))], None
+    remedies: tuple[Remedy, ...] = ()
+    if (ways := len(room) - len(unable)) > spec.ways:
+        resample = ("groups" if spec.group else "images") if spec.resample == "classes" else None
+        queries = min(spec.queries, int(room[room > 0].min()))
+        try:
+            check_size(ways * shots, ways * queries, spec.episodes)
+            offer = AllClasses(ways, spec.shots, _dividing_queries(plan, ways, shots, queries), resample, unable)
+            remedies = (offer.remedy,)
+        except UserError as error:
+            sentences.append(f"All of them do not fit. {error.notice.text}")
+            remedies = error.notice.remedies
+    if unable:
+        apart = " from another group" if plan.grouped else ""
+        names = listing(f"{name} ({size})" for name, size in plan.counts.items() if name in unable)
+        sentences.append(f"Too few images for {counted(shots, 'shot')} and a query{apart}: {names}.")
+    return offer, info(FEWER_CLASSES, " ".join(sentences), *remedies)
+
+
+def _most_queries(groups: np.ndarray, shots: int) -> int:
+    """How many queries a class with these `groups` [image] can give beside its support; 0 if it cannot take part."""
+    # The support takes whole groups: the smallest few that are enough together, or the smallest that is alone.
+    sizes = np.sort(np.unique(groups, return_counts=True)[1])
+    supports = np.concatenate([sizes.cumsum(), sizes])
+    return len(groups) - int(supports[supports >= shots].min(initial=len(groups)))
+
+
+def _dividing_queries(plan: TrialPlan, ways: int, shots: int, queries: int) -> int:
+    """`queries`, halved until the plan's groups readily divide into such episodes."""
+    shape = {"ways": ways, "shots": shots, "episodes": _TRIAL_EPISODES}
+    while queries:
+        try:
+            sample_episodes(plan, **shape, queries=queries, seed=0, tries=_TRIAL_TRIES)
+            return queries
+        except UserError:
+            queries //= 2
+    raise UserError("The groups seldom divide so that every class is on both sides.", LEAVE_ONE_OUT)

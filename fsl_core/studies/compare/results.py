@@ -18,7 +18,7 @@ from fsl_core.encoders.networks.checkpoint import CheckpointRef
 from fsl_core.methods.registry import method_text, split_text
 from fsl_core.specs.episode import Episodes
 from fsl_core.specs.request import ComparisonSpec
-from fsl_core.studies.compare.all_classes import AllClasses
+from fsl_core.studies.compare.protocol import AllClasses
 from fsl_core.studies.compare.running import SEEN_CLASSES
 from fsl_core.validation.intervals import Interval, mean_interval
 

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from fsl_core.studies.diagnose.accuracy import pool_of, right_answers
 from fsl_core.studies.diagnose.finding import Details, Estimate, Finding, too_little, verdict_of
-from fsl_core.studies.diagnose.groupings import Grouping
-from fsl_core.studies.diagnose.measurements import Measurements
+from fsl_core.studies.diagnose.measurements import Measurements, pool_of, right_answers
+from fsl_core.studies.diagnose.sample import Grouping
 
 HYPOTHESIS = "The other labelling drowns the task."
 _WORTHWHILE = 0.02  # of accuracy: a smaller gain would explain no failure

@@ -6,9 +6,8 @@ from msgspec.structs import replace
 from fsl_core.base.errors import UserError
 from fsl_core.geometry.duplicates import components, near_copies
 from fsl_core.specs.episode import Episodes
-from fsl_core.studies.diagnose.accuracy import right_answers
 from fsl_core.studies.diagnose.finding import INCONCLUSIVE, REFUTED, SUPPORTED, Details, Estimate, Finding, verdict_of
-from fsl_core.studies.diagnose.measurements import Measurements
+from fsl_core.studies.diagnose.measurements import Measurements, right_answers
 from fsl_core.studies.diagnose.sample import Sample
 from fsl_core.validation.episodes.sampling import sample_episodes
 from fsl_core.validation.leaks.leak import Leak, ids_by_group

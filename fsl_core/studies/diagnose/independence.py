@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import entr
 
 from fsl_core.studies.diagnose.finding import Estimate, Finding, too_little, verdict_of
-from fsl_core.studies.diagnose.groupings import Grouping
 from fsl_core.studies.diagnose.measurements import Measurements
+from fsl_core.studies.diagnose.sample import Grouping
 
 HYPOTHESIS = "The task is independent of the other labelling."
 _REPEATS = 200  # leaves five draws in each tail of a 95% interval

@@ -1,23 +1,51 @@
 """ProtoNet inside each group, against a probe that is tested on groups it has not seen."""
 
-import numpy as np
+from dataclasses import dataclass, replace
 
-from fsl_core.geometry.margin import Margin
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from fsl_core.geometry.margin import Margin, hard_margin
 from fsl_core.studies.diagnose.finding import REFUTED, Details, Finding, too_little, verdict_of
-from fsl_core.studies.diagnose.groupings import Grouping
-from fsl_core.studies.diagnose.measurements import Measurements
-from fsl_core.studies.diagnose.sample import LEAST_IMAGES
-from fsl_core.studies.diagnose.separation import Separation
+from fsl_core.studies.diagnose.measurements import Measurements, over_groupings
+from fsl_core.studies.diagnose.sample import LEAST_IMAGES, Grouping, Sample
 
 HYPOTHESIS = "The features work inside each group, but not across groups."
 _MOST_FOLDS = 12  # bounds the time, so further groups share folds
+_MOST_EACH = 750  # the SVM's time grows with the cube of its points
+_MOST_PAIRS = 3  # the closest means need not be the hardest pair, so a few are tried
 
 
-def examine(measured: Measurements, grouping: Grouping) -> Finding:
+def examine(measured: Measurements) -> Finding:
     """Supported where skill is good inside groups, and under half of it carries over to unseen ones.
 
     The SVM is reported and does not decide, since fewer points than dimensions always separate.
     """
+    finding = over_groupings(_across_groups, measured)
+    if finding.figure is None:
+        return finding
+    classes, svm, control = _separation(measured.sample)
+    reason = (
+        f"{finding.reason} On {' against '.join(classes)}, a linear SVM {_in_words(svm)}; "
+        f"on Gaussian points with random labels it {_in_words(control)}."
+    )
+    details = Details(
+        classes=classes,
+        svm_accuracy=svm.accuracy,
+        margin=svm.width,
+        control_accuracy=control.accuracy,
+        control_margin=control.width,
+    )
+    return replace(finding, reason=reason, details=details)
+
+
+def _in_words(svm: Margin) -> str:
+    if svm.width:
+        return f"separates all with a margin of {svm.width:.3g}"
+    return f"cannot separate them ({svm.accuracy:.1%})"
+
+
+def _across_groups(measured: Measurements, grouping: Grouping) -> Finding:
     inside = measured.inside[grouping].mean
     if inside is None:
         across = measured.probe
@@ -37,25 +65,47 @@ def examine(measured: Measurements, grouping: Grouping) -> Finding:
         control = inside.estimate
         scores = f"{across.estimate.name} reaches {across.estimate}, and ProtoNet inside a group {inside.estimate}."
 
-    separation = measured.separation
-    reason = (
-        f"{scores} On {' against '.join(separation.classes)}, a linear SVM {_in_words(separation.svm)}; "
-        f"on Gaussian points with random labels it {_in_words(separation.control)}."
-    )
-    return Finding(verdict, reason, across.estimate, control, details=_details(separation))
+    return Finding(verdict, scores, across.estimate, control)
 
 
-def _in_words(svm: Margin) -> str:
-    if svm.width:
-        return f"separates all with a margin of {svm.width:.3g}"
-    return f"cannot separate them ({svm.accuracy:.1%})"
+@dataclass(frozen=True, eq=False)
+class _Pair:
+    classes: list[str]
+    points: np.ndarray  # [point, dim]
+    signs: np.ndarray  # [point]: ±1
+    svm: Margin
 
 
-def _details(separation: Separation) -> Details:
-    return Details(
-        classes=separation.classes,
-        svm_accuracy=separation.svm.accuracy,
-        margin=separation.svm.width,
-        control_accuracy=separation.control.accuracy,
-        control_margin=separation.control.width,
-    )
+def _separation(sample: Sample) -> tuple[list[str], Margin, Margin]:
+    """The hardest among the three pairs of classes whose means are closest, its hard-margin SVM, and a control.
+
+    The control is an SVM on Gaussian points of the same covariance, with random labels.
+    """
+    generator = np.random.default_rng(sample.seed)
+    pairs = [_fit_pair(sample, first, second, generator) for first, second in _closest_pairs(sample)]
+    hardest = min(pairs, key=lambda pair: (pair.svm.accuracy, pair.svm.width or 0))
+    gaussian = _gaussian_like(hardest.points, generator)
+    control = hard_margin(gaussian, generator.permutation(hardest.signs))
+    return hardest.classes, hardest.svm, control
+
+
+def _closest_pairs(sample: Sample) -> np.ndarray:
+    """Class codes [pair, 2], the closest means first."""
+    classes = sample.large_classes
+    means = [sample.vectors[sample.plan.members[code]].mean(0) for code in classes]
+    pairs = np.transpose(np.triu_indices(len(classes), 1))  # in the order of pdist
+    return classes[pairs[pdist(means).argsort()[:_MOST_PAIRS]]]
+
+
+def _fit_pair(sample: Sample, first: int, second: int, generator: np.random.Generator) -> _Pair:
+    positive = generator.permutation(sample.plan.members[first])[:_MOST_EACH]
+    negative = generator.permutation(sample.plan.members[second])[:_MOST_EACH]
+    points = sample.vectors[np.concatenate([positive, negative])]
+    signs = np.repeat([1.0, -1.0], [len(positive), len(negative)])
+    return _Pair([sample.plan.classes[first], sample.plan.classes[second]], points, signs, hard_margin(points, signs))
+
+
+def _gaussian_like(points: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Random mixes of the centred points, which are Gaussian with the same covariance."""
+    count = len(points)
+    return generator.standard_normal((count, count)) @ (points - points.mean(0)) / np.sqrt(count - 1)

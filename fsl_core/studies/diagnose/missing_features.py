@@ -1,8 +1,8 @@
 """Episodes inside each group, against episodes across all of them."""
 
 from fsl_core.studies.diagnose.finding import Finding, verdict_of
-from fsl_core.studies.diagnose.groupings import Grouping
 from fsl_core.studies.diagnose.measurements import Measurements
+from fsl_core.studies.diagnose.sample import Grouping
 
 HYPOTHESIS = "The encoder lacks the features that the task needs."
 

@@ -25,8 +25,7 @@ from fsl_core.studies.diagnose import (
     subspaces,
 )
 from fsl_core.studies.diagnose.finding import INCONCLUSIVE, SUPPORTED, Details, Finding, too_little
-from fsl_core.studies.diagnose.groupings import Grouping
-from fsl_core.studies.diagnose.measurements import Measurements
+from fsl_core.studies.diagnose.measurements import Measurements, over_groupings
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES, LEAST_IMAGES, Sample
 from fsl_core.studies.diagnose.summary import Summary, summarise
 from fsl_core.validation.leaks.given import given_groups
@@ -74,39 +73,18 @@ def diagnosis_from_version_1(body: Json) -> Json:
 DIAGNOSIS = Format("diagnosis", Diagnosis, {1: diagnosis_from_version_1}, formerly="results")
 
 
-def _over_groupings(examine: Callable[[Measurements, Grouping], Finding], measured: Measurements) -> Finding:
-    """One finding from several numbers of clusters: inconclusive where they conflict, or under half of them decide."""
-    findings = {grouping.name: examine(measured, grouping) for grouping in measured.groupings}
-    if with_data := {name: finding for name, finding in findings.items() if finding.figure}:
-        findings = with_data
-    decided = [finding for finding in findings.values() if finding.verdict != INCONCLUSIVE]
-    candidates = decided or list(findings.values())
-    middle = candidates[len(candidates) // 2]
-    unanimous = all(finding.verdict == middle.verdict for finding in candidates)
-    if unanimous and 2 * len(candidates) >= len(findings):
-        return middle
-    verdicts = ", ".join(f"{finding.verdict} with {name}" for name, finding in findings.items())
-    return replace(middle, verdict=INCONCLUSIVE, reason=f"It depends on the clustering: {verdicts}. {middle.reason}")
-
-
-@dataclass(frozen=True)
-class _Diagnostic:
-    name: str
-    hypothesis: str
-    examine: Callable[[Measurements], Finding]
-
-
-_DIAGNOSTICS = (
-    _Diagnostic("independence", independence.HYPOTHESIS, partial(_over_groupings, independence.examine)),
-    _Diagnostic("missing-features", missing_features.HYPOTHESIS, partial(_over_groupings, missing_features.examine)),
-    _Diagnostic("local-only", local_only.HYPOTHESIS, partial(_over_groupings, local_only.examine)),
-    _Diagnostic("bias", bias.HYPOTHESIS, partial(_over_groupings, bias.examine)),
-    _Diagnostic("dimension", dimension.HYPOTHESIS, dimension.examine),
-    _Diagnostic("subspaces", subspaces.HYPOTHESIS, partial(_over_groupings, subspaces.examine)),
-    _Diagnostic("duplicates", duplicates.HYPOTHESIS, duplicates.examine),
-    _Diagnostic("labels", labels.HYPOTHESIS, labels.examine),
-)
-NAMES = tuple(diagnostic.name for diagnostic in _DIAGNOSTICS)
+# By name: each diagnostic's hypothesis, and the function that tests it.
+_DIAGNOSTICS: dict[str, tuple[str, Callable[[Measurements], Finding]]] = {
+    "independence": (independence.HYPOTHESIS, partial(over_groupings, independence.examine)),
+    "missing-features": (missing_features.HYPOTHESIS, partial(over_groupings, missing_features.examine)),
+    "local-only": (local_only.HYPOTHESIS, local_only.examine),
+    "bias": (bias.HYPOTHESIS, partial(over_groupings, bias.examine)),
+    "dimension": (dimension.HYPOTHESIS, dimension.examine),
+    "subspaces": (subspaces.HYPOTHESIS, partial(over_groupings, subspaces.examine)),
+    "duplicates": (duplicates.HYPOTHESIS, duplicates.examine),
+    "labels": (labels.HYPOTHESIS, labels.examine),
+}
+NAMES = tuple(_DIAGNOSTICS)
 
 
 def filled_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings) -> DiagnosisSpec:
@@ -134,16 +112,16 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
     is_tiny = sample.is_small and len(sample.plan) < _FEWEST_FOR_A_CAUSE
 
     findings = {}
-    for done, diagnostic in enumerate(_DIAGNOSTICS):
-        progress("Diagnosing", done, len(_DIAGNOSTICS))
+    for name, (hypothesis, examine) in _DIAGNOSTICS.items():
+        progress("Diagnosing", len(findings), len(_DIAGNOSTICS))
         if measured.enough:
-            finding = diagnostic.examine(measured)
+            finding = examine(measured)
         else:
             spread = ", each in several groups" if plan.grouped else ""
             finding = too_little(f"two classes of {FEWEST_IMAGES} images{spread}")
-        if finding.verdict == SUPPORTED and diagnostic.name != "duplicates" and is_tiny:
+        if finding.verdict == SUPPORTED and name != "duplicates" and is_tiny:
             finding = replace(finding, verdict=INCONCLUSIVE, reason=f"{finding.reason} So few images cannot settle it.")
-        findings[diagnostic.name] = replace(finding, hypothesis=diagnostic.hypothesis)
+        findings[name] = replace(finding, hypothesis=hypothesis)
     findings["labels"] = replace(findings["labels"], details=Details(suspects=list(measured.mistakes.suspects)))
     return Diagnosis(summarise(measured, findings), findings, spec, _notes(measured), plan.leak, dataset.title)
 

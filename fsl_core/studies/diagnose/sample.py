@@ -1,21 +1,25 @@
-"""The images that the diagnostics look at: all of them, or a sample of a large data set."""
+"""The images that the diagnostics look at, divided by a second labelling or by clusters that stand in for it."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from torch import Tensor
 
 from fsl_core.base.errors import listing
+from fsl_core.classifier.suggest import k_means
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import RANK
 from fsl_core.geometry.neighbours import neighbours
 from fsl_core.validation.plan import TrialPlan
-from fsl_core.validation.sample import capped_rows
+from fsl_core.validation.sample import capped_rows, rows_by_class
 
 MOST_IMAGES = 6000  # their table of inner products takes 290 MB in float64
 MOST_SEARCHED = 50_000  # the search for exact neighbours takes time in proportion to the square of this
 LEAST_IMAGES = 6  # in a class: three shots and three queries
 FEWEST_IMAGES = 3  # in a class, where no two classes have `LEAST_IMAGES`: a shot and two queries
+_CLUSTER_COUNTS = (2, 6, 12, 24)  # a verdict can turn on the number of clusters, so coarse and fine ones are tried
+_SHOWN_CLUSTERS = 12  # where only one number is shown: about as many colours as can be told apart
 
 
 class Sample:
@@ -76,3 +80,43 @@ def _at_most(most: int, embeddings: Embeddings, plan: TrialPlan, seed: int) -> t
         return embeddings, plan
     rows = capped_rows(plan.members, most, np.random.default_rng(seed))
     return embeddings.take(rows), plan.take(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """A division of the sample into groups. `codes` [image] are positions in `names`, or -1 for no group."""
+
+    name: str
+    names: tuple[str, ...]
+    codes: np.ndarray
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """Each group's rows."""
+        return rows_by_class(self.codes, len(self.names))
+
+
+def groupings_of(sample: Sample, against: str | None) -> list[Grouping]:
+    """The labelling `against` or, without one, k-means clusters at several k."""
+    if against:
+        return [Grouping(against, *sample.embeddings.dataset.codes(against))]
+    return [_clusters(sample, count) for count in _cluster_counts(sample)]
+
+
+def grouping_to_show(sample: Sample, against: str | None) -> Grouping:
+    """The one of `groupings_of` that suits a single chart."""
+    if against:
+        return groupings_of(sample, against)[0]
+    return _clusters(sample, min(max(_cluster_counts(sample)), _SHOWN_CLUSTERS))
+
+
+def _cluster_counts(sample: Sample) -> list[int]:
+    """The counts at which an average cluster could hold two classes of enough images; at least the smallest."""
+    most = max(len(sample.plan) // (2 * LEAST_IMAGES), min(_CLUSTER_COUNTS))
+    return [count for count in _CLUSTER_COUNTS if count <= most]
+
+
+def _clusters(sample: Sample, count: int) -> Grouping:
+    names = tuple(f"cluster {number + 1}" for number in range(count))
+    clusters, _ = k_means(sample.vectors, count, sample.seed)
+    return Grouping(f"{count} clusters", names, clusters)

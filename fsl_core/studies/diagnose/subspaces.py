@@ -8,9 +8,8 @@ import torch
 from fsl_core.base.errors import listing
 from fsl_core.geometry.spectra import grassmann_distances, principal_directions, scale_to_plane
 from fsl_core.studies.diagnose.finding import Details, Estimate, Finding, too_little, verdict_of
-from fsl_core.studies.diagnose.groupings import Grouping
 from fsl_core.studies.diagnose.measurements import Measurements
-from fsl_core.studies.diagnose.sample import Sample
+from fsl_core.studies.diagnose.sample import Grouping, Sample
 from fsl_core.validation.intervals import mean_interval
 from fsl_core.validation.sample import rows_by_class
 

@@ -7,12 +7,9 @@ import numpy as np
 from fsl_core.base.notices import Remedy
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.specs.request import REPEATS
-from fsl_core.studies.diagnose.accuracy import EpisodeAccuracy
 from fsl_core.studies.diagnose.finding import SUPPORTED, Estimate, Finding
-from fsl_core.studies.diagnose.measurements import Measurements
+from fsl_core.studies.diagnose.measurements import AccuracyScore, EpisodeAccuracy, Measurements
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES
-from fsl_core.studies.diagnose.score import AccuracyScore
-from fsl_core.validation.leaks.leak import COPIES
 
 _ALTERNATIVES = ("nearest", "subspace", "simplex", "fsn", "ridge")  # to ProtoNet; none needs training or tuning
 _FINE_SKILL = 0.9  # 95% at two ways: there is no failure to explain
@@ -127,7 +124,7 @@ def _against_repeats(measured: Measurements) -> list[Suggestion | None]:
         if evidence.column:
             text = f"Keep each '{evidence.column}' on one side, for an honest accuracy."
             steps.append(Suggestion("group", evidence.column, text))
-    if [evidence.kind for evidence in leak.evidence] == [COPIES]:
+    if [evidence.kind for evidence in leak.evidence] == ["copies"]:
         steps.append(_GROUP_COPIES)
     return [*steps, _GROUP_REPEATS if measured.honest else _LABEL_MORE]
 

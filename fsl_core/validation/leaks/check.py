@@ -1,43 +1,30 @@
-"""Run the detectors, and measure whether what they find flatters the accuracy."""
+"""Find the groups of repeat shots that flatter the accuracy, from the links that the detectors give."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.cluster.hierarchy import DisjointSet
 
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.progress import Progress, silent
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.headings import names_classes
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import components
 from fsl_core.validation.leaks import columns, copies, folders, numbers, scenes, times
 from fsl_core.validation.leaks.given import given_groups
-from fsl_core.validation.leaks.joining import Groups
-from fsl_core.validation.leaks.leak import (
-    COLUMNS,
-    COPIES,
-    FOLDERS,
-    KINDS,
-    NUMBERS,
-    SCENES,
-    TIMES,
-    Evidence,
-    Leak,
-    ids_by_group,
-)
+from fsl_core.validation.leaks.leak import KINDS, Evidence, Kind, Leak, describe, ids_by_group
 from fsl_core.validation.leaks.search import Links, Search
-from fsl_core.validation.leaks.wording import describe
 from fsl_core.validation.probe import Probe
 
-_DETECTORS: dict[str, Callable[[Search], Links | None]] = {
-    COPIES: copies.find,
-    SCENES: scenes.find,
-    TIMES: times.find,
-    NUMBERS: numbers.find,
-    COLUMNS: columns.find,
-    FOLDERS: folders.find,
+_DETECTORS: dict[Kind, Callable[[Search], Links | None]] = {
+    "copies": copies.find,
+    "scenes": scenes.find,
+    "times": times.find,
+    "numbers": numbers.find,
+    "columns": columns.find,
+    "folders": folders.find,
 }
 """Columns and folders come last, as they are judged by the repeats that the others have found."""
 _WORTHWHILE = 0.02  # of accuracy: less would change no decision
@@ -45,6 +32,7 @@ _FEW = 0.05  # of the images: collections from the web have up to so many repeat
 _SHUFFLES = 39  # so that the second lowest of them is the 5% point
 _MOSTLY_SINGLE = 0.25  # of the classes. With so many that are one object each, the figure says little of new ones
 _EXAMPLES, _EXAMPLE_IMAGES = 4, 6  # what fits on a page at a glance
+_SMALL = 12  # items. A chain is long; a set this small may well be most of a small class
 
 
 def check_leak(
@@ -74,14 +62,14 @@ def check_leak(
     for done, (kind, find) in enumerate(_DETECTORS.items()):
         progress("Comparing shots", done, len(_DETECTORS))
         # Where the user has said what an object is, no other column or folder overrules that.
-        overruled = given.column is not None and kind in (COLUMNS, FOLDERS)
+        overruled = given.column is not None and kind in ("columns", "folders")
         if kind not in ignore and not overruled and (links := find(search)):
             # With no other class to show what the backdrop is, like parts in one fixture all match.
-            if kind == SCENES and len(names) == 1 and _joins_most(dataset, links):
+            if kind == "scenes" and len(names) == 1 and _joins_most(dataset, links):
                 one_scene = True
                 continue
             pairs = groups.join(links)
-            if kind not in (COLUMNS, FOLDERS):
+            if kind not in ("columns", "folders"):
                 search.repeats = groups.codes()
             pairs = pairs[given.codes[pairs[:, 0]] != given.codes[pairs[:, 1]]]
             if (classes[pairs] >= 0).any():
@@ -91,11 +79,10 @@ def check_leak(
     single = _single_classes(classes, codes)
     effect = _effect(search, given.codes, codes, single, seed)
     newly_single = np.setdiff1d(single, _single_classes(classes, given.codes))
-    leak = Leak(
-        also_by=() if given.column or COLUMNS in ignore else _other_groupings(search, codes),
-        found=effect.matters or len(newly_single) >= _MOSTLY_SINGLE * len(names),
-        naive=effect.naive,
-        grouped=effect.grouped,
+    leak = replace(
+        effect,
+        also_by=() if given.column or "columns" in ignore else columns.wider_groupings(search, codes),
+        found=effect.found or len(newly_single) >= _MOSTLY_SINGLE * len(names),
         evidence=tuple(evidence),
         group=given.column,
         single_classes=tuple(names[code] for code in single),
@@ -105,31 +92,55 @@ def check_leak(
     return replace(leak, sentence=describe(leak, int((classes >= 0).sum()), one_scene))
 
 
+class Groups:
+    """Disjoint sets of the items, whose `classes` [item] are -1 where unlabelled. They start as `given` [item].
+
+    No chain of unsure links may swallow a class.
+    """
+
+    def __init__(self, given: np.ndarray, classes: np.ndarray) -> None:
+        self._given = given.tolist()
+        self._sets = DisjointSet(self._given)
+        self._most = np.maximum(np.bincount(classes[classes >= 0]) / 2, _SMALL)  # [class]
+        self._counts: dict[int, Counter[int]] = {group: Counter() for group in self._given}
+        for group, code in zip(self._given, classes.tolist(), strict=True):
+            self._counts[group][code] += 1
+
+    def join(self, links: Links) -> np.ndarray:
+        """Follow the links, but no unsure one that would put most of a class into a group. Returns those that hold."""
+        holds = np.ones(len(links.pairs), dtype=bool)
+        for link, (pair, sure) in enumerate(zip(links.pairs, np.broadcast_to(links.sure, holds.shape), strict=True)):
+            first, second = (self._sets[self._given[row]] for row in pair)
+            if first == second:
+                continue
+            counts = self._counts[first] + self._counts[second]
+            holds[link] = sure or all(count <= self._most[code] for code, count in counts.items() if code >= 0)
+            if holds[link]:
+                self._sets.merge(first, second)
+                self._counts[self._sets[first]] = counts
+        return links.pairs[holds]
+
+    def codes(self) -> np.ndarray:
+        """A number [item] for each item's group."""
+        return np.array([self._sets[group] for group in self._given])
+
+
 def _joins_most(dataset: Dataset, links: Links) -> bool:
     return bool(np.bincount(components(len(dataset), links.pairs)).max() > len(dataset) / 2)
 
 
-@dataclass(frozen=True)
-class _Effect:
-    """The probe's accuracy with images and with groups held out, and whether the gap makes a leak."""
-
-    naive: float | None = None
-    grouped: float | None = None
-    matters: bool = False
-
-
-def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.ndarray, seed: int) -> _Effect:
-    """What it costs to keep the groups `codes` [item of the whole] apart, beyond the `given` ones."""
+def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.ndarray, seed: int) -> Leak:
+    """A leak with only its figures: the cost of keeping the groups `codes` [item of the whole] apart, past `given`."""
     labelled = search.classes >= 0
     classes, rows = search.classes[labelled], search.rows[labelled]
     present, sizes = np.unique(classes, return_counts=True)
     repeats = len(np.unique(given[rows])) - len(np.unique(codes[rows]))
     are_many = repeats >= _FEW * len(np.unique(given[rows]))
     if len(present) == 1:  # there is no accuracy to flatter, but a left-out good part would meet its own repeat
-        return _Effect(matters=are_many)
+        return Leak(found=are_many)
     tested = (sizes > 1) & ~np.isin(present, single)
     if not tested.any():
-        return _Effect()
+        return Leak()
     probe = Probe(search.vectors[labelled], classes, robust=True)
 
     def accuracy(groups: np.ndarray) -> float:
@@ -137,11 +148,12 @@ def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.nda
 
     naive, before, grouped = accuracy(rows), accuracy(given[rows]), accuracy(codes[rows])
     if before - grouped < _WORTHWHILE or not are_many:
-        return _Effect(naive, grouped)
+        return Leak(naive=naive, grouped=grouped)
     # Holding out any large group costs accuracy, as there is less left to learn from.
     generator = np.random.default_rng(seed)
     random = np.sort([accuracy(_shuffled(codes[rows], classes, generator)) for _ in range(_SHUFFLES)])
-    return _Effect(naive, grouped, bool(grouped < random[1] and random.mean() - grouped >= _WORTHWHILE))
+    found = bool(grouped < random[1] and random.mean() - grouped >= _WORTHWHILE)
+    return Leak(found=found, naive=naive, grouped=grouped)
 
 
 def _shuffled(groups: np.ndarray, classes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
@@ -149,16 +161,6 @@ def _shuffled(groups: np.ndarray, classes: np.ndarray, generator: np.random.Gene
     random = np.empty_like(groups)
     random[np.lexsort((generator.random(len(groups)), classes))] = groups[np.argsort(classes, kind="stable")]
     return random
-
-
-def _other_groupings(search: Search, codes: np.ndarray) -> tuple[str, ...]:
-    """The columns that may be objects too: they hold the groups `codes` [item of the whole], and look alike."""
-    if len(np.unique(codes)) > len(codes) / 2:
-        return ()
-    alike = columns.alike_columns(search)
-    count = len(np.unique(codes[search.rows]))
-    wider = {column: parts for column, parts in alike.items() if parts.count < count and not parts.splits(codes)}
-    return tuple(column for column, parts in wider.items() if not parts.matches(codes) and not names_classes(column))
 
 
 def _single_classes(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from fsl_core.data.headings import names_classes, words
 from fsl_core.validation.leaks.partitions import Partition
 from fsl_core.validation.leaks.search import Links, Search, links_within
@@ -26,9 +28,14 @@ def find(search: Search) -> Links | None:
     return Links(links_within(found[column].codes), f"share a value of '{column}'", sure=True, column=column)
 
 
-def alike_columns(search: Search) -> dict[str, Partition]:
-    """The columns whose values hold classmates that look alike, whether those are objects or kinds."""
-    return {column: parts for column, parts in _candidates(search).items() if parts.looks_alike}
+def wider_groupings(search: Search, codes: np.ndarray) -> tuple[str, ...]:
+    """The columns that may be objects too: they hold the groups `codes` [item of the whole], and look alike."""
+    if len(np.unique(codes)) > len(codes) / 2:
+        return ()
+    alike = {column: parts for column, parts in _candidates(search).items() if parts.looks_alike}
+    count = len(np.unique(codes[search.rows]))
+    wider = {column: parts for column, parts in alike.items() if parts.count < count and not parts.splits(codes)}
+    return tuple(column for column, parts in wider.items() if not parts.matches(codes) and not names_classes(column))
 
 
 def _candidates(search: Search) -> dict[str, Partition]:
