@@ -10,8 +10,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 from benchmarks.measuring import Rows, clustered, command, real
 from fsl_core import embed, open_data
 from fsl_core.base.settings import Settings
-from fsl_core.validation.episodes.following import BuiltEpisode
-from fsl_core.validation.episodes.shortcuts import random_episode
+from fsl_core.validation.episodes.building import BuiltEpisode, random_episode
 from fsl_core.workspace.sessions import Session
 from tests.browser.driver import FLAGS, User, find_chromium, served
 

@@ -7,7 +7,7 @@ from benchmarks.measuring import Rows, real, scratch
 from fsl_core import embed, open_data
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.heat.heat_map import model_heat
-from fsl_core.validation.episodes.shortcuts import random_episode
+from fsl_core.validation.episodes.building import random_episode
 
 _SHARE = 0.15  # of the image
 _BLUR = 0.06  # the radius, as a share of the longer side

@@ -20,7 +20,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import DEFAULT, PIXELS
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.episode import Episode
-from fsl_core.validation.episodes.following import BuiltEpisode
+from fsl_core.validation.episodes.building import BuiltEpisode
 from fsl_core.workspace.jobs import Job
 from fsl_core.workspace.session_state import Work
 from fsl_core.workspace.sessions import Session

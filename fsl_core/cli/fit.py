@@ -27,7 +27,7 @@ def fit(
     from fsl_core.classifier.model import is_model
     from fsl_core.specs.episode import EPISODE
     from fsl_core.specs.request import FitSpec
-    from fsl_core.validation.episodes.following import present_part
+    from fsl_core.validation.episodes.building import present_part
 
     dataset = output.open(reading.spec(data))
     inputs = files_read(output.settings, episode, encoders=[encoder], methods=[method])

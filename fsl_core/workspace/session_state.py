@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fsl_core.encoders.names import DEFAULT
 from fsl_core.methods.method import Value
 from fsl_core.specs.data import DataSpec
-from fsl_core.validation.episodes.following import BuiltEpisode
+from fsl_core.validation.episodes.building import BuiltEpisode
 
 
 @dataclass

@@ -4,7 +4,7 @@ import zipfile
 from PIL import Image
 
 from fsl_core import open_data
-from fsl_core.validation.episodes.shortcuts import random_episode
+from fsl_core.validation.episodes.building import random_episode
 from tests.helpers import random_encoder, write_photos
 
 

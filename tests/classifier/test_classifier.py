@@ -10,7 +10,7 @@ from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.predictions import score_predictions
 from fsl_core.classifier.suggest import guesses, suggest
 from fsl_core.studies.compare.single import run_episode
-from fsl_core.validation.episodes.shortcuts import random_episode
+from fsl_core.validation.episodes.building import random_episode
 from tests.helpers import FEWSHOT, blob_data, blobs, vector_data
 
 

@@ -7,7 +7,7 @@ import pytest
 from fsl_core import embed, open_data
 from fsl_core.specs.episode import EPISODE
 from fsl_core.studies.compare.single import run_episode
-from fsl_core.validation.episodes.shortcuts import random_episode
+from fsl_core.validation.episodes.building import random_episode
 from tests.helpers import blobs
 
 

@@ -14,7 +14,7 @@ from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare.explain import query_heat
 from fsl_core.studies.compare.single import leaks, run_episode
 from fsl_core.training.train import Training
-from fsl_core.validation.episodes.shortcuts import random_episode
+from fsl_core.validation.episodes.building import random_episode
 from tests.devices.pretend import Refused, pretending
 from tests.helpers import blob_data, settings
 

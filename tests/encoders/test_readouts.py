@@ -23,7 +23,7 @@ from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare.explain import query_heat, shifts
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.training.train import Training
-from fsl_core.validation.episodes.shortcuts import random_episode
+from fsl_core.validation.episodes.building import random_episode
 from tests.helpers import blob_data, random_encoder, settings, write_photos
 
 

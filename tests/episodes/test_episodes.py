@@ -10,8 +10,8 @@ from scipy.stats import chisquare
 from fsl_core import UserError
 from fsl_core.specs.episode import EPISODE, Episode
 from fsl_core.training.division import split_classes
+from fsl_core.validation.episodes.building import fill_queries
 from fsl_core.validation.episodes.sampling import distinct, leave_one_out, sample_episodes
-from fsl_core.validation.episodes.shortcuts import fill_queries
 from fsl_core.validation.leaks.given import group_codes
 from fsl_core.validation.plan import TrialPlan
 from tests.helpers import vector_data

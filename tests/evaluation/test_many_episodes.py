@@ -14,7 +14,7 @@ from fsl_core.methods.ensemble import Regressions
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare import running
 from fsl_core.training.recipes import recipe_for
-from fsl_core.validation import jackknife
+from fsl_core.validation import intervals
 from tests.helpers import blob_data, blobs, vector_data
 
 
@@ -30,9 +30,9 @@ def test_blocks_change_no_figure(group, monkeypatch):
 
     whole = figures()
     monkeypatch.setattr(running, "_IMAGES_AT_ONCE", 500)
-    monkeypatch.setattr(jackknife, "_BLOCK", 200)
-    monkeypatch.setattr(jackknife, "_MOST_KEPT", 0)
-    monkeypatch.setattr(jackknife, "_all_differ", lambda _: False)
+    monkeypatch.setattr(intervals, "_BLOCK", 200)
+    monkeypatch.setattr(intervals, "_MOST_KEPT", 0)
+    monkeypatch.setattr(intervals, "_all_differ", lambda _: False)
     assert figures() == pytest.approx(whole, rel=1e-9)
 
 

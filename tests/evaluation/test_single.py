@@ -5,7 +5,7 @@ from fsl_core import embed, open_data
 from fsl_core.specs.episode import Episode
 from fsl_core.studies.compare import explain
 from fsl_core.studies.compare.single import leaks, rank_support, run_episode, support_influence
-from fsl_core.validation.episodes.shortcuts import random_episode
+from fsl_core.validation.episodes.building import random_episode
 from tests.helpers import blobs, vector_data
 
 

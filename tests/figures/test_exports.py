@@ -17,7 +17,7 @@ from fsl_core.figures.export import export_chart, export_episode
 from fsl_core.figures.palette import class_styles, style
 from fsl_core.figures.screen import standalone
 from fsl_core.studies.compare.single import run_episode
-from fsl_core.validation.episodes.shortcuts import random_episode
+from fsl_core.validation.episodes.building import random_episode
 from tests.helpers import HOSTILE, blob_data, photo
 
 NAMES = [*HOSTILE, r"_$\broken{$"]

@@ -17,7 +17,7 @@ from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare import explain
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.compare.single import run_episode
-from fsl_core.validation.episodes.shortcuts import random_episode
+from fsl_core.validation.episodes.building import random_episode
 from tests.figures.reading import csv_rows, drawn_text, svg_lines
 from tests.helpers import blob_data, settings, write_photos
 

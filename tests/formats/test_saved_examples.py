@@ -12,7 +12,7 @@ from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.diagnose.run import DIAGNOSIS
 from fsl_core.training.train import Training
-from fsl_core.validation.episodes.following import as_batch
+from fsl_core.validation.episodes.building import as_batch
 from fsl_core.workspace.jobs import jobs
 from fsl_core.workspace.labels import LABELS, Change
 from fsl_core.workspace.sessions import Session

@@ -26,12 +26,12 @@ from fsl_core.specs.request import ComparisonSpec
 from fsl_core.studies.compare.protocol import FEWER_CLASSES, Drawn, EpisodeSet, draw, fewer_classes, filled_episodes
 from fsl_core.studies.compare.results import About, Comparison, Difference, Result, Skipped
 from fsl_core.studies.compare.running import pool_for, run_method
-from fsl_core.validation.episodes.following import as_batch, present_part
+from fsl_core.validation.episodes.building import as_batch, present_part
 from fsl_core.validation.intervals import ClusteredTrials
 from fsl_core.validation.plan import DEFAULT_REPEATS, plan_trial
 
 Checkpoints = Mapping[str, CheckpointRef]
-"""By `Entry.name`."""
+"""The checkpoints of a comparison, by `Entry.name`."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class ComparisonPlan:
     """What a comparison will run. Making it encodes nothing."""
 
     spec: ComparisonSpec
-    """With nothing left out."""
+    """The request, with every default filled in."""
     features: tuple[Features, ...]
     entries: tuple[Entry, ...]
 

@@ -19,8 +19,7 @@ from fsl_core.validation.episodes.sampling import (
     sample_episodes,
     with_dirichlet_queries,
 )
-from fsl_core.validation.intervals import ClusteredTrials, Interval, mean_interval, wilson
-from fsl_core.validation.jackknife import Jackknife
+from fsl_core.validation.intervals import ClusteredTrials, Interval, Jackknife, mean_interval, wilson
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.plan import TrialPlan
 
@@ -45,7 +44,7 @@ class EpisodeSet:
     episodes: Episodes
     resampler: Jackknife | ClusteredTrials
     ungrouped: Episodes | None = None
-    """The same, drawn without regard to groups, where there are some."""
+    """As many episodes, drawn without regard to groups, where there are some."""
     capped: int = 0
     """In how many episodes a class had too few images for its Dirichlet share of the queries."""
 

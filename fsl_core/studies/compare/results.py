@@ -62,9 +62,9 @@ class ResultRow(Marked, _Noted):
     accuracy: float
     loss: float
     ci95_episodes: Interval
-    """For these very images: it shrinks to nothing as episodes are added."""
+    """The interval for these very images: it shrinks to nothing as episodes are added."""
     ci95_data: Interval
-    """For other data of the same kind."""
+    """The interval for other data of the same kind."""
     accuracy_ungrouped: float | None
     notices: tuple[Notice, ...]
     _: KW_ONLY
@@ -193,7 +193,7 @@ class About(_Noted):
     images: int
     data_identity: str
     encoders: dict[str, str]
-    """Each one's identity."""
+    """Each encoder's identity, by name."""
     checkpoints: dict[str, str]
     """The file's name, for each method and encoder that had one."""
     device: str
@@ -203,7 +203,7 @@ class About(_Noted):
     """The settings that put more of the data's classes into an episode, if some would."""
 
     def to_dict(self) -> Json:
-        """As in the command's JSON."""
+        """The `about` part of the command's JSON."""
         return self._with_notes(as_json(self))
 
 
@@ -276,7 +276,7 @@ class Comparison:
         return [_pooled(method, results) for (method, _), results in runs.items() if len(results) > 1]
 
     def summary(self) -> ComparisonSummary:
-        """All but the episodes and the answers."""
+        """The comparison without its episodes and answers."""
         rows = tuple(result.row() for result in self.results)
         return ComparisonSummary(rows, self.differences, self.skipped, self.spec, self.about)
 

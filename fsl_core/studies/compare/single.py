@@ -18,7 +18,7 @@ from fsl_core.methods.registry import parse_method
 from fsl_core.specs.episode import Episode, Episodes, padded
 from fsl_core.studies.compare.results import Marked
 from fsl_core.studies.compare.running import notices_on, pool_for, prepare, run_method
-from fsl_core.validation.episodes.following import as_batch
+from fsl_core.validation.episodes.building import as_batch
 from fsl_core.validation.intervals import Interval, wilson
 
 _RANDOM_SUPPORTS = 200  # ranks a support to half a percent
@@ -127,8 +127,10 @@ def _accuracies(run: EpisodeRun, text: str, supports: np.ndarray) -> np.ndarray:
 
 
 def rank_support(run: EpisodeRun, text: str, label: str | None) -> tuple[float, np.ndarray]:
-    """This support's accuracy, and those of random ones with the same shots, drawn from the images known to be in
-    each class: the episode's own, and those that `label` puts there."""
+    """This support's accuracy, and those of random supports with the same shots.
+
+    They are drawn from each class's images in the episode, and from those that `label` puts in that class.
+    """
     dataset, episode, generator = run.embeddings.dataset, run.episode, np.random.default_rng(0)
     free = ~np.isin(np.arange(len(dataset)), dataset.rows([*episode.support, *episode.queries]))
     candidates = []

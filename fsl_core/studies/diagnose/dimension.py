@@ -1,7 +1,5 @@
 """The singular-value energy of each class, against as many isotropic Gaussian points."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 
@@ -22,32 +20,34 @@ _LOW_RATIO = 0.5
 _HIGH_RATIO = 0.75
 
 
-@dataclass(frozen=True, eq=False)
-class _Classes:
-    """Equally many vectors of each of the largest classes, since a curve depends on its number of points."""
-
-    points: dict[str, torch.Tensor]  # each [image, dim]
-    size: int
-    left_out: list[str]
-
-
 def energy_curves(sample: Sample) -> Details | None:
     """The cumulative energy of the largest classes and of Gaussian points. None if every class is too small."""
     classes = _largest_classes(sample)
-    return _curves(sample, classes) if classes else None
+    if not classes:
+        return None
+    size = min(map(len, classes.values()))
+    curves = {name: cumulative_energy(points) for name, points in classes.items()}
+    gaussian = _gaussian_curve(sample, size)
+    return Details(
+        images_each=size,
+        dimensions={name: _dimensions_needed(curve) for name, curve in curves.items()},
+        gaussian_dimensions=_dimensions_needed(gaussian),
+        curves={name: curve.round(_DECIMALS).tolist() for name, curve in curves.items()},
+        gaussian_curve=gaussian.round(_DECIMALS).tolist(),
+        left_out=_left_out(sample),
+    )
 
 
 def examine(measured: Measurements) -> Finding:
     """Supported where the median class needs under half of the dimensions that Gaussian points do."""
     sample = measured.sample
-    classes = _largest_classes(sample)
-    if classes is None:
+    details = energy_curves(sample)
+    if details is None:
         return too_little(f"a class of {LEAST_EACH} images")
-    details = _curves(sample, classes)
     gaussian = details.gaussian_dimensions
     ratios = [needed / gaussian for needed in details.dimensions.values()]
     ratio = float(np.median(ratios))
-    low, high = np.quantile(ratios + _ratios_of_parts(sample, classes), [0.025, 0.975]).tolist()
+    low, high = np.quantile(ratios + _ratios_of_parts(sample, details.images_each), [0.025, 0.975]).tolist()
 
     name = f"Dimensions for {_ENERGY:.0%} of a class's energy"
     figure = Estimate(name, ratio * gaussian, low * gaussian, high * gaussian, share=False)
@@ -57,53 +57,46 @@ def examine(measured: Measurements) -> Finding:
     )
     reason = (
         f"{_ENERGY:.0%} of a class's energy lies in {figure} dimensions; "
-        f"{classes.size:,} Gaussian points need {gaussian}."
+        f"{details.images_each:,} Gaussian points need {gaussian}."
     )
     return Finding(verdict, reason, figure, control, details=details)
 
 
-def _largest_classes(sample: Sample) -> _Classes | None:
+def _by_size(sample: Sample) -> list[np.ndarray]:
+    """The codes of the classes that get a curve, of the others that are large enough, and of the small ones."""
     sizes = sample.plan.sizes
-    largest_first = np.argsort(-sizes, kind="stable")
-    eligible = largest_first[sizes[largest_first] >= LEAST_EACH]
-    if not len(eligible):
-        return None
-    chosen = np.sort(eligible[:MOST_CLASSES])
-    size = min(int(sizes[chosen].min()), _MOST_EACH)
+    eligible = int((sizes >= LEAST_EACH).sum())
+    return np.split(np.argsort(-sizes, kind="stable"), [min(eligible, MOST_CLASSES), eligible])
+
+
+def _largest_classes(sample: Sample) -> dict[str, torch.Tensor]:
+    """Equally many vectors [image, dim] of each of the largest classes, since a curve depends on their number."""
+    chosen, _, _ = _by_size(sample)
+    size = sample.plan.sizes[chosen].min(initial=_MOST_EACH)
     generator = np.random.default_rng(sample.seed)
     vectors = sample.embeddings.tensor()
     names, members = sample.plan.classes, sample.plan.members
-    points = {names[code]: vectors[generator.permutation(members[code])[:size]] for code in chosen}
+    return {names[code]: vectors[generator.permutation(members[code])[:size]] for code in np.sort(chosen)}
 
+
+def _left_out(sample: Sample) -> list[str]:
     def named(codes: np.ndarray) -> str:
-        return listing(f"{names[code]} ({sizes[code]:,})" for code in codes)
+        return listing(f"{sample.plan.classes[code]} ({sample.plan.sizes[code]:,})" for code in codes)
 
+    _, surplus, small = _by_size(sample)
     left_out = sample.left_out()
-    if len(eligible) > MOST_CLASSES:
-        left_out.append(f"Left out, past the {MOST_CLASSES} largest classes: {named(eligible[MOST_CLASSES:])}.")
-    if len(eligible) < len(sizes):
-        left_out.append(f"Left out, with fewer than {LEAST_EACH} images: {named(largest_first[len(eligible) :])}.")
-    return _Classes(points, size, left_out)
+    if len(surplus):
+        left_out.append(f"Left out, past the {MOST_CLASSES} largest classes: {named(surplus)}.")
+    if len(small):
+        left_out.append(f"Left out, with fewer than {LEAST_EACH} images: {named(small)}.")
+    return left_out
 
 
-def _curves(sample: Sample, classes: _Classes) -> Details:
-    curves = {name: cumulative_energy(points) for name, points in classes.points.items()}
-    gaussian = _gaussian_curve(sample, classes.size)
-    return Details(
-        images_each=classes.size,
-        dimensions={name: _dimensions_needed(curve) for name, curve in curves.items()},
-        gaussian_dimensions=_dimensions_needed(gaussian),
-        curves={name: curve.round(_DECIMALS).tolist() for name, curve in curves.items()},
-        gaussian_curve=gaussian.round(_DECIMALS).tolist(),
-        left_out=classes.left_out,
-    )
-
-
-def _ratios_of_parts(sample: Sample, classes: _Classes) -> list[float]:
+def _ratios_of_parts(sample: Sample, images_each: int) -> list[float]:
     """The ratio for the first and the last four fifths of each class, which shows how it depends on the images."""
-    size = classes.size * 4 // 5
+    size = images_each * 4 // 5
     gaussian = _dimensions_needed(_gaussian_curve(sample, size))
-    parts = [part for points in classes.points.values() for part in (points[:size], points[-size:])]
+    parts = [part for points in _largest_classes(sample).values() for part in (points[:size], points[-size:])]
     return [_dimensions_needed(cumulative_energy(part)) / gaussian for part in parts]
 
 

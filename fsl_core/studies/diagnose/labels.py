@@ -41,7 +41,7 @@ def examine(measured: Measurements) -> Finding:
 
 
 def _agreement(codes: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """The share [image] of each image's `neighbours` [image, neighbour] that are in its own class."""
+    """The share [image] of each image's `neighbours` [image, neighbour] that are in its class."""
     return (codes[neighbours] == codes[:, None]).mean(1)
 
 

@@ -17,8 +17,7 @@ from fsl_core.studies.diagnose.finding import INCONCLUSIVE, Estimate, Finding
 from fsl_core.studies.diagnose.sample import LEAST_IMAGES, Grouping, Sample, groupings_of
 from fsl_core.validation.episodes.sampling import fitting_shape, sample_episodes
 from fsl_core.validation.folds import group_folds
-from fsl_core.validation.intervals import Spread, mean_interval, wilson
-from fsl_core.validation.jackknife import Jackknife
+from fsl_core.validation.intervals import Jackknife, Spread, mean_interval, wilson
 from fsl_core.validation.mistakes import Mistakes
 from fsl_core.validation.plan import TrialPlan
 from fsl_core.validation.probe import Probe
@@ -152,7 +151,7 @@ def _score(name: str, spread: Spread, ways: int) -> AccuracyScore:
 
 
 def _mean_score(scores: list[AccuracyScore]) -> AccuracyScore:
-    """The groups' mean, with the wider of two intervals: their own combined, and the one between groups."""
+    """The groups' mean, with the wider of two intervals: the groups' intervals combined, and that between groups."""
     values = np.array([score.estimate.value for score in scores])
     lows = np.array([score.estimate.low for score in scores])
     highs = np.array([score.estimate.high for score in scores])

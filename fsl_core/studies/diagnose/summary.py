@@ -32,7 +32,7 @@ class Suggestion:
 
     @property
     def remedy(self) -> Remedy:
-        """The same, with the command and the option that try it."""
+        """The suggestion as a remedy, with the command and the option that try it."""
         text = self.text.removesuffix(".")
         if self.action == REPEATS:
             return Remedy(text, {"group": REPEATS}, "diagnose")

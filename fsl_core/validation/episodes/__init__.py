@@ -1,1 +1,1 @@
-"""Episodes, the samplers that draw them, and class splits."""
+"""Episodes: drawn by the sampler, or built by hand."""

@@ -11,8 +11,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from fsl_core.validation.leaks.miniatures import SIDE
-from fsl_core.validation.leaks.search import Links, Search
+from fsl_core.validation.leaks.search import SIDE, Links, Search
 
 _SIZE = SIDE // 2  # of a pattern, which holds nothing finer than this can show
 _MATCH = 0.5  # correlation. The best match among a thousand unrelated photos is about 0.3

@@ -22,9 +22,8 @@ from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import HEADLINE
 from fsl_core.specs.episode import EPISODE, Episode
 from fsl_core.studies.compare.single import leaks, run_episode
-from fsl_core.validation.episodes.following import contradicted, present_part
+from fsl_core.validation.episodes.building import contradicted, fill_queries, present_part, random_episode
 from fsl_core.validation.episodes.sampling import fitting_shape
-from fsl_core.validation.episodes.shortcuts import fill_queries, random_episode
 
 _OWN_LABEL = "(its own label)"
 _IN_TRAY = 30

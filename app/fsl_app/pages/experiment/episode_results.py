@@ -26,7 +26,7 @@ from fsl_core.methods.registry import marked
 from fsl_core.methods.tfh import HallucinatedPrototypes
 from fsl_core.studies.compare import explain
 from fsl_core.studies.compare.single import EpisodeRun, rank_support, support_influence
-from fsl_core.validation.episodes.shortcuts import fresh_queries
+from fsl_core.validation.episodes.building import fresh_queries
 from fsl_core.workspace.session_state import ComparisonForm
 
 
