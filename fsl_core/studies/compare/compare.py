@@ -139,7 +139,8 @@ def _episodes(
     """Each encoder's vectors of the images that take part, and the episodes on them."""
     spec = plan.spec
     if not spec.episode:
-        label, repeats = dataset.column(spec.label), DEFAULT_REPEATS["compare"]
+        label = dataset.column(spec.label)
+        repeats = DEFAULT_REPEATS["compare"]
         embedded = _embed(dataset.labelled(label), plan, settings, progress)
         trial = plan_trial(embedded[0], label, repeats=repeats, group=spec.group, seed=spec.seed, progress=progress)
         return embedded, draw(spec, trial)
@@ -198,12 +199,14 @@ def _about(embedded: Sequence[Embeddings], plan: ComparisonPlan, drawn: Drawn) -
 
 
 def _result(entry: Entry, method: Method, pool: Pool, drawn: EpisodeSet, progress: Progress) -> Result:
-    outcome, accuracy_ungrouped = run_method(method, pool, drawn.episodes, progress), None
+    outcome = run_method(method, pool, drawn.episodes, progress)
+    accuracy_ungrouped = None
     if (ungrouped := drawn.ungrouped) is not None:
         right = run_method(method, pool, ungrouped, progress).predictions == ungrouped.truth
         accuracy_ungrouped = float(right[ungrouped.truth >= 0].mean())
     right = outcome.predictions == drawn.episodes.truth
-    spread, over_episodes = drawn.resampler.spread(right), drawn.over_episodes(right)
+    spread = drawn.resampler.spread(right)
+    over_episodes = drawn.over_episodes(right)
     return Result(
         method=entry.text,
         encoder=entry.encoder,
@@ -230,7 +233,8 @@ def _differences(results: Sequence[Sequence[Result]], sets: Sequence[EpisodeSet]
 
 def _difference(result: Result, against: Result, drawn: EpisodeSet, level: float) -> Difference:
     gains = result.right.astype(np.int8) - against.right
-    spread, over_episodes = drawn.resampler.spread(gains), drawn.over_episodes(gains, level)
+    spread = drawn.resampler.spread(gains)
+    over_episodes = drawn.over_episodes(gains, level)
     low, high = _widest(spread.interval(level), over_episodes)
     if result.encoder == against.encoder and _is_protonet(result) and _is_protonet(against):
         low, high = over_episodes  # no data could set them apart

@@ -111,7 +111,7 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
     measured = Measurements(sample, spec.against, find_mistakes(dataset, embeddings, plan, progress))
     is_tiny = sample.is_small and len(sample.plan) < _FEWEST_FOR_A_CAUSE
 
-    findings = {}
+    findings: dict[str, Finding] = {}
     for name, (hypothesis, examine) in _DIAGNOSTICS.items():
         progress("Diagnosing", len(findings), len(_DIAGNOSTICS))
         if measured.enough:

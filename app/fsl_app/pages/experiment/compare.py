@@ -31,7 +31,7 @@ from fsl_core.methods.registry import marked, parse_method
 from fsl_core.reports.requests import Request
 from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import ComparisonSpec
-from fsl_core.studies.compare.all_classes import FEWER_CLASSES
+from fsl_core.studies.compare.protocol import FEWER_CLASSES
 from fsl_core.studies.compare.results import Comparison, Result
 from fsl_core.workspace.jobs import Job
 

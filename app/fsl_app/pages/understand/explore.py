@@ -22,8 +22,7 @@ from fsl_core.figures.map_chart import MapView, map_chart
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import class_styles
 from fsl_core.studies.diagnose.dimension import LEAST_EACH, energy_curves
-from fsl_core.studies.diagnose.groupings import Grouping, grouping_to_show
-from fsl_core.studies.diagnose.sample import Sample
+from fsl_core.studies.diagnose.sample import Grouping, Sample, grouping_to_show
 from fsl_core.studies.diagnose.subspaces import fit_subspaces, least_images
 
 
