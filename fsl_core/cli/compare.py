@@ -34,6 +34,7 @@ def compare(
     from fsl_core.base.schema import plain
     from fsl_core.figures import tables
     from fsl_core.figures.conclusion import conclusion
+    from fsl_core.figures.remarks import remarks
     from fsl_core.methods.registry import swept
     from fsl_core.specs.episode import EPISODE
     from fsl_core.specs.request import ComparisonSpec
@@ -58,7 +59,7 @@ def compare(
             output.table(one.header, one.rows)
             output.say(one.caption)
     output.say("")
-    output.say(*tables.remarks(comparison))
+    output.say(*remarks(comparison))
     output.say(*conclusion(comparison))
     if out:
         from fsl_core.reports.report import compose_report

@@ -18,7 +18,7 @@ _MOST_CLASSES = 24  # as many names as fit down the side of a chart
 
 def assessment_charts(answer: Answer, dataset: Dataset) -> dict[str, Chart]:
     """Every chart that applies, by file name."""
-    origin = Origin(dataset.title, answer.settings.encoders)
+    origin = Origin.of_assessment(answer, dataset.title)
     charts: dict[str, Chart] = {}
     if answer.forecast:
         charts[RECALL] = _recall_chart(answer, dataset, origin)

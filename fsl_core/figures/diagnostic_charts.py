@@ -6,7 +6,6 @@ import numpy as np
 
 from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, PointSeries, Scatter
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, GREY, SHAPES, Style, class_styles
@@ -71,7 +70,7 @@ def finding_charts(diagnosis: Diagnosis, name: str, dataset: Dataset) -> dict[st
     details = finding.details
     if finding.figure is None:
         return {}
-    origin = Origin(dataset.title, (diagnosis.settings.encoder or STORED,))
+    origin = Origin.of_diagnosis(diagnosis, dataset.title)
     if name == "dimension":
         return {name: energy_chart(details, class_styles(dataset, diagnosis.settings.label, details.curves), origin)}
     charts: dict[str, Chart] = {name: _estimates_chart(name, finding, finding.figure, origin)}

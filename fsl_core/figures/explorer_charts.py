@@ -14,6 +14,7 @@ from fsl_core.methods.registry import marked
 from fsl_core.studies.compare.explain import Picture
 from fsl_core.studies.compare.single import EpisodeRun
 
+TUNED = "Accuracy on queries that the support was tuned against is optimistic."
 _THIS_QUERY = Style("#E0245E", "star")  # no class has this colour or this shape
 # A point's colour and shape say its class, so its role is told by size and fill.
 _QUERY_SIZE, _SUPPORT_SIZE, _HALLUCINATED_SIZE, _CENTROID_SIZE = 6, 9, 13, 16
@@ -38,14 +39,14 @@ def episode_chart(run: EpisodeRun) -> Intervals:
         "Accuracy",
         reference=1 / len(run.episode.classes),
         note=f"95% Wilson intervals on {counted(scored, 'query', 'queries')}; the dotted line is chance."
-        f"{_unscored(run)}",
-        origin=Origin.of_embeddings(run.embeddings),
+        f"{_unscored(run)} {TUNED}",
+        origin=Origin.of_episode(run),
     )
 
 
 def episode_confusion(run: EpisodeRun, text: str) -> Matrix:
     """The confusion matrix of the method `text`."""
-    counts, origin = run.answers[text].confusion(), Origin.of_embeddings(run.embeddings)
+    counts, origin = run.answers[text].confusion(), Origin.of_episode(run)
     return Matrix(
         f"Confusion of {marked(text)}", run.episode.classes, counts, note=_unscored(run).strip(), origin=origin
     )
@@ -88,7 +89,7 @@ def picture_chart(run: EpisodeRun, picture: Picture, query: int, styles: Mapping
     )
     if edges:
         note += " Lines are FSN's edges, weighted by membership."
-    return Scatter("The episode, projected", series, edges, note=note, origin=Origin.of_embeddings(run.embeddings))
+    return Scatter("The episode, projected", series, edges, note=note, origin=Origin.of_episode(run))
 
 
 def rank_chart(run: EpisodeRun, text: str, accuracy: float, others: np.ndarray) -> Intervals:
@@ -104,7 +105,7 @@ def rank_chart(run: EpisodeRun, text: str, accuracy: float, others: np.ndarray) 
         bars,
         "Accuracy on these queries",
         note=f"{len(others)} random supports with the same shots. Thick: the middle half. Thin: 95% of them.",
-        origin=Origin.of_embeddings(run.embeddings),
+        origin=Origin.of_episode(run),
     )
 
 

@@ -1,4 +1,4 @@
-"""A chart or an episode as a file. Each names its data, filter and encoder."""
+"""A chart or an episode as a file. Each names its data, filter and encoder, and carries the result's warnings."""
 
 from fsl_core.base.errors import listing
 from fsl_core.figures.charts import Chart, Photo, Strip
@@ -57,4 +57,4 @@ def export_episode(run: EpisodeRun, method: str, kind: str) -> bytes:
     note = f"An arrow shows what {named} said instead." if mistakes else f"{named} made no mistake."
     if left_out:
         note += f" Left out, past the classes that fit: {listing(dict.fromkeys(left_out))}."
-    return contact_sheet(strips, signed(note, Origin.of_embeddings(run.embeddings)), kind)
+    return contact_sheet(strips, signed(note, Origin.of_episode(run)), kind)

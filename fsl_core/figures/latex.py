@@ -12,6 +12,8 @@ from fsl_core.figures.text import code_point, printable
 PREAMBLE = r"\usepackage{booktabs,graphicx}"
 _CELL_WIDTH = 24  # characters: a longer cell wraps, so that a table need not shrink past reading
 _MOST_LINES = 32  # of a float: with its caption, that fills an article's page
+_WARNING_WIDTH = 45  # characters on a line of a warning, in one of two columns
+_LEAST_LINES = 8  # of a float, however long its warnings are
 _LONGEST_WORD = 24  # characters: a longer one, such as a path, may break anywhere in a caption
 
 # pylatexenc also writes characters that need further packages, and Greek letters that look like Latin ones.
@@ -70,11 +72,11 @@ def _row(cells: Sequence[str]) -> tuple[str, int]:
     return "  " + " & ".join(map(_cell, wrapped)) + r" \\", max(map(len, wrapped))
 
 
-def _pages(rows: Sequence[Sequence[str]]) -> Iterator[list[str]]:
+def _pages(rows: Sequence[Sequence[str]], most_lines: int) -> Iterator[list[str]]:
     page: list[str] = []
     used = 0
     for source, height in map(_row, rows):
-        if page and used + height > _MOST_LINES:
+        if page and used + height > most_lines:
             yield page
             page, used = [], 0
         page.append(source)
@@ -83,11 +85,16 @@ def _pages(rows: Sequence[Sequence[str]]) -> Iterator[list[str]]:
 
 
 def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], caption: str) -> str:
-    """One `table` float, or several if it is long. One that is wider than the text is scaled down to it."""
+    """One `table` float, or several if it is long. One that is wider than the text is scaled down to it.
+
+    The caption's further lines, which are warnings, stand under each float's table.
+    """
+    caption, *warnings = caption.split("\n")
+    most_lines = max(_MOST_LINES - sum(len(text) // _WARNING_WIDTH + 1 for text in warnings), _LEAST_LINES)
     numeric = [all(re.match(r"[+-]?\d", row[column]) for row in rows) for column in range(len(header))]
     alignment = "".join("r" if right else "l" for right in numeric)
     lines = [f"% Needs {PREAMBLE}"]
-    for number, body in enumerate(_pages(rows)):
+    for number, body in enumerate(_pages(rows, most_lines)):
         lines += [
             r"\begin{table}",
             r"\centering\small",
@@ -101,6 +108,7 @@ def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], caption: s
             *body,
             r"  \bottomrule",
             r"\end{tabular}}",
+            *(rf"\par\smallskip{{\raggedright\footnotesize {_caption(text)}\par}}" for text in warnings),
             r"\end{table}",
         ]
     return "\n".join([*lines, ""])

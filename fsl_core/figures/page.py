@@ -3,15 +3,17 @@
 import io
 import textwrap
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain, repeat
 
 import matplotlib
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
 
+from fsl_core.figures.palette import NOTE_GREY, WARNING
 from fsl_core.figures.text import code_point, printable, short_names
 
 COLUMN = 3.5  # inches: a column of a two-column paper
@@ -88,3 +90,17 @@ def wrapped(text: str, size: float, width: float) -> list[str]:
     while (needed := widest(lines := textwrap.wrap(text, characters), size)) > room:
         characters = min(int(characters * room / needed), characters - 1)
     return lines
+
+
+def caption_lines(caption: str, width: float) -> list[tuple[str, str]]:
+    """The wrapped lines of what `signed` gives, each with its colour."""
+    colours = chain([NOTE_GREY], repeat(WARNING))
+    paragraphs = zip(caption.split("\n"), colours, strict=False)
+    return [(line, colour) for text, colour in paragraphs for line in wrapped(text, SMALL, width)]
+
+
+def write_caption(page: Figure, lines: Sequence[tuple[str, str]], top: float) -> None:
+    """Write `caption_lines` downwards, from so many inches above the page's foot."""
+    for number, (line, colour) in enumerate(lines):
+        baseline = top - text_height(number + 0.75, SMALL)
+        page.text(MARGIN, baseline, line, fontsize=SMALL, color=colour, transform=page.dpi_scale_trans)

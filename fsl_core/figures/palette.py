@@ -27,6 +27,7 @@ SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down"
 GREY = "#9AA0A6"  # what has no class, and controls
 INK = "#1F2933"  # outlines
 NOTE_GREY = "#555555"  # captions
+WARNING = "#9A3412"  # a caption's warnings
 PALE = "#F1F5F9"  # an empty cell, which white would lose against the page
 _SHADES = ((0, 0.0), (255, 0.45), (0, 0.35))  # each is a channel value to move towards, and how far
 LOOKS = len(COLOURS) * len(_SHADES) * len(SHAPES)

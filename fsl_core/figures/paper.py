@@ -31,6 +31,7 @@ from fsl_core.figures.page import (
     SMALL,
     TEXT,
     TITLE,
+    caption_lines,
     drawing,
     labels,
     legible,
@@ -38,8 +39,9 @@ from fsl_core.figures.page import (
     text_height,
     widest,
     wrapped,
+    write_caption,
 )
-from fsl_core.figures.palette import COLOURS, GREY, INK, NOTE_GREY, PALE
+from fsl_core.figures.palette import COLOURS, GREY, INK, PALE
 from fsl_core.figures.text import with_mark
 
 _MARKERS = {
@@ -116,7 +118,7 @@ def draw(chart: Chart, caption: str) -> Figure:
     panes: Sequence[Chart] = chart.panes if isinstance(chart, Map) else [chart]
     pane_width, plot_height = max(map(_size, panes))
     width = pane_width * len(panes)
-    title, notes = wrapped(chart.title, TITLE, width), wrapped(caption, SMALL, width)
+    title, notes = wrapped(chart.title, TITLE, width), caption_lines(caption, width)
     legends = [_Legend.of(pane, pane_width) for pane in panes]
     below = max(legend.height for legend in legends) + text_height(len(notes), SMALL) + MARGIN
     height = below + plot_height + text_height(len(title), TITLE) + MARGIN
@@ -124,7 +126,7 @@ def draw(chart: Chart, caption: str) -> Figure:
     page = Figure((width, height))
     page.set_layout_engine("constrained", rect=(0, below / height, 1, plot_height / height))
     page.text(0.5, 1 - MARGIN / height, "\n".join(title), fontsize=TITLE, ha="center", va="top")
-    page.text(MARGIN / width, MARGIN / height, "\n".join(notes), fontsize=SMALL, color=NOTE_GREY, va="bottom")
+    write_caption(page, notes, MARGIN + text_height(len(notes), SMALL))
     for number, (pane, legend) in enumerate(zip(panes, legends, strict=True)):
         axes = page.add_subplot(1, len(panes), number + 1)
         match pane:

@@ -49,7 +49,8 @@ def figure(chart: Chart) -> go.Figure:
 
 def standalone(chart: Chart, caption: str) -> go.Figure:
     """The chart with its title and caption, for a file."""
-    drawn, lines = figure(chart), textwrap.wrap(printable(caption), _CAPTION_WIDTH)
+    drawn = figure(chart)
+    lines = [line for text in caption.split("\n") for line in textwrap.wrap(printable(text), _CAPTION_WIDTH)]
     top = 60 + 18 * len(lines)
     height = drawn.layout.height + top
     title = {

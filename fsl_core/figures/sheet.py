@@ -7,8 +7,19 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from fsl_core.figures.charts import Strip
-from fsl_core.figures.page import COLUMN, MARGIN, SMALL, TITLE, drawing, labels, saved, text_height, wrapped
-from fsl_core.figures.palette import COLOURS, NOTE_GREY
+from fsl_core.figures.page import (
+    COLUMN,
+    MARGIN,
+    SMALL,
+    TITLE,
+    caption_lines,
+    drawing,
+    labels,
+    saved,
+    text_height,
+    write_caption,
+)
+from fsl_core.figures.palette import COLOURS
 
 _WIDTH = 2 * COLUMN
 _ACROSS = 10  # photos, each then large enough to recognise
@@ -31,7 +42,7 @@ def _two_lines(text: str) -> str:
 def contact_sheet(strips: Sequence[Strip], caption: str, kind: str) -> bytes:
     """The strips of images as a png, svg or pdf file."""
     with drawing():
-        notes = wrapped(caption, SMALL, _WIDTH)
+        notes = caption_lines(caption, _WIDTH)
         mistaken = [photo.taken_for for strip in strips for photo in strip.photos if photo.taken_for]
         names = [strip.name for strip in strips] + mistaken
         headings, captions = labels(names, _NAME_LENGTH), labels(names, 2 * _CAPTION_WIDTH - _SLACK)
@@ -39,7 +50,7 @@ def contact_sheet(strips: Sequence[Strip], caption: str, kind: str) -> bytes:
         height = sum(heights) + text_height(len(notes), SMALL) + 3 * MARGIN
         page = Figure((_WIDTH, height))
         write = partial(page.text, transform=page.dpi_scale_trans, va="top")
-        write(MARGIN, height - MARGIN, "\n".join(notes), fontsize=SMALL, color=NOTE_GREY)
+        write_caption(page, notes, height - MARGIN)
 
         top = sum(heights) + MARGIN
         for strip, strip_height in zip(strips, heights, strict=True):

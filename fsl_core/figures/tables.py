@@ -1,13 +1,12 @@
 """A comparison as tables and sentences, and tables as CSV, Markdown and LaTeX."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import pandas as pd
-from msgspec.structs import replace
 
 from fsl_core.base.errors import counted
-from fsl_core.base.notices import Notice, as_texts
+from fsl_core.base.notices import as_texts
 from fsl_core.encoders.names import short_name
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import Origin, signed, signed_csv
@@ -44,8 +43,9 @@ class ResultTable:
         caption = signed(self.caption, self.origin)
         if kind == "tex":
             return latex_table(self.header, self.rows, caption).encode()
+        paragraphs = "\n\n".join(map(markdown, caption.split("\n")))
         head, *body = ("| " + " | ".join(map(markdown, row)) + " |" for row in (self.header, *self.rows))
-        return "\n".join([head, "|" + "---|" * len(self.header), *body, "", markdown(caption), ""]).encode()
+        return "\n".join([head, "|" + "---|" * len(self.header), *body, "", paragraphs, ""]).encode()
 
 
 def _cells(record: ResultRow | Difference | Pooled) -> pd.Series:
@@ -166,31 +166,5 @@ def pooled_table(comparison: Comparison) -> ResultTable:
         [p.method, str(p.shots), str(p.trainings), f"{100 * p.accuracy:.1f}", _span(p.ci95_trainings)] for p in pooled
     ]
     header = ["method", "shots", "trainings", "accuracy", "95% trainings"]
-    return _table(comparison, header, rows, f"Accuracy in %, pooled over trainings. {caveats(comparison)}", pooled)
-
-
-def remarks(comparison: Comparison, explained: Collection[tuple[str, str]] = ()) -> list[Notice]:
-    """Notes on the episodes and the methods, and why each (method, encoder) not `explained` already was skipped."""
-    noted: dict[Notice, list[ResultRow]] = {}
-    for result in comparison.results:
-        for note in result.notices:
-            noted.setdefault(note, []).append(result)
-    notes = [replace(note, text=f"{_names(comparison, results)}: {note.text}") for note, results in noted.items()]
-    skipped = [
-        replace(entry.notice, text=f"Skipped {entry.method}: {entry.notice.text}", severity="info")
-        for entry in comparison.skipped
-        if (entry.method, entry.encoder) not in explained
-    ]
-    return list(dict.fromkeys([*comparison.about.notices, *notes, *skipped]))
-
-
-def _names(comparison: Comparison, results: Sequence[ResultRow]) -> str:
-    """Name the results by method, adding the encoder or the shots where that method has other results too."""
-    names = []
-    for result in results:
-        others = [r for r in comparison.results if r.method == result.method and r not in results]
-        name = result.method
-        if any(other.shots == result.shots for other in others):
-            name = comparison.name_of(result.method, result.encoder)
-        names.append(f"{name} ({result.shots}-shot)" if any(r.encoder == result.encoder for r in others) else name)
-    return ", ".join(dict.fromkeys(names))
+    caption = "Accuracy in %, pooled over trainings. It holds only if they differ in nothing but their seed."
+    return _table(comparison, header, rows, f"{caption} {caveats(comparison)}", pooled)

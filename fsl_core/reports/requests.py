@@ -24,6 +24,7 @@ from fsl_core.specs.request import Spec, kind_name
 
 if TYPE_CHECKING:
     from fsl_core.figures.charts import Chart
+    from fsl_core.figures.origin import Origin
 
 S = TypeVar("S", bound=Spec)
 Watch = Callable[[History], None]
@@ -104,6 +105,7 @@ class ResultView:
     frame: pd.DataFrame
     charts: Callable[[], Mapping[str, "Chart"]]
     """By name, the likeliest to be wanted first."""
+    origin: "Origin | None" = None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from fsl_core.figures import screen, tables
 from fsl_core.figures.comparison_charts import comparison_charts
 from fsl_core.figures.explorer_charts import episode_chart
 from fsl_core.figures.export import export_chart
+from fsl_core.figures.remarks import remarks
 from fsl_core.methods.binding import bind
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.registry import parse_method
@@ -106,7 +107,7 @@ def test_json_and_tables_carry_the_marks(comparison):
             assert (text.count("same as protonet"), text.count("transductive")) == (1, 2)
         assert {"transductive", "same_as"} <= set(table.export("csv").decode().splitlines()[0].split(","))
     assert "reduces to ProtoNet" in " ".join(tables.results_table(comparison).frame()["notes"])
-    assert any(line.text.startswith("subspace (1-shot): With these shots") for line in tables.remarks(comparison))
+    assert any(line.text.startswith("subspace (1-shot): With these shots") for line in remarks(comparison))
 
 
 def test_a_long_name_does_not_cut_the_mark_from_a_chart(comparison):

@@ -9,7 +9,7 @@ from fsl_core.classifier.model import Model, load_model
 from fsl_core.data.annotations.marks import marks_identity
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.assessment_charts import assessment_charts
-from fsl_core.figures.origin import Origin, signed
+from fsl_core.figures.origin import Origin
 from fsl_core.reports.requests import Inputs, Kind, ResultView, Watch
 from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess import details
@@ -50,7 +50,8 @@ class AssessKind(Kind[AssessmentSpec]):
             sentences=sentences,
             header=details.CLASS_HEADER,
             rows=details.class_rows(answer),
-            caption=signed(about, Origin(answer.data, answer.settings.encoders)),
+            caption=about,
+            origin=Origin.of_assessment(answer, answer.data),
             notes=[*([details.threshold(answer.pass_fail)] if answer.pass_fail else []), *answer.notes],
             frame=pd.DataFrame(records, columns=["class", "images", "objects", "recall", "ci95_low", "ci95_high"]),
             charts=lambda: assessment_charts(answer, Dataset.empty(answer.data)),

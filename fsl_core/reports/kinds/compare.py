@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fsl_core.base.errors import listing
-from fsl_core.base.notices import as_texts
 from fsl_core.data.annotations.marks import marks_identity
 from fsl_core.figures import tables
 from fsl_core.figures.comparison_charts import comparison_charts, row_name
-from fsl_core.figures.origin import signed
 from fsl_core.figures.palette import styles_of
+from fsl_core.figures.remarks import remarks
 from fsl_core.figures.text import with_mark
 from fsl_core.methods.method import Needs
 from fsl_core.methods.registry import load_plugins
@@ -57,8 +56,9 @@ class CompareKind(Kind[ComparisonSpec]):
             sentences=(),
             header=table.header,
             rows=table.rows,
-            caption=signed(table.caption, table.origin),
-            notes=as_texts(tables.remarks(comparison)),
+            caption=table.caption,
+            origin=table.origin,
+            notes=remarks(comparison),
             frame=table.frame(),
             charts=lambda: comparison_charts(comparison, styles_of(results[0].episodes.names)),
         )

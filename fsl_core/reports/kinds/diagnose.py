@@ -4,9 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fsl_core.base.notices import as_texts
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.figures.origin import Origin
@@ -50,11 +48,9 @@ class DiagnoseKind(Kind[DiagnosisSpec]):
             sentences=(diagnosis.summary.text,),
             header=("diagnostic", "hypothesis", "verdict", "reason"),
             rows=[(name, finding.hypothesis, finding.verdict, finding.reason) for name, finding in findings.items()],
-            caption=str(Origin(diagnosis.data, (diagnosis.settings.encoder or STORED,))),
-            notes=[
-                *([diagnosis.leak.sentence] if diagnosis.leak and diagnosis.leak.found else []),
-                *as_texts(diagnosis.notes),
-            ],
+            caption="",
+            origin=Origin.of_diagnosis(diagnosis, diagnosis.data),
+            notes=diagnosis.notes,
             frame=pd.DataFrame(records),
             charts=charts,
         )

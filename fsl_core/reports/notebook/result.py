@@ -14,7 +14,7 @@ from fsl_core.base.storage import write_bytes
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.export import FORMATS, export_chart
 from fsl_core.figures.latex import latex_table
-from fsl_core.figures.origin import signed
+from fsl_core.figures.origin import signed, with_warnings
 from fsl_core.figures.text import printable
 from fsl_core.reports.registry import kind_named
 from fsl_core.reports.requests import ResultView
@@ -31,6 +31,7 @@ _MOST_ROWS = 60  # in HTML, as pandas shows
 _HTML = jinja2.Environment(autoescape=True, finalize=printable).from_string("""
 <div class="tex2jax_ignore mathjax_ignore">
 {% for text in view.sentences %}<p>{{ text }}</p>{% endfor %}
+{% for notice in warnings if notice.text not in view.sentences %}<p><b>Warning:</b> {{ notice }}</p>{% endfor %}
 {% if view.rows %}<table>
 <thead><tr>{% for name in view.header %}<th style="text-align: left">{{ name }}</th>{% endfor %}</tr></thead>
 <tbody>{% for row in view.rows[:most] %}
@@ -38,7 +39,8 @@ _HTML = jinja2.Environment(autoescape=True, finalize=printable).from_string("""
 {% endfor %}</tbody>
 </table>{% endif %}
 {% if view.rows | length > most %}<p>to_frame() has the other rows.</p>{% endif %}
-{% for text in [view.caption] + view.notes | list %}<small>{{ text }}</small><br>{% endfor %}
+<small>{{ view.caption }} {{ view.origin or '' }}</small><br>
+{% for text in view.notes if text not in warnings %}<small>{{ text }}</small><br>{% endfor %}
 </div>""")
 
 
@@ -66,7 +68,7 @@ class Plot:
 
     def to_frame(self) -> pd.DataFrame:
         """The numbers that are drawn."""
-        return self._chart.table().reset_index(drop=True)
+        return with_warnings(self._chart.table().reset_index(drop=True), self._chart.origin)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the chart in the format of the path's ending: png, svg, pdf, html or csv."""
@@ -95,14 +97,15 @@ class Result(Generic[T]):
 
     def to_frame(self) -> pd.DataFrame:
         """Its figures at full precision, with accuracies as fractions."""
-        return self._view().frame
+        view = self._view()
+        return with_warnings(view.frame, view.origin)
 
     def to_latex(self) -> str:
         """Its table, rounded and captioned. It needs the packages booktabs and graphicx."""
         view = self._view()
         if not view.rows:
             raise UserError("This result has no table.")
-        return latex_table(view.header, view.rows, view.caption)
+        return latex_table(view.header, view.rows, signed(view.caption, view.origin))
 
     def plot(self, name: str | None = None) -> Plot:
         """Its main chart, or the one of this name."""
@@ -125,7 +128,11 @@ class Result(Generic[T]):
         return [*super().__dir__(), *(name for name in dir(self.value) if not name.startswith("_"))]
 
     def _repr_html_(self) -> str:
-        return _HTML.render(view=self._view(), most=_MOST_ROWS)
+        view = self._view()
+        return _HTML.render(view=view, warnings=view.origin.warnings if view.origin else (), most=_MOST_ROWS)
 
     def __repr__(self) -> str:
-        return f"<{self._view().summary}>"
+        view = self._view()
+        warnings = view.origin.warning_lines if view.origin else ()
+        unsaid = [line for line in warnings if line.removeprefix("Warning: ") not in view.summary]
+        return f"<{' '.join([view.summary, *unsaid])}>"

@@ -86,7 +86,7 @@ def notices_on(
     if method.transductive:
         notes.append(info("transductive", "Transductive: it sees all of an episode's queries at once."))
     if isinstance(method, Transductive) and method.assumes_balance:
-        notes.append(info("assumes-balance", _on_balance(episodes)))
+        notes.append(_on_balance(episodes))
     if method.loaded:
         text = f"Its checkpoint was {method.loaded.provenance()}; other kinds of image are outside its domain."
         notes.append(info("checkpoint-domain", text))
@@ -99,9 +99,10 @@ def notices_on(
     return tuple(dict.fromkeys(notes))
 
 
-def _on_balance(episodes: Episodes) -> str:
+def _on_balance(episodes: Episodes) -> Notice:
     counts = np.array([(episodes.truth == way).sum(1) for way in range(episodes.classes.shape[1])])  # [way, episode]
     assumption = "It counts on equally many queries in each class"
     if (counts == counts[0]).all():
-        return f"{assumption}. These have just that, which flatters it; Dirichlet queries take it away."
-    return f"{assumption}, and here they differ."
+        text = f"{assumption}. These have just that, which flatters it; Dirichlet queries take it away."
+        return warning("assumes-balance", text)
+    return info("assumes-balance", f"{assumption}, and here they differ.")

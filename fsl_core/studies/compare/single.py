@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fsl_core.base.errors import Unavailable
-from fsl_core.base.notices import Notice
+from fsl_core.base.errors import Unavailable, listing
+from fsl_core.base.notices import Notice, warning
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import near_copies
 from fsl_core.methods.batching import ask, fit
@@ -18,7 +18,7 @@ from fsl_core.methods.registry import parse_method
 from fsl_core.specs.episode import Episode, Episodes, padded
 from fsl_core.studies.compare.results import Marked
 from fsl_core.studies.compare.running import notices_on, pool_for, prepare, run_method
-from fsl_core.validation.episodes.building import as_batch
+from fsl_core.validation.episodes.building import as_batch, contradicted
 from fsl_core.validation.intervals import Interval, wilson
 
 _RANDOM_SUPPORTS = 200  # ranks a support to half a percent
@@ -75,6 +75,8 @@ class EpisodeRun:
     batch: Episodes
     answers: dict[str, MethodRun]
     skipped: dict[str, Unavailable]
+    notices: tuple[Notice, ...] = ()
+    """About the episode itself."""
 
     def queries(self, only: str = "all") -> list[int]:
         """Positions of all queries, of the `mistakes` of any method, or of the methods' `disagreements`."""
@@ -84,7 +86,9 @@ class EpisodeRun:
         return np.flatnonzero((predictions != predictions[0]).any(0) | (only == "all")).tolist()
 
 
-def run_episode(embeddings: Embeddings, episode: Episode, methods: Sequence[str]) -> EpisodeRun:
+def run_episode(
+    embeddings: Embeddings, episode: Episode, methods: Sequence[str], notices: Sequence[Notice] = ()
+) -> EpisodeRun:
     """Run each method on the episode. One that cannot run on these embeddings is skipped, with the reason."""
     batch, pool = as_batch(episode, embeddings.dataset), Pool.of(embeddings)
     answers, skipped = {}, {}
@@ -101,7 +105,27 @@ def run_episode(embeddings: Embeddings, episode: Episode, methods: Sequence[str]
         notes = notices_on(method, fitted.notes, pool, batch, is_protonet)
         same_as = ProtoNet.name if is_protonet else None
         answers[text] = MethodRun(method, fitted, distances, batch.truth[0], notes, method.transductive, same_as)
-    return EpisodeRun(embeddings, episode, batch, answers, skipped)
+    return EpisodeRun(embeddings, episode, batch, answers, skipped, tuple(notices))
+
+
+def episode_notices(embeddings: Embeddings, episode: Episode, built: Episode, label: str | None) -> list[Notice]:
+    """What limits an episode's accuracy. `episode` is the part of `built` that the data can give."""
+    notices = []
+    if absent := [id_ for id_ in built.classes_by_id if id_ not in episode.support and id_ not in episode.queries]:
+        text = (
+            "These images of the episode are left out, because they are not in the open data or are now labelled as "
+            f"none of its classes: {listing(absent, 3)}."
+        )
+        notices.append(warning("episode-images-missing", text))
+    if label and (wrong := contradicted(episode, embeddings.dataset, label)):
+        text = f"The episode gives these images another class than their label: {listing(wrong, 3)}."
+        notices.append(warning("episode-contradicts-labels", text))
+    if pairs := leaks(embeddings, episode):
+        named = listing((f"{support} and {query}" for support, query in pairs), 1)
+        notices.append(
+            warning("near-copies", f"Near-duplicate pairs of support and query flatter the accuracy: {named}.")
+        )
+    return notices
 
 
 def leaks(embeddings: Embeddings, episode: Episode) -> list[tuple[str, str]]:

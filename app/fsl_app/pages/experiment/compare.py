@@ -25,6 +25,7 @@ from fsl_core.figures import comparison_charts as charts
 from fsl_core.figures import tables
 from fsl_core.figures.conclusion import conclusion
 from fsl_core.figures.palette import Style, class_styles
+from fsl_core.figures.remarks import remarks
 from fsl_core.figures.text import with_mark
 from fsl_core.methods.binding import checkpoint_for
 from fsl_core.methods.registry import marked, parse_method
@@ -140,7 +141,7 @@ def _results(
 
     The page says elsewhere why each (method, encoder) in `explained` is skipped.
     """
-    notices = [notice if current else replace(notice, remedies=()) for notice in tables.remarks(comparison, explained)]
+    notices = [notice if current else replace(notice, remedies=()) for notice in remarks(comparison, explained)]
     with st.container():
         show_notices([notice for notice in notices if notice.code == FEWER_CLASSES], boxed=True)
     _chosen_view(tab, dataset, comparison)
@@ -177,7 +178,6 @@ def _chosen_view(tab: Tab, dataset: Dataset, comparison: Comparison) -> None:
     elif view == "Curves":
         show_charts(curves)
     elif view == "Pooled":
-        st.caption("Use this only where the encoders are the same training with different seeds.")
         show_table(tables.pooled_table(comparison), "pooled")
     else:
         is_accuracy = view == "Accuracy"

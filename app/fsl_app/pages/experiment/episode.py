@@ -13,7 +13,7 @@ from fsl_app.widgets.display import control_row, download, safe
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, visible
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.methods import pick_methods
-from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.notices import show_errors, show_notices
 from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
@@ -21,7 +21,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import HEADLINE
 from fsl_core.specs.episode import EPISODE, Episode
-from fsl_core.studies.compare.single import leaks, run_episode
+from fsl_core.studies.compare.single import episode_notices, run_episode
 from fsl_core.validation.episodes.building import contradicted, fill_queries, present_part, random_episode
 from fsl_core.validation.episodes.sampling import fitting_shape
 
@@ -61,35 +61,22 @@ def show(tab: Tab) -> None:
         _source(tab, embeddings, task, episode, add)
     with middle:
         _trays(tab, dataset, task, episode)
-    run = None
+    run, built = None, state.built.episode
+    notices = episode_notices(embeddings, episode, built, task)
     with right:
         with show_errors():
             if needs := episode.missing() + ([] if methods else ["a method"]):
                 st.info(f"The episode still needs {safe(listing(needs, 5))}.")
             else:
-                run = run_episode(embeddings, episode, methods)
+                run = run_episode(embeddings, episode, methods, notices)
                 episode_results.accuracy(tab, run)
-        _warnings(tab, embeddings, task, episode)
+        if run is None:
+            show_notices(notices)
+        if task and (wrong := contradicted(episode, dataset, task)):
+            st.button("Use their labels", on_click=tab.edit, args=[dataset, built.with_classes(wrong)])
     if run and run.answers:
         episode_results.details(tab, run, task)
     detail_dialog(tab, embeddings, run)
-
-
-def _warnings(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode) -> None:
-    dataset, built = embeddings.dataset, tab.work.episode.built.episode
-    if absent := [id_ for id_ in built.classes_by_id if id_ not in episode.support and id_ not in episode.queries]:
-        st.warning(
-            "These images of the episode are left out, because they are not in the open data or are now labelled as "
-            f"none of its classes: {safe(listing(absent, 3))}."
-        )
-    if task and (wrong := contradicted(episode, dataset, task)):
-        st.warning(f"The episode gives these images another class than their label: {safe(listing(wrong, 3))}.")
-        st.button("Use their labels", on_click=tab.edit, args=[dataset, built.with_classes(wrong)])
-    if pairs := leaks(embeddings, episode):
-        st.warning(
-            "Near-duplicate pairs of support and query flatter the accuracy: "
-            f"{safe(listing((f'{a} and {b}' for a, b in pairs), 1))}."
-        )
 
 
 def _source(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode, add: Callable[..., None]) -> None:

@@ -4,7 +4,6 @@ from functools import partial
 from itertools import groupby
 
 import streamlit as st
-from msgspec.structs import replace
 
 from fsl_app.pages.experiment.compare_form import compare_afresh
 from fsl_app.pages.use import classify
@@ -18,9 +17,10 @@ from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, page
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.notices import show_notices
 from fsl_core.base.errors import counted
-from fsl_core.figures.explorer_charts import episode_chart, episode_confusion, picture_chart, rank_chart
+from fsl_core.figures.explorer_charts import TUNED, episode_chart, episode_confusion, picture_chart, rank_chart
 from fsl_core.figures.export import PRINT_FORMATS, export_episode
 from fsl_core.figures.palette import Style, class_styles
+from fsl_core.figures.remarks import episode_remarks
 from fsl_core.methods.fsn import FuzzyComplexes
 from fsl_core.methods.registry import marked
 from fsl_core.methods.tfh import HallucinatedPrototypes
@@ -35,15 +35,14 @@ def _scored(run: EpisodeRun) -> bool:
 
 
 def accuracy(tab: Tab, run: EpisodeRun) -> None:
-    """Draw the accuracy chart, with the skipped methods and each method's notes."""
+    """Draw the accuracy chart, with the skipped methods and the notices."""
     if run.answers and _scored(run):
         show_chart(episode_chart(run), "episode-accuracy")
     elif run.answers:
         st.info("No query has a known class, so there is no accuracy. The predictions are below.")
     for text, reason in run.skipped.items():
         offer_training(tab, run.embeddings, text, reason)
-    for text, answer in run.answers.items():
-        show_notices(replace(notice, text=f"{text}: {notice.text}") for notice in answer.notices)
+    show_notices(episode_remarks(run))
 
 
 def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
@@ -67,7 +66,7 @@ def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
             show_chart(episode_confusion(run, text), "episode-confusion")
     else:
         _support(run, text, task, styles)
-    st.caption("Accuracy on queries that you tuned the support against is optimistic. Check it on fresh queries.")
+    st.caption(f"{TUNED} Check it on fresh queries.")
 
 
 def _next_steps(tab: Tab, run: EpisodeRun, task: str | None) -> None:
