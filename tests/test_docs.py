@@ -13,7 +13,12 @@ from fsl_core.methods import registry
 from tests.helpers import blobs, write_photos
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "checkpoints/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "checkpoints/README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 
 def text(name):

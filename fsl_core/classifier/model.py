@@ -69,7 +69,7 @@ class Model:
             group=plan.leak.group,
             dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
         )
-        return cls(info, predictor.state(), {predictor.fitted.support.rows.device: predictor})
+        return cls(info, predictor.state())
 
     def __repr__(self) -> str:
         return f"<Classifier of {listing(self.info.classes)}: {self.describe()}>"
@@ -113,7 +113,7 @@ class Model:
         write_tensors(Path(path), MODEL, self.info, self.tensors)
 
     def predictor(self, device: torch.device) -> Predictor:
-        """The fitted method on a device."""
+        """The fitted method on a device, made from the tensors, so that a model answers as its file will."""
         if device not in self._predictors:
             state = {name: tensor.to(device) for name, tensor in self.tensors.items()}
             self._predictors[device] = Predictor.restore(self.method, self.info.calibration, state)
