@@ -53,8 +53,8 @@ class Learner:
             yield scores[: len(rows)]
 
     def cross_validate(self, folds: Sequence[np.ndarray], progress: Progress = silent) -> HeldOut:
-        """Fit without each of `folds`, which are masks [item], and score what it leaves out."""
-        asked, scores = [np.flatnonzero(fold) for fold in folds], []
+        """Fit without each of `folds`, which are masks [item], and score what it leaves out and may be tested."""
+        asked, scores = [np.flatnonzero(fold & self.plan.may_test) for fold in folds], []
         for fold_scores in self.scores([~fold for fold in folds], asked):
             scores.append(fold_scores)
             progress("Testing on held-out images", len(scores), len(asked))

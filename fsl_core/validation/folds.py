@@ -6,18 +6,21 @@ from fsl_core.validation.plan import TrialPlan
 
 
 def group_folds(plan: TrialPlan, most: int, generator: np.random.Generator | None = None) -> list[np.ndarray]:
-    """What each of up to `most` folds leaves out, as a mask [item]. A group that a class cannot spare is in none.
+    """What each of up to `most` folds leaves out, as a mask [item]. A group that must teach is in none.
 
     The rarest class's groups are dealt first, each to a fold that has fewest of that class. scikit-learn's
     StratifiedGroupKFold balances images, not objects, and can put all of a small class into one fold.
     Without a generator the groups are dealt in their order, and the first of equal folds is taken.
     """
+    if not plan.may_test.any():
+        return []
     objects = plan.objects
-    count = int(min(objects.max(), most))
+    count = int(min(plan.take(plan.may_test).objects.max(), most))
     holds = np.zeros((plan.groups.max() + 1, len(objects)), dtype=bool)  # [group, class]
     holds[plan.groups, plan.codes] = True
     rarest = np.where(holds, objects, np.inf).argmin(1)  # [group]
     order = generator.permutation(len(holds)) if generator else np.arange(len(holds))
+    order = order[np.isin(order, plan.groups[plan.may_test])]
 
     dealt = np.zeros((count, len(objects)), dtype=np.int64)  # [fold, class]: groups left out
     fold_of = np.full(len(holds), -1)

@@ -53,6 +53,8 @@ class TrialPlan:
     leak: Leak = field(default_factory=Leak)
     notices: tuple[Notice, ...] = ()
     """Why items were left out."""
+    teach_only: frozenset[str] = frozenset()
+    """The ids of the items that may be support, and are never asked about."""
     keeps_leak_apart: bool = False
     """Whether `groups` are the leak's."""
 
@@ -101,10 +103,16 @@ class TrialPlan:
         return np.bincount(pairs[:, 0])
 
     @cached_property
+    def may_test(self) -> np.ndarray:
+        """Whether [item] it may be asked about: neither it nor another shot of its object is `teach_only`."""
+        is_barred = np.array([id_ in self.teach_only for id_ in self.ids], dtype=bool)
+        return ~np.isin(self.groups, self.groups[is_barred])
+
+    @cached_property
     def testable(self) -> np.ndarray:
         """Whether [class] one of a class's groups can be left out, and every class still have some support."""
         is_only_object = self.objects[self.codes] == 1
-        must_teach = np.isin(self.groups, self.groups[is_only_object])
+        must_teach = np.isin(self.groups, self.groups[is_only_object]) | ~self.may_test
         return np.bincount(self.codes[~must_teach], minlength=len(self.classes)) > 0
 
     @property

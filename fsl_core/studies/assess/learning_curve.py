@@ -52,7 +52,7 @@ def learning_curve(learner: Learner, seed: int, progress: Progress) -> list[Lear
     for count in counts:
         progress("Measuring the learning curve", len(points), len(counts))
         supports = [_few_objects(plan, count, generator) for _ in range(_for_size(_DRAWS, len(plan)))]
-        asked = [np.flatnonzero(~np.isin(plan.groups, plan.groups[support])) for support in supports]
+        asked = [np.flatnonzero(plan.may_test & ~np.isin(plan.groups, plan.groups[support])) for support in supports]
         if not all(map(len, asked)):
             break
         answers = zip(asked, learner.scores(supports, asked), strict=True)
@@ -72,9 +72,10 @@ def recall_of_one_object(learner: Learner, seed: int) -> float:
         in_class = plan.codes == code
         left_out = generator.permutation(np.unique(plan.groups[in_class]))[1:]
         support = ~np.isin(plan.groups, left_out)
-        if len(np.unique(plan.codes[support])) == len(plan.classes):
+        rows = np.flatnonzero(in_class & ~support & plan.may_test)
+        if len(rows) and len(np.unique(plan.codes[support])) == len(plan.classes):
             supports.append(support)
-            asked.append(np.flatnonzero(in_class & ~support))
+            asked.append(rows)
     if not supports:
         return 0.0
     answers = zip(asked, learner.scores(supports, asked), strict=True)
