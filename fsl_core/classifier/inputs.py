@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -18,10 +19,11 @@ from fsl_core.base.settings import Settings
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.data.annotations.regions import NoBoxes
 from fsl_core.data.cells import clean
-from fsl_core.data.dataset import Dataset
+from fsl_core.data.dataset import Dataset, with_reasons
 from fsl_core.data.memory.frames import with_dimensions
 from fsl_core.data.memory.held import as_array, is_vector
-from fsl_core.data.opening import open_dataset, open_in_memory, path_text
+from fsl_core.data.memory.opening import LAYOUT
+from fsl_core.data.opening import even_if_unreadable, open_dataset, open_in_memory, path_text
 from fsl_core.data.pixels.intensity import describe_bands, describe_range
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED
@@ -32,11 +34,14 @@ _DARKEST = 8  # floats that stay below this are more likely 0 to 1, overshot
 
 
 def data_for(model: ModelInfo, spec: DataSpec, open_: Callable[[DataSpec], Dataset]) -> Dataset:
-    """The data to classify. For a model that was fitted on boxes it is the boxes, if there are any."""
+    """The data to classify. For a model that was fitted on boxes it is the boxes, if there are any.
+
+    It has no items if none can be read.
+    """
     if model.reading.context is not None and not spec.regions:
         with suppress(NoBoxes):
-            return open_(msgspec.structs.replace(spec, regions=True))
-    return open_(spec)
+            return even_if_unreadable(partial(open_, msgspec.structs.replace(spec, regions=True)))
+    return even_if_unreadable(partial(open_, spec))
 
 
 def data_to_classify(given: object, model: ModelInfo, dim: int, progress: Progress) -> Dataset:
@@ -49,10 +54,12 @@ def data_to_classify(given: object, model: ModelInfo, dim: int, progress: Progre
     # Measurements keep their values, however few and dark these are.
     scale = None if model.reading.includes_8_bits else model.reading.intensity
     spec = DataSpec("", intensity=scale and f"{scale[0]!r},{scale[1]!r}")
-    dataset = open_in_memory(_as_items(given, model, dim), None, spec, settings, progress)
-    if dataset.skipped:  # the answers would no longer stand beside the rows that were given
-        reasons = listing(f"{id_} ({why})" for id_, why in dataset.skipped)
-        raise UserError(f"These cannot be classified: {reasons}. Remove them, or give open_data(...) to skip them.")
+    dataset = even_if_unreadable(partial(open_in_memory, _as_items(given, model, dim), None, spec, settings, progress))
+    if dataset.skipped and dataset.layout == LAYOUT:  # not a file's fault, but the program's
+        raise UserError(
+            f"These cannot be classified: {with_reasons(dataset.skipped)}. Remove them, or give open_data(...) for a "
+            "row that says so."
+        )
     return dataset if model.reading.intensity else _as_8_bit_levels(dataset)
 
 
@@ -121,7 +128,7 @@ def check_bands(model: ModelInfo, dataset: Dataset) -> None:
 
 def reading_notices(model: ModelInfo, dataset: Dataset) -> list[Notice]:
     """Say where the images are read in another way than they are shown, or are not of the model's kind."""
-    if not dataset.has_images:
+    if not (dataset.has_images and len(dataset)):
         return []
     fitted, shown = model.reading, dataset.images.reading
     used, notices = fitted.applied_to(shown), []

@@ -22,7 +22,17 @@ from fsl_core.classifier.defects import DEFECT, DefectRule, defect_odds
 from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
 from fsl_core.classifier.inputs import check_bands, checked_encoders, data_to_classify, reading_notices
 from fsl_core.classifier.migration import migrated_tensors
-from fsl_core.classifier.predictions import COLUMNS, DEFECT_KIND, DEFECT_SCORE, PROBABILITY, UNKNOWN, VERDICT
+from fsl_core.classifier.predictions import (
+    COLUMNS,
+    DEFECT_KIND,
+    DEFECT_SCORE,
+    PROBABILITY,
+    UNKNOWN,
+    VERDICT,
+    no_class,
+    with_decisions,
+    with_every_input,
+)
 from fsl_core.classifier.predictor import Outputs, Predictor
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
@@ -128,12 +138,13 @@ class Model:
         device: str = "auto",
         progress: Progress | None = None,
     ) -> pd.DataFrame:
-        """One row for each image: id, prediction, confidence, the nearest support image, and `p_CLASS` for each class.
-        A box adds its image and its corners, and a model with a good class adds `defect_score` and `verdict`.
+        """One row for each input: id, prediction, confidence, the nearest support image, `decision` with its `reason`,
+        and `p_CLASS` for each class. A box adds its image and its corners, and a model with a good class adds
+        `defect_score` and `verdict`. A file that cannot be read has the decision "unreadable", no class, and fails.
 
         `dataset` is what `open_data` gives or takes, such as a path, a PIL image, an array or a list of those.
-        With `unknown`, an image farther from every class than that class's own support images are from each other is
-        called "unknown". `encoder` says where the model's encoder is, if its file has moved.
+        With `unknown`, an image that is farther from every class than its held-out objects were is called "unknown",
+        for "review". `encoder` says where the model's encoder is, if its file has moved.
         """
         with shown(progress) as report:
             data = data_to_classify(dataset, self.info, self.tensors["support"].shape[1], report)
@@ -147,7 +158,12 @@ class Model:
     ) -> pd.DataFrame:
         """`predict`, a chunk of images at a time, so that only the table grows with the data."""
         chunks = embedded_chunks(dataset, lambda part, report: self.embed(part, encoder, settings, report), progress)
-        return pd.concat([self.predict_embedded(chunk, unknown) for chunk in chunks], ignore_index=True)
+        answers, faults = [], {}
+        for embeddings, lost in chunks:
+            faults |= lost
+            if embeddings is not None:
+                answers.append(self.predict_embedded(embeddings, unknown))
+        return with_every_input(answers, faults, dataset, self.info, unknown)
 
     def embed(self, dataset: Dataset, encoder: str | None, settings: Settings, progress: Progress) -> Embeddings:
         """The dataset's vectors from the model's own encoder, and from no other."""
@@ -191,7 +207,8 @@ class Model:
         if self.info.defects:
             table = table.assign(**self._pass_or_fail(self.info.defects, outputs))
         if unknown:
-            table.loc[table[UNKNOWN], ["prediction", "confidence"]] = UNKNOWN, np.nan
+            table.loc[table[UNKNOWN], ["prediction", "confidence"]] = no_class(UNKNOWN, self.info), np.nan
+        table = with_decisions(table)
         if len(classes) == 1:
             return table
         return table.join(pd.DataFrame(probabilities, columns=[PROBABILITY + name for name in classes]))

@@ -1,6 +1,7 @@
-"""Read a table of predictions: which columns it has, and how it agrees with the labels of its data."""
+"""A table of predictions: its columns, its row for every input, and how it agrees with the labels of its data."""
 
 import csv
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from fsl_core.base.errors import counted
+from fsl_core.base.notices import Notice, warning
 from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.info import ModelInfo
-from fsl_core.data.annotations.regions import Region
-from fsl_core.data.dataset import Dataset
+from fsl_core.data.annotations.regions import Region, regions_of
+from fsl_core.data.dataset import Dataset, with_reasons
 from fsl_core.validation.leaks.given import group_codes
 
 UNKNOWN = "unknown"
 COLUMNS = ("id", "prediction", "confidence", "nearest_support")
 """What every table of predictions starts with."""
 DEFECT_SCORE, VERDICT, DEFECT_KIND = "defect_score", "verdict", "defect_kind"
+DECISION, REASON = "decision", "reason"
+DECISIONS = ACCEPT, REVIEW, UNREADABLE = "accept", "review", "unreadable"
 PROBABILITY = "p_"
 """With a class's name after it."""
-_OPTIONAL = {*Region._fields, UNKNOWN, DEFECT_SCORE, VERDICT, DEFECT_KIND}
+_OPTIONAL = {*Region._fields, UNKNOWN, DEFECT_SCORE, VERDICT, DEFECT_KIND, DECISION, REASON}
 _LONGEST_HEADER = 2**17  # characters: the csv module's limit for one field
 
 
@@ -35,6 +39,105 @@ def is_predictions(path: Path) -> bool:
     return tuple(header[: len(COLUMNS)]) == COLUMNS and all(
         name in _OPTIONAL or name.startswith(PROBABILITY) for name in further
     )
+
+
+def no_class(word: str, model: ModelInfo) -> str:
+    """The name for an outcome that is no class, such as "unknown". It differs from each of the model's classes."""
+    taken = {name.casefold() for name in model.classes}
+    while word in taken:
+        word += " (no class)"
+    return word
+
+
+def with_decisions(table: pd.DataFrame) -> pd.DataFrame:
+    """The answers for images that were read, each with its decision and the reason for a review."""
+    is_unknown = table[UNKNOWN].to_numpy() if UNKNOWN in table else np.zeros(len(table), dtype=bool)
+    reasons = np.where(is_unknown, "unlike the images of every class", "")
+    return table.assign(**{DECISION: np.where(is_unknown, REVIEW, ACCEPT), REASON: reasons})
+
+
+def with_every_input(
+    answers: list[pd.DataFrame], faults: Mapping[str, str], dataset: Dataset, model: ModelInfo, unknown: bool
+) -> pd.DataFrame:
+    """The answers, with rows for the `faults` (id -> reason) of encoding and for the data's unreadable items.
+
+    All are in the data's order.
+    """
+    reasons = {item.id: item.reason for item in dataset.unreadable} | dict(faults)
+    if not reasons:
+        return pd.concat(answers, ignore_index=True)
+    blank = _unreadable_rows(reasons, model, unknown, boxes=regions_of(dataset) is not None)
+    table = pd.concat([*answers, blank], ignore_index=True)
+    places: dict[str, float] = {item.id: item.row - 0.5 for item in dataset.unreadable}
+    places |= dataset.row_of if dataset.parent is None or not dataset.unreadable else dataset.whole.row_of
+    return table.sort_values("id", key=lambda ids: ids.map(places), kind="stable", ignore_index=True)
+
+
+def _unreadable_rows(reasons: Mapping[str, str], model: ModelInfo, unknown: bool, boxes: bool) -> pd.DataFrame:
+    """Rows without an answer. A part that could not be inspected fails."""
+    cells: dict[str, object] = dict(zip(COLUMNS, (list(reasons), "", np.nan, ""), strict=True))
+    several = len(model.classes) > 1
+    if boxes:
+        cells |= dict.fromkeys(Region._fields, "")
+    if unknown:
+        cells[UNKNOWN] = False
+    if model.defects:
+        cells |= {DEFECT_SCORE: np.nan, VERDICT: "fail"} | ({DEFECT_KIND: ""} if several else {})
+    cells |= {DECISION: UNREADABLE, REASON: list(reasons.values())}
+    if several:
+        cells |= {PROBABILITY + name: np.nan for name in model.classes}
+    return pd.DataFrame(cells)
+
+
+def readable(predictions: pd.DataFrame) -> pd.DataFrame:
+    """The rows that have an answer."""
+    return predictions[predictions[DECISION] != UNREADABLE]
+
+
+def unreadable(predictions: pd.DataFrame) -> list[tuple[str, str]]:
+    """The id and the reason of each row that has no answer."""
+    rows = predictions[predictions[DECISION] == UNREADABLE]
+    return list(zip(rows["id"], rows[REASON], strict=True))
+
+
+def decision_counts(predictions: pd.DataFrame) -> dict[str, int]:
+    """The number of rows with each decision."""
+    return {decision: int((predictions[DECISION] == decision).sum()) for decision in DECISIONS}
+
+
+def outcomes(model: ModelInfo, predictions: pd.DataFrame) -> pd.Series:
+    """What each row is shown as. A threshold overrules the likeliest class, which may be the good one."""
+    shown = predictions["prediction"]
+    if VERDICT in predictions:
+        verdicts = predictions[VERDICT]
+        if DEFECT_KIND in predictions:
+            verdicts = verdicts.mask(verdicts == "fail", "fail: " + predictions[DEFECT_KIND].fillna(""))
+        shown = verdicts.mask(predictions[DECISION] == REVIEW, shown + " (" + predictions[VERDICT] + ")")
+    return shown.mask(predictions[DECISION] == UNREADABLE, no_class(UNREADABLE, model))
+
+
+def tally(predictions: pd.DataFrame) -> str:
+    """Sentences that count the inputs by their decision, and by their verdict if they have one."""
+    counts = decision_counts(predictions)
+    words = {ACCEPT: "answered", REVIEW: "unknown and for review", UNREADABLE: "unreadable"}
+    parts = [f"{count:,} {words[decision]}" for decision, count in counts.items() if count]
+    text = f"{counted(len(predictions), 'input')}: {', '.join(parts)}."
+    if VERDICT not in predictions:
+        return text
+    passes = predictions[VERDICT] == "pass"
+    text += f" {passes.sum():,} pass and {(~passes).sum():,} fail."
+    if counts[UNREADABLE]:
+        text += " An unreadable one counts as a fail."
+    if doubtful := (passes & (predictions[DECISION] == REVIEW)).sum():
+        text += f" Of those that pass, {doubtful:,} {'is' if doubtful == 1 else 'are'} unknown."
+    return text
+
+
+def unreadable_notices(predictions: pd.DataFrame) -> list[Notice]:
+    """A warning that names the inputs without an answer, if there are any."""
+    lost = unreadable(predictions)
+    text = f"{counted(len(lost), 'input')} could not be read, and got no class: {with_reasons(lost, 3)}."
+    return [warning("unreadable", text)] if lost else []
 
 
 @dataclass(frozen=True)
@@ -57,6 +160,7 @@ def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Data
     """Score on the labelled images that are not support, nor in a group with some; None if there are none."""
     if model.label is None or model.label not in dataset.labels or len(model.classes) == 1:
         return None
+    predictions = readable(predictions)
     rows = dataset.rows(predictions["id"])
     truth = dataset.labels[model.label][rows]
     seen, groups = _seen(model, dataset)
@@ -74,6 +178,7 @@ def wrong_verdicts(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset
     """The misses and false alarms on those same images, if the labels have the model's good class."""
     if model.defects is None or model.label is None or model.label not in dataset.labels:
         return ""
+    predictions = readable(predictions)
     good, rows = dataset.spelt(model.label, model.defects.good), dataset.rows(predictions["id"])
     truth, fails = dataset.labels[model.label][rows], predictions[VERDICT].to_numpy() == "fail"
     fresh = (truth != "") & ~_seen(model, dataset)[0][rows]

@@ -22,7 +22,7 @@ def assess(
     label: o.Label = None,
     group: o.Objects = None,
     good: o.Good = None,
-    miss_rate: Annotated[float, Option(help="With --good, the share of defects that may pass.")] = 0.05,
+    miss_rate: Annotated[float, Option(help="With --good, the share of defects that may pass, on average.")] = 0.05,
     target: Annotated[float, Option(help="The balanced accuracy that you need.")] = 0.95,
     encoder: Annotated[
         str | None, Option(help="The encoders to choose among, separated by commas: resnet18,dinov2-small by default.")

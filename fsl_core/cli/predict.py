@@ -5,8 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-from fsl_core.base.errors import listing
-from fsl_core.base.notices import warning
 from fsl_core.base.schema import plain
 from fsl_core.base.storage import write_bytes
 from fsl_core.cli import options as o
@@ -25,10 +23,22 @@ def predict(
     reading: o.Reading = o.Reading(),
     seed: o.Seed = 0,
 ) -> None:
-    """Apply a saved classifier to images."""
+    """Apply a saved classifier to images. Every input gets a row, even one that cannot be read."""
     from fsl_core.classifier.inputs import data_for, reading_notices
     from fsl_core.classifier.model import load_model
-    from fsl_core.classifier.predictions import VERDICT, is_predictions, score_predictions, wrong_verdicts
+    from fsl_core.classifier.predictions import (
+        UNREADABLE,
+        VERDICT,
+        decision_counts,
+        is_predictions,
+        no_class,
+        readable,
+        score_predictions,
+        tally,
+        unreadable,
+        unreadable_notices,
+        wrong_verdicts,
+    )
     from fsl_core.figures.text import to_csv
     from fsl_core.reports.heat_maps import check_folder, write_heat_maps
     from fsl_core.specs.request import PredictionSpec
@@ -41,20 +51,26 @@ def predict(
     if heat_maps:
         check_folder(heat_maps, dataset, overwrite, out)
     predictions = output.run(dataset, PredictionSpec(str(model), unknown, encoder))
-    if len(predictions) < len(dataset):
-        lost = listing(sorted(set(dataset.ids) - set(predictions["id"])))
-        output.notify(warning("undecodable", f"These images could not be decoded, and have no row: {lost}."))
+    output.notify(*unreadable_notices(predictions))
     write_bytes(out, to_csv(predictions))
     if heat_maps:
         write_heat_maps(classifier, dataset, heat_maps, encoder, output.settings, output.progress)
         output.say(f"Drew the heat maps in {heat_maps}.")
-    counts = predictions["prediction"].value_counts().to_dict()
+    counts, skipped = readable(predictions)["prediction"].value_counts().to_dict(), unreadable(predictions)
     score = score_predictions(info, predictions, dataset)
-    output.table(["prediction", "images"], counts.items())
-    answer = {"out": str(out), "images": len(predictions), "predictions": counts, "score": plain(score)}
+    unanswered = {no_class(UNREADABLE, info): len(skipped)} if skipped else {}
+    output.table(["prediction", "images"], (counts | unanswered).items())
+    output.say(tally(predictions))
+    answer = {
+        "out": str(out),
+        "images": len(predictions),
+        "predictions": counts,
+        "decisions": decision_counts(predictions),
+        "skipped": [{"id": id_, "reason": reason} for id_, reason in skipped],
+        "score": plain(score),
+    }
     if VERDICT in predictions:
-        answer["verdicts"] = verdicts = predictions[VERDICT].value_counts().to_dict()
-        output.say(f"By its threshold, {verdicts.get('pass', 0):,} pass and {verdicts.get('fail', 0):,} fail.")
+        answer["verdicts"] = predictions[VERDICT].value_counts().to_dict()
         if mistakes := wrong_verdicts(info, predictions, dataset):
             output.say(mistakes)
     output.say(f"Wrote {out}. {score or ''}")

@@ -2,6 +2,7 @@
 
 import io
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +21,7 @@ from fsl_core.data.annotations import boxes
 from fsl_core.data.annotations.annotated_images import pair
 from fsl_core.data.annotations.regions import WITHOUT_REGIONS, NoBoxes, as_regions
 from fsl_core.data.cells import clean
-from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin, with_reasons
+from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin, Unreadable, with_reasons
 from fsl_core.data.inference import naming
 from fsl_core.data.inference.layout import Layout
 from fsl_core.data.inference.understanding import understand
@@ -28,6 +29,7 @@ from fsl_core.data.items import Images
 from fsl_core.data.pixels.files import FilePixels, Scanned, scan
 from fsl_core.data.pixels.images import is_image, suffix_for
 from fsl_core.data.pixels.intensity import choose_reading
+from fsl_core.data.reading import AS_STORED
 from fsl_core.data.sources.archives import TAR_SUFFIXES
 from fsl_core.data.sources.packed import Span, append, open_packed, unpacked
 from fsl_core.data.sources.source import Source
@@ -68,14 +70,13 @@ def open_source(source: Source, spec: DataSpec, cache_dir: Path, progress: Progr
 def image_dataset(
     layout: Layout, spec: DataSpec, cache_dir: Path, progress: Progress
 ) -> tuple[Dataset, dict[str, Scanned]]:
-    """The layout's images that can be read, and what their scan found."""
+    """The layout's images that can be read, and what their scan found. There may be none, if some cannot be."""
     source = layout.source
-    if not layout.ids:
-        raise _no_images(source)
     files, faults = scan(source, layout.ids, cache_dir, progress, frames=spec.regions)
-    if not files:
-        raise UserError(f"No image in {source.name} can be read: {with_reasons(faults.items())}.")
-    reading, notices = choose_reading(source, files, spec, cache_dir)
+    unreadable = _unreadable(layout, faults, spec)
+    if not layout.ids and not unreadable:
+        raise _no_images(source)
+    reading, notices = choose_reading(source, files, spec, cache_dir) if files else (AS_STORED, [])
     if banner := _BANNERS.get(layout.name, 0):
         notices.append(info("banner", f"The banner of {banner} pixels at the foot of each photo is cut off."))
     images = Images(
@@ -89,7 +90,22 @@ def image_dataset(
     skipped = (*source.skipped, *faults.items())
     notices = [*source.notices, *layout.notices, *notices]
     dataset = Dataset(source.name, images, {}, skipped, tuple(notices), layout.name, layout.masks)
-    return dataset.relabel(layout.labels), files
+    return replace(dataset.relabel(layout.labels), unreadable=unreadable), files
+
+
+def _unreadable(layout: Layout, faults: Mapping[str, str], spec: DataSpec) -> tuple[Unreadable, ...]:
+    """The layout's images with `faults`, and the images and folders that the source could not even list."""
+    places = [place for place, id_ in enumerate(layout.ids) if id_ in faults]
+    found = []
+    for before, place in enumerate(places):
+        id_ = layout.ids[place]
+        classes = {column: labelling.get(id_, "") for column, labelling in layout.labels.items()}
+        found.append(Unreadable(id_, faults[id_], place - before, classes))
+    unlisted = {id_: why for id_, why in layout.source.skipped if is_image(id_) or id_.endswith("/")}
+    unwanted = naming.excluded(list(unlisted), (*spec.exclude, *spec.masks))[0]
+    readable = [id_ for id_ in layout.ids if id_ not in faults]
+    found += [Unreadable(id_, why, bisect(readable, id_)) for id_, why in unlisted.items() if id_ not in unwanted]
+    return tuple(found)
 
 
 def _no_images(source: Source) -> UserError:
@@ -122,7 +138,7 @@ def _open_regions(source: Source, files: list[str], spec: DataSpec, cache_dir: P
         return as_regions(photos, frames, pairing).with_notices(*annotations.notices)
 
     dataset = regions(msgspec.structs.replace(spec, table=None))
-    if coco or not spec.table:
+    if coco or not spec.table or not len(dataset):
         return dataset
     try:
         return with_given_table(dataset, spec)

@@ -23,6 +23,26 @@ def with_reasons(skipped: Iterable[tuple[str, str]], most: int = 8) -> str:
 
 
 @dataclass(frozen=True)
+class Unreadable:
+    """An image, a box or a vector that was meant as an item, and cannot be used."""
+
+    id: str
+    reason: str
+    row: int
+    """How many of the whole data's items come before it."""
+    classes: Mapping[str, str] = field(default_factory=dict)
+    """Its class in each labelling for which that is known, with "" for none."""
+
+
+class NothingReadable(UserError):
+    """Not one item can be used. `dataset` has none, and says why."""
+
+    def __init__(self, text: str, dataset: "Dataset") -> None:
+        super().__init__(text)
+        self.dataset = dataset
+
+
+@dataclass(frozen=True)
 class LabelOrigin:
     """Where a labelling came from."""
 
@@ -64,6 +84,8 @@ class Dataset:
     spec: DataSpec = field(default=DataSpec(""), repr=False)
     """The request that opens it again."""
     parent: "Dataset | None" = field(default=None, repr=False)
+    unreadable: tuple[Unreadable, ...] = field(default=(), repr=False)
+    """Those of `skipped` that were meant as items, and that no filter rules out. Each is owed an answer."""
     _coded: dict[str, tuple[tuple[str, ...], np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -204,6 +226,16 @@ class Dataset:
         """The items in these rows."""
         labels = {column: values[rows] for column, values in self.labels.items()}
         return replace(self, items=self.items.take(rows), labels=labels, parent=self.whole)
+
+    def with_unreadable(self, reasons: Mapping[int, str]) -> "Dataset":
+        """The data without the items in these rows, which are skipped for these reasons."""
+        lost = [
+            Unreadable(self.ids[row], why, row - before, {name: values[row] for name, values in self.labels.items()})
+            for before, (row, why) in enumerate(sorted(reasons.items()))
+        ]
+        kept = self.take(np.delete(np.arange(len(self)), list(reasons)))
+        skipped = (*self.skipped, *((item.id, item.reason) for item in lost))
+        return replace(kept, skipped=skipped, unreadable=(*self.unreadable, *lost))
 
     def labelled(self, column: str) -> "Dataset":
         """The items that have a class in this labelling."""

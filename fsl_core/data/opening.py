@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from fsl_core.base.storage import file_stamp
 from fsl_core.data import demo, vectors
 from fsl_core.data.annotations import boxes
 from fsl_core.data.assembly import CONTAINERS, open_shards, open_source
-from fsl_core.data.dataset import Dataset, with_reasons
+from fsl_core.data.dataset import Dataset, NothingReadable, with_reasons
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.selection import filtered
 from fsl_core.data.sources import downloads
@@ -85,7 +85,10 @@ def open_data(
     with shown(progress) as report:
         if is_stored:
             return open_dataset(spec, settings, report)
-        return open_in_memory(data, labels, spec, settings, report)
+        dataset = open_in_memory(data, labels, spec, settings, report)
+    if dataset.skipped:  # in a script, nothing else would say that rows are missing
+        warnings.warn(f"Left out: {with_reasons(dataset.skipped)}.", stacklevel=2)
+    return dataset
 
 
 def path_text(data: str | os.PathLike[str]) -> str:
@@ -103,9 +106,7 @@ def open_in_memory(
     if for_files := [name for name, value in msgspec.structs.asdict(spec).items() if value and name not in _IN_MEMORY]:
         raise UserError(f"{listing(for_files)} cannot be used with data in memory, which takes {listing(_IN_MEMORY)}.")
     dataset = open_held(data, labels, spec, settings.cache_dir, progress)
-    if dataset.skipped:  # in a script, nothing else would say that rows are missing
-        warnings.warn(f"Left out: {with_reasons(dataset.skipped)}.", stacklevel=3)
-    return OpenedDataset.of(filtered(replace(dataset, spec=spec), spec.where))
+    return OpenedDataset.of(_with_items(filtered(replace(dataset, spec=spec), spec.where)))
 
 
 def open_dataset(spec: DataSpec, settings: Settings, progress: Progress = silent) -> OpenedDataset:
@@ -122,7 +123,23 @@ def open_dataset(spec: DataSpec, settings: Settings, progress: Progress = silent
     else:
         dataset = _open_path(spec, settings, progress)
     dataset = replace(dataset, spec=msgspec.structs.replace(spec, edits={}))
-    return OpenedDataset.of(filtered(dataset, spec.where).edited(spec.edits))
+    return OpenedDataset.of(_with_items(filtered(dataset, spec.where)).edited(spec.edits))
+
+
+def _with_items(dataset: Dataset) -> Dataset:
+    """The dataset, unless none of its items can be read."""
+    if not len(dataset):
+        reasons = with_reasons((item.id, item.reason) for item in dataset.unreadable)
+        raise NothingReadable(f"No image in {dataset.name} can be read: {reasons}.", dataset)
+    return dataset
+
+
+def even_if_unreadable(open_: Callable[[], Dataset]) -> Dataset:
+    """The dataset that `open_` gives, or one without items if all of them are unreadable."""
+    try:
+        return open_()
+    except NothingReadable as error:
+        return error.dataset
 
 
 def located(spec: DataSpec, settings: Settings) -> DataSpec:

@@ -61,6 +61,5 @@ def without_outsized(dataset: Dataset) -> Dataset:
     dataset = dataset.with_notices(*(warning("outsized-vectors", text) for text in outsized.warnings(dataset.ids)))
     if not outsized.ruinous.any():
         return dataset
-    skipped = tuple((id_, "far larger than the other vectors") for id_ in dataset.ids[outsized.ruinous])
-    kept = dataset.take(np.flatnonzero(~outsized.ruinous))
-    return replace(kept, parent=None, skipped=(*dataset.skipped, *skipped))
+    reasons = dict.fromkeys(np.flatnonzero(outsized.ruinous).tolist(), "far larger than the other vectors")
+    return replace(dataset.with_unreadable(reasons), parent=None)

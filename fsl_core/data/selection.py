@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,15 +21,22 @@ def filtered(dataset: Dataset, conditions: Sequence[str]) -> Dataset:
             raise UserError(f"The filter '{condition}' has no '='. Write it as COLUMN=VALUE, such as split=test.")
         column = dataset.column(name)
         value = dataset.spelt(column, clean(value))
-        if value not in dataset.labels[column]:
+        if value not in dataset.labels[column] and all(
+            item.classes.get(column) != value for item in dataset.unreadable
+        ):
             raise UserError(f"No image has {column}={value}. Its values are: {listing(dataset.counts(column), 20)}.")
         wanted[column].append(value)
     if not wanted:
         return dataset
     keep = np.all([np.isin(dataset.labels[column], values) for column, values in wanted.items()], axis=0)
-    if not keep.any():
+    unreadable = tuple(
+        item
+        for item in dataset.unreadable
+        if all(column not in item.classes or item.classes[column] in values for column, values in wanted.items())
+    )
+    if not keep.any() and not any(item.classes for item in unreadable):
         raise UserError(f"No image meets all of {listing(conditions)}. Drop one of these filters.")
-    return dataset.take(np.flatnonzero(keep))
+    return replace(dataset.take(np.flatnonzero(keep)), unreadable=unreadable)
 
 
 def given_split(dataset: Dataset, label: str) -> dict[str, list[str]] | None:

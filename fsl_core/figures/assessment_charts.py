@@ -80,7 +80,7 @@ def _roc_chart(passing: PassFail, origin: Origin) -> Curves:
     low, high = passing.auroc.ci95
     note = (
         f"The area under it is {passing.auroc.value:.2f} ({low:.2f} to {high:.2f}). The threshold is drawn at the "
-        "rates that are expected on new objects."
+        "rates that it has on new objects, on average."
     )
     x_label = "Good parts rejected (%)"
     return Curves("ROC curve", series, x_label, "Defects caught", continuous=True, note=note, origin=origin)

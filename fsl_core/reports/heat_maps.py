@@ -68,9 +68,8 @@ def write_heat_maps(
     for path in _replaceable(folder):
         path.unlink()
     rows: list[tuple[str, str, str]] = []
-    for embeddings in embedded_chunks(
-        dataset, lambda part, report: model.embed(part, encoder, settings, report), silent
-    ):
+    chunks = embedded_chunks(dataset, lambda part, report: model.embed(part, encoder, settings, report), silent)
+    for embeddings in (embeddings for embeddings, _ in chunks if embeddings is not None):
         origin = Origin.of_embeddings(embeddings)
         for row in range(len(embeddings.dataset)):
             progress("Drawing heat maps", len(rows), len(dataset))

@@ -119,6 +119,8 @@ class Kind(ABC, Generic[S]):
 
     reads_data: ClassVar[bool] = True
     reads_labels: ClassVar[bool] = True
+    answers_unreadable: ClassVar[bool] = False
+    """Whether its result has a place for the items that cannot be read, so that it runs even if all are such."""
     uses_all_cores: ClassVar[bool] = False
     """Whether its job is mostly encoding, during which the app has nothing to compute."""
     checked_before: ClassVar[bool] = True
@@ -157,6 +159,9 @@ class Kind(ABC, Generic[S]):
         data, whole = self.dataset.spec, self.dataset.whole
         device, dtype = pick_compute(self.settings)
         inputs = replace(inputs, items=whole.items.identity, arithmetic=f"{device.type} {dtype}")
+        if self.answers_unreadable and whole.unreadable:
+            faults = [(item.id, item.reason) for item in whole.unreadable]
+            inputs = replace(inputs, items=fingerprint(inputs.items, faults))
         if self.reads_labels or data.where:  # a filter reads the labels too
             inputs = replace(inputs, labels=whole.labels_identity)
         return Request(data if self.reads_labels else replace(data, edits={}), spec, inputs)

@@ -5,6 +5,7 @@ import sys
 import time
 import traceback
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from fsl_core.base.errors import UserError, listing
@@ -12,7 +13,7 @@ from fsl_core.base.progress import Clock, History
 from fsl_core.base.schema import typed
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.opening import open_dataset
+from fsl_core.data.opening import even_if_unreadable, open_dataset
 from fsl_core.reports.registry import kind_named, resolve
 from fsl_core.reports.requests import Request
 from fsl_core.workspace.jobs import Job, State, Status
@@ -56,7 +57,10 @@ class Worker:
 
     def _open(self, request: Request, check: bool) -> Dataset:
         """The request's data. With `check`, all its inputs must still be what its key stands for."""
-        dataset = open_dataset(request.data, self._settings, self._progress) if request.data.data else Dataset.empty()
+        open_ = (
+            partial(open_dataset, request.data, self._settings, self._progress) if request.data.data else Dataset.empty
+        )
+        dataset = even_if_unreadable(open_) if kind_named(request.kind).answers_unreadable else open_()
         if check and (changes := resolve(dataset, request.spec, self._settings).changes_from(request)):
             raise UserError(f"Since this was asked for, {listing(changes)} changed. Ask for it again.")
         return dataset

@@ -33,7 +33,7 @@ def test_groups_are_rejected_found_again_accepted_and_changed(open_tab, repeats)
 
 def test_the_saved_classifier_has_the_threshold_on_the_screen(open_tab, repeats, tmp_path):
     user = open_tab(repeats, encoder=None).visit("Overview").set("selectbox", "Good class", "ok")
-    user.set("number_input", "Defects that you can bear to miss (%)", 30.0)
+    user.set("number_input", "Defects that you can bear to miss, on average (%)", 30.0)
     expected = assess(open_data(repeats), good="ok", miss_rate=0.3)
     assert expected.sentences[0].text in user.text()
     (tmp_path / "download").write_bytes(user.files["Download the classifier"]())

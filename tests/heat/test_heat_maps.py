@@ -15,7 +15,7 @@ from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.heat.heat_map import Source, model_heat
 from fsl_core.encoders.embeddings import encoding
-from fsl_core.encoders.embeddings.embed import Embeddings, NothingReadable, embedded_chunks
+from fsl_core.encoders.embeddings.embed import Embeddings, embedded_chunks
 from fsl_core.methods import registry
 from fsl_core.methods.binding import NeedsCheckpoint
 from fsl_core.methods.registry import parse_method
@@ -200,12 +200,13 @@ def test_a_chunk_of_unreadable_images_loses_only_those(spots, monkeypatch):
         found = embedded_chunks(
             dataset, lambda part, told: embed(part, "pixels", progress=told), lambda _, count, __: done.append(count)
         )
-        return [id_ for chunk in found for id_ in chunk.dataset.ids]
+        chunks = list(found)
+        kept = [id_ for chunk, _ in chunks if chunk is not None for id_ in chunk.dataset.ids]
+        return kept, [id_ for _, lost in chunks for id_ in lost]
 
     for id_ in dataset.ids[:4]:
         (spots / id_).unlink()
-    assert ids() == list(dataset.ids[4:])
+    assert ids() == (list(dataset.ids[4:]), list(dataset.ids[:4]))
     assert (done == sorted(done), done[-1]) == (True, 12)
     dataset = dataset.take(np.arange(4))
-    with pytest.raises(NothingReadable):
-        ids()
+    assert ids() == ([], list(dataset.ids))

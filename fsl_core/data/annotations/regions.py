@@ -4,7 +4,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgspec
@@ -17,7 +17,7 @@ from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.storage import content_digest
 from fsl_core.data.annotations.annotated_images import Pairing
 from fsl_core.data.annotations.boxes import Annotation, Box, Corners
-from fsl_core.data.dataset import Dataset, LabelOrigin, with_reasons
+from fsl_core.data.dataset import Dataset, LabelOrigin, Unreadable, with_reasons
 from fsl_core.data.items import BadImage, ChangedImage, Images, Pixels
 from fsl_core.data.pixels.images import Frame
 from fsl_core.data.reading import PixelReading
@@ -101,7 +101,7 @@ def regions_of(dataset: Dataset) -> RegionPixels | None:
 def as_regions(photos: Dataset, frames: Mapping[str, Frame], pairing: Pairing) -> Dataset:
     """The boxes in the photos, in the order of their photos. Each inherits its photo's labellings."""
     regions: dict[str, Region] = {}
-    classes, skipped = [], [*photos.skipped, *pairing.skipped]
+    classes, unusable = [], []
     annotated = {id_: pairing.annotations[id_] for id_ in photos.ids if id_ in pairing.annotations}
     for photo, annotation in annotated.items():
         for id_, label, found in _regions(photo, annotation, frames[photo]):
@@ -109,8 +109,11 @@ def as_regions(photos: Dataset, frames: Mapping[str, Frame], pairing: Pairing) -
                 regions[id_] = found
                 classes.append(label)
             else:
-                skipped.append((id_, found))
-    if not regions:
+                row = photos.row_of[photo]
+                known = _inherited(photo, {column: values[row] for column, values in photos.labels.items()})
+                unusable.append(Unreadable(id_, found, len(regions), known | ({"label": label} if label else {})))
+    skipped = [*photos.skipped, *pairing.skipped, *((box.id, box.reason) for box in unusable)]
+    if not regions and not photos.unreadable:
         reasons = with_reasons(skipped) or "none of the annotated images is left"
         raise UserError(f"No box in {photos.name} can be used: {reasons}. Mend the annotations.", WITHOUT_REGIONS)
 
@@ -126,9 +129,17 @@ def as_regions(photos: Dataset, frames: Mapping[str, Frame], pairing: Pairing) -
                 origins[name] = photos.origins[column]
     notices = (*_notices(labels[IMAGE], len(photos), annotated, frames, pairing.repeats), *photos.notices)
     items = _items(photos.images, regions, rows)
-    return Dataset(
-        photos.name, items, labels, tuple(skipped), notices, f"{formats} boxes", origins=origins, group=IMAGE
-    )
+    boxes = Dataset(photos.name, items, labels, tuple(skipped), notices, f"{formats} boxes", origins=origins)
+    lost = [
+        Unreadable(photo.id, photo.reason, int(rows.searchsorted(photo.row)), _inherited(photo.id, photo.classes))
+        for photo in photos.unreadable
+    ]
+    return replace(boxes, group=IMAGE, unreadable=(*lost, *unusable))
+
+
+def _inherited(photo: str, classes: Mapping[str, str]) -> dict[str, str]:
+    """The classes that a box has from its photo, which has these."""
+    return {column: name for column, name in classes.items() if column != "label"} | {IMAGE: photo}
 
 
 def regions_in(photo: str, annotation: Annotation, frame: Frame) -> list[Region]:

@@ -15,7 +15,7 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
-from fsl_core.data.dataset import Dataset
+from fsl_core.data.dataset import Dataset, NothingReadable
 from fsl_core.data.items import ChangedImage, Vectors
 from fsl_core.encoders.embeddings.encoding import Encoding, Fault
 from fsl_core.encoders.embeddings.features import STORED, Features
@@ -25,10 +25,6 @@ from fsl_core.encoders.readout import POOLED, assemble
 
 _MAPS_AT_ONCE = 512  # about 25 MB of a ResNet-18's
 _CHUNK_ROWS = 1024  # 84 MB in float64 at 10,000 dimensions, and enough that searching the cache for each costs little
-
-
-class NothingReadable(UserError):
-    """Not one of the images could be decoded."""
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -237,24 +233,23 @@ def embed_dataset(
 
 def embedded_chunks(
     dataset: Dataset, embed: Callable[[Dataset, Progress], Embeddings], progress: Progress
-) -> Iterator[Embeddings]:
-    """Embed consecutive chunks of rows, in bounded memory. One with no readable image is skipped, unless all are."""
-    if len(dataset) <= _CHUNK_ROWS:
-        yield embed(dataset, progress)
-        return
-    faults, starts = [], range(0, len(dataset), _CHUNK_ROWS)
+) -> Iterator[tuple[Embeddings | None, dict[str, str]]]:
+    """Embed consecutive chunks of rows, in bounded memory.
+
+    Each gives its embeddings, or None if no image of it can be decoded, and the reason for each id that cannot.
+    """
 
     def overall(rows: np.ndarray, stage: str, done: int, total: int) -> None:
         progress(stage, int(rows[0]) + len(rows) * done // max(total, 1), len(dataset))
 
-    for start in starts:
+    for start in range(0, len(dataset), _CHUNK_ROWS):
         rows = np.arange(start, min(start + _CHUNK_ROWS, len(dataset)))
         try:
-            yield embed(dataset.take(rows), partial(overall, rows))
+            embeddings = embed(replace(dataset.take(rows), skipped=()), partial(overall, rows))
         except NothingReadable as fault:
-            faults.append(fault)
-    if len(faults) == len(starts):
-        raise faults[0]
+            yield None, dict(fault.dataset.skipped)
+        else:
+            yield embeddings, dict(embeddings.dataset.skipped)
 
 
 def uncached(dataset: Dataset, encoder: str | None, settings: Settings) -> int:
@@ -272,7 +267,7 @@ def _after_faults(dataset: Dataset, faults: Mapping[int, Fault]) -> Dataset:
     lost = {row: str(fault) for row, fault in sorted(faults.items()) if row not in changed}
     if not lost:
         return dataset
-    if len(lost) == len(dataset):
-        raise NothingReadable(f"No image in {dataset.name} can be read: {listing(lost.values())}.")
-    kept = dataset.take(np.delete(np.arange(len(dataset)), list(lost)))
-    return replace(kept, skipped=(*dataset.skipped, *((dataset.ids[row], why) for row, why in lost.items())))
+    kept = dataset.with_unreadable(lost)
+    if not len(kept):
+        raise NothingReadable(f"No image in {dataset.name} can be read: {listing(lost.values())}.", kept)
+    return kept

@@ -7,9 +7,11 @@ import msgspec
 import pandas as pd
 
 from fsl_core.base.formats import Format
+from fsl_core.base.schema import Json
 from fsl_core.base.storage import file_digest
 from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.model import load_model
+from fsl_core.classifier.predictions import with_decisions
 from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.methods.registry import load_plugins
@@ -25,11 +27,17 @@ class _Predictions(msgspec.Struct):
     columns: dict[str, list[bool | int | float | str]]
 
 
-_PREDICTIONS = Format("predictions", _Predictions, formerly="results")
+def _from_version_1(body: Json) -> Json:
+    table = with_decisions(pd.DataFrame(body["columns"]))
+    return body | {"columns": table.to_dict("list")}
+
+
+_PREDICTIONS = Format("predictions", _Predictions, {1: _from_version_1}, formerly="results")
 
 
 class PredictKind(Kind[PredictionSpec]):
     reads_labels = False
+    answers_unreadable = True
 
     def resolve(self) -> tuple[PredictionSpec, Inputs]:
         model = Path(self.spec.model)

@@ -42,14 +42,16 @@ def threshold(passing: PassFail) -> str:
     text = f"An image fails from a defect_score of {passing.threshold:.3g}."
     if not (passing.miss_rate and passing.auroc):
         rejected = rate(passing.false_alarm_rate)
-        return f"{text} That was set on good parts that were left out in turn, and will reject {rejected} of new ones."
+        how = "That was set on good parts that were left out in turn"
+        return f"{text} {how}, and on average will reject {rejected} of new ones."
     low, high = passing.auroc.ci95
     text += (
-        f" That misses {rate(passing.miss_rate)} of defects, and rejects {rate(passing.false_alarm_rate)} of good "
-        f"parts. The AUROC is {passing.auroc.value:.2f} ({low:.2f} to {high:.2f})."
+        f" On average, that misses {rate(passing.miss_rate)} of defects, and rejects "
+        f"{rate(passing.false_alarm_rate)} of good parts; this classifier's own rates may lie anywhere in those "
+        f"intervals. The AUROC is {passing.auroc.value:.2f} ({low:.2f} to {high:.2f})."
     )
     if not passing.keeps_to_miss_rate:
-        text += f" Too few defective objects are labelled to promise {passing.bearable_miss_rate:.1%}."
+        text += f" Too few defective objects are labelled to miss only {passing.bearable_miss_rate:.1%} on average."
     return text
 
 

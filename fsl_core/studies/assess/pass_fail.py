@@ -73,7 +73,7 @@ class PassFail(msgspec.Struct, frozen=True):
 
     @property
     def keeps_to_miss_rate(self) -> bool:
-        """False where too few defects are labelled for any threshold to promise so few misses."""
+        """False where too few defects are labelled for any threshold to miss so few on average."""
         return not self.miss_rate or self.miss_rate.value <= (self.bearable_miss_rate or 0) + 1e-9
 
     def roc(self) -> tuple[np.ndarray, np.ndarray]:
@@ -140,7 +140,7 @@ def held_out_scores(
 
 
 def pass_fail(good: str, good_scores: Scores, defect_scores: Scores, miss_rate: float) -> PassFail:
-    """The fewest false alarms within the miss rate, and then the fewest misses.
+    """The fewest false alarms that keep to the miss rate on average, and then the fewest misses.
 
     Without defects, the lowest threshold that keeps to FALSE_ALARMS.
     """
@@ -165,7 +165,7 @@ def pass_fail(good: str, good_scores: Scores, defect_scores: Scores, miss_rate: 
 
 
 def _rank(scores: Scores, bearable: float) -> int:
-    """The rank furthest from an end that `_tail` expects no more than this share beyond."""
+    """The rank furthest from an end that `_tail` puts this share beyond, or less, on average."""
     each = scores.trials / len(scores.values)
     # Repeats sort next to each other, so the extreme one stands for a whole object.
     return int(np.clip(1 + math.floor((bearable * (scores.trials + 1) - 1) / each + 1e-9), 1, len(scores.values)))

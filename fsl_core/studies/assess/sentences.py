@@ -10,7 +10,7 @@ _WIDE = 0.2  # an interval this wide decides nothing
 _MANY_SUSPECTS = 0.25  # of the errors: mending the labels is then the quickest gain
 _LEAST_SUSPECTS = 3  # clean data has one or two by chance
 _NAMED_WEIGHT = 0.6  # of the blend: an ingredient with less did not clearly help
-_FEW_GOOD_PARTS = 19  # with fewer, no threshold can promise 5% of false alarms
+_FEW_GOOD_PARTS = 19  # with fewer, no threshold keeps to 5% of false alarms, even on average
 
 
 def sentences(answer: Answer) -> tuple[Sentence, ...]:
@@ -56,7 +56,7 @@ def _verdict(answer: Answer, forecast: Forecast) -> Sentence:
     )
     if (passing := answer.pass_fail) and passing.miss_rate:
         text += (
-            f"; as pass or fail, it misses {rate(passing.miss_rate)} of defects and rejects "
+            f"; as pass or fail, on average it misses {rate(passing.miss_rate)} of defects and rejects "
             f"{rate(passing.false_alarm_rate)} of good parts"
         )
     return Sentence("verdict", f"{text}.", "pass-fail" if passing else "classes")
@@ -81,7 +81,7 @@ def _obstacle(answer: Answer) -> Sentence:
     if not answer.confusions:
         objects = sum(result.objects for result in answer.classes.values())
         text = f"No held-out image got the wrong class, so the only doubt is that just {objects:,} objects were tested"
-        text += ": so few cannot promise a lower miss rate." if answer.pass_fail else "."
+        text += ": so few cannot show a lower average miss rate." if answer.pass_fail else "."
         return Sentence("obstacle", text, "classes")
     recalls = {name: result.recall or 0 for name, result in answer.classes.items()}
     worst = min(answer.confusions, key=lambda pair: (recalls[pair.actual], -pair.share))
@@ -114,7 +114,7 @@ def _next(answer: Answer, forecast: Forecast) -> Sentence:
         return Sentence("next", "Next, check those labels, and assess again.", "suspects")
     if (passing := answer.pass_fail) and not passing.keeps_to_miss_rate and passing.bearable_miss_rate:
         text = (
-            f"Next, label more defects: a miss rate of {passing.bearable_miss_rate:.1%} can be promised only from "
+            f"Next, label more defects: missing only {passing.bearable_miss_rate:.1%} on average takes "
             f"{1 / passing.bearable_miss_rate - 1:,.0f} different defective objects."
         )
         return Sentence("next", text, "Label")
@@ -138,8 +138,8 @@ def _next(answer: Answer, forecast: Forecast) -> Sentence:
 
 def _good_only_verdict(passing: PassFail) -> Sentence:
     text = (
-        f"It flags what is unlike your {len(passing.good_scores.values):,} images of '{passing.good}', and will reject "
-        f"{rate(passing.false_alarm_rate)} of new good parts"
+        f"It flags what is unlike your {len(passing.good_scores.values):,} images of '{passing.good}', and "
+        f"on average will reject {rate(passing.false_alarm_rate)} of new good parts"
     )
     if passing.miss_rate:
         text += f" and miss {rate(passing.miss_rate)} of defects"

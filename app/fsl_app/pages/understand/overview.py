@@ -222,8 +222,8 @@ def _pass_or_fail(tab: Tab, dataset: Dataset, pass_fail: PassFail, roc: Chart | 
     with left:
         if roc:
             slot = field(tab.work.overview, "miss_rate")
-            label = "Defects that you can bear to miss (%)"
-            number(label, slot, 100 * miss_rate_of(tab), 0.1, 50.0, step=1.0, width=260)
+            label = "Defects that you can bear to miss, on average (%)"
+            number(label, slot, 100 * miss_rate_of(tab), 0.1, 50.0, step=1.0, width=340)
         st.markdown(safe(details.threshold(pass_fail)))
         goods = zip(pass_fail.good_scores.ids[::-1], pass_fail.good_scores.values[::-1], strict=True)
         defects = zip(pass_fail.defect_scores.ids, pass_fail.defect_scores.values, strict=True)

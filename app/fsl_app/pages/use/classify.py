@@ -1,6 +1,5 @@
 """The Classify page: saved classifiers, with their predictions for a folder."""
 
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -15,7 +14,7 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import field, pick_task, setting, switch
 from fsl_app.widgets.detail import picture, show_heat
-from fsl_app.widgets.display import centred_row, control_row, download, safe, typed_path
+from fsl_app.widgets.display import centred_row, control_row, download, safe, text_table, typed_path
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import method_options
@@ -27,7 +26,19 @@ from fsl_core.classifier.heat.heat_map import check_images, model_heat
 from fsl_core.classifier.inputs import data_for, reading_notices
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.classifier.onnx.export import check_exportable, notes_for
-from fsl_core.classifier.predictions import DEFECT_KIND, DEFECT_SCORE, VERDICT, score_predictions, wrong_verdicts
+from fsl_core.classifier.predictions import (
+    ACCEPT,
+    DECISION,
+    DECISIONS,
+    DEFECT_SCORE,
+    outcomes,
+    readable,
+    score_predictions,
+    tally,
+    unreadable,
+    unreadable_notices,
+    wrong_verdicts,
+)
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import Style, class_styles
@@ -133,7 +144,7 @@ def _apply(tab: Tab, opened: Dataset, models: dict[str, Path]) -> None:
             "Allow unknown",
             field(state, "unknown"),
             False,
-            help="For images farther from every class than its own support images are from each other.",
+            help="Marks for review the images that are farther from every class than its held-out objects were.",
         )
         pressed = st.button("Predict", type="primary", on_click=tab.reread)
     asked = DataSpec(typed_path(other)) if typed_path(other) else tab.data
@@ -149,8 +160,9 @@ def _predict(tab: Tab, opened: Dataset, asked: DataSpec, model: Model, spec: Pre
     if jobs.finished(tab, job):
         table = job.result()
         _predictions(tab, model, dataset, table)
-        _all_heat_maps(tab, dataset, spec)
-        _detail(tab, model, dataset, table)
+        if len(answered := readable(table)):
+            _all_heat_maps(tab, dataset, spec)
+            _detail(tab, model, dataset, answered)
 
 
 def _export(tab: Tab, opened: Dataset, model: Model, path: Path) -> None:
@@ -207,41 +219,35 @@ def _detail(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> No
 
     chosen = table[table["id"] == tab.transient.detail]
     if len(chosen):
-        dialog(chosen["id"].iloc[0], _outcomes(chosen).iloc[0])
+        dialog(chosen["id"].iloc[0], outcomes(model.info, chosen).iloc[0])
 
 
-def _outcomes(table: pd.DataFrame) -> pd.Series:
-    """What each image is shown as. A threshold overrules the likeliest class, which may be the good one."""
-    if VERDICT not in table:
-        return table["prediction"]
-    if DEFECT_KIND not in table:
-        return table[VERDICT]
-    return table[VERDICT].mask(table[VERDICT] == "fail", "fail: " + table[DEFECT_KIND].fillna(""))
-
-
-def _styles(model: Model, dataset: Dataset, shown: Iterable[str]) -> dict[str, Style]:
-    """Each outcome's style. A verdict has that of the class which it stands for."""
-    good = model.info.defects.good if model.info.defects else None
-    classes = {name: good if name == "pass" else name.removeprefix("fail: ") for name in shown} if good else {}
-    styles = class_styles(dataset, model.info.label, classes.values() or shown)
-    return styles | {name: styles[class_name] for name, class_name in classes.items()}
+def _styles(model: Model, dataset: Dataset, rows: pd.DataFrame) -> dict[str, Style]:
+    """Each outcome's style. A verdict has that of the class which it stands for, and an unknown image that of none."""
+    shown = rows.loc[rows[DECISION] == ACCEPT, "outcome"].unique().tolist()
+    classes = {name: name for name in shown}
+    if rule := model.info.defects:
+        classes = {name: rule.good if name == "pass" else name.removeprefix("fail: ") for name in shown}
+    styles = class_styles(dataset, model.info.label, classes.values())
+    return {name: styles[classes.get(name, "")] for name in rows["outcome"].unique()}
 
 
 def _predictions(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> None:
-    """Draw the score where there are labels, a filter, the download and a page of images."""
+    """Draw the counts, the score where there are labels, a filter, the download and a page of images."""
+    st.markdown(f"**{safe(tally(table))}**")
+    show_notices(unreadable_notices(table))
     if score := score_predictions(model.info, table, dataset):
         st.markdown(safe(str(score)))
     if rule := model.info.defects:
-        fails = int((table[VERDICT] == "fail").sum())
-        st.markdown(f"**{len(table) - fails:,} pass and {fails:,} fail**, from a defect score of {rule.threshold:.3g}.")
-        if mistakes := wrong_verdicts(model.info, table, dataset):
-            st.markdown(safe(mistakes))
+        mistakes = wrong_verdicts(model.info, table, dataset)
+        st.markdown(safe(f"An image fails from a defect score of {rule.threshold:.3g}. {mistakes}"))
         rows, order = table.sort_values(DEFECT_SCORE, ascending=False), "the highest defect score"
         rows = rows.assign(badge=rows[DEFECT_SCORE].map("{:z.2f}".format))
     else:
-        rows, order = table.sort_values("confidence", na_position="first"), "the least certain"
+        rows, order = table.sort_values("confidence"), "the least certain"
         rows = rows.assign(badge=["" if pd.isna(share) else f"{share:.0%}" for share in rows["confidence"]])
-    rows = rows.assign(outcome=_outcomes(rows))
+    rows = rows.sort_values(DECISION, key=lambda decisions: -decisions.map(DECISIONS.index), kind="stable")
+    rows = rows.assign(outcome=outcomes(model.info, rows))
     counts = rows["outcome"].value_counts().to_dict()
     with control_row():
         names = {"": f"All {len(table):,}, {order} first"}
@@ -254,12 +260,14 @@ def _predictions(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) 
             "predictions.csv",
             help=f"All {len(table):,} of {safe(dataset.title)}, whichever are shown.",
         )
+    styles, above = _styles(model, dataset, rows), st.container()
     rows = rows[rows["outcome"] == only] if only else rows
-    styles, above = _styles(model, dataset, counts), st.container()
     page = rows.iloc[list(paged(range(len(rows)), f"predicted-{only}", 24))]
     tiles = [
         Tile(id_, name, styles[name], badge, note=f"Nearest support: {nearest}")
-        for id_, name, badge, nearest in page[["id", "outcome", "badge", "nearest_support"]].to_numpy()
+        for id_, name, badge, nearest in readable(page)[["id", "outcome", "badge", "nearest_support"]].to_numpy()
     ]
     with above:
+        if lost := unreadable(page):
+            text_table(["unreadable", "reason"], lost)
         image_grid(dataset, tiles, key="predicted-images", size=90, details=dataset.has_images)
