@@ -11,6 +11,7 @@ from benchmarks.measuring import Rows, clustered, command, real
 from fsl_core import embed, open_data
 from fsl_core.base.settings import Settings
 from fsl_core.validation.episodes.building import BuiltEpisode, random_episode
+from fsl_core.validation.plan import TrialPlan
 from fsl_core.workspace.sessions import Session
 from tests.browser.driver import FLAGS, User, find_chromium, served
 
@@ -57,7 +58,7 @@ def start() -> Rows:
 
 def click() -> Rows:
     dataset = embed(open_data(real("fruits-stem.zip"))).dataset
-    episode = random_episode(dataset, "stem", 2, 10, 100, 0)
+    episode = random_episode(TrialPlan.of_labels(dataset, "stem"), 2, 10, 100, 0)
     session = Session(Settings.from_environment())
     session.open_data(dataset.spec)
     session.work.task, session.work.episode.built = "stem", BuiltEpisode(episode)

@@ -8,6 +8,7 @@ from fsl_core import embed, open_data
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.heat.heat_map import model_heat
 from fsl_core.validation.episodes.building import random_episode
+from fsl_core.validation.plan import TrialPlan
 
 _SHARE = 0.15  # of the image
 _BLUR = 0.06  # the radius, as a share of the longer side
@@ -20,7 +21,7 @@ def _blurred(image: Image.Image, evidence: np.ndarray) -> Image.Image:
 
 def deletion() -> Rows:
     dataset, generator = open_data(real("cub-sample.zip")), np.random.default_rng(0)
-    episode = random_episode(dataset, "label", 5, 5, 8, 0)
+    episode = random_episode(TrialPlan.of_labels(dataset, "label"), 5, 5, 8, 0)
     for encoder in ("resnet18", "dinov2-small", "dinov2-small+layers"):
         support = embed(dataset.take(dataset.rows(episode.support)), encoder)
         model = fit_model(support, episode.support, "auto", "label")[0]

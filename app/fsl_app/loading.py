@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import streamlit as st
 from cachetools import LRUCache, cached
+from fsl_core.validation.episodes.shortcuts import episode_plan
 
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
@@ -22,6 +23,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncach
 from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.specs.data import DataSpec, Labels
 from fsl_core.specs.request import EncodingSpec
+from fsl_core.validation.plan import TrialPlan
 from fsl_core.workspace.identities import DatasetIdentity, identify
 from fsl_core.workspace.labels import LabelEdits
 
@@ -110,6 +112,13 @@ def embeddings_of(tab: Tab) -> Embeddings:
         st.warning(f"Left out, as they could not be decoded: {counted(len(dataset) - len(found.dataset), 'image')}.")
         dataset = dataset.take(dataset.rows(found.dataset.ids))
     return replace(found, dataset=dataset)
+
+
+def plan_of(tab: Tab, embeddings: Embeddings, task: str) -> TrialPlan:
+    """The plan that Compare draws its episodes from."""
+    group, ignore = tab.group(embeddings.dataset, tab.work.compare.form.group), tab.work.overview.rejected
+    with st.spinner("Looking for repeat shots"):
+        return episode_plan(embeddings, task, group, ignore, tab.launch.seed)
 
 
 def features_of(tab: Tab, dataset: Dataset) -> Features:

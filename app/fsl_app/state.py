@@ -20,6 +20,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import DEFAULT, PIXELS
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.episode import Episode
+from fsl_core.specs.request import DUPLICATES, NO_GROUP
 from fsl_core.validation.episodes.building import BuiltEpisode
 from fsl_core.workspace.jobs import Job
 from fsl_core.workspace.session_state import Work
@@ -160,6 +161,11 @@ class Tab:
     def show_detail(self, id_: str | None) -> None:
         """Open the detail view on an image, or close it."""
         self.transient.detail = id_
+
+    def group(self, dataset: Dataset, chosen: str | None = None) -> str | None:
+        """What is kept together: a page's `chosen` group, or else Overview's, if the data still offers it."""
+        offered = {*dataset.labels, DUPLICATES, NO_GROUP} - {self.task(dataset)}
+        return next((group for group in (chosen, self.work.overview.group) if group in offered), None)
 
     def task(self, dataset: Dataset) -> str | None:
         """The labelling that is the task, the same on every page."""

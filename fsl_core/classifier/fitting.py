@@ -22,7 +22,7 @@ from fsl_core.methods.registry import parse_method
 from fsl_core.specs.episode import check_size
 from fsl_core.validation.cross_validation import HeldOut, Learner
 from fsl_core.validation.leaks.leak import Leak
-from fsl_core.validation.plan import DEFAULT_REPEATS, Repeats, TrialPlan, plan_trial
+from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.sample import MOST_LABELLED, MOST_UNLABELLED, capped_rows
 
 _LARGE_SUPPORT = 500  # past it, each fold keeps the choices that the method made on the whole, if it has no groups
@@ -87,7 +87,6 @@ def fit_model(
     method: str,
     label: str | None,
     *,
-    repeats: Repeats = DEFAULT_REPEATS["fit"],
     group: str | None = None,
     ignore: Collection[str] = (),
     seed: int = 0,
@@ -102,7 +101,7 @@ def fit_model(
     parsed, task = parse_method(method), label or _SUPPORT
     used = embeddings.take(rows_to_fit(embeddings.dataset, support, parsed, label))
     used = replace(used, dataset=used.dataset.relabel({task: support}))
-    plan = plan_trial(used, task, repeats=repeats, group=group, ignore=ignore, seed=seed, progress=progress)
+    plan = plan_trial(used, task, group=group, ignore=ignore, seed=seed, progress=progress)
     fit = fit_classifier(parsed, used, plan, progress=progress)
     return Model.of(fit.predictor, fit.support, plan, method, label), plan.leak
 

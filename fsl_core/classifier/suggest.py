@@ -9,7 +9,8 @@ from fsl_core.classifier.fitting import fit_classifier, fit_model
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.auto import Auto
 from fsl_core.methods.episodes import Pool
-from fsl_core.validation.plan import DEFAULT_REPEATS, TrialPlan
+from fsl_core.validation.leaks.leak import KINDS
+from fsl_core.validation.plan import TrialPlan
 from fsl_core.validation.sample import capped_rows
 
 _MOST_CANDIDATES = 10_000  # with the next limit, this keeps a suggestion within seconds
@@ -60,7 +61,7 @@ def guesses(embeddings: Embeddings, label: str) -> dict[str, Guess]:
     dataset = embeddings.dataset
     plan = _few_of_each(TrialPlan.of_labels(dataset, label), np.random.default_rng(0))
     support = {id_: plan.classes[code] for id_, code in zip(plan.ids, plan.codes, strict=True)}
-    model, _ = fit_model(embeddings, support, Auto.name, label, repeats=DEFAULT_REPEATS["label"])
+    model, _ = fit_model(embeddings, support, Auto.name, label, ignore=KINDS)  # a search would hold up each click
     table = model.predict_embedded(embeddings.take(np.flatnonzero(dataset.codes(label)[1] < 0)))
     rows = table.sort_values("confidence")[["id", "prediction", "confidence"]].to_numpy()
     return {id_: Guess(name, confidence) for id_, name, confidence in rows}

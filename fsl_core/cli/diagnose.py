@@ -1,9 +1,5 @@
 """fewshot diagnose"""
 
-from typing import Annotated
-
-from typer import Option
-
 from fsl_core.cli import options as o
 
 
@@ -12,9 +8,7 @@ def diagnose(
     data: o.Data,
     label: o.Label = None,
     against: o.Against = None,
-    group: Annotated[
-        str | None, Option(help="Keep this labelling's groups apart; `repeats` for those found, `none` for no search.")
-    ] = None,
+    group: o.Objects = None,
     reading: o.Reading = o.Reading(),
     encoder: o.Encoder = None,
     seed: o.Seed = 0,
@@ -27,7 +21,7 @@ def diagnose(
     output.notify(*diagnosis.leak.notices)
     output.say(diagnosis.summary.text)
     for step in diagnosis.summary.suggestions:
-        output.say(f"  - {step.remedy}")
+        output.say(f"  - {step.remedy(diagnosis.settings.group)}")
     for name, finding in diagnosis.diagnostics.items():
         output.say("")
         output.say(f"{name}: {finding.verdict}. {finding.hypothesis}")

@@ -72,7 +72,7 @@ class Reading:
     ] = None
     no_guess: Annotated[
         list[str] | None,
-        Option(metavar="WHAT", help="masks, splits, names, tables, numbers or benchmarks; may be repeated."),
+        Option(metavar="WHAT", help="masks, splits, test, names, tables, numbers or benchmarks; may be repeated."),
     ] = None
     regions: Annotated[bool, Option("--regions", help="Make each annotated box an item.")] = False
     name_encoding: Annotated[
@@ -104,9 +104,7 @@ class Comparing:
     shots: Annotated[str | None, Option(help="Support images for each class; several are separated by commas.")] = None
     queries: Annotated[int | None, Option(help="Queries for each class.")] = None
     episodes: Annotated[int, Option(help="How many episodes to draw.")] = 600
-    group: Annotated[
-        str | None, Option(help="Keep each group of this labelling (or `duplicates`) on one side of an episode.")
-    ] = None
+    group: Objects = None
     dirichlet: Annotated[
         bool,
         Option("--dirichlet", help="Give the classes unequal, Dirichlet-distributed shares of an episode's queries."),

@@ -21,13 +21,12 @@ def report(
 ) -> None:
     """Write an offline HTML report, beside its figures, its tables and a run record."""
     from fsl_core.reports.records import RECORD_FILE
-    from fsl_core.specs.request import DUPLICATES, AssessmentSpec, ReportSpec
+    from fsl_core.specs.request import AssessmentSpec, ReportSpec
     from fsl_core.studies.assess.planning import filled_assessment
 
     comparison = comparing.spec()
-    objects = None if comparison.group == DUPLICATES else comparison.group  # an assessment keeps those apart unasked
     encoders = comparison.encoders or ()
-    assessment = AssessmentSpec(comparison.label, objects, good, encoders=encoders, seed=comparison.seed)
+    assessment = AssessmentSpec(comparison.label, good=good, encoders=encoders, seed=comparison.seed)
     dataset = output.open(reading.spec(data))
     if good:
         filled_assessment(dataset, assessment, output.settings)  # a mistake in it is named before the work

@@ -11,6 +11,7 @@ from fsl_core.encoders.names import short_name
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import Origin, signed, signed_csv
 from fsl_core.figures.text import markdown, with_mark
+from fsl_core.specs.request import REPEATS
 from fsl_core.studies.compare.protocol import fewer_classes
 from fsl_core.studies.compare.results import Comparison, Difference, Pooled, ResultRow
 
@@ -107,7 +108,8 @@ def describe(comparison: Comparison) -> str:
         queries = counted(spec.queries or 0, "query", "queries")
         how = f"{counted(spec.episodes, f'{spec.ways}-way episode')} with {queries} a class"
         how += " on average" if spec.dirichlet else ""
-    apart = f", each '{spec.group}' on one side" if spec.group else ""
+    unit = "object's repeat shots" if spec.group == REPEATS else f"'{spec.group}'"
+    apart = f", each {unit} on one side" if spec.group else ""
     return f"'{spec.label}' in {data}: {how}{apart}. {caveats(comparison)}".strip()
 
 

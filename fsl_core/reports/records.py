@@ -22,9 +22,11 @@ from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.reports.kinds.diagnose import DiagnoseKind
 from fsl_core.reports.requests import Inputs
 from fsl_core.specs.data import DataSpec
+from fsl_core.specs.request import REPEATS
 from fsl_core.studies.assess.answer import Answer, answer_with_notices
 from fsl_core.studies.compare.results import Comparison, ComparisonSummary, Difference, comparison_from_version_1
 from fsl_core.studies.diagnose.run import Diagnosis, diagnosis_from_version_1
+from fsl_core.validation.leaks.leak import KINDS
 
 RECORD_FILE = "record.json"
 _LIBRARIES = ("fewshot-explorer", "torch", "numpy", "umap-learn")
@@ -53,11 +55,27 @@ def _from_version_1(body: Json) -> Json:
 
 def _from_version_3(body: Json) -> Json:
     """Version 3 holds its results as version 1 of their own formats does, and some split folders as levels."""
+    body = _with_earlier_protocol(body)
     return body | {
         "data": with_stored_levels(body["data"], body),
         "assessment": body.get("assessment") and answer_with_notices(body["assessment"]),
         "comparison": comparison_from_version_1(body["comparison"]),
         "diagnosis": body["diagnosis"] and diagnosis_from_version_1(body["diagnosis"]),
+    }
+
+
+def _with_earlier_protocol(body: Json) -> Json:
+    """Up to version 3 a test split was pooled, and episodes kept apart only the groups that were asked for."""
+
+    def unsearched(study: Json) -> Json:
+        settings = study["settings"]
+        return study if settings.get("group") == REPEATS else study | {"settings": settings | {"ignore": KINDS}}
+
+    data, diagnosis = body["data"], body["diagnosis"]
+    return body | {
+        "data": data | {"no_guess": [*data.get("no_guess", ()), "test"]},
+        "comparison": unsearched(body["comparison"]),
+        "diagnosis": diagnosis and unsearched(diagnosis),
     }
 
 
@@ -160,6 +178,8 @@ def _different_findings(then: Record, now: Record) -> Iterator[str]:
     """A sentence for each diagnostic whose verdict has changed."""
     if then.diagnosis and now.diagnosis:
         for name, finding in then.diagnosis.diagnostics.items():
+            if name == "duplicates" and set(KINDS) <= set(then.diagnosis.settings.ignore):
+                continue  # its verdict came from a search that this request leaves out
             if (verdict := now.diagnosis.diagnostics[name].verdict) != finding.verdict:
                 yield f"{name} was {finding.verdict}, and is now {verdict}."
 

@@ -12,6 +12,7 @@ DEMO = "demo"
 GUESSES = {
     "masks": "Set masks aside",
     "splits": "Take folders such as train and test for splits",
+    "test": "Hold out a test split of the same classes",
     "names": "Take classes from file names",
     "tables": "Read the label files that lie with the images",
     "numbers": "Read 1.0 in a table as 1",

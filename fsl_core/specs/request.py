@@ -14,7 +14,7 @@ CONCENTRATION = 2.0  # Veilleux et al.'s, which later papers keep
 DUPLICATES = "duplicates"
 """As `group`: near copies, in place of a labelling."""
 REPEATS = "repeats"
-"""As `group`: the repeat shots that the search finds, for a command that does not keep them apart unasked."""
+"""As `group`: the repeat shots that the search finds. They are kept apart unasked too, but this always reports it."""
 NO_GROUP = "none"
 """As `group`: every item stands alone, and no repeats are sought. A resolved comparison spells it as the empty text."""
 LEAST_CONCENTRATION, MOST_CONCENTRATION = 0.01, 1000.0  # all queries in one class, and all but equal shares
@@ -62,6 +62,8 @@ class ComparisonSpec(msgspec.Struct, frozen=True, tag="compare", tag_field="kind
     """One episode in place of random ones. Only `methods` and `encoders` then count."""
     dirichlet: float | None = None
     """The concentration of the classes' shares of the queries. Without one, the shares are equal."""
+    ignore: tuple[str, ...] = ()
+    """Like `group`, as in an assessment."""
 
     def arguments(self) -> Json:
         """The `settings` of the command's JSON: the fields that count."""
@@ -93,7 +95,8 @@ class DiagnosisSpec(msgspec.Struct, frozen=True, tag="diagnose", tag_field="kind
     encoder: str | None = None
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     group: str | None = None
-    """A labelling whose groups stay on one side of every test, `repeats` for those that are found, or `none`."""
+    ignore: tuple[str, ...] = ()
+    """Like `group`, as in an assessment."""
 
 
 class ReportSpec(msgspec.Struct, frozen=True, tag="report", tag_field="kind"):

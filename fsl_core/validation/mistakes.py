@@ -11,7 +11,7 @@ from scipy.special import log_softmax, softmax
 from fsl_core.base.progress import Progress, silent
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.validation.plan import Repeats, TrialPlan, plan_trial
+from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.probe import Probe
 from fsl_core.validation.sample import sampled
 
@@ -44,18 +44,16 @@ class Mistakes:
 def find_mistakes(dataset: Dataset, embeddings: Embeddings, plan: TrialPlan, progress: Progress = silent) -> Mistakes:
     """Check the labels of `dataset`, as it was before any image was decoded. `plan` was made from `embeddings`.
 
-    Only the labelled images that an assessment uses are checked, and objects are sought among those alone. So neither
-    a command's own sample nor its policy for repeat shots changes the answer.
+    Only the labelled images that an assessment uses are checked, and objects are sought among those alone. So a
+    command's own sample does not change the answer.
     """
     sample, _ = sampled(dataset.labelled(plan.label), plan.label, plan.seed)
     rows = np.flatnonzero([id_ in sample.row_of for id_ in embeddings.dataset.ids])
     if len(rows) < len(embeddings.dataset):
         embeddings = embeddings.take(rows)
         label, group, ignore, seed = plan.label, plan.group, plan.ignore, plan.seed
-        plan = plan_trial(
-            embeddings, label, repeats=Repeats.REPORTED, group=group, ignore=ignore, seed=seed, progress=progress
-        )
-    return _mistakes(embeddings.vectors, plan.regrouped(plan.leak.codes(embeddings.dataset)))
+        plan = plan_trial(embeddings, label, group=group, ignore=ignore, seed=seed, progress=progress)
+    return _mistakes(embeddings.vectors, plan)
 
 
 def _mistakes(vectors: np.ndarray, plan: TrialPlan) -> Mistakes:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
@@ -13,29 +12,12 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import components, near_copies
 from fsl_core.specs.request import DUPLICATES, REPEATS
-from fsl_core.validation.leaks.check import check_leak
+from fsl_core.validation.leak_cache import cached_leak
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.sample import rows_by_class
 
-
-class Repeats(Enum):
-    """What is done about repeat shots that the named or default group does not cover."""
-
-    KEPT_APART = auto()
-    KEPT_APART_IF_LEAK = auto()
-    """Only where they flatter the accuracy, or the data has groups anyway."""
-    REPORTED = auto()
-    NOT_SOUGHT = auto()
-
-
-DEFAULT_REPEATS = {
-    "assess": Repeats.KEPT_APART,
-    "fit": Repeats.KEPT_APART_IF_LEAK,
-    "diagnose": Repeats.REPORTED,
-    "compare": Repeats.NOT_SOUGHT,
-    "label": Repeats.NOT_SOUGHT,
-}
+_STRAY = 0.05  # of the items: fewer repeats than this are kept apart without a word, unless they are a leak
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +29,7 @@ class TrialPlan:
     codes: np.ndarray  # [item]: positions in `classes`, each of which has an item
     groups: np.ndarray  # [item]: the object that it shows, numbered from 0 without gaps
     grouped: bool
-    """Whether groups were named or found. If not, each item is an object of its own."""
+    """Whether groups were named, or many were found. If not, all but a few stray repeats are objects of their own."""
     unlabelled: tuple[str, ...] = ()
     """The ids of the unlabelled items that may teach: those that show no labelled object."""
     leak: Leak = field(default_factory=Leak)
@@ -55,8 +37,6 @@ class TrialPlan:
     """Why items were left out."""
     teach_only: frozenset[str] = frozenset()
     """The ids of the items that may be support, and are never asked about."""
-    keeps_leak_apart: bool = False
-    """Whether `groups` are the leak's."""
 
     # What `plan_trial` was asked.
     label: str = ""
@@ -120,11 +100,6 @@ class TrialPlan:
         """Whether some group has several items."""
         return bool(self.groups.max() + 1 < len(self))
 
-    @property
-    def is_flattered(self) -> bool:
-        """Whether repeat shots that raise the accuracy were found, and may fall on both sides of a test."""
-        return self.leak.found and not self.keeps_leak_apart
-
     def recalls(self, rows: np.ndarray, right: np.ndarray) -> np.ndarray:
         """The mean [class] of `right` [row] over each class's items among `rows`, or NaN if it has none."""
         asked = np.bincount(self.codes[rows], minlength=len(self.classes))
@@ -151,38 +126,28 @@ def plan_trial(
     embeddings: Embeddings,
     label: str,
     *,
-    repeats: Repeats,
     group: str | None = None,
     ignore: Collection[str] = (),
     seed: int = 0,
     progress: Progress = silent,
 ) -> TrialPlan:
-    """Decide what an object is for the task `label`. `repeats` is the command's entry in `DEFAULT_REPEATS`.
+    """Decide what an object is for the task `label`. Repeat shots are sought and kept apart, unless `group` declines.
 
     `group` is read by `given_groups`, and `ignore` names the kinds of evidence for repeat shots that are not used.
     """
     dataset = embeddings.dataset
     label = dataset.column(label)
     given = given_groups(dataset, label, group)
-    if given.word == REPEATS:
-        repeats = Repeats.KEPT_APART
-    leak = Leak(group=given.column)
-    if repeats is not Repeats.NOT_SOUGHT:
-        leak = check_leak(embeddings, label, group=group, ignore=ignore, seed=seed, progress=progress)
-
     codes = dataset.codes(label)[1]
     is_labelled = codes >= 0
-    matters = leak.found or given.column is not None
-    apart = repeats is Repeats.KEPT_APART or (repeats is Repeats.KEPT_APART_IF_LEAK and matters)
-    if apart and leak.groups:
-        groups = leak.codes(dataset)
-        plan = TrialPlan.of_labels(dataset, label, leak.codes(dataset.labelled(label)))
-    elif given.column or given.word == DUPLICATES:
-        groups = given.codes if given.column else components(len(dataset), near_copies(embeddings.tensor(), codes))
-        plan = TrialPlan.of_labels(dataset, label, groups[is_labelled])
+    leak = cached_leak(embeddings, label, group, ignore, seed, progress) if given.search else Leak()
+    if given.word == DUPLICATES:
+        groups = components(len(dataset), near_copies(embeddings.tensor(), codes))
     else:
-        groups = given.codes
-        plan = TrialPlan.of_labels(dataset, label)
+        groups = leak.codes(dataset) if leak.evidence else given.codes
+    plan = TrialPlan.of_labels(dataset, label, groups[is_labelled])
+    is_named = given.column is not None or given.word in (DUPLICATES, REPEATS)
+    grouped = is_named or leak.found or len(np.unique(plan.groups)) < (1 - _STRAY) * len(plan)
 
     # A new object has no other shots among the unlabelled items, so neither may one that is held out.
     shows_labelled_object = np.isin(groups, groups[is_labelled])
@@ -191,7 +156,7 @@ def plan_trial(
         text = f"Unlabelled shots of labelled objects would flatter the figure, so {unused:,} are not used."
         notices.append(info("unlabelled-repeats", text))
     unlabelled = tuple(dataset.ids[~shows_labelled_object])
-    plan = replace(plan, unlabelled=unlabelled, notices=tuple(notices), leak=leak, keeps_leak_apart=apart)
+    plan = replace(plan, unlabelled=unlabelled, notices=tuple(notices), leak=leak, grouped=grouped)
     return replace(plan, group=group, ignore=tuple(ignore), seed=seed)
 
 

@@ -5,6 +5,7 @@ from PIL import Image
 
 from fsl_core import open_data
 from fsl_core.validation.episodes.building import random_episode
+from fsl_core.validation.plan import TrialPlan
 from tests.helpers import random_encoder, write_photos
 
 
@@ -24,7 +25,7 @@ def test_the_readout_is_chosen_in_plain_words(open_tab, photos, tmp_path):
 
 def test_a_query_and_any_other_image_have_a_heat_map(open_tab, photos):
     visitor, dataset = open_tab(photos).visit("Episode"), open_data(photos)
-    episode = random_episode(dataset, "label", 2, 2, 1, 0)
+    episode = random_episode(TrialPlan.of_labels(dataset, "label"), 2, 2, 1, 0)
     visitor.tab.edit(dataset, episode)
     query, state = next(iter(episode.queries)), visitor.tab.work.episode
     state.methods, state.explained, state.explanation = ["protonet", "ridge"], query, "Heat map"

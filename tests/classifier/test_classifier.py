@@ -11,6 +11,7 @@ from fsl_core.classifier.predictions import score_predictions
 from fsl_core.classifier.suggest import guesses, suggest
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.validation.episodes.building import random_episode
+from fsl_core.validation.plan import TrialPlan
 from tests.helpers import FEWSHOT, blob_data, blobs, vector_data
 
 
@@ -46,7 +47,7 @@ def test_tfh_is_refused_with_the_reason():
 )
 def test_a_saved_model_gives_the_episodes_predictions(trained, tmp_path, method):
     embeddings, method = embed(open_data(trained["data"]), trained["encoder"]), method.format(**trained)
-    episode = random_episode(embeddings.dataset, "label", 3, 4, 1, 0)
+    episode = random_episode(TrialPlan.of_labels(embeddings.dataset, "label"), 3, 4, 1, 0)
     episode = episode.adding("query", {id_: "" for id_ in embeddings.dataset.ids if id_ not in episode.support})
     fit_model(embeddings, episode.support, method, "label")[0].save(tmp_path / "model")
     table = load_model(tmp_path / "model").predict(embeddings.dataset).set_index("id")

@@ -8,6 +8,7 @@ from fsl_core import embed, open_data
 from fsl_core.specs.episode import EPISODE
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.validation.episodes.building import random_episode
+from fsl_core.validation.plan import TrialPlan
 from tests.helpers import blobs
 
 
@@ -40,7 +41,7 @@ def test_an_episode_file_gives_the_apps_numbers(tmp_path, fewshot):
     vectors, labels = blobs(gap=0.3)
     np.savez(tmp_path / "v.npz", embeddings=vectors, label=labels)
     embeddings = embed(open_data(tmp_path / "v.npz"))
-    episode = random_episode(embeddings.dataset, "label", 3, 4, 9, 0)
+    episode = random_episode(TrialPlan.of_labels(embeddings.dataset, "label"), 3, 4, 9, 0)
     episode = episode.without([next(iter(episode.support))]).adding("query", {next(iter(episode.queries)): ""})
     (tmp_path / "e.json").write_text(EPISODE.dumps(episode))
     results = fewshot("compare", tmp_path / "v.npz", "--episode", tmp_path / "e.json", "--methods", "fsn,simplex")[

@@ -15,6 +15,7 @@ from fsl_core.studies.compare.explain import query_heat
 from fsl_core.studies.compare.single import leaks, run_episode
 from fsl_core.training.train import Training
 from fsl_core.validation.episodes.building import random_episode
+from fsl_core.validation.plan import TrialPlan
 from tests.devices.pretend import Refused, pretending
 from tests.helpers import blob_data, settings
 
@@ -91,7 +92,9 @@ def test_an_assessment_its_model_and_heat_maps(kind, trained, tmp_path):
         table = model.predict(data, unknown=True)
         assert model_heat(model, model.embed(data, None, settings(), print), 20).evidence.any()
         for encoder in ("pixels", trained["encoder"]):
-            run = run_episode(embed(data, encoder), random_episode(data, "label", 2, 2, 2, 0), ["protonet"])
+            run = run_episode(
+                embed(data, encoder), random_episode(TrialPlan.of_labels(data, "label"), 2, 2, 2, 0), ["protonet"]
+            )
             assert query_heat(run, "protonet", 0).evidence.any()
     assert found.accuracy == assess(data, **asked).accuracy
     np.testing.assert_allclose(table["defect_score"], model.predict(data)["defect_score"], atol=1e-3)
@@ -153,7 +156,10 @@ def test_clicks_send_the_vectors_once():
     with pretending("cuda") as device:
         embeddings = embed(blob_data())
         for seed in range(3):
-            again, episode = replace(embeddings), random_episode(embeddings.dataset, "label", 2, 2, 2, seed)
+            again, episode = (
+                replace(embeddings),
+                random_episode(TrialPlan.of_labels(embeddings.dataset, "label"), 2, 2, 2, seed),
+            )
             run_episode(again, episode, ["protonet"])
             leaks(again, episode)
     assert device.uploads[embeddings.vectors.shape] == 1

@@ -25,12 +25,13 @@ def test_a_leak_is_named_and_groups_remove_it(tmp_path, fewshot):
     data = [path, "--label", "label", "--against", "side"]
     plain = fewshot("diagnose", *data)
     assert (plain["leak"]["found"], plain["diagnostics"]["duplicates"]["verdict"]) == (True, "supported")
-    assert "Repeat shots of the same objects flatter every accuracy here" in plain["summary"]["text"]
+    assert (plain["summary"]["cause"], "in an ordinary test" in plain["summary"]["text"]) == ("no-signal", True)
+    assert plain["diagnostics"]["duplicates"]["details"]["inflation"] > 0.2
+    unsought = fewshot("diagnose", *data, "--group", "none")
+    assert nearest(plain) < 0.7 < 0.8 < nearest(unsought)
     for group, resolved in (("part", "Part"), ("Repeats", "repeats")):
         apart = fewshot("diagnose", *data, "--group", group)
-        assert (apart["settings"]["group"], "flatter" in apart["summary"]["text"]) == (resolved, False)
-        assert nearest(apart) < 0.7 < 0.8 < nearest(plain)
-    unsought = fewshot("diagnose", *data, "--group", "none")
+        assert (apart["settings"]["group"], nearest(apart) < 0.7) == (resolved, True)
     assert (unsought["leak"]["found"], unsought["diagnostics"]["duplicates"]["verdict"]) == (False, "inconclusive")
     assert "both the task and the group" in fewshot("diagnose", *data, "--group", "label", fails=2)
 

@@ -24,6 +24,7 @@ from fsl_core.studies.compare.explain import query_heat, shifts
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.training.train import Training
 from fsl_core.validation.episodes.building import random_episode
+from fsl_core.validation.plan import TrialPlan
 from tests.helpers import blob_data, random_encoder, settings, write_photos
 
 
@@ -200,7 +201,7 @@ def test_tfh_on_a_transformer_answers_the_same_with_layers(trained, tmp_path):
     vit, out, dataset = random_encoder(tmp_path, "test_vit", 32), str(tmp_path / "tfh"), open_data(trained["data"])
     quick = {"steps": 2, "validations": 1, "validation_episodes": 10, "width": 8, "condition": 8}
     Training(dataset, TrainingSpec("tfh", out, changes=quick, encoder=vit), settings()).run()
-    method, episode = f"tfh:checkpoint={out}:m=2", random_episode(dataset, "label", 2, 2, 2, 0)
+    method, episode = f"tfh:checkpoint={out}:m=2", random_episode(TrialPlan.of_labels(dataset, "label"), 2, 2, 2, 0)
     plain, wide = (run_episode(embed(dataset, name), episode, [method]) for name in (vit, f"{vit}+layers"))
     np.testing.assert_allclose(wide.answers[method].distances, plain.answers[method].distances)
     assert shifts(wide, wide.answers[method], 0)[0].after == shifts(plain, plain.answers[method], 0)[0].after

@@ -63,7 +63,7 @@ def test_the_offer_respects_groups_and_the_unit_that_is_resampled():
 
 
 def test_all_classes_past_the_limit_are_not_offered():
-    about = compare(blob_data(classes=1001, each=6, dim=2), methods="protonet", shots=5, episodes=2).about
+    about = compare(blob_data(classes=1001, each=6, dim=2), methods="protonet", shots=5, episodes=2, group="none").about
     assert (about.all_classes, "5,005 support images are past the limit" in about.notes[0]) == (None, True)
 
 
@@ -140,7 +140,7 @@ def test_none_declines_the_default_group_for_good():
     declined = compare(dataset, **quick, group="none")
     assert (declined.spec.resample, declined.results[0].accuracy_ungrouped) == ("images", None)
     assert run_comparison(dataset, declined.spec, settings()).to_dict() == declined.to_dict()
-    assert compare(blob_data(), **quick, group="none").spec.group is None
+    assert compare(blob_data(), **quick, group="none").spec.group == ""
     assert (
         compare(vector_data(vectors, label=labels, none=np.arange(120) % 8), **quick, group="none").spec.group == "none"
     )

@@ -6,12 +6,13 @@ from fsl_core.specs.episode import Episode
 from fsl_core.studies.compare import explain
 from fsl_core.studies.compare.single import leaks, rank_support, run_episode, support_influence
 from fsl_core.validation.episodes.building import random_episode
+from fsl_core.validation.plan import TrialPlan
 from tests.helpers import blobs, vector_data
 
 
 def test_explanations_add_up_to_the_distances(trained):
     embeddings = embed(open_data(trained["data"]), trained["encoder"])
-    episode = random_episode(embeddings.dataset, "label", 2, 5, 3, 0)
+    episode = random_episode(TrialPlan.of_labels(embeddings.dataset, "label"), 2, 5, 3, 0)
     run = run_episode(embeddings, episode, ["nearest", "fsn", f"tfh:checkpoint={trained['tfh']}", "protonet"])
     nearest, fsn, tfh, protonet = run.answers.values()
     complexes, moves = explain.simplices(run, fsn, 4), explain.shifts(run, tfh, 4)

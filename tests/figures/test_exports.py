@@ -18,6 +18,7 @@ from fsl_core.figures.palette import class_styles, style
 from fsl_core.figures.screen import standalone
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.validation.episodes.building import random_episode
+from fsl_core.validation.plan import TrialPlan
 from tests.helpers import HOSTILE, blob_data, photo
 
 NAMES = [*HOSTILE, r"_$\broken{$"]
@@ -70,7 +71,11 @@ def test_curves_follow_the_results():
 
 def test_a_contact_sheet_has_a_row_for_each_class_and_role(photos):
     dataset = open_data(photos)
-    run = run_episode(embed(dataset, encoder="pixels"), random_episode(dataset, "label", 2, 2, 3, 0), ["protonet"])
+    run = run_episode(
+        embed(dataset, encoder="pixels"),
+        random_episode(TrialPlan.of_labels(dataset, "label"), 2, 2, 3, 0),
+        ["protonet"],
+    )
     sheet = export_episode(run, "protonet", "svg").decode()
     assert (sheet.count("support (2)"), sheet.count("query (3)"), sheet.count("<image")) == (2, 2, 10)
 

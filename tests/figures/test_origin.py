@@ -18,6 +18,7 @@ from fsl_core.studies.compare import explain
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.validation.episodes.building import random_episode
+from fsl_core.validation.plan import TrialPlan
 from tests.figures.reading import csv_rows, drawn_text, svg_lines
 from tests.helpers import blob_data, settings, write_photos
 
@@ -35,7 +36,9 @@ def by_day(tmp_path):
 
 def episode_run(dataset, queries=3):
     return run_episode(
-        embed(dataset, encoder="pixels"), random_episode(dataset, "label", 3, 2, queries, 0), ["protonet"]
+        embed(dataset, encoder="pixels"),
+        random_episode(TrialPlan.of_labels(dataset, "label"), 3, 2, queries, 0),
+        ["protonet"],
     )
 
 

@@ -1,42 +1,71 @@
 """The trial plan, and the folds and samples that are drawn for it."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
+from fsl_core.validation import leak_cache
+from fsl_core.validation.episodes.sampling import sample_episodes
 from fsl_core.validation.folds import group_folds
-from fsl_core.validation.plan import DEFAULT_REPEATS, Repeats, TrialPlan, plan_trial
+from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.sample import capped_rows, rows_by_class
 from tests.leaks.planting import objects, stored, together
 
 VECTORS, CLASSES, OWNER = objects()
 
 
-@pytest.mark.parametrize(
-    ("command", "apart", "found"),
-    [("assess", True, True), ("fit", True, True), ("diagnose", False, True), ("compare", False, False)],
-)
-def test_found_repeats_are_kept_apart_by_default_or_when_asked(command, apart, found):
-    embeddings, repeats = stored(VECTORS, label=CLASSES, clip=OWNER), DEFAULT_REPEATS[command]
-    plan = plan_trial(embeddings, "label", repeats=repeats)
-    assert (plan.grouped, plan.has_repeats, plan.leak.found) == (apart, apart, found)
-    for group in ("clip", "repeats"):
-        assert (together(plan_trial(embeddings, "label", repeats=repeats, group=group).groups) == together(OWNER)).all()
-    assert not plan_trial(embeddings, "label", repeats=repeats, group="none").grouped
+def test_found_repeats_are_kept_apart_unless_that_is_declined():
+    embeddings = stored(VECTORS, label=CLASSES, clip=OWNER)
+    for group in (None, "clip", "repeats"):
+        plan = plan_trial(embeddings, "label", group=group)
+        assert plan.grouped
+        assert (together(plan.groups) == together(OWNER)).all()
+    assert not plan_trial(embeddings, "label", group="none").has_repeats
 
 
-def test_a_few_copies_that_flatter_nothing_are_kept_apart_only_by_the_strictest_policy():
+def test_a_stray_copy_is_kept_apart_and_changes_only_the_episodes_that_it_would_flatter():
     vectors, classes, _ = objects(count=120, shots=1)
     rows = [*range(120), 0]
     embeddings = stored(vectors[rows], label=classes[rows])
-    assert plan_trial(embeddings, "label", repeats=Repeats.KEPT_APART).has_repeats
-    assert not plan_trial(embeddings, "label", repeats=Repeats.KEPT_APART_IF_LEAK).has_repeats
-    assert plan_trial(embeddings, "label", repeats=Repeats.NOT_SOUGHT, group="duplicates").objects.sum() == 120
+    plan = plan_trial(embeddings, "label")
+    assert (plan.has_repeats, plan.grouped) == (True, False)
+    assert plan_trial(embeddings, "label", group="duplicates").objects.sum() == 120
+
+    shape = {"ways": 2, "shots": 10, "queries": 20, "episodes": 100, "seed": 0}
+    apart, ordinary = sample_episodes(plan, **shape), sample_episodes(plan.regrouped(None), **shape)
+
+    def flattered(episodes):
+        sides = zip(episodes.support, episodes.queries, strict=True)
+        return np.array([np.isin(plan.groups[queries], plan.groups[support]).any() for support, queries in sides])
+
+    assert flattered(ordinary).any()
+    assert not flattered(apart).any()
+    assert ((apart.queries != ordinary.queries).any(1) == flattered(ordinary)).all()
+
+
+def test_the_search_runs_once_for_the_same_content_and_again_when_its_entry_is_damaged(monkeypatch, home):
+    search = Mock(wraps=leak_cache.check_leak)
+    monkeypatch.setattr(leak_cache, "check_leak", search)
+
+    def leak(vectors=VECTORS, label=CLASSES, clip=OWNER, **asked):
+        return plan_trial(stored(vectors, label=label, clip=clip), "label", **asked).leak
+
+    assert leak() == leak()
+    assert search.call_count == 1
+    [entry] = (home / "cache" / "repeats").iterdir()
+    entry.write_bytes(b'{"found": tr')
+    assert leak().found
+    changes = {"vectors": -VECTORS, "label": 1 - CLASSES, "clip": OWNER // 2, "group": "clip", "ignore": ["copies"]}
+    for name, value in (changes | {"seed": 1}).items():
+        leak(**{name: value})
+    assert search.call_count == 8
 
 
 def test_unlabelled_shots_of_a_labelled_object_may_not_teach():
     unlabelled = (OWNER >= 22) | (np.arange(120) < 2)
     embeddings = stored(VECTORS, label=np.where(unlabelled, "", CLASSES.astype(str)), clip=OWNER)
-    plan, ids = plan_trial(embeddings, "label", repeats=Repeats.KEPT_APART, group="clip"), embeddings.dataset.ids
+    plan, ids = plan_trial(embeddings, "label", group="clip"), embeddings.dataset.ids
     assert (list(plan.ids), plan.unlabelled) == (list(ids[~unlabelled]), tuple(ids[OWNER >= 22]))
     assert [notice.code for notice in plan.notices] == ["unlabelled-repeats"]
     part = plan.within(embeddings.dataset.take(np.flatnonzero(OWNER % 2 == 1)))

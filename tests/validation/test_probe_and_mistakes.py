@@ -13,7 +13,7 @@ from fsl_core.studies.assess.sentences import sentences
 from fsl_core.studies.diagnose import measurements
 from fsl_core.validation import sample
 from fsl_core.validation.mistakes import find_mistakes
-from fsl_core.validation.plan import Repeats, plan_trial
+from fsl_core.validation.plan import plan_trial
 from fsl_core.validation.probe import Probe
 from tests.helpers import blobs, vector_data
 from tests.leaks.planting import objects, stored
@@ -60,11 +60,10 @@ def repeat_shots():
     return vectors, np.where(wrong, 1 - classes, classes), wrong
 
 
-@pytest.mark.parametrize("repeats", [Repeats.KEPT_APART, Repeats.REPORTED])
-def test_one_wrong_shot_and_a_wholly_wrong_object_are_both_found(repeats):
+def test_one_wrong_shot_and_a_wholly_wrong_object_are_both_found():
     vectors, labels, wrong = repeat_shots()
     embeddings = stored(vectors, label=labels, part_id=np.arange(200) // 5)
-    mistakes = find_mistakes(embeddings.dataset, embeddings, plan_trial(embeddings, "label", repeats=repeats))
+    mistakes = find_mistakes(embeddings.dataset, embeddings, plan_trial(embeddings, "label"))
     assert {suspect.id for suspect in mistakes.suspects} == set(embeddings.dataset.ids[wrong])
 
 

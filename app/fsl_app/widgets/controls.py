@@ -15,6 +15,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import crossing_labelling
 from fsl_core.encoders.names import NAMES, short_name
 from fsl_core.encoders.networks.checkpoint import library
+from fsl_core.specs.request import DUPLICATES, NO_GROUP
 
 Widget = Callable[..., Any]
 EPISODE_WORDS = (
@@ -138,6 +139,13 @@ def pick_other(
     """Choose a labelling other than the task, or one of `extra`. The choice that `none` names gives None."""
     others = [column for column in dataset.labels if column != tab.task(dataset)]
     return select(label, slot, [*others, *extra], default, empty=none, width=150) or None
+
+
+def pick_group(tab: Tab, dataset: Dataset, slot: Slot) -> str | None:
+    """Choose what stays on one side of a test. Without a choice, it is what Overview keeps together."""
+    overview = tab.group(dataset)
+    usual = f"{overview or dataset.default_group(tab.task(dataset)) or 'repeat shots'} (automatic)"
+    return pick_other(tab, dataset, "Keep together", slot, usual, extra=[DUPLICATES, NO_GROUP]) or overview
 
 
 def pick_against(tab: Tab, dataset: Dataset) -> str | None:

@@ -165,7 +165,7 @@ def _controls(tab: Tab, page: str) -> dict[str, Slot]:
     elif page == "Diagnose":
         controls["group"] = field(work, "diagnosis_group")
     elif page == "Episode":
-        controls |= _fields(work.episode, "ways", "shots", "queries")
+        controls |= _fields(work.episode, "ways", "shots", "queries") | _fields(form, "group")
     elif page in ("Compare", "Report"):
         controls |= _fields(form, "group", "ways", "queries", "episodes", "resample", "leave_one_out")
         controls |= _lists(form, "shots", "encoders", "methods")

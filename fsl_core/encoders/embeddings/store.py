@@ -15,7 +15,7 @@ import numpy as np
 
 from fsl_core.base.storage import file_stamp, replacing
 
-_PARTS = ("demo", "downloads", "embeddings", "projections", "scans", "unpacked")
+_PARTS = ("demo", "downloads", "embeddings", "projections", "repeats", "scans", "unpacked")
 
 
 def _checksum(key: str, value: np.ndarray) -> int:

@@ -4,19 +4,22 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fsl_core.base.errors import UserError
 from fsl_core.reports.kinds.assess import AssessKind
 from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.reports.kinds.diagnose import DiagnoseKind
 from fsl_core.reports.report import PAGE, Report, compose_report
 from fsl_core.reports.requests import Inputs, Kind, Watch
-from fsl_core.specs.request import DiagnosisSpec, ReportSpec
+from fsl_core.specs.request import DUPLICATES, AssessmentSpec, ComparisonSpec, DiagnosisSpec, ReportSpec
 
 
 class ReportKind(Kind[ReportSpec]):
     def resolve(self) -> tuple[ReportSpec, Inputs]:
-        dataset, assessment, against = self.dataset, self.spec.assessment, self.spec.against
-        comparison, inputs = CompareKind(dataset, self.spec.comparison, self.settings).resolve()
+        dataset, against = self.dataset, self.spec.against
+        comparison, assessment = _with_one_group(self.spec)
+        comparison, inputs = CompareKind(dataset, comparison, self.settings).resolve()
         if assessment:
             with suppress(UserError):  # the report says why it has no assessment
                 assessment, assessed = AssessKind(dataset, assessment, self.settings).resolve()
@@ -24,16 +27,18 @@ class ReportKind(Kind[ReportSpec]):
         return ReportSpec(comparison, against and dataset.column(against), assessment), inputs
 
     def run(self) -> Report:
-        dataset, settings, progress, asked = self.dataset, self.settings, self.progress, self.spec.comparison
-        diagnosed = DiagnosisSpec(asked.label, self.spec.against, next(iter(asked.encoders or ()), None), asked.seed)
+        dataset, settings, progress = self.dataset, self.settings, self.progress
+        asked, assessment = _with_one_group(self.spec)
+        encoder = next(iter(asked.encoders or ()), None)
+        diagnosed = DiagnosisSpec(asked.label, self.spec.against, encoder, asked.seed, asked.group, asked.ignore)
         diagnosing = DiagnoseKind(dataset, diagnosed, settings, progress)
         diagnosing.resolve()  # a mistake in it is named before the comparison runs
         comparison = CompareKind(dataset, asked, settings, progress).run()
         diagnosis = diagnosing.run()
         answer, why_not = None, ""
-        if self.spec.assessment:
+        if assessment:
             try:
-                answer = AssessKind(dataset, self.spec.assessment, settings, progress).run().answer
+                answer = AssessKind(dataset, assessment, settings, progress).run().answer
             except UserError as error:
                 why_not = str(error)
         return compose_report(dataset, comparison, diagnosis, settings, progress, answer, why_not)
@@ -46,3 +51,11 @@ class ReportKind(Kind[ReportSpec]):
     def load(folder: Path) -> tuple[Path, Path]:
         """The page, and the archive of it with its figures, tables and record."""
         return folder / "report" / PAGE, folder / "report.zip"
+
+
+def _with_one_group(spec: ReportSpec) -> tuple[ComparisonSpec, AssessmentSpec | None]:
+    """The report's parts, with the comparison's group in both."""
+    comparison = spec.comparison
+    if spec.assessment and comparison.group not in (None, DUPLICATES):  # an assessment keeps copies apart unasked
+        return comparison, replace(spec.assessment, group=comparison.group)
+    return comparison, spec.assessment

@@ -132,7 +132,7 @@ def diagnose(
 ) -> Result[Diagnosis]:
     """Test each hypothesis about the task `label`. Without a second labelling `against`, k-means clusters stand in.
 
-    The groups of the labelling `group`, or with "repeats" those that are found, stay on one side of every test.
+    The groups of the labelling `group`, and the repeat shots that are found, stay on one side of every test.
     """
     dataset, named = data_and_encoders(dataset, encoder, "diagnose")
     only = named[0] if len(named) == 1 else named or None

@@ -28,7 +28,7 @@ from fsl_core.studies.assess.pass_fail import rule_and_rates
 from fsl_core.studies.assess.planning import filled_assessment, normal_class, read_outs, with_good_labels
 from fsl_core.validation.leaks.leak import Leak, kept_apart
 from fsl_core.validation.mistakes import Suspect, find_mistakes
-from fsl_core.validation.plan import DEFAULT_REPEATS, TrialPlan, plan_trial
+from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.sample import sampled
 
 _LEAST_GOOD = 3  # objects: with fewer, a left-out good part is compared with a single other
@@ -59,10 +59,7 @@ def run_assessment(
     leading, *others = names.values()
     encoded = [_encoded(sample, label, leading, settings, progress)]
     plain = embed_dataset(encoded[0].dataset, _without_extras(leading, settings), settings, progress)
-    repeats = DEFAULT_REPEATS["assess"]
-    plan = plan_trial(
-        plain, label, repeats=repeats, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress
-    )
+    plan = plan_trial(plain, label, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress)
     suspects = find_mistakes(whole, plain, plan, progress).suspects
 
     def assessed() -> Assessment:

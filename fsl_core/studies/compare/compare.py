@@ -1,7 +1,7 @@
 """Methods × shots × encoders, all on the same episodes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -28,7 +28,8 @@ from fsl_core.studies.compare.results import About, Comparison, Difference, Resu
 from fsl_core.studies.compare.running import pool_for, run_method
 from fsl_core.validation.episodes.building import as_batch, present_part
 from fsl_core.validation.intervals import ClusteredTrials
-from fsl_core.validation.plan import DEFAULT_REPEATS, plan_trial
+from fsl_core.validation.plan import plan_trial
+from fsl_core.validation.split import offering_test_split, without_test
 
 Checkpoints = Mapping[str, CheckpointRef]
 """The checkpoints of a comparison, by `Entry.name`."""
@@ -71,7 +72,10 @@ def plan_comparison(
     """Fill in the spec, and find each method's checkpoint. With `recorded`, learned methods take only those."""
     load_plugins(settings.plugins)
     methods = {text.strip(): parse_method(text) for text in spec.methods or default_methods()}
-    spec = spec if spec.episode else filled_episodes(spec, dataset)
+    if not spec.episode:
+        label = dataset.column(spec.label)
+        with offering_test_split(dataset, label):
+            spec = filled_episodes(spec, without_test(dataset, label)[0])
     names: Sequence[str | None] = spec.encoders or [None]
     features = {found.name: found for found in (Features.of(dataset, name, settings) for name in names)}
     entries = [
@@ -112,7 +116,7 @@ def run_comparison(
         results=tuple(result for at_these_shots in results for result in at_these_shots),
         differences=_differences(results, sets),
         skipped=tuple(Skipped(entry.text, entry.encoder, entry.skipped) for entry in plan.entries if entry.skipped),
-        spec=plan.spec,
+        spec=drawn.spec,
         about=_about(embedded, plan, drawn),
         checkpoints=plan.checkpoints,
     )
@@ -140,10 +144,11 @@ def _episodes(
     spec = plan.spec
     if not spec.episode:
         label = dataset.column(spec.label)
-        repeats = DEFAULT_REPEATS["compare"]
-        embedded = _embed(dataset.labelled(label), plan, settings, progress)
-        trial = plan_trial(embedded[0], label, repeats=repeats, group=spec.group, seed=spec.seed, progress=progress)
-        return embedded, draw(spec, trial)
+        training, notes = without_test(dataset, label)
+        embedded = _embed(training.labelled(label), plan, settings, progress)
+        trial = plan_trial(embedded[0], label, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress)
+        drawn = draw(spec, trial)
+        return embedded, replace(drawn, notices=(*notes, *drawn.notices))
     episode, notes = present_part(spec.episode, dataset)
     as_batch(episode, dataset)
     if not any(episode.queries.values()):
@@ -152,7 +157,7 @@ def _episodes(
     embedded = _embed(dataset.take(np.sort(dataset.rows(episode.classes_by_id))), plan, settings, progress)
     batch = as_batch(episode, embedded[0].dataset)
     only_set = EpisodeSet(batch, ClusteredTrials(batch, units=np.arange(len(batch.ids))))
-    return embedded, Drawn([only_set], (*notes, *_part_of_a_labelling(episode, dataset)))
+    return embedded, Drawn(spec, [only_set], (*notes, *_part_of_a_labelling(episode, dataset)))
 
 
 def _part_of_a_labelling(episode: Episode, dataset: Dataset) -> list[Notice]:

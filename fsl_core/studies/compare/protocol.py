@@ -10,7 +10,7 @@ from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.notices import Notice, OptionValue, Remedy, info
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.episode import Episodes, check_size
-from fsl_core.specs.request import LEAST_CONCENTRATION, MOST_CONCENTRATION, NO_GROUP, UNITS, ComparisonSpec
+from fsl_core.specs.request import LEAST_CONCENTRATION, MOST_CONCENTRATION, NO_GROUP, REPEATS, UNITS, ComparisonSpec
 from fsl_core.validation.episodes.sampling import (
     LEAVE_ONE_OUT,
     check_shape,
@@ -18,9 +18,11 @@ from fsl_core.validation.episodes.sampling import (
     leave_one_out,
     sample_episodes,
     with_dirichlet_queries,
+    with_dividing_queries,
 )
 from fsl_core.validation.intervals import ClusteredTrials, Interval, Jackknife, mean_interval, wilson
 from fsl_core.validation.leaks.given import given_groups
+from fsl_core.validation.leaks.leak import cautions
 from fsl_core.validation.plan import TrialPlan
 
 _MOST_OVER_ALL_SHOTS = 500_000_000  # images in episodes, whose rows alone are 4 GB
@@ -84,6 +86,8 @@ class AllClasses:
 class Drawn:
     """A comparison's episodes, and what its reader should know of them."""
 
+    spec: ComparisonSpec
+    """The request that draws them again."""
     sets: Sequence[EpisodeSet]
     """One for each number of shots."""
     notices: tuple[Notice, ...] = ()
@@ -103,8 +107,8 @@ def filled_episodes(spec: ComparisonSpec, dataset: Dataset) -> ComparisonSpec:
         shaped = True
 
     group = _group(spec.group, dataset, label)
-    resample = spec.resample or ("groups" if group else "images")
-    if resample not in UNITS or (resample == "groups" and not group):
+    resample = spec.resample or (None if group is None else "groups" if group else "images")
+    if resample not in (*UNITS, None) or (resample == "groups" and group == ""):
         raise UserError(
             f"The data interval cannot resample '{resample}'. Use images, classes, or the groups of a labelling.",
             Remedy("Resample images", {"resample": "images"}),
@@ -115,12 +119,24 @@ def filled_episodes(spec: ComparisonSpec, dataset: Dataset) -> ComparisonSpec:
 
 
 def draw(spec: ComparisonSpec, plan: TrialPlan) -> Drawn:
-    """The episodes of a filled spec."""
+    """The episodes of a filled spec, with what the plan has settled: the groups, and the queries that they allow."""
+    group = REPEATS if spec.group is None and plan.grouped else spec.group
+    spec = replace(spec, group=group, resample=spec.resample or ("groups" if group else "images"))
+    notices = _repeat_notices(plan)
     if spec.leave_one_out:
-        return Drawn([_folds(spec, plan)])
+        return Drawn(spec, [_folds(spec, plan)], tuple(notices))
     assert spec.shots and spec.queries
-    sets = [_random_episodes(spec, plan, shots) for shots in spec.shots]
-    notices, offer, need = [], None, max(spec.shots) + spec.queries
+    all_shots = spec.shots
+
+    def with_queries(count: int) -> list[EpisodeSet]:
+        return [_random_episodes(replace(spec, queries=count), plan, shots) for shots in all_shots]
+
+    sets, queries = with_dividing_queries(with_queries, spec.queries)
+    if queries < spec.queries:
+        text = f"The groups do not divide into {spec.queries} queries a class, so there are {queries}."
+        notices.append(info("fewer-queries", text))
+    spec = replace(spec, queries=queries)
+    offer, need = None, max(all_shots) + queries
     if short := [f"{name} ({count})" for name, count in plan.counts.items() if count < need]:
         notices.append(info("classes-too-small", f"Left out, with fewer than {need} images: {listing(short)}."))
     if spec.ways != len(plan.classes):
@@ -132,7 +148,19 @@ def draw(spec: ComparisonSpec, plan: TrialPlan) -> Drawn:
             "share, so the queries are more even than was asked. Fewer queries leave more room."
         )
         notices.append(info("dirichlet-capped", text))
-    return Drawn(sets, tuple(notices), offer)
+    return Drawn(spec, sets, tuple(notices), offer)
+
+
+def _repeat_notices(plan: TrialPlan) -> list[Notice]:
+    """What the search has added to the groups that were named, if that shows in the figures."""
+    if not (plan.grouped and plan.leak.evidence):
+        return []
+    text = (
+        f"The {len(plan):,} images hold repeat shots, and seem to show {plan.groups.max() + 1:,} objects. None is both "
+        "support and query, except in the ungrouped accuracy."
+    )
+    papers = Remedy("Draw the episodes as papers do", {"group": NO_GROUP})
+    return [info("repeat-shots", " ".join([text, *cautions(plan.leak, len(plan))]), papers)]
 
 
 def _check_dirichlet(concentration: float, leave_one_out: bool | None) -> None:
@@ -146,11 +174,9 @@ def _check_dirichlet(concentration: float, leave_one_out: bool | None) -> None:
 
 
 def _group(asked: str | None, dataset: Dataset, label: str) -> str | None:
-    """The labelling to keep together. The empty text declines the default one, so that a replay declines it too."""
+    """The labelling to keep together. The empty text declines all groups, and None leaves them to the search."""
     given = given_groups(dataset, label, asked)
-    if given.word == NO_GROUP:
-        return "" if dataset.default_group(label) else None
-    return given.name
+    return "" if given.word == NO_GROUP else given.name
 
 
 def _with_shape(spec: ComparisonSpec, label: str, counts: dict[str, int]) -> ComparisonSpec:

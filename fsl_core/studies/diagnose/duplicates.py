@@ -5,12 +5,11 @@ from msgspec.structs import replace
 
 from fsl_core.base.errors import UserError
 from fsl_core.geometry.duplicates import components, near_copies
-from fsl_core.specs.episode import Episodes
 from fsl_core.studies.diagnose.finding import INCONCLUSIVE, REFUTED, SUPPORTED, Details, Estimate, Finding, verdict_of
-from fsl_core.studies.diagnose.measurements import Measurements, right_answers
+from fsl_core.studies.diagnose.measurements import EpisodeAccuracy, Measurements
 from fsl_core.studies.diagnose.sample import Sample
-from fsl_core.validation.episodes.sampling import sample_episodes
 from fsl_core.validation.leaks.leak import Leak, ids_by_group
+from fsl_core.validation.plan import TrialPlan
 
 HYPOTHESIS = "Copies and repeat shots make the accuracy look better than it is."
 _WORTHWHILE = 0.01  # of accuracy: less would change no decision
@@ -33,16 +32,14 @@ def examine(measured: Measurements) -> Finding:
 
 def _repeats(measured: Measurements, leak: Leak) -> Finding:
     """The search has decided; the episodes show what it means at a few shots."""
-    accuracy, details = measured.accuracy, _details(measured.sample, leak.groups)
-    if not measured.sample.plan.is_flattered:
-        figure = accuracy.score(_REPEATS_APART, "nearest").estimate
-        return Finding(SUPPORTED, f"{leak.sentence} This diagnosis keeps them apart.", figure, details=details)
-    figure, honest = accuracy.score(_ORDINARY, "nearest").estimate, measured.honest
-    if honest is None or honest.episodes.support.shape != accuracy.episodes.support.shape:
-        return Finding(SUPPORTED, leak.sentence, figure, details=details)
-    control = honest.score(_REPEATS_APART, "nearest").estimate
-    reason = f"{leak.sentence} The nearest-neighbour rule goes from {figure.value:.1%} to {control.value:.1%}."
-    return Finding(SUPPORTED, reason, figure, control, details=replace(details, inflation=figure.value - control.value))
+    figure = measured.ungrouped.score(_ORDINARY, "nearest").estimate
+    control = measured.accuracy.score(_REPEATS_APART, "nearest").estimate
+    reason = (
+        f"{leak.sentence} The nearest-neighbour rule goes from {figure.value:.1%} to {control.value:.1%}. This "
+        "diagnosis keeps them apart."
+    )
+    details = replace(_details(measured.sample, leak.groups), inflation=figure.value - control.value)
+    return Finding(SUPPORTED, reason, figure, control, details=details)
 
 
 def _copies(measured: Measurements) -> Finding:
@@ -56,13 +53,13 @@ def _copies(measured: Measurements) -> Finding:
 
     found = f"{copies:,} images form {len(groups):,} groups of near copies; {details.exact:,} have an exact copy."
     try:
-        apart = _with_copies_on_one_side(sample, accuracy.episodes, codes)
+        apart = EpisodeAccuracy(sample, _with_copies_on_one_side(sample, codes), like=accuracy.episodes)
     except UserError:
         reason = f"{found} Too few different images remain for episodes without them."
         return Finding(INCONCLUSIVE, reason, details=details)
 
     ordinary = accuracy.correct("nearest").mean(1)
-    honest = right_answers("nearest", accuracy.pool, apart).mean(1)
+    honest = apart.correct("nearest").mean(1)
     figure = Estimate.of_mean(_ORDINARY, ordinary)
     control = Estimate.of_mean("Nearest neighbour, copies kept on one side", honest)
     inflation = Estimate.of_mean("Inflation", ordinary - honest)
@@ -80,12 +77,9 @@ def _details(sample: Sample, groups: tuple[tuple[str, ...], ...]) -> Details:
     return Details(count=len(groups), images=sum(map(len, groups)), exact=exact, groups=listed)
 
 
-def _with_copies_on_one_side(sample: Sample, like: Episodes, codes: np.ndarray) -> Episodes:
-    """As many episodes, of the same shape. `codes` [searched image] numbers the groups of copies."""
-    count, ways, shots = like.support.shape
-    queries = like.queries.shape[1] // ways
+def _with_copies_on_one_side(sample: Sample, codes: np.ndarray) -> TrialPlan:
+    """The sample's plan with its groups joined by those of copies, which `codes` [searched image] numbers."""
     # Each image links its group of copies to its group in the plan.
     copies = codes[sample.searched.dataset.rows(sample.plan.ids)]
     links = np.column_stack([copies, len(codes) + sample.plan.groups])
-    plan = sample.plan.regrouped(components(2 * len(codes), links)[copies])
-    return sample_episodes(plan, ways=ways, shots=shots, queries=queries, episodes=count, seed=sample.seed)
+    return sample.plan.regrouped(components(2 * len(codes), links)[copies])

@@ -70,8 +70,14 @@ class AccuracyScore:
 class EpisodeAccuracy:
     """One set of episodes from the whole sample, drawn by `plan`, on which each method runs once."""
 
-    def __init__(self, sample: Sample, plan: TrialPlan) -> None:
-        self.episodes = _draw(plan, _EPISODES, sample.seed, sample.least_images)
+    def __init__(self, sample: Sample, plan: TrialPlan, like: Episodes | None = None) -> None:
+        """With `like`, the episodes have the shape of those."""
+        if like is None:
+            self.episodes = _draw(plan, _EPISODES, sample.seed, sample.least_images)
+        else:
+            count, ways, shots = like.support.shape
+            shape = {"ways": ways, "shots": shots, "queries": like.queries.shape[1] // ways, "episodes": count}
+            self.episodes = sample_episodes(plan, **shape, seed=sample.seed)
         self.ways = self.episodes.support.shape[1]
         self.pool = pool_of(sample.embeddings)
         self._jackknife = Jackknife.over_objects(self.episodes, plan)
@@ -182,13 +188,9 @@ class Measurements:
             return False
 
     @cached_property
-    def honest(self) -> EpisodeAccuracy | None:
-        """Episodes with the repeat shots that were found on one side, if any can be drawn."""
-        plan = self.sample.plan
-        try:
-            return EpisodeAccuracy(self.sample, plan.regrouped(plan.leak.codes(self.sample.embeddings.dataset)))
-        except UserError:
-            return None
+    def ungrouped(self) -> EpisodeAccuracy:
+        """Episodes of the same shape, with an object's shots on both sides."""
+        return EpisodeAccuracy(self.sample, self.sample.plan.regrouped(None), like=self.accuracy.episodes)
 
     @cached_property
     def groupings(self) -> list[Grouping]:
@@ -224,13 +226,14 @@ class Measurements:
         plan = self.sample.plan
         predictions = self._probe.predictions(folds, plan.groups)
         tested = np.flatnonzero(predictions >= 0)
-        sizes = np.unique(plan.codes[tested], return_counts=True)[1]
-        if len(sizes) < 2:
+        if len(np.unique(plan.codes[tested])) < 2:
             return None
         accuracy = float(np.nanmean(plan.recalls(tested, predictions[tested] == plan.codes[tested])))
-        # A mean of recalls varies as much as a plain share of this many trials would.
-        trials = float(len(sizes) ** 2 / (1 / sizes).sum())
-        return AccuracyScore(Estimate(name, accuracy, *wilson(accuracy, trials)), chance=1 / len(sizes))
+        # A mean of recalls varies as much as a plain share of this many trials would, if an object's shots agree.
+        part = plan.take(tested)
+        cells, shots = np.unique(np.column_stack([part.codes, part.groups]), axis=0, return_counts=True)
+        trials = float(len(part.classes) ** 2 / ((shots / part.sizes[cells[:, 0]]) ** 2).sum())
+        return AccuracyScore(Estimate(name, accuracy, *wilson(accuracy, trials)), chance=1 / len(part.classes))
 
     @cached_property
     def _probe(self) -> Probe:

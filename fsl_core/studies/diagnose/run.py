@@ -31,7 +31,8 @@ from fsl_core.studies.diagnose.summary import Summary, summarise
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.mistakes import find_mistakes
-from fsl_core.validation.plan import DEFAULT_REPEATS, plan_trial
+from fsl_core.validation.plan import plan_trial
+from fsl_core.validation.split import without_test
 
 _FEWEST_FOR_A_CAUSE = 30  # images. With fewer, held-out scores fall below chance, and their intervals are too narrow
 
@@ -96,17 +97,19 @@ def filled_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings) 
         raise UserError(f"'{label}' is both the task and the second labelling.", leave_out)
     if not dataset.counts(label):
         raise UserError(f"No image has a class in '{label}'. Choose another labelling.")
-    group = given_groups(dataset, label, spec.group).name if spec.group else None
-    return DiagnosisSpec(label, against, Features.of(dataset, spec.encoder, settings).name, spec.seed, group)
+    group = given_groups(dataset, label, spec.group).name if spec.group is not None else None
+    return DiagnosisSpec(
+        label, against, Features.of(dataset, spec.encoder, settings).name, spec.seed, group, spec.ignore
+    )
 
 
 def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, progress: Progress = silent) -> Diagnosis:
     """Test every hypothesis, and name the likeliest cause."""
     spec = filled_diagnosis(dataset, spec, settings)
     assert spec.label is not None
+    dataset, split_notes = without_test(dataset, spec.label)
     embeddings = embed_dataset(dataset.labelled(spec.label), spec.encoder, settings, progress)
-    repeats = DEFAULT_REPEATS["diagnose"]
-    plan = plan_trial(embeddings, spec.label, repeats=repeats, group=spec.group, seed=spec.seed, progress=progress)
+    plan = plan_trial(embeddings, spec.label, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress)
     sample = Sample(embeddings, spec.label, spec.seed, plan)
     measured = Measurements(sample, spec.against, find_mistakes(dataset, embeddings, plan, progress))
     is_tiny = sample.is_small and len(sample.plan) < _FEWEST_FOR_A_CAUSE
@@ -123,7 +126,8 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
             finding = replace(finding, verdict=INCONCLUSIVE, reason=f"{finding.reason} So few images cannot settle it.")
         findings[name] = replace(finding, hypothesis=hypothesis)
     findings["labels"] = replace(findings["labels"], details=Details(suspects=list(measured.mistakes.suspects)))
-    return Diagnosis(summarise(measured, findings), findings, spec, _notes(measured), plan.leak, dataset.title)
+    notes = (*split_notes, *_notes(measured))
+    return Diagnosis(summarise(measured, findings), findings, spec, notes, plan.leak, dataset.title)
 
 
 def _notes(measured: Measurements) -> tuple[Notice, ...]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from fsl_core.base.notices import Remedy
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.specs.request import REPEATS
 from fsl_core.studies.diagnose.finding import SUPPORTED, Estimate, Finding
 from fsl_core.studies.diagnose.measurements import AccuracyScore, EpisodeAccuracy, Measurements
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES
@@ -26,17 +25,17 @@ class Suggestion:
     """A next step, as an `action` and the `value` to give it."""
 
     action: str
-    """methods, encoder, shots, group or labels; or repeats, which is to diagnose again with them kept apart"""
+    """methods, encoder, shots, group or labels"""
     value: str
     text: str
 
-    @property
-    def remedy(self) -> Remedy:
-        """The suggestion as a remedy, with the command and the option that try it."""
+    def remedy(self, group: str | None) -> Remedy:
+        """The suggestion as a remedy, with the command and the options that try it under the diagnosis's `group`."""
         text = self.text.removesuffix(".")
-        if self.action == REPEATS:
-            return Remedy(text, {"group": REPEATS}, "diagnose")
-        return Remedy(text) if self.action == "labels" else Remedy(text, {self.action: self.value}, "compare")
+        if self.action == "labels":
+            return Remedy(text)
+        kept = {"group": group} if group else {}
+        return Remedy(text, {**kept, self.action: self.value}, "compare")
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,6 @@ _LABEL_MORE = Suggestion("labels", "", "Label more images.")
 _CHECK_LABELS = Suggestion("labels", "", "Check that the labels belong to these images.")
 _REVIEW_SUSPECTS = Suggestion("labels", "suspects", "Review the suspect labels.")
 _GROUP_COPIES = Suggestion("group", "duplicates", "Keep near copies on one side, for an honest accuracy.")
-_GROUP_REPEATS = Suggestion(REPEATS, "", "Diagnose again with the repeat shots kept apart.")
 
 
 def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
@@ -83,14 +81,15 @@ def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
         return Summary("too-little-data", text, (_LABEL_MORE,), methods)
     if not _has_signal(measured, scores):
         text = f"The labels carry no signal in these embeddings: nothing predicts '{label}' better than chance."
+        text += _caveat(measured)
         return Summary("no-signal", text, _distinct([_CHECK_LABELS, _other_encoder(sample.embeddings)]), methods)
 
     cause = _likeliest_cause(measured, findings, scores)
     remedies = list(cause.remedies)
     if findings["labels"].verdict == SUPPORTED:
         remedies.append(_REVIEW_SUSPECTS)
-    if findings["duplicates"].verdict == SUPPORTED:
-        remedies += _against_repeats(measured)
+    if findings["duplicates"].verdict == SUPPORTED and not sample.plan.leak.found:
+        remedies.append(_GROUP_COPIES)
     ending = f"Most likely, {cause.why}." if cause.why else "Nothing looks wrong."
     text = f"ProtoNet reaches {measured.protonet.estimate.value:.1%} on {shape} episodes. {ending}{_caveat(measured)}"
     return Summary(cause.name, text, _distinct(remedies), methods)
@@ -101,37 +100,16 @@ def _shape(accuracy: EpisodeAccuracy) -> str:
 
 
 def _caveat(measured: Measurements) -> str:
-    """What the figures are worth, where repeat shots are on both sides of them."""
-    if not measured.sample.plan.is_flattered:
+    """What the repeat shots that were found would have made of the figure."""
+    if not measured.sample.plan.leak.found:
         return ""
-    caveat = " Repeat shots of the same objects flatter every accuracy here"
-    if not (honest := measured.honest):
-        return f"{caveat}, and there are too few objects to test without them."
-    reached = honest.correct("protonet").mean()
-    shape = "" if _shape(honest) == _shape(measured.accuracy) else f" on {_shape(honest)} episodes"
-    return f"{caveat}: with them kept apart, ProtoNet reaches {reached:.1%}{shape}."
-
-
-def _against_repeats(measured: Measurements) -> list[Suggestion | None]:
-    """Ways to keep the copies or repeat shots apart. There are none where this diagnosis has done so."""
-    leak = measured.sample.plan.leak
-    if not leak.found:
-        return [_GROUP_COPIES]
-    if not measured.sample.plan.is_flattered:
-        return []
-    steps: list[Suggestion | None] = []
-    for evidence in leak.evidence:
-        if evidence.column:
-            text = f"Keep each '{evidence.column}' on one side, for an honest accuracy."
-            steps.append(Suggestion("group", evidence.column, text))
-    if [evidence.kind for evidence in leak.evidence] == ["copies"]:
-        steps.append(_GROUP_COPIES)
-    return [*steps, _GROUP_REPEATS if measured.honest else _LABEL_MORE]
+    apart, ordinary = measured.protonet.estimate.value, measured.ungrouped.correct("protonet").mean()
+    return f" Repeat shots were kept apart: ProtoNet's {apart:.1%} would be {ordinary:.1%} in an ordinary test."
 
 
 def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], scores: dict[str, AccuracyScore]) -> _Cause:
     supported = {name for name, finding in findings.items() if finding.verdict == SUPPORTED}
-    if not (against_repeats := _against_repeats(measured)):
+    if measured.sample.plan.leak.found:
         supported.discard("duplicates")  # they are kept apart already, and explain nothing
     fine = measured.protonet.skill >= _FINE_SKILL
     suspects = findings["labels"].figure
@@ -144,7 +122,7 @@ def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], score
     if "labels" in supported and (fine or many_suspects):
         return _Cause("labels", "some labels look wrong", [_REVIEW_SUSPECTS])
     if "duplicates" in supported and fine:
-        return _Cause("duplicates", "near copies flatter it", against_repeats)
+        return _Cause("duplicates", "near copies flatter it", [_GROUP_COPIES])
     if fine:
         return _Cause("none", "", [])
     if "local-only" in supported:
@@ -156,7 +134,7 @@ def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], score
         why = "the encoder does not capture what tells these classes apart"
         return _Cause("missing-features", why, [encoder, shots])
     if "duplicates" in supported:
-        return _Cause("duplicates", "near copies carry much of what accuracy there is", [*against_repeats, shots])
+        return _Cause("duplicates", "near copies carry much of what accuracy there is", [_GROUP_COPIES, shots])
     # The classes' shape is to blame only where a method that follows it does better.
     if "subspaces" in supported and method:
         return _Cause("subspaces", f"each class varies differently in each group of {groups}", [method, shots])

@@ -1,6 +1,6 @@
 """An episode that a user builds by hand, kept true to the data: its images follow their labels."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, warning
 from fsl_core.data.dataset import Dataset
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.specs.episode import Episode, Episodes, check_size, padded
-from fsl_core.validation.episodes.sampling import sample_episodes
-from fsl_core.validation.plan import TrialPlan
+from fsl_core.validation.episodes.sampling import sample_episodes, with_dividing_queries
+from fsl_core.validation.plan import TrialPlan, plan_trial
+from fsl_core.validation.split import without_test
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,29 @@ def _class_in(episode: Episode, dataset: Dataset, label: str | None, id_: str) -
     return name if name in episode.classes else ""
 
 
-def random_episode(dataset: Dataset, label: str, ways: int, shots: int, queries: int, seed: int) -> Episode:
+def episode_plan(
+    embeddings: Embeddings, label: str, group: str | None, ignore: Collection[str], seed: int
+) -> TrialPlan:
+    """The plan that a comparison of these embeddings would draw its episodes from."""
+    training = without_test(embeddings.dataset, label)[0].labelled(label)
+    embeddings = embeddings.take(embeddings.dataset.rows(training.ids))
+    return plan_trial(embeddings, label, group=group, ignore=ignore, seed=seed)
+
+
+def random_episode(plan: TrialPlan, ways: int, shots: int, queries: int, seed: int) -> Episode:
     """One episode, drawn as a comparison draws them."""
-    plan = TrialPlan.of_labels(dataset, label)
-    return sample_episodes(plan, ways=ways, shots=shots, queries=queries, episodes=1, seed=seed)[0]
+
+    def draw(count: int) -> Episode:
+        return sample_episodes(plan, ways=ways, shots=shots, queries=count, episodes=1, seed=seed)[0]
+
+    return with_dividing_queries(draw, queries)[0]
+
+
+def unfit_queries(dataset: Dataset, plan: TrialPlan, episode: Episode) -> set[str]:
+    """The labelled images that may not test this support: other shots of its objects, and those that the plan lacks."""
+    in_support = np.array([id_ in episode.support for id_ in plan.ids], dtype=bool)
+    fit = plan.ids[~np.isin(plan.groups, plan.groups[in_support])]
+    return dataset.classes_of(plan.label).keys() - set(fit)
 
 
 def fill_queries(
@@ -126,7 +147,7 @@ def fresh_queries(dataset: Dataset, label: str | None, episode: Episode, seed: i
     spent = [name for name in episode.classes if name in labelled and not fresh.members("query", name)]
     if spent or not fresh.queries:
         raise UserError(
-            f"Every image of {listing(spent) or 'the data'} has been support or a query already, so there are no fresh "
-            "queries. Label more images, or clear the episode to start again."
+            f"Every image of {listing(spent) or 'the data'} has been used or repeats the support, so there are no "
+            "fresh queries. Label more images, or clear the episode to start again."
         )
     return fresh

@@ -1,15 +1,21 @@
 """Draw a plan's episodes: at random, with balanced or Dirichlet queries, or as leave-one-out folds."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.specs.episode import Episodes, check_size, padded
+from fsl_core.specs.request import NO_GROUP
 from fsl_core.validation.plan import TrialPlan
 
+T = TypeVar("T")
 LEAVE_ONE_OUT = Remedy("Ask about every image once", {"leave_one_out": True})
+_UNGROUPED = Remedy("If they are different objects, keep nothing together", {"group": NO_GROUP})
+_UNDIVIDED = "groups-do-not-divide"
 _MOST_FOLDS = 50  # each fold is a fit on nearly all the images
 _TRIES = 200  # to divide the groups for one episode: a division that is rarer than this is no fair sample
 
@@ -75,20 +81,28 @@ def sample_episodes(
     names, members = plan.classes, plan.members
     eligible = check_shape(plan.counts, plan.label, ways, shots, queries, episodes)
     generator = np.random.default_rng(seed)
-    if not plan.grouped:
+    divisible = eligible[plan.objects[eligible] > 1]
+    if len(divisible) < ways:
+        fewer = [Remedy(f"Use {len(divisible)} classes", {"ways": len(divisible)})] if len(divisible) > 1 else []
+        raise UserError(
+            f"These classes lie within one group each, which cannot be both support and query: "
+            f"{listing(names[code] for code in np.setdiff1d(eligible, divisible))}. Add other objects, or group by "
+            "something finer.",
+            *fewer,
+            _UNGROUPED,
+        )
+    if plan.grouped:
+        drawn = [_grouped(plan, divisible, ways, shots, queries, generator, tries) for _ in range(episodes)]
+        classes, rows = (np.stack(part) for part in zip(*drawn, strict=True))
+    else:
         classes = eligible[distinct(np.full(episodes, len(eligible)), ways, generator)]
         starts = np.cumsum(plan.sizes) - plan.sizes
         places = starts[classes][..., None] + distinct(plan.sizes[classes], shots + queries, generator)
         rows = np.concatenate(members)[places]
-    else:
-        divisible = eligible[plan.objects[eligible] > 1]
-        if len(divisible) < ways:
-            raise UserError(
-                f"These classes lie within one group each, which cannot be both support and query: "
-                f"{listing(names[code] for code in np.setdiff1d(eligible, divisible))}. Group by something finer."
-            )
-        drawn = [_grouped(plan, divisible, ways, shots, queries, generator, tries) for _ in range(episodes)]
-        classes, rows = (np.stack(part) for part in zip(*drawn, strict=True))
+        for episode in range(episodes) if plan.has_repeats else ():
+            groups = plan.groups[rows[episode]]
+            if not set(groups[:, :shots].flat).isdisjoint(groups[:, shots:].flat):
+                classes[episode], rows[episode] = _grouped(plan, divisible, ways, shots, queries, generator, tries)
     truth = np.broadcast_to(np.arange(ways).repeat(queries), (episodes, ways * queries))
     return Episodes(plan.ids, names, classes, rows[..., :shots], rows[..., shots:].reshape(episodes, -1), truth)
 
@@ -125,8 +139,25 @@ def _grouped(
     raise UserError(
         f"The groups cannot be divided so that each of {ways} classes has {shots} support and {queries} query images. "
         "Use fewer shots or queries, or a finer grouping.",
+        *([Remedy("Use fewer shots", {"shots": shots // 2})] if shots > 1 else []),
         LEAVE_ONE_OUT,
+        _UNGROUPED,
+        code=_UNDIVIDED,
     )
+
+
+def with_dividing_queries(draw: Callable[[int], T], queries: int) -> tuple[T, int]:
+    """What `draw` gives for so many `queries`, halved until whole groups can supply them, and that number.
+
+    The number of queries does not change what an accuracy means, as the ways and shots do.
+    """
+    while True:
+        try:
+            return draw(queries), queries
+        except UserError as error:
+            if error.notice.code != _UNDIVIDED or queries == 1:
+                raise
+            queries //= 2
 
 
 def leave_one_out(plan: TrialPlan, seed: int) -> Episodes:
@@ -135,7 +166,8 @@ def leave_one_out(plan: TrialPlan, seed: int) -> Episodes:
     eligible_classes(plan.counts, plan.label, 2, 1, 1)
     check_size(len(plan))
     generator = np.random.default_rng(seed)
-    if plan.grouped:
+    by_group = plan.grouped or plan.has_repeats
+    if by_group:
         fold_of = generator.permutation(plan.groups.max() + 1)[plan.groups] % _MOST_FOLDS
     else:
         fold_of = np.empty(len(plan), dtype=np.int64)
@@ -144,13 +176,13 @@ def leave_one_out(plan: TrialPlan, seed: int) -> Episodes:
     support, queries = [], []
     for fold in np.unique(fold_of):
         out = [fold_of[rows] == fold for rows in members]
-        if not plan.grouped:
+        if not by_group:
             out = [held & ~held.all() for held in out]  # a class of one image stays in the support
         if not any(held.all() for held in out):
             support.append(padded([rows[~held] for rows, held in zip(members, out, strict=True)], plan.sizes.max()))
             queries.append(np.concatenate([rows[held] for rows, held in zip(members, out, strict=True)]))
     if not support:
-        raise UserError("Leaving out any group leaves a class without images. Group by something finer.")
+        raise UserError("Leaving out any group leaves a class without images. Group by something finer.", _UNGROUPED)
     asked = padded(queries)
     classes = np.tile(np.arange(len(names)), (len(support), 1))
     return Episodes(plan.ids, names, classes, np.stack(support), asked, np.where(asked >= 0, codes[asked], -1))

@@ -80,7 +80,7 @@ def describe(leak: Leak, labelled: int, one_scene: bool = False) -> str:
             "Most images show the same scene, and are taken for different parts in one fixture. If they are shots of "
             "one part, the false alarms will be more than is said here."
         )
-    return " ".join([*sentences, *_cautions(leak, labelled)])
+    return " ".join([*sentences, *cautions(leak, labelled)])
 
 
 def kept_apart(leak: Leak, labelled: int, objects: int) -> str:
@@ -89,10 +89,11 @@ def kept_apart(leak: Leak, labelled: int, objects: int) -> str:
     if not leak.found:
         return f"The groups of '{leak.group}' were kept apart{claim}. {leak.sentence}".strip()
     found = f"Your {labelled:,} labelled images hold repeat shots, and seem to show only {objects:,} objects"
-    return " ".join([f"{found}: each was kept apart{claim}.", *_cautions(leak, labelled)])
+    return " ".join([f"{found}: each was kept apart{claim}.", *cautions(leak, labelled)])
 
 
-def _cautions(leak: Leak, labelled: int) -> list[str]:
+def cautions(leak: Leak, labelled: int) -> list[str]:
+    """Sentences on what keeping the groups apart leaves untested, for data with so many labelled items."""
     sentences = []
     if leak.found and leak.also_by:
         sentences.append(f"If each '{leak.also_by[0]}' is one object too, group by that for a stricter test.")

@@ -5,17 +5,15 @@ from functools import partial
 import streamlit as st
 
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import field, number, panel, pick_encoders, pick_other, pick_task, select, setting
+from fsl_app.widgets.controls import field, number, panel, pick_encoders, pick_group, pick_task, select, setting
 from fsl_app.widgets.display import control_row
 from fsl_app.widgets.methods import pick_methods
-from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
 from fsl_core.methods.method import options_of
 from fsl_core.methods.registry import default_methods, marked, methods, swept
 from fsl_core.specs.request import (
     CONCENTRATION,
-    DUPLICATES,
     EPISODES,
     LEAST_CONCENTRATION,
     MOST_CONCENTRATION,
@@ -45,8 +43,7 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
         encoders = pick_encoders(
             tab, "Encoders", field(form, "encoders"), [], placeholder=short_name(tab.encoder), width=230
         )
-    default_group = dataset.default_group(task)
-    group = _pick_group(tab, dataset, default_group)
+    group = pick_group(tab, dataset, field(form, "group"))
     chosen = pick_methods(tab, embeddings, field(form, "methods"), default_methods())
     shots = tuple(sorted(parse_shots(typed_shots)))
     ways, _, usual_queries = fitting_shape(counts, ways, max(shots), None)
@@ -63,7 +60,7 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
             )
             seed = number("Seed", field(form, "seed"), tab.launch.seed, 0, 2**32 - 1, width=110)
         dirichlet = _pick_dirichlet(form, disabled=leave_one_out)
-        resample = _pick_resample(form, grouped=(group or default_group) not in (None, NO_GROUP))
+        resample = _pick_resample(form, grouped=group != NO_GROUP)
         chosen += _pick_sweep(form)
     return ComparisonSpec(
         label=task,
@@ -78,6 +75,7 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
         methods=tuple(chosen),
         encoders=tuple(encoders or [embeddings.name]),
         dirichlet=dirichlet,
+        ignore=tuple(sorted(tab.work.overview.rejected)),
     )
 
 
@@ -105,12 +103,6 @@ def _pick_shots(form: ComparisonForm, usual: str, disabled: bool) -> list[str]:
     return typed or [usual]
 
 
-def _pick_group(tab: Tab, dataset: Dataset, default: str | None) -> str | None:
-    automatic = f"{default} (automatic)" if default else "nothing"
-    extra = [DUPLICATES, NO_GROUP] if default else [DUPLICATES]
-    return pick_other(tab, dataset, "Keep together", field(tab.work.compare.form, "group"), automatic, extra=extra)
-
-
 def _pick_dirichlet(form: ComparisonForm, disabled: bool) -> float | None:
     tip = (
         "The classes get unequal shares of the queries, as in real use. That is the fair test of transductive methods."
@@ -132,7 +124,7 @@ def _pick_dirichlet(form: ComparisonForm, disabled: bool) -> float | None:
 
 
 def _pick_resample(form: ComparisonForm, grouped: bool) -> str:
-    automatic = f"{'groups' if grouped else 'images'} (automatic)"
+    automatic = "groups, if any (automatic)" if grouped else "images (automatic)"
     units = [unit for unit in UNITS if unit != "groups" or grouped]
     return select("The data interval resamples", field(form, "resample"), units, empty=automatic)
 

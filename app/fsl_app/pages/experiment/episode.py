@@ -4,10 +4,20 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from fsl_app.loading import embeddings_of
+from fsl_app.loading import embeddings_of, plan_of
 from fsl_app.pages.experiment import episode_results
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import EPISODE_WORDS, entry, field, number, panel, pick_class, pick_task, switch
+from fsl_app.widgets.controls import (
+    EPISODE_WORDS,
+    entry,
+    field,
+    number,
+    panel,
+    pick_class,
+    pick_group,
+    pick_task,
+    switch,
+)
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.display import control_row, download, safe
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, visible
@@ -22,8 +32,15 @@ from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import HEADLINE
 from fsl_core.specs.episode import EPISODE, Episode
 from fsl_core.studies.compare.single import episode_notices, run_episode
-from fsl_core.validation.episodes.building import contradicted, fill_queries, present_part, random_episode
+from fsl_core.validation.episodes.building import (
+    contradicted,
+    fill_queries,
+    present_part,
+    random_episode,
+    unfit_queries,
+)
 from fsl_core.validation.episodes.sampling import fitting_shape
+from fsl_core.validation.split import without_test
 
 _OWN_LABEL = "(its own label)"
 _IN_TRAY = 30
@@ -43,7 +60,7 @@ def show(tab: Tab) -> None:
         role = switch(field(state, "role"), ["support", "query"], "Add as", visible=True)
         st.button("Undo", icon=":material/undo:", on_click=tab.undo_episode, disabled=not tab.transient.past)
         st.button("Redo", icon=":material/redo:", on_click=tab.redo_episode, disabled=not tab.transient.undone)
-        _shortcuts(tab, dataset, task, episode)
+        _shortcuts(tab, embeddings, task, episode)
         methods = pick_methods(tab, embeddings, field(state, "methods"), HEADLINE)
         _file(tab, dataset, episode)
 
@@ -60,7 +77,7 @@ def show(tab: Tab) -> None:
     with left:
         _source(tab, embeddings, task, episode, add)
     with middle:
-        _trays(tab, dataset, task, episode)
+        _trays(tab, embeddings, task, episode)
     run, built = None, state.built.episode
     notices = episode_notices(embeddings, episode, built, task)
     with right:
@@ -107,7 +124,8 @@ def _grid(dataset: Dataset, task: str | None, episode: Episode, ids: list[str], 
         image_grid(dataset, tiles, key="episode-grid", on_pick=add, size=64, drag=True, details=True)
 
 
-def _trays(tab: Tab, dataset: Dataset, task: str | None, episode: Episode) -> None:
+def _trays(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode) -> None:
+    dataset = embeddings.dataset
     styles, sections, state = class_styles(dataset, task, episode.classes), [], tab.work.episode
     for role in ("support", "query"):
         for name in (*episode.classes, ""):
@@ -130,7 +148,7 @@ def _trays(tab: Tab, dataset: Dataset, task: str | None, episode: Episode) -> No
             )
     if task and not sections:
         st.button(
-            "Start from a random episode", type="primary", on_click=tab.guarded(_random), args=[tab, dataset, task]
+            "Start from a random episode", type="primary", on_click=tab.guarded(_random), args=[tab, embeddings, task]
         )
 
 
@@ -138,17 +156,21 @@ def _shape(tab: Tab, dataset: Dataset, task: str | None) -> tuple[int, int, int]
     state = tab.work.episode
     if task is None:
         return state.ways or 2, state.shots or 5, state.queries or 15
-    return fitting_shape(dataset.counts(task), state.ways, state.shots, state.queries)
+    return fitting_shape(without_test(dataset, task)[0].counts(task), state.ways, state.shots, state.queries)
 
 
-def _random(tab: Tab, dataset: Dataset, task: str) -> None:
-    tab.edit(dataset, random_episode(dataset, task, *_shape(tab, dataset, task), tab.fresh_seed()), anew=True)
+def _random(tab: Tab, embeddings: Embeddings, task: str) -> None:
+    episode = random_episode(plan_of(tab, embeddings, task), *_shape(tab, embeddings.dataset, task), tab.fresh_seed())
+    tab.edit(embeddings.dataset, episode, anew=True)
 
 
-def _shortcuts(tab: Tab, dataset: Dataset, task: str | None, episode: Episode) -> None:
+def _shortcuts(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode) -> None:
+    dataset = embeddings.dataset
+
     def fill(all_remaining: bool) -> None:
         each = None if all_remaining else _shape(tab, dataset, task)[2]
-        tab.edit(dataset, fill_queries(dataset, task, episode, each, tab.fresh_seed()))
+        unfit = unfit_queries(dataset, plan_of(tab, embeddings, task), episode) if task else ()
+        tab.edit(dataset, fill_queries(dataset, task, episode, each, tab.fresh_seed(), unfit))
 
     def button(label: str, action: Callable[[], None], possible: object = True) -> None:
         st.button(label, on_click=tab.guarded(action), disabled=not possible, width="stretch")
@@ -157,7 +179,9 @@ def _shortcuts(tab: Tab, dataset: Dataset, task: str | None, episode: Episode) -
         with st.container(horizontal=True):
             for (name, least), value in zip(_LEAST.items(), _shape(tab, dataset, task), strict=True):
                 number(name.capitalize(), field(tab.work.episode, name), value, least, width=120)
-        button("Random episode", lambda: _random(tab, dataset, task or ""), possible=task)
+        if task:
+            pick_group(tab, dataset, field(tab.work.compare.form, "group"))
+        button("Random episode", lambda: _random(tab, embeddings, task or ""), possible=task)
         button("Fill the queries at random", lambda: fill(False), possible=episode.classes)
         button("Use all remaining images as queries", lambda: fill(True), possible=episode.classes)
         button("Clear the episode", lambda: tab.edit(dataset, Episode(), anew=True))

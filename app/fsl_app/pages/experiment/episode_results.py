@@ -5,6 +5,7 @@ from itertools import groupby
 
 import streamlit as st
 
+from fsl_app.loading import plan_of
 from fsl_app.pages.experiment.compare_form import compare_afresh
 from fsl_app.pages.use import classify
 from fsl_app.state import Tab
@@ -26,7 +27,7 @@ from fsl_core.methods.registry import marked
 from fsl_core.methods.tfh import HallucinatedPrototypes
 from fsl_core.studies.compare import explain
 from fsl_core.studies.compare.single import EpisodeRun, rank_support, support_influence
-from fsl_core.validation.episodes.building import fresh_queries
+from fsl_core.validation.episodes.building import fresh_queries, unfit_queries
 from fsl_core.workspace.session_state import ComparisonForm
 
 
@@ -75,10 +76,14 @@ def _next_steps(tab: Tab, run: EpisodeRun, task: str | None) -> None:
     def many() -> None:
         names = tab.work.episode.methods or [answer.method.name for answer in run.answers.values()]
         shots = [str(run.batch.shots)]
-        compare_afresh(tab, ComparisonForm(len(episode.classes), shots, leave_one_out=False, methods=list(names)))
+        group = tab.work.compare.form.group
+        compare_afresh(
+            tab, ComparisonForm(len(episode.classes), shots, group=group, leave_one_out=False, methods=list(names))
+        )
 
     def fresh() -> None:
-        tab.edit(dataset, fresh_queries(dataset, task, episode, tab.fresh_seed(), tab.work.episode.seen))
+        unfit = unfit_queries(dataset, plan_of(tab, run.embeddings, task), episode) if task else set()
+        tab.edit(dataset, fresh_queries(dataset, task, episode, tab.fresh_seed(), unfit.union(tab.work.episode.seen)))
 
     def save() -> None:
         tab.work.classify.support = classify.FROM_EPISODE

@@ -21,7 +21,7 @@ from fsl_core.figures.conclusion import conclusion
 from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import HEADLINE
 from fsl_core.specs.data import DataSpec
-from fsl_core.specs.request import ComparisonSpec
+from fsl_core.specs.request import NO_GROUP, ComparisonSpec
 from fsl_core.studies.compare.results import Comparison
 
 _TASK, _OTHER = "stem", "fruit"
@@ -51,7 +51,9 @@ def show(tab: Tab) -> None:
         return
     if tab.encoder == PIXELS:
         st.caption(f"With pixels, tfh cannot run and the figures are poorer. The story is written for {DEFAULT}.")
-    spec = ComparisonSpec(_TASK, shots=(_SHOTS,), seed=tab.launch.seed, methods=_METHODS, encoders=(tab.encoder,))
+    spec = ComparisonSpec(
+        _TASK, shots=(_SHOTS,), seed=tab.launch.seed, group=NO_GROUP, methods=_METHODS, encoders=(tab.encoder,)
+    )
     if step == 0:
         _task(dataset)
     features_of(tab, dataset)
@@ -99,7 +101,10 @@ def _protonet(dataset: Dataset, comparison: Comparison) -> None:
     protonet = comparison.results[0]
     left, right = st.columns([1, 3], gap="large")
     left.metric("ProtoNet is right on", f"{protonet.accuracy:.0%}")
-    left.caption(f"Guessing gives 50%. This is over {comparison.spec.episodes:,} episodes of {_SHOTS} shots.")
+    left.caption(
+        f"Guessing gives 50%. This is over {comparison.spec.episodes:,} episodes of {_SHOTS} shots, drawn as papers "
+        "draw them. Compare also keeps neighbouring frames apart, which gives lower figures."
+    )
     mistakes = []
     for true, predicted in (("stem", "no-stem"), ("no-stem", "stem")):
         tiles = [Tile(id_) for id_ in list(protonet.images_in(true, predicted))[:10]]

@@ -9,7 +9,7 @@ from fsl_app.pages.experiment.compare_form import compare_afresh
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
-from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, pick_against, pick_other, pick_task
+from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, pick_against, pick_group, pick_task
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.display import centred_row, control_row, safe
 from fsl_app.widgets.grid import Section, Tile, image_sections, paged, suspect_grid
@@ -18,7 +18,7 @@ from fsl_app.widgets.notices import show_notices
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.methods.registry import default_methods
-from fsl_core.specs.request import REPEATS, DiagnosisSpec
+from fsl_core.specs.request import DiagnosisSpec
 from fsl_core.studies.diagnose.finding import Finding
 from fsl_core.studies.diagnose.questions import Question, questions
 from fsl_core.studies.diagnose.run import Diagnosis
@@ -42,10 +42,10 @@ def show(tab: Tab) -> None:
     with control_row():
         task = pick_task(tab, dataset)
         against = pick_against(tab, dataset)
-        usual = f"{dataset.group} (automatic)" if dataset.groups(task) is not None else "nothing"
-        group = pick_other(tab, dataset, "Keep together", field(tab.work, "diagnosis_group"), usual, extra=[REPEATS])
+        group = pick_group(tab, dataset, field(tab.work, "diagnosis_group"))
     warn_of_guesses(tab, dataset)
-    spec = DiagnosisSpec(task, against, embeddings.name, tab.launch.seed, group)
+    ignore = tuple(sorted(tab.work.overview.rejected))
+    spec = DiagnosisSpec(task, against, embeddings.name, tab.launch.seed, group, ignore)
     job = jobs.follow(tab, dataset, spec)
     if not jobs.finished(tab, job):
         return
@@ -103,14 +103,11 @@ def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
 
 def _try(tab: Tab, diagnosis: Diagnosis, step: Suggestion) -> None:
     """Follow a suggestion. A comparison starts from a fresh form, so that it tests just what was diagnosed."""
-    if step.action == REPEATS:
-        tab.work.diagnosis_group = REPEATS
-        return
     if step.action == "labels":
         suspects = [suspect.id for suspect in diagnosis.diagnostics["labels"].details.suspects or ()]
         tab.go_to_labels(diagnosis.settings.label, suspects if step.value == "suspects" else ())
         return
-    form = ComparisonForm(leave_one_out=False, seed=diagnosis.settings.seed)
+    form = ComparisonForm(leave_one_out=False, seed=diagnosis.settings.seed, group=diagnosis.settings.group)
     if step.action == "group":
         form.group = step.value
     else:

@@ -30,7 +30,7 @@ def assessment_spec(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     assert task
     return AssessmentSpec(
         label=task,
-        group=state.group if state.group != task and state.group in (*dataset.labels, NO_GROUP) else None,
+        group=tab.group(dataset),
         good=state.good if state.good in dataset.counts(task) else None,
         target=round(state.target / 100, 6) if state.target else _DEFAULTS.target,
         encoders=_encoders(tab) if dataset.has_images else (),

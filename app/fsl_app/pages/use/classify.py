@@ -47,6 +47,7 @@ from fsl_core.methods.registry import inductive_methods
 from fsl_core.reports.kinds.predict import HEAT_MAPS
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.request import AssessmentSpec, ExportSpec, FitSpec, PredictionSpec
+from fsl_core.validation.split import without_test
 from fsl_core.workspace.jobs import Job, JobFile
 from fsl_core.workspace.library import add_model, delete, renamed, saved_models
 from fsl_core.workspace.uploads import keep
@@ -77,9 +78,11 @@ def _make(tab: Tab, embeddings: Embeddings) -> None:
     st.subheader("Make one by hand", anchor=False)
     source = switch(field(state, "support"), ["All labels", FROM_EPISODE], "Support", visible=True)
     task = pick_task(tab, dataset)
-    labelled = dataset.classes_of(task) if task else {}
+    training, notices = without_test(dataset, task) if task else (dataset, ())
+    labelled = training.classes_of(task) if task else {}
     support = tab.episode(dataset).support if source == FROM_EPISODE else labelled
     st.caption(f"{counted(len(support), 'image')} of {counted(len(set(support.values())), 'class', 'classes')}.")
+    show_notices(() if source == FROM_EPISODE else notices)
     chosen = setting(st.selectbox, "Method", field(state, "method"), "auto", options=inductive_methods())
     method = method_options(tab, embeddings, chosen)
     name = st.text_input("Name", f"{dataset.name}-{task or 'episode'}")
