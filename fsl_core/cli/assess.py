@@ -72,6 +72,9 @@ def _print(output: Terminal, answer: "Answer") -> None:
         ]
         output.table(["labels of each class", "accuracy", "95% interval", ""], points)
         output.say(details.outlook(answer.forecast))
+    if answer.test:
+        output.say("", f"{details.TITLES['test']}:")
+        output.table(details.CLASS_HEADER, details.class_rows(answer.test))
     output.say("")
     if answer.pass_fail:
         output.say(details.threshold(answer.pass_fail))

@@ -28,6 +28,7 @@ def fit(
     from fsl_core.specs.episode import EPISODE
     from fsl_core.specs.request import FitSpec
     from fsl_core.validation.episodes.building import present_part
+    from fsl_core.validation.split import without_test
 
     dataset = output.open(reading.spec(data))
     inputs = files_read(output.settings, episode, encoders=[encoder], methods=[method])
@@ -38,6 +39,8 @@ def fit(
         present, notes = present_part(saved.without(saved.queries), dataset)
         output.notify(*notes)
         support = present.support
+    else:
+        output.notify(*without_test(dataset, dataset.column(label))[1])
     model, leak = output.run(dataset, FitSpec(label, support, method, encoder, group, seed=seed))
     output.notify(*leak.notices)
     model.save(out)

@@ -169,6 +169,8 @@ def _different_results(then: Record, now: Record) -> Iterator[str]:
 
 def _assessed(answer: Answer) -> dict[str, float]:
     figures = {} if answer.accuracy is None else {"accuracy": answer.accuracy}
+    if answer.test:
+        figures["accuracy on the test split"] = answer.test.accuracy
     if answer.pass_fail and answer.pass_fail.auroc:
         figures["AUROC"] = answer.pass_fail.auroc.value
     return figures

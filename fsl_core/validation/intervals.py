@@ -39,6 +39,14 @@ def wilson(share: float, count: float, z: float = 1.959964) -> Interval:
     return max((centre - reach) / weight, 0.0), min((centre + reach) / weight, 1.0)
 
 
+def balanced_accuracy(plan: TrialPlan, rows: np.ndarray, right: np.ndarray) -> tuple[float, Interval]:
+    """The mean recall of `right` [row] over the objects among `rows`, with Wilson's interval for so many objects."""
+    weights = plan.balanced_weights(rows)
+    accuracy = min(float(weights @ right), 1.0)
+    trials = float(1 / np.square(np.bincount(plan.groups[rows], weights)).sum())  # Kish's effective sample size
+    return accuracy, wilson(accuracy, trials)
+
+
 @dataclass(frozen=True)
 class Spread:
     """A mean over queries, and its variance over fresh data."""

@@ -11,7 +11,7 @@ from scipy.special import log_softmax, softmax
 from fsl_core.base.progress import Progress, silent
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.validation.plan import TrialPlan, plan_trial
+from fsl_core.validation.plan import TrialPlan
 from fsl_core.validation.probe import Probe
 from fsl_core.validation.sample import sampled
 
@@ -51,8 +51,7 @@ def find_mistakes(dataset: Dataset, embeddings: Embeddings, plan: TrialPlan, pro
     rows = np.flatnonzero([id_ in sample.row_of for id_ in embeddings.dataset.ids])
     if len(rows) < len(embeddings.dataset):
         embeddings = embeddings.take(rows)
-        label, group, ignore, seed = plan.label, plan.group, plan.ignore, plan.seed
-        plan = plan_trial(embeddings, label, group=group, ignore=ignore, seed=seed, progress=progress)
+        plan = plan.planned_for(embeddings, progress)
     return _mistakes(embeddings.vectors, plan)
 
 

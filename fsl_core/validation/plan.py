@@ -105,6 +105,17 @@ class TrialPlan:
         asked = np.bincount(self.codes[rows], minlength=len(self.classes))
         return np.bincount(self.codes[rows], right, len(self.classes)) / np.where(asked, asked, np.nan)
 
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        """Weights [row] under which each object of a class counts once among `rows`, however often it was shot."""
+        pairs = self.groups[rows] * len(self.classes) + self.codes[rows]
+        _, positions, shots = np.unique(pairs, return_inverse=True, return_counts=True)
+        return 1 / shots[positions]
+
+    def balanced_weights(self, rows: np.ndarray) -> np.ndarray:
+        """`weights` [row], scaled so that each class among `rows` has the same share of a total of 1."""
+        weights, codes = self.weights(rows), self.codes[rows]
+        return weights / np.bincount(codes, weights)[codes] / len(np.unique(codes))
+
     def take(self, rows: np.ndarray) -> "TrialPlan":
         """The plan for these rows, or this mask. A class that has no item left is dropped."""
         present, codes = np.unique(self.codes[rows], return_inverse=True)
@@ -116,6 +127,12 @@ class TrialPlan:
         """The plan for the items that `dataset` has, such as those that a second encoder could decode too."""
         unlabelled = tuple(id_ for id_ in self.unlabelled if id_ in dataset.row_of)
         return replace(self.take(np.array([id_ in dataset.row_of for id_ in self.ids])), unlabelled=unlabelled)
+
+    def planned_for(self, embeddings: Embeddings, progress: Progress) -> "TrialPlan":
+        """The plan that the same request gives for other items."""
+        return plan_trial(
+            embeddings, self.label, group=self.group, ignore=self.ignore, seed=self.seed, progress=progress
+        )
 
     def regrouped(self, groups: np.ndarray | None) -> "TrialPlan":
         """The same items in other `groups` [item]. With None, each is an object of its own."""

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from fsl_core.base.errors import UserError, counted
-from fsl_core.base.notices import Notice, Remedy, info, warning
+from fsl_core.base.notices import Notice, Remedy, info
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import given_split
 from fsl_core.data.split_names import split_in
 
-TEST_LEFT_OUT = "test-left-out"
 _POOL = Remedy("Pool the test split with the rest", {"no_guess": "test"})
 
 
@@ -22,18 +21,20 @@ def in_test_split(dataset: Dataset, label: str) -> np.ndarray:
     """
     is_test = _named_test(dataset, label)
     taught, tested = _classes(dataset, label, ~is_test), _classes(dataset, label, is_test)
-    return is_test & bool(taught and 2 * len(taught & tested) >= len(tested) and _can_learn(taught, tested))
+    return is_test & (len(taught) > 1 and 2 * len(taught & tested) >= len(tested))
 
 
 def without_test(dataset: Dataset, label: str) -> tuple[Dataset, tuple[Notice, ...]]:
     """The items that may teach and be cross-validated, and a notice of what became of a test split."""
     if (held_out := in_test_split(dataset, label)).any():
-        text = f"Left out, as the data's test split: {counted(int(held_out.sum()), 'image')}."
-        return dataset.take(np.flatnonzero(~held_out)), (info(TEST_LEFT_OUT, text, _POOL),)
+        text = (
+            f"The data's test split, {counted(int(held_out.sum()), 'image')}, is held out: nothing is learned from it."
+        )
+        return dataset.take(np.flatnonzero(~held_out)), (info("test-left-out", text, _POOL),)
     is_test = _named_test(dataset, label)
     if _classes(dataset, label, is_test) & _classes(dataset, label, ~is_test):
-        text = "The test split is pooled with the other images, as they have too few of its classes to learn from."
-        return dataset, (warning("test-pooled", text),)
+        text = "The test split is pooled with the other images, which have too few classes to learn the task from."
+        return dataset, (info("test-pooled", text),)
     return dataset, ()
 
 
@@ -62,8 +63,3 @@ def _named_test(dataset: Dataset, label: str) -> np.ndarray:
 
 def _classes(dataset: Dataset, label: str, mask: np.ndarray) -> set[str]:
     return set(dataset.labels[label][mask]) - {""}
-
-
-def _can_learn(taught: set[str], tested: set[str]) -> bool:
-    """Whether there are two classes to tell apart, or only one in all."""
-    return len(taught) > 1 or tested <= taught

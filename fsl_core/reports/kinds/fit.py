@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from fsl_core.base.errors import UserError
@@ -16,6 +17,7 @@ from fsl_core.reports.requests import Inputs, Kind, Watch
 from fsl_core.specs.request import FitSpec
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.split import in_test_split
 
 
 class _Warnings(msgspec.Struct):
@@ -38,6 +40,9 @@ class FitKind(Kind[FitSpec]):
 
     def run(self) -> tuple[Model, Leak]:
         dataset, spec = self.dataset, self.resolve()[0]
+        if spec.label:  # a test image teaches only where the user has put it into the support
+            rows = np.flatnonzero(~in_test_split(dataset, spec.label))
+            dataset = dataset.take(np.union1d(rows, dataset.rows(spec.support or ())))
         support = dataset.classes_of(dataset.column(spec.label)) if spec.support is None else spec.support
         used = dataset.take(rows_to_fit(dataset, support, parse_method(spec.method), spec.label))
         embeddings = embed_dataset(used, spec.encoder, self.settings, self.progress)

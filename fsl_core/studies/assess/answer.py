@@ -15,13 +15,14 @@ from fsl_core.methods.views import Kind, View
 from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess.accuracy import ClassRecall
 from fsl_core.studies.assess.forecast import Forecast
+from fsl_core.studies.assess.held_out_split import SplitResult
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.mistakes import Suspect
 from fsl_core.validation.plan import TrialPlan
 
-Section = Literal["classes", "leak", "suspects", "forecast", "pass-fail", "model", "blend", "Label", "Diagnose"]
+Section = Literal["classes", "test", "leak", "suspects", "forecast", "pass-fail", "model", "blend", "Label", "Diagnose"]
 """A section of the answer, or a page of the app."""
 Choice = Literal["encoder", "reading", "unlabelled", "fit"]
 """What a blend weighs its options for."""
@@ -36,7 +37,7 @@ _READINGS = {
 
 
 class Sentence(msgspec.Struct, frozen=True):
-    role: Literal["verdict", "leak", "obstacle", "helped", "next"]
+    role: Literal["verdict", "test", "leak", "obstacle", "helped", "next"]
     text: str
     place: Section
     """Where it is shown or done."""
@@ -130,6 +131,8 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     leak: Leak = Leak()
     forecast: Forecast | None = None
     pass_fail: PassFail | None = None
+    test: SplitResult | None = None
+    """The figures on the data's own test split, which nothing else here has seen."""
     labelled: int
     unlabelled: int
     notes: tuple[Notice, ...] = ()

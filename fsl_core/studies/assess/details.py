@@ -3,6 +3,7 @@
 from fsl_core.encoders.names import short_name
 from fsl_core.studies.assess.answer import Answer, Confusion
 from fsl_core.studies.assess.forecast import Forecast
+from fsl_core.studies.assess.held_out_split import SplitResult
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.studies.assess.sentences import rate, roughly, span
 from fsl_core.validation.mistakes import Suspect
@@ -10,6 +11,7 @@ from fsl_core.validation.mistakes import Suspect
 TITLES = {
     "leak": "Repeat shots",
     "pass-fail": "Pass or fail",
+    "test": "The test split",
     "classes": "Each class",
     "suspects": "Labels that look wrong",
     "forecast": "More labels",
@@ -79,7 +81,7 @@ def suspicion(suspect: Suspect) -> str:
     return f"{suspect.id} is labelled '{suspect.label}', and looks like '{suspect.predicted}'."
 
 
-def class_rows(answer: Answer) -> list[tuple[str, str, str, str, str]]:
+def class_rows(answer: Answer | SplitResult) -> list[tuple[str, str, str, str, str]]:
     """The rows of the table under CLASS_HEADER."""
     return [
         (

@@ -16,6 +16,7 @@ from fsl_core.encoders.readout import Readout
 from fsl_core.specs.request import AssessmentSpec
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.sample import check_classes
+from fsl_core.validation.split import offering_test_split, without_test
 
 DEFAULT_ENCODERS = ("resnet18", "dinov2-small")
 """The quickest first, since it gives the first answer."""
@@ -38,14 +39,8 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
         )
     label = dataset.column(spec.label)
     check_classes(dataset, label)
-    counts = dataset.counts(label)
-    good = _class_named(dataset, label, spec.good) if spec.good else None
-    if len(counts) < 2 and not good:
-        text = f"An assessment needs labelled images of two classes in '{label}'. Label some more."
-        remedies = [Remedy(f"If they are good, name '{name}' as the good class", {"good": name}) for name in counts]
-        raise UserError(text, *remedies)
-    if max(counts.values()) < 2:
-        raise UserError(f"Every class of '{label}' has one image, so none can be tested. Label two or more of each.")
+    with offering_test_split(dataset, label):
+        good = _checked_good(without_test(dataset, label)[0], label, spec)
     encoders, notes = _encoders(dataset, spec.encoders, settings)
     group = given_groups(dataset, label, spec.group).name
     return replace(spec, label=label, group=group, good=good, encoders=encoders, notes=(*spec.notes, *notes))
@@ -89,6 +84,19 @@ def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dic
     if len(dataset.counts(spec.label)) == 1 and with_patches:  # there is nothing for the others to tell apart
         return {with_patches[0]: names[with_patches[0]]}
     return names
+
+
+def _checked_good(dataset: Dataset, label: str, spec: AssessmentSpec) -> str | None:
+    """The good class as the data spells it, once the classes are known to be enough for an assessment."""
+    counts = dataset.counts(label)
+    good = _class_named(dataset, label, spec.good) if spec.good else None
+    if len(counts) < 2 and not good:
+        text = f"An assessment needs labelled images of two classes in '{label}'. Label some more."
+        remedies = [Remedy(f"If they are good, name '{name}' as the good class", {"good": name}) for name in counts]
+        raise UserError(text, *remedies)
+    if max(counts.values()) < 2:
+        raise UserError(f"Every class of '{label}' has one image, so none can be tested. Label two or more of each.")
+    return good
 
 
 def _encoders(dataset: Dataset, asked: tuple[str, ...], settings: Settings) -> tuple[tuple[str, ...], list[str]]:

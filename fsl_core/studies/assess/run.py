@@ -23,6 +23,7 @@ from fsl_core.studies.assess.accuracy import Accuracy
 from fsl_core.studies.assess.answer import Answer, Majority, confusions, ingredients
 from fsl_core.studies.assess.assessment import Assessment
 from fsl_core.studies.assess.forecast import forecast
+from fsl_core.studies.assess.held_out_split import held_out_split
 from fsl_core.studies.assess.learning_curve import learning_curve, recall_of_one_object, repeated_folds
 from fsl_core.studies.assess.pass_fail import rule_and_rates
 from fsl_core.studies.assess.planning import filled_assessment, normal_class, read_outs, with_good_labels
@@ -30,6 +31,7 @@ from fsl_core.validation.leaks.leak import Leak, kept_apart
 from fsl_core.validation.mistakes import Suspect, find_mistakes
 from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.sample import sampled
+from fsl_core.validation.split import offering_test_split, without_test
 
 _LEAST_GOOD = 3  # objects: with fewer, a left-out good part is compared with a single other
 
@@ -48,9 +50,10 @@ def run_assessment(
     spec = filled_assessment(dataset, spec, settings)
     assert spec.label
     label = spec.label
-    whole = with_good_labels(dataset, spec)
+    whole, split_notices = without_test(with_good_labels(dataset, spec), label)
     only_good = len(whole.counts(label)) == 1
     sample, notices = sampled(whole.labelled(label) if only_good else whole, label, spec.seed)
+    notices += [*split_notices]
     notices += [warning("default-encoder-missing", text) for text in spec.notes]
     if not dataset.labels:
         notices.append(info("all-good", f"The data has no labels, so all its images are taken to be '{spec.good}'."))
@@ -61,6 +64,8 @@ def run_assessment(
     plain = embed_dataset(encoded[0].dataset, _without_extras(leading, settings), settings, progress)
     plan = plan_trial(plain, label, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress)
     suspects = find_mistakes(whole, plain, plan, progress).suspects
+    test, test_notices = held_out_split(dataset, plain, plan, progress)
+    notices += test_notices
 
     def assessed() -> Assessment:
         embeddings, losses = Embeddings.join(encoded), []
@@ -70,7 +75,11 @@ def run_assessment(
             )
         decoded = plan.within(embeddings.dataset)
         run = AssessmentRun(embeddings, decoded, spec, normal_class(whole, spec), whole.counts(label), progress)
-        assessment = run.run(tuple(names)[: len(encoded)], suspects)
+        with offering_test_split(with_good_labels(dataset, spec), label):
+            assessment = run.run(tuple(names)[: len(encoded)], suspects)
+        if test:
+            result = test.score(assessment.model, settings, progress)
+            assessment = Assessment.of(replace(assessment.answer, test=result), assessment.model)
         return replace(assessment, data=dataset.title, notes=(*notices, *losses, *assessment.notes))
 
     if first and any(uncached(sample, name, settings) for name in others):

@@ -17,10 +17,17 @@ def sentences(answer: Answer) -> tuple[Sentence, ...]:
     """The verdict, any leak, the main obstacle, what helped, and the next step."""
     if answer.forecast is None:
         assert answer.pass_fail
-        said = [_good_only_verdict(answer.pass_fail), _leak(answer), *_good_only_steps(answer.pass_fail)]
+        said = [_good_only_verdict(answer.pass_fail), _test(answer), _leak(answer), *_good_only_steps(answer.pass_fail)]
     else:
         forecast = answer.forecast
-        said = [_verdict(answer, forecast), _leak(answer), _obstacle(answer), _helped(answer), _next(answer, forecast)]
+        said = [
+            _verdict(answer, forecast),
+            _test(answer),
+            _leak(answer),
+            _obstacle(answer),
+            _helped(answer),
+            _next(answer, forecast),
+        ]
     return tuple(sentence for sentence in said if sentence)
 
 
@@ -42,7 +49,9 @@ def rate(share: Rate) -> str:
 def _verdict(answer: Answer, forecast: Forecast) -> Sentence:
     assert answer.ci95 and answer.chance
     low, high = answer.ci95
-    if low >= forecast.target:
+    if _fails_test(answer):
+        opening = "It holds only for images like the training images"
+    elif low >= forecast.target:
         opening = "It works"
     elif low <= answer.chance:
         opening = "It is not shown to beat guessing"
@@ -62,12 +71,35 @@ def _verdict(answer: Answer, forecast: Forecast) -> Sentence:
     return Sentence("verdict", f"{text}.", "pass-fail" if passing else "classes")
 
 
+def _test(answer: Answer) -> Sentence | None:
+    if not (test := answer.test):
+        return None
+    text = (
+        f"On the data's test split, which it did not learn from, the balanced accuracy is {test.accuracy:.0%} "
+        f"({span(test.ci95)}) over {counted(test.objects, 'object')}"
+    )
+    if len(test.classes) < len(answer.classes):
+        text += f" of {len(test.classes):,} classes"
+    if _fails_test(answer):
+        text += ", which is clearly less"
+    return Sentence("test", f"{text}.", "test")
+
+
+def _fails_test(answer: Answer) -> bool:
+    """Whether the test split's interval lies wholly below the cross-validated one."""
+    return bool(answer.test and answer.ci95 and answer.test.ci95[1] < answer.ci95[0])
+
+
 def _leak(answer: Answer) -> Sentence | None:
     return Sentence("leak", answer.leak.sentence, "leak") if answer.leak.found else None
 
 
 def _obstacle(answer: Answer) -> Sentence:
     assert answer.ci95 and answer.chance
+    if _fails_test(answer):
+        return Sentence(
+            "obstacle", "The main obstacle is that the test images differ from the training images.", "test"
+        )
     if untested := _untested(answer):
         text = f"The main obstacle is that {untested} could not be tested on a second object."
         return Sentence("obstacle", text, "classes")
@@ -108,6 +140,8 @@ def _named(encoder: str) -> str:
 
 def _next(answer: Answer, forecast: Forecast) -> Sentence:
     assert answer.ci95
+    if _fails_test(answer):
+        return Sentence("next", "Next, label training images that were taken as the test images were.", "Label")
     if untested := _untested(answer):
         return Sentence("next", f"Next, label other objects of {untested}.", "Label")
     if _labels_are_doubtful(answer):

@@ -147,7 +147,8 @@ def _episodes(
         training, notes = without_test(dataset, label)
         embedded = _embed(training.labelled(label), plan, settings, progress)
         trial = plan_trial(embedded[0], label, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress)
-        drawn = draw(spec, trial)
+        with offering_test_split(dataset, label):
+            drawn = draw(spec, trial)
         return embedded, replace(drawn, notices=(*notes, *drawn.notices))
     episode, notes = present_part(spec.episode, dataset)
     as_batch(episode, dataset)

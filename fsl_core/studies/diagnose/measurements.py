@@ -17,7 +17,7 @@ from fsl_core.studies.diagnose.finding import INCONCLUSIVE, Estimate, Finding
 from fsl_core.studies.diagnose.sample import LEAST_IMAGES, Grouping, Sample, groupings_of
 from fsl_core.validation.episodes.sampling import fitting_shape, sample_episodes
 from fsl_core.validation.folds import group_folds
-from fsl_core.validation.intervals import Jackknife, Spread, mean_interval, wilson
+from fsl_core.validation.intervals import Jackknife, Spread, balanced_accuracy, mean_interval
 from fsl_core.validation.mistakes import Mistakes
 from fsl_core.validation.plan import TrialPlan
 from fsl_core.validation.probe import Probe
@@ -226,14 +226,10 @@ class Measurements:
         plan = self.sample.plan
         predictions = self._probe.predictions(folds, plan.groups)
         tested = np.flatnonzero(predictions >= 0)
-        if len(np.unique(plan.codes[tested])) < 2:
+        if (classes := len(np.unique(plan.codes[tested]))) < 2:
             return None
-        accuracy = float(np.nanmean(plan.recalls(tested, predictions[tested] == plan.codes[tested])))
-        # A mean of recalls varies as much as a plain share of this many trials would, if an object's shots agree.
-        part = plan.take(tested)
-        cells, shots = np.unique(np.column_stack([part.codes, part.groups]), axis=0, return_counts=True)
-        trials = float(len(part.classes) ** 2 / ((shots / part.sizes[cells[:, 0]]) ** 2).sum())
-        return AccuracyScore(Estimate(name, accuracy, *wilson(accuracy, trials)), chance=1 / len(part.classes))
+        accuracy, ci95 = balanced_accuracy(plan, tested, predictions[tested] == plan.codes[tested])
+        return AccuracyScore(Estimate(name, accuracy, *ci95), chance=1 / classes)
 
     @cached_property
     def _probe(self) -> Probe:

@@ -119,7 +119,9 @@ def _figures(answer: Answer) -> None:
     ]
     if answer.leak.naive is not None:
         shown.insert(1, ("An ordinary test would claim", answer.leak.naive, "With repeat shots on both sides"))
-    for column, (name, share, remark) in zip(st.columns(4), shown, strict=False):
+    if answer.test:
+        shown.insert(1, ("On the test split", answer.test.accuracy, f"95% interval: {span(answer.test.ci95)}"))
+    for column, (name, share, remark) in zip(st.columns(max(len(shown), 4)), shown, strict=False):
         column.metric(name, f"{share:.0%}")
         column.caption(remark)
 
@@ -157,6 +159,9 @@ def _evidence(tab: Tab, dataset: Dataset, answer: Answer) -> None:
     _leak(tab, dataset, answer.leak)
     if answer.pass_fail:
         _pass_or_fail(tab, dataset, answer.pass_fail, charts.get(ROC))
+    if answer.test:
+        _heading("test")
+        text_table(details.CLASS_HEADER, details.class_rows(answer.test))
     if not answer.forecast:
         return
     _heading("classes")
