@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import streamlit as st
 from cachetools import LRUCache, cached
-from fsl_core.validation.episodes.shortcuts import episode_plan
 
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
@@ -23,6 +22,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncach
 from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.specs.data import DataSpec, Labels
 from fsl_core.specs.request import EncodingSpec
+from fsl_core.validation.episodes.building import episode_plan
 from fsl_core.validation.plan import TrialPlan
 from fsl_core.workspace.identities import DatasetIdentity, identify
 from fsl_core.workspace.labels import LabelEdits

@@ -61,7 +61,7 @@ def test_nothing_is_learned_from_the_test_split_and_its_figure_is_on_new_objects
     test = answer.to_dict()["test"]
     assert (test["images"], test["objects"], test["left_out"], alone.test) == (20, 20, 3, None)
     assert test["accuracy"] < test["ci95"][1] < 0.4 < answer.ci95[0]
-    assert {"test-left-out", "test-repeats", "test-only-classes"} <= {note.code for note in answer.notes}
+    assert {"test-left-out", "test-repeats", "test-only-classes"} <= {note.code for note in answer.value.notes}
     assert answer.sentences[0].text.startswith("It holds only for images like the training images")
 
     fewshot("fit", path, "--out", out := tmp_path / "model.safetensors")
