@@ -4,7 +4,7 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 import numpy as np
@@ -99,6 +99,16 @@ def frame_of(content: bytes) -> Frame:
         return Frame(*decode(content).size, orientation)
     width, height = opened.size
     return Frame(height, width, orientation) if orientation >= 5 else Frame(width, height, orientation)
+
+
+def header_of(content: bytes) -> tuple[int, int, str, str]:
+    """The stored width and height, the format with its mode, and the camera that the EXIF names, if any."""
+    opened, camera = _known(_open(content)), ""
+    with suppress(Exception):  # damaged EXIF fails in many ways
+        if "exif" in opened.info or opened.format == "TIFF":  # a PNG without any would be decoded in the search
+            tags = (opened.getexif().get(tag, "") for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
+            camera = " ".join(dict.fromkeys(" ".join(tags).replace("\0", " ").split()))
+    return opened.width, opened.height, f"{opened.mode} {opened.format}", camera
 
 
 def jpeg(image: Image.Image) -> bytes:

@@ -1,0 +1,1 @@
+"""Confounds: what gives the class away without being what the images show."""
