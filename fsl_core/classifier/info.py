@@ -9,6 +9,7 @@ from fsl_core.classifier.defects import DefectRule
 from fsl_core.data.reading import VERSION_1, PixelReading
 from fsl_core.methods.method import Value
 from fsl_core.methods.registry import split_text
+from fsl_core.validation.confounds.confound import Confound
 
 
 class ModelEncoder(msgspec.Struct, frozen=True):
@@ -21,6 +22,8 @@ class Expected(msgspec.Struct, frozen=True):
 
     accuracy: float
     ci95: tuple[float, float]
+    across: str | None = None
+    """The site or the confound that it was tested across."""
 
 
 class ModelInfo(msgspec.Struct, frozen=True):
@@ -49,6 +52,8 @@ class ModelInfo(msgspec.Struct, frozen=True):
     defects: DefectRule | None = None
     dimensions: tuple[str, ...] = ()
     """The columns of a DataFrame that were its vectors."""
+    confounds: tuple[Confound, ...] = ()
+    """What predicted its support's classes besides their content."""
 
     @property
     def encoders(self) -> tuple[ModelEncoder, ...]:

@@ -77,6 +77,7 @@ class Model:
             reading=dataset.images.reading if dataset.has_images else PixelReading(),
             further_encoders=tuple(further),
             group=plan.leak.group,
+            confounds=plan.confounds,
             dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
         )
         return cls(info, predictor.state())
@@ -98,7 +99,10 @@ class Model:
         return replace(method, **options)
 
     def describe(self) -> str:
-        """A few sentences on what it is and how it does."""
+        """A few sentences on what it is and how it does, after any confound."""
+        return " ".join([*(confound.sentence for confound in self.info.confounds[:1]), self._performance()])
+
+    def _performance(self) -> str:
         info, fit = self.info, self.info.calibration
         if info.defects and not info.expected:
             return f"It flags what is unlike its images of '{info.defects.good}'."
@@ -107,9 +111,10 @@ class Model:
             text += f" It passes what is like '{info.defects.good}', and fails the rest."
         if info.expected:
             low, high = info.expected.ci95
+            across = f", tested across '{info.expected.across}'" if info.expected.across else ""
             return (
                 f"{text} Its assessment expects a balanced accuracy of {info.expected.accuracy:.1%} ({low:.1%} to "
-                f"{high:.1%}) on new objects."
+                f"{high:.1%}) on new objects{across}."
             )
         if not fit.left_out:
             return f"{text} It has too few shots to calibrate, so its confidence is a rough default."

@@ -21,6 +21,7 @@ def assess(
     data: o.Data,
     label: o.Label = None,
     group: o.Objects = None,
+    site: o.Site = None,
     good: o.Good = None,
     miss_rate: Annotated[float, Option(help="With --good, the share of defects that may pass, on average.")] = 0.05,
     target: Annotated[float, Option(help="The balanced accuracy that you need.")] = 0.95,
@@ -36,7 +37,7 @@ def assess(
     from fsl_core.classifier.model import is_model
     from fsl_core.specs.request import AssessmentSpec
 
-    spec = AssessmentSpec(label, group, good, target, miss_rate, o.listed(encoder), seed=seed)
+    spec = AssessmentSpec(label, group, good, target, miss_rate, o.listed(encoder), seed=seed, site=site)
     dataset = output.open(reading.spec(data))
     if out:
         inputs = files_read(output.settings, encoders=spec.encoders)
@@ -56,6 +57,13 @@ def _print(output: Terminal, answer: "Answer") -> None:
     for sentence in answer.sentences:
         command = _COMMANDS.get(sentence.place) if sentence.role == "next" else None
         output.say(f"{sentence.text}  [{command}]" if command else sentence.text)
+    for confound in answer.confounds[1:]:
+        output.say(*confound.notices)
+    if answer.confounds and answer.confounds[0].may_restate:
+        output.say("If it only describes the class, pass --site none.")
+    if answer.sites:
+        output.say("")
+        output.table(details.SITE_HEADER, details.site_rows(answer))
     if answer.forecast:
         output.say("")
         output.say(details.baselines(answer))
@@ -71,7 +79,7 @@ def _print(output: Terminal, answer: "Answer") -> None:
             for p in answer.forecast.points
         ]
         output.table(["labels of each class", "accuracy", "95% interval", ""], points)
-        output.say(details.outlook(answer.forecast))
+        output.say(details.outlook(answer))
     if answer.test:
         output.say("", f"{details.TITLES['test']}:")
         output.table(details.CLASS_HEADER, details.class_rows(answer.test))

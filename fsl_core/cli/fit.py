@@ -27,6 +27,7 @@ def fit(
     from fsl_core.classifier.model import is_model
     from fsl_core.specs.episode import EPISODE
     from fsl_core.specs.request import FitSpec
+    from fsl_core.validation.confounds.confound import notices_of
     from fsl_core.validation.episodes.building import present_part
     from fsl_core.validation.split import without_test
 
@@ -42,9 +43,9 @@ def fit(
     else:
         output.notify(*without_test(dataset, dataset.column(label))[1])
     model, leak = output.run(dataset, FitSpec(label, support, method, encoder, group, seed=seed))
-    output.notify(*leak.notices)
+    output.notify(*notices_of(model.info.confounds), *leak.notices)
     model.save(out)
     output.say(f"Wrote {out}. {model.describe()}")
     calibration = plain(model.info.calibration)
     answer = {"model": str(out), "method": method, "classes": model.classes, "calibration": calibration}
-    output.answer(answer | {"leak": plain(leak)})
+    output.answer(answer | {"leak": plain(leak), "confounds": plain(model.info.confounds)})

@@ -38,6 +38,10 @@ Objects = Annotated[
     str | None,
     Option(help="The labelling that says which object an image shows. Without it repeats are sought, unless `none`."),
 ]
+Site = Annotated[
+    str | None,
+    Option(help="Leave out each value of this labelling in turn, to test on a new site; `none` ignores confounds."),
+]
 Good = Annotated[str | None, Option(help="The class that passes. All others are defects.")]
 Plugin = Annotated[list[Path] | None, Option(help="A Python file that registers your own methods; may be repeated.")]
 EpisodeFile = Annotated[Path | None, Option(help="An episode file saved from the app.")]

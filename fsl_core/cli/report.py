@@ -15,6 +15,7 @@ def report(
     out: Annotated[Path, Option(help="A new folder, or one that holds an earlier report.")],
     against: o.Against = None,
     comparing: o.Comparing = o.Comparing(),
+    site: o.Site = None,
     good: o.Good = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
@@ -26,9 +27,9 @@ def report(
 
     comparison = comparing.spec()
     encoders = comparison.encoders or ()
-    assessment = AssessmentSpec(comparison.label, good=good, encoders=encoders, seed=comparison.seed)
+    assessment = AssessmentSpec(comparison.label, good=good, encoders=encoders, seed=comparison.seed, site=site)
     dataset = output.open(reading.spec(data))
-    if good:
+    if good or site:
         filled_assessment(dataset, assessment, output.settings)  # a mistake in it is named before the work
     check_report_folder(out, dataset, overwrite)
     page = output.run(dataset, ReportSpec(comparison, against, assessment)).write(out, overwrite)

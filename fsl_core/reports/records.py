@@ -22,7 +22,7 @@ from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.reports.kinds.diagnose import DiagnoseKind
 from fsl_core.reports.requests import Inputs
 from fsl_core.specs.data import DataSpec
-from fsl_core.specs.request import REPEATS
+from fsl_core.specs.request import NO_SITE, REPEATS
 from fsl_core.studies.assess.answer import Answer, answer_with_notices
 from fsl_core.studies.compare.results import Comparison, ComparisonSummary, Difference, comparison_from_version_1
 from fsl_core.studies.diagnose.run import Diagnosis, diagnosis_from_version_1
@@ -58,7 +58,7 @@ def _from_version_3(body: Json) -> Json:
     body = _with_earlier_protocol(body)
     return body | {
         "data": with_stored_levels(body["data"], body),
-        "assessment": body.get("assessment") and answer_with_notices(body["assessment"]),
+        "assessment": body.get("assessment") and _of_one_source(answer_with_notices(body["assessment"])),
         "comparison": comparison_from_version_1(body["comparison"]),
         "diagnosis": body["diagnosis"] and diagnosis_from_version_1(body["diagnosis"]),
     }
@@ -77,6 +77,11 @@ def _with_earlier_protocol(body: Json) -> Json:
         "comparison": unsearched(body["comparison"]),
         "diagnosis": diagnosis and unsearched(diagnosis),
     }
+
+
+def _of_one_source(answer: Json) -> Json:
+    """Up to version 3 no assessment was tested across a confound."""
+    return answer | {"settings": answer["settings"] | {"site": NO_SITE}}
 
 
 RECORD = Format("record", Record, {1: _from_version_1, 3: _from_version_3}, indent=1)
@@ -173,7 +178,8 @@ def _assessed(answer: Answer) -> dict[str, float]:
         figures["accuracy on the test split"] = answer.test.accuracy
     if answer.pass_fail and answer.pass_fail.auroc:
         figures["AUROC"] = answer.pass_fail.auroc.value
-    return figures
+    sites = answer.sites.items()
+    return figures | {f"accuracy at '{name}'": site.accuracy for name, site in sites if site.accuracy is not None}
 
 
 def _different_findings(then: Record, now: Record) -> Iterator[str]:

@@ -17,6 +17,8 @@ REPEATS = "repeats"
 """As `group`: the repeat shots that the search finds. They are kept apart unasked too, but this always reports it."""
 NO_GROUP = "none"
 """As `group`: every item stands alone, and no repeats are sought. A resolved comparison spells it as the empty text."""
+NO_SITE = "none"
+"""As `site`: the data has one source, so no confound is named or tested across."""
 LEAST_CONCENTRATION, MOST_CONCENTRATION = 0.01, 1000.0  # all queries in one class, and all but equal shares
 UNITS = ("images", "groups", "classes")
 
@@ -42,6 +44,8 @@ class AssessmentSpec(msgspec.Struct, frozen=True, tag="assess", tag_field="kind"
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     notes: tuple[str, ...] = ()
     """Why a default was filled in as it was."""
+    site: str | None = None
+    """A labelling whose values are each left out in turn, or `none`."""
 
 
 class ComparisonSpec(msgspec.Struct, frozen=True, tag="compare", tag_field="kind"):

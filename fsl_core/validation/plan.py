@@ -12,6 +12,8 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import components, near_copies
 from fsl_core.specs.request import DUPLICATES, REPEATS
+from fsl_core.validation.confounds.confound import Confound
+from fsl_core.validation.confounds.find import find_confounds
 from fsl_core.validation.leak_cache import cached_leak
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
@@ -32,6 +34,8 @@ class TrialPlan:
     """Whether groups were named, or many were found. If not, all but a few stray repeats are objects of their own."""
     unlabelled: tuple[str, ...] = ()
     """The ids of the unlabelled items that may teach: those that show no labelled object."""
+    confounds: tuple[Confound, ...] = ()
+    """What predicts the class besides the items' content."""
     leak: Leak = field(default_factory=Leak)
     notices: tuple[Notice, ...] = ()
     """Why items were left out."""
@@ -174,7 +178,9 @@ def plan_trial(
         notices.append(info("unlabelled-repeats", text))
     unlabelled = tuple(dataset.ids[~shows_labelled_object])
     plan = replace(plan, unlabelled=unlabelled, notices=tuple(notices), leak=leak, grouped=grouped)
-    return replace(plan, group=group, ignore=tuple(ignore), seed=seed)
+    labelled = dataset.take(dataset.rows(plan.ids))
+    confounds = find_confounds(labelled, label, plan.groups, embeddings.settings, seed, progress)
+    return replace(plan, confounds=confounds, group=group, ignore=tuple(ignore), seed=seed)
 
 
 def _numbered(groups: np.ndarray | None, count: int) -> np.ndarray:

@@ -27,6 +27,7 @@ class OverviewState:
     encoders: list[str] | None = None
     rejected: list[str] = field(default_factory=list)
     """Kinds of evidence for repeat shots."""
+    site: str | None = None
 
 
 @dataclass

@@ -161,7 +161,7 @@ def _controls(tab: Tab, page: str) -> dict[str, Slot]:
     if page in ("Diagnose", "Report"):
         controls["against"] = field(work, "against")
     if page == "Overview":
-        controls |= _fields(work.overview, "group", "good") | _lists(work.overview, "encoders")
+        controls |= _fields(work.overview, "group", "site", "good") | _lists(work.overview, "encoders")
     elif page == "Diagnose":
         controls["group"] = field(work, "diagnosis_group")
     elif page == "Episode":

@@ -30,7 +30,7 @@ _DRAWS = 4000
 _SLOPE = (1.0, 0.55)  # its median, and the standard deviation of its logarithm
 _HEADROOM = (4.0, 1.0)  # a beta distribution for the share of today's errors that more labels could ever remove
 _LEAST_SKILL = 0.002  # keeps the logit finite at chance and at 100%
-_FOLD_DEPENDENCE = 2.0  # answers share their support, so they vary this much more than independent trials would
+FOLD_DEPENDENCE = 2.0  # answers share their support, so they vary this much more than independent trials would
 _MISFIT = 0.015  # how far a real learning curve strays from the model's shape
 
 
@@ -130,7 +130,7 @@ class Accuracy:
         trials = np.zeros(len(recalls))
         for code in np.flatnonzero(tested):
             trials[code] = effective_count(np.ones((codes == code).sum()), groups[codes == code], correlation)
-        in_all = effective_count(1 / np.bincount(codes)[codes], groups, correlation) / _FOLD_DEPENDENCE
+        in_all = effective_count(1 / np.bincount(codes)[codes], groups, correlation) / FOLD_DEPENDENCE
 
         log_objects = log_objects_as_support(plan, answers)
         anchor = Measured(float(log_objects[tested].mean()), float(recalls[tested].mean()), 0.0)

@@ -17,12 +17,27 @@ from fsl_core.studies.assess.accuracy import ClassRecall
 from fsl_core.studies.assess.forecast import Forecast
 from fsl_core.studies.assess.held_out_split import SplitResult
 from fsl_core.studies.assess.pass_fail import PassFail
+from fsl_core.studies.assess.sites import SiteResult
+from fsl_core.validation.confounds.confound import Confound
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.mistakes import Suspect
 from fsl_core.validation.plan import TrialPlan
 
-Section = Literal["classes", "test", "leak", "suspects", "forecast", "pass-fail", "model", "blend", "Label", "Diagnose"]
+Section = Literal[
+    "confounds",
+    "sites",
+    "classes",
+    "test",
+    "leak",
+    "suspects",
+    "forecast",
+    "pass-fail",
+    "model",
+    "blend",
+    "Label",
+    "Diagnose",
+]
 """A section of the answer, or a page of the app."""
 Choice = Literal["encoder", "reading", "unlabelled", "fit"]
 """What a blend weighs its options for."""
@@ -37,7 +52,7 @@ _READINGS = {
 
 
 class Sentence(msgspec.Struct, frozen=True):
-    role: Literal["verdict", "test", "leak", "obstacle", "helped", "next"]
+    role: Literal["confound", "verdict", "across", "test", "leak", "obstacle", "helped", "next"]
     text: str
     place: Section
     """Where it is shown or done."""
@@ -128,6 +143,12 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     suspects: tuple[Suspect, ...] = ()
     suspects_missed: int = 0
     """How many of the suspects the classifier itself got wrong when they were held out."""
+    confounds: tuple[Confound, ...] = ()
+    sites: dict[str, SiteResult] = {}
+    tested_across: str | None = None
+    """The name of the site or the confound that `accuracy` was tested across, if any."""
+    ordinary_accuracy: float | None = None
+    """What `accuracy` would be without that."""
     leak: Leak = Leak()
     forecast: Forecast | None = None
     pass_fail: PassFail | None = None

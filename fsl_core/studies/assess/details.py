@@ -1,14 +1,18 @@
 """Longer wordings of an answer's parts, which the command, the page and the report share."""
 
+from fsl_core.base.errors import listing
 from fsl_core.encoders.names import short_name
 from fsl_core.studies.assess.answer import Answer, Confusion
 from fsl_core.studies.assess.forecast import Forecast
 from fsl_core.studies.assess.held_out_split import SplitResult
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.studies.assess.sentences import rate, roughly, span
+from fsl_core.validation.confounds.confound import Confound
 from fsl_core.validation.mistakes import Suspect
 
 TITLES = {
+    "confounds": "What else predicts the class",
+    "sites": "Each site",
     "leak": "Repeat shots",
     "pass-fail": "Pass or fail",
     "test": "The test split",
@@ -20,6 +24,12 @@ TITLES = {
 }
 """The titles of the sections that a sentence can link to."""
 CLASS_HEADER = ("class", "images", "objects", "recall", "95% interval")
+CONFOUND_HEADER = ("class", "goes with", "share of its objects")
+SITE_HEADER = ("site", "images", "objects", "accuracy", "95% interval", "classes not in its figure")
+SITE_CAPTION = (
+    "Each figure is a balanced accuracy at that site, of a classifier that has learned nothing from it. The interval "
+    "for a new site is wider, as it includes how much sites differ."
+)
 BLEND_HEADER = ("choice", "option", "weight")
 BLEND_CAPTION = (
     "Each option is weighted by how well it predicts left-out labels. The weights are chosen anew inside every "
@@ -31,11 +41,16 @@ _CHOICES = {"encoder": "Encoder", "reading": "Features", "unlabelled": "Unlabell
 def baselines(answer: Answer) -> str:
     """The accuracy beside what it was measured as, and beside always naming the largest class."""
     assert answer.majority
+    measured = (
+        f"Held out, with fewer labels than the classifier has, it was {answer.held_out_accuracy:.1%}; the learning "
+        f"curve puts it at {answer.accuracy:.1%} with all {answer.labelled:,}."
+    )
+    if answer.tested_across:
+        measured = f"Tested across '{answer.tested_across}', it is {answer.accuracy:.1%}."
     return (
-        f"Balanced accuracy is the mean of the classes' recalls. Held out, with fewer labels than the classifier has, "
-        f"it was {answer.held_out_accuracy:.1%}; the learning curve puts it at {answer.accuracy:.1%} with all "
-        f"{answer.labelled:,}. Counting images instead of classes gives {answer.image_accuracy:.1%}, where always "
-        f"answering '{answer.majority.name}' gives {answer.majority.share:.1%}."
+        f"Balanced accuracy is the mean of the classes' recalls. {measured} Counting images instead of classes gives "
+        f"{answer.image_accuracy:.1%}, where always answering '{answer.majority.name}' gives "
+        f"{answer.majority.share:.1%}."
     )
 
 
@@ -57,8 +72,16 @@ def threshold(passing: PassFail) -> str:
     return text
 
 
-def outlook(forecast: Forecast) -> str:
+def outlook(answer: Answer) -> str:
     """What more labels would do."""
+    assert answer.forecast
+    if across := answer.tested_across:
+        assumed = f"That assumes a typical learning curve, and new labels of every class across '{across}'."
+        return f"{_outlook(answer.forecast)} {assumed}"
+    return _outlook(answer.forecast)
+
+
+def _outlook(forecast: Forecast) -> str:
     last, target = forecast.points[-1], f"{100 * forecast.target:g}%"
     farthest = f"{roughly(last.labels)} of each class would give {last.accuracy:.0%} ({span(last.ci95)})"
     if forecast.verdict == "reached":
@@ -93,6 +116,22 @@ def class_rows(answer: Answer | SplitResult) -> list[tuple[str, str, str, str, s
         )
         for name, result in answer.classes.items()
     ]
+
+
+def confound_rows(confound: Confound) -> list[tuple[str, str, str]]:
+    """The rows of the table under CONFOUND_HEADER."""
+    return [(pair.label, pair.value, f"{pair.share:.0%}") for pair in confound.associations]
+
+
+def site_rows(answer: Answer) -> list[tuple[str, ...]]:
+    """The rows of the table under SITE_HEADER."""
+    rows = []
+    for name, site in answer.sites.items():
+        reasons = {"lacks": site.lacks, "alone has": site.alone_has}
+        left_out = "; ".join(f"{reason} {listing(names, 3)}" for reason, names in reasons.items() if names)
+        accuracy = "not tested" if site.accuracy is None else f"{site.accuracy:.0%}"
+        rows.append((name, str(site.images), str(site.objects), accuracy, span(site.ci95), left_out))
+    return rows
 
 
 def blend_rows(answer: Answer) -> list[tuple[str, str, str]]:

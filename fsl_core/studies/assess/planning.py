@@ -14,6 +14,7 @@ from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.names import PIXELS, load_encoder, with_readout
 from fsl_core.encoders.readout import Readout
 from fsl_core.specs.request import AssessmentSpec
+from fsl_core.studies.assess.sites import site_named
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.sample import check_classes
 from fsl_core.validation.split import offering_test_split, without_test
@@ -43,6 +44,7 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
         good = _checked_good(without_test(dataset, label)[0], label, spec)
     encoders, notes = _encoders(dataset, spec.encoders, settings)
     group = given_groups(dataset, label, spec.group).name
+    spec = replace(spec, site=site_named(dataset, label, spec.site))
     return replace(spec, label=label, group=group, good=good, encoders=encoders, notes=(*spec.notes, *notes))
 
 

@@ -14,12 +14,14 @@ from fsl_core.base.settings import Settings
 from fsl_core.classifier.fitting import Fit, fit_classifier
 from fsl_core.classifier.info import Expected
 from fsl_core.classifier.model import Model
+from fsl_core.classifier.predictor import Predictor
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
 from fsl_core.encoders.names import split_name
 from fsl_core.methods.blend import Blend
-from fsl_core.specs.request import AssessmentSpec
+from fsl_core.specs.request import NO_SITE, AssessmentSpec
 from fsl_core.studies.assess.accuracy import Accuracy
+from fsl_core.studies.assess.across import across_values
 from fsl_core.studies.assess.answer import Answer, Majority, confusions, ingredients
 from fsl_core.studies.assess.assessment import Assessment
 from fsl_core.studies.assess.forecast import forecast
@@ -27,6 +29,8 @@ from fsl_core.studies.assess.held_out_split import held_out_split
 from fsl_core.studies.assess.learning_curve import learning_curve, recall_of_one_object, repeated_folds
 from fsl_core.studies.assess.pass_fail import rule_and_rates
 from fsl_core.studies.assess.planning import filled_assessment, normal_class, read_outs, with_good_labels
+from fsl_core.studies.assess.sites import SiteTest, leave_sites_out
+from fsl_core.validation.confounds.find import values_of
 from fsl_core.validation.leaks.leak import Leak, kept_apart
 from fsl_core.validation.mistakes import Suspect, find_mistakes
 from fsl_core.validation.plan import TrialPlan, plan_trial
@@ -63,6 +67,8 @@ def run_assessment(
     encoded = [_encoded(sample, label, leading, settings, progress)]
     plain = embed_dataset(encoded[0].dataset, _without_extras(leading, settings), settings, progress)
     plan = plan_trial(plain, label, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress)
+    if spec.site == NO_SITE:
+        plan = replace_field(plan, confounds=())
     suspects = find_mistakes(whole, plain, plan, progress).suspects
     test, test_notices = held_out_split(dataset, plain, plan, progress)
     notices += test_notices
@@ -120,6 +126,7 @@ class AssessmentRun:
         self._check_objects()
         fit = self._fit(self.plan)
         blend = ingredients(fit.predictor.fitted, encoders) if fit.held_out else ()
+        sites = self._leave_sites_out(fit)
         answer = Answer(
             encoder=next((part.name for part in blend if part.kind == "encoder"), encoders[0]),
             method=Blend.name,
@@ -128,17 +135,21 @@ class AssessmentRun:
             leak=self._leak(None, None),
             labelled=len(self.plan),
             unlabelled=len(self.plan.unlabelled),
-            notes=self._notices(),
+            confounds=self.plan.confounds,
+            sites=sites.results if sites else {},
+            notes=(*self._notices(), *(sites.notices if sites else ())),
             settings=self.spec,
         )
         model = Model.of(fit.predictor, fit.support, self.plan, Blend.name, self.spec.label)
         rule, expected = None, None
         if fit.held_out:
-            answer = self._with_accuracy(answer, fit)
+            answer = self._with_accuracy(answer, fit, sites)
             assert answer.accuracy is not None and answer.ci95
-            expected = Expected(answer.accuracy, answer.ci95)
+            expected = Expected(answer.accuracy, answer.ci95, answer.tested_across)
         if self.spec.good:
-            rule, rates = rule_and_rates(self.spec.good, fit, self.spec.miss_rate, self.spec.seed)
+            rule, rates = rule_and_rates(
+                self.spec.good, sites.fit if sites else fit, self.spec.miss_rate, self.spec.seed
+            )
             answer = replace(answer, pass_fail=rates)
         return Assessment.of(answer, replace_field(model, info=replace(model.info, expected=expected, defects=rule)))
 
@@ -146,14 +157,43 @@ class AssessmentRun:
         folds = repeated_folds(plan, self.spec.seed) if self._can_test_accuracy else []
         return fit_classifier(Blend(good=self._usable_normal_class), self.embeddings, plan, folds, self.progress)
 
-    def _with_accuracy(self, answer: Answer, fit: Fit) -> Answer:
+    def _leave_sites_out(self, fit: Fit) -> SiteTest | None:
+        def refit(plan: TrialPlan) -> Predictor | None:
+            normal_class = replace_field(self, plan=plan)._usable_normal_class
+            if self.spec.good and not normal_class:
+                return None
+            return fit_classifier(Blend(good=normal_class), self.embeddings, plan, []).predictor
+
+        if not self.spec.site or self.spec.site == NO_SITE:
+            return None
+        return leave_sites_out(fit, self.embeddings.dataset, self.spec.site, self.spec.good, refit, self.progress)
+
+    def _across(self, fit: Fit, sites: SiteTest | None) -> dict[str | None, Accuracy]:
+        """By name, the accuracy across the sites and across each confound whose classes overlap."""
+        held_out, variance = (sites.fit.held_out, sites.variance) if sites else (fit.held_out, 0.0)
+        assert held_out
+        found = {self.spec.site: sites.accuracy} if sites else {}
+        for confound in self.plan.confounds:
+            if confound.overlaps and confound.name not in found:
+                values = values_of(confound, fit.support.dataset, self.plan.label, self.embeddings.settings)
+                if accuracy := across_values(self.plan, held_out, values, variance):
+                    found[confound.name] = accuracy
+        return found
+
+    def _with_accuracy(self, answer: Answer, fit: Fit, sites: SiteTest | None) -> Answer:
         assert fit.held_out
         plan, seed, sharpness = self.plan, self.spec.seed, fit.predictor.calibration.sharpness
         untested = 0.0 if plan.testable.all() else recall_of_one_object(fit.learner, seed)
         accuracy = Accuracy.of(plan, fit.held_out, learning_curve(fit.learner, seed, self.progress), untested, seed)
+        ordinary, held_out = accuracy.at(plan.objects)[0], (sites.fit if sites else fit).held_out
+        assert held_out
+        if across := self._across(fit, sites):
+            name = min(across, key=lambda name: across[name].at(plan.objects)[0])
+            accuracy = across[name]
+            answer = replace(answer, tested_across=name, ordinary_accuracy=ordinary)
         expected, ci95 = accuracy.at(plan.objects)
         classes = accuracy.recalls()
-        recalls = [untested if result.recall is None else result.recall for result in classes]
+        recalls = [accuracy.untested_recall if result.recall is None else result.recall for result in classes]
         shares = np.array([self.counts[name] for name in plan.classes]) / sum(self.counts.values())
         rows, scores = fit.held_out.by_image(fit.held_out.scores)
         missed = set(plan.ids[rows[scores.argmax(1) != plan.codes[rows]]])
@@ -166,10 +206,10 @@ class AssessmentRun:
             chance=1 / len(classes),
             majority=Majority(plan.classes[shares.argmax()], float(shares.max())),
             classes=dict(zip(plan.classes, classes, strict=True)),
-            confusions=confusions(plan, fit.held_out, sharpness),
+            confusions=confusions(plan, held_out, sharpness),
             suspects_missed=sum(suspect.id in missed for suspect in answer.suspects),
             forecast=forecast(accuracy, self.spec.target),
-            leak=self._leak(self._naive_accuracy(untested), expected),
+            leak=self._leak(self._naive_accuracy(untested), ordinary),
         )
 
     def _naive_accuracy(self, untested_recall: float) -> float | None:

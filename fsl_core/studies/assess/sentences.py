@@ -3,6 +3,7 @@
 from fsl_core.base.errors import counted, listing
 from fsl_core.encoders.names import short_name
 from fsl_core.studies.assess.answer import Answer, Sentence
+from fsl_core.studies.assess.confounded import with_confounds
 from fsl_core.studies.assess.forecast import Forecast, two_digits
 from fsl_core.studies.assess.pass_fail import PassFail, Rate
 
@@ -28,7 +29,7 @@ def sentences(answer: Answer) -> tuple[Sentence, ...]:
             _helped(answer),
             _next(answer, forecast),
         ]
-    return tuple(sentence for sentence in said if sentence)
+    return tuple(with_confounds(answer, [sentence for sentence in said if sentence]))
 
 
 def span(ci95: tuple[float, float]) -> str:
@@ -59,8 +60,9 @@ def _verdict(answer: Answer, forecast: Forecast) -> Sentence:
         opening = f"It probably reaches {_target(forecast)}"
     else:
         opening = f"It {'may fall' if high >= forecast.target else 'falls'} short of {_target(forecast)}"
+    where = "at a new site" if answer.sites else "on new objects"
     text = (
-        f"{opening}: expect a balanced accuracy of {answer.accuracy:.0%} ({span(answer.ci95)}) on new objects over all "
+        f"{opening}: expect a balanced accuracy of {answer.accuracy:.0%} ({span(answer.ci95)}) {where} over all "
         f"{len(answer.classes):,} classes, where chance is {answer.chance:.0%}"
     )
     if (passing := answer.pass_fail) and passing.miss_rate:

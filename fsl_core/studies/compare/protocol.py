@@ -11,6 +11,7 @@ from fsl_core.base.notices import Notice, OptionValue, Remedy, info
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.episode import Episodes, check_size
 from fsl_core.specs.request import LEAST_CONCENTRATION, MOST_CONCENTRATION, NO_GROUP, REPEATS, UNITS, ComparisonSpec
+from fsl_core.validation.confounds.confound import notices_of
 from fsl_core.validation.episodes.sampling import (
     LEAVE_ONE_OUT,
     check_shape,
@@ -122,7 +123,7 @@ def draw(spec: ComparisonSpec, plan: TrialPlan) -> Drawn:
     """The episodes of a filled spec, with what the plan has settled: the groups, and the queries that they allow."""
     group = REPEATS if spec.group is None and plan.grouped else spec.group
     spec = replace(spec, group=group, resample=spec.resample or ("groups" if group else "images"))
-    notices = _repeat_notices(plan)
+    notices = [*notices_of(plan.confounds), *_repeat_notices(plan)]
     if spec.leave_one_out:
         return Drawn(spec, [_folds(spec, plan)], tuple(notices))
     assert spec.shots and spec.queries

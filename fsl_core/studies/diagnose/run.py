@@ -28,6 +28,7 @@ from fsl_core.studies.diagnose.finding import INCONCLUSIVE, SUPPORTED, Details, 
 from fsl_core.studies.diagnose.measurements import Measurements, over_groupings
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES, LEAST_IMAGES, Sample
 from fsl_core.studies.diagnose.summary import Summary, summarise
+from fsl_core.validation.confounds.confound import Confound
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.mistakes import find_mistakes
@@ -50,6 +51,7 @@ class Diagnosis:
     """Repeat shots of one object that the given groups do not cover. None in a result stored without that check."""
     data: str = field(default="", compare=False)
     """The data's title, for its charts."""
+    confounds: tuple[Confound, ...] = ()
 
     def to_dict(self) -> Json:
         """The command's JSON."""
@@ -127,7 +129,7 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
         findings[name] = replace(finding, hypothesis=hypothesis)
     findings["labels"] = replace(findings["labels"], details=Details(suspects=list(measured.mistakes.suspects)))
     notes = (*split_notes, *_notes(measured))
-    return Diagnosis(summarise(measured, findings), findings, spec, notes, plan.leak, dataset.title)
+    return Diagnosis(summarise(measured, findings), findings, spec, notes, plan.leak, dataset.title, plan.confounds)
 
 
 def _notes(measured: Measurements) -> tuple[Notice, ...]:

@@ -9,6 +9,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.studies.diagnose.finding import SUPPORTED, Estimate, Finding
 from fsl_core.studies.diagnose.measurements import AccuracyScore, EpisodeAccuracy, Measurements
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES
+from fsl_core.validation.confounds.confound import CONFOUND
 
 _ALTERNATIVES = ("nearest", "subspace", "simplex", "fsn", "ridge")  # to ProtoNet; none needs training or tuning
 _FINE_SKILL = 0.9  # 95% at two ways: there is no failure to explain
@@ -25,14 +26,14 @@ class Suggestion:
     """A next step, as an `action` and the `value` to give it."""
 
     action: str
-    """methods, encoder, shots, group or labels"""
+    """methods, encoder, shots, group, labels or collect"""
     value: str
     text: str
 
     def remedy(self, group: str | None) -> Remedy:
         """The suggestion as a remedy, with the command and the options that try it under the diagnosis's `group`."""
         text = self.text.removesuffix(".")
-        if self.action == "labels":
+        if self.action in ("labels", "collect"):
             return Remedy(text)
         kept = {"group": group} if group else {}
         return Remedy(text, {**kept, self.action: self.value}, "compare")
@@ -62,7 +63,16 @@ _GROUP_COPIES = Suggestion("group", "duplicates", "Keep near copies on one side,
 
 
 def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
-    """Name the first cause that holds, given every diagnostic's finding by name."""
+    """Name the first cause that holds, given every diagnostic's finding by name. A confound comes before all."""
+    summary = _summary(measured, findings)
+    if not measured.sample.plan.confounds:
+        return summary
+    first = measured.sample.plan.confounds[0]
+    collect = Suggestion("collect", "", f"Collect {first.collect}.")
+    return Summary(CONFOUND, f"{first.sentence} {summary.text}", (collect, *summary.suggestions), summary.methods)
+
+
+def _summary(measured: Measurements, findings: dict[str, Finding]) -> Summary:
     sample, label = measured.sample, measured.sample.plan.label
     if not measured.enough:
         spread = ", from several groups" if sample.plan.grouped else ""
@@ -90,7 +100,8 @@ def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
         remedies.append(_REVIEW_SUSPECTS)
     if findings["duplicates"].verdict == SUPPORTED and not sample.plan.leak.found:
         remedies.append(_GROUP_COPIES)
-    ending = f"Most likely, {cause.why}." if cause.why else "Nothing looks wrong."
+    all_clear = "That may all be the shortcut." if sample.plan.confounds else "Nothing looks wrong."
+    ending = f"Most likely, {cause.why}." if cause.why else all_clear
     text = f"ProtoNet reaches {measured.protonet.estimate.value:.1%} on {shape} episodes. {ending}{_caveat(measured)}"
     return Summary(cause.name, text, _distinct(remedies), methods)
 

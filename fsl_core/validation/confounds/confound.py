@@ -1,5 +1,6 @@
 """A confound as a result holds it, and its wording."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -51,14 +52,25 @@ class Confound(msgspec.Struct, frozen=True):
         return _SUBJECTS.get(self.kind, f"'{self.name}'")
 
     @property
+    def finding(self) -> str:
+        """How well it predicts the class."""
+        return f"{self._predicts[0].upper()}{self._predicts[1:]}."
+
+    @property
+    def _predicts(self) -> str:
+        return (
+            f"{self.subject} alone predicts the class with a balanced accuracy of {self.accuracy:.0%}, where chance "
+            f"is {self.chance:.0%}"
+        )
+
+    @property
     def sentence(self) -> str:
         """What was found, and why it matters."""
         named = [f"{pair.share:.0%} of '{pair.label}' is '{pair.value}'" for pair in self.associations[:_MOST_NAMED]]
         condition = "Unless that only describes the class, a" if self.may_restate else "A"
         return (
-            f"It may be right for the wrong reason: {self.subject} alone predicts the class with a balanced accuracy "
-            f"of {self.accuracy:.0%}, where chance is {self.chance:.0%} ({listing(named)}). {condition} classifier "
-            "can learn it in place of the classes, and fail where they do not go together."
+            f"The answers may be right for the wrong reason: {self._predicts} ({listing(named)}). {condition} "
+            "classifier can learn it in place of the classes, and fail where the two do not go together."
         )
 
     @property
@@ -70,6 +82,11 @@ class Confound(msgspec.Struct, frozen=True):
         return f"{'more ' if self.overlaps else ''}images of every class with each value of {self.subject}{example}"
 
     @property
-    def notice(self) -> Notice:
+    def notices(self) -> tuple[Notice]:
         """The finding with its remedy."""
-        return warning(CONFOUND, self.sentence, Remedy(f"Collect {self.collect}"))
+        return (warning(CONFOUND, self.sentence, Remedy(f"Collect {self.collect}")),)
+
+
+def notices_of(confounds: Iterable[Confound]) -> tuple[Notice, ...]:
+    """Each confound's notice."""
+    return tuple(notice for confound in confounds for notice in confound.notices)

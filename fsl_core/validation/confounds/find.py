@@ -35,12 +35,19 @@ def find_confounds(
     sample = dataset.take(rows)
 
     found: list[tuple[Confound, Factor]] = []
-    for factor in factors_of(sample, label, settings, progress):
+    for factor in sorted(factors_of(sample, label, settings, progress), key=lambda each: not each.is_source):
         is_new = not any(_follows(factor.values, earlier.values) for _, earlier in found)
         if is_new and (confound := _judged(factor, sample.labels[label], np.random.default_rng(seed))):
             found.append((confound, factor))
     confounds = sorted((confound for confound, _ in found), key=lambda each: (each.overlaps, -each.accuracy))
     return tuple(confounds[:_MOST_FOUND])
+
+
+def values_of(confound: Confound, dataset: Dataset, label: str, settings: Settings) -> np.ndarray:
+    """Each labelled item's value [item] of the confound, or "" where it has none."""
+    named = (factor for factor in factors_of(dataset, label, settings) if factor.name == confound.name)
+    blank = np.full(len(dataset), "", dtype=object)
+    return next((factor.values for factor in named if factor.kind == confound.kind), blank)
 
 
 def one_of_each_object(codes: np.ndarray, groups: np.ndarray, generator: np.random.Generator) -> np.ndarray:

@@ -57,7 +57,8 @@ def show(tab: Tab) -> None:
         for number, step in enumerate(diagnosis.summary.suggestions):
             with centred_row():
                 look: Literal["primary", "secondary"] = "secondary" if number else "primary"
-                st.button("Try it", key=f"try-{number}", on_click=_try, args=[tab, diagnosis, step], type=look)
+                if step.action != "collect":
+                    st.button("Try it", key=f"try-{number}", on_click=_try, args=[tab, diagnosis, step], type=look)
                 st.markdown(safe(step.text))
         show_notices(diagnosis.notes)
         st.caption(EPISODE_WORDS)

@@ -25,7 +25,7 @@ from fsl_core.figures.assessment_charts import FORECAST, RECALL, ROC, assessment
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.palette import class_styles
 from fsl_core.reports.kinds.assess import assessed_model, first_answer
-from fsl_core.specs.request import NO_GROUP
+from fsl_core.specs.request import NO_GROUP, NO_SITE
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import Answer, Sentence
 from fsl_core.studies.assess.assessment import Assessment, at_miss_rate
@@ -94,7 +94,7 @@ def _first_answer(job: Job, status: Status) -> None:
 
 
 def _say(tab: Tab, sentence: Sentence) -> None:
-    text = f"**{safe(sentence.text)}**" if sentence.role == "verdict" else safe(sentence.text)
+    text = f"**{safe(sentence.text)}**" if sentence.role in ("confound", "verdict") else safe(sentence.text)
     if sentence.place not in _PAGES:
         st.markdown(f"{text} [{details.TITLES[sentence.place]}](#{sentence.place})")
         return
@@ -121,9 +121,12 @@ def _figures(answer: Answer) -> None:
         shown.insert(1, ("An ordinary test would claim", answer.leak.naive, "With repeat shots on both sides"))
     if answer.test:
         shown.insert(1, ("On the test split", answer.test.accuracy, f"95% interval: {span(answer.test.ci95)}"))
+    if answer.tested_across:
+        remark = f"Without testing across '{answer.tested_across}'"
+        shown.insert(1, ("An ordinary test would claim", answer.ordinary_accuracy, remark))
     for column, (name, share, remark) in zip(st.columns(max(len(shown), 4)), shown, strict=False):
         column.metric(name, f"{share:.0%}")
-        column.caption(remark)
+        column.caption(safe(remark))
 
 
 def _classifier(tab: Tab, dataset: Dataset, answer: Answer, job: Job) -> None:
@@ -156,6 +159,12 @@ def _heading(place: str) -> None:
 def _evidence(tab: Tab, dataset: Dataset, answer: Answer) -> None:
     """Draw every section that has something to show."""
     charts = assessment_charts(answer, dataset)
+    if answer.confounds:
+        _confounds(tab, answer)
+    if answer.sites:
+        _heading("sites")
+        text_table(details.SITE_HEADER, details.site_rows(answer))
+        st.caption(details.SITE_CAPTION)
     _leak(tab, dataset, answer.leak)
     if answer.pass_fail:
         _pass_or_fail(tab, dataset, answer.pass_fail, charts.get(ROC))
@@ -176,12 +185,23 @@ def _evidence(tab: Tab, dataset: Dataset, answer: Answer) -> None:
     left, right = st.columns(2, gap="large")
     with left:
         _heading("forecast")
-        st.markdown(safe(details.outlook(answer.forecast)))
+        st.markdown(safe(details.outlook(answer)))
         show_chart(charts[FORECAST], FORECAST)
     with right:
         _heading("blend")
         text_table(details.BLEND_HEADER, details.blend_rows(answer))
         st.caption(details.BLEND_CAPTION)
+
+
+def _confounds(tab: Tab, answer: Answer) -> None:
+    _heading("confounds")
+    for column, confound in zip(st.columns(max(len(answer.confounds), 2), gap="large"), answer.confounds, strict=False):
+        with column:
+            st.caption(safe(confound.finding))
+            text_table(details.CONFOUND_HEADER, details.confound_rows(confound))
+    if not answer.sites:
+        why = "If new images will follow the same pattern, or it only describes the class, the ordinary figure holds."
+        st.button("This is no shortcut", on_click=setattr, args=[tab.work.overview, "site", NO_SITE], help=why)
 
 
 def _leak(tab: Tab, dataset: Dataset, leak: Leak) -> None:

@@ -3,7 +3,7 @@
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import field, number, pick_encoders, pick_other, pick_task, select
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.request import NO_GROUP, AssessmentSpec
+from fsl_core.specs.request import NO_GROUP, NO_SITE, AssessmentSpec
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS, MOST_ENCODERS
 
 _DEFAULTS = AssessmentSpec()
@@ -16,6 +16,7 @@ def assessment_form(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     assert task
     found = f"By {dataset.group}" if dataset.default_group(task) else "Find repeat shots"
     pick_other(tab, dataset, "Keep together", field(state, "group"), found, extra=[NO_GROUP])
+    pick_other(tab, dataset, "Site", field(state, "site"), "Find confounds", extra=[NO_SITE])
     select("Good class", field(state, "good"), dataset.counts(task), empty="None", width=150)
     number("Target (%)", field(state, "target"), 100 * _DEFAULTS.target, 1.0, 99.9, step=1.0, width=130)
     if dataset.has_images:
@@ -31,6 +32,7 @@ def assessment_spec(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     return AssessmentSpec(
         label=task,
         group=tab.group(dataset),
+        site=state.site if state.site != task and state.site in (*dataset.labels, NO_SITE) else None,
         good=state.good if state.good in dataset.counts(task) else None,
         target=round(state.target / 100, 6) if state.target else _DEFAULTS.target,
         encoders=_encoders(tab) if dataset.has_images else (),

@@ -1,0 +1,65 @@
+"""The accuracy across a confound's values or across sites: held-out answers, weighted so that neither helps."""
+
+import numpy as np
+
+from fsl_core.studies.assess.accuracy import FOLD_DEPENDENCE, Accuracy, Curves, Measured
+from fsl_core.studies.assess.evidence import correlation_within, effective_count
+from fsl_core.validation.confounds.cells import Cells
+from fsl_core.validation.confounds.find import one_of_each_object
+from fsl_core.validation.cross_validation import HeldOut
+from fsl_core.validation.plan import TrialPlan
+
+
+def across_values(plan: TrialPlan, answers: HeldOut, values: np.ndarray, variance: float) -> Accuracy | None:
+    """The accuracy if `values` [item] came equally often in every class, or None if under two classes can show it.
+
+    A class's unusual values are pooled, as each may have a single object. `variance` is that of `weighted_accuracy`.
+    """
+    rows, right = answers.by_image(answers.scores.argmax(1) == plan.codes[answers.rows])
+    known = values[rows] != ""
+    rows, right = rows[known], right[known]
+    classes = np.unique(plan.codes[rows], return_inverse=True)[1]
+    columns = np.unique(values[rows], return_inverse=True)[1]
+    if not classes.any():
+        return None
+    objects = one_of_each_object(classes * len(rows) + columns, plan.groups[rows], np.random.default_rng(0))
+    cells = Cells(classes[objects], columns[objects])
+    if (~cells.is_confined).sum() < 2:
+        return None
+    is_unusual, unusual_share = cells.is_unusual[classes, columns], cells.unusual_weights[classes]
+    weights = np.where(is_unusual, unusual_share, 1 - unusual_share) * stratum_weights(plan, rows, is_unusual)
+    kept = ~cells.is_confined[classes]
+    return weighted_accuracy(plan, rows[kept], right[kept], weights[kept], variance)
+
+
+def stratum_weights(plan: TrialPlan, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Weights [row] that sum to 1 for each class in each of `strata` [row], and count each object there once."""
+    weights = np.zeros(len(rows))
+    for stratum in np.unique(strata):
+        within = strata == stratum
+        codes, shots = plan.codes[rows[within]], plan.weights(rows[within])
+        weights[within] = shots / np.bincount(codes, shots)[codes]
+    return weights
+
+
+def weighted_accuracy(
+    plan: TrialPlan, rows: np.ndarray, right: np.ndarray, weights: np.ndarray, variance: float = 0.0
+) -> Accuracy:
+    """The balanced accuracy of `right` [row], where `weights` [row] count within a class.
+
+    `variance` is further doubt, on the arcsine scale, where n trials have 1 / 4n. No gain is claimed for the labels
+    that the folds left out, since the learning curve is an ordinary test's. An untested class is put at chance.
+    """
+    codes, groups, ways = plan.codes[rows], plan.groups[rows], len(plan.classes)
+    weights = weights / np.bincount(codes, weights)[codes]
+    correlation = correlation_within(right, codes, groups)
+
+    def trials_of(chosen: np.ndarray, dependence: float) -> float:
+        return 1 / (dependence / effective_count(weights[chosen], groups[chosen], correlation) + 4 * variance)
+
+    tested = np.bincount(codes, minlength=ways) > 0
+    recalls = np.where(tested, np.bincount(codes, weights * right, ways).clip(0, 1), np.nan)
+    trials = np.array([trials_of(codes == code, 1.0) if tested[code] else 0.0 for code in range(ways)])
+    anchor = Measured(float(np.log(plan.objects[tested]).mean()), float(recalls[tested].mean()), 0.0)
+    curves = Curves.fit(anchor, trials_of(codes >= 0, FOLD_DEPENDENCE), (), 1 / ways, plan.seed)
+    return Accuracy(plan, recalls, trials, curves, (), 1 / ways)
