@@ -49,3 +49,15 @@ def test_an_unlabelled_folder_can_be_taken_for_good_parts(open_tab, tmp_path):
     np.savez(tmp_path / "parts.npz", embeddings=np.random.default_rng(0).normal(size=(12, 8)))
     user = open_tab(tmp_path / "parts.npz", encoder=None).visit("Overview").press("These are all good parts")
     assert "unlike your 12 images of 'good'" in user.text()
+
+
+def test_a_confound_leads_and_sites_are_left_out(open_tab, tmp_path):
+    labels = np.arange(3).repeat(20)
+    sites = np.where(np.arange(60) % 20 < 16, labels, (labels + 1 + np.arange(60) % 2) % 3)
+    vectors = 4 * np.eye(16)[sites] + np.random.default_rng(0).normal(size=(60, 16))
+    np.savez(path := tmp_path / "sites.npz", embeddings=vectors, label=labels, clinic=np.array(HOSTILE)[sites])
+    user = open_tab(path, encoder=None).visit("Overview")
+    answer = assess(open_data(path))
+    assert "for the wrong reason" in user.text() and figure(user) == f"{answer.accuracy:.0%}"
+    assert figure(user.press("This is no shortcut")) == f"{answer.ordinary_accuracy:.0%}"
+    assert "at a new site" in user.set("selectbox", "Site", "clinic").text()

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+
+from fsl_core import UserError, assess, open_data
+from fsl_core.studies.assess import run
+from tests.helpers import vector_data
+
+CLASSES, SITES = np.array(["dog", "elk", "fox"]), np.array(["east", "north", "west"])
+CENTRES = np.random.default_rng(0).normal(size=(2, 3, 32))
+
+
+def drawn(counts, seed=0, signal=0.3):
+    """Vectors that show their site far more than their class, with `counts` [class, site] of each."""
+    classes, sites = np.divmod(np.arange(9).repeat(np.ravel(counts)), 3)
+    noise = np.random.default_rng(seed).normal(size=(len(classes), 32))
+    return vector_data(
+        signal * CENTRES[0, classes] + CENTRES[1, sites] + noise, label=CLASSES[classes], site=SITES[sites]
+    )
+
+
+def accuracy_on(model, dataset):
+    return (model.predict(dataset)["prediction"] == dataset.labels["label"]).mean()
+
+
+@pytest.mark.parametrize("signal", [0.0, 0.3])
+def test_a_partial_confound_does_not_flatter_the_figure(signal):
+    answer = assess(drawn(3 + 31 * np.eye(3, dtype=int), signal=signal))
+    truth = accuracy_on(answer.model, drawn(np.full(9, 100), 1, signal))
+    assert answer.ci95[0] <= truth <= answer.ci95[1] and answer.accuracy == pytest.approx(truth, abs=0.12)
+    assert answer.tested_across == "site" and answer.ordinary_accuracy > truth + 0.15
+    assert [sentence.role for sentence in answer.sentences] == ["confound", "verdict", "across", "next"]
+    assert answer.model.info.expected.accuracy == answer.accuracy
+
+
+def test_nothing_of_a_site_is_learned_from(monkeypatch):
+    dataset, learned = drawn(np.full(9, 12)), []
+    dataset.labels["label"][::3] = ""
+    dataset.labels["site"][:2] = ""
+    dataset.labels["animal"] = dataset.ids.copy()
+    dataset.labels["animal"][13] = dataset.ids[2]  # one animal at two sites
+    fit_classifier = run.fit_classifier
+
+    def watched(method, embeddings, plan, folds, *progress):
+        if not folds:
+            learned.append({*plan.ids, *plan.unlabelled})
+        return fit_classifier(method, embeddings, plan, folds, *progress)
+
+    monkeypatch.setattr(run, "fit_classifier", watched)
+    answer = assess(dataset, site="SITE", group="animal")
+    others = [set(dataset.ids[~np.isin(dataset.labels["site"], ["", site])]) for site in SITES]
+    assert learned == [others[0] - {"v13"}, others[1] - {"v2"}, others[2]]
+    assert [site.images for site in answer.sites.values()] == [23, 24, 24]
+    assert answer.accuracy == pytest.approx(np.mean([site.accuracy for site in answer.sites.values()]), abs=0.01)
+    assert "at a new site" in answer.sentences[0].text and "no-site" in [note.code for note in answer.value.notes]
+
+
+def test_a_class_that_a_site_lacks_or_alone_has_is_said():
+    answer = assess(drawn([10, 10, 10, 10, 10, 10, 10, 0, 0], signal=1.0), site="site")
+    east, north = answer.sites["east"], answer.sites["north"]
+    assert (east.alone_has, east.lacks, north.alone_has, north.lacks) == (("fox",), (), (), ("fox",))
+    assert east.accuracy > 0.9 and answer.classes["fox"].recall is None
+    assert answer.accuracy < 0.8 and "one-site-only" in [note.code for note in answer.value.notes]
+
+
+def test_pass_or_fail_is_measured_at_new_sites():
+    dataset = drawn(np.full(9, 10), signal=0.5)
+    ordinary, across = (assess(dataset, good="dog", site=site).pass_fail for site in (None, "site"))
+    assert len(across.good_scores.ids) == 30 and across.auroc.value < ordinary.auroc.value
+
+
+@pytest.mark.parametrize(
+    ("counts", "site", "message"),
+    [
+        (8 * np.eye(3, dtype=int), "site", "two sites or more"),
+        ([8, 0, 0] * 3, "site", "fewer than two values"),
+        ([4] * 9, "label", "both the task and the site"),
+        ([4] * 9, "ward", "no labelling 'ward'"),
+    ],
+)
+def test_sites_that_cannot_be_tested_are_refused(counts, site, message):
+    with pytest.raises(UserError, match=message):
+        assess(drawn(counts), site=site)
+
+
+def test_a_report_has_the_sites_and_replays(tmp_path, fewshot):
+    dataset = drawn(2 + 10 * np.eye(3, dtype=int))
+    columns = {name: values.astype(str) for name, values in dataset.labels.items()}
+    np.savez(path := tmp_path / "data.npz", embeddings=dataset.items.vectors, **columns)
+    fewshot("report", path, "--site", "site", "--methods", "protonet", "--episodes", 5, "--out", tmp_path / "report")
+    page = (tmp_path / "report" / "report.html").read_text()
+    assert page.index("wrong reason") < page.index("at a new site") < page.index('id="sites"')
+    assert fewshot("replay", tmp_path / "report" / "record.json")["reproduced"]
+    assert set(fewshot("assess", path, "--site", "site")["sites"]["east"]) >= {"accuracy", "ci95", "images", "objects"}
+
+
+def test_styles_of_real_pictures(real, pretrained):
+    pretrained("resnet18")
+    pacs, own = open_data(real / "pacs-sample.zip"), {"dog": "photo", "horse": "sketch", "elephant": "cartoon"}
+
+    def taken(usual, unusual):
+        cells = {
+            (name, style): np.flatnonzero((pacs.labels["label"] == name) & (pacs.labels["style"] == style))
+            for name in own
+            for style in own.values()
+        }
+        parts = [rows[usual if own[name] == style else unusual] for (name, style), rows in cells.items()]
+        return pacs.take(np.sort(np.concatenate(parts)))
+
+    complete = assess(taken(slice(16), slice(0)), encoders="resnet18", group="none")
+    assert [confound.name for confound in complete.confounds] == ["style"] and complete.sentences[0].role == "confound"
+    partial = assess(taken(slice(22), slice(2)), encoders="resnet18", group="none")
+    truth = accuracy_on(partial.model, taken(slice(24, 30), slice(24, 30)))
+    assert partial.ci95[0] <= truth <= partial.ci95[1] < partial.ordinary_accuracy
