@@ -208,7 +208,8 @@ def _pick_encoder(tab: Tab) -> None:
 def _pick_readout(tab: Tab, base: str, readout: Readout) -> None:
     def slot(name: str, off: bool | None) -> Slot:
         def store(value: Any) -> None:
-            tab.use_encoder(base + replace(readout, **{name: value or off}).suffix)
+            change: dict[str, Any] = {name: value or off}
+            tab.use_encoder(base + replace(readout, **change).suffix)
 
         return Slot(f"readout-{name}", getattr(readout, name), store)
 

@@ -91,7 +91,7 @@ def setting(
 
 def select(
     label: str, slot: Slot, choices: Iterable[Any], default: str = "", *, empty: str = "", **options: Any
-) -> str:
+) -> Any:
     """A select box, whose default is the first choice unless one is given.
 
     With `empty`, the first choice is that text, and stands for "".
@@ -110,9 +110,7 @@ def select_by_title(label: str, slot: Slot, titles: dict[str, str]) -> str:
     return select(label, replace(slot, key=f"{slot.key}-{fingerprint(titles)}"), titles, format_func=titles.get)
 
 
-def number(
-    label: str, slot: Slot, default: float | None, least: float, most: float | None = None, **options: Any
-) -> Any:
+def number(label: str, slot: Slot, default: Any, least: float, most: float | None = None, **options: Any) -> Any:
     """A number box, for whole numbers if `least` is one."""
     digits = "%g" if isinstance(least, float) else None
     return setting(st.number_input, label, slot, default, min_value=least, max_value=most, format=digits, **options)

@@ -83,7 +83,7 @@ def image_grid(dataset: Dataset, tiles: Sequence[Tile], *, key: str, **options: 
     image_sections(dataset, [Section("", tiles)], key=key, **options)
 
 
-def suspect_grid(dataset: Dataset, label: str, suspects: Sequence[Suspect], *, each: int, size: int) -> None:
+def suspect_grid(dataset: Dataset, label: str | None, suspects: Sequence[Suspect], *, each: int, size: int) -> None:
     """Draw the images whose labels look wrong, `each` to a page, with the class that each looks like."""
     styles = class_styles(dataset, label, [suspect.label for suspect in suspects])
     tiles = [
