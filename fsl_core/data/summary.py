@@ -49,7 +49,7 @@ class OpenedDataset(Dataset):
 
     @classmethod
     def of(cls, dataset: Dataset) -> "OpenedDataset":
-        """The same data."""
+        """A copy of the dataset that has this class's methods."""
         return cls(**{field.name: getattr(dataset, field.name) for field in fields(dataset) if field.init})
 
     def summary(self) -> Json:

@@ -22,7 +22,7 @@ POOLED, PATCHES = "pooled", "patches"
 LAYERS = ("layer 1", "layer 2", "layer 3", "layer 4")
 
 LAYERS_VERSION = 1
-"""Raise it with any change to `layer_statistics`. It names their cache, and is in the encoder's identity."""
+"""Raise it with any change to `layer_statistics` or `assemble`. It names their cache, and is in the identity."""
 PATCHES_VERSION = 1
 """The same as `LAYERS_VERSION`, for `patch_grid` and `patch_mean`."""
 

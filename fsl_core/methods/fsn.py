@@ -17,7 +17,7 @@ from fsl_core.geometry.simplices import Facets, Simplices, choose_vertices
 from fsl_core.methods.episodes import Queries, Support
 from fsl_core.methods.method import Fitted, Footprint, Method, option
 
-_PAPERS_DIM = 8  # at 10 shots
+_PAPERS_DIM = 8  # at 10 shots. A saved model without `dim` relies on it, so a change needs a migration
 
 
 @dataclass(frozen=True)

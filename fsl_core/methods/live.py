@@ -58,7 +58,7 @@ class _Live(Embeddings):
     def feature_maps(self, rows: np.ndarray) -> Tensor:
         return small_maps(self.found.maps).cpu().expand(len(rows), -1, -1, -1)
 
-    def own_vectors(self, rows: np.ndarray) -> Tensor:
+    def network_vectors(self, rows: np.ndarray) -> Tensor:
         return self.found.vectors.cpu().expand(len(rows), -1)
 
     def pooled_feature_maps(self, rows: np.ndarray) -> Tensor:

@@ -68,7 +68,7 @@ class Needs(Flag):
     VECTORS = auto()
     FEATURE_MAPS = auto()
     PATCHES = auto()
-    OWN_VECTORS = auto()
+    NETWORK_VECTORS = auto()
     """The network's own vector, whatever a read-out adds to it."""
     CONTEXT = auto()
     """A classifier's unlabelled images, and patches if there are any. It does without them in an episode."""

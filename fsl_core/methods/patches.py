@@ -32,7 +32,7 @@ class PatchRidge:
     ridge: Fitted
 
     def distances(self, embeddings: Embeddings, rows: np.ndarray) -> Tensor:
-        """[row, way]"""
+        """The distances [row, way] of these images from the classes."""
         distinct, position = np.unique(rows, return_inverse=True)
         features = self.bank.features(self.bank.look(embeddings, distinct))
         return self.ridge.distances(Queries.on(Pool(features), position[None]))[0]

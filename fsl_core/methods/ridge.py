@@ -24,7 +24,7 @@ class LinearScores(Fitted):
     intercept: Tensor  # [episode, 1, way]
 
     def scores(self, queries: Queries) -> Tensor:
-        """[episode, query, way]"""
+        """The queries' class scores [episode, query, way]."""
         return self.support.joined.centred_products(queries).cross.mT @ self.dual + self.intercept
 
     def distances(self, queries: Queries) -> Tensor:

@@ -50,10 +50,10 @@ def noise_bank(size: int) -> Tensor:
 def pooled(pool: Pool, rows: Tensor, needs: Needs) -> Tensor:
     """The vectors [*rows.shape, dim] that generated features are averaged with."""
     widened = pool.embeddings is not None and len(pool.embeddings.parts) > 1
-    if needs == Needs.VECTORS or (needs == Needs.OWN_VECTORS and not widened):
+    if needs == Needs.VECTORS or (needs == Needs.NETWORK_VECTORS and not widened):
         return pool.vectors[rows]
     assert pool.embeddings
-    read = pool.embeddings.own_vectors if needs == Needs.OWN_VECTORS else pool.embeddings.pooled_feature_maps
+    read = pool.embeddings.network_vectors if needs == Needs.NETWORK_VECTORS else pool.embeddings.pooled_feature_maps
     distinct, position = rows.unique(return_inverse=True)
     return read(distinct.cpu().numpy()).to(rows.device)[position]
 
@@ -75,7 +75,7 @@ class HallucinatedPrototypes(Fitted):
         return torch.cdist(asked, self.prototypes, compute_mode="donot_use_mm_for_euclid_dist")
 
     def saved_state(self) -> dict[str, Tensor]:
-        return {"prototypes": self.prototypes[0], "on_vectors": torch.tensor(self.needs == Needs.OWN_VECTORS)}
+        return {"prototypes": self.prototypes[0], "on_vectors": torch.tensor(self.needs == Needs.NETWORK_VECTORS)}
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class TFH(ProtoNet):
     @property
     def compares(self) -> Needs:
         """What prototypes and queries are: the encoder's vectors, or its pooled feature maps."""
-        return Needs.OWN_VECTORS if self.network and self.network.centred_on_vector else self.needs
+        return Needs.NETWORK_VECTORS if self.network and self.network.centred_on_vector else self.needs
 
     def fit(self, support: Support) -> Fitted:
         shots = support.mask.sum(-1, keepdim=True)  # [episode, way, 1]
@@ -200,7 +200,7 @@ class TFH(ProtoNet):
         return replace(self, network=network, dtype=compute.dtype, loaded=checkpoint)
 
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
-        needs = Needs.OWN_VECTORS if state["on_vectors"] else self.needs
+        needs = Needs.NETWORK_VECTORS if state["on_vectors"] else self.needs
         return HallucinatedPrototypes(support, state["prototypes"][None], needs)
 
     def footprint(self, support: Support) -> Footprint:

@@ -65,7 +65,7 @@ class EpisodeVectors:
         return self.asked.mT @ values / self.query_count
 
     def transformed(self, function: Callable[[Tensor], Tensor]) -> "EpisodeVectors":
-        """With the same function applied to the support and to the queries."""
+        """A copy with one function applied to the support and to the queries."""
         return replace(self, support=function(self.support), queries=function(self.queries))
 
     def normalised(self) -> "EpisodeVectors":

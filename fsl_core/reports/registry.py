@@ -11,7 +11,7 @@ from fsl_core.specs.request import Spec, kind_name
 
 
 def kind_named(name: str) -> type[Kind]:
-    """For "compare", the class `CompareKind` of kinds/compare.py."""
+    """Import the kind of this name: "compare" gives `CompareKind`, from kinds/compare.py."""
     return getattr(import_module(f"fsl_core.reports.kinds.{name}"), f"{name.title()}Kind")
 
 

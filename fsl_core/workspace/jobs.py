@@ -64,7 +64,7 @@ def _from_version_1(body: Json) -> Json:
 
 
 def _from_version_3(body: Json) -> Json:
-    """Up to version 3, some split folders count as levels."""
+    """Keep the `level` labellings of version 3, in which some split folders counted as levels."""
     request = body["request"]
     return body | {"request": request | {"data": with_stored_levels(request["data"], request["spec"])}}
 
@@ -162,7 +162,7 @@ class Job:
             (self.folder / "abandon").touch()
 
     def want(self) -> None:
-        """Take back `abandon`."""
+        """Withdraw an `abandon`, so that the worker goes on."""
         (self.folder / "abandon").unlink(missing_ok=True)
 
     def asked_to_end(self) -> State | None:

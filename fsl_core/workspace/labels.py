@@ -44,7 +44,7 @@ class Change:
 
 
 @dataclass
-class LabelFile:
+class LabelHistory:
     data: str = ""
     notice: str = ""
     """A message about damage to the file, until the user dismisses it."""
@@ -57,13 +57,13 @@ def _from_version_1(body: Json) -> Json:
     return body | {"changes": [change | {"undone": n >= in_force} for n, change in enumerate(body["changes"])]}
 
 
-LABELS = Format("labels", LabelFile, {1: _from_version_1})
+LABELS = Format("labels", LabelHistory, {1: _from_version_1})
 
 
-def read_labels(path: Path) -> LabelFile:
+def read_labels(path: Path) -> LabelHistory:
     """Load the file. A damaged one is kept aside, and replaced by what can be read. The caller holds its lock."""
     if not path.exists():
-        return LabelFile()
+        return LabelHistory()
     content = path.read_bytes()
     try:
         return LABELS.loads(content, path)
@@ -78,7 +78,7 @@ def read_labels(path: Path) -> LabelFile:
         f"The file of your labels was damaged. Labels recovered from it: {count:,}. The latest ones may be missing, "
         f"so check them. The damaged file is kept at {aside}."
     )
-    LABELS.save(path, recovered := LabelFile(notice=notice, changes=changes))
+    LABELS.save(path, recovered := LabelHistory(notice=notice, changes=changes))
     return recovered
 
 
@@ -197,10 +197,10 @@ class LabelEdits:
             # A double click is one change, which one Undo takes back.
             file.changes = kept if kept and kept[-1] == change else [*kept, change]
 
-    def _to_undo(self, file: LabelFile) -> Change | None:
+    def _to_undo(self, file: LabelHistory) -> Change | None:
         return next((c for c in reversed(file.changes) if not c.undone and c.author in (self._author, "")), None)
 
-    def _to_redo(self, file: LabelFile) -> Change | None:
+    def _to_redo(self, file: LabelHistory) -> Change | None:
         return next((c for c in file.changes if c.undone and c.author in (self._author, "")), None)
 
     def _digests(self, ids: Iterable[str]) -> dict[str, str]:
@@ -237,7 +237,7 @@ class LabelEdits:
         return FileLock(f"{self._path}.lock")
 
     @contextmanager
-    def _editing(self) -> Iterator[LabelFile]:
+    def _editing(self) -> Iterator[LabelHistory]:
         with self._locked():
             file = read_labels(self._path)
             yield file

@@ -29,7 +29,7 @@ class SessionFile(msgspec.Struct):
 
 
 def _from_version_3(body: Json) -> Json:
-    """Up to version 3, some split folders count as levels."""
+    """Keep the `level` labellings of version 3, in which some split folders counted as levels."""
     state = body["state"]
     opened = [state.get("data", {"data": DEMO}), *state.get("recent", ())]
     data, *recent = (with_stored_levels(spec, state.get("work", {}).get(spec["data"])) for spec in opened)

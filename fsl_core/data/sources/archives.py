@@ -36,7 +36,7 @@ _MOST_PADDING = 2**24  # after the last file; tar pads to a whole record, which 
 
 
 def open_zip(place: Path, name_encoding: str | None) -> Source:
-    """A zip is read in place."""
+    """The files in a zip, which are read without unpacking it."""
     try:
         archive = zipfile.ZipFile(place)
     except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:

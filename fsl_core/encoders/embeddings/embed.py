@@ -42,7 +42,7 @@ class Part(msgspec.Struct, frozen=True):
 
     @property
     def columns(self) -> slice:
-        """For `vectors[:, part.columns]`."""
+        """The slice of a vector that this part takes up."""
         return slice(self.start, self.stop)
 
 
@@ -175,7 +175,7 @@ class Embeddings:
         assert self.has_patches
         return self._read(self.encoding.patches, rows)
 
-    def own_vectors(self, rows: np.ndarray) -> torch.Tensor:
+    def network_vectors(self, rows: np.ndarray) -> torch.Tensor:
         """These rows' vectors [row, dim] from the network itself, without layers or patches."""
         assert self.encoding
         return self._read(self.encoding.vectors, rows)

@@ -33,7 +33,7 @@ def examine(measured: Measurements, grouping: Grouping) -> Finding:
 
 
 def mutual_information(first: np.ndarray, second: np.ndarray) -> float:
-    """In bits, between two labellings given as codes [image]."""
+    """The mutual information in bits of two labellings, given as codes [image]."""
     # This runs 400 times for each grouping, and scikit-learn's mutual_info_score takes over ten times as long.
     joint = first * (second.max() + 1) + second
     bits = _entropy(first) + _entropy(second) - _entropy(joint)

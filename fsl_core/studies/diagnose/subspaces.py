@@ -30,7 +30,7 @@ class Pair:
 
 
 @dataclass(frozen=True, eq=False)
-class Subspaces:
+class PairSubspaces:
     """The distances [pair, pair] between the pairs' subspaces, and sentences on the pairs that have none."""
 
     pairs: list[Pair]
@@ -54,7 +54,7 @@ def least_images(dim: int) -> int:
     return dim + 3
 
 
-def fit_subspaces(sample: Sample, grouping: Grouping, dim: int) -> Subspaces | None:
+def fit_subspaces(sample: Sample, grouping: Grouping, dim: int) -> PairSubspaces | None:
     """Principal subspaces of the largest pairs. None with fewer than three, or where `dim` fills the whole space."""
     pairs = _pairs(sample, grouping)
     largest_first = sorted(pairs, key=lambda pair: -len(pair.rows))
@@ -73,7 +73,7 @@ def fit_subspaces(sample: Sample, grouping: Grouping, dim: int) -> Subspaces | N
         left_out.append(f"Left out, with fewer than {least_images(dim)} images: {_named(small)}.")
     if ungrouped := int((grouping.codes < 0).sum()):
         left_out.append(f"Left out, with no group: {ungrouped:,} of the images.")
-    return Subspaces(chosen, grassmann_distances(bases), left_out)
+    return PairSubspaces(chosen, grassmann_distances(bases), left_out)
 
 
 def examine(measured: Measurements, grouping: Grouping) -> Finding:
@@ -111,7 +111,7 @@ def _pairs(sample: Sample, grouping: Grouping) -> list[Pair]:
     return pairs
 
 
-def _mean_distances(subspaces: Subspaces) -> np.ndarray:
+def _mean_distances(subspaces: PairSubspaces) -> np.ndarray:
     """[group, 3]: from a group's subspaces to those of the same group, of the same class, and of neither.
 
     A group is the unit of evidence, and one that lacks any of the three kinds is left out.
