@@ -13,7 +13,7 @@ from fsl_core import embed, load_model, open_data
 from fsl_core.base.device import Compute
 from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.heat.heat_map import HeatSource, model_heat
+from fsl_core.classifier.heat.heat_map import Source, model_heat
 from fsl_core.encoders.embeddings import encoding
 from fsl_core.encoders.embeddings.embed import Embeddings, embedded_chunks
 from fsl_core.methods import registry
@@ -71,7 +71,7 @@ def check_every_query(run, method, source):
 @pytest.mark.parametrize("arch", ["conv4", "test_vit"])
 def test_the_gradient_finds_the_spot(spots, tmp_path, arch, ending):
     embeddings = embed(open_data(spots), random_encoder(tmp_path, arch, 128) + ending)
-    check_every_query(run_episode(embeddings, episode(), ["auto"]), "auto", HeatSource.GRADIENT)
+    check_every_query(run_episode(embeddings, episode(), ["auto"]), "auto", Source.GRADIENT)
 
 
 @pytest.mark.parametrize("arch", ["conv4", "test_vit"])
@@ -79,7 +79,7 @@ def test_it_is_found_in_bfloat16_too(spots, tmp_path, monkeypatch, arch):
     monkeypatch.setattr(encoding, "pick_compute", lambda _: Compute(torch.device("cpu"), torch.bfloat16))
     embeddings = embed(open_data(spots), random_encoder(tmp_path, arch, 64) + "+layers+patches", device="cpu")
     heat = query_heat(run_episode(embeddings, episode(), ["auto"]), "auto", 2)
-    assert (heat.source, hottest(heat.evidence)) == (HeatSource.GRADIENT, PLACES[4])
+    assert (heat.source, hottest(heat.evidence)) == (Source.GRADIENT, PLACES[4])
 
 
 def test_every_method_has_a_map(spots, tmp_path):
@@ -97,7 +97,7 @@ def test_tfh_is_followed_through_its_feature_maps(spots, trained):
     method = f"tfh:checkpoint={trained['tfh']}:m=1"
     run = run_episode(embed(open_data(spots), f"{trained['encoder']}+layers"), episode(), [method])
     heat = query_heat(run, method, 2)
-    assert (heat.source, heat.evidence.shape) == (HeatSource.GRADIENT, (3, 3))
+    assert (heat.source, heat.evidence.shape) == (Source.GRADIENT, (3, 3))
 
 
 def test_a_function_without_a_gradient_is_probed_by_covering(spots, tmp_path, monkeypatch):
@@ -108,13 +108,13 @@ def test_a_function_without_a_gradient_is_probed_by_covering(spots, tmp_path, mo
 
     registry.register_method("means", means)
     run = run_episode(embed(open_data(spots), random_encoder(tmp_path, "conv4", 96)), episode([5]), ["means"])
-    check_every_query(run, "means", HeatSource.OCCLUSION)
+    check_every_query(run, "means", Source.OCCLUSION)
 
 
 def test_a_transductive_method_is_probed_among_its_other_queries(spots, tmp_path):
     run = run_episode(embed(open_data(spots), random_encoder(tmp_path, "conv4", 96)), episode(), ["tim:steps=2"])
     heat = query_heat(run, "tim:steps=2", 3)
-    assert (heat.subject, heat.source, hottest(heat.evidence)) == ("red", HeatSource.OCCLUSION, PLACES[5])
+    assert (heat.subject, heat.source, hottest(heat.evidence)) == ("red", Source.OCCLUSION, PLACES[5])
 
 
 def test_the_map_follows_the_task_and_not_what_stands_out(tmp_path):

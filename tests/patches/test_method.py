@@ -4,7 +4,7 @@ from sklearn.linear_model import Ridge
 
 from fsl_core import UserError, load_model
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.heat.heat_map import HeatSource, model_heat
+from fsl_core.classifier.heat.heat_map import Source, model_heat
 from fsl_core.data.annotations.marks import marks
 from fsl_core.methods.patch_bank import PatchBank, marks_on_patches
 from fsl_core.specs.episode import Episode
@@ -59,7 +59,7 @@ def test_a_saved_model_answers_the_same_and_shows_the_defect(parts, rows, tmp_pa
     assert table["prediction"].tolist() == parts.dataset.labels["label"].tolist()
     row = rows["ink"][-1]
     heat, planted = model_heat(loaded, parts, row), marks(parts.dataset, np.array([row]), 8, 8)
-    assert (heat.source, heat.subject) == (HeatSource.PATCHES, "ink")
+    assert (heat.source, heat.subject) == (Source.PATCHES, "ink")
     assert np.abs(np.subtract(divmod(heat.evidence.argmax(), 8), divmod(planted.argmax(), 8))).max() <= 1
     with pytest.raises(UserError, match="needs images"):
         loaded.predict(vector_data(parts.vectors))

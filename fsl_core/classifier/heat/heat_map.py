@@ -25,7 +25,7 @@ _OPACITY = 0.75  # at the hottest place; the photo still shows through
 _PatchHeat = Callable[[Embeddings, int], Tensor | None]
 
 
-class HeatSource(Enum):
+class Source(Enum):
     """How a map was made, as its caption says it."""
 
     GRADIENT = "It follows the gradient of the winning margin back into the encoder."
@@ -40,12 +40,12 @@ class HeatMap:
     evidence: np.ndarray = field(repr=False)  # [height, width], over the whole image; positive speaks for `subject`
     subject: str
     """What the evidence is for: the predicted class."""
-    source: HeatSource
+    source: Source
 
     @property
     def caption(self) -> str:
-        """Sentences on what the colours mean, and how the map was made."""
-        if self.source is HeatSource.PATCHES:
+        """How to read it."""
+        if self.source is Source.PATCHES:
             return self.source.value
         if self.evidence.max() <= 0:
             return f"No one part of the image speaks for {self.subject}. {self.source.value}"
@@ -90,12 +90,12 @@ def decision_heat(decision: Decision, subject: str, patch_heat: _PatchHeat | Non
     try:
         image = dataset.images.image(decision.row, LONGER_SIDE)
         if (evidence := patch_heat(decision.queries, decision.row)) is not None:
-            return HeatMap(id_, image, (evidence - evidence.median()).cpu().numpy(), subject, HeatSource.PATCHES)
+            return HeatMap(id_, image, (evidence - evidence.median()).cpu().numpy(), subject, Source.PATCHES)
         with ExitStack() as turns:
             for encoding in decision.queries.encodings:
                 turns.enter_context(encoding.encoder.running(encoding.compute))
             if (evidence := gradient_evidence(decision)) is not None:
-                return HeatMap(id_, image, evidence.numpy(), subject, HeatSource.GRADIENT)
-            return HeatMap(id_, image, occlusion_evidence(decision).numpy(), subject, HeatSource.OCCLUSION)
+                return HeatMap(id_, image, evidence.numpy(), subject, Source.GRADIENT)
+            return HeatMap(id_, image, occlusion_evidence(decision).numpy(), subject, Source.OCCLUSION)
     except (BadImage, OSError) as error:
         raise UserError(f"{id_} can no longer be read ({error}). Open the data again.") from error
