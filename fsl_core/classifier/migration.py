@@ -17,6 +17,7 @@ from fsl_core.methods.featurizer import Columns, Featurizer
 from fsl_core.methods.views import Block, Kernel, Kind, View
 
 _POWER, _PULL, _LEAD, _BANDWIDTH, _INTERCEPT = 0.7, 0.45, 0.85, 2.0, 1e3
+_FSN_DIM = 8
 _POOLING = (0.01, 2.0, 0.5, 2.0)
 _AUTO = Hyperparameters((0.01, 0.03, 0.1, 0.3), 1.0, 0.0, 0.0, _BANDWIDTH, _INTERCEPT)
 _AUTO_VIEWS = ((Kind.POOLED, True, 0.0), (Kind.POOLED, False, 0.0), (Kind.RAW, False, -3.0))
@@ -42,6 +43,8 @@ def migrated_tensors(method: str, tensors: Mapping[str, Tensor]) -> dict[str, Te
         state["bank.log_scores"] = state.pop("log_scores" if method == "patches" else "usual.log_scores")
     if "prototypes" in state:
         state.setdefault("on_vectors", torch.tensor(False))
+    if method in ("fsn", "fsn-learned"):
+        state["dim"] = (stored_support(state).distinct.sum(-1).min() - 2).clamp(1, _FSN_DIM)
     if method == "auto":
         return state | _fitted_auto(state).saved_state()
     return _blend(state) if method == "blend" else state

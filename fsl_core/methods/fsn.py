@@ -5,7 +5,8 @@ membership m(S) = (1 / vol S) / Σ (1 / vol S′).
 """
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -48,6 +49,7 @@ class FuzzyComplexes(Fitted):
     crisp: bool
     """Whether the nearest simplex alone counts."""
     network: Membership | None
+    dims: Tensor  # [episode]
 
     def distances(self, queries: Queries) -> Tensor:
         centred = self.support.by_class.centred_products(queries)
@@ -61,7 +63,7 @@ class FuzzyComplexes(Fitted):
         return result.unflatten(0, (-1, self.support.ways)).mT
 
     def saved_state(self) -> dict[str, Tensor]:
-        return self.network.state_dict(prefix="method.") if self.network else {}
+        return {"dim": self.dims[0]} | (self.network.state_dict(prefix="method.") if self.network else {})
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,11 @@ class FSN(Method):
                     text = f"A seeded sample of {self.max_simplices:,} simplices stands in for a class's full set."
                     notes.add(info("simplices-sampled", text))
         crisp = self.combine == "min"
-        return FuzzyComplexes(support, tuple(complexes), crisp, self.network, notes=tuple(sorted(notes, key=str)))
+        notices = tuple(sorted(notes, key=str))
+        return FuzzyComplexes(support, tuple(complexes), crisp, self.network, dims[:, 0], notes=notices)
+
+    def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
+        return replace(self, dim=int(state["dim"]) if self.dim is None else self.dim).fit(support)
 
     def reduces_to_protonet(self, support: Support) -> bool:
         return support.has_one_point_a_class

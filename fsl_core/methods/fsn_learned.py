@@ -40,7 +40,8 @@ class LearnedFSN(FSN):
         return replace(self, network=network, loaded=checkpoint)
 
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
-        return replace(self, network=_network(with_prefix(state, "method."), support.rows.device)).fit(support)
+        network = _network(with_prefix(state, "method."), support.rows.device)
+        return FSN.restore(replace(self, network=network), support, state)
 
 
 def _network(weights: Mapping[str, Tensor], device: torch.device) -> Membership:

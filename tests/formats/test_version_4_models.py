@@ -8,7 +8,7 @@ import pytest
 
 from fsl_core import FewShotClassifier, load_model
 from fsl_core.classifier import model as model_module
-from fsl_core.methods import auto, blend, featurizer
+from fsl_core.methods import auto, blend, featurizer, fsn
 from fsl_core.methods.patch_bank import Pooling
 from fsl_core.methods.ridge import Ridge
 from fsl_core.methods.subspace import Subspace
@@ -22,7 +22,7 @@ V4 = Path(__file__).parent / "v4"
 ANSWERS = json.loads((V4 / "model-answers.json").read_text())
 EARLIER = [
     *("auto-unequal", "auto-lengths", "auto-layers", "blend-unlabelled", "blend-lengths", "blend-two-encoders"),
-    *("pass-fail-masks", "pass-fail-vectors", "patches-good", "ridge", "subspace"),
+    *("pass-fail-masks", "pass-fail-vectors", "patches-good", "ridge", "subspace", "fsn", "fsn-learned"),
 ]
 
 
@@ -42,13 +42,14 @@ def change_every_constant(monkeypatch):
     monkeypatch.setattr(featurizer, "POWER", 0.3)
     monkeypatch.setattr(featurizer, "_PULL", 0.9)
     monkeypatch.setattr(featurizer, "_PARTS_OF_KIND", dict.fromkeys(featurizer._PARTS_OF_KIND, ("pooled",)))
+    monkeypatch.setattr(fsn, "_PAPERS_DIM", 1)
     monkeypatch.setattr(Pooling.__new__, "__defaults__", (0.5, 0.1, 0.0, 9.0))
     monkeypatch.setattr(Ridge.__init__, "__defaults__", (30.0,))
     monkeypatch.setattr(Subspace.__init__, "__defaults__", (1,))
     model_module._migrated.cache_clear()
 
 
-@pytest.mark.parametrize("method", ["auto", "blend", "ridge", "subspace"])
+@pytest.mark.parametrize("method", ["auto", "blend", "ridge", "subspace", "fsn"])
 def test_those_changes_do_change_a_new_fit(method, monkeypatch):
     vectors, labels = blobs(each=6)
     before = FewShotClassifier(method).fit(vectors, labels).distances(vectors + 1)
