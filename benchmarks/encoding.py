@@ -100,7 +100,7 @@ def large_photos() -> Rows:
 def precision() -> Rows:
     dataset = open_data(real("fruits-stem.zip"))
     for name in ("resnet18", "resnet50"):
-        run = partial(compare, dataset, label="stem", encoders=name, episodes=2000)
+        run = partial(compare, dataset, label="stem", encoders=name, episodes=2000, group="none")
         with mock.patch.dict(os.environ, FEWSHOT_PRECISION="float32"):
             exact = run().results
         gap = max(abs(a.accuracy - b.accuracy) for a, b in zip(exact, run().results, strict=True))

@@ -35,7 +35,9 @@ def tasks() -> Iterator[tuple[str, Dataset, str]]:
 def against_protonet(encoders: Sequence[str] = ("resnet18", "resnet50", "dinov2-small")) -> Rows:
     for title, dataset, label in tasks():
         for encoder in encoders:
-            found = compare(dataset, label=label, encoders=encoder, methods="protonet,tfh", shots=1, episodes=1000)
+            found = compare(
+                dataset, label=label, encoders=encoder, methods="protonet,tfh", shots=1, episodes=1000, group="none"
+            )
             (protonet, tfh), (gain,) = found.results, found.differences
             low, high = gain.ci_episodes
             yield (

@@ -55,7 +55,7 @@ def episodes() -> Rows:
     yield race(
         "The same through `compare`, with both intervals",
         theirs,
-        partial(compare, dataset, methods="protonet", episodes=10_000),
+        partial(compare, dataset, methods="protonet", episodes=10_000, group="none"),
     )
 
 

@@ -95,7 +95,7 @@ def _rows(dataset: Dataset, label: str, encoder: str) -> Rows:
     names = ["protonet", "simpleshot:centre=support", *rivals, "alpha-tim"]
     for dirichlet in (False, True):
         asked = {"label": label, "shots": _SHOTS, "queries": 10, "episodes": _EPISODES, "dirichlet": dirichlet}
-        for result in compare(dataset, methods=names, encoders=encoder, **asked).results:
+        for result in compare(dataset, methods=names, encoders=encoder, group="none", **asked).results:
             shipped = agreement = ""
             if rival := rivals.get(result.method):
                 vectors = _vectors(pool, result.episodes)

@@ -17,7 +17,7 @@ def accuracies(comparison):
 @pytest.mark.parametrize("encoder", ["resnet18", pytest.param("resnet50", marks=pytest.mark.slow)])
 def test_fruits_stem(real, pretrained, encoder):
     pretrained(encoder)
-    settings = {"label": "stem", "ways": 2, "shots": 10, "episodes": 2000, "encoders": encoder}
+    settings = {"label": "stem", "ways": 2, "shots": 10, "episodes": 2000, "encoders": encoder, "group": "none"}
     *found, auto = accuracies(compare(open_data(real / "fruits-stem.zip"), methods=[*GEOMETRIC, "auto"], **settings))
     assert found == pytest.approx(FRUITS[encoder], abs=1.5)
     assert auto >= found[4] + (5 if encoder == "resnet18" else 0)
@@ -41,7 +41,9 @@ def test_unseen_fruit(real, pretrained):
 )
 def test_the_diagnostics_of_fruits_stem(real, pretrained, encoder, inside, centred, margins, dimensions, grassmann):
     pretrained(encoder)
-    diagnosis = diagnose(open_data(real / "fruits-stem.zip"), label="stem", against="fruit", encoder=encoder)
+    diagnosis = diagnose(
+        open_data(real / "fruits-stem.zip"), label="stem", against="fruit", encoder=encoder, group="none"
+    )
     independence, missing, local, bias, dimension, subspaces, *_ = diagnosis.diagnostics.values()
     assert [f.verdict for f in (independence, bias, dimension, subspaces, missing, local)] == ["supported"] * 4 + [
         "refuted"
@@ -62,7 +64,7 @@ def test_the_shipped_hallucinator_helps_at_one_shot(real, pretrained):
     pretrained("resnet18")
     dataset = open_data(real / "cifar-fs.zip", where={"split": "test"})
     protonet, tfh = accuracies(
-        compare(dataset.take(np.arange(0, 2000, 6)), shots=1, queries=10, methods="protonet,tfh")
+        compare(dataset.take(np.arange(0, 2000, 6)), shots=1, queries=10, methods="protonet,tfh", group="none")
     )
     assert tfh >= protonet + 2.5
 
@@ -73,7 +75,7 @@ def test_cifar_fs(real, pretrained):
     dataset = open_data(real / "cifar-fs.zip", where={"split": "test"})
     for shots, reference, gain in ((1, 68.7, 2.5), (5, 87.2, -0.3), (10, 90.0, -0.3)):
         protonet, tfh, *others, auto = accuracies(
-            compare(dataset, shots=shots, episodes=1000, methods="protonet,tfh,subspace,simplex,fsn,auto")
+            compare(dataset, shots=shots, episodes=1000, methods="protonet,tfh,subspace,simplex,fsn,auto", group="none")
         )
         assert protonet == pytest.approx(reference, abs=1.5)
         assert tfh >= protonet + gain
@@ -87,7 +89,7 @@ def test_the_demo_shows_the_real_effect(pretrained, lasting_home, monkeypatch):
     assert (len(demo), list(demo.labels), "synthetic" in demo.layout) == (600, ["stem", "fruit"], True)
     fruit = demo.labels["fruit"]
     assert (fruit[neighbours(embed(demo).tensor(), 10)[1].cpu()] == fruit[:, None]).mean() > 0.9
-    protonet, fsn = accuracies(compare(demo, methods="protonet,fsn"))
+    protonet, fsn = accuracies(compare(demo, methods="protonet,fsn", group="none"))
     assert protonet < min(fsn - 3, 80)
 
 

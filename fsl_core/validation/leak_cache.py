@@ -35,6 +35,8 @@ def cached_leak(
 def _key(embeddings: Embeddings, *arguments: object) -> str:
     dataset = embeddings.dataset
     code = version("fewshot-explorer"), [file_digest(path) for path in sorted(_DETECTORS.glob("*.py"))]
-    vectors = hashlib.sha256(np.ascontiguousarray(embeddings.vectors).data).hexdigest()
+    vectors = None  # stored ones are in the items' identity
+    if dataset.has_images:
+        vectors = hashlib.sha256(np.ascontiguousarray(embeddings.vectors).data).hexdigest()
     labels = list(dataset.labels), dataset.labels_identity, dict(dataset.origins), dataset.group
     return fingerprint(code, dataset.items.identity, vectors, labels, arguments)
