@@ -47,6 +47,38 @@ def test_a_fixed_backdrop_is_not_one_object(tmp_path, count):
     assert scenes_in(tmp_path / "data", pictures).groups == ()
 
 
+def test_unlabelled_frames_of_a_backdrop_join_no_classes(tmp_path):
+    pictures = {}
+    for seed in range(48):
+        values = scene(98 + seed // 24)  # by day and by night
+        if seed % 4 < 3:
+            values[30:66, 30:66] = scene(seed)[:36, :36]
+        pictures[f"{'abcd'[seed % 4]}/{seed}.png"] = picture(values + np.random.default_rng(seed).normal(0, 0.02))
+    data = open_data(save(tmp_path / "data", pictures))
+    data = data.relabel({"label": {id_: "" for id_ in data.ids if id_[0] == "d"}})
+    groups = check_leak(embed(data, "pixels"), "label", ignore=ONLY_SCENES).groups
+    assert max(sum(id_[0] != "d" for id_ in ids) for ids in groups) <= 1
+
+
+@pytest.mark.parametrize("shots", [(30, 30), (60, 1)])
+@pytest.mark.parametrize("change", ["noise", "light", "shift"])
+def test_a_burst_that_is_most_of_its_class_is_found(tmp_path, shots, change):
+    generator = np.random.default_rng(0)
+    owner = np.arange(12).repeat([*shots, *[1] * 10])
+    names = [
+        f"{'ab'[seed % 2]}/{number}.png" for seed, number in zip(owner, generator.permutation(len(owner)), strict=True)
+    ]
+    pictures = {}
+    for name, seed in zip(names, owner, strict=True):
+        values = scene(seed) + generator.normal(0, 0.02, (96, 96))
+        values *= generator.uniform(0.5, 1.1) if change == "light" else 1
+        pictures[name] = picture(np.roll(values, generator.integers(-5, 6, 2) * (change == "shift"), (0, 1)))
+    data = open_data(save(tmp_path / "data", pictures))
+    leak = check_leak(embed(data, "pixels"), "label")
+    assert leak.found
+    assert (together(leak.codes(data)[data.rows(names)]) == together(owner)).all()
+
+
 @pytest.mark.parametrize("filled", [False, True])
 def test_drawings_and_silhouettes_of_one_shape_are_not_one_object(tmp_path, filled):
     generator, pictures = np.random.default_rng(0), {}
@@ -86,6 +118,10 @@ def test_bursts_in_exif_count_where_the_vectors_agree(tmp_path):
     leak = check_leak(embeddings, "label")
     assert [evidence.kind for evidence in leak.evidence] == ["times"]
     assert (together(leak.codes(embeddings.dataset)) == together(owner)).all()
+
+
+def test_styles_and_sources_are_not_objects(real):
+    assert not check_leak(embed(open_data(real / "pacs-sample.zip"), "pixels"), "label").found
 
 
 def test_the_tiles_are_found_without_their_table(real):

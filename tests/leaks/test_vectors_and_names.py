@@ -1,5 +1,7 @@
 """Evidence that needs no pixels, and the verdict."""
 
+from dataclasses import replace
+
 import msgspec
 import numpy as np
 import pytest
@@ -144,6 +146,66 @@ def test_a_chain_of_unsure_links_does_not_swallow_a_class():
         groups = Groups(np.arange(60), np.zeros(60, dtype=int))
         groups.join(search.Links(chain, "", sure))
         assert np.bincount(groups.codes()).max() == largest
+
+
+def test_an_unlabelled_item_does_not_bridge_two_classes():
+    classes, chain = np.array([0, -1, 1]), np.array([[0, 1], [1, 2]])
+    for across, count in ((False, 2), (True, 1)):
+        groups = Groups(np.arange(3), classes)
+        groups.join(search.Links(chain, "", sure=True, across=across))
+        assert len(set(groups.codes())) == count
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_burst_that_is_most_of_its_class_is_a_leak(seed):
+    generator = np.random.default_rng(seed)
+    owner = np.arange(24).repeat([60, 1, 1, 1, 1, 2, 2, 5] * 3)
+    vectors = generator.normal(size=(24, 64))[owner] + generator.normal(0, 0.3, (len(owner), 64))
+    embeddings = stored(vectors, label=owner // 8)
+    leak = check_leak(embeddings, "label")
+    assert leak.found
+    assert (together(leak.codes(embeddings.dataset)) == together(owner)).all()
+
+
+def test_a_tight_class_with_wrong_labels_and_an_outlier_is_no_burst():
+    generator = np.random.default_rng(0)
+    classes = np.arange(5).repeat(40)
+    vectors = 10 * generator.normal(size=(5, 64))[classes] + generator.normal(size=(200, 64))
+    vectors[0] *= 50
+    classes[[40, 80, 120, 160]] = 0
+    assert check_leak(stored(vectors, label=classes), "label").groups == ()
+
+
+@pytest.mark.parametrize(
+    "name", ["{kind}/cell_{row}.png", "{kind}/{word}/{noise}.png", "{word}/{kind}/{source}_{noise}"]
+)
+def test_different_objects_from_one_source_are_not_repeats(name):
+    generator = np.random.default_rng(0)
+    source, classes = np.arange(120) // 10 % 6, np.arange(120) // 60
+    vectors = generator.normal(size=(6, 64))[source] + generator.normal(size=(120, 64))
+    vectors[:, 0] += 4 * classes
+    ids = [
+        name.format(kind=classes[row], row=row, source=source[row], word="w" * (source[row] + 1), noise=noise)
+        for row, noise in enumerate(generator.permutation(120))
+    ]
+    assert check_leak(stored(vectors, ids, label=classes), "label").groups == ()
+
+
+def test_the_name_before_rf_is_the_photo():
+    vectors, classes, _ = objects(count=36, shots=1)
+    photo = np.arange(36) // 6  # each class has its own photo of this name
+    ids = [f"{'train' if row % 3 else 'valid'}/{classes[row]}/{photo[row]}_jpg.rf.{row:032x}.jpg" for row in range(36)]
+    embeddings = stored(vectors, ids, label=classes)
+    found = check_leak(embeddings, "label").codes(embeddings.dataset)
+    assert (together(found) == together(2 * photo + classes)).all()
+
+
+@pytest.mark.parametrize("group", [None, "image"])
+def test_an_automatic_group_leaves_the_other_evidence_on(group):
+    embeddings = stored(VECTORS, label=CLASSES, image=2 * OWNER + (SHOT < 2), patient=OWNER)
+    embeddings = replace(embeddings, dataset=replace(embeddings.dataset, group="image"))
+    leak = check_leak(embeddings, "label", group=group)
+    assert (together(leak.codes(embeddings.dataset)) == together(OWNER)).all()
 
 
 def test_past_the_limit_a_sample_is_searched_and_a_column_covers_all(monkeypatch):

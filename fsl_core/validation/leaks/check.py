@@ -57,12 +57,13 @@ def check_leak(
     if not given.search or not names:
         return Leak(group=given.column, groups=ids_by_group(dataset.ids, given.codes))
 
-    search = Search(embeddings, label, seed, progress)
+    search = Search(embeddings, label, given.codes, seed, progress)
     groups, evidence, one_scene = Groups(given.codes, classes), [], False
+    is_named = given.column not in (None, dataset.default_group(label))
     for done, (kind, find) in enumerate(_DETECTORS.items()):
         progress("Comparing shots", done, len(_DETECTORS))
         # Where the user has said what an object is, no other column or folder overrules that.
-        overruled = given.column is not None and kind in ("columns", "folders")
+        overruled = is_named and kind in ("columns", "folders")
         if kind not in ignore and not overruled and (links := find(search)):
             # With no other class to show what the backdrop is, like parts in one fixture all match.
             if kind == "scenes" and len(names) == 1 and _joins_most(dataset, links):
@@ -79,10 +80,12 @@ def check_leak(
     single = _single_classes(classes, codes)
     effect = _effect(search, given.codes, codes, single, seed)
     newly_single = np.setdiff1d(single, _single_classes(classes, given.codes))
+    # A classifier may get the few objects of such a class right by luck, and the effect would then be hidden.
+    newly_swallowed = _swallowed_classes(classes, codes) - _swallowed_classes(classes, given.codes)
     leak = replace(
         effect,
-        also_by=() if given.column or "columns" in ignore else columns.wider_groupings(search, codes),
-        found=effect.found or len(newly_single) >= _MOSTLY_SINGLE * len(names),
+        also_by=() if is_named or "columns" in ignore else columns.wider_groupings(search, codes),
+        found=effect.found or bool(newly_swallowed) or len(newly_single) >= _MOSTLY_SINGLE * len(names),
         evidence=tuple(evidence),
         group=given.column,
         single_classes=tuple(names[code] for code in single),
@@ -92,29 +95,38 @@ def check_leak(
     return replace(leak, sentence=describe(leak, int((classes >= 0).sum()), one_scene))
 
 
+def _most_in_a_chain(classes: np.ndarray) -> np.ndarray:
+    """The most items [class] of each of the `classes` [item] that unsure links may put into one group."""
+    return np.maximum(np.bincount(classes[classes >= 0]) / 2, _SMALL)
+
+
 class Groups:
     """Disjoint sets of the items, whose `classes` [item] are -1 where unlabelled. They start as `given` [item].
 
-    No chain of unsure links may swallow a class.
+    No chain of unsure links may swallow a class, or run from one class to another.
     """
 
     def __init__(self, given: np.ndarray, classes: np.ndarray) -> None:
         self._given = given.tolist()
         self._sets = DisjointSet(self._given)
-        self._most = np.maximum(np.bincount(classes[classes >= 0]) / 2, _SMALL)  # [class]
+        self._most = _most_in_a_chain(classes)
         self._counts: dict[int, Counter[int]] = {group: Counter() for group in self._given}
         for group, code in zip(self._given, classes.tolist(), strict=True):
             self._counts[group][code] += 1
 
     def join(self, links: Links) -> np.ndarray:
-        """Follow the links, but no unsure one that would put most of a class into a group. Returns those that hold."""
+        """Follow the links, as far as they may swallow a class or join classes. Returns those that hold."""
         holds = np.ones(len(links.pairs), dtype=bool)
-        for link, (pair, sure) in enumerate(zip(links.pairs, np.broadcast_to(links.sure, holds.shape), strict=True)):
+        sure, across = np.broadcast_to(links.sure, holds.shape), np.broadcast_to(links.across, holds.shape)
+        for link, pair in enumerate(links.pairs):
             first, second = (self._sets[self._given[row]] for row in pair)
             if first == second:
                 continue
             counts = self._counts[first] + self._counts[second]
-            holds[link] = sure or all(count <= self._most[code] for code, count in counts.items() if code >= 0)
+            swallows = any(count > self._most[code] for code, count in counts.items() if code >= 0)
+            mine, theirs = self._counts[first].keys() - {-1}, self._counts[second].keys() - {-1}
+            are_rivals = bool(mine and theirs) and mine.isdisjoint(theirs)
+            holds[link] = (sure[link] or not swallows) and (across[link] or not are_rivals)
             if holds[link]:
                 self._sets.merge(first, second)
                 self._counts[self._sets[first]] = counts
@@ -168,6 +180,12 @@ def _single_classes(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
     labelled = classes >= 0
     class_of_each_group = np.unique(np.column_stack([classes, codes])[labelled], axis=0)[:, 0]
     return np.flatnonzero((np.bincount(class_of_each_group) == 1) & (np.bincount(classes[labelled]) > 1))
+
+
+def _swallowed_classes(classes: np.ndarray, codes: np.ndarray) -> set[int]:
+    """The classes of which one large group holds most."""
+    cells, sizes = np.unique(np.column_stack([classes, codes])[classes >= 0], axis=0, return_counts=True)
+    return set(cells[sizes > _most_in_a_chain(classes)[cells[:, 0]], 0].tolist())
 
 
 def _evidence(dataset: Dataset, kind: str, links: Links, pairs: np.ndarray) -> Evidence:

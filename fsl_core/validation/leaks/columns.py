@@ -25,7 +25,8 @@ def find(search: Search) -> Links | None:
     if not found:
         return None
     column = min(found, key=lambda column: found[column].count)
-    return Links(links_within(found[column].codes), f"share a value of '{column}'", sure=True, column=column)
+    reason = f"share a value of '{column}'"
+    return Links(links_within(found[column].codes), reason, sure=True, across=True, column=column)
 
 
 def wider_groupings(search: Search, codes: np.ndarray) -> tuple[str, ...]:

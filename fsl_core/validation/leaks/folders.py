@@ -9,6 +9,7 @@ from fsl_core.validation.leaks.partitions import Partition
 from fsl_core.validation.leaks.search import Links, Search, links_within
 
 _DEEPEST = 3  # levels of folders, or numbers in a name, that are tried
+_LEAST_IN_FOLDER = 3  # parts, on average
 _NUMBERED = re.compile(r"\d+(?=[_ .-])")
 
 
@@ -26,14 +27,20 @@ def find(search: Search) -> Links | None:
         parts = Partition(search, pd.Series([value or None for value in values]).factorize()[0])
         if not parts.divides_classes or _is_labelling(search, parts):
             continue
-        if parts.matches(search.repeats) or (
-            parts.is_nested and parts.looks_alike and not parts.splits(search.repeats)
-        ):
+        are_alike = parts.is_nested and parts.looks_alike and not parts.splits(search.repeats)
+        if parts.matches(search.repeats) or (are_alike and (_are_serial(values) or parts.holds_repeats)):
             found.append((parts, reason))
     if not found:
         return None
     parts, reason = min(found, key=lambda each: each[0].count)
-    return Links(links_within(parts.codes), f"{reason}, and look alike", sure=True)
+    return Links(links_within(parts.codes), f"{reason}, and look alike", sure=True, across=True)
+
+
+def _are_serial(paths: list[str]) -> bool:
+    """Whether the parts are numbered, and several to a folder. Others may be kinds, such as styles or breeds."""
+    places = [path.rpartition("/") for path in set(paths) - {""}]
+    are_numbered = all(re.search(r"\d", name) for _, _, name in places)
+    return are_numbered and len(places) >= _LEAST_IN_FOLDER * len({folder for folder, _, _ in places})
 
 
 def _beginning(name: str, level: int) -> str:

@@ -37,13 +37,23 @@ class Partition:
         """Whether nearly every part lies in one class."""
         return self.count >= _MOST * self._cells
 
-    @cached_property
+    @property
     def looks_alike(self) -> bool:
         """Whether classmates in one part are clearly more alike than other classmates."""
+        return are_alike(self._search.remoteness[tuple(self._pairs.T)], typically=0.35)
+
+    @property
+    def holds_repeats(self) -> bool:
+        """Whether classmates in one part are as near as shots of one object, and not only as those of one kind."""
+        return self._search.are_repeats(self._pairs)
+
+    @cached_property
+    def _pairs(self) -> np.ndarray:
+        """Random pairs [pair, 2] of the sample's classmates that share a part."""
         order = np.lexsort((np.random.default_rng(0).random(len(self._items)), self._parts, self._classes))
         together = (np.diff(self._parts[order]) == 0) & (np.diff(self._classes[order]) == 0)
         items = self._items[order]
-        return are_alike(self._search.remoteness[items[:-1], items[1:]][together], typically=0.35)
+        return np.column_stack([items[:-1], items[1:]])[together]
 
     def splits(self, repeats: np.ndarray) -> bool:
         """Whether many sets of `repeats` [item of the whole dataset] lie in several parts, as under camera or light."""

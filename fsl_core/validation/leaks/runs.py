@@ -23,6 +23,7 @@ def runs_in(search: Search, positions: np.ndarray, series: Sequence[Hashable]) -
     order = order[(search.classes[order] >= 0) & np.isfinite(positions[order])]
     steps = np.column_stack([order[:-1], order[1:]])
     steps = steps[keys[steps[:, 0]] == keys[steps[:, 1]]]
+    steps = steps[search.given[steps[:, 0]] != search.given[steps[:, 1]]]  # known groups would bear out any order
     gaps = positions[steps[:, 1]] - positions[steps[:, 0]]
     remoteness = search.remoteness[steps[:, 0], steps[:, 1]]
     if not gaps.any():
@@ -42,6 +43,8 @@ def runs_in(search: Search, positions: np.ndarray, series: Sequence[Hashable]) -
         usual_gaps = pd.Series(gaps).groupby(keys[steps[:, 0]]).transform("median").to_numpy()
         is_alike = remoteness <= np.maximum(_ALIKE, _NEAREST / classmates)
         linked = is_alike & (gaps <= _PAUSE * np.maximum(usual_gaps, 1))
+    if not search.are_repeats(steps[linked]):
+        return steps[:0]
     return steps[linked][np.argsort(remoteness[linked], kind="stable")]
 
 

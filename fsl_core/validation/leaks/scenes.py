@@ -32,20 +32,25 @@ def find(search: Search) -> Links | None:
     """Align each image with its likeliest repeats, and link those that match far better than chance."""
     if search.miniatures is None:
         return None
-    patterns, is_outline = _patterns(search.miniatures.greys)
+    patterns, is_outline = _patterns(search.miniatures.greys, search.repeats[search.rows])
     pairs = _candidates(search, patterns)
     scores = _best_correlations(patterns, pairs)
     rivals = search.rivals[pairs[:, 0], pairs[:, 1]].numpy()
 
     backdrop = _second_highest(pairs[rivals], scores[rivals], len(patterns))
+    usual = np.median(backdrop[search.classes >= 0])
+    backdrop = np.maximum(backdrop, usual)  # also for the unlabelled, which have no rivals
     # Tiny pictures, such as digits, hold so little detail that even those of different classes match.
-    if rivals.any() and np.median(backdrop[search.classes >= 0]) > _CHANCE:
+    if usual > _CHANCE:
         is_outline = is_outline | _are_coarse(search.miniatures.greys)
     bar = np.maximum(np.where(is_outline, _OUTLINES_MATCH, _MATCH), backdrop + _ABOVE_RIVALS)  # [item]
-    matched = np.flatnonzero((scores >= bar[pairs].max(1)) & (~rivals | (scores >= _OUTLINES_MATCH)))
+    # Where other classes match too, the detail is largely a shared shape or backdrop, so the vectors must agree.
+    is_nearer = search.distances.numpy()[pairs[:, 0], pairs[:, 1]] < search.to_rival[pairs].min(1)
+    is_credible = ~rivals & (is_nearer | (backdrop[pairs].max(1) <= _CHANCE))
+    matched = np.flatnonzero((scores >= bar[pairs].max(1)) & (is_credible | (scores >= _OUTLINES_MATCH)))
     matched = matched[np.argsort(-scores[matched], kind="stable")]
     reason = "show the same scene, under other lighting or slightly moved"
-    return Links(search.rows[pairs[matched]], reason, scores[matched] >= _SURE)
+    return Links(search.rows[pairs[matched]], reason, scores[matched] >= _SURE, rivals[matched])
 
 
 def _blurred(pictures: Tensor, sigma: float) -> Tensor:
@@ -67,8 +72,11 @@ def _are_coarse(greys: np.ndarray) -> np.ndarray:
     return (finest < _COARSE * next_finest).numpy()
 
 
-def _patterns(greys: np.ndarray) -> tuple[Tensor, np.ndarray]:
-    """Each picture's detail [item, _SIZE, _SIZE] at unit norm, and whether [item] it is no more than outlines."""
+def _patterns(greys: np.ndarray, repeats: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    """Each picture's detail [item, _SIZE, _SIZE] at unit norm, and whether [item] it is no more than outlines.
+
+    Each set of `repeats` [item] counts once towards the backdrop, or a long burst would be taken for it.
+    """
     grey = torch.from_numpy(greys.astype(np.float32))
     light = _light(grey)
     detail = _blurred(light, 1) - _blurred(light, 2)
@@ -86,8 +94,9 @@ def _patterns(greys: np.ndarray) -> tuple[Tensor, np.ndarray]:
     # Straight lines across the whole picture are borders, horizons and stripes, which many scenes share.
     detail = detail - detail.mean(1, keepdim=True)
     detail = detail - detail.mean(2, keepdim=True)
-    if len(detail) >= 20:  # with fewer, the median would hold much of each scene
-        detail = detail - detail.median(0).values  # a fixed backdrop, or a caption on every picture
+    distinct = np.unique(repeats, return_index=True)[1]
+    if len(distinct) >= 20:  # with fewer, the median would hold much of each scene
+        detail = detail - detail[distinct].median(0).values  # a fixed backdrop, or a caption on every picture
     detail = detail * weights
     norms = detail.norm(dim=(1, 2), keepdim=True).clamp_min(1)  # a blank picture stays near zero, and matches nothing
     return detail / norms, is_outline.numpy()

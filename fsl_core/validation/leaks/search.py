@@ -25,6 +25,9 @@ MOST_SEARCHED = 4000  # labelled items: each table of their pairs takes 64 MB
 _WITH_UNLABELLED = 600  # items in all. Unlabelled frames join the labelled ones of a clip, but are not worth a wait
 _TYPICALLY = 0.3  # mean remoteness. Runs of two shots give about 0.25; photos of one source or sub-kind, over 0.4
 _STANDARD_ERRORS = 3.5  # since a dozen orders and divisions are tried
+_CONFIRMED = 0.15  # of some pairs. Clips, bursts and relit tiles give 0.2 to 0.9, and images of one source under 0.03
+_OF_RIVAL = 0.8  # of the distance to the nearest item of another class. Repeats give 0.4 to 0.7, and one source 1
+_OF_CLASSMATE = 0.7  # of the median distance to a classmate. Repeats give 0.25 to 0.6
 SIDE = 64
 _RECORD = np.dtype([("grey", np.uint8, (SIDE, SIDE)), ("time", np.float64)])
 _SHARD = 256  # images: a megabyte, and a step of the progress bar
@@ -39,6 +42,8 @@ class Links:
     """It completes "120 images in 20 sets ..."."""
     sure: np.ndarray | bool = False  # [link]
     """Whether a link may put most of a class into one group."""
+    across: np.ndarray | bool = False  # [link]
+    """Whether a link may join groups that have no class in common."""
     column: str | None = None
 
 
@@ -53,14 +58,15 @@ class Miniatures:
 class Search:
     """A sample of the dataset `whole`, in the order of its names. `rows` [item] are the sample's places in it."""
 
-    def __init__(self, embeddings: Embeddings, label: str, seed: int, progress: Progress) -> None:
+    def __init__(self, embeddings: Embeddings, label: str, given: np.ndarray, seed: int, progress: Progress) -> None:
         self.whole = embeddings.dataset
         self.label = label
         self.rows = _sample(self.whole, label, np.random.default_rng(seed))
         self.embeddings = embeddings.take(self.rows)
         self.dataset = self.embeddings.dataset
         self.classes = self.whole.codes(label)[1][self.rows]  # [item], -1 where unlabelled
-        self.repeats = np.arange(len(self.whole))
+        self.given = given[self.rows]  # [item]: the groups that are known without a search
+        self.repeats = given
         """The set [item of the whole] that pictures and runs have put each item in. The caller keeps it up to date."""
         self._progress = progress
 
@@ -87,6 +93,35 @@ class Search:
         """[item, item]: whether both are labelled, and differently."""
         classes = torch.from_numpy(self.classes)
         return (classes[:, None] != classes) & (classes[:, None] >= 0) & (classes >= 0)
+
+    @cached_property
+    def to_rival(self) -> np.ndarray:
+        """The distance [item] to the nearest item of another class: the median if unlabelled, infinite if none."""
+        nearest = self.distances.masked_fill(~self.rivals, torch.inf).amin(1).numpy()
+        return np.where(self.classes >= 0, nearest, np.median(nearest[self.classes >= 0]))
+
+    def are_repeats(self, pairs: np.ndarray) -> bool:
+        """Whether these alike pairs [pair, 2] of classmates show one object each, and not just one source or style.
+
+        Either other evidence has joined many of them, or they are far nearer than classmates and rivals are.
+        """
+        pairs = pairs[self.given[pairs[:, 0]] != self.given[pairs[:, 1]]]
+        if not len(pairs):
+            return False
+        sets = self.repeats[self.rows][pairs]
+        if (sets[:, 0] == sets[:, 1]).sum() >= max(_CONFIRMED * len(pairs), 2):
+            return True
+        limits = np.minimum(_OF_RIVAL * self.to_rival, _OF_CLASSMATE * self._to_classmate)
+        apart = self.distances.numpy()[pairs[:, 0], pairs[:, 1]]
+        return bool((apart <= limits[pairs].mean(1)).mean() >= 0.5)
+
+    @cached_property
+    def _to_classmate(self) -> np.ndarray:
+        """The median distance [item] to a classmate."""
+        medians = np.full(len(self.rows), np.inf)
+        for rows in rows_by_class(self.classes, self.classes.max() + 1):
+            medians[rows] = np.median(self.distances[rows][:, rows].numpy(), 1)
+        return medians
 
     @cached_property
     def remoteness(self) -> np.ndarray:
