@@ -21,6 +21,7 @@ from benchmarks import (
     methods,
     scale,
     transductive,
+    unknown,
 )
 from fsl_core.base.device import describe_device, pick_compute
 from fsl_core.base.settings import Settings
@@ -42,6 +43,7 @@ ROWS = {
     "gains": assessing.gains,
     "larger": assessing.larger_encoders,
     "defects": defects.defects,
+    "unknown": unknown.unknown,
     "assess": assessing.speed,
     "onnx": deployment.agreement,
     "umap": maps.umap,
@@ -57,8 +59,8 @@ ROWS = {
     "suggestions": labelling.suggestions,
 }
 
-if unknown := set(sys.argv[1:]) - set(ROWS):
-    sys.exit(f"Unknown rows {sorted(unknown)}. Choose from: {', '.join(ROWS)}.")
+if strange := set(sys.argv[1:]) - set(ROWS):
+    sys.exit(f"Unknown rows {sorted(strange)}. Choose from: {', '.join(ROWS)}.")
 device, dtype = pick_compute(Settings.from_environment())
 print(f"{platform.machine()}, {describe_device(device)}, {dtype}, torch {torch.__version__}\n")
 print("| Work | Baseline | Ours | Result |\n|---|---|---|---|")

@@ -1,4 +1,4 @@
-"""Score how unlike the known images a new one is: unlike those of the normal class, or of every class."""
+"""Score how unlike the images of the normal class a new one is."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from torch import Tensor
 
 from fsl_core.base.errors import UserError
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.geometry.neighbours import nearest, neighbours
-from fsl_core.methods.episodes import Pool, Support
+from fsl_core.geometry.neighbours import nearest
+from fsl_core.methods.episodes import Pool
 from fsl_core.methods.patch_bank import PatchBank, marks_on_patches
 
 
@@ -79,22 +79,3 @@ def restore_normality(state: Mapping[str, Tensor]) -> NormalityModel | None:
     if not state:
         return None
     return NormalVectors(state["vectors"]) if "vectors" in state else NormalPatches.restore(state)
-
-
-def class_reach(support: Support) -> tuple[float, ...] | None:
-    """How far each class's most isolated image is from its nearest neighbour. A class of one gets the largest."""
-    reach = [float(neighbours(vectors, 1)[0].max()) if len(vectors) > 1 else None for vectors in _classes(support)]
-    known = [distance for distance in reach if distance is not None]
-    return tuple(max(known) if distance is None else distance for distance in reach) if known else None
-
-
-def out_of_reach(queries: Tensor, support: Support, reach: tuple[float, ...] | None) -> np.ndarray:
-    """Whether each of `queries` [query, dim] is farther from every class than its `class_reach`."""
-    if reach is None:
-        raise UserError("Telling unknown images needs a class with two support images. Add some, and fit again.")
-    gaps = torch.cat([nearest(queries, vectors, 1)[0] for vectors in _classes(support)], 1)  # [query, way]
-    return np.all(gaps.cpu().numpy() > np.array(reach), axis=1)
-
-
-def _classes(support: Support) -> list[Tensor]:
-    return [support.pool.vectors[rows[rows >= 0]] for rows in support.rows[0]]

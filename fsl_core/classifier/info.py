@@ -41,7 +41,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
     encoder: ModelEncoder
     calibration: Calibration
     reach: tuple[float, ...] | None
-    """For each class, the farthest that one of its support images is from its nearest neighbour in the class."""
+    """For each class, how far a member may be from its nearest support image."""
     reading: PixelReading
     """How its images were read, and new ones will be."""
     further_encoders: tuple[ModelEncoder, ...] = ()
@@ -54,6 +54,8 @@ class ModelInfo(msgspec.Struct, frozen=True):
     """The columns of a DataFrame that were its vectors."""
     confounds: tuple[Confound, ...] = ()
     """What predicted its support's classes besides their content."""
+    strays: tuple[int, ...] = ()
+    """The support's rows that `reach` is not measured from."""
 
     @property
     def encoders(self) -> tuple[ModelEncoder, ...]:

@@ -17,7 +17,6 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import Progress, shown
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_stamp
-from fsl_core.classifier.anomaly import class_reach, out_of_reach
 from fsl_core.classifier.defects import DEFECT, DefectRule, defect_odds
 from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
 from fsl_core.classifier.inputs import check_bands, checked_encoders, data_to_classify, reading_notices
@@ -34,6 +33,7 @@ from fsl_core.classifier.predictions import (
     with_every_input,
 )
 from fsl_core.classifier.predictor import Outputs, Predictor
+from fsl_core.classifier.reach import Reach, fit_reach, out_of_reach
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
@@ -63,6 +63,7 @@ class Model:
         dataset, encoders = support.dataset, [encoding.encoder for encoding in support.encodings]
         named = [ModelEncoder(encoder.lasting_name, encoder.identity) for encoder in encoders]
         first, *further = named or [ModelEncoder(support.name, support.features.identity)]
+        reach = fit_reach(predictor.fitted.support.pool.vectors, plan)
         info = ModelInfo(
             method=method,
             options={name: getattr(predictor.method, name) for name in options_of(predictor.method)},
@@ -73,7 +74,8 @@ class Model:
             digests=tuple(dataset.items.contents.tolist()) if dataset.has_images else None,
             encoder=first,
             calibration=predictor.calibration,
-            reach=class_reach(predictor.fitted.support),
+            reach=reach.distances,
+            strays=reach.strays,
             reading=dataset.images.reading if dataset.has_images else PixelReading(),
             further_encoders=tuple(further),
             group=plan.leak.group,
@@ -208,7 +210,7 @@ class Model:
         if boxes := regions_of(embeddings.dataset):
             table = table.join(pd.DataFrame([boxes.regions[id_] for id_ in embeddings.dataset.ids]))
         if unknown:
-            table[UNKNOWN] = out_of_reach(queries.vectors, support, self.info.reach)
+            table[UNKNOWN] = out_of_reach(queries.vectors, support, Reach(self.info.reach, self.info.strays))
         if self.info.defects:
             table = table.assign(**self._pass_or_fail(self.info.defects, outputs))
         if unknown:

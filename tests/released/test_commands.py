@@ -14,6 +14,7 @@ from tests.released.kit import (
     BIASED,
     ENCODER,
     PARTS,
+    SAVED,
     check,
     pinned,
     python,
@@ -210,7 +211,7 @@ def test_fit_and_predict(fewshot):
     pinned("predict.csv", [[r["id"], r["prediction"], float(r["confidence"]), r["nearest_support"]] for r in rows[::4]])
 
     for _ in range(2):
-        unknown = fewshot("predict", "model.safetensors", PARTS, "--unknown", "--out", "all.csv")
+        unknown = fewshot("predict", SAVED / "models" / "auto.safetensors", PARTS, "--unknown", "--out", "all.csv")
     pinned("unknown", [row["prediction"] for row in read_csv("all.csv")])
     assert (unknown["images"], sum(unknown["predictions"].values())) == (180, 180)
     assert unknown["predictions"]["unknown"] > 0
