@@ -1,22 +1,25 @@
 """Whether `assess` tells the truth, what its blend gains, and how long it takes."""
 
+import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 
-from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, labelled_sets
+from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, coverage_sets, labelled_sets
 from benchmarks.measuring import Rows, command, real, scratch, seconds
-from fsl_core import assess, embed, open_data
+from fsl_core import UserError, assess, embed, open_data
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.model import Model
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.reports.notebook.functions import Assessed
+from fsl_core.studies.assess.forecast import Point
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS
 
-_SEEDS = range(10)
+_SEEDS = range(5)
+_UNTUNED_SEEDS = range(2000, 2010)  # no setting may be chosen on these
 _LABELS = (3, 5, 20)
 _UNLABELLED = 25
 _LARGER = ("dinov2-base", "hf:google/siglip-base-patch16-224+layers")
@@ -24,18 +27,17 @@ _LARGER = ("dinov2-base", "hf:google/siglip-base-patch16-224+layers")
 
 @dataclass(frozen=True)
 class _Claim:
-    assessment: Assessed
+    name: str
+    labels: int
+    seed: int
+    accuracy: float
+    ci95: tuple[float, float]
+    points: tuple[Point, ...]
     truth: float
-
-    @property
-    def holds(self) -> bool:
-        low, high = self.assessment.ci95
-        return low <= self.truth <= high
 
     def forecast(self, labels: float) -> tuple[float, ...]:
         """The accuracy and its interval, between the forecast's points."""
-        points = self.assessment.forecast.points
-        places, values = np.log([p.labels for p in points]), np.array([(p.accuracy, *p.ci95) for p in points])
+        places, values = np.log([p.labels for p in self.points]), np.array([(p.accuracy, *p.ci95) for p in self.points])
         return tuple(float(np.interp(np.log(labels), places, column)) for column in values.T)
 
 
@@ -43,43 +45,46 @@ def _score(model: Model, draw: Draw) -> float:
     return float(balanced_accuracy_score(draw.test.labels[LABEL], model.predict(draw.test)["prediction"]))
 
 
-def _claims(own: LabelledSet, labels: int) -> dict[int, _Claim]:
-    """By seed. Odd seeds have unlabelled images too."""
-    claims = {}
-    for seed in _SEEDS:
-        if draw := own.draw(labels, _UNLABELLED * (seed % 2), seed):
-            assessment = assess(draw.given, label=LABEL, seed=seed)
-            claims[seed] = _Claim(assessment, _score(assessment.model, draw))
-    return claims
+def _claim(own: LabelledSet, labels: int, seed: int) -> _Claim | None:
+    """Odd seeds have unlabelled images too. None if the draw has too few images, or too few objects to assess."""
+    if not (draw := own.draw(labels, _UNLABELLED * (seed % 2), seed)):
+        return None
+    try:
+        answer = assess(draw.given, label=LABEL, seed=seed)
+    except UserError as error:
+        print(f"{own.name}, {labels} labels, seed {seed}: {error}", file=sys.stderr)
+        return None
+    truth = _score(answer.model, draw)
+    return _Claim(own.name, labels, seed, answer.accuracy, answer.ci95, answer.forecast.points, truth)
 
 
 def _coverage_row(name: str, claims: list[_Claim]) -> tuple[str, str, str, str]:
-    claimed, truth = np.array([(claim.assessment.accuracy, claim.truth) for claim in claims]).T
-    width = np.mean([np.diff(claim.assessment.ci95) for claim in claims])
-    held = sum(claim.holds for claim in claims)
+    claimed, low, high, truth = np.array([(claim.accuracy, *claim.ci95, claim.truth) for claim in claims]).T
+    held, width = ((low <= truth) & (truth <= high)).sum(), (high - low).mean()
     result = f"{100 * (claimed - truth).mean():+.1f} points; held {held} of {len(claims)}; {100 * width:.0f} wide"
     return name, f"{truth.mean():.1%} on new objects", f"{claimed.mean():.1%} claimed", result
 
 
+def _coverage_rows(claims: list[_Claim]) -> Rows:
+    cells = defaultdict(list)
+    for claim in claims:
+        for name in (f"{claim.name}, {claim.labels} labels", f"All, {claim.labels} labels", "All"):
+            cells[name].append(claim)
+    yield from (_coverage_row(name, cells[name]) for name in sorted(cells))
+    later = {(claim.name, claim.seed): claim.truth for claim in claims if claim.labels == _LABELS[-1]}
+    for labels in _LABELS[:-1]:
+        earlier = [claim for claim in claims if claim.labels == labels and (claim.name, claim.seed) in later]
+        expected, low, high = np.array([claim.forecast(_LABELS[-1]) for claim in earlier]).T
+        truth = np.array([later[claim.name, claim.seed] for claim in earlier])
+        result = f"{100 * (expected - truth).mean():+.1f} points, {100 * np.abs(expected - truth).mean():.1f} in size"
+        held = ((low <= truth) & (truth <= high)).sum()
+        yield f"Forecast from {labels} labels to {_LABELS[-1]}", "", result, f"held {held} of {len(truth)}"
+
+
 def coverage() -> Rows:
-    """No group is named, so the repeat shots of tiles and fruit have to be found."""
-    by_labels, errors = defaultdict(list), defaultdict(list)
-    for own in labelled_sets():
-        claims = {labels: _claims(own, labels) for labels in _LABELS}
-        for labels, by_seed in claims.items():
-            by_labels[labels] += by_seed.values()
-            if by_seed:
-                yield _coverage_row(f"{own.name}, {labels} labels", list(by_seed.values()))
-            for seed, later in claims[_LABELS[-1]].items() if labels < _LABELS[-1] else ():
-                expected, low, high = by_seed[seed].forecast(_LABELS[-1])
-                errors[labels].append((expected - later.truth, low <= later.truth <= high))
-    for labels, claimed in by_labels.items():
-        yield _coverage_row(f"All, {labels} labels", claimed)
-    yield _coverage_row("All", [claim for claimed in by_labels.values() for claim in claimed])
-    for labels, own in errors.items():
-        error, held = np.array(own).T
-        result = f"{100 * error.mean():+.1f} points, {100 * np.abs(error).mean():.1f} in size"
-        yield f"Forecast from {labels} labels to {_LABELS[-1]}", "", result, f"held {held.sum():.0f} of {len(held)}"
+    """No group is named, so the repeat shots of tiles, fruit and animals have to be found."""
+    claims = (_claim(*trial) for trial in product(coverage_sets(), _LABELS, _UNTUNED_SEEDS))
+    yield from _coverage_rows([claim for claim in claims if claim])
 
 
 def _models(draw: Draw) -> dict[str, Model]:
@@ -104,7 +109,7 @@ def gains() -> Rows:
     for labels in (5, 1, 10):
         table = {}
         for own in labelled_sets():
-            draws = [draw for seed in _SEEDS[:5] if (draw := own.draw(labels, _UNLABELLED, seed))]
+            draws = [draw for seed in _SEEDS if (draw := own.draw(labels, _UNLABELLED, seed))]
             scores = [{name: _score(model, draw) for name, model in _models(draw).items()} for draw in draws]
             table[own.name] = {name: np.mean([score[name] for score in scores]) for name in scores[0]}
         table["mean"] = {name: np.mean([row[name] for row in table.values()]) for name in scores[0]}
@@ -120,7 +125,7 @@ def larger_encoders() -> Rows:
     table = {}
     for whole in labelled_sets():
         own = whole.cut(classes=10, images=150)
-        draws = [draw for seed in _SEEDS[:5] if (draw := own.draw(5, 0, seed, test_share=0.5))]
+        draws = [draw for seed in _SEEDS if (draw := own.draw(5, 0, seed, test_share=0.5))]
         scores = [[_score(assess(d.given, encoders=names).model, d) for names in choices.values()] for d in draws]
         table[own.name] = 100 * np.mean(scores, 0)
     for name, (default, *larger) in (table | {"mean": np.mean(list(table.values()), 0)}).items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -60,6 +61,25 @@ def labelled_sets() -> Iterator[LabelledSet]:
     yield _cut("bccd", open_data(real("bccd.zip"), regions=True), 70, objects=("image",))
     yield _cut("fruits-stem", open_data(real("fruits-stem.zip")), 120, label="stem", objects=("fruit", "clip"))
     yield tiles()
+
+
+def coverage_sets() -> Iterator[LabelledSet]:
+    """`labelled_sets`, and three on which none of the classifier's settings was chosen."""
+    yield from labelled_sets()
+    yield _cut("trash", open_data(real("trash.zip")), 80)
+    yield _cut("pacs", open_data(real("pacs-sample.zip")), 120, label="label")
+    yield traps()
+
+
+def traps() -> LabelledSet:
+    """The classes of five or more objects. An object is a run of consecutive frames, whatever each of them shows."""
+    dataset = open_data(real("traps-sample.zip"))
+    numbers = np.array([int(Path(id_).stem.rpartition("_")[2]) for id_ in dataset.ids])
+    firsts = np.setdiff1d(numbers, numbers + 1)
+    runs, codes = np.searchsorted(firsts, numbers, side="right"), dataset.codes(dataset.column(None))[1]
+    objects = np.bincount(np.unique(np.column_stack([codes, runs]), axis=0)[:, 0])
+    dataset = dataset.relabel({"run": dict(zip(dataset.ids, runs.astype(str), strict=True))})
+    return _cut("traps", dataset.take(np.flatnonzero(objects[codes] >= 5)), len(dataset), objects=("run",))
 
 
 def tiles() -> LabelledSet:

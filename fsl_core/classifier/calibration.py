@@ -16,12 +16,14 @@ _BINS = 10  # the usual number for the expected calibration error
 _LARGE_SUPPORT = 500  # each fold is a whole fit, so a support past this gets few
 _FOLDS, _FOLDS_IF_LARGE = 20, 5
 _LOG_SHARPNESS = (-5, 9)  # from all but uniform to all but certain
+_UNEQUAL = 2  # the largest class over the smallest, past which favouring it would pass for skill
 
 
 @dataclass(frozen=True)
 class Calibration:
     sharpness: float
     accuracy: float | None = None
+    """The balanced accuracy on the left-out objects."""
     error: float | None = None
     """The expected calibration error on the left-out images."""
     left_out: int = 0
@@ -29,10 +31,11 @@ class Calibration:
     """Whether whole groups were left out."""
 
 
-def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
-    """The mean gap between confidence and accuracy, over ten bins of confidence. Both arrays are [image]."""
+def calibration_error(confidence: np.ndarray, right: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """The mean gap between confidence and accuracy, over ten bins of confidence. All arrays are [image]."""
+    weights = np.ones(len(right)) if weights is None else weights
     bins = np.minimum((confidence * _BINS).astype(np.int64), _BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+    return float(np.abs(np.bincount(bins, weights * (confidence - right))).sum() / weights.sum())
 
 
 def calibration_folds(plan: TrialPlan, support: Support) -> list[np.ndarray]:
@@ -46,25 +49,32 @@ def calibration_folds(plan: TrialPlan, support: Support) -> list[np.ndarray]:
 
 
 def calibrate(held_out: HeldOut, plan: TrialPlan, default: float) -> Calibration:
-    """The factor that best turns the held-out scores into probabilities. `default` is the method's."""
+    """The factor that best turns the held-out scores into probabilities. `default` is the method's.
+
+    Each object counts once, and unequal classes weigh the same.
+    """
     rows, mean_scores = held_out.by_image(held_out.scores)
     scores, truth = torch.from_numpy(mean_scores), torch.from_numpy(plan.codes[rows])
-    sharpness = _best_sharpness(scores, truth, default)
+    by_object, balanced = plan.weights(rows), plan.balanced_weights(rows)
+    weights = balanced if plan.objects.max() > _UNEQUAL * plan.objects.min() else by_object / by_object.sum()
+    objects, ways = float(by_object.sum()), len(plan.classes)
+    if len(truth.unique()) == 1:  # a rule that always names this class would do as well
+        return Calibration(_best_sharpness(scores, truth, objects * weights, 1.0, default))
+    # Platt's smoothing, on Kish's effective count: a few objects that are all right must not make the model certain.
+    smoothing = ways / (ways - 1) / (1 / np.sum(weights**2 / by_object) + 2)
+    sharpness = _best_sharpness(scores, truth, objects * weights, smoothing, default)
     confidence, predicted = (sharpness * scores).softmax(-1).max(-1)
     right = (predicted == truth).numpy()
-    error = calibration_error(confidence.numpy(), right)
-    return Calibration(sharpness, float(right.mean()), error, len(truth), plan.has_repeats)
+    error = calibration_error(confidence.numpy(), right, weights)
+    return Calibration(sharpness, float(np.average(right, weights=balanced)), error, len(truth), plan.has_repeats)
 
 
-def _best_sharpness(scores: Tensor, truth: Tensor, default: float) -> float:
-    """The likeliest factor, under a log-normal prior about the method's default."""
-    ways = scores.shape[1]
-    # Platt's smoothing: a few left-out images that are all right must not make the model certain.
-    smoothing = ways / (ways - 1) / (len(truth) + 2)
+def _best_sharpness(scores: Tensor, truth: Tensor, weights: np.ndarray, smoothing: float, default: float) -> float:
+    """The likeliest factor with `weights` [image] and smoothed labels, under a log-normal prior about `default`."""
 
     def loss(log_sharpness: float) -> float:
         logits = np.exp(log_sharpness) * scores
-        misfit = torch.nn.functional.cross_entropy(logits, truth, label_smoothing=smoothing, reduction="sum")
-        return float(misfit) + (log_sharpness - np.log(default)) ** 2 / 2
+        misfits = torch.nn.functional.cross_entropy(logits, truth, label_smoothing=smoothing, reduction="none")
+        return float(weights @ misfits.numpy()) + (log_sharpness - np.log(default)) ** 2 / 2
 
     return float(np.exp(minimize_scalar(loss, bounds=_LOG_SHARPNESS, method="bounded").x))

@@ -12,7 +12,7 @@ from torch import Tensor
 from fsl_core.classifier.predictor import NORMALITY, stored_support
 from fsl_core.encoders.networks.tensor_files import prefixed, with_prefix
 from fsl_core.methods.blend import mixed_views
-from fsl_core.methods.ensemble import FittedEnsemble, Hyperparameters, Regressions, support_blocks
+from fsl_core.methods.ensemble import FittedEnsemble, Hyperparameters, Objects, Regressions, support_blocks
 from fsl_core.methods.featurizer import Columns, Featurizer
 from fsl_core.methods.views import Block, Kernel, Kind, View
 
@@ -56,7 +56,7 @@ def _fitted_auto(state: Mapping[str, Tensor]) -> FittedEnsemble:
     featurizer = Featurizer.plain(support.pool.dim, _POWER)
     blocks = support_blocks(support, featurizer)
     priors = {View(((Block(kind), 1.0),), linear): prior for kind, linear, prior in _AUTO_VIEWS}
-    weights, expansions = Regressions(support, blocks, _AUTO).weighted_by_error(priors)
+    weights, expansions = Regressions(support, blocks, _AUTO, Objects.of(support)).weighted_by_error(priors)
     return FittedEnsemble(support, featurizer, blocks, tuple(priors), weights, expansions)
 
 
@@ -73,7 +73,7 @@ def _blend(old: Mapping[str, Tensor]) -> dict[str, Tensor]:
     views = mixed_views(set(blocks), _BLEND_MIXTURES, _LEAD)
     expansions = {}
     for index, dual in zip(old["weights"][:, 0].nonzero()[:, 0].tolist(), old["duals"], strict=True):
-        kernel, _ = Kernel.fit(views[index], blocks, _BANDWIDTH, _INTERCEPT)
+        kernel, _ = Kernel.fit(views[index], blocks, support.joined.mask, _BANDWIDTH, _INTERCEPT)
         expansions[index] = kernel.expansion(dual)
     fitted = FittedEnsemble(support, featurizer, blocks, tuple(views), old["weights"][:, None], expansions)
     return state | fitted.saved_state()

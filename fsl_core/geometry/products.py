@@ -72,7 +72,7 @@ class Mean:
 
     @classmethod
     def of(cls, gram: Tensor, mask: Tensor) -> "Mean":
-        """`gram` is [..., point, point], and `mask` [..., point] marks the points that count."""
+        """`gram` is [..., point, point], and `mask` [..., point] marks the points that count, or weighs them."""
         weights = (mask.double() / mask.sum(-1, keepdim=True))[..., None, :]
         with_points = weights @ gram
         return cls(weights, with_points.mT, with_points @ weights.mT)

@@ -58,8 +58,7 @@ class Blend(KernelEnsemble):
 
     def within(self, context: FitContext) -> Method:
         assert self.featurizer
-        featurizer = self.featurizer.learn(context.labelled, context.unlabelled, context.ways)
-        return replace(self, featurizer=featurizer, objects=context.objects)
+        return replace(self, unlabelled=self.featurizer.normalised(context.unlabelled), objects=context.objects)
 
     def fit(self, support: Support) -> FittedEnsemble:
         fitted = super().fit(support)

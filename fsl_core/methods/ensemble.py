@@ -4,14 +4,15 @@ There is one regression for each view v and penalty λ. With the support's centr
 
     f(q) = 1 / ways + Σ w(v, λ) · k_v(q)ᵀ (K_v + λ P)⁻¹ Y,        w(v, λ) ∝ prior(v) · E(v, λ)^(−τ n).
 
-K_v and k_v(q) are the view's kernel within the support and with q. The diagonal P holds each image's class size over
-the mean class size, so that all classes weigh the same. E is the squared error, weighted by P⁻¹, on the n objects that
-can be left out in turn. A few labels cannot pick one winner among many regressions, so all are kept.
+K_v and k_v(q) are the view's kernel within the support and with q. The diagonal P holds each image's number of shots
+of its object, times its class's objects over the mean class's, so that an object counts once and all classes weigh the
+same. E is the squared error, weighted by P⁻¹, on the n objects that can be left out in turn. A few labels cannot pick
+one winner among many regressions, so all are kept.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ from fsl_core.encoders.networks.tensor_files import prefixed, with_prefix
 from fsl_core.geometry.ridge import FREE_INTERCEPT, solve_ridge
 from fsl_core.methods.episodes import Queries, Support, SupportView
 from fsl_core.methods.featurizer import Featurizer
-from fsl_core.methods.method import Discriminative, Fitted, Footprint, distances_from
+from fsl_core.methods.method import Discriminative, FitContext, Fitted, Footprint, Method, distances_from
 from fsl_core.methods.views import Block, Expansion, Kernel, Kind, View
 
 NEGLIGIBLE = 1e-3
@@ -35,7 +36,7 @@ class Hyperparameters:
     """The values of λ. Tasks with a strong nuisance favour a low one, and clean classes a high one."""
     trust: float = 1.0
     trust_decay: float = 0.0
-    """τ is `trust` over the support's size to this power."""
+    """τ is `trust` over the support's number of objects to this power."""
     least_weight: float = 0.0
     bandwidth: float = 2.0
     """A Gaussian kernel's width, in mean squared distances within the support."""
@@ -94,6 +95,8 @@ class KernelEnsemble(Discriminative):
     hyperparameters: ClassVar[Hyperparameters]
     featurizer: Featurizer | None = field(default=None, repr=False, kw_only=True)
     objects: np.ndarray | None = field(default=None, repr=False, kw_only=True)  # [row of the support's pool]
+    unlabelled: Tensor | None = field(default=None, repr=False, kw_only=True)  # [image, dim]
+    """Unless it is None, the featurizer learns from these and from each support."""
     weights: Tensor | None = field(default=None, repr=False, kw_only=True)
     """The weights of an earlier fit, if they are not to be chosen again."""
 
@@ -101,24 +104,32 @@ class KernelEnsemble(Discriminative):
         """The views of these blocks, each with the logarithm of its prior."""
         raise NotImplementedError
 
+    def within(self, context: FitContext) -> Method:
+        return replace(self, objects=context.objects)
+
     def fit(self, support: Support) -> FittedEnsemble:
         assert self.featurizer
-        blocks = support_blocks(support, self.featurizer)
+        featurizer, objects = self.featurizer, Objects.of(support, self.objects)
+        if self.unlabelled is not None:
+            featurizer = featurizer.learn(support.joined.vectors, objects.counts, self.unlabelled, support.ways)
+        blocks = support_blocks(support, featurizer)
         priors = self.log_priors(set(blocks))
-        regressions = Regressions(support, blocks, self.hyperparameters)
+        regressions = Regressions(support, blocks, self.hyperparameters, objects)
         if self.weights is None:
-            weights, expansions = regressions.weighted_by_error(priors, self.objects)
+            weights, expansions = regressions.weighted_by_error(priors)
         else:
             weights, expansions = self.weights, regressions.weighted_by(dict(zip(priors, self.weights, strict=True)))
-        return FittedEnsemble(support, self.featurizer, blocks, tuple(priors), weights, expansions)
+        return FittedEnsemble(support, featurizer, blocks, tuple(priors), weights, expansions)
 
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
         return FittedEnsemble.restore(support, state)
 
     def footprint(self, support: Support) -> Footprint:
         blocks = 2 * len(self.featurizer.members) if self.featurizer else 2
-        each = 4 * blocks * support.size + (0 if support.pool.use_gram else 4 * support.pool.dim)
-        return Footprint(support.size * (each + 80 * support.ways), each)
+        shares_gram = support.pool.use_gram and self.unlabelled is None
+        unlabelled = 0 if self.unlabelled is None else len(self.unlabelled)
+        each = 4 * blocks * support.size + (0 if shares_gram else 4 * support.pool.dim) + 2 * unlabelled
+        return Footprint(support.size * (each + 80 * support.ways) + unlabelled * support.pool.dim, each)
 
 
 def support_blocks(support: Support, featurizer: Featurizer) -> dict[Block, SupportView]:
@@ -127,33 +138,57 @@ def support_blocks(support: Support, featurizer: Featurizer) -> dict[Block, Supp
     return {block: SupportView(pool, rows, support.joined.mask) for block, pool in pools.items()}
 
 
+class Objects(NamedTuple):
+    """What the points of a batch of supports show. Each field is [episode, point]."""
+
+    groups: np.ndarray | None
+    shots: Tensor
+    """How many points of its class show its object."""
+    counts: Tensor
+    """Its share of its object, or 0 for padding."""
+
+    @classmethod
+    def of(cls, support: Support, objects: np.ndarray | None = None) -> "Objects":
+        """Without `objects` [pool row], each point is one of its own."""
+        rows, mask = support.joined.rows, support.joined.mask
+        if objects is None:
+            return cls(None, torch.ones_like(rows, dtype=torch.float64), mask.double())
+        alone = -1 - np.arange(rows.shape[1])
+        groups = np.where(mask.cpu().numpy(), objects[rows.cpu().numpy()], alone)
+        together = torch.from_numpy(groups[..., None] == groups[:, None]).to(support.one_hot)
+        shots = (together @ support.one_hot * support.one_hot).sum(-1).clamp_min(1)
+        return cls(groups, shots, mask / shots)
+
+
 class Regressions:
-    """The ridge regressions of one batch of supports."""
+    """The ridge regressions of one batch of supports, in which objects count once, and are left out whole."""
 
-    def __init__(self, support: Support, blocks: Mapping[Block, SupportView], settings: Hyperparameters) -> None:
-        self._support, self._blocks, self._settings = support, blocks, settings
-        shots = support.mask.sum(-1).double()  # [episode, way]
-        self._class_sizes = shots.gather(1, support.labels)  # [episode, point]
-        self._balance = self._class_sizes / shots.mean(1, keepdim=True)
-        self._targets = (support.one_hot - 1 / support.ways) * support.joined.mask[..., None]
+    def __init__(
+        self, support: Support, blocks: Mapping[Block, SupportView], settings: Hyperparameters, objects: Objects
+    ) -> None:
+        self._blocks, self._settings = blocks, settings
+        self._groups, shots, self._counts = objects
+        mask = support.joined.mask
+        class_objects = (self._counts[..., None] * support.one_hot).sum(1).round()  # [episode, way]
+        objects_of_class = class_objects.gather(1, support.labels)  # [episode, point]
+        self._balance = shots * objects_of_class / class_objects.mean(1, keepdim=True)
+        self._testable = mask & (objects_of_class > 1)
+        self._targets = (support.one_hot - 1 / support.ways) * mask[..., None]
 
-    def weighted_by_error(
-        self, log_priors: Mapping[View, float], objects: np.ndarray | None = None
-    ) -> tuple[Tensor, dict[int, Expansion]]:
-        """The weights [view, penalty, episode] and the expansions. `objects` [pool row] are left out whole."""
-        groups, testable, count = self._left_out(objects)
+    def weighted_by_error(self, log_priors: Mapping[View, float]) -> tuple[Tensor, dict[int, Expansion]]:
+        """The weights [view, penalty, episode] and the expansions."""
         kernels, duals, errors = [], [], []
         for view in log_priors:
             kernel, matrix = self._kernel(view)
             kernels.append(kernel)
             for penalty in self._settings.penalties:
                 solution = solve_ridge(matrix, penalty * self._balance, self._targets)
-                squared = solution.left_out_residuals(groups).square().sum(-1)  # [episode, point]
-                errors.append((squared * testable / self._balance).sum(-1))
+                squared = solution.left_out_residuals(self._groups).square().sum(-1)  # [episode, point]
+                errors.append((squared * self._testable / self._balance).sum(-1))
                 duals.append(solution.dual)
 
         by_view = len(kernels), -1
-        weights = self._weights(torch.stack(errors).unflatten(0, by_view), list(log_priors.values()), count)
+        weights = self._weights(torch.stack(errors).unflatten(0, by_view), list(log_priors.values()))
         summed = (weights[..., None, None] * torch.stack(duals).unflatten(0, by_view)).sum(1)
         used = weights.flatten(1).any(1).nonzero()[:, 0].tolist()
         return weights, {index: kernels[index].expansion(summed[index]) for index in used}
@@ -172,24 +207,13 @@ class Regressions:
         return expansions
 
     def _kernel(self, view: View) -> tuple[Kernel, Tensor]:
-        return Kernel.fit(view, self._blocks, self._settings.bandwidth, self._settings.intercept)
+        return Kernel.fit(view, self._blocks, self._counts, self._settings.bandwidth, self._settings.intercept)
 
-    def _left_out(self, objects: np.ndarray | None) -> tuple[np.ndarray | None, Tensor, Tensor]:
-        """Each point's group, and whether its class keeps support without that, both [episode, point]; and n."""
-        joined, groups = self._support.joined, None
-        fellows = torch.ones_like(self._class_sizes)  # the points of its class and its group
-        if objects is not None:
-            alone = -1 - np.arange(joined.rows.shape[1])
-            groups = np.where(joined.mask.cpu().numpy(), objects[joined.rows.cpu().numpy()], alone)
-            together = torch.from_numpy(groups[..., None] == groups[:, None]).to(fellows)
-            fellows = (together @ self._support.one_hot * self._support.one_hot).sum(-1).clamp_min(1)
-        testable = joined.mask & (self._class_sizes > fellows)
-        return groups, testable, (testable / fellows).sum(-1)
-
-    def _weights(self, errors: Tensor, log_priors: list[float], count: Tensor) -> Tensor:
+    def _weights(self, errors: Tensor, log_priors: list[float]) -> Tensor:
         """w from E, both [view, penalty, episode]."""
         settings = self._settings
-        trust = settings.trust / self._support.joined.mask.sum(-1).double() ** settings.trust_decay
+        trust = settings.trust / self._counts.sum(-1) ** settings.trust_decay
+        count = (self._counts * self._testable).sum(-1)
         logits = errors.new_tensor(log_priors)[:, None, None] - trust * count * (errors + _LEAST_ERROR).log()
         weights = logits.flatten(0, 1).softmax(0).view_as(errors)
         weights = weights * (weights > settings.least_weight)

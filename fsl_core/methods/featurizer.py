@@ -1,6 +1,6 @@
 """Turn an image's vector into the blocks of features that the kernel ensemble mixes.
 
-A featurizer reads no label, and treats a labelled image and a new one alike, so a held-out image is a fair test.
+It learns from each episode's own support and from the unlabelled images, so a held-out image is as new as any other.
 """
 
 from collections.abc import Mapping, Sequence
@@ -43,8 +43,10 @@ class Featurizer:
     parts: tuple[Columns, ...]
     members: Mapping[Block, Sequence[int]]
     """The parts that each block joins."""
-    standard: Tensor | None = None  # [2, dim]: each feature's mean and scale
-    unlabelled: tuple[Tensor, ...] = ()  # for each encoder, POOLED [image, dim] in values that half precision holds
+    standard: Tensor | None = None
+    """Each feature's mean and scale: [2, episode, 1, dim], or [2, dim] once restored."""
+    unlabelled: tuple[Tensor, ...] = ()
+    """For each encoder, POOLED [episode, image, dim], or [image, dim], in values that half precision holds."""
     neighbours: int = 0
     pull: float = 0.0
 
@@ -65,37 +67,48 @@ class Featurizer:
         """A featurizer that takes the whole vector as one part."""
         return cls((Columns(0, dim, power),), {Block(Kind.POOLED): [0]})
 
-    def learn(self, labelled: Tensor, unlabelled: Tensor, ways: int) -> "Featurizer":
-        """Standardise on all the vectors [image, dim], and keep the unlabelled ones if they are enough to help."""
-        features = self._normalised(torch.cat([labelled, unlabelled]))
-        variance = features.var(0)
+    def learn(self, support: Tensor, counts: Tensor, unlabelled: Tensor, ways: int) -> "Featurizer":
+        """Standardise on each `support` [episode, point, dim], weighted by `counts` [episode, point], and the rest.
+
+        `unlabelled` [image, dim] are `normalised` already. They are kept if they are enough to help.
+        """
+        features, weights = self.normalised(support), counts[:, None]
+        total = weights.sum(-1, keepdim=True) + len(unlabelled)
+        mean = (weights @ features + unlabelled.sum(0)) / total  # [episode, 1, dim]
+        squares = weights @ features.square() + unlabelled.square().sum(0)
+        variance = (squares - total * mean.square()).clamp_min(0) / (total - 1)
         for start, stop, _ in self.parts:
-            variance[start:stop] += _SHRINKAGE * variance[start:stop].mean()
-        learned = replace(self, standard=torch.stack([features.mean(0), variance.sqrt().clamp_min(1e-9)]).float())
+            variance[..., start:stop] += _SHRINKAGE * variance[..., start:stop].mean(-1, keepdim=True)
+        learned = replace(self, standard=torch.stack([mean, variance.sqrt().clamp_min(1e-9)]).float())
         each_class = len(unlabelled) / ways
         if each_class < _LEAST_UNLABELLED or len(unlabelled) <= _NEIGHBOURS[0]:
             return learned
-        blocks = learned._joined_parts(unlabelled)
-        kept = tuple(vectors.half().float() for block, vectors in blocks.items() if block.kind == Kind.POOLED)
+        pooled = {block: parts for block, parts in self.members.items() if block.kind == Kind.POOLED}
+        kept = tuple(vectors.half().float() for vectors in learned._joined_parts(unlabelled, pooled).values())
         return replace(learned, unlabelled=kept, neighbours=int(np.clip(each_class, *_NEIGHBOURS)), pull=_PULL)
 
-    def transform(self, pool: Pool, rows: Tensor) -> tuple[Blocks, Tensor]:
-        """A pool for each block, and the rows in them that stand for `rows` of this one.
+    def normalised(self, vectors: Tensor) -> Tensor:
+        """Each part of [..., dim] at its signed power and of unit length, in float64."""
+        powered = [_signed_power(vectors[..., start:stop], power).double() for start, stop, power in self.parts]
+        return torch.cat([functional.normalize(part, dim=-1, eps=1e-100) for part in powered], -1)
 
-        A pool with a Gram matrix is transformed whole and once, so that its blocks have Gram matrices too.
+    def transform(self, pool: Pool, rows: Tensor) -> tuple[Blocks, Tensor]:
+        """A pool for each block, and the rows in them that stand for `rows` [episode, point] of this one.
+
+        Unless it has learned, a pool with a Gram matrix is transformed whole and once, and its blocks have them too.
         """
-        if not pool.use_gram:
-            chosen = rows.flatten()
-            spots = None if pool.spots is None else pool.spots[chosen]
-            positions = torch.arange(len(chosen), device=rows.device).view(rows.shape)
-            return self._blocks(Pool(pool.gather(chosen), spots=spots)), positions
+        if not pool.use_gram or self.standard is not None:
+            blocks = self._blocks(pool.gather(rows), None if pool.spots is None else pool.spots[rows])
+            positions = torch.arange(rows.numel(), device=rows.device).view(rows.shape)
+            return {block: Pool(vectors.flatten(0, 1)) for block, vectors in blocks.items()}, positions
         cache = _CACHE.setdefault(self, WeakKeyDictionary())
         if pool not in cache:
-            cache[pool] = self._blocks(pool)
+            blocks = self._blocks(pool.vectors, pool.spots)
+            cache[pool] = {block: Pool(vectors, use_gram=True) for block, vectors in blocks.items()}
         return cache[pool], rows
 
     def state(self) -> dict[str, Tensor]:
-        """The whole featurizer, as tensors for a saved model."""
+        """The whole featurizer of one episode, as tensors for a saved model."""
         members = [(*block, part) for block, parts in self.members.items() for part in parts]
         state = {
             "parts": torch.tensor(self.parts, dtype=torch.float64),
@@ -103,8 +116,10 @@ class Featurizer:
             "smoothing": torch.tensor([self.neighbours, self.pull], dtype=torch.float64),
         }
         if self.standard is not None:
-            state["standard"] = self.standard
-        return state | {f"unlabelled.{encoder}": vectors.half() for encoder, vectors in enumerate(self.unlabelled)}
+            state["standard"] = self.standard.flatten(1)
+        for encoder, vectors in enumerate(self.unlabelled):
+            state[f"unlabelled.{encoder}"] = vectors.flatten(0, -2).half()
+        return state
 
     @classmethod
     def restore(cls, state: Mapping[str, Tensor]) -> "Featurizer":
@@ -117,37 +132,36 @@ class Featurizer:
         neighbours, pull = state["smoothing"].tolist()
         return cls(parts, members, state.get("standard"), unlabelled, int(neighbours), pull)
 
-    def _blocks(self, pool: Pool) -> Blocks:
-        blocks = self._joined_parts(pool.vectors)
+    def _blocks(self, vectors: Tensor, spots: Tensor | None) -> dict[Block, Tensor]:
+        blocks = self._joined_parts(self.normalised(vectors), self.members)
         for encoder, unlabelled in enumerate(self.unlabelled):
             blocks[Block(Kind.SMOOTHED, encoder)] = self._smoothed(blocks[Block(Kind.POOLED, encoder)], unlabelled)
         if len(self.parts) == 1:
-            blocks[Block(Kind.RAW)] = pool.vectors
-        if pool.spots is not None:
-            blocks[Block(Kind.SPOTS)] = pool.spots
-        return {block: Pool(vectors, use_gram=pool.use_gram) for block, vectors in blocks.items()}
+            blocks[Block(Kind.RAW)] = vectors
+        if spots is not None:
+            blocks[Block(Kind.SPOTS)] = spots
+        return blocks
 
-    def _joined_parts(self, vectors: Tensor) -> dict[Block, Tensor]:
-        """Each of `members` as [row, dim] of unit length, in which every standardised part weighs the same."""
-        features = self._normalised(vectors)
-        if self.standard is not None:
-            features = (features - self.standard[0]) / self.standard[1]
-        parts = [functional.normalize(features[:, start:stop]) for start, stop, _ in self.parts]
-        joined = {block: torch.cat([parts[index] for index in indices], 1) for block, indices in self.members.items()}
-        return {block: functional.normalize(features).float() for block, features in joined.items()}
-
-    def _normalised(self, vectors: Tensor) -> Tensor:
-        """Each part at its signed power and of unit length, in float64."""
-        powered = [_signed_power(vectors[:, start:stop], power).double() for start, stop, power in self.parts]
-        return torch.cat([functional.normalize(part, eps=1e-100) for part in powered], 1)
+    def _joined_parts(self, features: Tensor, members: Mapping[Block, Sequence[int]]) -> dict[Block, Tensor]:
+        """Each of `members` as [..., dim] of unit length, in which every standardised part weighs the same."""
+        parts = {}
+        for index in sorted(set().union(*members.values())):
+            columns = slice(self.parts[index].start, self.parts[index].stop)
+            part = features[..., columns]
+            if self.standard is not None:
+                part = (part - self.standard[0][..., columns]) / self.standard[1][..., columns]
+            parts[index] = functional.normalize(part, dim=-1)
+        joined = {block: torch.cat([parts[index] for index in indices], -1) for block, indices in members.items()}
+        return {block: functional.normalize(vectors, dim=-1).float() for block, vectors in joined.items()}
 
     def _smoothed(self, vectors: Tensor, unlabelled: Tensor) -> Tensor:
         """One step along the neighbour graph. Weights fade to 0 at the last neighbour, so a tie there is harmless."""
-        likeness, nearest = (vectors.double() @ unlabelled.double().T).topk(self.neighbours)  # each [row, neighbour]
-        weights = likeness - likeness[:, -1:] + 1e-9
-        weights = weights / weights.sum(1, keepdim=True)
-        graph = likeness.new_zeros(len(vectors), len(unlabelled)).scatter(1, nearest, weights)
-        return functional.normalize(vectors.lerp(graph.float() @ unlabelled, self.pull))
+        to_all = vectors.double() @ unlabelled.mT.double()  # [..., image]
+        likeness, nearest = to_all.topk(self.neighbours)  # each [..., neighbour]
+        weights = likeness - likeness[..., -1:] + 1e-9
+        weights = weights / weights.sum(-1, keepdim=True)
+        graph = torch.zeros_like(to_all).scatter(-1, nearest, weights)
+        return functional.normalize(vectors.lerp(graph.float() @ unlabelled, self.pull), dim=-1)
 
 
 def _signed_power(values: Tensor, power: float) -> Tensor:

@@ -77,9 +77,7 @@ class Needs(Flag):
 class FitContext(NamedTuple):
     """What a classifier knows besides its support, and an episode does not."""
 
-    labelled: Tensor  # [row, dim]
     unlabelled: Tensor  # [image, dim]
-    ways: int
     objects: np.ndarray | None  # [row], if some object has several images
 
 

@@ -98,24 +98,26 @@ class Kernel:
 
     @classmethod
     def fit(
-        cls, view: View, support: Mapping[Block, SupportView], bandwidth: float, constant: float
+        cls, view: View, support: Mapping[Block, SupportView], weights: Tensor, bandwidth: float, constant: float
     ) -> tuple["Kernel", Tensor]:
-        """The kernel and its matrix [episode, point, point]. `bandwidth` is in mean squared distances."""
-        mask = support[view.blocks[0]].mask
-        factors = torch.stack([_factor(support[block], share) for block, share in view.shares])
+        """The kernel and its matrix [episode, point, point]. `bandwidth` is in mean squared distances.
+
+        Means and variances are under `weights` [episode, point], which are 0 for padding.
+        """
+        factors = torch.stack([_factor(support[block], weights, share) for block, share in view.shares])
         gram = torch.zeros_like(support[view.blocks[0]].gram)
         for factor, block in zip(factors, view.blocks, strict=True):
             gram.addcmul_(factor, support[block].gram)
 
         norms = diagonal(gram).clone()
         rounding = _ROUNDING * norms.amax(-1)[:, None, None] + TINY
-        width = bandwidth * 2 * _variance(gram, mask) + rounding
+        width = bandwidth * 2 * _variance(gram, weights) + rounding
         if not view.linear:
             gram = _gaussian(pairwise_squared_distances(gram).sub_(rounding), width)
 
-        mean = Mean.of(gram, mask)
-        scale = _variance(gram, mask) + _LEAST_SPREAD
-        real = mask.double()
+        mean = Mean.of(gram, weights)
+        scale = _variance(gram, weights) + _LEAST_SPREAD
+        real = (weights > 0).double()
         matrix = mean.centre_gram(gram).div_(scale).addcmul_(constant * real[..., None], real[:, None])
         return cls(factors, norms, width, mean, scale, constant), matrix
 
@@ -127,16 +129,16 @@ class Kernel:
         return Expansion(self.factors, self.norms, self.width, coefficients, bias)
 
 
-def _factor(block: SupportView, share: float) -> Tensor:
+def _factor(block: SupportView, weights: Tensor, share: float) -> Tensor:
     """[episode, 1, 1]: gives the block this share of a variance of 1."""
     floor = _LEAST_SPREAD * block.pool.gather(block.rows[:, :1]).double().square().sum(-1, keepdim=True) + TINY
-    return share / (_variance(block.gram, block.mask) + floor)
+    return share / (_variance(block.gram, weights) + floor)
 
 
-def _variance(gram: Tensor, mask: Tensor) -> Tensor:
+def _variance(gram: Tensor, weights: Tensor) -> Tensor:
     """[episode, 1, 1]: the mean of ‖x − μ‖²."""
-    mean_norm = (diagonal(gram) * mask).sum(-1) / mask.sum(-1)
-    return (mean_norm[:, None, None] - Mean.of(gram, mask).norm).clamp_min(0)
+    mean_norm = (diagonal(gram) * weights).sum(-1) / weights.sum(-1)
+    return (mean_norm[:, None, None] - Mean.of(gram, weights).norm).clamp_min(0)
 
 
 def _gaussian(squared: Tensor, width: Tensor) -> Tensor:

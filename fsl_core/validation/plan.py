@@ -105,9 +105,10 @@ class TrialPlan:
         return bool(self.groups.max() + 1 < len(self))
 
     def recalls(self, rows: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The mean [class] of `right` [row] over each class's items among `rows`, or NaN if it has none."""
-        asked = np.bincount(self.codes[rows], minlength=len(self.classes))
-        return np.bincount(self.codes[rows], right, len(self.classes)) / np.where(asked, asked, np.nan)
+        """The mean [class] of `right` [row] over each class's objects among `rows`, or NaN if it has none."""
+        weights = self.weights(rows)
+        asked = np.bincount(self.codes[rows], weights, len(self.classes))
+        return np.bincount(self.codes[rows], weights * right, len(self.classes)) / np.where(asked, asked, np.nan)
 
     def weights(self, rows: np.ndarray) -> np.ndarray:
         """Weights [row] under which each object of a class counts once among `rows`, however often it was shot."""

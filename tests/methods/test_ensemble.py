@@ -23,16 +23,17 @@ PARTS = {"pooled": ["pooled"], "late": ["layer 3", "layer 4"], "early": ["layer 
 MIXTURES = [(None, 0, True), (None, 0, False), ("late", 0.45, True), ("early", 0.4, True), ("early", 0.8, True)]
 
 
-def blocks_of(embeddings, known, unlabelled):
-    """{(kind, encoder): [image, dim]}, standardised on the rows `known`."""
+def blocks_of(embeddings, known, weights, unlabelled):
+    """{(kind, encoder): [image, dim]}, standardised on the rows `known` with their `weights`."""
     blocks, encoders = {}, list(dict.fromkeys(part.encoder for part in embeddings.parts))
     for (encoder, name), (kind, names) in product(enumerate(encoders), PARTS.items()):
         parts = []
         for part in (part for part in embeddings.parts if part.encoder == name and part.name in names):
             values = embeddings.vectors[:, part.columns].astype(float)
             values = normalize(np.sign(values) * np.abs(values) ** 0.7 if part.name == "pooled" else values)
-            variance = values[known].var(0, ddof=1)
-            parts.append(normalize((values - values[known].mean(0)) / np.sqrt(variance + 2 * variance.mean())))
+            mean = np.average(values[known], 0, weights)
+            variance = np.average(np.square(values[known] - mean), 0, weights)
+            parts.append(normalize((values - mean) / np.sqrt(variance + 2 * variance.mean())))
         if parts:
             blocks[kind, encoder] = normalize(np.hstack(parts))
     for encoder in range(len(encoders)):
@@ -57,7 +58,8 @@ def kernel_of(blocks, shares, linear, support):
 
 
 def reference_scores(blocks, support, labels, groups, encoder_priors):
-    targets, balance = np.eye(3)[labels] - 1 / 3, len(labels) / 3 / np.bincount(labels)[labels]
+    objects = len(set(groups))
+    targets, balance = np.eye(3)[labels] - 1 / 3, objects / 3 / np.bincount(labels)[labels]
     scores, logits = [], []
     for leader, base, (extra, share, linear) in product((0, 1), ("pooled", "smoothed"), MIXTURES):
         shares = {(base, leader): 0.85 * (1 - share), (base, 1 - leader): 0.15 * (1 - share)}
@@ -75,7 +77,7 @@ def reference_scores(blocks, support, labels, groups, encoder_priors):
 
             outs = [groups == group for group in set(groups)]
             error = sum(balance[out] @ np.square(predict(~out, support[out]) - targets[out]).sum(1) for out in outs)
-            logits.append(prior - 1.4 / np.sqrt(len(labels)) * len(outs) * np.log(error))
+            logits.append(prior - 1.4 / np.sqrt(objects) * len(outs) * np.log(error))
             scores.append(predict(np.ones(len(labels), bool), slice(None)))
     weights = softmax(logits)
     assert (weights > 0.01).sum() > 5  # so that the weighting is tested too
@@ -93,7 +95,8 @@ def test_the_blend_of_two_encoders_with_layers_and_unlabelled_images(tmp_path, s
 
     predictor = fit_classifier(Blend(), embeddings, plan, folds=[]).predictor
     found = -predictor.outputs(Pool.of(embeddings)).distances.log().cpu().numpy()
-    blocks = blocks_of(embeddings, np.r_[support, unlabelled], unlabelled)
+    weights = np.repeat([1 / shots, 1], [len(support), len(unlabelled)])
+    blocks = blocks_of(embeddings, np.r_[support, unlabelled], weights, unlabelled)
     np.testing.assert_allclose(found, reference_scores(blocks, support, labels, groups, (-5, 0)), atol=1e-3)
 
 

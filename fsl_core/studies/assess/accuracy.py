@@ -30,7 +30,7 @@ _DRAWS = 4000
 _SLOPE = (1.0, 0.55)  # its median, and the standard deviation of its logarithm
 _HEADROOM = (4.0, 1.0)  # a beta distribution for the share of today's errors that more labels could ever remove
 _LEAST_SKILL = 0.002  # keeps the logit finite at chance and at 100%
-FOLD_DEPENDENCE = 2.0  # answers share their support, so they vary this much more than independent trials would
+_FOLD_DEPENDENCE = 1.5  # answers share their support, so they vary this much more than independent trials would
 _MISFIT = 0.015  # how far a real learning curve strays from the model's shape
 
 
@@ -75,10 +75,10 @@ class Curves:
         return float(np.median(self._through(self.anchor.accuracy, log_objects)))
 
     def interval(self, log_objects: float) -> tuple[float, float]:
-        """95%, for the doubt about both the anchor and the curve's shape. It is rounded outwards to whole points."""
+        """95%, for the doubt about both the anchor and the curve's shape."""
         low, high = np.quantile(self._through(self.anchors, log_objects), [0.025, 0.975])
         expected = self.expected(log_objects)
-        return math.floor(100 * min(low, expected)) / 100, math.ceil(100 * max(high, expected)) / 100
+        return _outwards(min(low, expected), max(high, expected))
 
     def _through(self, accuracy: float | np.ndarray, log_objects: float) -> np.ndarray:
         """[draw]: where each curve is at `log_objects`, if it has this accuracy at the anchor."""
@@ -86,6 +86,11 @@ class Curves:
         ceiling = skill + self.headrooms * (1 - skill)
         moved = ceiling * expit(logit(skill / ceiling) + self.slopes * (log_objects - self.anchor.log_objects))
         return np.clip(accuracy + (moved - skill) * (1 - self.chance), 0, 1)
+
+
+def _outwards(low: float, high: float) -> tuple[float, float]:
+    """The interval in whole points, so that a verdict follows it as it is printed."""
+    return math.floor(round(100 * low, 9)) / 100, math.ceil(round(100 * high, 9)) / 100
 
 
 def _plausible(accuracy: float, trials: float) -> np.ndarray:
@@ -127,10 +132,10 @@ class Accuracy:
         codes, groups = plan.codes[rows], plan.groups[rows]
         recalls, correlation = plan.recalls(rows, right), correlation_within(right, codes, groups)
         tested = ~np.isnan(recalls)
-        trials = np.zeros(len(recalls))
+        trials, weights = np.zeros(len(recalls)), plan.balanced_weights(rows)
         for code in np.flatnonzero(tested):
-            trials[code] = effective_count(np.ones((codes == code).sum()), groups[codes == code], correlation)
-        in_all = effective_count(1 / np.bincount(codes)[codes], groups, correlation) / FOLD_DEPENDENCE
+            trials[code] = effective_count(weights[codes == code], groups[codes == code], correlation)
+        in_all = effective_count(weights, groups, correlation) / _FOLD_DEPENDENCE
 
         log_objects = log_objects_as_support(plan, answers)
         anchor = Measured(float(log_objects[tested].mean()), float(recalls[tested].mean()), 0.0)
@@ -155,7 +160,7 @@ class Accuracy:
         expected = self.curves.expected(level)
         caught_up = float((logs - np.log(self.plan.objects))[~tested].mean()) / level if share < 1 else 0.0
         untested = self.untested_recall + min(caught_up, 1) * max(expected - self.untested_recall, 0)
-        return share * expected + (1 - share) * untested, (share * low, share * high + 1 - share)
+        return share * expected + (1 - share) * untested, _outwards(share * low, share * high + 1 - share)
 
     def recalls(self) -> list[ClassRecall]:
         """Each class's expected recall. Its errors shrink by the factor by which the curve lowers all."""

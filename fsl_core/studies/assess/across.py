@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from fsl_core.studies.assess.accuracy import FOLD_DEPENDENCE, Accuracy, Curves, Measured
+from fsl_core.studies.assess.accuracy import Accuracy, Curves, Measured
 from fsl_core.studies.assess.evidence import correlation_within, effective_count
 from fsl_core.validation.confounds.cells import Cells
 from fsl_core.validation.confounds.find import one_of_each_object
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.plan import TrialPlan
+
+_FOLD_DEPENDENCE = 2.0  # answers share their support, and more so in unusual cells, which few objects teach
 
 
 def across_values(plan: TrialPlan, answers: HeldOut, values: np.ndarray, variance: float) -> Accuracy | None:
@@ -61,5 +63,5 @@ def weighted_accuracy(
     recalls = np.where(tested, np.bincount(codes, weights * right, ways).clip(0, 1), np.nan)
     trials = np.array([trials_of(codes == code, 1.0) if tested[code] else 0.0 for code in range(ways)])
     anchor = Measured(float(np.log(plan.objects[tested]).mean()), float(recalls[tested].mean()), 0.0)
-    curves = Curves.fit(anchor, trials_of(codes >= 0, FOLD_DEPENDENCE), (), 1 / ways, plan.seed)
+    curves = Curves.fit(anchor, trials_of(codes >= 0, _FOLD_DEPENDENCE), (), 1 / ways, plan.seed)
     return Accuracy(plan, recalls, trials, curves, (), 1 / ways)

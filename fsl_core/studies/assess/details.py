@@ -6,7 +6,7 @@ from fsl_core.studies.assess.answer import Answer, Confusion
 from fsl_core.studies.assess.forecast import Forecast
 from fsl_core.studies.assess.held_out_split import SplitResult
 from fsl_core.studies.assess.pass_fail import PassFail
-from fsl_core.studies.assess.sentences import rate, roughly, span
+from fsl_core.studies.assess.sentences import farthest, rate, span
 from fsl_core.validation.confounds.confound import Confound
 from fsl_core.validation.mistakes import Suspect
 
@@ -82,15 +82,16 @@ def outlook(answer: Answer) -> str:
 
 
 def _outlook(forecast: Forecast) -> str:
-    last, target = forecast.points[-1], f"{100 * forecast.target:g}%"
-    farthest = f"{roughly(last.labels)} of each class would give {last.accuracy:.0%} ({span(last.ci95)})"
+    target, far = f"{100 * forecast.target:g}%", farthest(forecast)
     if forecast.verdict == "reached":
-        return f"Today's labels are expected to reach {target}. By extrapolation, {farthest}."
+        return f"Today's labels reach {target}. By extrapolation, {far}."
     if forecast.verdict == "unlikely":
-        return f"More labels are unlikely to reach {target}: by extrapolation, {farthest}."
+        return f"More labels are unlikely to reach {target}: by extrapolation, {far}."
+    if forecast.labels_needed is None:
+        return f"More labels may or may not reach {target}: by extrapolation, {far}."
     return (
-        f"By extrapolation, about {forecast.labels_needed:,} labels of each class would reach {target}. That is "
-        f"{forecast.more_labels:,} more in all."
+        f"By extrapolation, about {forecast.labels_needed:,} labels of each class may reach {target}, which is "
+        f"{forecast.more_labels:,} more in all, and {far}."
     )
 
 

@@ -30,7 +30,9 @@ class Point(msgspec.Struct, frozen=True):
 
 class Forecast(msgspec.Struct, frozen=True):
     target: float
-    verdict: Literal["reached", "reachable", "unlikely"]
+    verdict: Literal["reached", "reachable", "uncertain", "unlikely"]
+    """Reached: today's whole interval is at or above the target. Unlikely: the last point's is below it.
+    Reachable: it is shown to beat guessing, and is expected to rise to the target. Uncertain: none of these."""
     labels_now: float
     points: tuple[Point, ...]
     """The last is as far as the forecast looks."""
@@ -60,10 +62,13 @@ def forecast(accuracy: Accuracy, target: float) -> Forecast:
     doublings = objects.min() * 2 ** np.arange(1, int(np.log2(horizon / objects.min())))
     points += [now, *(future(int(count)) for count in (*doublings, horizon))]
 
-    if now.accuracy >= target:
+    last = points[-1]
+    if now.ci95[0] >= target:
         return Forecast(target, "reached", now.labels, tuple(points))
-    if points[-1].accuracy < target:
+    if last.ci95[1] < target:
         return Forecast(target, "unlikely", now.labels, tuple(points))
+    if now.ci95[0] <= accuracy.curves.chance or not now.accuracy < target <= last.accuracy:
+        return Forecast(target, "uncertain", now.labels, tuple(points))
     counts = np.unique(np.geomspace(objects.min() + 1, horizon, 64).round().astype(int)).tolist()
     needed = next(count for count in counts if future(count).accuracy >= target)
     more_labels = round(float((np.maximum(needed - objects, 0) * plan.sizes / objects).sum()))

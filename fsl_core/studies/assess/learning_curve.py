@@ -25,7 +25,7 @@ class LearningCurvePoint:
 
 
 def repeated_folds(plan: TrialPlan, seed: int) -> list[np.ndarray]:
-    """What each fold leaves out, [item]. Every item that can be left out is so equally often."""
+    """What each fold leaves out, [item]. Every item that can be left out is so in each repeat."""
     generator, fits = np.random.default_rng(seed), _for_size(_FITS, len(plan))
     folds: list[np.ndarray] = []
     for _ in range(_MOST_REPEATS):
@@ -33,7 +33,21 @@ def repeated_folds(plan: TrialPlan, seed: int) -> list[np.ndarray]:
         if len(folds) + len(repeat) > fits:
             break
         folds += repeat
-    return folds
+    return [_with_every_class(plan, fold, generator) for fold in folds]
+
+
+def _with_every_class(plan: TrialPlan, fold: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """The fold [item], with an object of each class that it lacks and that can spare one.
+
+    A small class is at a disadvantage while it is tested, and the others at an advantage. Both must be counted.
+    """
+    for code in np.flatnonzero(plan.testable):
+        rows = np.flatnonzero((plan.codes == code) & plan.may_test)
+        if not fold[rows].any():
+            larger = fold | (plan.groups == generator.choice(np.unique(plan.groups[rows])))
+            if len(np.unique(plan.codes[~larger])) == len(plan.classes):
+                fold = larger
+    return fold
 
 
 def log_objects_as_support(plan: TrialPlan, held_out: HeldOut) -> np.ndarray:
@@ -79,7 +93,8 @@ def recall_of_one_object(learner: Learner, seed: int) -> float:
     if not supports:
         return 0.0
     answers = zip(asked, learner.scores(supports, asked), strict=True)
-    return float(np.mean([(scores.argmax(1) == plan.codes[rows]).mean() for rows, scores in answers]))
+    recalls = [plan.recalls(rows, scores.argmax(1) == plan.codes[rows]) for rows, scores in answers]
+    return float(np.nanmean(recalls))
 
 
 def _few_objects(plan: TrialPlan, count: int, generator: np.random.Generator) -> np.ndarray:

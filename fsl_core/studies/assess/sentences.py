@@ -52,14 +52,14 @@ def _verdict(answer: Answer, forecast: Forecast) -> Sentence:
     low, high = answer.ci95
     if _fails_test(answer):
         opening = "It holds only for images like the training images"
-    elif low >= forecast.target:
-        opening = "It works"
     elif low <= answer.chance:
         opening = "It is not shown to beat guessing"
-    elif forecast.verdict == "reached":
-        opening = f"It probably reaches {_target(forecast)}"
+    elif low >= forecast.target:
+        opening = "It works"
+    elif high < forecast.target:
+        opening = f"It falls short of {_target(forecast)}"
     else:
-        opening = f"It {'may fall' if high >= forecast.target else 'falls'} short of {_target(forecast)}"
+        opening = f"It beats guessing, and may or may not reach {_target(forecast)}"
     where = "at a new site" if answer.sites else "on new objects"
     text = (
         f"{opening}: expect a balanced accuracy of {answer.accuracy:.0%} ({span(answer.ci95)}) {where} over all "
@@ -154,22 +154,29 @@ def _next(answer: Answer, forecast: Forecast) -> Sentence:
             f"{1 / passing.bearable_miss_rate - 1:,.0f} different defective objects."
         )
         return Sentence("next", text, "Label")
-    if answer.ci95[0] >= forecast.target:
-        return Sentence("next", "Next, save the classifier and use it.", "model")
-    if forecast.verdict == "reached":
-        return Sentence("next", "Next, save the classifier, and check it on some new objects.", "model")
-    if forecast.verdict == "reachable":
+    assert answer.accuracy is not None and answer.chance
+    if answer.accuracy >= forecast.target and answer.ci95[0] > answer.chance:
+        then = " and use it" if forecast.verdict == "reached" else ", and check it on some new objects"
+        return Sentence("next", f"Next, save the classifier{then}.", "model")
+    if forecast.verdict == "unlikely":
         text = (
-            f"Next, label about {counted(forecast.more_labels or 0, 'more image')} of new objects: by extrapolation, "
-            f"{forecast.labels_needed:,} of each class would reach {_target(forecast)}."
+            f"More labels are unlikely to reach {_target(forecast)}: by extrapolation, {farthest(forecast)}, so next "
+            "see why, or try another encoder."
+        )
+        return Sentence("next", text, "Diagnose")
+    if forecast.more_labels:
+        text = (
+            f"Next, label about {counted(forecast.more_labels, 'more image')} of new objects: by extrapolation, "
+            f"{forecast.labels_needed:,} of each class may reach {_target(forecast)}."
         )
         return Sentence("next", text, "Label")
+    return Sentence("next", f"Next, label more objects: by extrapolation, {farthest(forecast)}.", "Label")
+
+
+def farthest(forecast: Forecast) -> str:
+    """The forecast's last point, with its interval."""
     last = forecast.points[-1]
-    text = (
-        f"More labels are unlikely to reach {_target(forecast)} (by extrapolation, {roughly(last.labels)} of each "
-        f"class give {last.accuracy:.0%}), so next see why, or try another encoder."
-    )
-    return Sentence("next", text, "Diagnose")
+    return f"{roughly(last.labels)} of each class would give {last.accuracy:.0%} ({span(last.ci95)})"
 
 
 def _good_only_verdict(passing: PassFail) -> Sentence:
