@@ -10,6 +10,7 @@ import torch
 from benchmarks import (
     assessing,
     browser,
+    confounds,
     defects,
     deployment,
     encoding,
@@ -40,6 +41,7 @@ ROWS = {
     "precision": encoding.precision,
     "heat": heat.deletion,
     "coverage": assessing.coverage,
+    "confounds": confounds.confounds,
     "gains": assessing.gains,
     "larger": assessing.larger_encoders,
     "defects": defects.defects,
