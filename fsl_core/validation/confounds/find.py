@@ -11,8 +11,8 @@ from fsl_core.validation.confounds.confound import Association, Confound
 from fsl_core.validation.confounds.factors import Factor, factors_of
 from fsl_core.validation.sample import MOST_LABELLED, capped_rows, rows_by_class
 
-_STRONG = 0.4  # Cramér's V: two classes that each have their own value 70% of the time
-_GIVEN_AWAY = 0.75  # of what there is to gain over chance, in one class
+_STRONG = 0.4  # of what there is to gain over chance: two classes that each have their own value 70% of the time
+_GIVEN_AWAY = 0.75  # the same, in one class
 _SHUFFLES, _MOST_AS_STRONG = 999, 2  # a level of 0.3%, since several factors are tried
 _NESTED = 0.9  # the share of objects that follow a rule, which leaves room for a few stray ones
 _LEAST_OBJECTS = 3  # of a class that is judged, and with unusual values for a test across them
@@ -92,9 +92,10 @@ def _is_strong(cells: Cells) -> bool:
     """Whether left-out objects show a strong association over all the classes, or one class is given away."""
     probabilities = cells.left_out_probabilities()
     ways = len(probabilities)
-    common_values = max(np.exp(entropy(cells.shares.mean(0))), 2)
-    squared_v = (ways * probabilities.mean() - 1) / (min(ways, common_values) - 1)
-    return bool(squared_v >= _STRONG**2 or (ways * probabilities.max() - 1) / (ways - 1) >= _GIVEN_AWAY)
+    if (ways * probabilities.max() - 1) / (ways - 1) >= _GIVEN_AWAY:
+        return True
+    separable = np.clip(np.exp(entropy(cells.shares.mean(0))), 2, ways)  # two values can name two classes at best
+    return bool((ways * cells.left_out_accuracy() - 1) / (separable - 1) >= _STRONG)
 
 
 def _is_significant(cells: Cells, generator: np.random.Generator) -> bool:
