@@ -12,7 +12,7 @@ from fsl_core.base.notices import Notice
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.names import short_name
-from fsl_core.figures.remarks import episode_remarks, notices_in, remarks
+from fsl_core.figures.remarks import assessment_remarks, episode_remarks, notices_in, remarks
 from fsl_core.figures.text import printable, to_csv
 from fsl_core.specs.data import DataSpec, titled
 from fsl_core.specs.request import TrainingSpec
@@ -52,7 +52,7 @@ class Origin:
     @classmethod
     def of_assessment(cls, answer: "Answer", data: str) -> "Origin":
         """The origin of an assessment of the data with this title."""
-        return cls(data, answer.settings.encoders).warned(notices_in(answer))
+        return cls(data, answer.settings.encoders).warned(assessment_remarks(answer))
 
     @classmethod
     def of_diagnosis(cls, diagnosis: "Diagnosis", data: str) -> "Origin":

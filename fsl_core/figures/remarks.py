@@ -1,12 +1,21 @@
 """The notices of a result, as every view of it shows them."""
 
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from fsl_core.base.notices import Notice
+from fsl_core.base.notices import Notice, warning
+from fsl_core.specs.request import NO_GROUP
 from fsl_core.studies.compare.results import Comparison, ResultRow
 from fsl_core.studies.compare.single import EpisodeRun
+
+if TYPE_CHECKING:
+    from fsl_core.studies.assess.answer import Answer
+
+REPEATS_REJECTED = warning(
+    "repeats-rejected", "Evidence of repeat shots was turned down. If they are there, the figures are too high."
+)
 
 
 def notices_in(result: object) -> list[Notice]:
@@ -17,6 +26,16 @@ def notices_in(result: object) -> list[Notice]:
         for part in value if isinstance(value, tuple | list) else [value]:
             found += [part] if isinstance(part, Notice) else getattr(part, "notices", ())
     return list(dict.fromkeys(found))
+
+
+def assessment_remarks(answer: "Answer") -> list[Notice]:
+    """An answer's notices, with its figure on the test split if that is the main obstacle."""
+    notices, said = notices_in(answer), {sentence.role: sentence for sentence in answer.sentences}
+    if "test" in said and "obstacle" in said and said["obstacle"].place == "test":
+        notices.append(warning("fails-test", said["test"].text))
+    if answer.settings.ignore or answer.settings.group == NO_GROUP:
+        notices.append(REPEATS_REJECTED)
+    return notices
 
 
 def episode_remarks(run: EpisodeRun) -> list[Notice]:

@@ -25,7 +25,7 @@ from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.figures.export import PRINT_FORMATS, export_chart
 from fsl_core.figures.map_chart import MapView, map_chart
 from fsl_core.figures.palette import class_styles
-from fsl_core.figures.remarks import notices_in, remarks
+from fsl_core.figures.remarks import assessment_remarks, notices_in, remarks
 from fsl_core.figures.text import printable
 from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.reports.records import RECORD, RECORD_FILE, Record, record_of
@@ -73,6 +73,7 @@ _TEMPLATES.filters["thousands"] = "{:,}".format
 _TEMPLATES.filters["listing"] = listing
 _TEMPLATES.globals["class_counts"] = class_counts
 _TEMPLATES.globals["notices_in"] = notices_in
+_TEMPLATES.globals["assessment_remarks"] = assessment_remarks
 _TEMPLATES.globals["details"] = details
 
 

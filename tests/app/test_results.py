@@ -6,10 +6,11 @@ import shutil
 import numpy as np
 import pytest
 
-from fsl_core import compare, load_model, open_data
+from fsl_core import assess, compare, load_model, open_data
 from fsl_core.specs.episode import EPISODE, Episode
+from fsl_core.workspace.library import add_model
 from fsl_core.workspace.session_state import ComparisonForm
-from tests.helpers import blobs, photo, write_photos
+from tests.helpers import blobs, photo, settings, write_photos
 
 
 @pytest.fixture
@@ -181,3 +182,19 @@ def test_a_training_is_started_once_and_its_run_is_shown(open_tab, tmp_path, hom
 def test_a_second_tab_finds_the_data_as_the_first_has_set_it_up(open_tab, photos):
     first = open_tab(photos).visit("Data").set("multiselect", "Use only these images", ["label=cat"])
     assert type(first)(first.launch).visit("Data").tab.data.where == ("label=cat",)
+
+
+def test_classify_shows_unreadable_and_unknown_parts(open_tab, photos, tmp_path):
+    parts = open_data(photos, where=["label=cat", "label=dog"])
+    add_model(assess(parts, good="cat", encoders=["pixels"]).model, "inspector", settings())
+    new = write_photos(tmp_path / "new", each=1)
+    user = open_tab(photos).visit("Classify").set("text_input", "Images to classify", str(new))
+    assert "3 inputs: 2 answered, 1 unknown" in user.set("toggle", "Allow unknown", True).press("Predict").text()
+    assert user.tiles("predicted-images")[0]["caption"].startswith("unknown (")
+    (new / "broken.png").write_bytes(b"")
+    assert "4 inputs" in user.press("Predict").text()
+    assert "broken.png" in user.text("warning")
+    assert list(user.table("predictions.csv")["decision"]) == ["unreadable", "accept", "accept", "review"]
+    for file in new.glob("*/*.png"):
+        file.write_bytes(b"")
+    assert "4 unreadable. 0 pass and 4 fail" in user.press("Predict").text()

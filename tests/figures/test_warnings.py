@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 import msgspec
+import numpy as np
 import pytest
 
 from fsl_core import assess, compare, diagnose, embed, open_data
@@ -20,7 +21,7 @@ from fsl_core.validation.episodes.building import random_episode
 from fsl_core.validation.leaks.leak import Leak
 from tests.figures.reading import csv_rows, drawn_text, svg_lines
 from tests.figures.test_tables import compiled, needs_latex
-from tests.helpers import blob_data, settings
+from tests.helpers import blob_data, blobs, settings, vector_data
 
 TEXT = "A planted caveat on 50% of <b>$x_1$</b>, which is long enough to need a second line under a narrow figure."
 NOTICES = warning("planted", TEXT), info("aside", "A plain note.")
@@ -63,6 +64,15 @@ def test_a_warning_is_in_every_view_of_a_result(results, name):
     assert {chart.origin for chart in others} == {main.origin}
     assert "A planted caveat" in result.plot().plotly().layout.title.subtitle.text
     assert any("A planted caveat" in text.get_text() for text in result.plot().matplotlib().texts)
+
+
+def test_a_failed_test_split_and_rejected_repeats_are_warnings():
+    vectors, labels = blobs(each=24)
+    is_test = np.arange(72) % 2 == 1
+    data = vector_data(vectors, label=(labels + is_test) % 3, split=np.where(is_test, "test", "train"))
+    latex = assess(data, label="label", group="none").to_latex()
+    assert "Warning: On the data's test split" in latex
+    assert "Warning: Evidence of repeat shots was turned down" in latex
 
 
 def test_a_warning_is_in_a_reports_page_tables_and_figures(results, monkeypatch):

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from fsl_core.base.errors import UserError, counted, listing
-from fsl_core.base.notices import Notice, OptionValue, Remedy, info
+from fsl_core.base.notices import Notice, OptionValue, Remedy, info, warning
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.episode import Episodes, check_size
 from fsl_core.specs.request import LEAST_CONCENTRATION, MOST_CONCENTRATION, NO_GROUP, REPEATS, UNITS, ComparisonSpec
@@ -139,7 +139,7 @@ def draw(spec: ComparisonSpec, plan: TrialPlan) -> Drawn:
     spec = replace(spec, queries=queries)
     offer, need = None, max(all_shots) + queries
     if short := [f"{name} ({count})" for name, count in plan.counts.items() if count < need]:
-        notices.append(info("classes-too-small", f"Left out, with fewer than {need} images: {listing(short)}."))
+        notices.append(warning("classes-too-small", f"Left out, with fewer than {need} images: {listing(short)}."))
     if spec.ways != len(plan.classes):
         offer, notice = _offer_all_classes(plan, spec)
         notices.append(notice)

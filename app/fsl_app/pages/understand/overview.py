@@ -24,6 +24,7 @@ from fsl_core.data.summary import summarise
 from fsl_core.figures.assessment_charts import FORECAST, RECALL, ROC, assessment_charts
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.palette import class_styles
+from fsl_core.figures.remarks import REPEATS_REJECTED
 from fsl_core.reports.kinds.assess import assessed_model, first_answer
 from fsl_core.specs.request import NO_GROUP, NO_SITE
 from fsl_core.studies.assess import details
@@ -211,7 +212,7 @@ def _leak(tab: Tab, dataset: Dataset, leak: Leak) -> None:
     _heading("leak")
     show_leak(dataset, leak, key="leak", on_reject=state.rejected.append)
     if state.rejected or state.group == NO_GROUP:
-        st.caption("You have rejected evidence of repeat shots. If they are there after all, the figures are too high.")
+        st.caption(REPEATS_REJECTED.text)
     with st.container(horizontal=True):
         if leak.evidence:
             accept = tab.guarded(_accept)
