@@ -31,6 +31,7 @@ _MOST_WITHOUT_WORKER = 48  # so few images are encoded in less time than a worke
 _ALWAYS_LISTED = 5000  # files: listing so many on every run goes unnoticed
 _FILES_A_SECOND = 1000  # more are listed again only at this rate, which costs about 2% of the time, and by actions
 _CACHE_SIZE = 4  # data sets in memory
+GUESSES_VIEW = "Guesses"
 
 
 def read(tab: Tab, spec: DataSpec) -> tuple[Dataset, DatasetIdentity]:
@@ -87,16 +88,19 @@ def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:
     return _edited(dataset, now.labels)
 
 
-def warn_of_guesses(tab: Tab, dataset: Dataset) -> None:
-    """Warn if some of the task's labels are accepted predictions, which flatter the page's figures."""
+def offer_guesses(tab: Tab, dataset: Dataset) -> None:
+    """Draw a way to the task's guesses, if it has some. The page's result says what became of them."""
     task = tab.task(dataset)
-    count = sum(column == task and id_ in dataset.row_of for column, id_ in edits_of(tab).now().guessed)
+
+    def review() -> None:
+        tab.go_to_labels(task)
+        tab.work.label.view = GUESSES_VIEW
+
     with st.container():
-        if count:
-            st.warning(
-                f"Among these labels {'is' if count == 1 else 'are'} {counted(count, 'accepted prediction')}. A model "
-                "agrees with its own guesses, so the figures here are too high unless you checked each one."
-            )
+        if count := int(dataset.guessed(task).sum()):
+            with centred_row():
+                st.warning(f"Left out of the figures: {counted(count, 'label')} that a model guessed.")
+                st.button("Review the guesses", on_click=review)
 
 
 def encoder_of(tab: Tab, dataset: Dataset) -> str:

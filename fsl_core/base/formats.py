@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 VERSIONS = {
     "assessment": 2,
-    "checkpoint": 2,
+    "checkpoint": 3,
     "comparison": 2,
     "diagnosis": 2,
     "episode": 1,

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 import torch
 
@@ -15,7 +16,7 @@ from fsl_core.classifier.predictor import Predictor
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods import batching
-from fsl_core.methods.binding import bind
+from fsl_core.methods.binding import bind, checkpoint_for
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import FitContext, Method, Needs
 from fsl_core.methods.registry import parse_method
@@ -95,15 +96,27 @@ def fit_model(
     """A classifier of `support`, which maps ids to classes, and the repeat shots that were found in it.
 
     The method may also learn from the images that have no `label`. The keywords are those of `plan_trial`.
+    A model's guesses teach, but would give away the held-out labels, so the other labels alone set the confidence.
     """
     if len(set(support.values())) < 2:
         raise UserError("A classifier needs labelled images of at least two classes. Label some more.")
     parsed, task = parse_method(method), label or _SUPPORT
     used = embeddings.take(rows_to_fit(embeddings.dataset, support, parsed, label))
+    is_guess = used.dataset.guessed(label)
+    guesses = {id_ for id_ in used.dataset.ids[is_guess] if id_ in support}
     used = replace(used, dataset=used.dataset.relabel({task: support}))
-    plan = plan_trial(used, task, group=group, ignore=ignore, seed=seed, progress=progress)
-    fit = fit_classifier(parsed, used, plan, progress=progress)
-    return Model.of(fit.predictor, fit.support, plan, method, label), plan.leak
+    networks = filter(None, [checkpoint_for(parsed, used.features, used.settings)])
+    plan = plan_trial(used, task, group=group, ignore=ignore, seed=seed, networks=networks, progress=progress)
+    fit = fit_classifier(parsed, used, plan, [] if guesses else None, progress)
+    predictor, untested = fit.predictor, [notice.text for notice in plan.seen_notices]
+    if guesses:
+        untested.append(f"Of its labels, {len(guesses):,} are a model's guesses, so it has no accuracy figure.")
+        checked = plan.take(np.array([id_ not in guesses for id_ in plan.ids]))
+        if checked.classes == plan.classes and checked.testable.all():
+            sharpness = fit_classifier(parsed, used, checked, progress=progress).predictor.calibration.sharpness
+            predictor = replace(predictor, calibration=Calibration(sharpness))
+    model = Model.of(predictor, fit.support, plan, method, label)
+    return replace(model, info=msgspec.structs.replace(model.info, untested=" ".join(untested))), plan.leak
 
 
 def rows_to_fit(dataset: Dataset, support: Mapping[str, str], method: Method, label: str | None) -> np.ndarray:

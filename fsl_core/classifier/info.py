@@ -56,6 +56,10 @@ class ModelInfo(msgspec.Struct, frozen=True):
     """What predicted its support's classes besides their content."""
     strays: tuple[int, ...] = ()
     """The support's rows that `reach` is not measured from."""
+    seen: str = ""
+    """The record of the items that its encoders and its method's network were trained on, as a checkpoint has it."""
+    untested: str = ""
+    """Sentences on why its calibration left out some of the support, or all."""
 
     @property
     def encoders(self) -> tuple[ModelEncoder, ...]:

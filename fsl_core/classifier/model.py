@@ -39,6 +39,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
 from fsl_core.data.reading import PixelReading
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, embedded_chunks
+from fsl_core.encoders.networks.seen import record_of
 from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, read_tensors, stored_version, write_tensors
 from fsl_core.geometry.neighbours import nearest
 from fsl_core.methods.episodes import Pool
@@ -81,6 +82,7 @@ class Model:
             group=plan.leak.group,
             confounds=plan.confounds,
             dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
+            seen=record_of(dataset.whole, (), plan.networks),
         )
         return cls(info, predictor.state())
 
@@ -118,8 +120,14 @@ class Model:
                 f"{text} Its assessment expects a balanced accuracy of {info.expected.accuracy:.1%} ({low:.1%} to "
                 f"{high:.1%}) on new objects{across}."
             )
+        if info.untested:
+            text += f" {info.untested}"
         if not fit.left_out:
-            return f"{text} It has too few shots to calibrate, so its confidence is a rough default."
+            return (
+                text
+                if info.untested
+                else f"{text} It has too few shots to calibrate, so its confidence is a rough default."
+            )
         return (
             f"{text} On left-out support {'groups' if fit.grouped else 'images'} it is {fit.accuracy:.1%} accurate, "
             f"with a calibration error of {fit.error:.1%}."

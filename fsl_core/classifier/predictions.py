@@ -14,6 +14,7 @@ from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.data.annotations.regions import Region, regions_of
 from fsl_core.data.dataset import Dataset, with_reasons
+from fsl_core.encoders.networks.seen import in_record
 from fsl_core.validation.leaks.given import group_codes
 
 UNKNOWN = "unknown"
@@ -157,7 +158,7 @@ class PredictionScore:
 
 
 def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset) -> PredictionScore | None:
-    """Score on the labelled images that are not support, nor in a group with some; None if there are none."""
+    """Score on the labels that are no guesses, of objects that it has not learned from; None if there are none."""
     if model.label is None or model.label not in dataset.labels or len(model.classes) == 1:
         return None
     predictions = readable(predictions)
@@ -165,7 +166,7 @@ def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Data
     truth = dataset.labels[model.label][rows]
     seen, groups = _seen(model, dataset)
     spellings = {name: dataset.spelt(model.label, name) for name in model.classes}
-    fresh = np.isin(truth, list(spellings.values())) & ~seen[rows]
+    fresh = np.isin(truth, list(spellings.values())) & ~seen[rows] & ~dataset.guessed(model.label)[rows]
     if not fresh.any():
         return None
     right = (predictions["prediction"].map(spellings).to_numpy() == truth)[fresh]
@@ -181,7 +182,7 @@ def wrong_verdicts(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset
     predictions = readable(predictions)
     good, rows = dataset.spelt(model.label, model.defects.good), dataset.rows(predictions["id"])
     truth, fails = dataset.labels[model.label][rows], predictions[VERDICT].to_numpy() == "fail"
-    fresh = (truth != "") & ~_seen(model, dataset)[0][rows]
+    fresh = (truth != "") & ~_seen(model, dataset)[0][rows] & ~dataset.guessed(model.label)[rows]
     goods, others = fresh & (truth == good), fresh & (truth != good)
     if not goods.any():
         return ""
@@ -192,9 +193,10 @@ def wrong_verdicts(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset
 
 
 def _seen(model: ModelInfo, dataset: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
-    """Whether each item is support or in a group with some, and the groups. Both are [item]."""
+    """Whether each item was learned from or is in a group with one that was, and the groups. Both are [item]."""
     assert model.label
     keys = dataset.items.contents if dataset.has_images else dataset.ids
     seen, named = np.isin(keys, model.digests or model.support), model.group or ""
+    seen |= in_record("" if "seen" in dataset.spec.no_guess else model.seen, dataset)
     groups = group_codes(dataset, named) if named in dataset.labels else dataset.groups(model.label)
     return (seen if groups is None else np.isin(groups, groups[seen])), groups

@@ -12,7 +12,7 @@ from typer import Argument, Context, Option
 
 from fsl_core.base.schema import validated
 from fsl_core.cli.terminal import Terminal, running, terminal
-from fsl_core.specs.data import DataSpec
+from fsl_core.specs.data import GUESSES, DataSpec
 
 if TYPE_CHECKING:
     from fsl_core.specs.request import ComparisonSpec
@@ -76,7 +76,7 @@ class Reading:
     ] = None
     no_guess: Annotated[
         list[str] | None,
-        Option(metavar="WHAT", help="masks, splits, test, names, tables, numbers or benchmarks; may be repeated."),
+        Option(metavar="WHAT", help=f"{', '.join(GUESSES)}; may be repeated."),
     ] = None
     regions: Annotated[bool, Option("--regions", help="Make each annotated box an item.")] = False
     name_encoding: Annotated[

@@ -1,5 +1,8 @@
 """fewshot train"""
 
+import os
+import shlex
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,6 +19,8 @@ from fsl_core.cli.terminal import Terminal
 from fsl_core.specs.data import DataSpec
 
 if TYPE_CHECKING:
+    from fsl_core.data.dataset import Dataset
+    from fsl_core.encoders.networks.checkpoint import Checkpoint
     from fsl_core.specs.request import TrainingSpec
 
 train = typer.Typer(
@@ -130,4 +135,25 @@ def _train(output: Terminal, data: DataSpec, spec: "TrainingSpec", run: Run) -> 
     assert checkpoint.info.metrics
     accuracy = checkpoint.info.metrics.validation_accuracy
     output.say(f"Wrote {checkpoint.path}: {accuracy:.1%} on {training.split.validated_on}.")
-    output.answer({"checkpoint": str(checkpoint.path), **as_json(checkpoint.info)})
+    output.say(_how_to_compare(checkpoint, dataset, data))
+    described = {name: value for name, value in as_json(checkpoint.info).items() if name != "seen"}
+    output.answer({"checkpoint": str(checkpoint.path), **described})
+
+
+def _how_to_compare(checkpoint: "Checkpoint", dataset: "Dataset", data: DataSpec) -> str:
+    """The command that compares the checkpoint on the classes that were held out of `data`."""
+    from fsl_core.training.advice import NONE_HELD_OUT, held_out_filter, rivals
+
+    if not (where := held_out_filter(checkpoint.info, dataset)):
+        return NONE_HELD_OUT
+    encoders, methods = rivals(checkpoint)
+    if checkpoint.info.encoder:
+        methods[-1] += f":checkpoint={checkpoint.path}"
+    options = as_json(data) | {"where": where, "label": checkpoint.info.label}
+    options |= {"encoder": ",".join(encoders), "methods": ",".join(methods)}
+    words = ["fewshot", "compare", options.pop("data")]
+    for name, value in options.items():
+        for one in filter(None, value if isinstance(value, list | tuple) else [value]):
+            words += [f"--{name.replace('_', '-')}", *([] if one is True else [one])]
+    typed = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return f"To compare it on the held-out classes: {typed}"

@@ -16,6 +16,13 @@ from fsl_core.data.items import Images, Items, Vectors
 from fsl_core.data.split_names import SPLITS
 from fsl_core.specs.data import DataSpec, Labels, titled
 
+SOURCES = FILE, PERSON, MODEL = "file", "person", "model"
+
+
+def source_column(column: str) -> str:
+    """The name of the labelling that says which of the SOURCES gave each label of `column`."""
+    return f"{column}_source"
+
 
 def with_reasons(skipped: Iterable[tuple[str, str]], most: int = 8) -> str:
     """Name the first few skipped files, each with its reason."""
@@ -185,7 +192,14 @@ class Dataset:
         """Whether a labelling says who, when or where in the files, and not what an image shows."""
         classes = self.codes(column)[0]
         of_files = bool(classes) and (are_parts(classes) or all(name.lower() in SPLITS for name in classes))
-        return column == self.group or of_files or is_bookkeeping(column, classes[0] if classes else "")
+        of_labels = column in map(source_column, self.labels) and set(classes) <= set(SOURCES)
+        return column == self.group or of_files or of_labels or is_bookkeeping(column, classes[0] if classes else "")
+
+    def guessed(self, column: str | None) -> np.ndarray:
+        """Whether [item] its class in this labelling is a model's guess, which is never tested on."""
+        if not column or column not in self.labels or "sources" in self.spec.no_guess:
+            return np.zeros(len(self), dtype=bool)
+        return (self.labels.get(source_column(column), "") == MODEL) & (self.labels[column] != "")
 
     def _unlikeliness(self, column: str) -> tuple[bool, ...]:
         """A sort key, by which the labelling that is likeliest to be the task comes first."""

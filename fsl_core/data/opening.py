@@ -20,6 +20,7 @@ from fsl_core.data import demo, vectors
 from fsl_core.data.annotations import boxes
 from fsl_core.data.assembly import CONTAINERS, open_shards, open_source
 from fsl_core.data.dataset import Dataset, NothingReadable, with_reasons
+from fsl_core.data.label_sources import with_sources
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.selection import filtered
 from fsl_core.data.sources import downloads
@@ -33,7 +34,7 @@ NAMED = (DEMO, *downloads.NAMES)
 _BESIDE_IMAGES = (*label_files.SUFFIXES, *boxes.SUFFIXES)
 SUFFIXES = tuple(dict.fromkeys([*CONTAINERS, *_BESIDE_IMAGES]))
 """How the files end that can be opened, apart from single images."""
-_IN_MEMORY = ("labels", "where", "intensity", "bands")  # the keywords that need no files
+_IN_MEMORY = ("labels", "where", "intensity", "bands", "no_guess")  # the keywords that need no files
 
 Texts = str | Sequence[str]
 
@@ -106,7 +107,7 @@ def open_in_memory(
     if for_files := [name for name, value in msgspec.structs.asdict(spec).items() if value and name not in _IN_MEMORY]:
         raise UserError(f"{listing(for_files)} cannot be used with data in memory, which takes {listing(_IN_MEMORY)}.")
     dataset = open_held(data, labels, spec, settings.cache_dir, progress)
-    return OpenedDataset.of(_with_items(filtered(replace(dataset, spec=spec), spec.where)))
+    return OpenedDataset.of(_with_items(filtered(with_sources(replace(dataset, spec=spec)), spec.where)))
 
 
 def open_dataset(spec: DataSpec, settings: Settings, progress: Progress = silent) -> OpenedDataset:
@@ -122,7 +123,7 @@ def open_dataset(spec: DataSpec, settings: Settings, progress: Progress = silent
         dataset = replace(open_source(folder, spec, settings.cache_dir, progress), name=spec.data)
     else:
         dataset = _open_path(spec, settings, progress)
-    dataset = replace(dataset, spec=msgspec.structs.replace(spec, edits={}))
+    dataset = with_sources(replace(dataset, spec=msgspec.structs.replace(spec, edits={})))
     return OpenedDataset.of(_with_items(filtered(dataset, spec.where)).edited(spec.edits))
 
 

@@ -8,6 +8,7 @@ from fsl_core.base.errors import counted, listing
 from fsl_core.base.notices import Notice, Remedy, as_texts, info, warning
 from fsl_core.base.schema import Json, as_json
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.label_sources import guess_notices
 
 _MOST_COUNTED = 200  # past this, a labelling is a list of ids or groups rather than a task
 _FIRST_FEW = 4  # stand for such a list
@@ -61,7 +62,9 @@ def class_counts(dataset: Dataset, column: str) -> str:
     """Each class with its size. A labelling of very many gives its first ones, and the range of all sizes."""
     counts = dataset.counts(column)
     most = _MOST_COUNTED if len(counts) <= _MOST_COUNTED or column == dataset.column(None) else _FIRST_FEW
-    text = listing((f"{name} ({count:,})" for name, count in counts.items()), most)
+    guessed = Counter(dataset.labels[column][dataset.guessed(column)])
+    marks = {name: f", {count:,} guessed" for name, count in guessed.items()}
+    text = listing((f"{name} ({count:,}{marks.get(name, '')})" for name, count in counts.items()), most)
     if len(counts) > most:
         text += f"; from {min(counts.values()):,} to {max(counts.values()):,} images in a class"
     return text
@@ -79,7 +82,12 @@ def summarise(dataset: Dataset) -> DataSummary:
         labels=counts,
         unlabelled={column: len(dataset) - sum(classes.values()) for column, classes in counts.items()},
         skipped=tuple(SkippedFile(*file) for file in dataset.skipped),
-        warnings=(*dataset.warnings, *_case_twins(counts), *_copies_in_other_classes(dataset, task)),
+        warnings=(
+            *dataset.warnings,
+            *guess_notices(dataset, task),
+            *_case_twins(counts),
+            *_copies_in_other_classes(dataset, task),
+        ),
         account=(info("headline", _headline(dataset, task, masks)), *_origins(dataset, task), *account),
         task=task,
         masks=masks,
@@ -116,6 +124,8 @@ def _headline(dataset: Dataset, task: str | None, masks: int) -> str:
     if labelled:
         origin = f" from {dataset.origins[task].text}" if task and task in dataset.origins else ""
         parts = [f"{counted(labelled, noun)} in {counted(len(counts), 'class', 'classes')}{origin}"]
+        if guessed := int(dataset.guessed(task).sum()):
+            parts.append(f"{guessed:,} of them model-labelled")
         if labelled < len(dataset):
             parts.append(f"{len(dataset) - labelled:,} more without a class")
     else:

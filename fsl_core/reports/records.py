@@ -65,7 +65,7 @@ def _from_version_3(body: Json) -> Json:
 
 
 def _with_earlier_protocol(body: Json) -> Json:
-    """Up to version 3 a test split was pooled, and episodes kept apart only the groups that were asked for."""
+    """Up to version 3 any labelled image was tested on, and episodes kept apart only the groups that were asked for."""
 
     def unsearched(study: Json) -> Json:
         settings = study["settings"]
@@ -73,7 +73,7 @@ def _with_earlier_protocol(body: Json) -> Json:
 
     data, diagnosis = body["data"], body["diagnosis"]
     return body | {
-        "data": data | {"no_guess": [*data.get("no_guess", ()), "test"]},
+        "data": data | {"no_guess": [*data.get("no_guess", ()), "test", "sources", "seen"]},
         "comparison": unsearched(body["comparison"]),
         "diagnosis": diagnosis and unsearched(diagnosis),
     }

@@ -16,6 +16,8 @@ GUESSES = {
     "names": "Take classes from file names",
     "tables": "Read the label files that lie with the images",
     "numbers": "Read 1.0 in a table as 1",
+    "sources": "Keep a model's guesses out of every figure",
+    "seen": "Test no trained network on images that it saw",
     "benchmarks": "Recognise published data sets",
 }
 """What is worked out from the files unless the user says otherwise."""

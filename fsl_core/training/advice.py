@@ -4,12 +4,16 @@ from fsl_core.base.errors import counted, listing
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import given_split
+from fsl_core.encoders.embeddings.features import STORED
+from fsl_core.encoders.names import DEFAULT
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo
 from fsl_core.training.division import LEAST_CLASSES
 from fsl_core.training.train import Training
 
 # The smallest set on which this project's own training from scratch was useful is 64 classes of 100 images.
 _FROM_SCRATCH = 5000  # labelled images
 _TO_FINE_TUNE = 1000
+NONE_HELD_OUT = "No classes were held out, and the images that it saw cannot test it. Compare it on other data."
 
 
 def suited_network(dataset: Dataset, label: str) -> str:
@@ -27,7 +31,7 @@ def _is_little(dataset: Dataset, label: str) -> bool:
 
 
 def cautions(dataset: Dataset, training: Training) -> list[Notice]:
-    """Warnings that the training may not help, or will inflate the figures on this data."""
+    """Warnings that the training may not help, or will leave little of this data to test on."""
     spec, split, images = training.setup.spec, training.split, len(training.setup.train)
     little = f"{counted(images, 'image')} of {len(split.train):,} classes"
     notices = []
@@ -41,6 +45,26 @@ def cautions(dataset: Dataset, training: Training) -> list[Notice]:
     given = given_split(dataset, training.setup.label)
     if given is None or not set(split.train) <= set(given["train"]):
         unseen = f"Only {listing(split.test, 5)} stay unseen." if split.test else "No class stays unseen."
-        text = f"It will see classes that you test on, so its figures on this data will be optimistic. {unseen}"
+        text = f"It will see classes that you test on, and the images that it sees cannot test it. {unseen}"
         notices.append(warning("trains-on-tested-classes", text))
     return notices
+
+
+def held_out_filter(trained: CheckpointInfo, dataset: Dataset) -> tuple[str, ...]:
+    """The conditions that keep the classes which a network never met in its `dataset`; none if under two are left."""
+    label, test = trained.label or "", trained.classes.test if trained.classes else ()
+    if len(test) < 2 or label not in dataset.labels:
+        return ()
+    others = tuple(condition for condition in dataset.spec.where if condition.partition("=")[0] != label)
+    if "split" in dataset.labels and set(dataset.labels[label][dataset.labels["split"] == "test"]) == set(test):
+        return *(condition for condition in others if not condition.startswith("split=")), "split=test"
+    return *others, *(f"{label}={name}" for name in test)
+
+
+def rivals(checkpoint: Checkpoint) -> tuple[list[str], list[str]]:
+    """The encoders and the methods that show what a checkpoint has gained. A learned method comes last."""
+    info = checkpoint.info
+    if info.encoder is None:
+        return [DEFAULT, str(checkpoint.path)], ["protonet"]
+    methods = ["fsn", "fsn-learned"] if info.kind == "membership" else ["protonet", info.kind]
+    return [] if info.encoder.name == STORED else [info.encoder.name], methods

@@ -19,9 +19,11 @@ from fsl_core.base.progress import History, Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.encoding import Encoding
 from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, library_dir
+from fsl_core.encoders.networks.seen import record_of
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.division import divide, of_classes, second_largest, training_labelling
 from fsl_core.training.encoders import CrossEntropy, Distillation, Episodic
@@ -29,6 +31,7 @@ from fsl_core.training.frozen import Hallucination, MembershipLearning
 from fsl_core.training.loop import USE_LESS_MEMORY, TrainingLoop, resume_path
 from fsl_core.training.objective import Objective, TrainingSetup
 from fsl_core.training.recipes import Recipe, recipe_for, within_class_size
+from fsl_core.validation.unseen import checkpoints_of
 
 
 class Training:
@@ -38,6 +41,7 @@ class Training:
         if spec.network == "encoder" and not dataset.has_images:
             raise UserError(f"{dataset.name} holds vectors, and an encoder trains on images. Open the images.")
         label = dataset.column(spec.label or training_labelling(dataset))
+        dataset = without_guesses(dataset, label)[0]  # its validation is a test
         recipe, self.published = recipe_for(spec, drawings=dataset.layout == "Omniglot")
         self.split, train, val = divide(dataset, label, spec.network, recipe.images_per_class)
         if spec.network == "membership":
@@ -90,8 +94,16 @@ class Training:
     ) -> Checkpoint:
         """Train, or resume, and return the best checkpoint. `watch` sees the curves as they grow."""
         self.check_output(overwrite)
+        self.info = msgspec.structs.replace(self.info, seen=self._seen())
         with _forked_rng(self.setup.device):
             return self._loop(self.setup, progress).run(progress, watch)
+
+    def _seen(self) -> str:
+        """The record of the training and validation items, and of those of a teacher or a frozen encoder."""
+        setup, spec = self.setup, self.setup.spec
+        earlier = spec.encoder if spec.network != "encoder" else spec.teacher if spec.method == "distillation" else None
+        encoder = load_encoder(earlier, setup.settings) if earlier and setup.train.has_images else None
+        return record_of(setup.train.whole, (setup.train, setup.val), checkpoints_of([encoder]))
 
     def _loop(self, setup: TrainingSetup, progress: Progress) -> TrainingLoop:
         with setup.running(), _within_memory():

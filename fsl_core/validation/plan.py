@@ -1,6 +1,6 @@
 """The trial plan: what counts as one object, which items may teach, and which may be tested."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from fsl_core.base.notices import Notice, info
 from fsl_core.base.progress import Progress, silent
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.geometry.duplicates import components, near_copies
 from fsl_core.specs.request import DUPLICATES, REPEATS
 from fsl_core.validation.confounds.confound import Confound
@@ -18,6 +19,7 @@ from fsl_core.validation.leak_cache import cached_leak
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.sample import rows_by_class
+from fsl_core.validation.unseen import SEEN, checkpoints_of, may_have_seen, nothing_left, seen_items, seen_notice
 
 _STRAY = 0.05  # of the items: fewer repeats than this are kept apart without a word, unless they are a leak
 
@@ -47,6 +49,7 @@ class TrialPlan:
     group: str | None = None
     ignore: tuple[str, ...] = ()
     seed: int = 0
+    networks: tuple[Checkpoint, ...] = ()
 
     @classmethod
     def of_codes(cls, codes: np.ndarray, groups: np.ndarray | None = None) -> "TrialPlan":
@@ -128,6 +131,20 @@ class TrialPlan:
         groups = _numbered(self.groups[rows], len(codes))
         return replace(self, ids=self.ids[rows], classes=classes, codes=codes, groups=groups)
 
+    @property
+    def seen_notices(self) -> tuple[Notice, ...]:
+        """The notices of the items that a network saw, and then of those that it may have."""
+        return tuple(notice for notice in self.notices if notice.code == SEEN)
+
+    def tested_part(self) -> "TrialPlan":
+        """The plan for the items that may be tested, from which episodes are drawn. They must be enough for a test."""
+        if self.may_test.all():
+            return self
+        rest = self.take(self.may_test) if self.may_test.any() else None
+        if rest is None or (rest.objects > 1).sum() < 2:
+            raise nothing_left(self.seen_notices[0])
+        return rest
+
     def within(self, dataset: Dataset) -> "TrialPlan":
         """The plan for the items that `dataset` has, such as those that a second encoder could decode too."""
         unlabelled = tuple(id_ for id_ in self.unlabelled if id_ in dataset.row_of)
@@ -136,7 +153,13 @@ class TrialPlan:
     def planned_for(self, embeddings: Embeddings, progress: Progress) -> "TrialPlan":
         """The plan that the same request gives for other items."""
         return plan_trial(
-            embeddings, self.label, group=self.group, ignore=self.ignore, seed=self.seed, progress=progress
+            embeddings,
+            self.label,
+            group=self.group,
+            ignore=self.ignore,
+            seed=self.seed,
+            networks=self.networks,
+            progress=progress,
         )
 
     def regrouped(self, groups: np.ndarray | None) -> "TrialPlan":
@@ -151,11 +174,13 @@ def plan_trial(
     group: str | None = None,
     ignore: Collection[str] = (),
     seed: int = 0,
+    networks: Iterable[Checkpoint] = (),
     progress: Progress = silent,
 ) -> TrialPlan:
     """Decide what an object is for the task `label`. Repeat shots are sought and kept apart, unless `group` declines.
 
     `group` is read by `given_groups`, and `ignore` names the kinds of evidence for repeat shots that are not used.
+    What the embeddings' encoders or the further `networks` saw in training may only teach.
     """
     dataset = embeddings.dataset
     label = dataset.column(label)
@@ -178,10 +203,15 @@ def plan_trial(
         text = f"Unlabelled shots of labelled objects would flatter the figure, so {unused:,} are not used."
         notices.append(info("unlabelled-repeats", text))
     unlabelled = tuple(dataset.ids[~shows_labelled_object])
-    plan = replace(plan, unlabelled=unlabelled, notices=tuple(notices), leak=leak, grouped=grouped)
+    plan = replace(plan, unlabelled=unlabelled, leak=leak, grouped=grouped)
+    networks = (*networks, *checkpoints_of(encoding.encoder for encoding in embeddings.encodings))
+    if (seen := np.isin(groups, groups[seen_items(dataset, networks, given.column)]) & is_labelled).any():
+        notices.append(seen_notice(dataset, networks, int(seen.sum()), len(plan)))
+    notices += may_have_seen(dataset, label, networks)
+    plan = replace(plan, teach_only=frozenset(dataset.ids[seen]), notices=tuple(notices))
     labelled = dataset.take(dataset.rows(plan.ids))
     confounds = find_confounds(labelled, label, plan.groups, embeddings.settings, seed, progress)
-    return replace(plan, confounds=confounds, group=group, ignore=tuple(ignore), seed=seed)
+    return replace(plan, confounds=confounds, group=group, ignore=tuple(ignore), seed=seed, networks=networks)
 
 
 def _numbered(groups: np.ndarray | None, count: int) -> np.ndarray:

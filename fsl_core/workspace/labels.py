@@ -20,7 +20,8 @@ from fsl_core.base.schema import Json
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import write_bytes
 from fsl_core.classifier.suggest import Guess
-from fsl_core.data.dataset import Dataset
+from fsl_core.data.dataset import MODEL, PERSON, Dataset, source_column
+from fsl_core.data.label_sources import sources_of
 from fsl_core.specs.data import Labels
 from fsl_core.workspace.identities import labels_path
 
@@ -102,13 +103,12 @@ class EditsNow:
     """The changes in force, on the data as it is now."""
 
     labels: Labels
+    """With the sources of each labelling that has had guesses."""
     on_changed_images: tuple[str, ...]
     """Ids whose file has other content than when it was labelled."""
     can_undo: bool
     can_redo: bool
     notice: str
-    guessed: frozenset[tuple[str, str]]
-    """The labelling and the id of each label that is an accepted guess."""
 
 
 class LabelEdits:
@@ -125,7 +125,8 @@ class LabelEdits:
             file = read_labels(self._path)
         labels: Labels = {}
         changed: dict[tuple[str, str], bool] = {}
-        is_guess: dict[tuple[str, str], bool] = {}
+        sources: Labels = defaultdict(dict)
+        with_guesses = {column for column in self._whole.labels if source_column(column) in self._whole.labels}
         for change in file.changes:
             if change.undone:
                 continue
@@ -134,10 +135,13 @@ class LabelEdits:
                 if not (change.predicted and classes.get(id_, self._as_read(change.column, id_))):
                     classes[id_] = name
                     changed[change.column, id_] = not same_image
-                    is_guess[change.column, id_] = change.predicted
+                    sources[change.column][id_] = (MODEL if change.predicted else PERSON) if name else ""
+                    if change.predicted:
+                        with_guesses.add(change.column)
+        for column in sorted(with_guesses & sources.keys()):
+            labels[source_column(column)] = sources[column]
         on_changed = tuple(dict.fromkeys(id_ for (_, id_), differs in changed.items() if differs))
-        guessed = frozenset(label for label, predicted in is_guess.items() if predicted)
-        return EditsNow(labels, on_changed, bool(self._to_undo(file)), bool(self._to_redo(file)), file.notice, guessed)
+        return EditsNow(labels, on_changed, bool(self._to_undo(file)), bool(self._to_redo(file)), file.notice)
 
     def labelled_data(self) -> Dataset:
         """All of the data, with the changes that are in force."""
@@ -152,6 +156,14 @@ class LabelEdits:
         edited = self.now().labels.get(column, {})
         if gaps := {id_: name for id_, name in classes.items() if not edited.get(id_, self._as_read(column, id_))}:
             self._add(Change(column, gaps, predicted=True))
+
+    def confirm(self, column: str, classes: Mapping[str, str]) -> None:
+        """Make these guesses a person's labels, unless they have been changed since they were shown."""
+        dataset = self.labelled_data()
+        guessed = dataset.guessed(column)
+        guesses = zip(dataset.ids[guessed], dataset.labels[column][guessed], strict=True) if guessed.any() else ()
+        if confirmed := {id_: name for id_, name in guesses if classes.get(id_) == name}:
+            self.assign(column, confirmed)
 
     def undo(self) -> None:
         """Take back this tab's last change."""
@@ -172,8 +184,12 @@ class LabelEdits:
 
     def adopt(self, key: str) -> None:
         """Take over, by their file names, the labels of other images that were at this path."""
-        for column, classes in self.adoptable(key).items():
-            self.assign(column, classes)
+        labels = self.adoptable(key)
+        for column in (column for column in labels if column not in map(source_column, labels)):
+            sources = labels.get(source_column(column), {})
+            if by_people := {id_: name for id_, name in labels[column].items() if sources.get(id_) != MODEL}:
+                self.assign(column, by_people)
+            self.accept(column, {id_: name for id_, name in labels[column].items() if id_ not in by_people})
 
     def dismiss_notice(self) -> None:
         """Clear the message about damage to the file."""
@@ -245,7 +261,7 @@ class LabelEdits:
 
 
 def label_table(dataset: Dataset, guesses: Mapping[str, Guess] | None = None) -> pd.DataFrame:
-    """A table that opens again as a label file. A model's guesses get columns apart from people's labels."""
+    """A table that opens again as a label file, with its sources. `guesses` that are not accepted get other columns."""
     taken = {column.casefold() for column in dataset.labels}
 
     def unused(*names: str) -> str:
@@ -253,6 +269,9 @@ def label_table(dataset: Dataset, guesses: Mapping[str, Guess] | None = None) ->
         return next(name for name in candidates if name not in taken)
 
     table = pd.DataFrame({unused("file_name", "image_path"): dataset.ids, **dataset.labels})
+    for column in dataset.labels:
+        if source_column(column) in dataset.labels:
+            table[source_column(column)] = sources_of(dataset, column)
     if guesses:
         rows = [guesses.get(id_, ("", "")) for id_ in dataset.ids]
         table[unused("model_prediction")], table[unused("model_confidence")] = zip(*rows, strict=True)

@@ -59,14 +59,19 @@ def test_diagnose_asks_plain_questions_and_compare_concludes(open_tab, photos):
     assert "No method is clearly better than protonet" in user.visit("Compare").text()
 
 
-def test_figures_on_accepted_predictions_come_with_a_warning(open_tab, photos):
+def test_accepted_predictions_are_in_no_figure_until_they_are_confirmed(open_tab, photos):
     for path in sorted(photos.rglob("*.png"))[::2]:
         path.rename(photos / path.name)
     user = open_tab(photos).visit("Overview")
-    assert "accepted prediction" not in user.text()
+    assert "a model guessed" not in user.text()
     user.tab.work.label.view = "Predictions"
     user.visit("Label").press("Accept this page")
-    assert all("18 accepted predictions" in user.visit(page).text("warning") for page in ("Overview", "Compare"))
+    for page in ("Overview", "Compare"):
+        assert "18 labels that a model guessed" in user.visit(page).text("warning")
+    assert "18 are guesses of a model" in user.text()  # the worker's own note
+    user.press("Review the guesses").press("Confirm all 18")
+    assert "No label here is a model's guess" in user.text()
+    assert "A model guessed 18" in user.press("Undo").text()
 
 
 def test_a_folder_with_boxes_offers_them(open_tab, photos):

@@ -37,7 +37,8 @@ def training(dataset, network, **changes):
 def test_a_few_small_classes_give_a_checkpoint_that_runs(network, method, sizes):
     dataset = classes_of_sizes(*sizes)
     training(dataset, network).run()
-    (result,) = compare(dataset, methods=method, device="cpu").results
+    other_images = vector_data(dataset.items.vectors + 0.01, label=dataset.labels["label"])
+    (result,) = compare(other_images, methods=method, device="cpu").results
     assert result.accuracy > 0.6
     assert any("trained on classes evaluated here" in note for note in result.notes)
 

@@ -8,6 +8,7 @@ from html import escape
 import streamlit as st
 from msgspec.structs import replace
 
+from fsl_app.loading import edits_of
 from fsl_app.routes import images_url
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import field, select, switch
@@ -53,10 +54,7 @@ def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = Non
             st.caption(safe(id_))
         with right:
             if dataset.labels:
-                text_table(
-                    ["labelling", "class"],
-                    [(column, values[dataset.row_of[id_]]) for column, values in dataset.labels.items()],
-                )
+                _labels(tab, dataset, id_)
             if switch(field(tab.work, "detail_view"), ["Neighbours", "Heat map"]) == "Neighbours":
                 _neighbours(tab, embeddings, id_)
             elif run and run.answers and id_ in run.episode.queries:
@@ -76,6 +74,19 @@ def episode_heat(tab: Tab, run: EpisodeRun, query: int, key: str) -> None:
     text = select("Heat map of", slot, run.answers, label_visibility="collapsed", width=200)
     source = f"The prediction is that of {text} on this episode."
     show_heat(partial(query_heat, run, text, query), run.embeddings, source, key)
+
+
+def _labels(tab: Tab, dataset: Dataset, id_: str) -> None:
+    """Draw the image's classes, and a button for each that is a model's guess."""
+    row = dataset.row_of[id_]
+    classes = {column: values[row] for column, values in dataset.labels.items()}
+    guesses = {column: name for column, name in classes.items() if dataset.guessed(column)[row]}
+    marked = {column: f"{name} (a model's guess)" for column, name in guesses.items()}
+    text_table(["labelling", "class"], list((classes | marked).items()))
+    for column, name in guesses.items():
+        if st.button(f"Confirm {safe(name)}", key=f"confirm-{column}"):
+            edits_of(tab).confirm(column, {id_: name})
+            st.rerun()
 
 
 def _neighbours(tab: Tab, embeddings: Embeddings, id_: str) -> None:

@@ -52,11 +52,13 @@ def image_sections(
     drag: bool = False,
     details: bool = False,
     keys: Mapping[str, Pick] | None = None,
+    label: str | None = None,
 ) -> None:
     """Draw titled grids of thumbnails.
 
     With `details`, a corner button (or a click, if nothing else takes it) asks the page for the detail view.
     `keys` are what the number keys do to the focused or hovered image, by name and from 1.
+    An image is marked if its class in `label`, by default the task, is a model's guess.
     """
     tab = current_tab()
 
@@ -70,9 +72,10 @@ def image_sections(
         elif details:
             tab.show_detail(ids[0])
 
-    plain = []
+    plain, guessed = [], dataset.guessed(label or tab.task(dataset))
     for section in sections:
         tiles = [asdict(tile) | {"row": dataset.row_of[tile.id]} for tile in section.tiles if tile.id in dataset.row_of]
+        tiles = [tile | {"guess": bool(guessed[tile["row"]])} for tile in tiles]
         plain.append(vars(section) | {"tiles": tiles})
     options = {"size": size, "height": height, "drag": drag, "details": details, "keys": list(keys or ())}
     mount(("grid",), key, source_of(dataset) | {"sections": plain} | options, handle)

@@ -148,6 +148,10 @@ class Embeddings:
         vectors = dataset.items.vectors if isinstance(dataset.items, Vectors) else self.vectors[rows]
         return replace(self, dataset=dataset, vectors=vectors, sent={})
 
+    def only(self, ids: np.ndarray) -> "Embeddings":
+        """The items with these ids, which are in the data's order."""
+        return self if len(ids) == len(self.dataset) else self.take(self.dataset.rows(ids))
+
     def labelled(self, column: str) -> "Embeddings":
         """The items that have a class in this labelling."""
         known = self.dataset.codes(column)[1] >= 0

@@ -88,6 +88,8 @@ class CheckpointInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     metrics: Metrics | None = None
     history: History | None = None
     finished: bool | None = None
+    seen: str = ""
+    """The record of the items that it, its teacher or its frozen encoder was trained or validated on."""
     # An interrupted run
     step: int = 0
     scaler: dict[str, int | float] = {}

@@ -95,7 +95,7 @@ def rule_and_rates(good: str, fit: Fit, miss_rate: float, seed: int) -> tuple[De
     """The rule for the saved classifier, and its threshold, from images that were judged without their own object."""
     assert fit.anomalies
     plan, way = fit.learner.plan, fit.learner.plan.classes.index(good)
-    rows, odds = np.arange(len(plan)), np.zeros(len(plan))
+    rows, odds = np.flatnonzero(plan.may_test), np.zeros(plan.may_test.sum())
     if fit.held_out:
         logits = torch.from_numpy(fit.predictor.calibration.sharpness * fit.held_out.scores)
         rows, odds = fit.held_out.by_image(defect_odds(logits, way).numpy())

@@ -10,6 +10,7 @@ from fsl_core.base.notices import Remedy
 from fsl_core.base.settings import Settings
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.names import PIXELS, load_encoder, with_readout
 from fsl_core.encoders.readout import Readout
@@ -39,6 +40,7 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
             Remedy("If all are good parts, name their class", {"good": "ok"}),
         )
     label = dataset.column(spec.label)
+    dataset = without_guesses(dataset, label)[0]
     check_classes(dataset, label)
     with offering_test_split(dataset, label):
         good = _checked_good(without_test(dataset, label)[0], label, spec)

@@ -16,7 +16,9 @@ from fsl_core.classifier.info import Expected
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
+from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.names import split_name
 from fsl_core.methods.blend import Blend
 from fsl_core.specs.request import NO_SITE, AssessmentSpec
@@ -36,6 +38,7 @@ from fsl_core.validation.mistakes import Suspect, find_mistakes
 from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.sample import sampled
 from fsl_core.validation.split import offering_test_split, without_test
+from fsl_core.validation.unseen import checkpoints_of, nothing_left
 
 _LEAST_GOOD = 3  # objects: with fewer, a left-out good part is compared with a single other
 
@@ -53,6 +56,7 @@ def run_assessment(
     """
     spec = filled_assessment(dataset, spec, settings)
     assert spec.label
+    dataset, guess_notices = without_guesses(dataset, spec.label)
     label = spec.label
     whole, split_notices = without_test(with_good_labels(dataset, spec), label)
     only_good = len(whole.counts(label)) == 1
@@ -66,7 +70,10 @@ def run_assessment(
     leading, *others = names.values()
     encoded = [_encoded(sample, label, leading, settings, progress)]
     plain = embed_dataset(encoded[0].dataset, _without_extras(leading, settings), settings, progress)
-    plan = plan_trial(plain, label, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress)
+    networks = checkpoints_of(Features.of(sample, name, settings).encoder for name in others)
+    plan = plan_trial(
+        plain, label, group=spec.group, ignore=spec.ignore, seed=spec.seed, networks=networks, progress=progress
+    )
     if spec.site == NO_SITE:
         plan = replace_field(plan, confounds=())
     suspects = find_mistakes(whole, plain, plan, progress).suspects
@@ -86,7 +93,7 @@ def run_assessment(
         if test:
             result = test.score(assessment.model, settings, progress)
             assessment = Assessment.of(replace(assessment.answer, test=result), assessment.model)
-        return replace(assessment, data=dataset.title, notes=(*notices, *losses, *assessment.notes))
+        return replace(assessment, data=dataset.title, notes=(*guess_notices, *notices, *losses, *assessment.notes))
 
     if first and any(uncached(sample, name, settings) for name in others):
         first(assessed())
@@ -240,6 +247,9 @@ class AssessmentRun:
 
     def _check_objects(self) -> None:
         plan, good = self.plan, self.spec.good
+        unseen_goods = set(plan.groups[plan.may_test & (np.array(plan.classes)[plan.codes] == (good or ""))])
+        if plan.teach_only and not self._can_test_accuracy and len(unseen_goods) < _LEAST_GOOD:
+            raise nothing_left(plan.seen_notices[0])
         why, remedies = "", []
         if plan.has_repeats:
             source = f"the groups of '{plan.leak.group}'" if plan.leak.group else "the repeat shots that were found"

@@ -13,6 +13,7 @@ from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef
@@ -26,10 +27,11 @@ from fsl_core.specs.request import ComparisonSpec
 from fsl_core.studies.compare.protocol import FEWER_CLASSES, Drawn, EpisodeSet, draw, fewer_classes, filled_episodes
 from fsl_core.studies.compare.results import About, Comparison, Difference, Result, Skipped
 from fsl_core.studies.compare.running import pool_for, run_method
-from fsl_core.validation.episodes.building import as_batch, present_part
+from fsl_core.validation.episodes.building import as_batch, present_part, with_fair_queries
 from fsl_core.validation.intervals import ClusteredTrials
 from fsl_core.validation.plan import plan_trial
 from fsl_core.validation.split import offering_test_split, without_test
+from fsl_core.validation.unseen import checkpoints_of, without_seen
 
 Checkpoints = Mapping[str, CheckpointRef]
 """The checkpoints of a comparison, by `Entry.name`."""
@@ -61,6 +63,12 @@ class ComparisonPlan:
     entries: tuple[Entry, ...]
 
     @property
+    def networks(self) -> tuple[Checkpoint, ...]:
+        """The checkpoints of the encoders and the methods."""
+        learned = (entry.checkpoint for entry in self.entries if entry.checkpoint)
+        return *checkpoints_of(features.encoder for features in self.features), *learned
+
+    @property
     def checkpoints(self) -> dict[str, CheckpointRef]:
         """The checkpoints that will be used, by `Entry.name`."""
         return {entry.name: entry.checkpoint.ref for entry in self.entries if entry.checkpoint}
@@ -74,8 +82,9 @@ def plan_comparison(
     methods = {text.strip(): parse_method(text) for text in spec.methods or default_methods()}
     if not spec.episode:
         label = dataset.column(spec.label)
+        dataset = without_guesses(dataset, label)[0]
         with offering_test_split(dataset, label):
-            spec = filled_episodes(spec, without_test(dataset, label)[0])
+            filled_episodes(spec, without_test(dataset, label)[0])  # a mistake is named before an encoder is fetched
     names: Sequence[str | None] = spec.encoders or [None]
     features = {found.name: found for found in (Features.of(dataset, name, settings) for name in names)}
     entries = [
@@ -83,6 +92,12 @@ def plan_comparison(
         for name, found in features.items()
         for text, method in methods.items()
     ]
+    if not spec.episode:
+        training, encoders = without_test(dataset, label)[0], checkpoints_of(f.encoder for f in features.values())
+        training = without_seen(training, label, encoders)
+        entries = [_skipped_if_all_seen(entry, training, label) for entry in entries]
+        learned = [entry.checkpoint for entry in entries if entry.checkpoint]
+        spec = filled_episodes(spec, without_seen(training, label, learned))
     spec = msgspec.structs.replace(spec, methods=tuple(methods), encoders=tuple(features))
     return ComparisonPlan(spec, tuple(features.values()), tuple(entries))
 
@@ -137,6 +152,15 @@ def _entry(entry: Entry, features: Features, settings: Settings, recorded: Check
     return Entry(entry.text, entry.method, entry.encoder, checkpoint, reason)
 
 
+def _skipped_if_all_seen(entry: Entry, dataset: Dataset, label: str) -> Entry:
+    """A method whose checkpoint leaves nothing to test on does not stop the others."""
+    try:
+        without_seen(dataset, label, [entry.checkpoint] if entry.checkpoint else [])
+    except UserError as error:
+        return replace(entry, checkpoint=None, skipped=msgspec.structs.replace(error.notice, severity="warning"))
+    return entry
+
+
 def _episodes(
     dataset: Dataset, plan: ComparisonPlan, settings: Settings, progress: Progress
 ) -> tuple[list[Embeddings], Drawn]:
@@ -144,17 +168,32 @@ def _episodes(
     spec = plan.spec
     if not spec.episode:
         label = dataset.column(spec.label)
-        training, notes = without_test(dataset, label)
+        checked, guess_notes = without_guesses(dataset, label)
+        training, notes = without_test(checked, label)
         embedded = _embed(training.labelled(label), plan, settings, progress)
-        trial = plan_trial(embedded[0], label, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress)
+        trial = plan_trial(
+            embedded[0],
+            label,
+            group=spec.group,
+            ignore=spec.ignore,
+            seed=spec.seed,
+            networks=plan.networks,
+            progress=progress,
+        ).tested_part()
         with offering_test_split(dataset, label):
             drawn = draw(spec, trial)
-        return embedded, replace(drawn, notices=(*notes, *drawn.notices))
+        embedded = [one.only(trial.ids) for one in embedded]
+        return embedded, replace(
+            drawn, notices=(*guess_notes, *notes, *(trial.seen_notices if trial.teach_only else ()), *drawn.notices)
+        )
     episode, notes = present_part(spec.episode, dataset)
     as_batch(episode, dataset)
+    episode, unscored = with_fair_queries(episode, dataset, plan.networks)
+    notes += unscored
     if not any(episode.queries.values()):
         predict = Remedy("Classify the queries instead", command="predict")
-        raise UserError("No query of this episode has a known class, so nothing can be scored.", predict)
+        why = "".join(f" {note.text}" for note in unscored)
+        raise UserError(f"No query of this episode has a known class, so nothing can be scored.{why}", predict)
     embedded = _embed(dataset.take(np.sort(dataset.rows(episode.classes_by_id))), plan, settings, progress)
     batch = as_batch(episode, embedded[0].dataset)
     only_set = EpisodeSet(batch, ClusteredTrials(batch, units=np.arange(len(batch.ids))))
@@ -184,7 +223,7 @@ def _embed(dataset: Dataset, plan: ComparisonPlan, settings: Settings, progress:
             embed_dataset(dataset, features.name, settings, progress, feature_maps=with_maps, patches=patches)
         )
         dataset = embedded[-1].dataset
-    return [one if len(one.dataset) == len(dataset) else one.take(one.dataset.rows(dataset.ids)) for one in embedded]
+    return [one.only(dataset.ids) for one in embedded]
 
 
 def _about(embedded: Sequence[Embeddings], plan: ComparisonPlan, drawn: Drawn) -> About:

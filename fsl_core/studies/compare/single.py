@@ -18,8 +18,9 @@ from fsl_core.methods.registry import parse_method
 from fsl_core.specs.episode import Episode, Episodes, padded
 from fsl_core.studies.compare.results import Marked
 from fsl_core.studies.compare.running import notices_on, pool_for, prepare, run_method
-from fsl_core.validation.episodes.building import as_batch, contradicted
+from fsl_core.validation.episodes.building import as_batch, contradicted, with_fair_queries
 from fsl_core.validation.intervals import Interval, wilson
+from fsl_core.validation.unseen import checkpoints_of
 
 _RANDOM_SUPPORTS = 200  # ranks a support to half a percent
 _RANDOM_SUPPORTS_OF_PATCHES = 20  # each looks at every query again
@@ -90,14 +91,17 @@ def run_episode(
     embeddings: Embeddings, episode: Episode, methods: Sequence[str], notices: Sequence[Notice] = ()
 ) -> EpisodeRun:
     """Run each method on the episode. One that cannot run on these embeddings is skipped, with the reason."""
-    batch, pool = as_batch(episode, embeddings.dataset), Pool.of(embeddings)
-    answers, skipped = {}, {}
+    bound, skipped = {}, {}
     for text in methods:
         try:
-            method = bind(parse_method(text), embeddings)
+            bound[text] = bind(parse_method(text), embeddings)
         except Unavailable as reason:
             skipped[text] = reason
-            continue
+    networks = [*checkpoints_of([embeddings.encoder]), *filter(None, (method.loaded for method in bound.values()))]
+    episode, unscored = with_fair_queries(episode, embeddings.dataset, networks)
+    batch, pool = as_batch(episode, embeddings.dataset), Pool.of(embeddings)
+    answers = {}
+    for text, method in bound.items():
         support, queries = prepare(method, pool, batch)
         fitted = fit(method, support)
         distances = ask(method, fitted, queries)[0].cpu().numpy()
@@ -105,7 +109,7 @@ def run_episode(
         notes = notices_on(method, fitted.notes, pool, batch, is_protonet)
         same_as = ProtoNet.name if is_protonet else None
         answers[text] = MethodRun(method, fitted, distances, batch.truth[0], notes, method.transductive, same_as)
-    return EpisodeRun(embeddings, episode, batch, answers, skipped, tuple(notices))
+    return EpisodeRun(embeddings, episode, batch, answers, skipped, (*notices, *unscored))
 
 
 def episode_notices(embeddings: Embeddings, episode: Episode, built: Episode, label: str | None) -> list[Notice]:
@@ -157,6 +161,7 @@ def rank_support(run: EpisodeRun, text: str, label: str | None) -> tuple[float, 
     """
     dataset, episode, generator = run.embeddings.dataset, run.episode, np.random.default_rng(0)
     free = ~np.isin(np.arange(len(dataset)), dataset.rows([*episode.support, *episode.queries]))
+    free &= ~dataset.guessed(label)
     candidates = []
     for name in episode.classes:
         in_episode = dataset.rows(episode.members("support", name) + episode.members("query", name))

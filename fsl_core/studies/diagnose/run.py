@@ -11,6 +11,7 @@ from fsl_core.base.progress import Progress, silent
 from fsl_core.base.schema import Json, as_json
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.specs.request import DiagnosisSpec
@@ -109,9 +110,14 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
     """Test every hypothesis, and name the likeliest cause."""
     spec = filled_diagnosis(dataset, spec, settings)
     assert spec.label is not None
+    dataset, guess_notes = without_guesses(dataset, spec.label)
     dataset, split_notes = without_test(dataset, spec.label)
     embeddings = embed_dataset(dataset.labelled(spec.label), spec.encoder, settings, progress)
     plan = plan_trial(embeddings, spec.label, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress)
+    seen_notes = plan.seen_notices
+    if plan.teach_only:
+        embeddings = embeddings.only(plan.tested_part().ids)
+        dataset, plan = embeddings.dataset, plan.planned_for(embeddings, progress)
     sample = Sample(embeddings, spec.label, spec.seed, plan)
     measured = Measurements(sample, spec.against, find_mistakes(dataset, embeddings, plan, progress))
     is_tiny = sample.is_small and len(sample.plan) < _FEWEST_FOR_A_CAUSE
@@ -128,7 +134,7 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
             finding = replace(finding, verdict=INCONCLUSIVE, reason=f"{finding.reason} So few images cannot settle it.")
         findings[name] = replace(finding, hypothesis=hypothesis)
     findings["labels"] = replace(findings["labels"], details=Details(suspects=list(measured.mistakes.suspects)))
-    notes = (*split_notes, *_notes(measured))
+    notes = (*guess_notes, *split_notes, *seen_notes, *_notes(measured))
     return Diagnosis(summarise(measured, findings), findings, spec, notes, plan.leak, dataset.title, plan.confounds)
 
 

@@ -1,6 +1,7 @@
 """An episode that a user builds by hand, kept true to the data: its images follow their labels."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,11 +9,16 @@ import numpy as np
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, warning
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.embeddings.features import Features
+from fsl_core.encoders.names import encoder_file
+from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.specs.episode import Episode, Episodes, check_size, padded
 from fsl_core.validation.episodes.sampling import sample_episodes, with_dividing_queries
 from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.split import without_test
+from fsl_core.validation.unseen import checkpoints_of, seen_items, without_seen
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,31 @@ def present_part(episode: Episode, dataset: Dataset) -> tuple[Episode, tuple[Not
     return episode, tuple(notes)
 
 
+def with_fair_queries(
+    episode: Episode, dataset: Dataset, networks: Iterable[Checkpoint]
+) -> tuple[Episode, tuple[Notice, ...]]:
+    """The episode without the classes of the queries that may not be tested on, and warnings that say so."""
+    rows, classes = dataset.rows(episode.queries), np.array(list(episode.queries.values()), dtype=object)
+    is_guess, guesses_teach = np.zeros(len(rows), dtype=bool), False
+    for column, labels in dataset.labels.items():
+        guessed = dataset.guessed(column)
+        is_guess |= guessed[rows] & (labels[rows] == classes)
+        support = dataset.rows(episode.support)
+        guesses_teach |= bool((guessed[support] & (labels[support] == list(episode.support.values()))).any())
+    is_seen = seen_items(dataset, networks, dataset.group)[rows]
+    reasons = {
+        "their classes are a model's guesses": is_guess,
+        "the support holds a model's guesses, which may have been made from them": ~is_guess & guesses_teach,
+        "a network saw them in training": is_seen,
+    }
+    notices = []
+    for reason, is_barred in reasons.items():
+        if count := int((is_barred & (classes != "")).sum()):
+            notices.append(warning("unscored-queries", f"Of the queries, {count:,} are not scored, as {reason}."))
+            classes[is_barred] = ""
+    return Episode(episode.classes, episode.support, dict(zip(episode.queries, classes, strict=True))), tuple(notices)
+
+
 def contradicted(episode: Episode, dataset: Dataset, label: str) -> dict[str, str]:
     """Id -> label, where the episode mostly uses this labelling's classes and gives the image another."""
     classes = {id_: name for id_, name in episode.classes_by_id.items() if name}
@@ -93,13 +124,26 @@ def _class_in(episode: Episode, dataset: Dataset, label: str | None, id_: str) -
     return name if name in episode.classes else ""
 
 
+def episode_counts(embeddings: Embeddings, label: str, encoders: Collection[str] = ()) -> dict[str, int]:
+    """Each class's size among the images that episodes are drawn from, to fit their shape to. It raises no error.
+
+    `encoders` are the names of those that stand in for the embeddings' own.
+    """
+    dataset = embeddings.dataset
+    with suppress(UserError):
+        dataset = without_test(without_guesses(dataset, label)[0], label)[0]
+        loaded = [Features.of(dataset, name, embeddings.settings).encoder for name in filter(encoder_file, encoders)]
+        dataset = without_seen(dataset, label, checkpoints_of(loaded if encoders else [embeddings.encoder]))
+    return dataset.counts(label)
+
+
 def episode_plan(
     embeddings: Embeddings, label: str, group: str | None, ignore: Collection[str], seed: int
 ) -> TrialPlan:
     """The plan that a comparison of these embeddings would draw its episodes from."""
-    training = without_test(embeddings.dataset, label)[0].labelled(label)
+    training = without_test(without_guesses(embeddings.dataset, label)[0], label)[0].labelled(label)
     embeddings = embeddings.take(embeddings.dataset.rows(training.ids))
-    return plan_trial(embeddings, label, group=group, ignore=ignore, seed=seed)
+    return plan_trial(embeddings, label, group=group, ignore=ignore, seed=seed).tested_part()
 
 
 def random_episode(plan: TrialPlan, ways: int, shots: int, queries: int, seed: int) -> Episode:

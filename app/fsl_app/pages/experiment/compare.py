@@ -5,7 +5,7 @@ from collections.abc import Collection
 import streamlit as st
 from msgspec.structs import replace
 
-from fsl_app.loading import embeddings_of, warn_of_guesses
+from fsl_app.loading import embeddings_of, offer_guesses
 from fsl_app.pages.experiment.compare_form import comparison_form
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
@@ -44,7 +44,7 @@ def show(tab: Tab) -> None:
     embeddings, state = embeddings_of(tab), tab.work.compare
     if not embeddings.dataset.labels:
         needs_labels(tab)
-    warn_of_guesses(tab, embeddings.dataset)
+    offer_guesses(tab, embeddings.dataset)
     st.caption(EPISODE_WORDS)
     request = None
     with st.container(), show_errors():

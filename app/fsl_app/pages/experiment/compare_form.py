@@ -23,6 +23,7 @@ from fsl_core.specs.request import (
     parse_shots,
 )
 from fsl_core.studies.compare.protocol import few_images
+from fsl_core.validation.episodes.building import episode_counts
 from fsl_core.validation.episodes.sampling import fitting_shape
 from fsl_core.workspace.session_state import ComparisonForm
 
@@ -32,7 +33,7 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
     dataset, form = embeddings.dataset, tab.work.compare.form
     task = pick_task(tab, dataset)
     assert task
-    counts = dataset.counts(task)
+    counts = episode_counts(embeddings, task, form.encoders or ())
     leave_one_out = few_images(counts) if form.leave_one_out is None else form.leave_one_out
     optional = partial(number, default=None, clearable=True, disabled=leave_one_out, width=80)
 

@@ -34,13 +34,13 @@ from fsl_core.specs.episode import EPISODE, Episode
 from fsl_core.studies.compare.single import episode_notices, run_episode
 from fsl_core.validation.episodes.building import (
     contradicted,
+    episode_counts,
     fill_queries,
     present_part,
     random_episode,
     unfit_queries,
 )
 from fsl_core.validation.episodes.sampling import fitting_shape
-from fsl_core.validation.split import without_test
 
 _OWN_LABEL = "(its own label)"
 _IN_TRAY = 30
@@ -152,15 +152,15 @@ def _trays(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode)
         )
 
 
-def _shape(tab: Tab, dataset: Dataset, task: str | None) -> tuple[int, int, int]:
+def _shape(tab: Tab, embeddings: Embeddings, task: str | None) -> tuple[int, int, int]:
     state = tab.work.episode
     if task is None:
         return state.ways or 2, state.shots or 5, state.queries or 15
-    return fitting_shape(without_test(dataset, task)[0].counts(task), state.ways, state.shots, state.queries)
+    return fitting_shape(episode_counts(embeddings, task), state.ways, state.shots, state.queries)
 
 
 def _random(tab: Tab, embeddings: Embeddings, task: str) -> None:
-    episode = random_episode(plan_of(tab, embeddings, task), *_shape(tab, embeddings.dataset, task), tab.fresh_seed())
+    episode = random_episode(plan_of(tab, embeddings, task), *_shape(tab, embeddings, task), tab.fresh_seed())
     tab.edit(embeddings.dataset, episode, anew=True)
 
 
@@ -168,7 +168,7 @@ def _shortcuts(tab: Tab, embeddings: Embeddings, task: str | None, episode: Epis
     dataset = embeddings.dataset
 
     def fill(all_remaining: bool) -> None:
-        each = None if all_remaining else _shape(tab, dataset, task)[2]
+        each = None if all_remaining else _shape(tab, embeddings, task)[2]
         unfit = unfit_queries(dataset, plan_of(tab, embeddings, task), episode) if task else ()
         tab.edit(dataset, fill_queries(dataset, task, episode, each, tab.fresh_seed(), unfit))
 
@@ -177,7 +177,7 @@ def _shortcuts(tab: Tab, embeddings: Embeddings, task: str | None, episode: Epis
 
     with panel(st.popover, "Shortcuts", "shortcuts", _LEAST, icon=":material/casino:"):
         with st.container(horizontal=True):
-            for (name, least), value in zip(_LEAST.items(), _shape(tab, dataset, task), strict=True):
+            for (name, least), value in zip(_LEAST.items(), _shape(tab, embeddings, task), strict=True):
                 number(name.capitalize(), field(tab.work.episode, name), value, least, width=120)
         if task:
             pick_group(tab, dataset, field(tab.work.compare.form, "group"))

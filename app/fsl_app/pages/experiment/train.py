@@ -6,7 +6,8 @@ from pathlib import Path
 import streamlit as st
 from msgspec.structs import replace
 
-from fsl_app.loading import dataset_of, encoder_of
+from fsl_app.loading import dataset_of, encoder_of, read
+from fsl_app.pages.experiment.compare_form import compare_afresh
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_charts
@@ -35,13 +36,22 @@ from fsl_core.encoders.networks.backbones import BUILT_IN
 from fsl_core.encoders.networks.checkpoint import Checkpoint, library, library_dir
 from fsl_core.figures.explorer_charts import training_charts
 from fsl_core.figures.origin import Origin
+from fsl_core.specs.data import DataSpec
 from fsl_core.specs.request import EstimateSpec, TrainingSpec
-from fsl_core.training.advice import cautions, suited_architecture, suited_network
+from fsl_core.training.advice import (
+    NONE_HELD_OUT,
+    cautions,
+    held_out_filter,
+    rivals,
+    suited_architecture,
+    suited_network,
+)
 from fsl_core.training.division import training_labelling
 from fsl_core.training.recipes import CHOICES, EPISODIC, PRESETS, SUPERVISED, Values
 from fsl_core.training.train import Training
 from fsl_core.workspace.jobs import Status
 from fsl_core.workspace.library import add_checkpoint, delete, models_using, renamed
+from fsl_core.workspace.session_state import ComparisonForm
 from fsl_core.workspace.uploads import keep
 
 _NETWORKS = {
@@ -152,6 +162,31 @@ def _runs(tab: Tab) -> None:
     origin = Origin.of_training(run.file.request.data, specs[run])
     if jobs.finished(tab, run, partial(_curves, origin)):
         st.success("Finished. Its checkpoint was added to Checkpoints, from where it can be chosen on every page.")
+        with show_errors():
+            _offer_comparison(tab, run.file.request.data, Path(specs[run].out))
+
+
+def _offer_comparison(tab: Tab, data: DataSpec, path: Path) -> None:
+    """Draw the button that compares a run's checkpoint on the classes that were held out of its `data`."""
+    if not path.is_file():  # it has been renamed or deleted
+        return
+    checkpoint, edits = Checkpoint.open(path), data.edits
+    data = replace(data, edits={})
+    if not (where := held_out_filter(checkpoint.info, read(tab, data)[0].edited(edits))):
+        st.info(NONE_HELD_OUT)
+        return
+    encoders, methods = rivals(checkpoint)
+
+    def compare() -> None:
+        tab.open(replace(data, where=where))
+        tab.work.task = checkpoint.info.label
+        if checkpoint.info.encoder:
+            tab.use_encoder(next(iter(encoders), tab.encoder))
+            tab.work.options.setdefault(methods[-1], {})["checkpoint"] = path.name
+        compare_afresh(tab, ComparisonForm(encoders=encoders, methods=methods))
+
+    tip = "This filters the open data to those classes. The Data page removes the filter."
+    st.button("Compare on the held-out classes", type="primary", on_click=compare, help=tip)
 
 
 def _curves(origin: Origin, status: Status) -> None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import streamlit as st
 
-from fsl_app.loading import embeddings_of, warn_of_guesses
+from fsl_app.loading import embeddings_of, offer_guesses
 from fsl_app.pages.experiment.compare_form import compare_afresh
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
@@ -43,7 +43,7 @@ def show(tab: Tab) -> None:
         task = pick_task(tab, dataset)
         against = pick_against(tab, dataset)
         group = pick_group(tab, dataset, field(tab.work, "diagnosis_group"))
-    warn_of_guesses(tab, dataset)
+    offer_guesses(tab, dataset)
     ignore = tuple(sorted(tab.work.overview.rejected))
     spec = DiagnosisSpec(task, against, embeddings.name, tab.launch.seed, group, ignore)
     job = jobs.follow(tab, dataset, spec)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from fsl_app.loading import dataset_of, edits_of, embeddings_of, warn_of_guesses
+from fsl_app.loading import dataset_of, edits_of, embeddings_of, offer_guesses
 from fsl_app.pages.understand.overview_form import assessment_form, miss_rate_of
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
@@ -53,7 +53,7 @@ def show(tab: Tab) -> None:
         needs_labels(tab)
     with control_row():
         spec = assessment_form(tab, dataset)
-    warn_of_guesses(tab, dataset)
+    offer_guesses(tab, dataset)
     job = jobs.follow(tab, dataset, spec)
     if not jobs.finished(tab, job, partial(_first_answer, job)):
         return

@@ -5,7 +5,7 @@ from functools import partial
 
 import streamlit as st
 
-from fsl_app.loading import edits_of, embeddings_of, read
+from fsl_app.loading import GUESSES_VIEW, edits_of, embeddings_of, read
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import entry, field, pick_class, pick_name, switch
 from fsl_app.widgets.detail import detail_dialog
@@ -37,7 +37,7 @@ def show(tab: Tab) -> None:
         column = labelling.value or default
         classes = list(dataset.counts(column)) if column in dataset.labels else []
         active = pick_class(entry("label-class", state.active, column), [*classes, _NONE] if classes else [])
-        views = ["Suggested", "Predictions", "Selection", "This class", "All"]
+        views = ["Suggested", "Predictions", GUESSES_VIEW, "Selection", "This class", "All"]
         is_done = classes and column not in state.batches and len(dataset.classes_of(column)) == len(dataset)
         view = switch(field(state, "view"), views, "Show", visible=True, default="All" if is_done else None)
         st.button("Undo", icon=":material/undo:", on_click=tab.guarded(edits.undo), disabled=not now.can_undo)
@@ -50,7 +50,11 @@ def show(tab: Tab) -> None:
         )
     labelled = dataset.classes_of(column) if classes else {}
     counts = f": {safe(class_counts(dataset, column))}" if classes else ""
-    st.caption(f"{len(labelled):,} of {len(dataset):,} images are labelled{counts}.")
+    guesses = {id_: labelled[id_] for id_ in dataset.ids[dataset.guessed(column)]}
+    of_model = (
+        f" A model guessed {len(guesses):,} of them, which no figure uses until you confirm them." if guesses else ""
+    )
+    st.caption(f"{len(labelled):,} of {len(dataset):,} images are labelled{counts}.{of_model}")
     with st.container():
         _offer_displaced_labels(tab, edits, now)
         if not active.value:
@@ -71,10 +75,22 @@ def show(tab: Tab) -> None:
     keys = {name: partial(give, name) for name in numbered[:_KEYS]}
     legend = " · ".join(f"**{number}** {safe(name)}" for number, name in enumerate(keys, 1)) or "no class yet"
     st.caption(f"A number key labels the image under the mouse, or labels the focused one and moves on: {legend}")
-    grid = partial(image_grid, dataset, key="label-grid", on_pick=assign, size=112, drag=True, details=True, keys=keys)
+    grid = partial(
+        image_grid,
+        dataset,
+        key="label-grid",
+        on_pick=assign,
+        size=112,
+        drag=True,
+        details=True,
+        keys=keys,
+        label=column,
+    )
     with show_errors():
         if view == "Predictions":
             _predictions(tab, embeddings, edits, column, labelled, grid)
+        elif view == GUESSES_VIEW:
+            _guesses(tab, dataset, edits, column, guesses, grid)
         else:
             ids = (
                 _suggested(tab, embeddings, column, labelled)
@@ -134,6 +150,28 @@ def _suggested(tab: Tab, embeddings: Embeddings, column: str, labelled: dict[str
     return batches[column]
 
 
+def _guesses(
+    tab: Tab, dataset: Dataset, edits: LabelEdits, column: str, guesses: dict[str, str], grid: Callable[..., None]
+) -> None:
+    """Draw the labels that are a model's guesses, to be confirmed by a click or by the page."""
+    if not guesses:
+        st.info("No label here is a model's guess.")
+        return
+
+    def confirm(ids: Sequence[str]) -> None:
+        edits.confirm(column, {id_: guesses[id_] for id_ in ids if id_ in guesses})
+
+    bar, above = centred_row(), st.container()
+    page = paged(sorted(guesses, key=guesses.__getitem__), "unconfirmed", _PAGE)
+    with bar:
+        st.button("Confirm this page", type="primary", on_click=tab.guarded(confirm), args=[page])
+        st.button(f"Confirm all {len(guesses):,}", on_click=tab.guarded(confirm), args=[list(guesses)])
+        st.caption("Confirm only what you have looked at. A click confirms one, and a number key mends it.")
+    styles = class_styles(dataset, column)
+    with above:
+        grid([Tile(id_, guesses[id_], styles[guesses[id_]]) for id_ in page], on_pick=confirm)
+
+
 def _predictions(
     tab: Tab,
     embeddings: Embeddings,
@@ -169,8 +207,9 @@ def _predictions(
             else "The least certain come first. Click a wrong one to give it the class above."
         )
     styles = class_styles(embeddings.dataset, column, (guess.name for guess in guessed.values()))
+    accepted = set(embeddings.dataset.ids[embeddings.dataset.guessed(column)])
     tiles = [
-        Tile(id_, labelled[id_], styles[labelled[id_]], "✓")
+        Tile(id_, labelled[id_], styles[labelled[id_]], "" if id_ in accepted else "✓")
         if id_ in labelled
         else Tile(id_, f"{guessed[id_].name}?", styles[guessed[id_].name], f"{guessed[id_].confidence:.0%}")
         for id_ in page

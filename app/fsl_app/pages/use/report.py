@@ -3,7 +3,7 @@
 import streamlit as st
 from msgspec.structs import replace
 
-from fsl_app.loading import embeddings_of, warn_of_guesses
+from fsl_app.loading import embeddings_of, offer_guesses
 from fsl_app.pages.experiment.compare_form import comparison_form
 from fsl_app.pages.understand.overview_form import assessment_spec, miss_rate_of
 from fsl_app.state import Tab
@@ -25,7 +25,7 @@ def show(tab: Tab) -> None:
     with control_row():
         against = pick_against(tab, dataset)
         pressed = st.button("Write the report", type="primary", on_click=tab.reread)
-    warn_of_guesses(tab, dataset)
+    offer_guesses(tab, dataset)
     assessment = replace(assessment_spec(tab, dataset), miss_rate=miss_rate_of(tab))
     request = jobs.request_for(tab, dataset, ReportSpec(comparison, against, assessment))
     job = jobs.run(tab, request) if pressed else Job.of(request, tab.settings)

@@ -73,7 +73,7 @@ class Grid {
     this.body.scrollTop = scrolled
   }
 
-  add(parent, {row, id, caption, style, badge, marked, note}) {
+  add(parent, {row, id, caption, style, badge, marked, note, guess}) {
     const cell = element("div", "cell", parent)
     const tile = element("button", marked ? "tile marked" : "tile", cell)
     Object.assign(tile, {title: `${id}\n${note}`.trim(), onclick: () => this.dragged || this.send({action: "pick", rows: [row]})})
@@ -81,6 +81,7 @@ class Grid {
     if (style) tile.style.borderBottomColor = style[0]
     thumbnail(tile, this.data, row, id)
     if (badge) element("span", "badge", tile, badge)
+    if (guess) element("span", "badge guess", tile, this.data.size < 64 ? "?" : "guess").title = "Its label is a model's guess"
     if (caption) element("span", "caption", tile, caption).title = caption
     if (this.data.details) {
       const more = element("button", "more", cell, "⤢")
