@@ -1,7 +1,5 @@
 """Start the server."""
 
-import threading
-import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -10,8 +8,9 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from fsl_app.background import warm_up
-from fsl_app.guard import EVERY_ADDRESS, Guard
+from fsl_app.guard import EVERY_ADDRESS, Guard, server_error
 from fsl_app.launch import Launch
+from fsl_app.login import open_browser, owner_token
 from fsl_app.routes import ROUTES
 
 _CONFIG = {
@@ -19,6 +18,7 @@ _CONFIG = {
     "client.showErrorDetails": "none",
     "client.toolbarMode": "viewer",
     "global.disableWidgetStateDuplicationWarning": True,  # `synced` gives a widget both a default and a state
+    "logger.hideWelcomeMessage": True,  # its address lacks the token, and it asks a web site for the machine's own
     "runner.fastReruns": False,  # a new run would read the labels while the last one's click is still writing them
     "runner.magicEnabled": False,
     "runner.postScriptGC": False,  # with torch loaded, a full collection after each poll starves other threads
@@ -33,6 +33,7 @@ _CONFIG = {
 
 def app_arguments(launch: Launch) -> dict[str, Any]:
     """The arguments of `st.App`. The first visit imports the pages, so that the server is up before torch is."""
+    token = owner_token(launch.settings.work_dir)
 
     def main() -> None:
         from fsl_app import shell
@@ -47,25 +48,38 @@ def app_arguments(launch: Launch) -> dict[str, Any]:
     @asynccontextmanager
     async def lifespan(app: st.App) -> AsyncIterator[None]:
         warm_up(launch.settings)
+        address = f"{_origin()}/?token={token}"
+        print(f"\nOpen this address. Whoever has it can use the app as you.\n\n  {address}\n", flush=True)
+        redirect_file = launch.settings.work_dir / f"open-{st.get_option('server.port')}.html"
         if not st.get_option("server.headless"):  # Streamlit opens no browser for an `st.App`
-            url = f"http://{st.get_option('browser.serverAddress')}:{st.get_option('server.port')}"
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            open_browser(address, redirect_file)
         yield
+        redirect_file.unlink(missing_ok=True)
 
     return {
         "script_path": main,
         "routes": ROUTES,
-        "middleware": [Middleware(Guard)],
+        "middleware": [Middleware(Guard, token)],
+        "exception_handlers": {500: server_error},
         "on_script_error": show_error,
         "lifespan": lifespan,
     }
 
 
+def _origin() -> str:
+    """Where this machine reaches the server. `localhost` could lead to another user's server on ::1."""
+    host = st.get_option("server.address")
+    if host in (*EVERY_ADDRESS, "localhost"):
+        host = "127.0.0.1"
+    if ":" in host:
+        host = f"[{host}]"
+    scheme = "https" if st.get_option("server.sslCertFile") else "http"
+    return f"{scheme}://{host}:{st.get_option('server.port')}"
+
+
 def serve(launch: Launch, *, host: str, port: int | None, browser: bool) -> None:
     """Run the server until the process is ended."""
-    # Without an address to show, Streamlit asks a web site for the machine's own.
-    shown = "localhost" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
-    config: dict[str, object] = {**_CONFIG, "server.address": host, "browser.serverAddress": shown}
+    config: dict[str, object] = {**_CONFIG, "server.address": host}
     if not browser:  # otherwise Streamlit decides, by whether there is a display
         config["server.headless"] = True
     if port:

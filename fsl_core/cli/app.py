@@ -17,7 +17,7 @@ def app(
         str | None, Argument(help="The data to open. Without it, the first screen offers your recent data.")
     ] = None,
     port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 8501.")] = None,
-    no_browser: Annotated[bool, Option("--no-browser", help="Do not open a browser.")] = False,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
     host: Annotated[
         str, Option(help="The address to listen on. Any but this machine's own needs --data-root.")
     ] = "127.0.0.1",
@@ -37,11 +37,12 @@ def app(
     if not is_loopback(host):
         if not data_root:
             raise UserError(
-                f"Serving on {host} lets others browse this machine. Name the folder that they may see with "
-                "--data-root."
+                f"Serving on {host} lets others with the token browse this machine. Name the folder that they "
+                "may see with --data-root."
             )
         print(
-            f"Warning: the app has no login. Anyone who can reach {host} can see {data_root}, and all saved work.",
+            f"Warning: plain HTTP is not encrypted. Whoever has the token, or reads it on the network, can see "
+            f"{data_root} and all saved work. An SSH tunnel or an HTTPS proxy keeps it secret.",
             file=sys.stderr,
         )
     # Paths on the command line are relative to the shell's folder, not to --data-root.

@@ -17,8 +17,8 @@ def visit(chromium):
     """Open a tab. When the test ends, no tab may have met an error."""
     users = []
 
-    def open_tab(url):
-        users.append(User(chromium.new_page(viewport={"width": 1280, "height": 720}), url))
+    def open_tab(url, **options):
+        users.append(User(chromium.new_page(viewport={"width": 1280, "height": 720}), url, **options))
         return users[-1]
 
     yield open_tab

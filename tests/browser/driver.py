@@ -11,6 +11,7 @@ import time
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 FLAGS = [
     "--use-angle=swiftshader",
@@ -21,6 +22,7 @@ FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # Playwright's routes do not see a page's icon
 ]
+TOKENS = {}  # by port, as each server printed it
 
 
 def find_chromium():
@@ -48,8 +50,8 @@ def offline():
 @contextmanager
 def running(command, port, host="127.0.0.1", **environment):
     """The process of a server that takes its port last, once it answers."""
-    with offline() as variables:
-        server = subprocess.Popen([*command, str(port)], env=variables | environment, stdout=subprocess.DEVNULL)
+    with offline() as variables, tempfile.TemporaryFile("a+") as printed:
+        server = subprocess.Popen([*command, str(port)], env=variables | environment, stdout=printed)
         try:
             for _ in range(2400):
                 assert server.poll() is None, "the app ended"
@@ -58,6 +60,8 @@ def running(command, port, host="127.0.0.1", **environment):
                     break
                 except OSError:
                     time.sleep(0.05)
+            printed.seek(0)
+            (TOKENS[port],) = re.findall(rf"http://{re.escape(host)}:{port}/\?token=(\w+)", printed.read())
             yield server
         finally:
             server.kill()
@@ -81,16 +85,23 @@ def served(*arguments, command=None, port=None, **environment):
         yield f"http://127.0.0.1:{port}"
 
 
+def with_token(url):
+    """The address with the token of its server, if `running` started that."""
+    parts = urlsplit(url)
+    token = TOKENS.get(parts.port)
+    return f"{url}{'&' if parts.query else '?'}token={token}" if token else url
+
+
 class User:
     """One tab, and the things that a person does in it."""
 
-    def __init__(self, page, url):
+    def __init__(self, page, url, log_in=True):
         self.page, self.errors = page, []
         page.set_default_timeout(90_000)
         page.on("pageerror", lambda error: self.errors.append(error))
         page.on("dialog", lambda dialog: (self.errors.append(dialog.message), dialog.dismiss()))
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), self._refuse)
-        page.goto(url)
+        page.goto(with_token(url) if log_in else url)
 
     def _refuse(self, route):
         self.errors.append(f"the page asked for {route.request.url}")

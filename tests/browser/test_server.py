@@ -1,16 +1,18 @@
 """Whom the server answers, and what it contacts. driver.py refuses every contact, and fails the test that tries one."""
 
 import socket
+import stat
 import subprocess
 import sys
 import time
 from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from fsl_app.guard import is_loopback
-from tests.browser.driver import fewshot_app, free_port, offline, running, streamlit_run
+from tests.browser.driver import TOKENS, fewshot_app, free_port, offline, running, served, streamlit_run
 from tests.helpers import write_photos
 
 UPGRADE = {
@@ -22,9 +24,10 @@ UPGRADE = {
 STREAM = "/_stcore/stream"
 
 
-def status(host, port, path, **headers):
+def status(host, port, path, token=None, **headers):
     connection = HTTPConnection(host, port)
-    connection.request("GET", path, headers=headers | (UPGRADE if path == STREAM else {}))
+    query = f"?token={TOKENS[port] if token is None else token}"
+    connection.request("GET", path + query, headers=headers | (UPGRADE if path == STREAM else {}))
     code = connection.getresponse().status
     connection.close()
     return code
@@ -45,7 +48,7 @@ def test_spellings_of_this_machine():
     ],
     ids=["localhost", "::1", "streamlit run"],
 )
-def test_a_server_for_this_machine_refuses_other_names_and_origins(command, host):
+def test_a_server_for_this_machine_needs_its_token_name_and_origin(command, host, capfd):
     if host == "[::1]":
         try:
             socket.create_server(("::1", 0), family=socket.AF_INET6).close()
@@ -57,21 +60,24 @@ def test_a_server_for_this_machine_refuses_other_names_and_origins(command, host
         for path, usual in {STREAM: 101, "/": 200, "/fewshot/arrays/none": 404}.items():
             for name in (f"localhost:{port}", f"{host}:{port}"):
                 assert status(address, port, path, Host=name, Origin=f"http://{name}") == usual
+                assert status(address, port, path, token="", Host=name, Origin=f"http://{name}") == 403
             for name in (f"other.invalid:{port}", "localhost.invalid", "["):
                 assert status(address, port, path, Host=name) == 403
-            for origin in ("http://other.invalid", "null"):
+            for origin in ("http://other.invalid", "null", f"http://{host}:{port + 1}", f"https://{host}:{port}"):
                 assert status(address, port, path, Origin=origin) == 403
+    assert TOKENS[port] not in capfd.readouterr().err
 
 
 def test_a_server_for_others_takes_any_name_and_looks_up_no_address(tmp_path):
     port = free_port()
     with running(fewshot_app("--host", "0.0.0.0", "--data-root", tmp_path), port):
         assert status("127.0.0.1", port, STREAM, Host="lab.invalid", Origin="http://lab.invalid") == 101
+        assert status("127.0.0.1", port, STREAM, token="", Host="lab.invalid", Origin="http://lab.invalid") == 403
         assert status("127.0.0.1", port, STREAM, Host="lab.invalid", Origin="http://other.invalid") == 403
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for a browser is a shell script")
-def test_the_browser_is_opened(tmp_path):
+def test_the_browser_is_opened_through_a_private_file(tmp_path, home):
     browser, opened, port = tmp_path / "browser", tmp_path / "opened", free_port()
     browser.write_text(f'#!/bin/sh\necho "$1" > {opened}.part && mv {opened}.part {opened}\n')
     browser.chmod(0o700)
@@ -79,7 +85,28 @@ def test_the_browser_is_opened(tmp_path):
     with running(command, port, BROWSER=str(browser), STREAMLIT_SERVER_HEADLESS="false"):
         for _ in range(200):
             time.sleep(0 if opened.exists() else 0.1)
-    assert opened.read_text() == f"http://127.0.0.1:{port}\n"
+    redirect_file = home / "work" / f"open-{port}.html"
+    assert opened.read_text() == f"{redirect_file.as_uri()}\n"
+    assert f"url=http://127.0.0.1:{port}/?token={TOKENS[port]}" in redirect_file.read_text()
+    assert stat.S_IMODE(redirect_file.stat().st_mode) == 0o600
+
+
+@pytest.mark.browser
+def test_a_tab_asks_for_a_changed_token_and_keeps_its_session(visit, photos, home):
+    port = free_port()
+    with served(photos, "--encoder", "pixels", port=port) as url:
+        user = visit(f"{url}/data")
+        user.see("36 images")
+        user.page.wait_for_url("**/data?session=*")
+        link = user.page.url
+        assert list(parse_qs(urlsplit(link).query)) == ["session"]
+        visit(link, log_in=False).see("This app needs its token")
+    (home / "work" / "token").unlink()
+    with served(port=port):
+        user.see("This app needs its token")
+        user.fill("Token", TOKENS[port]).press("Enter")
+        user.see("36 images")
+        assert user.page.url == link
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -101,4 +101,4 @@ def test_another_address_warns_and_confines(photos, capsys, monkeypatch):
         with pytest.raises(SystemExit):
             main(["app", *flags])
     assert served == [("127.0.0.1", None), ("0.0.0.0", photos.resolve())]
-    assert capsys.readouterr().err.count("no login") == 1
+    assert capsys.readouterr().err.count("not encrypted") == 1

@@ -24,7 +24,9 @@ function reloadWhenForgotten(page) {
   let timer
   async function check() {
     const connected = app.dataset.testConnectionState === "CONNECTED"
-    const answer = await fetch(page.connection).then(reply => reply.json()).catch(() => null)
+    const reply = await fetch(page.connection).catch(() => null)
+    if (reply?.status === 403) return location.reload() // the token has changed, and the server's page says where it is
+    const answer = await reply?.json().catch(() => null)
     clearTimeout(timer)
     if (answer && (answer.restarted || (connected && !answer.known))) location.reload()
     else if (!answer || !connected) timer = setTimeout(check, POLL_INTERVAL)
