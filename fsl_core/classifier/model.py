@@ -173,7 +173,8 @@ class Model:
     ) -> pd.DataFrame:
         """`predict`, a chunk of images at a time, so that only the table grows with the data."""
         chunks = embedded_chunks(dataset, lambda part, report: self.embed(part, encoder, settings, report), progress)
-        answers, faults = [], {}
+        answers = []
+        faults: dict[str, str] = {}
         for embeddings, lost in chunks:
             faults |= lost
             if embeddings is not None:

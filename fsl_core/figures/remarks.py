@@ -21,7 +21,7 @@ REPEATS_REJECTED = warning(
 def notices_in(result: object) -> list[Notice]:
     """The notices among a result's fields, and those of each field that has `notices` of its own."""
     names = getattr(result, "__struct_fields__", None) or vars(result)
-    found = []
+    found: list[Notice] = []
     for value in (getattr(result, name) for name in names):
         for part in value if isinstance(value, tuple | list) else [value]:
             found += [part] if isinstance(part, Notice) else getattr(part, "notices", ())

@@ -250,6 +250,8 @@ def _predictions(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) 
         rows, order = table.sort_values("confidence"), "the least certain"
         rows = rows.assign(badge=["" if pd.isna(share) else f"{share:.0%}" for share in rows["confidence"]])
     rows = rows.sort_values(DECISION, key=lambda decisions: -decisions.map(DECISIONS.index), kind="stable")
+    if (rows[DECISION] != ACCEPT).any():
+        order = f"those without a class and then {order}"
     rows = rows.assign(outcome=outcomes(model.info, rows))
     counts = rows["outcome"].value_counts().to_dict()
     with control_row():
