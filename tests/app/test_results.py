@@ -144,6 +144,23 @@ def test_try_it_keeps_nothing_of_an_earlier_comparison(open_tab, tmp_path, monke
     assert not any(":" in method for method in spec["methods"])
 
 
+def test_the_chosen_group_reaches_try_it_and_every_part_of_a_report(open_tab, tmp_path, monkeypatch):
+    monkeypatch.setattr("fsl_core.studies.diagnose.measurements._EPISODES", 50)
+    monkeypatch.setattr("fsl_core.reports.report.export_chart", lambda chart, kind: b"")
+    vectors, labels = blobs(classes=2, gap=0.4)
+    np.savez(tmp_path / "v.npz", embeddings=vectors, label=labels, lot=np.arange(80) % 8)
+    user = open_tab(tmp_path / "v.npz").visit("Diagnose").set("selectbox", "Keep together", "lot")
+    user.app.button(key="try-0").click()
+    assert user.run().tab.work.compare.form.group == "lot"
+
+    user.tab.work.compare.form = ComparisonForm(episodes=5, methods=["protonet"])
+    user.tab.work.overview.group = "lot"
+    user.visit("Report").press("Write the report")
+    (path,) = (user.tab.settings.work_dir / "jobs").glob("*/report/record.json")
+    record = json.loads(path.read_text())
+    assert [record[part]["settings"]["group"] for part in ("assessment", "comparison", "diagnosis")] == ["lot"] * 3
+
+
 def test_diagnose_does_not_stop_the_job_that_it_comes_back_to(open_tab, photos, monkeypatch):
     (photos / "metadata.csv").write_text(
         "file,side\n" + "".join(f"{id_},{n % 2}\n" for n, id_ in enumerate(open_data(photos).ids))

@@ -191,7 +191,7 @@ def fresh_queries(dataset: Dataset, label: str | None, episode: Episode, seed: i
     spent = [name for name in episode.classes if name in labelled and not fresh.members("query", name)]
     if spent or not fresh.queries:
         raise UserError(
-            f"Every image of {listing(spent) or 'the data'} has been used or repeats the support, so there are no "
-            "fresh queries. Label more images, or clear the episode to start again."
+            f"Every image of {listing(spent) or 'the data'} has been support or a query already, or may not test this "
+            "support, so there are no fresh queries. Label more images, or clear the episode to start again."
         )
     return fresh
