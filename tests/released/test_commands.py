@@ -179,7 +179,7 @@ def test_report(tmp_path, fewshot):
         rows = [f"{state},{camera}\n" for state, camera in zip(biased["state"], biased["camera"], strict=True)]
     Path("labels.csv").write_text("".join(["state,camera\n", *rows]))
     flags = ["biased.npy", "--table", "labels.csv", "--label", "state", *TWO, "--out", "report"]
-    flags += ["--ways", 2, "--shots", 3, "--queries", 5, "--group", "camera", "--seed", 2]
+    flags += ["--ways", 2, "--shots", 3, "--queries", 5, "--group", "none", "--seed", 2]
     compared = fewshot("compare", *flags)
     answer = fewshot("report", *flags, "--against", "camera")
     assert Path(answer["report"]).resolve() == (tmp_path / "report" / "report.html").resolve()

@@ -142,7 +142,8 @@ def pick_other(
 def pick_group(tab: Tab, dataset: Dataset, slot: Slot) -> str | None:
     """Choose what stays on one side of a test. Without a choice, it is what Overview keeps together."""
     overview = tab.group(dataset)
-    usual = f"{overview or dataset.default_group(tab.task(dataset)) or 'repeat shots'} (automatic)"
+    default = overview or dataset.default_group(tab.task(dataset))
+    usual = f"{default} (automatic)" if default else "Find repeat shots"
     return pick_other(tab, dataset, "Keep together", slot, usual, extra=[DUPLICATES, NO_GROUP]) or overview
 
 
