@@ -12,6 +12,7 @@ from fsl_core.specs.episode import Episodes
 from fsl_core.validation.plan import TrialPlan
 
 Interval = tuple[float, float]
+_PRIOR_OBJECTS = 5  # what the assumption that an object's shots all agree counts for, against the objects seen
 _SURE = 0.995  # the confidence of an upper bound on a variance
 _UNSEEN = 3  # the rule of three: what n queries never showed may still happen 3 times in n
 _BLOCK = 2**16  # images of the episodes that are summed at once, which stay in the processor's cache
@@ -40,11 +41,16 @@ def wilson(share: float, count: float, z: float = 1.959964) -> Interval:
 
 
 def balanced_accuracy(plan: TrialPlan, rows: np.ndarray, right: np.ndarray) -> tuple[float, Interval]:
-    """The mean recall of `right` [row] over the objects among `rows`, with Wilson's interval for so many objects."""
+    """The mean recall of `right` [row] over the objects among `rows`, with Wilson's interval for clustered trials."""
     weights = plan.balanced_weights(rows)
     accuracy = min(float(weights @ right), 1.0)
-    trials = float(1 / np.square(np.bincount(plan.groups[rows], weights)).sum())  # Kish's effective sample size
-    return accuracy, wilson(accuracy, trials)
+    groups = np.unique(plan.groups[rows], return_inverse=True)[1]
+    # The variance, in units of one trial's: if shots were independent, if an object's all agreed, and as it is seen.
+    least, most = np.square(weights).sum(), np.square(np.bincount(groups, weights)).sum()
+    spread, count = accuracy * (1 - accuracy), groups.max() + 1
+    seen = np.square(np.bincount(groups, weights * (right - accuracy))).sum() / spread if spread > 1e-9 else most
+    variance = (count * np.clip(seen, least, most) + _PRIOR_OBJECTS * most) / (count + _PRIOR_OBJECTS)
+    return accuracy, wilson(accuracy, float(1 / variance))
 
 
 @dataclass(frozen=True)
@@ -129,7 +135,7 @@ class Jackknife:
     @classmethod
     def over_objects(cls, episodes: Episodes, plan: TrialPlan) -> "Jackknife":
         """Leave out the plan's groups or, where it has none, its images within classes of fixed size."""
-        return cls(episodes, plan.groups, None if plan.grouped else plan.codes)
+        return cls(episodes, plan.groups, None if plan.grouped or plan.has_repeats else plan.codes)
 
     def spread(self, values: np.ndarray) -> Spread:
         """The mean of `values` [episode, query], with its variance from the data and from the choice of episodes."""

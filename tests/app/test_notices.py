@@ -120,12 +120,12 @@ def test_an_error_in_the_data_to_classify_offers_nothing_for_the_open_data(open_
 
 def test_a_failed_job_keeps_its_remedies(open_tab, photos, monkeypatch):
     def fail(*_):
-        raise UserError("It cannot be done.", Remedy("Keep repeats together", {"group": "repeats"}))
+        raise UserError("It cannot be done.", Remedy("Keep copies together", {"group": "duplicates"}))
 
     monkeypatch.setattr("fsl_core.workspace.worker.Worker._work", fail)
     user = open_tab(photos).visit("Diagnose")
     assert user.text("error") == "It cannot be done."
-    assert user.press("Keep repeats together").widget("selectbox", "Keep together").value == "repeats"
+    assert user.press("Keep copies together").widget("selectbox", "Keep together").value == "duplicates"
 
 
 CONTROLS = {

@@ -45,7 +45,9 @@ def planted(case, seed=0):
 
 @cache
 def found(case):
-    return diagnose(planted(case), against="group", device="cpu")
+    """Two of the causes exist only while the planted groups or copies lie on both sides of a test."""
+    group = "none" if case in ("local-only", "duplicates") else None
+    return diagnose(planted(case), against="group", group=group, device="cpu")
 
 
 @pytest.mark.parametrize(

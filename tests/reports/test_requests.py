@@ -29,6 +29,7 @@ OTHERS = {
     "resample": "classes",
     "methods": ("fsn:dim=1",),
     "dirichlet": 2.0,
+    "ignore": ("scenes",),
 }
 
 
