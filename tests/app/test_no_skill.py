@@ -51,6 +51,7 @@ def quick(monkeypatch):
     monkeypatch.setattr(measurements, "_EPISODES", 60)
     monkeypatch.setattr(measurements, "_EPISODES_IN_GROUP", 20)
     monkeypatch.setattr(report, "export_chart", lambda chart, kind: b"")
+    monkeypatch.setattr("fsl_app.pages.experiment.compare_form.EPISODES", 60)
     try_nearest = summary.Suggestion("methods", "nearest", "Try nearest.")  # in place of a network to download
     monkeypatch.setattr(summary, "_other_encoder", lambda embeddings: try_nearest)
 
@@ -87,7 +88,9 @@ def test_no_entry_point_claims_skill(seed, tmp_path, fewshot, open_tab):
     check_comparison(compare(dataset, encoders="pixels", methods="nearest", leave_one_out=True).to_dict())
     check_diagnosis(fewshot("diagnose", *data))
     check_diagnosis(diagnose(dataset, encoder="pixels").to_dict())
-    check(fewshot("fit", *data, "--out", tmp_path / "model.safetensors")["calibration"]["accuracy"])
+    fit = ["fit", *data, "--out", tmp_path / "model.safetensors"]
+    assert fewshot(*fit)["calibration"]["accuracy"] is None  # it has learned from the guesses
+    check(fewshot(*fit, "--where", "label_source=person")["calibration"]["accuracy"])
 
     fewshot("report", *data, *episodes, "--out", tmp_path / "report")
     record = json.loads((tmp_path / "report" / "record.json").read_text())

@@ -147,6 +147,7 @@ def test_try_it_keeps_nothing_of_an_earlier_comparison(open_tab, tmp_path, monke
 def test_the_chosen_group_reaches_try_it_and_every_part_of_a_report(open_tab, tmp_path, monkeypatch):
     monkeypatch.setattr("fsl_core.studies.diagnose.measurements._EPISODES", 50)
     monkeypatch.setattr("fsl_core.reports.report.export_chart", lambda chart, kind: b"")
+    monkeypatch.setattr("fsl_app.pages.experiment.compare_form.EPISODES", 5)
     vectors, labels = blobs(classes=2, each=80, gap=0.35)
     np.savez(tmp_path / "v.npz", embeddings=vectors, label=labels, lot=np.arange(160) % 16)
     user = open_tab(tmp_path / "v.npz").visit("Diagnose").set("selectbox", "Keep together", "lot")

@@ -8,6 +8,7 @@ from fsl_core.studies.compare.single import leaks, rank_support, run_episode, su
 from fsl_core.validation.episodes.building import random_episode
 from fsl_core.validation.plan import TrialPlan
 from tests.helpers import blobs, vector_data
+from tests.leaks.planting import objects, stored
 
 
 def test_explanations_add_up_to_the_distances(trained):
@@ -53,3 +54,12 @@ def test_near_duplicates_across_support_and_queries_are_found():
     vectors[7] = vectors[0] + 0.01
     episode = Episode(("a", "b"), {"v0": "a", "v50": "b"}, {"v7": "a", "v8": "a"})
     assert leaks(embed(vector_data(vectors)), episode) == [("v0", "v7")]
+
+
+def test_random_supports_are_not_scored_on_other_shots_of_their_objects():
+    vectors, classes, owner = objects(count=24, shots=6, spread=0.2)
+    embeddings = stored(vectors[:, 1:], label=classes)
+    episode = random_episode(TrialPlan.of_labels(embeddings.dataset, "label", owner), 2, 20, 20, 0)
+    run = run_episode(embeddings, episode, ["nearest"])
+    assert rank_support(run, "nearest", "label", owner)[1].mean() < 0.65
+    assert rank_support(run, "nearest", "label")[1].mean() > 0.8

@@ -141,12 +141,17 @@ def leaks(embeddings: Embeddings, episode: Episode) -> list[tuple[str, str]]:
     return [(support, other) for support, other in dataset.ids[pairs] if other in episode.queries]
 
 
-def _accuracies(run: EpisodeRun, text: str, supports: np.ndarray) -> np.ndarray:
-    """The accuracy of each support [support, way, shot] on the episode's scored queries that are not in it."""
+def _accuracies(run: EpisodeRun, text: str, supports: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+    """The accuracy of each support [support, way, shot] on the episode's scored queries that are not in it.
+
+    With `groups` [image], no query counts whose group is in it.
+    """
+    groups = np.arange(len(run.batch.ids)) if groups is None else groups
     scored = np.flatnonzero(run.batch.truth[0] >= 0)
     scored = np.sort(np.random.default_rng(0).permutation(scored)[:_MOST_QUERIES])
     queries = run.batch.queries[0, scored]
-    truth = np.array([np.where(np.isin(queries, support), -1, run.batch.truth[0, scored]) for support in supports])
+    in_support = [np.isin(groups[queries], groups[support[support >= 0]]) for support in supports]
+    truth = np.array([np.where(barred, -1, run.batch.truth[0, scored]) for barred in in_support])
     classes = run.batch.classes.repeat(len(supports), 0)
     asked = np.where(truth >= 0, queries, -1)  # a transductive method must not meet its support among the queries
     episodes = replace(run.batch, classes=classes, support=supports, queries=asked, truth=truth)
@@ -154,7 +159,9 @@ def _accuracies(run: EpisodeRun, text: str, supports: np.ndarray) -> np.ndarray:
     return (predictions == truth).sum(1) / np.maximum((truth >= 0).sum(1), 1)
 
 
-def rank_support(run: EpisodeRun, text: str, label: str | None) -> tuple[float, np.ndarray]:
+def rank_support(
+    run: EpisodeRun, text: str, label: str | None, groups: np.ndarray | None = None
+) -> tuple[float, np.ndarray]:
     """This support's accuracy, and those of random supports with the same shots.
 
     They are drawn from each class's images in the episode, and from those that `label` puts in that class.
@@ -174,7 +181,7 @@ def rank_support(run: EpisodeRun, text: str, label: str | None) -> tuple[float, 
         padded([generator.choice(rows, k, replace=False) for rows, k in zip(candidates, shots, strict=True)])
         for _ in range(_RANDOM_SUPPORTS_OF_PATCHES if slow else _RANDOM_SUPPORTS)
     ]
-    accuracies = _accuracies(run, text, np.stack([run.batch.support[0], *drawn]))
+    accuracies = _accuracies(run, text, np.stack([run.batch.support[0], *drawn]), groups)
     return float(accuracies[0]), accuracies[1:]
 
 

@@ -66,7 +66,7 @@ def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
         with st.container(width=560):
             show_chart(episode_confusion(run, text), "episode-confusion")
     else:
-        _support(run, text, task, styles)
+        _support(tab, run, text, task, styles)
     st.caption(f"{TUNED} Check it on fresh queries.")
 
 
@@ -135,10 +135,11 @@ def _queries(tab: Tab, run: EpisodeRun, only: str, styles: dict[str, Style]) -> 
             st.info("Click a query to see why each method answered as it did.")
 
 
-def _support(run: EpisodeRun, text: str, task: str | None, styles: dict[str, Style]) -> None:
+def _support(tab: Tab, run: EpisodeRun, text: str, task: str | None, styles: dict[str, Style]) -> None:
     left, right = st.columns(2, gap="medium")
     with left, st.spinner("Trying random supports"):
-        show_chart(rank_chart(run, text, *rank_support(run, text, task)), "support-rank")
+        groups = plan_of(tab, run.embeddings, task).leak.codes(run.embeddings.dataset) if task else None
+        show_chart(rank_chart(run, text, *rank_support(run, text, task, groups)), "support-rank")
     with right:
         st.markdown("**What each support image adds**")
         gains = support_influence(run, text)
