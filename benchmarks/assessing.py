@@ -42,7 +42,8 @@ class _Claim:
 
 
 def _score(model: Model, draw: Draw) -> float:
-    return float(balanced_accuracy_score(draw.test.labels[LABEL], model.predict(draw.test)["prediction"]))
+    predictions = model.predict(draw.test).set_index("id").loc[draw.test.ids, "prediction"]
+    return float(balanced_accuracy_score(draw.test.labels[LABEL], predictions))
 
 
 def _claim(own: LabelledSet, labels: int, seed: int) -> _Claim | None:

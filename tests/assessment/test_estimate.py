@@ -43,7 +43,7 @@ def test_the_interval_holds_the_saved_classifiers_accuracy(objects):
         widths.append(high - low)
         held.append(low <= truth <= high)
     assert np.mean(held) >= 0.93
-    assert -0.10 < np.mean(errors) < 0.05
+    assert -0.07 < np.mean(errors) < 0.05
     normal_width = 2 * 1.96 * np.sqrt(np.mean(np.square(errors)))
     assert np.mean(widths) < 1.25 * normal_width
 
