@@ -24,7 +24,7 @@ def leaks() -> Rows:
             f"{leak.grouped:.1%}",
             f"{'leak' if leak.found else 'no leak'}; {leak.naive:.1%} without groups",
         )
-    for name in ("cub-sample", "dtd-sample", "dogs-sample", "miniimagenet-sample"):
+    for name in ("trash", "pacs-sample", "cub-sample", "dtd-sample", "dogs-sample", "miniimagenet-sample"):
         leak = check_leak(embed(open_data(real(f"{name}.zip"))), "label")
         verdict = "false alarm" if leak.found else "no alarm"
         yield (
