@@ -127,7 +127,7 @@ def leave_sites_out(
     variance = _variance_of_new_site([(result.accuracy, n) for result, n in measured.values() if n])
     weights = stratum_weights(plan, rows, sites[rows])
     across = replace(fit, held_out=HeldOut(rows, scores[rows], fold_of[rows]))
-    if fit.anomalies:
+    if fit.anomalies and anomalies is not None:
         across = replace(across, anomalies=fit.anomalies._replace(scores=anomalies))
     accuracy = weighted_accuracy(plan, rows, right[rows], weights, variance)
     return SiteTest(results, across, accuracy, variance, _notices(column, untested, int((sites == "").sum())))

@@ -114,7 +114,7 @@ def _file_factors(headers: np.ndarray) -> Iterator[Factor]:
 def _ranges(lengths: np.ndarray) -> list[str]:
     """For each length [item], the range of lengths that it lies in. A range ends at a gap."""
     distinct = np.unique(lengths)
-    texts = {}
+    texts: dict[int, str] = {}
     for run in np.split(distinct, 1 + np.flatnonzero(distinct[1:] > _SIZE_GAP * distinct[:-1])):
         text = f"{run[0]} to {run[-1]} pixels long" if len(run) > 1 else f"{run[0]} pixels long"
         texts |= dict.fromkeys(run.tolist(), text)
