@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from fsl_core.base.errors import UserError, listing
-from fsl_core.base.notices import Notice, Remedy, info, warning
+from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.encoder import Encoder
 from fsl_core.encoders.networks.checkpoint import Checkpoint
@@ -39,7 +39,7 @@ def seen_notice(dataset: Dataset, networks: Iterable[Checkpoint], barred: int, l
     )
     if not all(network.info.seen for network in culprits):
         text += " An earlier release's checkpoint names only its classes, so all their images count as seen."
-    return info(SEEN, text, _TEST_ANYWAY)
+    return warning(SEEN, text, _TEST_ANYWAY)
 
 
 def may_have_seen(dataset: Dataset, label: str, networks: Iterable[Checkpoint]) -> Iterator[Notice]:

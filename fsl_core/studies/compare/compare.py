@@ -157,7 +157,7 @@ def _skipped_if_all_seen(entry: Entry, dataset: Dataset, label: str) -> Entry:
     try:
         without_seen(dataset, label, [entry.checkpoint] if entry.checkpoint else [])
     except UserError as error:
-        return replace(entry, checkpoint=None, skipped=msgspec.structs.replace(error.notice, severity="warning"))
+        return replace(entry, checkpoint=None, skipped=error.notice)
     return entry
 
 

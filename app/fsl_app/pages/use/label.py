@@ -57,7 +57,7 @@ def show(tab: Tab) -> None:
     st.caption(f"{len(labelled):,} of {len(dataset):,} images are labelled{counts}.{of_model}")
     with st.container():
         _offer_displaced_labels(tab, edits, now)
-        if not active.value:
+        if not active.value and view != GUESSES_VIEW:
             st.info("Type or choose a class above; then a click on an image gives it that class.")
 
     def assign(ids: list[str]) -> None:
