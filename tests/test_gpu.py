@@ -39,7 +39,7 @@ def test_an_assessment_of_vectors():
 
 def test_a_pass_or_fail_model_from_the_gpu_answers_the_same_on_the_cpu(trained, tmp_path, monkeypatch):
     monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
-    dataset = open_data(trained["data"])
+    dataset = open_data(trained["data"], no_guess="seen")
     hidden = dataset.relabel({"label": dict.fromkeys(dataset.ids[::2], "")})
     assess(hidden, good="a", encoders=trained["encoder"] + "+layers", device="cuda").model.save(tmp_path / "model")
     on_cpu, on_gpu = (load_model(tmp_path / "model").predict(dataset, device=device) for device in ("cpu", "cuda"))
@@ -48,7 +48,7 @@ def test_a_pass_or_fail_model_from_the_gpu_answers_the_same_on_the_cpu(trained, 
 
 
 def test_encoding_and_learned_methods(trained):
-    dataset = open_data(trained["data"])
+    dataset = open_data(trained["data"], no_guess="seen")
     on_cpu, on_gpu = (
         torch.from_numpy(embed(dataset, trained["encoder"], device=device).vectors) for device in ("cpu", "cuda")
     )

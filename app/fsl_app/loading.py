@@ -97,7 +97,7 @@ def offer_guesses(tab: Tab, dataset: Dataset) -> None:
         tab.work.label.view = GUESSES_VIEW
 
     with st.container():
-        if count := int(dataset.guessed(task).sum()):
+        if count := len(dataset.ids[dataset.guessed(task)]):
             with centred_row():
                 st.warning(f"Left out of the figures: {counted(count, 'label')} that a model guessed.")
                 st.button("Review the guesses", on_click=review)

@@ -128,13 +128,14 @@ def damage(path):
 
 def test_a_damaged_model_or_checkpoint_exits_2(model, photos, trained, tmp_path, fewshot):
     renamed = tmp_path / "renamed"
+    seen = ("--no-guess", "seen")  # the photos are among those that it was trained on
     renamed.write_bytes(model.read_bytes().replace(b'\\"eel\\"', b'\\"elk\\"'))
     encoder, tfh = (damage(shutil.copy(trained[kind], tmp_path)) for kind in ("encoder", "tfh"))
     for arguments in (
         ("predict", renamed, photos, "--out", tmp_path / "p.csv"),
         ("predict", damage(model), photos, "--out", tmp_path / "p.csv"),
         ("encode", photos, "--encoder", encoder),
-        ("compare", photos, "--encoder", trained["encoder"], "--methods", f"tfh:checkpoint={tfh}"),
+        ("compare", photos, "--encoder", trained["encoder"], "--methods", f"tfh:checkpoint={tfh}", *seen),
     ):
         assert "does not match its checksum" in fewshot(*arguments, fails=2)
 

@@ -59,7 +59,10 @@ def test_encoding_and_every_method(kind, trained, tmp_path, monkeypatch):
     methods = [
         f"{name}:m=2:checkpoint={files[name]}" if name in files else name for name in _METHODS if name != "fsn-learned"
     ]
-    data, encoders = open_data(trained["data"]), [trained["encoder"], trained["encoder"] + "+layers+patches"]
+    data, encoders = (
+        open_data(trained["data"], no_guess="seen"),
+        [trained["encoder"], trained["encoder"] + "+layers+patches"],
+    )
     asked = {"methods": [*methods, f"fsn-learned:checkpoint={trained['membership']}"], "encoders": encoders}
     with pretending(kind) as device:
         found = compare(data, **asked, ways=3, episodes=2)
@@ -82,7 +85,7 @@ def test_diagnostics_and_charts(kind):
 
 @KINDS
 def test_an_assessment_its_model_and_heat_maps(kind, trained, tmp_path):
-    data = open_data(trained["data"]).take(np.arange(42))
+    data = open_data(trained["data"], no_guess="seen").take(np.arange(42))
     data = data.relabel({"label": dict.fromkeys(data.ids[::2], "")})
     asked = {"good": "a", "encoders": ["pixels", trained["encoder"]]}
     with pretending(kind):

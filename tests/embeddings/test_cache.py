@@ -147,7 +147,7 @@ def test_a_comparison_with_tfh_encodes_each_image_once(photos, trained, home, mo
     (home / "work/checkpoints").mkdir(parents=True)
     shutil.copy(trained["tfh"], home / "work/checkpoints")
     settings = {"encoders": trained["encoder"], "methods": "protonet,tfh", "episodes": 20}
-    assert [compare(open_data(photos), **settings).about.encoded for _ in range(2)] == [36, 0]
+    assert [compare(open_data(photos, no_guess="seen"), **settings).about.encoded for _ in range(2)] == [36, 0]
     together = embed(open_data(photos), trained["encoder"]).vectors
     clear_cache(home / "cache")
     np.testing.assert_allclose(together, embed(open_data(photos), trained["encoder"]).vectors, atol=1e-6)

@@ -33,5 +33,6 @@ def test_a_tie_is_no_recommendation_and_a_transductive_method_is_set_apart():
 
 
 def test_a_network_that_has_seen_the_classes_wins_nothing(trained):
-    found = compare(open_data(trained["data"]), methods="protonet", encoders=["pixels", trained["encoder"]], episodes=5)
+    seen = open_data(trained["data"], no_guess="seen")
+    found = compare(seen, methods="protonet", encoders=["pixels", trained["encoder"]], episodes=5)
     assert conclusion(found)[0].startswith("There is no fair winner")

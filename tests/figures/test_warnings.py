@@ -19,6 +19,7 @@ from fsl_core.reports.notebook.result import Result
 from fsl_core.studies.compare.single import episode_notices, run_episode
 from fsl_core.validation.episodes.building import random_episode
 from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.plan import TrialPlan
 from tests.figures.reading import csv_rows, drawn_text, svg_lines
 from tests.figures.test_tables import compiled, needs_latex
 from tests.helpers import blob_data, blobs, settings, vector_data
@@ -87,7 +88,7 @@ def test_a_warning_is_in_a_reports_page_tables_and_figures(results, monkeypatch)
 
 def test_an_episodes_warnings_are_in_its_charts_and_contact_sheet(photos):
     embeddings = embed(open_data(photos), encoder="pixels")
-    episode = random_episode(embeddings.dataset, "label", 2, 2, 3, 0)
+    episode = random_episode(TrialPlan.of_labels(embeddings.dataset, "label"), 2, 2, 3, 0)
     built = episode.adding("query", {"gone.png": episode.classes[0]})
     notices = [*episode_notices(embeddings, episode, built, "label"), *NOTICES]
     run = run_episode(embeddings, episode, ["protonet"], notices)

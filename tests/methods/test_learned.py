@@ -128,7 +128,7 @@ def test_learned_membership_mixes_the_simplices_distances(trained):
 
 
 def test_a_method_that_cannot_run_says_why_and_the_others_run(photos, trained):
-    dataset = open_data(photos)
+    dataset = open_data(photos, no_guess="seen")
     result = compare(dataset, encoders=["pixels", trained["encoder"]], methods="protonet,tfh", episodes=5)
     assert [r.method for r in result.results] == ["protonet"] * 2
     assert "needs feature maps" in result.skipped[0].reason
@@ -139,7 +139,7 @@ def test_a_method_that_cannot_run_says_why_and_the_others_run(photos, trained):
 
 def test_evaluating_on_training_classes_warns(trained):
     asked = {"encoders": trained["encoder"], "methods": f"vfh:checkpoint={trained['vfh']}", "episodes": 5, "ways": 2}
-    (seen,) = compare(open_data(trained["data"]), **asked).results
+    (seen,) = compare(open_data(trained["data"], no_guess="seen"), **asked).results
     assert sum(notice.code == "seen-classes" for notice in seen.notices) == 2
     held_out = Checkpoint.open(Path(trained["vfh"])).info.classes.test
     (unseen,) = compare(open_data(trained["data"], where=[f"label={name}" for name in held_out]), **asked).results

@@ -102,12 +102,13 @@ def _offer_own_data(tab: Tab, dataset: Dataset, spec: TrainingSpec, text: str) -
     except UserError as refusal:
         st.caption(f"Not on this data: {safe(refusal.notice.text)}")
         return
-    seen, unseen = training.split.train, training.split.test
+    seen, unseen = sorted({*training.split.train, *training.split.val}), training.split.test
     with centred_row():
         st.button("Train one now", key=f"train-{text}", on_click=tab.guarded(_train), args=[tab, dataset, spec])
+        left = f"That leaves {safe(listing(unseen, 5))}." if unseen else "Only other images could."
         st.caption(
-            f"It will see your images of {safe(listing(seen, 5))} ('{safe(training.setup.label)}'), so its accuracy "
-            "on those images will be optimistic." + (f" It will not see {safe(listing(unseen, 5))}." if unseen else "")
+            f"It will see your images of {safe(listing(seen, 5))} ('{safe(training.setup.label)}'), which then cannot "
+            f"test it. {left}"
         )
 
 
