@@ -159,7 +159,7 @@ def test_opening_data_and_its_mistakes(visit, photos, tmp_path):
         user.see("photos: 36 images")
         user.fill("Folder or file", photos)
         user.type("Label table (optional)", tmp_path / "pairs.csv")
-        user.choose("File column", "b")
+        user.press("Use the column 'b'")
         user.see("Files without a row (35)")
         user.page.get_by_text("Upload", exact=True).first.click()
         user.page.locator("input[type=file]").set_input_files(shutil.make_archive(tmp_path / "sent", "zip", photos))
