@@ -1,4 +1,4 @@
-"""The figure across a partial confound and at a new site, against what the saved classifier then does on pacs-sample."""
+"""The figures across a partial confound and at a new site, against the truth on pacs-sample."""
 
 import numpy as np
 
