@@ -52,6 +52,15 @@ def test_one_long_burst_in_each_class_of_noise_is_no_skill():
     assert all(answer.sentences[0].text.startswith("It is not shown to beat") for answer in answers)
 
 
+def test_a_confusion_counts_objects():
+    shots = np.arange(18).repeat([40] + [1] * 17)
+    vectors = VECTORS + 20 * np.eye(16)[np.r_[1, CODES[1:]]]  # the burst looks like the second class
+    answer = assess(
+        vector_data(vectors[shots], label=CODES[shots].astype(str), thing=shots), label="label", group="thing"
+    )
+    assert next(pair.share for pair in answer.confusions if pair.actual == "0") == pytest.approx(1 / 6)
+
+
 @pytest.mark.parametrize("method", ["auto", "blend", "protonet"])
 @pytest.mark.parametrize("rare", [5, 1])
 def test_unequal_classes_of_noise_give_little_confidence(method, rare):

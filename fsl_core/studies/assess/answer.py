@@ -71,7 +71,7 @@ class Confusion(msgspec.Struct, frozen=True):
     actual: str
     predicted: str
     share: float
-    """Of the held-out answers about `actual`."""
+    """Of the held-out answers about `actual`, in which each object counts once."""
     ids: tuple[str, ...]
     """The surest mistakes first."""
 
@@ -80,8 +80,9 @@ def confusions(plan: TrialPlan, held_out: HeldOut, sharpness: float) -> tuple[Co
     """The confusions that cost the balanced accuracy most. `sharpness` is the calibration's."""
     truth, predictions = plan.codes[held_out.rows], held_out.scores.argmax(1)
     probabilities = softmax(sharpness * held_out.scores, 1)
-    pairs, counts = np.unique(np.stack([truth, predictions], 1)[truth != predictions], axis=0, return_counts=True)
-    shares = counts / np.bincount(truth)[pairs[:, 0]]
+    weights, is_wrong = plan.weights(held_out.rows), truth != predictions
+    pairs, positions = np.unique(np.stack([truth, predictions], 1)[is_wrong], axis=0, return_inverse=True)
+    shares = np.bincount(positions.ravel(), weights[is_wrong]) / np.bincount(truth, weights)[pairs[:, 0]]
     found = []
     for index in np.argsort(-shares, kind="stable")[:_MOST_PAIRS]:
         actual, predicted = pairs[index]

@@ -119,7 +119,7 @@ def _obstacle(answer: Answer) -> Sentence:
         return Sentence("obstacle", text, "classes")
     recalls = {name: result.recall or 0 for name, result in answer.classes.items()}
     worst = min(answer.confusions, key=lambda pair: (recalls[pair.actual], -pair.share))
-    text = f"The main obstacle is '{worst.actual}': {worst.share:.0%} of its images are taken for '{worst.predicted}'."
+    text = f"The main obstacle is '{worst.actual}': {worst.share:.0%} of it is taken for '{worst.predicted}'."
     return Sentence("obstacle", text, "classes")
 
 
@@ -164,6 +164,8 @@ def _next(answer: Answer, forecast: Forecast) -> Sentence:
             "see why, or try another encoder."
         )
         return Sentence("next", text, "Diagnose")
+    if answer.ci95[0] <= answer.chance:
+        return Sentence("next", "Next, label more objects, to tell whether it beats guessing.", "Label")
     if forecast.more_labels:
         text = (
             f"Next, label about {counted(forecast.more_labels, 'more image')} of new objects: by extrapolation, "
