@@ -31,7 +31,7 @@ def test_three_classes_of_three_are_enough_and_the_offer_says_what_it_will_see(o
     assert "It will see your images of cat, dog, eel ('label'), which then cannot test it" in user.text("caption")
     assert "no checkpoint" not in user.press("Train one now").text("markdown")
     assert own_checkpoint().classes.train == ("cat", "dog", "eel")
-    assert list(user.press("Run").table("accuracy-table.csv")["method"]) == ["protonet"]
+    assert list(user.press("Run again").table("accuracy-table.csv")["method"]) == ["protonet"]
     assert "Nothing is left to test on" in user.text()
 
 

@@ -218,7 +218,7 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
         user.press("Start from a random episode")
         user.press("Train one now")
         user.part("chart-episode-accuracy").locator(".ytick", has_text="tfh").wait_for(timeout=300_000)
-        user.see("was trained on classes evaluated here")
+        user.see("Its checkpoint was trained on 4 classes")
 
 
 def test_streamlit_run_serves_the_same_app(visit, photos):

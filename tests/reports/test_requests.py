@@ -57,7 +57,8 @@ def test_the_content_behind_each_name_is_in_the_key(photos, trained, tmp_path, m
     spec = ComparisonSpec(encoders=(encoder,), methods=("mine", f"vfh:checkpoint={vfh}"))
 
     def request(edits=None):
-        return resolve(open_data(photos).edited(edits or {}), spec, Settings.from_environment(plugins=[plugin]))
+        dataset = open_data(photos, no_guess="seen")
+        return resolve(dataset.edited(edits or {}), spec, Settings.from_environment(plugins=[plugin]))
 
     def after(change):
         before = request()

@@ -65,12 +65,12 @@ class ComparisonPlan:
     @property
     def networks(self) -> tuple[Checkpoint, ...]:
         """The checkpoints of the encoders and the methods."""
-        learned = (entry.checkpoint for entry in self.entries if entry.checkpoint)
+        learned = (entry.checkpoint for entry in self.entries if entry.checkpoint and not entry.skipped)
         return *checkpoints_of(features.encoder for features in self.features), *learned
 
     @property
     def checkpoints(self) -> dict[str, CheckpointRef]:
-        """The checkpoints that will be used, by `Entry.name`."""
+        """The checkpoints that will be used, or have seen too much to be, by `Entry.name`."""
         return {entry.name: entry.checkpoint.ref for entry in self.entries if entry.checkpoint}
 
 
@@ -96,7 +96,7 @@ def plan_comparison(
         training, encoders = without_test(dataset, label)[0], checkpoints_of(f.encoder for f in features.values())
         training = without_seen(training, label, encoders)
         entries = [_skipped_if_all_seen(entry, training, label) for entry in entries]
-        learned = [entry.checkpoint for entry in entries if entry.checkpoint]
+        learned = [entry.checkpoint for entry in entries if entry.checkpoint and not entry.skipped]
         spec = filled_episodes(spec, without_seen(training, label, learned))
     spec = msgspec.structs.replace(spec, methods=tuple(methods), encoders=tuple(features))
     return ComparisonPlan(spec, tuple(features.values()), tuple(entries))
@@ -157,7 +157,7 @@ def _skipped_if_all_seen(entry: Entry, dataset: Dataset, label: str) -> Entry:
     try:
         without_seen(dataset, label, [entry.checkpoint] if entry.checkpoint else [])
     except UserError as error:
-        return replace(entry, checkpoint=None, skipped=error.notice)
+        return replace(entry, skipped=error.notice)
     return entry
 
 
@@ -235,7 +235,9 @@ def _about(embedded: Sequence[Embeddings], plan: ComparisonPlan, drawn: Drawn) -
         images=len(dataset),
         data_identity=dataset.items.identity,
         encoders={features.name: features.identity for features in plan.features},
-        checkpoints={entry.name: entry.checkpoint.path.name for entry in plan.entries if entry.checkpoint},
+        checkpoints={
+            entry.name: entry.checkpoint.path.name for entry in plan.entries if entry.checkpoint and not entry.skipped
+        },
         device=describe_device(embedded[0].device),
         encoded=sum(embeddings.encoding.encoded for embeddings in embedded if embeddings.encoding),
         notices=drawn.notices,

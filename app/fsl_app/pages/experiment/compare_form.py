@@ -47,7 +47,7 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
     group = pick_group(tab, dataset, field(form, "group"))
     chosen = pick_methods(tab, embeddings, field(form, "methods"), default_methods())
     shots = tuple(sorted(parse_shots(typed_shots)))
-    ways, _, usual_queries = fitting_shape(counts, ways, max(shots), None)
+    usual_queries = fitting_shape(counts, ways, max(shots), None)[2]
 
     with panel(
         st.popover, "More", "more", ("leave_one_out", "queries", "episodes", "resample"), icon=":material/tune:"
