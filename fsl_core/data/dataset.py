@@ -192,8 +192,12 @@ class Dataset:
         """Whether a labelling says who, when or where in the files, and not what an image shows."""
         classes = self.codes(column)[0]
         of_files = bool(classes) and (are_parts(classes) or all(name.lower() in SPLITS for name in classes))
-        of_labels = column in map(source_column, self.labels) and set(classes) <= set(SOURCES)
+        of_labels = self.is_label_source(column)
         return column == self.group or of_files or of_labels or is_bookkeeping(column, classes[0] if classes else "")
+
+    def is_label_source(self, column: str) -> bool:
+        """Whether a labelling says which of the SOURCES gave the labels of another."""
+        return column in map(source_column, self.labels) and set(self.codes(column)[0]) <= set(SOURCES)
 
     def guessed(self, column: str | None) -> np.ndarray:
         """Whether [item] its class in this labelling is a model's guess, which is never tested on."""

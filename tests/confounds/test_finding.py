@@ -127,3 +127,8 @@ def test_every_command_says_so(tmp_path, fewshot):
 @pytest.mark.parametrize("name", ["trash", "cub-sample", "dogs-sample", "dtd-sample", "fruits-stem", "pacs-sample"])
 def test_published_sets_have_none(real, name):
     assert found(open_data(real / f"{name}.zip")) == ()
+
+
+def test_who_labelled_another_task_is_no_confound():
+    tags = np.where(CODES == 0, np.where(ROWS % 2, "x", "y"), "")
+    assert found(with_columns(tag=tags, tag_source=by_class("person", "", "", ""))) == ()

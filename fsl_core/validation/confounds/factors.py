@@ -8,7 +8,7 @@ import numpy as np
 
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
-from fsl_core.data.dataset import Dataset, source_column
+from fsl_core.data.dataset import Dataset
 from fsl_core.data.headings import names_classes, words
 from fsl_core.data.split_names import SPLITS
 from fsl_core.validation.confounds.confound import Kind
@@ -50,12 +50,9 @@ def factors_of(dataset: Dataset, label: str, settings: Settings, progress: Progr
         repeats_folder = any(np.array_equal(values, level) for level in folders)
         is_folder = repeats_folder and re.fullmatch(r"label|folder|level\d+", column)
         heading = words(column)
-        if (
-            column in (label, source_column(label))
-            or is_folder
-            or names_classes(column)
-            or _repeats_labels(values, classes)
-        ):
+        if column == label or dataset.is_label_source(column) or is_folder:
+            continue
+        if names_classes(column) or _repeats_labels(values, classes):
             continue
         if any(map(_SOURCE.fullmatch, heading)) or _name_sources(values):
             yield Factor(column, "column", np.where(values == "", "not given", values))
