@@ -111,3 +111,11 @@ def test_styles_of_real_pictures(real, pretrained):
     partial = assess(taken(slice(22), slice(2)), encoders="resnet18", group="none")
     truth = accuracy_on(partial.model, taken(slice(24, 30), slice(24, 30)))
     assert partial.ci95[0] <= truth <= partial.ci95[1] < partial.ordinary_accuracy
+
+
+def test_the_figure_on_a_test_split_that_shares_the_confound_says_so():
+    dataset = drawn(3 + 31 * np.eye(3, dtype=int), signal=0.0)
+    dataset.labels["split"] = np.where(np.arange(len(dataset)) % 5, "train", "test").astype(object)
+    answer = assess(dataset)
+    (said,) = (sentence.text for sentence in answer.sentences if sentence.role == "test")
+    assert answer.test.accuracy > answer.ci95[1] and "not tested across 'site'" in said

@@ -84,6 +84,9 @@ def _test(answer: Answer) -> Sentence | None:
         text += f" of {len(test.classes):,} classes"
     if _fails_test(answer):
         text += ", which is clearly less"
+    elif answer.confounds or answer.sites:
+        subject = answer.confounds[0].subject if answer.confounds else f"'{answer.settings.site}'"
+        text += f", but that is not tested across {subject} and may be too high"
     return Sentence("test", f"{text}.", "test")
 
 
