@@ -120,3 +120,12 @@ def test_train_prints_a_command_that_compares_on_the_held_out_classes(tmp_path, 
     said = fewshot("train", "hallucinator", data, "--vector", "--encoder", "pixels", *changes, text=True)
     compared = fewshot(*shlex.split(said.partition("held-out classes: fewshot ")[2]))
     assert len(compared["results"]) == 2 and "trained on classes" not in str(compared)
+
+
+def test_with_only_the_test_split_unseen_every_study_offers_it(data, encoder):
+    add_new_photos(data)
+    dataset = open_data(data)
+    dataset = dataset.relabel({"split": {id_: "test" if "new" in id_ else "train" for id_ in dataset.ids}})
+    for study, option in ((assess, "encoders"), (compare, "encoders"), (diagnose, "encoder")):
+        with pytest.raises(UserError, match=r"Nothing is left.*without the data's test split.*--no-guess test"):
+            study(dataset, **{option: encoder})

@@ -94,7 +94,8 @@ def plan_comparison(
     ]
     if not spec.episode:
         training, encoders = without_test(dataset, label)[0], checkpoints_of(f.encoder for f in features.values())
-        training = without_seen(training, label, encoders)
+        with offering_test_split(dataset, label):
+            training = without_seen(training, label, encoders)
         entries = [_skipped_if_all_seen(entry, training, label) for entry in entries]
         learned = [entry.checkpoint for entry in entries if entry.checkpoint and not entry.skipped]
         spec = filled_episodes(spec, without_seen(training, label, learned))
@@ -179,8 +180,9 @@ def _episodes(
             seed=spec.seed,
             networks=plan.networks,
             progress=progress,
-        ).tested_part()
+        )
         with offering_test_split(dataset, label):
+            trial = trial.tested_part()
             drawn = draw(spec, trial)
         embedded = [one.only(trial.ids) for one in embedded]
         return embedded, replace(

@@ -34,7 +34,7 @@ from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.mistakes import find_mistakes
 from fsl_core.validation.plan import plan_trial
-from fsl_core.validation.split import without_test
+from fsl_core.validation.split import offering_test_split, without_test
 
 _FEWEST_FOR_A_CAUSE = 30  # images. With fewer, held-out scores fall below chance, and their intervals are too narrow
 
@@ -110,13 +110,14 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
     """Test every hypothesis, and name the likeliest cause."""
     spec = filled_diagnosis(dataset, spec, settings)
     assert spec.label is not None
-    dataset, guess_notes = without_guesses(dataset, spec.label)
-    dataset, split_notes = without_test(dataset, spec.label)
+    checked, guess_notes = without_guesses(dataset, spec.label)
+    dataset, split_notes = without_test(checked, spec.label)
     embeddings = embed_dataset(dataset.labelled(spec.label), spec.encoder, settings, progress)
     plan = plan_trial(embeddings, spec.label, group=spec.group, ignore=spec.ignore, seed=spec.seed, progress=progress)
     seen_notes = plan.seen_notices
     if plan.teach_only:
-        embeddings = embeddings.only(plan.tested_part().ids)
+        with offering_test_split(checked, spec.label):
+            embeddings = embeddings.only(plan.tested_part().ids)
         dataset, plan = embeddings.dataset, plan.planned_for(embeddings, progress)
     sample = Sample(embeddings, spec.label, spec.seed, plan)
     measured = Measurements(sample, spec.against, find_mistakes(dataset, embeddings, plan, progress))
