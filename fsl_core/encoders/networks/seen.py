@@ -28,7 +28,7 @@ def seen_by(checkpoint: Checkpoint, dataset: Dataset) -> np.ndarray:
     A checkpoint before version 3 names only its data and classes, and is taken to have seen every item of them there.
     """
     info = checkpoint.info
-    if info.seen or not (info.classes and dataset.name == info.data and info.label in dataset.labels):
+    if info.seen or not (info.classes and info.label and dataset.name == info.data and info.label in dataset.labels):
         return in_record(info.seen, dataset)
     return np.isin(dataset.labels[info.label], [*info.classes.train, *info.classes.val])
 
