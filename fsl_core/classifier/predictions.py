@@ -1,7 +1,7 @@
 """A table of predictions: its columns, its row for every input, and how it agrees with the labels of its data."""
 
 import csv
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -147,7 +147,7 @@ class PredictionScore:
     accuracy: float
     calibration_error: float
     may_be_repeats: bool = False
-    """The support is in this data and has repeat shots, and no labelling says which images are of its objects."""
+    """The support is in this data and has repeat shots, and the data is too large to search for its objects."""
 
     def __str__(self) -> str:
         doubt = " That is too high if they are further shots of the support's objects." if self.may_be_repeats else ""
@@ -157,32 +157,39 @@ class PredictionScore:
         )
 
 
-def score_predictions(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset) -> PredictionScore | None:
-    """Score on the labels that are no guesses, of objects that it has not learned from; None if there are none."""
+def score_predictions(
+    model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset, shots: Collection[str] | None = None
+) -> PredictionScore | None:
+    """Score on the labels that are no guesses, of objects that it has not learned from; None if there are none.
+
+    `shots` are the ids that `shots_of_support` gave.
+    """
     if model.label is None or model.label not in dataset.labels or len(model.classes) == 1:
         return None
     predictions = readable(predictions)
     rows = dataset.rows(predictions["id"])
     truth = dataset.labels[model.label][rows]
-    seen, groups = _seen(model, dataset)
+    seen, groups = learned_from(model, dataset, shots)
     spellings = {name: dataset.spelt(model.label, name) for name in model.classes}
     fresh = np.isin(truth, list(spellings.values())) & ~seen[rows] & ~dataset.guessed(model.label)[rows]
     if not fresh.any():
         return None
     right = (predictions["prediction"].map(spellings).to_numpy() == truth)[fresh]
     confidence = predictions["confidence"].fillna(0).to_numpy()[fresh]
-    may_be_repeats = model.calibration.grouped and groups is None and bool(seen.any())
+    may_be_repeats = shots is None and model.calibration.grouped and groups is None and bool(seen.any())
     return PredictionScore(len(right), float(right.mean()), calibration_error(confidence, right), may_be_repeats)
 
 
-def wrong_verdicts(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset) -> str:
+def wrong_verdicts(
+    model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset, shots: Collection[str] | None = None
+) -> str:
     """The misses and false alarms on those same images, if the labels have the model's good class."""
     if model.defects is None or model.label is None or model.label not in dataset.labels:
         return ""
     predictions = readable(predictions)
     good, rows = dataset.spelt(model.label, model.defects.good), dataset.rows(predictions["id"])
     truth, fails = dataset.labels[model.label][rows], predictions[VERDICT].to_numpy() == "fail"
-    fresh = (truth != "") & ~_seen(model, dataset)[0][rows] & ~dataset.guessed(model.label)[rows]
+    fresh = (truth != "") & ~learned_from(model, dataset, shots)[0][rows] & ~dataset.guessed(model.label)[rows]
     goods, others = fresh & (truth == good), fresh & (truth != good)
     if not goods.any():
         return ""
@@ -192,11 +199,14 @@ def wrong_verdicts(model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset
     )
 
 
-def _seen(model: ModelInfo, dataset: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
+def learned_from(
+    model: ModelInfo, dataset: Dataset, shots: Collection[str] | None = None
+) -> tuple[np.ndarray, np.ndarray | None]:
     """Whether each item was learned from or is in a group with one that was, and the groups. Both are [item]."""
     assert model.label
     keys = dataset.items.contents if dataset.has_images else dataset.ids
     seen, named = np.isin(keys, model.digests or model.support), model.group or ""
     seen |= in_record("" if "seen" in dataset.spec.no_guess else model.seen, dataset)
+    seen[dataset.rows(shots or ())] = True
     groups = group_codes(dataset, named) if named in dataset.labels else dataset.groups(model.label)
     return (seen if groups is None else np.isin(groups, groups[seen])), groups

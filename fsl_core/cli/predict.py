@@ -39,6 +39,7 @@ def predict(
         unreadable_notices,
         wrong_verdicts,
     )
+    from fsl_core.classifier.support_shots import shots_of_support
     from fsl_core.figures.text import to_csv
     from fsl_core.reports.heat_maps import check_folder, write_heat_maps
     from fsl_core.specs.request import PredictionSpec
@@ -57,7 +58,8 @@ def predict(
         write_heat_maps(classifier, dataset, heat_maps, encoder, output.settings, output.progress)
         output.say(f"Drew the heat maps in {heat_maps}.")
     counts, skipped = readable(predictions)["prediction"].value_counts().to_dict(), unreadable(predictions)
-    score = score_predictions(info, predictions, dataset)
+    shots = shots_of_support(classifier, dataset, encoder, output.settings, output.progress)
+    score = score_predictions(info, predictions, dataset, shots)
     unanswered = {no_class(UNREADABLE, info): len(skipped)} if skipped else {}
     output.table(["prediction", "images"], (counts | unanswered).items())
     output.say(tally(predictions))
@@ -71,7 +73,7 @@ def predict(
     }
     if VERDICT in predictions:
         answer["verdicts"] = predictions[VERDICT].value_counts().to_dict()
-        if mistakes := wrong_verdicts(info, predictions, dataset):
+        if mistakes := wrong_verdicts(info, predictions, dataset, shots):
             output.say(mistakes)
     output.say(f"Wrote {out}. {score or ''}")
     output.answer(answer)

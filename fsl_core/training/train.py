@@ -31,6 +31,7 @@ from fsl_core.training.frozen import Hallucination, MembershipLearning
 from fsl_core.training.loop import USE_LESS_MEMORY, TrainingLoop, resume_path
 from fsl_core.training.objective import Objective, TrainingSetup
 from fsl_core.training.recipes import Recipe, recipe_for, within_class_size
+from fsl_core.validation.split import without_test
 from fsl_core.validation.unseen import checkpoints_of
 
 
@@ -42,6 +43,7 @@ class Training:
             raise UserError(f"{dataset.name} holds vectors, and an encoder trains on images. Open the images.")
         label = dataset.column(spec.label or training_labelling(dataset))
         dataset = without_guesses(dataset, label)[0]  # its validation is a test
+        dataset = without_test(dataset, label)[0]
         recipe, self.published = recipe_for(spec, drawings=dataset.layout == "Omniglot")
         self.split, train, val = divide(dataset, label, spec.network, recipe.images_per_class)
         if spec.network == "membership":

@@ -97,3 +97,14 @@ def test_suggestions_are_varied_and_then_doubtful():
     assert np.abs(line[suggest(embeddings, "label", 4), 0]).max() < 0.15
     guessed = guesses(embeddings, "label")
     assert (next(iter(guessed)), guessed["v5"][0], len(guessed)) == ("v100", "a", 197)
+
+
+def test_further_shots_of_the_support_are_not_scored(fewshot, tmp_path):
+    generator = np.random.default_rng(0)
+    objects = np.r_[np.arange(30).repeat(3), np.arange(30, 50)]
+    vectors = generator.normal(size=(50, 64))[objects] + generator.normal(0, 0.05, (110, 64))
+    split = ["train", "train", "test"] * 30 + ["test"] * 20
+    np.savez(tmp_path / "data.npz", embeddings=vectors, label=np.array(["a", "b"])[objects % 2], split=split)
+    fewshot("fit", tmp_path / "data.npz", "--label", "label", "--out", tmp_path / "model")
+    score = fewshot("predict", tmp_path / "model", tmp_path / "data.npz", "--out", tmp_path / "p.csv")["score"]
+    assert (score["images"], score["may_be_repeats"]) == (20, False) and score["accuracy"] < 0.8

@@ -75,3 +75,10 @@ def test_the_settings_that_an_error_suggests_work(fewshot, tmp_path):
     command = ["train", "membership", tmp_path / "v.npz", *(f"--set={name}={value}" for name, value in BRIEF.items())]
     suggested = re.findall(r"\(--set\s(\S+)\)", fewshot(*command, "--set=shots=9", fails=2))
     assert fewshot(*command, "--set=shots=9", *(f"--set={setting}" for setting in suggested))["finished"]
+
+
+def test_a_test_split_of_the_training_classes_is_not_learned_from(tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(240, 8))
+    data = vector_data(vectors, label=np.arange(8).repeat(30), split=["train", "train", "test"] * 80)
+    training = Training(data, TrainingSpec("vfh", str(tmp_path / "out")), settings())
+    assert set(training.setup.train.labels["split"]) | set(training.setup.val.labels["split"]) == {"train"}

@@ -39,6 +39,7 @@ from fsl_core.classifier.predictions import (
     unreadable_notices,
     wrong_verdicts,
 )
+from fsl_core.classifier.support_shots import shots_of_support
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import Style, class_styles
@@ -239,10 +240,12 @@ def _predictions(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) 
     """Draw the counts, the score where there are labels, a filter, the download and a page of images."""
     st.markdown(f"**{safe(tally(table))}**")
     show_notices(unreadable_notices(table))
-    if score := score_predictions(model.info, table, dataset):
+    with st.spinner("Looking for further shots of the support"):
+        shots = shots_of_support(model, dataset, None, tab.settings)
+    if score := score_predictions(model.info, table, dataset, shots):
         st.markdown(safe(str(score)))
     if rule := model.info.defects:
-        mistakes = wrong_verdicts(model.info, table, dataset)
+        mistakes = wrong_verdicts(model.info, table, dataset, shots)
         st.markdown(safe(f"An image fails from a defect score of {rule.threshold:.3g}. {mistakes}"))
         rows, order = table.sort_values(DEFECT_SCORE, ascending=False), "the highest defect score"
         rows = rows.assign(badge=rows[DEFECT_SCORE].map("{:z.2f}".format))
