@@ -151,9 +151,9 @@ def _how_to_compare(checkpoint: "Checkpoint", dataset: "Dataset", data: DataSpec
         methods[-1] += f":checkpoint={checkpoint.path}"
     options = as_json(data) | {"where": where, "label": checkpoint.info.label}
     options |= {"encoder": ",".join(encoders), "methods": ",".join(methods)}
-    words = ["fewshot", "compare", options.pop("data")]
+    words = ["fewshot", "compare", str(options.pop("data"))]
     for name, value in options.items():
         for one in filter(None, value if isinstance(value, list | tuple) else [value]):
-            words += [f"--{name.replace('_', '-')}", *([] if one is True else [one])]
+            words += [f"--{name.replace('_', '-')}", *([] if one is True else [str(one)])]
     typed = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
     return f"To compare it on the held-out classes: {typed}"

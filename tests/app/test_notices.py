@@ -146,6 +146,7 @@ CONTROLS = {
     "label": ("Data", "kind", "selectbox", "Labelling", "kind"),
     "good": ("Data", "cat", "selectbox", "Good class", "cat"),
     "group": ("Compare", "duplicates", "selectbox", "Keep together", "duplicates"),
+    "site": ("Data", "kind", "selectbox", "Site", "kind"),
     "against": ("Data", "kind", "selectbox", "Other labelling", "kind"),
     "encoder": ("Explore", "pixels", "selectbox", "Encoder", "pixels"),
     "ways": ("Episode", 2, "number_input", "Ways", 2),

@@ -126,7 +126,7 @@ def confound_rows(confound: Confound) -> list[tuple[str, str, str]]:
 
 def site_rows(answer: Answer) -> list[tuple[str, ...]]:
     """The rows of the table under SITE_HEADER."""
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for name, site in answer.sites.items():
         reasons = {"lacks": site.lacks, "alone has": site.alone_has}
         left_out = "; ".join(f"{reason} {listing(names, 3)}" for reason, names in reasons.items() if names)
