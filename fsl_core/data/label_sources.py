@@ -84,7 +84,8 @@ def _guesses_in(table: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         answers.insert(0, others.pop(0))
     guesses = {column: table[column] != "" for column in answers}
     if likeliest is not None and answers:
-        guesses[answers[0]] &= _unchanged(_plain(table[answers[0]]), likeliest)
+        cells = _plain(table[answers[0]])
+        guesses[answers[0]] &= _unchanged(cells, likeliest) | _set_apart(cells, table)
     for column in others:
         cells = _plain(table[column])
         copies = [(cells == _plain(table[answer])) & guesses[answer] for answer in answers]
@@ -109,12 +110,21 @@ def _likeliest_classes(table: Mapping[str, np.ndarray]) -> np.ndarray | None:
 
 def _unchanged(cells: np.ndarray, likeliest: np.ndarray) -> np.ndarray:
     """Whether each cell [item] may still be the model's answer, also under a name that replaced a class's own."""
-    unchanged = (cells == likeliest) | (likeliest == "") | np.char.startswith(cells.astype(str), "unknown")
+    unchanged = (cells == likeliest) | (likeliest == "")
     for name in set(likeliest) - set(cells[cells == likeliest]):
         rows = likeliest == name
         [(commonest, count)] = Counter(cells[rows]).most_common(1)
         unchanged |= rows & (cells == commonest) & (count > 1)
     return unchanged
+
+
+def _set_apart(cells: np.ndarray, table: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Whether each cell [item] may be the model's word for an image of no class."""
+    classes = [column.casefold().removeprefix(_PROBABILITY) for column in table if column.startswith(_PROBABILITY)]
+    is_word = np.char.startswith(cells.astype(str), "unknown")
+    # Release 0.2 wrote "unknown" also beside a class of that name, so only its mark tells the two apart.
+    is_marked = _plain(table["unknown"]) != "false" if "unknown" in table else False
+    return is_word & (is_marked | ~np.isin(cells, classes))
 
 
 def _plain(cells: np.ndarray) -> np.ndarray:

@@ -109,6 +109,16 @@ def test_what_no_person_changed_in_a_predictions_file_is_a_guess(tmp_path, edit,
     assert not open_data(path, no_guess="sources").guessed(task).any()
 
 
+def test_a_correction_to_a_class_called_unknown_is_a_persons(tmp_path):
+    ids = [f"{number}.png" for number in range(5)]
+    write_images(tmp_path / "data", ids)
+    answers = ["cat", "cat", "unknown", "unknown (no class)", "unknown"]
+    table = pd.DataFrame({"id": ids, "prediction": answers, "confidence": 0.8, "nearest_support": "x.png"})
+    table = table.assign(unknown=[False, False, False, True, True], p_cat=0.8, p_unknown=0.2)
+    table.to_csv(path := tmp_path / "mended.csv", index=False)
+    assert open_data(tmp_path / "data", table=path).guessed("prediction").tolist() == [True, True, False, True, True]
+
+
 def test_labels_beside_predictions_from_elsewhere_stay_labels(photos, tmp_path):
     dataset = open_data(photos)
     table = pd.DataFrame({"id": dataset.ids, "prediction": dataset.labels["label"], "confidence": 0.9})
