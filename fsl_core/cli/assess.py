@@ -90,6 +90,8 @@ def _print(output: Terminal, answer: "Answer") -> None:
         output.say(f"{details.confusion(pair)}, as in {pair.ids[0]}.")
     for suspect in answer.suspects[:_MOST_LISTED]:
         output.say(details.suspicion(suspect))
+    if caveat := details.suspects_caveat(answer):
+        output.say(caveat)
     if answer.leak.sentence and not answer.leak.found:
         output.say(answer.leak.sentence)
     for evidence in answer.leak.evidence:

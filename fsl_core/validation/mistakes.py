@@ -15,6 +15,10 @@ from fsl_core.validation.plan import TrialPlan
 from fsl_core.validation.probe import Probe
 from fsl_core.validation.sample import sampled
 
+MAY_BREAK_CONFOUND = (
+    "Labels that look wrong may be right, on images that break the confound's pattern. "
+    "Those are the most valuable ones, so look before you change a label."
+)
 _MOST_LISTED = 200  # as many as a person would look through
 _LEAST_OBJECTS = 4  # of a class: with fewer, any unusual member looks like a wrong label
 _LEAST_VOTERS, _MOST_VOTERS = 3, 10  # the fewest that can outvote one stray, and the most that are still local

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fsl_core import UserError, assess, open_data
-from fsl_core.studies.assess import run
+from fsl_core import UserError, assess, diagnose, open_data
+from fsl_core.studies.assess import details, run
 from tests.helpers import vector_data
 
 CLASSES, SITES = np.array(["dog", "elk", "fox"]), np.array(["east", "north", "west"])
@@ -30,6 +30,15 @@ def test_a_partial_confound_does_not_flatter_the_figure(signal):
     assert answer.tested_across == "site" and answer.ordinary_accuracy > truth + 0.15
     assert [sentence.role for sentence in answer.sentences] == ["confound", "verdict", "across", "next"]
     assert answer.model.info.expected.accuracy == answer.accuracy
+
+
+def test_right_labels_that_break_a_confound_are_not_called_wrong():
+    dataset = drawn(1 + 39 * np.eye(3, dtype=int), signal=0.0)
+    diagnosis = diagnose(dataset)
+    labels = diagnosis.diagnostics["labels"]
+    assert labels.details.suspects and labels.verdict == "inconclusive" and "may be right" in labels.reason
+    assert "labels look wrong" not in diagnosis.summary.text
+    assert "may be right" in details.suspects_caveat(assess(dataset).value)
 
 
 def test_nothing_of_a_site_is_learned_from(monkeypatch):

@@ -8,7 +8,7 @@ from fsl_core.studies.assess.held_out_split import SplitResult
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.studies.assess.sentences import farthest, rate, span
 from fsl_core.validation.confounds.confound import Confound
-from fsl_core.validation.mistakes import Suspect
+from fsl_core.validation.mistakes import MAY_BREAK_CONFOUND, Suspect
 
 TITLES = {
     "confounds": "What else predicts the class",
@@ -98,6 +98,11 @@ def _outlook(forecast: Forecast) -> str:
 def confusion(pair: Confusion) -> str:
     """A confusion in one line."""
     return f"{pair.share:.0%} of '{pair.actual}' is taken for '{pair.predicted}'"
+
+
+def suspects_caveat(answer: Answer) -> str:
+    """Why the suspects may be innocent, or the empty text."""
+    return MAY_BREAK_CONFOUND if answer.suspects and answer.confounds else ""
 
 
 def suspicion(suspect: Suspect) -> str:

@@ -6,7 +6,7 @@ from fsl_core.base.errors import counted
 from fsl_core.studies.diagnose.finding import Estimate, Finding, too_little, verdict_of
 from fsl_core.studies.diagnose.measurements import Measurements
 from fsl_core.validation.intervals import wilson
-from fsl_core.validation.mistakes import voters_for
+from fsl_core.validation.mistakes import MAY_BREAK_CONFOUND, voters_for
 
 HYPOTHESIS = "Some images carry the wrong label."
 _LEAST_IMAGES = 4  # in most classes: an image, and three neighbours to vote on it
@@ -30,13 +30,18 @@ def examine(measured: Measurements) -> Finding:
     figure = _share("Suspect images", mistakes.count / mistakes.checked, mistakes.checked)
     control = _share("Neighbours that agree, shuffled labels", _agreement(shuffled, neighbours).mean(), len(plan))
     elsewhere = _share("Neighbours that agree, other images", agreement, len(plan))
-    verdict = verdict_of(supported=distinct and figure.value >= _RARE, refuted=distinct and figure.value < _RARE)
+    confounded = bool(mistakes.count and sample.plan.confounds)
+    verdict = verdict_of(
+        supported=distinct and figure.value >= _RARE and not confounded, refuted=distinct and figure.value < _RARE
+    )
     reason = (
         f"Clearly more like another class: {counted(mistakes.count, 'image')}, {figure}. "
         f"Elsewhere {agreement:.0%} of neighbours share an image's label, and {control.value:.0%} would by chance."
     )
     if not distinct:
         reason += " The classes overlap too much to tell wrong labels from hard images."
+    if confounded:
+        reason += f" {MAY_BREAK_CONFOUND}"
     return Finding(verdict, reason, figure, control, (elsewhere,))
 
 

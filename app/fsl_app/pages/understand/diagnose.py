@@ -23,6 +23,7 @@ from fsl_core.studies.diagnose.finding import Finding
 from fsl_core.studies.diagnose.questions import Question, questions
 from fsl_core.studies.diagnose.run import Diagnosis
 from fsl_core.studies.diagnose.summary import Suggestion
+from fsl_core.validation.mistakes import MAY_BREAK_CONFOUND
 from fsl_core.workspace.session_state import ComparisonForm
 
 _BADGES = {
@@ -93,6 +94,8 @@ def _answer(dataset: Dataset, diagnosis: Diagnosis, question: Question) -> None:
 def _images(dataset: Dataset, diagnosis: Diagnosis, finding: Finding) -> None:
     if suspects := finding.details.suspects:
         st.caption("Most doubtful first: the label, then what it looks like.")
+        if diagnosis.confounds:
+            st.caption(MAY_BREAK_CONFOUND)
         suspect_grid(dataset, diagnosis.settings.label, suspects, each=10, size=100)
     if finding.details.copies:
         sections = [

@@ -287,4 +287,6 @@ def _suspects(tab: Tab, dataset: Dataset, answer: Answer) -> None:
     with centred_row():
         st.caption("Each has its label, then what it looks like to a classifier that has not seen it.", width="content")
         st.button("Check them", on_click=tab.go_to_labels, args=[label, ids])
+    if caveat := details.suspects_caveat(answer):
+        st.warning(caveat)
     suspect_grid(dataset, label, answer.suspects, each=18, size=116)
