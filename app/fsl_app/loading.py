@@ -11,12 +11,13 @@ from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.grid import Tile, image_grid
+from fsl_app.widgets.notices import with_options
 from fsl_core.base.errors import counted, listing
 from fsl_core.base.progress import Clock, Progress
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.browsing import DataStamp, data_stamp
-from fsl_core.data.dataset import Dataset
+from fsl_core.data.dataset import MODEL, Dataset, source_column
 from fsl_core.data.opening import open_dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
 from fsl_core.encoders.embeddings.features import STORED, Features
@@ -96,11 +97,25 @@ def offer_guesses(tab: Tab, dataset: Dataset) -> None:
         tab.go_to_labels(task)
         tab.work.label.view = GUESSES_VIEW
 
+    def leave_out() -> None:
+        tab.want(with_options(tab.data, no_guess=tuple(name for name in tab.data.no_guess if name != "sources")))
+
     with st.container():
         if count := len(dataset.ids[dataset.guessed(task)]):
             with centred_row():
                 st.warning(f"Left out of the figures: {counted(count, 'label')} that a model guessed.")
                 st.button("Review the guesses", on_click=review)
+        elif count := _counted_guesses(dataset, task):
+            with centred_row():
+                st.warning(f"Counted in the figures, unconfirmed: {counted(count, 'label')} that a model guessed.")
+                st.button("Leave the guesses out", on_click=leave_out)
+
+
+def _counted_guesses(dataset: Dataset, task: str | None) -> int:
+    """The guesses that pass for labels. The setting that allows it also holds for those that are accepted later."""
+    if not task or source_column(task) not in dataset.labels:
+        return 0
+    return int(((dataset.labels[source_column(task)] == MODEL) & (dataset.labels[task] != "")).sum())
 
 
 def encoder_of(tab: Tab, dataset: Dataset) -> str:

@@ -69,6 +69,9 @@ def test_accepted_predictions_are_in_no_figure_until_they_are_confirmed(open_tab
     for page in ("Overview", "Compare"):
         assert "18 labels that a model guessed" in user.visit(page).text("warning")
     assert "18 are guesses of a model" in user.text()  # the worker's own note
+    user.press("If a person has checked them all, count them as labels")
+    assert "Counted in the figures, unconfirmed: 18 labels" in user.visit("Overview").text("warning")
+    assert user.press("Leave the guesses out").text("warning").count("guess") == 1
     user.press("Review the guesses").press("Confirm all 18")
     assert "No label here is a model's guess" in user.text()
     assert "A model guessed 18" in user.press("Undo").text()

@@ -1,6 +1,7 @@
 """The Overview page: whether few-shot learning will work on these images, with the evidence."""
 
 import tempfile
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from fsl_app.widgets.grid import Section, Tile, image_sections, suspect_grid
 from fsl_app.widgets.leak import show_leak
 from fsl_app.widgets.notices import show_notices
 from fsl_core.base.errors import counted
+from fsl_core.base.notices import Notice
 from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.summary import summarise
@@ -62,7 +64,7 @@ def show(tab: Tab) -> None:
         for sentence in answer.sentences:
             _say(tab, sentence)
         _figures(answer)
-        show_notices(answer.notes)
+        show_notices(_not_of_guesses(answer.notes))
     _evidence(tab, dataset, answer)
     _classifier(tab, dataset, answer, job)
     if tab.transient.detail:
@@ -75,10 +77,16 @@ def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
     with centred_row():
         st.caption(safe(f"{dataset.name}: {summary.account[0].text}"), width="stretch")
         st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
-    show_notices(summary.warnings[:_MOST_WARNINGS])
-    if more := summary.warnings[_MOST_WARNINGS:]:
+    warnings = _not_of_guesses(summary.warnings)
+    show_notices(warnings[:_MOST_WARNINGS])
+    if more := warnings[_MOST_WARNINGS:]:
         st.caption(f"“How it was read” has {counted(len(more), 'more warning')}.")
     show_notices([notice for notice in summary.account if notice.code == "has-boxes"], boxed=True)
+
+
+def _not_of_guesses(notices: Iterable[Notice]) -> list[Notice]:
+    """The page warns of a model's guesses once, beside the way to review them."""
+    return [notice for notice in notices if notice.code != "model-guesses"]
 
 
 def _all_good(tab: Tab, dataset: Dataset) -> None:
