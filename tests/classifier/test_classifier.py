@@ -106,5 +106,8 @@ def test_further_shots_of_the_support_are_not_scored(fewshot, tmp_path):
     split = ["train", "train", "test"] * 30 + ["test"] * 20
     np.savez(tmp_path / "data.npz", embeddings=vectors, label=np.array(["a", "b"])[objects % 2], split=split)
     fewshot("fit", tmp_path / "data.npz", "--label", "label", "--out", tmp_path / "model")
-    score = fewshot("predict", tmp_path / "model", tmp_path / "data.npz", "--out", tmp_path / "p.csv")["score"]
-    assert (score["images"], score["may_be_repeats"]) == (20, False) and score["accuracy"] < 0.8
+    for where in ([], ["--where", "split=test"]):
+        score = fewshot("predict", tmp_path / "model", tmp_path / "data.npz", *where, "--out", tmp_path / "p.csv")[
+            "score"
+        ]
+        assert (score["images"], score["may_be_repeats"]) == (20, False) and score["accuracy"] < 0.8
