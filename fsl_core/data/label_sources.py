@@ -51,14 +51,16 @@ def with_sources(dataset: Dataset) -> Dataset:
     """
     if "sources" in dataset.spec.no_guess:
         return dataset
-    sources = {}
+    changed = {}
     for origin in {dataset.origins.get(column) for column in dataset.labels}:
         table = {column: cells for column, cells in dataset.labels.items() if dataset.origins.get(column) == origin}
         for column, is_guess in _guesses_in(table).items():
             if is_guess.any() and source_column(column) not in dataset.labels:
-                sources[source_column(column)] = np.where(is_guess, MODEL, np.where(table[column] != "", PERSON, ""))
-    labels = {**dataset.labels, **{column: cells.astype(object) for column, cells in sources.items()}}
-    return replace(dataset, labels=labels) if sources else dataset
+                changed[source_column(column)] = np.where(is_guess, MODEL, np.where(table[column] != "", PERSON, ""))
+                if "unknown" in table:  # the model's word for an image of no class is no label
+                    changed[column] = np.where(is_guess & _set_apart(_plain(table[column]), table), "", table[column])
+    labels = {**dataset.labels, **{column: cells.astype(object) for column, cells in changed.items()}}
+    return replace(dataset, labels=labels) if changed else dataset
 
 
 def sources_of(dataset: Dataset, column: str) -> np.ndarray:

@@ -116,7 +116,9 @@ def test_a_correction_to_a_class_called_unknown_is_a_persons(tmp_path):
     table = pd.DataFrame({"id": ids, "prediction": answers, "confidence": 0.8, "nearest_support": "x.png"})
     table = table.assign(unknown=[False, False, False, True, True], p_cat=0.8, p_unknown=0.2)
     table.to_csv(path := tmp_path / "mended.csv", index=False)
-    assert open_data(tmp_path / "data", table=path).guessed("prediction").tolist() == [True, True, False, True, True]
+    dataset = open_data(tmp_path / "data", table=path)
+    assert dataset.labels["prediction"].tolist() == ["cat", "cat", "unknown", "", ""]
+    assert dataset.guessed("prediction").tolist() == [True, True, False, False, False]
 
 
 def test_labels_beside_predictions_from_elsewhere_stay_labels(photos, tmp_path):
