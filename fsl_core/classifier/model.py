@@ -224,10 +224,9 @@ class Model:
             table = table.assign(**self._pass_or_fail(self.info.defects, outputs))
         if unknown:
             table.loc[table[UNKNOWN], ["prediction", "confidence"]] = no_class(UNKNOWN, self.info), np.nan
-        table = with_decisions(table)
-        if len(classes) == 1:
-            return table
-        return table.join(pd.DataFrame(probabilities, columns=[PROBABILITY + name for name in classes]))
+        if len(classes) > 1:
+            table = table.join(pd.DataFrame(probabilities, columns=[PROBABILITY + name for name in classes]))
+        return with_decisions(table)
 
     def defect_scores(self, outputs: Outputs) -> Tensor:
         """The defect score [query] of each answer, for a model with a good class."""

@@ -84,10 +84,9 @@ def _unreadable_rows(reasons: Mapping[str, str], model: ModelInfo, unknown: bool
         cells[UNKNOWN] = False
     if model.defects:
         cells |= {DEFECT_SCORE: np.nan, VERDICT: "fail"} | ({DEFECT_KIND: ""} if several else {})
-    cells |= {DECISION: UNREADABLE, REASON: list(reasons.values())}
     if several:
         cells |= {PROBABILITY + name: np.nan for name in model.classes}
-    return pd.DataFrame(cells)
+    return pd.DataFrame(cells | {DECISION: UNREADABLE, REASON: list(reasons.values())})
 
 
 def readable(predictions: pd.DataFrame) -> pd.DataFrame:

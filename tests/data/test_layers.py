@@ -10,6 +10,7 @@ LAYERS = [
     {"__init__", "limits", "text", "cells", "headings", "reading"},
     {"items", "split_names"},
     {"dataset"},
+    {"label_sources"},
     {"selection", "summary", "outsized"},
     {"sources"},
     {"pixels"},

@@ -91,6 +91,6 @@ def test_a_version_1_diagnosis_is_read_whole_and_its_chart_gives_the_rule():
     body = json.loads(VERSION_1.read_bytes())
     diagnosis = DIAGNOSIS.load(VERSION_1)
     stored = {key: body[key] for key in body.keys() - {"format", "version"}}
-    assert diagnosis.to_dict() == stored | {"settings": body["settings"] | {"group": None}}
+    assert diagnosis.to_dict() == stored | {"settings": body["settings"] | {"group": None, "ignore": []}}
     chart = finding_charts(diagnosis, "dimension", noise(label=np.arange(8)))["dimension"]
     assert "up to 12 of the largest classes with at least 10 images" in chart.note
