@@ -190,7 +190,8 @@ def test_joined_embeddings_keep_the_items_that_all_have(few, conv):
 
 def test_tfh_keeps_its_checkpoint_where_the_feature_maps_are_the_same(photos, trained):
     name, method = trained["encoder"], f"tfh:checkpoint={trained['tfh']}"
-    found = compare(open_data(photos), encoders=[name, f"{name}+layers"], methods=[method], episodes=5)
+    seen_too = open_data(photos, no_guess="seen")
+    found = compare(seen_too, encoders=[name, f"{name}+layers"], methods=[method], episodes=5)
     assert found.results[0].loss == pytest.approx(found.results[1].loss, rel=0.02)
     for text, ending in ((method, "+32px"), (f"vfh:checkpoint={trained['vfh']}", "+layers")):
         with pytest.raises(Unavailable, match="preprocessing or read-out"):

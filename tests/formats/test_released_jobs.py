@@ -77,7 +77,9 @@ def test_a_report(parts, fewshot):
     page, zipped = only("report").result()
     with zipfile.ZipFile(zipped) as archive:
         assert archive.read("report/report.html") == page.read_bytes()
-    assert fewshot("replay", page.parent, "--data", parts, "--device", "cpu")["reproduced"]
+    # The comparison and the diagnosis come out as they did. The assessment's estimator has changed.
+    (change,) = fewshot("replay", page.parent, "--data", parts, "--device", "cpu", fails=1)["changes"]
+    assert change.startswith("The assessed accuracy was 76.43%")
 
 
 def test_predictions(parts):
@@ -115,5 +117,7 @@ def test_a_training_and_its_checkpoint(parts):
     job = only("train")
     assert job.status().history.loss == [(1, 0.907487), (2, 0.894078)]
     method = f"fsn-learned:checkpoint={Path(job.file.request.spec.out).stem}"
-    (result,) = compare(open_data(parts), methods=method, encoders="pixels", shots=4, queries=2, episodes=2).results
+    (result,) = compare(
+        open_data(parts, no_guess="seen"), methods=method, encoders="pixels", shots=4, queries=2, episodes=2
+    ).results
     assert result.method == method

@@ -34,7 +34,8 @@ def test_labels_are_found_by_their_place(vectors):
     (key,) = [path.stem for path in V2.glob("work/places/*")]
     assert identify(vectors, settings()).key == key
     edits = LabelEdits(vectors, key, "0000000000aa", settings())
-    assert (edits.now().labels, edits.now().on_changed_images) == ({"state": {"v0": "ripe", "v1": "raw"}}, ())
+    labels = {"state": {"v0": "ripe", "v1": "raw"}, "state_source": {"v0": "person", "v1": "model"}}
+    assert (edits.now().labels, edits.now().on_changed_images) == (labels, ())
     edits.redo()
     assert edits.now().labels["state"]["v2"] == "raw"
 

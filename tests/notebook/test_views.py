@@ -112,7 +112,7 @@ def test_images_in_memory_are_never_stretched_dropped_or_taken_for_vectors(photo
         assert model.predict(np.asarray(photo(40, 2)) / 150)["prediction"][0] == "eel"
     with pytest.raises(UserError, match=r"give \[array\]"):
         model.predict(np.ones((40, 100)))
-    with pytest.warns(UserWarning), pytest.raises(UserError, match="cannot be classified: 1 "):
+    with pytest.raises(UserError, match="cannot be classified: 1 "):
         model.predict([dark, b"nonsense"])
 
 

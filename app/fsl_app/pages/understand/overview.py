@@ -74,8 +74,9 @@ def show(tab: Tab) -> None:
 def _how_it_was_read(tab: Tab, dataset: Dataset) -> None:
     """Sum up the data with its first warnings, since opening data leads here and skips the Data page."""
     summary = summarise(dataset)
+    size = "" if dataset.has_images else f"{counted(len(dataset), 'image')}. "
     with centred_row():
-        st.caption(safe(f"{dataset.name}: {summary.account[0].text}"), width="stretch")
+        st.caption(safe(f"{dataset.name}: {size}{summary.account[0].text}"), width="stretch")
         st.button("How it was read", type="tertiary", on_click=tab.go, args=["Data"])
     warnings = _not_of_guesses(summary.warnings)
     show_notices(warnings[:_MOST_WARNINGS])
