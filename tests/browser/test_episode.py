@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from fsl_core import open_data
-from tests.browser.driver import served
+from tests.browser.driver import served, with_token
 from tests.helpers import write_photos
 
 pytestmark = pytest.mark.browser
@@ -151,7 +151,7 @@ def test_widgets_that_load_late_keep_their_values(visit, tmp_path):
     with served(write_photos(tmp_path / "photos"), "--encoder", "pixels") as url:
         user, held = visit("about:blank"), []
         user.page.route(re.compile(r"/(Selectbox|ButtonGroup)\.[^/]*\.js"), lambda route: held.append(route))
-        user.page.goto(f"{url}/episode")
+        user.page.goto(with_token(f"{url}/episode"))
         user.page.locator(".legend > *").first.wait_for()
         user.press("Start from a random episode")
         assert held
