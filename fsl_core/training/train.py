@@ -19,7 +19,6 @@ from fsl_core.base.progress import History, Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.encoding import Encoding
 from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, library_dir
@@ -31,7 +30,7 @@ from fsl_core.training.frozen import Hallucination, MembershipLearning
 from fsl_core.training.loop import USE_LESS_MEMORY, TrainingLoop, resume_path
 from fsl_core.training.objective import Objective, TrainingSetup
 from fsl_core.training.recipes import Recipe, recipe_for, within_class_size
-from fsl_core.validation.split import without_test
+from fsl_core.validation.split import training_part
 from fsl_core.validation.unseen import checkpoints_of
 
 
@@ -42,8 +41,7 @@ class Training:
         if spec.network == "encoder" and not dataset.has_images:
             raise UserError(f"{dataset.name} holds vectors, and an encoder trains on images. Open the images.")
         label = dataset.column(spec.label or training_labelling(dataset))
-        dataset = without_guesses(dataset, label)[0]  # its validation is a test
-        dataset = without_test(dataset, label)[0]
+        dataset = training_part(dataset, label)[0]  # its validation is a test
         recipe, self.published = recipe_for(spec, drawings=dataset.layout == "Omniglot")
         self.split, train, val = divide(dataset, label, spec.network, recipe.images_per_class)
         if spec.network == "membership":

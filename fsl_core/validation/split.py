@@ -8,6 +8,7 @@ import numpy as np
 from fsl_core.base.errors import UserError, counted
 from fsl_core.base.notices import Notice, Remedy, info
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.label_sources import without_guesses
 from fsl_core.data.selection import given_split
 from fsl_core.data.split_names import split_in
 
@@ -36,6 +37,13 @@ def without_test(dataset: Dataset, label: str) -> tuple[Dataset, tuple[Notice, .
         text = "The test split is pooled with the other images, which have too few classes to learn the task from."
         return dataset, (info("test-pooled", text),)
     return dataset, ()
+
+
+def training_part(dataset: Dataset, label: str) -> tuple[Dataset, tuple[Notice, ...]]:
+    """The data with a model's guesses unlabelled and without its test split, and the notices of both."""
+    checked, guess_notices = without_guesses(dataset, label)
+    training, split_notices = without_test(checked, label)
+    return training, (*guess_notices, *split_notices)
 
 
 @contextmanager

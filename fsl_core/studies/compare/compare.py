@@ -30,7 +30,7 @@ from fsl_core.studies.compare.running import pool_for, run_method
 from fsl_core.validation.episodes.building import as_batch, present_part, with_fair_queries
 from fsl_core.validation.intervals import ClusteredTrials
 from fsl_core.validation.plan import plan_trial
-from fsl_core.validation.split import offering_test_split, without_test
+from fsl_core.validation.split import offering_test_split, training_part, without_test
 from fsl_core.validation.unseen import checkpoints_of, without_seen
 
 Checkpoints = Mapping[str, CheckpointRef]
@@ -169,8 +169,7 @@ def _episodes(
     spec = plan.spec
     if not spec.episode:
         label = dataset.column(spec.label)
-        checked, guess_notes = without_guesses(dataset, label)
-        training, notes = without_test(checked, label)
+        training, notes = training_part(dataset, label)
         embedded = _embed(training.labelled(label), plan, settings, progress)
         trial = plan_trial(
             embedded[0],
@@ -186,7 +185,7 @@ def _episodes(
             drawn = draw(spec, trial)
         embedded = [one.only(trial.ids) for one in embedded]
         return embedded, replace(
-            drawn, notices=(*guess_notes, *notes, *(trial.seen_notices if trial.teach_only else ()), *drawn.notices)
+            drawn, notices=(*notes, *(trial.seen_notices if trial.teach_only else ()), *drawn.notices)
         )
     episode, notes = present_part(spec.episode, dataset)
     as_batch(episode, dataset)

@@ -9,7 +9,6 @@ import numpy as np
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, warning
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.names import encoder_file
@@ -17,7 +16,7 @@ from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.specs.episode import Episode, Episodes, check_size, padded
 from fsl_core.validation.episodes.sampling import sample_episodes, with_dividing_queries
 from fsl_core.validation.plan import TrialPlan, plan_trial
-from fsl_core.validation.split import without_test
+from fsl_core.validation.split import training_part
 from fsl_core.validation.unseen import checkpoints_of, seen_items, without_seen
 
 
@@ -131,7 +130,7 @@ def episode_counts(embeddings: Embeddings, label: str, encoders: Collection[str]
     """
     dataset = embeddings.dataset
     with suppress(UserError):
-        dataset = without_test(without_guesses(dataset, label)[0], label)[0]
+        dataset = training_part(dataset, label)[0]
         loaded = [Features.of(dataset, name, embeddings.settings).encoder for name in filter(encoder_file, encoders)]
         dataset = without_seen(dataset, label, checkpoints_of(loaded if encoders else [embeddings.encoder]))
     return dataset.counts(label)
@@ -141,7 +140,7 @@ def episode_plan(
     embeddings: Embeddings, label: str, group: str | None, ignore: Collection[str], seed: int
 ) -> TrialPlan:
     """The plan that a comparison of these embeddings would draw its episodes from."""
-    training = without_test(without_guesses(embeddings.dataset, label)[0], label)[0].labelled(label)
+    training = training_part(embeddings.dataset, label)[0].labelled(label)
     embeddings = embeddings.take(embeddings.dataset.rows(training.ids))
     return plan_trial(embeddings, label, group=group, ignore=ignore, seed=seed).tested_part()
 
