@@ -56,7 +56,7 @@ class Model:
     info: ModelInfo
     tensors: Mapping[str, Tensor] = field(repr=False)
     """What `Predictor.state` gives."""
-    _predictors: dict[torch.device, Predictor] = field(default_factory=dict, repr=False)
+    _predictors: dict[torch.device, Predictor] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, predictor: Predictor, support: Embeddings, plan: TrialPlan, method: str, label: str | None) -> "Model":
