@@ -17,6 +17,7 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import Progress, shown
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_stamp
+from fsl_core.classifier import sorting
 from fsl_core.classifier.defects import DEFECT, DefectRule, defect_odds
 from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
 from fsl_core.classifier.inputs import check_bands, checked_encoders, data_to_classify, reading_notices
@@ -149,6 +150,7 @@ class Model:
         dataset: object,
         *,
         unknown: bool = False,
+        sort_into: str | os.PathLike[str] | None = None,
         encoder: str | None = None,
         device: str = "auto",
         progress: Progress | None = None,
@@ -160,13 +162,18 @@ class Model:
         `dataset` is what `open_data` gives or takes, such as a path, a PIL image, an array or a list of those.
         With `unknown`, an image that is farther from every class than its held-out objects were is called "unknown",
         for "review". `encoder` says where the model's encoder is, if its file has moved.
+        `sort_into` is a folder that gets a copy of each image, under its class, `review` or `unreadable`.
         """
         with shown(progress) as report:
             data = data_to_classify(dataset, self.info, self.tensors["support"].shape[1], report)
             if not isinstance(dataset, Dataset):
                 for notice in reading_notices(self.info, data):
                     warnings.warn(str(notice), stacklevel=2)
-            return self.predict_in_chunks(data, encoder, unknown, Settings.from_environment(device), report)
+            table = self.predict_in_chunks(data, encoder, unknown, Settings.from_environment(device), report)
+            if sort_into is not None:
+                for notice in sorting.sort_into(Path(sort_into).expanduser(), data, table, self.info, report).notices:
+                    warnings.warn(str(notice), stacklevel=2)
+            return table
 
     def predict_in_chunks(
         self, dataset: Dataset, encoder: str | None, unknown: bool, settings: Settings, progress: Progress

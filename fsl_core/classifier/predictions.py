@@ -105,6 +105,14 @@ def decision_counts(predictions: pd.DataFrame) -> dict[str, int]:
     return {decision: int((predictions[DECISION] == decision).sum()) for decision in DECISIONS}
 
 
+def decided_classes(model: ModelInfo, predictions: pd.DataFrame) -> pd.Series:
+    """Each row's class. A threshold overrules the likeliest class: a part that fails is in no good class."""
+    classes = predictions["prediction"]
+    if model.defects is None or DEFECT_KIND not in predictions:
+        return classes
+    return predictions[DEFECT_KIND].where(predictions[VERDICT] == "fail", model.defects.good)
+
+
 def outcomes(model: ModelInfo, predictions: pd.DataFrame) -> pd.Series:
     """What each row is shown as. A threshold overrules the likeliest class, which may be the good one."""
     shown = predictions["prediction"]

@@ -19,11 +19,13 @@ def predict(
     unknown: Annotated[bool, Option("--unknown", help="Call images that are far from every class `unknown`.")] = False,
     encoder: o.MovedEncoder = None,
     heat_maps: Annotated[Path | None, Option(metavar="DIR", help="Draw where each image's evidence lies.")] = None,
+    sort_into: Annotated[Path | None, Option(metavar="DIR", help="Copy the images into a folder a class.")] = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
     seed: o.Seed = 0,
 ) -> None:
     """Apply a saved classifier to images. Every input gets a row, even one that cannot be read."""
+    from fsl_core.classifier import sorting
     from fsl_core.classifier.inputs import data_for, reading_notices
     from fsl_core.classifier.model import load_model
     from fsl_core.classifier.predictions import (
@@ -51,6 +53,8 @@ def predict(
     check_file(out, dataset, inputs, overwrite, "a table of predictions", is_predictions)
     if heat_maps:
         check_folder(heat_maps, dataset, overwrite, out)
+    if sort_into:
+        sorting.check_sorting(sort_into, dataset, info.classes)
     predictions = output.run(dataset, PredictionSpec(str(model), unknown, encoder))
     output.notify(*unreadable_notices(predictions))
     write_bytes(out, to_csv(predictions))
@@ -75,5 +79,10 @@ def predict(
         answer["verdicts"] = predictions[VERDICT].value_counts().to_dict()
         if mistakes := wrong_verdicts(info, predictions, dataset, shots):
             output.say(mistakes)
+    if sort_into:
+        copied = sorting.sort_into(sort_into, dataset, predictions, info, output.progress)
+        output.notify(*copied.notices)
+        output.say(str(copied))
+        answer["sorted"] = {"folder": str(sort_into), "counts": copied.counts, "copies": copied.copies}
     output.say(f"Wrote {out}. {score or ''}")
     output.answer(answer)
