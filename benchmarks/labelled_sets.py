@@ -71,6 +71,22 @@ def coverage_sets() -> Iterator[LabelledSet]:
     yield traps()
 
 
+def best_effort_sets() -> Iterator[LabelledSet]:
+    """`coverage_sets` without the dogs, which are at their ceiling, and small enough to encode with `siglip2`."""
+    sizes = {"cifar-fs": 200, "cub": 200, "dtd": 300, "bccd": 90, "fruits-stem": 120, "magnetic-tiles": 180}
+    sizes |= {"trash": 240, "pacs": 180, "traps": 240}
+    for own in coverage_sets():
+        if own.name in sizes:
+            yield own.cut(20, sizes[own.name])
+
+
+def tuning_sets() -> Iterator[LabelledSet]:
+    """The classes on which the settings of the best effort were chosen. No other set here has them."""
+    yield _cut("cifar-fs val", open_data(real("cifar-fs.zip"), where="split=val"), 14)
+    yield _cut("cub 1-10", open_data(real("cub-sample.zip")), 14, slice(10))
+    yield _cut("dtd 1-10", open_data(real("dtd-sample.zip")), 14, slice(10))
+
+
 def traps() -> LabelledSet:
     """The classes of five or more objects. An object is a run of consecutive frames, whatever each of them shows."""
     dataset = open_data(real("traps-sample.zip"))

@@ -67,6 +67,17 @@ def pretrained():
 
 
 @pytest.fixture
+def tiny_encoders(monkeypatch):
+    """In this process, the named encoders are the stand-ins of tests/colours.py."""
+    from fsl_core.encoders import hub, names
+    from tests.colours import stand_in
+
+    tiny, named = {name: stand_in(name) for name in hub.ALIASES}, names._named
+    monkeypatch.setattr(names, "_named", lambda name: tiny.get(name) or named(name))
+    monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
+
+
+@pytest.fixture
 def photos(tmp_path):
     from tests.helpers import write_photos
 

@@ -1,7 +1,7 @@
 """An encoder: weights, the preprocessing that belongs to them, and the fastest way to run them on a device."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, replace
 
@@ -19,7 +19,8 @@ from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.encoders.readout import LAYERS_VERSION, PATCHES_VERSION, Readout
 
 _LARGEST_MAP = 8  # a larger feature map is halved: the hallucinator is sized for the 7 × 7 of a ResNet
-_BUILDING = threading.Lock()  # the libraries change torch's global state while they build a network
+BUILDING = threading.Lock()
+"""Held while a network is built, since the libraries change torch's global state meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Encoder:
     vector_is_map_mean: bool = False
     checkpoint: Checkpoint | None = field(default=None, repr=False)
     readout: Readout = field(default_factory=Readout)
+    text_side: Callable[[Sequence[str]], Tensor] | None = field(default=None, repr=False)
+    """Gives texts vectors [text, dim] that can be compared with the pooled ones. It loads its network when called."""
     _ready: dict[Compute, Backbone] = field(default_factory=dict, repr=False)
 
     @property
@@ -73,8 +76,8 @@ class Encoder:
 
     @property
     def network_identity(self) -> str:
-        """A digest of the weights and the preprocessing. Read-outs of one size share it, and so their cache."""
-        return fingerprint(self.weights, asdict(self.preprocessing))
+        """A digest of the weights and the preprocessing. Read-outs of one size and pose share it, and their cache."""
+        return fingerprint(self.weights, asdict(self.preprocessing), *filter(None, [self.readout.pose]))
 
     def migrated(self, stored_identity: str) -> str:
         """An identity from a stored model, checkpoint or record, as it is computed today.
@@ -123,7 +126,7 @@ class Encoder:
     def network(self, compute: Compute) -> Backbone:
         """The network on the device. It is built on first use, so that a cached dataset never loads it."""
         assert self.build
-        with using(compute), _BUILDING:
+        with using(compute), BUILDING:
             if compute not in self._ready:
                 with torch.random.fork_rng(devices=[]):
                     backbone = self.build().eval().requires_grad_(False)
@@ -134,13 +137,17 @@ class Encoder:
         return self._ready[compute]
 
     def activations(self, images: Tensor, compute: Compute, stages: bool) -> Activations:
-        """One pass over normalised images [image, 3, size, size]. It has a gradient if they ask for one."""
-        backbone = self.network(compute)
+        """One pass over normalised images [image, 3, size, size]. It has a gradient if they ask for one.
+
+        Whatever the pose, the positions of its maps and stages are those of the image as it was given.
+        """
+        backbone, posed = self.network(compute), self.readout.posed
+        images = posed(images)
         if backbone.is_simple_cnn:  # its weights have been converted, so it needs no autocast
             images = images.to(compute.dtype)
         with mixed_precision(compute.device, torch.float32 if backbone.is_simple_cnn else compute.dtype):
             found = backbone.with_stages(images) if stages else Activations(*backbone(images))
-        return found._replace(vectors=found.vectors.float())
+        return Activations(found.vectors.float(), posed(found.maps), tuple(map(posed, found.stages)))
 
     @torch.no_grad()
     def read(self, pixels: Tensor, compute: Compute, stages: bool) -> Activations:

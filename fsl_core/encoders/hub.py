@@ -17,7 +17,12 @@ ALIASES = {
     "resnet50": "timm:resnet50.a1_in1k",
     "dinov2-small": "hf:facebook/dinov2-small",
     "dinov2-base": "hf:facebook/dinov2-base",
+    "siglip2": "hf:google/siglip2-base-patch16-224",
 }
+TEXT_ENCODER = "siglip2"
+"""The named encoder that has a text side."""
+TEXT_ENCODER_GB = 1.5
+"""The size of its download."""
 _PAUSES = (1, 3)  # seconds before each further try
 _RETRY_SECONDS = 15  # seconds after which the hub's client has tried often enough itself
 _TOO_MANY_REQUESTS = 429
@@ -59,6 +64,12 @@ def fetch_json(repository: str, file: str) -> Json:
 def is_cached(repository: str, file: str) -> bool:
     """Whether the file is in the hub's local cache."""
     return isinstance(huggingface_hub.try_to_load_from_cache(repository, file), str)
+
+
+def is_downloaded(alias: str) -> bool:
+    """Whether a named encoder's weights are in the hub's local cache."""
+    library, _, model = ALIASES[alias].partition(":")
+    return is_cached(f"timm/{model}" if library == "timm" else model, "model.safetensors")
 
 
 def _fetch_once(repository: str, file: str) -> Path:

@@ -33,7 +33,10 @@ def split_name(name: str, settings: Settings | None = None) -> tuple[str, Readou
         size = int(found["size"]) if found["size"] else None
         if size and readout.size:
             raise UserError(f"The encoder {name} names two sizes. Keep one.")
-        base, readout = base[: found.start()], readout | Readout(found[0] == "+layers", found[0] == "+patches", size)
+        if found["pose"] and readout.pose:
+            raise UserError(f"The encoder {name} names two poses. Keep one.")
+        readout |= Readout(found[0] == "+layers", found[0] == "+patches", size, found["pose"])
+        base = base[: found.start()]
     return base, readout
 
 
@@ -51,7 +54,7 @@ def encoder_file(name: str) -> str | None:
 def load_encoder(name: str, settings: Settings) -> Encoder:
     """Load a short name, `timm:NAME`, `hf:NAME`, a checkpoint's path, or a state dict as `PATH:arch=NAME[:size=N]`.
 
-    Any of `+layers`, `+patches` and a size such as `+336px` may follow.
+    Any of `+layers`, `+patches`, a size such as `+336px`, and `+flipped` or `+turned` may follow.
     """
     base, readout = split_name(name, settings)
     _refuse_unknown_readout(base, settings)
@@ -86,7 +89,9 @@ def _refuse_unknown_readout(base: str, settings: Settings) -> None:
         return
     heads = ("+".join(pieces[:count]) for count in range(1, len(pieces)))
     if with_arch or any(_path_in(head) is None or _is_file(head, settings) for head in heads):
-        raise UserError(f"'+{pieces[-1]}' is not a read-out. Use +layers, +patches or a size such as +336px.")
+        raise UserError(
+            f"'+{pieces[-1]}' is not a read-out. Use +layers, +patches, +flipped, +turned or a size such as +336px."
+        )
 
 
 def _load_plain(base: str, settings: Settings) -> Encoder:

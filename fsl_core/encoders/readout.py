@@ -16,9 +16,11 @@ from fsl_core.encoders.networks.backbones import Activations
 
 SMALLEST, LARGEST = 16, 1024
 """The limits of an input's side, in pixels."""
-SUFFIX = re.compile(r"\+(?:layers|patches|(?P<size>[0-9]{1,9})px)\Z")
+SUFFIX = re.compile(r"\+(?:layers|patches|(?P<pose>flipped|turned)|(?P<size>[0-9]{1,9})px)\Z")
 
 POOLED, PATCHES = "pooled", "patches"
+FLIPPED, TURNED = "flipped", "turned"
+"""The poses of an image: mirrored from left to right, or mirrored and given a quarter turn."""
 LAYERS = ("layer 1", "layer 2", "layer 3", "layer 4")
 
 LAYERS_VERSION = 1
@@ -43,6 +45,8 @@ class Readout:
     """Whether there is a grid of patches, whose weighted mean ends the vector."""
     size: int | None = None
     """The side of the input in pixels, if it is not the network's own."""
+    pose: str | None = None
+    """`FLIPPED` or `TURNED`, if the network is not shown the image as it is."""
 
     def __post_init__(self) -> None:
         if self.size is not None and not SMALLEST <= self.size <= LARGEST:
@@ -51,19 +55,27 @@ class Readout:
             )
 
     def __or__(self, other: "Readout") -> "Readout":
-        """The union of two read-outs, at the second one's size if it names one."""
-        return Readout(self.layers or other.layers, self.patches or other.patches, other.size or self.size)
+        """The union of two read-outs, at the second one's size and pose if it names them."""
+        layers, patches = self.layers or other.layers, self.patches or other.patches
+        return Readout(layers, patches, other.size or self.size, other.pose or self.pose)
 
     @property
     def suffix(self) -> str:
         """The read-out as the end of a name, such as `+layers+336px`. It is empty for the plain one."""
-        words = {"+layers": self.layers, "+patches": self.patches, f"+{self.size}px": self.size}
+        words: dict[str, object] = {"+layers": self.layers, "+patches": self.patches, f"+{self.size}px": self.size}
+        words[f"+{self.pose}"] = self.pose
         return "".join(word for word, wanted in words.items() if wanted)
 
     @property
     def widens(self) -> bool:
         """Whether the vector has more parts than the network's own."""
         return self.layers or self.patches
+
+    def posed(self, grid: Tensor) -> Tensor:
+        """[..., height, width] in the read-out's pose. Doing it twice gives the grid back."""
+        if self.pose is None:
+            return grid
+        return grid.flip(-1) if self.pose == FLIPPED else grid.mT
 
 
 def layer_statistics(stage: Tensor) -> Tensor:

@@ -4,26 +4,29 @@ import inspect
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from fsl_core.base.device import out_of_memory
 from fsl_core.base.errors import UserError, first_line, listing
 from fsl_core.base.schema import Json
 from fsl_core.base.storage import file_digest, fingerprint
-from fsl_core.encoders.encoder import Encoder, Preprocessing, corrected_digest
+from fsl_core.encoders.encoder import BUILDING, Encoder, Preprocessing, corrected_digest
 from fsl_core.encoders.hub import ALIASES, NoSuchFile, canonical_name, fetch, fetch_json, is_cached
 from fsl_core.encoders.networks.backbones import Activations, Backbone, evenly_spaced, token_grid
 
 _UNUSED = ("mask_token", "num_batches_tracked")  # weights that no pass in evaluation mode reads
 _WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _PROBE_SIZE = 224
+_WITH_TEXT_SIDE = "google/siglip2-"  # begins the names of the repositories, which share one way of reading a text
+_TEXTS_AT_ONCE = 16
 _ONCE_MISREAD = ("vit_mae", "ijepa")  # like BGR models, the first release gave other vectors for these
 
 
@@ -131,8 +134,10 @@ def transformers_encoder(name: str, repository: str) -> Encoder:
         preprocessing, reads_bgr = _measured_preprocessing(repository, folder, stated)
     if reads_bgr or family in _ONCE_MISREAD:
         weights = corrected_digest(weights)
-    build = partial(_backbone, repository, folder, reads_bgr)
-    return Encoder(name, weights, preprocessing, build, canonical_name=canonical)
+    has_text_side = family == "siglip" and repository.lower().startswith(_WITH_TEXT_SIDE)
+    text_side = partial(_text_vectors, repository, folder) if has_text_side else None
+    build = partial(_backbone, repository, folder, reads_bgr, has_text_side)
+    return Encoder(name, weights, preprocessing, build, canonical_name=canonical, text_side=text_side)
 
 
 def _weights_digest(repository: str) -> str:
@@ -189,9 +194,10 @@ def _measured_preprocessing(repository: str, folder: Path, stated: Preprocessing
     return Preprocessing(side, mean, std), reads_bgr
 
 
-def _backbone(repository: str, folder: Path, reads_bgr: bool) -> TransformersBackbone:
+def _backbone(repository: str, folder: Path, reads_bgr: bool, has_text_side: bool) -> TransformersBackbone:
+    kind = _transformers().SiglipVisionModel if has_text_side else _transformers().AutoModel
     try:
-        model, loading = _transformers().AutoModel.from_pretrained(
+        model, loading = kind.from_pretrained(
             folder, output_loading_info=True, trust_remote_code=False, dtype="float32"
         )
     except (ValueError, OSError, RuntimeError) as error:
@@ -212,6 +218,24 @@ def _backbone(repository: str, folder: Path, reads_bgr: bool) -> TransformersBac
         )
     families = {"vit_mae": UnmaskedBackbone, "siglip2_vision_model": NaFlexBackbone}
     return families.get(net.config.model_type, TransformersBackbone)(net, repository, reads_bgr)
+
+
+@torch.no_grad()
+def _text_vectors(repository: str, folder: Path, texts: Sequence[str]) -> Tensor:
+    """[text, dim], on the CPU. SigLIP 2 was trained on lower case."""
+    tokenizer, network = _text_network(repository, folder)
+    tokens = torch.tensor([encoded.ids for encoded in tokenizer.encode_batch([text.lower() for text in texts])])
+    return torch.cat([network(input_ids=part).pooler_output for part in tokens.split(_TEXTS_AT_ONCE)])
+
+
+@lru_cache(maxsize=1)
+def _text_network(repository: str, folder: Path) -> tuple[Tokenizer, nn.Module]:
+    """The tokenizer pads every text to the network's one length, and cuts a longer one."""
+    tokenizer = Tokenizer.from_file(str(fetch(repository, "tokenizer.json")))
+    with BUILDING:
+        network = _transformers().SiglipTextModel.from_pretrained(folder, dtype="float32")
+    tokenizer.enable_truncation(network.config.max_position_embeddings)
+    return tokenizer, network
 
 
 def _transformers() -> Any:

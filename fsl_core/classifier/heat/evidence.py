@@ -80,11 +80,11 @@ def gradient_evidence(decision: Decision) -> Tensor | None:
             raise
         return None
     maps = []
-    for run in passes:
+    for encoding, run in zip(encodings, passes, strict=True):
         maps += [_evidence(grid, grid.grad) for grid in (run.leaves.maps, *run.leaves.stages) if grid.grad is not None]
         if (behind := _behind_pooling(run)) is None:
             return None
-        maps += behind
+        maps += map(encoding.encoder.readout.posed, behind)
     if not maps:
         return None
     total = _added(maps)

@@ -15,7 +15,7 @@ from fsl_core.base.device import decoders, in_chunks, pick_compute, staged
 from fsl_core.base.errors import UserError
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
-from fsl_core.base.storage import fingerprint
+from fsl_core.base.storage import fingerprint, write_bytes
 from fsl_core.data.items import BadImage, Images
 from fsl_core.encoders.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder, small_maps
@@ -40,7 +40,7 @@ Fault = BadImage | OSError
 
 
 class Encoding:
-    """One encoder on one device, with its part of the cache. A network's read-outs of one size share the stores."""
+    """One encoder on one device, with its part of the cache. Read-outs of one size and pose share the stores."""
 
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         self.encoder, self.compute = encoder, pick_compute(settings)
@@ -53,6 +53,8 @@ class Encoding:
         self.layers = Store(folder / f"layers-{LAYERS_VERSION}")
         self.patch_means = Store(folder / f"patch-means-{PATCHES_VERSION}")
         self.patches = Store(folder / f"patch-grids-{PATCHES_VERSION}")
+        self.pace = folder / "pace-1"
+        """The file that holds the seconds that an image took when several were last encoded."""
         self.encoded = 0
         """How many images have gone through the encoder."""
 
@@ -103,6 +105,7 @@ class Encoding:
         held_keys: list[str] = []
         held: list[dict[Store, np.ndarray]] = []
         done, written = 0, time.monotonic()
+        seconds, last = [], written
         if wanted:
             progress(stage, 0, len(wanted))
         for batch in self._decoded(images, wanted):
@@ -112,6 +115,8 @@ class Encoding:
                 held_keys += images.digests[list(good)].tolist()
                 held += self._encode(np.stack(list(good.values())), filled)
             done += len(batch)
+            seconds.append((time.monotonic() - last) / len(batch))
+            last = time.monotonic()
             held_bytes = sum(values.nbytes for chunk in held for values in chunk.values())
             due = time.monotonic() - written > _SHARD_SECONDS or held_bytes > _SHARD_BYTES
             if held and (due or done == len(wanted)):
@@ -119,6 +124,8 @@ class Encoding:
                     _write_new(store, held_keys, np.concatenate([chunk[store] for chunk in held]), lacking[store])
                 held_keys, held, written = [], [], time.monotonic()
             progress(stage, done, len(wanted))
+        if len(seconds) > 1 and not faults:
+            write_bytes(self.pace, b"%f" % np.median(seconds[1:]))  # the first batch has loaded the network
         return faults
 
     def _by_products(self, images: int) -> list[Store]:
