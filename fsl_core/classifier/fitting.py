@@ -129,11 +129,11 @@ def rows_to_fit(dataset: Dataset, support: Mapping[str, str], method: Method, la
 
 
 def _normality(method: Method, pool: Pool, plan: TrialPlan) -> tuple[NormalityModel | None, AnomalyScores | None]:
-    if (name := method.normal_class) is None:
+    if not (names := method.normal_classes):
         return None, None
-    if name not in plan.classes:
-        raise UserError(f"The support has no class '{name}'. Choose the good one from: {listing(plan.classes)}.")
-    return fit_normality(pool, plan.members[plan.classes.index(name)], plan.groups)
+    if missing := [name for name in names if name not in plan.classes]:
+        raise UserError(f"The support has no class '{missing[0]}'. Choose the good one from: {listing(plan.classes)}.")
+    return fit_normality(pool, np.flatnonzero(plan.is_of(names)), plan.groups)
 
 
 def _with_spots(pool: Pool, anomalies: AnomalyScores | None) -> tuple[Pool, Pool]:

@@ -18,7 +18,7 @@ from fsl_core.base.progress import Progress, shown
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_stamp
 from fsl_core.classifier import sorting
-from fsl_core.classifier.defects import DEFECT, DefectRule, defect_odds
+from fsl_core.classifier.defects import DefectRule, defect_odds, quoted
 from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
 from fsl_core.classifier.inputs import check_bands, checked_encoders, data_to_classify, reading_notices
 from fsl_core.classifier.migration import migrated_tensors
@@ -110,10 +110,10 @@ class Model:
     def _performance(self) -> str:
         info, fit = self.info, self.info.calibration
         if info.defects and not info.expected:
-            return f"It flags what is unlike its images of '{info.defects.good}'."
+            return f"It flags what is unlike its images of {quoted(info.defects.goods)}."
         text = f"{info.method} on {len(info.support):,} support images of {len(info.classes):,} classes."
         if info.defects:
-            text += f" It passes what is like '{info.defects.good}', and fails the rest."
+            text += f" It passes what is like {quoted(info.defects.goods)}, and fails the rest."
         if info.expected:
             low, high = info.expected.ci95
             across = f", tested across '{info.expected.across}'" if info.expected.across else ""
@@ -239,7 +239,7 @@ class Model:
         """The defect score [query] of each answer, for a model with a good class."""
         rule, anomaly_scores = self.info.defects, outputs.anomaly_scores
         assert rule and anomaly_scores is not None
-        return rule.scores(anomaly_scores.double(), defect_odds(outputs.logits, self.info.classes.index(rule.good)))
+        return rule.scores(anomaly_scores.double(), defect_odds(outputs.logits, self.info.classes, rule.goods))
 
     def _pass_or_fail(self, rule: DefectRule, outputs: Outputs) -> dict[str, np.ndarray]:
         """The columns that the rule adds. Without classes of defects, its verdict is the prediction too."""
@@ -247,13 +247,13 @@ class Model:
         fails = scores >= rule.threshold
         columns = {DEFECT_SCORE: scores, VERDICT: np.where(fails, "fail", "pass")}
         if len(self.info.classes) == 1:
-            other = DEFECT if rule.good != DEFECT else "other"
             return columns | {
-                "prediction": np.where(fails, other, rule.good),
+                "prediction": np.where(fails, rule.failing_class, rule.good),
                 "confidence": np.full(len(fails), np.nan),
             }
-        logits, good = outputs.logits.cpu().numpy(), self.info.classes.index(rule.good)
-        kinds = np.delete(self.info.classes, good)[np.delete(logits, good, 1).argmax(1)]
+        classes, logits = np.array(self.info.classes, dtype=object), outputs.logits.cpu().numpy()
+        is_defect = ~np.isin(classes, rule.goods)
+        kinds = classes[is_defect][logits[:, is_defect].argmax(1)] if is_defect.any() else rule.failing_class
         return columns | {DEFECT_KIND: np.where(fails, kinds, "")}
 
 

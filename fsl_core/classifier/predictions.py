@@ -110,7 +110,8 @@ def decided_classes(model: ModelInfo, predictions: pd.DataFrame) -> pd.Series:
     classes = predictions["prediction"]
     if model.defects is None or DEFECT_KIND not in predictions:
         return classes
-    return predictions[DEFECT_KIND].where(predictions[VERDICT] == "fail", model.defects.good)
+    goods = pd.DataFrame({name: predictions[PROBABILITY + name] for name in model.defects.goods})
+    return predictions[DEFECT_KIND].where(predictions[VERDICT] == "fail", goods.fillna(0).idxmax(axis=1))
 
 
 def outcomes(model: ModelInfo, predictions: pd.DataFrame) -> pd.Series:

@@ -42,7 +42,7 @@ Site = Annotated[
     str | None,
     Option(help="Leave out each value of this labelling in turn, to test on a new site; `none` ignores confounds."),
 ]
-Good = Annotated[str | None, Option(help="The class that passes. All others are defects.")]
+Good = Annotated[str | None, Option(help="The classes that pass, separated by commas. All others are defects.")]
 Plugin = Annotated[list[Path] | None, Option(help="A Python file that registers your own methods; may be repeated.")]
 EpisodeFile = Annotated[Path | None, Option(help="An episode file saved from the app.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace --out even if this command did not write it.")]

@@ -47,11 +47,17 @@ class Blend(KernelEnsemble):
     hyperparameters = Hyperparameters(penalties=(0.03, 0.3), trust=1.4, trust_decay=0.5, least_weight=NEGLIGIBLE)
 
     good: str | None = option(None, str, "In a classifier, the class whose patches the others are told from.")
+    also_good: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
     encoders: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
 
+    @classmethod
+    def with_goods(cls, goods: Sequence[str]) -> "Blend":
+        """The blend that tells the other classes from these, which may be none."""
+        return cls(good=next(iter(goods), None), also_good=tuple(goods[1:]))
+
     @property
-    def normal_class(self) -> str | None:
-        return self.good
+    def normal_classes(self) -> tuple[str, ...]:
+        return () if self.good is None else (self.good, *self.also_good)
 
     def bind(self, embeddings: Embeddings, checkpoint: Checkpoint | None) -> Method:
         return replace(self, featurizer=Featurizer.of(embeddings.parts), encoders=embeddings.canonical_names)

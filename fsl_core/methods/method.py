@@ -134,9 +134,9 @@ class Method:
     """The checkpoint that `bind` was given."""
 
     @property
-    def normal_class(self) -> str | None:
-        """The class, if any, against which a classifier is to find the `Pool.spots` that this method reads."""
-        return None
+    def normal_classes(self) -> tuple[str, ...]:
+        """The classes whose images a classifier takes as normal, to score how unusual others are."""
+        return ()
 
     def fit(self, support: Support) -> Fitted:
         """Do once whatever does not depend on the queries."""

@@ -33,8 +33,8 @@ class AssessmentSpec(msgspec.Struct, frozen=True, tag="assess", tag_field="kind"
     label: str | None = None
     group: str | None = None
     """A labelling whose groups are objects, or `none`. Without it, repeat shots are searched for."""
-    good: str | None = None
-    """The class that passes. All others are defects."""
+    good: str | tuple[str, ...] | None = None
+    """The class that passes, or several, which a text may separate by commas. All others are defects."""
     target: float = 0.95
     miss_rate: float = 0.05
     """The share of defects that may pass."""
@@ -46,6 +46,11 @@ class AssessmentSpec(msgspec.Struct, frozen=True, tag="assess", tag_field="kind"
     """Why a default was filled in as it was."""
     site: str | None = None
     """A labelling whose values are each left out in turn, or `none`."""
+
+    @property
+    def goods(self) -> tuple[str, ...]:
+        """The good classes, as a tuple."""
+        return ((self.good,) if isinstance(self.good, str) else self.good) if self.good else ()
 
 
 class ComparisonSpec(msgspec.Struct, frozen=True, tag="compare", tag_field="kind"):

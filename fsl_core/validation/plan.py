@@ -107,6 +107,10 @@ class TrialPlan:
         """Whether some group has several items."""
         return bool(self.groups.max() + 1 < len(self))
 
+    def is_of(self, classes: Collection[str]) -> np.ndarray:
+        """Whether [item] its class is one of these."""
+        return np.array([name in classes for name in self.classes], dtype=bool)[self.codes]
+
     def recalls(self, rows: np.ndarray, right: np.ndarray) -> np.ndarray:
         """The mean [class] of `right` [row] over each class's objects among `rows`, or NaN if it has none."""
         weights = self.weights(rows)

@@ -28,6 +28,7 @@ class OverviewState:
     rejected: list[str] = field(default_factory=list)
     """Kinds of evidence for repeat shots."""
     site: str | None = None
+    also_good: list[str] | None = None
 
 
 @dataclass

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from scipy.stats import norm
+from scipy.stats import binom, norm
 
 from fsl_core import UserError, assess, load_model
+from fsl_core.classifier.predictions import decided_classes
 from fsl_core.studies.assess.assessment import at_miss_rate
 from fsl_core.studies.assess.pass_fail import Scores, pass_fail
 from tests.helpers import vector_data
@@ -112,3 +113,43 @@ def test_the_good_class_may_have_any_name(tmp_path):
         tmp_path / "model"
     )
     assert (load_model(tmp_path / "model").predict(data)["prediction"][:6] == "ok:grade=1").all()
+
+
+def test_a_burst_of_one_defect_counts_once():
+    generator = np.random.default_rng(0)
+    goods, defects = scores(generator.normal(size=50)), np.sort(generator.normal(2, size=30))
+    once = pass_fail("ok", goods, scores(defects), 0.2)
+    for burst in (0, 29):
+        rows = np.concatenate([np.arange(30), np.full(200, burst)])
+        often = pass_fail("ok", goods, Scores.of(defects[rows], rows.astype(str), rows), 0.2)
+        assert (often.threshold, often.miss_rate, often.defect_scores.trials) == (once.threshold, once.miss_rate, 30)
+        assert often.auroc.value == pytest.approx(once.auroc.value)
+        assert often.false_alarm_rate.ci95 == pytest.approx(once.false_alarm_rate.ci95)
+
+
+def test_the_defects_needed_make_the_miss_rate_hold_with_confidence():
+    def with_defects(count, miss_rate=0.05):
+        return pass_fail("ok", scores(np.arange(count) + 0.5), scores(np.arange(1.0, count + 1)), miss_rate)
+
+    assert (with_defects(58).defects_needed, with_defects(9, 0.01).defects_needed) == (59, 299)  # as Wilks's tables
+    assert with_defects(58).confident_miss_rate() is None
+    for count, may_pass in ((59, 0), (92, 0), (93, 1), (124, 2)):
+        confident = with_defects(count, with_defects(count).confident_miss_rate())
+        assert confident.defect_scores.objects_below(confident.threshold) == may_pass
+        assert binom.cdf(may_pass, count, confident.miss_rate_bound()) == pytest.approx(0.05)
+        assert confident.miss_rate_bound() <= 0.05 < with_defects(count).miss_rate_bound()
+
+
+@pytest.mark.parametrize("holes", [30, 0])
+def test_several_classes_may_be_good(tmp_path, holes):
+    answer = assess(parts(40, 30, holes), good="ok, Dent")
+    assert answer.value == assess(parts(40, 30, holes), good=["OK", "dent"]).value
+    passing = answer.to_dict()["pass_fail"]
+    assert (passing["good"], passing["defects"], passing["defects_needed"]) == (["OK", "dent"], holes, 59)
+    answer.model.save(tmp_path / "model")
+    model, fresh = load_model(tmp_path / "model"), parts(200, 200, 200, seed=1)
+    table = model.predict(fresh)
+    ok, dent, hole = (table["verdict"] == "fail").to_numpy().reshape(3, 200).mean(1)
+    assert max(ok, dent) < 0.2 and hole > (0.85 if holes else 0.4)
+    assert set(table["defect_kind"]) == {"", "hole" if holes else "defect"}
+    assert (decided_classes(model.info, table)[:400] == fresh.labels["label"][:400]).mean() > 0.8

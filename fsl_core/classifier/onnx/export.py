@@ -122,4 +122,5 @@ def _metadata(info: ModelInfo, notes: tuple[str, ...]) -> dict[str, str]:
     values: dict[str, object] = {"format": "fewshot-onnx", "version": _VERSION, "classes": info.classes, "notes": notes}
     if info.defects:
         values |= {"good": info.defects.good, "threshold": info.defects.threshold}
+        values |= {"also_good": info.defects.also_good} if info.defects.also_good else {}
     return {name: json.dumps(value) for name, value in values.items()}

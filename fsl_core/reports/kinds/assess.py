@@ -15,7 +15,7 @@ from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import ANSWER, Answer
 from fsl_core.studies.assess.assessment import Assessment
-from fsl_core.studies.assess.planning import filled_assessment, normal_class, read_outs
+from fsl_core.studies.assess.planning import filled_assessment, normal_classes, read_outs
 from fsl_core.studies.assess.run import run_assessment
 
 
@@ -25,7 +25,7 @@ class AssessKind(Kind[AssessmentSpec]):
     def resolve(self) -> tuple[AssessmentSpec, Inputs]:
         spec = filled_assessment(self.dataset, self.spec, self.settings)
         encoders = self.encoders(*read_outs(self.dataset, spec, self.settings).values())
-        marks = marks_identity(self.dataset) if normal_class(self.dataset, spec) else ""
+        marks = marks_identity(self.dataset) if normal_classes(self.dataset, spec) else ""
         return spec, Inputs(encoders=encoders, marks=marks)
 
     def run(self, first: Callable[[Assessment], None] | None = None) -> Assessment:

@@ -48,7 +48,7 @@ def assess(
     label: str | None = None,
     group: str | None = None,
     site: str | None = None,
-    good: str | None = None,
+    good: str | Sequence[str] | None = None,
     miss_rate: float = 0.05,
     target: float = 0.95,
     encoders: str | Sequence[str] | None = None,
@@ -66,7 +66,7 @@ def assess(
         label=label,
         group=group,
         site=site,
-        good=None if good is None else str(good),
+        good=_class_names(good),
         target=target,
         miss_rate=miss_rate,
         encoders=named,
@@ -74,6 +74,13 @@ def assess(
     )
     assessment = _run(dataset, spec, device, progress)
     return Assessed("assess", assessment.answer, assessment.model)
+
+
+def _class_names(given: object) -> str | list[str] | None:
+    """One class or several, which may be given as numbers."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [str(name) for name in given]
+    return None if given is None else str(given)
 
 
 def compare(

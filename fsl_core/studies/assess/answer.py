@@ -170,6 +170,11 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
         del body["settings"]["kind"], body["settings"]["notes"]
         if self.pass_fail:
             del body["pass_fail"]["good_scores"], body["pass_fail"]["defect_scores"]
+            body["pass_fail"] |= {
+                "defects": int(self.pass_fail.defect_scores.trials),
+                "defects_needed": self.pass_fail.defects_needed,
+                "miss_rate_at_most": self.pass_fail.miss_rate_bound() if self.pass_fail.miss_rate else None,
+            }
             body["pass_fail"]["roc"] = np.column_stack(self.pass_fail.roc()).tolist() if self.pass_fail.auroc else None
         return body
 

@@ -16,7 +16,8 @@ class Assessment(Answer, frozen=True, kw_only=True):
     def of(cls, answer: Answer, model: Model) -> "Assessment":
         """Join the two, write the answer's sentences, and put its threshold into the model."""
         if answer.pass_fail and model.info.defects:
-            rule = replace(model.info.defects, threshold=answer.pass_fail.threshold)
+            threshold, miss_rate = answer.pass_fail.threshold, answer.settings.miss_rate
+            rule = replace(model.info.defects, threshold=threshold, miss_rate=miss_rate)
             model = replace_field(model, info=replace(model.info, defects=rule))
         fields = {name: getattr(answer, name) for name in Answer.__struct_fields__}
         return replace(cls(**fields, model=model), sentences=sentences(answer))

@@ -1,6 +1,9 @@
 """Longer wordings of an answer's parts, which the command, the page and the report share."""
 
+import math
+
 from fsl_core.base.errors import listing
+from fsl_core.classifier.defects import MISS_RATE
 from fsl_core.encoders.names import short_name
 from fsl_core.studies.assess.answer import Answer, Confusion
 from fsl_core.studies.assess.forecast import Forecast
@@ -60,7 +63,7 @@ def threshold(passing: PassFail) -> str:
     if not (passing.miss_rate and passing.auroc):
         rejected = rate(passing.false_alarm_rate)
         how = "That was set on good parts that were left out in turn"
-        return f"{text} {how}, and on average will reject {rejected} of new ones."
+        return f"{text} {how}, and on average will reject {rejected} of new ones. {_assurance(passing)}"
     low, high = passing.auroc.ci95
     text += (
         f" On average, that misses {rate(passing.miss_rate)} of defects, and rejects "
@@ -69,6 +72,21 @@ def threshold(passing: PassFail) -> str:
     )
     if not passing.keeps_to_miss_rate:
         text += f" Too few defective objects are labelled to miss only {passing.bearable_miss_rate:.1%} on average."
+    return f"{text} {_assurance(passing)}"
+
+
+def _assurance(passing: PassFail) -> str:
+    """The miss rate that holds with 95% confidence, and what it takes for the bearable one to."""
+    bearable, count = passing.bearable_miss_rate or MISS_RATE, int(passing.defect_scores.trials)
+    needs = (
+        f"A miss rate of {100 * bearable:g}% needs {passing.defects_needed:,} different defective objects to hold with "
+        f"95% confidence, and {count:,} {'was' if count == 1 else 'were'} tested."
+    )
+    if not count:
+        return needs
+    text = f"{needs} With that confidence, this threshold misses at most {passing.miss_rate_bound():.1%}."
+    if (to_ask := passing.confident_miss_rate()) and passing.miss_rate_bound() > bearable:
+        text += f" For {100 * bearable:g}%, ask for a miss rate of {math.ceil(1e4 * to_ask) / 100:g}% on average."
     return text
 
 

@@ -54,16 +54,16 @@ def with_good_labels(dataset: Dataset, spec: AssessmentSpec) -> Dataset:
     """Where a good class is named and the data has no labels at all, every image is of that class."""
     if dataset.labels or not spec.good:
         return dataset
-    return dataset.relabel({_ALL_GOOD: dict.fromkeys(dataset.ids.tolist(), clean(spec.good))})
+    return dataset.relabel({_ALL_GOOD: dict.fromkeys(dataset.ids.tolist(), clean(spec.goods[0]))})
 
 
-def normal_class(dataset: Dataset, spec: AssessmentSpec) -> str | None:
-    """The good class, or else the one whose name says so. The others are then told apart by what is unlike it."""
+def normal_classes(dataset: Dataset, spec: AssessmentSpec) -> tuple[str, ...]:
+    """The good classes, or else the one whose name says so. The others are then told apart by what is unlike them."""
     assert spec.label
     if spec.good or not dataset.has_images:
-        return spec.good
-    named = [name for name in dataset.counts(spec.label) if _sounds_good(name)]
-    return named[0] if len(named) == 1 else None
+        return spec.goods
+    named = tuple(name for name in dataset.counts(spec.label) if _sounds_good(name))
+    return named if len(named) == 1 else ()
 
 
 def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dict[str, str]:
@@ -82,7 +82,7 @@ def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dic
     encoders = {name: load_encoder(full, settings) for name, full in names.items()}
     with_patches = [name for name, encoder in encoders.items() if encoder.readout.patches]
     networks = [name for name, encoder in encoders.items() if encoder.has_stages]
-    if normal_class(dataset, spec) and networks and not with_patches:
+    if normal_classes(dataset, spec) and networks and not with_patches:
         with_patches = networks[-1:]
         names[networks[-1]] = with_readout(names[networks[-1]], Readout(patches=True), settings)
     if len(dataset.counts(spec.label)) == 1 and with_patches:  # there is nothing for the others to tell apart
@@ -90,17 +90,20 @@ def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dic
     return names
 
 
-def _checked_good(dataset: Dataset, label: str, spec: AssessmentSpec) -> str | None:
-    """The good class as the data spells it, once the classes are known to be enough for an assessment."""
+def _checked_good(dataset: Dataset, label: str, spec: AssessmentSpec) -> str | tuple[str, ...] | None:
+    """The good classes as the data spells them, once the classes are known to be enough for an assessment."""
     counts = dataset.counts(label)
-    good = _class_named(dataset, label, spec.good) if spec.good else None
-    if len(counts) < 2 and not good:
+    typed = spec.goods
+    if isinstance(spec.good, str) and clean(spec.good).casefold() not in map(str.casefold, counts):
+        typed = tuple(filter(str.strip, spec.good.split(","))) or typed
+    goods = tuple(dict.fromkeys(_class_named(dataset, label, name) for name in typed))
+    if len(counts) < 2 and not goods:
         text = f"An assessment needs labelled images of two classes in '{label}'. Label some more."
         remedies = [Remedy(f"If they are good, name '{name}' as the good class", {"good": name}) for name in counts]
         raise UserError(text, *remedies)
     if max(counts.values()) < 2:
         raise UserError(f"Every class of '{label}' has one image, so none can be tested. Label two or more of each.")
-    return good
+    return goods if len(goods) > 1 else next(iter(goods), None)
 
 
 def _encoders(dataset: Dataset, asked: tuple[str, ...], settings: Settings) -> tuple[tuple[str, ...], list[str]]:

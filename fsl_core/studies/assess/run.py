@@ -11,6 +11,7 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
+from fsl_core.classifier.defects import quoted
 from fsl_core.classifier.fitting import Fit, fit_classifier
 from fsl_core.classifier.info import Expected
 from fsl_core.classifier.model import Model
@@ -30,7 +31,7 @@ from fsl_core.studies.assess.forecast import forecast
 from fsl_core.studies.assess.held_out_split import held_out_split
 from fsl_core.studies.assess.learning_curve import learning_curve, recall_of_one_object, repeated_folds
 from fsl_core.studies.assess.pass_fail import rule_and_rates
-from fsl_core.studies.assess.planning import filled_assessment, normal_class, read_outs, with_good_labels
+from fsl_core.studies.assess.planning import filled_assessment, normal_classes, read_outs, with_good_labels
 from fsl_core.studies.assess.sites import SiteTest, leave_sites_out
 from fsl_core.validation.confounds.find import values_of
 from fsl_core.validation.leaks.leak import Leak, kept_apart
@@ -87,7 +88,7 @@ def run_assessment(
                 warning("undecoded", f"These images could not be decoded, and are left out: {listing(lost)}.")
             )
         decoded = plan.within(embeddings.dataset)
-        run = AssessmentRun(embeddings, decoded, spec, normal_class(whole, spec), whole.counts(label), progress)
+        run = AssessmentRun(embeddings, decoded, spec, normal_classes(whole, spec), whole.counts(label), progress)
         with offering_test_split(with_good_labels(dataset, spec), label):
             assessment = run.run(tuple(names)[: len(encoded)], suspects)
         if test:
@@ -122,8 +123,8 @@ class AssessmentRun:
     """The labelled and the unlabelled images, with the encoders' vectors side by side."""
     plan: TrialPlan
     spec: AssessmentSpec
-    normal_class: str | None
-    """The class that defects are told from."""
+    normal_classes: tuple[str, ...]
+    """The classes that defects are told from."""
     counts: dict[str, int]
     """Each class's images in the whole data."""
     progress: Progress
@@ -155,25 +156,27 @@ class AssessmentRun:
             expected = Expected(answer.accuracy, answer.ci95, answer.tested_across)
         if self.spec.good:
             rule, rates = rule_and_rates(
-                self.spec.good, sites.fit if sites else fit, self.spec.miss_rate, self.spec.seed
+                self.spec.goods, sites.fit if sites else fit, self.spec.miss_rate, self.spec.seed
             )
             answer = replace(answer, pass_fail=rates)
         return Assessment.of(answer, replace_field(model, info=replace(model.info, expected=expected, defects=rule)))
 
     def _fit(self, plan: TrialPlan) -> Fit:
         folds = repeated_folds(plan, self.spec.seed) if self._can_test_accuracy else []
-        return fit_classifier(Blend(good=self._usable_normal_class), self.embeddings, plan, folds, self.progress)
+        return fit_classifier(
+            Blend.with_goods(self._usable_normal_classes), self.embeddings, plan, folds, self.progress
+        )
 
     def _leave_sites_out(self, fit: Fit) -> SiteTest | None:
         def refit(plan: TrialPlan) -> Predictor | None:
-            normal_class = replace_field(self, plan=plan)._usable_normal_class
-            if self.spec.good and not normal_class:
+            normal_classes = replace_field(self, plan=plan)._usable_normal_classes
+            if self.spec.good and not normal_classes:
                 return None
-            return fit_classifier(Blend(good=normal_class), self.embeddings, plan, []).predictor
+            return fit_classifier(Blend.with_goods(normal_classes), self.embeddings, plan, []).predictor
 
         if not self.spec.site or self.spec.site == NO_SITE:
             return None
-        return leave_sites_out(fit, self.embeddings.dataset, self.spec.site, self.spec.good, refit, self.progress)
+        return leave_sites_out(fit, self.embeddings.dataset, self.spec.site, self.spec.goods, refit, self.progress)
 
     def _across(self, fit: Fit, sites: SiteTest | None) -> dict[str | None, Accuracy]:
         """By name, the accuracy across the sites and across each confound whose classes overlap."""
@@ -237,7 +240,8 @@ class AssessmentRun:
 
     def _notices(self) -> tuple[Notice, ...]:
         notices = []
-        if (name := self._usable_normal_class) and not self.spec.good and self.embeddings.has_patches:
+        if self._usable_normal_classes and not self.spec.good and self.embeddings.has_patches:
+            (name,) = self._usable_normal_classes
             remedy = Remedy("Make it the good class, for a pass or fail rule", {"good": name})
             notices.append(info("sounds-good", f"'{name}' sounds like good parts.", remedy))
         if self.spec.good and self._can_test_accuracy and not self.plan.testable.all():
@@ -246,8 +250,8 @@ class AssessmentRun:
         return *notices, *self.plan.notices
 
     def _check_objects(self) -> None:
-        plan, good = self.plan, self.spec.good
-        unseen_goods = set(plan.groups[plan.may_test & (np.array(plan.classes)[plan.codes] == (good or ""))])
+        plan, goods = self.plan, self.spec.goods
+        unseen_goods = set(plan.groups[plan.may_test & plan.is_of(goods)])
         if plan.teach_only and not self._can_test_accuracy and len(unseen_goods) < _LEAST_GOOD:
             raise nothing_left(plan.seen_notices[0])
         why, remedies = "", []
@@ -255,10 +259,10 @@ class AssessmentRun:
             source = f"the groups of '{plan.leak.group}'" if plan.leak.group else "the repeat shots that were found"
             why = f" That is by {source}."
             remedies.append(Remedy("If they are different objects, keep nothing together", {"group": "none"}))
-        if good:
-            least = 2 if good in plan.classes and self._can_test_accuracy else _LEAST_GOOD
-            if self._objects_of(good) < least:
-                text = f"A threshold needs {least} or more different objects of '{good}'. Add some.{why}"
+        if goods:
+            least = 2 if self._can_test_accuracy else _LEAST_GOOD
+            if self._objects_of(goods) < least:
+                text = f"A threshold needs {least} or more different objects of {quoted(goods)}. Add some.{why}"
                 raise UserError(text, *remedies)
         elif len(plan.classes) == 1:
             raise UserError(f"Only images of '{plan.classes[0]}' could be decoded. Mend the other classes' files.")
@@ -269,19 +273,20 @@ class AssessmentRun:
                 *remedies,
             )
 
-    def _objects_of(self, name: str | None) -> int:
-        return int(self.plan.objects[self.plan.classes.index(name)]) if name in self.plan.classes else 0
+    def _objects_of(self, classes: tuple[str, ...]) -> int:
+        return len(set(self.plan.groups[self.plan.is_of(classes)]))
 
     @property
-    def _usable_normal_class(self) -> str | None:
-        """The normal class, if it has two objects: each of its images is compared with those of the others."""
-        return self.normal_class if self._objects_of(self.normal_class) > 1 else None
+    def _usable_normal_classes(self) -> tuple[str, ...]:
+        """The normal classes, if they have two objects: each of their images is compared with those of the others."""
+        present = tuple(name for name in self.normal_classes if name in self.plan.classes)
+        return present if self._objects_of(present) > 1 else ()
 
     @property
     def _can_test_accuracy(self) -> bool:
-        """Whether two classes can be tested, the good one among them. One class's recall alone says nothing."""
-        testable, good = self.plan.testable, self.spec.good
-        return bool(testable.sum() > 1 and (not good or testable[self.plan.classes.index(good)]))
+        """Whether two classes can be tested, a good one among them. One class's recall alone says nothing."""
+        tested = {name for name, testable in zip(self.plan.classes, self.plan.testable, strict=True) if testable}
+        return len(tested) > 1 and (not self.spec.good or not tested.isdisjoint(self.spec.goods))
 
     @property
     def _untestable(self) -> str:

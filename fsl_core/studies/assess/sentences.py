@@ -1,11 +1,12 @@
 """An answer in three to five plain sentences."""
 
 from fsl_core.base.errors import counted, listing
+from fsl_core.classifier.defects import Rate, quoted
 from fsl_core.encoders.names import short_name
 from fsl_core.studies.assess.answer import Answer, Sentence
 from fsl_core.studies.assess.confounded import with_confounds
 from fsl_core.studies.assess.forecast import Forecast, two_digits
-from fsl_core.studies.assess.pass_fail import PassFail, Rate
+from fsl_core.studies.assess.pass_fail import PassFail
 
 _WIDE = 0.2  # an interval this wide decides nothing
 _MANY_SUSPECTS = 0.25  # of the errors: mending the labels is then the quickest gain
@@ -154,7 +155,8 @@ def _next(answer: Answer, forecast: Forecast) -> Sentence:
     if (passing := answer.pass_fail) and not passing.keeps_to_miss_rate and passing.bearable_miss_rate:
         text = (
             f"Next, label more defects: missing only {passing.bearable_miss_rate:.1%} on average takes "
-            f"{1 / passing.bearable_miss_rate - 1:,.0f} different defective objects."
+            f"{1 / passing.bearable_miss_rate - 1:,.0f} different defective objects, and with 95% confidence "
+            f"{passing.defects_needed:,}."
         )
         return Sentence("next", text, "Label")
     assert answer.accuracy is not None and answer.chance
@@ -186,7 +188,7 @@ def farthest(forecast: Forecast) -> str:
 
 def _good_only_verdict(passing: PassFail) -> Sentence:
     text = (
-        f"It flags what is unlike your {len(passing.good_scores.values):,} images of '{passing.good}', and "
+        f"It flags what is unlike your {len(passing.good_scores.values):,} images of {quoted(passing.goods)}, and "
         f"on average will reject {rate(passing.false_alarm_rate)} of new good parts"
     )
     if passing.miss_rate:

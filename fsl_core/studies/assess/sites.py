@@ -77,7 +77,7 @@ def leave_sites_out(
     fit: Fit,
     dataset: Dataset,
     column: str,
-    good: str | None,
+    goods: tuple[str, ...],
     refit: Callable[[TrialPlan], Predictor | None],
     progress: Progress,
 ) -> SiteTest:
@@ -115,7 +115,7 @@ def leave_sites_out(
 
     rows = np.flatnonzero(fold_of >= 0)
     untested = [name for code, name in enumerate(plan.classes) if code not in plan.codes[rows]]
-    if len(plan.classes) - len(untested) < 2 or good in untested:
+    if len(plan.classes) - len(untested) < 2 or (goods and set(goods) <= set(untested)):
         raise UserError(
             f"No accuracy can be tested at a new site: without its own value of '{column}', too little is left to "
             f"learn {_quoted(untested)} from. Collect images of every class at two sites or more.",

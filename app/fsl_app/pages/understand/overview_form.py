@@ -1,7 +1,9 @@
 """The controls that make an AssessmentSpec, which Overview and Report share."""
 
+import streamlit as st
+
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import field, number, pick_encoders, pick_other, pick_task, select
+from fsl_app.widgets.controls import field, number, pick_encoders, pick_other, pick_task, select, setting
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.request import NO_GROUP, NO_SITE, AssessmentSpec
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS, MOST_ENCODERS
@@ -17,7 +19,9 @@ def assessment_form(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     found = f"By {dataset.group}" if dataset.default_group(task) else "Find repeat shots"
     pick_other(tab, dataset, "Keep together", field(state, "group"), found, extra=[NO_GROUP])
     pick_other(tab, dataset, "Site", field(state, "site"), "Find confounds", extra=[NO_SITE])
-    select("Good class", field(state, "good"), dataset.counts(task), empty="None", width=150)
+    good = select("Good class", field(state, "good"), dataset.counts(task), empty="None", width=150)
+    if good and (others := [name for name in dataset.counts(task) if name != good]):
+        setting(st.multiselect, "Also good", field(state, "also_good"), [], options=others, width=220)
     number("Target (%)", field(state, "target"), 100 * _DEFAULTS.target, 1.0, 99.9, step=1.0, width=130)
     if dataset.has_images:
         label, default = "Encoders to choose among", _encoders(tab) or DEFAULT_ENCODERS
@@ -29,11 +33,12 @@ def assessment_spec(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     """The spec that the controls give, drawn or not. A choice that the data no longer offers is left out."""
     state, task = tab.work.overview, tab.task(dataset)
     assert task
+    goods = [state.good, *(state.also_good or ())] if state.good in dataset.counts(task) else []
     return AssessmentSpec(
         label=task,
         group=tab.group(dataset),
         site=state.site if state.site != task and state.site in (*dataset.labels, NO_SITE) else None,
-        good=state.good if state.good in dataset.counts(task) else None,
+        good=tuple(name for name in goods if name in dataset.counts(task)) or None,
         target=round(state.target / 100, 6) if state.target else _DEFAULTS.target,
         encoders=_encoders(tab) if dataset.has_images else (),
         ignore=tuple(sorted(state.rejected)),
