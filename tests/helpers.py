@@ -60,6 +60,13 @@ def blob_data(**options):
     return vector_data(vectors, label=labels)
 
 
+def fitted_on_pixels(dataset):
+    from fsl_core import embed
+    from fsl_core.classifier.fitting import fit_model
+
+    return fit_model(embed(dataset, "pixels"), dataset.classes_of("label"), "protonet", "label")[0]
+
+
 def random_encoder(folder, arch, size):
     """The name of an untrained network."""
     with torch.random.fork_rng(devices=[]):

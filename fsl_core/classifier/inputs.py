@@ -12,25 +12,24 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.data.annotations.regions import NoBoxes
 from fsl_core.data.cells import clean
-from fsl_core.data.dataset import Dataset, with_reasons
+from fsl_core.data.dataset import Dataset, NothingReadable, with_reasons
 from fsl_core.data.memory.frames import with_dimensions
 from fsl_core.data.memory.held import as_array, is_vector
 from fsl_core.data.memory.opening import LAYOUT
 from fsl_core.data.opening import even_if_unreadable, open_dataset, open_in_memory, path_text
-from fsl_core.data.pixels.intensity import describe_bands, describe_range
+from fsl_core.data.pixels.choosing import describe_bands
+from fsl_core.data.pixels.intensity import describe_range, saturation
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.names import load_encoder
 from fsl_core.specs.data import DataSpec
-
-_DARKEST = 8  # floats that stay below this are more likely 0 to 1, overshot
 
 
 def data_for(model: ModelInfo, spec: DataSpec, open_: Callable[[DataSpec], Dataset]) -> Dataset:
@@ -54,13 +53,14 @@ def data_to_classify(given: object, model: ModelInfo, dim: int, progress: Progre
     # Measurements keep their values, however few and dark these are.
     scale = None if model.reading.includes_8_bits else model.reading.intensity
     spec = DataSpec("", intensity=scale and f"{scale[0]!r},{scale[1]!r}")
-    dataset = even_if_unreadable(partial(open_in_memory, _as_items(given, model, dim), None, spec, settings, progress))
+    items = _as_items(given, model, dim)
+    dataset = even_if_unreadable(partial(open_in_memory, items, None, spec, settings, progress, separately=True))
     if dataset.skipped and dataset.layout == LAYOUT:  # not a file's fault, but the program's
         raise UserError(
             f"These cannot be classified: {with_reasons(dataset.skipped)}. Remove them, or give open_data(...) for a "
             "row that says so."
         )
-    return dataset if model.reading.intensity else _as_8_bit_levels(dataset)
+    return dataset
 
 
 def _as_items(given: Any, model: ModelInfo, dim: int) -> object:
@@ -82,15 +82,6 @@ def _as_items(given: Any, model: ModelInfo, dim: int) -> object:
             "image, give [array]."
         )
     return [array]
-
-
-def _as_8_bit_levels(dataset: Dataset) -> Dataset:
-    """Dark floats of 0 to 255 look like measurements, and would be stretched."""
-    intensity = dataset.images.reading.intensity if dataset.has_images else None
-    if not (intensity and intensity[0] >= 0 and _DARKEST < intensity[1] <= 256):
-        return dataset
-    reading = msgspec.structs.replace(dataset.images.reading, intensity=(0.0, 255.0))
-    return replace(dataset, items=replace(dataset.images, reading=reading))
 
 
 def checked_encoders(model: ModelInfo, moved: str | None, settings: Settings) -> list[str]:
@@ -116,32 +107,53 @@ def checked_encoders(model: ModelInfo, moved: str | None, settings: Settings) ->
     )
 
 
-def check_bands(model: ModelInfo, dataset: Dataset) -> None:
-    """Refuse images that lack a band which the model reads. A grey image may stand in for a colour one."""
+def read_as_fitted(model: ModelInfo, dataset: Dataset) -> Dataset:
+    """The data as the model reads it, without the images that lack one of its bands. Grey may stand for colour."""
+    images = replace(dataset.images, reading=model.reading.applied_to(dataset.images.reading))
+    dataset = replace(dataset, items=images)
     needed = max(model.reading.bands or (1,))
-    if needed > max(3, *dataset.images.band_counts):
+    if needed <= 3:
+        return dataset
+    if not any(images.reading.band_count(samples) >= needed for samples in images.samples.values()):
         raise UserError(
-            f"This model reads band {needed}, and the images in {dataset.name} have "
-            f"{listing(sorted(dataset.images.band_counts))}. Give it images of the kind that it was fitted on."
+            f"This model reads band {needed}, which the images in {dataset.name} lack. Give it images of the kind "
+            "that it was fitted on."
         )
+    counts = [images.reading.band_count(images.samples.get(content)) for content in images.contents]
+    lacking = {row: f"it lacks band {needed}, which the model reads" for row, has in enumerate(counts) if has < needed}
+    kept = dataset.with_unreadable(lacking) if lacking else dataset
+    if not len(kept):
+        raise NothingReadable(f"No image in {dataset.name} has band {needed}.", kept)
+    return kept
 
 
 def reading_notices(model: ModelInfo, dataset: Dataset) -> list[Notice]:
     """Say where the images are read in another way than they are shown, or are not of the model's kind."""
     if not (dataset.has_images and len(dataset)):
         return []
-    fitted, shown = model.reading, dataset.images.reading
+    images = dataset.images
+    fitted, shown = model.reading, images.reading
     used, notices = fitted.applied_to(shown), []
-    if used.version_1 and (shown.key(bool(dataset.images.scientific)) != used.key(False)):
-        text = "An earlier release saved this model, so images are read as it read them. Fit again to change that."
-        notices.append(warning("earlier-reading", text))
-    elif shown.intensity and not fitted.intensity and used.intensity:
-        text = f"The model has seen only 8-bit images. In these, {describe_range(used.intensity)}."
-        notices.append(warning("deeper-images", text))
-    elif shown.intensity != used.intensity and (shown.intensity or dataset.images.scientific):
-        how = describe_range(used.intensity) if used.intensity else "no intensity range is applied"
+    stored = [images.samples.get(content) for content in images.contents]
+    deep = {id_: samples for id_, samples in zip(images.ids, stored, strict=True) if samples and samples.deep}
+    if used.version_1:
+        if any(shown.key(samples) != used.key(samples) for samples in set(stored)):
+            text = "An earlier release saved this model, so images are read as it read them. Fit again to change that."
+            notices.append(warning("earlier-reading", text))
+    elif not used.intensity and not all(samples.windowed for samples in deep.values()):
+        text = (
+            "The model has no intensity range, so each image of more than 8 bits spans that of its type: 0 to 65,535 "
+            "for 16 bits. One that uses fewer bits comes out dark."
+        )
+        notices.append(warning("deeper-images", text, Remedy("Say what is black and white", {"intensity": None})))
+    elif (shown.intensity, shown.gamma) != (used.intensity, used.gamma) and (shown.intensity or deep):
+        how = describe_range(used.intensity, used.gamma) if used.intensity else "no intensity range is applied"
         notices.append(info("model-intensity", f"Images are read as the model's were: {how}."))
-    if fitted.bands and max(fitted.bands) > min(dataset.images.band_counts):
+    notices += [msgspec.structs.replace(notice, remedies=()) for notice in saturation(deep, used)]
+    if used.alpha not in ("either", shown.alpha) and any(samples and samples.alpha for samples in stored):
+        meaning = "a band" if used.alpha == "band" else "transparency"
+        notices.append(warning("model-alpha", f"The images' last band is taken for {meaning}, as the model's was."))
+    if fitted.bands and max(fitted.bands) > min(map(used.band_count, stored)):
         text = f"Images that lack the model's band {max(fitted.bands)} cannot be read as its own were."
         notices.append(warning("missing-band", text))
     elif used.bands and shown.bands and used.bands != shown.bands:

@@ -20,7 +20,7 @@ from fsl_core.base.storage import file_stamp
 from fsl_core.classifier import sorting
 from fsl_core.classifier.defects import DefectRule, defect_odds, quoted
 from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
-from fsl_core.classifier.inputs import check_bands, checked_encoders, data_to_classify, reading_notices
+from fsl_core.classifier.inputs import checked_encoders, data_to_classify, read_as_fitted, reading_notices
 from fsl_core.classifier.migration import migrated_tensors
 from fsl_core.classifier.predictions import (
     COLUMNS,
@@ -203,9 +203,7 @@ class Model:
                 raise UserError(f"This model needs the columns {listing(fitted)}, in that order, not {listing(given)}.")
             return embed_dataset(dataset, None, settings)
         names = checked_encoders(self.info, encoder, settings)
-        check_bands(self.info, dataset)
-        images = replace(dataset.images, reading=self.info.reading.applied_to(dataset.images.reading))
-        as_fitted, patches = replace(dataset, items=images), Needs.PATCHES in needs
+        as_fitted, patches = read_as_fitted(self.info, dataset), Needs.PATCHES in needs
         return Embeddings.join([embed_dataset(as_fitted, name, settings, progress, patches=patches) for name in names])
 
     def predict_embedded(self, embeddings: Embeddings, unknown: bool = False) -> pd.DataFrame:

@@ -26,9 +26,9 @@ from fsl_core.data.inference import naming
 from fsl_core.data.inference.layout import Layout
 from fsl_core.data.inference.understanding import understand
 from fsl_core.data.items import Images
+from fsl_core.data.pixels.choosing import choose_reading
 from fsl_core.data.pixels.files import FilePixels, Scanned, scan
 from fsl_core.data.pixels.images import is_image, suffix_for
-from fsl_core.data.pixels.intensity import choose_reading
 from fsl_core.data.reading import AS_STORED
 from fsl_core.data.sources.archives import TAR_SUFFIXES
 from fsl_core.data.sources.packed import Span, append, open_packed, unpacked
@@ -76,7 +76,9 @@ def image_dataset(
     unreadable = _unreadable(layout, faults, spec)
     if not layout.ids and not unreadable:
         raise _no_images(source)
-    reading, notices = choose_reading(source, files, spec, cache_dir) if files else (AS_STORED, [])
+    # Any photo may hold a box of a rare class.
+    classes = {"photo": {id_: id_ for id_ in files}} if spec.regions else layout.labels
+    reading, notices = choose_reading(source, files, classes, spec, cache_dir) if files else (AS_STORED, [])
     if banner := _BANNERS.get(layout.name, 0):
         notices.append(info("banner", f"The banner of {banner} pixels at the foot of each photo is cut off."))
     images = Images(
@@ -84,8 +86,7 @@ def image_dataset(
         np.array([file.content for file in files.values()], dtype=object),
         FilePixels(source),
         msgspec.structs.replace(reading, banner=banner),
-        frozenset(file.content for file in files.values() if file.samples),
-        frozenset(file.samples.bands if file.samples else 3 for file in files.values()),
+        {file.content: file.samples for file in files.values() if file.samples},
     )
     skipped = (*source.skipped, *faults.items())
     notices = [*source.notices, *layout.notices, *notices]

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Protocol
 
 import numpy as np
 from PIL import Image
 
 from fsl_core.base.storage import content_digest, fingerprint
-from fsl_core.data.reading import AS_STORED, PixelReading
+from fsl_core.data.reading import AS_STORED, PixelReading, Samples
 
 
 class BadImage(Exception):
@@ -19,9 +19,9 @@ class BadImage(Exception):
 class ChangedImage(BadImage):
     """The file is no longer the one that the item stands for."""
 
-    def __init__(self, content: str, scientific: bool) -> None:
+    def __init__(self, content: str, samples: Samples | None) -> None:
         super().__init__("changed since the data was opened")
-        self.content, self.scientific = content, scientific
+        self.content, self.samples = content, samples
 
 
 class Pixels(Protocol):
@@ -40,20 +40,18 @@ class Images:
     """Digests of what is stored, however it is read. Labels and classifiers know an item again by these."""
     pixels: Pixels = field(repr=False)
     reading: PixelReading = AS_STORED
-    scientific: frozenset[str] = field(default=frozenset(), repr=False)
-    """The digests, among `contents`, of the images that are not 8-bit grey or colour."""
-    band_counts: frozenset[int] = frozenset({3})
-    """The numbers of bands that the files have. An ordinary image has three."""
+    samples: Mapping[str, Samples] = field(default_factory=dict, repr=False)
+    """By their digest among `contents`, what the images store that are not plain 8-bit grey or colour."""
 
     @cached_property
     def digests(self) -> np.ndarray:
         """Each item's digest [item]. Items of the same digest have the same pixels."""
-        keys = {scientific: self.reading.key(scientific) for scientific in (False, True)}
-        if not keys[False] and not (keys[True] and self.scientific):
+        key_of = cache(self.reading.key)
+        if not key_of(None) and not self.samples:
             return self.contents
 
         def digest(content: str) -> str:
-            key = keys[content in self.scientific]
+            key = key_of(self.samples.get(content))
             return content_digest(f"{content} {key}".encode()) if key else content
 
         return np.array([digest(content) for content in self.contents.tolist()], dtype=object)
@@ -81,8 +79,8 @@ class Images:
         """The same items, with new digests in the rows whose files have changed."""
         contents = self.contents.copy()
         contents[list(changes)] = [change.content for change in changes.values()]
-        scientific = {change.content for change in changes.values() if change.scientific}
-        return replace(self, contents=contents, scientific=self.scientific | scientific)
+        samples = {change.content: change.samples for change in changes.values() if change.samples}
+        return replace(self, contents=contents, samples={**self.samples, **samples})
 
 
 @dataclass(frozen=True, eq=False)

@@ -99,14 +99,14 @@ def path_text(data: str | os.PathLike[str]) -> str:
 
 
 def open_in_memory(
-    data: object, labels: object, spec: DataSpec, settings: Settings, progress: Progress
+    data: object, labels: object, spec: DataSpec, settings: Settings, progress: Progress, separately: bool = False
 ) -> OpenedDataset:
-    """`open_dataset`, for what a program holds. The spec names no data."""
+    """`open_dataset`, for what a program holds. Arrays share one scale, unless they are read `separately`."""
     from fsl_core.data.memory.opening import open_held  # which imports torch and pandas
 
     if for_files := [name for name, value in msgspec.structs.asdict(spec).items() if value and name not in _IN_MEMORY]:
         raise UserError(f"{listing(for_files)} cannot be used with data in memory, which takes {listing(_IN_MEMORY)}.")
-    dataset = open_held(data, labels, spec, settings.cache_dir, progress)
+    dataset = open_held(data, labels, spec, settings.cache_dir, progress, separately)
     return OpenedDataset.of(_with_items(filtered(with_sources(replace(dataset, spec=spec)), spec.where)))
 
 

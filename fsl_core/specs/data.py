@@ -18,6 +18,7 @@ GUESSES = {
     "numbers": "Read 1.0 in a table as 1",
     "sources": "Keep a model's guesses out of every figure",
     "seen": "Test no trained network on images that it saw",
+    "alpha": "Read a fourth band of measurements as a band, not as transparency",
     "benchmarks": "Recognise published data sets",
 }
 """What is worked out from the files unless the user says otherwise."""

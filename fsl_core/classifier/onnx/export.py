@@ -13,7 +13,8 @@ from fsl_core.base.settings import Settings
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.data.opening import open_in_memory
-from fsl_core.data.pixels.intensity import describe_bands, describe_range
+from fsl_core.data.pixels.choosing import describe_bands
+from fsl_core.data.pixels.intensity import describe_range
 from fsl_core.data.reading import AS_STORED
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED
@@ -89,7 +90,9 @@ def notes_for(info: ModelInfo) -> tuple[str, ...]:
     """What the program that runs the file must do to an image first, besides decoding it."""
     reading, notes = info.reading, []
     if not reading.includes_8_bits and reading.intensity:
-        notes.append(f"It takes 8-bit images. Scale yours as the model's were: {describe_range(reading.intensity)}.")
+        notes.append(
+            f"It takes 8-bit images. Scale yours as the model's were: {describe_range(reading.intensity, reading.gamma)}."
+        )
     if not reading.includes_8_bits and reading.bands and reading.bands != (1, 2, 3):
         notes.append(f"It takes three channels. Choose the bands as the model's were: {describe_bands(reading.bands)}.")
     if reading.context is not None:

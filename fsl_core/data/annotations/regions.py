@@ -155,8 +155,7 @@ def _items(photos: Images, regions: dict[str, Region], rows: np.ndarray) -> Imag
         np.array(contents, dtype=object),
         RegionPixels(regions, photos.pixels, dict(zip(photos.ids, photos.contents, strict=True))),
         msgspec.structs.replace(photos.reading, context=CONTEXT, banner=0),
-        frozenset(content for content, file in zip(contents, files, strict=True) if file in photos.scientific),
-        photos.band_counts,
+        {box: photos.samples[file] for box, file in zip(contents, files, strict=True) if file in photos.samples},
     )
 
 

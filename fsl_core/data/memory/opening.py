@@ -22,7 +22,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference.layout import Layout, class_folders
 from fsl_core.data.memory.frames import held_frame, held_hub_set
 from fsl_core.data.memory.held import EXPECTED, Held, Labellings, as_array, class_texts, held_array, is_vector
-from fsl_core.data.memory.sources import copied, listed
+from fsl_core.data.memory.sources import Scaling, copied, listed
 from fsl_core.data.memory.torch_sets import held_torch_set
 from fsl_core.data.outsized import without_outsized
 from fsl_core.data.tables.table import Table
@@ -32,7 +32,9 @@ from fsl_core.specs.data import DataSpec
 LAYOUT = "held in memory"
 
 
-def open_held(data: object, labels: Any, spec: DataSpec, cache_dir: Path, progress: Progress) -> Dataset:
+def open_held(
+    data: object, labels: Any, spec: DataSpec, cache_dir: Path, progress: Progress, separately: bool
+) -> Dataset:
     """The images or vectors in `data`. `labels` is a labelling, several by name, or a column's name."""
     if isinstance(data, pd.DataFrame) and isinstance(labels, int | str):
         labels = clean(labels)
@@ -51,7 +53,8 @@ def open_held(data: object, labels: Any, spec: DataSpec, cache_dir: Path, progre
         dataset = without_outsized(replace(vector_dataset(matrix, table, held.dimensions), layout=LAYOUT))
     else:
         # With an intensity range, arrays are measurements, whatever their own range suggests.
-        layout, ids = _layout(first, items, held.table, bool(spec.intensity), progress)
+        scaling: Scaling = "none" if spec.intensity else "each" if separately else "shared"
+        layout, ids = _layout(first, items, held.table, scaling, progress)
         table = _labelled(replace(held.table, keys=ids), given, labels, len(ids))
         layout = replace(layout, labels=table.labels() or layout.labels, notices=table.notices)
         dataset = image_dataset(layout, spec, cache_dir, progress)[0]
@@ -137,7 +140,7 @@ def _matrix(rows: np.ndarray | list[object], name: str) -> np.ndarray:
 
 
 def _layout(
-    first: object, items: Iterable[Any], table: Table, keep_values: bool, progress: Progress
+    first: object, items: Iterable[Any], table: Table, scaling: Scaling, progress: Progress
 ) -> tuple[Layout, list[str]]:
     """The images, and each one's id. Files are read where they are, and have the classes of their folders."""
     if isinstance(first, str | os.PathLike):
@@ -145,5 +148,5 @@ def _layout(
         if all(isinstance(item, str | os.PathLike) for item in items):
             source, ids = listed(items)
             return class_folders(source, list(source.stamps)), ids
-    source = copied(items, table.keys, keep_values, progress)
+    source = copied(items, table.keys, scaling, progress)
     return Layout(LAYOUT, source, list(source.stamps), {}), list(source.stamps)

@@ -8,6 +8,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import tifffile
@@ -21,6 +22,9 @@ from fsl_core.data import limits
 from fsl_core.data.memory.held import CHANNELS, as_array
 from fsl_core.data.sources.packed import Span, append, open_packed
 from fsl_core.data.sources.source import TOO_LARGE, Source
+
+Scaling = Literal["shared", "each", "none"]
+"""Whether arrays are scaled to 8 bits by one factor, each by its own, or not at all."""
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 _MOST_BANDS = 16  # an axis that is longer is a side of the image
@@ -44,8 +48,8 @@ def listed(paths: Sequence[str | os.PathLike[str]]) -> tuple[Source, list[str]]:
     return Source(place, stamps, lambda id_: files[id_].read_bytes(), skipped), ids
 
 
-def copied(items: Iterable[object], ids: Sequence[str], keep_values: bool, progress: Progress) -> Source:
-    """A copy of the images as they are now, in their order. With `keep_values`, no array is scaled to 8 bits."""
+def copied(items: Iterable[object], ids: Sequence[str], scaling: Scaling, progress: Progress) -> Source:
+    """A copy of the images as they are now, in their order."""
     pack = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
     spans: list[Span] = []
     waiting: dict[int, np.ndarray] = {}  # those whose scale depends on all the others
@@ -55,8 +59,9 @@ def copied(items: Iterable[object], ids: Sequence[str], keep_values: bool, progr
         if isinstance(file, np.ndarray):
             waiting[row], file = file, b""
         spans.append(append(pack, file))
-    scale = _scale_to_8_bits(list(waiting.values())) if waiting and not keep_values else None
+    shared = _scale_to_8_bits(list(waiting.values())) if waiting and scaling == "shared" else None
     for row, values in waiting.items():
+        scale = _scale_to_8_bits([values]) if scaling == "each" else shared
         ordinary = None if scale is None else (values * scale).round().clip(0, 255).astype(np.uint8)
         spans[row] = append(pack, _encoded(values if ordinary is None else ordinary))
     named = dict(zip(ids or map(str, range(len(spans))), spans, strict=True))

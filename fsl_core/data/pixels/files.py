@@ -14,8 +14,7 @@ from fsl_core.base.storage import content_digest, fingerprint, write_bytes
 from fsl_core.data import limits
 from fsl_core.data.items import BadImage, ChangedImage
 from fsl_core.data.pixels.images import Frame, check, decode, frame_of
-from fsl_core.data.pixels.scientific import Samples
-from fsl_core.data.reading import PixelReading
+from fsl_core.data.reading import PixelReading, Samples
 from fsl_core.data.sources.source import Source
 
 
@@ -29,7 +28,7 @@ class FilePixels:
         """The decoded file. Raises ChangedImage rather than let new pixels pass under an old digest."""
         file = self.source.read(id_)
         if (now := content_digest(file)) != content:
-            raise ChangedImage(now, check(file) is not None)
+            raise ChangedImage(now, check(file))
         return decode(file, at_least, reading)
 
 
@@ -39,7 +38,7 @@ class Scanned(msgspec.Struct, frozen=True, array_like=True, gc=False):
     stamp: str
     content: str
     samples: Samples | None
-    """None for an ordinary image."""
+    """None for plain 8-bit grey or colour."""
     frame: Frame | None
     """None unless it was asked for."""
 
@@ -48,7 +47,7 @@ def scan(
     source: Source, ids: Sequence[str], cache_dir: Path, progress: Progress, frames: bool = False
 ) -> tuple[dict[str, Scanned], dict[str, str]]:
     """The good images, and the faults of the others. The scan is cached, so only new and changed files are read."""
-    path = cache_dir / "scans" / f"{fingerprint('scan', 2, source.place, limits.IMAGE_PIXELS, frames)}.json"
+    path = cache_dir / "scans" / f"{fingerprint('scan', 4, source.place, limits.IMAGE_PIXELS, frames)}.json"
     known: dict[str, Scanned] = {}
     with suppress(OSError, ValueError, msgspec.DecodeError):
         known = msgspec.json.decode(path.read_bytes(), type=dict[str, Scanned])

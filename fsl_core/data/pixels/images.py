@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -13,8 +14,16 @@ from PIL import ExifTags, Image
 
 from fsl_core.data import limits
 from fsl_core.data.items import BadImage
-from fsl_core.data.pixels.scientific import TIFF_SIGNATURES, Raster, Samples, TooLarge, is_deep, read_raster
-from fsl_core.data.reading import AS_STORED, PixelReading
+from fsl_core.data.pixels.scientific import (
+    ALPHA_MODES,
+    TIFF_SIGNATURES,
+    Raster,
+    TooLarge,
+    alpha_raster,
+    is_deep,
+    read_raster,
+)
+from fsl_core.data.reading import AS_STORED, Alpha, PixelReading, Samples
 
 pillow_heif.register_heif_opener()
 Image.init()
@@ -32,6 +41,7 @@ _USUAL_SUFFIXES = {name: suffix for suffix, name in Image.EXTENSION.items()} | {
     "PNG": ".png",
     "TIFF": ".tif",
 }
+_WITH_ALPHA = {mode: Samples("uint8", len(mode) - 1, alpha=True, ordinary=True) for mode in ALPHA_MODES}
 _UNKNOWN = "truncated, or not an image in a supported format"
 _EXIF = b"Exif\0\0"
 _TURNS = {
@@ -72,7 +82,7 @@ def decode(content: bytes, at_least: int | None = None, reading: PixelReading = 
     """An upright RGB image. With `at_least`, a JPEG is decoded at the smallest scale whose sides are that long."""
     opened = _open(content)
     with _decoding():
-        if raster := _first_page(opened) if reading.version_1 else read_raster(content, opened):
+        if raster := _first_page(opened) if reading.version_1 else _raster(content, opened, reading.alpha):
             image = _upright(raster.picture(reading), _raster_orientation(raster, opened))
             shrunk_by = 1.0
         else:
@@ -84,11 +94,11 @@ def decode(content: bytes, at_least: int | None = None, reading: PixelReading = 
     return image.crop((0, 0, image.width, image.height - banner)) if 0 < banner < image.height else image
 
 
-def raster_of(content: bytes) -> Raster | None:
-    """A scientific image's values; None for an ordinary one."""
+def raster_of(content: bytes, with_alpha: bool = False) -> Raster | None:
+    """A scientific image's values; None for an ordinary one, unless it is one `with_alpha`."""
     opened = _open(content)
     with _decoding():
-        return read_raster(content, opened)
+        return read_raster(content, opened) or (alpha_raster(content, opened) if with_alpha else None)
 
 
 def frame_of(content: bytes) -> Frame:
@@ -119,7 +129,7 @@ def jpeg(image: Image.Image) -> bytes:
 
 
 def check(content: bytes) -> Samples | None:
-    """What a scientific image stores, or None for an ordinary one.
+    """What the image stores, or None for plain 8-bit grey or colour.
 
     Raises BadImage for a file that is not whole, decoding it only where nothing cheaper can tell.
     """
@@ -127,14 +137,24 @@ def check(content: bytes) -> Samples | None:
     if opened and opened.format in ("JPEG", "MPO") and content.endswith(b"\xff\xd9"):
         return None
     with _decoding():
-        if opened and opened.format == "PNG":
+        if opened and opened.format == "PNG" and content[24] < 16:  # the header's bit depth
             opened.verify()
-            depth, colour_type = content[24:26]
-            return Samples("uint16", 3 if colour_type & 2 else 1) if depth == 16 else None
-        if raster := read_raster(content, opened):
+        elif raster := read_raster(content, opened):
             return raster.samples
-        _ordinary(_known(opened), 1)
-    return None
+        else:
+            _ordinary(_known(opened), 1)
+    return _WITH_ALPHA.get(_known(opened).mode)
+
+
+def _raster(content: bytes, opened: Image.Image | None, alpha: Alpha) -> Raster | None:
+    """The values of a scientific image, or of an ordinary one whose alpha is to be read as a band."""
+    raster = read_raster(content, opened)
+    if alpha == "transparency":
+        return raster
+    marked = raster or alpha_raster(content, opened)
+    if marked and marked.has_alpha and (alpha == "band" or not marked.is_transparent):
+        return replace(marked, has_alpha=False)
+    return raster
 
 
 def _open(content: bytes) -> Image.Image | None:

@@ -3,17 +3,21 @@
 import io
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import msgspec
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
 from fsl_core.data import limits
 from fsl_core.data.items import BadImage
-from fsl_core.data.reading import PixelReading
+from fsl_core.data.pixels.measuring import blocks_of, extents_of, is_transparency
+from fsl_core.data.reading import PixelReading, Range, Samples
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+ALPHA_MODES = ("LA", "RGBA")
+OVERSHOOT = 0.1
+"""The share of a range by which noise may pass 0, or 1 in floats, without moving that end."""
+_DARKEST_LEVELS = 8  # floats that stay below this are more likely 0 to 1, overshot, than 0 to 255
 _NO_DATA = 42113  # GDAL's tag
 _TAG = ExifTags.Base
 _MOST_TRAILING_BANDS = 32  # a last axis that is longer is taken for the image's width
@@ -27,20 +31,6 @@ class TooLarge(BadImage):
 
     def __str__(self) -> str:
         return f"more than the limit of {limits.IMAGE_PIXELS:,} pixels, or {limits.RASTER_BYTES:,} bytes of them"
-
-
-class Samples(msgspec.Struct, frozen=True, array_like=True):
-    """What a scientific image stores for each pixel."""
-
-    dtype: str
-    bands: int
-    stack: bool = False
-    """Whether depths or times were reduced to one plane."""
-
-    @property
-    def deep(self) -> bool:
-        """Whether the values need an intensity range."""
-        return self.dtype != "uint8"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +49,33 @@ class Raster:
 
     @property
     def samples(self) -> Samples:
-        """Its type and its number of bands."""
-        return Samples(self.values.dtype.name, self.values.shape[2] - self.has_alpha, self.stack)
+        """Its type, its bands and how bright they are."""
+        extents = extents_of(self._floats(blocks_of(self.values))) if self._is_deep else ()
+        return Samples(self.values.dtype.name, self._band_count, self.stack, self.has_alpha, extents=extents)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether its last band hides nothing."""
+        return bool(self.values[..., -1].min() == _full_scale(self.values.dtype))
+
+    @property
+    def is_transparent(self) -> bool:
+        """Whether its last band looks like transparency."""
+        return is_transparency(self.values, _full_scale(self.values.dtype))
+
+    @property
+    def _is_deep(self) -> bool:
+        return self.values.dtype != np.uint8
+
+    @property
+    def _band_count(self) -> int:
+        return self.values.shape[2] - self.has_alpha
 
     def measurements(self, bands: tuple[int, ...] | None) -> np.ndarray:
         """The bands that are shown [height, width, 1 to 3], as floats with NaN where there is no data."""
-        if not bands or max(bands) > self.samples.bands:
-            bands = default_bands(self.samples.bands)
-        stored = self.values[..., [band - 1 for band in bands]]
+        return self._floats(self.values[..., [band - 1 for band in shown_bands(bands, self._band_count)]])
+
+    def _floats(self, stored: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             shown = stored.astype(self.precision or np.result_type(stored.dtype, np.float32))
             if self.no_data is not None:
@@ -78,12 +87,14 @@ class Raster:
     def picture(self, reading: PixelReading) -> Image.Image:
         """The image in 8-bit RGB or RGBA, not yet turned upright. Where there is no data it is black."""
         shown = self.measurements(reading.bands)
-        if self.samples.deep:
-            low, high = reading.intensity or _range_of_type(shown, self.values.dtype)
+        if self._is_deep:
+            low, high = reading.intensity or _range_of_type(shown, self.values.dtype, reading.version_1)
         else:
             low, high = (reading.includes_8_bits and reading.intensity) or (0.0, 255.0)
         with np.errstate(over="ignore"):
             scaled = (shown - low) / ((high - low) or 1.0)
+        if self._is_deep and reading.gamma != 1:
+            scaled = scaled.clip(0, 1) ** reading.gamma
         levels = _levels(1 - scaled if self.inverted else scaled)
         planes = [levels[..., band] for band in range(levels.shape[2])]
         if len(planes) == 1:
@@ -100,6 +111,11 @@ def default_bands(count: int) -> tuple[int, ...]:
     return (4, 3, 2) if count in _SENTINEL_2_BANDS else (1, 2, 3)[:count]
 
 
+def shown_bands(bands: tuple[int, ...] | None, count: int) -> tuple[int, ...]:
+    """The chosen bands, if an image of `count` has them, or else its default ones."""
+    return bands if bands and max(bands) <= count else default_bands(count)
+
+
 def read_raster(content: bytes, image: Image.Image | None) -> Raster | None:
     """The values, or None for an ordinary image. `image` is the file as Pillow opened it, if it could."""
     if image is None:
@@ -109,6 +125,15 @@ def read_raster(content: bytes, image: Image.Image | None) -> Raster | None:
     if (values := _deep_colours(content, image)) is not None:
         return Raster(values, has_alpha=values.shape[2] in (2, 4))
     return Raster(np.asarray(image)[..., None]) if is_deep(image) else None
+
+
+def alpha_raster(content: bytes, image: Image.Image | None) -> Raster | None:
+    """The values of an ordinary image with alpha, as they are stored; None if it has no alpha."""
+    if not image or image.mode not in ALPHA_MODES:
+        return None
+    # Pillow divides a TIFF's colours by its alpha, where that is marked as premultiplied.
+    raster = _tiff(content, ordinary=True) if image.format == "TIFF" else Raster(np.asarray(image))
+    return raster and replace(raster, has_alpha=True)
 
 
 def is_deep(image: Image.Image) -> bool:
@@ -124,13 +149,19 @@ def _full_scale(dtype: np.dtype) -> float:
     return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
 
 
-def _range_of_type(values: np.ndarray, dtype: np.dtype) -> tuple[float, float]:
-    """0 to 65,535 for integers and 0 to 1 for floats, or the image's own range where it lies outside that."""
+def _range_of_type(values: np.ndarray, dtype: np.dtype, version_1: bool) -> Range:
+    """0 to 65,535 for integers and 0 to 1 for floats, or the image's own range where it lies outside that.
+
+    Since version 1 of the model format, floats may overshoot, and a type of 32 bits or more may hold 8-bit levels.
+    """
     finite = values[np.isfinite(values)]
-    high = 1.0 if dtype.kind == "f" else 65535.0
-    if finite.size and (finite.min() < 0 or finite.max() > high):
-        return float(finite.min()), float(finite.max())
-    return 0.0, high
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    full = 1.0 if dtype.kind == "f" else 65535.0
+    if not version_1 and dtype.kind == "f" and low >= -OVERSHOOT and high <= 1 + OVERSHOOT:
+        return 0.0, 1.0
+    if not version_1 and dtype.itemsize >= 4 and low >= 0 and _DARKEST_LEVELS < high <= 255:
+        return 0.0, 255.0
+    return (low, high) if low < 0 or high > full else (0.0, full)
 
 
 def _deep_colours(content: bytes, image: Image.Image) -> np.ndarray | None:
@@ -170,7 +201,8 @@ def _opened_tiff(content: bytes, image: TiffImagePlugin.TiffImageFile) -> Raster
     return _tiff(content)
 
 
-def _tiff(content: bytes) -> Raster | None:
+def _tiff(content: bytes, ordinary: bool = False) -> Raster | None:
+    """The values; None for an ordinary image, unless those of an `ordinary` one are asked for too."""
     import tifffile
 
     with tifffile.TiffFile(io.BytesIO(content)) as file:
@@ -185,7 +217,7 @@ def _tiff(content: bytes) -> Raster | None:
         one_band = not set(axes) - set("YX")
         colour = page.photometric != tifffile.PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 1
         alpha = bool(page.extrasamples) and page.extrasamples[-1] != tifffile.EXTRASAMPLE.UNSPECIFIED
-        if page.bitspersample <= 8 and (one_band or (colour and page.samplesperpixel - alpha == 3)):
+        if not ordinary and page.bitspersample <= 8 and (one_band or (colour and page.samplesperpixel - alpha == 3)):
             return None
         arrays = [part.asarray(maxworkers=1) for part in parts]
         values = _as_bands(np.stack(arrays) if len(parts) > 1 else arrays[0], axes)
