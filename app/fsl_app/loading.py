@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import streamlit as st
@@ -12,7 +13,7 @@ from fsl_app.widgets import jobs
 from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.notices import with_options
-from fsl_core.base.errors import counted, listing
+from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.progress import Clock, Progress
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
@@ -22,8 +23,10 @@ from fsl_core.data.opening import open_dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
 from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.specs.data import DataSpec, Labels
+from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import EncodingSpec
 from fsl_core.validation.episodes.building import episode_plan
+from fsl_core.validation.episodes.fair_queries import covering_plans
 from fsl_core.validation.plan import TrialPlan
 from fsl_core.workspace.identities import DatasetIdentity, identify
 from fsl_core.workspace.labels import LabelEdits
@@ -135,9 +138,33 @@ def embeddings_of(tab: Tab) -> Embeddings:
 
 def plan_of(tab: Tab, embeddings: Embeddings, task: str) -> TrialPlan:
     """The plan that Compare draws its episodes from."""
-    group, ignore = tab.group(embeddings.dataset, tab.work.compare.form.group), tab.work.overview.rejected
+    return _task_plan(embeddings, task, *_grouping(tab, embeddings)).tested_part()
+
+
+def plans_for(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode) -> list[TrialPlan]:
+    """The plans that say which of a hand-built episode's queries may be scored."""
+    grouping, task_plan = _grouping(tab, embeddings), None
+    if task and any(episode.queries.values()):
+        with suppress(UserError):  # a task with nothing to test on leaves the episode's own images to judge by
+            task_plan = _task_plan(embeddings, task, *grouping)
+    return covering_plans(embeddings, episode, task_plan, *grouping)
+
+
+def _grouping(tab: Tab, embeddings: Embeddings) -> tuple[str | None, tuple[str, ...], int]:
+    """The group, the evidence that was turned down, and the seed."""
+    group = tab.group(embeddings.dataset, tab.work.compare.form.group)
+    return group, tuple(tab.work.overview.rejected), tab.launch.seed
+
+
+def _plan_key(embeddings: Embeddings, *arguments: object) -> tuple:
+    dataset = embeddings.dataset
+    return embeddings.identity, dataset.labels_identity, dataset.spec.no_guess, dataset.group, *arguments
+
+
+@cached(LRUCache(_CACHE_SIZE), _plan_key, threading.Lock())
+def _task_plan(embeddings: Embeddings, task: str, group: str | None, ignore: tuple[str, ...], seed: int) -> TrialPlan:
     with st.spinner("Looking for repeat shots"):
-        return episode_plan(embeddings, task, group, ignore, tab.launch.seed)
+        return episode_plan(embeddings, task, group, ignore, seed)
 
 
 def features_of(tab: Tab, dataset: Dataset) -> Features:

@@ -8,6 +8,7 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from fsl_core.methods.episodes import Support
+from fsl_core.validation.balancing import weights_across
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.folds import group_folds
 from fsl_core.validation.plan import TrialPlan
@@ -29,6 +30,8 @@ class Calibration:
     left_out: int = 0
     grouped: bool = False
     """Whether whole groups were left out."""
+    across: str | None = None
+    """The confound that `accuracy` was tested across."""
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray, weights: np.ndarray | None = None) -> float:
@@ -66,7 +69,21 @@ def calibrate(held_out: HeldOut, plan: TrialPlan, default: float) -> Calibration
     confidence, predicted = (sharpness * scores).softmax(-1).max(-1)
     right = (predicted == truth).numpy()
     error = calibration_error(confidence.numpy(), right, weights)
-    return Calibration(sharpness, float(np.average(right, weights=balanced)), error, len(truth), plan.has_repeats)
+    accuracy, across = _accuracy(plan, rows, right)
+    return Calibration(sharpness, accuracy, error, len(truth), plan.has_repeats, across)
+
+
+def _accuracy(plan: TrialPlan, rows: np.ndarray, right: np.ndarray) -> tuple[float, str | None]:
+    """The balanced accuracy of `right` [row], and the confound that it is tested across.
+
+    A class that cannot be tested across the confound is put at chance.
+    """
+    if not plan.tested_across or (weights := weights_across(plan, rows, plan.tested_across)) is None:
+        return float(np.average(right, weights=plan.balanced_weights(rows))), None
+    codes = plan.codes[rows]
+    asked, answered = np.bincount(codes, weights), np.bincount(codes, weights * right)
+    recalls = np.divide(answered, asked, out=np.full(len(asked), 1 / len(plan.classes)), where=asked > 0)
+    return float(recalls[np.unique(codes)].mean()), plan.tested_across
 
 
 def _best_sharpness(scores: Tensor, truth: Tensor, weights: np.ndarray, smoothing: float, default: float) -> float:

@@ -129,9 +129,10 @@ class Model:
                 if info.untested
                 else f"{text} It has too few shots to calibrate, so its confidence is a rough default."
             )
+        across = f", tested across '{fit.across}'" if fit.across else ""
         return (
-            f"{text} On left-out support {'groups' if fit.grouped else 'images'} it is {fit.accuracy:.1%} accurate, "
-            f"with a calibration error of {fit.error:.1%}."
+            f"{text} On left-out support {'groups' if fit.grouped else 'images'} it is {fit.accuracy:.1%} accurate"
+            f"{across}, with a calibration error of {fit.error:.1%}."
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:

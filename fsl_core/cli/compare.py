@@ -43,9 +43,8 @@ def compare(
     if sweep:
         spec = replace(spec, methods=(*(spec.methods or ()), *swept(sweep)))
     if episode:
-        spec = ComparisonSpec(
-            methods=spec.methods, encoders=spec.encoders, episode=EPISODE.load(episode).checked(episode)
-        )
+        given = EPISODE.load(episode).checked(episode)
+        spec = ComparisonSpec(methods=spec.methods, encoders=spec.encoders, group=spec.group, episode=given)
     dataset = output.open(reading.spec(data))
     if out:
         check_report_folder(out, dataset, overwrite, episode)

@@ -22,7 +22,7 @@ from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.reports.kinds.diagnose import DiagnoseKind
 from fsl_core.reports.requests import Inputs
 from fsl_core.specs.data import DataSpec
-from fsl_core.specs.request import NO_SITE, REPEATS
+from fsl_core.specs.request import NO_GROUP, NO_SITE, REPEATS
 from fsl_core.studies.assess.answer import Answer, answer_with_notices
 from fsl_core.studies.compare.results import Comparison, ComparisonSummary, Difference, comparison_from_version_1
 from fsl_core.studies.diagnose.run import Diagnosis, diagnosis_from_version_1
@@ -69,6 +69,8 @@ def _with_earlier_protocol(body: Json) -> Json:
 
     def unsearched(study: Json) -> Json:
         settings = study["settings"]
+        if settings.get("episode"):
+            return study | {"settings": settings | {"group": NO_GROUP}}
         return study if settings.get("group") == REPEATS else study | {"settings": settings | {"ignore": KINDS}}
 
     data, diagnosis = body["data"], body["diagnosis"]

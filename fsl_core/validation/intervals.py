@@ -32,6 +32,16 @@ def mean_interval(values: np.ndarray, level: float = 0.95) -> Interval:
     return float(values.mean()) - reach, float(values.mean()) + reach
 
 
+def episode_means(values: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """Each episode's mean [episode] of `values` [episode, query] where `asked`.
+
+    Where episodes are asked unequally often, it is the linearised ratio, whose mean is that over all the queries.
+    """
+    totals, counts = (values * asked).sum(1), asked.sum(1)
+    mean = totals.sum() / counts.sum()
+    return mean + (totals - mean * counts) / counts.mean()
+
+
 def wilson(share: float, count: float, z: float = 1.959964) -> Interval:
     """Wilson's score interval, which stays honest for few trials and near 0 or 1."""
     centre = share + z * z / (2 * count)

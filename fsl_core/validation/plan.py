@@ -1,6 +1,6 @@
 """The trial plan: what counts as one object, which items may teach, and which may be tested."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,12 +12,12 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.geometry.duplicates import components, near_copies
-from fsl_core.specs.request import DUPLICATES, REPEATS
+from fsl_core.specs.request import DUPLICATES, NO_GROUP, REPEATS
 from fsl_core.validation.confounds.confound import Confound
-from fsl_core.validation.confounds.find import find_confounds
+from fsl_core.validation.confounds.find import find_confounds, values_of
 from fsl_core.validation.leak_cache import cached_leak
 from fsl_core.validation.leaks.given import given_groups
-from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.leaks.leak import KINDS, Leak
 from fsl_core.validation.sample import rows_by_class
 from fsl_core.validation.unseen import SEEN, checkpoints_of, may_have_seen, nothing_left, seen_items, seen_notice
 
@@ -38,6 +38,10 @@ class TrialPlan:
     """The ids of the unlabelled items that may teach: those that show no labelled object."""
     confounds: tuple[Confound, ...] = ()
     """What predicts the class besides the items' content."""
+    confound_values: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """By name, the values [item] of each confound that the classes overlap across."""
+    tested_across: str | None = None
+    """The first of those, unless the papers' protocol was asked for. Episodes and calibration are scored across it."""
     leak: Leak = field(default_factory=Leak)
     notices: tuple[Notice, ...] = ()
     """Why items were left out."""
@@ -133,7 +137,8 @@ class TrialPlan:
         present, codes = np.unique(self.codes[rows], return_inverse=True)
         classes = tuple(self.classes[code] for code in present)
         groups = _numbered(self.groups[rows], len(codes))
-        return replace(self, ids=self.ids[rows], classes=classes, codes=codes, groups=groups)
+        values = {name: all_values[rows] for name, all_values in self.confound_values.items()}
+        return replace(self, ids=self.ids[rows], classes=classes, codes=codes, groups=groups, confound_values=values)
 
     @property
     def seen_notices(self) -> tuple[Notice, ...]:
@@ -215,7 +220,11 @@ def plan_trial(
     plan = replace(plan, teach_only=frozenset(dataset.ids[seen]), notices=tuple(notices))
     labelled = dataset.take(dataset.rows(plan.ids))
     confounds = find_confounds(labelled, label, plan.groups, embeddings.settings, seed, progress)
-    return replace(plan, confounds=confounds, group=group, ignore=tuple(ignore), seed=seed, networks=networks)
+    values = {each.name: values_of(each, labelled, label, embeddings.settings) for each in confounds if each.overlaps}
+    is_papers_protocol = given.word == NO_GROUP or set(ignore) == set(KINDS)
+    across = None if is_papers_protocol else next(iter(values), None)
+    plan = replace(plan, confounds=confounds, confound_values=values, tested_across=across)
+    return replace(plan, group=group, ignore=tuple(ignore), seed=seed, networks=networks)
 
 
 def _numbered(groups: np.ndarray | None, count: int) -> np.ndarray:

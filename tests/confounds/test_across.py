@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
 
-from fsl_core import UserError, assess, diagnose, open_data
+from fsl_core import UserError, assess, compare, diagnose, embed, open_data
+from fsl_core.base.settings import Settings
+from fsl_core.classifier.fitting import fit_model
+from fsl_core.specs.episode import Episode
+from fsl_core.specs.request import ComparisonSpec
 from fsl_core.studies.assess import details, run
+from fsl_core.studies.compare.compare import run_comparison
 from tests.helpers import vector_data
 
 CLASSES, SITES = np.array(["dog", "elk", "fox"]), np.array(["east", "north", "west"])
@@ -30,6 +35,37 @@ def test_a_partial_confound_does_not_flatter_the_figure(signal):
     assert answer.tested_across == "site" and answer.ordinary_accuracy > truth + 0.15
     assert [sentence.role for sentence in answer.sentences] == ["confound", "verdict", "across", "next"]
     assert answer.model.info.expected.accuracy == answer.accuracy
+
+
+@pytest.mark.parametrize("shape", [{"episodes": 200}, {"leave_one_out": True}, {"episodes": 200, "dirichlet": 2}])
+def test_a_comparison_is_scored_across_a_confound(shape):
+    dataset = drawn(4 + 32 * np.eye(3, dtype=int), signal=0.0)
+    across, papers = (compare(dataset, methods="ridge", group=group, **shape).value for group in (None, "none"))
+    (result,) = across.results
+    assert result.ci95_data[0] <= 1 / 3 <= result.ci95_data[1] and result.accuracy == pytest.approx(1 / 3, abs=0.08)
+    assert result.ci95_episodes[0] < result.accuracy < result.ci95_episodes[1]
+    assert papers.results[0].accuracy > 0.6
+    assert [notice.code for notice in across.about.notices][:2] == ["confound", "tested-across"]
+
+
+def test_a_class_with_one_value_is_not_scored_across_a_confound():
+    comparison = compare(drawn([[32, 4, 4], [4, 32, 4], [0, 0, 40]]), methods="ridge", episodes=50).value
+    assert set(comparison.results[0].recall()) == {"dog", "elk"}
+    assert "no query of 'fox'" in " ".join(comparison.about.notes)
+
+
+def test_fit_diagnose_and_a_built_episode_are_scored_across_a_confound():
+    dataset = drawn(4 + 32 * np.eye(3, dtype=int), signal=0.0)
+    labels = dataset.classes_of("label")
+    across, ordinary = (fit_model(embed(dataset), labels, "ridge", "label", group=group)[0] for group in (None, "none"))
+    assert across.info.calibration.accuracy == pytest.approx(1 / 3, abs=0.1) and "across 'site'" in across.describe()
+    assert ordinary.info.calibration.accuracy > 0.6
+    assert all(method.low <= 1 / 3 <= method.high for method in diagnose(dataset).summary.methods)
+
+    support = dict(list(labels.items())[::4])
+    episode = Episode(tuple(CLASSES), support, {id_: name for id_, name in labels.items() if id_ not in support})
+    spec = ComparisonSpec(methods=("ridge",), episode=episode)
+    assert run_comparison(dataset, spec, Settings.from_environment()).results[0].accuracy < 0.5
 
 
 def test_right_labels_that_break_a_confound_are_not_called_wrong():

@@ -12,7 +12,7 @@ from fsl_core.classifier.heat.heat_map import model_heat
 from fsl_core.methods.registry import _METHODS
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare.explain import query_heat
-from fsl_core.studies.compare.single import leaks, run_episode
+from fsl_core.studies.compare.single import run_episode
 from fsl_core.training.train import Training
 from fsl_core.validation.episodes.building import random_episode
 from fsl_core.validation.plan import TrialPlan
@@ -164,5 +164,4 @@ def test_clicks_send_the_vectors_once():
                 random_episode(TrialPlan.of_labels(embeddings.dataset, "label"), 2, 2, 2, seed),
             )
             run_episode(again, episode, ["protonet"])
-            leaks(again, episode)
     assert device.uploads[embeddings.vectors.shape] == 1

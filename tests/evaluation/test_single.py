@@ -4,8 +4,9 @@ import pytest
 from fsl_core import embed, open_data
 from fsl_core.specs.episode import Episode
 from fsl_core.studies.compare import explain
-from fsl_core.studies.compare.single import leaks, rank_support, run_episode, support_influence
-from fsl_core.validation.episodes.building import random_episode
+from fsl_core.studies.compare.single import rank_support, run_episode, support_influence
+from fsl_core.validation.episodes.building import episode_plan, random_episode
+from fsl_core.validation.episodes.fair_queries import covering_plans
 from fsl_core.validation.plan import TrialPlan
 from tests.helpers import blobs, vector_data
 from tests.leaks.planting import objects, stored
@@ -49,11 +50,22 @@ def test_a_wrong_support_image_hurts_most_and_ranks_low():
     assert list(run.skipped) == ["tfh"]
 
 
-def test_near_duplicates_across_support_and_queries_are_found():
+@pytest.mark.parametrize("task", ["label", None])
+def test_another_shot_of_a_support_object_is_not_scored(task):
     vectors = blobs()[0]
     vectors[7] = vectors[0] + 0.01
-    episode = Episode(("a", "b"), {"v0": "a", "v50": "b"}, {"v7": "a", "v8": "a"})
-    assert leaks(embed(vector_data(vectors)), episode) == [("v0", "v7")]
+    embeddings = embed(vector_data(vectors, label=np.repeat(["a", "b"], len(vectors) // 2)))
+    last = embeddings.dataset.ids[-1]
+    episode = Episode(("a", "b"), {"v0": "a", last: "b"}, {f"v{row}": "a" for row in range(7, 12)})
+
+    def scored(group):
+        task_plan = episode_plan(embeddings, task, group, (), 0) if task else None
+        plans = covering_plans(embeddings, episode, task_plan, group, (), 0)
+        run = run_episode(embeddings, episode, ["nearest"], plans=plans)
+        return [id_ for id_, name in run.episode.queries.items() if name]
+
+    assert scored(None) == ["v8", "v9", "v10", "v11"]
+    assert scored("none") == list(episode.queries)
 
 
 def test_random_supports_are_not_scored_on_other_shots_of_their_objects():

@@ -60,7 +60,10 @@ def test_only_the_rest_is_tested(data, encoder, tmp_path, fewshot):
     embeddings, new = embed_dataset(dataset, encoder, settings("cpu")), {id_ for id_ in dataset.ids if "new" in id_}
     plan = plan_trial(embeddings, "label", group="none")
     assert len(plan) == 56 and set(plan.ids[np.any(group_folds(plan, 10), 0)]) == new
-    assert set(random_episode(episode_plan(embeddings, "label", "none", (), 0), 4, 2, 4, 0).classes_by_id) == new
+    assert (
+        set(random_episode(episode_plan(embeddings, "label", "none", (), 0).tested_part(), 4, 2, 4, 0).classes_by_id)
+        == new
+    )
     compared = compare(dataset, encoders=["pixels", encoder], methods="protonet", group="none", episodes=20)
     assert all(set(result.episodes.ids) == new for result in compared.results)
     assert "32 are not tested on" in " ".join(diagnose(dataset, encoder=encoder, group="none").to_dict()["notes"])

@@ -4,44 +4,23 @@ import numpy as np
 
 from fsl_core.studies.assess.accuracy import Accuracy, Curves, Measured
 from fsl_core.studies.assess.evidence import correlation_within, effective_count
-from fsl_core.validation.confounds.cells import Cells
-from fsl_core.validation.confounds.find import one_of_each_object
+from fsl_core.validation.balancing import weights_across
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.plan import TrialPlan
 
 _FOLD_DEPENDENCE = 2.0  # answers share their support, and more so in unusual cells, which few objects teach
 
 
-def across_values(plan: TrialPlan, answers: HeldOut, values: np.ndarray, variance: float) -> Accuracy | None:
-    """The accuracy if `values` [item] came equally often in every class, or None if under two classes can show it.
+def across_confound(plan: TrialPlan, answers: HeldOut, name: str, variance: float) -> Accuracy | None:
+    """The accuracy if the confound's values came equally often in every class, or None if too few classes can show it.
 
-    A class's unusual values are pooled, as each may have a single object. `variance` is that of `weighted_accuracy`.
+    `variance` is that of `weighted_accuracy`.
     """
     rows, right = answers.by_image(answers.scores.argmax(1) == plan.codes[answers.rows])
-    known = values[rows] != ""
-    rows, right = rows[known], right[known]
-    classes = np.unique(plan.codes[rows], return_inverse=True)[1]
-    columns = np.unique(values[rows], return_inverse=True)[1]
-    if not classes.any():
+    if (weights := weights_across(plan, rows, name)) is None:
         return None
-    objects = one_of_each_object(classes * len(rows) + columns, plan.groups[rows], np.random.default_rng(0))
-    cells = Cells(classes[objects], columns[objects])
-    if (~cells.is_confined).sum() < 2:
-        return None
-    is_unusual, unusual_share = cells.is_unusual[classes, columns], cells.unusual_weights[classes]
-    weights = np.where(is_unusual, unusual_share, 1 - unusual_share) * stratum_weights(plan, rows, is_unusual)
-    kept = ~cells.is_confined[classes]
+    kept = weights > 0
     return weighted_accuracy(plan, rows[kept], right[kept], weights[kept], variance)
-
-
-def stratum_weights(plan: TrialPlan, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """Weights [row] that sum to 1 for each class in each of `strata` [row], and count each object there once."""
-    weights = np.zeros(len(rows))
-    for stratum in np.unique(strata):
-        within = strata == stratum
-        codes, shots = plan.codes[rows[within]], plan.weights(rows[within])
-        weights[within] = shots / np.bincount(codes, shots)[codes]
-    return weights
 
 
 def weighted_accuracy(

@@ -24,7 +24,7 @@ from fsl_core.encoders.names import split_name
 from fsl_core.methods.blend import Blend
 from fsl_core.specs.request import NO_SITE, AssessmentSpec
 from fsl_core.studies.assess.accuracy import Accuracy
-from fsl_core.studies.assess.across import across_values
+from fsl_core.studies.assess.across import across_confound
 from fsl_core.studies.assess.answer import Answer, Majority, confusions, ingredients
 from fsl_core.studies.assess.assessment import Assessment
 from fsl_core.studies.assess.forecast import forecast
@@ -33,7 +33,6 @@ from fsl_core.studies.assess.learning_curve import learning_curve, recall_of_one
 from fsl_core.studies.assess.pass_fail import rule_and_rates
 from fsl_core.studies.assess.planning import filled_assessment, normal_classes, read_outs, with_good_labels
 from fsl_core.studies.assess.sites import SiteTest, leave_sites_out
-from fsl_core.validation.confounds.find import values_of
 from fsl_core.validation.leaks.leak import Leak, kept_apart
 from fsl_core.validation.mistakes import Suspect, find_mistakes
 from fsl_core.validation.plan import TrialPlan, plan_trial
@@ -76,7 +75,7 @@ def run_assessment(
         plain, label, group=spec.group, ignore=spec.ignore, seed=spec.seed, networks=networks, progress=progress
     )
     if spec.site == NO_SITE:
-        plan = replace_field(plan, confounds=())
+        plan = replace_field(plan, confounds=(), confound_values={}, tested_across=None)
     suspects = find_mistakes(whole, plain, plan, progress).suspects
     test, test_notices = held_out_split(dataset, plain, plan, progress)
     notices += test_notices
@@ -183,11 +182,9 @@ class AssessmentRun:
         held_out, variance = (sites.fit.held_out, sites.variance) if sites else (fit.held_out, 0.0)
         assert held_out
         found = {self.spec.site: sites.accuracy} if sites else {}
-        for confound in self.plan.confounds:
-            if confound.overlaps and confound.name not in found:
-                values = values_of(confound, fit.support.dataset, self.plan.label, self.embeddings.settings)
-                if accuracy := across_values(self.plan, held_out, values, variance):
-                    found[confound.name] = accuracy
+        for name in self.plan.confound_values:
+            if name not in found and (accuracy := across_confound(self.plan, held_out, name, variance)):
+                found[name] = accuracy
         return found
 
     def _with_accuracy(self, answer: Answer, fit: Fit, sites: SiteTest | None) -> Answer:

@@ -18,8 +18,9 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.methods.episodes import Pool
 from fsl_core.specs.request import NO_SITE
 from fsl_core.studies.assess.accuracy import Accuracy
-from fsl_core.studies.assess.across import stratum_weights, weighted_accuracy
+from fsl_core.studies.assess.across import weighted_accuracy
 from fsl_core.studies.assess.evidence import correlation_within, effective_count
+from fsl_core.validation.balancing import stratum_weights
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.intervals import t_quantile, wilson
 from fsl_core.validation.plan import TrialPlan

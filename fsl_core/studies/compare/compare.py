@@ -22,13 +22,14 @@ from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import default_methods, load_plugins, parse_method
-from fsl_core.specs.episode import Episode
-from fsl_core.specs.request import ComparisonSpec
+from fsl_core.specs.request import NO_GROUP, ComparisonSpec
 from fsl_core.studies.compare.protocol import FEWER_CLASSES, Drawn, EpisodeSet, draw, fewer_classes, filled_episodes
 from fsl_core.studies.compare.results import About, Comparison, Difference, Result, Skipped
 from fsl_core.studies.compare.running import pool_for, run_method
-from fsl_core.validation.episodes.building import as_batch, present_part, with_fair_queries
+from fsl_core.validation.episodes.building import as_batch, episode_plan, present_part
+from fsl_core.validation.episodes.fair_queries import covering_plans, with_fair_queries
 from fsl_core.validation.intervals import ClusteredTrials
+from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.plan import plan_trial
 from fsl_core.validation.split import offering_test_split, training_part, without_test
 from fsl_core.validation.unseen import checkpoints_of, without_seen
@@ -187,26 +188,42 @@ def _episodes(
         return embedded, replace(
             drawn, notices=(*notes, *(trial.seen_notices if trial.teach_only else ()), *drawn.notices)
         )
+    return _given_episode(dataset, plan, settings, progress)
+
+
+def _given_episode(
+    dataset: Dataset, plan: ComparisonPlan, settings: Settings, progress: Progress
+) -> tuple[list[Embeddings], Drawn]:
+    """The same for the spec's one episode. Repeat shots are sought in the whole task that its classes belong to."""
+    spec = plan.spec
+    assert spec.episode
     episode, notes = present_part(spec.episode, dataset)
     as_batch(episode, dataset)
-    episode, unscored = with_fair_queries(episode, dataset, plan.networks)
-    notes += unscored
+    tasks = [column for column in dataset.labels if set(episode.classes) <= set(dataset.codes(column)[0])]
+    task = min(tasks, key=lambda column: len(dataset.codes(column)[0]), default=None)
+    embedded = _embed(dataset.take(np.sort(dataset.rows(episode.classes_by_id))), plan, settings, progress)
+    as_batch(episode, embedded[0].dataset)  # names the images that could not be decoded
+
+    task_plan = None
+    if task and given_groups(dataset, task, spec.group).word != NO_GROUP:
+        labelled = embed_dataset(dataset.labelled(task), plan.features[0].name, settings, progress)
+        task_plan = episode_plan(labelled, task, spec.group, spec.ignore, spec.seed)
+    plans = covering_plans(embedded[0], episode, task_plan, spec.group, spec.ignore, spec.seed)
+    episode, unscored = with_fair_queries(episode, dataset, plan.networks, plans)
     if not any(episode.queries.values()):
+        remedies = [remedy for note in unscored for remedy in note.remedies]
         predict = Remedy("Classify the queries instead", command="predict")
         why = "".join(f" {note.text}" for note in unscored)
-        raise UserError(f"No query of this episode has a known class, so nothing can be scored.{why}", predict)
-    embedded = _embed(dataset.take(np.sort(dataset.rows(episode.classes_by_id))), plan, settings, progress)
+        raise UserError(
+            f"No query of this episode has a known class, so nothing can be scored.{why}", predict, *remedies
+        )
+
+    notes += unscored
+    if task and (classes := len(dataset.codes(task)[0])) > len(episode.classes):
+        notes += (info(FEWER_CLASSES, fewer_classes(len(episode.classes), classes)),)
     batch = as_batch(episode, embedded[0].dataset)
     only_set = EpisodeSet(batch, ClusteredTrials(batch, units=np.arange(len(batch.ids))))
-    return embedded, Drawn(spec, [only_set], (*notes, *_part_of_a_labelling(episode, dataset)))
-
-
-def _part_of_a_labelling(episode: Episode, dataset: Dataset) -> list[Notice]:
-    """The caveat for a given episode whose classes are some, but not all, of a labelling's."""
-    labellings = (dataset.codes(column)[0] for column in dataset.labels)
-    classes = min((len(names) for names in labellings if set(episode.classes) <= set(names)), default=0)
-    ways = len(episode.classes)
-    return [info(FEWER_CLASSES, fewer_classes(ways, classes))] if classes > ways else []
+    return embedded, Drawn(spec, [only_set], notes)
 
 
 def _embed(dataset: Dataset, plan: ComparisonPlan, settings: Settings, progress: Progress) -> list[Embeddings]:

@@ -11,6 +11,7 @@ from fsl_core.base.notices import Notice, OptionValue, Remedy, info, warning
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.episode import Episodes, check_size
 from fsl_core.specs.request import LEAST_CONCENTRATION, MOST_CONCENTRATION, NO_GROUP, REPEATS, UNITS, ComparisonSpec
+from fsl_core.validation.balancing import scored_across
 from fsl_core.validation.confounds.confound import notices_of
 from fsl_core.validation.episodes.sampling import (
     LEAVE_ONE_OUT,
@@ -21,7 +22,7 @@ from fsl_core.validation.episodes.sampling import (
     with_dirichlet_queries,
     with_dividing_queries,
 )
-from fsl_core.validation.intervals import ClusteredTrials, Interval, Jackknife, mean_interval, wilson
+from fsl_core.validation.intervals import ClusteredTrials, Interval, Jackknife, episode_means, mean_interval, wilson
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import cautions
 from fsl_core.validation.plan import TrialPlan
@@ -50,6 +51,7 @@ class EpisodeSet:
     """As many episodes, drawn without regard to groups, where there are some."""
     capped: int = 0
     """In how many episodes a class had too few images for its Dirichlet share of the queries."""
+    notices: tuple[Notice, ...] = ()
 
     def over_episodes(self, values: np.ndarray, level: float = 0.95) -> Interval:
         """The interval of a mean of values [episode, query]: right answers as booleans, or differences within ±1."""
@@ -57,7 +59,7 @@ class EpisodeSet:
         asks_once = isinstance(self.resampler, ClusteredTrials)
         if accuracy and asks_once:
             return wilson(float(values[asked].mean()), int(asked.sum()))
-        low, high = mean_interval(values[asked] if asks_once else values.mean(1), level)
+        low, high = mean_interval(values[asked] if asks_once else episode_means(values, asked), level)
         return max(low, 0.0 if accuracy else -1.0), min(high, 1.0)
 
 
@@ -125,7 +127,8 @@ def draw(spec: ComparisonSpec, plan: TrialPlan) -> Drawn:
     spec = replace(spec, group=group, resample=spec.resample or ("groups" if group else "images"))
     notices = [*notices_of(plan.confounds), *_repeat_notices(plan)]
     if spec.leave_one_out:
-        return Drawn(spec, [_folds(spec, plan)], tuple(notices))
+        folds = _folds(spec, plan)
+        return Drawn(spec, [folds], (*notices, *folds.notices))
     assert spec.shots and spec.queries
     all_shots = spec.shots
 
@@ -133,6 +136,7 @@ def draw(spec: ComparisonSpec, plan: TrialPlan) -> Drawn:
         return [_random_episodes(replace(spec, queries=count), plan, shots) for shots in all_shots]
 
     sets, queries = with_dividing_queries(with_queries, spec.queries)
+    notices += sets[-1].notices
     if queries < spec.queries:
         text = f"The groups do not divide into {spec.queries} queries a class, so there are {queries}."
         notices.append(info("fewer-queries", text))
@@ -202,9 +206,9 @@ def _units(spec: ComparisonSpec, plan: TrialPlan) -> np.ndarray:
 
 
 def _folds(spec: ComparisonSpec, plan: TrialPlan) -> EpisodeSet:
-    episodes = leave_one_out(plan, spec.seed)
+    episodes, notices = scored_across(leave_one_out(plan, spec.seed), plan)
     ungrouped = leave_one_out(plan.regrouped(None), spec.seed) if plan.grouped else None
-    return EpisodeSet(episodes, ClusteredTrials(episodes, _units(spec, plan)), ungrouped)
+    return EpisodeSet(episodes, ClusteredTrials(episodes, _units(spec, plan)), ungrouped, notices=notices)
 
 
 def _random_episodes(spec: ComparisonSpec, plan: TrialPlan, shots: int) -> EpisodeSet:
@@ -217,9 +221,10 @@ def _random_episodes(spec: ComparisonSpec, plan: TrialPlan, shots: int) -> Episo
         return with_dirichlet_queries(episodes, plan, spec.dirichlet, spec.seed)
 
     episodes, capped = drawn_by(plan)
+    episodes, notices = scored_across(episodes, plan)
     strata = plan.codes if spec.resample == "images" else None
     ungrouped = drawn_by(plan.regrouped(None))[0] if plan.grouped else None
-    return EpisodeSet(episodes, Jackknife(episodes, _units(spec, plan), strata), ungrouped, capped)
+    return EpisodeSet(episodes, Jackknife(episodes, _units(spec, plan), strata), ungrouped, capped, notices)
 
 
 def fewer_classes(ways: int, classes: int) -> str:

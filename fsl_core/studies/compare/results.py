@@ -85,9 +85,11 @@ class Result(ResultRow):
         return self.predictions == self.episodes.truth
 
     def worst_first(self) -> list[tuple[int, float]]:
-        """Each episode's number and accuracy."""
-        accuracies = self.right.sum(1) / np.maximum((self.episodes.truth >= 0).sum(1), 1)
-        return sorted(enumerate(accuracies.tolist()), key=lambda episode: episode[1])
+        """The number and the accuracy of each episode that has a scored query."""
+        asked = (self.episodes.truth >= 0).sum(1)
+        numbers = np.flatnonzero(asked)
+        accuracies = self.right.sum(1)[numbers] / asked[numbers]
+        return sorted(zip(numbers.tolist(), accuracies.tolist(), strict=True), key=lambda episode: episode[1])
 
     def _answers(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each scored query's row, true class and predicted class."""

@@ -105,4 +105,6 @@ def _on_balance(episodes: Episodes) -> Notice:
     if (counts == counts[0]).all():
         text = f"{assumption}. These have just that, which flatters it; Dirichlet queries take it away."
         return warning("assumes-balance", text)
+    if ((episodes.queries >= 0) & (episodes.truth < 0)).any():
+        return warning("assumes-balance", f"{assumption}, which flatters it if these have that.")
     return info("assumes-balance", f"{assumption}, and here they differ.")

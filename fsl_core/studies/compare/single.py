@@ -8,7 +8,6 @@ import numpy as np
 from fsl_core.base.errors import Unavailable, listing
 from fsl_core.base.notices import Notice, warning
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.geometry.duplicates import near_copies
 from fsl_core.methods.batching import ask, fit
 from fsl_core.methods.binding import bind
 from fsl_core.methods.episodes import Pool
@@ -18,8 +17,10 @@ from fsl_core.methods.registry import parse_method
 from fsl_core.specs.episode import Episode, Episodes, padded
 from fsl_core.studies.compare.results import Marked
 from fsl_core.studies.compare.running import notices_on, pool_for, prepare, run_method
-from fsl_core.validation.episodes.building import as_batch, contradicted, with_fair_queries
+from fsl_core.validation.episodes.building import as_batch, contradicted
+from fsl_core.validation.episodes.fair_queries import with_fair_queries
 from fsl_core.validation.intervals import Interval, wilson
+from fsl_core.validation.plan import TrialPlan
 from fsl_core.validation.unseen import checkpoints_of
 
 _RANDOM_SUPPORTS = 200  # ranks a support to half a percent
@@ -88,9 +89,16 @@ class EpisodeRun:
 
 
 def run_episode(
-    embeddings: Embeddings, episode: Episode, methods: Sequence[str], notices: Sequence[Notice] = ()
+    embeddings: Embeddings,
+    episode: Episode,
+    methods: Sequence[str],
+    notices: Sequence[Notice] = (),
+    plans: Sequence[TrialPlan] = (),
 ) -> EpisodeRun:
-    """Run each method on the episode. One that cannot run on these embeddings is skipped, with the reason."""
+    """Run each method on the episode. One that cannot run on these embeddings is skipped, with the reason.
+
+    `plans` are the `covering_plans`, which say what an object is.
+    """
     bound, skipped = {}, {}
     for text in methods:
         try:
@@ -98,7 +106,7 @@ def run_episode(
         except Unavailable as reason:
             skipped[text] = reason
     networks = [*checkpoints_of([embeddings.encoder]), *filter(None, (method.loaded for method in bound.values()))]
-    episode, unscored = with_fair_queries(episode, embeddings.dataset, networks)
+    episode, unscored = with_fair_queries(episode, embeddings.dataset, networks, plans)
     batch, pool = as_batch(episode, embeddings.dataset), Pool.of(embeddings)
     answers = {}
     for text, method in bound.items():
@@ -124,21 +132,7 @@ def episode_notices(embeddings: Embeddings, episode: Episode, built: Episode, la
     if label and (wrong := contradicted(episode, embeddings.dataset, label)):
         text = f"The episode gives these images another class than their label: {listing(wrong, 3)}."
         notices.append(warning("episode-contradicts-labels", text))
-    if pairs := leaks(embeddings, episode):
-        named = listing((f"{support} and {query}" for support, query in pairs), 1)
-        notices.append(
-            warning("near-copies", f"Near-duplicate pairs of support and query flatter the accuracy: {named}.")
-        )
     return notices
-
-
-def leaks(embeddings: Embeddings, episode: Episode) -> list[tuple[str, str]]:
-    """Pairs of a support image and a query that are near duplicates."""
-    if not episode.support or not episode.queries:
-        return []
-    dataset = embeddings.dataset
-    pairs = near_copies(embeddings.tensor(), np.full(len(dataset), -1), rows=dataset.rows(episode.support))
-    return [(support, other) for support, other in dataset.ids[pairs] if other in episode.queries]
 
 
 def _accuracies(run: EpisodeRun, text: str, supports: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:

@@ -58,8 +58,8 @@ def _copies(measured: Measurements) -> Finding:
         reason = f"{found} Too few different images remain for episodes without them."
         return Finding(INCONCLUSIVE, reason, details=details)
 
-    ordinary = accuracy.correct("nearest").mean(1)
-    honest = apart.correct("nearest").mean(1)
+    ordinary = accuracy.by_episode("nearest")
+    honest = apart.by_episode("nearest")
     figure = Estimate.of_mean(_ORDINARY, ordinary)
     control = Estimate.of_mean("Nearest neighbour, copies kept on one side", honest)
     inflation = Estimate.of_mean("Inflation", ordinary - honest)

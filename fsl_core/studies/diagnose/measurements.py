@@ -15,9 +15,10 @@ from fsl_core.specs.episode import Episodes
 from fsl_core.studies.compare.running import run_method
 from fsl_core.studies.diagnose.finding import INCONCLUSIVE, Estimate, Finding
 from fsl_core.studies.diagnose.sample import LEAST_IMAGES, Grouping, Sample, groupings_of
+from fsl_core.validation.balancing import scored_across
 from fsl_core.validation.episodes.sampling import fitting_shape, sample_episodes
 from fsl_core.validation.folds import group_folds
-from fsl_core.validation.intervals import Jackknife, Spread, balanced_accuracy, mean_interval
+from fsl_core.validation.intervals import Jackknife, Spread, balanced_accuracy, episode_means, mean_interval
 from fsl_core.validation.mistakes import Mistakes
 from fsl_core.validation.plan import TrialPlan
 from fsl_core.validation.probe import Probe
@@ -73,11 +74,12 @@ class EpisodeAccuracy:
     def __init__(self, sample: Sample, plan: TrialPlan, like: Episodes | None = None) -> None:
         """With `like`, the episodes have the shape of those."""
         if like is None:
-            self.episodes = _draw(plan, _EPISODES, sample.seed, sample.least_images)
+            episodes = _draw(plan, _EPISODES, sample.seed, sample.least_images)
         else:
             count, ways, shots = like.support.shape
             shape = {"ways": ways, "shots": shots, "queries": like.queries.shape[1] // ways, "episodes": count}
-            self.episodes = sample_episodes(plan, **shape, seed=sample.seed)
+            episodes = sample_episodes(plan, **shape, seed=sample.seed)
+        self.episodes = scored_across(episodes, plan)[0]
         self.ways = self.episodes.support.shape[1]
         self.pool = pool_of(sample.embeddings)
         self._jackknife = Jackknife.over_objects(self.episodes, plan)
@@ -88,6 +90,10 @@ class EpisodeAccuracy:
         if method not in self._correct:
             self._correct[method] = right_answers(method, self.pool, self.episodes)
         return self._correct[method]
+
+    def by_episode(self, method: str) -> np.ndarray:
+        """The method's accuracy [episode]."""
+        return episode_means(self.correct(method), self.episodes.truth >= 0)
 
     def score(self, name: str, method: str) -> AccuracyScore:
         """The method's accuracy, with its interval over fresh images."""

@@ -114,7 +114,7 @@ def _caveat(measured: Measurements) -> str:
     """What the repeat shots that were found would have made of the figure."""
     if not measured.sample.plan.leak.found:
         return ""
-    apart, ordinary = measured.protonet.estimate.value, measured.ungrouped.correct("protonet").mean()
+    apart, ordinary = measured.protonet.estimate.value, measured.ungrouped.by_episode("protonet").mean()
     return f" Repeat shots were kept apart: ProtoNet's {apart:.1%} would be {ordinary:.1%} in an ordinary test."
 
 

@@ -12,12 +12,12 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.names import encoder_file
-from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.specs.episode import Episode, Episodes, check_size, padded
+from fsl_core.validation.episodes.fair_queries import other_shots
 from fsl_core.validation.episodes.sampling import sample_episodes, with_dividing_queries
 from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.split import training_part
-from fsl_core.validation.unseen import checkpoints_of, seen_items, without_seen
+from fsl_core.validation.unseen import checkpoints_of, without_seen
 
 
 @dataclass(frozen=True)
@@ -83,31 +83,6 @@ def present_part(episode: Episode, dataset: Dataset) -> tuple[Episode, tuple[Not
     return episode, tuple(notes)
 
 
-def with_fair_queries(
-    episode: Episode, dataset: Dataset, networks: Iterable[Checkpoint]
-) -> tuple[Episode, tuple[Notice, ...]]:
-    """The episode without the classes of the queries that may not be tested on, and warnings that say so."""
-    rows, classes = dataset.rows(episode.queries), np.array(list(episode.queries.values()), dtype=object)
-    is_guess, guesses_teach = np.zeros(len(rows), dtype=bool), False
-    for column, labels in dataset.labels.items():
-        guessed = dataset.guessed(column)
-        is_guess |= guessed[rows] & (labels[rows] == classes)
-        support = dataset.rows(episode.support)
-        guesses_teach |= bool((guessed[support] & (labels[support] == list(episode.support.values()))).any())
-    is_seen = seen_items(dataset, networks, dataset.group)[rows]
-    reasons = {
-        "their classes are a model's guesses": is_guess,
-        "the support holds a model's guesses, which may have been made from them": ~is_guess & guesses_teach,
-        "a network saw them in training": is_seen,
-    }
-    notices = []
-    for reason, is_barred in reasons.items():
-        if count := int((is_barred & (classes != "")).sum()):
-            notices.append(warning("unscored-queries", f"Of the queries, {count:,} are not scored, as {reason}."))
-            classes[is_barred] = ""
-    return Episode(episode.classes, episode.support, dict(zip(episode.queries, classes, strict=True))), tuple(notices)
-
-
 def contradicted(episode: Episode, dataset: Dataset, label: str) -> dict[str, str]:
     """Id -> label, where the episode mostly uses this labelling's classes and gives the image another."""
     classes = {id_: name for id_, name in episode.classes_by_id.items() if name}
@@ -139,10 +114,10 @@ def episode_counts(embeddings: Embeddings, label: str, encoders: Collection[str]
 def episode_plan(
     embeddings: Embeddings, label: str, group: str | None, ignore: Collection[str], seed: int
 ) -> TrialPlan:
-    """The plan that a comparison of these embeddings would draw its episodes from."""
+    """The plan for the task, from whose `tested_part` a comparison of these embeddings would draw its episodes."""
     training = training_part(embeddings.dataset, label)[0].labelled(label)
     embeddings = embeddings.take(embeddings.dataset.rows(training.ids))
-    return plan_trial(embeddings, label, group=group, ignore=ignore, seed=seed).tested_part()
+    return plan_trial(embeddings, label, group=group, ignore=ignore, seed=seed)
 
 
 def random_episode(plan: TrialPlan, ways: int, shots: int, queries: int, seed: int) -> Episode:
@@ -156,9 +131,8 @@ def random_episode(plan: TrialPlan, ways: int, shots: int, queries: int, seed: i
 
 def unfit_queries(dataset: Dataset, plan: TrialPlan, episode: Episode) -> set[str]:
     """The labelled images that may not test this support: other shots of its objects, and those that the plan lacks."""
-    in_support = np.array([id_ in episode.support for id_ in plan.ids], dtype=bool)
-    fit = plan.ids[~np.isin(plan.groups, plan.groups[in_support])]
-    return dataset.classes_of(plan.label).keys() - set(fit)
+    fit = set(plan.ids) - other_shots(plan, episode.support)
+    return dataset.classes_of(plan.label).keys() - fit
 
 
 def fill_queries(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from fsl_app.loading import embeddings_of, plan_of
+from fsl_app.loading import embeddings_of, plan_of, plans_for
 from fsl_app.pages.experiment import episode_results
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import (
@@ -85,7 +85,7 @@ def show(tab: Tab) -> None:
             if needs := episode.missing() + ([] if methods else ["a method"]):
                 st.info(f"The episode still needs {safe(listing(needs, 5))}.")
             else:
-                run = run_episode(embeddings, episode, methods, notices)
+                run = run_episode(embeddings, episode, methods, notices, plans_for(tab, embeddings, task, episode))
                 episode_results.accuracy(tab, run)
         if run is None:
             show_notices(notices)
