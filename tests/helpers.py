@@ -73,3 +73,9 @@ def random_encoder(folder, arch, size):
         torch.manual_seed(0)
         torch.save(build_backbone(arch, size=size).net.state_dict(), folder / f"{arch}.pt")
     return f"{folder / arch}.pt:arch={arch}:size={size}"
+
+
+def damage_jpeg(path):
+    """Leave a JPEG's header and its end whole, and put a marker that no decoder knows into its pixels."""
+    content = path.read_bytes()
+    path.write_bytes(content[:-40] + b"\xff\xc0\x00\x02" + content[-36:])

@@ -12,9 +12,11 @@ def inspect(
     seed: o.Seed = 0,
 ) -> None:
     """Show what was read from the data: images, labellings and skipped files. Nothing is encoded."""
+    from fsl_core.data.damaged import without_damaged
     from fsl_core.data.summary import class_counts
 
     dataset, summary = output.open_and_summarise(reading.spec(data))
+    dataset = without_damaged(dataset, output.settings.cache_dir)
     output.say(f"{dataset.title}: {counted(len(dataset), 'image')} ({dataset.layout})")
     for sentence in summary.account:
         output.say(str(sentence))

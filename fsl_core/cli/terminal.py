@@ -134,14 +134,15 @@ class Terminal:
 
     def open_and_summarise(self, spec: DataSpec) -> tuple["Dataset", "DataSummary"]:
         """`open`, with the summary that the warnings come from."""
+        from fsl_core.data.damaged import without_damaged
         from fsl_core.data.opening import open_dataset
         from fsl_core.data.summary import summarise
 
         dataset = open_dataset(spec, self.settings, self.progress)
-        summary = summarise(dataset)
+        summary = summarise(without_damaged(dataset, self.settings.cache_dir))
         self.notify(*summary.warnings)
-        if dataset.skipped:
-            count, what = len(dataset.skipped), "files or boxes" if spec.regions else "files"
+        if summary.skipped:
+            count, what = len(summary.skipped), "files or boxes" if spec.regions else "files"
             self.notify(warning("skipped", f"{count:,} {what} were skipped; `fewshot inspect` lists them."))
         return dataset, summary
 

@@ -46,7 +46,6 @@ _MOST_FIGURES = 10  # a repository of Parquet shards may have a few images for i
 
 SHARDS_LAYOUT = "Parquet"
 _SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
-_ROWS_AT_ONCE = 64
 
 
 def open_source(source: Source, spec: DataSpec, cache_dir: Path, progress: Progress) -> Dataset:
@@ -88,9 +87,12 @@ def image_dataset(
         msgspec.structs.replace(reading, banner=banner),
         {file.content: file.samples for file in files.values() if file.samples},
     )
-    skipped = (*source.skipped, *faults.items())
+    mask_files = [mask for masks in layout.masks.values() for mask in masks]
+    bad_masks = scan(source, mask_files, cache_dir, progress, frames=spec.regions)[1] if mask_files else {}
+    masks = {id_: kept for id_, own in layout.masks.items() if (kept := tuple(m for m in own if m not in bad_masks))}
+    skipped = (*source.skipped, *faults.items(), *bad_masks.items())
     notices = [*source.notices, *layout.notices, *notices]
-    dataset = Dataset(source.name, images, {}, skipped, tuple(notices), layout.name, layout.masks)
+    dataset = Dataset(source.name, images, {}, skipped, tuple(notices), layout.name, masks)
     return replace(dataset.relabel(layout.labels), unreadable=unreadable), files
 
 
@@ -219,13 +221,14 @@ def _unpack_shards(
             if not (column := parquet.image_column(shard.schema_arrow)):
                 continue
             index.image_column, start = column, len(index.spans)
+            limits.check(name, start + shard.metadata.num_rows, limits.TABLE_ROWS, "rows")
             columns = dict(parquet.plain_columns(shard, name, [column]).columns)
             if len(set(splits.values())) > 1 and name in splits:
                 columns.setdefault("split", [splits[name]] * shard.metadata.num_rows)
             for heading, cells in columns.items():
                 index.columns.setdefault(heading, {}).update(enumerate(cells, start))
             stem = name[: -len(parquet.SUFFIX)].replace("/", "-")
-            batches = shard.iter_batches(_ROWS_AT_ONCE, columns=[column])
+            batches = shard.iter_batches(parquet.ROWS_AT_ONCE, columns=[column])
             for row, cell in enumerate(cell for batch in batches for cell in batch[0].to_pylist()):
                 content, path = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
                 index.paths.append(clean(path or "").replace("\\", "/").rpartition("/")[2])

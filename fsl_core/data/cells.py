@@ -22,7 +22,10 @@ def class_name(value: object, names: Sequence[str] | None = None) -> str:
     if isinstance(value, list) and len(value) <= 1 and all(isinstance(part, str) for part in value):
         return clean("".join(value))
     if isinstance(value, list | dict):
-        return clean(json.dumps(value, ensure_ascii=False, default=str))
+        try:
+            return clean(json.dumps(value, ensure_ascii=False, default=str))
+        except RecursionError:  # nested so deeply that it could only just be parsed
+            return ""
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]").item()
     if value is None or value != value:

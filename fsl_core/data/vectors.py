@@ -1,12 +1,14 @@
 """Stored embeddings: an .npz or a Parquet file with labellings, or an .npy whose labels are in a table."""
 
 import json
+import math
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 import msgspec
 import numpy as np
@@ -21,7 +23,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference import naming
 from fsl_core.data.items import Vectors
 from fsl_core.data.outsized import without_outsized
-from fsl_core.data.sources.archives import check_expansion
+from fsl_core.data.sources.archives import zip_within_limits
 from fsl_core.data.tables import parquet, sheets
 from fsl_core.data.tables.header import table_in_order
 from fsl_core.data.tables.joining import with_given_table
@@ -171,17 +173,16 @@ def _numpy_file(path: Path) -> tuple[np.ndarray, Table]:
 def _arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         if path.suffix.lower() == ".npy":
-            limits.check(path.name, path.stat().st_size, limits.VECTOR_BYTES, "bytes")
-            return {"embeddings": np.load(path, allow_pickle=False)}
-        with zipfile.ZipFile(path) as archive:
-            check_expansion(archive, path.name, limits.VECTOR_BYTES)
-        with np.load(path, allow_pickle=False) as file:
-            if "embeddings" not in file:
-                raise UserError(f"{path.name} has no array called 'embeddings', only: {listing(file)}. Rename it.")
-            return dict(_members(file))
+            with path.open("rb") as file:
+                return {"embeddings": _array(file, path.name)}
+        with zip_within_limits(path, path.name, limits.VECTOR_BYTES) as archive:
+            if "embeddings.npy" not in archive.namelist():
+                found = listing(name.removesuffix(".npy") for name in archive.namelist())
+                raise UserError(f"{path.name} has no array called 'embeddings', only: {found}. Rename it.")
+            return dict(_members(archive, path.name))
     except UserError:
         raise
-    except (ValueError, EOFError, MemoryError, msgspec.DecodeError, zipfile.BadZipFile) as error:
+    except Exception as error:  # zipfile, its decompressors and NumPy's parser each have types of their own
         if "pickle" in str(error):
             raise UserError(f"{path.name} holds {_PICKLED} {_mending(path)}") from error
         raise UserError(f"{path.name} is not a whole NumPy file ({error}). Save it again.") from error
@@ -197,13 +198,32 @@ def _mending(path: Path) -> str:
     return f"np.savez({fixed!r}, **{{k: {plain} for k, v in {loaded}.items()}})"
 
 
-def _members(file: Mapping[str, np.ndarray | bytes]) -> Iterator[tuple[str, np.ndarray]]:
-    """The arrays of an .npz, and its columns in JSON, which NumPy gives as bytes."""
-    for name, member in file.items():
-        if not isinstance(member, bytes):
-            yield name, member
-        elif name.endswith(".json"):
-            yield name.removesuffix(".json"), np.array(msgspec.json.decode(member, type=list[str]), dtype=object)
+def _members(archive: zipfile.ZipFile, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    """The vectors of an .npz, and what may be its columns: arrays of one axis, and lists in JSON."""
+    for member in archive.namelist():
+        key, _, suffix = member.rpartition(".")
+        with archive.open(member) as file:
+            if suffix == "json":
+                limits.check(name, archive.getinfo(member).file_size, limits.TABLE_BYTES, "bytes in a column")
+                yield key, np.array(msgspec.json.decode(file.read(), type=list[str]), dtype=object)
+            elif suffix == "npy" and (key == "embeddings" or len(_shape(file)) <= 1):
+                yield key, _array(file, name)
+
+
+def _array(file: IO[bytes], name: str) -> np.ndarray:
+    """The array in an .npy, unless it is too large as the float32 that vectors are held in."""
+    limits.check(name, 4 * math.prod(_shape(file)), limits.VECTOR_BYTES, "bytes of vectors")
+    return np.asarray(np.load(file, allow_pickle=False))
+
+
+def _shape(file: IO[bytes]) -> tuple[int, ...]:
+    """The shape that an .npy's header states. What is no .npy has none, and np.load says what it is."""
+    shape: tuple[int, ...] = ()
+    with suppress(ValueError):
+        is_short = np.lib.format.read_magic(file) == (1, 0)
+        shape = (np.lib.format.read_array_header_1_0 if is_short else np.lib.format.read_array_header_2_0)(file)[0]
+    file.seek(0)
+    return shape
 
 
 def _texts(values: np.ndarray) -> list[str]:

@@ -1,5 +1,6 @@
+from fsl_core import embed, open_data
 from fsl_core.specs.data import DataSpec
-from tests.helpers import write_images
+from tests.helpers import damage_jpeg, write_images
 
 
 def test_a_guess_is_told_and_can_be_undone(open_tab, tmp_path):
@@ -28,3 +29,12 @@ def test_data_that_was_refused_can_be_read_in_another_way(open_tab, photos, tmp_
     assert "two columns called" in user.text()
     user.set("checkbox", "Read the label files that lie with the images", False)
     assert "other: 2 images" in user.text()
+
+
+def test_a_jpeg_with_damage_in_its_middle_is_listed_once_that_is_known(open_tab, tmp_path):
+    folder = write_images(tmp_path / "data", ["a/1.jpg", "a/2.jpg", "b/3.jpg"])
+    damage_jpeg(folder / "a/2.jpg")
+    user = open_tab(folder).visit("Data")
+    assert "3 images in 2 classes from folder names." in user.text()
+    embed(open_data(folder), "pixels")
+    assert "2 images in 2 classes from folder names; 1 skipped." in user.visit("Data").text()

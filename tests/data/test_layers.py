@@ -11,7 +11,7 @@ LAYERS = [
     {"items", "split_names"},
     {"dataset"},
     {"label_sources"},
-    {"selection", "summary", "outsized"},
+    {"selection", "summary", "outsized", "damaged"},
     {"sources"},
     {"pixels"},
     {"tables"},

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 import msgspec
@@ -18,7 +18,7 @@ from fsl_core.data.cells import class_name, clean
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.source import Source
 from fsl_core.data.tables.label_file import LabelFile
-from fsl_core.data.text import decode_text
+from fsl_core.data.text import DAMAGE, damage_in, decode_text
 
 if TYPE_CHECKING:
     from globox import BoundingBox
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".xml", ".json", ".txt", ".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "labels.txt", ".names", "_darknet.labels")
 _YOLO_LINE = re.compile(r"\s*\d+(\.0*)?([ \t]+-?[\d.]+(e-?\d+)?){4,}\s*$", re.IGNORECASE)
+_STRANGE = "a damaged annotation file (it is not written like those beside it)"
 _MOST_NOTICES = 3  # of a guessed encoding, which each of thousands of files may have
 _SNIFFED = 5  # files of each format are enough to say whether there are boxes
 
@@ -71,17 +72,25 @@ def read_annotations(source: Source, files: Collection[str]) -> Annotations:
     """The annotations in `files`, from the formats that say the most first."""
     annotations = Annotations()
     name_lists = list(filter(_may_name_classes, source.stamps))
-    classes_for = cache(partial(_yolo_classes, source, name_lists, annotations.notices))
+    name_list = cache(partial(_name_list, source, annotations))
+    classes_for = cache(partial(_yolo_classes, name_list, name_lists))
     readers: tuple[Callable[[str, str], list[Annotation]], ...] = (_voc, _coco, partial(_yolo, classes_for))
+    images = {posixpath.basename(stem_of(id_)) for id_ in source.stamps if is_image(id_)}
     for reader, ids in zip(readers, box_files(files), strict=True):
+        annotated_folders, strange = set(), []
         for id_ in ids:
             notices: list[Notice] = []
             try:
-                if found := reader(id_, decode_text(id_, source.read(id_), notices)):
+                content = source.read(id_)
+                if found := reader(id_, decode_text(id_, content, notices)):
+                    annotated_folders.add(posixpath.dirname(id_))
                     annotations.found.extend(found)
                     annotations.notices.extend(notices)
-            except (OSError, ValueError, ElementTree.ParseError, msgspec.DecodeError) as error:
-                annotations.damaged.append((id_, f"a damaged annotation file ({error})"))
+                elif _image_name(id_) in images and (content.strip() or reader is _voc):  # YOLO's may be empty
+                    strange.append(id_)
+            except DAMAGE as error:
+                annotations.damaged.append((id_, damage_in(error)))
+        annotations.damaged.extend((id_, _STRANGE) for id_ in strange if posixpath.dirname(id_) in annotated_folders)
     return replace(annotations, notices=list(dict.fromkeys(annotations.notices))[:_MOST_NOTICES])
 
 
@@ -89,7 +98,7 @@ def read_coco_file(file: LabelFile) -> Annotations | None:
     """The annotations in a file that the user named, if it is COCO's."""
     try:
         found = _coco(file.name, file.text) if file.suffix == ".json" else []
-    except (ValueError, msgspec.DecodeError) as error:
+    except DAMAGE as error:
         raise UserError(f"{file.name} cannot be read as a COCO file ({error}). Export it again.") from error
     return Annotations(found, notices=file.notices) if found else None
 
@@ -161,7 +170,7 @@ class _CocoImage(msgspec.Struct):
 class _CocoObject(msgspec.Struct):
     image_id: int | str
     category_id: int | str | None = None
-    bbox: list[float] | None = None
+    bbox: Any = None  # one bad box does not cost the others
     iscrowd: int | bool | None = None
 
 
@@ -183,6 +192,8 @@ def _is_coco(text: str) -> bool:
 def _coco(id_: str, text: str) -> list[Annotation]:
     """An annotation for each image. globox reads COCO only from a path, and this file may lie in an archive."""
     if not _is_coco(text):
+        if '"images"' in text or '"annotations"' in text:
+            msgspec.json.decode(text, type=msgspec.Raw)  # raises for a COCO file that was cut short
         return []
     coco = msgspec.json.decode(text, type=_Coco, strict=False)
     classes = {str(category.id): class_name(category.name) for category in coco.categories}
@@ -201,9 +212,10 @@ def _coco(id_: str, text: str) -> list[Annotation]:
 def _coco_box(entry: _CocoObject, classes: dict[str, str]) -> Box | str:
     if entry.iscrowd:
         return "a crowd, and not one object"
-    if not entry.bbox or len(entry.bbox) != 4:
+    try:
+        left, top, width, height = msgspec.convert(entry.bbox, Corners, strict=False)
+    except msgspec.ValidationError:
         return "the box's class or corners cannot be read"
-    left, top, width, height = entry.bbox
     category = "" if entry.category_id is None else str(entry.category_id)
     return Box(classes.get(category, category), (left, top, left + width, top + height))
 
@@ -237,22 +249,41 @@ def _may_name_classes(id_: str) -> bool:
     return id_.lower().endswith((".yaml", ".yml", *_NAME_LISTS))
 
 
-def _yolo_classes(source: Source, lists: Sequence[str], notices: list[Notice], folder: str) -> _YoloClasses:
-    """The classes of the annotations in `folder`, from the nearest of the `lists` that names any."""
-    import yaml
+def _yolo_classes(read: Callable[[str], _YoloClasses | None], lists: Sequence[str], folder: str) -> _YoloClasses:
+    """The classes of the annotations in `folder`, from the nearest of the `lists` that names any.
+
+    Where that is damaged they keep their numbers, since a list in another folder may be of other classes.
+    """
 
     def distance(id_: str) -> tuple[int, int]:
         return -len(posixpath.commonpath([posixpath.dirname(id_), folder])), id_.count("/")
 
+    damaged = None
     for id_ in sorted(lists, key=distance):
-        text = decode_text(id_, source.read(id_), notices)
+        if damaged and posixpath.dirname(id_) != posixpath.dirname(damaged):
+            continue
+        if (classes := read(id_)) is None:
+            damaged = id_
+        elif classes.names:
+            return classes
+    return _YoloClasses({})
+
+
+def _name_list(source: Source, annotations: Annotations, id_: str) -> _YoloClasses | None:
+    """The classes that a list or a YAML file names. A damaged one gives None, and is added to `annotations`."""
+    import yaml
+
+    try:
+        text = decode_text(id_, source.read(id_), annotations.notices)
         if id_.lower().endswith(_NAME_LISTS):
             return _YoloClasses({str(number): name for number, name in enumerate(text.strip().splitlines())})
-        with suppress(yaml.YAMLError):
-            settings = yaml.load(text, yaml.BaseLoader)  # builds only text, so a class called `no` stays one
-            if isinstance(settings, dict) and isinstance(names := settings.get("names"), list | dict):
-                pairs = names.items() if isinstance(names, dict) else enumerate(names)
-                return _YoloClasses(
-                    {str(n): name for n, name in pairs if isinstance(name, str)}, "kpt_shape" in settings
-                )
+        # BaseLoader builds only text, so a class called `no` stays one. YAML forbids the tabs that editors indent with.
+        documents = list(yaml.load_all(text.expandtabs(), yaml.BaseLoader))
+    except (*DAMAGE, yaml.YAMLError) as error:
+        annotations.damaged.append((id_, damage_in(error)))
+        return None
+    for settings in documents:
+        if isinstance(settings, dict) and isinstance(names := settings.get("names"), list | dict):
+            pairs = names.items() if isinstance(names, dict) else enumerate(names)
+            return _YoloClasses({str(n): name for n, name in pairs if isinstance(name, str)}, "kpt_shape" in settings)
     return _YoloClasses({})

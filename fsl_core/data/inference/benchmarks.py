@@ -19,7 +19,7 @@ from fsl_core.data.pixels.images import is_image
 from fsl_core.data.sources.source import Source
 from fsl_core.data.tables.joining import join
 from fsl_core.data.tables.label_file import LabelFile, Matcher
-from fsl_core.data.text import decode_text
+from fsl_core.data.text import DAMAGE, damage_in, decode_text
 from fsl_core.specs.data import Labels
 
 AS_PLAIN_FOLDERS = Remedy("Read it as plain folders", {"no_guess": "benchmarks"})
@@ -58,7 +58,7 @@ def published(source: Source) -> Layout | None:
                 return layout
         except UserError:
             raise
-        except (KeyError, ValueError, SyntaxError, OSError) as error:
+        except DAMAGE as error:
             raise UserError(
                 f"{source.place.name} is laid out like {reader.__name__}, but an annotation file is missing or "
                 f"damaged ({error!r}). Download it again.",
@@ -112,11 +112,15 @@ def dogs(source: Source) -> Layout | None:
     if not any(note in source.stamps for note in notes.values()):
         return None
     labels: Labels = {"label": {id_: id_.split("/")[-2].partition("-")[2] for id_ in notes}, "dogs": {}}
+    skipped = list(source.skipped)
     for id_, note in notes.items():
-        if note in source.stamps:
-            objects = ElementTree.fromstring(_text_of(source, note)).findall("object")
-            labels["dogs"][id_] = "many" if len(objects) > 1 else "one"
-    return Layout("Stanford Dogs", source, list(notes), labels)
+        try:
+            if note in source.stamps:
+                objects = ElementTree.fromstring(_text_of(source, note)).findall("object")
+                labels["dogs"][id_] = "many" if len(objects) > 1 else "one"
+        except DAMAGE as error:
+            skipped.append((note, damage_in(error)))
+    return Layout("Stanford Dogs", replace(source, skipped=skipped), list(notes), labels)
 
 
 def mini_imagenet(source: Source) -> Layout | None:

@@ -23,6 +23,7 @@ from fsl_core.data.tables.joining import join, merged, splits_by_file
 from fsl_core.data.tables.label_file import LabelFile
 from fsl_core.data.tables.label_files import ONE_HOT
 from fsl_core.data.tables.table import HoldsBoxes, Table
+from fsl_core.data.text import DAMAGE
 from fsl_core.specs.data import GUESSES, DataSpec, Labels
 
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
@@ -184,7 +185,7 @@ def _report_files(source: Source) -> set[str]:
     found: set[str] = set()
     for id_ in [id_ for id_ in source.stamps if id_.endswith(_RECORD) and id_.rpartition("/")[2] == _RECORD]:
         folder = id_.removesuffix(_RECORD)
-        with suppress(OSError, msgspec.DecodeError):
+        with suppress(*DAMAGE):
             record = msgspec.json.decode(source.read(id_), type=_Record)
             if record.format == "fewshot-record":
                 listed = [folder + name for name in record.files or ("report.html",)]

@@ -30,6 +30,9 @@ Image.init()
 # A bad file is reported once, by name, and damaged EXIF is no fault of the pixels.
 logging.getLogger("PIL").addHandler(logging.NullHandler())
 warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
+# Pillow warns from 89 million pixels on. Our own limit decides, and an image past it is listed.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, limits.IMAGE_PIXELS)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 # EPS runs Ghostscript, IPTC may hold an EPS, and WMF is drawn by Windows. Pillow names the others, but has no decoder.
 _NEVER = {"EPS", "IPTC", "WMF", "BUFR", "GRIB", "HDF5", "MPEG"}

@@ -2,11 +2,12 @@
 
 import lzma
 import posixpath
+import re
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -33,15 +34,21 @@ Entry = TypeVar("Entry")
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 _MOST_PADDING = 2**24  # after the last file; tar pads to a whole record, which is 10 kB unless it is told otherwise
+_COUNTED_AFTER = 10_000  # entries of a tar, which are enough to foresee how many it has
+_BLOCK_BYTES = 2**20
+_NEVER_READ = re.compile(  # videos, sound, archives, documents, weights and arrays
+    r"\.(mp4|m4v|mov|avi|mkv|webm|wmv|asf|flv|mpe?g|m2?ts|3gp|ogv|h26[45]|mxf|vob|lrv|bag|wav|mp3|flac|ogg|m4a|aac"
+    r"|zip|tar|t?gz|bz2|xz|zst|7z|rar|iso|pdf|docx?|pptx?|pth?|ckpt|onnx|safetensors|pkl|h5|hdf5|np[yz])$",
+    re.IGNORECASE,
+)
 
 
 def open_zip(place: Path, name_encoding: str | None) -> Source:
     """The files in a zip, which are read without unpacking it."""
     try:
-        archive = zipfile.ZipFile(place)
+        archive = zip_within_limits(place, place.name, limits.ZIP_BYTES)
     except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise UserError(f"{place.name} is not a whole zip file ({error}). Download or pack it again.") from error
-    check_expansion(archive, place.name, limits.ZIP_BYTES)
     listed = archive.infolist()
     names, notices = _decoded_names(place, [_stored_name(entry) for entry in listed], name_encoding)
     entries, skipped = _archive_ids((name, entry.file_size, entry) for name, entry in zip(names, listed, strict=True))
@@ -84,7 +91,7 @@ class _TarIndex(msgspec.Struct, frozen=True):
 
 
 def open_tar(place: Path, name_encoding: str | None, cache_dir: Path, progress: Progress) -> Source:
-    """A plain tar is read in place. A compressed one has no random access, so the cache holds its files."""
+    """A plain tar is read in place. A compressed one has no random access, so the cache holds what is read."""
     stamp = fingerprint("tar", 1, file_stamp(place))
     pack, index = unpacked(place, stamp, cache_dir, _TarIndex, lambda file: _unpack_tar(place, file, progress))
     names, notices = _decoded_names(place, [name for name, _ in index.spans], name_encoding)
@@ -98,15 +105,20 @@ def open_tar(place: Path, name_encoding: str | None, cache_dir: Path, progress: 
 def _unpack_tar(place: Path, pack: BinaryIO, progress: Progress) -> _TarIndex:
     spans: dict[str, Span | None] = {}  # a later entry replaces an earlier one, as it would on the disk
     links: dict[str, str] = {}
-    total = 0
+    total, size = 0, place.stat().st_size
     with place.open("rb") as file, _refusing_damage(place), tarfile.open(fileobj=file, encoding="utf-8") as archive:
         in_place = archive.fileobj is file
-        for count, member in enumerate(archive, 1):
+        counted = False
+        for count, member in enumerate(iter(archive.next, None), 1):
+            archive.members.clear()  # type: ignore[attr-defined]  # or tarfile keeps every header
             total += member.size
             limits.check(place.name, count, limits.ZIP_ENTRIES, "entries")
             limits.check(place.name, total, limits.ZIP_BYTES, "bytes when unpacked")
             if count % 200 == 0:
-                progress("Reading the archive", file.tell(), place.stat().st_size)
+                progress("Reading the archive", file.tell(), size)
+            if not counted and count >= _COUNTED_AFTER and 2 * count * size > limits.ZIP_ENTRIES * file.tell():
+                _check_entries(place)
+                counted = True
             name = posixpath.normpath(member.name)
             if member.islnk():
                 spans[name] = spans.get(posixpath.normpath(member.linkname))
@@ -115,6 +127,8 @@ def _unpack_tar(place: Path, pack: BinaryIO, progress: Progress) -> _TarIndex:
             elif member.isfile() and not member.issparse():
                 if in_place or member.size > limits.FILE_BYTES:  # one that is too large is listed, and never read
                     spans[name] = member.offset_data, member.size
+                elif _NEVER_READ.search(name):
+                    spans[name] = 0, 0  # it is counted among the other files, and takes no room in the cache
                 else:
                     spans[name] = append(pack, archive.extractfile(member).read())  # type: ignore[union-attr]
             elif not member.isdir():
@@ -125,6 +139,21 @@ def _unpack_tar(place: Path, pack: BinaryIO, progress: Progress) -> _TarIndex:
             raise tarfile.ReadError("its end is missing")
     spans |= {name: spans.get(target) for name, target in links.items()}
     return _TarIndex(in_place, [(name.encode(errors="surrogateescape"), span) for name, span in spans.items()])
+
+
+def _check_entries(place: Path) -> None:
+    """Refuse a tar of too many entries. Stepping from one header's size to the next is far quicker than tarfile."""
+    count = position = 0
+    # ValueError is raised by the end of the entries, and by a header that is left to tarfile.
+    with tarfile.open(place) as archive, suppress(ValueError):
+        archive.fileobj.seek(0)
+        while count <= limits.ZIP_ENTRIES and (block := archive.fileobj.read(_BLOCK_BYTES)):
+            while position < len(block):
+                size = abs(int(block[position + 124 : position + 136].strip(b"\0"), 8))
+                count += block[position + 156 : position + 157] not in b"xgLK"  # these describe the next entry
+                position += 512 + (size + 511) // 512 * 512
+            position -= len(block)
+    limits.check(place.name, count, limits.ZIP_ENTRIES, "entries")
 
 
 @contextmanager
@@ -177,7 +206,13 @@ def _archive_ids(entries: Iterable[tuple[str, int, Entry]]) -> tuple[dict[str, E
     return by_id, skipped
 
 
-def check_expansion(archive: zipfile.ZipFile, name: str, most_bytes: int) -> None:
-    """Refuse a zip, an .xlsx or an .npz that is too large, from its directory alone."""
+def zip_within_limits(file: Path | BinaryIO, name: str, most_bytes: int) -> zipfile.ZipFile:
+    """Open a zip, an .xlsx or an .npz, or refuse one that is too large from its directory alone."""
+    with file.open("rb") if isinstance(file, Path) else nullcontext(file) as stream:
+        # zipfile has no public way to the stated count, and takes gigabytes to list millions of entries.
+        if end := zipfile._EndRecData(stream):  # type: ignore[attr-defined]
+            limits.check(name, end[zipfile._ECD_ENTRIES_TOTAL], limits.ZIP_ENTRIES, "entries")  # type: ignore[attr-defined]
+    archive = zipfile.ZipFile(file)
     limits.check(name, len(archive.infolist()), limits.ZIP_ENTRIES, "entries")
     limits.check(name, sum(entry.file_size for entry in archive.infolist()), most_bytes, "bytes when unpacked")
+    return archive

@@ -14,12 +14,16 @@ from fsl_core.data import limits
 from fsl_core.data.cells import class_name, clean
 from fsl_core.data.headings import could_be_vectors, likeliest_images, longest_run, names_images, names_vectors
 from fsl_core.data.tables.table import Table
+from fsl_core.data.text import DAMAGE
 
 if TYPE_CHECKING:
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
 SUFFIX = ".parquet"
+ROWS_AT_ONCE = 64
+"""So few that they fit in memory, whatever their cells hold."""
+_VALUE_BYTES = 16  # what a number takes as text
 _FEWEST_DIMENSIONS = 8  # fewer numbered columns of floats are more likely measurements in a label table
 
 
@@ -31,7 +35,7 @@ def opened(file: Path | BinaryIO, name: str) -> Iterator["ParquetFile"]:
     try:
         with pyarrow.parquet.ParquetFile(file, buffer_size=io.DEFAULT_BUFFER_SIZE * 128, pre_buffer=False) as parquet:
             yield parquet
-    except (pyarrow.ArrowException, OSError) as error:
+    except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
         if isinstance(error, OSError) and error.errno:  # the disk's fault
             raise
         raise UserError(f"{name} is not a whole Parquet file ({error}). Download or export it again.") from error
@@ -52,10 +56,9 @@ def holds(file: Path | BinaryIO, name: str) -> str | None:
 def read_rows(file: BinaryIO, name: str) -> list[Sequence[object]]:
     """A label table's header and rows."""
     with opened(file, name) as parquet:
-        limits.check(name, parquet.metadata.num_rows, limits.TABLE_ROWS, "rows")
-        size = sum(parquet.metadata.row_group(group).total_byte_size for group in range(parquet.num_row_groups))
-        limits.check(name, size, limits.TABLE_BYTES, "bytes")
-        columns = {key: cells for key, cells in parquet.read().to_pydict().items() if "__index_level" not in key}
+        keys = [key for key in parquet.schema_arrow.names if "__index_level" not in key]
+        _check_table(parquet, name, keys)
+        columns = {key: _cells(parquet, key) for key in keys}
     return [list(columns), *zip(*columns.values(), strict=True)]
 
 
@@ -66,8 +69,8 @@ def read_vectors(file: Path | BinaryIO, name: str) -> tuple[np.ndarray, Table, s
     with opened(file, name) as parquet:
         names = _vector_columns(parquet.schema_arrow)
         limits.check(name, 4 * _value_count(parquet, names), limits.VECTOR_BYTES, "bytes of vectors")
-        table = parquet.read(names)
         others = plain_columns(parquet, name, leave=set(names))
+        table = parquet.read(names)
         if len(names) > 1:
             matrix = np.column_stack([column.to_numpy() for column in table.columns])
             return matrix, others, f"the columns '{names[0]}' to '{names[-1]}'"
@@ -86,17 +89,44 @@ def plain_columns(parquet: "ParquetFile", name: str, leave: Collection[str]) -> 
     """The columns that have one plain value in a row, apart from those to `leave`."""
     from pyarrow import types
 
-    limits.check(name, parquet.metadata.num_rows, limits.TABLE_ROWS, "rows")
     plain = [
         column.name
         for column in parquet.schema_arrow
         if not (types.is_nested(column.type) or "binary" in str(column.type) or column.name in leave)
         and not (column.name.startswith("__index_level") and types.is_integer(column.type))
     ]
-    names, columns = _class_names(parquet.schema_arrow), {}
-    for key, cells in parquet.read(plain).to_pydict().items():
-        columns["id" if key == "__index_level_0__" else clean(key)] = [class_name(c, names.get(key)) for c in cells]
-    return Table(name, columns)
+    _check_table(parquet, name, plain)
+    names = _class_names(parquet.schema_arrow)
+    headings = {key: "id" if key == "__index_level_0__" else clean(key) for key in plain}
+    return Table(name, {heading: _cells(parquet, key, names.get(key)) for key, heading in headings.items()})
+
+
+def _check_table(parquet: "ParquetFile", name: str, keys: list[str]) -> None:
+    """Refuse columns that are too large once they are unpacked. Parquet stores a repeated value only once."""
+    import pyarrow.compute
+    from pyarrow import types
+
+    rows = parquet.metadata.num_rows
+    limits.check(name, rows, limits.TABLE_ROWS, "rows")
+    size = _VALUE_BYTES * _value_count(parquet, keys)
+    limits.check(name, size, limits.TABLE_BYTES, "bytes when unpacked")
+    for column in parquet.schema_arrow:
+        if column.name in keys and not types.is_primitive(column.type):
+            is_coded = types.is_dictionary(column.type)  # it stays small, and each batch would repeat its dictionary
+            for (cells,) in parquet.iter_batches(rows + 1 if is_coded else ROWS_AT_ONCE, columns=[column.name]):
+                if is_coded:
+                    lengths = pyarrow.compute.binary_length(cells.dictionary).take(cells.indices)
+                    size += pyarrow.compute.sum(lengths, min_count=0).as_py()
+                else:
+                    size += cells.get_total_buffer_size()
+                limits.check(name, size, limits.TABLE_BYTES, "bytes when unpacked")
+
+
+def _cells(parquet: "ParquetFile", key: str, names: Sequence[str] | None = None) -> list[str]:
+    """A column as text. Equal cells share one string, so that a repeated value takes its room only once."""
+    known: dict[str, str] = {}
+    values = (value for batch in parquet.iter_batches(4096, columns=[key]) for value in batch[0].to_pylist())
+    return [known.setdefault(text := class_name(value, names), text) for value in values]
 
 
 def image_column(schema: "pyarrow.Schema") -> str | None:
@@ -119,7 +149,8 @@ def _value_count(parquet: "ParquetFile", names: list[str]) -> int:
     groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
     chunks = (group.column(number) for group in groups for number in range(group.num_columns))
     wanted = set(names)
-    return sum(chunk.num_values for chunk in chunks if chunk.path_in_schema.partition(".list.")[0] in wanted)
+    inside = tuple(f"{name}." for name in names)  # the values of a list or a struct
+    return sum(c.num_values for c in chunks if c.path_in_schema in wanted or c.path_in_schema.startswith(inside))
 
 
 def _vector_columns(schema: "pyarrow.Schema") -> list[str]:
@@ -141,7 +172,7 @@ def _vector_columns(schema: "pyarrow.Schema") -> list[str]:
 
 def _class_names(schema: "pyarrow.Schema") -> dict[str, list[str]]:
     """Each column's class names, from the metadata in which Hugging Face keeps them."""
-    with suppress(KeyError, TypeError, ValueError, AttributeError):
+    with suppress(*DAMAGE, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}
     return {}

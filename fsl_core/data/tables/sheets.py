@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import zipfile
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +15,7 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, warning
 from fsl_core.data import limits
 from fsl_core.data.cells import class_name
-from fsl_core.data.sources.archives import check_expansion
+from fsl_core.data.sources.archives import zip_within_limits
 from fsl_core.data.tables import parquet
 from fsl_core.data.tables.label_file import LabelFile
 
@@ -122,8 +121,9 @@ def _read_workbook(name: str, content: bytes) -> list[Sheet]:
     """Every worksheet's cells as Excel shows them. Only the rows and columns that hold something are kept."""
     import openpyxl
 
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    check_expansion(archive, name, limits.TABLE_BYTES)
+    archive = zip_within_limits(io.BytesIO(content), name, limits.TABLE_BYTES)
+    for part in archive.namelist():  # openpyxl takes minutes to come to a row past the limit
+        limits.check(name, archive.read(part).count(b"</row>"), limits.TABLE_ROWS, "rows")
     sheets = []
     for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
         xml = archive.read(sheet._worksheet_path)  # openpyxl's streaming reader does not pass on the merged ranges
@@ -152,7 +152,7 @@ def _stored_cells(name: str, sheet: Any) -> Iterator[Any]:
 
 def _worksheet(name: str, sheet: Any, formulas: dict[str, Any], merged: list[bytes]) -> Sheet:
     columns: Columns = defaultdict(dict)
-    top, uncomputed = None, []
+    top, uncomputed, size = None, [], 0
     for cell in _stored_cells(name, sheet):
         top = top or cell.row
         text = _shown(cell.value, cell.number_format or "")
@@ -162,6 +162,8 @@ def _worksheet(name: str, sheet: Any, formulas: dict[str, Any], merged: list[byt
                 uncomputed.append(cell.coordinate)
         if text:
             columns[cell.column][cell.row] = text
+            size += len(text)  # a workbook stores a text once, however many cells show it
+            limits.check(name, size, limits.TABLE_BYTES, "bytes when unpacked")
     rows = sorted(set().union(*columns.values()))
     limits.check_padding(name, len(rows) * len(columns) - sum(map(len, columns.values())))
     _fill_merged(columns, rows, merged)

@@ -16,6 +16,7 @@ from fsl_core.data.tables.header import table_in
 from fsl_core.data.tables.label_file import LabelFile, looks_like_file
 from fsl_core.data.tables.sheets import cell_text, sheet_of_records
 from fsl_core.data.tables.table import USE_BOXES, HoldsBoxes, Table
+from fsl_core.data.text import DAMAGE
 
 LABEL_STUDIO = "Label Studio export"
 _TOOL_COLUMNS = {"annotation_id", "annotator", "id", "created_at", "updated_at", "lead_time"}
@@ -126,20 +127,24 @@ def _answers(table: Table) -> Table:
     return result
 
 
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
 def _tags(cell: str) -> list[str]:
     """The classes that a cell gives the whole image."""
     if not cell.startswith(("{", "[")):
         return [cell] if cell else []
     try:
         answer = json.loads(cell)
-    except ValueError:
+    except DAMAGE:
         return [cell]
     tags: list[object] = []
     for value in answer if isinstance(answer, list) else [answer]:
         if not isinstance(value, dict):
             tags.append(value)
         elif not value.keys() & {"x", "points", "rle"}:  # these belong to a shape
-            tags += value.get("choices", [])
-            tags += ["/".join(map(str, path)) for path in value.get("taxonomy", [])]
+            tags += _listed(value.get("choices", []))
+            tags += ["/".join(map(str, _listed(path))) for path in _listed(value.get("taxonomy") or [])]
             tags += [value[key] for key in ("rating", "number") if key in value]
     return list(filter(None, map(cell_text, tags)))

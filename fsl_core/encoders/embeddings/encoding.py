@@ -16,6 +16,7 @@ from fsl_core.base.errors import UserError
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint, write_bytes
+from fsl_core.data.damaged import note_damage
 from fsl_core.data.items import BadImage, Images
 from fsl_core.encoders.embeddings.store import Store
 from fsl_core.encoders.encoder import Encoder, small_maps
@@ -45,6 +46,7 @@ class Encoding:
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         self.encoder, self.compute = encoder, pick_compute(settings)
         self.device = self.compute.device
+        self._cache_dir = settings.cache_dir
         precision = str(encoder.precision(self.compute))
         self.key = fingerprint("embeddings", 1, encoder.identity, precision)
         folder = settings.cache_dir / "embeddings" / fingerprint("embeddings", 1, encoder.network_identity, precision)
@@ -126,6 +128,8 @@ class Encoding:
             progress(stage, done, len(wanted))
         if len(seconds) > 1 and not faults:
             write_bytes(self.pace, b"%f" % np.median(seconds[1:]))  # the first batch has loaded the network
+        for row, fault in faults.items():
+            note_damage(images.digests[row], fault, self._cache_dir)
         return faults
 
     def _by_products(self, images: int) -> list[Store]:

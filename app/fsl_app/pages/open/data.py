@@ -15,6 +15,7 @@ from fsl_app.widgets.grid import Section, Tile, image_sections, paged
 from fsl_app.widgets.notices import show_errors, show_notice, show_notices, with_options
 from fsl_app.widgets.opening import ask_for_path, offer_recent, open_wanted
 from fsl_core.base.errors import UserError, counted, listing
+from fsl_core.data.damaged import without_damaged
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference.naming import classes_by_rule
 from fsl_core.data.selection import shuffled_ids
@@ -51,7 +52,7 @@ def show(tab: Tab) -> None:
         open_wanted(tab, stay=True)
     with right:
         if (dataset := _opened(tab)) is not None:
-            _summary(tab, dataset)
+            _summary(tab, without_damaged(dataset, tab.settings.cache_dir))
     with reading:
         if refused := tab.refused:  # it may need one of these to open at all
             st.caption(f"For {safe(refused.title)}, which could not be opened.")
