@@ -13,6 +13,7 @@ from fsl_core.classifier.anomaly import AnomalyScores, NormalityModel, fit_norma
 from fsl_core.classifier.calibration import Calibration, calibrate, calibration_folds
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictor import Predictor
+from fsl_core.classifier.trust.review import fit_review
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods import batching
@@ -79,7 +80,8 @@ def fit_classifier(
         held_out = replace(learner, method=settled).cross_validate(folds, progress)
         if len(held_out.rows) >= _LEAST_LEFT_OUT:
             calibration = calibrate(held_out, plan, method.sharpness)
-    return Fit(Predictor(method, fitted, calibration, normality), learner, support, held_out, anomalies)
+    review = fit_review(held_out, plan, calibration.sharpness)
+    return Fit(Predictor(method, fitted, calibration, normality, review), learner, support, held_out, anomalies)
 
 
 def fit_model(

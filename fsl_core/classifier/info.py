@@ -6,6 +6,8 @@ from fsl_core.base.formats import Format
 from fsl_core.base.schema import Json, as_json
 from fsl_core.classifier.calibration import Calibration
 from fsl_core.classifier.defects import DefectRule
+from fsl_core.classifier.trust.likeness import Likeness
+from fsl_core.classifier.trust.review import ReviewRule
 from fsl_core.data.reading import VERSION_1, PixelReading
 from fsl_core.methods.method import Value
 from fsl_core.methods.registry import split_text
@@ -56,6 +58,10 @@ class ModelInfo(msgspec.Struct, frozen=True):
     """What predicted its support's classes besides their content."""
     strays: tuple[int, ...] = ()
     """The support's rows that `reach` is not measured from."""
+    likeness: Likeness | None = None
+    """How far an image may be from the support, and be like it. None if the support cannot show that."""
+    review: ReviewRule | None = None
+    """None if an earlier release saved it."""
     seen: str = ""
     """The record of the items that its encoders and its method's network were trained on, as a checkpoint has it."""
     untested: str = ""

@@ -1,5 +1,6 @@
 """A classifier for images that can be saved, and applied to other data in another process."""
 
+import math
 import os
 import warnings
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 import torch
@@ -23,18 +25,29 @@ from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
 from fsl_core.classifier.inputs import checked_encoders, data_to_classify, read_as_fitted, reading_notices
 from fsl_core.classifier.migration import migrated_tensors
 from fsl_core.classifier.predictions import (
+    CERTAINTY,
     COLUMNS,
     DEFECT_KIND,
     DEFECT_SCORE,
+    NEAREST,
     PROBABILITY,
+    STRANGERS,
     UNKNOWN,
+    UNLIKE,
+    UNLIKENESS,
     VERDICT,
     no_class,
     with_decisions,
     with_every_input,
+    with_source,
 )
 from fsl_core.classifier.predictor import Outputs, Predictor
 from fsl_core.classifier.reach import Reach, fit_reach, out_of_reach
+from fsl_core.classifier.trust.decisions import Trust, decide, threshold_of
+from fsl_core.classifier.trust.likeness import fit_likeness
+from fsl_core.classifier.trust.notices import NEW_SOURCE, trust_notices
+from fsl_core.classifier.trust.review import check_precision
+from fsl_core.classifier.trust.source import Batch, check_source
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
@@ -42,11 +55,11 @@ from fsl_core.data.reading import PixelReading
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, embedded_chunks
 from fsl_core.encoders.networks.seen import record_of
 from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, read_tensors, stored_version, write_tensors
-from fsl_core.geometry.neighbours import nearest
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import Method, Needs, options_of
 from fsl_core.methods.patch_bank import holds_bank
 from fsl_core.methods.registry import load_plugins, parse_method, split_text
+from fsl_core.specs.request import PRECISION
 from fsl_core.validation.plan import TrialPlan
 
 _FIRST_WHOLE_VERSION = 4  # of the model format
@@ -78,6 +91,8 @@ class Model:
             calibration=predictor.calibration,
             reach=reach.distances,
             strays=reach.strays,
+            likeness=fit_likeness(predictor.fitted.support.pool.vectors, plan),
+            review=predictor.review,
             reading=dataset.images.reading if dataset.has_images else PixelReading(),
             further_encoders=tuple(further),
             group=plan.leak.group,
@@ -94,6 +109,12 @@ class Model:
     def classes(self) -> list[str]:
         """Its classes, in the order of their names."""
         return list(self.info.classes)
+
+    @property
+    def support_classes(self) -> dict[str, str]:
+        """The class of each training image, by its id."""
+        codes = _support_codes(self.tensors).tolist()
+        return {id_: self.info.classes[code] for id_, code in zip(self.info.support, codes, strict=True)}
 
     @property
     def method(self) -> Method:
@@ -150,17 +171,20 @@ class Model:
         self,
         dataset: object,
         *,
+        precision: float = PRECISION,
         unknown: bool = False,
         sort_into: str | os.PathLike[str] | None = None,
         encoder: str | None = None,
         device: str = "auto",
         progress: Progress | None = None,
     ) -> pd.DataFrame:
-        """One row for each input: id, prediction, confidence, the nearest support image, `decision` with its `reason`,
-        and `p_CLASS` for each class. A box adds its image and its corners, and a model with a good class adds
-        `defect_score` and `verdict`. A file that cannot be read has the decision "unreadable", no class, and fails.
+        """One row for each input: id, prediction, confidence, the nearest support images, `p_CLASS` for each class,
+        `unlike`, and `decision` with its `reason`. A box adds its image and its corners, and a model with a good class
+        adds `defect_score` and `verdict`. A file that cannot be read is "unreadable", has no class, and fails.
 
         `dataset` is what `open_data` gives or takes, such as a path, a PIL image, an array or a list of those.
+        The decision is "accept" or "review", so that the share `precision` of the accepted ones is right. The table's
+        `attrs["source"]` says whether the batch is from a new source, which also gives a warning.
         With `unknown`, an image that is farther from every class than its held-out objects were is called "unknown",
         for "review". `encoder` says where the model's encoder is, if its file has moved.
         `sort_into` is a folder that gets a copy of each image, under its class, `review` or `unreadable`.
@@ -170,24 +194,36 @@ class Model:
             if not isinstance(dataset, Dataset):
                 for notice in reading_notices(self.info, data):
                     warnings.warn(str(notice), stacklevel=2)
-            table = self.predict_in_chunks(data, encoder, unknown, Settings.from_environment(device), report)
+            table = self.predict_in_chunks(data, encoder, unknown, Settings.from_environment(device), report, precision)
+            for notice in trust_notices(self.info, table, precision):
+                if notice.code == NEW_SOURCE:
+                    warnings.warn(str(notice), stacklevel=2)
             if sort_into is not None:
                 for notice in sorting.sort_into(Path(sort_into).expanduser(), data, table, self.info, report).notices:
                     warnings.warn(str(notice), stacklevel=2)
             return table
 
     def predict_in_chunks(
-        self, dataset: Dataset, encoder: str | None, unknown: bool, settings: Settings, progress: Progress
+        self,
+        dataset: Dataset,
+        encoder: str | None,
+        unknown: bool,
+        settings: Settings,
+        progress: Progress,
+        precision: float = PRECISION,
     ) -> pd.DataFrame:
         """`predict`, a chunk of images at a time, so that only the table grows with the data."""
+        check_precision(precision)
         chunks = embedded_chunks(dataset, lambda part, report: self.embed(part, encoder, settings, report), progress)
-        answers = []
+        answers, batch = [], Batch(len(dataset))
         faults: dict[str, str] = {}
         for embeddings, lost in chunks:
             faults |= lost
             if embeddings is not None:
-                answers.append(self.predict_embedded(embeddings, unknown))
-        return with_every_input(answers, faults, dataset, self.info, unknown)
+                answers.append(self.predict_embedded(embeddings, unknown, precision))
+                batch.add(embeddings, answers[-1][UNLIKENESS].to_numpy())
+        source, groups = check_source(batch, self.tensors["support"], self.info.likeness, bool(self.info.defects))
+        return with_source(with_every_input(answers, faults, dataset, self.info, unknown), source, groups)
 
     def embed(self, dataset: Dataset, encoder: str | None, settings: Settings, progress: Progress) -> Embeddings:
         """The dataset's vectors from the model's own encoder, and from no other."""
@@ -207,19 +243,22 @@ class Model:
         as_fitted, patches = read_as_fitted(self.info, dataset), Needs.PATCHES in needs
         return Embeddings.join([embed_dataset(as_fitted, name, settings, progress, patches=patches) for name in names])
 
-    def predict_embedded(self, embeddings: Embeddings, unknown: bool = False) -> pd.DataFrame:
-        """`predict`, for vectors from `embed`."""
+    def predict_embedded(
+        self, embeddings: Embeddings, unknown: bool = False, precision: float = PRECISION
+    ) -> pd.DataFrame:
+        """Each image's own answer, for vectors from `embed`. The batch as a whole is not checked."""
         queries = Pool.of(embeddings)
         predictor = self.predictor(queries.vectors.device)
         support = predictor.fitted.support
         outputs = predictor.outputs(queries)
-        nearest_rows = nearest(queries.vectors, support.pool.vectors, 1)[1][:, 0].cpu().numpy()
+        trust = self.trust(queries.vectors, outputs, precision)
+        neighbours = [np.array(self.info.support, dtype=object)[rows] for rows in trust.nearest.T.cpu().numpy()]
         classes, probabilities = np.array(self.info.classes, dtype=object), outputs.logits.softmax(1).cpu().numpy()
         columns = (
             embeddings.dataset.ids,
             classes[outputs.distances.argmin(1).cpu().numpy()],
             probabilities.max(1),
-            np.array(self.info.support, dtype=object)[nearest_rows],
+            neighbours[0],
         )
         table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
         if boxes := regions_of(embeddings.dataset):
@@ -232,7 +271,22 @@ class Model:
             table.loc[table[UNKNOWN], ["prediction", "confidence"]] = no_class(UNKNOWN, self.info), np.nan
         if len(classes) > 1:
             table = table.join(pd.DataFrame(probabilities, columns=[PROBABILITY + name for name in classes]))
-        return with_decisions(table)
+        further = {
+            **dict.fromkeys(NEAREST[1:], ""),
+            **dict(zip(NEAREST[1:], neighbours[1:], strict=False)),
+            CERTAINTY: trust.certainty.cpu().numpy(),
+            UNLIKE: trust.unlike.cpu().numpy(),
+            UNLIKENESS: trust.unlikeness.cpu().numpy() if self.info.likeness else np.nan,
+            STRANGERS: 0,
+        }
+        return with_decisions(table.assign(**further), trust.reasons(threshold_of(self.info, precision) < math.inf))
+
+    def trust(self, vectors: Tensor, outputs: Outputs, precision: float = PRECISION) -> Trust:
+        """Whether each of `vectors` [query, dim] is unlike the training images, and whether its answer is accepted."""
+        support = self.predictor(vectors.device).fitted.support.pool.vectors
+        codes = torch.tensor(_support_codes(self.tensors).tolist(), device=vectors.device)
+        defect_scores = self.defect_scores(outputs) if self.info.defects else None
+        return decide(self.info, (support, codes), vectors, outputs.logits, defect_scores, precision)
 
     def defect_scores(self, outputs: Outputs) -> Tensor:
         """The defect score [query] of each answer, for a model with a good class."""
@@ -262,8 +316,22 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         raise UserError(f"load_model takes the path of a saved classifier, not a {type(path).__name__}.")
     info = read_info(Path(path), MODEL)
     if stored_version(Path(path), MODEL) >= _FIRST_WHOLE_VERSION:
-        return Model(info, read_tensors(Path(path), MODEL))
-    return Model(info, _migrated(Path(path).absolute(), file_stamp(Path(path)), split_text(info.method)[0].lower()))
+        tensors = read_tensors(Path(path), MODEL)
+    else:
+        tensors = _migrated(Path(path).absolute(), file_stamp(Path(path)), split_text(info.method)[0].lower())
+    # An earlier model does not say which of its images show one object, so it gets a likeness only if none do.
+    if info.review is None and info.likeness is None and not info.calibration.grouped:
+        likeness = fit_likeness(tensors["support"], TrialPlan.of_codes(_support_codes(tensors)))
+        info = msgspec.structs.replace(info, likeness=likeness)
+    return Model(info, tensors)
+
+
+def _support_codes(tensors: Mapping[str, Tensor]) -> np.ndarray:
+    """The class [image] of each training image, as its position among the classes."""
+    codes = np.zeros(len(tensors["support"]), dtype=np.int64)
+    for code, rows in enumerate(tensors["rows"].tolist()):
+        codes[[row for row in rows if row >= 0]] = code
+    return codes
 
 
 @lru_cache(maxsize=2)

@@ -10,8 +10,10 @@ import pandas as pd
 
 from fsl_core.base.errors import counted
 from fsl_core.base.notices import Notice, warning
+from fsl_core.base.schema import as_json
 from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.info import ModelInfo
+from fsl_core.classifier.trust.source import SOURCE, Source
 from fsl_core.data.annotations.regions import Region, regions_of
 from fsl_core.data.dataset import Dataset, with_reasons
 from fsl_core.encoders.networks.seen import in_record
@@ -23,9 +25,12 @@ COLUMNS = ("id", "prediction", "confidence", "nearest_support")
 DEFECT_SCORE, VERDICT, DEFECT_KIND = "defect_score", "verdict", "defect_kind"
 DECISION, REASON = "decision", "reason"
 DECISIONS = ACCEPT, REVIEW, UNREADABLE = "accept", "review", "unreadable"
+NEAREST = COLUMNS[-1], "nearest_support_2", "nearest_support_3"
+CERTAINTY, UNLIKE, UNLIKENESS, STRANGERS = "certainty", "unlike", "unlikeness", "stranger_group"
 PROBABILITY = "p_"
 """With a class's name after it."""
-_OPTIONAL = {*Region._fields, UNKNOWN, DEFECT_SCORE, VERDICT, DEFECT_KIND, DECISION, REASON}
+_WITHOUT_ANSWER = {**dict.fromkeys(NEAREST[1:], ""), CERTAINTY: np.nan, UNLIKE: False, UNLIKENESS: np.nan, STRANGERS: 0}
+_OPTIONAL = {*Region._fields, UNKNOWN, DEFECT_SCORE, VERDICT, DEFECT_KIND, DECISION, REASON, *_WITHOUT_ANSWER}
 _LONGEST_HEADER = 2**17  # characters: the csv module's limit for one field
 
 
@@ -50,11 +55,25 @@ def no_class(word: str, model: ModelInfo) -> str:
     return word
 
 
-def with_decisions(table: pd.DataFrame) -> pd.DataFrame:
-    """The answers for images that were read, each with its decision and the reason for a review."""
-    is_unknown = table[UNKNOWN].to_numpy() if UNKNOWN in table else np.zeros(len(table), dtype=bool)
-    reasons = np.where(is_unknown, "unlike the images of every class", "")
-    return table.assign(**{DECISION: np.where(is_unknown, REVIEW, ACCEPT), REASON: reasons})
+def with_decisions(table: pd.DataFrame, reasons: np.ndarray | str) -> pd.DataFrame:
+    """The answers for images that were read, each with its decision. One with no reason for a review is accepted."""
+    reasons = np.where(_is_unknown(table), "unlike the images of every class", reasons)
+    return table.assign(**{DECISION: np.where(reasons == "", ACCEPT, REVIEW), REASON: reasons})
+
+
+def _is_unknown(table: pd.DataFrame) -> np.ndarray:
+    return table[UNKNOWN].to_numpy(dtype=bool) if UNKNOWN in table else np.zeros(len(table), dtype=bool)
+
+
+def with_source(table: pd.DataFrame, source: Source, groups: list[tuple[str, ...]]) -> pd.DataFrame:
+    """The table with the check of its whole batch, and the ids' `groups`. Nothing from a new source is accepted."""
+    numbers = {id_: number for number, ids in enumerate(groups, 1) for id_ in ids}
+    table = table.assign(**{STRANGERS: [numbers.get(id_, 0) for id_ in table["id"]]})
+    if source.new:
+        is_like = (table[DECISION] != UNREADABLE) & ~table[UNLIKE] & ~_is_unknown(table)
+        table.loc[is_like, [DECISION, REASON]] = REVIEW, "the batch is from a new source"
+    table.attrs[SOURCE] = as_json(source)
+    return table
 
 
 def with_every_input(
@@ -86,7 +105,7 @@ def _unreadable_rows(reasons: Mapping[str, str], model: ModelInfo, unknown: bool
         cells |= {DEFECT_SCORE: np.nan, VERDICT: "fail"} | ({DEFECT_KIND: ""} if several else {})
     if several:
         cells |= {PROBABILITY + name: np.nan for name in model.classes}
-    return pd.DataFrame(cells | {DECISION: UNREADABLE, REASON: list(reasons.values())})
+    return pd.DataFrame(cells | _WITHOUT_ANSWER | {DECISION: UNREADABLE, REASON: list(reasons.values())})
 
 
 def readable(predictions: pd.DataFrame) -> pd.DataFrame:
@@ -98,6 +117,12 @@ def unreadable(predictions: pd.DataFrame) -> list[tuple[str, str]]:
     """The id and the reason of each row that has no answer."""
     rows = predictions[predictions[DECISION] == UNREADABLE]
     return list(zip(rows["id"], rows[REASON], strict=True))
+
+
+def stranger_groups(predictions: pd.DataFrame) -> list[list[str]]:
+    """The ids in each group of unlike images that resemble each other: the largest group and the most unlike first."""
+    rows = predictions[predictions[STRANGERS] > 0].sort_values(UNLIKENESS, ascending=False)
+    return [group["id"].tolist() for _, group in rows.groupby(STRANGERS)]
 
 
 def decision_counts(predictions: pd.DataFrame) -> dict[str, int]:
@@ -121,16 +146,18 @@ def outcomes(model: ModelInfo, predictions: pd.DataFrame) -> pd.Series:
         verdicts = predictions[VERDICT]
         if DEFECT_KIND in predictions:
             verdicts = verdicts.mask(verdicts == "fail", "fail: " + predictions[DEFECT_KIND].fillna(""))
-        shown = verdicts.mask(predictions[DECISION] == REVIEW, shown + " (" + predictions[VERDICT] + ")")
+        shown = verdicts.mask(_is_unknown(predictions), shown + " (" + predictions[VERDICT] + ")")
     return shown.mask(predictions[DECISION] == UNREADABLE, no_class(UNREADABLE, model))
 
 
 def tally(predictions: pd.DataFrame) -> str:
     """Sentences that count the inputs by their decision, and by their verdict if they have one."""
     counts = decision_counts(predictions)
-    words = {ACCEPT: "answered", REVIEW: "unknown and for review", UNREADABLE: "unreadable"}
+    words = {ACCEPT: "accepted", REVIEW: "for review", UNREADABLE: "unreadable"}
     parts = [f"{count:,} {words[decision]}" for decision, count in counts.items() if count]
     text = f"{counted(len(predictions), 'input')}: {', '.join(parts)}."
+    if unknown := int(_is_unknown(predictions).sum()):
+        text += f" That includes {unknown:,} unknown."
     if VERDICT not in predictions:
         return text
     passes = predictions[VERDICT] == "pass"
@@ -138,7 +165,7 @@ def tally(predictions: pd.DataFrame) -> str:
     if counts[UNREADABLE]:
         text += " An unreadable one counts as a fail."
     if doubtful := (passes & (predictions[DECISION] == REVIEW)).sum():
-        text += f" Of those that pass, {doubtful:,} {'is' if doubtful == 1 else 'are'} unknown."
+        text += f" Of those that pass, {doubtful:,} {'is' if doubtful == 1 else 'are'} for review."
     return text
 
 

@@ -1,7 +1,7 @@
 """A fitted and calibrated method: what the estimator, a saved model, a heat map and an ONNX file all run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fsl_core.classifier.anomaly import NormalityModel, restore_normality
 from fsl_core.classifier.calibration import Calibration
+from fsl_core.classifier.trust.review import ReviewRule
 from fsl_core.encoders.networks.tensor_files import prefixed, with_prefix
 from fsl_core.methods import batching
 from fsl_core.methods.episodes import Pool, Queries, Support
@@ -30,6 +31,8 @@ class Predictor:
     fitted: Fitted
     calibration: Calibration
     normality: NormalityModel | None = None
+    review: ReviewRule = field(default_factory=ReviewRule)
+    """What its fit found on held-out objects. A saved model has it in its description."""
 
     def outputs(self, queries: Pool) -> Outputs:
         """The answers for every row of the pool."""

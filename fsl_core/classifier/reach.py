@@ -72,13 +72,16 @@ def _held_out_gaps(vectors: Tensor, plan: TrialPlan) -> np.ndarray:
 
 
 def _past_further_shots(distances: np.ndarray) -> float:
-    """The first of the ascending distances to classmates that follows their last jump, among the nearer half.
+    return float(distances[further_shots(distances)]) if len(distances) else np.inf
 
-    Those before it are shots of the same object, which a search for leaks passes over if they flatter no accuracy.
+
+def further_shots(distances: np.ndarray) -> int:
+    """How many of the ascending distances to classmates come before their last jump, among the nearer half.
+
+    Those are shots of the same object, which a search for leaks passes over if they flatter no accuracy.
     """
     nearer = distances[: min((len(distances) + 1) // 2, _MOST_SHOTS)]
-    jumps = np.flatnonzero(nearer[:-1] < _JUMP * nearer[1:])
-    return float(nearer[jumps.max(initial=-1) + 1]) if len(nearer) else np.inf
+    return int(np.flatnonzero(nearer[:-1] < _JUMP * nearer[1:]).max(initial=-1) + 1)
 
 
 def _unit(gaps: np.ndarray, is_member: np.ndarray) -> float:

@@ -1,12 +1,12 @@
 """Which images to label next."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from fsl_core.classifier.fitting import fit_classifier, fit_model
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.geometry.clusters import representatives
 from fsl_core.methods.auto import Auto
 from fsl_core.methods.episodes import Pool
 from fsl_core.validation.leaks.leak import KINDS
@@ -21,16 +21,6 @@ _SHORTLIST = 5  # doubtful images for each one that is suggested, which leaves k
 class Guess(NamedTuple):
     name: str
     confidence: float
-
-
-def k_means(vectors: np.ndarray, clusters: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each vector's cluster [vector], and its distance to every centre [vector, cluster]."""
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct vectors than clusters
-        distances = KMeans(clusters, n_init=3, random_state=seed % 2**32).fit_transform(vectors)
-    return distances.argmin(1), distances
 
 
 def suggest(embeddings: Embeddings, label: str | None, count: int, seed: int = 0) -> np.ndarray:
@@ -49,11 +39,7 @@ def suggest(embeddings: Embeddings, label: str | None, count: int, seed: int = 0
         predictor = fit_classifier(Auto(), embeddings, plan, folds=[]).predictor
         best, second = predictor.outputs(Pool.of(embeddings.take(candidates))).logits.topk(2).values.T
         candidates = candidates[(best - second).argsort()[: _SHORTLIST * count].cpu().numpy()]
-    distances, chosen = k_means(embeddings.vectors[candidates], count, seed)[1], []
-    for centre in range(count):
-        chosen.append(distances[:, centre].argmin())
-        distances[chosen[-1]] = np.inf
-    return candidates[chosen]
+    return candidates[representatives(embeddings.vectors[candidates], count, seed)]
 
 
 def guesses(embeddings: Embeddings, label: str) -> dict[str, Guess]:

@@ -1,14 +1,24 @@
 """fewshot predict"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fsl_core.base.schema import plain
+from fsl_core.base.notices import as_texts
+from fsl_core.base.schema import Json, plain
 from fsl_core.base.storage import write_bytes
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
+from fsl_core.cli.terminal import Terminal
+from fsl_core.specs.request import PRECISION, PredictionSpec
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fsl_core.classifier.model import Model
+
+_MOST_LISTED = 5
 
 
 def predict(
@@ -16,6 +26,7 @@ def predict(
     model: o.Model,
     data: o.Data,
     out: Annotated[Path, Option(help="The CSV to write.")] = Path("predictions.csv"),
+    precision: Annotated[float, Option(help="The share of the accepted predictions that must be right.")] = PRECISION,
     unknown: Annotated[bool, Option("--unknown", help="Call images that are far from every class `unknown`.")] = False,
     encoder: o.MovedEncoder = None,
     heat_maps: Annotated[Path | None, Option(metavar="DIR", help="Draw where each image's evidence lies.")] = None,
@@ -44,7 +55,6 @@ def predict(
     from fsl_core.classifier.support_shots import shots_of_support
     from fsl_core.figures.text import to_csv
     from fsl_core.reports.heat_maps import check_folder, write_heat_maps
-    from fsl_core.specs.request import PredictionSpec
 
     classifier = load_model(model)
     info, dataset = classifier.info, data_for(classifier.info, reading.spec(data), output.open)
@@ -55,7 +65,8 @@ def predict(
         check_folder(heat_maps, dataset, overwrite, out)
     if sort_into:
         sorting.check_sorting(sort_into, dataset, info.classes)
-    predictions = output.run(dataset, PredictionSpec(str(model), unknown, encoder))
+    predictions = output.run(dataset, PredictionSpec(str(model), unknown, encoder, precision=precision))
+    trust = _report_trust(output, classifier, predictions, precision)
     output.notify(*unreadable_notices(predictions))
     write_bytes(out, to_csv(predictions))
     if heat_maps:
@@ -72,6 +83,7 @@ def predict(
         "images": len(predictions),
         "predictions": counts,
         "decisions": decision_counts(predictions),
+        **trust,
         "skipped": [{"id": id_, "reason": reason} for id_, reason in skipped],
         "score": plain(score),
     }
@@ -86,3 +98,21 @@ def predict(
         answer["sorted"] = {"folder": str(sort_into), "counts": copied.counts, "copies": copied.copies}
     output.say(f"Wrote {out}. {score or ''}")
     output.answer(answer)
+
+
+def _report_trust(output: Terminal, model: "Model", predictions: "pd.DataFrame", precision: float) -> Json:
+    """Say whether the batch is like the training data, and what "accept" promises. Returns the same for the JSON."""
+    from fsl_core.classifier.predictions import NEAREST, stranger_groups
+    from fsl_core.classifier.trust.notices import trust_notices
+    from fsl_core.classifier.trust.source import Source, source_of
+
+    source, notices = source_of(predictions) or Source(), trust_notices(model.info, predictions, precision)
+    output.say(*notices)
+    if source.most_unlike and source.to_label:
+        classes, rows = model.support_classes, predictions.set_index("id").loc[list(source.most_unlike[:_MOST_LISTED])]
+        nearest = [", ".join(f"{id_} ({classes[id_]})" for id_ in ids if id_) for ids in rows[list(NEAREST)].to_numpy()]
+        output.table(["most unlike", "nearest training images"], zip(rows.index, nearest, strict=True), wrap_last=True)
+    if source.to_label:
+        output.say(f"To label: {', '.join(source.to_label)}", "")
+    strangers = stranger_groups(predictions)
+    return {"precision": precision, "source": plain(source), "strangers": strangers, "notes": as_texts(notices)}

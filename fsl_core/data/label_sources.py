@@ -15,7 +15,10 @@ from fsl_core.data.dataset import FILE, MODEL, PERSON, Dataset, source_column
 _CONFIRM = Remedy("If a person has checked them all, count them as labels", {"no_guess": "sources"})
 _PROBABILITY = "p_"
 _ANSWERS = ("prediction", "model_prediction", "verdict", "defect_kind")
-_NO_ANSWERS = ("confidence", "model_confidence", "nearest_support", "decision", "reason", "unknown")
+_NO_ANSWERS = (
+    *("confidence", "model_confidence", "certainty", "decision", "reason", "unknown", "unlike", "unlikeness"),
+    *("nearest_support", "nearest_support_2", "nearest_support_3", "stranger_group"),
+)
 
 
 def guess_notices(dataset: Dataset, label: str | None) -> tuple[Notice, ...]:

@@ -11,6 +11,8 @@ from fsl_core.specs.episode import Episode
 
 EPISODES = 600  # the number that few-shot papers most often report
 CONCENTRATION = 2.0  # Veilleux et al.'s, which later papers keep
+PRECISION = 0.95
+"""The share of the accepted predictions that must be right, unless another is asked for."""
 DUPLICATES = "duplicates"
 """As `group`: near copies, in place of a labelling."""
 REPEATS = "repeats"
@@ -136,6 +138,8 @@ class PredictionSpec(msgspec.Struct, frozen=True, tag="predict", tag_field="kind
     """Where the model's encoder is, if its file has moved."""
     heat_maps: bool = False
     """Whether a job draws every image's heat map, in place of the table."""
+    precision: float = PRECISION
+    """The share of the accepted predictions that must be right."""
 
 
 class ExportSpec(msgspec.Struct, frozen=True, tag="export", tag_field="kind"):

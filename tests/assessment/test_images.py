@@ -33,7 +33,7 @@ def test_the_command_saves_the_classifier_that_it_describes(fewshot, photos, tmp
     assert [own["images"] for own in answer["classes"].values()] == [12] * 3
     assert load_model(tmp_path / "model").info.expected.ci95 == tuple(answer["ci95"])
     fewshot("predict", tmp_path / "model", photos, "--out", tmp_path / "p.csv")
-    assert list(pd.read_csv(tmp_path / "p.csv").columns[4:]) == ["p_cat", "p_dog", "p_eel", "decision", "reason"]
+    assert list(pd.read_csv(tmp_path / "p.csv").columns[4:8]) == ["p_cat", "p_dog", "p_eel", "nearest_support_2"]
     assert answer["sentences"][0]["text"][:50] in fewshot("assess", photos, "--encoder", "pixels", text=True)
 
 

@@ -22,7 +22,7 @@ def inspector(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inspector")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEWSHOT_HOME", str(folder / "home"))
-        photos = open_data(write_photos(folder / "photos", ("cat", "dog"), each=6))
+        photos = open_data(write_photos(folder / "photos", ("cat", "dog"), each=12))
         assess(photos, good="cat", encoders=["pixels"], group="none").model.save(folder / "model")
     return folder / "model"
 

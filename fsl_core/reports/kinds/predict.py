@@ -7,11 +7,14 @@ import msgspec
 import pandas as pd
 
 from fsl_core.base.formats import Format
-from fsl_core.base.schema import Json
+from fsl_core.base.schema import Json, as_json
 from fsl_core.base.storage import file_digest
 from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.model import load_model
 from fsl_core.classifier.predictions import with_decisions
+from fsl_core.classifier.trust.decisions import NO_PROMISE
+from fsl_core.classifier.trust.review import check_precision
+from fsl_core.classifier.trust.source import SOURCE, Source, source_of
 from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.methods.registry import load_plugins
@@ -25,10 +28,11 @@ HEAT_MAPS = "heat-maps.zip"
 
 class _Predictions(msgspec.Struct):
     columns: dict[str, list[bool | int | float | str]]
+    source: Source | None = None
 
 
 def _from_version_1(body: Json) -> Json:
-    table = with_decisions(pd.DataFrame(body["columns"]))
+    table = with_decisions(pd.DataFrame(body["columns"]), NO_PROMISE)
     return body | {"columns": table.to_dict("list")}
 
 
@@ -40,6 +44,7 @@ class PredictKind(Kind[PredictionSpec]):
     answers_unreadable = True
 
     def resolve(self) -> tuple[PredictionSpec, Inputs]:
+        check_precision(self.spec.precision)
         model = Path(self.spec.model)
         names = read_info(model, MODEL).encoder_names(self.spec.encoder)
         encoders = self.encoders(*names) if self.dataset.has_images and names != [STORED] else {}
@@ -47,12 +52,15 @@ class PredictKind(Kind[PredictionSpec]):
         return self.spec, Inputs(encoders=encoders, plugins=plugins, model=file_digest(model))
 
     def run(self) -> pd.DataFrame:
-        model = load_model(self.spec.model)
-        return model.predict_in_chunks(self.dataset, self.spec.encoder, self.spec.unknown, self.settings, self.progress)
+        spec, model = self.spec, load_model(self.spec.model)
+        return model.predict_in_chunks(
+            self.dataset, spec.encoder, spec.unknown, self.settings, self.progress, spec.precision
+        )
 
     def store(self, folder: Path, watch: Watch) -> None:
         if not self.spec.heat_maps:
-            _PREDICTIONS.save(folder / "predictions.json", _Predictions(self.run().to_dict("list")))
+            table = self.run()
+            _PREDICTIONS.save(folder / "predictions.json", _Predictions(table.to_dict("list"), source_of(table)))
             return
         model, pictures = load_model(self.spec.model), (folder / HEAT_MAPS).with_suffix("")
         write_heat_maps(model, self.dataset, pictures, self.spec.encoder, self.settings, self.progress)
@@ -61,4 +69,8 @@ class PredictKind(Kind[PredictionSpec]):
 
     @staticmethod
     def load(folder: Path) -> pd.DataFrame:
-        return pd.DataFrame(_PREDICTIONS.load(folder / "predictions.json").columns)
+        stored = _PREDICTIONS.load(folder / "predictions.json")
+        table = pd.DataFrame(stored.columns)
+        if stored.source:
+            table.attrs[SOURCE] = as_json(stored.source)
+        return table

@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from fsl_core.base.errors import listing
-from fsl_core.classifier.suggest import k_means
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.geometry.clusters import k_means
 from fsl_core.geometry.duplicates import RANK
 from fsl_core.geometry.neighbours import neighbours
 from fsl_core.validation.plan import TrialPlan

@@ -1,0 +1,1 @@
+"""Which predictions to trust: the review rule, unlike images and new sources."""
