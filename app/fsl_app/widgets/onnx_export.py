@@ -1,0 +1,33 @@
+"""The export of a classifier as an ONNX file, with the program that runs it."""
+
+from pathlib import Path
+
+import streamlit as st
+
+from fsl_app.state import Tab
+from fsl_app.widgets import jobs
+from fsl_app.widgets.display import download, safe
+from fsl_core.base.errors import UserError
+from fsl_core.classifier.model import Model
+from fsl_core.classifier.onnx.export import check_exportable, notes_for
+from fsl_core.data.dataset import Dataset
+from fsl_core.specs.request import ExportSpec
+from fsl_core.workspace.jobs import Job
+
+
+def offer_export(tab: Tab, opened: Dataset, model: Model, path: Path) -> None:
+    """Draw the button that exports the classifier at `path`, and then the downloads."""
+    try:
+        check_exportable(model.info)
+        request = jobs.request_for(tab, opened, ExportSpec(str(path)))
+    except UserError as reason:
+        st.button("Export to ONNX", disabled=True, help=safe(reason))
+        return
+    job = Job.of(request, tab.settings)
+    if job.status().state == "new":
+        why = "One file that runs without torch. It is checked against this classifier."
+        st.button("Export to ONNX", on_click=tab.guarded(jobs.run), args=[tab, request], help=why)
+    elif jobs.finished(tab, job):
+        download("Download ONNX", job.result, path.with_suffix(".onnx").name)
+        if notes := " ".join(notes_for(model.info)):
+            st.caption(safe(notes))
