@@ -110,7 +110,7 @@ def test_a_damaged_photo_and_a_bad_box_get_rows_among_boxes(inspector, tmp_path)
     (folder / "b.png").write_bytes(b"")
     table = load_model(inspector).predict(open_data(folder, regions=True))
     assert list(table["id"]) == ["a.png#6_6_18_18", "b.png", "c.png#6_6_18_18", "c.png#box2"]
-    assert list(table["decision"]) == ["accept", "unreadable"] * 2
+    assert list(table["decision"]) == ["review", "unreadable"] * 2  # a crop is unlike the whole photos
     assert list(table["xmin"]) == [6, "", 6, ""]
 
 
