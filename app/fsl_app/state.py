@@ -149,6 +149,12 @@ class Tab:
         self.work.selection = list(ids) or self.work.selection
         self.go("Label")
 
+    def go_to_map(self, ids: Sequence[str]) -> None:
+        """Change to the map, with these images selected and no class hidden."""
+        self.work.selection, self.work.focus = list(ids), ids[0] if len(ids) == 1 else None
+        self.work.explore.view, self.work.map.only = "Map", {}
+        self.go("Explore")
+
     def suggest_path(self, path: str) -> None:
         """Fill in the box for the data's path."""
         self.suggested_path = self.suggested_path[0] + 1, path

@@ -1,7 +1,7 @@
 """One look for a class on every page and in every export.
 
-The hues are Okabe and Ito's and Paul Tol's colour-blind-safe ones. No set of colours tells 200 classes apart, so
-classes beyond them also change marker shape and lightness.
+The hues are Okabe and Ito's and Paul Tol's colour-blind-safe ones. Neighbouring classes also differ in marker shape,
+and those beyond the hues in lightness.
 """
 
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ WARNING = "#9A3412"  # a caption's warnings
 PALE = "#F1F5F9"  # an empty cell, which white would lose against the page
 _SHADES = ((0, 0.0), (255, 0.45), (0, 0.35))  # each is a channel value to move towards, and how far
 LOOKS = len(COLOURS) * len(_SHADES) * len(SHAPES)
-"""How many styles there are before one repeats: the numbers of shades and of shapes have no common factor."""
+"""How many styles there are before one repeats: the numbers of colours and of shapes have no common factor."""
 
 
 class Style(NamedTuple):
@@ -39,6 +39,14 @@ class Style(NamedTuple):
 
     colour: str
     shape: str = SHAPES[0]
+
+
+GOOD, BAD = Style("#009E73"), Style("#D7301F", "x")
+"""Right or passed, and wrong or failed."""
+LAID_OVER = Style("#E4007C", "cross")
+"""Other data on the map."""
+RAMP = ("#5B3A9B", "#3F63B0", "#2A8FA8", "#2FB47C", "#8DCB45", "#E8C619")
+"""From low numbers to high ones, in colours that show on white and on black."""
 
 
 def shade(colour: str, turn: int) -> str:
@@ -51,7 +59,7 @@ def shade(colour: str, turn: int) -> str:
 def style(number: int) -> Style:
     """The colour and marker of the class with this index."""
     turn, hue = divmod(number, len(COLOURS))
-    return Style(shade(COLOURS[hue], turn), SHAPES[turn % len(SHAPES)])
+    return Style(shade(COLOURS[hue], turn), SHAPES[number % len(SHAPES)])
 
 
 def styles_of(names: Iterable[str]) -> dict[str, Style]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import torch
 
 from fsl_core.base.storage import fingerprint, write_bytes
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -40,18 +41,22 @@ class Projector:
         self._lock = threading.Lock()
         self._work: dict[Path, Future[Projection]] = {}
 
-    def best(self, embeddings: Embeddings, spec: ProjectionSpec) -> BestMap:
-        """The map that `spec` asks for if it is ready, and otherwise PCA."""
+    def best(self, embeddings: Embeddings, spec: ProjectionSpec, overlay: Embeddings | None = None) -> BestMap:
+        """The map that `spec` asks for if it is ready, and otherwise PCA.
+
+        An `overlay` is projected together with the data. Placed among the data's points, strangers would look at home.
+        """
+        parts = [embeddings, overlay] if overlay else [embeddings]
         spec = _PCA if spec.kind == "pca" else spec
-        path = _path(embeddings, spec)
+        path = _path(parts, spec)
         if projection := _cached(path):
             return BestMap(projection)
-        pca = _cached(_path(embeddings, _PCA)) or self._computed(embeddings, _PCA)
+        pca = _cached(_path(parts, _PCA)) or self._computed(parts, _PCA)
         if spec == _PCA:
             return BestMap(pca)
         with self._lock:
             if path not in self._work:
-                self._work[path] = self._thread.submit(self._computed, embeddings, spec)
+                self._work[path] = self._thread.submit(self._computed, parts, spec)
             work = self._work[path]
             if not work.done():
                 return BestMap(pca, coming=work)
@@ -59,16 +64,18 @@ class Projector:
                 return BestMap(pca, problem=str(error))
             return BestMap(self._work.pop(path).result())
 
-    def _computed(self, embeddings: Embeddings, spec: ProjectionSpec) -> Projection:
-        projection, file = project(embeddings.tensor(), spec, self._umap), io.BytesIO()
+    def _computed(self, parts: list[Embeddings], spec: ProjectionSpec) -> Projection:
+        vectors = torch.cat([part.tensor() for part in parts]) if len(parts) > 1 else parts[0].tensor()
+        projection, file = project(vectors, spec, self._umap), io.BytesIO()
         arrays = vars(projection) | {"spec": msgspec.json.encode(projection.spec)}
         np.savez(file, allow_pickle=False, **arrays)
-        write_bytes(_path(embeddings, spec), file.getvalue())
+        write_bytes(_path(parts, spec), file.getvalue())
         return projection
 
 
-def _path(embeddings: Embeddings, spec: ProjectionSpec) -> Path:
-    return embeddings.settings.cache_dir / "projections" / f"{fingerprint(1, embeddings.identity, spec)}.npz"
+def _path(parts: list[Embeddings], spec: ProjectionSpec) -> Path:
+    key = fingerprint(1, *(part.identity for part in parts), spec)
+    return parts[0].settings.cache_dir / "projections" / f"{key}.npz"
 
 
 def _cached(path: Path) -> Projection | None:

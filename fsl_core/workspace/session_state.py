@@ -36,6 +36,11 @@ class ExploreState:
     view: str | None = None
     beside: str | None = None
     subspace_dim: int | None = None
+    colour: str | None = None
+    """What colours the map: a labelling, or one of the assessment's findings."""
+    overlay: str | None = None
+    """The path of the data that is laid over the map."""
+    overlay_selection: list[str] = field(default_factory=list)
 
 
 @dataclass

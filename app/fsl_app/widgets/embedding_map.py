@@ -16,7 +16,8 @@ from fsl_app.widgets.grid import source_of
 from fsl_core.base.schema import Json, validated
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.figures.palette import class_styles
+from fsl_core.figures.map_chart import MapView
+from fsl_core.figures.map_colours import Colouring, cluster_names
 from fsl_core.geometry.projection import Projection, ProjectionSpec
 from fsl_core.specs.episode import Episode
 
@@ -95,65 +96,77 @@ def visible(tab: Tab, dataset: Dataset, column: str | None, among: Sequence[str]
     """Whether each image passes the class filter, and is one of `among` if that is given."""
     shown = np.full(len(dataset), among is None)
     shown[dataset.rows(id_ for id_ in among or () if id_ in dataset.row_of)] = True
-    if column and (only := shown_classes(tab, dataset, column)):
-        names, codes = dataset.codes(column)
-        shown &= np.isin(codes, [names.index(name) if name else -1 for name in only])
-    return shown
+    return shown & MapView([column], shown_classes(tab, dataset, column)).passing(dataset)
 
 
-def _pane(dataset: Dataset, projection: Projection, column: str | None, episode: Episode) -> Json:
-    known, codes = dataset.codes(column) if column else ((), np.full(len(dataset), -1))
-    names, codes = list(dict.fromkeys(["", *known, *episode.classes])), codes + 1
-    position = {name: code for code, name in enumerate(names)}
-    members = episode.classes_by_id
-    codes[dataset.rows(members)] = [position[name] for name in members.values()]
-    styles, counts = class_styles(dataset, column, episode.classes), np.bincount(codes, minlength=len(names)).tolist()
+def _pane(colouring: Colouring, rows: np.ndarray, points: np.ndarray, shown: np.ndarray) -> Json:
+    """A pane's data for the browser. `rows`, `points` and `shown` are [point]."""
+    codes, counts = colouring.codes[rows], np.bincount(colouring.codes, minlength=len(colouring.styles)).tolist()
     classes = [
-        {"name": name, "count": count, **styles[name]._asdict()} for name, count in zip(names, counts, strict=True)
+        {"name": name, "text": text, "count": count, **style._asdict()}
+        for (name, style), text, count in zip(colouring.styles.items(), colouring.names, counts, strict=True)
     ]
-    return {"title": column or "", "codes": array_url(codes[projection.rows].astype(np.int32)), "classes": classes}
+    names = cluster_names(points[shown], codes[shown]) if colouring.names_clusters and shown.any() else []
+    return {"title": colouring.title, "codes": array_url(codes.astype(np.int32)), "classes": classes, "names": names}
 
 
 def embedding_map(
     tab: Tab,
     embeddings: Embeddings,
-    columns: Sequence[str | None],
+    view: MapView,
     *,
     key: str,
     on_pick: Callable[[list[str], bool], object],
     height: int,
-    selection: Sequence[str] = (),
     episode: Episode | None = None,
-    focus: str | None = None,
+    links: Sequence[tuple[str, str]] = (),
 ) -> Projection:
-    """Draw a pane for each of `columns`, filtered by the first. `on_pick` gets the ids and whether Shift was held."""
-    dataset, episode = embeddings.dataset, episode or Episode()
-    best = projector().best(embeddings, _projection_spec(tab, dataset))
-    projection = best.projection
-    marks = np.zeros(len(dataset), dtype=np.uint8)
-    marks[dataset.rows(selection)] = _SELECTED
+    """Draw a pane for each of the view's columns. `on_pick` gets the ids and whether Shift was held.
+
+    Lines join the pairs of ids in `links`. What is picked of an overlay becomes Explore's `overlay_selection`.
+    """
+    dataset, episode, state = embeddings.dataset, episode or Episode(), tab.work.explore
+    best = projector().best(embeddings, _projection_spec(tab, dataset), view.overlay)
+    projection, panes = best.projection, view.panes(dataset, episode.classes_by_id)
+    marks = np.zeros(view.size(dataset), dtype=np.uint8)
+    marks[dataset.rows(view.selection)] = _SELECTED
     marks[dataset.rows(episode.support)] = _SUPPORT
     marks[dataset.rows(episode.queries)] = _QUERY
-    marks[~visible(tab, dataset, columns[0])] = _HIDDEN
-    only = shown_classes(tab, dataset, columns[0])
+    if view.overlay:
+        other = view.overlay.dataset
+        marks[len(dataset) + other.rows(id_ for id_ in state.overlay_selection if id_ in other.row_of)] = _SELECTED
+    marks[~view.passing(dataset)] = _HIDDEN
+
+    def pick(rows: np.ndarray, add: bool) -> None:
+        on_pick(dataset.ids[rows[rows < len(dataset)]].tolist(), add)
+        if view.overlay:
+            ids = view.overlay.dataset.ids[rows[rows >= len(dataset)] - len(dataset)].tolist()
+            state.overlay_selection = list(dict.fromkeys([*(state.overlay_selection if add else []), *ids]))
 
     def handle(event: Event) -> None:
+        column = view.columns[0]
         if event.action == "pick":
-            on_pick(dataset.ids[event.rows].tolist(), event.add)
-        elif column := columns[0]:
+            rows = np.array(event.rows, dtype=np.int64)
+            pick(rows[rows < len(marks)], event.add)
+        elif column and not view.colouring and event.name in ("", *dataset.codes(column)[0]):
             tab.work.map.only[column] = sorted(set(shown_classes(tab, dataset, column)) ^ {event.name})
+        elif event.name in panes[0].styles:
+            pick(np.flatnonzero(panes[0].codes == list(panes[0].styles).index(event.name)), event.add)
 
+    rows, points = projection.rows, projection.unit_points()
     data = source_of(dataset) | {
-        "positions": array_url(projection.unit_points()),
-        "rows": array_url(projection.rows.astype(np.int32)),
-        "marks": array_url(marks[projection.rows]),
-        "panes": [_pane(dataset, projection, column, episode) for column in columns],
-        "focus": dataset.row_of.get(focus or "", -1),
-        "only": only,
+        "positions": array_url(points),
+        "rows": array_url(rows.astype(np.int32)),
+        "marks": array_url(marks[rows]),
+        "panes": [_pane(pane, rows, points, marks[rows] != _HIDDEN) for pane in panes],
+        "overlay": view.overlay and source_of(view.overlay.dataset) | {"start": len(dataset)},
+        "focus": dataset.row_of.get(view.focus or "", -1),
+        "links": [dataset.rows(pair).tolist() for pair in links],
+        "only": [] if view.colouring else list(view.only),
         "height": height,
     }
-    mount(("points", "map"), key, data, handle)
-    caption = projection.describe(len(dataset))
+    mount(("points", "pictures", "pane", "map"), key, data, handle)
+    caption = projection.describe(len(marks))
     if best.coming:
         caption += " UMAP is on its way. After an installation, the first takes a minute or two to compile."
     st.caption(safe(f"{caption} {best.problem}"))

@@ -93,6 +93,21 @@ def confusions(plan: TrialPlan, held_out: HeldOut, sharpness: float) -> tuple[Co
     return tuple(found)
 
 
+class HeldOutAnswer(msgspec.Struct, frozen=True, array_like=True):
+    """What the classifier said of a labelled image when its object was left out."""
+
+    predicted: str
+    confidence: float
+
+
+def held_out_answers(plan: TrialPlan, held_out: HeldOut, sharpness: float) -> dict[str, HeldOutAnswer]:
+    """By id, the answer from the mean of each tested image's scores. `sharpness` is the calibration's."""
+    rows, scores = held_out.by_image(held_out.scores)
+    probabilities = softmax(sharpness * scores, 1)
+    answers = zip(plan.ids[rows].tolist(), probabilities.argmax(1), probabilities.max(1).round(3).tolist(), strict=True)
+    return {id_: HeldOutAnswer(plan.classes[code], confidence) for id_, code, confidence in answers}
+
+
 class Ingredient(msgspec.Struct, frozen=True):
     """One choice that the blend made, with the share of its weight that the choice got."""
 
@@ -141,6 +156,8 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     blend: tuple[Ingredient, ...] = ()
     classes: dict[str, ClassRecall] = {}
     confusions: tuple[Confusion, ...] = ()
+    held_out: dict[str, HeldOutAnswer] = {}
+    """By id. The map is coloured by these, and the command's JSON leaves them out."""
     suspects: tuple[Suspect, ...] = ()
     suspects_missed: int = 0
     """How many of the suspects the classifier itself got wrong when they were held out."""
@@ -165,7 +182,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
 
     def to_dict(self) -> Json:
         """The command's JSON."""
-        body = as_json({name: getattr(self, name) for name in Answer.__struct_fields__})
+        body = as_json({name: getattr(self, name) for name in Answer.__struct_fields__ if name != "held_out"})
         body["notes"] = as_texts(self.notes)
         del body["settings"]["kind"], body["settings"]["notes"]
         if self.pass_fail:

@@ -25,7 +25,7 @@ from fsl_core.methods.blend import Blend
 from fsl_core.specs.request import NO_SITE, AssessmentSpec
 from fsl_core.studies.assess.accuracy import Accuracy
 from fsl_core.studies.assess.across import across_confound
-from fsl_core.studies.assess.answer import Answer, Majority, confusions, ingredients
+from fsl_core.studies.assess.answer import Answer, Majority, confusions, held_out_answers, ingredients
 from fsl_core.studies.assess.assessment import Assessment
 from fsl_core.studies.assess.forecast import forecast
 from fsl_core.studies.assess.held_out_split import held_out_split
@@ -214,6 +214,7 @@ class AssessmentRun:
             majority=Majority(plan.classes[shares.argmax()], float(shares.max())),
             classes=dict(zip(plan.classes, classes, strict=True)),
             confusions=confusions(plan, held_out, sharpness),
+            held_out=held_out_answers(plan, held_out, sharpness),
             suspects_missed=sum(suspect.id in missed for suspect in answer.suspects),
             forecast=forecast(accuracy, self.spec.target),
             leak=self._leak(self._naive_accuracy(untested), ordinary),

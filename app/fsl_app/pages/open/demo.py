@@ -10,7 +10,8 @@ from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import EPISODE_WORDS, field, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.display import safe
-from fsl_app.widgets.embedding_map import embedding_map
+from fsl_app.widgets.embedding_map import embedding_map, shown_classes
+from fsl_core.figures.map_chart import MapView
 from fsl_app.widgets.grid import Section, Tile, image_sections
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
@@ -92,7 +93,8 @@ def _map(tab: Tab, embeddings: Embeddings) -> None:
         "points. Look at what the clusters follow: **the kind of fruit** on the left, far more than **the stem** on "
         "the right. Hover to see an image."
     )
-    embedding_map(tab, embeddings, [_OTHER, _TASK], key="demo-map", on_pick=lambda ids, _: None, height=400)
+    view = MapView([_OTHER, _TASK], shown_classes(tab, embeddings.dataset, _OTHER))
+    embedding_map(tab, embeddings, view, key="demo-map", on_pick=lambda ids, _: None, height=400)
 
 
 def _protonet(dataset: Dataset, comparison: Comparison) -> None:

@@ -35,12 +35,19 @@ function mountable(Component) {
         link.pending.push({...event, number: link.last, images: link.data.images})
         link.trigger("events", link.pending)
       }
-      link.instance = new Component(element("div", "part", parentElement), send)
+      link.root = element("div", "part", parentElement)
+      link.instance = new Component(link.root, send)
       instances.set(parentElement, link)
     }
     const link = instances.get(parentElement)
     Object.assign(link, {data, trigger: setTriggerValue, pending: link.pending.filter(event => event.number > data.seen)})
     link.instance.update(data)
-    return () => link.instance.close?.()
+    // Streamlit also calls this for a component that stays on the page.
+    return () => setTimeout(() => {
+      if (parentElement.isConnected || instances.get(parentElement) !== link) return
+      instances.delete(parentElement)
+      link.instance.close?.()
+      link.root.remove()
+    }, 1000)
   }
 }
