@@ -33,11 +33,12 @@ LEAST_JUDGED = 5
 _MOST_SAMPLED, _MOST_STRANGERS, _MOST_SUPPORT = 400, 1000, 600
 _PENALTY = 0.3  # of the support's variance
 _SAME_OBJECT = 0.7  # of the typical distance between objects: images that are nearer count as shots of one
-_GOOD_SHARE = 0.25  # of a batch for a pass or fail model, the most alike are judged: the rest may be defects
-_SHIFT, _SHIFT_IF_FAR = 0.18, 0.06  # of a new source, whose images are as near as usual, or as far as `_FAR`
-_FAR = 0.5  # of the way from the typical unlikeness to the limit
-_CHANCE_OF_BATCH, _CHANCE_OF_SUPPORT = 0.4, 0.3  # what few objects on either side add to the shift by chance
-_MOSTLY, _CHANCE_OF_SHARE = 0.5, 0.4  # the share of unlike objects in a new source, and what a single one adds to it
+_GOOD_SHARE, _LEAST_GOOD = 0.25, 10  # for pass or fail, only the most alike are judged: the rest may be defects
+# By how far a batch's objects lie, where 0 is as far as a typical held-out object and 1 is the limit:
+_NEEDED_SHIFT = (0.0, 0.5), (0.12, 0.05)  # the least shift of a new source,
+_CHANCE_OF_BATCH = (0.0, 1.0), (2.0, 0.8)  # and what it needs more, divided by the number of objects
+_CHANCE_OF_SUPPORT = 0.25  # of the expected agreement, which is itself uncertain
+_MOSTLY, _CHANCE_OF_SHARE = 0.5, 0.45  # the share of unlike objects in a new source, and what a single one adds to it
 _GROUP_AGREEMENT, _LEAST_GROUP = 0.15, 3
 _MOST_SHOWN, _LABELS_OF_CLASS, _MOST_TO_LABEL = 12, 10, 100
 
@@ -110,7 +111,7 @@ def check_source(
     check, rows = _Check(batch, support.float(), likeness), batch.sample
     is_judged = len(rows) >= LEAST_JUDGED
     if finds_defects:
-        rows = rows[np.argsort(batch.unlikeness[rows])[: max(math.ceil(_GOOD_SHARE * len(rows)), LEAST_JUDGED)]]
+        rows = rows[np.argsort(batch.unlikeness[rows])[: max(math.ceil(_GOOD_SHARE * len(rows)), _LEAST_GOOD)]]
     is_new, groups = is_judged and check.is_new(rows), check.stranger_groups()
 
     if is_new:
@@ -141,10 +142,10 @@ class _Check:
             return False
         pairs = np.outer(weights, weights) * ~is_same
         shift, shared = (np.average(values, weights=pairs) for values in self._agreement(vectors))
-        # 0 is as far as a typical held-out object, and 1 is the limit.
         places = 1 - np.log(unlikeness.clip(1e-9)) / np.log(self.likeness.typical)
-        needed = np.interp(np.average(places.clip(-2, 2), weights=weights), [0, _FAR], [_SHIFT, _SHIFT_IF_FAR])
-        return bool(shift > needed + _CHANCE_OF_BATCH / objects + _CHANCE_OF_SUPPORT * shared)
+        place = np.average(places.clip(-2, 2), weights=weights)
+        chance = np.interp(place, *_CHANCE_OF_BATCH) / objects + _CHANCE_OF_SUPPORT * shared
+        return bool(shift > np.interp(place, *_NEEDED_SHIFT) + chance)
 
     def _same_objects(self, vectors: Tensor) -> np.ndarray:
         """Whether [image, image] two of the batch's `vectors` are so near that they count as one object."""
