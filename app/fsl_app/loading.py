@@ -136,6 +136,24 @@ def embeddings_of(tab: Tab) -> Embeddings:
     return replace(found, dataset=dataset)
 
 
+def overlay_of(tab: Tab, embeddings: Embeddings, path: str) -> Embeddings:
+    """The embeddings of the data at `path`, read and encoded as the open data is."""
+    own = embeddings.dataset
+    other = read(tab, DataSpec(path, regions=own.spec.regions))[0]
+    if other.has_images != own.has_images:
+        raise UserError(f"{other.name} cannot be laid over {own.name}: one holds images, and the other vectors.")
+    features = features_of(tab, other)
+    found = _embedded(tab, other, features)
+    if own.has_images:
+        images = replace(found.dataset.images, reading=own.images.reading.applied_to(other.images.reading))
+        found = _embedded(tab, replace(found.dataset, items=images), features)
+    if (width := found.vectors.shape[1]) != embeddings.vectors.shape[1]:
+        raise UserError(
+            f"{other.name} has vectors of {width} numbers, and {own.name} of {embeddings.vectors.shape[1]}."
+        )
+    return found
+
+
 def plan_of(tab: Tab, embeddings: Embeddings, task: str) -> TrialPlan:
     """The plan that Compare draws its episodes from."""
     return _task_plan(embeddings, task, *_grouping(tab, embeddings)).tested_part()

@@ -10,9 +10,9 @@ from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.charts import CROWDED, Map, PointSeries, Scatter
+from fsl_core.figures.map_colours import Colouring, by_class, by_column
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import INK, Style
-from fsl_core.figures.map_colours import Colouring, by_class, by_column
 from fsl_core.geometry.projection import Projection
 
 

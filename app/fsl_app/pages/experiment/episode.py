@@ -20,7 +20,7 @@ from fsl_app.widgets.controls import (
 )
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.display import control_row, download, safe
-from fsl_app.widgets.embedding_map import class_filter, embedding_map, visible
+from fsl_app.widgets.embedding_map import class_filter, embedding_map, shown_classes, visible
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.methods import pick_methods
 from fsl_app.widgets.notices import show_errors, show_notices
@@ -28,6 +28,7 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.figures.map_chart import MapView
 from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import HEADLINE
 from fsl_core.specs.episode import EPISODE, Episode
@@ -103,7 +104,8 @@ def _source(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode
         class_filter(tab, dataset, task)
     with above:
         if source == "Map":
-            embedding_map(tab, embeddings, [task], key="episode-map", on_pick=add, height=360, episode=episode)
+            view = MapView([task], shown_classes(tab, dataset, task))
+            embedding_map(tab, embeddings, view, key="episode-map", on_pick=add, height=360, episode=episode)
         else:
             among = tab.work.selection if source == "Selection" else None
             _grid(dataset, task, episode, shuffled_ids(dataset, visible(tab, dataset, task, among)), add)

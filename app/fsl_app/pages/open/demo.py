@@ -11,7 +11,6 @@ from fsl_app.widgets.controls import EPISODE_WORDS, field, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.display import safe
 from fsl_app.widgets.embedding_map import embedding_map, shown_classes
-from fsl_core.figures.map_chart import MapView
 from fsl_app.widgets.grid import Section, Tile, image_sections
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
@@ -19,6 +18,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.names import DEFAULT, PIXELS
 from fsl_core.figures.comparison_charts import accuracy_chart
 from fsl_core.figures.conclusion import conclusion
+from fsl_core.figures.map_chart import MapView
 from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import HEADLINE
 from fsl_core.specs.data import DataSpec

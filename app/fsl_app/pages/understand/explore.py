@@ -1,11 +1,13 @@
 """See how the encoder arranges the images: a map with a grid beside it, and the shapes of the classes."""
 
 import threading
+from collections.abc import Callable
 
 import streamlit as st
 from cachetools import LRUCache, cached
 
 from fsl_app.loading import embeddings_of
+from fsl_app.pages.understand.explore_view import colouring_of, overlay_for, pick_colour, pick_overlay
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import downloads, show_chart
 from fsl_app.widgets.controls import field, needs_labels, pick_against, pick_other, pick_task, setting, switch
@@ -14,13 +16,14 @@ from fsl_app.widgets.display import centred_row, control_row, safe
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, projection_settings, shown_classes, visible
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_core.base.errors import counted
+from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.diagnostic_charts import energy_chart, grassmann_chart
 from fsl_core.figures.export import FORMATS, export_chart
 from fsl_core.figures.map_chart import MapView, map_chart
 from fsl_core.figures.origin import Origin
-from fsl_core.figures.palette import class_styles
+from fsl_core.figures.palette import LAID_OVER, class_styles
 from fsl_core.studies.diagnose.dimension import LEAST_EACH, energy_curves
 from fsl_core.studies.diagnose.sample import Grouping, Sample, grouping_to_show
 from fsl_core.studies.diagnose.subspaces import fit_subspaces, least_images
@@ -34,9 +37,11 @@ def show(tab: Tab) -> None:
         view = switch(field(state, "view"), ["Map", "Energy", "Subspaces"])
         task = pick_task(tab, dataset)
         if view == "Map":
+            colour = pick_colour(tab, dataset, task)
             if len(dataset.labels) > 1:
                 beside = pick_other(tab, dataset, "Side by side with", field(state, "beside"), "nothing")
             class_filter(tab, dataset, task)
+            overlay = pick_overlay(tab)
             projection_settings(tab, dataset)
         elif view == "Subspaces" and task:
             against = pick_against(tab, dataset)
@@ -44,7 +49,7 @@ def show(tab: Tab) -> None:
                 st.slider, "Subspace dimension", field(state, "subspace_dim"), 2, min_value=1, max_value=10, width=200
             )
     if view == "Map":
-        _map(tab, embeddings, [task, beside] if beside else [task])
+        _map(tab, embeddings, [task, beside] if beside else [task], colour, overlay)
     elif task is None or not dataset.counts(task):
         needs_labels(tab)
     elif view == "Energy":
@@ -54,7 +59,7 @@ def show(tab: Tab) -> None:
     detail_dialog(tab, embeddings)
 
 
-def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
+def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None], colour: str, overlay_path: str) -> None:
     dataset, task = embeddings.dataset, columns[0]
     selection = [id_ for id_ in tab.work.selection if id_ in dataset.row_of]
     focus = tab.work.focus
@@ -66,23 +71,32 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
     def mark(ids: list[str]) -> None:
         tab.work.focus = ids[0]
 
+    def clear() -> None:
+        pick([], False)
+        tab.work.explore.overlay_selection = []
+
+    with st.container():
+        overlay = overlay_for(tab, embeddings, overlay_path)
+        colouring, how_to_read = colouring_of(tab, dataset, colour)
+    view = MapView(columns, shown_classes(tab, dataset, task), selection, focus, colouring, overlay)
     left, right = st.columns([7, 3] if len(columns) > 1 else [3, 2])
     with left:
-        projection = embedding_map(
-            tab, embeddings, columns, key="map", on_pick=pick, height=430, selection=selection, focus=focus
-        )
-        view = MapView(columns, shown_classes(tab, dataset, task), selection, focus)
+        projection = embedding_map(tab, embeddings, view, key="map", on_pick=pick, height=430)
+        if how_to_read:
+            st.caption(how_to_read)
         downloads(
             "map", FORMATS, lambda kind: export_chart(map_chart(embeddings, projection, view), kind), "Download the map"
         )
     with right:
+        if overlay:
+            _overlay_grid(tab, overlay.dataset, clear)
         ids = shuffled_ids(dataset, visible(tab, dataset, task, selection or None))
         with centred_row():
             st.markdown(
                 f"**{len(ids):,} selected**" if selection else f"**{counted(len(ids), 'image')}**", width="stretch"
             )
             if selection:
-                st.button("Clear", type="tertiary", on_click=pick, args=[[], False])
+                st.button("Clear", type="tertiary", on_click=clear)
         slot, styles = st.container(), class_styles(dataset, task)
         page = paged(ids, "explore", 16 if len(columns) > 1 else 24)
         names = dataset.labels[task][dataset.rows(page)] if task else [""] * len(page)
@@ -97,6 +111,15 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None]) -> None:
                 on_click=tab.show_detail,
                 args=[focus],
             )
+
+
+def _overlay_grid(tab: Tab, other: Dataset, clear: Callable[[], None]) -> None:
+    """Draw the selected images of the data that is laid over the map."""
+    if ids := [id_ for id_ in tab.work.explore.overlay_selection if id_ in other.row_of]:
+        with centred_row():
+            st.markdown(f"**{len(ids):,} selected in {safe(other.name)}**", width="stretch")
+            st.button("Clear", type="tertiary", on_click=clear, key="clear-overlay")
+        image_grid(other, [Tile(id_, style=LAID_OVER) for id_ in paged(ids, "overlay", 12)], key="overlay", size=72)
 
 
 @cached(LRUCache(2), lambda embeddings, *rest: (embeddings.dataset, embeddings.identity, *rest), threading.Lock())
