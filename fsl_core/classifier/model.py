@@ -249,7 +249,6 @@ class Model:
         """Each image's own answer, for vectors from `embed`. The batch as a whole is not checked."""
         queries = Pool.of(embeddings)
         predictor = self.predictor(queries.vectors.device)
-        support = predictor.fitted.support
         outputs = predictor.outputs(queries)
         trust = self.trust(queries.vectors, outputs, precision)
         neighbours = [np.array(self.info.support, dtype=object)[rows] for rows in trust.nearest.T.cpu().numpy()]
@@ -264,7 +263,7 @@ class Model:
         if boxes := regions_of(embeddings.dataset):
             table = table.join(pd.DataFrame([boxes.regions[id_] for id_ in embeddings.dataset.ids]))
         if unknown:
-            table[UNKNOWN] = out_of_reach(queries.vectors, support, Reach(self.info.reach, self.info.strays))
+            table[UNKNOWN] = self.is_unknown(queries.vectors).cpu().numpy()
         if self.info.defects:
             table = table.assign(**self._pass_or_fail(self.info.defects, outputs))
         if unknown:
@@ -287,6 +286,11 @@ class Model:
         codes = torch.tensor(_support_codes(self.tensors).tolist(), device=vectors.device)
         defect_scores = self.defect_scores(outputs) if self.info.defects else None
         return decide(self.info, (support, codes), vectors, outputs.logits, defect_scores, precision)
+
+    def is_unknown(self, vectors: Tensor) -> Tensor:
+        """Whether each of `vectors` [query, dim] is farther from every class than its held-out objects were."""
+        support = self.predictor(vectors.device).fitted.support
+        return out_of_reach(vectors, support, Reach(self.info.reach, self.info.strays))
 
     def defect_scores(self, outputs: Outputs) -> Tensor:
         """The defect score [query] of each answer, for a model with a good class."""

@@ -8,7 +8,6 @@ from scipy.stats import median_abs_deviation
 from torch import Tensor
 
 from fsl_core.base.errors import UserError
-from fsl_core.geometry.neighbours import nearest
 from fsl_core.methods.episodes import Support
 from fsl_core.validation.plan import TrialPlan
 
@@ -48,15 +47,17 @@ def fit_reach(vectors: Tensor, plan: TrialPlan) -> Reach:
     return Reach(tuple((limit * units).tolist()), tuple(np.flatnonzero(is_stray).tolist()))
 
 
-def out_of_reach(queries: Tensor, support: Support, reach: Reach) -> np.ndarray:
+def out_of_reach(queries: Tensor, support: Support, reach: Reach) -> Tensor:
     """Whether each of `queries` [query, dim] is beyond the reach of every class."""
     if reach.distances is None:
         raise UserError("Telling unknown images needs a class with two different objects. Add some, and fit again.")
-    is_beyond = np.ones(len(queries), dtype=bool)
-    for rows, distance in zip(support.rows[0].cpu().numpy(), reach.distances, strict=True):
-        if members := np.setdiff1d(rows[rows >= 0], reach.strays).tolist():
-            is_beyond &= nearest(queries, support.pool.vectors[members], 1)[0][:, 0].cpu().numpy() > distance
-    return is_beyond
+    vectors = support.pool.vectors
+    limits = np.full(len(vectors), -1.0)  # which no image is within
+    for rows, distance in zip(support.rows[0].tolist(), reach.distances, strict=True):
+        limits[[row for row in rows if row >= 0 and row not in reach.strays]] = distance
+    centre = vectors.mean(0)
+    distances = torch.cdist(queries - centre, vectors - centre)  # [query, support]
+    return (distances > distances.new_tensor(limits.tolist())).all(1)
 
 
 def _held_out_gaps(vectors: Tensor, plan: TrialPlan) -> np.ndarray:

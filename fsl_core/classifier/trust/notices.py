@@ -10,7 +10,8 @@ from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.predictions import readable, stranger_groups
 from fsl_core.classifier.trust.likeness import UNLIKE_SHARE
 from fsl_core.classifier.trust.review import ReviewRule
-from fsl_core.classifier.trust.source import LEAST_JUDGED, Source, source_of
+from fsl_core.classifier.trust.shift import LEAST_JUDGED
+from fsl_core.classifier.trust.source import Source, source_of
 
 NEW_SOURCE = "new-source"
 _NO_PROMISE = Remedy("Accept whatever is like the training images, without a promise", {"precision": 0})

@@ -1,12 +1,5 @@
-"""Whether a batch as a whole is like the training images, and which of its unlike images belong together.
+"""Whether a batch as a whole is like the training images, and which of its unlike images belong together."""
 
-Each image is rebuilt from the training images by ridge regression, and what is left over is its residual. Residuals
-of different objects from the training images' own source point in unrelated directions, whatever their classes are.
-A new camera, lab or style adds the same thing to every image, so that the residuals agree. Their mean cosine is the
-batch's *shift*.
-"""
-
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -17,28 +10,24 @@ import torch
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 from torch import Tensor
-from torch.nn import functional
 
 from fsl_core.base.schema import typed
 from fsl_core.classifier.trust.likeness import Likeness
+from fsl_core.classifier.trust.shift import (
+    LEAST_JUDGED,
+    MOST_JUDGED,
+    Residuals,
+    is_new_source,
+    judged_images,
+    same_objects,
+)
 from fsl_core.encoders.embeddings.embed import Embeddings, Part
 from fsl_core.geometry.clusters import representatives
 from fsl_core.geometry.neighbours import nearest
-from fsl_core.geometry.ridge import FREE_INTERCEPT, solve_ridge
 
 SOURCE = "source"
 """The key of a `Source`, as a dictionary, in the `attrs` of a table of predictions."""
-LEAST_JUDGED = 5
-"""Fewer images than this are judged one by one only."""
-_MOST_SAMPLED, _MOST_STRANGERS, _MOST_SUPPORT = 400, 1000, 600
-_PENALTY = 0.3  # of the support's variance
-_SAME_OBJECT = 0.7  # of the typical distance between objects: images that are nearer count as shots of one
-_GOOD_SHARE, _LEAST_GOOD = 0.25, 10  # for pass or fail, only the most alike are judged: the rest may be defects
-# By how far a batch's objects lie, where 0 is as far as a typical held-out object and 1 is the limit:
-_NEEDED_SHIFT = (0.0, 0.5), (0.12, 0.05)  # the least shift of a new source,
-_CHANCE_OF_BATCH = (0.0, 1.0), (2.0, 0.8)  # and what it needs more, divided by the number of objects
-_CHANCE_OF_SUPPORT = 0.25  # of the expected agreement, which is itself uncertain
-_MOSTLY, _CHANCE_OF_SHARE = 0.5, 0.45  # the share of unlike objects in a new source, and what a single one adds to it
+_MOST_STRANGERS, _MOST_SUPPORT = 1000, 600
 _GROUP_AGREEMENT, _LEAST_GROUP = 0.15, 3
 _MOST_SHOWN, _LABELS_OF_CLASS, _MOST_TO_LABEL = 12, 10, 100
 
@@ -84,7 +73,7 @@ class Batch:
     @property
     def sample(self) -> np.ndarray:
         """Rows from all over the batch."""
-        drawn = np.random.default_rng(0).choice(self.size, min(self.size, _MOST_SAMPLED), replace=False)
+        drawn = np.random.default_rng(0).choice(self.size, min(self.size, MOST_JUDGED), replace=False)
         return np.sort(drawn[drawn < len(self.ids)])
 
     @property
@@ -110,9 +99,7 @@ def check_source(
         return Source(), []
     check, rows = _Check(batch, support.float(), likeness), batch.sample
     is_judged = len(rows) >= LEAST_JUDGED
-    if finds_defects:
-        rows = rows[np.argsort(batch.unlikeness[rows])[: max(math.ceil(_GOOD_SHARE * len(rows)), _LEAST_GOOD)]]
-    is_new, groups = is_judged and check.is_new(rows), check.stranger_groups()
+    is_new, groups = is_judged and check.is_new(rows, finds_defects), check.stranger_groups()
 
     if is_new:
         to_label = check.spread(batch.sample, _LABELS_OF_CLASS * len(likeness.limits))
@@ -130,48 +117,19 @@ class _Check:
     support: Tensor  # [image, dim]
     likeness: Likeness
 
-    def is_new(self, rows: np.ndarray) -> bool:
-        """Whether most objects are unlike, or the shift is more than so few objects would show by chance."""
-        vectors, unlikeness = self.batch.of(rows), self.batch.unlikeness[rows]
-        is_same = self._same_objects(vectors)
-        weights = 1 / is_same.sum(1)
-        objects = weights.sum()
-        if np.average(unlikeness > 1, weights=weights) > _MOSTLY + _CHANCE_OF_SHARE / objects:
-            return True
-        if is_same.all():
-            return False
-        pairs = np.outer(weights, weights) * ~is_same
-        shift, shared = (np.average(values, weights=pairs) for values in self._agreement(vectors))
-        places = 1 - np.log(unlikeness.clip(1e-9)) / np.log(self.likeness.typical)
-        place = np.average(places.clip(-2, 2), weights=weights)
-        chance = np.interp(place, *_CHANCE_OF_BATCH) / objects + _CHANCE_OF_SUPPORT * shared
-        return bool(shift > np.interp(place, *_NEEDED_SHIFT) + chance)
+    def is_new(self, rows: np.ndarray, finds_defects: bool) -> bool:
+        """Whether these rows, which are enough to judge by, are from a new source."""
+        vectors, unlikeness = self.batch.of(rows), torch.from_numpy(self.batch.unlikeness[rows]).float()
+        judged = judged_images(unlikeness, torch.ones(len(rows), dtype=torch.bool), finds_defects)
+        return bool(is_new_source(vectors, unlikeness, judged, self._residuals(vectors[judged]), self.likeness))
 
-    def _same_objects(self, vectors: Tensor) -> np.ndarray:
-        """Whether [image, image] two of the batch's `vectors` are so near that they count as one object."""
-        centred = vectors - vectors.mean(0)
-        radius = _SAME_OBJECT * self.likeness.typical * min(self.likeness.limits)
-        return (torch.cdist(centred, centred) <= radius).numpy() | np.eye(len(vectors), dtype=bool)
-
-    def _agreement(self, vectors: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        """The cosines [image, image] of the residuals beyond what is expected, and what is expected.
-
-        Two images that are rebuilt from the same training objects both inherit those objects' peculiarities.
-        """
+    def _residuals(self, vectors: Tensor) -> Residuals:
+        """The regression on the training images, or on as many as are quick of those nearest to `vectors`."""
         support, objects = self.support, torch.tensor(self.likeness.objects)
         if len(support) > _MOST_SUPPORT:
             rows = nearest(support, vectors, 1)[0][:, 0].argsort()[:_MOST_SUPPORT]
             support, objects = support[rows], objects[rows]
-        centre, scale = support.mean(0), _scale(support, self.batch.parts)
-        support, vectors = (support - centre) * scale, (vectors - centre) * scale
-
-        kernel, products = ((support @ other.T).double() + FREE_INTERCEPT for other in (support, vectors))
-        weights = solve_ridge(kernel[None], _PENALTY, products[None]).dual[0].T.float()  # [image, support]
-        residuals = functional.normalize(vectors - weights @ support, dim=1)
-        by_object = weights @ functional.one_hot(objects.unique(return_inverse=True)[1]).float()
-        inherited = by_object / (1 + by_object.square().sum(1, keepdim=True)).sqrt()
-        expected = inherited @ inherited.T
-        return ((residuals @ residuals.T - expected) / (1 - expected).clamp_min(1e-3)).numpy(), expected.numpy()
+        return Residuals.fit(support, objects, self.batch.parts)
 
     def stranger_groups(self) -> list[np.ndarray]:
         """The rows of each group of unlike images whose residuals agree, the largest first."""
@@ -179,9 +137,10 @@ class _Check:
         if len(rows) < _LEAST_GROUP:
             return []
         vectors = self.batch.of(rows)
-        distances = squareform((1 - self._agreement(vectors)[0]).clip(0), checks=False)
+        agreement = self._residuals(vectors).agreement(vectors)[0].double().numpy()
+        distances = squareform((1 - agreement).clip(0), checks=False)
         clusters = fcluster(linkage(distances, "average"), 1 - _GROUP_AGREEMENT, "distance")
-        objects = np.bincount(clusters, 1 / self._same_objects(vectors).sum(1))
+        objects = np.bincount(clusters, 1 / same_objects(vectors - vectors.mean(0), self.likeness).sum(1).numpy())
         sizes = np.bincount(clusters)
         is_group = (sizes >= _LEAST_GROUP) & ((objects >= _LEAST_GROUP - 1) | (sizes >= LEAST_JUDGED))
         return [rows[clusters == cluster] for cluster in np.argsort(-sizes, kind="stable") if is_group[cluster]]
@@ -190,14 +149,3 @@ class _Check:
         """Up to `count` of the rows, which stand for the different kinds among them."""
         count = min(count, _MOST_TO_LABEL)
         return (rows if len(rows) <= count else rows[representatives(self.batch.of(rows).numpy(), count, 0)]).tolist()
-
-
-def _scale(support: Tensor, parts: Sequence[Part]) -> Tensor:
-    """Factors [dim] that give the `support` [image, dim] a variance of 1, in which every part has the same share.
-
-    Early layers vary little beside the others, and they carry most of a source's style.
-    """
-    variances = support.var(0)
-    for part in parts:
-        variances[part.columns] = variances[part.columns].sum() * len(parts)
-    return variances.clamp_min(1e-12 * float(variances.max()) + 1e-30).rsqrt()
