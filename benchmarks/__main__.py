@@ -22,6 +22,7 @@ from benchmarks import (
     methods,
     scale,
     transductive,
+    trust,
     unknown,
 )
 from fsl_core.base.device import describe_device, pick_compute
@@ -46,6 +47,8 @@ ROWS = {
     "larger": assessing.larger_encoders,
     "defects": defects.defects,
     "unknown": unknown.unknown,
+    "review": trust.review,
+    "sources": trust.sources,
     "assess": assessing.speed,
     "onnx": deployment.agreement,
     "umap": maps.umap,

@@ -57,6 +57,8 @@ def _print(output: Terminal, answer: "Answer") -> None:
     for sentence in answer.sentences:
         command = _COMMANDS.get(sentence.place) if sentence.role == "next" else None
         output.say(f"{sentence.text}  [{command}]" if command else sentence.text)
+    if answer.review:
+        output.say(answer.review.sentence)
     for confound in answer.confounds[1:]:
         output.say(*confound.notices)
     if answer.confounds and answer.confounds[0].may_restate:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
+from fsl_core.validation.balancing import weights_across
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.plan import TrialPlan
 
@@ -97,7 +98,7 @@ def fit_review(held_out: HeldOut | None, plan: TrialPlan, sharpness: float) -> R
     certainty = certainties(torch.from_numpy(sharpness * held_out.scores)).numpy()
     order = np.argsort(-certainty)
     certainty, rows = certainty[order], held_out.rows[order]
-    weights = plan.weights(rows)
+    weights = _weights(plan, rows)
     is_wrong = held_out.scores[order].argmax(1) != plan.codes[rows]
 
     ends = np.flatnonzero(np.diff(certainty, append=-np.inf) < 0)  # equal certainties cannot be parted
@@ -105,3 +106,13 @@ def fit_review(held_out: HeldOut | None, plan: TrialPlan, sharpness: float) -> R
     before_mistake = np.diff(wrong, append=np.inf) > 0
     cuts = np.column_stack([certainty[ends], accepted, wrong])[before_mistake]
     return ReviewRule(tuple(map(Cut._make, cuts.tolist())), float(accepted[-1]))
+
+
+def _weights(plan: TrialPlan, rows: np.ndarray) -> np.ndarray:
+    """How many objects each answer [row] counts for.
+
+    Across a confound, the few objects that break its pattern count for more, and the total is Kish's effective number.
+    """
+    if not plan.tested_across or (weights := weights_across(plan, rows, plan.tested_across)) is None:
+        return plan.weights(rows)
+    return weights * weights.sum() / np.square(np.bincount(plan.groups[rows], weights)).sum()

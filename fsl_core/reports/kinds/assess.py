@@ -43,6 +43,8 @@ class AssessKind(Kind[AssessmentSpec]):
     @staticmethod
     def view(answer: Answer) -> ResultView:
         sentences, classes = [sentence.text for sentence in answer.sentences], answer.classes.items()
+        if answer.review:
+            sentences.append(answer.review.sentence)
         records = [(name, row.images, row.objects, row.recall, *row.ci95) for name, row in classes]
         about = details.baselines(answer) if answer.majority else ""
         return ResultView(

@@ -17,6 +17,7 @@ from fsl_core.studies.assess.accuracy import ClassRecall
 from fsl_core.studies.assess.forecast import Forecast
 from fsl_core.studies.assess.held_out_split import SplitResult
 from fsl_core.studies.assess.pass_fail import PassFail
+from fsl_core.studies.assess.review import Review
 from fsl_core.studies.assess.sites import SiteResult
 from fsl_core.validation.confounds.confound import Confound
 from fsl_core.validation.cross_validation import HeldOut
@@ -170,6 +171,8 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     leak: Leak = Leak()
     forecast: Forecast | None = None
     pass_fail: PassFail | None = None
+    review: Review | None = None
+    """None in an answer that an earlier release stored."""
     test: SplitResult | None = None
     """The figures on the data's own test split, which nothing else here has seen."""
     labelled: int

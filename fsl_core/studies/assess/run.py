@@ -16,6 +16,7 @@ from fsl_core.classifier.fitting import Fit, fit_classifier
 from fsl_core.classifier.info import Expected
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictor import Predictor
+from fsl_core.classifier.trust.review import fit_review
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
@@ -32,6 +33,7 @@ from fsl_core.studies.assess.held_out_split import held_out_split
 from fsl_core.studies.assess.learning_curve import learning_curve, recall_of_one_object, repeated_folds
 from fsl_core.studies.assess.pass_fail import rule_and_rates
 from fsl_core.studies.assess.planning import filled_assessment, normal_classes, read_outs, with_good_labels
+from fsl_core.studies.assess.review import Review
 from fsl_core.studies.assess.sites import SiteTest, leave_sites_out
 from fsl_core.validation.leaks.leak import Leak, kept_apart
 from fsl_core.validation.mistakes import Suspect, find_mistakes
@@ -134,6 +136,7 @@ class AssessmentRun:
         fit = self._fit(self.plan)
         blend = ingredients(fit.predictor.fitted, encoders) if fit.held_out else ()
         sites = self._leave_sites_out(fit)
+        review = fit_review((sites.fit if sites else fit).held_out, self.plan, fit.predictor.calibration.sharpness)
         answer = Answer(
             encoder=next((part.name for part in blend if part.kind == "encoder"), encoders[0]),
             method=Blend.name,
@@ -145,6 +148,7 @@ class AssessmentRun:
             confounds=self.plan.confounds,
             sites=sites.results if sites else {},
             notes=(*self._notices(), *(sites.notices if sites else ())),
+            review=Review.of(review, bool(self.spec.good)),
             settings=self.spec,
         )
         model = Model.of(fit.predictor, fit.support, self.plan, Blend.name, self.spec.label)
@@ -158,7 +162,8 @@ class AssessmentRun:
                 self.spec.goods, sites.fit if sites else fit, self.spec.miss_rate, self.spec.seed
             )
             answer = replace(answer, pass_fail=rates)
-        return Assessment.of(answer, replace_field(model, info=replace(model.info, expected=expected, defects=rule)))
+        described = replace(model.info, expected=expected, defects=rule, review=review)
+        return Assessment.of(answer, replace_field(model, info=described))
 
     def _fit(self, plan: TrialPlan) -> Fit:
         folds = repeated_folds(plan, self.spec.seed) if self._can_test_accuracy else []

@@ -63,6 +63,8 @@ def show(tab: Tab) -> None:
     with st.container(border=True):
         for sentence in answer.sentences:
             _say(tab, sentence)
+        if answer.review:
+            st.markdown(safe(answer.review.sentence))
         _figures(answer)
         show_notices(_not_of_guesses(answer.notes))
     _evidence(tab, dataset, answer)
