@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fsl_core.base.errors import UserError
+from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
@@ -35,8 +35,21 @@ from fsl_core.specs.data import DataSpec
 def data_for(model: ModelInfo, spec: DataSpec, open_: Callable[[DataSpec], Dataset]) -> Dataset:
     """The data to classify. For a model that was fitted on boxes it is the boxes, if there are any.
 
-    It has no items if none can be read.
+    Its files are joined as channels if the model's were, and in the same order. It has no items if none can be read.
     """
+    dataset, fitted = _whole_images_or_boxes(model, spec, open_), model.reading
+    if not dataset.has_images or spec.channels or "channels" in spec.no_guess:
+        return dataset
+    if fitted.channels and dataset.images.reading.channels != fitted.channels:
+        spec = msgspec.structs.replace(spec, channels=",".join(fitted.channels))
+    elif dataset.images.reading.channels and not fitted.bands:
+        spec = msgspec.structs.replace(spec, no_guess=(*spec.no_guess, "channels"))
+    else:
+        return dataset
+    return _whole_images_or_boxes(model, spec, open_)
+
+
+def _whole_images_or_boxes(model: ModelInfo, spec: DataSpec, open_: Callable[[DataSpec], Dataset]) -> Dataset:
     if model.reading.context is not None and not spec.regions:
         with suppress(NoBoxes):
             return even_if_unreadable(partial(open_, msgspec.structs.replace(spec, regions=True)))
@@ -52,7 +65,7 @@ def data_to_classify(given: object, model: ModelInfo, dim: int, progress: Progre
         return data_for(model, DataSpec(path_text(given)), lambda spec: open_dataset(spec, settings, progress))
     # Measurements keep their values, however few and dark these are.
     scale = None if model.reading.includes_8_bits else model.reading.intensity
-    spec = DataSpec("", intensity=scale and f"{scale[0]!r},{scale[1]!r}")
+    spec = DataSpec("", intensity=scale and f"{scale[0]!r},{scale[1]!r}", channels=",".join(model.reading.channels))
     items = _as_items(given, model, dim)
     dataset = even_if_unreadable(partial(open_in_memory, items, None, spec, settings, progress, separately=True))
     if dataset.skipped and dataset.layout == LAYOUT:  # not a file's fault, but the program's
@@ -109,12 +122,16 @@ def checked_encoders(model: ModelInfo, moved: str | None, settings: Settings) ->
 
 def read_as_fitted(model: ModelInfo, dataset: Dataset) -> Dataset:
     """The data as the model reads it, without the images that lack one of its bands. Grey may stand for colour."""
+    fitted, given = model.reading.channels, dataset.images.reading.channels
+    if fitted and given and fitted != given:
+        remedy = Remedy("Read the model's", {"channels": ",".join(fitted)})
+        raise UserError(f"This model reads the channels {listing(fitted)}, and not {listing(given)}.", remedy)
     images = replace(dataset.images, reading=model.reading.applied_to(dataset.images.reading))
     dataset = replace(dataset, items=images)
     needed = max(model.reading.bands or (1,))
-    if needed <= 3:
+    if needed <= 3 and not fitted:
         return dataset
-    if not any(images.reading.band_count(samples) >= needed for samples in images.samples.values()):
+    if not fitted and not any(images.reading.band_count(samples) >= needed for samples in images.samples.values()):
         raise UserError(
             f"This model reads band {needed}, which the images in {dataset.name} lack. Give it images of the kind "
             "that it was fitted on."

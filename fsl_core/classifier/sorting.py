@@ -24,6 +24,7 @@ from fsl_core.data.dataset import Dataset, with_reasons
 from fsl_core.data.items import BadImage
 from fsl_core.data.pixels.files import FilePixels
 from fsl_core.data.pixels.images import is_image, suffix_for
+from fsl_core.data.pixels.recognising import why_undecoded
 from fsl_core.data.sources.source import is_hidden
 
 _LONGEST_NAME = 100  # bytes, so that a class and a file leave room in the 260 characters of a path on Windows
@@ -82,6 +83,7 @@ def sort_into(
     check_sorting(folder, dataset, classes)
     names = folder_names(classes)
     places = dict(zip(predictions["id"], decided.map(names).where(accepted, predictions[DECISION]), strict=True))
+    places = _by_file(places, dataset)
     try:
         target = _Target(folder, [REVIEW, UNREADABLE, *names.values()])
         target.check_earlier_copies(dataset, places)
@@ -177,15 +179,28 @@ class _Target:
         return f"{place}/{name}"
 
 
+def _by_file(places: dict[str, str], dataset: Dataset) -> dict[str, str]:
+    """The places, with the files of an image's channels instead of that image."""
+    pixels = dataset.images.pixels
+    field_of = pixels.source.field_of if isinstance(pixels, FilePixels) else {}
+    fields = set(field_of.values())
+    whole = {id_: place for id_, place in places.items() if id_ not in fields}
+    return whole | {file: places[id_] for file, id_ in field_of.items() if id_ in places}
+
+
+def _has_suffix(id_: str) -> bool:
+    return is_image(id_) or bool(why_undecoded(id_))
+
+
 def _content(dataset: Dataset, id_: str) -> tuple[bytes, str]:
     """The content and the extension of an input's copy. Raises OSError or BadImage."""
     images, boxes, row = dataset.images, regions_of(dataset), dataset.row_of.get(id_)
     pixels = boxes.photos if boxes else images.pixels
-    if isinstance(pixels, FilePixels) and id_ in pixels.source.stamps:
+    if isinstance(pixels, FilePixels) and (id_ in pixels.source.stamps or id_ in pixels.source.field_of):
         content = pixels.source.read(id_)
         if row is not None and content_digest(content) != images.contents[row]:
             raise BadImage("changed since it was classified")
-        return content, PurePosixPath(id_).suffix if is_image(id_) else suffix_for(content)
+        return content, PurePosixPath(id_).suffix if _has_suffix(id_) else suffix_for(content)
     if row is None:
         raise BadImage("there is no file that could be copied")
     file = io.BytesIO()
@@ -195,7 +210,7 @@ def _content(dataset: Dataset, id_: str) -> tuple[bytes, str]:
 
 def _file_names(places: dict[str, str]) -> dict[str, str]:
     """Each copy's name, without its extension. Files that share a name in one folder are named by their whole path."""
-    paths = {id_: PurePosixPath(id_).with_suffix("") if is_image(id_) else PurePosixPath(id_) for id_ in places}
+    paths = {id_: PurePosixPath(id_).with_suffix("") if _has_suffix(id_) else PurePosixPath(id_) for id_ in places}
     uses = Counter((places[id_], _folded(path.name)) for id_, path in paths.items())
     return {
         id_: _safe(path.name if uses[places[id_], _folded(path.name)] == 1 else "_".join(path.parts))

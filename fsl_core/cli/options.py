@@ -88,6 +88,9 @@ class Reading:
     bands: Annotated[
         str | None, Option(metavar="A,B,C", help="The bands or channels to show as red, green and blue, from 1.")
     ] = None
+    channels: Annotated[
+        str | None, Option(metavar="A,B,...", help="The names in the files of one image's channels, such as w1,w2,w3.")
+    ] = None
 
     def spec(self, data: str) -> DataSpec:
         """The request that opens `data` in this way."""

@@ -23,13 +23,15 @@ from fsl_core.data.annotations.regions import WITHOUT_REGIONS, NoBoxes, as_regio
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin, Unreadable, with_reasons
 from fsl_core.data.inference import naming
-from fsl_core.data.inference.layout import Layout
+from fsl_core.data.inference.layout import Layout, images_in
 from fsl_core.data.inference.understanding import understand
 from fsl_core.data.items import Images
+from fsl_core.data.pixels.channel_files import with_fields
 from fsl_core.data.pixels.choosing import choose_reading
 from fsl_core.data.pixels.files import FilePixels, Scanned, scan
 from fsl_core.data.pixels.images import is_image, suffix_for
-from fsl_core.data.reading import AS_STORED
+from fsl_core.data.pixels.patients import with_patients
+from fsl_core.data.pixels.recognising import why_undecoded, with_unnamed_images
 from fsl_core.data.sources.archives import TAR_SUFFIXES
 from fsl_core.data.sources.packed import Span, append, open_packed, unpacked
 from fsl_core.data.sources.source import Source
@@ -58,6 +60,8 @@ def open_source(source: Source, spec: DataSpec, cache_dir: Path, progress: Progr
         for_rows = tuple(pattern for pattern in spec.exclude if not naming.matching(left_out, pattern))
         spec = msgspec.structs.replace(spec, exclude=for_rows)
         return open_shards(source.place, shards, lambda id_: io.BytesIO(source.read(id_)), spec, cache_dir, progress)
+    source = with_unnamed_images(source, others, cache_dir)
+    source = with_fields(source, spec, lambda ids: naming.excluded(ids, spec.exclude)[0])
     if spec.regions:
         return _open_regions(source, others, spec, cache_dir, progress)
     dataset = image_dataset(understand(source, spec), spec, cache_dir, progress)[0]
@@ -77,7 +81,7 @@ def image_dataset(
         raise _no_images(source)
     # Any photo may hold a box of a rare class.
     classes = {"photo": {id_: id_ for id_ in files}} if spec.regions else layout.labels
-    reading, notices = choose_reading(source, files, classes, spec, cache_dir) if files else (AS_STORED, [])
+    reading, notices = choose_reading(source, files, classes, spec, cache_dir)
     if banner := _BANNERS.get(layout.name, 0):
         notices.append(info("banner", f"The banner of {banner} pixels at the foot of each photo is cut off."))
     images = Images(
@@ -93,7 +97,7 @@ def image_dataset(
     skipped = (*source.skipped, *faults.items(), *bad_masks.items())
     notices = [*source.notices, *layout.notices, *notices]
     dataset = Dataset(source.name, images, {}, skipped, tuple(notices), layout.name, masks)
-    return replace(dataset.relabel(layout.labels), unreadable=unreadable), files
+    return with_patients(replace(dataset.relabel(layout.labels), unreadable=unreadable)), files
 
 
 def _unreadable(layout: Layout, faults: Mapping[str, str], spec: DataSpec) -> tuple[Unreadable, ...]:
@@ -104,7 +108,8 @@ def _unreadable(layout: Layout, faults: Mapping[str, str], spec: DataSpec) -> tu
         id_ = layout.ids[place]
         classes = {column: labelling.get(id_, "") for column, labelling in layout.labels.items()}
         found.append(Unreadable(id_, faults[id_], place - before, classes))
-    unlisted = {id_: why for id_, why in layout.source.skipped if is_image(id_) or id_.endswith("/")}
+    skipped = layout.source.skipped
+    unlisted = {id_: why for id_, why in skipped if is_image(id_) or why_undecoded(id_) or id_.endswith("/")}
     unwanted = naming.excluded(list(unlisted), (*spec.exclude, *spec.masks))[0]
     readable = [id_ for id_ in layout.ids if id_ not in faults]
     found += [Unreadable(id_, why, bisect(readable, id_)) for id_, why in unlisted.items() if id_ not in unwanted]
@@ -127,7 +132,7 @@ def _open_regions(source: Source, files: list[str], spec: DataSpec, cache_dir: P
 
     def regions(spec: DataSpec) -> Dataset:
         layout = understand(source, spec)
-        pairing = pair(annotations.found, filter(is_image, layout.source.stamps), set(layout.ids))
+        pairing = pair(annotations.found, images_in(layout.source), set(layout.ids))
         pairing.skipped += annotations.damaged
         if not pairing.annotations:
             faults = f": {with_reasons(pairing.skipped, 3)}" if pairing.skipped else ""

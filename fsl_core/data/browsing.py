@@ -12,6 +12,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.inference.discovery import holds_or_hides_labels
 from fsl_core.data.opening import NAMED, SUFFIXES, folder_read, located
 from fsl_core.data.pixels.images import is_image
+from fsl_core.data.pixels.recognising import is_unnamed_image
 from fsl_core.data.sources.folder import open_folder
 from fsl_core.data.tables import parquet
 from fsl_core.specs.data import DataSpec
@@ -71,4 +72,5 @@ def is_part_of(path: Path, dataset: Dataset) -> bool:
     if inside and (is_image(name) or annotation or shard or holds_or_hides_labels(path)):
         return True
     # A link may lead to an image that is kept elsewhere.
-    return path.is_file() and is_image(path.name) and file_digest(path) in dataset.whole.items.contents
+    is_one = (path.is_file() and is_image(name)) or is_unnamed_image(path)
+    return is_one and file_digest(path) in dataset.whole.items.contents

@@ -22,6 +22,7 @@ from fsl_core.data.assembly import CONTAINERS, open_shards, open_source
 from fsl_core.data.dataset import Dataset, NothingReadable, with_reasons
 from fsl_core.data.label_sources import with_sources
 from fsl_core.data.pixels.images import is_image
+from fsl_core.data.pixels.recognising import is_unnamed_image, why_undecoded
 from fsl_core.data.selection import filtered
 from fsl_core.data.sources import downloads
 from fsl_core.data.sources.archives import TAR_SUFFIXES, open_tar, open_zip
@@ -34,7 +35,7 @@ NAMED = (DEMO, *downloads.NAMES)
 _BESIDE_IMAGES = (*label_files.SUFFIXES, *boxes.SUFFIXES)
 SUFFIXES = tuple(dict.fromkeys([*CONTAINERS, *_BESIDE_IMAGES]))
 """How the files end that can be opened, apart from single images."""
-_IN_MEMORY = ("labels", "where", "intensity", "bands", "no_guess")  # the keywords that need no files
+_IN_MEMORY = ("labels", "where", "intensity", "bands", "channels", "no_guess")  # the keywords that need no files
 
 Texts = str | Sequence[str]
 
@@ -55,6 +56,7 @@ def open_data(
     name_encoding: str | None = None,
     intensity: str | Sequence[float] | None = None,
     bands: str | int | Sequence[int] | None = None,
+    channels: Texts = (),
     progress: Progress | None = None,
 ) -> OpenedDataset:
     """Open a folder, an archive, an image, a label file, Parquet, stored vectors, `demo` or a data set by its name.
@@ -81,6 +83,7 @@ def open_data(
         name_encoding=name_encoding,
         intensity=_numbers(intensity),
         bands=_numbers(bands),
+        channels=",".join(_texts(channels)) or None,
     )
     settings = Settings.from_environment()
     with shown(progress) as report:
@@ -178,7 +181,7 @@ def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Datase
         raise UserError(f"There is no folder or file at {path}. Check the path, or try one of: {', '.join(NAMED)}.")
     if path.is_dir():
         source = open_folder(path, settings.data_root)
-    elif is_image(name):
+    elif is_image(name) or why_undecoded(name) or is_unnamed_image(path):
         source = open_folder(path.parent, settings.data_root, only=path.name)
     elif name.endswith(".zip"):
         source = open_zip(path, spec.name_encoding)

@@ -26,6 +26,8 @@ class Samples(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Whether the file says which values are black and white, as DICOM may."""
     extents: tuple[Range | None, ...] = ()
     """Each band's darkest and brightest part, in an image of more than 8 bits."""
+    origin: tuple[str, str] | None = None
+    """For DICOM, digests of the patient and the study. They are for grouping, and are never shown or exported."""
 
     @property
     def deep(self) -> bool:

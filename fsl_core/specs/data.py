@@ -18,6 +18,7 @@ GUESSES = {
     "numbers": "Read 1.0 in a table as 1",
     "sources": "Keep a model's guesses out of every figure",
     "seen": "Test no trained network on images that it saw",
+    "channels": "Make one image of grey files that each hold a channel",
     "alpha": "Read a fourth band of measurements as a band, not as transparency",
     "benchmarks": "Recognise published data sets",
 }
@@ -51,6 +52,8 @@ class DataSpec(msgspec.Struct, frozen=True):
     """The workbook's sheet that holds the labels."""
     no_guess: tuple[str, ...] = ()
     """The GUESSES that are not to be made."""
+    channels: str | None = None
+    """How the files of an image's channels are named, in the order of its bands, such as `w1,w2,w3`."""
 
     @property
     def title(self) -> str:
@@ -64,7 +67,7 @@ class DataSpec(msgspec.Struct, frozen=True):
         regions = ["regions"] if self.regions else []
         without = [f"without {pattern}" for pattern in (*self.exclude, *self.masks)]
         with_masks = ["with masks as images"] if "masks" in self.no_guess and not self.masks else []
-        pixels = [f"{name} {value}" for name, value in (("bands", self.bands), ("intensity", self.intensity)) if value]
+        pixels = [f"{name} {value}" for name in ("channels", "bands", "intensity") if (value := getattr(self, name))]
         return (*regions, *self.where, *without, *with_masks, *pixels)
 
 

@@ -11,6 +11,7 @@ from fsl_core.base.storage import write_bytes
 from fsl_core.data.inference.discovery import is_likely_label_file
 from fsl_core.data.opening import SUFFIXES, folder_read, open_dataset
 from fsl_core.data.pixels.images import is_image
+from fsl_core.data.pixels.recognising import is_unnamed_image
 from fsl_core.data.tables import label_files, sheets
 from fsl_core.data.tables.table import HoldsBoxes, UnrelatedTable
 from fsl_core.specs.data import DataSpec
@@ -51,7 +52,7 @@ def keep_data(files: Sequence[tuple[str, bytes]], settings: Settings) -> Upload:
     root = next(parent for parent in paths[0].parents if all(path.is_relative_to(parent) for path in paths))
     packed = [path for path in paths if path.name.lower().endswith(SUFFIXES) and folder_read(path) is None]
     tables = [path for path in paths if path.suffix.lower() in label_files.SUFFIXES and path not in packed]
-    loose = any(is_image(path.name) for path in paths)
+    loose = any(is_image(path.name) or is_unnamed_image(path) for path in paths)
     shards = len(packed) > 1 and all(path.suffix.lower() == ".parquet" for path in packed)
     if not loose and ((len(packed) > 1 and not shards) or (not packed and len(tables) != 1)):
         raise UserError(

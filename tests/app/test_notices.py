@@ -139,6 +139,7 @@ CONTROLS = {
     "sheet": ("Overview", "Labels", "text_input", "Sheet", "Labels"),
     "intensity": ("Overview", "0,200", "text_input", "Black and white", "0,200"),
     "bands": ("Overview", "3,2,1", "text_input", "Bands", "3,2,1"),
+    "channels": ("Overview", "w1,w2", "text_input", "Channel files", "w1,w2"),
     "where": ("Overview", "label=cat", "multiselect", "Use only these images", ["label=cat"]),
     "from_name": ("Overview", None, "text_input", "Pattern", None),
     "table": ("Overview", None, "text_input", "Label table", None),

@@ -90,9 +90,8 @@ def notes_for(info: ModelInfo) -> tuple[str, ...]:
     """What the program that runs the file must do to an image first, besides decoding it."""
     reading, notes = info.reading, []
     if not reading.includes_8_bits and reading.intensity:
-        notes.append(
-            f"It takes 8-bit images. Scale yours as the model's were: {describe_range(reading.intensity, reading.gamma)}."
-        )
+        scale = describe_range(reading.intensity, reading.gamma)
+        notes.append(f"It takes 8-bit images. Scale yours as the model's were: {scale}.")
     if not reading.includes_8_bits and reading.bands and reading.bands != (1, 2, 3):
         notes.append(f"It takes three channels. Choose the bands as the model's were: {describe_bands(reading.bands)}.")
     if reading.context is not None:

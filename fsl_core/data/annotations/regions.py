@@ -134,7 +134,8 @@ def as_regions(photos: Dataset, frames: Mapping[str, Frame], pairing: Pairing) -
         Unreadable(photo.id, photo.reason, int(rows.searchsorted(photo.row)), _inherited(photo.id, photo.classes))
         for photo in photos.unreadable
     ]
-    return replace(boxes, group=IMAGE, unreadable=(*lost, *unusable))
+    group = photos.group if photos.group in labels and all(labels[photos.group]) else IMAGE  # a patient's images
+    return replace(boxes, group=group, unreadable=(*lost, *unusable))
 
 
 def _inherited(photo: str, classes: Mapping[str, str]) -> dict[str, str]:

@@ -35,7 +35,8 @@ class Layout:
 
 def images_in(source: Source, prefix: str = "") -> list[str]:
     """The ids of the images that begin with `prefix`, in order."""
-    return sorted(id_ for id_ in source.stamps if id_.startswith(prefix) and is_image(id_))
+    unnamed = source.unnamed_images
+    return sorted(id_ for id_ in source.stamps if id_.startswith(prefix) and (is_image(id_) or id_ in unnamed))
 
 
 def class_folders(source: Source, ids: list[str], splits: bool = True, beside_masks: bool = False) -> Layout:

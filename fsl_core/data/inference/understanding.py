@@ -18,6 +18,7 @@ from fsl_core.data.inference import naming
 from fsl_core.data.inference.benchmarks import AS_PLAIN_FOLDERS, published
 from fsl_core.data.inference.discovery import Discovery
 from fsl_core.data.inference.layout import CLASS_FOLDERS, FLAT_FOLDER, FOLDER_NAMES, Layout, class_folders, images_in
+from fsl_core.data.pixels.recognising import why_undecoded
 from fsl_core.data.sources.source import Source
 from fsl_core.data.tables.joining import join, merged, splits_by_file
 from fsl_core.data.tables.label_file import LabelFile
@@ -43,6 +44,9 @@ def understand(source: Source, spec: DataSpec) -> Layout:
     images = benchmark.ids if benchmark else image_files
     left_out, notices = naming.excluded(list({*source.stamps, *images}), spec.exclude)
     others = sorted(source.stamps.keys() - image_files - left_out)
+    if undecoded := {id_: why for id_ in others if not benchmark and (why := why_undecoded(id_))}:
+        source = replace(source, skipped=(*source.skipped, *undecoded.items()))
+        others = [id_ for id_ in others if id_ not in undecoded]
 
     masks = _masks(source, images, spec, guess=benchmark is None)
     photos = [id_ for id_ in images if id_ not in masks.photo_of]

@@ -25,6 +25,7 @@ from fsl_core.data.memory.held import EXPECTED, Held, Labellings, as_array, clas
 from fsl_core.data.memory.sources import Scaling, copied, listed
 from fsl_core.data.memory.torch_sets import held_torch_set
 from fsl_core.data.outsized import without_outsized
+from fsl_core.data.pixels.channel_files import with_fields
 from fsl_core.data.tables.table import Table
 from fsl_core.data.vectors import vector_dataset
 from fsl_core.specs.data import DataSpec
@@ -54,7 +55,7 @@ def open_held(
     else:
         # With an intensity range, arrays are measurements, whatever their own range suggests.
         scaling: Scaling = "none" if spec.intensity else "each" if separately else "shared"
-        layout, ids = _layout(first, items, held.table, scaling, progress)
+        layout, ids = _layout(first, items, held.table, spec, scaling, progress)
         table = _labelled(replace(held.table, keys=ids), given, labels, len(ids))
         layout = replace(layout, labels=table.labels() or layout.labels, notices=table.notices)
         dataset = image_dataset(layout, spec, cache_dir, progress)[0]
@@ -140,13 +141,16 @@ def _matrix(rows: np.ndarray | list[object], name: str) -> np.ndarray:
 
 
 def _layout(
-    first: object, items: Iterable[Any], table: Table, scaling: Scaling, progress: Progress
+    first: object, items: Iterable[Any], table: Table, spec: DataSpec, scaling: Scaling, progress: Progress
 ) -> tuple[Layout, list[str]]:
     """The images, and each one's id. Files are read where they are, and have the classes of their folders."""
     if isinstance(first, str | os.PathLike):
         items = list(items)
         if all(isinstance(item, str | os.PathLike) for item in items):
             source, ids = listed(items)
+            if spec.channels:  # no guess, since each path has a label of its own
+                source = with_fields(source, spec)
+                ids = list(dict.fromkeys(source.field_of.get(id_, id_) for id_ in ids))
             return class_folders(source, list(source.stamps)), ids
     source = copied(items, table.keys, scaling, progress)
     return Layout(LAYOUT, source, list(source.stamps), {}), list(source.stamps)

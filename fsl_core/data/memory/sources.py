@@ -20,6 +20,7 @@ from fsl_core.base.progress import Progress
 from fsl_core.base.storage import file_stamp
 from fsl_core.data import limits
 from fsl_core.data.memory.held import CHANNELS, as_array
+from fsl_core.data.pixels.recognising import why_undecoded
 from fsl_core.data.sources.packed import Span, append, open_packed
 from fsl_core.data.sources.source import TOO_LARGE, Source
 
@@ -44,7 +45,8 @@ def listed(paths: Sequence[str | os.PathLike[str]]) -> tuple[Source, list[str]]:
     ids = [unicodedata.normalize("NFC", path.relative_to(place).as_posix()) for path in whole]
     files = dict(zip(ids, whole, strict=True))
     stamps = {id_: str(file_stamp(path)) for id_, path in files.items() if path.stat().st_size <= limits.FILE_BYTES}
-    skipped = [(id_, TOO_LARGE) for id_ in files if id_ not in stamps]
+    stamps = {id_: stamp for id_, stamp in stamps.items() if not why_undecoded(id_)}
+    skipped = [(id_, why_undecoded(id_) or TOO_LARGE) for id_ in files if id_ not in stamps]
     return Source(place, stamps, lambda id_: files[id_].read_bytes(), skipped), ids
 
 

@@ -23,6 +23,7 @@ from fsl_core.specs.data import DataSpec, Labels
 
 _SAMPLE = 24  # images: those of the smallest digests, so that a few more files seldom change which
 _CLEAR_MAJORITY = 0.75
+_TRUE_COLOURS = ("b4", "b3", "b2")
 
 
 def choose_reading(
@@ -38,15 +39,17 @@ def choose_reading(
         alpha = "band"
     else:
         alpha = _alpha_meaning(source, marked, cache_dir) if marked else "either"
-    reading = PixelReading(asked_range, alpha=alpha, intensity_asked=bool(asked_range), bands_asked=bool(asked_bands))
+    reading = PixelReading(asked_range, alpha=alpha, channels=source.channels)
+    reading = replace(reading, intensity_asked=bool(asked_range), bands_asked=bool(asked_bands))
 
-    images = {id_: samples for id_, samples in images.items() if alpha == "band" or not samples.ordinary}
+    stacks = sum(samples.stack for samples in images.values())
+    images = {id_: kind for id_, kind in images.items() if not kind.ordinary or (kind.alpha and alpha == "band")}
     counts = Counter(map(reading.band_count, images.values()))
     count = max(counts, key=lambda count: (count > 1, counts[count], count), default=3)  # the commonest but for grey
-    if asked_bands and max(asked_bands) > count:
+    if files and asked_bands and max(asked_bands) > count:
         remedy = Remedy(f"Give bands from 1 to {count}", {"bands": None})
         raise UserError(f"There is no band {max(asked_bands)} in images of {count}.", remedy)
-    bands = asked_bands or (default_bands(count) if images and count > 1 else None)
+    bands = asked_bands or _true_colours(source.channels) or (default_bands(count) if images and count > 1 else None)
     deep = {id_: samples for id_, samples in images.items() if samples.deep and (asked_range or not samples.windowed)}
     includes_8_bits = bool((asked_range and not deep) or (asked_bands and not images))
     reading = replace(reading, bands=bands, includes_8_bits=includes_8_bits)
@@ -58,9 +61,9 @@ def choose_reading(
     if bands:
         text = f"The images have {count} bands or channels: {describe_bands(bands)}."
         notices.append(info("bands", text, Remedy("Choose others", {"bands": None})))
-    if stacks := sum(samples.stack for samples in images.values()):
-        shown = "each shows its first time, and its brightest depth at each pixel"
-        notices.append(info("stacks", f"{images_have(stacks)} several times or depths: {shown}."))
+    if stacks:
+        shown = "each shows its first frame or time, and in a TIFF its brightest depth at each pixel"
+        notices.append(info("stacks", f"{images_have(stacks)} several frames, times or depths: {shown}."))
     return reading, [*notices, *_mixtures(sorted(counts), deep)]
 
 
@@ -81,6 +84,12 @@ def parse_bands(text: str | None) -> tuple[int, ...] | None:
         if len(bands) <= 3 and min(bands) >= 1:
             return bands
     raise UserError(f"The bands are '{text}'. Give up to three numbers, counted from 1, such as 4,3,2.")
+
+
+def _true_colours(channels: tuple[str, ...]) -> tuple[int, ...] | None:
+    """Where the channels are a satellite's, the places of its bands 4, 3 and 2, which are red, green and blue."""
+    names = [name.replace("b0", "b") for name in channels]
+    return tuple(names.index(name) + 1 for name in _TRUE_COLOURS) if set(_TRUE_COLOURS) <= set(names) else None
 
 
 def _alpha_meaning(source: Source, marked: Mapping[str, str], cache_dir: Path) -> Alpha:

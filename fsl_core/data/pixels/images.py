@@ -22,6 +22,7 @@ from fsl_core.data.pixels.scientific import (
     alpha_raster,
     is_deep,
     read_raster,
+    stacked,
 )
 from fsl_core.data.reading import AS_STORED, Alpha, PixelReading, Samples
 
@@ -38,6 +39,8 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 _NEVER = {"EPS", "IPTC", "WMF", "BUFR", "GRIB", "HDF5", "MPEG"}
 _FORMATS = tuple(name for name in dict.fromkeys(["JPEG", "PNG", "TIFF", "BMP", *Image.ID]) if name not in _NEVER)
 _SUFFIXES = {suffix for suffix, name in Image.EXTENSION.items() if name in _FORMATS} | {".mpo", ".btf", ".tf8"}
+_SUFFIXES |= {".dcm", ".dicom", ".dic", ".ima"}
+_BUNDLE = b"fewshot channels\0"
 _USUAL_SUFFIXES = {name: suffix for suffix, name in Image.EXTENSION.items()} | {
     "JPEG": ".jpg",
     "MPO": ".jpg",
@@ -72,8 +75,34 @@ def is_image(name: str) -> bool:
     return name[name.rfind(".") :].lower() in _SUFFIXES
 
 
+def is_dicom(content: bytes) -> bool:
+    """Whether a file starts as DICOM does: with the standard's header, or as old ones do, with its first tags."""
+    return content[128:132] == b"DICM" or (content[:2] in (b"\2\0", b"\x08\0") and b"1.2.840.10008" in content[:1024])
+
+
+def bundled(channels: list[bytes]) -> bytes:
+    """The files of an image's channels as one, which is read like any other image."""
+    return _BUNDLE + msgspec.msgpack.encode(channels)
+
+
+def channel_of(content: bytes) -> Raster | None:
+    """The one band of a grey image; None for an image of several, such as a colour photo."""
+    if content.startswith(_BUNDLE):
+        return None
+    if raster := raster_of(content):
+        return raster if raster.values.shape[2] == 1 else None
+    opened = _known(_open(content))
+    with _decoding():
+        # ImageJ saves a channel with a palette that tints it.
+        tinted = opened.mode == "P" and opened.format == "TIFF"
+        values = np.atleast_3d(np.asarray(opened if tinted else decode(content)))
+    return Raster(values[..., :1]) if (values == values[..., :1]).all() else None
+
+
 def suffix_for(content: bytes) -> str:
     """The extension for an image that has no name."""
+    if is_dicom(content):
+        return ".dcm"
     try:
         with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
             return _USUAL_SUFFIXES.get(str(image.format), ".png")
@@ -85,7 +114,7 @@ def decode(content: bytes, at_least: int | None = None, reading: PixelReading = 
     """An upright RGB image. With `at_least`, a JPEG is decoded at the smallest scale whose sides are that long."""
     opened = _open(content)
     with _decoding():
-        if raster := _first_page(opened) if reading.version_1 else _raster(content, opened, reading.alpha):
+        if raster := _first_page(opened) if reading.version_1 and opened else _raster(content, opened, reading.alpha):
             image = _upright(raster.picture(reading), _raster_orientation(raster, opened))
             shrunk_by = 1.0
         else:
@@ -101,7 +130,7 @@ def raster_of(content: bytes, with_alpha: bool = False) -> Raster | None:
     """A scientific image's values; None for an ordinary one, unless it is one `with_alpha`."""
     opened = _open(content)
     with _decoding():
-        return read_raster(content, opened) or (alpha_raster(content, opened) if with_alpha else None)
+        return _stored(content, opened) or (alpha_raster(content, opened) if with_alpha else None)
 
 
 def frame_of(content: bytes) -> Frame:
@@ -142,16 +171,30 @@ def check(content: bytes) -> Samples | None:
     with _decoding():
         if opened and opened.format == "PNG" and content[24] < 16:  # the header's bit depth
             opened.verify()
-        elif raster := read_raster(content, opened):
+        elif raster := _stored(content, opened):
             return raster.samples
         else:
             _ordinary(_known(opened), 1)
     return _WITH_ALPHA.get(_known(opened).mode)
 
 
+def _stored(content: bytes, opened: Image.Image | None) -> Raster | None:
+    """The values of a scientific image, of DICOM, or of several channels' files; None for an ordinary image."""
+    if content.startswith(_BUNDLE):
+        files = msgspec.msgpack.decode(memoryview(content)[len(_BUNDLE) :], type=list[bytes])
+        if len(channels := [channel for file in files if (channel := channel_of(file))]) < len(files):
+            raise BadImage("a file that is named as one of its channels is not grey")
+        return stacked(channels)
+    if is_dicom(content):
+        from fsl_core.data.pixels.dicom import read_dicom  # which imports pydicom
+
+        return read_dicom(content)
+    return read_raster(content, opened)
+
+
 def _raster(content: bytes, opened: Image.Image | None, alpha: Alpha) -> Raster | None:
     """The values of a scientific image, or of an ordinary one whose alpha is to be read as a band."""
-    raster = read_raster(content, opened)
+    raster = _stored(content, opened)
     if alpha == "transparency":
         return raster
     marked = raster or alpha_raster(content, opened)
@@ -161,9 +204,11 @@ def _raster(content: bytes, opened: Image.Image | None, alpha: Alpha) -> Raster 
 
 
 def _open(content: bytes) -> Image.Image | None:
-    """The file as Pillow opens it, or None for a TIFF that Pillow cannot."""
+    """The file as Pillow opens it, or None for DICOM, channels, and a TIFF that Pillow cannot."""
     if not content:
         raise BadImage("empty file")
+    if is_dicom(content) or content.startswith(_BUNDLE):
+        return None
     try:
         image = Image.open(io.BytesIO(content), formats=_FORMATS)
     except Image.DecompressionBombError as error:

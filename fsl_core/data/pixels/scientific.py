@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import ExifTags, Image, TiffImagePlugin
 from fsl_core.data import limits
 from fsl_core.data.items import BadImage
 from fsl_core.data.pixels.measuring import blocks_of, extents_of, is_transparency
-from fsl_core.data.reading import PixelReading, Range, Samples
+from fsl_core.data.reading import AS_STORED, PixelReading, Range, Samples
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 ALPHA_MODES = ("LA", "RGBA")
@@ -46,12 +47,21 @@ class Raster:
     stack: bool = False
     precision: type | None = None
     """The floats to compute in, where they are not to be the smallest that hold the values."""
+    ordinary: bool = False
+    """Whether it is 8-bit grey or colour after all."""
+    window: np.ndarray | None = None  # [height, width]
+    """From 0 to 1, how the file itself says to show each pixel."""
+    full_range: Range | None = None
+    """What its bits could hold, where the file says so."""
+    origin: tuple[str, str] | None = None
+    """As in Samples."""
 
     @property
     def samples(self) -> Samples:
         """Its type, its bands and how bright they are."""
         extents = extents_of(self._floats(blocks_of(self.values))) if self._is_deep else ()
-        return Samples(self.values.dtype.name, self._band_count, self.stack, self.has_alpha, extents=extents)
+        kind = (self.values.dtype.name, self._band_count, self.stack, self.has_alpha, self.ordinary)
+        return Samples(*kind, windowed=self.window is not None, extents=extents, origin=self.origin)
 
     @property
     def is_opaque(self) -> bool:
@@ -86,16 +96,7 @@ class Raster:
 
     def picture(self, reading: PixelReading) -> Image.Image:
         """The image in 8-bit RGB or RGBA, not yet turned upright. Where there is no data it is black."""
-        shown = self.measurements(reading.bands)
-        if self._is_deep:
-            low, high = reading.intensity or _range_of_type(shown, self.values.dtype, reading.version_1)
-        else:
-            low, high = (reading.includes_8_bits and reading.intensity) or (0.0, 255.0)
-        with np.errstate(over="ignore"):
-            scaled = (shown - low) / ((high - low) or 1.0)
-        if self._is_deep and reading.gamma != 1:
-            scaled = scaled.clip(0, 1) ** reading.gamma
-        levels = _levels(1 - scaled if self.inverted else scaled)
+        levels = _levels(self._shares(AS_STORED if self.ordinary and not reading.includes_8_bits else reading))
         planes = [levels[..., band] for band in range(levels.shape[2])]
         if len(planes) == 1:
             planes *= 3
@@ -105,10 +106,44 @@ class Raster:
             planes.append(_levels(self.values[..., -1] / _full_scale(self.values.dtype)))
         return Image.fromarray(np.dstack(planes))
 
+    def _shares(self, reading: PixelReading) -> np.ndarray:
+        """The bands that are shown [height, width, 1 to 3], with 0 for black and 1 for white."""
+        shown = self.measurements(reading.bands)
+        if self.window is not None and not reading.intensity_asked:
+            return np.where(np.isnan(shown), np.nan, self.window[..., None])
+        if self._is_deep:
+            given = reading.intensity or self.full_range
+            low, high = given or _range_of_type(shown, self.values.dtype, reading.version_1)
+        else:
+            low, high = (reading.includes_8_bits and reading.intensity) or (0.0, 255.0)
+        with np.errstate(over="ignore"):
+            shares = (shown - low) / ((high - low) or 1.0)
+        if self._is_deep and reading.gamma != 1:
+            shares = shares.clip(0, 1) ** reading.gamma
+        return 1 - shares if self.inverted else shares
+
 
 def default_bands(count: int) -> tuple[int, ...]:
     """The first three, or the true colours of a satellite whose number of bands gives it away."""
     return (4, 3, 2) if count in _SENTINEL_2_BANDS else (1, 2, 3)[:count]
+
+
+def stacked(channels: Sequence[Raster]) -> Raster:
+    """One image of several that have one band each. Smaller ones, such as a satellite's coarser bands, are enlarged."""
+    height, width = max(channel.values.shape[:2] for channel in channels)
+    if len(channels) * height * width * max(channel.values.itemsize for channel in channels) > limits.RASTER_BYTES:
+        raise TooLarge
+    planes = []
+    for channel in channels:
+        rows, columns = channel.values.shape[:2]
+        if not math.isclose(rows / columns, height / width, rel_tol=0.01):
+            raise BadImage("its channels' files differ in shape")
+        if (rows, columns) == (height, width):
+            planes.append(channel.values)
+        else:
+            planes.append(channel.values[np.arange(height) * rows // height][:, np.arange(width) * columns // width])
+    first = channels[0]
+    return Raster(np.dstack(planes), first.no_data, first.orientation, stack=first.stack, origin=first.origin)
 
 
 def shown_bands(bands: tuple[int, ...] | None, count: int) -> tuple[int, ...]:

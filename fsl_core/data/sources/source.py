@@ -1,7 +1,7 @@
 """A source of files, and the rules for their ids."""
 
 import unicodedata
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +24,12 @@ class Source:
     skipped: Sequence[tuple[str, str]] = ()
     """Each file that cannot be read, with the reason."""
     notices: Sequence[Notice] = ()
+    unnamed_images: frozenset[str] = field(default=frozenset(), repr=False)
+    """The files that are images, though no extension says so."""
+    channels: tuple[str, ...] = ()
+    """The names of the bands, where each lies in a file of its own."""
+    field_of: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Each such file -> the id that stands for all of its image's files in `stamps`. `read` takes either."""
 
     @property
     def name(self) -> str:

@@ -31,7 +31,7 @@ _SECTION_OF = {
     **dict.fromkeys(["regions", "no_guess", "masks", "exclude", "name_encoding"], "Files"),
     "from_name": "Names",
     **dict.fromkeys(["file_column", "sheet"], "Tables"),
-    **dict.fromkeys(["intensity", "bands"], "Pixels"),
+    **dict.fromkeys(["intensity", "bands", "channels"], "Pixels"),
 }
 """The tab that each option's control is on."""
 _EXAMPLES = 5
@@ -202,12 +202,13 @@ def _reading_controls(tab: Tab, spec: DataSpec, dataset: Dataset | None) -> None
     with pixels:
         controls.text("Black and white", "intensity", "0,4095", "For more than 8 bits.")
         controls.text("Bands", "bands", "4,3,2", "Shown as red, green and blue, counted from 1.")
+        controls.text("Channel files", "channels", "w1,w2,w3", "What tells the files of one image apart, in order.")
 
 
 def _files(controls: _Controls) -> None:
     regions = controls.slot("regions", bool)
     setting(st.checkbox, "Make each annotated box an item", regions, help="From Pascal VOC, YOLO or COCO.")
-    for name in ("splits", "benchmarks", "masks"):
+    for name in ("splits", "benchmarks", "masks", "channels", "alpha"):
         controls.guess(name)
     controls.patterns("Masks", "masks", "Such as *_outline.png", "These are masks, and no others.")
     controls.patterns("Leave out", "exclude", "Such as thumbs or *.gif", "Files or folders.")

@@ -1,0 +1,153 @@
+"""Make one image, a field, of the grey files that each hold one of its channels."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from fsl_core.base.errors import UserError, counted, listing
+from fsl_core.base.notices import Remedy, info
+from fsl_core.data.items import BadImage
+from fsl_core.data.pixels.images import bundled, channel_of, is_image
+from fsl_core.data.sources.source import Source, id_for
+from fsl_core.specs.data import DataSpec
+
+Fields = dict[str, dict[str, str]]
+"""A field's path without an extension -> a channel's name in lower case -> its file."""
+
+_NAMED = (
+    "red|green|blue|yellow|cyan|magenta|farred|nir|rededge|dapi|hoechst|dna|nuclei|cfp|gfp|egfp|fitc|yfp|rfp|tritc"
+    "|txred|texasred|mcherry|cy2|cy3|cy5|cy7|er|rna|agp|mito|actin|tubulin|phalloidin|brightfield|bf|phase|dic|trans"
+)
+_NAMES = _NAMED.split("|")
+_START, _END = r"(?:^|[ _.-]+)", r"(?=$|[ _.-])"
+_SURE = (
+    re.compile(rf"{_START}(w\d)(?:(?<=_w\d)[a-z][^_.]*)?{_END}", re.IGNORECASE),  # MetaMorph adds the dye: _w1DAPI
+    re.compile(rf"{_START}((?:ch|chan|channel|band)[ _-]?\d{{1,3}})(?=$|[ _.-]|sk\d)", re.IGNORECASE),
+    re.compile(rf"{_START}({_NAMED}){_END}", re.IGNORECASE),
+)
+_DOUBTFUL = (  # these may also count cameras, columns or wells
+    re.compile(rf"(?<![ _-]r\d)(?<![ _-]r\d\d){_START}(c\d\d?){_END}", re.IGNORECASE),
+    re.compile(rf"{_START}(b\d\d?|b8a)(?:_\d0m)?$", re.IGNORECASE),
+)
+_GUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$", re.IGNORECASE)  # MetaXpress gives each file its own
+_SAMPLE = 100  # names, which tell whether the others are worth looking at
+_CHECKED = 6  # fields, whose files are read to see that they are grey
+_LEAST_SHARE = 0.6  # of the images lie in fields of several files
+_MOST_CHANNELS = 16  # more are a count of something else
+_FEWEST_DOUBTFUL = 3  # fields
+
+
+def with_fields(source: Source, spec: DataSpec, excluded: Callable[[list[str]], set[str]] = lambda _: set()) -> Source:
+    """The source with each field in place of its files. The channels are the spec's, or else a guess."""
+    asked = _parse_channels(spec.channels)
+    patterns = [_pattern_of(asked)] if asked else [] if "channels" in spec.no_guess else _likely_patterns(source)
+    for pattern in patterns:
+        images = list(filter(is_image, source.stamps))
+        images = sorted(set(images) - excluded(images))
+        fields = _fields(images, pattern)
+        names = asked or _usual_channels(fields)
+        if fields and (asked or _are_channels(source, fields, names, len(images), pattern in _DOUBTFUL)):
+            return _merged(source, fields, names, guessed=not asked)
+    return source
+
+
+def _parse_channels(text: str | None) -> tuple[str, ...]:
+    names = tuple(name.strip(" _-").lower() for name in text.split(",")) if text else ()
+    if text and (len(names) < 2 or not all(names) or len(set(names)) < len(names)):
+        remedy = Remedy("Name two or more, each once, such as w1,w2,w3", {"channels": None})
+        raise UserError(f"The channels are '{text}'.", remedy)
+    return names
+
+
+def _pattern_of(names: Sequence[str]) -> re.Pattern[str]:
+    """The known pattern that finds all these names, or else one of just these."""
+    known = (pattern for pattern in (*_SURE, *_DOUBTFUL) if all(pattern.fullmatch(name) for name in names))
+    return next(known, None) or re.compile(rf"{_START}({'|'.join(map(re.escape, names))}){_END}", re.IGNORECASE)
+
+
+def _likely_patterns(source: Source) -> list[re.Pattern[str]]:
+    """The patterns that fit much of a sample of the names, so that a plain folder costs nothing for each file."""
+    ids = list(source.stamps)
+    step = len(ids) // _SAMPLE | 1
+    stems = [_stem(id_) for id_ in (*ids[::step], *ids[1::step]) if is_image(id_)]
+    fitting = {pattern: sum(bool(pattern.search(stem)) for stem in stems) for pattern in (*_SURE, *_DOUBTFUL)}
+    return [pattern for pattern, count in fitting.items() if 3 * count > len(stems)]
+
+
+def _stem(id_: str) -> str:
+    return _GUID.sub("", id_.rpartition("/")[2].rpartition(".")[0])
+
+
+def _fields(images: Iterable[str], pattern: re.Pattern[str]) -> Fields:
+    """The files in whose names the pattern finds a channel, by their folder and the rest of their name."""
+    fields: Fields = defaultdict(dict)
+    for id_ in images:
+        stem = _stem(id_)
+        if matches := list(pattern.finditer(stem)):
+            start, end = matches[-1].span()
+            rest = (stem[:start] + stem[end:]).strip(" _.-")
+            fields[id_[: id_.rfind("/") + 1] + rest].setdefault(matches[-1][1].lower(), id_)
+    return fields
+
+
+def _usual_channels(fields: Fields) -> tuple[str, ...]:
+    """The channels of at least half of the fields: colours and dyes as they are listed here, and others by number."""
+    counts = Counter(name for files in fields.values() for name in files)
+    usual = [name for name, count in sorted(counts.items()) if 2 * count >= len(fields)]
+    return tuple(sorted(usual, key=lambda name: _NAMES.index(name) if name in _NAMES else _number(name)))
+
+
+def _number(name: str) -> int:
+    return int(re.sub(r"\D", "", name))
+
+
+def _are_channels(source: Source, fields: Fields, names: Sequence[str], images: int, doubtful: bool) -> bool:
+    """Whether most images lie in fields, and a sample of those holds only grey files of one shape."""
+    several = [files for files in fields.values() if len(files) > 1]
+    if not 1 < len(names) <= _MOST_CHANNELS or sum(map(len, several)) < _LEAST_SHARE * images:
+        return False
+    if doubtful and sum(set(names) <= files.keys() for files in several) < _FEWEST_DOUBTFUL:
+        return False
+    for files in several[:: -(-len(several) // _CHECKED)]:
+        shapes = set()
+        for id_ in files.values():
+            with suppress(OSError, BadImage):  # the scan lists it
+                if (channel := channel_of(source.read(id_))) is None:
+                    return False
+                shapes.add(round(channel.values.shape[0] / channel.values.shape[1], 2))
+        if len(shapes) > 1:
+            return False
+    return True
+
+
+def _merged(source: Source, fields: Fields, names: tuple[str, ...], guessed: bool) -> Source:
+    members = {id_ for files in fields.values() for id_ in files.values()}
+    stamps = {id_: stamp for id_, stamp in source.stamps.items() if id_ not in members}
+    by_id: Fields = {}
+    # Where each field has a folder that is named for it, that folder is no class.
+    in_own_folders = all(path.split("/")[-1] in ("", *path.split("/")[-2:-1]) for path in fields)
+    for path, files in fields.items():
+        place = (path.rpartition("/")[0] if in_own_folders else path.rstrip("/")) or source.name
+        id_ = id_for(f"{place}.{min(files.values()).rpartition('.')[2]}", stamps)
+        stamps[id_] = " ".join(f"{name}={source.stamps[files[name]]}" if name in files else name for name in names)
+        by_id[id_] = files
+
+    def read(id_: str) -> bytes:
+        if id_ not in by_id:
+            return source.read(id_)
+        if missing := [name for name in names if name not in by_id[id_]]:
+            raise OSError(f"it has no file for the channel {listing(missing)}")
+        return bundled([source.read(by_id[id_][name]) for name in names])
+
+    text = f"Each channel is a file of its own: {counted(len(members), 'file')} make {counted(len(by_id), 'image')}, "
+    text += f"whose bands are {listing(names, _MOST_CHANNELS)}."
+    if unused := sorted({name for files in fields.values() for name in files} - set(names)):
+        text += f" The files of {listing(unused)} are not read."
+    undo = {"no_guess": "channels"} if guessed else {"channels": False}
+    notice = info("channel-files", text, Remedy("Read each file as an image", undo))  # type: ignore[arg-type]
+    field_of = {file: id_ for id_, files in by_id.items() for file in files.values()}
+    return replace(
+        source, stamps=stamps, read=read, notices=(*source.notices, notice), channels=names, field_of=field_of
+    )
