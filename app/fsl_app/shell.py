@@ -87,6 +87,9 @@ PAGES = {
         "See what these labels give",
     ),
     "Classify": Page("Use", "What does a classifier say of new images?", "Report", "Write a report"),
+    "Evaluate": Page(
+        "Use", "How good is a classifier on labelled images that it has not seen?", "Report", "Write a report"
+    ),
     "Report": Page(
         "Use",
         "What can you send to a colleague? One offline file with all the findings.",

@@ -21,6 +21,7 @@ VERSIONS = {
     "diagnosis": 2,
     "episode": 1,
     "estimate": 2,
+    "evaluation": 1,
     "fit": 1,
     "job": 4,
     "labels": 2,

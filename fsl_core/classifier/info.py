@@ -66,6 +66,8 @@ class ModelInfo(msgspec.Struct, frozen=True):
     """The record of the items that its encoders and its method's network were trained on, as a checkpoint has it."""
     untested: str = ""
     """Sentences on why its calibration left out some of the support, or all."""
+    object_labels: dict[str, tuple[str, ...]] = {}
+    """The support's values in each labelling that may say which object an image shows."""
 
     @property
     def encoders(self) -> tuple[ModelEncoder, ...]:

@@ -43,6 +43,7 @@ from fsl_core.classifier.predictions import (
 )
 from fsl_core.classifier.predictor import Outputs, Predictor
 from fsl_core.classifier.reach import Reach, fit_reach, out_of_reach
+from fsl_core.classifier.scoring.memory import object_labels, stored_traces
 from fsl_core.classifier.trust.decisions import Trust, decide, threshold_of
 from fsl_core.classifier.trust.likeness import fit_likeness
 from fsl_core.classifier.trust.notices import NEW_SOURCE, trust_notices
@@ -69,7 +70,7 @@ _FIRST_WHOLE_VERSION = 4  # of the model format
 class Model:
     info: ModelInfo
     tensors: Mapping[str, Tensor] = field(repr=False)
-    """What `Predictor.state` gives."""
+    """What `Predictor.state` and `stored_traces` give."""
     _predictors: dict[torch.device, Predictor] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -99,8 +100,9 @@ class Model:
             confounds=plan.confounds,
             dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
             seen=record_of(dataset.whole, (), plan.networks),
+            object_labels=object_labels(dataset, plan),
         )
-        return cls(info, predictor.state())
+        return cls(info, predictor.state() | stored_traces(support))
 
     def __repr__(self) -> str:
         return f"<Classifier of {listing(self.info.classes)}: {self.describe()}>"

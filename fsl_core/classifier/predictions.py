@@ -1,8 +1,7 @@
 """A table of predictions: its columns, its row for every input, and how it agrees with the labels of its data."""
 
 import csv
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,10 @@ import pandas as pd
 from fsl_core.base.errors import counted
 from fsl_core.base.notices import Notice, warning
 from fsl_core.base.schema import as_json
-from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.trust.source import SOURCE, Source
 from fsl_core.data.annotations.regions import Region, regions_of
 from fsl_core.data.dataset import Dataset, with_reasons
-from fsl_core.encoders.networks.seen import in_record
-from fsl_core.validation.leaks.given import group_codes
 
 UNKNOWN = "unknown"
 COLUMNS = ("id", "prediction", "confidence", "nearest_support")
@@ -174,74 +170,3 @@ def unreadable_notices(predictions: pd.DataFrame) -> list[Notice]:
     lost = unreadable(predictions)
     text = f"{counted(len(lost), 'input')} could not be read, and got no class: {with_reasons(lost, 3)}."
     return [warning("unreadable", text)] if lost else []
-
-
-@dataclass(frozen=True)
-class PredictionScore:
-    images: int
-    accuracy: float
-    calibration_error: float
-    may_be_repeats: bool = False
-    """The support is in this data and has repeat shots, and the data is too large to search for its objects."""
-
-    def __str__(self) -> str:
-        doubt = " That is too high if they are further shots of the support's objects." if self.may_be_repeats else ""
-        return (
-            f"On {counted(self.images, 'labelled image')} outside its support it is {self.accuracy:.1%} accurate, "
-            f"with a calibration error of {self.calibration_error:.1%}.{doubt}"
-        )
-
-
-def score_predictions(
-    model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset, shots: Collection[str] | None = None
-) -> PredictionScore | None:
-    """Score on the labels that are no guesses, of objects that it has not learned from; None if there are none.
-
-    `shots` are the ids that `shots_of_support` gave.
-    """
-    if model.label is None or model.label not in dataset.labels or len(model.classes) == 1:
-        return None
-    predictions = readable(predictions)
-    rows = dataset.rows(predictions["id"])
-    truth = dataset.labels[model.label][rows]
-    seen, groups = learned_from(model, dataset, shots)
-    spellings = {name: dataset.spelt(model.label, name) for name in model.classes}
-    fresh = np.isin(truth, list(spellings.values())) & ~seen[rows] & ~dataset.guessed(model.label)[rows]
-    if not fresh.any():
-        return None
-    right = (predictions["prediction"].map(spellings).to_numpy() == truth)[fresh]
-    confidence = predictions["confidence"].fillna(0).to_numpy()[fresh]
-    may_be_repeats = shots is None and model.calibration.grouped and groups is None and bool(seen.any())
-    return PredictionScore(len(right), float(right.mean()), calibration_error(confidence, right), may_be_repeats)
-
-
-def wrong_verdicts(
-    model: ModelInfo, predictions: pd.DataFrame, dataset: Dataset, shots: Collection[str] | None = None
-) -> str:
-    """The misses and false alarms on those same images, if the labels have the model's good class."""
-    if model.defects is None or model.label is None or model.label not in dataset.labels:
-        return ""
-    predictions = readable(predictions)
-    good, rows = dataset.spelt(model.label, model.defects.good), dataset.rows(predictions["id"])
-    truth, fails = dataset.labels[model.label][rows], predictions[VERDICT].to_numpy() == "fail"
-    fresh = (truth != "") & ~learned_from(model, dataset, shots)[0][rows] & ~dataset.guessed(model.label)[rows]
-    goods, others = fresh & (truth == good), fresh & (truth != good)
-    if not goods.any():
-        return ""
-    return (
-        f"Outside its support, it rejects {fails[goods].sum():,} of {goods.sum():,} labelled '{good}', and passes "
-        f"{(~fails[others]).sum():,} of {others.sum():,} with another label."
-    )
-
-
-def learned_from(
-    model: ModelInfo, dataset: Dataset, shots: Collection[str] | None = None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Whether each item was learned from or is in a group with one that was, and the groups. Both are [item]."""
-    assert model.label
-    keys = dataset.items.contents if dataset.has_images else dataset.ids
-    seen, named = np.isin(keys, model.digests or model.support), model.group or ""
-    seen |= in_record("" if "seen" in dataset.spec.no_guess else model.seen, dataset)
-    seen[dataset.rows(shots or ())] = True
-    groups = group_codes(dataset, named) if named in dataset.labels else dataset.groups(model.label)
-    return (seen if groups is None else np.isin(groups, groups[seen])), groups

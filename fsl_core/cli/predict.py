@@ -46,13 +46,11 @@ def predict(
         is_predictions,
         no_class,
         readable,
-        score_predictions,
         tally,
         unreadable,
         unreadable_notices,
-        wrong_verdicts,
     )
-    from fsl_core.classifier.support_shots import shots_of_support
+    from fsl_core.classifier.scoring.score import score_predictions
     from fsl_core.figures.text import to_csv
     from fsl_core.reports.heat_maps import check_folder, write_heat_maps
 
@@ -73,8 +71,10 @@ def predict(
         write_heat_maps(classifier, dataset, heat_maps, encoder, output.settings, output.progress)
         output.say(f"Drew the heat maps in {heat_maps}.")
     counts, skipped = readable(predictions)["prediction"].value_counts().to_dict(), unreadable(predictions)
-    shots = shots_of_support(classifier, dataset, encoder, output.settings, output.progress)
-    score = score_predictions(info, predictions, dataset, shots)
+    score, score_notices = score_predictions(
+        classifier, predictions, dataset, encoder, output.settings, output.progress
+    )
+    output.notify(*score_notices)
     unanswered = {no_class(UNREADABLE, info): len(skipped)} if skipped else {}
     output.table(["prediction", "images"], (counts | unanswered).items())
     output.say(tally(predictions))
@@ -85,12 +85,10 @@ def predict(
         "decisions": decision_counts(predictions),
         **trust,
         "skipped": [{"id": id_, "reason": reason} for id_, reason in skipped],
-        "score": plain(score),
+        "score": score and score.to_dict(),
     }
     if VERDICT in predictions:
         answer["verdicts"] = predictions[VERDICT].value_counts().to_dict()
-        if mistakes := wrong_verdicts(info, predictions, dataset, shots):
-            output.say(mistakes)
     if sort_into:
         copied = sorting.sort_into(sort_into, dataset, predictions, info, output.progress)
         output.notify(*copied.notices)

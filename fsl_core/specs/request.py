@@ -142,6 +142,20 @@ class PredictionSpec(msgspec.Struct, frozen=True, tag="predict", tag_field="kind
     """The share of the accepted predictions that must be right."""
 
 
+class EvaluationSpec(msgspec.Struct, frozen=True, tag="evaluate", tag_field="kind"):
+    model: str
+    """The saved classifier's path."""
+    label: str | None = None
+    by: str | None = None
+    """A labelling whose values each get a figure."""
+    against: str | None = None
+    """The path of a classifier to compare with."""
+    group: str | None = None
+    """As in an assessment. Without it, objects are what they were when the classifier was fitted."""
+    encoder: str | None = None
+    """Where the model's encoder is, if its file has moved."""
+
+
 class ExportSpec(msgspec.Struct, frozen=True, tag="export", tag_field="kind"):
     model: str
     """The saved classifier's path."""
@@ -181,6 +195,7 @@ Spec = (
     | ReportSpec
     | FitSpec
     | PredictionSpec
+    | EvaluationSpec
     | ExportSpec
     | TrainingSpec
     | EstimateSpec

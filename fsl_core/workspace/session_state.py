@@ -118,6 +118,17 @@ class ClassifyState:
 
 
 @dataclass
+class EvaluateState:
+    model: str | None = None
+    against: str | None = None
+    data: str | None = None
+    label: str | None = None
+    by: str | None = None
+    group: str | None = None
+    view: str | None = None
+
+
+@dataclass
 class TrainState:
     view: str | None = None
     network: str | None = None
@@ -156,6 +167,7 @@ class Work:
     label: LabelState = field(default_factory=LabelState)
     classify: ClassifyState = field(default_factory=ClassifyState)
     train: TrainState = field(default_factory=TrainState)
+    evaluate: EvaluateState = field(default_factory=EvaluateState)
 
 
 @dataclass

@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fsl_core import FewShotClassifier, UserError, embed, load_model, open_data
+from fsl_core import FewShotClassifier, UserError, embed, evaluate, load_model, open_data
 from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.predictions import score_predictions
 from fsl_core.classifier.suggest import guesses, suggest
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.validation.episodes.building import random_episode
@@ -84,7 +83,7 @@ def test_fit_then_predict_in_a_new_process(photos, tmp_path, fewshot):
 def test_a_model_is_scored_outside_its_support():
     embeddings = embed(blob_data(gap=2))
     model = fit_model(embeddings, dict(list(embeddings.dataset.classes_of("label").items())[::4]), "auto", "label")[0]
-    score = score_predictions(model.info, model.predict(embeddings.dataset), embeddings.dataset)
+    score = evaluate(model, embeddings.dataset)
     assert (score.images, score.accuracy) == (90, 1)
 
 

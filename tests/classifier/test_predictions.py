@@ -9,9 +9,10 @@ import pytest
 from fsl_core import assess, embed, load_model, open_data
 from fsl_core.base.errors import UserError
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.predictions import is_predictions, outcomes, score_predictions, tally
+from fsl_core.classifier.predictions import is_predictions, outcomes, tally
+from fsl_core.classifier.scoring.score import score_predictions
 from fsl_core.data import limits
-from tests.helpers import blobs, photo, vector_data, write_photos
+from tests.helpers import blobs, photo, settings, vector_data, write_photos
 
 DAMAGED = ["cat/cat01.png", "dog/dog00.png"]
 
@@ -124,7 +125,7 @@ def test_an_unknown_image_is_not_of_a_class_called_unknown():
         ["unknown (no class)", "review"]
     ]
     assert set(table["decision"][table["prediction"] == "unknown"]) == {"accept"}
-    assert score_predictions(model.info, table, data).accuracy <= 0.5
+    assert score_predictions(model, table, data, None, settings())[0].classes["unknown"].recall <= 0.5
 
 
 def test_an_unknown_image_shows_beside_its_verdict(inspector):

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageOps
 
-from fsl_core import UserError, compare, diagnose, embed, open_data
+from fsl_core import UserError, compare, diagnose, embed, evaluate, open_data
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.predictions import is_predictions, score_predictions
+from fsl_core.classifier.predictions import is_predictions
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.pixels import files as pixel_files
 from fsl_core.figures.origin import Origin
@@ -240,7 +240,7 @@ def test_no_figure_has_one_photos_boxes_on_both_sides(only_the_photo_tells, tmp_
     )
     first_boxes = {id_: name for id_, name in embeddings.dataset.classes_of("label").items() if "#20_" in id_}
     fitted = fit_model(embeddings, dict(list(first_boxes.items())[:30]), "nearest", "label")[0]
-    assert score_predictions(fitted.info, fitted.predict(embeddings.dataset), embeddings.dataset).images == 10 * 4
+    assert evaluate(fitted, embeddings.dataset).images == 10 * 4
 
 
 def test_a_comparison_names_all_that_narrows_its_data(smears):

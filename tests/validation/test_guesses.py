@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fsl_core import UserError, assess, compare, diagnose, open_data
+from fsl_core import UserError, assess, compare, diagnose, evaluate, open_data
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.predictions import score_predictions
 from fsl_core.classifier.suggest import guesses
 from fsl_core.data.opening import open_dataset
 from fsl_core.encoders.embeddings.embed import embed_dataset
@@ -52,7 +51,7 @@ def test_guesses_teach_a_fit_but_score_nothing(noise):
     assert "160 are a model's guesses" in model.describe()
     few = dict(list(classes.items())[:10])
     model = fit_model(embeddings, few, "ridge", "label")[0]
-    assert score_predictions(model.info, model.predict_embedded(embeddings), embeddings.dataset).images == 30
+    assert evaluate(model, embeddings.dataset).images == 30
     episode = Episode(("a", "b"), few, {id_: name for id_, name in classes.items() if id_ not in few})
     assert run_episode(embeddings, episode, ["protonet"]).answers["protonet"].scored == 30
 

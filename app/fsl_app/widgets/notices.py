@@ -76,7 +76,8 @@ def _action_for(tab: Tab, remedy: Remedy, about: DataSpec) -> Callable[[], None]
         action = partial(_read_differently, tab, remedy, about)
     else:
         page = _page_for(tab, remedy)
-        if page is None or replace(about, edits={}) != replace(open_data, edits={}):
+        is_open = replace(about, edits={}) == replace(open_data, edits={})
+        if page is None or not (is_open or page == "Evaluate"):  # whose controls also hold for other data
             return None
         action = partial(_set_controls, tab, remedy, page)
 
@@ -123,7 +124,7 @@ def _page_for(tab: Tab, remedy: Remedy) -> str | None:
     """The command's page, or else the nearest page that has a control for each option."""
     if remedy.command:
         return _PAGE_OF_COMMAND.get(remedy.command.split()[0])
-    if tab.page == "Classify" and remedy.options == {"encoder": None}:
+    if tab.page in ("Classify", "Evaluate") and remedy.options == {"encoder": None}:
         return None  # it asks for a saved classifier's encoder, which is not the one that the app's box chooses
     for page in (tab.page, "Overview", "Compare", "Diagnose", "Train"):
         if remedy.options and set(remedy.options) <= set(_controls(tab, page)):
@@ -162,6 +163,8 @@ def _controls(tab: Tab, page: str) -> dict[str, Slot]:
         controls["against"] = field(work, "against")
     if page == "Overview":
         controls |= _fields(work.overview, "group", "site", "good") | _lists(work.overview, "encoders")
+    elif page == "Evaluate":
+        controls = _fields(work.evaluate, "label", "against", "group")
     elif page == "Diagnose":
         controls["group"] = field(work, "diagnosis_group")
     elif page == "Episode":

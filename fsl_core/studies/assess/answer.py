@@ -10,12 +10,12 @@ from scipy.special import softmax
 from fsl_core.base.formats import Format
 from fsl_core.base.notices import Notice, as_texts, from_stored_texts
 from fsl_core.base.schema import Json, as_json
+from fsl_core.classifier.scoring.score import Score
 from fsl_core.methods.method import Fitted
 from fsl_core.methods.views import Kind, View
 from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess.accuracy import ClassRecall
 from fsl_core.studies.assess.forecast import Forecast
-from fsl_core.studies.assess.held_out_split import SplitResult
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.studies.assess.review import Review
 from fsl_core.studies.assess.sites import SiteResult
@@ -173,7 +173,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     pass_fail: PassFail | None = None
     review: Review | None = None
     """None in an answer that an earlier release stored."""
-    test: SplitResult | None = None
+    test: Score | None = None
     """The figures on the data's own test split, which nothing else here has seen."""
     labelled: int
     unlabelled: int
@@ -187,6 +187,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
         """The command's JSON."""
         body = as_json({name: getattr(self, name) for name in Answer.__struct_fields__ if name != "held_out"})
         body["notes"] = as_texts(self.notes)
+        body["test"] = self.test and self.test.to_dict()
         del body["settings"]["kind"], body["settings"]["notes"]
         if self.pass_fail:
             del body["pass_fail"]["good_scores"], body["pass_fail"]["defect_scores"]

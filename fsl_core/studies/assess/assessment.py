@@ -31,5 +31,8 @@ class Assessment(Answer, frozen=True, kw_only=True):
 def at_miss_rate(answer: Answer, miss_rate: float) -> Answer:
     """The answer that a request with this miss rate gives. Nothing is fitted again."""
     passing = answer.pass_fail and answer.pass_fail.at(miss_rate)
+    if passing and answer.test and (verdicts := answer.test.pass_fail):
+        verdicts = replace(verdicts, threshold=passing.threshold, bearable_miss_rate=miss_rate)
+        answer = replace(answer, test=replace(answer.test, pass_fail=verdicts))
     changed = replace(answer, pass_fail=passing, settings=replace(answer.settings, miss_rate=miss_rate))
     return replace(changed, sentences=sentences(changed))

@@ -4,10 +4,10 @@ import math
 
 from fsl_core.base.errors import listing
 from fsl_core.classifier.defects import MISS_RATE
+from fsl_core.classifier.scoring.score import Score
 from fsl_core.encoders.names import short_name
 from fsl_core.studies.assess.answer import Answer, Confusion
 from fsl_core.studies.assess.forecast import Forecast
-from fsl_core.studies.assess.held_out_split import SplitResult
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.studies.assess.sentences import farthest, rate, span
 from fsl_core.validation.confounds.confound import Confound
@@ -128,7 +128,7 @@ def suspicion(suspect: Suspect) -> str:
     return f"{suspect.id} is labelled '{suspect.label}', and looks like '{suspect.predicted}'."
 
 
-def class_rows(answer: Answer | SplitResult) -> list[tuple[str, str, str, str, str]]:
+def class_rows(answer: Answer | Score) -> list[tuple[str, str, str, str, str]]:
     """The rows of the table under CLASS_HEADER."""
     return [
         (

@@ -18,6 +18,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from fsl_core.classifier.defects import CONFIDENCE, MISS_RATE, DefectRule, Rate, defect_odds, defects_needed
 from fsl_core.classifier.fitting import Fit
+from fsl_core.classifier.scoring.verdicts import Scores, shot_counts
 from fsl_core.validation.folds import group_folds
 from fsl_core.validation.intervals import wilson
 from fsl_core.validation.plan import TrialPlan
@@ -28,44 +29,6 @@ _Z = 1.959964
 _DOUBT = (0.1, 0.9)  # quantiles of the threshold: combined with Wilson's 95%, the whole is at least 95%
 _FOLDS = 5
 _LEAST_SPREAD = 1e-9  # where all images score the same
-
-
-class Scores(msgspec.Struct, frozen=True):
-    """Held-out defect scores of the good parts, or of the defects."""
-
-    values: tuple[float, ...]
-    """Ascending."""
-    ids: tuple[str, ...]
-    trials: float
-    """How many objects they show."""
-    shots: tuple[int, ...] = ()
-    """For each, how many of them show its object. Without these, all weigh the same."""
-
-    @classmethod
-    def of(cls, values: np.ndarray, ids: np.ndarray, groups: np.ndarray) -> "Scores":
-        """Sort the scores, and count the objects behind them. All three arrays are [image]."""
-        order = np.argsort(values, kind="stable")
-        shots = tuple(_shots(groups)[order].tolist())
-        return cls(tuple(values[order].tolist()), tuple(ids[order].tolist()), len(np.unique(groups)), shots)
-
-    @property
-    def weights(self) -> np.ndarray:
-        """Each score's part [image] of an object."""
-        return 1 / np.array(self.shots) if self.shots else np.ones(len(self.values)) * self.trials / len(self.values)
-
-    def objects_below(self, threshold: float) -> float:
-        """How many objects pass a threshold. One counts by the share of its shots that do."""
-        return round(float(self.weights @ (np.array(self.values) < threshold)), 9)
-
-    def share_from(self, threshold: float) -> float:
-        """The share of the objects that fail a threshold."""
-        return max(1 - self.objects_below(threshold) / self.trials, 0.0)
-
-    def quantiles(self, shares: tuple[float, ...]) -> np.ndarray:
-        """The scores [share] below which these shares of the objects lie."""
-        values, positions = np.unique(self.values, return_inverse=True)
-        weights = np.bincount(positions, self.weights)
-        return np.interp(np.array(shares) * (self.trials - 1), weights.cumsum() - (weights + 1) / 2, values)
 
 
 class PassFail(msgspec.Struct, frozen=True):
@@ -141,7 +104,7 @@ def fit_rule(unusual: np.ndarray, odds: np.ndarray, is_defect: np.ndarray, group
 
     Each of the two counts by the square of how far it sets defects from good parts. Each object counts once.
     """
-    signals, by_object = np.stack([unusual, odds]), 1 / _shots(2 * groups + is_defect)
+    signals, by_object = np.stack([unusual, odds]), 1 / shot_counts(2 * groups + is_defect)
     if is_defect.any() and odds.any():
         # Few defects can all rank first by luck, so the area is drawn towards a half by one defect's worth.
         areas = np.array([roc_auc_score(is_defect, signal, sample_weight=by_object) for signal in signals])
@@ -193,12 +156,6 @@ def pass_fail(good: str | tuple[str, ...], good_scores: Scores, defect_scores: S
     false_alarms = Rate(good_scores.share_from(threshold), (low, high))
     auroc = _auroc(good_scores, defect_scores)
     return PassFail(good, float(threshold), miss_rate, _rate(missed), false_alarms, auroc, good_scores, defect_scores)
-
-
-def _shots(groups: np.ndarray) -> np.ndarray:
-    """The size [image] of each image's group."""
-    _, positions, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    return sizes[positions]
 
 
 def _rank(weights: np.ndarray, bearable: float) -> int:

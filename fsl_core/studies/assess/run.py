@@ -29,7 +29,7 @@ from fsl_core.studies.assess.across import across_confound
 from fsl_core.studies.assess.answer import Answer, Majority, confusions, held_out_answers, ingredients
 from fsl_core.studies.assess.assessment import Assessment
 from fsl_core.studies.assess.forecast import forecast
-from fsl_core.studies.assess.held_out_split import held_out_split
+from fsl_core.studies.assess.held_out_split import score_on_test_split
 from fsl_core.studies.assess.learning_curve import learning_curve, recall_of_one_object, repeated_folds
 from fsl_core.studies.assess.pass_fail import rule_and_rates
 from fsl_core.studies.assess.planning import filled_assessment, normal_classes, read_outs, with_good_labels
@@ -79,8 +79,6 @@ def run_assessment(
     if spec.site == NO_SITE:
         plan = replace_field(plan, confounds=(), confound_values={}, tested_across=None)
     suspects = find_mistakes(whole, plain, plan, progress).suspects
-    test, test_notices = held_out_split(dataset, plain, plan, progress)
-    notices += test_notices
 
     def assessed() -> Assessment:
         embeddings, losses = Embeddings.join(encoded), []
@@ -92,10 +90,11 @@ def run_assessment(
         run = AssessmentRun(embeddings, decoded, spec, normal_classes(whole, spec), whole.counts(label), progress)
         with offering_test_split(with_good_labels(dataset, spec), label):
             assessment = run.run(tuple(names)[: len(encoded)], suspects)
-        if test:
-            result = test.score(assessment.model, settings, progress)
-            assessment = Assessment.of(replace(assessment.answer, test=result), assessment.model)
-        return replace(assessment, data=dataset.title, notes=(*guess_notices, *notices, *losses, *assessment.notes))
+        test, test_notices = score_on_test_split(assessment.model, dataset, decoded, settings, progress)
+        assessment = Assessment.of(replace(assessment.answer, test=test), assessment.model)
+        return replace(
+            assessment, data=dataset.title, notes=(*guess_notices, *notices, *test_notices, *losses, *assessment.notes)
+        )
 
     if first and any(uncached(sample, name, settings) for name in others):
         first(assessed())

@@ -1,12 +1,14 @@
 """An answer in three to five plain sentences."""
 
 from fsl_core.base.errors import counted, listing
-from fsl_core.classifier.defects import Rate, quoted
+from fsl_core.classifier.defects import quoted
+from fsl_core.classifier.scoring.verdicts import rate
 from fsl_core.encoders.names import short_name
 from fsl_core.studies.assess.answer import Answer, Sentence
 from fsl_core.studies.assess.confounded import with_confounds
 from fsl_core.studies.assess.forecast import Forecast, two_digits
 from fsl_core.studies.assess.pass_fail import PassFail
+from fsl_core.validation.exact_intervals import span
 
 _WIDE = 0.2  # an interval this wide decides nothing
 _MANY_SUSPECTS = 0.25  # of the errors: mending the labels is then the quickest gain
@@ -33,19 +35,9 @@ def sentences(answer: Answer) -> tuple[Sentence, ...]:
     return tuple(with_confounds(answer, [sentence for sentence in said if sentence]))
 
 
-def span(ci95: tuple[float, float]) -> str:
-    """An interval of shares, in whole percent."""
-    return f"{100 * ci95[0]:.0f} to {ci95[1]:.0%}"
-
-
 def roughly(count: float) -> str:
     """The count to two digits, which is all that an extrapolation is worth."""
     return f"{two_digits(count):,.0f}"
-
-
-def rate(share: Rate) -> str:
-    """A rate with its interval, in whole percent."""
-    return f"{share.value:.0%} ({span(share.ci95)})"
 
 
 def _verdict(answer: Answer, forecast: Forecast) -> Sentence:
@@ -88,7 +80,7 @@ def _test(answer: Answer) -> Sentence | None:
     elif answer.confounds or answer.sites:
         subject = answer.confounds[0].subject if answer.confounds else f"'{answer.settings.site}'"
         text += f", but that is not tested across {subject} and may be too high"
-    return Sentence("test", f"{text}.", "test")
+    return Sentence("test", f"{text}. {test.pass_fail or ''}".strip(), "test")
 
 
 def _fails_test(answer: Answer) -> bool:

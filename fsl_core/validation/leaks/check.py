@@ -1,5 +1,6 @@
 """Find the groups of repeat shots that flatter the accuracy, from the links that the detectors give."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Collection
 
@@ -13,7 +14,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import components
 from fsl_core.validation.leaks import columns, copies, folders, numbers, scenes, times
-from fsl_core.validation.leaks.given import given_groups
+from fsl_core.validation.leaks.given import GivenGroups, given_groups
 from fsl_core.validation.leaks.leak import KINDS, Evidence, Kind, Leak, describe, ids_by_group
 from fsl_core.validation.leaks.search import Links, Search
 from fsl_core.validation.probe import Probe
@@ -32,6 +33,7 @@ _FEW = 0.05  # of the images: collections from the web have up to so many repeat
 _SHUFFLES = 39  # so that the second lowest of them is the 5% point
 _MOSTLY_SINGLE = 0.25  # of the classes. With so many that are one object each, the figure says little of new ones
 _EXAMPLES, _EXAMPLE_IMAGES = 4, 6  # what fits on a page at a glance
+_ALIKE_ACROSS = 0.35  # mean remoteness, which is 0.5 for other objects
 _SMALL = 12  # items. A chain is long; a set this small may well be most of a small class
 
 
@@ -58,25 +60,8 @@ def check_leak(
         return Leak(group=given.column, groups=ids_by_group(dataset.ids, given.codes))
 
     search = Search(embeddings, label, given.codes, seed, progress)
-    groups, evidence, one_scene = Groups(given.codes, classes), [], False
+    codes, evidence, one_scene = linked_groups(search, given, ignore, progress)
     is_named = given.column not in (None, dataset.default_group(label))
-    for done, (kind, find) in enumerate(_DETECTORS.items()):
-        progress("Comparing shots", done, len(_DETECTORS))
-        # Where the user has said what an object is, no other column or folder overrules that.
-        overruled = is_named and kind in ("columns", "folders")
-        if kind not in ignore and not overruled and (links := find(search)):
-            # With no other class to show what the backdrop is, like parts in one fixture all match.
-            if kind == "scenes" and len(names) == 1 and _joins_most(dataset, links):
-                one_scene = True
-                continue
-            pairs = groups.join(links)
-            if kind not in ("columns", "folders"):
-                search.repeats = groups.codes()
-            pairs = pairs[given.codes[pairs[:, 0]] != given.codes[pairs[:, 1]]]
-            if (classes[pairs] >= 0).any():
-                evidence.append(_evidence(dataset, kind, links, pairs))
-
-    codes = groups.codes()
     single = _single_classes(classes, codes)
     effect = _effect(search, given.codes, codes, single, seed)
     newly_single = np.setdiff1d(single, _single_classes(classes, given.codes))
@@ -93,6 +78,51 @@ def check_leak(
         groups=ids_by_group(dataset.ids, codes),
     )
     return replace(leak, sentence=describe(leak, int((classes >= 0).sum()), one_scene))
+
+
+def linked_groups(
+    search: Search,
+    given: GivenGroups,
+    ignore: Collection[str],
+    progress: Progress,
+    is_earlier: np.ndarray | None = None,
+) -> tuple[np.ndarray, list[Evidence], bool]:
+    """The groups [item of the whole] that the detectors join, their evidence, and whether most items show one scene.
+
+    Where two data sets are searched together, `is_earlier` [item of the whole] marks the first.
+    """
+    dataset, label = search.whole, search.label
+    names, classes = dataset.codes(label)
+    groups, evidence, one_scene = Groups(given.codes, classes), [], False
+    is_named = given.column not in (None, dataset.default_group(label))
+    for done, (kind, find) in enumerate(_DETECTORS.items()):
+        progress("Comparing shots", done, len(_DETECTORS))
+        # Where the user has said what an object is, no other column or folder overrules that.
+        overruled = is_named and kind in ("columns", "folders")
+        if kind not in ignore and not overruled and (links := find(search)):
+            # With no other class to show what the backdrop is, like parts in one fixture all match.
+            if kind == "scenes" and len(names) == 1 and _joins_most(dataset, links):
+                one_scene = True
+                continue
+            if is_earlier is not None and kind not in ("copies", "scenes"):
+                links = _without_coincidences(search, links, is_earlier)
+            pairs = groups.join(links)
+            if kind not in ("columns", "folders"):
+                search.repeats = groups.codes()
+            pairs = pairs[given.codes[pairs[:, 0]] != given.codes[pairs[:, 1]]]
+            if (classes[pairs] >= 0).any():
+                evidence.append(_evidence(dataset, kind, links, pairs))
+    return groups.codes(), evidence, one_scene
+
+
+def _without_coincidences(search: Search, links: Links, is_earlier: np.ndarray) -> Links:
+    """Two data sets may use the same numbers and names for other objects, so links between them must look alike."""
+    between = is_earlier[links.pairs[:, 0]] != is_earlier[links.pairs[:, 1]]
+    places = np.argsort(search.rows)[links.pairs[between]]  # the sample is the whole, in another order
+    remoteness = search.remoteness[places[:, 0], places[:, 1]]
+    if np.isfinite(remoteness).any() and np.nanmean(remoteness) <= _ALIKE_ACROSS:
+        return links
+    return dataclasses.replace(links, pairs=links.pairs[~between])
 
 
 def _most_in_a_chain(classes: np.ndarray) -> np.ndarray:

@@ -39,6 +39,16 @@ def wider_groupings(search: Search, codes: np.ndarray) -> tuple[str, ...]:
     return tuple(column for column, parts in wider.items() if not parts.matches(codes) and not names_classes(column))
 
 
+def names_objects(column: str) -> bool:
+    """Whether a heading names one thing or one occasion, as `patient_id` and `clip` do."""
+    heading = [word for word in words(column) if word not in _NUMBER_WORDS]
+    return bool(heading and _OBJECT.fullmatch(heading[-1])) and not _names_kinds(column)
+
+
+def _names_kinds(column: str) -> bool:
+    return names_classes(column) or not set(words(column)).isdisjoint(_KINDS)
+
+
 def _candidates(search: Search) -> dict[str, Partition]:
     whole = search.whole
     partitions = {column: Partition(search, whole.codes(column)[1]) for column in whole.labels}
@@ -48,11 +58,10 @@ def _candidates(search: Search) -> dict[str, Partition]:
 def _are_objects(search: Search, column: str, parts: Partition) -> bool:
     if parts.matches(search.repeats):
         return True
-    heading = [word for word in words(column) if word not in _NUMBER_WORDS]
-    if names_classes(column) or set(heading) & set(_KINDS):
+    if _names_kinds(column):
         return False
     is_fine = parts.count >= _LEAST_PARTS_IN_CLASS * len(search.whole.codes(search.label)[0])
-    if heading and _OBJECT.fullmatch(heading[-1]):
+    if names_objects(column):
         # A small class gives the pictures little to go on, and ids that each keep to one class speak for themselves.
         return parts.looks_alike or (parts.is_nested and parts.count >= _LEAST_PARTS_IN_CLASS)
     are_numbered = all(re.search(r"\d", value) for value in search.whole.codes(column)[0])

@@ -7,20 +7,17 @@ import math
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from fsl_core.validation.leaks.search import SIDE, Links, Search
+from fsl_core.validation.leaks.search import Links, Search
+from fsl_core.validation.leaks.traces import SIZE
 
-_SIZE = SIDE // 2  # of a pattern, which holds nothing finer than this can show
 _MATCH = 0.5  # correlation. The best match among a thousand unrelated photos is about 0.3
 _SURE = 0.8
 _OUTLINES_MATCH = 0.95  # for drawings and silhouettes, which are alike within a class without being repeats
 _ABOVE_RIVALS = 0.1  # a match must beat other classes' by this: what they share too is the backdrop
 _CHANCE = 0.3  # the usual match across classes. Photos give 0.15 to 0.25, and digits of 8 pixels 0.4
-_COARSE = 0.8  # of the next band of detail. Photos have 0.9 to 1.5 in their finest, and enlarged pictures under 0.7
-_LEAST_INTERIOR = 0.15  # of the picture; less leaves too few pixels for a correlation to mean much
 _CANDIDATES = 4  # for each image and each way of finding them: enough to connect a set of any size
 _MOST_SHIFT = 6  # pixels of a pattern, or a fifth of the picture
 _ZOOMS = (1, 0.91, 1.1, 0.82, 1.22)  # steps small enough that the corners move by about a pixel between them
@@ -30,9 +27,9 @@ _PAIRS_AT_ONCE = 128  # their correlations stay in the processor's cache
 
 def find(search: Search) -> Links | None:
     """Align each image with its likeliest repeats, and link those that match far better than chance."""
-    if search.miniatures is None:
+    if search.traces is None:
         return None
-    patterns, is_outline = _patterns(search.miniatures.greys, search.repeats[search.rows])
+    patterns, is_outline = _patterns(search.traces, search.repeats[search.rows]), search.traces["is_outline"]
     pairs = _candidates(search, patterns)
     scores = _best_correlations(patterns, pairs)
     rivals = search.rivals[pairs[:, 0], pairs[:, 1]].numpy()
@@ -42,7 +39,7 @@ def find(search: Search) -> Links | None:
     backdrop = np.maximum(backdrop, usual)  # also for the unlabelled, which have no rivals
     # Tiny pictures, such as digits, hold so little detail that even those of different classes match.
     if usual > _CHANCE:
-        is_outline = is_outline | _are_coarse(search.miniatures.greys)
+        is_outline = is_outline | search.traces["is_coarse"]
     bar = np.maximum(np.where(is_outline, _OUTLINES_MATCH, _MATCH), backdrop + _ABOVE_RIVALS)  # [item]
     # Where other classes match too, the detail is largely a shared shape or backdrop, so the vectors must agree.
     is_nearer = search.distances.numpy()[pairs[:, 0], pairs[:, 1]] < search.to_rival[pairs].min(1)
@@ -53,64 +50,18 @@ def find(search: Search) -> Links | None:
     return Links(search.rows[pairs[matched]], reason, scores[matched] >= _SURE, rivals[matched])
 
 
-def _blurred(pictures: Tensor, sigma: float) -> Tensor:
-    """A Gaussian blur of [item, SIDE, SIDE], as two matrix products."""
-    weights = torch.from_numpy(ndimage.gaussian_filter1d(np.eye(SIDE, dtype=np.float32), sigma, 0, mode="nearest"))
-    return weights @ pictures @ weights.T
-
-
-def _light(grey: Tensor) -> Tensor:
-    """The logarithm of the brightness, in which lighting adds. The offset quiets the noise of black pixels."""
-    return (grey + 8).log()
-
-
-def _are_coarse(greys: np.ndarray) -> np.ndarray:
-    """Whether each picture [item] lacks the finest detail that a miniature can hold."""
-    light = _light(torch.from_numpy(greys.astype(np.float32)))
-    smooth = _blurred(light, 1)
-    finest, next_finest = (band.std((1, 2)) for band in (light - smooth, smooth - _blurred(light, 2)))
-    return (finest < _COARSE * next_finest).numpy()
-
-
-def _patterns(greys: np.ndarray, repeats: np.ndarray) -> tuple[Tensor, np.ndarray]:
-    """Each picture's detail [item, _SIZE, _SIZE] at unit norm, and whether [item] it is no more than outlines.
+def _patterns(traces: np.ndarray, repeats: np.ndarray) -> Tensor:
+    """Each picture's detail [item, SIZE, SIZE] at unit norm, without what most pictures share.
 
     Each set of `repeats` [item] counts once towards the backdrop, or a long burst would be taken for it.
     """
-    grey = torch.from_numpy(greys.astype(np.float32))
-    light = _light(grey)
-    detail = _blurred(light, 1) - _blurred(light, 2)
-
-    # Even out the contrast, or one strong edge would decide the match. The floor keeps flat parts quiet.
-    contrast = _blurred(detail.square(), 4).sqrt()
-    floor = 0.3 * contrast.flatten(1).median(1).values[:, None, None] + 0.002
-    detail = detail / (contrast + floor)
-
-    interior = _interior(grey)
-    is_outline = interior.mean((1, 2)) < _LEAST_INTERIOR
-    weights = torch.where(is_outline[:, None, None], 1, interior)[:, ::2, ::2]
-    detail = detail[:, ::2, ::2] * weights
-
-    # Straight lines across the whole picture are borders, horizons and stripes, which many scenes share.
-    detail = detail - detail.mean(1, keepdim=True)
-    detail = detail - detail.mean(2, keepdim=True)
+    detail, weights = (torch.from_numpy(traces[name].astype(np.float32)) for name in ("detail", "counts"))
     distinct = np.unique(repeats, return_index=True)[1]
     if len(distinct) >= 20:  # with fewer, the median would hold much of each scene
         detail = detail - detail[distinct].median(0).values  # a fixed backdrop, or a caption on every picture
     detail = detail * weights
     norms = detail.norm(dim=(1, 2), keepdim=True).clamp_min(1)  # a blank picture stays near zero, and matches nothing
-    return detail / norms, is_outline.numpy()
-
-
-def _interior(grey: Tensor) -> Tensor:
-    """A mask [item, SIDE, SIDE] that is 0 on a plain background and on the outlines against it, and 1 elsewhere."""
-    border = torch.cat([grey[:, 0], grey[:, -1], grey[:, :, 0], grey[:, :, -1]], 1)
-    colour = border.median(1).values[:, None, None]
-    tolerance = 0.02 * (grey.amax((1, 2), keepdim=True) - grey.amin((1, 2), keepdim=True))
-    is_like = ((grey - colour).abs() <= tolerance).float()
-    is_plain = (_blurred(is_like, 1) > 0.95).float()
-    has_background = is_plain.mean((1, 2), keepdim=True) > 0.05
-    return ((_blurred(is_plain, 3) < 0.01) | ~has_background).float()
+    return detail / norms
 
 
 def _candidates(search: Search, patterns: Tensor) -> np.ndarray:
@@ -139,9 +90,9 @@ def _poses() -> Tensor:
 def _best_correlations(patterns: Tensor, pairs: np.ndarray) -> np.ndarray:
     """Each pair's highest correlation [pair] over poses and shifts. The pairs are sorted by their first item."""
     poses = _poses()
-    grid = functional.affine_grid(poses, [len(poses), 1, _SIZE, _SIZE], align_corners=False)
+    grid = functional.affine_grid(poses, [len(poses), 1, SIZE, SIZE], align_corners=False)
     spectra = torch.fft.rfft2(patterns).conj().resolve_conj()
-    shifts = torch.arange(-_MOST_SHIFT, _MOST_SHIFT + 1) % _SIZE
+    shifts = torch.arange(-_MOST_SHIFT, _MOST_SHIFT + 1) % SIZE
     best = []
     for part in torch.from_numpy(pairs).split(_PAIRS_AT_ONCE):
         firsts, place = part[:, 0].unique(return_inverse=True)

@@ -1,24 +1,17 @@
-"""What the detectors look at: a sample of the items, with their distances, small pictures and times of capture."""
+"""What the detectors look at: a sample of the items, with their distances, fine detail and times of capture."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image
 from torch import Tensor
 
-from fsl_core.base.device import decoders
 from fsl_core.base.progress import Progress
-from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.items import BadImage, Images
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.encoders.embeddings.store import Store
+from fsl_core.validation.leaks.traces import traces_of
 from fsl_core.validation.sample import capped_rows, rows_by_class
 
 MOST_SEARCHED = 4000  # labelled items: each table of their pairs takes 64 MB
@@ -28,9 +21,6 @@ _STANDARD_ERRORS = 3.5  # since a dozen orders and divisions are tried
 _CONFIRMED = 0.15  # of some pairs. Clips, bursts and relit tiles give 0.2 to 0.9, and images of one source under 0.03
 _OF_RIVAL = 0.8  # of the distance to the nearest item of another class. Repeats give 0.4 to 0.7, and one source 1
 _OF_CLASSMATE = 0.7  # of the median distance to a classmate. Repeats give 0.25 to 0.6
-SIDE = 64
-_RECORD = np.dtype([("grey", np.uint8, (SIDE, SIDE)), ("time", np.float64)])
-_SHARD = 256  # images: a megabyte, and a step of the progress bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +35,6 @@ class Links:
     across: np.ndarray | bool = False  # [link]
     """Whether a link may join groups that have no class in common."""
     column: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Miniatures:
-    """Each image's small grey picture and time of capture. One that can no longer be read is black."""
-
-    greys: np.ndarray  # [item, SIDE, SIDE]
-    times: np.ndarray  # [item], in seconds; NaN where the file does not say
 
 
 class Search:
@@ -71,11 +53,11 @@ class Search:
         self._progress = progress
 
     @cached_property
-    def miniatures(self) -> Miniatures | None:
-        """The sample's small pictures and times, or None for stored vectors."""
+    def traces(self) -> np.ndarray | None:
+        """The sample's traces [item], or None for stored vectors."""
         if not self.dataset.has_images:
             return None
-        return _miniatures_of(self.dataset.images, self.embeddings.settings, self._progress)
+        return traces_of(self.dataset.images, self.embeddings.settings, self._progress)
 
     @cached_property
     def vectors(self) -> Tensor:
@@ -165,42 +147,3 @@ def _sample(dataset: Dataset, label: str, generator: np.random.Generator) -> np.
     labelled = capped_rows(members, MOST_SEARCHED, generator, consecutive=True)
     room = max(_WITH_UNLABELLED - len(labelled), 0)
     return order[np.union1d(labelled, capped_rows([unlabelled], room, generator, consecutive=True))]
-
-
-def _miniatures_of(images: Images, settings: Settings, progress: Progress) -> Miniatures:
-    """The images' miniatures, which are cached by digest."""
-    store = Store(settings.cache_dir / "embeddings" / "miniatures-1")
-    digests = images.digests.tolist()
-    missing = set(store.missing(digests))
-    cached = np.flatnonzero([digest not in missing for digest in digests])
-    records = np.zeros(len(digests), _RECORD)
-    records["time"] = np.nan
-    wanted = np.arange(len(digests))
-    if (stored := store.read(images.digests[cached].tolist())) is not None:
-        records[cached] = stored.view(_RECORD)[:, 0]
-        wanted = np.delete(wanted, cached)
-
-    def read(row: int) -> bool:
-        with suppress(BadImage, OSError):
-            image = images.image(row, SIDE)
-            grey = image.convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-            records[row] = np.asarray(grey), _capture_time(image)
-            return True
-        return False
-
-    with ThreadPoolExecutor(decoders()) as threads:
-        for start in range(0, len(wanted), _SHARD):
-            progress("Looking for repeat shots", start, len(wanted))
-            rows = wanted[start : start + _SHARD]
-            if len(rows := rows[list(threads.map(read, rows))]):
-                store.write(images.digests[rows].tolist(), records[rows, None].view(np.uint8))
-    return Miniatures(records["grey"], records["time"])
-
-
-def _capture_time(image: Image.Image) -> float:
-    try:
-        exif = image.getexif()
-        text = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal) or exif[ExifTags.Base.DateTime]
-        return datetime.strptime(text[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
-    except Exception:  # absent, blank or damaged EXIF fails in many ways
-        return np.nan

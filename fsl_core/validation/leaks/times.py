@@ -15,8 +15,8 @@ _MOMENT = re.compile(r"((?:19|20)\d\d)\D?(\d\d)\D?(\d\d)\D{0,4}(\d\d)\D?(\d\d)\D
 def find(search: Search) -> Links:
     """Link bursts. Each folder may be another camera's, so times are tried folder by folder, and then together."""
     times = np.array([_time_in(id_) for id_ in search.dataset.ids])
-    if search.miniatures is not None:
-        times = np.where(np.isnan(search.miniatures.times), times, search.miniatures.times)
+    if search.traces is not None:
+        times = np.where(np.isnan(search.traces["time"]), times, search.traces["time"])
     folders = [id_.rpartition("/")[0] for id_ in search.dataset.ids]
     pairs = max(runs_in(search, times, folders), runs_in(search, times, [""] * len(times)), key=len)
     return Links(search.rows[pairs], "were taken one after another, and look alike")

@@ -1,6 +1,5 @@
 """The Classify page: saved classifiers, with their predictions for a folder."""
 
-import threading
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -8,7 +7,6 @@ from typing import Literal
 import msgspec
 import pandas as pd
 import streamlit as st
-from cachetools import LRUCache, cached
 
 from fsl_app.loading import dataset_of, embeddings_of
 from fsl_app.pages.understand.overview_form import assessment_spec
@@ -23,7 +21,6 @@ from fsl_app.widgets.methods import method_options
 from fsl_app.widgets.notices import show_errors, show_notice, show_notices
 from fsl_core.base.errors import Unavailable, UserError, counted
 from fsl_core.base.progress import silent
-from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_stamp, fingerprint
 from fsl_core.classifier.heat.heat_map import check_images, model_heat
 from fsl_core.classifier.inputs import data_for, reading_notices
@@ -36,13 +33,10 @@ from fsl_core.classifier.predictions import (
     DEFECT_SCORE,
     outcomes,
     readable,
-    score_predictions,
     tally,
     unreadable,
     unreadable_notices,
-    wrong_verdicts,
 )
-from fsl_core.classifier.support_shots import shots_of_support
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import Style, class_styles
@@ -239,28 +233,12 @@ def _styles(model: Model, dataset: Dataset, rows: pd.DataFrame) -> dict[str, Sty
     return {name: styles[classes.get(name, "")] for name in rows["outcome"].unique()}
 
 
-def _shots_key(model: Model, dataset: Dataset, settings: Settings) -> str:
-    whole = dataset.whole
-    return fingerprint(model.info, dataset.spec, dataset.items.identity, whole.items.identity, whole.labels_identity)
-
-
-@cached(LRUCache(8), key=_shots_key, lock=threading.Lock())
-def _shots_of_support(model: Model, dataset: Dataset, settings: Settings) -> frozenset[str] | None:
-    """`shots_of_support`, remembered, since the page is drawn again at every click."""
-    return shots_of_support(model, dataset, None, settings)
-
-
 def _predictions(tab: Tab, model: Model, dataset: Dataset, table: pd.DataFrame) -> None:
     """Draw the counts, the score where there are labels, a filter, the download and a page of images."""
     st.markdown(f"**{safe(tally(table))}**")
     show_notices(unreadable_notices(table))
-    with st.spinner("Looking for further shots of the support"):
-        shots = _shots_of_support(model, dataset, tab.settings)
-    if score := score_predictions(model.info, table, dataset, shots):
-        st.markdown(safe(str(score)))
     if rule := model.info.defects:
-        mistakes = wrong_verdicts(model.info, table, dataset, shots)
-        st.markdown(safe(f"An image fails from a defect score of {rule.threshold:.3g}. {mistakes}"))
+        st.markdown(safe(f"An image fails from a defect score of {rule.threshold:.3g}."))
         rows, order = table.sort_values(DEFECT_SCORE, ascending=False), "the highest defect score"
         rows = rows.assign(badge=rows[DEFECT_SCORE].map("{:z.2f}".format))
     else:

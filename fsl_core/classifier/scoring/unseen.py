@@ -1,0 +1,151 @@
+"""The labelled items that classifiers may be tested on, as a trial plan, and why the others are left out."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fsl_core.base.errors import counted
+from fsl_core.base.notices import Notice, Remedy, info, warning
+from fsl_core.base.progress import Progress
+from fsl_core.base.settings import Settings
+from fsl_core.classifier.info import ModelInfo
+from fsl_core.classifier.inputs import read_as_fitted
+from fsl_core.classifier.model import Model
+from fsl_core.classifier.scoring.repeats import Support, repeat_shots, support_rows
+from fsl_core.data.dataset import Dataset
+from fsl_core.data.label_sources import guess_notices
+from fsl_core.encoders.embeddings.embed import Embeddings, embedded_chunks
+from fsl_core.encoders.networks.seen import in_record
+from fsl_core.encoders.readout import POOLED
+from fsl_core.specs.request import NO_GROUP, REPEATS
+from fsl_core.validation.leaks.given import given_groups
+from fsl_core.validation.plan import TrialPlan, plan_trial
+
+REASONS = {
+    "copies": "copies of training images",
+    "repeats": "repeat shots or altered copies of training images",
+    "seen": "images that the encoder was trained on",
+    "guesses": "labels that a model guessed",
+    "unreadable": "unreadable",
+    "other_classes": "of classes that were not learned",
+}
+"""Why a labelled item is in no figure, each as it follows a count."""
+
+
+@dataclass(frozen=True, eq=False)
+class Unseen:
+    """The labelled items of objects that none of the classifiers has learned from."""
+
+    plan: TrialPlan | None
+    """None if there are none."""
+    left_out: dict[str, tuple[str, ...]]
+    """The ids of the other labelled items, by the first of REASONS that applies."""
+    notices: tuple[Notice, ...]
+    may_be_repeats: bool
+    """Whether a classifier lacks something that repeats of its support would be known by."""
+
+
+def spellings(model: ModelInfo, dataset: Dataset, label: str) -> dict[str, str]:
+    """Each of the model's classes as the labelling spells it, which may be in another letter case."""
+    alike = defaultdict(list)
+    for name in set(dataset.counts(label)) - set(model.classes):
+        alike[name.casefold()].append(name)
+    names = {name: dataset.spelt(label, name) for name in model.classes}
+    for name in set(model.classes) - set(dataset.counts(label)):
+        if len(others := alike.pop(name.casefold(), [])) == 1:
+            names[name] = others[0]
+    return names
+
+
+def unseen_by(
+    models: Sequence[tuple[Model, str | None]],
+    dataset: Dataset,
+    label: str,
+    group: str | None,
+    settings: Settings,
+    progress: Progress,
+    taught: Collection[str] = (),
+) -> Unseen:
+    """Plan a test of the models, each with the place of its encoder if that has moved.
+
+    Without a `group`, an object is what it was when the first model was fitted. `taught` are the ids of unlabelled
+    items of this data that a model learned from.
+    """
+    if group is None:
+        fitted_groups = (model.info.group for model, _ in models)
+        group = next((name for name in fitted_groups if name in dataset.labels and name != label), None)
+    is_labelled = dataset.labels[label] != ""
+    reasons = np.where(dataset.guessed(label), "guesses", "").astype(object)
+    for model, _ in models:
+        reasons[in_record("" if "seen" in dataset.spec.no_guess else model.info.seen, dataset)] = "seen"
+        reasons[support_rows(model, dataset)[1]] = "copies"
+    is_learned = (reasons == "seen") | np.isin(dataset.ids, list(taught))
+
+    doubts: list[Notice] = []
+    data = None
+    for model, encoder in reversed(models):  # the first one's vectors are left, for the plan
+        if not (is_open := is_labelled & (reasons == "")).any():
+            break
+        searched = dataset.take(np.flatnonzero(is_open | is_learned))
+        data, columns, lost = _pooled(model, searched, encoder, settings, progress)
+        reasons[dataset.rows(lost)] = "unreadable"
+        if data is not None:
+            rows = dataset.rows(data.dataset.ids)
+            support = Support.of(model, dataset, label, spellings(model.info, dataset, label), columns, settings)
+            is_repeat = repeat_shots(support, data, label, group, is_learned[rows], progress)
+            reasons[rows[is_repeat & is_open[rows]]] = "repeats"
+            doubts += _doubts(model.info, support, dataset, label, group)
+
+    left_out = {reason: tuple(dataset.ids[is_labelled & (reasons == reason)]) for reason in REASONS}
+    left_out["unreadable"] += tuple(item.id for item in dataset.unreadable if item.classes.get(label))
+    notices = [*guess_notices(dataset, label), *_learned_notices(left_out, int(is_labelled.sum())), *doubts]
+    plan = None
+    if data is not None and len(rest := dataset.ids[is_labelled & (reasons == "")]):
+        plan = plan_trial(data.only(rest), label, group=group, progress=progress)
+    return Unseen(plan, {reason: ids for reason, ids in left_out.items() if ids}, tuple(notices), bool(doubts))
+
+
+def _pooled(
+    model: Model, dataset: Dataset, encoder: str | None, settings: Settings, progress: Progress
+) -> tuple[Embeddings | None, np.ndarray, list[str]]:
+    """The pooled parts of the model's vectors, their columns, and the ids that could not be decoded."""
+    chunks = embedded_chunks(dataset, lambda part, report: model.embed(part, encoder, settings, report), progress)
+    vectors, lost, columns = [], [], np.empty(0, dtype=np.int64)
+    for chunk, faults in chunks:
+        lost += faults
+        if chunk is not None:
+            columns = np.concatenate([np.arange(part.start, part.stop) for part in chunk.parts if part.name == POOLED])
+            vectors.append(chunk.vectors[:, columns])
+    if not vectors:
+        return None, columns, lost
+    decoded = dataset.take(np.flatnonzero(~np.isin(dataset.ids, lost)))
+    decoded = read_as_fitted(model.info, decoded) if decoded.has_images else decoded
+    return Embeddings(decoded, np.concatenate(vectors), settings), columns, lost
+
+
+def _learned_notices(left_out: dict[str, tuple[str, ...]], labelled: int) -> list[Notice]:
+    reasons = [reason for reason in ("copies", "repeats", "seen") if left_out[reason]]
+    counts = [f"{REASONS[reason]} ({len(left_out[reason]):,})" for reason in reasons]
+    text = f"Of {counted(labelled, 'labelled test image')}, these are left out: {'; '.join(counts)}."
+    remedies = [Remedy("If those are other objects, keep nothing together", {"group": NO_GROUP})]
+    return [info("test-repeats", text, *(remedies if left_out["repeats"] else ()))] if counts else []
+
+
+def _doubts(model: ModelInfo, support: Support, dataset: Dataset, label: str, group: str | None) -> list[Notice]:
+    """Warnings of the ways in which repeats of the support cannot be told."""
+    given, notices = given_groups(dataset, label, group), []
+    column = given.column or (None if given.word == REPEATS else model.group)
+    is_known = column in support.dataset.labels and column in dataset.labels
+    if given.search and column and not is_known and model.reading.context is None:
+        lacks = "The classifier does not record" if column in dataset.labels else "The data does not say"
+        text = f"{lacks} each image's '{column}', so the figure is too high if training and test images share one."
+        notices.append(warning("unknown-objects", text))
+    if given.search and dataset.has_images and support.traces is None:
+        text = (
+            "An earlier release saved this classifier, so its training images are known by their vectors alone. A "
+            "repeat shot under other lighting may be missed, and flatter the figure."
+        )
+        notices.append(warning("no-traces", text, Remedy("Fit it again, or give data that holds its training images")))
+    return notices

@@ -1,0 +1,48 @@
+"""fewshot evaluate"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fsl_core.cli import options as o
+
+_WIDEST_MATRIX = 12  # classes that fit across a terminal; the JSON has them all
+_MOST_LISTED = 10  # kinds of mistake
+
+
+def evaluate(
+    output: o.PluginTerminal,
+    model: o.Model,
+    data: o.Data,
+    label: Annotated[str | None, Option(help="The labelling that holds the true classes.")] = None,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Give a figure for each value of this labelling.")] = None,
+    against: Annotated[
+        Path | None, Option(metavar="MODEL", help="Compare with this classifier, on images that neither has seen.")
+    ] = None,
+    group: o.Objects = None,
+    encoder: o.MovedEncoder = None,
+    reading: o.Reading = o.Reading(),
+    seed: o.Seed = 0,
+) -> None:
+    """Score a saved classifier on labelled images, without the copies and repeats of those that it learned from."""
+    from fsl_core.classifier.inputs import data_for
+    from fsl_core.classifier.model import load_model
+    from fsl_core.specs.request import EvaluationSpec
+    from fsl_core.studies.evaluate import wording
+
+    dataset = data_for(load_model(model).info, reading.spec(data), output.open)
+    result = output.run(dataset, EvaluationSpec(str(model), label, by, against and str(against), group, encoder))
+    output.say(*wording.sentences(result), "")
+    output.table(*wording.class_table(result))
+    output.say(wording.CLASS_CAPTION, "")
+    if len(result.names) <= _WIDEST_MATRIX:
+        rows = [(true, *counts.values()) for true, counts in result.confusion.items()]
+        output.table(["true \\ predicted", *result.names], rows)
+    for true, predicted, ids in wording.confusions(result)[:_MOST_LISTED]:
+        output.say(f"{len(ids):,} of '{true}' taken for '{predicted}', such as {ids[0]}.")
+    if result.slices:
+        output.say("")
+        output.table(*wording.slice_table(result))
+    output.notify(*wording.further_notes(result))
+    output.answer(result.to_dict())

@@ -1,0 +1,93 @@
+"""An evaluation as sentences and tables, which the command, the page and a notebook share."""
+
+from pathlib import Path
+
+from fsl_core.base.errors import counted, listing
+from fsl_core.base.notices import Notice
+from fsl_core.classifier.scoring.unseen import REASONS
+from fsl_core.studies.evaluate.evaluation import Evaluation, Gain
+from fsl_core.validation.exact_intervals import span
+
+Table = tuple[list[str], list[list[str]]]
+"""A header, and rows."""
+CLASS_CAPTION = (
+    "Recall is the share of a class that gets its name, and precision is the share of what gets a name that has it. "
+    "Each object counts once, and the brackets are 95% intervals."
+)
+SLICE_CAPTION = "Each figure is a balanced accuracy over the classes that have that value, with its 95% interval."
+_VERDICTS = {"better": "It is better than", "worse": "It is worse than", "unclear": "It is not shown to differ from"}
+
+
+def sentences(result: Evaluation) -> list[str]:
+    """The comparison if there is one, the accuracy, any pass or fail rates, and what was left out."""
+    said = [comparison(result), result.sentence, verdicts(result), left_out(result)]
+    return [sentence for sentence in said if sentence]
+
+
+def comparison(result: Evaluation) -> str:
+    """Whether it is better than the other classifier, or the empty text."""
+    if not (gain := result.difference):
+        return ""
+    return (
+        f"{_VERDICTS[gain.verdict]} {other_name(result)}: {result.accuracy:.1%} against {gain.against.accuracy:.1%} on "
+        f"the same images, which neither has learned from. The difference is {points(gain)} points."
+    )
+
+
+def verdicts(result: Evaluation) -> str:
+    """The misses and the false alarms, or the empty text."""
+    if not result.pass_fail:
+        return ""
+    text = f"{result.pass_fail} {result.pass_fail.assurance}"
+    if result.difference and (before := result.difference.against.pass_fail):
+        text += f" By comparison, {other_name(result)} {before.rates}."
+    return text
+
+
+def left_out(result: Evaluation) -> str:
+    """The labelled images that are not in the accuracy, by reason, or the empty text."""
+    counts = [f"{REASONS[reason]} ({len(ids):,})" for reason, ids in result.left_out_ids.items()]
+    return f"It leaves out {counted(result.left_out, 'labelled image')}: {'; '.join(counts)}." if counts else ""
+
+
+def further_notes(result: Evaluation) -> list[Notice]:
+    """The notices that the sentences do not give already."""
+    return [notice for notice in result.notes if notice.code != "test-repeats"]
+
+
+def other_name(result: Evaluation) -> str:
+    """What the classifier that it is compared with is called."""
+    return Path(result.settings.against).stem if result.settings.against else "the other classifier"
+
+
+def points(gain: Gain) -> str:
+    """A difference with its interval, in percentage points."""
+    low, high = gain.ci95
+    return f"{100 * gain.value:+z.1f} ({100 * low:+z.1f} to {100 * high:+z.1f})"
+
+
+def class_table(result: Evaluation) -> Table:
+    """A row for each class, with the other classifier's recall if there is one."""
+    header, rows = ["class", "images", "objects", "recall", "precision"], []
+    for name, one in result.classes.items():
+        precision = "never given" if one.precision is None else f"{one.precision:.0%} ({span(one.precision_ci95)})"
+        rows.append([name, f"{one.images:,}", f"{one.objects:,}", f"{one.recall:.0%} ({span(one.ci95)})", precision])
+        if result.difference:
+            rows[-1].append(f"{result.difference.against.classes[name].recall:.0%}")
+    return header + [f"recall of {other_name(result)}"] * bool(result.difference), rows
+
+
+def slice_table(result: Evaluation) -> Table:
+    """A row for each value of the labelling that it is divided by."""
+    header, rows = [result.settings.by or "", "images", "objects", "accuracy"], []
+    for name, one in result.slices.items():
+        gain = [points(one.difference)] if one.difference else []
+        accuracy = f"{one.accuracy:.0%} ({span(one.ci95)})"
+        rows.append([name, f"{one.images:,}", f"{one.objects:,}", accuracy, *gain, listing(one.lacks, 3)])
+    return header + ["difference in points"] * bool(result.difference) + ["classes that it lacks"], rows
+
+
+def confusions(result: Evaluation) -> list[tuple[str, str, tuple[str, ...]]]:
+    """The true class, the predicted one and the ids of each kind of mistake, the commonest first."""
+    cells = [(true, name, ids) for true, row in result.answers.items() for name, ids in row.items() if name != true]
+    return sorted(cells, key=lambda cell: -len(cell[2]))
