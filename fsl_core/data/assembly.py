@@ -3,7 +3,7 @@
 import io
 import re
 from bisect import bisect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,7 @@ from fsl_core.data.annotations.regions import WITHOUT_REGIONS, NoBoxes, as_regio
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin, Unreadable, with_reasons
 from fsl_core.data.inference import naming
+from fsl_core.data.inference.doubles import without_doubles
 from fsl_core.data.inference.layout import Layout, images_in
 from fsl_core.data.inference.understanding import understand
 from fsl_core.data.items import Images
@@ -52,6 +53,15 @@ _SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 
 def open_source(source: Source, spec: DataSpec, cache_dir: Path, progress: Progress) -> Dataset:
     """The items in a folder or an archive, before any filter."""
+
+    def digests(ids: Sequence[str]) -> dict[str, str]:
+        """An image that the user leaves out is like no other."""
+        files = scan(source, ids, cache_dir, progress, frames=spec.regions)[0]
+        unwanted = naming.excluded(ids, spec.exclude)[0]
+        return {id_: id_ if id_ in unwanted else file.content for id_, file in files.items()}
+
+    if "folders" not in spec.no_guess:
+        source = without_doubles(source, digests)
     others = [id_ for id_ in source.stamps if not is_image(id_)]
     few_images = len(source.stamps) - len(others) <= _MOST_FIGURES
     left_out = naming.excluded(others, spec.exclude)[0]
@@ -120,7 +130,9 @@ def _no_images(source: Source) -> UserError:
     text = f"{source.name} holds no images."
     if source.skipped:
         text += f" Skipped: {with_reasons(source.skipped)}."
-    if packed := [id_ for id_ in source.stamps if id_.lower().endswith(CONTAINERS)]:
+    sheets = [id_ for id_ in source.stamps if id_.lower().endswith((".csv", ".tsv"))][:_MOST_FIGURES]
+    packed = [id_ for id_ in source.stamps if id_.lower().endswith(CONTAINERS)]
+    if packed := packed + [id_ for id_ in sheets if vectors.holds_vectors(source.place / id_)]:
         text += f" Open one of its files instead: {listing(packed, 3)}."
     return UserError(text)
 
@@ -136,11 +148,11 @@ def _open_regions(source: Source, files: list[str], spec: DataSpec, cache_dir: P
         pairing.skipped += annotations.damaged
         if not pairing.annotations:
             faults = f": {with_reasons(pairing.skipped, 3)}" if pairing.skipped else ""
-            raise NoBoxes(
-                f"{source.name} has no image with boxes in Pascal VOC, YOLO or COCO{faults}. Open the folder that "
-                "holds both the images and their annotations.",
-                WITHOUT_REGIONS,
-            )
+            origins = [classes.origin for classes in layout.labels.values() if isinstance(classes, Labelling)]
+            advice = "Open the folder that holds both the images and their annotations"
+            advice = next((f"Whole images are labelled in {of.text}" for of in origins if of.from_tool), advice)
+            text = f"{source.name} has no image with boxes in Pascal VOC, YOLO or COCO{faults}. {advice}."
+            raise NoBoxes(text, WITHOUT_REGIONS)
         photos, scanned = image_dataset(layout, spec, cache_dir, progress)
         frames = {id_: file.frame for id_, file in scanned.items() if file.frame}
         return as_regions(photos, frames, pairing).with_notices(*annotations.notices)

@@ -9,7 +9,7 @@ from fsl_core.base.storage import file_digest, file_stamp
 from fsl_core.data.annotations import boxes
 from fsl_core.data.assembly import SHARDS_LAYOUT
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.inference.discovery import holds_or_hides_labels
+from fsl_core.data.inference.label_names import holds_or_hides_labels
 from fsl_core.data.opening import NAMED, SUFFIXES, folder_read, located
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.pixels.recognising import is_unnamed_image

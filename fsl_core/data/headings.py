@@ -2,18 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _FILE = re.compile(r"(file|image|img|photo)?[ _-]?(name|path|file|id)?", re.IGNORECASE)
+_FILE_WORD = re.compile(r"\b(file|image|img|photo|pic|picture|frame|path|url|f)(s|name|path|id)?\b")
 _COUNTER = re.compile(
     r"(unnamed \d+|(row|line|s|sl|sr|serial)? ?(index|idx|n|no|nr|num|number)?|(row|annotation|task) id)"
 )
-_CLASS = re.compile(r"\b(label|class|category|species|breed|target)\b")
+_CLASS = re.compile(r"\b(label|class|category|species|breed|target|scientific name)\b")
 _BOOKKEEPING = re.compile(
     r"\b(annotator|annotators|labell?er|reviewer|rater|worker|user|username|author|email|operator"
     r"|date|time|datetime|timestamp|created|updated|modified|id|uuid|index|unnamed|url|path|filename|md5|hash)\b"
     r"|\bby$|^(split|subset|fold|k ?fold|set|usage|notes?|comments?|width|height|agreement|confidence|row|no|nr|file"
-    r"|file name|folder|root folder|delete flag|image quality|utc offset|model (prediction|confidence))$"
+    r"|file name|folder|root folder|delete flag|image (quality|views)|utc offset|model (prediction|confidence))$"
+    r"|^original (width|height)$"
 )
 _MOMENT = re.compile(r"\d{4}[-/:]\d\d[-/:]\d\d([ T].*)?|\d\d?[./-]\d\d?[./-]\d{4}( .*)?|\d\d?:\d\d:\d\d")
 _PART = re.compile(r".*(images?|imgs?|data|train|test)[ _-]?(part|batch|shard)?[ _-]?\d+(/\w+)?", re.IGNORECASE)
@@ -31,6 +33,18 @@ def words(name: str) -> list[str]:
 def names_files(heading: str) -> bool:
     """Whether a column of file names is often called so."""
     return bool(heading and _FILE.fullmatch(heading))
+
+
+def file_likeness(heading: str) -> int:
+    """2 if a heading speaks of files or images, 1 if of names or ids, and otherwise 0."""
+    spaced = " ".join(words(heading))
+    return 2 if _FILE_WORD.search(spaced) else int(bool(re.search(r"\b(name|id)\b", spaced)))
+
+
+def lacks_first_heading(header: Sequence[str], files: int) -> bool:
+    """Whether a header one cell short skips the first column, as R's does. The files are at position `files`."""
+    headings = ["", *header, ""]
+    return files <= len(header) and file_likeness(headings[files]) >= file_likeness(headings[files + 1])
 
 
 def counts_rows(heading: str) -> bool:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from fsl_core.data import demo, vectors
 from fsl_core.data.annotations import boxes
 from fsl_core.data.assembly import CONTAINERS, open_shards, open_source
 from fsl_core.data.dataset import Dataset, NothingReadable, with_reasons
+from fsl_core.data.inference.label_names import mentions_images
 from fsl_core.data.label_sources import with_sources
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.pixels.recognising import is_unnamed_image, why_undecoded
@@ -160,8 +162,17 @@ def folder_read(path: Path) -> Path | None:
     """The folder whose files are read when `path` is the data; None where it holds its items itself."""
     if path.is_dir():
         return path
-    labels = path.name.lower().endswith(_BESIDE_IMAGES) and not parquet.holds(path, path.name)
-    return path.parent if labels else None
+    holds_items = parquet.holds(path, path.name) or vectors.holds_vectors(path)
+    return path.parent if not holds_items and _lies_beside_images(path) else None
+
+
+def _lies_beside_images(path: Path) -> bool:
+    """Whether a file labels or annotates images: by its extension, or because it is text that names some."""
+    if path.name.lower().endswith((*CONTAINERS, *_BESIDE_IMAGES)) or is_image(path.name):
+        return path.name.lower().endswith(_BESIDE_IMAGES)
+    with suppress(OSError), path.open("rb") as file:
+        return mentions_images(file.read(2**16))
+    return False
 
 
 def _texts(values: Texts | Mapping[str, str]) -> list[str]:
@@ -187,11 +198,11 @@ def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Datase
         source = open_zip(path, spec.name_encoding)
     elif name.endswith(TAR_SUFFIXES):
         source = open_tar(path, spec.name_encoding, cache_dir, progress)
-    elif vectors.holds_vectors(path):
+    elif vectors.holds_vectors(path) and not (spec.regions and name.endswith(".txt")):  # YOLO's outlines are numbers
         return vectors.open_vectors(path, spec)
     elif parquet.holds(path, name):
         return open_shards(path, {path.name: file_stamp(path)}, lambda _: path, spec, cache_dir, progress)
-    elif name.endswith(_BESIDE_IMAGES):
+    elif _lies_beside_images(path):
         source = open_folder(path.parent, settings.data_root)
         spec = _with_data_as_table(spec)
     else:
@@ -205,7 +216,7 @@ def _with_data_as_table(spec: DataSpec) -> DataSpec:
     """The spec for data that is a label or annotation file, which stands for the images in and below its folder."""
     path = Path(spec.data)
     suffix = path.suffix.lower()
-    if suffix not in label_files.SUFFIXES or (spec.regions and suffix in (".xml", ".txt")):
+    if suffix in (".yaml", ".yml") or path.name == "datapackage.json" or (spec.regions and suffix in (".xml", ".txt")):
         return spec  # it is one of many files that make up the annotation
     if spec.table:
         remedy = Remedy("Open the images' folder instead, or do without the second table", {"table": False})

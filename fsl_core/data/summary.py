@@ -1,5 +1,7 @@
 """An account of what was read from the data, and what was not."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -11,6 +13,8 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.label_sources import guess_notices
 
 _MOST_COUNTED = 200  # past this, a labelling is a list of ids or groups rather than a task
+_MARKS = re.compile(r"[.。](?!\d)|[,;、]$|[\u200b-\u200f\u2060\ufeff\xad]")  # the last are invisible
+_GAPS = re.compile(r"(?<=[^\W\d])[ _-]+(?=[^\W\d])")
 _FIRST_FEW = 4  # stand for such a list
 
 
@@ -85,8 +89,8 @@ def summarise(dataset: Dataset) -> DataSummary:
         warnings=(
             *dataset.warnings,
             *guess_notices(dataset, task),
-            *_case_twins(counts),
-            *_copies_in_other_classes(dataset, task),
+            *_twins(counts),
+            *_copies(dataset, task),
         ),
         account=(info("headline", _headline(dataset, task, masks)), *_origins(dataset, task), *account),
         task=task,
@@ -94,26 +98,46 @@ def summarise(dataset: Dataset) -> DataSummary:
     )
 
 
-def _case_twins(counts: dict[str, dict[str, int]]) -> Iterator[Notice]:
+def _twins(counts: dict[str, dict[str, int]]) -> Iterator[Notice]:
+    """Warn of classes that are probably one class, typed in two ways."""
     for column, classes in counts.items():
-        spellings = Counter(name.casefold() for name in classes)
-        if twins := [name for name in classes if spellings[name.casefold()] > 1]:
-            text = f"Classes of '{column}' differ only in letter case and are kept apart: {listing(twins)}."
+        spellings = defaultdict(list)
+        for name in classes:
+            spellings[_plain_spelling(name)].append(name)
+        if twins := [name for names in spellings.values() if len(names) > 1 for name in names]:
+            in_case = len({name.casefold() for name in twins}) == len(set(map(_plain_spelling, twins)))
+            how = "letter case" if in_case else "punctuation, spacing, letter case or the width of characters"
+            text = f"Classes of '{column}' differ only in {how} and are kept apart: {listing(twins)}."
             yield warning("case-twins", text)
 
 
-def _copies_in_other_classes(dataset: Dataset, task: str | None) -> Iterator[Notice]:
-    """An archive that was unpacked twice leaves such copies, and so does a photo that was filed twice."""
-    if not (task and dataset.has_images):
+def _plain_spelling(name: str) -> str:
+    """The name without what a typist may change unmeant. A number keeps its point and its sign."""
+    plain = _MARKS.sub("", unicodedata.normalize("NFKC", name).casefold())
+    return _GAPS.sub("", " ".join(plain.split())) or name
+
+
+def _copies(dataset: Dataset, task: str | None) -> Iterator[Notice]:
+    """Warn of identical images in two classes, as a photo that was filed twice leaves, and on two sides of a split."""
+    if not (task and dataset.has_images) or len(set(dataset.items.contents)) == len(dataset):
         return
-    first: dict[str, tuple[str, str]] = {}
-    copies = []
-    for id_, content, name in zip(dataset.ids, dataset.items.contents, dataset.labels[task], strict=True):
-        if name and first.setdefault(content, (id_, name))[1] != name:
-            copies.append(f"{id_} is {first[content][0]}")
-    if copies:
-        text = f"Identical images lie in different classes ({len(copies):,}): {listing(copies, 2)}."
+    split = next((column for column in dataset.labels if column.casefold() == "split"), None)
+    misfiled = _identical_across(dataset, task) if task != split else []
+    if misfiled:
+        text = f"Identical images lie in different classes ({len(misfiled):,}): {listing(misfiled, 2)}."
         yield warning("copies-across-classes", text, Remedy("Mend their class, or leave them out", {"exclude": None}))
+    if split and (copies := sorted(set(_identical_across(dataset, split)).difference(misfiled))):
+        text = f"The split has a leak: identical images lie on both sides ({len(copies):,}): {listing(copies, 2)}."
+        yield warning("copies-across-splits", text, Remedy("Leave out those of one side", {"exclude": None}))
+
+
+def _identical_across(dataset: Dataset, column: str) -> list[str]:
+    first: dict[str, tuple[str, str]] = {}
+    return [
+        f"{id_} is {first[content][0]}"
+        for id_, content, name in zip(dataset.ids, dataset.items.contents, dataset.labels[column], strict=True)
+        if name and first.setdefault(content, (id_, name))[1] != name
+    ]
 
 
 def _headline(dataset: Dataset, task: str | None, masks: int) -> str:

@@ -1,4 +1,4 @@
-"""Stored embeddings: an .npz or a Parquet file with labellings, or an .npy whose labels are in a table."""
+"""Stored embeddings: an .npz, Parquet or text with labellings, or an .npy whose labels are in a table."""
 
 import json
 import math
@@ -19,16 +19,17 @@ from fsl_core.base.storage import replacing
 from fsl_core.data import limits
 from fsl_core.data.annotations.regions import NoBoxes
 from fsl_core.data.cells import class_name, whole_numbers
-from fsl_core.data.dataset import Dataset
+from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin
 from fsl_core.data.inference import naming
 from fsl_core.data.items import Vectors
 from fsl_core.data.outsized import without_outsized
 from fsl_core.data.sources.archives import zip_within_limits
-from fsl_core.data.tables import parquet, sheets
-from fsl_core.data.tables.header import table_in_order
+from fsl_core.data.tables import parquet, vector_text
 from fsl_core.data.tables.joining import with_given_table
 from fsl_core.data.tables.label_file import LabelFile
+from fsl_core.data.tables.label_files import read_in_order
 from fsl_core.data.tables.table import Table
+from fsl_core.data.tables.tags import with_tags_apart
 from fsl_core.specs.data import DataSpec
 
 SUFFIXES = (".npz", ".npy")
@@ -43,8 +44,9 @@ _PICKLED = (
 
 
 def holds_vectors(path: Path) -> bool:
-    """Whether the file opens as vectors, and not as images. At most a Parquet file's schema is read."""
-    return path.suffix.lower() in SUFFIXES or parquet.holds(path, path.name) == "vectors"
+    """Whether the file opens as vectors, and not as images. At most its schema or its first rows are read."""
+    is_parquet = parquet.holds(path, path.name) == "vectors"
+    return path.suffix.lower() in SUFFIXES or is_parquet or vector_text.holds_vectors(path)
 
 
 def open_vectors(path: Path, spec: DataSpec) -> Dataset:
@@ -53,16 +55,19 @@ def open_vectors(path: Path, spec: DataSpec) -> Dataset:
         refusal = NoBoxes if spec.regions else UserError
         remedy = Remedy("Read them as they are", dict.fromkeys(for_images, False))
         raise refusal(f"{path.name} holds vectors, not images.", remedy)
-    if path.suffix.lower() == parquet.SUFFIX:
-        matrix, table, origin = parquet.read_vectors(path, path.name)
-        table = table.with_keys_from(None if spec.table else spec.file_column)
-    else:
+    if path.suffix.lower() in SUFFIXES:
         matrix, table = _numpy_file(path)
         origin = path.name
+    else:
+        is_parquet = path.suffix.lower() == parquet.SUFFIX
+        matrix, table, origin = parquet.read_vectors(path, path.name) if is_parquet else vector_text.read_vectors(path)
+        table = table.with_keys_from(None if spec.table else spec.file_column)
     _check_shape(matrix, path.name)
     in_order = bool(spec.table) and not table.keys
     if in_order:
         table = _with_rows_in_order(table, spec, len(matrix))
+    if in_order or path.suffix.lower() not in SUFFIXES:
+        table = _with_cells_read(table, Path(spec.table or path).name, spec)
     dataset = replace(vector_dataset(matrix, table), name=path.stem)
     dataset = dataset.with_notices(info("item-column", f"Each vector is {matrix.shape[1]:,} numbers from {origin}."))
     if spec.table and not in_order:
@@ -95,19 +100,26 @@ def _check_shape(matrix: np.ndarray, name: str) -> None:
 def _with_rows_in_order(table: Table, spec: DataSpec, count: int) -> Table:
     """Add the columns of the spec's table, whose rows stand for the `count` vectors in order."""
     file = LabelFile.given(spec, ids=())
-    file.check((*sheets.SUFFIXES, ".txt"))
-    given = table_in_order(file, sheets.read_sheets(file))
+    given = read_in_order(file, count)
     if len(given.rows) != count:
         raise UserError(
-            f"{file.name} has {len(given.rows):,} rows below its header for {count:,} vectors. It needs a header, then "
+            f"{file.name} has {len(given.rows):,} rows below its header for {count:,} vectors. It needs "
             "one row for each vector, in the same order."
         )
-    columns = {}
-    for heading, cells in given.columns.items():
-        wholes = {} if "numbers" in spec.no_guess else whole_numbers(cells)
-        columns[heading] = [wholes.get(name, name) for name in cells]
-    given = replace(given, columns=columns).with_keys_from(spec.file_column)
+    given = given.with_keys_from(spec.file_column)
     return Table(table.name, {**table.columns, **given.columns}, given.keys, notices=table.notices + given.notices)
+
+
+def _with_cells_read(table: Table, name: str, spec: DataSpec) -> Table:
+    """The table of the file `name`, with whole numbers and tags read as in any label file."""
+    keys = table.keys or [str(row) for row in range(max(map(len, table.columns.values()), default=0))]
+    labels = {}
+    for heading, cells in table.columns.items():
+        wholes = {} if "numbers" in spec.no_guess else whole_numbers(cells)
+        labels[heading] = Labelling(dict(zip(keys, map(wholes.get, cells, cells), strict=True)), LabelOrigin(name))
+    labels, notices = with_tags_apart(labels, spec)
+    columns = {heading: [classes.get(key, "") for key in keys] for heading, classes in labels.items()}
+    return replace(table, columns=columns, notices=(*table.notices, *notices))
 
 
 def _by_names(dataset: Dataset, spec: DataSpec) -> Dataset:

@@ -75,7 +75,7 @@ def _with_earlier_protocol(body: Json) -> Json:
 
     data, diagnosis = body["data"], body["diagnosis"]
     return body | {
-        "data": data | {"no_guess": [*data.get("no_guess", ()), "test", "sources", "seen"]},
+        "data": data | {"no_guess": [*data.get("no_guess", ()), "test", "sources", "seen", "folders"]},
         "comparison": unsearched(body["comparison"]),
         "diagnosis": diagnosis and unsearched(diagnosis),
     }

@@ -12,10 +12,12 @@ DEMO = "demo"
 GUESSES = {
     "masks": "Set masks aside",
     "splits": "Take folders such as train and test for splits",
+    "folders": "Pass over folders such as images, and a copy of the data inside itself",
     "test": "Hold out a test split of the same classes",
     "names": "Take classes from file names",
     "tables": "Read the label files that lie with the images",
     "numbers": "Read 1.0 in a table as 1",
+    "tags": "Give each tag in a cell a labelling of its own",
     "sources": "Keep a model's guesses out of every figure",
     "seen": "Test no trained network on images that it saw",
     "channels": "Make one image of grey files that each hold a channel",

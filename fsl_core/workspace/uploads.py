@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import write_bytes
-from fsl_core.data.inference.discovery import is_likely_label_file
+from fsl_core.data.inference.label_names import is_likely_label_file
 from fsl_core.data.opening import SUFFIXES, folder_read, open_dataset
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.pixels.recognising import is_unnamed_image
@@ -80,5 +80,5 @@ def _names_some(data: Path, table: Path, settings: Settings) -> bool:
         return False
     except UserError:
         return table.suffix.lower() in sheets.SUFFIXES
-    was_read = any(origin.text == table.name for origin in dataset.origins.values())
+    was_read = any(table.name in origin.text for origin in dataset.origins.values())
     return was_read or table.suffix.lower() in sheets.SUFFIXES

@@ -76,4 +76,5 @@ def test_the_same_values_give_the_same_classes(tmp_path, container, values, clas
 @pytest.mark.parametrize("container", ["json", "json lines", "parquet table"])
 def test_a_list_of_one_class_is_that_class(tmp_path, container):
     frame = pd.DataFrame({"file_name": IDS, "label": [["cat"], [], ["cat", "dog"]]})
-    assert CONTAINERS[container](tmp_path, frame).labels["label"].tolist() == ["cat", "", '["cat", "dog"]']
+    labels = {name: cells.tolist() for name, cells in CONTAINERS[container](tmp_path, frame).labels.items()}
+    assert labels == {"label": ["cat", "", ""], "cat": ["1", "", "1"], "dog": ["0", "", "1"]}

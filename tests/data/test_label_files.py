@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fsl_core import UserError, open_data
-from fsl_core.data.inference.discovery import is_likely_label_file
+from fsl_core.data.inference.label_names import is_likely_label_file
 from tests.data.reading import read_labels
 from tests.helpers import write_images
 

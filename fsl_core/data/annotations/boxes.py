@@ -186,7 +186,7 @@ class _Coco(msgspec.Struct):
 
 
 def _is_coco(text: str) -> bool:
-    return all(key in text for key in ('"images"', '"annotations"', '"bbox"'))
+    return '"images"' in text and '"annotations"' in text and bool(re.search(r'"bbox"\s*:\s*\[\s*[^\s\]]', text))
 
 
 def _coco(id_: str, text: str) -> list[Annotation]:

@@ -1,167 +1,334 @@
-"""Find the label files that lie with the images, and read those that are unmistakable."""
+"""Find the label files that lie with the images, read those that are unmistakable, and name the others."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache, partial
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
-from fsl_core.base.errors import UserError
+from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, Remedy, warning
-from fsl_core.data.headings import is_bookkeeping, words
+from fsl_core.data.headings import are_parts, is_bookkeeping, names_classes, words
+from fsl_core.data.inference.label_names import (
+    is_likely_label_file,
+    is_metadata,
+    is_named_for_labels,
+    is_program_output,
+    is_result,
+    may_be_table,
+    mentions_images,
+)
 from fsl_core.data.sources.source import Source
 from fsl_core.data.split_names import split_in
-from fsl_core.data.tables import label_files, sheets
+from fsl_core.data.tables import label_files, sheets, sidecars
 from fsl_core.data.tables.joining import join
-from fsl_core.data.tables.label_file import LabelFile, Matcher
-from fsl_core.data.tables.table import Table, UnrelatedTable
-from fsl_core.data.text import decode_text
+from fsl_core.data.tables.label_file import LabelFile, Matcher, looks_like_file
+from fsl_core.data.tables.linking import linked
+from fsl_core.data.tables.table import USE_BOXES, Table, UnrelatedTable
 from fsl_core.specs.data import DataSpec
 
-_LABEL_WORD = re.compile(r"label|class|annotation|export|truth|timelapse|metadata|^project \d+ at|\blist\b")
-_RESULT_WORD = re.compile(r"predict|submission|result|score")
-_TOOL_MARK = re.compile(rb'annotation_id|"from_name"|<tag |RelativePath')
-_EXPORTED_LABELS = re.compile(r"labels( ?\(\d+\)|-\d+)?\.csv")  # a browser numbers a second download
-_BOX_COLUMNS = {"xmin", "x_min", "bbox", "x1", "x_center"}
+_TOOL_MARK = re.compile(rb'annotation_id|"from_name"|<tag |RelativePath|"category_id"|\bmediaID')
+_BOX_COLUMNS = {"xmin", "x_min", "bbox", "x1", "x_1", "x_center"}
 _MOST_OF_A_KIND = 12  # more files of one type in one folder are notes on single images
-_MOST_TRIED = 200  # files, nearest the top first
-_MOST_HINTED = 5  # tables that are read only to tell the user about them
+_MOST_TRIED = 200  # files without a name for labels, nearest the top first
+_MOST_HINTED = 5  # files that are named in warnings of each kind
 _FITTING = 0.5  # of an unmistakable table's rows name an image each
 
 
-def is_likely_label_file(name: str) -> bool:
-    """Whether a file of this name may be read as labels without being asked for."""
-    path = PurePosixPath(name)
-    return path.suffix.lower() in (".json", ".xml") or _is_named_for_labels(path)
-
-
-def holds_or_hides_labels(path: Path) -> bool:
-    """Whether writing a table of results here would replace a label file, or be taken for one."""
-    if _is_metadata(path.name) or path.name.lower().endswith("_classes.csv"):
-        return True
-    return is_likely_label_file(path.name) and path.is_file() and not _is_program_output(path.name, path.read_bytes())
-
-
-def _is_program_output(name: str, content: bytes) -> bool:
-    """Whether a CSV may be this program's predictions or exported labels, which are read only when asked for."""
-    try:
-        header = decode_text(name, content).partition("\n")[0].strip().split(",")
-    except UserError:
-        return False
-    exported = _EXPORTED_LABELS.fullmatch(PurePosixPath(name).name) and header[0] in ("file_name", "image_path")
-    return bool(exported) or "prediction" in header or "model_prediction" in header
-
-
-def _is_named_for_labels(path: PurePosixPath) -> bool:
-    spaced = " ".join(words(path.stem))
-    labelled = _LABEL_WORD.search(spaced) or split_in(path.stem)
-    return path.suffix.lower() in label_files.SUFFIXES and bool(labelled) and not _RESULT_WORD.search(spaced)
-
-
-def _is_metadata(id_: str) -> bool:
-    stem, _, suffix = id_.rpartition("/")[2].lower().rpartition(".")
-    return stem == "metadata" and f".{suffix}" in sheets.SUFFIXES
-
-
 class Discovery:
-    """Reads `metadata` and the labelling tools' exports always, and other label files if nothing else gives classes."""
+    """Reads `metadata` and the labelling tools' exports always, and other label files where folders give no classes."""
 
     def __init__(self, source: Source, others: Sequence[str], ids: Sequence[str], spec: DataSpec) -> None:
         """`ids` are the images, and `others` the other files."""
-        self._source, self._ids, self._spec = source, ids, spec
-        self._matcher = cache(partial(Matcher, ids))  # of the images in and below a folder
-        self._files = [id_ for id_ in others if id_.lower().endswith(label_files.SUFFIXES)]
+        self._source, self._others, self._ids, self._spec = source, others, sorted(ids), spec
+        self._matcher = cache(self._matcher_in)
+        self._linkable = cache(self._linkable_in)
+        self._unusable: dict[str, Notice] = {}
         self.notices: list[Notice] = []
 
-    def search(self, has_classes: bool) -> list[Table]:
-        """The joined tables that label the images. Files that might, and were not read, are named in `notices`."""
+    def given(self) -> Table:
+        """The spec's table. One that lies among the files has the columns of those that it is linked with."""
+        path = Path(self._spec.table or "")
+        id_ = path.relative_to(self._source.place).as_posix() if path.is_relative_to(self._source.place) else ""
+        if id_ not in self._source.stamps:
+            return join(LabelFile.given(self._spec, self._ids))
+        try:
+            content = self._source.read(id_)
+        except OSError as error:
+            raise UserError(_unreadable(id_, error).text) from error
+        file = LabelFile(path.name, content, self._matcher(""), self._spec.file_column, self._spec.sheet)
+        if any(other.name == id_ for other in self._linkable(_folder(id_))):
+            for table in filter(None, (self._tried(other, False) for other in self._sheets_in(_folder(id_)))):
+                if id_ in table.other_files:
+                    return table
+        table = self._linked(label_files.read_label_file(file), id_)
+        with suppress(UserError):
+            whole = join(file, table)
+            if all(notice.code != "ambiguous-rows" for notice in whole.notices):
+                return whole
+        # Each sub-folder may count from 1.jpg, and its table then means its own.
+        return join(replace(file, matcher=self._matcher(self._scope(id_))), table)
+
+    def search(self, folders: Mapping[str, str], only_tools: bool) -> list[Table]:
+        """The joined tables that label the images. Files that might, and were not read, are named in `notices`.
+
+        `folders` is each image's class by its folder. With `only_tools`, the layout has said all that others could.
+        """
+        folders = {} if are_parts(set(folders.values())) else folders
         read = self._metadata()
-        has_classes = has_classes or self._spec.regions or any(map(_gives_classes, read))
-        likely: list[Table] = []
-        unasked: list[Table] = []
-        for id_ in self._candidates():
-            if not is_likely_label_file(id_) and (has_classes or len(unasked) >= _MOST_HINTED):
-                continue
-            if table := self._tried(id_, has_classes):
-                if is_likely_label_file(id_) and table.from_tool:
-                    read.append(table)
-                elif _is_named_for_labels(PurePosixPath(id_)) and not _is_program_output(id_, self._source.read(id_)):
-                    likely.append(table)
-                else:
-                    unasked.append(table)
-        if has_classes or any(map(_gives_classes, read)):
-            return read
-        if any(map(_gives_classes, likely)):
-            return read + likely
-        for table in unasked:
-            if _gives_classes(table) and "prediction" not in table.columns:
-                remedy = self._as_table("If it holds their labels, read it", table.name)
-                self.notices.append(
-                    warning("unread-table", f"{table.name} names these images, and was not read.", remedy)
-                )
+        beside = {} if only_tools else sidecars.paired(self._others, self._ids)
+        only_tools = only_tools or any(map(_gives_classes, read))
+        candidates = self._candidates({file for pairs in beside.values() for file in pairs})
+        tables = [table for id_ in candidates if (table := self._tried(id_, only_tools))]
+        used = {name for table in (*read, *tables) for name in table.other_files}
+        tables = [table for table in tables if table.name not in used]
+        read += [
+            table for table in tables if table.from_tool and (is_likely_label_file(table.name) or table.other_files)
+        ]
+        rest = [table for table in tables if table not in read]
+        likely = [table for table in rest if self._is_likely(table)]
+        if not any(map(_gives_classes, read)) and any(map(_gives_classes, likely)):
+            read += self._beside_folders(likely, folders)
+        for suffix, pairs in beside.items():
+            read += self._sidecars(sidecars.sidecar_table(suffix, pairs, self._source.read), read, folders)
+        if not any(map(_gives_classes, read)):
+            names = {table.name for table in read}
+            self._hint([table for table in rest if table.name not in names], folders)
+        self.notices += [notice for id_, notice in self._unusable.items() if id_ not in used][:_MOST_HINTED]
         return read
+
+    def _is_likely(self, table: Table) -> bool:
+        """Whether it is named for labels, or linked with another. Labels exported from all this data are not."""
+        is_own = is_program_output(table.name, self._source.read(table.name))
+        if is_own and (not table.scope or table.columns.keys() & {"prediction", "model_prediction"}):
+            return False
+        return is_named_for_labels(table.name) or bool(table.other_files)
+
+    def _beside_folders(self, tables: list[Table], folders: Mapping[str, str]) -> list[Table]:
+        """Those of the tables that are read although folders may give classes."""
+        if not _varies(folders.values()):
+            return tables
+        classes = set(folders.values())
+        local = [table for table in tables if not _varies(map(folders.get, table.keys))]
+        # Tiny ImageNet's val/ has a table where train/ has class folders.
+        if completing := [table for table in local if any(column_of_classes(table, classes))]:
+            return completing
+        own = [table for table in tables if table.scope or table in local]
+        scopes = tuple(table.scope for table in own)
+        if not any(_adds_classes(table, folders) for table in own) or not all(
+            id_.startswith(scopes) for id_ in folders
+        ):
+            return []
+        if own == local:  # each sub-folder brings its own table
+            return [replace(table, from_tool=True) for table in own]
+        return self._after_folders(own)
+
+    def _after_folders(self, tables: list[Table]) -> list[Table]:
+        """The tables as further labellings, with a warning that the folders are still the task."""
+        renamed = {"label": "label_from_files", "split": "split_from_files"}
+        tables = [
+            replace(table, columns={renamed.get(heading, heading): cells for heading, cells in table.columns.items()})
+            for table in tables
+        ]
+        headings = (heading for table in tables for heading in table.columns if not is_bookkeeping(heading))
+        heading = max(headings, key=names_classes, default="")
+        text = f"The classes are the folders' names. There are others in {listing((t.name for t in tables), 3)}."
+        self.notices.append(warning("other-classes", text, Remedy(f"Take those of '{heading}'", {"label": heading})))
+        return tables
+
+    def _sidecars(self, table: Table, read: list[Table], folders: Mapping[str, str]) -> list[Table]:
+        """The table of the files beside the images, unless it says nothing new."""
+        has_folders = _varies(folders.values())
+        has_table = any(map(_gives_classes, read))
+        if not _gives_classes(table):
+            self.notices += () if has_folders or has_table else table.notices
+            return []
+        table = join(LabelFile(table.name, b"", self._matcher("")), table)
+        is_renaming = has_folders and len(table.keys) == len(folders) and _renames(table, folders)
+        if is_renaming or (has_table and not table.from_tool):
+            table = replace(table, columns={name: cells for name, cells in table.columns.items() if name != "label"})
+        if has_folders and not table.from_tool and not has_table:
+            return self._after_folders([table]) if _adds_classes(table, folders) else []
+        if has_table and any("label" in other.columns for other in read if other.other_files):
+            # WebDataset may number a class in .cls, and name it in .json.
+            columns = {"class" if name == "label" else name: cells for name, cells in table.columns.items()}
+            table = replace(table, columns=columns)
+        return [replace(table, from_tool=table.from_tool and not is_renaming)] if table.columns else []
+
+    def _hint(self, tables: list[Table], folders: Mapping[str, str]) -> None:
+        """Name the tables that would give classes which the folders do not."""
+        has_folders = _varies(folders.values())
+        useful = [
+            table
+            for table in tables
+            if _gives_classes(table)
+            and "prediction" not in table.columns
+            and not (has_folders and (is_result(table.name) or not _adds_classes(table, folders)))
+        ]
+        for table in useful[:_MOST_HINTED]:
+            why = ", since the folders give classes" if has_folders else ""
+            text = f"{table.name} names these images, and was not read{why}."
+            remedy = self._as_table("If it holds their labels, read it", table.name)
+            self.notices.append(warning("unread-table", text, remedy))
 
     def _metadata(self) -> list[Table]:
         tables = []
-        for id_ in sorted(filter(_is_metadata, self._files)):
-            if (matcher := self._matcher(_folder(id_))).example:
+        for id_ in filter(is_metadata, self._others):
+            if not (matcher := self._matcher(_folder(id_))).example:
+                continue
+            try:
                 file = LabelFile(id_, self._source.read(id_), matcher, self._spec.file_column, self._spec.sheet)
-                try:
-                    tables.append(join(file))
-                except UnrelatedTable as error:
-                    self.notices.append(warning("unread-table", error.notice.text, *error.notice.remedies))
+                tables.append(join(file, self._linked(label_files.read_label_file(file), id_)))
+            except OSError as error:
+                self._unusable[id_] = _unreadable(id_, error)
+            except UserError as error:
+                if not (matcher.folder or isinstance(error, UnrelatedTable)):  # it is the table of all the data
+                    raise
+                self._unusable[id_] = warning("unread-table", error.notice.text, *error.notice.remedies)
         return tables
 
-    def _candidates(self) -> list[str]:
+    def _candidates(self, beside: set[str]) -> list[str]:
         """The files that may be label files, without those that are one of many notes on single images."""
-        kinds = {id_: (_folder(id_), id_.rpartition(".")[2]) for id_ in self._files if not _is_metadata(id_)}
+        files = [id_ for id_ in self._others if id_ not in beside and not is_metadata(id_)]
+        kinds = {id_: (_folder(id_), id_.rpartition(".")[2]) for id_ in files}
         sizes = Counter(kinds.values())
-        few = [id_ for id_, kind in kinds.items() if sizes[kind] <= _MOST_OF_A_KIND or (not kind[0] and split_in(id_))]
-        few += [id_ for id_ in kinds if id_.endswith("annotations.xml") and sizes[kinds[id_]] > _MOST_OF_A_KIND]
-        return sorted(set(few), key=lambda id_: (id_.count("/"), id_))[:_MOST_TRIED]
+        few = [
+            id_
+            for id_, kind in kinds.items()
+            if sizes[kind] <= _MOST_OF_A_KIND
+            or (not kind[0] and split_in(id_))
+            or id_.endswith("annotations.xml")
+            or (sizes[kind] <= _MOST_TRIED and id_.lower().endswith(sheets.SUFFIXES) and is_named_for_labels(id_))
+        ]
+        ordered = sorted(filter(may_be_table, few), key=lambda id_: (id_.count("/"), id_))
+        return [id_ for place, id_ in enumerate(ordered) if place < _MOST_TRIED or is_named_for_labels(id_)]
 
-    def _tried(self, id_: str, has_classes: bool) -> Table | None:
-        """The file's joined table, if it is a tool's export or its rows fit the images."""
+    def _tried(self, id_: str, only_tools: bool) -> Table | None:
+        """The file's joined table, if it is a tool's export or its rows fit the images. Otherwise it notes why not."""
+        is_named = is_named_for_labels(id_)
         try:
             content = self._source.read(id_)
-        except OSError:
+        except OSError as error:
+            if is_named:
+                self._unusable[id_] = _unreadable(id_, error)
             return None
         by_tool = id_.lower().endswith("_classes.csv") or bool(_TOOL_MARK.search(content))
-        if not by_tool and (has_classes or id_.lower().endswith(".xml")):
+        names_images = mentions_images(content)
+        is_sheet = id_.lower().endswith(sheets.SUFFIXES)
+        if not by_tool and (only_tools or b"<bndbox" in content or not (is_named or is_sheet or names_images)):
             return None
-        folder = _folder(id_)
-        if not self._matcher(folder).example:  # as in annotations/ beside images/
-            folder = _folder(folder.rstrip("/"))
-        file = LabelFile(
-            id_, content, self._matcher(folder), None if by_tool else self._spec.file_column, self._spec.sheet
-        )
+        matcher = self._matcher(self._scope(id_))
+        file = LabelFile(id_, content, matcher, None if by_tool else self._spec.file_column, self._spec.sheet)
         try:
-            table = label_files.read_label_file(file)
+            table = self._linked(label_files.read_label_file(file), id_)
             joined = join(file, table)
         except UserError as error:
-            if by_tool and not self._spec.regions:
-                text = f"{id_} looks like a labelling tool's export, but was not read. {error.notice.text}"
-                self.notices.append(warning("unread-table", text, *error.notice.remedies))
+            is_fault = not isinstance(error, UnrelatedTable)
+            is_meant = by_tool or (is_named and (is_fault or names_images or not _lists_classes(file)))
+            is_meant = is_meant or (is_sheet and is_fault and names_images and not is_result(id_))
+            if is_meant and not self._spec.regions and USE_BOXES not in error.notice.remedies:
+                remedies = [self._for_table(remedy, id_) for remedy in error.notice.remedies]
+                text = f"{id_} looks like a label file, but was not read. {error.notice.text}"
+                self._unusable[id_] = warning("unread-table", text, *remedies)
             return None
         if table.from_tool:
             return joined
-        if len(joined.keys) < _FITTING * min(len(table.keys), len(self._ids)):
-            return None
         if _BOX_COLUMNS & set(map(str.lower, table.columns)):
             text = f"{id_} holds boxes, which are not read from a table. Export them as Pascal VOC, YOLO or COCO."
-            self.notices.append(warning("boxes-in-table", text, self._as_table("Label whole images with it", id_)))
+            self._unusable[id_] = warning("boxes-in-table", text, self._as_table("Label whole images with it", id_))
             return None
-        return None if _is_legend(table) and len(joined.keys) < _FITTING * len(self._ids) else joined
+        if _is_legend(table) and len(joined.keys) < _FITTING * len(self._ids):
+            return None
+        if len(joined.keys) >= _FITTING * min(len(set(table.keys)), len(matcher)):
+            return joined
+        if is_named and _gives_classes(table):
+            text = f"{id_} was not read: only {len(joined.keys):,} of its {len(table.keys):,} rows name an image here."
+            self._unusable[id_] = warning("unread-table", text, self._as_table("Read it all the same", id_))
+        return None
+
+    def _linked(self, table: Table, id_: str) -> Table:
+        """The table with the columns of those beside it that share its ids. Classes then come first."""
+        others = [other for other in self._linkable(_folder(id_)) if other.name != id_]
+        if table.from_tool or not table.columns or not (joined := linked(table, others)).other_files:
+            return table
+        if is_named_for_labels(id_) and _gives_classes(table):
+            return joined
+        added = joined.columns.keys() - table.columns.keys()
+        order = sorted(joined.columns, key=lambda heading: (not names_classes(heading), heading not in added))
+        return replace(joined, columns={heading: joined.columns[heading] for heading in order})
+
+    def _sheets_in(self, folder: str) -> list[str]:
+        found = [id_ for id_ in _below(self._others, folder) if id_.lower().endswith(sheets.SUFFIXES)]
+        found = [id_ for id_ in found if _folder(id_) == folder and not is_result(id_)]
+        return found if 1 < len(found) <= _MOST_OF_A_KIND and "tables" not in self._spec.no_guess else []
+
+    def _linkable_in(self, folder: str) -> list[Table]:
+        """The sheets in a folder that name no images themselves, but for numbers that may fit by chance."""
+        tables = []
+        for id_ in self._sheets_in(folder):
+            with suppress(OSError, UserError):
+                table = label_files.read_in_order(LabelFile(id_, self._source.read(id_), Matcher(())))
+                knows = self._matcher(self._scope(id_)).knows_name
+                cells = {cell for cells in table.columns.values() for cell in cells[:: len(cells) // 50 + 1]}
+                if not any(looks_like_file(cell) or (cell and not cell.isdigit() and knows(cell)) for cell in cells):
+                    tables.append(table)
+        return tables
+
+    def _matcher_in(self, folder: str) -> Matcher:
+        """The matcher of the images in and below a folder."""
+        return Matcher(_below(self._ids, folder), folder)
+
+    def _scope(self, id_: str) -> str:
+        """The folder of the images that a file may name: its own, or the next above that has any."""
+        folder = _folder(id_)
+        while folder and not self._matcher(folder).example:
+            folder = _folder(folder[:-1])
+        return folder
 
     def _as_table(self, text: str, id_: str) -> Remedy:
-        """The remedy of naming the file as the table. One that lies in an archive has no path."""
-        path = self._source.place / id_
-        return Remedy(text, {"table": str(path) if path.is_file() else None})
+        """The remedy of naming the file as the table. One in an archive has the archive's path before its own."""
+        return Remedy(text, {"table": str(self._source.place / id_)})
+
+    def _for_table(self, remedy: Remedy, id_: str) -> Remedy:
+        """A remedy that chooses a column or a sheet does so for this file."""
+        if not remedy.options.keys() & {"file_column", "sheet"}:
+            return remedy
+        return Remedy(remedy.text, self._as_table("", id_).options | remedy.options)
+
+
+def column_of_classes(table: Table, classes: set[str]) -> list[str]:
+    """The headings of the columns that mostly spell these classes."""
+    named = {heading: set(cells) - {""} for heading, cells in table.columns.items()}
+    return [heading for heading, names in named.items() if len(names & classes) > max(len(names) / 2, 1)]
+
+
+def _unreadable(id_: str, error: OSError) -> Notice:
+    return warning("unread-table", f"{id_} was not read: {error.strerror or error}. Copy or download it again.")
 
 
 def _folder(id_: str) -> str:
     """The file's folder, with its last slash."""
     return id_[: id_.rfind("/") + 1]
+
+
+def _below(ids: Sequence[str], folder: str) -> Sequence[str]:
+    """Those of the sorted ids that lie in and below a folder."""
+    return ids[bisect_left(ids, folder) : bisect_left(ids, folder + chr(0x10FFFF))]
+
+
+def _varies(classes: Iterable[str | None]) -> bool:
+    return len(set(classes) - {"", None}) > 1
+
+
+def _lists_classes(file: LabelFile) -> bool:
+    """Whether no cell's last word comes twice, as in a list of the classes, and unlike in a table of labels."""
+    if file.suffix in (".xlsx", ".parquet"):
+        return False
+    ends = re.findall(r"""(\w+)["' ]*(?:[,;\t|\n\]}]|$)""", file.text)
+    return len(set(ends)) == len(ends) or bool(re.search("classes|map|names|index|synset", file.name.lower()))
 
 
 def _is_legend(table: Table) -> bool:
@@ -177,3 +344,23 @@ def _gives_classes(table: Table) -> bool:
         if is_identity or (any(cells) and not is_bookkeeping(heading)):
             return True
     return False
+
+
+def _adds_classes(table: Table, folders: Mapping[str, str]) -> bool:
+    """Whether the table has classes that differ within a folder, and none that confirm the folders."""
+    places = [folders.get(id_, "") for id_ in table.keys]
+    differ = False
+    for heading, cells in table.columns.items():
+        pairs = {pair for pair in zip(places, cells, strict=True) if pair[1]}
+        sides, names = {place for place, _ in pairs}, {name for _, name in pairs}
+        if len(pairs) == len(sides) == len(names) > 1 and names_classes(heading):
+            return False
+        repeats = len(names) < max(len(cells), _MOST_OF_A_KIND) or names_classes(heading)
+        differ = differ or (len(pairs) > len(sides) and repeats and not is_bookkeeping(heading, cells[0]))
+    return differ
+
+
+def _renames(table: Table, folders: Mapping[str, str]) -> bool:
+    """Whether the table's `label` only gives each class folder another name or a number."""
+    pairs = set(zip(map(folders.get, table.keys), table.columns.get("label", ()), strict=False))
+    return len(pairs) == len({folder for folder, _ in pairs}) == len({name for _, name in pairs}) > 0

@@ -17,10 +17,12 @@ _WORDS = r"[^\W\d_]+(?:[ _'-][^\W\d_]+)*"
 _CLASS_IN_NAME = (
     re.compile(rf"(?:^|/)({_WORDS})[ ._-]+\(?\d[\d _.-]*\)?\.\w+$"),  # cat.0.jpg, great_dane_12.jpg, cat (3).jpg
     re.compile(rf"(?:^|/)\d+[ ._-]+({_WORDS})\.\w+$"),  # 012_cat.jpg
+    re.compile(rf"(?:^|/)(?=[^\W\d_]{{3}})({_WORDS})[ ._-]*\d+\.\w+$"),  # cloudy1.jpg
 )
 _NO_CLASS = re.compile(
     r"\b(img|image|images|dsc[a-z]?|dji|gopr|pxl|mvimg|vid|pano|pic|pict|picture|photo|foto|bild|frame|scan|shot"
-    r"|screenshot|capture|snapshot|file|download|untitled|unnamed|copy|sample|tile|patch|crop|page|whats|signal)\b"
+    r"|screenshot|capture|snapshot|file|download|untitled|unnamed|copy|sample|tile|patch|crop|page|whats|signal"
+    r"|[a-z]?img|imag|sam|sdc|rcnx|mfdc|sunp|wsct|gh|gx|cam|camera|copy of)\b"
 )  # what cameras and programs call a file
 _FEWEST = 3  # images in a class that is guessed from names
 _MOST_STRAYS = 0.1  # of the names may follow no pattern

@@ -13,15 +13,14 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.data.annotations.masks import Masks, find_masks, given_masks
 from fsl_core.data.dataset import Labelling, LabelOrigin
-from fsl_core.data.headings import are_parts, is_bookkeeping
+from fsl_core.data.headings import are_parts, is_bookkeeping, words
 from fsl_core.data.inference import naming
 from fsl_core.data.inference.benchmarks import AS_PLAIN_FOLDERS, published
-from fsl_core.data.inference.discovery import Discovery
+from fsl_core.data.inference.discovery import Discovery, column_of_classes
 from fsl_core.data.inference.layout import CLASS_FOLDERS, FLAT_FOLDER, FOLDER_NAMES, Layout, class_folders, images_in
 from fsl_core.data.pixels.recognising import why_undecoded
 from fsl_core.data.sources.source import Source
-from fsl_core.data.tables.joining import join, merged, splits_by_file
-from fsl_core.data.tables.label_file import LabelFile
+from fsl_core.data.tables.joining import merged, splits_by_file
 from fsl_core.data.tables.label_files import ONE_HOT
 from fsl_core.data.tables.table import HoldsBoxes, Table
 from fsl_core.data.text import DAMAGE
@@ -57,28 +56,27 @@ def understand(source: Source, spec: DataSpec) -> Layout:
         layout = _with_origin(replace(benchmark, ids=ids), f"the layout of {benchmark.name}")
         layout = layout.with_notices(info("benchmark", f"Recognised as {benchmark.name}.", AS_PLAIN_FOLDERS))
     else:
-        layout = class_folders(source, ids, "splits" not in spec.no_guess, beside_masks=bool(masks.photo_of))
+        layout = class_folders(source, ids, spec.no_guess, beside_masks=bool(masks.photo_of))
         layout = _with_origin(layout, FOLDER_NAMES)
     if not ids:
         return layout
 
     tables = []
+    discovery = Discovery(source, others, photos, spec)
     if spec.table:
-        tables = _given_table(spec, photos)
-    elif "tables" not in spec.no_guess:
-        discovery = Discovery(source, others, photos, spec)
-        folders = layout.labels.get("label", {})
-        tables = discovery.search(benchmark is not None or (_varies(folders) and not are_parts(set(folders.values()))))
+        tables = _given_table(discovery, spec)
+    elif "tables" not in spec.no_guess and others:
+        tables = discovery.search(layout.labels.get("label", {}), only_tools=benchmark is not None or spec.regions)
         notices += discovery.notices
     layout = _with_masks(layout, masks, left_out)
     layout = _with_tables(layout, tables, spec)
-    layout = _with_names(layout, spec, guess=not tables and not benchmark)
+    layout = _with_names(layout, spec, guess=not benchmark)
     if reports:
         notices.append(info("own-report", "A report of this program lies among the files, and was passed over."))
     if not benchmark:
-        read = {table.name for table in tables}
+        read = {name for table in tables for name in (table.name, *table.other_files)}
         if spec.table and Path(spec.table).is_relative_to(source.place):
-            read = {Path(spec.table).relative_to(source.place).as_posix()}
+            read.add(Path(spec.table).relative_to(source.place).as_posix())
         notices += _other_files([id_ for id_ in others if id_ not in read])
     return layout.with_notices(*notices)
 
@@ -124,9 +122,9 @@ def _with_masks(layout: Layout, masks: Masks, left_out: Collection[str]) -> Layo
     return replace(layout, masks={photo: tuple(files) for photo, files in attached.items()}).with_notices(*notices)
 
 
-def _given_table(spec: DataSpec, ids: list[str]) -> list[Table]:
+def _given_table(discovery: Discovery, spec: DataSpec) -> list[Table]:
     try:
-        return [join(LabelFile.given(spec, ids))]
+        return [discovery.given()]
     except HoldsBoxes:
         if spec.regions:
             return []
@@ -137,9 +135,14 @@ def _with_tables(layout: Layout, tables: Sequence[Table], spec: DataSpec) -> Lay
     """A table's columns add to the folders' labellings, or replace one of the same name."""
     if not tables:
         return layout
-    added, notices = merged(tables, layout.ids, spec)
     folders = layout.labels.get("label", {})
-    if "label" in added and _varies(folders):
+    tables = [_continuing(table, folders) for table in tables]
+    rest = _left_to_folders(tables, folders)
+    added, notices = merged(tables, [id_ for id_ in layout.ids if id_ not in rest], spec)
+    if rest:
+        origin = LabelOrigin(f"{FOLDER_NAMES} and {added['label'].origin.text}")
+        added["label"] = Labelling(rest | added["label"], origin)
+    elif "label" in added and _varies(folders):
         if any(table.kind == ONE_HOT for table in tables):  # the file itself has no column of that name
             added = {"class": added.pop("label")} | added
         elif added["label"].origin.from_tool and added["label"] != folders:
@@ -155,9 +158,33 @@ def _with_tables(layout: Layout, tables: Sequence[Table], spec: DataSpec) -> Lay
     return replace(layout, name=name, labels=layout.labels | added).with_notices(*notices)
 
 
+def _continuing(table: Table, folders: dict[str, str]) -> Table:
+    """The table with `label` for the column that gives the folders' classes to images outside those folders."""
+    if "label" in table.columns or any(id_ in folders for id_ in table.keys):
+        return table
+    if not (headings := column_of_classes(table, set(folders.values()))):
+        return table
+    others = {
+        heading: cells
+        for heading, cells in table.columns.items()
+        if heading != headings[0] and (table.key_column or not "".join(cells).isdigit())  # such as a box's corners
+    }
+    return replace(table, columns={"label": table.columns[headings[0]], **others})
+
+
+def _left_to_folders(tables: Sequence[Table], folders: dict[str, str]) -> dict[str, str]:
+    """The classes that folders keep beside tables that spell the same classes for other images."""
+    classes = set(folders.values())
+    givers = [table for table in tables if "label" in table.columns]
+    if not any("label" in column_of_classes(table, classes) for table in givers):
+        return {}
+    scopes = tuple(table.scope for table in givers if any(id_ in folders for id_ in table.keys))
+    return {id_: name for id_, name in folders.items() if not id_.startswith(scopes)}
+
+
 def _with_names(layout: Layout, spec: DataSpec, guess: bool) -> Layout:
     """Add the labellings of the spec's rules, and where nothing else gives a task, the classes that the names spell."""
-    has_task = any(_varies(classes) for column, classes in layout.labels.items() if not is_bookkeeping(column))
+    has_task = any(_is_task(column, classes) for column, classes in layout.labels.items())
     by_rule = naming.labellings_by_rules(layout.ids, spec.from_name, layout.labels)
     layout = replace(layout, labels=layout.labels | by_rule)
     may_guess = guess and not (has_task or "label" in by_rule or spec.regions or "names" in spec.no_guess)
@@ -166,7 +193,19 @@ def _with_names(layout: Layout, spec: DataSpec, guess: bool) -> Layout:
     example, name = next(iter(guessed.items()))
     remedies = Remedy("Give a rule for them", {"from_name": None}), Remedy("Ignore them", {"no_guess": "names"})
     notice = info("classes-in-names", f"The file names spell the classes: {example} is '{name}'.", *remedies)
-    return replace(layout, name="classes in file names", labels=layout.labels | {"label": guessed}).with_notices(notice)
+    given = layout.labels.get("label")
+    column = "label_from_names" if isinstance(given, Labelling) and given.origin.text != FOLDER_NAMES else "label"
+    return replace(layout, name="classes in file names", labels=layout.labels | {column: guessed}).with_notices(notice)
+
+
+def _is_task(column: str, classes: dict[str, str]) -> bool:
+    """Whether a labelling divides the images, and is more than bookkeeping or a caption for each."""
+    names = set(classes.values()) - {""}
+    if column == "label":
+        return len(names) > 1 and not are_parts(names)
+    if not 1 < len(names) < len(classes) or are_parts(names):
+        return False
+    return words(column) == ["id"] or not is_bookkeeping(column, min(names))
 
 
 def _other_files(ids: Sequence[str]) -> Iterator[Notice]:

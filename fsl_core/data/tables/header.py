@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fsl_core.base.errors import UserError, listing
-from fsl_core.base.notices import Remedy, warning
-from fsl_core.data.headings import counts_rows, names_files
+from fsl_core.base.notices import Remedy, info, warning
+from fsl_core.data.headings import counts_rows, file_likeness, lacks_first_heading, names_classes, names_files
 from fsl_core.data.tables.label_file import LabelFile, Matcher, looks_like_file
 from fsl_core.data.tables.sheets import Sheet
 from fsl_core.data.tables.table import Table, UnrelatedTable, no_such_column
@@ -56,8 +56,7 @@ def table_in(file: LabelFile, sheets: Sequence[Sheet]) -> Table:
     anchor = max(matches, key=lambda number: matches[number].weight)
     top = _header_position(sheet, anchor, file.matcher)
     rows, columns = _below(sheet, top)
-    if top is None:
-        columns = _with_invented_headings(columns, anchor)
+    columns = _with_invented_headings(columns, anchor) if top is None else _with_row_names(file, sheet, columns, anchor)
     key = _file_column(file, columns, matches)
     labellings = _labellings(file, sheet, rows, columns, key)
     return Table(
@@ -72,18 +71,59 @@ def table_in(file: LabelFile, sheets: Sequence[Sheet]) -> Table:
     )
 
 
-def table_in_order(file: LabelFile, sheets: Sequence[Sheet]) -> Table:
-    """The table of the longest sheet, for a file whose rows go by position and name no images."""
+def table_in_order(file: LabelFile, sheets: Sequence[Sheet], count: int | None) -> Table:
+    """The table of the longest sheet, for a file whose rows go by position. With `count` rows it may lack a header."""
     sheet = max(sheets, key=lambda sheet: len(sheet.rows))
     widths = [sum(map(bool, row)) for row in zip(*sheet.columns.values(), strict=True)]
     if not any(widths):
         return Table(file.name)
     needed = min(max(widths), 2)  # a title has one cell
     top = next(position for position, width in enumerate(widths) if width >= needed)
+    if top == 1 and widths[0] and next(iter(sheet.columns.values()))[1:3] == ["1", "2"]:
+        top = 0  # R's header for a single column
     rows, columns = _below(sheet, top, keep_repeats=True)
+    anchor = next((column.number for column in columns if _is_mostly_files(column)), 0)
+    if len(rows) + 1 == count and _is_first_row(file, columns):
+        rows, columns = _below(Sheet(sheet.rows[top:], {n: cells[top:] for n, cells in sheet.columns.items()}), None)
+        columns = _with_invented_headings(columns, anchor)
+    else:
+        columns = _with_row_names(file, sheet, columns, anchor or 1)
+        columns = [column._replace(heading="file") if column[:2] == (anchor, "") else column for column in columns]
     fullest = max(columns, key=lambda column: sum(map(bool, column.cells)))
     labellings = {column.heading: column.cells for column in _labellings(file, sheet, rows, columns, fullest)}
     return Table(file.name, labellings, rows=rows, notices=(*sheet.notices, *file.notices))
+
+
+def _is_first_row(file: LabelFile, columns: Sequence[_Column]) -> bool:
+    """Whether what stands above the columns is a row like the others, and not the header of a table one row short."""
+    if any(column.heading in column.cells or looks_like_file(column.heading) for column in columns):
+        return True
+    if any(names_classes(column.heading) or file_likeness(column.heading) for column in columns):
+        return False
+    first = listing(f"'{column.heading}'" for column in columns)
+    text = f"{file.name} has one line for each vector, so {first} is a label. If it is a header, a row is missing."
+    file.notices.append(warning("perhaps-header", text))
+    return True
+
+
+def _with_row_names(file: LabelFile, sheet: Sheet, columns: list[_Column], anchor: int) -> list[_Column]:
+    """Move the headings one to the right if the first column has none, as R's write.table leaves its row names."""
+    used = [column for column in columns if column.heading or any(column.cells)]
+    header = [column.heading for column in used[:-1]]
+    if sheet.title or len(used) < 2 or used[-1].heading or not all(header) or used[0].number != 1:
+        return columns
+    names, last = used[0].cells, used[-1].cells
+    counts_up = all(map(str.isdigit, names)) and anchor > 1
+    if len(set(names)) < len(names) or not (counts_up or all(last) or '"' in file.text):
+        return columns
+    if not lacks_first_heading(header, anchor - 1):
+        return columns
+    moved = [column._replace(heading=heading) for column, heading in zip(used, ["", *header], strict=True)]
+    if '"' not in file.text and any("NA" in column.cells for column in moved):
+        moved = [column._replace(cells=[cell if cell != "NA" else "" for cell in column.cells]) for column in moved]
+        file.notices.append(info("r-missing", f"{file.name} is laid out as R writes a table, so NA is unlabelled."))
+    is_numbering = all(map(str.isdigit, names)) and (anchor > 1 or not file.matcher.example)
+    return moved[is_numbering:]
 
 
 def _best_sheet(file: LabelFile, sheets: Sequence[Sheet]) -> tuple[Sheet, dict[int, _Matches]]:
@@ -105,7 +145,7 @@ def _best_sheet(file: LabelFile, sheets: Sequence[Sheet]) -> tuple[Sheet, dict[i
 def _header_position(sheet: Sheet, anchor: int, matcher: Matcher) -> int | None:
     """The position of the last row above the file names in column `anchor`, or None if no row is above them."""
     cells = sheet.columns[anchor]
-    above = range(_first_file(cells, matcher))
+    above = range(first_file(cells, matcher))
     headed_as_files = [position for position in above if names_files(cells[position])]
     headed = [position for position in above if cells[position]]
     # pandas gives its index no heading.
@@ -113,15 +153,22 @@ def _header_position(sheet: Sheet, anchor: int, matcher: Matcher) -> int | None:
     return max(headed_as_files or headed or headed_elsewhere, default=None)
 
 
-def _first_file(cells: list[str], matcher: Matcher) -> int:
+def first_file(cells: list[str], matcher: Matcher) -> int:
     """The position of the first cell that names a file, whether or not that file is among the images."""
     known = (position for position, cell in enumerate(cells) if matcher.knows_name(cell) and not names_files(cell))
     first_known = next(known, len(cells))
     numbered = first_known < len(cells) and _NUMBER.fullmatch(cells[first_known])
+    pattern = _pattern(cells[first_known]) if first_known < len(cells) else None
     for position, cell in enumerate(cells[:first_known]):
-        if looks_like_file(cell) or (numbered and _NUMBER.fullmatch(cell)):
+        if looks_like_file(cell) or (numbered and _NUMBER.fullmatch(cell)) or (pattern and _pattern(cell) == pattern):
             return position
     return first_known
+
+
+def _pattern(cell: str) -> str | None:
+    """What names such as pug_7 and great_dane_12 share, and a heading such as V1 does not."""
+    found = re.fullmatch(r"(?!col|var|field)[^\W\d][\w-]*?([_-])\d+", cell, re.IGNORECASE)
+    return found[1] if found else None
 
 
 def _below(sheet: Sheet, top: int | None, keep_repeats: bool = False) -> tuple[list[int], list[_Column]]:

@@ -16,6 +16,7 @@ from fsl_core.data.tables.header import unrelated
 from fsl_core.data.tables.label_file import LabelFile, Matcher
 from fsl_core.data.tables.label_files import read_label_file
 from fsl_core.data.tables.table import Table, report
+from fsl_core.data.tables.tags import with_tags_apart
 from fsl_core.data.tables.tool_exports import LABEL_STUDIO
 from fsl_core.specs.data import DataSpec
 
@@ -55,7 +56,8 @@ def _candidates(table: Table, matcher: Matcher, notices: list[Notice]) -> list[l
     """The ids that each row could mean."""
     found = [matcher.find(cell) for cell in table.keys]
     if table.folders:
-        paths = [f"{folder}/{cell}" for folder, cell in zip(table.folders, table.keys, strict=True)]
+        pairs = zip(table.folders, table.keys, strict=True)
+        paths = [folder if folder.endswith(f"/{cell}") else f"{folder}/{cell}" for folder, cell in pairs]
         found = max([matcher.find(path) for path in paths], found, key=_unambiguous)
     if not any(found) and all(_ELSEWHERE.match(cell) for cell in table.keys if cell):
         found = [matcher.find_anywhere(cell) for cell in table.keys]
@@ -115,7 +117,10 @@ def merged(tables: Sequence[Table], ids: Sequence[str], spec: DataSpec) -> tuple
                 remedy = Remedy("Keep them as they are written", {"no_guess": "numbers"})
                 notices.append(info("whole-numbers", f"In '{heading}', 1.0 is read as 1, and so on.", remedy))
         from_tool = any(table.from_tool for table, _ in givers)
-        labels[heading] = Labelling(classes, LabelOrigin(listing([table.name for table, _ in givers], 3), from_tool))
+        origin = LabelOrigin(listing([name for table, _ in givers for name in _files(table)], 3), from_tool)
+        labels[heading] = Labelling(classes, origin)
+    labels, tag_notices = with_tags_apart(labels, spec)
+    notices = tag_notices + notices
     names = listing([table.name for table in tables], 3)
     scopes = tuple({table.scope for table in tables})
     named = {id_ for table in tables for id_ in table.keys}
@@ -123,6 +128,11 @@ def merged(tables: Sequence[Table], ids: Sequence[str], spec: DataSpec) -> tuple
     notices += report("files-without-row", names, "Files without a row", unnamed)
     notices += report("conflicting-files", names, "The files disagree, left unlabelled", conflicts)
     return labels, notices
+
+
+def _files(table: Table) -> tuple[str, ...]:
+    """What the classes of a table are said to come from: its name, and those of the few that it is linked with."""
+    return (table.name, *table.other_files) if table.key_column else (table.name,)
 
 
 def splits_by_file(tables: Sequence[Table]) -> Labelling | None:

@@ -19,6 +19,7 @@ from fsl_core.data.text import decode_text
 from fsl_core.specs.data import DataSpec
 
 _NUMBER = re.compile(r"0*(\d+)(?:\.0|(\.[a-z]\w*))?")
+_CONTROL = re.compile(rb"^(?!\xff\xfe|\xfe\xff)[\s\S]*?[\x01-\x08\x0e-\x19]")  # no text has these but UTF-16
 _UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?([^/]+)$")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _LOCAL_FILE = re.compile(r"local-files/?\?d=([^&]*)")
@@ -66,6 +67,9 @@ class Matcher:
         self.folder = folder
         self._ids = {id_.removeprefix(folder) for id_ in ids if id_.startswith(folder)}
         self.example = min(self._ids, default="")
+
+    def __len__(self) -> int:
+        return len(self._ids)
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -171,10 +175,11 @@ class LabelFile:
         except (json.JSONDecodeError, RecursionError) as error:
             raise UserError(f"{self.name} is not whole JSON ({error}). Export it again.") from error
 
-    def check(self, suffixes: Sequence[str]) -> None:
-        """Refuse a file that is of another kind, empty or too large."""
-        if self.suffix not in suffixes:
-            raise UserError(f"{self.name} is not a table that can be read. Save it as one of: {', '.join(suffixes)}.")
+    def check(self, binary: Sequence[str]) -> None:
+        """Refuse a file that is empty or too large, or that is no text and has none of the `binary` extensions."""
+        start = self.content[:1000]
+        if self.suffix not in binary and (start.startswith((b"PK\3\4", b"%PDF")) or _CONTROL.search(start)):
+            raise UserError(f"{self.name} is not a table that can be read. Save it as CSV or .xlsx.")
         if not self.content.strip():
             raise UserError(f"{self.name} is empty. Export the table again.")
         limits.check(self.name, len(self.content), limits.TABLE_BYTES, "bytes")

@@ -4,18 +4,18 @@ import re
 from dataclasses import replace
 
 from fsl_core.base.errors import UserError
-from fsl_core.data import limits
 from fsl_core.data.headings import is_bookkeeping, words
-from fsl_core.data.pixels.images import is_image
 from fsl_core.data.tables import sheets, tool_exports
-from fsl_core.data.tables.header import table_in
-from fsl_core.data.tables.label_file import LabelFile
-from fsl_core.data.tables.sheets import Sheet, read_sheets, separator_of, sheet_of_records
-from fsl_core.data.tables.table import USE_BOXES, HoldsBoxes, Table
+from fsl_core.data.tables.coco import coco_table
+from fsl_core.data.tables.header import table_in, table_in_order
+from fsl_core.data.tables.label_file import LabelFile, looks_like_file
+from fsl_core.data.tables.sheets import read_sheets, sheet_of_records
+from fsl_core.data.tables.spaced import is_spaced, spaced_sheet
+from fsl_core.data.tables.table import Table
 
-SUFFIXES = (*sheets.SUFFIXES, ".json", ".xml", ".txt")
-
-_NUMBERS = re.compile(r"-?[\d.]+( -?[\d.]+){1,99}")  # several labellings; more numbers are a vector
+SUFFIXES = (*sheets.SUFFIXES, ".json", ".xml", ".txt", ".dat", ".lst", ".list", ".tab", ".ssv")
+"""How label files usually end. One that ends otherwise is read as a table of text."""
+_BINARY = (".xlsx", ".parquet")
 
 _FOLDER = re.compile(r"(relative|sub|image|file)?(path|folder|dir|directory)(name|path)?|split|subset")
 
@@ -25,26 +25,38 @@ _BITS = {"0", "0.0", "", *_ON}
 
 
 def read_label_file(file: LabelFile) -> Table:
-    """The table in a file of any of the SUFFIXES, not yet joined to the images."""
-    file.check(SUFFIXES)
+    """The table in a file, not yet joined to the images."""
+    file.check(_BINARY)
     if file.suffix == ".xml":
         table = tool_exports.cvat_tags(file)
     elif file.suffix == ".json":
-        table = tool_exports.label_studio_tasks(file) or _json_table(file)
-    elif file.suffix == ".txt":
-        table = _list_table(file)
+        table = tool_exports.label_studio_tasks(file) or coco_table(file) or _json_table(file)
     else:
-        table = table_in(file, read_sheets(file))
+        table = table_in(file, [spaced_sheet(file)] if _is_spaced(file) else read_sheets(file))
     table = tool_exports.with_label_studio_answers(table)
     return _with_one_hot_label(_with_folder_column(table))
+
+
+def read_in_order(file: LabelFile, count: int | None = None) -> Table:
+    """The table in a file whose rows need name no images. If it has `count` rows in all, it may have no header."""
+    file.check(_BINARY)
+    if _is_spaced(file):
+        lines = [line.split() for line in file.text.split("\n") if line.strip()]
+        is_headed = len(lines) != count and len(lines[0]) > 1 and len(set(map(len, lines[1:]))) == 1
+        # One label a line may hold spaces.
+        if is_headed or file.text.count('" ') > 1 or any(map(looks_like_file, lines[-1])):
+            return table_in_order(file, [spaced_sheet(file)], count)
+    return table_in_order(file, read_sheets(file), count)
+
+
+def _is_spaced(file: LabelFile) -> bool:
+    return file.suffix not in (*_BINARY, ".jsonl", ".ndjson") and is_spaced(file.text)
 
 
 def _json_table(file: LabelFile) -> Table:
     """A list of objects, one for each image, or one object that gives each file name's class or each class's files."""
     body = file.parsed
     if isinstance(body, dict):
-        if {"images", "annotations", "categories"} <= body.keys():
-            raise HoldsBoxes(f"{file.name} holds COCO's boxes. Open the folder that holds it.", USE_BOXES)
         lists = [value for value in body.values() if _is_records(value)]
         if len(lists) == 1:
             body = lists[0]
@@ -63,33 +75,6 @@ def _is_records(value: object) -> bool:
 
 def _record(name: str, value: object) -> dict[str, object]:
     return {**value, "file_name": name} if isinstance(value, dict) else {"file_name": name, "label": value}
-
-
-def _list_table(file: LabelFile) -> Table:
-    """Lines of `path class`, as Caffe, timm and PaddleClas read them. Both may hold spaces.
-
-    A file with another separator is read as CSV.
-    """
-    limits.check(file.name, file.text.count("\n"), limits.TABLE_ROWS, "rows")
-    stripped = enumerate(map(str.strip, file.text.split("\n")), 1)
-    numbered = {number: line for number, line in stripped if line and not line.startswith("#")}
-    separator = separator_of(file.text)
-    firsts = [line.partition(separator)[0].strip('" ') for line in numbered.values() if separator in line]
-    spaced = sum(1 for first in firsts if not is_image(first) and any(map(is_image, first.split())))
-    if 2 * (len(firsts) - spaced) > len(numbered):
-        return table_in(file, read_sheets(file))
-    sheet = Sheet.of(file.name, [_list_cells(line, file) for line in numbered.values()])
-    return table_in(file, [replace(sheet, rows=list(numbered))])
-
-
-def _list_cells(line: str, file: LabelFile) -> list[str]:
-    parts = line.split()
-    # The path ends with its extension, or else at the first space.
-    end = next((n for n, part in enumerate(parts, 1) if is_image(part.strip('"'))), 1)
-    path, rest = " ".join(parts[:end]).strip('"'), " ".join(parts[end:])
-    if not rest and not file.matcher.find(path) and file.matcher.find(after := " ".join(parts[1:])):
-        return [after, parts[0]]  # the class comes first
-    return [path, *rest.split()] if _NUMBERS.fullmatch(rest) else [path, rest]
 
 
 def _with_folder_column(table: Table) -> Table:

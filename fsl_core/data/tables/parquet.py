@@ -24,7 +24,7 @@ SUFFIX = ".parquet"
 ROWS_AT_ONCE = 64
 """So few that they fit in memory, whatever their cells hold."""
 _VALUE_BYTES = 16  # what a number takes as text
-_FEWEST_DIMENSIONS = 8  # fewer numbered columns of floats are more likely measurements in a label table
+FEWEST_DIMENSIONS = 8  # fewer numbered columns of floats are more likely measurements in a label table
 
 
 @contextmanager
@@ -167,7 +167,7 @@ def _vector_columns(schema: "pyarrow.Schema") -> list[str]:
     if lists:
         return [max(lists, key=names_vectors)]
     run = longest_run(column.name for column in schema if types.is_floating(column.type))
-    return run if len(run) >= _FEWEST_DIMENSIONS else []
+    return run if len(run) >= FEWEST_DIMENSIONS else []
 
 
 def _class_names(schema: "pyarrow.Schema") -> dict[str, list[str]]:

@@ -22,6 +22,8 @@ from fsl_core.data.tables.label_file import LabelFile
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".parquet")
 _EXPORT_GUARD = re.compile(r"^'(?='*[=+\-@])")  # the mark that keeps a spreadsheet from running an exported cell
 
+_QUOTED = re.compile(r'"[^"]*"')
+_R_WORD = re.compile(r"\b(?!(NA|NaN|Inf|TRUE|FALSE)\b)[^\W\d]")
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>]")
 
@@ -89,6 +91,15 @@ def separator_of(text: str) -> str:
     return max(",;\t|", key=agreement)
 
 
+def without_r_missing(file: LabelFile, separator: str) -> str:
+    """The text with a blank for each bare NA, if all other words are in quotation marks, as R writes them."""
+    text = file.text
+    if not text.startswith('"') or "NA" not in text or _R_WORD.search(_QUOTED.sub("", text)):
+        return text
+    edge = f"[^\n{separator}]"
+    return re.sub(f"({_QUOTED.pattern})|(?<!{edge})NA(?!{edge})", lambda found: found[1] or '""', text)
+
+
 def _chosen(file: LabelFile, sheets: list[Sheet]) -> list[Sheet]:
     """The sheet that the user named, or else all."""
     named = [sheet for sheet in sheets if file.sheet is None or str(sheet.title).casefold() == file.sheet.casefold()]
@@ -99,8 +110,11 @@ def _chosen(file: LabelFile, sheets: list[Sheet]) -> list[Sheet]:
 
 def _delimited(file: LabelFile) -> list[list[str]]:
     csv.field_size_limit(limits.TABLE_BYTES)
-    lines = io.StringIO(file.text + "\n\n")  # the last row is then empty, unless a quotation mark swallows it
-    rows = list(csv.reader(lines, delimiter=separator_of(file.text), skipinitialspace=True))
+    separator = separator_of(file.text)
+    text = (
+        without_r_missing(file, separator) + "\n\n"
+    )  # the last row is then empty, unless a quotation mark swallows it
+    rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
     if rows[-1]:
         raise UserError(f"Row {len(rows)} of {file.name} opens a quotation mark that never closes. Close or remove it.")
     return rows[:-1]

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, Remedy, warning
+from fsl_core.data.cells import class_name
 from fsl_core.data.headings import names_files
 from fsl_core.specs.data import Labels
 
 USE_BOXES = Remedy("Make each annotated box an item", {"regions": True})
-_MOST_TAGS = 100  # that each get a labelling of their own
 
 
 class UnrelatedTable(UserError):
@@ -43,6 +43,8 @@ class Table:
     """The sheet, where the workbook has others."""
     scope: str = ""
     """Once it is joined, the folder of all the images that it could have named."""
+    other_files: tuple[str, ...] = ()
+    """The files that it was read from besides `name`."""
 
     def labels(self) -> Labels:
         """Heading -> key -> class."""
@@ -58,19 +60,8 @@ class Table:
         return replace(self, columns=columns, keys=keys)
 
     def with_tags(self, heading: str, tags: Sequence[Sequence[str]]) -> "Table":
-        """Add a column from each row's tags. An image has one class in a labelling, so several tags give none."""
-        columns = {**self.columns, heading: [row[0] if len(set(row)) == 1 else "" for row in tags]}
-        several = [
-            f"{key} ({' and '.join(row)})" for key, row in zip(self.keys, tags, strict=True) if len(set(row)) > 1
-        ]
-        remedies = []
-        if several and len(names := sorted({tag for row in tags for tag in row})) <= _MOST_TAGS:
-            for name in names:
-                columns.setdefault(name, [str(int(name in row)) if row else "" for row in tags])
-            remedies.append(Remedy("Choose one of the classes, as a labelling of 0 and 1", {"label": None}))
-        problem = f"Images with several classes, left unlabelled in '{heading}'"
-        notices = report("several-tags", self.name, problem, several, *remedies)
-        return replace(self, columns=columns, notices=(*self.notices, *notices))
+        """Add a column from each row's tags. Several are kept as a list, which gives a labelling for each."""
+        return replace(self, columns={**self.columns, heading: [class_name(sorted(set(row))) for row in tags]})
 
 
 def report(code: str, name: str, problem: str, items: Sequence[str], *remedies: Remedy) -> list[Notice]:

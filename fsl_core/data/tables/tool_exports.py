@@ -31,9 +31,10 @@ def cvat_tags(file: LabelFile) -> Table:
     if root.find("object") is not None:
         raise HoldsBoxes(f"{file.name} holds Pascal VOC's boxes. Open the data set's folder.", USE_BOXES)
     if root.find("image/tag") is None:
+        found = "CVAT's shapes" if root.find("image/*") is not None else f"the XML element <{root.tag}>"
         raise UserError(
-            f"{file.name} has no tags for whole images. Export tags as 'CVAT for images', or boxes as COCO.",
-            USE_BOXES,
+            f"{file.name} holds {found}, and has no tags for whole images. Export tags as 'CVAT for images', or boxes "
+            "as COCO."
         )
     images = root.findall("image")
     names = [clean(image.get("name", "")) for image in images]
@@ -121,8 +122,7 @@ def _answers(table: Table) -> Table:
     answers = [cells for heading, cells in result.columns.items() if heading.lower() not in _TOOL_COLUMNS]
     if drawn and all(any(map(looks_like_file, cells)) for cells in answers):
         raise HoldsBoxes(
-            f"{table.name} holds shapes, and no choices for whole images. Export it as COCO, YOLO or Pascal VOC.",
-            USE_BOXES,
+            f"{table.name} holds shapes, and no choices for whole images. Export it as COCO, YOLO or Pascal VOC."
         )
     return result
 

@@ -197,6 +197,7 @@ def _reading_controls(tab: Tab, spec: DataSpec, dataset: Dataset | None) -> None
     with tables:
         controls.guess("tables")
         controls.guess("numbers")
+        controls.guess("tags")
         controls.text("Column of file names", "file_column", "Found by itself")
         controls.text("Sheet", "sheet", "The one that names the most images")
     with pixels:
@@ -208,7 +209,7 @@ def _reading_controls(tab: Tab, spec: DataSpec, dataset: Dataset | None) -> None
 def _files(controls: _Controls) -> None:
     regions = controls.slot("regions", bool)
     setting(st.checkbox, "Make each annotated box an item", regions, help="From Pascal VOC, YOLO or COCO.")
-    for name in ("splits", "benchmarks", "masks", "channels", "alpha"):
+    for name in ("splits", "folders", "benchmarks", "masks", "channels", "alpha"):
         controls.guess(name)
     controls.patterns("Masks", "masks", "Such as *_outline.png", "These are masks, and no others.")
     controls.patterns("Leave out", "exclude", "Such as thumbs or *.gif", "Files or folders.")

@@ -1,0 +1,82 @@
+"""What a file's name, or a glance at it, says about whether it holds labels."""
+
+import mimetypes
+import re
+from pathlib import Path, PurePosixPath
+
+from fsl_core.base.errors import UserError
+from fsl_core.data.headings import words
+from fsl_core.data.split_names import split_in
+from fsl_core.data.tables import label_files, sheets
+from fsl_core.data.text import decode_text
+
+_LABEL_WORD = re.compile(r"label|class|annotation|export|truth|timelapse|metadata|^project \d+ at|\b(list|identity)\b")
+_LABEL_FOLDER = re.compile(r"(label|annotation)s?", re.IGNORECASE)
+_RESULT_WORD = re.compile(r"predict|submission|result|score")
+_EXPORTED_LABELS = re.compile(r"labels( ?\(\d+\)|-\d+)?\.csv")  # a browser numbers a second download
+_IMAGE_NAME = re.compile(rb"[^\s*]\.(jpe?g|png|tiff?|bmp|webp|gif|avif|heic|p[pg]m|dcm)\b", re.IGNORECASE)
+_OTHER_TABLES = (".xls", ".xlsm", ".ods", ".numbers", ".mat", ".pkl", ".pickle", ".rds", ".sqlite", ".db", ".feather")
+_OF_PROGRAMS = (".py", ".ipynb", ".sh", ".r", ".m", ".md", ".html", ".log", ".cache", ".names", ".pbtxt")
+_OF_MODELS = (".pt", ".pth", ".ckpt", ".safetensors", ".onnx", ".h5", ".npz", ".tfrecord", ".rec", ".7z", ".rar")
+
+
+def may_be_table(name: str) -> bool:
+    """Whether a file is worth a look: by its extension, or because it has a name for labels and is no other kind."""
+    path = PurePosixPath(name)
+    suffix = path.suffix.lower()
+    if suffix in label_files.SUFFIXES:
+        return True
+    if not re.search("label|annotation|truth", path.stem.lower()):
+        return suffix in _OTHER_TABLES[:4] and is_named_for_labels(name)
+    kind, compression = mimetypes.guess_type(f"file{suffix}")
+    is_other = compression or suffix in _OF_PROGRAMS + _OF_MODELS or not (kind or "text").startswith("text")
+    return suffix in _OTHER_TABLES or not is_other
+
+
+def is_likely_label_file(name: str) -> bool:
+    """Whether a file of this name may be read as labels without being asked for."""
+    return name.lower().endswith((".json", ".xml")) or (may_be_table(name) and is_named_for_labels(name))
+
+
+def is_named_for_labels(name: str) -> bool:
+    """Whether a file is called labels.csv, train.txt or the like, or is a sheet in a folder of labels."""
+    path = PurePosixPath(name)
+    in_folder = path.suffix.lower() in sheets.SUFFIXES and _LABEL_FOLDER.fullmatch(path.parent.name)
+    return bool(_LABEL_WORD.search(_spaced(name)) or split_in(path.stem) or in_folder) and not is_result(name)
+
+
+def mentions_images(content: bytes) -> bool:
+    """Whether text in any encoding holds what looks like the name of an image."""
+    return bool(_IMAGE_NAME.search(content.replace(b"\0", b"")))
+
+
+def is_result(name: str) -> bool:
+    """Whether a file is named for a model's answers."""
+    return bool(_RESULT_WORD.search(_spaced(name)))
+
+
+def is_metadata(id_: str) -> bool:
+    """Whether a file is a table called `metadata`, which is always read."""
+    stem, _, suffix = id_.rpartition("/")[2].lower().rpartition(".")
+    return stem == "metadata" and f".{suffix}" in sheets.SUFFIXES
+
+
+def holds_or_hides_labels(path: Path) -> bool:
+    """Whether writing a table of results here would replace a label file, or be taken for one."""
+    if is_metadata(path.name) or path.name.lower().endswith("_classes.csv"):
+        return True
+    return is_likely_label_file(path.name) and path.is_file() and not is_program_output(path.name, path.read_bytes())
+
+
+def is_program_output(name: str, content: bytes) -> bool:
+    """Whether a CSV may be this program's predictions or exported labels, which are read only when asked for."""
+    try:
+        header = decode_text(name, content).partition("\n")[0].strip().split(",")
+    except UserError:
+        return False
+    exported = _EXPORTED_LABELS.fullmatch(PurePosixPath(name).name) and header[0] in ("file_name", "image_path")
+    return bool(exported) or "prediction" in header or "model_prediction" in header
+
+
+def _spaced(name: str) -> str:
+    return " ".join(words(PurePosixPath(name).stem))
