@@ -67,7 +67,7 @@ def test_a_header_never_stands_in_silently_for_a_missing_row(tmp_path):
 @pytest.mark.parametrize("line", ["0.5,0.25", "0.5," * 7 + "x", "0.5," * 7])
 def test_a_line_that_is_no_vector_is_named(tmp_path, line):
     (tmp_path / "v.csv").write_text(PLAIN.to_csv(index=False, header=False) + line)
-    with pytest.raises(UserError, match="Line 7 of v.csv is no vector"):
+    with pytest.raises(UserError, match=r"Line 7 of v\.csv is no vector"):
         open_data(tmp_path / "v.csv")
 
 
