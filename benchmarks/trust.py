@@ -30,11 +30,8 @@ def _trials(own: LabelledSet, labels: int, classifier: str) -> Iterator[tuple[Mo
     for seed in _UNTUNED_SEEDS:
         if draw := own.draw(labels, 0, seed):
             embeddings = Embeddings.join([embed(draw.given, name) for name in encoders])
-            yield (
-                fit_model(embeddings, draw.given.classes_of(LABEL), method, LABEL)[0],
-                draw,
-                np.random.default_rng(seed),
-            )
+            model = fit_model(embeddings, draw.given.classes_of(LABEL), method, LABEL)[0]
+            yield model, draw, np.random.default_rng(seed)
 
 
 def _predict(model: Model, dataset: Dataset) -> pd.DataFrame:
@@ -79,11 +76,10 @@ def sources() -> Rows:
     pacs = open_data(real("pacs-sample.zip"))
     styles, pacs = pacs.labels["style"], replace(pacs, labels={LABEL: pacs.labels[LABEL]})
     photos = pacs.take(np.flatnonzero(styles == "photo"))
+    own = LabelledSet("photos", photos, np.arange(len(photos)))
     for classifier, labels in product(CLASSIFIERS, (10, 5)):
         flags = defaultdict(list)
-        for model, draw, generator in _trials(
-            LabelledSet("photos", photos, np.arange(len(photos))), labels, classifier
-        ):
+        for model, draw, generator in _trials(own, labels, classifier):
             flags["photo"].append(_is_flagged(model, draw.test, True, generator))
             for style in ("sketch", "cartoon", "art_painting"):
                 flags[style].append(_is_flagged(model, pacs, styles == style, generator))

@@ -45,7 +45,7 @@ from fsl_core.classifier.predictor import Outputs, Predictor
 from fsl_core.classifier.reach import Reach, fit_reach, out_of_reach
 from fsl_core.classifier.scoring.memory import object_labels, stored_traces
 from fsl_core.classifier.trust.decisions import Trust, decide, threshold_of
-from fsl_core.classifier.trust.likeness import fit_likeness
+from fsl_core.classifier.trust.likeness import Likeness, fit_likeness
 from fsl_core.classifier.trust.notices import NEW_SOURCE, trust_notices
 from fsl_core.classifier.trust.review import check_precision
 from fsl_core.classifier.trust.source import Batch, check_source
@@ -320,16 +320,20 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     """Open a classifier that a command or the app saved. It has `classes`, and `predict(dataset)`."""
     if not isinstance(path, str | os.PathLike):
         raise UserError(f"load_model takes the path of a saved classifier, not a {type(path).__name__}.")
+    file = Path(path).absolute()
     info = read_info(Path(path), MODEL)
-    if stored_version(Path(path), MODEL) >= _FIRST_WHOLE_VERSION:
-        tensors = read_tensors(Path(path), MODEL)
-    else:
-        tensors = _migrated(Path(path).absolute(), file_stamp(Path(path)), split_text(info.method)[0].lower())
     # An earlier model does not say which of its images show one object, so it gets a likeness only if none do.
     if info.review is None and info.likeness is None and not info.calibration.grouped:
-        likeness = fit_likeness(tensors["support"], TrialPlan.of_codes(_support_codes(tensors)))
-        info = msgspec.structs.replace(info, likeness=likeness)
-    return Model(info, tensors)
+        info = msgspec.structs.replace(info, likeness=_earlier_likeness(file, file_stamp(file)))
+    if stored_version(file, MODEL) >= _FIRST_WHOLE_VERSION:
+        return Model(info, read_tensors(Path(path), MODEL))
+    return Model(info, _migrated(file, file_stamp(file), split_text(info.method)[0].lower()))
+
+
+@lru_cache(maxsize=8)
+def _earlier_likeness(path: Path, stamp: object) -> Likeness | None:
+    tensors = read_tensors(path, MODEL)
+    return fit_likeness(tensors["support"], TrialPlan.of_codes(_support_codes(tensors)))
 
 
 def _support_codes(tensors: Mapping[str, Tensor]) -> np.ndarray:

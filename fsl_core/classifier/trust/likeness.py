@@ -23,6 +23,29 @@ _LEAST_SPREAD = 0.01  # of the logarithms of distances
 _LEAST_DISTANCE = 1e-12
 
 
+class ShiftRule(msgspec.Struct, frozen=True):
+    """What tells a new source. A batch's *place* is 0 if it is as far as a typical object, and 1 at the limit."""
+
+    penalty: float = 0.3
+    """Of the ridge regression, in units of the support's variance."""
+    same_object: float = 0.7
+    """Of the typical distance between objects: images that are nearer count as shots of one."""
+    good_share: float = 0.25
+    """For pass or fail, only this share of the most alike images is judged, since the rest may be defects."""
+    least_good: int = 10
+    needed_shift: tuple[float, float] = 0.12, 0.05
+    """The least shift of a new source, at the place 0 and from `far` on."""
+    far: float = 0.5
+    chance_of_batch: tuple[float, float] = 2.0, 0.8
+    """What it needs more at the places 0 and 1, divided by the number of objects."""
+    chance_of_support: float = 0.25
+    """What it needs more, as a share of the expected agreement, which is itself uncertain."""
+    mostly: float = 0.5
+    """A larger share of unlike objects is a new source whatever the shift."""
+    chance_of_share: float = 0.45
+    """What that share needs more, divided by the number of objects."""
+
+
 class Likeness(msgspec.Struct, frozen=True):
     """An image's unlikeness is its mean distance to its nearest training images, over the limit of the first's class.
 
@@ -35,6 +58,7 @@ class Likeness(msgspec.Struct, frozen=True):
     objects: tuple[int, ...]
     """For each training image, a number that all shots of its object share."""
     neighbours: int = NEIGHBOURS
+    shift: ShiftRule = ShiftRule()
 
     def unlikeness(self, distances: Tensor, classes: Tensor) -> Tensor:
         """[query], from the ascending `distances` [query, neighbour] and the nearest image's class [query]."""
@@ -57,7 +81,7 @@ def fit_likeness(vectors: Tensor, plan: TrialPlan) -> Likeness | None:
     nearest = np.sort(distances, 1)[:, :NEIGHBOURS]
     logs = np.log(nearest.mean(1).clip(_LEAST_DISTANCE))
     reach = _STRAY_DEVIATIONS * max(median_abs_deviation(logs, scale="normal"), _LEAST_SPREAD)
-    logs = logs.clip(max=np.median(logs) + 2 * reach)
+    logs = logs.clip(max=np.median(logs) + 2 * reach)  # further, since a whole class may be more varied
     centres, residuals = _class_centres(logs, plan.codes[rows], plan.codes[distances.argmin(1)], len(plan.classes))
 
     reach = _STRAY_DEVIATIONS * max(median_abs_deviation(residuals, scale="normal"), _LEAST_SPREAD)

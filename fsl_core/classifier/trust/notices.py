@@ -45,8 +45,9 @@ def _new_source(model: ModelInfo, source: Source, images: int) -> Notice:
     figure = "The model's saved figures do not apply"
     if model.expected:
         figure = f"The saved accuracy of {model.expected.accuracy:.0%} does not apply"
+    cause = "from a new source, or nearly all defective" if model.defects else "from a new source"
     text = (
-        f"These images are from a new source: as a whole they differ from the training images, and "
+        f"These images are {cause}: as a whole they differ from the training images, and "
         f"{round(source.unlike * images):,} of {images:,} are unlike them even one by one. {figure}, and nothing is "
         f"accepted. Label {counted(len(source.to_label), 'image')} of this batch, and fit again with them."
     )
@@ -103,6 +104,6 @@ def _promise(model: ModelInfo, precision: float) -> Notice:
     elif model.defects and not model.expected:
         why = "Label some defects and assess again, to measure how many would pass."
     else:
-        why = "It could not be tested on held-out objects. Label more, and fit again."
+        why = model.untested or "It could not be tested on held-out objects. Label more, and fit again."
     text = f"Nothing is accepted, since the model cannot promise that {percent(precision)} would be right. {why}"
     return warning("no-promise", text, *remedies)

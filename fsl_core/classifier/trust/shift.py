@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
-from fsl_core.classifier.trust.likeness import Likeness
+from fsl_core.classifier.trust.likeness import Likeness, ShiftRule
 from fsl_core.encoders.embeddings.embed import Part
 from fsl_core.geometry.ridge import FREE_INTERCEPT, solve_ridge
 
@@ -21,14 +21,6 @@ LEAST_JUDGED = 5
 """Fewer images than this are judged one by one only."""
 MOST_JUDGED = 400
 """A larger batch is judged by a sample of so many."""
-_PENALTY = 0.3  # of the support's variance
-_SAME_OBJECT = 0.7  # of the typical distance between objects: images that are nearer count as shots of one
-_GOOD_SHARE, _LEAST_GOOD = 0.25, 10  # for pass or fail, only the most alike are judged: the rest may be defects
-# By how far a batch's objects lie, where 0 is as far as a typical held-out object and 1 is the limit:
-_NEEDED_SHIFT = (0.0, 0.5), (0.12, 0.05)  # the least shift of a new source,
-_CHANCE_OF_BATCH = (0.0, 1.0), (2.0, 0.8)  # and what it needs more, divided by the number of objects
-_CHANCE_OF_SUPPORT = 0.25  # of the expected agreement, which is itself uncertain
-_MOSTLY, _CHANCE_OF_SHARE = 0.5, 0.45  # the share of unlike objects in a new source, and what a single one adds to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +34,13 @@ class Residuals:
     objects: Tensor  # [support, object]: one-hot
 
     @classmethod
-    def fit(cls, support: Tensor, objects: Tensor, parts: Sequence[Part]) -> "Residuals":
+    def fit(cls, support: Tensor, objects: Tensor, parts: Sequence[Part], rule: ShiftRule) -> "Residuals":
         """From the training images' vectors [support, dim] and the object [support] that each shows."""
         centre, scale = support.mean(0), _scale(support, parts)
         support = (support - centre) * scale
         kernel = support.double() @ support.double().T + FREE_INTERCEPT
         targets = functional.pad(support.double(), (0, 1), value=FREE_INTERCEPT)
-        coefficients = solve_ridge(kernel[None], _PENALTY, targets[None]).dual[0].float()
+        coefficients = solve_ridge(kernel[None], rule.penalty, targets[None]).dual[0].float()
         return cls(centre, scale, support, coefficients, (objects[:, None] == objects.unique()).float())
 
     def agreement(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,12 +57,12 @@ class Residuals:
         return (residuals @ residuals.T - expected) / (1 - expected).clamp_min(1e-3), expected
 
 
-def judged_images(unlikeness: Tensor, present: Tensor, finds_defects: bool) -> Tensor:
+def judged_images(unlikeness: Tensor, present: Tensor, finds_defects: bool, rule: ShiftRule) -> Tensor:
     """Which [image] of those that are `present` speak for the batch; none if they are too few."""
     count = present.float().sum()
     if finds_defects:
         ranks = unlikeness.where(present, math.inf).argsort().argsort()
-        present = present & (ranks < (_GOOD_SHARE * count).clamp_min(_LEAST_GOOD))
+        present = present & (ranks < (rule.good_share * count).clamp_min(rule.least_good))
     return present & (count >= LEAST_JUDGED)
 
 
@@ -78,31 +70,30 @@ def is_new_source(
     vectors: Tensor, unlikeness: Tensor, judged: Tensor, residuals: Residuals, likeness: Likeness
 ) -> Tensor:
     """Whether most of the `judged` objects are unlike, or their shift is more than so few would show by chance."""
-    is_same = same_objects(vectors - residuals.centre, likeness)
+    rule, is_same = likeness.shift, same_objects(vectors - residuals.centre, likeness)
     weights = judged.float() / (is_same & judged).float().sum(1).clamp_min(1)
     objects = weights.sum()
-    mostly_unlike = _mean((unlikeness > 1).float(), weights) > _MOSTLY + _CHANCE_OF_SHARE / objects
+    mostly_unlike = _mean((unlikeness > 1).float(), weights) > rule.mostly + rule.chance_of_share / objects
 
     pairs = weights[:, None] * weights * (~is_same).float()
     shift, shared = (_mean(values, pairs) for values in residuals.agreement(vectors))
     places = 1 - unlikeness.clamp_min(1e-9).log() / math.log(likeness.typical)
     place = _mean(places.clamp(-2, 2), weights)
-    chance = _interpolated(place, *_CHANCE_OF_BATCH) / objects + _CHANCE_OF_SUPPORT * shared
-    return mostly_unlike | (shift > _interpolated(place, *_NEEDED_SHIFT) + chance)
+    chance = _interpolated(place, *rule.chance_of_batch) / objects + rule.chance_of_support * shared
+    return mostly_unlike | (shift > _interpolated(place / rule.far, *rule.needed_shift) + chance)
 
 
 def same_objects(centred: Tensor, likeness: Likeness) -> Tensor:
     """Whether [image, image] two of the `centred` vectors [image, dim] are so near that they count as one object."""
     products = centred @ centred.T
     norms = products.diagonal()
-    radius = _SAME_OBJECT * likeness.typical * min(likeness.limits)
+    radius = likeness.shift.same_object * likeness.typical * min(likeness.limits)
     return norms[:, None] + norms - 2 * products <= radius**2
 
 
-def _interpolated(place: Tensor, ends: tuple[float, float], values: tuple[float, float]) -> Tensor:
-    """The line through the `values` at the `ends`, which is level beyond them."""
-    share = ((place - ends[0]) / (ends[1] - ends[0])).clamp(0, 1)
-    return values[0] + share * (values[1] - values[0])
+def _interpolated(place: Tensor, at_0: float, at_1: float) -> Tensor:
+    """The line through two values, which is level beyond them."""
+    return at_0 + place.clamp(0, 1) * (at_1 - at_0)
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:

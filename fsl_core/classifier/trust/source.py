@@ -28,8 +28,8 @@ from fsl_core.geometry.neighbours import nearest
 SOURCE = "source"
 """The key of a `Source`, as a dictionary, in the `attrs` of a table of predictions."""
 _MOST_STRANGERS, _MOST_SUPPORT = 1000, 600
-_GROUP_AGREEMENT, _LEAST_GROUP = 0.15, 3
-_MOST_SHOWN, _LABELS_OF_CLASS, _MOST_TO_LABEL = 12, 10, 100
+_GROUP_AGREEMENT, _LEAST_GROUP = 0.2, 3
+_MOST_SHOWN, _LABELS_OF_CLASS, _MOST_TO_LABEL = 12, 5, 100
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -102,7 +102,7 @@ def check_source(
     is_new, groups = is_judged and check.is_new(rows, finds_defects), check.stranger_groups()
 
     if is_new:
-        to_label = check.spread(batch.sample, _LABELS_OF_CLASS * len(likeness.limits))
+        to_label = check.spread(rows, min(_LABELS_OF_CLASS * max(len(likeness.limits), 2), len(rows) // 2))
     else:
         to_label = [row for group in groups[:_MOST_SHOWN] for row in check.spread(group, _LABELS_OF_CLASS)]
     share, shown = float((batch.unlikeness > 1).mean()), batch.named(batch.strangers[:_MOST_SHOWN])
@@ -120,7 +120,7 @@ class _Check:
     def is_new(self, rows: np.ndarray, finds_defects: bool) -> bool:
         """Whether these rows, which are enough to judge by, are from a new source."""
         vectors, unlikeness = self.batch.of(rows), torch.from_numpy(self.batch.unlikeness[rows]).float()
-        judged = judged_images(unlikeness, torch.ones(len(rows), dtype=torch.bool), finds_defects)
+        judged = judged_images(unlikeness, torch.ones(len(rows), dtype=torch.bool), finds_defects, self.likeness.shift)
         return bool(is_new_source(vectors, unlikeness, judged, self._residuals(vectors[judged]), self.likeness))
 
     def _residuals(self, vectors: Tensor) -> Residuals:
@@ -129,7 +129,7 @@ class _Check:
         if len(support) > _MOST_SUPPORT:
             rows = nearest(support, vectors, 1)[0][:, 0].argsort()[:_MOST_SUPPORT]
             support, objects = support[rows], objects[rows]
-        return Residuals.fit(support, objects, self.batch.parts)
+        return Residuals.fit(support, objects, self.batch.parts, self.likeness.shift)
 
     def stranger_groups(self) -> list[np.ndarray]:
         """The rows of each group of unlike images whose residuals agree, the largest first."""

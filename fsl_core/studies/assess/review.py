@@ -25,22 +25,20 @@ class Review(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, rule: ReviewRule, has_verdict: bool) -> "Review":
         """What the rule will do. With `has_verdict`, a threshold sends further images to review."""
-        shares = {
-            precision: (1 - UNLIKE_SHARE) * rule.share(precision) for precision in (PRECISION, *_OTHER_PRECISIONS)
-        }
-        accepted = shares.pop(PRECISION)
-        right = f"that {percent(PRECISION)} of"
+        accepted, others = _share(rule, PRECISION), {each: _share(rule, each) for each in _OTHER_PRECISIONS}
         if accepted:
             sentence = (
                 f"{'At most' if has_verdict else 'About'} {accepted:.0%} of new images would be accepted without a "
-                f"review, so {right} those are right on average."
+                f"review, and on average at least {percent(PRECISION)} of those would be right."
             )
         else:
             why = why_no_promise(rule, PRECISION) if rule.objects else "That takes labelled defects to test on."
-            sentence = f"Every new image would need a review: it cannot promise {right} any part are right. {why}"
-            if lower := [precision for precision, share in shares.items() if share]:
-                sentence += f" For {percent(max(lower))}, about {shares[max(lower)]:.0%} would be accepted."
+            sentence = f"Every new image would need a review: it cannot promise {percent(PRECISION)} right. {why}"
+            if best := max((each for each, share in others.items() if share), default=None):
+                sentence += f" For {percent(best)} right, about {others[best]:.0%} would be accepted."
         needed = None if accepted else rule.objects_needed(PRECISION)
-        return cls(
-            PRECISION, accepted, needed, {str(precision): share for precision, share in shares.items()}, sentence
-        )
+        return cls(PRECISION, accepted, needed, {str(each): share for each, share in others.items()}, sentence)
+
+
+def _share(rule: ReviewRule, precision: float) -> float:
+    return (1 - UNLIKE_SHARE) * rule.share(precision)
