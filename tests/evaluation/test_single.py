@@ -4,6 +4,7 @@ import pytest
 from fsl_core import embed, open_data
 from fsl_core.specs.episode import Episode
 from fsl_core.studies.compare import explain
+from fsl_core.studies.compare.reasons import deciding_support, disagreement
 from fsl_core.studies.compare.single import rank_support, run_episode, support_influence
 from fsl_core.validation.episodes.building import episode_plan, random_episode
 from fsl_core.validation.episodes.fair_queries import covering_plans
@@ -75,3 +76,15 @@ def test_random_supports_are_not_scored_on_other_shots_of_their_objects():
     run = run_episode(embeddings, episode, ["nearest"])
     assert rank_support(run, "nearest", "label", owner)[1].mean() < 0.65
     assert rank_support(run, "nearest", "label")[1].mean() > 0.8
+
+
+def test_a_disagreement_is_explained_by_the_support_that_decided_it():
+    points = [[0.1, 0], [9, 0], [9, 1], [1, 1], [1, -1], [30, 0], [0, 0]]
+    support = dict.fromkeys(["v0", "v1", "v2"], "a") | dict.fromkeys(["v3", "v4"], "b")
+    episode = Episode(("a", "b"), support, {"v6": "a", "v5": "a"})
+    run = run_episode(embed(vector_data(np.array(points))), episode, ["nearest", "protonet"])
+    deciding = deciding_support(run, 0)
+    assert deciding[0] == "v0" and set(deciding[3:]) == {"v3", "v4"}
+    sentence = disagreement(run, 0)
+    assert "'a', which has the nearest single image" in sentence and "'b', whose mean is nearest" in sentence
+    assert disagreement(run, 1) == "Every method says 'a'."

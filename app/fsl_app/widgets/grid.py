@@ -9,6 +9,7 @@ import streamlit as st
 from fsl_app.routes import images_url
 from fsl_app.state import current_tab
 from fsl_app.widgets.component import Event, mount
+from fsl_core.base.errors import counted
 from fsl_core.base.schema import Json
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.palette import Style, class_styles
@@ -34,6 +35,8 @@ class Section:
     tiles: Sequence[Tile]
     note: str = ""
     style: Style | None = None
+    on_map: Sequence[str] = ()
+    """The ids that a link in the heading opens on the map."""
 
 
 def source_of(dataset: Dataset) -> Json:
@@ -66,6 +69,8 @@ def image_sections(
         ids = dataset.ids[event.rows].tolist()
         if event.action == "pick" and on_pick:
             on_pick(ids)
+        elif event.action == "map":
+            tab.go_to_map(next((section.on_map for section in sections if section.title == event.name), ()))
         elif event.action == "key":
             if keys and event.name in keys:
                 keys[event.name](ids)
@@ -76,7 +81,7 @@ def image_sections(
     for section in sections:
         tiles = [asdict(tile) | {"row": dataset.row_of[tile.id]} for tile in section.tiles if tile.id in dataset.row_of]
         tiles = [tile | {"guess": bool(guessed[tile["row"]])} for tile in tiles]
-        plain.append(vars(section) | {"tiles": tiles})
+        plain.append(vars(section) | {"tiles": tiles, "on_map": bool(section.on_map)})
     options = {"size": size, "height": height, "drag": drag, "details": details, "keys": list(keys or ())}
     mount(("grid",), key, source_of(dataset) | {"sections": plain} | options, handle)
 
@@ -93,7 +98,8 @@ def suspect_grid(dataset: Dataset, label: str | None, suspects: Sequence[Suspect
         Tile(suspect.id, f"{suspect.label} → {suspect.predicted}", styles[suspect.label], f"{suspect.probability:.0%}")
         for suspect in paged(suspects, "suspects", each)
     ]
-    image_grid(dataset, tiles, key="suspect-images", size=size, details=True)
+    section = Section(counted(len(suspects), "suspect"), tiles, on_map=[suspect.id for suspect in suspects])
+    image_sections(dataset, [section], key="suspect-images", size=size, details=True)
 
 
 def paged(items: Sequence[T], key: str, each: int) -> Sequence[T]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from fsl_app.state import current_tab
 from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.grid import Section, Tile, image_sections
 from fsl_core.data.dataset import Dataset
@@ -25,6 +26,8 @@ def show_leak(dataset: Dataset, leak: Leak, *, key: str, on_reject: Callable[[st
     if not panel.open:
         return
     with panel:
+        repeats = [id_ for ids in leak.groups for id_ in ids]
+        st.button("See them all on the map", key=f"{key}-map", on_click=current_tab().go_to_map, args=[repeats])
         for evidence in leak.evidence:
             with centred_row():
                 st.markdown(safe(evidence.sentence))
@@ -32,7 +35,7 @@ def show_leak(dataset: Dataset, leak: Leak, *, key: str, on_reject: Callable[[st
                     reject = f"{key}-reject-{evidence.kind}"
                     st.button("These are different objects", key=reject, on_click=on_reject, args=[evidence.kind])
             sections = [
-                Section(f"Example {number}", [Tile(id_) for id_ in ids])
+                Section(f"Example {number}", [Tile(id_) for id_ in ids], on_map=ids)
                 for number, ids in enumerate(evidence.examples, 1)
             ]
             image_sections(dataset, sections, key=f"{key}-{evidence.kind}", size=64, details=True)

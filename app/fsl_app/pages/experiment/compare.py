@@ -13,7 +13,7 @@ from fsl_app.widgets.charts import show_chart, show_charts, show_table
 from fsl_app.widgets.controls import EPISODE_WORDS, field, needs_labels, select, select_by_title, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.display import centred_row, control_row, safe
-from fsl_app.widgets.grid import Tile, image_grid, paged
+from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.keeping import rename_or_delete
 from fsl_app.widgets.methods import offer_training
 from fsl_app.widgets.notices import show_errors, show_notices
@@ -206,10 +206,10 @@ def _classes(dataset: Dataset, comparison: Comparison, result: Result, styles: d
         if cell and max(cell.x, cell.y) < len(matrix.names):
             true, predicted = matrix.names[int(cell.y)], matrix.names[int(cell.x)]
             images = result.images_in(true, predicted)
-            count = counted(len(images), "image")
-            st.markdown(f"**{safe(true)} taken for {safe(predicted)}**: {count}, the most frequent first")
+            note = f"{counted(len(images), 'image')}, the most frequent first"
             tiles = [Tile(id_, badge=f"{images[id_]}×") for id_ in paged(list(images), "cell", 21)]
-            image_grid(dataset, tiles, key="cell-images", details=True)
+            section = Section(f"{true} taken for {predicted}", tiles, note, on_map=list(images))
+            image_sections(dataset, [section], key="cell-images", details=True)
         else:
             st.caption("Click a cell of the matrix to see its images.")
         show_chart(charts.recall_chart(comparison, result, styles), "recall")

@@ -32,7 +32,8 @@ from fsl_core.figures.map_chart import MapView
 from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import HEADLINE
 from fsl_core.specs.episode import EPISODE, Episode
-from fsl_core.studies.compare.single import episode_notices, run_episode
+from fsl_core.studies.compare.reasons import deciding_support
+from fsl_core.studies.compare.single import EpisodeRun, episode_notices, run_episode
 from fsl_core.validation.episodes.building import (
     contradicted,
     episode_counts,
@@ -75,8 +76,6 @@ def show(tab: Tab) -> None:
             raise UserError("A support image needs a class. Type a name into the Class box first.")
 
     left, middle, right = st.columns([42, 27, 31])
-    with left:
-        _source(tab, embeddings, task, episode, add)
     with middle:
         _trays(tab, embeddings, task, episode)
     run, built = None, state.built.episode
@@ -92,20 +91,34 @@ def show(tab: Tab) -> None:
             show_notices(notices)
         if task and (wrong := contradicted(episode, dataset, task)):
             st.button("Use their labels", on_click=tab.edit, args=[dataset, built.with_classes(wrong)])
+    with left:
+        _source(tab, embeddings, task, episode, add, run)
     if run and run.answers:
         episode_results.details(tab, run, task)
     detail_dialog(tab, embeddings, run)
 
 
-def _source(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode, add: Callable[..., None]) -> None:
+def _source(
+    tab: Tab,
+    embeddings: Embeddings,
+    task: str | None,
+    episode: Episode,
+    add: Callable[..., None],
+    run: EpisodeRun | None,
+) -> None:
     dataset, above = embeddings.dataset, st.container()
     with control_row():
         source = switch(field(tab.work.episode, "source"), ["Map", "Grid", "Selection"], "Pick from", visible=True)
         class_filter(tab, dataset, task)
     with above:
         if source == "Map":
-            view = MapView([task], shown_classes(tab, dataset, task))
-            embedding_map(tab, embeddings, view, key="episode-map", on_pick=add, height=360, episode=episode)
+            query, links = tab.work.episode.explained, []
+            if run and run.answers and query and query in episode.queries:
+                links = [(query, id_) for id_ in deciding_support(run, list(episode.queries).index(query))]
+            view = MapView([task], shown_classes(tab, dataset, task), focus=query if links else None)
+            embedding_map(
+                tab, embeddings, view, key="episode-map", on_pick=add, height=360, episode=episode, links=links
+            )
         else:
             among = tab.work.selection if source == "Selection" else None
             _grid(dataset, task, episode, shuffled_ids(dataset, visible(tab, dataset, task, among)), add)

@@ -26,6 +26,7 @@ from fsl_core.methods.fsn import FuzzyComplexes
 from fsl_core.methods.registry import marked
 from fsl_core.methods.tfh import HallucinatedPrototypes
 from fsl_core.studies.compare import explain
+from fsl_core.studies.compare.reasons import disagreement
 from fsl_core.studies.compare.single import EpisodeRun, rank_support, support_influence
 from fsl_core.validation.episodes.building import fresh_queries, unfit_queries
 from fsl_core.workspace.session_state import ComparisonForm
@@ -155,6 +156,7 @@ def _support(tab: Tab, run: EpisodeRun, text: str, task: str | None, styles: dic
 def _explanation(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> None:
     """Draw the query's distances and the chosen explanation. `query` is a position among the episode's queries."""
     dataset, id_ = run.embeddings.dataset, list(run.episode.queries)[query]
+    st.markdown(f"{safe(disagreement(run, query))} On the map, lines lead to the support that decided it.")
     left, right = st.columns([1, 3])
     with left:
         picture(dataset, id_, 130)

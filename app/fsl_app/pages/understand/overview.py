@@ -285,10 +285,12 @@ def _pass_or_fail(tab: Tab, dataset: Dataset, pass_fail: PassFail, roc: Chart | 
 def _confusions(dataset: Dataset, answer: Answer) -> None:
     st.markdown("**Most confused**" if answer.confusions else "No held-out image was taken for another class.")
     styles = class_styles(dataset, answer.settings.label, answer.classes)
-    sections = [
-        Section(details.confusion(pair), [Tile(id_) for id_ in pair.ids], style=styles[pair.actual])
-        for pair in answer.confusions
-    ]
+    sections, labels = [], dataset.classes_of(answer.settings.label or "")
+    for pair in answer.confusions:
+        taken = [id_ for id_, said in answer.held_out.items() if said.predicted == pair.predicted]
+        ids = list(dict.fromkeys([*pair.ids, *(id_ for id_ in taken if labels.get(id_) == pair.actual)]))
+        tiles = [Tile(id_) for id_ in pair.ids]
+        sections.append(Section(details.confusion(pair), tiles, style=styles[pair.actual], on_map=ids))
     image_sections(dataset, sections, key="confused", size=60, details=True)
 
 

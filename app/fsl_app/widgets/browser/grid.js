@@ -64,6 +64,7 @@ class Grid {
         if (section.style) classChip(heading, section.title, ...section.style)
         else element("span", "", heading, section.title)
         element("span", "note", heading, section.note)
+        if (section.on_map) element("button", "link", heading, "On the map").onclick = () => this.send({action: "map", name: section.title})
       }
       const tiles = element("div", "tiles", block)
       for (const tile of section.tiles) this.add(tiles, tile)
