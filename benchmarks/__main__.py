@@ -15,6 +15,7 @@ from benchmarks import (
     deployment,
     encoding,
     evaluating,
+    finding,
     hallucinators,
     heat,
     labelling,
@@ -64,6 +65,9 @@ ROWS = {
     "million": scale.million,
     "many": scale.many_episodes,
     "busy": scale.busy,
+    "found": finding.found,
+    "by-names": finding.by_names,
+    "search": finding.speed,
     "suggestions": labelling.suggestions,
 }
 

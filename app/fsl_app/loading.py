@@ -14,7 +14,7 @@ from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.notices import with_options
 from fsl_core.base.errors import UserError, counted, listing
-from fsl_core.base.progress import Clock, Progress
+from fsl_core.base.progress import Clock, Progress, duration
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.browsing import DataStamp, data_stamp
@@ -22,6 +22,8 @@ from fsl_core.data.dataset import MODEL, Dataset, source_column
 from fsl_core.data.opening import open_dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
 from fsl_core.encoders.embeddings.features import STORED, Features
+from fsl_core.encoders.embeddings.pace import seconds_per_image
+from fsl_core.encoders.hub import TEXT_ENCODER, TEXT_ENCODER_GB, is_downloaded
 from fsl_core.specs.data import DataSpec, Labels
 from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import EncodingSpec
@@ -129,7 +131,12 @@ def encoder_of(tab: Tab, dataset: Dataset) -> str:
 def embeddings_of(tab: Tab) -> Embeddings:
     """The open data's embeddings. Stops the page, with a progress bar, until the images are encoded."""
     dataset = dataset_of(tab)
-    found = _embedded(tab, dataset, features_of(tab, dataset))
+    return encoded(tab, dataset, encoder_of(tab, dataset))
+
+
+def encoded(tab: Tab, dataset: Dataset, encoder: str) -> Embeddings:
+    """`embeddings_of`, for this data and any encoder."""
+    found = _embedded(tab, dataset, features_of(tab, dataset, encoder))
     if len(found.dataset) < len(dataset):
         st.warning(f"Left out, as they could not be decoded: {counted(len(dataset) - len(found.dataset), 'image')}.")
         dataset = dataset.take(dataset.rows(found.dataset.ids))
@@ -185,9 +192,31 @@ def _task_plan(embeddings: Embeddings, task: str, group: str | None, ignore: tup
         return episode_plan(embeddings, task, group, ignore, seed)
 
 
-def features_of(tab: Tab, dataset: Dataset) -> Features:
-    """Load the encoder, which may have to be downloaded first."""
-    name = encoder_of(tab, dataset)
+def words_encoder(tab: Tab, embeddings: Embeddings) -> str | None:
+    """The encoder to compare words with. If that means a wait, it is None until the user has agreed to it."""
+    if embeddings.features.has_text_side:
+        return embeddings.name
+    if tab.work.reads_words:
+        return TEXT_ENCODER
+    is_here, images = is_downloaded(TEXT_ENCODER), len(embeddings.dataset)
+    if is_here and not (images := uncached(embeddings.dataset, TEXT_ENCODER, tab.settings)):
+        return TEXT_ENCODER
+    fetching = "" if is_here else f", which is a download of {TEXT_ENCODER_GB:g} GB"
+    wait = duration(images * seconds_per_image([TEXT_ENCODER], tab.settings))
+    with centred_row():
+        st.info(
+            f"Words need the encoder {TEXT_ENCODER}{fetching}. It has to read {counted(images, 'image')} once, which "
+            f"takes about {wait}."
+        )
+        st.button(
+            "Start", type="primary", key=tab.unique_key("words"), on_click=setattr, args=[tab.work, "reads_words", True]
+        )
+    return None
+
+
+def features_of(tab: Tab, dataset: Dataset, encoder: str | None = None) -> Features:
+    """Load the chosen encoder or another, which may have to be downloaded first."""
+    name = encoder or encoder_of(tab, dataset)
     with st.spinner(f"Fetching {safe(name)}"):
         return Features.of(dataset, name, tab.settings)
 

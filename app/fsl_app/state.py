@@ -23,11 +23,13 @@ from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import DUPLICATES, NO_GROUP
 from fsl_core.validation.episodes.building import BuiltEpisode
 from fsl_core.workspace.jobs import Job
+from fsl_core.workspace.searches import Ranking, SearchState
 from fsl_core.workspace.session_state import Work
 from fsl_core.workspace.sessions import Session
 from fsl_core.workspace.suggestions import Review
 
 P = ParamSpec("P")
+BY_NAME = "By name"
 _UNDO_STEPS = 100
 _TABS: "WeakValueDictionary[str, Tab]" = WeakValueDictionary()
 """The open tabs, by the author name that each signs its label changes with."""
@@ -42,6 +44,9 @@ class TransientState:
     detail: str | None = None
     """The image in the detail view."""
     review: Review | None = None
+    ranking: Ranking | None = None
+    searches: int = 0
+    """How many searches have been started or closed."""
     class_keys: dict[str, list[str]] = field(default_factory=dict)
     """For each labelling, the classes in the order of their number keys."""
     new_settings: dict[str, str] = field(default_factory=dict)
@@ -155,6 +160,11 @@ class Tab:
         self.work.explore.view, self.work.map.only = "Map", {}
         self.go("Explore")
 
+    def go_to_names(self) -> None:
+        """Change to the Label page's view that sorts by the classes' names alone."""
+        self.work.label.view = BY_NAME
+        self.go("Label")
+
     def suggest_path(self, path: str) -> None:
         """Fill in the box for the data's path."""
         self.suggested_path = self.suggested_path[0] + 1, path
@@ -167,6 +177,14 @@ class Tab:
     def show_detail(self, id_: str | None) -> None:
         """Open the detail view on an image, or close it."""
         self.transient.detail = id_
+
+    def start_search(self, examples: Sequence[str] = ()) -> None:
+        """Replace the search by one for images like these. Without any, it is closed."""
+        self.work.search = SearchState(marks=dict.fromkeys(examples, True))
+        self.transient.ranking = self.transient.detail = None
+        self.transient.searches += 1
+        if self.page not in ("Explore", "Episode", "Label"):
+            self.go("Explore")
 
     def group(self, dataset: Dataset, chosen: str | None = None) -> str | None:
         """What is kept together: a page's `chosen` group, or else Overview's, if the data still offers it."""

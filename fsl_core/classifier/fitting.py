@@ -18,6 +18,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods import batching
 from fsl_core.methods.binding import bind, checkpoint_for
+from fsl_core.methods.blend import Blend
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import FitContext, Method, Needs
 from fsl_core.methods.registry import parse_method
@@ -26,10 +27,12 @@ from fsl_core.validation.cross_validation import HeldOut, Learner
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.sample import MOST_LABELLED, MOST_UNLABELLED, capped_rows
+from fsl_core.validation.unseen import checkpoints_of
 
 _LARGE_SUPPORT = 500  # past it, each fold keeps the choices that the method made on the whole, if it has no groups
 _LEAST_LEFT_OUT = 4  # fewer images say less than the method's default sharpness does
-_SUPPORT = "support class"  # the task's name, where the support came from no labelling
+SUPPORT_TASK = "support class"
+"""The task's name, where the support came from no labelling."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,22 +96,31 @@ def fit_model(
     group: str | None = None,
     ignore: Collection[str] = (),
     seed: int = 0,
+    goods: Sequence[str] = (),
+    searched: Embeddings | None = None,
     progress: Progress = silent,
 ) -> tuple[Model, Leak]:
     """A classifier of `support`, which maps ids to classes, and the repeat shots that were found in it.
 
-    The method may also learn from the images that have no `label`. The keywords are those of `plan_trial`.
+    The method may also learn from the images that have no `label`. `goods` are the normal classes of a `blend`,
+    and `searched` other vectors of these images to seek repeat shots in. The other keywords are those of `plan_trial`.
     A model's guesses teach, but would give away the held-out labels, so the other labels alone set the confidence.
     """
-    if len(set(support.values())) < 2:
-        raise UserError("A classifier needs labelled images of at least two classes. Label some more.")
-    parsed, task = parse_method(method), label or _SUPPORT
+    check_support(support)
+    parsed, task = parse_method(method), label or SUPPORT_TASK
     used = embeddings.take(rows_to_fit(embeddings.dataset, support, parsed, label))
     is_guess = used.dataset.guessed(label)
     guesses = {id_ for id_ in used.dataset.ids[is_guess] if id_ in support}
     used = replace(used, dataset=used.dataset.relabel({task: support}))
-    networks = filter(None, [checkpoint_for(parsed, used.features, used.settings)])
-    plan = plan_trial(used, task, group=group, ignore=ignore, seed=seed, networks=networks, progress=progress)
+    networks = list(filter(None, [checkpoint_for(parsed, used.features, used.settings)]))
+    if searched:
+        networks += checkpoints_of(encoding.encoder for encoding in used.encodings[1:])
+        searched = replace(searched.take(searched.dataset.rows(used.dataset.ids)), dataset=used.dataset)
+    plan = plan_trial(
+        searched or used, task, group=group, ignore=ignore, seed=seed, networks=networks, progress=progress
+    )
+    if goods := usable_goods(goods, plan):
+        parsed = Blend.with_goods(goods)
     fit = fit_classifier(parsed, used, plan, [] if guesses else None, progress)
     predictor, untested = fit.predictor, [notice.text for notice in plan.seen_notices]
     if guesses:
@@ -119,6 +131,19 @@ def fit_model(
             predictor = replace(predictor, calibration=Calibration(sharpness))
     model = Model.of(predictor, fit.support, plan, method, label)
     return replace(model, info=msgspec.structs.replace(model.info, untested=" ".join(untested))), plan.leak
+
+
+def check_support(support: Mapping[str, str]) -> None:
+    """Refuse a support that no classifier can be fitted on."""
+    if len(set(support.values())) < 2:
+        raise UserError("A classifier needs labelled images of at least two classes. Label some more.")
+    check_size(len(support))
+
+
+def usable_goods(goods: Sequence[str], plan: TrialPlan) -> tuple[str, ...]:
+    """The normal classes, if they have two objects: each of their images is compared with those of the others."""
+    present = tuple(name for name in goods if name in plan.classes)
+    return present if len(set(plan.groups[plan.is_of(present)])) > 1 else ()
 
 
 def rows_to_fit(dataset: Dataset, support: Mapping[str, str], method: Method, label: str | None) -> np.ndarray:

@@ -1,19 +1,39 @@
 """fewshot assess"""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from fsl_core.base.errors import UserError
+from fsl_core.base.storage import write_bytes
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import Terminal
 
 if TYPE_CHECKING:
+    from fsl_core.data.dataset import Dataset
+    from fsl_core.specs.request import GuessSpec
     from fsl_core.studies.assess.answer import Answer
+    from fsl_core.studies.find.guesses import Guesses
 
 _MOST_LISTED = 10  # suspects; the JSON has them all
 _COMMANDS = {"Diagnose": "fewshot diagnose", "Label": "fewshot app, Label", "model": "--out MODEL"}
+
+
+@dataclass(frozen=True)
+class ByNames:
+    """The flags that sort images without labels."""
+
+    classes: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Sort the images by these names alone, with no labels. It downloads 1.5 GB."),
+    ] = None
+    guesses: Annotated[Path | None, Option(metavar="F.csv", help="With --classes, write each image's guess.")] = None
+    sort_into: Annotated[
+        Path | None, Option(metavar="DIR", help="With --classes, copy the images into a folder a class.")
+    ] = None
 
 
 def assess(
@@ -28,6 +48,7 @@ def assess(
     encoder: Annotated[
         str | None, Option(help="The encoders to choose among, separated by commas: resnet18,dinov2-small by default.")
     ] = None,
+    names: ByNames = ByNames(),
     out: Annotated[Path | None, Option(help="Save the classifier in this file.")] = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
@@ -35,19 +56,52 @@ def assess(
 ) -> None:
     """Say how well a classifier of these labels will do on new objects, and what to do next."""
     from fsl_core.classifier.model import is_model
-    from fsl_core.specs.request import AssessmentSpec
+    from fsl_core.specs.request import AssessmentSpec, by_names
 
     spec = AssessmentSpec(label, group, good, target, miss_rate, o.listed(encoder), seed=seed, site=site)
+    if names.classes is None and (names.guesses or names.sort_into):
+        raise UserError("--guesses and --sort-into belong to --classes. Name the classes, or use `fewshot predict`.")
+    if out and names.guesses and out.resolve() == names.guesses.resolve():
+        raise UserError("--guesses and --out name the same file. Choose another name for one.")
     dataset = output.open(reading.spec(data))
     if out:
         inputs = files_read(output.settings, encoders=spec.encoders)
         check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
-    assessment = output.run(dataset, spec)
-    _print(output, assessment)
+    if names.classes is None:
+        assessment = output.run(dataset, spec)
+        _print(output, assessment)
+    else:
+        assessment = _sort_by_names(output, dataset, by_names(spec, o.listed(names.classes)), names, overwrite)
     if out:
         assessment.model.save(out)
         output.say(f"Wrote {out}.")
     output.answer(assessment.to_dict() | {"model": str(out) if out else None})
+
+
+def _sort_by_names(
+    output: Terminal, dataset: "Dataset", spec: "GuessSpec", names: ByNames, overwrite: bool
+) -> "Guesses":
+    from fsl_core.classifier.predictions import is_predictions
+    from fsl_core.classifier.sorting import check_sorting
+    from fsl_core.figures.text import to_csv
+
+    if names.guesses:
+        inputs = files_read(output.settings, encoders=spec.encoders)
+        check_file(names.guesses, dataset, inputs, overwrite, "a table of predictions", is_predictions)
+    if names.sort_into:
+        check_sorting(names.sort_into, dataset, o.listed(names.classes))
+    guesses = output.run(dataset, spec)
+    output.table(["guess", "images"], guesses.counts.items())
+    output.say("", *guesses.notes, "The Label page of `fewshot app` picks them for you, under By name.")
+    if names.guesses:
+        write_bytes(names.guesses, to_csv(guesses.table))
+        output.say(f"Wrote {names.guesses}.")
+    if names.sort_into:
+        copied = guesses.sort_into(names.sort_into, dataset, output.progress)
+        output.say(*copied.notices, f"{copied} Check them before you use the folders as labels.")
+    if not (names.guesses or names.sort_into):
+        output.say("For each image's guess, pass --guesses F.csv or --sort-into DIR.")
+    return guesses
 
 
 def _print(output: Terminal, answer: "Answer") -> None:

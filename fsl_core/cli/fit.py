@@ -15,24 +15,31 @@ def fit(
     out: Annotated[Path, Option(help="The model file to write.")],
     label: o.Label = None,
     group: o.Objects = None,
-    method: Annotated[str, Option(help="A method, with options as in fsn:dim=4.")] = "auto",
+    method: Annotated[
+        str | None, Option(help="A method, with options as in fsn:dim=4; with --encoder, auto by default.")
+    ] = None,
     episode: o.EpisodeFile = None,
     overwrite: o.Overwrite = False,
     reading: o.Reading = o.Reading(),
     encoder: o.Encoder = None,
     seed: o.Seed = 0,
 ) -> None:
-    """Save a classifier whose support is every labelled image, or an episode's support."""
+    """Save a classifier whose support is every labelled image, or an episode's support.
+
+    Unless a method or an encoder is named, it is the standard classifier of `assess`.
+    """
     from fsl_core.base.schema import plain
     from fsl_core.classifier.model import is_model
     from fsl_core.specs.episode import EPISODE
     from fsl_core.specs.request import FitSpec
+    from fsl_core.studies.assess.planning import usable_encoders
+    from fsl_core.studies.assess.standard import missing_encoders
     from fsl_core.validation.confounds.confound import notices_of
     from fsl_core.validation.episodes.building import present_part
     from fsl_core.validation.split import without_test
 
     dataset = output.open(reading.spec(data))
-    inputs = files_read(output.settings, episode, encoders=[encoder], methods=[method])
+    inputs = files_read(output.settings, episode, encoders=[encoder], methods=filter(None, [method]))
     check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
     support = None
     if episode:
@@ -42,10 +49,12 @@ def fit(
         support = present.support
     else:
         output.notify(*without_test(dataset, dataset.column(label))[1])
+    if not (method or encoder):
+        output.notify(*missing_encoders(usable_encoders(dataset, (), output.settings)[1]))
     model, leak = output.run(dataset, FitSpec(label, support, method, encoder, group, seed=seed))
     output.notify(*notices_of(model.info.confounds), *leak.notices)
     model.save(out)
     output.say(f"Wrote {out}. {model.describe()}")
     calibration = plain(model.info.calibration)
-    answer = {"model": str(out), "method": method, "classes": model.classes, "calibration": calibration}
+    answer = {"model": str(out), "method": model.info.method, "classes": model.classes, "calibration": calibration}
     output.answer(answer | {"leak": plain(leak), "confounds": plain(model.info.confounds)})

@@ -31,14 +31,13 @@ def _at_one_count(comparison: Comparison, results: Sequence[Result], gaps: Seque
     first, gap_of = results[0], dict(zip(results[1:], gaps, strict=True))
     if any(map(_has_seen_the_classes, results)):
         return "There is no fair winner, since a network was trained on classes that are tested here. Test on others."
-    # A transductive method makes no classifier, so it is recommended only among its own kind.
-    rivals = [result for result in results[1:] if result.transductive == first.transductive]
-    apart = [result for result in results if result.transductive != first.transductive]
+    # A method that sees more than the others is recommended only among its own kind.
+    rivals = [result for result in results[1:] if result.advantage == first.advantage]
+    apart = [result for result in results if result.advantage != first.advantage]
     aside = ""
-    if apart:
-        leader = max(apart, key=lambda result: result.accuracy)
-        how = "but only by seeing all the queries at once" if leader.transductive else "from one query at a time"
-        aside = f" {name(leader)} reaches {leader.accuracy:.1%}, {how}."
+    for advantage in dict.fromkeys(result.advantage for result in apart):
+        leader = max((result for result in apart if result.advantage == advantage), key=lambda result: result.accuracy)
+        aside += f" {name(leader)} reaches {leader.accuracy:.1%}, {_how(leader, first)}."
     if not rivals:
         return f"{name(first)} reaches {first.accuracy:.1%}, and has no rival of its own kind here.{aside}"
     best, *rest = sorted(rivals, key=lambda result: -result.accuracy)
@@ -63,6 +62,15 @@ def _at_one_count(comparison: Comparison, results: Sequence[Result], gaps: Seque
             f"{first.accuracy:.1%}. The best of the others, {name(best)}, is {size} it ({interval})."
         )
     return text + aside
+
+
+def _how(result: Result, first: Result) -> str:
+    """How a result's kind differs from that of the first."""
+    if result.transductive:
+        return "but only by seeing all the queries at once"
+    if result.uses_names:
+        return "with the help of the classes' names"
+    return "from one query at a time" if first.transductive else "without the classes' names"
 
 
 def _has_seen_the_classes(result: Result) -> bool:

@@ -16,7 +16,7 @@ from fsl_core.studies.compare.protocol import fewer_classes
 from fsl_core.studies.compare.results import Comparison, Difference, Pooled, ResultRow
 
 TABLE_FORMATS = ("csv", "md", "tex")
-_MARK_COLUMNS = ("transductive", "against_transductive", "same_as")
+_MARK_COLUMNS = ("transductive", "against_transductive", "same_as", "uses_names", "against_uses_names")
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def caveats(comparison: Comparison) -> str:
 def baseline_name(comparison: Comparison) -> str:
     """The result that the differences are taken against."""
     first = comparison.results[0]
-    return with_mark(comparison.name_of(first.method, first.encoder), first.mark if first.transductive else "")
+    return with_mark(comparison.name_of(first.method, first.encoder), first.advantage)
 
 
 def describe(comparison: Comparison) -> str:

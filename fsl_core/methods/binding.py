@@ -8,6 +8,7 @@ from fsl_core.base.notices import OptionValue, Remedy
 from fsl_core.base.settings import Settings
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED, Features
+from fsl_core.encoders.hub import TEXT_ENCODER, TEXT_ENCODER_GB
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, FrozenEncoder, library, superseded
 from fsl_core.methods.method import Method, Needs
 
@@ -41,6 +42,10 @@ def checkpoint_for(method: Method, features: Features, settings: Settings) -> Ch
             f"{method.name} needs patches, and {features.name} vectors have none. Open the images with the encoder "
             f"{example}."
         )
+    if Needs.NAMES in method.needs and not features.has_text_side:
+        text = f"{method.name} uses the classes' names, and {features.name} vectors cannot be compared with words."
+        remedy = Remedy(f"Use {TEXT_ENCODER}, a download of {TEXT_ENCODER_GB:g} GB", {"encoder": TEXT_ENCODER})
+        raise Unavailable(text, remedy if encoder else Remedy(f"Open the images themselves, with {TEXT_ENCODER}"))
     if kind is None:
         return None
     if typed := getattr(method, "checkpoint", None):

@@ -171,14 +171,21 @@ class Support:
 
     pool: Pool
     rows: Tensor  # [episode, way, shot], with -1 for padding; every class has a support image
+    names: tuple[str, ...] = ()
+    classes: Tensor | None = None  # [episode, way]: positions in `names`, where the classes have names
 
     @classmethod
     def on(cls, pool: Pool, rows: np.ndarray) -> "Support":
         """`rows` is [episode, way, shot]."""
         return cls(pool, torch.tensor(rows, device=pool.vectors.device))
 
+    def named(self, names: tuple[str, ...], classes: np.ndarray) -> "Support":
+        """The support with its classes' names. `classes` [episode, way] are positions in `names`."""
+        return Support(self.pool, self.rows, names, torch.tensor(classes, device=self.rows.device))
+
     def __getitem__(self, episodes: slice | Tensor) -> "Support":
-        return Support(self.pool, self.rows[episodes])
+        classes = None if self.classes is None else self.classes[episodes]
+        return Support(self.pool, self.rows[episodes], self.names, classes)
 
     @property
     def ways(self) -> int:

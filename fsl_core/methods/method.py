@@ -72,6 +72,8 @@ class Needs(Flag):
     """The network's own vector, whatever a read-out adds to it."""
     CONTEXT = auto()
     """A classifier's unlabelled images, and patches if there are any. It does without them in an episode."""
+    NAMES = auto()
+    """The classes' names, and an encoder that can read them. Its figures are marked as using the names."""
 
 
 class FitContext(NamedTuple):

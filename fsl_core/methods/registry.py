@@ -12,12 +12,14 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.base.storage import file_digest
 from fsl_core.methods.custom import Custom, Distances, checked_method
-from fsl_core.methods.method import Method, options_of
+from fsl_core.methods.method import Method, Needs, options_of
 
+WITH_NAMES = ("zero-shot", "ridge-names")
 LISTED_FIRST = (
     *("protonet", "nearest", "subspace", "simplex", "fsn", "fsn-learned"),
     *("tfh", "vfh", "tfh-ft"),
     *("simpleshot", "ridge", "logistic", "auto"),
+    *WITH_NAMES,
     *("pt-map", "laplacianshot", "tim", "alpha-tim"),
 )
 HEADLINE = ("protonet", "subspace", "simplex", "fsn", "tfh")
@@ -86,21 +88,23 @@ def inductive_methods() -> list[str]:
     return [name for name, kind in _METHODS.items() if not kind.transductive]
 
 
-def is_transductive(text: str) -> bool:
-    """Whether the method that the text names is transductive. A user's own that is not loaded counts as inductive."""
-    name = text.partition(":")[0].strip()
-    kind = _METHODS.get(name) or _METHODS.get(name.lower())
-    return kind is not None and kind.transductive
+def mark_for(transductive: bool, uses_names: bool) -> str:
+    """The words for what a method sees besides the support and one query. It is never shown without them."""
+    words = {"transductive": transductive, "uses the names": uses_names}
+    return ", ".join(word for word, applies in words.items() if applies)
 
 
 def marked(text: str) -> str:
-    """`name:option=value` as a reader sees it: a transductive method is never shown without that word."""
-    return f"{text} (transductive)" if is_transductive(text) else text
+    """`name:option=value` as a reader sees it, with its mark. A user's own that is not loaded has none."""
+    name = text.partition(":")[0].strip()
+    kind = _METHODS.get(name) or _METHODS.get(name.lower(), Method)
+    mark = mark_for(kind.transductive, Needs.NAMES in kind.needs)
+    return f"{text} ({mark})" if mark else text
 
 
-def default_methods() -> tuple[str, ...]:
-    """The methods that a comparison runs by default."""
-    return (*_DEFAULTS, *(name for name in _METHODS if name not in BUILT_IN))
+def default_methods(reads_words: bool = False) -> tuple[str, ...]:
+    """The methods that a comparison runs by default, with those that use the names if an encoder `reads_words`."""
+    return (*_DEFAULTS, *(WITH_NAMES if reads_words else ()), *(name for name in _METHODS if name not in BUILT_IN))
 
 
 def split_text(text: str) -> tuple[str, dict[str, str]]:

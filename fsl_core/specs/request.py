@@ -10,6 +10,7 @@ from fsl_core.base.schema import Json, as_json
 from fsl_core.specs.episode import Episode
 
 EPISODES = 600  # the number that few-shot papers most often report
+MATCHES = 20  # that a search gives
 CONCENTRATION = 2.0  # Veilleux et al.'s, which later papers keep
 PRECISION = 0.95
 """The share of the accepted predictions that must be right, unless another is asked for."""
@@ -122,12 +123,41 @@ class FitSpec(msgspec.Struct, frozen=True, tag="fit", tag_field="kind"):
     label: str | None = None
     support: dict[str, str] | None = None
     """Id -> class. Without it, the support is every image that has a class in `label`."""
-    method: str = "auto"
+    method: str | None = None
+    """Without it and an encoder, the classifier is the standard one of an assessment. With an encoder it is `auto`."""
     encoder: str | None = None
     group: str | None = None
     ignore: tuple[str, ...] = ()
     """Like `group`, as in an assessment."""
     seed: int = 0
+
+
+class GuessSpec(msgspec.Struct, frozen=True, tag="guess", tag_field="kind"):
+    """Guess the classes of the images that have none in `label`, or of all without it."""
+
+    label: str | None = None
+    classes: tuple[str, ...] = ()
+    """Names to sort by alone. Without them, the standard classifier is fitted on the labels."""
+    encoders: tuple[str, ...] = ()
+
+
+def by_names(spec: AssessmentSpec, classes: Sequence[str]) -> GuessSpec:
+    """What an assessment becomes where the classes are only named."""
+    if given := [name for name in ("label", "group", "site", "good") if getattr(spec, name)]:
+        raise UserError(f"Sorting by names uses no labels, so it takes no {listing(given)}. Leave one of the two out.")
+    if len(classes) < 2:
+        raise UserError("Sorting needs the names of at least two classes, separated by commas.")
+    return GuessSpec(classes=tuple(classes), encoders=spec.encoders)
+
+
+class FindSpec(msgspec.Struct, frozen=True, tag="find", tag_field="kind"):
+    like: tuple[str, ...] = ()
+    """The examples and hits: ids in the data, or paths."""
+    unlike: tuple[str, ...] = ()
+    """The misses, likewise."""
+    text: str = ""
+    top: Annotated[int, msgspec.Meta(ge=1)] = MATCHES
+    encoder: str | None = None
 
 
 class PredictionSpec(msgspec.Struct, frozen=True, tag="predict", tag_field="kind"):
@@ -194,6 +224,8 @@ Spec = (
     | DiagnosisSpec
     | ReportSpec
     | FitSpec
+    | GuessSpec
+    | FindSpec
     | PredictionSpec
     | EvaluationSpec
     | ExportSpec

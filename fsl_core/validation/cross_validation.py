@@ -43,7 +43,8 @@ class Learner:
         """An episode for each mask [item]."""
         episodes = [[rows[mask[rows]] for rows in self.plan.members] for mask in masks]
         shots = max(len(rows) for classes in episodes for rows in classes)
-        return Support.on(self.as_support, np.stack([padded(classes, shots) for classes in episodes]))
+        support = Support.on(self.as_support, np.stack([padded(classes, shots) for classes in episodes]))
+        return support.named(self.plan.classes, np.tile(np.arange(support.ways), (len(masks), 1)))
 
     def scores(self, masks: Sequence[np.ndarray], asked: list[np.ndarray]) -> Iterator[np.ndarray]:
         """For each mask [item] of support, the scores [query, way] of the rows that it is asked about."""

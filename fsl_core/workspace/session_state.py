@@ -6,6 +6,7 @@ from fsl_core.encoders.names import DEFAULT
 from fsl_core.methods.method import Value
 from fsl_core.specs.data import DataSpec
 from fsl_core.validation.episodes.building import BuiltEpisode
+from fsl_core.workspace.searches import SearchState
 
 
 @dataclass
@@ -103,6 +104,8 @@ class LabelState:
     view: str | None = None
     batches: dict[str, list[str]] = field(default_factory=dict)
     """For each labelling, the images that were suggested."""
+    names: dict[str, str] = field(default_factory=dict)
+    """For each labelling, the classes to sort by their names alone, separated by commas."""
 
 
 @dataclass
@@ -168,6 +171,9 @@ class Work:
     classify: ClassifyState = field(default_factory=ClassifyState)
     train: TrainState = field(default_factory=TrainState)
     evaluate: EvaluateState = field(default_factory=EvaluateState)
+    search: SearchState = field(default_factory=SearchState)
+    reads_words: bool = False
+    """Whether the user has agreed to the download and the encoding that words need."""
 
 
 @dataclass

@@ -144,6 +144,7 @@ CONTROLS = {
     "from_name": ("Overview", None, "text_input", "Pattern", None),
     "table": ("Overview", None, "text_input", "Label table", None),
     "data": ("Overview", None, "text_input", "Folder or file", None),
+    "classes": ("Overview", None, "text_input", "The classes, separated by commas", None),
     "label": ("Data", "kind", "selectbox", "Labelling", "kind"),
     "good": ("Data", "cat", "selectbox", "Good class", "cat"),
     "group": ("Compare", "duplicates", "selectbox", "Keep together", "duplicates"),

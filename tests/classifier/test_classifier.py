@@ -7,10 +7,12 @@ import pytest
 from fsl_core import FewShotClassifier, UserError, embed, evaluate, load_model, open_data
 from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.suggest import guesses, suggest
+from fsl_core.classifier.suggest import suggest
+from fsl_core.specs.request import GuessSpec
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.validation.episodes.building import random_episode
 from fsl_core.validation.plan import TrialPlan
+from fsl_core.workspace.suggestions import guesses_in, quick_predictions
 from tests.helpers import FEWSHOT, blob_data, blobs, vector_data
 
 
@@ -94,7 +96,7 @@ def test_suggestions_are_varied_and_then_doubtful():
     codes[[0, 1, 199, 200]] = 0, 0, 1, 1
     embeddings = embed(vector_data(line, label=[["a", "b", ""][code] for code in codes]))
     assert np.abs(line[suggest(embeddings, "label", 4), 0]).max() < 0.15
-    guessed = guesses(embeddings, "label")
+    guessed = guesses_in(quick_predictions(embeddings.dataset, GuessSpec("label"), embeddings.settings))
     assert (next(iter(guessed)), guessed["v5"][0], len(guessed)) == ("v100", "a", 197)
 
 

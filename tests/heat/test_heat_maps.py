@@ -18,7 +18,6 @@ from fsl_core.encoders.embeddings import encoding
 from fsl_core.encoders.embeddings.embed import Embeddings, embedded_chunks
 from fsl_core.methods import registry
 from fsl_core.methods.binding import NeedsCheckpoint
-from fsl_core.methods.registry import parse_method
 from fsl_core.reports.heat_maps import file_name
 from fsl_core.specs.episode import Episode
 from fsl_core.studies.compare.explain import left_out_heat, query_heat
@@ -84,9 +83,7 @@ def test_it_is_found_in_bfloat16_too(spots, tmp_path, monkeypatch, arch):
 
 def test_every_method_has_a_map(spots, tmp_path):
     embeddings = embed(open_data(spots), random_encoder(tmp_path, "conv4", 128) + "+patches")
-    run = run_episode(
-        embeddings, episode(), [name for name in registry.BUILT_IN if not parse_method(name).transductive]
-    )
+    run = run_episode(embeddings, episode(), [name for name in registry.BUILT_IN if registry.marked(name) == name])
     assert all(isinstance(reason, NeedsCheckpoint) for reason in run.skipped.values())
     assert {method: hottest(query_heat(run, method, 2).evidence) for method in run.answers} == dict.fromkeys(
         run.answers, PLACES[4]

@@ -13,7 +13,7 @@ from fsl_core.geometry.products import Points
 from fsl_core.methods import batching
 from fsl_core.methods.binding import bind
 from fsl_core.methods.episodes import Pool, Queries, Support
-from fsl_core.methods.registry import BUILT_IN, is_transductive, parse_method
+from fsl_core.methods.registry import BUILT_IN, WITH_NAMES, parse_method
 from fsl_core.validation.episodes.sampling import sample_episodes
 from fsl_core.validation.plan import TrialPlan
 
@@ -27,7 +27,13 @@ def embeddings(trained, lasting_home, monkeypatch, text):
     return embed(open_data(trained["data"]), trained["encoder"] + readout, device="cpu")
 
 
-@pytest.fixture(params=[*BUILT_IN, "fsn:dim=2:max_simplices=4", "patches:good=a:bank=64"])
+@pytest.fixture(
+    params=[
+        *(name for name in BUILT_IN if name not in WITH_NAMES),
+        "fsn:dim=2:max_simplices=4",
+        "patches:good=a:bank=64",
+    ]
+)
 def text(request):
     return request.param
 
@@ -35,7 +41,7 @@ def text(request):
 @pytest.fixture
 def method(text, trained, embeddings):
     checkpoint = f":checkpoint={trained[LEARNED[text]]}" if text in LEARNED else ""
-    quick = ":m=1" if "fh" in text else ":steps=5" if is_transductive(text) else ""
+    quick = ":m=1" if "fh" in text else ":steps=5" if parse_method(text).transductive else ""
     return bind(parse_method(text + checkpoint + quick), embeddings)
 
 

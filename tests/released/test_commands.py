@@ -202,7 +202,7 @@ def test_diagnose_images_without_a_second_labelling(photos, fewshot):
 def test_fit_and_predict(fewshot):
     support = ["--where", "role=support", "--where", "split=test"]
     fewshot("fit", PARTS, "--label", "site", "--method", "ridge", "--out", "model.safetensors")
-    answer = fewshot("fit", PARTS, *support, "--out", "model.safetensors")
+    answer = fewshot("fit", PARTS, *support, "--method", "auto", "--out", "model.safetensors")
     assert Path(answer["model"]).samefile("model.safetensors")
     pinned("fit", answer)
     pinned("predict", fewshot("predict", "model.safetensors", PARTS, "--where", "split=test"))

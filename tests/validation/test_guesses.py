@@ -6,15 +6,15 @@ import pytest
 
 from fsl_core import UserError, assess, compare, diagnose, evaluate, open_data
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.suggest import guesses
 from fsl_core.data.opening import open_dataset
 from fsl_core.encoders.embeddings.embed import embed_dataset
 from fsl_core.figures.text import to_csv
 from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.specs.episode import Episode
-from fsl_core.specs.request import ComparisonSpec
+from fsl_core.specs.request import ComparisonSpec, GuessSpec
 from fsl_core.studies.compare.single import run_episode
 from fsl_core.workspace.labels import LabelEdits, label_table
+from fsl_core.workspace.suggestions import guesses_in, quick_predictions
 from tests.helpers import settings, write_images
 
 
@@ -25,7 +25,7 @@ def noise(tmp_path):
     np.savez(tmp_path / "noise.npz", embeddings=vectors, label=["a", "b"] * 20 + [""] * 160)
     read = open_data(tmp_path / "noise.npz")
     edits = LabelEdits(read, "key", "tab", settings())
-    guessed = guesses(embed_dataset(read, None, settings("cpu")), "label")
+    guessed = guesses_in(quick_predictions(read, GuessSpec("label"), settings("cpu")))
     edits.accept("label", {id_: guess.name for id_, guess in guessed.items()})
     return read, edits
 

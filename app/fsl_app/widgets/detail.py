@@ -52,6 +52,9 @@ def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = Non
         with left:
             picture(dataset, id_, 340)
             st.caption(safe(id_))
+            if st.button("More like this", icon=":material/image_search:"):
+                tab.start_search([id_])
+                st.rerun()
         with right:
             if dataset.labels:
                 _labels(tab, dataset, id_)

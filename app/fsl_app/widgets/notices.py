@@ -126,7 +126,7 @@ def _page_for(tab: Tab, remedy: Remedy) -> str | None:
         return _PAGE_OF_COMMAND.get(remedy.command.split()[0])
     if tab.page in ("Classify", "Evaluate") and remedy.options == {"encoder": None}:
         return None  # it asks for a saved classifier's encoder, which is not the one that the app's box chooses
-    for page in (tab.page, "Overview", "Compare", "Diagnose", "Train"):
+    for page in (tab.page, "Overview", "Compare", "Diagnose", "Train", "Label"):
         if remedy.options and set(remedy.options) <= set(_controls(tab, page)):
             return page
     return None
@@ -137,6 +137,8 @@ def _set_controls(tab: Tab, remedy: Remedy, page: str) -> None:
     if page == "Train":
         tab.work.train.view = "Checkpoints" if "overwrite" in remedy.options else "Train"
         tab.work.train.network = _NETWORK_OF_COMMAND.get(remedy.command, tab.work.train.network)
+    if "classes" in remedy.options:
+        tab.go_to_names()
     controls = _controls(tab, page)
     for name in filter(controls.__contains__, remedy.options):
         value, slot = remedy.options[name], controls[name]
@@ -172,6 +174,8 @@ def _controls(tab: Tab, page: str) -> dict[str, Slot]:
     elif page in ("Compare", "Report"):
         controls |= _fields(form, "group", "ways", "queries", "episodes", "resample", "leave_one_out")
         controls |= _lists(form, "shots", "encoders", "methods")
+    elif page == "Label":
+        controls["classes"] = Slot("label-names", None, lambda _: None)
     elif page == "Train":
         controls |= _fields(train, "label", "arch", "method", "teacher", "pretrained")
         controls["set"] = Slot(

@@ -59,6 +59,11 @@ class Features:
         return bool(self.encoder and self.encoder.build)
 
     @property
+    def has_text_side(self) -> bool:
+        """Whether words can be compared with the vectors."""
+        return any(encoder and encoder.text_side for encoder in (self.encoder, *self.joined))
+
+    @property
     def has_patches(self) -> bool:
         """Whether the read-out includes `+patches`."""
         return bool(self.encoder and self.encoder.readout.patches)

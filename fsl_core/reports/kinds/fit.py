@@ -1,4 +1,4 @@
-"""A classifier with a method and a support that the user chose."""
+"""A classifier on a support, with the method that the user chose or else the standard one."""
 
 from pathlib import Path
 
@@ -12,9 +12,12 @@ from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.classifier.fitting import fit_model, rows_to_fit
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.encoders.embeddings.embed import embed_dataset
+from fsl_core.methods.auto import Auto
 from fsl_core.methods.registry import load_plugins, parse_method
 from fsl_core.reports.requests import Inputs, Kind, Watch
-from fsl_core.specs.request import FitSpec
+from fsl_core.specs.request import AssessmentSpec, FitSpec
+from fsl_core.studies.assess.planning import usable_encoders
+from fsl_core.studies.assess.standard import fit_standard
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.split import in_test_split
@@ -36,7 +39,11 @@ class FitKind(Kind[FitSpec]):
             spec = replace(spec, label=label)
         elif spec.group:
             raise UserError("Groups can be kept apart only within a task.", Remedy("Name the task", {"label": None}))
-        return spec, Inputs(encoders=self.encoders(spec.encoder), plugins=plugins)
+        if spec.method or spec.encoder:
+            spec = replace(spec, method=spec.method or Auto.name)
+            return spec, Inputs(encoders=self.encoders(spec.encoder), plugins=plugins)
+        encoders = usable_encoders(self.dataset, (), self.settings)[0]
+        return spec, Inputs(encoders=self.encoders(*encoders))
 
     def run(self) -> tuple[Model, Leak]:
         dataset, spec = self.dataset, self.resolve()[0]
@@ -44,6 +51,9 @@ class FitKind(Kind[FitSpec]):
             rows = np.flatnonzero(~in_test_split(dataset, spec.label))
             dataset = dataset.take(np.union1d(rows, dataset.rows(spec.support or ())))
         support = dataset.classes_of(dataset.column(spec.label)) if spec.support is None else spec.support
+        if spec.method is None:
+            task = AssessmentSpec(spec.label, spec.group, ignore=spec.ignore, seed=spec.seed)
+            return fit_standard(dataset, support, task, self.settings, self.progress)
         used = dataset.take(rows_to_fit(dataset, support, parse_method(spec.method), spec.label))
         embeddings = embed_dataset(used, spec.encoder, self.settings, self.progress)
         decoded = {id_: name for id_, name in support.items() if id_ in embeddings.dataset.row_of}

@@ -39,6 +39,11 @@ def _from_version_1(body: Json) -> Json:
 _PREDICTIONS = Format("predictions", _Predictions, {1: _from_version_1}, formerly="results")
 
 
+def save_predictions(folder: Path, table: pd.DataFrame) -> None:
+    """Write the table into a job's folder."""
+    _PREDICTIONS.save(folder / "predictions.json", _Predictions(table.to_dict("list"), source_of(table)))
+
+
 class PredictKind(Kind[PredictionSpec]):
     reads_labels = False
     answers_unreadable = True
@@ -59,8 +64,7 @@ class PredictKind(Kind[PredictionSpec]):
 
     def store(self, folder: Path, watch: Watch) -> None:
         if not self.spec.heat_maps:
-            table = self.run()
-            _PREDICTIONS.save(folder / "predictions.json", _Predictions(table.to_dict("list"), source_of(table)))
+            save_predictions(folder, self.run())
             return
         model, pictures = load_model(self.spec.model), (folder / HEAT_MAPS).with_suffix("")
         write_heat_maps(model, self.dataset, pictures, self.spec.encoder, self.settings, self.progress)

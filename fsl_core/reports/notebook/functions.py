@@ -1,4 +1,4 @@
-"""The public functions that run a request: the three studies and the three kinds of training."""
+"""The public functions that run a request: the studies and the three kinds of training."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,16 +20,21 @@ from fsl_core.reports.notebook.result import Result
 from fsl_core.reports.registry import run
 from fsl_core.specs.request import (
     EPISODES,
+    MATCHES,
     AssessmentSpec,
     ComparisonSpec,
     DiagnosisSpec,
+    FindSpec,
     Spec,
     TrainingSpec,
+    by_names,
     concentration_of,
 )
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.diagnose.run import Diagnosis
+from fsl_core.studies.find.guesses import Guesses
+from fsl_core.studies.find.search import Found, search
 
 File = str | os.PathLike[str]
 Changes = Mapping[str, int | float | str]
@@ -52,13 +57,14 @@ def assess(
     miss_rate: float = 0.05,
     target: float = 0.95,
     encoders: str | Sequence[str] | None = None,
+    classes: str | Sequence[str] | None = None,
     seed: int = 0,
     device: str = "auto",
     progress: Progress | None = None,
-) -> Assessed:
+) -> Assessed | Result[Guesses]:
     """How well a classifier of the labelling `label` will do on new objects. The result's `model` is that classifier.
 
-    The keywords are the flags of `fewshot assess`.
+    The keywords are the flags of `fewshot assess`. With `classes`, it sorts the images by those names alone.
     """
     dataset, named = data_and_encoders(dataset, encoders, "assess")
     spec = validated(
@@ -72,6 +78,9 @@ def assess(
         encoders=named,
         seed=seed,
     )
+    if classes is not None:
+        names = classes.split(",") if isinstance(classes, str) else list(map(str, classes))
+        return Result("guess", _run(dataset, by_names(spec, names), device, progress))
     assessment = _run(dataset, spec, device, progress)
     return Assessed("assess", assessment.answer, assessment.model)
 
@@ -147,6 +156,35 @@ def diagnose(
     only = named[0] if len(named) == 1 else named or None
     spec = validated(DiagnosisSpec, label=label, against=against, encoder=only, seed=seed, group=group)
     return Result("diagnose", _run(dataset, spec, device, progress))
+
+
+def find(
+    dataset: Dataset | Embeddings,
+    *,
+    text: str | None = None,
+    like: File | Iterable[File] | None = None,
+    unlike: File | Iterable[File] | None = None,
+    top: int = MATCHES,
+    encoder: File | None = None,
+    device: str = "auto",
+    progress: Progress | None = None,
+) -> Result[Found]:
+    """Rank the images by the words in `text`, by the examples in `like`, or by both. The result has `matches`.
+
+    An example is an id in the data, or the path of a file or a folder. To refine a ranking, add its hits to `like`
+    and its misses to `unlike`. Embeddings are searched as they are, which is quickest for repeated searches.
+    """
+    spec = validated(FindSpec, like=_several(like), unlike=_several(unlike), text=text or "", top=top, encoder=encoder)
+    if isinstance(dataset, Embeddings) and encoder is None:
+        with shown(progress) as report:
+            return Result("find", search(dataset, spec, report))
+    return Result("find", _run(data_and_encoders(dataset, encoder, "find")[0], spec, device, progress))
+
+
+def _several(given: object) -> list[object]:
+    """One value or several as a list. Data in memory has row numbers for ids, which may be given as numbers."""
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [str(value) if isinstance(value, int | np.integer) else value for value in values if value is not None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

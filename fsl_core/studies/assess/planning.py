@@ -37,6 +37,7 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
         raise UserError(
             f"{dataset.name} has no labels. Put the images in class folders.",
             Remedy("Or give a table of labels", {"table": None}),
+            Remedy("Or name the classes, for guesses from their names alone", {"classes": None}),
             Remedy("If all are good parts, name their class", {"good": "ok"}),
         )
     label = dataset.column(spec.label)
@@ -44,7 +45,7 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
     check_classes(dataset, label)
     with offering_test_split(dataset, label):
         good = _checked_good(without_test(dataset, label)[0], label, spec)
-    encoders, notes = _encoders(dataset, spec.encoders, settings)
+    encoders, notes = usable_encoders(dataset, spec.encoders, settings)
     group = given_groups(dataset, label, spec.group).name
     spec = replace(spec, site=site_named(dataset, label, spec.site))
     return replace(spec, label=label, group=group, good=good, encoders=encoders, notes=(*spec.notes, *notes))
@@ -106,7 +107,8 @@ def _checked_good(dataset: Dataset, label: str, spec: AssessmentSpec) -> str | t
     return goods if len(goods) > 1 else next(iter(goods), None)
 
 
-def _encoders(dataset: Dataset, asked: tuple[str, ...], settings: Settings) -> tuple[tuple[str, ...], list[str]]:
+def usable_encoders(dataset: Dataset, asked: tuple[str, ...], settings: Settings) -> tuple[tuple[str, ...], list[str]]:
+    """The encoders that were asked for, or else the default ones that can be had, with a note if one cannot."""
     if len(asked) > MOST_ENCODERS:
         raise UserError(f"An assessment chooses among up to {MOST_ENCODERS} encoders, not {len(asked)}. Name fewer.")
     if asked or not dataset.has_images:

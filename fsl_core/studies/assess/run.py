@@ -12,16 +12,15 @@ from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.defects import quoted
-from fsl_core.classifier.fitting import Fit, fit_classifier
+from fsl_core.classifier.fitting import Fit, fit_classifier, usable_goods
 from fsl_core.classifier.info import Expected
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.classifier.trust.review import fit_review
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.label_sources import without_guesses
-from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
+from fsl_core.encoders.embeddings.embed import Embeddings, uncached
 from fsl_core.encoders.embeddings.features import Features
-from fsl_core.encoders.names import split_name
 from fsl_core.methods.blend import Blend
 from fsl_core.specs.request import NO_SITE, AssessmentSpec
 from fsl_core.studies.assess.accuracy import Accuracy
@@ -35,6 +34,7 @@ from fsl_core.studies.assess.pass_fail import rule_and_rates
 from fsl_core.studies.assess.planning import filled_assessment, normal_classes, read_outs, with_good_labels
 from fsl_core.studies.assess.review import Review
 from fsl_core.studies.assess.sites import SiteTest, leave_sites_out
+from fsl_core.studies.assess.standard import encode, missing_encoders, plain_vectors
 from fsl_core.validation.leaks.leak import Leak, kept_apart
 from fsl_core.validation.mistakes import Suspect, find_mistakes
 from fsl_core.validation.plan import TrialPlan, plan_trial
@@ -64,14 +64,14 @@ def run_assessment(
     only_good = len(whole.counts(label)) == 1
     sample, notices = sampled(whole.labelled(label) if only_good else whole, label, spec.seed)
     notices += [*split_notices]
-    notices += [warning("default-encoder-missing", text) for text in spec.notes]
+    notices += missing_encoders(spec.notes)
     if not dataset.labels:
         notices.append(info("all-good", f"The data has no labels, so all its images are taken to be '{spec.good}'."))
 
     names = read_outs(dataset, spec, settings)
     leading, *others = names.values()
-    encoded = [_encoded(sample, label, leading, settings, progress)]
-    plain = embed_dataset(encoded[0].dataset, _without_extras(leading, settings), settings, progress)
+    encoded = [encode(sample, label, leading, settings, progress)]
+    plain = plain_vectors(encoded[0], progress)
     networks = checkpoints_of(Features.of(sample, name, settings).encoder for name in others)
     plan = plan_trial(
         plain, label, group=spec.group, ignore=spec.ignore, seed=spec.seed, networks=networks, progress=progress
@@ -98,21 +98,8 @@ def run_assessment(
 
     if first and any(uncached(sample, name, settings) for name in others):
         first(assessed())
-    encoded += [_encoded(sample, label, name, settings, progress) for name in others]
+    encoded += [encode(sample, label, name, settings, progress) for name in others]
     return assessed()
-
-
-def _encoded(sample: Dataset, label: str, name: str, settings: Settings, progress: Progress) -> Embeddings:
-    """Encode the sample. Patches are large, so only the labelled images' are kept."""
-    if sample.has_images and split_name(name, settings)[1].patches:
-        embed_dataset(sample.labelled(label), name, settings, progress, patches=True)
-    return embed_dataset(sample, name, settings, progress)
-
-
-def _without_extras(name: str, settings: Settings) -> str:
-    """The name of the network's pooled vector at the same size, which the same pass has cached."""
-    base, readout = split_name(name, settings)
-    return f"{base}+{readout.size}px" if readout.size else base
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,9 +267,7 @@ class AssessmentRun:
 
     @property
     def _usable_normal_classes(self) -> tuple[str, ...]:
-        """The normal classes, if they have two objects: each of their images is compared with those of the others."""
-        present = tuple(name for name in self.normal_classes if name in self.plan.classes)
-        return present if self._objects_of(present) > 1 else ()
+        return usable_goods(self.normal_classes, self.plan)
 
     @property
     def _can_test_accuracy(self) -> bool:

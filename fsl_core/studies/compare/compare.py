@@ -80,7 +80,7 @@ def plan_comparison(
 ) -> ComparisonPlan:
     """Fill in the spec, and find each method's checkpoint. With `recorded`, learned methods take only those."""
     load_plugins(settings.plugins)
-    methods = {text.strip(): parse_method(text) for text in spec.methods or default_methods()}
+    methods = {text.strip(): parse_method(text) for text in spec.methods or ()}
     if not spec.episode:
         label = dataset.column(spec.label)
         dataset = without_guesses(dataset, label)[0]
@@ -88,6 +88,9 @@ def plan_comparison(
             filled_episodes(spec, without_test(dataset, label)[0])  # a mistake is named before an encoder is fetched
     names: Sequence[str | None] = spec.encoders or [None]
     features = {found.name: found for found in (Features.of(dataset, name, settings) for name in names)}
+    if not spec.methods:
+        defaults = default_methods(any(found.has_text_side for found in features.values()))
+        methods = {text: parse_method(text) for text in defaults}
     entries = [
         _entry(Entry(text, method, name), found, settings, recorded)
         for name, found in features.items()
@@ -283,6 +286,7 @@ def _result(entry: Entry, method: Method, pool: Pool, drawn: EpisodeSet, progres
         accuracy_ungrouped=accuracy_ungrouped,
         notices=outcome.notices,
         transductive=method.transductive,
+        uses_names=Needs.NAMES in method.needs,
         same_as=ProtoNet.name if outcome.is_protonet else None,
         episodes=drawn.episodes,
         predictions=outcome.predictions,
@@ -316,6 +320,8 @@ def _difference(result: Result, against: Result, drawn: EpisodeSet, level: float
         transductive=result.transductive,
         against_transductive=against.transductive,
         same_as=result.same_as,
+        uses_names=result.uses_names,
+        against_uses_names=against.uses_names,
     )
 
 

@@ -15,7 +15,7 @@ from fsl_core.base.schema import Json, as_json
 from fsl_core.base.storage import write_bytes
 from fsl_core.encoders.names import short_name
 from fsl_core.encoders.networks.checkpoint import CheckpointRef
-from fsl_core.methods.registry import method_text, split_text
+from fsl_core.methods.registry import mark_for, method_text, split_text
 from fsl_core.specs.episode import Episodes
 from fsl_core.specs.request import ComparisonSpec
 from fsl_core.studies.compare.protocol import AllClasses
@@ -26,18 +26,22 @@ _ARRAYS = ("classes", "support", "queries", "truth")
 
 
 class Marked:
-    """A figure that may need a mark: that its method is transductive, or reduces to another."""
+    """A figure that may need a mark: that its method is transductive, uses the names, or reduces to another."""
 
     transductive: bool
+    uses_names: bool
     same_as: str | None
     """The method that it reduces to on these episodes, and whose very answers it gives."""
 
     @property
+    def advantage(self) -> str:
+        """The words for what its method sees that the papers' methods do not, if anything."""
+        return mark_for(self.transductive, self.uses_names)
+
+    @property
     def mark(self) -> str:
         """The few words that stand beside the figure, if any."""
-        if self.transductive:
-            return "transductive"
-        return f"same as {self.same_as}" if self.same_as else ""
+        return self.advantage or (f"same as {self.same_as}" if self.same_as else "")
 
 
 class _Noted:
@@ -70,6 +74,7 @@ class ResultRow(Marked, _Noted):
     _: KW_ONLY
     transductive: bool = False
     same_as: str | None = None
+    uses_names: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +153,8 @@ class Difference(Marked):
     transductive: bool = False
     against_transductive: bool = False
     same_as: str | None = None
+    uses_names: bool = False
+    against_uses_names: bool = False
 
 
 @dataclass(frozen=True)
@@ -175,13 +182,15 @@ class Pooled(Marked):
     ci95_trainings: Interval
     transductive: bool = False
     same_as: str | None = None
+    uses_names: bool = False
 
 
 def _pooled(method: str, results: Sequence[ResultRow]) -> Pooled:
     first, accuracies = results[0], np.array([result.accuracy for result in results])
     low, high = np.clip(mean_interval(accuracies), 0, 1).tolist()
     same_as = first.same_as if all(result.same_as for result in results) else None
-    return Pooled(method, first.shots, len(results), float(accuracies.mean()), (low, high), first.transductive, same_as)
+    marks = first.transductive, same_as, first.uses_names
+    return Pooled(method, first.shots, len(results), float(accuracies.mean()), (low, high), *marks)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -52,7 +52,8 @@ def prepare(method: Method, pool: Pool, episodes: Episodes, progress: Progress =
         assert pool.embeddings
         rows = np.concatenate([episodes.support.ravel(), episodes.queries.ravel()])
         pool.embeddings.encode_patches(np.unique(rows[rows >= 0]), progress)
-    return Support.on(pool, episodes.support), Queries.on(pool, episodes.queries)
+    support = Support.on(pool, episodes.support).named(episodes.names, episodes.classes)
+    return support, Queries.on(pool, episodes.queries)
 
 
 def run_method(method: Method, pool: Pool, episodes: Episodes, progress: Progress = silent) -> Outcome:
@@ -85,6 +86,8 @@ def notices_on(
         notes.append(info("same-as-protonet", text))
     if method.transductive:
         notes.append(info("transductive", "Transductive: it sees all of an episode's queries at once."))
+    if Needs.NAMES in method.needs:
+        notes.append(info("uses-names", "It uses the names: it reads what the classes are called."))
     if isinstance(method, Transductive) and method.assumes_balance:
         notes.append(_on_balance(episodes))
     if method.loaded:

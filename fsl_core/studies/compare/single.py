@@ -41,6 +41,7 @@ class MethodRun(Marked):
     notices: tuple[Notice, ...]
     transductive: bool
     same_as: str | None
+    uses_names: bool
 
     @property
     def predictions(self) -> np.ndarray:
@@ -116,7 +117,8 @@ def run_episode(
         is_protonet = method.reduces_to_protonet(support)
         notes = notices_on(method, fitted.notes, pool, batch, is_protonet)
         same_as = ProtoNet.name if is_protonet else None
-        answers[text] = MethodRun(method, fitted, distances, batch.truth[0], notes, method.transductive, same_as)
+        marks = method.transductive, same_as, Needs.NAMES in method.needs
+        answers[text] = MethodRun(method, fitted, distances, batch.truth[0], notes, *marks)
     return EpisodeRun(embeddings, episode, batch, answers, skipped, (*notices, *unscored))
 
 

@@ -9,7 +9,8 @@ from fsl_app.widgets.controls import field, number, panel, pick_encoders, pick_g
 from fsl_app.widgets.display import control_row
 from fsl_app.widgets.methods import pick_methods
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.encoders.names import short_name
+from fsl_core.encoders.hub import TEXT_ENCODER
+from fsl_core.encoders.names import short_name, split_name
 from fsl_core.methods.method import options_of
 from fsl_core.methods.registry import default_methods, marked, methods, swept
 from fsl_core.specs.request import (
@@ -45,7 +46,8 @@ def comparison_form(tab: Tab, embeddings: Embeddings) -> ComparisonSpec:
             tab, "Encoders", field(form, "encoders"), [], placeholder=short_name(tab.encoder), width=230
         )
     group = pick_group(tab, dataset, field(form, "group"))
-    chosen = pick_methods(tab, embeddings, field(form, "methods"), default_methods())
+    reads_words = any(split_name(name)[0] == TEXT_ENCODER for name in encoders or [embeddings.name])
+    chosen = pick_methods(tab, embeddings, field(form, "methods"), default_methods(reads_words))
     shots = tuple(sorted(parse_shots(typed_shots)))
     usual_queries = fitting_shape(counts, ways, max(shots), None)[2]
 

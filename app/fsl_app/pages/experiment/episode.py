@@ -24,13 +24,14 @@ from fsl_app.widgets.embedding_map import class_filter, embedding_map, shown_cla
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.methods import pick_methods
 from fsl_app.widgets.notices import show_errors, show_notices
+from fsl_app.widgets.search import search_panel
 from fsl_core.base.errors import UserError, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.map_chart import MapView
 from fsl_core.figures.palette import class_styles
-from fsl_core.methods.registry import HEADLINE
+from fsl_core.methods.registry import HEADLINE, WITH_NAMES
 from fsl_core.specs.episode import EPISODE, Episode
 from fsl_core.studies.compare.reasons import deciding_support
 from fsl_core.studies.compare.single import EpisodeRun, episode_notices, run_episode
@@ -63,7 +64,8 @@ def show(tab: Tab) -> None:
         st.button("Undo", icon=":material/undo:", on_click=tab.undo_episode, disabled=not tab.transient.past)
         st.button("Redo", icon=":material/redo:", on_click=tab.redo_episode, disabled=not tab.transient.undone)
         _shortcuts(tab, embeddings, task, episode)
-        methods = pick_methods(tab, embeddings, field(state, "methods"), HEADLINE)
+        usual = (*HEADLINE, *WITH_NAMES) if embeddings.features.has_text_side else HEADLINE
+        methods = pick_methods(tab, embeddings, field(state, "methods"), usual)
         _file(tab, dataset, episode)
 
     def add(ids: list[str], _: bool = False) -> None:
@@ -75,6 +77,12 @@ def show(tab: Tab) -> None:
         if len(usable) < len(images):
             raise UserError("A support image needs a class. Type a name into the Class box first.")
 
+    def add_hits(ids: list[str]) -> None:
+        add([id_ for id_ in ids if id_ not in state.built.episode.classes_by_id])
+
+    sought = active.value if active.value not in (_OWN_LABEL, None) else next(reversed(episode.support.values()), "")
+    what = f"the support of {safe(sought)}" if sought else "a class's support"
+    search_panel(tab, embeddings, episode.members("support", sought or ""), what, f"Add the hits as {role}", add_hits)
     left, middle, right = st.columns([42, 27, 31])
     with middle:
         _trays(tab, embeddings, task, episode)

@@ -15,6 +15,7 @@ from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.display import centred_row, control_row, safe
 from fsl_app.widgets.embedding_map import class_filter, embedding_map, projection_settings, shown_classes, visible
 from fsl_app.widgets.grid import Tile, image_grid, paged
+from fsl_app.widgets.search import search_panel
 from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
@@ -75,6 +76,9 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None], colour: st
         pick([], False)
         tab.work.explore.overlay_selection = []
 
+    search_panel(
+        tab, embeddings, selection, "those that you select on the map", "Select the hits", lambda ids: pick(ids, False)
+    )
     with st.container():
         overlay = overlay_for(tab, embeddings, overlay_path)
         colouring, how_to_read = colouring_of(tab, dataset, colour)

@@ -52,6 +52,8 @@ def show(tab: Tab) -> None:
     if not dataset.labels:
         why = "Label them all as good, to get a classifier that flags whatever is unlike them."
         st.button("These are all good parts", on_click=tab.guarded(_all_good), args=[tab, dataset], help=why)
+        if dataset.has_images:
+            st.button("Sort them by the classes' names", on_click=tab.go_to_names)
         needs_labels(tab)
     with control_row():
         spec = assessment_form(tab, dataset)

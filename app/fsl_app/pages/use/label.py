@@ -2,28 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
 from fsl_app.loading import GUESSES_VIEW, edits_of, embeddings_of, read
-from fsl_app.state import Tab
+from fsl_app.pages.use.label_guesses import PAGE, by_name, export, predictions, typed_names
+from fsl_app.state import BY_NAME, Tab
 from fsl_app.widgets.controls import entry, field, pick_class, pick_name, switch
 from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.display import centred_row, control_row, download, safe
-from fsl_app.widgets.grid import Tile, image_grid, paged
+from fsl_app.widgets.grid import Section, Tile, image_sections, paged
 from fsl_app.widgets.notices import show_errors
+from fsl_app.widgets.search import search_panel
 from fsl_core.base.errors import UserError
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.summary import class_counts
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import class_styles
-from fsl_core.figures.text import to_csv
 from fsl_core.workspace.identities import displaced_by
-from fsl_core.workspace.labels import EditsNow, LabelEdits, label_table
-from fsl_core.workspace.suggestions import Review, next_batch, review_of
+from fsl_core.workspace.labels import EditsNow, LabelEdits
+from fsl_core.workspace.suggestions import next_batch
 
 _NONE = "(no label)"
-_PAGE = 30
 _KEYS = 9
 
 
@@ -36,15 +37,24 @@ def show(tab: Tab) -> None:
         labelling = pick_name("Labelling", field(state, "column"), list(dataset.labels), default, width=160, help=tip)
         column = labelling.value or default
         classes = list(dataset.counts(column)) if column in dataset.labels else []
-        active = pick_class(entry("label-class", state.active, column), [*classes, _NONE] if classes else [])
-        views = ["Suggested", "Predictions", GUESSES_VIEW, "Selection", "This class", "All"]
+        offered = list(dict.fromkeys([*classes, *typed_names(tab, column)]))
+        active = pick_class(entry("label-class", state.active, column), [*offered, _NONE] if offered else [])
+        views = [
+            "Suggested",
+            *[BY_NAME] * dataset.has_images,
+            "Predictions",
+            GUESSES_VIEW,
+            "Selection",
+            "This class",
+            "All",
+        ]
         is_done = classes and column not in state.batches and len(dataset.classes_of(column)) == len(dataset)
         view = switch(field(state, "view"), views, "Show", visible=True, default="All" if is_done else None)
         st.button("Undo", icon=":material/undo:", on_click=tab.guarded(edits.undo), disabled=not now.can_undo)
         st.button("Redo", icon=":material/redo:", on_click=tab.guarded(edits.redo), disabled=not now.can_redo)
         download(
             "Export labels",
-            _export(edits),
+            export(edits),
             "labels.csv",
             help=f"Those of all {len(dataset.whole):,} images, whatever the filter." if dataset.spec.where else None,
         )
@@ -57,7 +67,7 @@ def show(tab: Tab) -> None:
     st.caption(f"{len(labelled):,} of {len(dataset):,} images are labelled{counts}.{of_model}")
     with st.container():
         _offer_displaced_labels(tab, edits, now)
-        if not active.value and view != GUESSES_VIEW:
+        if not active.value and view not in (GUESSES_VIEW, BY_NAME):
             st.info("Type or choose a class above; then a click on an image gives it that class.")
 
     def assign(ids: list[str]) -> None:
@@ -69,14 +79,17 @@ def show(tab: Tab) -> None:
         if (labelling.now() or default) == column:
             edits.assign(column, dict.fromkeys(ids, name))
 
+    these = [id_ for id_, name in labelled.items() if name == active.value and id_ not in guesses]
+    search_panel(tab, embeddings, these, "those of the class above", "Give the hits this class", assign, column)
+
     # A class keeps its key for as long as the data is open, whatever classes come and go.
-    numbered = list(dict.fromkeys([*tab.transient.class_keys.get(column, ()), *classes]))
+    numbered = list(dict.fromkeys([*tab.transient.class_keys.get(column, ()), *offered]))
     tab.transient.class_keys[column] = numbered
     keys = {name: partial(give, name) for name in numbered[:_KEYS]}
     legend = " · ".join(f"**{number}** {safe(name)}" for number, name in enumerate(keys, 1)) or "no class yet"
     st.caption(f"A number key labels the image under the mouse, or labels the focused one and moves on: {legend}")
-    grid = partial(
-        image_grid,
+    sections = partial(
+        image_sections,
         dataset,
         key="label-grid",
         on_pick=assign,
@@ -86,9 +99,15 @@ def show(tab: Tab) -> None:
         keys=keys,
         label=column,
     )
+
+    def grid(tiles: Sequence[Tile], **options: Any) -> None:
+        sections([Section("", tiles)], **options)
+
     with show_errors():
         if view == "Predictions":
-            _predictions(tab, embeddings, edits, column, labelled, grid)
+            predictions(tab, dataset, edits, column, labelled, sections)
+        elif view == BY_NAME:
+            by_name(tab, embeddings, edits, column, labelled, sections)
         elif view == GUESSES_VIEW:
             _guesses(tab, dataset, edits, column, guesses, grid)
         else:
@@ -100,16 +119,11 @@ def show(tab: Tab) -> None:
             styles, above = class_styles(dataset, column), st.container()
             tiles = [
                 Tile(id_, labelled.get(id_, "\u00a0"), styles[labelled.get(id_, "")])
-                for id_ in paged(ids, "label", _PAGE)
+                for id_ in paged(ids, "label", PAGE)
             ]
             with above:
                 grid(tiles)
     detail_dialog(tab, embeddings)
-
-
-def _export(edits: LabelEdits, review: Review | None = None) -> Callable[[], bytes]:
-    """What makes the CSV. It reads the labels when the button is pressed, so those from other tabs are in it."""
-    return lambda: to_csv(label_table(edits.labelled_data(), review.guesses if review else None))
 
 
 def _offer_displaced_labels(tab: Tab, edits: LabelEdits, now: EditsNow) -> None:
@@ -162,7 +176,7 @@ def _guesses(
         edits.confirm(column, {id_: guesses[id_] for id_ in ids if id_ in guesses})
 
     bar, above = centred_row(), st.container()
-    page = paged(sorted(guesses, key=guesses.__getitem__), "unconfirmed", _PAGE)
+    page = paged(sorted(guesses, key=guesses.__getitem__), "unconfirmed", PAGE)
     with bar:
         st.button("Confirm this page", type="primary", on_click=tab.guarded(confirm), args=[page])
         st.button(f"Confirm all {len(guesses):,}", on_click=tab.guarded(confirm), args=[list(guesses)])
@@ -170,49 +184,3 @@ def _guesses(
     styles = class_styles(dataset, column)
     with above:
         grid([Tile(id_, guesses[id_], styles[guesses[id_]]) for id_ in page], on_pick=confirm)
-
-
-def _predictions(
-    tab: Tab,
-    embeddings: Embeddings,
-    edits: LabelEdits,
-    column: str,
-    labelled: dict[str, str],
-    grid: Callable[[Sequence[Tile]], None],
-) -> None:
-    """Draw the guesses. They keep their places until asked for again, so that a click lands where it was aimed."""
-    review = review_of(embeddings, column, tab.transient.review)
-    if review is None:
-        st.info("Predictions appear here when two classes have labels and some images have none.")
-        return
-    tab.transient.review = review
-    guessed, out_of_date = review.guesses, review.labelled != labelled
-
-    def predict_again() -> None:
-        tab.transient.review = None
-
-    bar, above = centred_row(), st.container()
-    page = paged(list(guessed), "guesses", _PAGE)
-    open_guesses = {id_: guessed[id_].name for id_ in page if id_ not in labelled}
-    with bar:
-        accept = tab.guarded(edits.accept)
-        st.button(
-            "Accept this page", type="primary", on_click=accept, args=[column, open_guesses], disabled=not open_guesses
-        )
-        st.button("Predict again", icon=":material/refresh:", on_click=predict_again, disabled=not out_of_date)
-        download("Export with predictions", _export(edits, review), "labels.csv", icon=None)
-        st.caption(
-            "These guesses are out of date: labels have changed since they were made."
-            if out_of_date
-            else "The least certain come first. Click a wrong one to give it the class above."
-        )
-    styles = class_styles(embeddings.dataset, column, (guess.name for guess in guessed.values()))
-    accepted = set(embeddings.dataset.ids[embeddings.dataset.guessed(column)])
-    tiles = [
-        Tile(id_, labelled[id_], styles[labelled[id_]], "" if id_ in accepted else "✓")
-        if id_ in labelled
-        else Tile(id_, f"{guessed[id_].name}?", styles[guessed[id_].name], f"{guessed[id_].confidence:.0%}")
-        for id_ in page
-    ]
-    with above:
-        grid(tiles)

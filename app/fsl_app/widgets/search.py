@@ -1,0 +1,143 @@
+"""Search the open images by words or by examples, refine the ranking by marks, and hand the hits to the page."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import streamlit as st
+
+from fsl_app.loading import encoded, words_encoder
+from fsl_app.state import Tab
+from fsl_app.widgets.controls import Slot, field, setting, switch
+from fsl_app.widgets.display import centred_row, safe
+from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections
+from fsl_app.widgets.notices import show_errors, show_notices
+from fsl_core.base.errors import counted, listing
+from fsl_core.data.dataset import Dataset
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.names import DEFAULT
+from fsl_core.figures.palette import class_styles
+from fsl_core.specs.request import FindSpec
+from fsl_core.studies.find.search import encoder_for
+from fsl_core.workspace.searches import SearchState, ranking_of
+from fsl_core.workspace.uploads import keep
+
+_MOST_MARKED = 60  # that are shown of the hits, and of the misses
+
+
+def search_panel(
+    tab: Tab,
+    embeddings: Embeddings,
+    these: Sequence[str],
+    what: str,
+    action: str,
+    use: Callable[[list[str]], object],
+    label: str | None = None,
+) -> None:
+    """Draw the search box, and below it the matches of a search that is under way.
+
+    `these` are the page's examples for "More like these", and `what` says which images those are. `use` takes the
+    hits when the button `action` is pressed. Tiles show their class in `label`, by default the task.
+    """
+    state, dataset = tab.work.search, embeddings.dataset
+    with st.container(border=state.is_open):
+        with centred_row():
+            if dataset.has_images:
+                _words_box(state)
+            st.button(
+                "More like these",
+                icon=":material/image_search:",
+                on_click=tab.start_search,
+                args=[these],
+                disabled=not these,
+                help=f"Find images like {what}.",
+            )
+            if dataset.has_images:
+                _file_box(tab)
+            if state.is_open:
+                st.button("Close the search", icon=":material/close:", type="tertiary", on_click=tab.start_search)
+        if state.is_open:
+            with show_errors():
+                _matches(tab, embeddings, action, use, label or tab.task(dataset))
+
+
+def _words_box(state: SearchState) -> None:
+    hint = "Search by words, such as: a dog on a beach"
+    slot = Slot("search-words", state.words, state.reword)
+    setting(st.text_input, "Search", slot, placeholder=hint, icon=":material/search:", label_visibility="collapsed")
+
+
+def _file_box(tab: Tab) -> None:
+    key = f"search-files-{tab.transient.searches}"
+
+    def add() -> None:
+        files = [(file.name, file.getvalue()) for file in st.session_state[key]]
+        tab.work.search.files = [str(path) for file in files for path in keep([file], tab.settings)]
+
+    with st.popover("Like a file", icon=":material/upload:"):
+        st.file_uploader("Examples from elsewhere", accept_multiple_files=True, key=key, on_change=tab.guarded(add))
+
+
+def _matches(
+    tab: Tab, embeddings: Embeddings, action: str, use: Callable[[list[str]], object], label: str | None
+) -> None:
+    state, dataset = tab.work.search, embeddings.dataset
+    if state.words:
+        if (encoder := words_encoder(tab, embeddings)) is None:
+            return
+        embeddings = encoded(tab, dataset, encoder)
+    elif embeddings.name == DEFAULT:  # which stands for no choice, as on Overview
+        embeddings = encoded(tab, dataset, encoder_for(dataset, FindSpec(), tab.settings))
+    with st.spinner("Searching"):
+        ranking = tab.transient.ranking = ranking_of(embeddings, state, tab.transient.ranking)
+    hits, misses = (state.marked(dataset, hit) for hit in (True, False))
+    rest = [id_ for id_ in ranking.ids if id_ not in state.marks]
+
+    def refine(ids: Sequence[str] = (), hit: bool = True) -> None:
+        state.marks |= {id_: hit for id_ in ids if id_ not in state.marks}
+        tab.transient.ranking = None
+
+    def finish() -> None:
+        if tab.work.search is state:  # a second click finds the search closed
+            use(state.marked(dataset, True))
+            tab.start_search()
+
+    with centred_row():
+        st.markdown(f"**{counted(len(hits), 'hit')}**, {counted(len(misses), 'miss', 'misses')}", width="content")
+        st.button(action, type="primary", on_click=tab.guarded(finish), disabled=not hits)
+        st.space("stretch")
+        st.caption("A click marks a", width="content")
+        switch(field(state, "click"), ["hit", "miss"], "A click marks a")
+        st.button("Refine", icon=":material/refresh:", on_click=refine, disabled=ranking.marks == state.marks)
+        st.button("The rest are misses", on_click=refine, args=[rest, False], disabled=not rest)
+        st.button("The rest are hits", on_click=refine, args=[rest, True], disabled=not rest)
+    show_notices(ranking.notices)
+    if state.files:
+        st.caption(f"Like {safe(listing(Path(file).name for file in state.files))}.")
+    _grids(state, dataset, ranking.ids, label)
+
+
+def _grids(state: SearchState, dataset: Dataset, matches: Sequence[str], label: str | None) -> None:
+    """Draw the matches, which keep their places until the ranking is refined, and below them the earlier marks."""
+    label = label if label in dataset.labels else None
+    styles = class_styles(dataset, label)
+
+    def tile(id_: str) -> Tile:
+        name = dataset.labels[label][dataset.row_of[id_]] if label else ""
+        mark = state.marks.get(id_)
+        return Tile(id_, name, styles[name], {True: "✓ hit", False: "✗ miss", None: ""}[mark], bool(mark))
+
+    def mark(ids: list[str]) -> None:
+        state.toggle(ids, state.click != "miss")
+
+    def unmark(ids: list[str]) -> None:
+        state.marks = {id_: hit for id_, hit in state.marks.items() if id_ not in ids}
+
+    if not matches:
+        st.info("Every image is marked.")
+    tiles = [tile(id_) for id_ in matches if id_ in dataset.row_of]
+    image_grid(dataset, tiles, key="matches", on_pick=mark, size=112, drag=True, details=True, label=label)
+    sections = []
+    for title, hit in (("Earlier hits", True), ("Earlier misses", False)):
+        if ids := [id_ for id_ in state.marked(dataset, hit) if id_ not in matches]:
+            sections.append(Section(title, list(map(Tile, ids[-_MOST_MARKED:])), "a click takes one out"))
+    image_sections(dataset, sections, key="marked", on_pick=unmark, size=44, label=label)

@@ -1,0 +1,1 @@
+"""Search images by words, by examples, and by marked hits and misses."""
