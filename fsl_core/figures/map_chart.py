@@ -57,7 +57,8 @@ def map_chart(embeddings: Embeddings, projection: Projection, view: MapView) -> 
     """The map as a chart. Images outside the class filter are left out, and those outside a selection faded."""
     dataset, first = embeddings.dataset, view.columns[0]
     passing = view.passing(dataset)[projection.rows]
-    rows, points = projection.rows[passing], projection.points[passing]
+    drawn = projection.drawn_points()
+    rows, points = projection.rows[passing], drawn[passing]
     ids = pd.Series(np.concatenate([dataset.ids, view.overlay.dataset.ids if view.overlay else []])[rows])
     is_own = rows < len(dataset)
     selected, in_focus = ids.isin(view.selection).to_numpy() & is_own, (ids == view.focus).to_numpy() & is_own
@@ -90,7 +91,7 @@ def map_chart(embeddings: Embeddings, projection: Projection, view: MapView) -> 
     title = f"{projection.spec.kind.upper()} of {dataset.name}"
     if panes[0].title:
         title += f" by {' and '.join(pane.title for pane in panes)}"
-    corners = np.array([projection.points.min(0), projection.points.max(0)])
+    corners = np.array([drawn.min(0), drawn.max(0)])
     return Map(title, panes, corners, images, note=" ".join(sentences), origin=Origin.of_embeddings(embeddings))
 
 

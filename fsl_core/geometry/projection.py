@@ -47,9 +47,15 @@ class Projection:
     kept: float
     """The share of each point's 10 nearest neighbours that are still among its 10 nearest on the map."""
 
+    def drawn_points(self) -> np.ndarray:
+        """`points`, with the longer side of a UMAP across, as on a screen or in a figure."""
+        width, height = np.ptp(self.points, axis=0)
+        return self.points[:, ::-1] if self.spec.kind == "umap" and height > width else self.points
+
     def unit_points(self) -> np.ndarray:
-        """`points`, centred, and scaled to lie within ±1."""
-        centred = self.points - (self.points.min(0) + self.points.max(0)) / 2
+        """`drawn_points`, centred, and scaled to lie within ±1."""
+        points = self.drawn_points()
+        centred = points - (points.min(0) + points.max(0)) / 2
         return np.ascontiguousarray(centred / (np.abs(centred).max() or 1), dtype=np.float32)
 
     def describe(self, total: int) -> str:
