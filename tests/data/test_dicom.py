@@ -176,6 +176,7 @@ def test_studies_stand_in_for_patients_that_an_anonymiser_made_one(tmp_path):
     files = {f"{n}.dcm": dicom(RAMP // (n + 1), PatientID="anon", StudyInstanceUID=f"2.25.{n // 2}") for n in range(4)}
     dataset = open_data(write(tmp_path / "data", files))
     assert dataset.labels[dataset.group].tolist() == ["study 1", "study 1", "study 2", "study 2"]
+    assert dataset.counts(dataset.column(None)) == {}
 
 
 def contents(folder):

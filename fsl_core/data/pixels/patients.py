@@ -28,5 +28,7 @@ def with_patients(dataset: Dataset) -> Dataset:
         f"{what} One {kind}'s images are never on both sides of a test. '{column}' numbers all {len(numbers):,} in the "
         "order of the files, and no name or id is taken from the tags."
     )
+    if all(map(dataset.is_bookkeeping, dataset.labels)):  # or the patients would be taken for the task
+        dataset = dataset.relabel({"label": {}})
     dataset = dataset.relabel({column: Labelling(names, LabelOrigin("the DICOM tags"))})
     return replace(dataset, group=column).with_notices(info("dicom", text))
