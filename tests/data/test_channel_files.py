@@ -92,13 +92,21 @@ def test_coarser_and_deeper_bands_keep_their_values(tmp_path):
     assert colour(open_data(tmp_path, intensity="0,2550")) == (100, 200, 0)
 
 
-@pytest.mark.parametrize("keys", [["f{n}"]])
+@pytest.mark.parametrize("keys", [["f{n}"], ["f{n}_w1.tif"], ["f{n}_w1.tif", "f{n}_w2.tif", "f{n}_w3.tif"]])
 def test_a_table_names_the_field_or_its_files(tmp_path, keys):
     folder = write_fields(tmp_path / "data", "images/f{n}_w{c}.tif")
     rows = [(key.format(n=n), "ab"[n % 2]) for n in range(4) for key in keys]
     pd.DataFrame(rows, columns=["Id", "Target"]).to_csv(folder / "train.csv", index=False)
     for dataset in (open_data(folder), open_data(folder, table=folder / "train.csv")):
         assert (dataset.labels["Target"].tolist(), dataset.warnings) == (list("abab"), ())
+
+
+def test_a_table_has_a_column_for_each_channel(tmp_path):
+    folder = write_fields(tmp_path / "data", "images/f{n}_w{c}.tif")
+    files = {f"Image_FileName_{dye}": [f"f{n}_w{c}.tif" for n in range(4)] for c, dye in enumerate("XYZ", 1)}
+    pd.DataFrame(files | {"compound": list("abab")}).to_csv(tmp_path / "plate.csv", index=False)
+    dataset = open_data(folder, table=tmp_path / "plate.csv")
+    assert dataset.labels[dataset.column(None)].tolist() == list("abab")
 
 
 def test_a_model_joins_new_files_as_its_own_were(tmp_path):

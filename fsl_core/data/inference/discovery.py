@@ -25,7 +25,7 @@ from fsl_core.data.sources.source import Source
 from fsl_core.data.split_names import split_in
 from fsl_core.data.tables import label_files, sheets, sidecars
 from fsl_core.data.tables.joining import join
-from fsl_core.data.tables.label_file import LabelFile, Matcher, looks_like_file
+from fsl_core.data.tables.label_file import FieldMatcher, LabelFile, Matcher, looks_like_file
 from fsl_core.data.tables.linking import linked
 from fsl_core.data.tables.table import USE_BOXES, Table, UnrelatedTable
 from fsl_core.specs.data import DataSpec
@@ -54,7 +54,7 @@ class Discovery:
         path = Path(self._spec.table or "")
         id_ = path.relative_to(self._source.place).as_posix() if path.is_relative_to(self._source.place) else ""
         if id_ not in self._source.stamps:
-            return join(LabelFile.given(self._spec, self._ids))
+            return join(replace(LabelFile.given(self._spec, ()), matcher=self._matcher("")))
         try:
             content = self._source.read(id_)
         except OSError as error:
@@ -279,7 +279,8 @@ class Discovery:
 
     def _matcher_in(self, folder: str) -> Matcher:
         """The matcher of the images in and below a folder."""
-        return Matcher(_below(self._ids, folder), folder)
+        ids, field_of = _below(self._ids, folder), self._source.field_of
+        return FieldMatcher(ids, field_of, folder) if field_of else Matcher(ids, folder)
 
     def _scope(self, id_: str) -> str:
         """The folder of the images that a file may name: its own, or the next above that has any."""

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -134,6 +134,25 @@ class Matcher:
         ]
         on_the_server = "data/upload/" in path or (_UPLOAD.search(path) and _UPLOAD_PREFIX.match(parts[-1]))
         return named if on_the_server and not inside else inside  # an upload has lost its folder
+
+
+class FieldMatcher(Matcher):
+    """Also finds an image by any of the files that hold its channels."""
+
+    def __init__(self, ids: Iterable[str], field_of: Mapping[str, str], folder: str = "") -> None:
+        """`field_of` gives each such file's image."""
+        super().__init__(ids, folder)
+        self._files = Matcher((file for file, id_ in field_of.items() if id_.startswith(folder)), folder)
+        self._field_of = field_of
+
+    def find_anywhere(self, cell: str) -> list[str]:
+        return super().find_anywhere(cell) or self._fields(self._files.find_anywhere(cell))
+
+    def find(self, cell: str) -> list[str]:
+        return super().find(cell) or self._fields(self._files.find(cell))
+
+    def _fields(self, files: list[str]) -> list[str]:
+        return sorted({self._field_of[self.folder + file].removeprefix(self.folder) for file in files})
 
 
 @dataclass(frozen=True)
