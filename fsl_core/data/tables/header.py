@@ -247,10 +247,15 @@ def _file_column(file: LabelFile, columns: Sequence[_Column], matches: Mapping[i
         likely,
     )
     preferred = next(filter(None, preferences))
-    if len(preferred) > 1:
+    # With a column for each channel's file, all name the same image in every row.
+    if any(_images_of(column, file) != _images_of(preferred[0], file) for column in preferred[1:]):
         titles = listing(column.title for column in likely)
         raise _unclear(f"In {file.name}, the columns {titles} all name images. Say which a row describes.", likely)
     return preferred[0]
+
+
+def _images_of(column: _Column, file: LabelFile) -> list[list[str]]:
+    return [file.matcher.find(cell) for cell in column.cells]
 
 
 def unrelated(file: LabelFile, first_cell: str = "") -> UnrelatedTable:
