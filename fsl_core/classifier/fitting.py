@@ -68,7 +68,7 @@ def fit_classifier(
     support = embeddings.take(embeddings.dataset.rows(plan.ids))
     pool = replace(Pool.of(support), use_gram=len(plan) <= MOST_LABELLED)
     unlabelled = torch.from_numpy(embeddings.vectors[embeddings.dataset.rows(plan.unlabelled)]).to(pool.vectors)
-    context = FitContext(unlabelled, plan.groups if plan.has_repeats else None)
+    context = FitContext(unlabelled, plan.groups if plan.has_repeats else None, plan.classes)
     method = bind(method, support).within(context)
 
     normality, anomalies = _normality(method, pool, plan)

@@ -12,8 +12,9 @@ from torch import Tensor
 from fsl_core.classifier.predictor import NORMALITY, stored_support
 from fsl_core.encoders.networks.tensor_files import prefixed, with_prefix
 from fsl_core.methods.blend import mixed_views
-from fsl_core.methods.ensemble import FittedEnsemble, Hyperparameters, Objects, Regressions, support_blocks
+from fsl_core.methods.ensemble import FittedEnsemble, support_blocks
 from fsl_core.methods.featurizer import Columns, Featurizer
+from fsl_core.methods.regressions import Hyperparameters, Objects, Regressions
 from fsl_core.methods.views import Block, Kernel, Kind, View
 
 _POWER, _PULL, _LEAD, _BANDWIDTH, _INTERCEPT = 0.7, 0.45, 0.85, 2.0, 1e3
@@ -56,8 +57,9 @@ def _fitted_auto(state: Mapping[str, Tensor]) -> FittedEnsemble:
     featurizer = Featurizer.plain(support.pool.dim, _POWER)
     blocks = support_blocks(support, featurizer)
     priors = {View(((Block(kind), 1.0),), linear): prior for kind, linear, prior in _AUTO_VIEWS}
-    weights, expansions = Regressions(support, blocks, _AUTO, Objects.of(support)).weighted_by_error(priors)
-    return FittedEnsemble(support, featurizer, blocks, tuple(priors), weights, expansions)
+    regressions = Regressions(support, blocks, _AUTO, Objects.of(support))
+    views, weights = tuple(priors), regressions.weighted_by_error(priors)
+    return FittedEnsemble(support, featurizer, blocks, views, weights.sum(2), regressions.expansions(views, weights))
 
 
 def _blend(old: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -86,5 +88,5 @@ def _featurizer(lens: Mapping[str, Tensor]) -> Featurizer:
         parts.append(Columns(start, stop, 1.0 if name else _POWER))
         for kind in (kind for kind, names in _PARTS_OF_KIND.items() if name in names):
             members.setdefault(Block(kind, encoder), []).append(index)
-    unlabelled = tuple(vectors.float() for _, vectors in sorted(with_prefix(lens, "unlabelled.").items()))
+    unlabelled = {int(encoder): vectors.float() for encoder, vectors in with_prefix(lens, "unlabelled.").items()}
     return Featurizer(tuple(parts), members, lens.get("standard"), unlabelled, int(lens["neighbours"]), _PULL)

@@ -21,6 +21,7 @@ from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_stamp
 from fsl_core.classifier import sorting
 from fsl_core.classifier.defects import DefectRule, defect_odds, quoted
+from fsl_core.classifier.idle_encoders import without_idle_encoders
 from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
 from fsl_core.classifier.inputs import checked_encoders, data_to_classify, read_as_fitted, reading_notices
 from fsl_core.classifier.migration import migrated_tensors
@@ -76,6 +77,7 @@ class Model:
     @classmethod
     def of(cls, predictor: Predictor, support: Embeddings, plan: TrialPlan, method: str, label: str | None) -> "Model":
         """A predictor that was fitted on `support`, the items of `plan`. `method` is the text that names it."""
+        predictor, support = without_idle_encoders(predictor, support)
         dataset, encoders = support.dataset, [encoding.encoder for encoding in support.encodings]
         named = [ModelEncoder(encoder.lasting_name, encoder.identity) for encoder in encoders]
         first, *further = named or [ModelEncoder(support.name, support.features.identity)]

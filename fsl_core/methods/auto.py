@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Checkpoint
-from fsl_core.methods.ensemble import Hyperparameters, KernelEnsemble
+from fsl_core.methods.ensemble import KernelEnsemble
 from fsl_core.methods.featurizer import POWER, Featurizer
 from fsl_core.methods.method import Fitted, Method
+from fsl_core.methods.regressions import Hyperparameters
 from fsl_core.methods.views import Block, Kind, View
 
 _NORMALISED, _RAW = ((Block(Kind.POOLED), 1.0),), ((Block(Kind.RAW), 1.0),)

@@ -3,18 +3,26 @@
 Its views and priors were chosen on validation classes; docs/assess.md says which.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+import torch
+from torch import Tensor
+
 from fsl_core.base.notices import info
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.embeddings.texts import text_aligned
 from fsl_core.encoders.networks.checkpoint import Checkpoint
-from fsl_core.methods.ensemble import NEGLIGIBLE, FittedEnsemble, Hyperparameters, KernelEnsemble
+from fsl_core.methods.class_names import class_vectors
+from fsl_core.methods.ensemble import FittedEnsemble, KernelEnsemble
 from fsl_core.methods.episodes import Support
 from fsl_core.methods.featurizer import Featurizer
 from fsl_core.methods.method import FitContext, Method, Needs, option
-from fsl_core.methods.views import Block, Kind, View
+from fsl_core.methods.name_prior import Wordings
+from fsl_core.methods.regressions import NEGLIGIBLE, Hyperparameters
+from fsl_core.methods.views import EVEN, Block, Kind, View
+from fsl_core.specs.request import BEST, EFFORTS, STANDARD
 
 Mixture = tuple[Kind | None, float, bool]
 """What is mixed into the pooled vectors, its share, and whether the kernel is linear."""
@@ -34,6 +42,9 @@ _LEAD = 0.85  # of a view comes from its leading encoder, and the rest from the 
 _KIND_PRIORS = {Kind.SMOOTHED: 2.0, Kind.LATE: -1.0, Kind.EARLY: -1.0, Kind.RAW: -1.0, Kind.SPOTS: 1.0}
 _GAUSSIAN_PRIOR = -3.0  # its squared error is often the lower where its accuracy is not
 _ENCODER_PRIORS = {"resnet18": -3.0, "resnet50": -2.0, "pixels": -5.0}  # by canonical name; any other has 0
+_POSE_PRIOR = 0.0
+_TEAM_PRIOR = 1.0
+_LEAST_USE = 0.1  # of the weight: an encoder with less is not worth running
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,10 @@ class Blend(KernelEnsemble):
 
     good: str | None = option(None, str, "In a classifier, the class whose patches the others are told from.")
     also_good: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
+    effort: str = option(STANDARD, str, "With best, it also tries its encoders alone and as equals.", choices=EFFORTS)
+    descriptions: Mapping[str, str] = field(default_factory=dict, repr=False, kw_only=True, hash=False)
+    """A few words on some of a classifier's classes."""
+    embeddings: Embeddings | None = field(default=None, repr=False, kw_only=True)
     encoders: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
 
     @classmethod
@@ -60,11 +75,27 @@ class Blend(KernelEnsemble):
         return () if self.good is None else (self.good, *self.also_good)
 
     def bind(self, embeddings: Embeddings, checkpoint: Checkpoint | None) -> Method:
-        return replace(self, featurizer=Featurizer.of(embeddings.parts), encoders=embeddings.canonical_names)
+        featurizer = Featurizer.of(embeddings.parts, embeddings.unposed)
+        return replace(self, featurizer=featurizer, embeddings=embeddings, encoders=embeddings.canonical_names)
 
     def within(self, context: FitContext) -> Method:
         assert self.featurizer
-        return replace(self, unlabelled=self.featurizer.normalised(context.unlabelled), objects=context.objects)
+        unlabelled = self.featurizer.normalised(context.unlabelled)
+        return replace(self, unlabelled=unlabelled, objects=context.objects, wordings=self._wordings(context))
+
+    def _wordings(self, context: FitContext) -> Wordings | None:
+        """The names alone, and then with the descriptions. Names that say nothing are not encoded."""
+        assert self.embeddings
+        if len(context.classes) < 2 or not (aligned := text_aligned(self.embeddings)):
+            return None
+        encoder, columns = aligned
+        variants = [{}, self.descriptions] if self.descriptions.keys() & context.classes else [{}]
+        vectors = [class_vectors(context.classes, words, encoder, self.embeddings.settings) for words in variants]
+        if not (texts := [each for each in vectors if each is not None]):
+            return None
+        device = context.unlabelled.device
+        positions = torch.arange(columns.start, columns.stop, device=device)
+        return Wordings(positions, torch.stack(texts).to(device), context.unlabelled[:, columns])
 
     def fit(self, support: Support) -> FittedEnsemble:
         fitted = super().fit(support)
@@ -73,12 +104,51 @@ class Blend(KernelEnsemble):
         return replace(fitted, notes=(info("good-unused", "blend uses its good class only in a classifier."),))
 
     def log_priors(self, blocks: set[Block]) -> dict[View, float]:
-        return {view: self._log_prior(view) for view in mixed_views(blocks, _MIXTURES, _LEAD)}
+        if self.effort == BEST:
+            views = [view for team in self._teams() for view in _even_views(blocks, team)]
+        else:
+            views = mixed_views(blocks, _MIXTURES, _LEAD)
+        return {view: self._log_prior(view) for view in views}
+
+    def pruned(self, views: Sequence[View], weights: Tensor) -> Tensor:
+        assert self.embeddings
+        if self.effort != BEST:
+            return weights
+        unposed, encoders = self.embeddings.unposed, range(len(self.encoders))
+        readers = [number for number, one in enumerate(self.embeddings.encodings) if one.encoder.text_side]
+        needs = torch.zeros(len(encoders), len(views), 1, weights.shape[2], 1, dtype=torch.bool)
+        needs[readers[:1], :, :, 1:] = True  # every mean but the first comes from the names
+        for index, view in enumerate(views):
+            needs[[unposed.get(leader, leader) for leader in view.leaders] + view.leaders, index] = True
+        for needed in needs.to(weights.device).flip(0):  # the later encoders are the dearer
+            is_idle = (weights * needed).sum((0, 1, 2)) < _LEAST_USE
+            weights = weights * ~(needed & is_idle)
+            weights = weights / weights.sum((0, 1, 2))
+        return weights
+
+    def _teams(self) -> list[tuple[int, ...]]:
+        """Each encoder alone, the strong ones together with each pose, and all of them."""
+        assert self.embeddings
+        unposed, everyone = self.embeddings.unposed, range(len(self.encoders))
+        networks = [number for number in everyone if number not in unposed]
+        strong = [number for number in networks if self.encoders[number] not in _ENCODER_PRIORS]
+        posed = [{*strong, number} - {other} for number, other in unposed.items()]
+        teams = [*({number} for number in everyone), strong, *posed, networks]
+        return list(dict.fromkeys(tuple(sorted(team)) for team in teams if team))
 
     def _log_prior(self, view: View) -> float:
-        of_encoder = _ENCODER_PRIORS.get(self.encoders[view.leader], 0.0)
+        assert self.embeddings
+        leaders = view.leaders
+        of_encoder = sum(_ENCODER_PRIORS.get(self.encoders[leader], 0.0) for leader in leaders) / len(leaders)
+        of_encoder += _TEAM_PRIOR * (len(leaders) > 1) + _POSE_PRIOR * bool(self.embeddings.unposed.keys() & leaders)
         of_kinds = sum(_KIND_PRIORS.get(kind, 0.0) for kind in view.kinds)
         return of_encoder + of_kinds + (0.0 if view.linear else _GAUSSIAN_PRIOR)
+
+
+def _even_views(blocks: set[Block], team: tuple[int, ...]) -> list[View]:
+    """Each mixture of the team's blocks alone, in equal shares."""
+    own = {block for block in blocks if block.encoder in team or block.kind == Kind.SPOTS}
+    return [view._replace(leader=EVEN) for view in mixed_views(own, _MIXTURES, 1 / len(team)) if view.leader == team[0]]
 
 
 def mixed_views(blocks: set[Block], mixtures: Sequence[Mixture], lead: float) -> list[View]:
@@ -88,7 +158,8 @@ def mixed_views(blocks: set[Block], mixtures: Sequence[Mixture], lead: float) ->
 
     def divided(kind: Kind, share: float, leader: int) -> tuple[tuple[Block, float], ...]:
         chosen = sorted(block for block in blocks if block.kind == kind)
-        weights = [lead if block.encoder == leader else (1 - lead) / max(len(chosen) - 1, 1) for block in chosen]
+        others = (1 - lead) / (len(chosen) - 1) if len(chosen) > 1 else 1.0
+        weights = [lead if block.encoder == leader else others for block in chosen]
         return tuple((block, share * weight / sum(weights)) for block, weight in zip(chosen, weights, strict=True))
 
     views = []

@@ -8,39 +8,26 @@ K_v and k_v(q) are the view's kernel within the support and with q. The diagonal
 of its object, times its class's objects over the mean class's, so that an object counts once and all classes weigh the
 same. E is the squared error, weighted by P⁻¹, on the n objects that can be left out in turn. A few labels cannot pick
 one winner among many regressions, so all are kept.
+
+Where the classes' names give guesses g, each regression is also fitted to Y − s · g for several strengths s, and then
+adds s · g(q) to its score. These are weighted with the others, so names that do not help get a strength of 0.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fsl_core.encoders.networks.tensor_files import prefixed, with_prefix
-from fsl_core.geometry.ridge import FREE_INTERCEPT, solve_ridge
 from fsl_core.methods.episodes import Queries, Support, SupportView
 from fsl_core.methods.featurizer import Featurizer
 from fsl_core.methods.method import Discriminative, FitContext, Fitted, Footprint, Method, distances_from
-from fsl_core.methods.views import Block, Expansion, Kernel, Kind, View
-
-NEGLIGIBLE = 1e-3
-"""A weight below which a regression can be dropped, which spares a classifier most of its work."""
-_LEAST_ERROR = 1e-12  # keeps the logarithm of a perfect fit finite
-
-
-@dataclass(frozen=True)
-class Hyperparameters:
-    penalties: tuple[float, ...]
-    """The values of λ. Tasks with a strong nuisance favour a low one, and clean classes a high one."""
-    trust: float = 1.0
-    trust_decay: float = 0.0
-    """τ is `trust` over the support's number of objects to this power."""
-    least_weight: float = 0.0
-    bandwidth: float = 2.0
-    """A Gaussian kernel's width, in mean squared distances within the support."""
-    intercept: float = FREE_INTERCEPT
+from fsl_core.methods.name_prior import NamePrior, Wordings
+from fsl_core.methods.regressions import NEGLIGIBLE, Hyperparameters, Objects, Regressions
+from fsl_core.methods.views import Block, Expansion, Kind, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +38,34 @@ class FittedEnsemble(Fitted):
     weights: Tensor  # [view, penalty, episode]
     expansions: dict[int, Expansion]
     """For each view that has any weight, by its position: the weighted sum of its regressions."""
+    names: NamePrior | None = None
 
     def distances(self, queries: Queries) -> Tensor:
         pools, rows = self.featurizer.transform(queries.pool, queries.rows)
-        used = {block for index in self.expansions for block in self.views[index].blocks}
-        products = {block: self.blocks[block].products(Queries(pools[block], rows)) for block in used}
+        products = {block: self.blocks[block].products(Queries(pools[block], rows)) for block in self._used_blocks}
         scores = [expansion.scores(self.views[index], products) for index, expansion in self.expansions.items()]
+        if self.names:
+            scores.append(self.names.scores(queries.pool, queries.rows))
         return distances_from(torch.stack(scores).sum(0) + 1 / self.support.ways)
 
     def view_weights(self) -> list[tuple[View, float]]:
         return list(zip(self.views, self.weights[..., 0].sum(1).tolist(), strict=True))
+
+    def used_columns(self) -> Tensor:
+        """Whether [dim] its answers depend on each column of a vector."""
+        used = self.featurizer.columns_of(self._used_blocks).to(self.weights.device)
+        return used.index_fill(0, self.names.columns, True) if self.names else used
+
+    def on_columns(self, kept: Tensor, support: Support) -> "FittedEnsemble":
+        """The same function of vectors that have only the columns `kept` [dim], as those of `support` do."""
+        featurizer = self.featurizer.on_columns(kept)
+        names = self.names and replace(self.names, columns=(kept.cumsum(0) - 1)[self.names.columns])
+        blocks = support_blocks(support, featurizer)
+        return replace(self, support=support, featurizer=featurizer, blocks=blocks, names=names)
+
+    @property
+    def _used_blocks(self) -> set[Block]:
+        return {block for index in self.expansions for block in self.views[index].blocks}
 
     def saved_state(self) -> dict[str, Tensor]:
         """All that its answers depend on besides the support, as tensors for a saved model."""
@@ -71,7 +76,7 @@ class FittedEnsemble(Fitted):
             state[f"view.{index}.kernel"] = torch.tensor([int(view.linear), view.leader])
         for index, expansion in self.expansions.items():
             state |= prefixed(expansion._asdict(), f"expansion.{index}.")
-        return state
+        return state | prefixed(vars(self.names) if self.names else {}, "names.")
 
     @classmethod
     def restore(cls, support: Support, state: Mapping[str, Tensor]) -> "FittedEnsemble":
@@ -85,7 +90,9 @@ class FittedEnsemble(Fitted):
             views.append(View(shares, bool(linear), leader))
             if tensors := with_prefix(state, f"expansion.{index}."):
                 expansions[index] = Expansion(**tensors)
-        return cls(support, featurizer, support_blocks(support, featurizer), tuple(views), state["weights"], expansions)
+        names = NamePrior(**tensors) if (tensors := with_prefix(state, "names.")) else None
+        blocks = support_blocks(support, featurizer)
+        return cls(support, featurizer, blocks, tuple(views), state["weights"], expansions, names)
 
 
 @dataclass(frozen=True)
@@ -99,10 +106,15 @@ class KernelEnsemble(Discriminative):
     """Unless it is None, the featurizer learns from these and from each support."""
     weights: Tensor | None = field(default=None, repr=False, kw_only=True)
     """The weights of an earlier fit, if they are not to be chosen again."""
+    wordings: Wordings | None = field(default=None, repr=False, kw_only=True)
 
     def log_priors(self, blocks: set[Block]) -> dict[View, float]:
         """The views of these blocks, each with the logarithm of its prior."""
         raise NotImplementedError
+
+    def pruned(self, views: Sequence[View], weights: Tensor) -> Tensor:
+        """The `weights` [view, penalty, mean, episode], without the regressions that are not worth their work."""
+        return weights
 
     def within(self, context: FitContext) -> Method:
         return replace(self, objects=context.objects)
@@ -114,12 +126,17 @@ class KernelEnsemble(Discriminative):
             featurizer = featurizer.learn(support.joined.vectors, objects.counts, self.unlabelled, support.ways)
         blocks = support_blocks(support, featurizer)
         priors = self.log_priors(set(blocks))
-        regressions = Regressions(support, blocks, self.hyperparameters, objects)
+        views = tuple(priors)
+        names = self.wordings and self.wordings.prior(support, objects.counts)
+        means = names and names.means(support, objects.counts)
+        regressions = Regressions(support, blocks, self.hyperparameters, objects, means)
         if self.weights is None:
-            weights, expansions = regressions.weighted_by_error(priors)
+            weights = self.pruned(views, regressions.weighted_by_error(priors))
         else:
-            weights, expansions = self.weights, regressions.weighted_by(dict(zip(priors, self.weights, strict=True)))
-        return FittedEnsemble(support, featurizer, blocks, tuple(priors), weights, expansions)
+            weights = (self.weights * (self.weights > NEGLIGIBLE))[:, :, None]
+        names = names.weighted(means, weights.sum((0, 1))) if names and means and weights[:, :, 1:].any() else None
+        expansions = regressions.expansions(views, weights)
+        return FittedEnsemble(support, featurizer, blocks, views, weights.sum(2), expansions, names)
 
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
         return FittedEnsemble.restore(support, state)
@@ -129,92 +146,11 @@ class KernelEnsemble(Discriminative):
         shares_gram = support.pool.use_gram and self.unlabelled is None
         unlabelled = 0 if self.unlabelled is None else len(self.unlabelled)
         each = 4 * blocks * support.size + (0 if shares_gram else 4 * support.pool.dim) + 2 * unlabelled
-        return Footprint(support.size * (each + 80 * support.ways) + unlabelled * support.pool.dim, each)
+        duals = 80 if self.wordings is None else 800
+        return Footprint(support.size * (each + duals * support.ways) + unlabelled * support.pool.dim, each)
 
 
 def support_blocks(support: Support, featurizer: Featurizer) -> dict[Block, SupportView]:
     """`support.joined` in each of the featurizer's blocks."""
     pools, rows = featurizer.transform(support.pool, support.joined.rows)
     return {block: SupportView(pool, rows, support.joined.mask) for block, pool in pools.items()}
-
-
-class Objects(NamedTuple):
-    """What the points of a batch of supports show. Each field is [episode, point]."""
-
-    groups: np.ndarray | None
-    shots: Tensor
-    """How many points of its class show its object."""
-    counts: Tensor
-    """Its share of its object, or 0 for padding."""
-
-    @classmethod
-    def of(cls, support: Support, objects: np.ndarray | None = None) -> "Objects":
-        """Without `objects` [pool row], each point is one of its own."""
-        rows, mask = support.joined.rows, support.joined.mask
-        if objects is None:
-            return cls(None, torch.ones_like(rows, dtype=torch.float64), mask.double())
-        alone = -1 - np.arange(rows.shape[1])
-        groups = np.where(mask.cpu().numpy(), objects[rows.cpu().numpy()], alone)
-        together = torch.from_numpy(groups[..., None] == groups[:, None]).to(support.one_hot)
-        shots = (together @ support.one_hot * support.one_hot).sum(-1).clamp_min(1)
-        return cls(groups, shots, mask / shots)
-
-
-class Regressions:
-    """The ridge regressions of one batch of supports, in which objects count once, and are left out whole."""
-
-    def __init__(
-        self, support: Support, blocks: Mapping[Block, SupportView], settings: Hyperparameters, objects: Objects
-    ) -> None:
-        self._blocks, self._settings = blocks, settings
-        self._groups, shots, self._counts = objects
-        mask = support.joined.mask
-        class_objects = (self._counts[..., None] * support.one_hot).sum(1).round()  # [episode, way]
-        objects_of_class = class_objects.gather(1, support.labels)  # [episode, point]
-        self._balance = shots * objects_of_class / class_objects.mean(1, keepdim=True)
-        self._testable = mask & (objects_of_class > 1)
-        self._targets = (support.one_hot - 1 / support.ways) * mask[..., None]
-
-    def weighted_by_error(self, log_priors: Mapping[View, float]) -> tuple[Tensor, dict[int, Expansion]]:
-        """The weights [view, penalty, episode] and the expansions."""
-        kernels, duals, errors = [], [], []
-        for view in log_priors:
-            kernel, matrix = self._kernel(view)
-            kernels.append(kernel)
-            for penalty in self._settings.penalties:
-                solution = solve_ridge(matrix, penalty * self._balance, self._targets)
-                squared = solution.left_out_residuals(self._groups).square().sum(-1)  # [episode, point]
-                errors.append((squared * self._testable / self._balance).sum(-1))
-                duals.append(solution.dual)
-
-        by_view = len(kernels), -1
-        weights = self._weights(torch.stack(errors).unflatten(0, by_view), list(log_priors.values()))
-        summed = (weights[..., None, None] * torch.stack(duals).unflatten(0, by_view)).sum(1)
-        used = weights.flatten(1).any(1).nonzero()[:, 0].tolist()
-        return weights, {index: kernels[index].expansion(summed[index]) for index in used}
-
-    def weighted_by(self, weights: Mapping[View, Tensor]) -> dict[int, Expansion]:
-        """The expansions under given weights [penalty, 1], without the regressions that count for next to nothing."""
-        expansions = {}
-        for index, (view, by_penalty) in enumerate(weights.items()):
-            pairs = zip(by_penalty[:, 0].tolist(), self._settings.penalties, strict=True)
-            if counted := [(weight, penalty) for weight, penalty in pairs if weight > NEGLIGIBLE]:
-                kernel, matrix = self._kernel(view)
-                dual = torch.zeros_like(self._targets)
-                for weight, penalty in counted:
-                    dual += weight * solve_ridge(matrix, penalty * self._balance, self._targets).dual
-                expansions[index] = kernel.expansion(dual)
-        return expansions
-
-    def _kernel(self, view: View) -> tuple[Kernel, Tensor]:
-        return Kernel.fit(view, self._blocks, self._counts, self._settings.bandwidth, self._settings.intercept)
-
-    def _weights(self, errors: Tensor, log_priors: list[float]) -> Tensor:
-        """w from E, both [view, penalty, episode]."""
-        settings = self._settings
-        trust = settings.trust / self._counts.sum(-1) ** settings.trust_decay
-        count = (self._counts * self._testable).sum(-1)
-        logits = errors.new_tensor(log_priors)[:, None, None] - trust * count * (errors + _LEAST_ERROR).log()
-        weights = logits.flatten(0, 1).softmax(0).view_as(errors)
-        weights = weights * (weights > settings.least_weight)
-        return weights / weights.sum((0, 1))

@@ -3,8 +3,8 @@
 It learns from each episode's own support and from the unlabelled images, so a held-out image is as new as any other.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fsl_core.encoders.embeddings.embed import Part
+from fsl_core.encoders.networks.tensor_files import with_prefix
 from fsl_core.encoders.readout import LAYERS, PATCHES, POOLED
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.views import Block, Kind
@@ -45,22 +46,30 @@ class Featurizer:
     """The parts that each block joins."""
     standard: Tensor | None = None
     """Each feature's mean and scale: [2, episode, 1, dim], or [2, dim] once restored."""
-    unlabelled: tuple[Tensor, ...] = ()
+    unlabelled: Mapping[int, Tensor] = field(default_factory=dict)
     """For each encoder, POOLED [episode, image, dim], or [image, dim], in values that half precision holds."""
     neighbours: int = 0
     pull: float = 0.0
+    unposed: Mapping[int, int] = field(default_factory=dict)
+    """For each part of a flipped or turned image, that part of the image as it is. The two are averaged."""
 
     @classmethod
-    def of(cls, parts: Sequence[Part]) -> "Featurizer":
-        """A featurizer with blocks for each encoder's pooled vector and layers, which has learned nothing."""
-        members = {}
-        for encoder, name in enumerate(dict.fromkeys(part.encoder for part in parts)):
+    def of(cls, parts: Sequence[Part], unposed: Mapping[int, int]) -> "Featurizer":
+        """A featurizer with blocks for each encoder's pooled vector and layers, which has learned nothing.
+
+        `unposed` gives each encoder that sees the image in a pose the one that sees it as it is.
+        """
+        members, encoders = {}, list(dict.fromkeys(part.encoder for part in parts))
+        for encoder, name in enumerate(encoders):
             for kind, wanted in _PARTS_OF_KIND.items():
                 if found := [index for index, part in enumerate(parts) if part.encoder == name and part.name in wanted]:
                     members[Block(kind, encoder)] = found
         # The layers' statistics have their signed power already.
         columns = (Columns(part.start, part.stop, POWER if part.name == POOLED else 1.0) for part in parts)
-        return cls(tuple(columns), members)
+        index_of = {(encoders.index(part.encoder), part.name): index for index, part in enumerate(parts)}
+        pairs = {index: index_of.get((unposed.get(encoder, -1), name)) for (encoder, name), index in index_of.items()}
+        averaged = {index: other for index, other in pairs.items() if other is not None}
+        return cls(tuple(columns), members, unposed=averaged)
 
     @classmethod
     def plain(cls, dim: int, power: float) -> "Featurizer":
@@ -84,7 +93,8 @@ class Featurizer:
         if each_class < _LEAST_UNLABELLED or len(unlabelled) <= _NEIGHBOURS[0]:
             return learned
         pooled = {block: parts for block, parts in self.members.items() if block.kind == Kind.POOLED}
-        kept = tuple(vectors.half().float() for vectors in learned._joined_parts(unlabelled, pooled).values())
+        joined = learned._joined_parts(unlabelled, pooled)
+        kept = {block.encoder: vectors.half().float() for block, vectors in joined.items()}
         return replace(learned, unlabelled=kept, neighbours=int(np.clip(each_class, *_NEIGHBOURS)), pull=_PULL)
 
     def normalised(self, vectors: Tensor) -> Tensor:
@@ -107,6 +117,31 @@ class Featurizer:
             cache[pool] = {block: Pool(vectors, use_gram=True) for block, vectors in blocks.items()}
         return cache[pool], rows
 
+    def columns_of(self, blocks: Iterable[Block]) -> Tensor:
+        """Whether [dim] each column of a vector goes into any of these blocks."""
+        used = torch.zeros(self.parts[-1].stop, dtype=torch.bool)
+        for kind, encoder in blocks:
+            source = Block(Kind.POOLED if kind in (Kind.SMOOTHED, Kind.RAW) else kind, encoder)
+            for index in self._with_unposed(self.members.get(source, ())):
+                used[self.parts[index].start : self.parts[index].stop] = True
+        return used
+
+    def on_columns(self, kept: Tensor) -> "Featurizer":
+        """The featurizer of vectors that have only the columns `kept` [dim], which are all those of some encoders."""
+        indices = [index for index, part in enumerate(self.parts) if kept[part.start]]
+        new = {index: position for position, index in enumerate(indices)}
+        old = (self.parts[index] for index in indices)
+        parts = tuple(Columns(int(kept[:start].sum()), int(kept[:stop].sum()), power) for start, stop, power in old)
+        members = {block: [new[index] for index in own] for block, own in self.members.items() if own[0] in new}
+        return replace(
+            self,
+            parts=parts,
+            members=members,
+            standard=None if self.standard is None else self.standard[..., kept],
+            unlabelled={key: own for key, own in self.unlabelled.items() if Block(Kind.POOLED, key) in members},
+            unposed={new[index]: new[other] for index, other in self.unposed.items() if index in new},
+        )
+
     def state(self) -> dict[str, Tensor]:
         """The whole featurizer of one episode, as tensors for a saved model."""
         members = [(*block, part) for block, parts in self.members.items() for part in parts]
@@ -117,7 +152,9 @@ class Featurizer:
         }
         if self.standard is not None:
             state["standard"] = self.standard.flatten(1)
-        for encoder, vectors in enumerate(self.unlabelled):
+        if self.unposed:
+            state["unposed"] = torch.tensor(list(self.unposed.items()))
+        for encoder, vectors in self.unlabelled.items():
             state[f"unlabelled.{encoder}"] = vectors.flatten(0, -2).half()
         return state
 
@@ -128,13 +165,14 @@ class Featurizer:
         members: dict[Block, list[int]] = {}
         for kind, encoder, part in state["members"].tolist():
             members.setdefault(Block(Kind(kind), encoder), []).append(part)
-        unlabelled = tuple(state[name].float() for name in sorted(state) if name.startswith("unlabelled."))
+        unlabelled = {int(encoder): vectors.float() for encoder, vectors in with_prefix(state, "unlabelled.").items()}
+        unposed = dict(state["unposed"].tolist()) if "unposed" in state else {}
         neighbours, pull = state["smoothing"].tolist()
-        return cls(parts, members, state.get("standard"), unlabelled, int(neighbours), pull)
+        return cls(parts, members, state.get("standard"), unlabelled, int(neighbours), pull, unposed)
 
     def _blocks(self, vectors: Tensor, spots: Tensor | None) -> dict[Block, Tensor]:
         blocks = self._joined_parts(self.normalised(vectors), self.members)
-        for encoder, unlabelled in enumerate(self.unlabelled):
+        for encoder, unlabelled in self.unlabelled.items():
             blocks[Block(Kind.SMOOTHED, encoder)] = self._smoothed(blocks[Block(Kind.POOLED, encoder)], unlabelled)
         if len(self.parts) == 1:
             blocks[Block(Kind.RAW)] = vectors
@@ -145,14 +183,19 @@ class Featurizer:
     def _joined_parts(self, features: Tensor, members: Mapping[Block, Sequence[int]]) -> dict[Block, Tensor]:
         """Each of `members` as [..., dim] of unit length, in which every standardised part weighs the same."""
         parts = {}
-        for index in sorted(set().union(*members.values())):
+        for index in self._with_unposed(set().union(*members.values())):
             columns = slice(self.parts[index].start, self.parts[index].stop)
             part = features[..., columns]
             if self.standard is not None:
                 part = (part - self.standard[0][..., columns]) / self.standard[1][..., columns]
             parts[index] = functional.normalize(part, dim=-1)
+        for index in parts.keys() & self.unposed.keys():
+            parts[index] = functional.normalize(parts[index] + parts[self.unposed[index]], dim=-1)
         joined = {block: torch.cat([parts[index] for index in indices], -1) for block, indices in members.items()}
         return {block: functional.normalize(vectors, dim=-1).float() for block, vectors in joined.items()}
+
+    def _with_unposed(self, parts: Iterable[int]) -> list[int]:
+        return sorted({index for part in parts for index in (part, self.unposed.get(part, part))})
 
     def _smoothed(self, vectors: Tensor, unlabelled: Tensor) -> Tensor:
         """One step along the neighbour graph. Weights fade to 0 at the last neighbour, so a tie there is harmless."""

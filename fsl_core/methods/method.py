@@ -81,6 +81,8 @@ class FitContext(NamedTuple):
 
     unlabelled: Tensor  # [image, dim]
     objects: np.ndarray | None  # [row], if some object has several images
+    classes: tuple[str, ...] = ()
+    """The names of the ways."""
 
 
 class Footprint(NamedTuple):

@@ -18,6 +18,8 @@ from fsl_core.geometry.products import (
 )
 from fsl_core.methods.episodes import SupportView
 
+EVEN = -1
+"""In place of a view's leader: its encoders have equal shares."""
 _ROUNDING = 1e-12  # of the largest squared norm
 _LEAST_SPREAD = 1e-9  # of a squared length, so that rounding error is never scaled up into a signal
 
@@ -53,12 +55,19 @@ class View(NamedTuple):
     linear: bool
     """Whether the kernel is linear, or else Gaussian."""
     leader: int = 0
-    """The encoder that most of the mixture comes from."""
+    """The encoder that most of the mixture comes from, or `EVEN`."""
 
     @property
     def blocks(self) -> list[Block]:
         """The blocks that it mixes."""
         return [block for block, _ in self.shares]
+
+    @property
+    def leaders(self) -> list[int]:
+        """The encoders that have the largest share."""
+        if self.leader != EVEN:
+            return [self.leader]
+        return sorted({block.encoder for block in self.blocks if block.kind != Kind.SPOTS})
 
     @property
     def kinds(self) -> set[Kind]:

@@ -23,6 +23,8 @@ NO_GROUP = "none"
 NO_SITE = "none"
 """As `site`: the data has one source, so no confound is named or tested across."""
 LEAST_CONCENTRATION, MOST_CONCENTRATION = 0.01, 1000.0  # all queries in one class, and all but equal shares
+STANDARD, BEST = EFFORTS = ("standard", "best")
+"""How hard an assessment tries."""
 UNITS = ("images", "groups", "classes")
 
 

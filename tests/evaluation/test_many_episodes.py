@@ -10,7 +10,7 @@ from fsl_core.classifier import fitting
 from fsl_core.geometry import ridge
 from fsl_core.geometry.ridge import RidgeSolution
 from fsl_core.methods.auto import Auto
-from fsl_core.methods.ensemble import Regressions
+from fsl_core.methods.regressions import Regressions
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare import running
 from fsl_core.training.recipes import recipe_for

@@ -103,6 +103,25 @@ class Embeddings:
         """Each encoder's `canonical_name`, in the order of the columns."""
         return tuple(encoding.encoder.canonical_name for encoding in self.encodings) or (STORED,)
 
+    @cached_property
+    def unposed(self) -> dict[int, int]:
+        """By position among `encodings`: for each that flips or turns its images, the same network that does not."""
+        encoders = [encoding.encoder for encoding in self.encodings]
+        networks = [(encoder.weights, encoder.preprocessing) for encoder in encoders]
+        plain = {networks[number]: number for number, encoder in enumerate(encoders) if not encoder.readout.pose}
+        posed = [number for number, encoder in enumerate(encoders) if encoder.readout.pose]
+        return {number: plain[networks[number]] for number in posed if networks[number] in plain}
+
+    def of_encoders(self, kept: Sequence[Encoding]) -> "Embeddings":
+        """The columns of some of the encoders that were joined."""
+        several = []
+        for encoding in kept:
+            parts = [part for part in self.parts if part.encoder == encoding.encoder.name]
+            start, stop = parts[0].start, parts[-1].stop
+            own = tuple(Part(part.name, part.start - start, part.stop - start, part.encoder) for part in parts)
+            several.append(Embeddings(self.dataset, self.vectors[:, start:stop].copy(), self.settings, encoding, own))
+        return Embeddings.join(several)
+
     @property
     def has_patches(self) -> bool:
         """Whether `patches` can be asked for."""
