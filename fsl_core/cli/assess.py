@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec.structs import replace
 from typer import Option
 
 from fsl_core.base.errors import UserError
@@ -48,6 +49,13 @@ def assess(
     encoder: Annotated[
         str | None, Option(help="The encoders to choose among, separated by commas: resnet18,dinov2-small by default.")
     ] = None,
+    effort: Annotated[
+        str | None,
+        Option(help="standard, or best, which adds siglip2 (a download of 1.5 GB), the classes' names and more views."),
+    ] = None,
+    descriptions: Annotated[
+        Path | None, Option(help="A file with a line of CLASS,WORDS for each class to describe. It implies best.")
+    ] = None,
     names: ByNames = ByNames(),
     out: Annotated[Path | None, Option(help="Save the classifier in this file.")] = None,
     overwrite: o.Overwrite = False,
@@ -56,6 +64,7 @@ def assess(
 ) -> None:
     """Say how well a classifier of these labels will do on new objects, and what to do next."""
     from fsl_core.classifier.model import is_model
+    from fsl_core.data.tables.descriptions import read_descriptions
     from fsl_core.specs.request import AssessmentSpec, by_names
 
     spec = AssessmentSpec(label, group, good, target, miss_rate, o.listed(encoder), seed=seed, site=site)
@@ -63,13 +72,15 @@ def assess(
         raise UserError("--guesses and --sort-into belong to --classes. Name the classes, or use `fewshot predict`.")
     if out and names.guesses and out.resolve() == names.guesses.resolve():
         raise UserError("--guesses and --out name the same file. Choose another name for one.")
+    spec = replace(spec, effort=effort, descriptions=read_descriptions(descriptions) if descriptions else {})
     dataset = output.open(reading.spec(data))
     if out:
-        inputs = files_read(output.settings, encoders=spec.encoders)
+        inputs = files_read(output.settings, descriptions, encoders=spec.encoders)
         check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
     if names.classes is None:
         assessment = output.run(dataset, spec)
         _print(output, assessment)
+        _print_effort(output, dataset, assessment)
     else:
         assessment = _sort_by_names(output, dataset, by_names(spec, o.listed(names.classes)), names, overwrite)
     if out:
@@ -102,6 +113,22 @@ def _sort_by_names(
     if not (names.guesses or names.sort_into):
         output.say("For each image's guess, pass --guesses F.csv or --sort-into DIR.")
     return guesses
+
+
+def _print_effort(output: Terminal, dataset: "Dataset", answer: "Answer") -> None:
+    from fsl_core.specs.request import BEST
+    from fsl_core.studies.assess import details, effort
+
+    if answer.descriptions:
+        output.say("", answer.descriptions.sentence)
+        output.table(details.DESCRIPTION_HEADER, details.description_rows(answer))
+    if answer.settings.effort == BEST:
+        pace = effort.images_per_second(answer, output.settings)
+        output.say("")
+        output.table(details.BLEND_HEADER, details.blend_rows(answer))
+        output.say(f"The classifier runs {effort.networks_run(answer)}, on about {pace:,.1f} images a second here.")
+    elif effort.can_try_best(dataset, answer) and effort.misses_target(answer):
+        output.say(effort.best_offer(answer, output.settings))
 
 
 def _print(output: Terminal, answer: "Answer") -> None:

@@ -51,6 +51,10 @@ class AssessmentSpec(msgspec.Struct, frozen=True, tag="assess", tag_field="kind"
     """Why a default was filled in as it was."""
     site: str | None = None
     """A labelling whose values are each left out in turn, or `none`."""
+    effort: str | None = None
+    """`standard` or `best`. Without one it is `standard`, unless there are descriptions, which need `best`."""
+    descriptions: dict[str, str] = {}
+    """A few words on what some of the classes look like."""
 
     @property
     def goods(self) -> tuple[str, ...]:
@@ -145,7 +149,7 @@ class GuessSpec(msgspec.Struct, frozen=True, tag="guess", tag_field="kind"):
 
 def by_names(spec: AssessmentSpec, classes: Sequence[str]) -> GuessSpec:
     """What an assessment becomes where the classes are only named."""
-    if given := [name for name in ("label", "group", "site", "good") if getattr(spec, name)]:
+    if given := [name for name in ("label", "group", "site", "good", "descriptions") if getattr(spec, name)]:
         raise UserError(f"Sorting by names uses no labels, so it takes no {listing(given)}. Leave one of the two out.")
     if len(classes) < 2:
         raise UserError("Sorting needs the names of at least two classes, separated by commas.")

@@ -29,6 +29,11 @@ class OverviewState:
     rejected: list[str] = field(default_factory=list)
     """Kinds of evidence for repeat shots."""
     site: str | None = None
+    tries_best: bool = False
+    effort: str | None = None
+    """The one whose answer and classifier the user has picked."""
+    descriptions: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each labelling, a few words on some of its classes."""
     also_good: list[str] | None = None
 
 

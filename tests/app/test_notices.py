@@ -165,7 +165,7 @@ CONTROLS = {
     "set": ("Train", None, "expander", "Settings", None),
     "overwrite": ("Train", None, "popover", "Rename or delete", None),
 }
-COMMAND_LINE_ONLY = {"device", "plugin", "clear", "out"}
+COMMAND_LINE_ONLY = {"device", "plugin", "clear", "out", "effort"}
 
 
 def test_every_option_that_the_core_offers_has_a_control_or_is_for_the_command_line():

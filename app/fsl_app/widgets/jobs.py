@@ -33,12 +33,15 @@ def run(tab: Tab, request: Request, title: str = "") -> Job:
     return job
 
 
-def follow(tab: Tab, dataset: Dataset, spec: Spec, lasting: bool = False) -> Job:
-    """Run the job for the controls' present values, and end the one for their last values unless it is `lasting`."""
+def follow(tab: Tab, dataset: Dataset, spec: Spec, lasting: bool = False, place: str = "") -> Job:
+    """Run the job for the controls' present values, and end the one for their last values unless it is `lasting`.
+
+    A page that follows two jobs of one kind names a `place` for the second.
+    """
     request = request_for(tab, dataset, spec)
     job = Job.of(request, tab.settings)
-    earlier = tab.followed.get(request.kind)
-    tab.followed[request.kind] = job
+    earlier = tab.followed.get(place or request.kind)
+    tab.followed[place or request.kind] = job
     if earlier and earlier != job and not lasting:
         earlier.abandon()
     job.want()

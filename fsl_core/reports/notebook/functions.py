@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fsl_core.base.schema import validated
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.tables.descriptions import read_descriptions
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.given import check_dataset, data_and_encoders
 from fsl_core.encoders.networks.checkpoint import Checkpoint
@@ -58,6 +60,8 @@ def assess(
     target: float = 0.95,
     encoders: str | Sequence[str] | None = None,
     classes: str | Sequence[str] | None = None,
+    effort: str | None = None,
+    descriptions: Mapping[Any, str] | str | os.PathLike[str] | None = None,
     seed: int = 0,
     device: str = "auto",
     progress: Progress | None = None,
@@ -65,6 +69,7 @@ def assess(
     """How well a classifier of the labelling `label` will do on new objects. The result's `model` is that classifier.
 
     The keywords are the flags of `fewshot assess`. With `classes`, it sorts the images by those names alone.
+    `descriptions` maps classes to a few words, or is a file that does.
     """
     dataset, named = data_and_encoders(dataset, encoders, "assess")
     spec = validated(
@@ -76,6 +81,8 @@ def assess(
         target=target,
         miss_rate=miss_rate,
         encoders=named,
+        effort=effort,
+        descriptions=_descriptions(descriptions),
         seed=seed,
     )
     if classes is not None:
@@ -83,6 +90,15 @@ def assess(
         return Result("guess", _run(dataset, by_names(spec, names), device, progress))
     assessment = _run(dataset, spec, device, progress)
     return Assessed("assess", assessment.answer, assessment.model)
+
+
+def _descriptions(given: object) -> object:
+    """Classes may be given as numbers. What is neither a mapping nor a path is left for the spec to refuse."""
+    if isinstance(given, str | os.PathLike):
+        return read_descriptions(Path(given).expanduser())
+    if isinstance(given, Mapping):
+        return {str(name): words for name, words in given.items()}
+    return {} if given is None else given
 
 
 def _class_names(given: object) -> str | list[str] | None:

@@ -1,6 +1,7 @@
 """What an assessment says."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Literal
 
 import msgspec
@@ -11,10 +12,13 @@ from fsl_core.base.formats import Format
 from fsl_core.base.notices import Notice, as_texts, from_stored_texts
 from fsl_core.base.schema import Json, as_json
 from fsl_core.classifier.scoring.score import Score
+from fsl_core.encoders.names import split_name
+from fsl_core.methods.ensemble import FittedEnsemble
 from fsl_core.methods.method import Fitted
 from fsl_core.methods.views import Kind, View
-from fsl_core.specs.request import AssessmentSpec
+from fsl_core.specs.request import BEST, AssessmentSpec
 from fsl_core.studies.assess.accuracy import ClassRecall
+from fsl_core.studies.assess.described import DescriptionTest
 from fsl_core.studies.assess.forecast import Forecast
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.studies.assess.review import Review
@@ -40,10 +44,12 @@ Section = Literal[
     "Diagnose",
 ]
 """A section of the answer, or a page of the app."""
-Choice = Literal["encoder", "reading", "unlabelled", "fit"]
+Choice = Literal["encoder", "reading", "unlabelled", "fit", "pose", "words"]
 """What a blend weighs its options for."""
 _MOST_PAIRS = 5
 _MOST_IMAGES = 8  # of a pair: one line on a page
+NO_WORDS = "the labels alone"
+UNPOSED = "each image as it is"
 _READINGS = {
     Kind.SPOTS: "the unusual patches",
     Kind.LATE: "statistics of late layers",
@@ -117,21 +123,41 @@ class Ingredient(msgspec.Struct, frozen=True):
     weight: float
 
 
-def ingredients(fitted: Fitted, encoders: tuple[str, ...]) -> tuple[Ingredient, ...]:
-    """For each choice that there was, its options by falling weight. The encoder is listed even if it had no rival."""
+def ingredients(
+    fitted: Fitted, encoders: tuple[str, ...], unposed: Mapping[int, int], spec: AssessmentSpec
+) -> tuple[Ingredient, ...]:
+    """For each choice that there was, its options by falling weight. The encoder is listed even if it had no rival.
+
+    `unposed` is that of the embeddings.
+    """
     weights: dict[Choice, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for view, weight in fitted.view_weights():
-        weights["encoder"][encoders[view.leader]] += weight
+        for leader in view.leaders:
+            weights["encoder"][encoders[unposed.get(leader, leader)]] += weight / len(view.leaders)
+        poses = [split_name(encoders[leader])[1].pose for leader in view.leaders if leader in unposed]
+        weights["pose"][f"{poses[0]} views too" if poses else UNPOSED] += weight
         weights["reading"][_reading(view)] += weight
         smoothed = Kind.SMOOTHED in view.kinds
         weights["unlabelled"]["help from the unlabelled images" if smoothed else "the labelled images alone"] += weight
         weights["fit"]["straight class boundaries" if view.linear else "curved class boundaries"] += weight
+    weights["words"] = _words(fitted, spec)
     return tuple(
         Ingredient(kind, name, weight)
         for kind, options in weights.items()
         for name, weight in sorted(options.items(), key=lambda option: -option[1])
         if len(options) > 1 or kind == "encoder"
     )
+
+
+def _words(fitted: Fitted, spec: AssessmentSpec) -> dict[str, float]:
+    """The strength at which the fit starts from each wording of the classes, and what is left to the labels."""
+    assert isinstance(fitted, FittedEnsemble)
+    if not (fitted.names or spec.effort == BEST):
+        return {}
+    options = ["the classes' names", "the descriptions"][: 1 + bool(spec.descriptions)]
+    strengths = fitted.names.strengths[0].tolist() if fitted.names else []
+    strengths = [0.0] * (len(options) - len(strengths)) + strengths  # names that say nothing are no wording
+    return dict(zip(options, strengths, strict=True)) | {NO_WORDS: 1 - sum(strengths)}
 
 
 def _reading(view: View) -> str:
@@ -155,6 +181,9 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     """The encoder with the most weight."""
     method: str
     blend: tuple[Ingredient, ...] = ()
+    runs: tuple[str, ...] = ()
+    """The encoders that the classifier runs on each image, with their read-outs."""
+    descriptions: DescriptionTest | None = None
     classes: dict[str, ClassRecall] = {}
     confusions: tuple[Confusion, ...] = ()
     held_out: dict[str, HeldOutAnswer] = {}

@@ -39,6 +39,8 @@ BLEND_CAPTION = (
     "held-out test, so choosing does not flatter the accuracy."
 )
 _CHOICES = {"encoder": "Encoder", "reading": "Features", "unlabelled": "Unlabelled images", "fit": "Fit"}
+_CHOICES |= {"pose": "Views", "words": "Starts from"}
+DESCRIPTION_HEADER = ("class", "description", "held-out recall", "without descriptions")
 
 
 def baselines(answer: Answer) -> str:
@@ -155,6 +157,16 @@ def site_rows(answer: Answer) -> list[tuple[str, ...]]:
         left_out = "; ".join(f"{reason} {listing(names, 3)}" for reason, names in reasons.items() if names)
         accuracy = "not tested" if site.accuracy is None else f"{site.accuracy:.0%}"
         rows.append((name, str(site.images), str(site.objects), accuracy, span(site.ci95), left_out))
+    return rows
+
+
+def description_rows(answer: Answer) -> list[tuple[str, ...]]:
+    """The rows of the table under DESCRIPTION_HEADER."""
+    assert answer.descriptions
+    rows = []
+    for name, recalls in answer.descriptions.classes.items():
+        shares = ("not tested" if share is None else f"{share:.0%}" for share in (recalls.described, recalls.plain))
+        rows.append((name, answer.settings.descriptions.get(name, ""), *shares))
     return rows
 
 

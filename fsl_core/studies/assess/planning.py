@@ -12,9 +12,10 @@ from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.features import Features
+from fsl_core.encoders.hub import TEXT_ENCODER
 from fsl_core.encoders.names import PIXELS, load_encoder, with_readout
-from fsl_core.encoders.readout import Readout
-from fsl_core.specs.request import AssessmentSpec
+from fsl_core.encoders.readout import FLIPPED, TURNED, Readout
+from fsl_core.specs.request import BEST, EFFORTS, STANDARD, AssessmentSpec
 from fsl_core.studies.assess.sites import site_named
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.sample import check_classes
@@ -23,6 +24,9 @@ from fsl_core.validation.split import offering_test_split, without_test
 DEFAULT_ENCODERS = ("resnet18", "dinov2-small")
 """The quickest first, since it gives the first answer."""
 MOST_ENCODERS = 4  # each adds its own candidates to every fit
+POSES = (FLIPPED, TURNED)
+"""Those in which the best effort also shows one encoder each image."""
+MOST_CHARACTERS = 300  # of a description: the text side reads 64 tokens
 _GOOD_WORDS = {"good", "ok", "free", "normal", "pass", "defect-free", "no-defect", "non-defective", "intact"}
 _ALL_GOOD = "label"  # the labelling that unlabelled good images get
 
@@ -48,7 +52,43 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
     encoders, notes = usable_encoders(dataset, spec.encoders, settings)
     group = given_groups(dataset, label, spec.group).name
     spec = replace(spec, site=site_named(dataset, label, spec.site))
-    return replace(spec, label=label, group=group, good=good, encoders=encoders, notes=(*spec.notes, *notes))
+    spec = replace(spec, label=label, group=group, good=good, encoders=encoders, notes=(*spec.notes, *notes))
+    return _with_effort(dataset, spec, settings)
+
+
+def _with_effort(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> AssessmentSpec:
+    """The spec with its effort, an encoder that reads words if that is `best`, and the data's names of classes."""
+    assert spec.label
+    descriptions = _checked_descriptions(dataset, spec.label, spec.descriptions)
+    spec = replace(spec, effort=spec.effort or (BEST if descriptions else STANDARD), descriptions=descriptions)
+    if spec.effort not in EFFORTS:
+        raise UserError(f"There is no effort '{spec.effort}'. Choose {' or '.join(EFFORTS)}.")
+    if spec.effort == STANDARD and not descriptions:
+        return spec
+    if not dataset.has_images:
+        raise UserError(
+            f"{dataset.name} holds vectors, and the best effort and descriptions need the images themselves."
+        )
+    if len(dataset.counts(spec.label)) == 1:  # a name cannot help where there is nothing to tell apart
+        return spec
+    if any(load_encoder(name, settings).text_side for name in spec.encoders):
+        return spec
+    if spec.effort == STANDARD:
+        raise UserError("The standard effort reads no descriptions.", Remedy("Use the best effort", {"effort": BEST}))
+    try:
+        load_encoder(TEXT_ENCODER, settings)
+    except UserError as error:
+        remedy = Remedy("Or use the standard effort", {"effort": STANDARD})
+        raise type(error)(f"The best effort needs {TEXT_ENCODER}. {error.notice.text}", remedy) from error
+    return replace(spec, encoders=(*spec.encoders, TEXT_ENCODER))
+
+
+def _checked_descriptions(dataset: Dataset, label: str, typed: dict[str, str]) -> dict[str, str]:
+    """Those that are not blank, under the classes' names as the data spells them."""
+    given = {name: " ".join(words.split()) for name, words in typed.items() if words.strip()}
+    if long := [f"'{name}'" for name, words in given.items() if len(words) > MOST_CHARACTERS]:
+        raise UserError(f"A description has at most {MOST_CHARACTERS} characters. Shorten that of {listing(long)}.")
+    return dict(sorted((_class_named(dataset, label, name, "to describe"), words) for name, words in given.items()))
 
 
 def with_good_labels(dataset: Dataset, spec: AssessmentSpec) -> Dataset:
@@ -70,7 +110,8 @@ def normal_classes(dataset: Dataset, spec: AssessmentSpec) -> tuple[str, ...]:
 def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dict[str, str]:
     """For each of a filled spec's encoders that is used, its name with all that is read from it.
 
-    A named encoder gives its layers. The last one also gives patches, if there is a normal class.
+    A named encoder gives its layers. The last network, or the last without a text side, also gives patches if there
+    is a normal class, and is shown the images in each pose at the best effort.
     """
     dataset = with_good_labels(dataset, spec)
     assert spec.label
@@ -83,6 +124,10 @@ def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dic
     encoders = {name: load_encoder(full, settings) for name, full in names.items()}
     with_patches = [name for name, encoder in encoders.items() if encoder.readout.patches]
     networks = [name for name, encoder in encoders.items() if encoder.has_stages]
+    networks.sort(key=lambda name: encoders[name].text_side is None)
+    if spec.effort == BEST and networks and not encoders[last := networks[-1]].readout.pose:
+        for readout in (Readout(pose=pose) for pose in POSES):
+            names[with_readout(last, readout, settings)] = with_readout(names[last], readout, settings)
     if normal_classes(dataset, spec) and networks and not with_patches:
         with_patches = networks[-1:]
         names[networks[-1]] = with_readout(names[networks[-1]], Readout(patches=True), settings)
@@ -109,7 +154,7 @@ def _checked_good(dataset: Dataset, label: str, spec: AssessmentSpec) -> str | t
 
 def usable_encoders(dataset: Dataset, asked: tuple[str, ...], settings: Settings) -> tuple[tuple[str, ...], list[str]]:
     """The encoders that were asked for, or else the default ones that can be had, with a note if one cannot."""
-    if len(asked) > MOST_ENCODERS:
+    if len(asked) - (TEXT_ENCODER in asked) > MOST_ENCODERS:  # the best effort adds that one
         raise UserError(f"An assessment chooses among up to {MOST_ENCODERS} encoders, not {len(asked)}. Name fewer.")
     if asked or not dataset.has_images:
         return tuple(dict.fromkeys(Features.of(dataset, name, settings).name for name in asked or [None])), []
@@ -131,12 +176,12 @@ def _why_unavailable(name: str, settings: Settings) -> str | None:
     return None
 
 
-def _class_named(dataset: Dataset, label: str, typed: str) -> str:
+def _class_named(dataset: Dataset, label: str, typed: str, purpose: str = "to be the good one") -> str:
     """The class that the user typed, in any letter case."""
     classes, name = dataset.counts(label), dataset.spelt(label, clean(typed))
     alike = [other for other in classes if other.casefold() == name.casefold()]
     if name not in classes and len(alike) != 1:
-        raise UserError(f"'{label}' has no class '{typed}' to be the good one. Choose from: {listing(classes, 20)}.")
+        raise UserError(f"'{label}' has no class '{typed}' {purpose}. Choose from: {listing(classes, 20)}.")
     return name if name in classes else alike[0]
 
 

@@ -22,11 +22,12 @@ from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.embed import Embeddings, uncached
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.methods.blend import Blend
-from fsl_core.specs.request import NO_SITE, AssessmentSpec
+from fsl_core.specs.request import NO_SITE, STANDARD, AssessmentSpec
 from fsl_core.studies.assess.accuracy import Accuracy
 from fsl_core.studies.assess.across import across_confound
 from fsl_core.studies.assess.answer import Answer, Majority, confusions, held_out_answers, ingredients
 from fsl_core.studies.assess.assessment import Assessment
+from fsl_core.studies.assess.described import DescriptionTest
 from fsl_core.studies.assess.forecast import forecast
 from fsl_core.studies.assess.held_out_split import score_on_test_split
 from fsl_core.studies.assess.learning_curve import learning_curve, recall_of_one_object, repeated_folds
@@ -120,13 +121,16 @@ class AssessmentRun:
         """The answer and its classifier. `encoders` are the embeddings', as the user named them."""
         self._check_objects()
         fit = self._fit(self.plan)
-        blend = ingredients(fit.predictor.fitted, encoders) if fit.held_out else ()
+        blend = ingredients(fit.predictor.fitted, encoders, self.embeddings.unposed, self.spec) if fit.held_out else ()
         sites = self._leave_sites_out(fit)
         review = fit_review((sites.fit if sites else fit).held_out, self.plan, fit.predictor.calibration.sharpness)
+        model = Model.of(fit.predictor, fit.support, self.plan, Blend.name, self.spec.label)
         answer = Answer(
             encoder=next((part.name for part in blend if part.kind == "encoder"), encoders[0]),
             method=Blend.name,
             blend=blend,
+            runs=tuple(encoder.name for encoder in model.info.encoders),
+            descriptions=self._test_descriptions(fit),
             suspects=suspects,
             leak=self._leak(None, None),
             labelled=len(self.plan),
@@ -137,7 +141,6 @@ class AssessmentRun:
             review=Review.of(review, bool(self.spec.good)),
             settings=self.spec,
         )
-        model = Model.of(fit.predictor, fit.support, self.plan, Blend.name, self.spec.label)
         rule, expected = None, None
         if fit.held_out:
             answer = self._with_accuracy(answer, fit, sites)
@@ -153,16 +156,25 @@ class AssessmentRun:
 
     def _fit(self, plan: TrialPlan) -> Fit:
         folds = repeated_folds(plan, self.spec.seed) if self._can_test_accuracy else []
-        return fit_classifier(
-            Blend.with_goods(self._usable_normal_classes), self.embeddings, plan, folds, self.progress
-        )
+        return fit_classifier(self._method(self._usable_normal_classes), self.embeddings, plan, folds, self.progress)
+
+    def _method(self, normal_classes: tuple[str, ...]) -> Blend:
+        effort, descriptions = self.spec.effort or STANDARD, self.spec.descriptions
+        return replace_field(Blend.with_goods(normal_classes), effort=effort, descriptions=descriptions)
+
+    def _test_descriptions(self, fit: Fit) -> DescriptionTest | None:
+        if not (self.spec.descriptions and fit.held_out):
+            return None
+        plain = replace_field(self, spec=replace(self.spec, descriptions={}))._fit(self.plan).held_out
+        assert plain
+        return DescriptionTest.of(self.plan, fit.held_out, plain)
 
     def _leave_sites_out(self, fit: Fit) -> SiteTest | None:
         def refit(plan: TrialPlan) -> Predictor | None:
             normal_classes = replace_field(self, plan=plan)._usable_normal_classes
             if self.spec.good and not normal_classes:
                 return None
-            return fit_classifier(Blend.with_goods(normal_classes), self.embeddings, plan, []).predictor
+            return fit_classifier(self._method(normal_classes), self.embeddings, plan, []).predictor
 
         if not self.spec.site or self.spec.site == NO_SITE:
             return None

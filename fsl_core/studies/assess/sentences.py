@@ -4,7 +4,7 @@ from fsl_core.base.errors import counted, listing
 from fsl_core.classifier.defects import quoted
 from fsl_core.classifier.scoring.verdicts import rate
 from fsl_core.encoders.names import short_name
-from fsl_core.studies.assess.answer import Answer, Sentence
+from fsl_core.studies.assess.answer import NO_WORDS, UNPOSED, Answer, Sentence
 from fsl_core.studies.assess.confounded import with_confounds
 from fsl_core.studies.assess.forecast import Forecast, two_digits
 from fsl_core.studies.assess.pass_fail import PassFail
@@ -14,6 +14,7 @@ _WIDE = 0.2  # an interval this wide decides nothing
 _MANY_SUSPECTS = 0.25  # of the errors: mending the labels is then the quickest gain
 _LEAST_SUSPECTS = 3  # clean data has one or two by chance
 _NAMED_WEIGHT = 0.6  # of the blend: an ingredient with less did not clearly help
+_NAMED_STRENGTH = 0.3  # of the classes' names or descriptions, likewise
 _FEW_GOOD_PARTS = 19  # with fewer, no threshold keeps to 5% of false alarms, even on average
 
 
@@ -125,11 +126,21 @@ def _helped(answer: Answer) -> Sentence | None:
     if not encoders:
         return None
     shares = [f"{short_name(part.name)} ({part.weight:.0%})" for part in encoders if part.weight >= 0.05]
-    text = f"It rests on {' and '.join(shares)}" if len(encoders) > 1 else f"It uses {_named(answer.encoder)}"
+    text = f"It rests on {_joined(shares)}" if len(encoders) > 1 else f"It uses {_named(answer.encoder)}"
     helps = [chosen[kind].name for kind in ("reading", "unlabelled", "fit") if kind in chosen]
+    posed = [part for part in answer.blend if part.kind == "pose" and part.name != UNPOSED]
+    if sum(part.weight for part in posed) >= _NAMED_WEIGHT:
+        helps.append(posed[0].name.removesuffix(" too"))
+    words = [part for part in answer.blend if part.kind == "words" and part.name != NO_WORDS]
+    if sum(part.weight for part in words) >= _NAMED_STRENGTH:
+        helps.append(words[0].name)
     if helps:
-        text += f", and does best with {listing(helps[:-1])}{' and ' if helps[1:] else ''}{helps[-1]}"
+        text += f", and does best with {_joined(helps)}"
     return Sentence("helped", f"{text}.", "blend")
+
+
+def _joined(phrases: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
 
 
 def _named(encoder: str) -> str:

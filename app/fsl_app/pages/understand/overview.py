@@ -8,7 +8,8 @@ from pathlib import Path
 import streamlit as st
 
 from fsl_app.loading import dataset_of, edits_of, embeddings_of, offer_guesses
-from fsl_app.pages.understand.overview_form import assessment_form, miss_rate_of
+from fsl_app.pages.understand.overview_effort import best_job, effort_card
+from fsl_app.pages.understand.overview_form import assessment_form, assessment_spec, miss_rate_of
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.charts import show_chart
@@ -28,10 +29,11 @@ from fsl_core.figures.charts import Chart
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.remarks import REPEATS_REJECTED
 from fsl_core.reports.kinds.assess import assessed_model, first_answer
-from fsl_core.specs.request import NO_GROUP, NO_SITE
+from fsl_core.specs.request import BEST, NO_GROUP, NO_SITE
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import Answer, Sentence
 from fsl_core.studies.assess.assessment import Assessment, at_miss_rate
+from fsl_core.studies.assess.effort import can_try_best
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.studies.assess.sentences import span
 from fsl_core.validation.leaks.leak import Leak
@@ -61,8 +63,16 @@ def show(tab: Tab) -> None:
     job = jobs.follow(tab, dataset, spec)
     if not jobs.finished(tab, job, partial(_first_answer, job)):
         return
+    card = st.container()
+    if can_try_best(dataset, standard := job.result()):
+        best = best_job(tab, dataset, assessment_spec(tab, dataset, BEST))
+        effort_card(tab, standard, best)
+        if best and tab.work.overview.effort == BEST:
+            job = best
+    if job.status().state != "done":
+        return
     answer = at_miss_rate(job.result(), miss_rate_of(tab))
-    with st.container(border=True):
+    with card.container(border=True):
         for sentence in answer.sentences:
             _say(tab, sentence)
         if answer.review:

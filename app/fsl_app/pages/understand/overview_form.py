@@ -5,14 +5,14 @@ import streamlit as st
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import field, number, pick_encoders, pick_other, pick_task, select, setting
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.request import NO_GROUP, NO_SITE, AssessmentSpec
+from fsl_core.specs.request import BEST, NO_GROUP, NO_SITE, STANDARD, AssessmentSpec
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS, MOST_ENCODERS
 
 _DEFAULTS = AssessmentSpec()
 
 
 def assessment_form(tab: Tab, dataset: Dataset) -> AssessmentSpec:
-    """Draw the controls. The miss rate is not among them: changing it fits nothing again."""
+    """Draw the controls, and give the standard effort's spec. The miss rate is not among them: changing it fits nothing."""
     state = tab.work.overview
     task = pick_task(tab, dataset)
     assert task
@@ -26,14 +26,19 @@ def assessment_form(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     if dataset.has_images:
         label, default = "Encoders to choose among", _encoders(tab) or DEFAULT_ENCODERS
         pick_encoders(tab, label, field(state, "encoders"), default, max_selections=MOST_ENCODERS, width=360)
-    return assessment_spec(tab, dataset)
+    return assessment_spec(tab, dataset, STANDARD)
 
 
-def assessment_spec(tab: Tab, dataset: Dataset) -> AssessmentSpec:
-    """The spec that the controls give, drawn or not. A choice that the data no longer offers is left out."""
+def assessment_spec(tab: Tab, dataset: Dataset, effort: str | None = None) -> AssessmentSpec:
+    """The spec that the controls give, drawn or not, at this effort or else at the one that the user has picked.
+
+    A choice that the data no longer offers is left out.
+    """
     state, task = tab.work.overview, tab.task(dataset)
     assert task
     goods = [state.good, *(state.also_good or ())] if state.good in dataset.counts(task) else []
+    effort = effort or state.effort or STANDARD
+    described = state.descriptions.get(task, {}) if effort == BEST else {}
     return AssessmentSpec(
         label=task,
         group=tab.group(dataset),
@@ -43,6 +48,8 @@ def assessment_spec(tab: Tab, dataset: Dataset) -> AssessmentSpec:
         encoders=_encoders(tab) if dataset.has_images else (),
         ignore=tuple(sorted(state.rejected)),
         seed=tab.launch.seed,
+        effort=effort,
+        descriptions={name: described[name] for name in dataset.counts(task) if name in described},
     )
 
 

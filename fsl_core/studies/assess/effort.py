@@ -1,0 +1,55 @@
+"""What the best effort would cost, and how fast a classifier is. These depend on the machine, so no answer holds them."""
+
+from fsl_core.base.errors import counted, listing
+from fsl_core.base.notices import Notice, Remedy, info
+from fsl_core.base.settings import Settings
+from fsl_core.data.dataset import Dataset
+from fsl_core.encoders.embeddings.pace import seconds_per_image
+from fsl_core.encoders.hub import TEXT_ENCODER, TEXT_ENCODER_GB, is_downloaded
+from fsl_core.encoders.names import short_name, split_name
+from fsl_core.specs.request import BEST
+from fsl_core.studies.assess.answer import Answer
+from fsl_core.studies.assess.planning import POSES
+
+_FIXED_SECONDS = 30  # for loading the networks, encoding the names and fitting
+
+
+def can_try_best(dataset: Dataset, answer: Answer) -> bool:
+    """Whether the best effort could give another figure: it needs images, and classes to tell apart."""
+    return dataset.has_images and answer.accuracy is not None
+
+
+def misses_target(answer: Answer) -> bool:
+    """Whether the expected accuracy is below the target, which is when the best effort is recommended."""
+    return answer.accuracy is not None and answer.accuracy < answer.settings.target
+
+
+def best_offer(standard: Answer, settings: Settings) -> Notice:
+    """What the best effort adds to a standard answer, with its download and its time here."""
+    encoders = standard.settings.encoders
+    added = [TEXT_ENCODER] * (TEXT_ENCODER not in encoders) + [split_name(encoders[-1])[0]] * len(POSES)
+    seconds = _FIXED_SECONDS + (standard.labelled + standard.unlabelled) * seconds_per_image(added, settings)
+    size = f"Its {TEXT_ENCODER_GB:g} GB are downloaded already, and it"
+    if not is_downloaded(TEXT_ENCODER):
+        size = f"It downloads {TEXT_ENCODER_GB:g} GB once, and then"
+    opening = (
+        "The target is not reached, so the best effort is recommended. It"
+        if misses_target(standard)
+        else "The best effort"
+    )
+    text = (
+        f"{opening} adds a stronger encoder, what the classes are called, and flipped or turned views. {size} takes "
+        f"about {counted(max(round(seconds / 60), 1), 'minute')} here."
+    )
+    return info("try-best", text, Remedy("Try it", {"effort": BEST}))
+
+
+def images_per_second(answer: Answer, settings: Settings) -> float:
+    """About how many new images the answer's classifier reads in a second here."""
+    return 1 / seconds_per_image(answer.runs, settings)
+
+
+def networks_run(answer: Answer) -> str:
+    """The networks that the answer's classifier runs on each image, with their poses."""
+    names = (split_name(name) for name in answer.runs)
+    return listing(f"{short_name(base)} {readout.pose or ''}".strip() for base, readout in names)
