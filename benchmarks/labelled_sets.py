@@ -73,8 +73,8 @@ def coverage_sets() -> Iterator[LabelledSet]:
 
 def best_effort_sets() -> Iterator[LabelledSet]:
     """`coverage_sets` without the dogs, which are at their ceiling, and small enough to encode with `siglip2`."""
-    sizes = {"cifar-fs": 200, "cub": 200, "dtd": 300, "bccd": 90, "fruits-stem": 120, "magnetic-tiles": 180}
-    sizes |= {"trash": 240, "pacs": 180, "traps": 240}
+    sizes = {"cifar-fs": 150, "cub": 150, "dtd": 240, "bccd": 90, "fruits-stem": 120, "magnetic-tiles": 180}
+    sizes |= {"trash": 180, "pacs": 150, "traps": 180}
     for own in coverage_sets():
         if own.name in sizes:
             yield own.cut(20, sizes[own.name])

@@ -1,4 +1,4 @@
-"""What the best effort would cost, and how fast a classifier is. These depend on the machine, so no answer holds them."""
+"""What the best effort would cost, and how fast a classifier is. Both depend on the machine, so no answer has them."""
 
 from fsl_core.base.errors import counted, listing
 from fsl_core.base.notices import Notice, Remedy, info

@@ -12,7 +12,7 @@ _DEFAULTS = AssessmentSpec()
 
 
 def assessment_form(tab: Tab, dataset: Dataset) -> AssessmentSpec:
-    """Draw the controls, and give the standard effort's spec. The miss rate is not among them: changing it fits nothing."""
+    """Draw the controls, and give the standard effort's spec. The miss rate is not among them, as it fits nothing."""
     state = tab.work.overview
     task = pick_task(tab, dataset)
     assert task
