@@ -56,20 +56,20 @@ def _review_row(name: str, trials: list[tuple[float, ...]]) -> tuple[str, str, s
 
 
 def review() -> Rows:
-    for classifier, labels in product(CLASSIFIERS, (15, 5)):
+    for labels in (15, 5):
         everything = []
         for own in coverage_sets():
             trials = []
-            for model, draw, generator in _trials(own, labels, classifier):
+            for model, draw, generator in _trials(own, labels, "standard"):
                 table, truth = _predict(model, draw.test), draw.test.labels[LABEL]
                 right, accepted = table["prediction"] == truth, table["decision"] == "accept"
-                foretold = Review.of(model.info.review, False).accepted
+                foretold = Review.of(model.info.review).accepted
                 batches = True, truth == generator.choice(model.classes)
                 alarms = [_is_flagged(model, draw.test, among, generator) for among in batches]
                 trials.append((right.mean(), foretold, accepted.mean(), (accepted & right).mean(), *alarms))
-            yield _review_row(f"{own.name}, {labels} labels, {classifier}", trials)
+            yield _review_row(f"{own.name}, {labels} labels", trials)
             everything += trials
-        yield _review_row(f"All, {labels} labels, {classifier}", everything)
+        yield _review_row(f"All, {labels} labels", everything)
 
 
 def sources() -> Rows:

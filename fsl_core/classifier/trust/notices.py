@@ -1,6 +1,7 @@
 """What a prediction run says of its batch and of its decisions."""
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from fsl_core.classifier.trust.likeness import UNLIKE_SHARE
 from fsl_core.classifier.trust.review import ReviewRule
 from fsl_core.classifier.trust.shift import LEAST_JUDGED
 from fsl_core.classifier.trust.source import Source, source_of
+from fsl_core.validation.confounds.confound import Confound
 
 NEW_SOURCE = "new-source"
 _NO_PROMISE = Remedy("Accept whatever is like the training images, without a promise", {"precision": 0})
@@ -33,12 +35,17 @@ def percent(precision: float) -> str:
     return f"{100 * precision:g}%"
 
 
+def condition(confounds: Sequence[Confound]) -> str:
+    """The clause that limits a promise to the pattern of a confound that no test could cross, or the empty text."""
+    subjects = [confound.subject for confound in confounds if not confound.overlaps]
+    return f", as long as the classes and {subjects[0]} go together as in the training data" if subjects else ""
+
+
 def why_no_promise(rule: ReviewRule, precision: float) -> str:
     """A sentence on what it takes for a rule that was tested to accept anything."""
-    tested = counted(round(rule.objects), "labelled object")
     if needed := rule.objects_needed(precision):
-        return f"That takes about {needed:,} labelled objects that fare as its {tested} did."
-    return f"Even its most certain answers on {tested} were wrong too often."
+        return f"That takes about {needed:,} labelled objects in all, where its test counts {rule.objects:,.0f}."
+    return "Even its most certain answers on held-out objects were wrong too often."
 
 
 def _new_source(model: ModelInfo, source: Source, images: int) -> Notice:
@@ -91,9 +98,7 @@ def _promise(model: ModelInfo, precision: float) -> Notice:
         return info("promise", "Whatever is like the training images is accepted, however uncertain it is.")
     if math.isfinite(rule.threshold(precision)):
         text = f"On average, at least {percent(precision)} of the accepted predictions are right"
-        if model.confounds:
-            text += f", if the classes and {model.confounds[0].subject} go together as in the training data"
-        return info("promise", f"{text}.")
+        return info("promise", f"{text}{condition(model.confounds)}.")
     remedies = [_NO_PROMISE]
     if rule.objects:
         why = why_no_promise(rule, precision)

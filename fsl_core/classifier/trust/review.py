@@ -3,6 +3,9 @@
 Held-out answers are accepted from the most certain down, to the last place where (wrong + 1) / (accepted + 1) is
 within the error that may be made. The 1 stands for the next image, as in conformal risk control
 (https://arxiv.org/abs/2208.02814). Both counts are of objects.
+
+A few objects can all be right by luck, and their margins then lie near 0. So a normal distribution is fitted to the
+signed margins too, with less credit the fewer they are, and the promise must hold under that as well.
 """
 
 import math
@@ -11,6 +14,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 import torch
+from scipy.special import expit, log_ndtr
 from torch import Tensor
 
 from fsl_core.base.errors import UserError
@@ -19,8 +23,9 @@ from fsl_core.validation.balancing import weights_across
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.plan import TrialPlan
 
-_LEAST_ACCEPTED = 19  # objects, at any precision: fewer are too often all right by luck
+_MOST_CUTS = 200  # besides those before a mistake
 _ROUNDING = 1e-9
+_ROUND_COUNTS = [*range(1, 100), *range(100, 1000, 10), *range(1000, 10_000, 100)]
 
 
 class Cut(NamedTuple):
@@ -35,9 +40,16 @@ class ReviewRule(msgspec.Struct, frozen=True):
     """What held-out objects showed. With none it promises nothing."""
 
     cuts: tuple[Cut, ...] = ()
-    """From the most certain down. Each lies just before a mistake, or at the end."""
+    """From the most certain down."""
     objects: float = 0.0
-    least: int = _LEAST_ACCEPTED
+    mean: float = 0.0
+    """Of the certainties, where those of wrong answers are negative."""
+    spread: float = 1.0
+    """Their standard deviation, from those below the mean."""
+    least: int = 19
+    """The objects that must be accepted, at any precision."""
+    ample: int = 100
+    """The objects whose mean is taken as it is. That of n is moved by ½ log(n / ample) spreads."""
 
     def threshold(self, precision: float) -> float:
         """The certainty from which a prediction is accepted; infinity if none is. A precision of 0 asks nothing."""
@@ -50,30 +62,29 @@ class ReviewRule(msgspec.Struct, frozen=True):
         return 1.0 if precision == 0 else cut.accepted / self.objects if cut else 0.0
 
     def objects_needed(self, precision: float) -> int | None:
-        """How many held-out objects would keep the promise if they fared as these did. None if no number would."""
-        error = 1 - precision
-        factors = [
-            max(precision / (error * cut.accepted - cut.wrong), self.least / cut.accepted)
-            for cut in self.cuts
-            if cut.wrong < error * cut.accepted - _ROUNDING
-        ]
-        return math.ceil(min(factors) * self.objects - 1e-6) if factors else None
+        """How many held-out objects would keep the promise if they fared as these did. None if thousands would not."""
+        more = (count for count in _ROUND_COUNTS if count > self.objects)
+        return next((count for count in more if (self._promises(count) >= precision).any()), None)
 
-    def best_precision(self) -> float | None:
+    def best_precision(self) -> float:
         """The highest precision, in whole percent, at which anything is accepted."""
-        bounds = [_promised(cut) for cut in self._large_cuts()]
-        return math.floor(100 * max(bounds)) / 100 if bounds else None
+        return math.floor(100 * self._promises(self.objects).max(initial=0)) / 100
 
     def _cut(self, precision: float) -> Cut | None:
         check_precision(precision)
-        return next((cut for cut in reversed(self._large_cuts()) if _promised(cut) >= precision), None)
+        kept = np.flatnonzero(self._promises(self.objects) >= precision)
+        return self.cuts[kept[-1]] if len(kept) else None
 
-    def _large_cuts(self) -> list[Cut]:
-        return [cut for cut in self.cuts if cut.accepted >= self.least - _ROUNDING]
-
-
-def _promised(cut: Cut) -> float:
-    return 1 - (cut.wrong + 1) / (cut.accepted + 1) + _ROUNDING
+    def _promises(self, objects: float) -> np.ndarray:
+        """The precision [cut] that so many objects would promise, if they fared as these did."""
+        if not self.cuts:
+            return np.empty(0)
+        certainty, accepted, wrong = np.array(self.cuts).T
+        accepted, wrong = accepted * objects / self.objects, wrong * objects / self.objects
+        counted = 1 - (wrong + 1) / (accepted + 1)
+        mean, place = self.mean / self.spread + math.log(objects / self.ample) / 2, certainty / self.spread
+        fitted = expit(log_ndtr(mean - place) - log_ndtr(-mean - place))
+        return np.where(accepted >= self.least - _ROUNDING, np.minimum(counted, fitted) + _ROUNDING, 0)
 
 
 def check_precision(precision: float) -> None:
@@ -103,9 +114,14 @@ def fit_review(held_out: HeldOut | None, plan: TrialPlan, sharpness: float) -> R
 
     ends = np.flatnonzero(np.diff(certainty, append=-np.inf) < 0)  # equal certainties cannot be parted
     accepted, wrong = weights.cumsum()[ends], (weights * is_wrong).cumsum()[ends]
-    before_mistake = np.diff(wrong, append=np.inf) > 0
-    cuts = np.column_stack([certainty[ends], accepted, wrong])[before_mistake]
-    return ReviewRule(tuple(map(Cut._make, cuts.tolist())), float(accepted[-1]))
+    is_kept = np.diff(wrong, append=np.inf) > 0
+    is_kept[:: math.ceil(len(ends) / _MOST_CUTS)] = True
+    cuts = np.column_stack([certainty[ends], accepted, wrong])[is_kept]
+
+    signed = np.where(is_wrong, -certainty, certainty)
+    mean = float(np.average(signed, weights=weights))
+    spread = math.sqrt(2 * np.average((signed - mean).clip(max=0) ** 2, weights=weights)) + _ROUNDING
+    return ReviewRule(tuple(map(Cut._make, cuts.tolist())), float(accepted[-1]), mean, spread)
 
 
 def _weights(plan: TrialPlan, rows: np.ndarray) -> np.ndarray:

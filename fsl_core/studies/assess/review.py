@@ -1,11 +1,14 @@
 """How much of a new batch the classifier would accept without a review."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from fsl_core.classifier.trust.likeness import UNLIKE_SHARE
-from fsl_core.classifier.trust.notices import percent, why_no_promise
+from fsl_core.classifier.trust.notices import condition, percent, why_no_promise
 from fsl_core.classifier.trust.review import ReviewRule
 from fsl_core.specs.request import PRECISION
+from fsl_core.validation.confounds.confound import Confound
 
 _OTHER_PRECISIONS = (0.8, 0.9, 0.99)
 
@@ -23,13 +26,13 @@ class Review(msgspec.Struct, frozen=True):
     sentence: str
 
     @classmethod
-    def of(cls, rule: ReviewRule, has_verdict: bool) -> "Review":
+    def of(cls, rule: ReviewRule, has_verdict: bool = False, confounds: Sequence[Confound] = ()) -> "Review":
         """What the rule will do. With `has_verdict`, a threshold sends further images to review."""
         accepted, others = _share(rule, PRECISION), {each: _share(rule, each) for each in _OTHER_PRECISIONS}
         if accepted:
             sentence = (
                 f"{'At most' if has_verdict else 'About'} {accepted:.0%} of new images would be accepted without a "
-                f"review, and on average at least {percent(PRECISION)} of those would be right."
+                f"review, and on average at least {percent(PRECISION)} of those would be right{condition(confounds)}."
             )
         else:
             why = why_no_promise(rule, PRECISION) if rule.objects else "That takes labelled defects to test on."

@@ -138,7 +138,7 @@ class AssessmentRun:
             confounds=self.plan.confounds,
             sites=sites.results if sites else {},
             notes=(*self._notices(), *(sites.notices if sites else ())),
-            review=Review.of(review, bool(self.spec.good)),
+            review=Review.of(review, bool(self.spec.good), self.plan.confounds),
             settings=self.spec,
         )
         rule, expected = None, None
