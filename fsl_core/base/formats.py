@@ -30,6 +30,7 @@ VERSIONS = {
     "predictions": 2,
     "record": 4,
     "session": 4,
+    "sorted": 1,
 }
 """The version that each stored format is written in. docs/formats.md describes them."""
 

@@ -198,12 +198,14 @@ class Model:
             if not isinstance(dataset, Dataset):
                 for notice in reading_notices(self.info, data):
                     warnings.warn(str(notice), stacklevel=2)
-            table = self.predict_in_chunks(data, encoder, unknown, Settings.from_environment(device), report, precision)
+            settings = Settings.from_environment(device)
+            table = self.predict_in_chunks(data, encoder, unknown, settings, report, precision)
             for notice in trust_notices(self.info, table, precision):
                 if notice.code == NEW_SOURCE:
                     warnings.warn(str(notice), stacklevel=2)
             if sort_into is not None:
-                for notice in sorting.sort_into(Path(sort_into).expanduser(), data, table, self.info, report).notices:
+                copied = sorting.sort_into(Path(sort_into).expanduser(), data, table, self.info, report, settings)
+                for notice in copied.notices:
                     warnings.warn(str(notice), stacklevel=2)
             return table
 

@@ -15,6 +15,7 @@ from pathvalidate import sanitize_filename
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress, silent
+from fsl_core.base.settings import Settings
 from fsl_core.base.storage import content_digest, file_digest, replacing
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.predictions import ACCEPT, DECISION, REVIEW, UNREADABLE, decided_classes
@@ -22,6 +23,7 @@ from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.browsing import is_part_of
 from fsl_core.data.dataset import Dataset, with_reasons
 from fsl_core.data.items import BadImage
+from fsl_core.data.label_sources import remember_sorting
 from fsl_core.data.pixels.files import FilePixels
 from fsl_core.data.pixels.images import is_image, suffix_for
 from fsl_core.data.pixels.recognising import why_undecoded
@@ -72,11 +74,18 @@ def check_sorting(folder: Path, dataset: Dataset, classes: Iterable[str]) -> Non
 
 
 def sort_into(
-    folder: Path, dataset: Dataset, predictions: pd.DataFrame, model: ModelInfo, progress: Progress = silent
+    folder: Path,
+    dataset: Dataset,
+    predictions: pd.DataFrame,
+    model: ModelInfo,
+    progress: Progress = silent,
+    settings: Settings | None = None,
+    checked: Container[str] = (),
 ) -> Sorted:
     """Copy each accepted image into its class's folder, and the others into `review` and `unreadable`.
 
     A file is copied byte for byte, and a box is cut out as a PNG. A second run adds only the copies that are missing.
+    With `settings`, the saved work records that the classes are guesses, but for the ids that a person has `checked`.
     """
     accepted, decided = predictions[DECISION] == ACCEPT, decided_classes(model, predictions)
     classes = [*model.classes, *sorted(set(decided[accepted]) - set(model.classes))]
@@ -100,12 +109,15 @@ def sort_into(
         text = f"Cannot write into {folder}: {error.strerror or error}. Sorting again adds the copies that are missing."
         raise UserError(text) from error
     progress("Copying images", len(places), len(places))
+    if settings:
+        confirmed = {path: "" for id_, path in copies.items() if id_ in checked}
+        remember_sorting(folder, target.written | confirmed, settings)
     notices = []
     if renamed := [f"'{name}' is in '{safe}'" for name, safe in names.items() if name != safe]:
         notices.append(info("folder-names", f"Some classes' folders have another name: {listing(renamed)}."))
     if skipped:
         notices.append(warning("not-copied", f"{counted(len(skipped), 'input')} got no copy: {with_reasons(skipped)}."))
-    return Sorted(folder, copies, target.reused, tuple(skipped), tuple(notices))
+    return Sorted(folder, copies, len(copies) - len(target.written), tuple(skipped), tuple(notices))
 
 
 def sort_into_zip(
@@ -134,7 +146,8 @@ class _Target:
     """The sub-folders that copies go into, with the names and the contents that they hold already."""
 
     def __init__(self, folder: Path, places: Iterable[str]) -> None:
-        self.folder, self.reused = folder, 0
+        self.folder = folder
+        self.written: dict[str, str] = {}  # path in the folder -> digest
         self._taken: dict[str, set[str]] = defaultdict(set)
         self._earlier: dict[tuple[str, str], list[str]] = defaultdict(list)  # (digest, place) -> names
         for place in places:
@@ -163,7 +176,6 @@ class _Target:
     def add(self, place: str, stem: str, suffix: str, content: bytes) -> str:
         """The path of a file with this content, which is written unless an earlier run wrote it."""
         if earlier := self._earlier.get((content_digest(content), place)):
-            self.reused += 1
             return f"{place}/{earlier.pop(earlier.index(stem + suffix) if stem + suffix in earlier else 0)}"
         name = _unused(stem, suffix, self._taken[place])
         self._taken[place].add(_folded(name))
@@ -176,6 +188,7 @@ class _Target:
         except BaseException:
             path.unlink()
             raise
+        self.written[f"{place}/{name}"] = content_digest(content)
         return f"{place}/{name}"
 
 

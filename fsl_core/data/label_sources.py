@@ -1,14 +1,19 @@
 """Who gave each label: a file, a person or a model. It is kept in a labelling of its own, such as `label_source`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from fsl_core.base.errors import UserError, counted
+from fsl_core.base.formats import Format
 from fsl_core.base.notices import Notice, Remedy, warning
+from fsl_core.base.settings import Settings
+from fsl_core.base.storage import fingerprint
 from fsl_core.data.cells import without_point
 from fsl_core.data.dataset import FILE, MODEL, PERSON, Dataset, source_column
 
@@ -19,6 +24,14 @@ _NO_ANSWERS = (
     *("confidence", "model_confidence", "certainty", "decision", "reason", "unknown", "unlike", "unlikeness"),
     *("nearest_support", "nearest_support_2", "nearest_support_3", "stranger_group"),
 )
+_NO_CLASS_FOLDERS = ("review", "unreadable")
+
+
+class _Sorted(msgspec.Struct):
+    guesses: dict[str, str]
+
+
+_SORTED = Format("sorted", _Sorted)
 
 
 def guess_notices(dataset: Dataset, label: str | None) -> tuple[Notice, ...]:
@@ -64,6 +77,34 @@ def with_sources(dataset: Dataset) -> Dataset:
                     changed[column] = np.where(is_guess & _set_apart(_plain(table[column]), table), "", table[column])
     labels = {**dataset.labels, **{column: cells.astype(object) for column, cells in changed.items()}}
     return replace(dataset, labels=labels) if changed else dataset
+
+
+def remember_sorting(folder: Path, guesses: Mapping[str, str], settings: Settings) -> None:
+    """Record the files (path in `folder` -> digest) that a model has put where they are."""
+    path = _sorting_record(folder, settings)
+    earlier = _SORTED.load(path).guesses if path.exists() else {}
+    _SORTED.save(path, _Sorted(earlier | dict(guesses)))
+
+
+def with_sorted_guesses(dataset: Dataset, settings: Settings) -> Dataset:
+    """In a folder that a model sorted, mark the files that still lie where it put them. One for review has no class."""
+    path = _sorting_record(Path(dataset.spec.data), settings)
+    if not (dataset.has_images and path.exists()):
+        return dataset
+    guesses = _SORTED.load(path).guesses
+    changed: dict[str, dict[str, str]] = defaultdict(dict)
+    for row, (id_, content) in enumerate(zip(dataset.ids, dataset.items.contents, strict=True)):
+        folder = id_.partition("/")[0] if guesses.get(id_) == content else None
+        for column in (name for name, values in dataset.labels.items() if values[row] == folder):
+            if folder in _NO_CLASS_FOLDERS:
+                changed[column][id_] = ""
+            else:
+                changed[source_column(column)][id_] = MODEL
+    return dataset.relabel(changed)
+
+
+def _sorting_record(folder: Path, settings: Settings) -> Path:
+    return settings.work_dir / "sorted" / f"{fingerprint(folder.resolve())}.json"
 
 
 def sources_of(dataset: Dataset, column: str) -> np.ndarray:

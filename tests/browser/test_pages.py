@@ -19,6 +19,7 @@ PAGES = [
     "Compare",
     "Label",
     "Classify",
+    "Evaluate",
     "Train",
     "Report",
     "Explore",

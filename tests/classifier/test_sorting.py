@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from pathvalidate import is_valid_filename
 from PIL import Image
 
-from fsl_core import UserError, load_model, open_data
+from fsl_core import UserError, evaluate, load_model, open_data
 from fsl_core.classifier.sorting import folder_names, sort_into, sort_into_zip
-from tests.helpers import photo
+from tests.helpers import photo, settings
 
 AWKWARD = ["..", ".", "../up", "/root", "a\\b", "C:", "CON", "nul ", "Review", "unreadable", "Cat", "cat", "cat."]
 
@@ -114,3 +114,16 @@ def test_the_command_says_where_each_copy_is(model, batch, tmp_path, fewshot):
     out = tmp_path / "out"
     answer = fewshot("predict", tmp_path / "model", batch, "--out", tmp_path / "p.csv", "--sort-into", out)
     assert {name: files(out)[path] for name, path in answer["sorted"]["copies"].items()} == files(batch)
+
+
+def test_sorted_folders_are_guesses_until_a_person_moves_a_file(model, batch, tmp_path):
+    out, data = tmp_path / "out", open_data(batch)
+    table = accepted(model, data)
+    table.loc[table["id"] == "b/1.png", "decision"] = "review"
+    sort_into(out, data, table, model.info, settings=settings())
+    assert open_data(out).counts("label") == {"cat": 2, "dog": 1}
+    with pytest.raises(UserError, match="a model guessed"):
+        evaluate(model, out)
+    (out / "review/1.png").rename(out / "dog/mine.png")
+    assert evaluate(model, out).images == 1
+    assert evaluate(model, open_data(out, no_guess="sources")).images == 4

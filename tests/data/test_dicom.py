@@ -9,7 +9,7 @@ import pytest
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from fsl_core import open_data
+from fsl_core import assess, evaluate, open_data
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.pixels.images import decode, raster_of
 
@@ -214,3 +214,13 @@ def test_the_patient_is_the_group_and_no_output_says_who(tmp_path, fewshot):
     outputs = [("printed", str(said).encode()), *contents(out)]
     spellings = [secret.encode(codec) for secret in secrets for codec in ("utf-8", "utf-32-le")]
     assert [name for name, content in outputs if any(secret in content for secret in spellings)] == []
+
+
+def test_a_classifier_knows_its_patients_in_other_data(tmp_path):
+    def scans(folder, patients, seed):
+        values = np.random.default_rng(seed).integers(0, 4096, (len(patients), 16, 16), np.uint16)
+        files = {f"{'ab'[id_ % 2]}/{id_}.dcm": dicom(values[n], PatientID=str(id_)) for n, id_ in enumerate(patients)}
+        return open_data(write(tmp_path / folder, files))
+
+    model = assess(scans("train", range(8), 0), encoders="pixels").model
+    assert evaluate(model, scans("test", range(6, 14), 1)).left_out_ids == {"repeats": ("a/6.dcm", "b/7.dcm")}

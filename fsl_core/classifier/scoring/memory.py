@@ -9,6 +9,7 @@ from torch import Tensor
 from fsl_core.base.progress import silent
 from fsl_core.data.annotations.regions import IMAGE, regions_of
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.pixels.patients import lasting_values
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.validation.leaks.columns import names_objects
 from fsl_core.validation.leaks.traces import TRACE, traces_of
@@ -41,4 +42,4 @@ def object_values(dataset: Dataset, column: str) -> np.ndarray:
     """A labelling's values [item], as they mean the same in other data: a box's photo is known by its content."""
     if column == IMAGE and (boxes := regions_of(dataset)):
         return np.array([boxes.photo_contents[boxes.regions[id_].image] for id_ in dataset.ids], dtype=object)
-    return dataset.labels[column]
+    return lasting_values(dataset, column)

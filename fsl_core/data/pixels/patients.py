@@ -2,9 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from fsl_core.base.errors import counted
 from fsl_core.base.notices import info
 from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin
+
+_TAGS = LabelOrigin("the DICOM tags")
 
 
 def with_patients(dataset: Dataset) -> Dataset:
@@ -30,5 +34,16 @@ def with_patients(dataset: Dataset) -> Dataset:
     )
     if all(map(dataset.is_bookkeeping, dataset.labels)):  # or the patients would be taken for the task
         dataset = dataset.relabel({"label": {}})
-    dataset = dataset.relabel({column: Labelling(names, LabelOrigin("the DICOM tags"))})
+    dataset = dataset.relabel({column: Labelling(names, _TAGS)})
     return replace(dataset, group=column).with_notices(info("dicom", text))
+
+
+def lasting_values(dataset: Dataset, column: str) -> np.ndarray:
+    """A labelling's values [item], with digests for the numbers of patients or studies, which hold in one set only."""
+    values = dataset.labels[column].copy()
+    if dataset.origins.get(column) == _TAGS:
+        for row, content in enumerate(dataset.images.contents):
+            if (samples := dataset.images.samples.get(content)) and samples.origin:
+                patient, study = samples.origin
+                values[row] = study if column.endswith("study") else patient or study
+    return values

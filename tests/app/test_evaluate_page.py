@@ -1,0 +1,28 @@
+import json
+import shutil
+
+from fsl_core import load_model
+from fsl_core.workspace.library import add_model
+from tests.helpers import photo, settings
+
+
+def test_a_classifier_is_scored_sliced_and_compared(open_tab, photos, tmp_path, fewshot):
+    user = open_tab(photos, from_name=[r"tens=(\d)\d\."]).visit("Evaluate")
+    assert "no saved classifier" in user.text()
+    for name, unused in (("old", "*[1-9].png"), ("new", "*[3-9].png")):
+        fewshot("fit", photos, "--exclude", unused, "--encoder", "pixels", "--group", "none", "--out", tmp_path / name)
+        add_model(load_model(tmp_path / name), name, settings())
+    photo(99, 1).save(photos / "cat" / "cat99.png")
+    user.run().set("selectbox", "Classifier", "new").set("selectbox", "Keep together", "none")
+    assert "copies of training images (15)" in user.text()
+    assert [(tile["id"], tile["caption"]) for tile in user.tiles("cell-images")] == [("cat/cat99.png", "cat → dog")]
+
+    user.set("selectbox", "Compare with", "old").set("selectbox", "Slice by", "tens")
+    assert "It is not shown to differ from old" in user.text()
+    answer = json.loads(user.files["evaluation.json"]())
+    assert {name: one["accuracy"] for name, one in answer["slices"].items()} == {"9": 0, "0": 1}
+    user.tab.work.evaluate.view = "Left out"
+    assert len(user.run().tiles("copies-images")) == 15
+
+    other = shutil.copytree(photos, tmp_path / "other", ignore=shutil.ignore_patterns("*[3-9].png"))
+    assert "No labelled image is left" in user.set("text_input", "Labelled images", str(other)).text("error")
