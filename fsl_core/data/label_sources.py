@@ -31,7 +31,7 @@ class _Sorted(msgspec.Struct):
     guesses: dict[str, str]
 
 
-_SORTED = Format("sorted", _Sorted)
+SORTED = Format("sorted", _Sorted)
 
 
 def guess_notices(dataset: Dataset, label: str | None) -> tuple[Notice, ...]:
@@ -82,8 +82,8 @@ def with_sources(dataset: Dataset) -> Dataset:
 def remember_sorting(folder: Path, guesses: Mapping[str, str], settings: Settings) -> None:
     """Record the files (path in `folder` -> digest) that a model has put where they are."""
     path = _sorting_record(folder, settings)
-    earlier = _SORTED.load(path).guesses if path.exists() else {}
-    _SORTED.save(path, _Sorted(earlier | dict(guesses)))
+    earlier = SORTED.load(path).guesses if path.exists() else {}
+    SORTED.save(path, _Sorted(earlier | dict(guesses)))
 
 
 def with_sorted_guesses(dataset: Dataset, settings: Settings) -> Dataset:
@@ -91,7 +91,7 @@ def with_sorted_guesses(dataset: Dataset, settings: Settings) -> Dataset:
     path = _sorting_record(Path(dataset.spec.data), settings)
     if not (dataset.has_images and path.exists()):
         return dataset
-    guesses = _SORTED.load(path).guesses
+    guesses = SORTED.load(path).guesses
     changed: dict[str, dict[str, str]] = defaultdict(dict)
     for row, (id_, content) in enumerate(zip(dataset.ids, dataset.items.contents, strict=True)):
         folder = id_.partition("/")[0] if guesses.get(id_) == content else None

@@ -4,11 +4,13 @@ import json
 from pathlib import Path
 
 from fsl_core.base.notices import as_texts
+from fsl_core.data.label_sources import SORTED
 from fsl_core.figures.conclusion import conclusion
 from fsl_core.reports.records import RECORD
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.compare.running import SEEN_CLASSES
 from fsl_core.studies.diagnose.run import DIAGNOSIS
+from fsl_core.studies.evaluate.evaluation import EVALUATION
 
 V4 = Path(__file__).parent / "v4"
 RELEASED_RECORD = Path(__file__).parents[1] / "released/saved/record.json"
@@ -46,3 +48,13 @@ def test_earlier_suspects_and_sentences_are_all_kept():
     suspects = record.diagnosis.diagnostics["labels"].details.suspects
     assert stored
     assert [(s.id, s.label, s.predicted, s.probability) for s in suspects] == [tuple(old.values()) for old in stored]
+
+
+def test_an_evaluation_keeps_its_figures():
+    result = EVALUATION.load(V4 / "evaluation.json").to_dict()
+    assert (result["accuracy"], result["left_out"], result["difference"]["verdict"]) == (0.75, 12, "unclear")
+    assert (result["pass_fail"]["miss_rate"]["value"], result["confusion"]["ok"]) == (0.25, {"dent": 1, "ok": 3})
+
+
+def test_a_record_of_sorting_keeps_its_guesses():
+    assert list(SORTED.load(V4 / "sorted.json").guesses) == ["cat/1.png", "dog/2.png"]

@@ -27,7 +27,7 @@ _PAIRS_AT_ONCE = 128  # their correlations stay in the processor's cache
 
 def find(search: Search) -> Links | None:
     """Align each image with its likeliest repeats, and link those that match far better than chance."""
-    if search.traces is None:
+    if search.traces is None or len(search.rows) < 2:
         return None
     patterns, is_outline = _patterns(search.traces, search.repeats[search.rows]), search.traces["is_outline"]
     pairs = _candidates(search, patterns)
