@@ -64,6 +64,7 @@ def assess(
 ) -> None:
     """Say how well a classifier of these labels will do on new objects, and what to do next."""
     from fsl_core.classifier.model import is_model
+    from fsl_core.classifier.predictions import is_predictions
     from fsl_core.data.tables.descriptions import read_descriptions
     from fsl_core.specs.request import AssessmentSpec, by_names
 
@@ -74,31 +75,27 @@ def assess(
         raise UserError("--guesses and --out name the same file. Choose another name for one.")
     spec = replace(spec, effort=effort, descriptions=read_descriptions(descriptions) if descriptions else {})
     dataset = output.open(reading.spec(data))
+    inputs = files_read(output.settings, descriptions, encoders=spec.encoders)
     if out:
-        inputs = files_read(output.settings, descriptions, encoders=spec.encoders)
         check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
+    if names.guesses:
+        check_file(names.guesses, dataset, inputs, overwrite, "a table of predictions", is_predictions)
     if names.classes is None:
         assessment = output.run(dataset, spec)
         _print(output, assessment)
         _print_effort(output, dataset, assessment)
     else:
-        assessment = _sort_by_names(output, dataset, by_names(spec, o.listed(names.classes)), names, overwrite)
+        assessment = _sort_by_names(output, dataset, by_names(spec, o.listed(names.classes)), names)
     if out:
         assessment.model.save(out)
         output.say(f"Wrote {out}.")
     output.answer(assessment.to_dict() | {"model": str(out) if out else None})
 
 
-def _sort_by_names(
-    output: Terminal, dataset: "Dataset", spec: "GuessSpec", names: ByNames, overwrite: bool
-) -> "Guesses":
-    from fsl_core.classifier.predictions import is_predictions
+def _sort_by_names(output: Terminal, dataset: "Dataset", spec: "GuessSpec", names: ByNames) -> "Guesses":
     from fsl_core.classifier.sorting import check_sorting
     from fsl_core.figures.text import to_csv
 
-    if names.guesses:
-        inputs = files_read(output.settings, encoders=spec.encoders)
-        check_file(names.guesses, dataset, inputs, overwrite, "a table of predictions", is_predictions)
     if names.sort_into:
         check_sorting(names.sort_into, dataset, o.listed(names.classes))
     guesses = output.run(dataset, spec)

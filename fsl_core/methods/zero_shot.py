@@ -54,6 +54,7 @@ class ZeroShot(Discriminative):
     needs = Needs.VECTORS | Needs.NAMES | Needs.CONTEXT
     sharpness = 1.0
 
+    descriptions: Mapping[str, str] = field(default_factory=dict, repr=False, kw_only=True, hash=False)
     embeddings: Embeddings | None = field(default=None, repr=False, kw_only=True)
     unlabelled: Tensor | None = field(default=None, repr=False, kw_only=True)  # [image, dim], in a classifier
 
@@ -73,7 +74,7 @@ class ZeroShot(Discriminative):
         aligned = text_aligned(self.embeddings)
         assert aligned
         encoder, columns = aligned
-        texts = class_vectors(support.names, {}, encoder, self.embeddings.settings)
+        texts = class_vectors(support.names, self.descriptions, encoder, self.embeddings.settings)
         if texts is None:
             texts = torch.zeros(len(support.names), columns.stop - columns.start)
         notes = []

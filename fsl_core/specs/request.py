@@ -145,15 +145,16 @@ class GuessSpec(msgspec.Struct, frozen=True, tag="guess", tag_field="kind"):
     classes: tuple[str, ...] = ()
     """Names to sort by alone. Without them, the standard classifier is fitted on the labels."""
     encoders: tuple[str, ...] = ()
+    descriptions: dict[str, str] = {}
 
 
 def by_names(spec: AssessmentSpec, classes: Sequence[str]) -> GuessSpec:
     """What an assessment becomes where the classes are only named."""
-    if given := [name for name in ("label", "group", "site", "good", "descriptions") if getattr(spec, name)]:
+    if given := [name for name in ("label", "group", "site", "good") if getattr(spec, name)]:
         raise UserError(f"Sorting by names uses no labels, so it takes no {listing(given)}. Leave one of the two out.")
     if len(classes) < 2:
         raise UserError("Sorting needs the names of at least two classes, separated by commas.")
-    return GuessSpec(classes=tuple(classes), encoders=spec.encoders)
+    return GuessSpec(classes=tuple(classes), encoders=spec.encoders, descriptions=spec.descriptions)
 
 
 class FindSpec(msgspec.Struct, frozen=True, tag="find", tag_field="kind"):

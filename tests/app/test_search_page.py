@@ -47,9 +47,9 @@ def test_an_uploaded_example_finds_images_to_label(open_tab, photos):
     upload = keep([("mine.png", (photos / "cat/cat00.png").read_bytes())], user.tab.settings)
     user.tab.work.search.files, user.tab.work.label.column = [str(upload[0])], "pet"
     hits = shown(user.run())[:2]
-    assert "Type or choose a class" in user.click("matches", *hits).press("Give the hits this class").text("error")
+    assert "Type or choose a class" in user.click("matches", *hits).press("Label the hits").text("error")
     user.tab.work.label.active["pet"] = "cat"
-    table = user.run().press("Give the hits this class").table("Export labels").set_index("file_name")
+    table = user.run().press("Label the hits: cat").table("Export labels").set_index("file_name")
     assert sorted(table.index[table["pet"] == "cat"]) == sorted(hits) and all(id_[:3] == "cat" for id_ in hits)
 
 

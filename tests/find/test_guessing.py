@@ -48,6 +48,16 @@ def test_names_alone_sort_a_folder_and_claim_no_accuracy(flat, tmp_path, fewshot
     assert "no accuracy figure" in saved.describe() and "%" not in saved.describe()
 
 
+def test_descriptions_stand_in_for_names_that_say_nothing(flat, tmp_path, fewshot):
+    (folder, truth), codes = flat, {"red": "c1", "green": "c2", "blue": "blue"}
+    (words := tmp_path / "words.csv").write_text("C1,a red thing\nc2,a green thing\n")
+    answer = fewshot("assess", folder, "--classes", "c1,c2,blue", "--descriptions", words)
+    assert {guess["id"]: guess["prediction"] for guess in answer["guesses"]} == {
+        id_: codes[name] for id_, name in truth.items()
+    }
+    assert "no class 'c2'" in fewshot("assess", folder, "--classes", "c1,blue", "--descriptions", words, fails=2)
+
+
 @pytest.mark.parametrize(
     ("flags", "said"),
     [

@@ -103,7 +103,7 @@ def _matches(
 
     with centred_row():
         st.markdown(f"**{counted(len(hits), 'hit')}**, {counted(len(misses), 'miss', 'misses')}", width="content")
-        st.button(action, type="primary", on_click=tab.guarded(finish), disabled=not hits)
+        st.button(action, key="use-hits", type="primary", on_click=tab.guarded(finish), disabled=not hits)
         st.space("stretch")
         st.caption("A click marks a", width="content")
         switch(field(state, "click"), ["hit", "miss"], "A click marks a")

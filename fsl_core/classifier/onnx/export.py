@@ -23,7 +23,7 @@ from fsl_core.methods.registry import split_text
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.request import ExportSpec
 
-METHODS = ("blend", "auto", "protonet", "subspace", "simplex", "fsn", "tfh")
+METHODS = ("blend", "auto", "protonet", "subspace", "simplex", "fsn", "tfh", "zero-shot", "ridge-names")
 _LIBRARIES = ("onnx", "onnxscript", "onnxruntime")
 _PRODUCER = "fewshot-explorer"
 _VERSION = 1  # of the file's inputs, outputs and metadata

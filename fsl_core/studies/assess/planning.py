@@ -1,6 +1,8 @@
 """Fill in what a request leaves out, and decide what is read from each encoder."""
 
 import threading
+from collections.abc import Callable
+from functools import partial
 
 from cachetools import TTLCache, cached
 from msgspec.structs import replace
@@ -59,7 +61,8 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
 def _with_effort(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> AssessmentSpec:
     """The spec with its effort, an encoder that reads words if that is `best`, and the data's names of classes."""
     assert spec.label
-    descriptions = _checked_descriptions(dataset, spec.label, spec.descriptions)
+    named = partial(_class_named, dataset, spec.label, purpose="to describe")
+    descriptions = checked_descriptions(named, spec.descriptions)
     spec = replace(spec, effort=spec.effort or (BEST if descriptions else STANDARD), descriptions=descriptions)
     if spec.effort not in EFFORTS:
         raise UserError(f"There is no effort '{spec.effort}'. Choose {' or '.join(EFFORTS)}.")
@@ -83,12 +86,12 @@ def _with_effort(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> 
     return replace(spec, encoders=(*spec.encoders, TEXT_ENCODER))
 
 
-def _checked_descriptions(dataset: Dataset, label: str, typed: dict[str, str]) -> dict[str, str]:
-    """Those that are not blank, under the classes' names as the data spells them."""
+def checked_descriptions(class_named: Callable[[str], str], typed: dict[str, str]) -> dict[str, str]:
+    """Those that are not blank, under the classes' names as `class_named` spells them."""
     given = {name: " ".join(words.split()) for name, words in typed.items() if words.strip()}
     if long := [f"'{name}'" for name, words in given.items() if len(words) > MOST_CHARACTERS]:
         raise UserError(f"A description has at most {MOST_CHARACTERS} characters. Shorten that of {listing(long)}.")
-    return dict(sorted((_class_named(dataset, label, name, "to describe"), words) for name, words in given.items()))
+    return dict(sorted((class_named(name), words) for name, words in given.items()))
 
 
 def with_good_labels(dataset: Dataset, spec: AssessmentSpec) -> Dataset:

@@ -16,7 +16,7 @@ from fsl_core.base.progress import Progress
 from fsl_core.base.schema import Json
 from fsl_core.base.settings import Settings
 from fsl_core.classifier import sorting
-from fsl_core.classifier.fitting import fit_model
+from fsl_core.classifier.fitting import fit_classifier
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictions import ACCEPT, DECISION, REVIEW, readable, unreadable, unreadable_notices
 from fsl_core.classifier.suggest import few_of_each
@@ -28,7 +28,8 @@ from fsl_core.encoders.embeddings.texts import no_text_side, text_aligned
 from fsl_core.encoders.hub import TEXT_ENCODER
 from fsl_core.methods.class_names import class_vectors, name_cosines, spoken
 from fsl_core.methods.zero_shot import ZeroShot
-from fsl_core.specs.request import NO_GROUP, AssessmentSpec, GuessSpec
+from fsl_core.specs.request import AssessmentSpec, GuessSpec
+from fsl_core.studies.assess.planning import checked_descriptions
 from fsl_core.studies.assess.standard import fit_standard, standard_encoders
 from fsl_core.validation.leaks.leak import KINDS
 from fsl_core.validation.plan import TrialPlan
@@ -101,7 +102,7 @@ def guess_encoders(dataset: Dataset, spec: GuessSpec, settings: Settings) -> lis
     """The encoders that the guesses need, once the spec is known to suit the data."""
     if not spec.classes:
         return standard_encoders(dataset, AssessmentSpec(dataset.column(spec.label), encoders=spec.encoders), settings)
-    checked_names(dataset, spec)
+    described_classes(dataset, spec)
     if len(spec.encoders) > 1:
         raise UserError(f"Names are read by one encoder, not by {listing(spec.encoders)}. Name one, or none.")
     features = Features.of(dataset, next(iter(spec.encoders), TEXT_ENCODER), settings)
@@ -110,21 +111,29 @@ def guess_encoders(dataset: Dataset, spec: GuessSpec, settings: Settings) -> lis
     return [features.name]
 
 
-def checked_names(dataset: Dataset, spec: GuessSpec) -> tuple[str, ...]:
-    """The classes to sort by, in order, once they are known to be usable."""
-    names = tuple(sorted({clean(name) for name in spec.classes} - {""}))
+def described_classes(dataset: Dataset, spec: GuessSpec) -> dict[str, str]:
+    """The classes to sort by, each with its description or the empty text, once they are known to be usable."""
+    names = sorted({clean(name) for name in spec.classes} - {""})
     if not dataset.has_images:
         raise UserError(f"{dataset.name} holds vectors, which names cannot be compared with. Open the images.")
     if len(names) < 2:
         raise UserError("Sorting needs the names of at least two classes, separated by commas.")
-    if silent := [name for name in names if not spoken(name)]:
-        raise UserError(f"These names say nothing about their images: {listing(silent)}. Name the classes in words.")
-    readings = Counter(map(spoken, names))
-    if alike := [name for name in names if readings[spoken(name)] > 1]:
-        raise UserError(f"These names read alike, so nothing tells them apart: {listing(alike)}. Keep one of each.")
     if len(dataset) < len(names):
         raise UserError(f"{dataset.title} has {counted(len(dataset), 'image')}, fewer than the classes. Name fewer.")
-    return names
+    given = checked_descriptions(lambda typed: _name_among(names, typed), spec.descriptions)
+    readings = {name: (spoken(name), given.get(name, "")) for name in names}
+    if silent := [name for name in names if not any(readings[name])]:
+        raise UserError(f"These names say nothing about their images: {listing(silent)}. Name the classes in words.")
+    uses = Counter(readings.values())
+    if alike := [name for name in names if uses[readings[name]] > 1]:
+        raise UserError(f"These names read alike, so nothing tells them apart: {listing(alike)}. Keep one of each.")
+    return {name: given.get(name, "") for name in names}
+
+
+def _name_among(names: list[str], typed: str) -> str:
+    if alike := [name for name in names if name.casefold() == clean(typed).casefold()]:
+        return clean(typed) if clean(typed) in alike else alike[0]
+    raise UserError(f"There is no class '{typed}' to describe. Choose from: {listing(names, 20)}.")
 
 
 def guess(dataset: Dataset, spec: GuessSpec, settings: Settings, progress: Progress) -> Guesses:
@@ -147,20 +156,23 @@ def guess(dataset: Dataset, spec: GuessSpec, settings: Settings, progress: Progr
 
 
 def _of_names(dataset: Dataset, spec: GuessSpec, settings: Settings, progress: Progress) -> Model:
-    """A `zero-shot` classifier. Its support, which it does not learn from, is the best match for each name."""
+    """A `zero-shot` classifier. A model has to have a support, so the best match for each name stands for one."""
     (encoder,) = guess_encoders(dataset, spec, settings)
     embeddings = embed_dataset(dataset, encoder, settings, progress)
-    embeddings = embeddings.take(
-        capped_rows([np.arange(len(embeddings.dataset))], MOST_UNLABELLED, np.random.default_rng(0))
+    sample = embeddings.take(
+        capped_rows([np.arange(len(embeddings.vectors))], MOST_UNLABELLED, np.random.default_rng(0))
     )
-    names, aligned = checked_names(embeddings.dataset, spec), text_aligned(embeddings)
+    descriptions, aligned = described_classes(sample.dataset, spec), text_aligned(sample)
     assert aligned
-    texts = class_vectors(names, {}, aligned[0], settings)
+    names, ids = list(descriptions), sample.dataset.ids
+    texts = class_vectors(names, descriptions, aligned[0], settings)
     assert texts is not None
-    cosines = name_cosines(torch.from_numpy(embeddings.vectors[:, aligned[1]]), texts)
+    cosines = name_cosines(torch.from_numpy(sample.vectors[:, aligned[1]]), texts)
     rows, ways = linear_sum_assignment(cosines.numpy(), maximize=True)
-    support = {embeddings.dataset.ids[row]: names[way] for row, way in zip(rows, ways, strict=True)}
-    guessed = replace(embeddings.dataset, labels={}, group=None).relabel({_TASK: support})
-    model, _ = fit_model(replace(embeddings, dataset=guessed), support, ZeroShot.name, _TASK, group=NO_GROUP)
+    support = {ids[row]: names[way] for row, way in zip(rows, ways, strict=True)}
+    plan = TrialPlan.of_labels(replace(sample.dataset, labels={}).relabel({_TASK: support}), _TASK)
+    plan = replace(plan, unlabelled=tuple(np.delete(ids, rows)))
+    fit = fit_classifier(ZeroShot(descriptions=descriptions), sample, plan, folds=[])
+    model = Model.of(fit.predictor, fit.support, plan, ZeroShot.name, _TASK)
     untested = "It knows the classes by their names alone, so it has no accuracy figure."
-    return replace(model, info=msgspec.structs.replace(model.info, untested=untested, confounds=()))
+    return replace(model, info=msgspec.structs.replace(model.info, untested=untested))

@@ -52,22 +52,23 @@ def show(tab: Tab) -> None:
         view = switch(field(state, "view"), views, "Show", visible=True, default="All" if is_done else None)
         st.button("Undo", icon=":material/undo:", on_click=tab.guarded(edits.undo), disabled=not now.can_undo)
         st.button("Redo", icon=":material/redo:", on_click=tab.guarded(edits.redo), disabled=not now.can_redo)
-        download(
-            "Export labels",
-            export(edits),
-            "labels.csv",
-            help=f"Those of all {len(dataset.whole):,} images, whatever the filter." if dataset.spec.where else None,
-        )
     labelled = dataset.classes_of(column) if classes else {}
     counts = f": {safe(class_counts(dataset, column))}" if classes else ""
     guesses = {id_: labelled[id_] for id_ in dataset.ids[dataset.guessed(column)]}
     of_model = (
         f" A model guessed {len(guesses):,} of them, which no figure uses until you confirm them." if guesses else ""
     )
-    st.caption(f"{len(labelled):,} of {len(dataset):,} images are labelled{counts}.{of_model}")
+    with centred_row():
+        st.caption(f"{len(labelled):,} of {len(dataset):,} images are labelled{counts}.{of_model}")
+        download(
+            "Export labels",
+            export(edits),
+            "labels.csv",
+            help=f"Those of all {len(dataset.whole):,} images, whatever the filter." if dataset.spec.where else None,
+        )
     with st.container():
         _offer_displaced_labels(tab, edits, now)
-        if not active.value and view not in (GUESSES_VIEW, BY_NAME):
+        if not active.value and view not in (GUESSES_VIEW, BY_NAME) and not tab.work.search.is_open:
             st.info("Type or choose a class above; then a click on an image gives it that class.")
 
     def assign(ids: list[str]) -> None:
@@ -80,7 +81,9 @@ def show(tab: Tab) -> None:
             edits.assign(column, dict.fromkeys(ids, name))
 
     these = [id_ for id_, name in labelled.items() if name == active.value and id_ not in guesses]
-    search_panel(tab, embeddings, these, "those of the class above", "Give the hits this class", assign, column)
+    if view != BY_NAME or tab.work.search.is_open:
+        action = f"Label the hits: {safe(active.value)}" if active.value else "Label the hits"
+        search_panel(tab, embeddings, these, "those of the class above", action, assign, column)
 
     # A class keeps its key for as long as the data is open, whatever classes come and go.
     numbered = list(dict.fromkeys([*tab.transient.class_keys.get(column, ()), *offered]))

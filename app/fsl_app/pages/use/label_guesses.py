@@ -20,7 +20,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import to_csv
 from fsl_core.specs.request import GuessSpec
-from fsl_core.studies.find.guesses import NO_ACCURACY, TO_LABEL, checked_names, sample_of_each
+from fsl_core.studies.find.guesses import NO_ACCURACY, TO_LABEL, described_classes, sample_of_each
 from fsl_core.workspace.labels import LabelEdits, label_table
 from fsl_core.workspace.suggestions import Review, guesses_in, quick_predictions
 
@@ -91,7 +91,7 @@ def by_name(
     if not (names := typed_names(tab, column)):
         st.caption("Name the classes in plain English, and the images are sorted without any label.")
         return
-    checked_names(dataset, GuessSpec(classes=names))
+    described_classes(dataset, GuessSpec(classes=names))
     if (encoder := words_encoder(tab, embeddings)) is None:
         return
     if (review := _review(tab, dataset, GuessSpec(classes=names, encoders=(encoder,)), labelled)) is None:
@@ -99,7 +99,7 @@ def by_name(
     guesses = {id_: guess.name for id_, guess in review.guesses.items()}
     gaps = {id_: name for id_, name in guesses.items() if id_ not in labelled}
     with centred_row():
-        st.info(safe(NO_ACCURACY))
+        st.info(safe(NO_ACCURACY), width=560)
         to_label = [column, sample_of_each(guesses)]
         st.button(f"Label {TO_LABEL} of each", type="primary", on_click=tab.go_to_labels, args=to_label)
         accept = tab.guarded(edits.accept)
