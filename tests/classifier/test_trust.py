@@ -198,15 +198,18 @@ def test_an_assessment_foretells_the_share_or_the_labels_that_it_takes():
 
 def test_a_shortcut_earns_no_promise():
     world = World(gap=0.05)
-    vectors, labels = world.draw(30, (0, 1))
-    sites = labels ^ (np.arange(60) % 30 < 2)
-    data = vector_data(
-        vectors + sites[:, None] * world.style(1), label=labels, site=np.array(["north", "south"])[sites]
-    )
-    assert assess(data, label="label", site="none").review.accepted > 0
-    assert assess(data, label="label").review.accepted == 0
-    complete = vector_data(vectors + labels[:, None] * world.style(1), label=labels, site=np.array(["a", "b"])[labels])
-    assert "as long as the classes and 'site' go together" in assess(complete, label="label").review.sentence
+    vectors, labels = world.draw(80, (0, 1))
+
+    def fitted(sites, recorded=True):
+        columns = {"site": np.array(["north", "south"])[sites]} if recorded else {}
+        data = vector_data(vectors + sites[:, None] * world.style(1), label=labels, **columns)
+        return fit_model(embed(data), data.classes_of("label"), "protonet", "label")[0]
+
+    partly = labels ^ (np.arange(160) % 80 < 3)
+    assert fitted(partly).info.review.share(0.95) == 0 < fitted(partly, recorded=False).info.review.share(0.95)
+    wholly = fitted(labels)
+    promise = trust_notices(wholly.info, predict(wholly, vectors[:1]), 0.95)[-1]
+    assert "as long as the classes and 'site' go together" in promise.text
 
 
 @pytest.mark.parametrize("grouped", [False, True])
