@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -19,18 +18,17 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.studies.assess.review import Review
 
-CLASSIFIERS = {"standard": ("blend", "resnet18+layers", "dinov2-small+layers"), "resnet18": ("auto", "resnet18")}
-_UNTUNED_SEEDS = range(3000, 3010)  # no setting may be chosen on these
-_BATCH = 50
+_ENCODERS = ("resnet18+layers", "dinov2-small+layers")
+_FIRST_SEED = 3000  # no setting may be chosen on the seeds from here on
+_CLASSES, _BATCH = 6, 50
 
 
-def _trials(own: LabelledSet, labels: int, classifier: str) -> Iterator[tuple[Model, Draw, np.random.Generator]]:
+def _trials(own: LabelledSet, labels: int, draws: int) -> Iterator[tuple[Model, Draw, np.random.Generator]]:
     """No group is named, so the repeat shots of tiles, fruit and animals have to be found."""
-    method, *encoders = CLASSIFIERS[classifier]
-    for seed in _UNTUNED_SEEDS:
+    for seed in range(_FIRST_SEED, _FIRST_SEED + draws):
         if draw := own.draw(labels, 0, seed):
-            embeddings = Embeddings.join([embed(draw.given, name) for name in encoders])
-            model = fit_model(embeddings, draw.given.classes_of(LABEL), method, LABEL)[0]
+            embeddings = Embeddings.join([embed(draw.given, name) for name in _ENCODERS])
+            model = fit_model(embeddings, draw.given.classes_of(LABEL), "blend", LABEL)[0]
             yield model, draw, np.random.default_rng(seed)
 
 
@@ -46,21 +44,23 @@ def _is_flagged(model: Model, dataset: Dataset, among: np.ndarray | bool, genera
 
 def _review_row(name: str, trials: list[tuple[float, ...]]) -> tuple[str, str, str, str]:
     """Every draw weighs the same."""
+    if not trials:
+        return name, "", "", "too few images"
     accuracy, foretold, accepted, right, mixed, one_class = np.mean(trials, 0)
-    precisions = [trial[3] / trial[2] for trial in trials if trial[2]]
     ours = f"{accepted:.1%} accepted ({foretold:.1%} foretold)"
-    if precisions:
+    if precisions := [trial[3] / trial[2] for trial in trials if trial[2]]:
         ours += f", {right / accepted:.1%} right, {min(precisions):.1%} in the worst of {len(precisions)} draws"
     alarms = f"false alarms in {len(trials)} draws: {mixed:.0%}, and {one_class:.0%} for one class"
     return name, f"{accuracy:.1%} right without a review", ours, alarms
 
 
 def review() -> Rows:
+    sets = [whole.cut(_CLASSES, len(whole.dataset)) for whole in coverage_sets()]
     for labels in (15, 5):
         everything = []
-        for own in coverage_sets():
+        for own in sets:
             trials = []
-            for model, draw, generator in _trials(own, labels, "standard"):
+            for model, draw, generator in _trials(own, labels, 5):
                 table, truth = _predict(model, draw.test), draw.test.labels[LABEL]
                 right, accepted = table["prediction"] == truth, table["decision"] == "accept"
                 foretold = Review.of(model.info.review).accepted
@@ -76,12 +76,11 @@ def sources() -> Rows:
     pacs = open_data(real("pacs-sample.zip"))
     styles, pacs = pacs.labels["style"], replace(pacs, labels={LABEL: pacs.labels[LABEL]})
     photos = pacs.take(np.flatnonzero(styles == "photo"))
-    own = LabelledSet("photos", photos, np.arange(len(photos)))
-    for classifier, labels in product(CLASSIFIERS, (10, 5)):
+    for labels in (10, 5):
         flags = defaultdict(list)
-        for model, draw, generator in _trials(own, labels, classifier):
+        for model, draw, generator in _trials(LabelledSet("photos", photos, np.arange(len(photos))), labels, 10):
             flags["photo"].append(_is_flagged(model, draw.test, True, generator))
             for style in ("sketch", "cartoon", "art_painting"):
                 flags[style].append(_is_flagged(model, pacs, styles == style, generator))
         same, *others = (f"{style} {sum(found)} of {len(found)}" for style, found in flags.items())
-        yield f"Batches called a new source, {labels} photos of a class, {classifier}", same, ", ".join(others), ""
+        yield f"Batches called a new source, {labels} photos of a class", same, ", ".join(others), ""
