@@ -102,7 +102,7 @@ class Model:
             confounds=plan.confounds,
             dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
             seen=record_of(dataset.whole, (), plan.networks),
-            object_labels=object_labels(dataset, plan),
+            object_labels=object_labels(dataset, plan, support.settings),
         )
         return cls(info, predictor.state() | stored_traces(support))
 

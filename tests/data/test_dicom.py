@@ -9,7 +9,7 @@ import pytest
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from fsl_core import assess, evaluate, open_data
+from fsl_core import UserError, assess, evaluate, open_data
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.pixels.images import decode, raster_of
 
@@ -224,3 +224,5 @@ def test_a_classifier_knows_its_patients_in_other_data(tmp_path):
 
     model = assess(scans("train", range(8), 0), encoders="pixels").model
     assert evaluate(model, scans("test", range(6, 14), 1)).left_out_ids == {"repeats": ("a/6.dcm", "b/7.dcm")}
+    with pytest.raises(UserError, match="eft"):
+        evaluate(model, scans("one", [6], 2))

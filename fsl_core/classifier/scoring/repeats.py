@@ -14,6 +14,7 @@ from fsl_core.classifier.model import Model
 from fsl_core.classifier.scoring.memory import object_values, restored_traces
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
+from fsl_core.data.pixels.patients import pseudonyms
 from fsl_core.data.split_names import split_in
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.validation.leaks.check import linked_groups
@@ -60,7 +61,8 @@ class Support:
             is_found, found = rows >= 0, source.take(rows[rows >= 0])
             for column in source.labels:
                 values = labels.setdefault(column, blank.copy())
-                values[is_found] = np.where(values[is_found] == "", object_values(found, column), values[is_found])
+                in_data = object_values(found, column, settings)
+                values[is_found] = np.where(values[is_found] == "", in_data, values[is_found])
         labels = {column: values for column, values in labels.items() if values.any()}
         labels[label] = np.empty(len(rows), dtype=object)
         for name, members in zip(info.classes, model.tensors["rows"].numpy(), strict=True):
@@ -84,6 +86,10 @@ def repeat_shots(
     Large sets are searched in blocks, so that every item meets every support item.
     """
     is_repeat = np.zeros(len(data.dataset), dtype=bool)
+    if group is None:  # the scans of a single patient have no labelling that says so
+        known = {value for values in support.dataset.labels.values() for value in values} - {""}
+        for row, names in pseudonyms(data.dataset, data.settings.work_dir).items():
+            is_repeat[row] = not known.isdisjoint(names)
     theirs = _blocks(support.dataset, label, MOST_SEARCHED // 2)
     blocks = list(product(theirs, _blocks(data.dataset, label, MOST_SEARCHED - max(map(len, theirs)))))
     for done, (earlier, later) in enumerate(blocks):
@@ -118,7 +124,7 @@ def _joined(support: Dataset, data: Embeddings, label: str) -> Embeddings:
     labels = {}
     for column in data.dataset.labels:
         earlier = support.labels.get(column, np.full(len(support), "", dtype=object))
-        labels[column] = np.concatenate([earlier, object_values(data.dataset, column)])
+        labels[column] = np.concatenate([earlier, object_values(data.dataset, column, data.settings)])
     ids: dict[str, None] = {}
     for id_ in (*support.ids, *data.dataset.ids):
         first, _, rest = id_.partition("/")

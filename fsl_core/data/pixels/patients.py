@@ -1,10 +1,14 @@
 """Group DICOM files by patient, under numbers that say nothing about who that is."""
 
+import hmac
+import secrets
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
-from fsl_core.base.errors import counted
+from fsl_core.base.errors import UserError, counted
 from fsl_core.base.notices import info
 from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin
 
@@ -38,12 +42,39 @@ def with_patients(dataset: Dataset) -> Dataset:
     return replace(dataset, group=column).with_notices(info("dicom", text))
 
 
-def lasting_values(dataset: Dataset, column: str) -> np.ndarray:
-    """A labelling's values [item], with digests for the numbers of patients or studies, which hold in one set only."""
+def lasting_values(dataset: Dataset, column: str, work_dir: Path) -> np.ndarray:
+    """A labelling's values [item], with pseudonyms for patients' and studies' numbers, which hold in one set only."""
     values = dataset.labels[column].copy()
     if dataset.origins.get(column) == _TAGS:
-        for row, content in enumerate(dataset.images.contents):
-            if (samples := dataset.images.samples.get(content)) and samples.origin:
-                patient, study = samples.origin
-                values[row] = study if column.endswith("study") else patient or study
+        for row, (patient, study) in pseudonyms(dataset, work_dir).items():
+            values[row] = study if column.endswith("study") else patient or study
     return values
+
+
+def pseudonyms(dataset: Dataset, work_dir: Path) -> dict[int, tuple[str, str]]:
+    """By row, names for each DICOM file's patient and study that are the same in all data, and that a model may hold.
+
+    They are keyed with a secret that stays in the saved-work folder, so no id can be guessed from them.
+    """
+    stored = map(dataset.images.samples.get, dataset.images.contents) if dataset.has_images else ()
+    origins = {row: samples.origin for row, samples in enumerate(stored) if samples and samples.origin}
+    key = _secret(work_dir) if origins else b""
+
+    def keyed(digest: str) -> str:
+        return digest and hmac.digest(key, digest.encode(), "sha256").hex()[:16]
+
+    return {row: (keyed(patient), keyed(study)) for row, (patient, study) in origins.items()}
+
+
+def _secret(work_dir: Path) -> bytes:
+    path = work_dir / "patient-key"
+    try:
+        work_dir.mkdir(parents=True, exist_ok=True)
+        with FileLock(work_dir / "patient-key.lock"):
+            path.touch(mode=0o600)
+            if not path.stat().st_size:
+                path.write_text(secrets.token_hex(32))
+            return path.read_bytes()
+    except OSError as error:
+        text = f"Cannot keep the key for DICOM patients in {work_dir}: {error.strerror or error}."
+        raise UserError(f"{text} Set FEWSHOT_HOME to a folder of your own.") from error
