@@ -326,8 +326,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         raise UserError(f"load_model takes the path of a saved classifier, not a {type(path).__name__}.")
     file = Path(path).absolute()
     info = read_info(Path(path), MODEL)
-    # An earlier model does not say which of its images show one object, so it gets a likeness only if none do.
-    if info.review is None and info.likeness is None and not info.calibration.grouped:
+    if info.review is None and info.likeness is None:
         info = msgspec.structs.replace(info, likeness=_earlier_likeness(file, file_stamp(file)))
     if stored_version(file, MODEL) >= _FIRST_WHOLE_VERSION:
         return Model(info, read_tensors(Path(path), MODEL))
@@ -336,6 +335,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 @lru_cache(maxsize=8)
 def _earlier_likeness(path: Path, stamp: object) -> Likeness | None:
+    """An earlier model does not say which of its images show one object, so that is told from their distances."""
     tensors = read_tensors(path, MODEL)
     return fit_likeness(tensors["support"], TrialPlan.of_codes(_support_codes(tensors)))
 

@@ -1,6 +1,5 @@
 """The review rule keeps its promise, and a new source is told from the training images' own."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -212,18 +211,22 @@ def test_a_shortcut_earns_no_promise():
     assert "as long as the classes and 'site' go together" in promise.text
 
 
-@pytest.mark.parametrize("grouped", [False, True])
-def test_an_earlier_model_promises_nothing_and_checks_what_it_can(grouped, tmp_path):
+def test_an_earlier_model_promises_nothing_and_gets_the_check(tmp_path):
     world = World()
     model = world.model()
-    calibration = dataclasses.replace(model.info.calibration, grouped=grouped)
-    Model(replace(model.info, likeness=None, review=None, calibration=calibration), model.tensors).save(tmp_path / "m")
+    Model(replace(model.info, likeness=None, review=None), model.tensors).save(tmp_path / "m")
     earlier = load_model(tmp_path / "m")
-    assert earlier.info.likeness == (None if grouped else model.info.likeness)
-    assert codes(earlier, predict(earlier, world.draw(10)[0])) == [
-        "no-source-check" if grouped else "same-source",
-        "no-promise",
-    ]
+    assert earlier.info.likeness == model.info.likeness
+    assert codes(earlier, predict(earlier, world.draw(10)[0])) == ["same-source", "no-promise"]
+
+
+def test_too_few_or_equal_training_images_are_no_error():
+    world = World()
+    single = world.model(1)
+    assert codes(single, predict(single, world.draw(4)[0])) == ["no-source-check", "no-promise"]
+    data = vector_data(np.ones((12, DIM)), label=np.arange(12) % 2)
+    blank = fit_model(embed(data), data.classes_of("label"), "protonet", "label", group="none")[0]
+    assert source_of(predict(blank, world.draw(4)[0])).new
 
 
 def test_the_command_leads_with_a_new_source(tmp_path, fewshot):

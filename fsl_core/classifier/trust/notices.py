@@ -63,10 +63,8 @@ def _new_source(model: ModelInfo, source: Source, images: int) -> Notice:
 
 def _same_source(model: ModelInfo, source: Source, images: int) -> Notice:
     if model.likeness is None:
-        cause = "it has too few different training objects. Add some, and fit"
-        if model.review is None and model.calibration.grouped:
-            cause = "an earlier release saved it without its repeat shots. Fit"
-        return warning("no-source-check", f"This model cannot tell images that are unlike its own: {cause} again.")
+        text = "This model has too few different training objects to tell unlike images. Add some, and fit again."
+        return warning("no-source-check", text)
     count = round(source.unlike * images)
     unlike = f"{count:,} of {counted(images, 'image')} {'is' if count == 1 else 'are'} unlike the training images"
     if not source.judged:

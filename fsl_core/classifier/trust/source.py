@@ -138,7 +138,7 @@ class _Check:
             return []
         vectors = self.batch.of(rows)
         agreement = self._residuals(vectors).agreement(vectors)[0].double().numpy()
-        distances = squareform((1 - agreement).clip(0), checks=False)
+        distances = squareform(np.nan_to_num(1 - agreement, nan=1.0).clip(0, 2), checks=False)
         clusters = fcluster(linkage(distances, "average"), 1 - _GROUP_AGREEMENT, "distance")
         objects = np.bincount(clusters, 1 / same_objects(vectors - vectors.mean(0), self.likeness).sum(1).numpy())
         sizes = np.bincount(clusters)
