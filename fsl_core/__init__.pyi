@@ -15,6 +15,7 @@ from .reports.notebook.functions import assess as assess
 from .reports.notebook.functions import compare as compare
 from .reports.notebook.functions import diagnose as diagnose
 from .reports.notebook.functions import find as find
+from .reports.notebook.functions import refit as refit
 from .reports.notebook.functions import train_encoder as train_encoder
 from .reports.notebook.functions import train_hallucinator as train_hallucinator
 from .reports.notebook.functions import train_membership as train_membership

@@ -69,10 +69,10 @@ def _edited(dataset: Dataset, edits: Labels) -> Dataset:
     return dataset.edited(edits)
 
 
-def edits_of(tab: Tab) -> LabelEdits:
-    """The open data's label edits, through which this tab reads and changes labels."""
-    dataset, identity = read(tab, tab.data)
-    return LabelEdits(dataset, identity.key, tab.session.state.author, tab.settings)
+def edits_of(tab: Tab, other: DataSpec | None = None, column: str | None = None) -> LabelEdits:
+    """The label edits of the open data, or of other data, through which this tab reads and changes labels."""
+    dataset, identity = read(tab, other or tab.data)
+    return LabelEdits(dataset, identity.key, tab.session.state.author, tab.settings, column)
 
 
 def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:

@@ -53,6 +53,8 @@ class TransientState:
     """Training settings that a remedy has asked for, until Train's form takes them over."""
     run_comparison: bool = False
     """Whether another page has asked Compare to run."""
+    run_prediction: bool = False
+    """Whether Classify has been asked to predict by something other than its button."""
     deleted_comparison: bool = False
     """Whether a comparison has been deleted, after which Compare no longer starts by itself."""
 

@@ -31,6 +31,7 @@ VERSIONS = {
     "record": 4,
     "session": 4,
     "sorted": 1,
+    "sorting": 1,
 }
 """The version that each stored format is written in. docs/formats.md describes them."""
 

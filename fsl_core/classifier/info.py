@@ -68,6 +68,10 @@ class ModelInfo(msgspec.Struct, frozen=True):
     """Sentences on why its calibration left out some of the support, or all."""
     object_labels: dict[str, tuple[str, ...]] = {}
     """The support's values in each labelling that may say which object an image shows."""
+    teach_only: tuple[int, ...] = ()
+    """The support's rows that were not to be tested on."""
+    reviewed: tuple[int, ...] = ()
+    """The support's rows that were added by fitting it again."""
 
     @property
     def encoders(self) -> tuple[ModelEncoder, ...]:

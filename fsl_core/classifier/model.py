@@ -75,8 +75,19 @@ class Model:
     _predictors: dict[torch.device, Predictor] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, predictor: Predictor, support: Embeddings, plan: TrialPlan, method: str, label: str | None) -> "Model":
-        """A predictor that was fitted on `support`, the items of `plan`. `method` is the text that names it."""
+    def of(
+        cls,
+        predictor: Predictor,
+        support: Embeddings,
+        plan: TrialPlan,
+        method: str,
+        label: str | None,
+        traces: Mapping[str, Tensor] | None = None,
+    ) -> "Model":
+        """A predictor that was fitted on `support`, the items of `plan`. `method` is the text that names it.
+
+        `traces` stand in for `stored_traces`, where the support's files cannot all be read.
+        """
         predictor, support = without_idle_encoders(predictor, support)
         dataset, encoders = support.dataset, [encoding.encoder for encoding in support.encodings]
         named = [ModelEncoder(encoder.lasting_name, encoder.identity) for encoder in encoders]
@@ -99,12 +110,13 @@ class Model:
             reading=dataset.images.reading if dataset.has_images else PixelReading(),
             further_encoders=tuple(further),
             group=plan.leak.group,
+            teach_only=tuple(np.flatnonzero(~plan.may_test).tolist()),
             confounds=plan.confounds,
             dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
             seen=record_of(dataset.whole, (), plan.networks),
             object_labels=object_labels(dataset, plan, support.settings),
         )
-        return cls(info, predictor.state() | stored_traces(support))
+        return cls(info, {**predictor.state(), **(traces or stored_traces(support))})
 
     def __repr__(self) -> str:
         return f"<Classifier of {listing(self.info.classes)}: {self.describe()}>"

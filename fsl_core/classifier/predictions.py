@@ -135,17 +135,6 @@ def decided_classes(model: ModelInfo, predictions: pd.DataFrame) -> pd.Series:
     return predictions[DEFECT_KIND].where(predictions[VERDICT] == "fail", goods.fillna(0).idxmax(axis=1))
 
 
-def outcomes(model: ModelInfo, predictions: pd.DataFrame) -> pd.Series:
-    """What each row is shown as. A threshold overrules the likeliest class, which may be the good one."""
-    shown = predictions["prediction"]
-    if VERDICT in predictions:
-        verdicts = predictions[VERDICT]
-        if DEFECT_KIND in predictions:
-            verdicts = verdicts.mask(verdicts == "fail", "fail: " + predictions[DEFECT_KIND].fillna(""))
-        shown = verdicts.mask(_is_unknown(predictions), shown + " (" + predictions[VERDICT] + ")")
-    return shown.mask(predictions[DECISION] == UNREADABLE, no_class(UNREADABLE, model))
-
-
 def tally(predictions: pd.DataFrame) -> str:
     """Sentences that count the inputs by their decision, and by their verdict if they have one."""
     counts = decision_counts(predictions)

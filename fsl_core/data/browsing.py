@@ -20,8 +20,11 @@ from fsl_core.specs.data import DataSpec
 _MOST_LISTED = 1000  # more would stall the browser's list
 
 
-def openable_near(typed: str, settings: Settings) -> dict[str, str]:
-    """The paths inside a folder that could be opened, and its parent, with a name to show for each."""
+def openable_near(typed: str, settings: Settings, suffix: str = "") -> dict[str, str]:
+    """The paths inside a folder that could be opened, and its parent, with a name to show for each.
+
+    With `suffix`, the files are those that end in it, and not those that hold data.
+    """
     try:
         folder = settings.permitted(typed.strip() or settings.data_root or Path.home())
         visible = (path for path in folder.iterdir() if not path.name.startswith("."))
@@ -30,7 +33,7 @@ def openable_near(typed: str, settings: Settings) -> dict[str, str]:
         for path in entries:
             if path.is_dir():
                 found[str(path)] = f"{path.name}/"
-            elif path.name.lower().endswith(SUFFIXES) or is_image(path.name):
+            elif path.name.lower().endswith(suffix or SUFFIXES) or (is_image(path.name) and not suffix):
                 found[str(path)] = path.name
     except (OSError, ValueError):
         return {}

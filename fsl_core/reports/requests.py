@@ -69,6 +69,10 @@ class Request(msgspec.Struct, frozen=True):
         """Equal keys give equal results. No other identity of a result exists."""
         return fingerprint(self)
 
+    def for_any_items(self) -> "Request":
+        """The request without the digests that change when an item comes or goes."""
+        return replace(self, inputs=replace(self.inputs, items="", labels=""))
+
     def changes_from(self, earlier: "Request") -> list[str]:
         """What differs from an earlier request, as phrases such as "the labels"."""
         now, then = self.inputs, earlier.inputs
@@ -123,6 +127,8 @@ class Kind(ABC, Generic[S]):
     """Whether its result has a place for the items that cannot be read, so that it runs even if all are such."""
     uses_all_cores: ClassVar[bool] = False
     """Whether its job is mostly encoding, during which the app has nothing to compute."""
+    takes_items_as_found: ClassVar[bool] = False
+    """Whether its job starts even if items have come or gone. Its result is then not to be looked up by its key."""
     checked_before: ClassVar[bool] = True
     """Whether its job refuses to start on inputs that have changed since it was asked for."""
     checked_after: ClassVar[bool] = True

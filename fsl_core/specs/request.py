@@ -193,6 +193,25 @@ class EvaluationSpec(msgspec.Struct, frozen=True, tag="evaluate", tag_field="kin
     """Where the model's encoder is, if its file has moved."""
 
 
+class RefitSpec(msgspec.Struct, frozen=True, tag="refit", tag_field="kind"):
+    model: str
+    """The saved classifier's path."""
+    label: str | None = None
+    """The labelling that holds the corrections."""
+    encoder: str | None = None
+    """Where the model's encoder is, if its file has moved."""
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+
+class SortSpec(msgspec.Struct, frozen=True, tag="sort", tag_field="kind"):
+    model: str
+    """The saved classifier's path."""
+    predictions: str
+    """The folder of the job that made its predictions."""
+    into: str | None = None
+    """The folder for the copies. Without one they go into a zip."""
+
+
 class ExportSpec(msgspec.Struct, frozen=True, tag="export", tag_field="kind"):
     model: str
     """The saved classifier's path."""
@@ -235,6 +254,8 @@ Spec = (
     | FindSpec
     | PredictionSpec
     | EvaluationSpec
+    | RefitSpec
+    | SortSpec
     | ExportSpec
     | TrainingSpec
     | EstimateSpec

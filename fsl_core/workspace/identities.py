@@ -2,6 +2,7 @@
 
 import heapq
 import uuid
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,6 +57,13 @@ def displaced_by(identity: DatasetIdentity, settings: Settings) -> list[DatasetI
     """Labelled data sets of other content that were last seen at this one's path."""
     others = [other for other in _stored(settings) if other.key != identity.key and other.paths[0] == identity.paths[0]]
     return [other for other in others if labels_path(other.key, settings).exists()]
+
+
+def places_of(digests: Collection[str], settings: Settings) -> list[str]:
+    """The existing paths at which data with some of these items was opened, the likeliest first."""
+    shared = {known.paths[0]: len(set(known.sample).intersection(digests)) for known in _stored(settings)}
+    found = [path for path, count in shared.items() if count and (path in NAMED or Path(path).exists())]
+    return sorted(found, key=shared.__getitem__, reverse=True)
 
 
 def labels_path(key: str, settings: Settings) -> Path:

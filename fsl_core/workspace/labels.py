@@ -114,9 +114,9 @@ class EditsNow:
 class LabelEdits:
     """One tab's access to a data set's label changes. All tabs share them, and each undoes only its own."""
 
-    def __init__(self, dataset: Dataset, key: str, author: str, settings: Settings) -> None:
-        """`key` is that of the data's DatasetIdentity."""
-        self._whole, self._author, self._settings = dataset.whole, author, settings
+    def __init__(self, dataset: Dataset, key: str, author: str, settings: Settings, column: str | None = None) -> None:
+        """`key` is that of the data's DatasetIdentity. With `column`, Undo keeps to that labelling."""
+        self._whole, self._author, self._settings, self._column = dataset.whole, author, settings, column
         self._path = labels_path(key, settings)
 
     def now(self) -> EditsNow:
@@ -214,7 +214,8 @@ class LabelEdits:
             file.changes = kept if kept and kept[-1] == change else [*kept, change]
 
     def _to_undo(self, file: LabelHistory) -> Change | None:
-        return next((c for c in reversed(file.changes) if not c.undone and c.author in (self._author, "")), None)
+        changes = (change for change in reversed(file.changes) if self._column in (None, change.column))
+        return next((c for c in changes if not c.undone and c.author in (self._author, "")), None)
 
     def _to_redo(self, file: LabelHistory) -> Change | None:
         return next((c for c in file.changes if c.undone and c.author in (self._author, "")), None)

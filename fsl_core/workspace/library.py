@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
+from pathvalidate import sanitize_filename
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.settings import Settings
@@ -20,10 +21,13 @@ from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.loop import resume_path
 from fsl_core.workspace.jobs import Job, jobs
 
+_MODELS = "models"
+_LONGEST_NAME = 200  # bytes, which leaves room for a number and the extension
+
 
 def models_dir(settings: Settings) -> Path:
     """Where the app's classifiers are."""
-    return settings.work_dir / "models"
+    return settings.work_dir / _MODELS
 
 
 def saved_models(settings: Settings) -> dict[str, Path]:
@@ -36,7 +40,7 @@ def saved_models(settings: Settings) -> dict[str, Path]:
 
 def unused_path(folder: Path, name: str) -> Path:
     """A file in `folder` that is named after `name`, and replaces nothing."""
-    stem = _stem(name) or "unnamed"
+    stem = _stem(name, folder) or "unnamed"
     paths = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.safetensors" for number in count(1))
     return next(path for path in paths if not path.exists())
 
@@ -65,7 +69,10 @@ def add_checkpoint(path: Path, arch: str, size: int | None, settings: Settings) 
 
 def renamed(path: Path, name: str, settings: Settings) -> Path:
     """Give a classifier or a checkpoint another name. The classifiers that use a checkpoint follow it."""
-    new = path.with_stem(_stem(name)) if _stem(name) else None
+    stem = _stem(name, path.parent)
+    if stem and stem != name and path.parent == models_dir(settings):
+        raise UserError(f"A classifier's name is also that of its file, so it cannot be '{name}'. Try '{stem}'.")
+    new = path.with_name(stem + path.suffix) if stem else None
     if new is None or (new != path and new.exists() and not new.samefile(path)):
         raise UserError(f"The name '{name}' is {'taken' if new else 'empty'}. Type another.")
     if resume_path(path).exists():
@@ -105,5 +112,8 @@ def _unfinished_trainings(checkpoint: Path, settings: Settings) -> Iterator[Job]
             yield job
 
 
-def _stem(name: str) -> str:
+def _stem(name: str, folder: Path) -> str:
+    """A classifier may have any file's name. A checkpoint's is part of an encoder's, in which signs have a meaning."""
+    if folder.name == _MODELS:
+        return sanitize_filename(name.strip(". "), "_", max_len=_LONGEST_NAME)
     return re.sub(r"[^\w-]+", "_", name)[:80]

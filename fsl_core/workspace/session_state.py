@@ -123,6 +123,18 @@ class ClassifyState:
     data: str | None = None
     unknown: bool | None = None
     shown: str | None = None
+    making: bool | None = None
+    """Whether the form for a classifier by hand is open."""
+    precision: float | None = None
+    """In percent."""
+    view: str | None = None
+    audits: int = 1
+    """How many samples the audit has been asked to draw."""
+    into: str | None = None
+    sorting: str | None = None
+    """The latest job that sorts into folders."""
+    earlier: dict[str, str] = field(default_factory=dict)
+    """For a classifier that was fitted again, the one that it was made from."""
 
 
 @dataclass

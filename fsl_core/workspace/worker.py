@@ -60,9 +60,14 @@ class Worker:
         open_ = (
             partial(open_dataset, request.data, self._settings, self._progress) if request.data.data else Dataset.empty
         )
-        dataset = even_if_unreadable(open_) if kind_named(request.kind).answers_unreadable else open_()
-        if check and (changes := resolve(dataset, request.spec, self._settings).changes_from(request)):
-            raise UserError(f"Since this was asked for, {listing(changes)} changed. Ask for it again.")
+        kind = kind_named(request.kind)
+        dataset = even_if_unreadable(open_) if kind.answers_unreadable else open_()
+        if check:
+            now = resolve(dataset, request.spec, self._settings)
+            if kind.takes_items_as_found:
+                now, request = now.for_any_items(), request.for_any_items()
+            if changes := now.changes_from(request):
+                raise UserError(f"Since this was asked for, {listing(changes)} changed. Ask for it again.")
         return dataset
 
     def _watch(self, history: History) -> None:

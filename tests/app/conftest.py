@@ -72,11 +72,13 @@ class Visitor:
         next(button for button in self.app.button if button.label.replace("\\", "") == label).click()
         return self.run()
 
-    def pick(self, key, *rows):
+    def send(self, key, **event):
         self._events += 1
-        event = {"number": self._events, "images": self.parts[key]["images"], "action": "pick", "rows": list(rows)}
-        self._event = key, event
+        self._event = key, {"number": self._events, "images": self.parts[key]["images"]} | event
         return self.run()
+
+    def pick(self, key, *rows):
+        return self.send(key, action="pick", rows=list(rows))
 
     def tiles(self, key):
         return [tile for section in self.parts[key]["sections"] for tile in section["tiles"]]

@@ -124,6 +124,7 @@ class TwoTabs(RuleBasedStateMachine):
     @rule(number=TABS)
     def predict(self, number):
         self.expected[number].page = "Classify"
+        self.tabs[number].tab.work.classify.making = True
         assert (
             "predictions.csv" in self.tabs[number].visit("Classify").press("Save the classifier").press("Predict").files
         )

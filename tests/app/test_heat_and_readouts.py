@@ -40,7 +40,8 @@ def test_a_query_and_any_other_image_have_a_heat_map(open_tab, photos):
 def test_classify_shows_one_heat_map_and_exports_all(open_tab, photos, tmp_path):
     other = write_photos(tmp_path / "other", classes=("new",), each=2)
     visitor = open_tab(photos, random_encoder(tmp_path, "conv4", 32)).visit("Classify").press("Save the classifier")
-    visitor.set("text_input", "Images to classify", str(other)).press("Predict").press("Draw all heat maps")
+    visitor.set("text_input", "Images to classify", str(other)).press("Predict")
+    visitor.set("segmented_control", "View", "All images").press("Draw all heat maps")
     names = zipfile.ZipFile(io.BytesIO(visitor.files["heat-maps.zip"]())).namelist()
     assert sum(name.endswith(".heat.png") for name in names) == 2
     first = visitor.table("predictions.csv").iloc[0]

@@ -114,7 +114,7 @@ def test_an_error_in_the_data_to_classify_offers_nothing_for_the_open_data(open_
 
     user = open_tab(photos).visit("Classify").press("Save the classifier")
     monkeypatch.setattr("fsl_app.loading.open_dataset", refuse)
-    user.set("text_input", "Images to classify", str(write_photos(tmp_path / "other")))
+    user.set("text_input", "Images to classify", str(write_photos(tmp_path / "other"))).press("Predict")
     assert "It cannot be read." in user.text("error") and not remedy_buttons(user)
 
 
@@ -164,6 +164,8 @@ CONTROLS = {
     "vector": ("Train", True, "selectbox", "What to train", "vfh"),
     "set": ("Train", None, "expander", "Settings", None),
     "overwrite": ("Train", None, "popover", "Rename or delete", None),
+    "precision": ("Classify", 0.9, "number_input", "Accepted predictions must be right (precision, %)", 90),
+    "sort_into": ("Classify", None, "text_input", "Copy into a folder for each class", None),
 }
 COMMAND_LINE_ONLY = {"device", "plugin", "clear", "out", "effort"}
 
@@ -174,9 +176,11 @@ def test_every_option_that_the_core_offers_has_a_control_or_is_for_the_command_l
 
 @pytest.mark.parametrize("option", CONTROLS)
 def test_a_remedy_leads_to_its_control_and_sets_it(open_tab, photos, on_every_page, monkeypatch, option):
-    monkeypatch.setattr("fsl_core.workspace.jobs.launch_worker", lambda *_: None)
     page, value, kind, label, shown = CONTROLS[option]
     user = open_tab(photos, from_name=[r"kind=(\d)\."]).run()
+    if page == "Classify":
+        user.visit(page).press("Save the classifier").press("Predict")
+    monkeypatch.setattr("fsl_core.workspace.jobs.launch_worker", lambda *_: None)
     user.tab.work.train.network = "encoder"
     user.tab.work.train.method = "distillation" if option == "teacher" else None
     on_every_page.append([warning("test", "Odd.", Remedy("Choose", {option: None}), Remedy("Set", {option: value}))])

@@ -73,7 +73,7 @@ def test_photos_added_to_a_folder_are_predicted(open_tab, photos, tmp_path, else
     user.set("text_input", "Images to classify", str(folder) if elsewhere else "").press("Predict")
     assert len(user.table("predictions.csv")) == 36
     photo(70, 1).save(folder / "extra.png")
-    assert "predictions.csv" not in user.run().files
+    assert "Not classified yet: 1 image" in user.run().text("warning")
     table = user.press("Predict").table("predictions.csv").set_index("id")
     assert (len(table), table.loc["extra.png", "prediction"]) == (37, "dog")
 
@@ -207,12 +207,19 @@ def test_classify_shows_unreadable_and_unknown_parts(open_tab, photos, tmp_path)
     add_model(assess(parts, good="cat", encoders=["pixels"]).model, "inspector", settings())
     new = write_photos(tmp_path / "new", each=1)
     user = open_tab(photos).visit("Classify").set("text_input", "Images to classify", str(new))
-    assert "3 inputs: 2 answered, 1 unknown" in user.set("toggle", "Allow unknown", True).press("Predict").text()
-    assert user.tiles("predicted-images")[0]["caption"].startswith("unknown (")
+    user.set("toggle", "Allow unknown", True).set(
+        "number_input", "Accepted predictions must be right (precision, %)", 0
+    )
+    assert figures(user.press("Predict")) == {"Images": 3, "Pass": 1, "Fail": 2, "Accepted": 2, "To review": 1}
+    assert (user.tiles("review-queue")[0]["id"], user.tiles("review-queue")[0]["caption"]) == ("eel/eel00.png", "")
     (new / "broken.png").write_bytes(b"")
-    assert "4 inputs" in user.press("Predict").text()
+    assert figures(user.press("Predict"))["Unreadable"] == 1
     assert "broken.png" in user.text("warning")
     assert list(user.table("predictions.csv")["decision"]) == ["unreadable", "accept", "accept", "review"]
     for file in new.glob("*/*.png"):
         file.write_bytes(b"")
-    assert "4 unreadable. 0 pass and 4 fail" in user.press("Predict").text()
+    assert figures(user.press("Predict")).items() >= {"Unreadable": 4, "Pass": 0, "Fail": 4}.items()
+
+
+def figures(user):
+    return {metric.label.split("[")[-1].rstrip("]"): int(metric.value) for metric in user.app.metric}

@@ -125,6 +125,7 @@ def test_made_up_classes_from_the_grid_become_a_classifier(visit, tmp_path, fews
         user.press("Save the classifier")
         user.press("Predict")
         user.see("Download predictions")
+        user.page.get_by_text("This classifier:").click()
         predictions, model = user.download("Download predictions"), user.download("Download")
         assert fewshot("predict", model, folder, "--out", tmp_path / "p.csv")["predictions"] == {
             "bruised": 12,

@@ -9,7 +9,7 @@ import pytest
 from fsl_core import assess, embed, load_model, open_data
 from fsl_core.base.errors import UserError
 from fsl_core.classifier.fitting import fit_model
-from fsl_core.classifier.predictions import is_predictions, outcomes, tally
+from fsl_core.classifier.predictions import is_predictions, tally
 from fsl_core.classifier.scoring.score import score_predictions
 from fsl_core.data import limits
 from tests.helpers import blobs, photo, settings, vector_data, write_photos
@@ -131,5 +131,6 @@ def test_an_unknown_image_is_not_of_a_class_called_unknown():
 def test_an_unknown_image_shows_beside_its_verdict(inspector):
     model = load_model(inspector)
     table = model.predict([photo(0, kind) for kind in (0, 1, 7)], unknown=True)
-    assert list(outcomes(model.info, table)) == ["pass", "fail: dog", f"unknown ({table['verdict'][2]})"]
+    assert list(table["prediction"]) == ["cat", "dog", "unknown"]
+    assert list(table["verdict"][:2]) == ["pass", "fail"] and table["verdict"][2] in ("pass", "fail")
     assert "1 unknown" in tally(table)

@@ -20,7 +20,7 @@ class Event(msgspec.Struct, frozen=True):
     images: str
     """The URL of the data that the component was showing."""
     action: str
-    """pick, key, details, map or filter"""
+    """pick, key, undo, details, map or filter"""
     rows: list[int] = []
     add: bool = False
     """Whether Shift was held."""

@@ -33,6 +33,13 @@ def run(tab: Tab, request: Request, title: str = "") -> Job:
     return job
 
 
+def start(tab: Tab, request: Request) -> Job:
+    """Start the job even if it is done, for a kind whose result is not found by its key."""
+    job = Job.of(request, tab.settings)
+    job.start(JobFile(request), tab.settings)
+    return job
+
+
 def follow(tab: Tab, dataset: Dataset, spec: Spec, lasting: bool = False, place: str = "") -> Job:
     """Run the job for the controls' present values, and end the one for their last values unless it is `lasting`.
 

@@ -77,7 +77,8 @@ def _action_for(tab: Tab, remedy: Remedy, about: DataSpec) -> Callable[[], None]
     else:
         page = _page_for(tab, remedy)
         is_open = replace(about, edits={}) == replace(open_data, edits={})
-        if page is None or not (is_open or page == "Evaluate"):  # whose controls also hold for other data
+        fits_any_data = page == "Evaluate" or bool(remedy.options.keys() & {"precision", "sort_into"})
+        if page is None or not (is_open or fits_any_data):
             return None
         action = partial(_set_controls, tab, remedy, page)
 
@@ -126,7 +127,7 @@ def _page_for(tab: Tab, remedy: Remedy) -> str | None:
         return _PAGE_OF_COMMAND.get(remedy.command.split()[0])
     if tab.page in ("Classify", "Evaluate") and remedy.options == {"encoder": None}:
         return None  # it asks for a saved classifier's encoder, which is not the one that the app's box chooses
-    for page in (tab.page, "Overview", "Compare", "Diagnose", "Train", "Label"):
+    for page in (tab.page, "Overview", "Compare", "Diagnose", "Train", "Label", "Classify"):
         if remedy.options and set(remedy.options) <= set(_controls(tab, page)):
             return page
     return None
@@ -176,6 +177,11 @@ def _controls(tab: Tab, page: str) -> dict[str, Slot]:
         controls |= _lists(form, "shots", "encoders", "methods")
     elif page == "Label":
         controls["classes"] = Slot("label-names", None, lambda _: None)
+    elif page == "Classify":
+        controls["sort_into"] = field(work.classify, "into")
+        controls["precision"] = Slot(
+            field(work.classify, "precision").key, None, lambda share: setattr(work.classify, "precision", 100 * share)
+        )
     elif page == "Train":
         controls |= _fields(train, "label", "arch", "method", "teacher", "pretrained")
         controls["set"] = Slot(

@@ -1,5 +1,6 @@
 """Ask for data, and open it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,19 +36,19 @@ def ask_for_path(tab: Tab) -> None:
         point_out("reading-data", "Folder or file")
         point_out("reading-table", "Label table")
         pressed = st.form_submit_button("Open", type="primary", on_click=tab.reread)
-    _browse(tab, path, turn)
+    browse(tab, path, f"browse-{turn}", tab.suggest_path)
     if pressed:
         with show_errors():
             tab.wanted = _typed(tab, typed_path(path), typed_path(table))
 
 
-def _browse(tab: Tab, path: str, turn: int) -> None:
-    """Draw a list of what can be opened near the path. A choice becomes the path."""
-    key = f"browse-{turn}-{path}"
+def browse(tab: Tab, path: str, key: str, choose: Callable[[str], object], suffix: str = "") -> None:
+    """Draw a list of the folders and the data near the path, or of the files that end in `suffix`."""
+    key = f"{key}-{path}"
     beside_open_data = str(Path(tab.data.data).parent) if Path(tab.data.data).is_absolute() else ""
     folders = [*filter(None, [typed_path(path), beside_open_data]), ""]
     for folder in folders:
-        if nearby := openable_near(folder, tab.settings):
+        if nearby := openable_near(folder, tab.settings, suffix):
             st.selectbox(
                 "Browse",
                 nearby,
@@ -56,7 +57,7 @@ def _browse(tab: Tab, path: str, turn: int) -> None:
                 placeholder=f"Or browse in {folder or tab.settings.data_root or 'your home folder'}",
                 label_visibility="collapsed",
                 format_func=nearby.__getitem__,
-                on_change=lambda: tab.suggest_path(st.session_state[key]),
+                on_change=lambda: choose(st.session_state[key]),
             )
             return
 

@@ -13,7 +13,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.pixels.patients import lasting_values
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.validation.leaks.columns import names_objects
-from fsl_core.validation.leaks.traces import TRACE, traces_of
+from fsl_core.validation.leaks.traces import TRACE, blank_traces, traces_of
 from fsl_core.validation.plan import TrialPlan
 
 _TRACES = "traces"
@@ -25,6 +25,12 @@ def stored_traces(support: Embeddings) -> dict[str, Tensor]:
         return {}
     traces = traces_of(support.dataset.images, support.settings, silent)
     return {_TRACES: torch.from_numpy(traces[:, None].view(np.uint8))}
+
+
+def joined_traces(tensors: Mapping[str, Tensor], kept: np.ndarray, further: Embeddings) -> dict[str, Tensor]:
+    """`stored_traces`, for the `kept` [support image] part of a model's support and then the `further` images."""
+    earlier = tensors.get(_TRACES, torch.from_numpy(blank_traces(len(kept))[:, None].view(np.uint8)))
+    return {name: torch.cat([earlier[torch.from_numpy(kept)], new]) for name, new in stored_traces(further).items()}
 
 
 def restored_traces(tensors: Mapping[str, Tensor]) -> np.ndarray | None:

@@ -70,9 +70,14 @@ class FitKind(Kind[FitSpec]):
 
     def store(self, folder: Path, watch: Watch) -> None:
         model, leak = self.run()
-        model.save(folder / "model.safetensors")
-        _WARNINGS.save(folder / "fit.json", _Warnings([warning("repeat-shots", leak.sentence)] if leak.found else []))
+        save_fit(folder, model, [warning("repeat-shots", leak.sentence)] if leak.found else [])
 
     @staticmethod
     def load(folder: Path) -> tuple[Model, list[Notice]]:
         return load_model(folder / "model.safetensors"), _WARNINGS.load(folder / "fit.json").notices
+
+
+def save_fit(folder: Path, model: Model, notices: list[Notice]) -> None:
+    """Write what `FitKind.load` reads."""
+    model.save(folder / "model.safetensors")
+    _WARNINGS.save(folder / "fit.json", _Warnings(notices))

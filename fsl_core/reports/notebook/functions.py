@@ -37,6 +37,7 @@ from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.diagnose.run import Diagnosis
 from fsl_core.studies.find.guesses import Guesses
 from fsl_core.studies.find.search import Found, search
+from fsl_core.studies.review.refit import refit_model
 
 File = str | os.PathLike[str]
 Changes = Mapping[str, int | float | str]
@@ -106,6 +107,27 @@ def _class_names(given: object) -> str | list[str] | None:
     if isinstance(given, Iterable) and not isinstance(given, str):
         return [str(name) for name in given]
     return None if given is None else str(given)
+
+
+def refit(
+    model: Model,
+    dataset: Dataset,
+    *,
+    label: str | None = None,
+    encoder: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Progress | None = None,
+) -> Model:
+    """A new classifier, fitted on the model's own support and on those of the data's labels that are no guesses.
+
+    The keywords are the flags of `fewshot refit`.
+    """
+    check_dataset(dataset, "refit")
+    if not isinstance(model, Model):
+        raise UserError(f"refit takes what load_model gives, not a {type(model).__name__}.")
+    with shown(progress) as report:
+        return refit_model(model, dataset, label, encoder, seed, Settings.from_environment(device), report)
 
 
 def compare(

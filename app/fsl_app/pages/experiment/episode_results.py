@@ -7,7 +7,7 @@ import streamlit as st
 
 from fsl_app.loading import plan_of
 from fsl_app.pages.experiment.compare_form import compare_afresh
-from fsl_app.pages.use import classify
+from fsl_app.pages.use.classify_making import FROM_EPISODE
 from fsl_app.state import Tab
 from fsl_app.widgets.charts import downloads, show_chart
 from fsl_app.widgets.component import Event, mount
@@ -87,7 +87,7 @@ def _next_steps(tab: Tab, run: EpisodeRun, task: str | None) -> None:
         tab.edit(dataset, fresh_queries(dataset, task, episode, tab.fresh_seed(), unfit.union(tab.work.episode.seen)))
 
     def save() -> None:
-        tab.work.classify.support = classify.FROM_EPISODE
+        tab.work.classify.support, tab.work.classify.making = FROM_EPISODE, True
         tab.go("Classify")
 
     if dataset.has_images:

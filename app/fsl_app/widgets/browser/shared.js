@@ -34,6 +34,7 @@ function mountable(Component) {
         link.last = Math.max(Date.now(), link.last + 1, link.data.seen + 1)
         link.pending.push({...event, number: link.last, images: link.data.images})
         link.trigger("events", link.pending)
+        return link.last
       }
       link.root = element("div", "part", parentElement)
       link.instance = new Component(link.root, send)

@@ -1,0 +1,82 @@
+"""Fit a classifier for the library: by hand, or again with the labels of a review."""
+
+from typing import Literal
+
+import streamlit as st
+
+from fsl_app.loading import embeddings_of
+from fsl_app.pages.understand.overview_form import assessment_spec
+from fsl_app.state import Tab
+from fsl_app.widgets import jobs
+from fsl_app.widgets.controls import field, pick_task, setting, switch
+from fsl_app.widgets.display import control_row, safe
+from fsl_app.widgets.methods import method_options
+from fsl_app.widgets.notices import show_errors, show_notice, show_notices
+from fsl_core.base.errors import counted
+from fsl_core.data.dataset import Dataset
+from fsl_core.methods.registry import inductive_methods
+from fsl_core.specs.request import AssessmentSpec, FitSpec, RefitSpec
+from fsl_core.validation.split import without_test
+from fsl_core.workspace.jobs import Job
+from fsl_core.workspace.library import add_model, saved_models
+
+FROM_EPISODE = "The episode"
+
+
+def make_by_hand(tab: Tab) -> None:
+    """Draw the form, which reads the open data only while it is unfolded."""
+    state = tab.work.classify
+    is_first = bool(tab.session.state.recent) and not saved_models(tab.settings)
+    st.session_state["making"] = is_open = bool(is_first or state.method) if state.making is None else state.making
+
+    def fold() -> None:
+        state.making = st.session_state["making"]
+
+    with st.expander("Make a classifier by hand", key="making", on_change=fold), show_errors():
+        if is_open:
+            _form(tab)
+
+
+def _form(tab: Tab) -> None:
+    embeddings = embeddings_of(tab)
+    dataset, state = embeddings.dataset, tab.work.classify
+    with control_row():
+        source = switch(field(state, "support"), ["All labels", FROM_EPISODE], "Learn from (support)", visible=True)
+        task = pick_task(tab, dataset)
+        chosen = setting(st.selectbox, "Method", field(state, "method"), "auto", options=inductive_methods(), width=180)
+        name = st.text_input("Name", f"{dataset.name}-{task or 'episode'}", width=260)
+    training, notices = without_test(dataset, task) if task else (dataset, ())
+    labelled = training.classes_of(task) if task else {}
+    support = tab.episode(dataset).support if source == FROM_EPISODE else labelled
+    st.caption(f"{counted(len(support), 'image')} of {counted(len(set(support.values())), 'class', 'classes')}.")
+    show_notices(() if source == FROM_EPISODE else notices)
+    method = method_options(tab, embeddings, chosen)
+    asked = assessment_spec(tab, dataset) if task else AssessmentSpec(seed=tab.launch.seed)
+    spec = FitSpec(task, support, method, embeddings.name, asked.group, asked.ignore, asked.seed)
+    look: Literal["primary", "secondary"] = "secondary" if saved_models(tab.settings) else "primary"
+    if st.button("Save the classifier", type=look, on_click=tab.reread):
+        start_fit(tab, dataset, spec, name)
+
+
+def start_fit(tab: Tab, dataset: Dataset, spec: FitSpec | RefitSpec, name: str) -> None:
+    """Start the job, whose classifier `save_when_fitted` will keep under this name."""
+    tab.work.classify.fitting = jobs.start(tab, jobs.request_for(tab, dataset, spec)).name, name
+
+
+def save_when_fitted(tab: Tab) -> None:
+    """Draw a fit's progress or its failure, and choose its classifier once there is one."""
+    state = tab.work.classify
+    if state.fitting is None:
+        return
+    job, name = Job.named(state.fitting[0], tab.settings), state.fitting[1]
+    if error := job.status().error:  # the same request would fail again
+        state.fitting = None
+        show_notice(error, job.file.request.data)
+    elif jobs.finished(tab, job):
+        model, notices = job.result()
+        earlier, state.model = state.model, add_model(model, name, tab.settings).stem
+        state.fitting, state.making = None, False
+        if model.info.reviewed and earlier:
+            state.earlier[state.model], tab.transient.run_prediction = earlier, True
+        show_notices(notices)
+        st.toast(f"Saved as {safe(state.model)}.")
