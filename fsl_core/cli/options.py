@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Data = Annotated[
     str,
-    Argument(help="A folder, an archive, a label file, an .npz or .npy, demo, cifar100, omniglot, dtd or aircraft."),
+    Argument(help="A folder, an archive, a label file, stored vectors, demo, cifar100, omniglot, dtd or aircraft."),
 ]
 Encoder = Annotated[
     str | None,

@@ -130,6 +130,9 @@ LABEL_FILES = {
     "metadata.jsonl": '{"file_name": "a.png", "label": ["cat"]}',
     "labels.csv": 'image,c,annotation_id,annotator\na.png,"{""choices"": [""cat""]}",1,1',
     "labels.txt": "a.png cat\nb.png dog",
+    "traps.json": coco(None),
+    "b.json": '{"tags": [{"name": "cat"}], "more": {"class": ["cat"]}}',
+    "list.dat": '"file" "kind"\n"1" "a.png" "cat"\n"2" "b.png" NA',
     "record.json": '{"format": "fewshot-record", "other": [1]}',
 }
 

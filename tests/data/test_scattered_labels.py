@@ -77,6 +77,7 @@ def test_a_damaged_sidecar_is_named_and_two_flags_are_tags(tmp_path):
         ("txt", "a fox by the water on day {}".format, "hold no classes"),
         ("json", lambda n: {"title": f"s{n}.jpg", "imageViews": str(n % 2), "geo": {"latitude": 0}}, "hold no classes"),
         ("json", lambda n: {"flags": {}, "shapes": [{"label": "fox"}]}, "hold shapes"),
+        ("xml", "<class>{}</class>".format, "not read"),
         ("yaml", "label: {}".format, "not read"),
     ],
 )
@@ -158,6 +159,18 @@ def test_a_machines_observation_is_a_guess(tmp_path):
             "files.csv": {"id": list("abcdef"), "path": [f"{n}.jpg" for n in range(6)]},
             "labels.csv": {"id": list("fedcba"), "kind": KINDS[::-1]},
         },
+        {
+            "files.csv": {"uid": [f"u{n}" for n in range(6)], "path": [f"{n}.jpg" for n in range(6)]},
+            "labels.csv": {"photo": [f"u{n}" for n in range(6)], "kind": KINDS},
+        },
+        {
+            "images.json": [{"id": n + 7, "file": f"{n}.jpg"} for n in range(6)],
+            "labels.json": [{"image_id": n + 7, "label": kind} for n, kind in enumerate(KINDS)],
+        },
+        {
+            "images.txt": "".join(f"{n + 1} {n}.jpg\n" for n in range(6)),
+            "image_labels.txt": "".join(f"{n} {kind}\n" for n, kind in enumerate(KINDS, 1)),
+        },
     ],
 )
 def test_two_tables_joined_on_an_id(tmp_path, files):
@@ -180,6 +193,15 @@ def test_each_sub_folder_brings_its_table(tmp_path, name, heading):
     assert open_data(folder, table=folder / "cam1" / name).classes_of(heading) == dict(
         zip(CAMERAS[3:], KINDS[3:], strict=True)
     )
+
+
+@pytest.mark.parametrize(("name", "is_task"), [("{}.csv", True), ("metadata.csv", False)])
+def test_a_column_of_classes_in_each_sub_folder_is_the_task_or_is_offered(tmp_path, name, is_task):
+    table = {"file": [id_[5:] for id_ in CAMERAS[:3]], "species": KINDS[:3]}
+    dataset = open_data(data(tmp_path, CAMERAS, {f"{cam}/{name.format(cam)}": table for cam in ("cam0", "cam1")}))
+    offered = [warning.remedies[0].options["label"] for warning in dataset.warnings]
+    assert (list(dataset.labels["species"]), offered) == (KINDS, [] if is_task else ["species"])
+    assert dataset.column(None) == ("species" if is_task else "label")
 
 
 @pytest.mark.parametrize("zipped", [False, True])

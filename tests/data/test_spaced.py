@@ -78,13 +78,27 @@ def test_oxford_pets_list_whose_first_images_are_missing():
     assert labels == {"CLASS-ID": ["9", "8"], "SPECIES": ["2", "2"], "BREED ID": ["4", "3"]}
 
 
+def test_a_list_that_repeats_another_takes_its_headings(tmp_path):
+    folder = write_images(tmp_path / "d", IDS)
+    (folder / "list.txt").write_text(table("#Image KIND NO\n", "{id} {kind} {n}\n"))
+    (folder / "test.txt").write_text("pics/a.jpg fox 1\npics/d.jpg elk 4\n")
+    assert list(open_data(folder).labels) == ["label", "KIND", "NO"]
+
+
+def test_the_row_numbers_of_r_are_not_the_numbers_of_images():
+    labels, _ = read('"id" "kind"\n"1" 2 "fox"\n"2" 1 "elk"\n', ids=["1.jpg", "2.jpg"])
+    assert labels == {"kind": ["elk", "fox"]}
+
+
 def test_celeba(tmp_path):
     ids = [f"img_align_celeba/00000{n}.jpg" for n in range(1, 5)]
     folder = write_images(tmp_path / "d", ids)
     rows = "".join(f"{id_[-10:]} {bits}\n" for id_, bits in zip(ids, [" 1 -1", "-1 -1", " 1  1", "-1  1"], strict=True))
     (folder / "list_attr_celeba.txt").write_text("4\n5_o_Clock_Shadow Young \n" + rows)
     (folder / "identity_CelebA.txt").write_text("".join(f"{id_[-10:]} {70 + n // 2}\n" for n, id_ in enumerate(ids)))
+    (folder / "list_eval_partition.txt").write_text("".join(f"{id_[-10:]} {n // 3}\n" for n, id_ in enumerate(ids)))
     dataset = open_data(folder)
+    assert (dataset.counts("list_eval_partition"), dataset.warnings) == ({"0": 3, "1": 1}, ())
     assert list(dataset.labels["5_o_Clock_Shadow"]) == ["1", "-1", "1", "-1"]
     assert (list(dataset.labels["Young"]), dataset.counts("label")) == (["-1", "-1", "1", "1"], {"70": 2, "71": 2})
 
@@ -156,7 +170,16 @@ def test_names_that_hold_a_separator_stay_whole(values):
     assert cells(values.split("/")) == ({"x": values.split("/")}, [])
 
 
-@pytest.mark.parametrize("values", ["scab/scab|rust", "orange/juice/orange juice/apple juice", "cat/cat, dog"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        "scab/scab|rust",
+        "orange/juice/orange juice/apple juice",
+        "cat/cat, dog",
+        "red|round/green|round",
+        "a, b/a, c, d",
+    ],
+)
 def test_what_may_be_tags_stays_whole_with_a_warning(values):
     labels, [warning] = cells(values.split("/"))
     assert (labels, "each read as one class" in warning) == ({"x": values.split("/")}, True)

@@ -55,6 +55,14 @@ def test_the_projectors_metadata_with_a_header_or_none(tmp_path, lines):
     assert ({name: list(cells) for name, cells in dataset.labels.items()}, dataset.warnings) == ({"label": KINDS}, ())
 
 
+@pytest.mark.parametrize("header", [["f0", "f1", "f2", "label"], ["length", "width", "depth", "label"], False])
+def test_a_few_columns_are_vectors_where_there_are_no_images(tmp_path, header):
+    PLAIN.iloc[:, :3].assign(label=KINDS).to_csv(tmp_path / "v.csv", index=False, header=header)
+    dataset = open_data(tmp_path / "v.csv")
+    np.testing.assert_array_equal(dataset.items.vectors, VECTORS[:, :3])
+    assert list(dataset.labels["label"]) == KINDS
+
+
 def test_a_header_never_stands_in_silently_for_a_missing_row(tmp_path):
     np.save(tmp_path / "v.npy", VECTORS)
     (tmp_path / "t.csv").write_text("\n".join(["species", *KINDS[1:]]))

@@ -79,6 +79,10 @@ class Discovery:
         """
         folders = {} if are_parts(set(folders.values())) else folders
         read = self._metadata()
+        named = [table for table in read if table.scope and any(map(names_classes, table.columns))]
+        keeps_folders = _varies(folders.values()) and all("label" not in table.columns for table in read)
+        if keeps_folders and any(_adds_classes(table, folders) for table in named):
+            self._offer(named)
         beside = {} if only_tools else sidecars.paired(self._others, self._ids)
         only_tools = only_tools or any(map(_gives_classes, read))
         candidates = self._candidates({file for pairs in beside.values() for file in pairs})
@@ -89,7 +93,8 @@ class Discovery:
             table for table in tables if table.from_tool and (is_likely_label_file(table.name) or table.other_files)
         ]
         rest = [table for table in tables if table not in read]
-        likely = [table for table in rest if self._is_likely(table)]
+        is_spread = len({table.scope for table in rest} - {""}) > 1  # each sub-folder has one, under whatever name
+        likely = _with_headings([table for table in rest if self._is_likely(table, is_spread)])
         if not any(map(_gives_classes, read)) and any(map(_gives_classes, likely)):
             read += self._beside_folders(likely, folders)
         for suffix, pairs in beside.items():
@@ -100,12 +105,13 @@ class Discovery:
         self.notices += [notice for id_, notice in self._unusable.items() if id_ not in used][:_MOST_HINTED]
         return read
 
-    def _is_likely(self, table: Table) -> bool:
+    def _is_likely(self, table: Table, is_spread: bool) -> bool:
         """Whether it is named for labels, or linked with another. Labels exported from all this data are not."""
         is_own = is_program_output(table.name, self._source.read(table.name))
         if is_own and (not table.scope or table.columns.keys() & {"prediction", "model_prediction"}):
             return False
-        return is_named_for_labels(table.name) or bool(table.other_files)
+        is_local = is_spread and table.scope == _folder(table.name) != "" and not is_result(table.name)
+        return is_named_for_labels(table.name) or bool(table.other_files) or is_local
 
     def _beside_folders(self, tables: list[Table], folders: Mapping[str, str]) -> list[Table]:
         """Those of the tables that are read although folders may give classes."""
@@ -117,13 +123,12 @@ class Discovery:
         if completing := [table for table in local if any(column_of_classes(table, classes))]:
             return completing
         own = [table for table in tables if table.scope or table in local]
-        scopes = tuple(table.scope for table in own)
-        if not any(_adds_classes(table, folders) for table in own) or not all(
-            id_.startswith(scopes) for id_ in folders
-        ):
+        if not any(_adds_classes(table, folders) for table in own):
             return []
-        if own == local:  # each sub-folder brings its own table
-            return [replace(table, from_tool=True) for table in own]
+        scopes = tuple(table.scope for table in own)
+        are_labels = all(is_named_for_labels(table.name) or any(map(names_classes, table.columns)) for table in own)
+        if own == local and are_labels and 2 * sum(id_.startswith(scopes) for id_ in folders) > len(folders):
+            return [replace(table, from_tool=True) for table in own]  # each sub-folder brings its own table
         return self._after_folders(own)
 
     def _after_folders(self, tables: list[Table]) -> list[Table]:
@@ -133,11 +138,14 @@ class Discovery:
             replace(table, columns={renamed.get(heading, heading): cells for heading, cells in table.columns.items()})
             for table in tables
         ]
+        self._offer(tables)
+        return tables
+
+    def _offer(self, tables: list[Table]) -> None:
         headings = (heading for table in tables for heading in table.columns if not is_bookkeeping(heading))
         heading = max(headings, key=names_classes, default="")
         text = f"The classes are the folders' names. There are others in {listing((t.name for t in tables), 3)}."
         self.notices.append(warning("other-classes", text, Remedy(f"Take those of '{heading}'", {"label": heading})))
-        return tables
 
     def _sidecars(self, table: Table, read: list[Table], folders: Mapping[str, str]) -> list[Table]:
         """The table of the files beside the images, unless it says nothing new."""
@@ -209,6 +217,8 @@ class Discovery:
     def _tried(self, id_: str, only_tools: bool) -> Table | None:
         """The file's joined table, if it is a tool's export or its rows fit the images. Otherwise it notes why not."""
         is_named = is_named_for_labels(id_)
+        if only_tools and not id_.lower().endswith(label_files.SUFFIXES):
+            return None
         try:
             content = self._source.read(id_)
         except OSError as error:
@@ -251,8 +261,10 @@ class Discovery:
 
     def _linked(self, table: Table, id_: str) -> Table:
         """The table with the columns of those beside it that share its ids. Classes then come first."""
-        others = [other for other in self._linkable(_folder(id_)) if other.name != id_]
-        if table.from_tool or not table.columns or not (joined := linked(table, others)).other_files:
+        if table.from_tool or not table.columns:
+            return table
+        joined = linked(table, [other for other in self._linkable(_folder(id_)) if other.name != id_])
+        if not joined.other_files:
             return table
         if is_named_for_labels(id_) and _gives_classes(table):
             return joined
@@ -261,7 +273,7 @@ class Discovery:
         return replace(joined, columns={heading: joined.columns[heading] for heading in order})
 
     def _sheets_in(self, folder: str) -> list[str]:
-        found = [id_ for id_ in _below(self._others, folder) if id_.lower().endswith(sheets.SUFFIXES)]
+        found = [id_ for id_ in _below(self._others, folder) if id_.lower().endswith(label_files.SUFFIXES)]
         found = [id_ for id_ in found if _folder(id_) == folder and not is_result(id_)]
         return found if 1 < len(found) <= _MOST_OF_A_KIND and "tables" not in self._spec.no_guess else []
 
@@ -304,6 +316,26 @@ def column_of_classes(table: Table, classes: set[str]) -> list[str]:
     """The headings of the columns that mostly spell these classes."""
     named = {heading: set(cells) - {""} for heading, cells in table.columns.items()}
     return [heading for heading, names in named.items() if len(names & classes) > max(len(names) / 2, 1)]
+
+
+def _with_headings(tables: list[Table]) -> list[Table]:
+    """Name the columns of lists without a header by the tables before them that name the same images.
+
+    A list that repeats one takes its headings, as in Oxford Pets. One that says something else, as in CelebA, takes
+    its own file's name for `label`.
+    """
+    named: list[Table] = []
+    for table in sorted(tables, key=lambda table: table.key_column is None):
+        for other in named if table.key_column is None and table.columns else ():
+            theirs = dict(zip(other.keys, zip(*other.columns.values(), strict=True), strict=False))
+            rows = zip(table.keys, zip(*table.columns.values(), strict=True), strict=True)
+            agree = [row == theirs[id_] for id_, row in rows if id_ in theirs]
+            if agree and all(agree):
+                table = replace(table, columns=dict(zip(other.columns, table.columns.values(), strict=True)))
+            elif 2 * sum(agree) < len(agree) and list(table.columns) == list(other.columns) == ["label"]:
+                table = replace(table, columns={Path(table.name).stem: table.columns["label"]})
+        named.append(table)
+    return named
 
 
 def _unreadable(id_: str, error: OSError) -> Notice:

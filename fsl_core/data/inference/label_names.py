@@ -17,7 +17,21 @@ _EXPORTED_LABELS = re.compile(r"labels( ?\(\d+\)|-\d+)?\.csv")  # a browser numb
 _IMAGE_NAME = re.compile(rb"[^\s*]\.(jpe?g|png|tiff?|bmp|webp|gif|avif|heic|p[pg]m|dcm)\b", re.IGNORECASE)
 _OTHER_TABLES = (".xls", ".xlsm", ".ods", ".numbers", ".mat", ".pkl", ".pickle", ".rds", ".sqlite", ".db", ".feather")
 _OF_PROGRAMS = (".py", ".ipynb", ".sh", ".r", ".m", ".md", ".html", ".log", ".cache", ".names", ".pbtxt")
-_OF_MODELS = (".pt", ".pth", ".ckpt", ".safetensors", ".onnx", ".h5", ".npz", ".tfrecord", ".rec", ".7z", ".rar")
+_OF_MODELS = (
+    ".pt",
+    ".pth",
+    ".ckpt",
+    ".safetensors",
+    ".onnx",
+    ".h5",
+    ".npz",
+    ".tfrecord",
+    ".rec",
+    ".bin",
+    ".idx",
+    ".7z",
+    ".rar",
+)
 
 
 def may_be_table(name: str) -> bool:
@@ -26,11 +40,11 @@ def may_be_table(name: str) -> bool:
     suffix = path.suffix.lower()
     if suffix in label_files.SUFFIXES:
         return True
-    if not re.search("label|annotation|truth", path.stem.lower()):
-        return suffix in _OTHER_TABLES[:4] and is_named_for_labels(name)
+    if not re.search("label|annotation|truth", path.stem.lower()) and suffix in _OTHER_TABLES[4:]:
+        return False
     kind, compression = mimetypes.guess_type(f"file{suffix}")
     is_other = compression or suffix in _OF_PROGRAMS + _OF_MODELS or not (kind or "text").startswith("text")
-    return suffix in _OTHER_TABLES or not is_other
+    return is_named_for_labels(name) and (suffix in _OTHER_TABLES or not is_other)
 
 
 def is_likely_label_file(name: str) -> bool:

@@ -41,7 +41,7 @@ def understand(source: Source, spec: DataSpec) -> Layout:
     image_files = images_in(source)
     benchmark = None if "benchmarks" in spec.no_guess else published(source)
     images = benchmark.ids if benchmark else image_files
-    left_out, notices = naming.excluded(list({*source.stamps, *images}), spec.exclude)
+    left_out, notices = naming.excluded(list({*source.stamps, *images}) if spec.exclude else [], spec.exclude)
     others = sorted(source.stamps.keys() - image_files - left_out)
     if undecoded := {id_: why for id_ in others if not benchmark and (why := why_undecoded(id_))}:
         source = replace(source, skipped=(*source.skipped, *undecoded.items()))

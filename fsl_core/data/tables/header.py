@@ -113,17 +113,18 @@ def _with_row_names(file: LabelFile, sheet: Sheet, columns: list[_Column], ancho
     if sheet.title or len(used) < 2 or used[-1].heading or not all(header) or used[0].number != 1:
         return columns
     names, last = used[0].cells, used[-1].cells
-    counts_up = all(map(str.isdigit, names)) and anchor > 1
-    if len(set(names)) < len(names) or not (counts_up or all(last) or '"' in file.text):
+    is_quoted = file.text.startswith('"')
+    is_numbering = all(map(str.isdigit, names)) and (anchor > 1 or is_quoted or not file.matcher.example)
+    if len(set(names)) < len(names) or not (is_numbering or is_quoted or all(last)):
         return columns
-    if not lacks_first_heading(header, anchor - 1):
+    if not (is_numbering or lacks_first_heading(header, anchor - 1)):
         return columns
     moved = [column._replace(heading=heading) for column, heading in zip(used, ["", *header], strict=True)]
     if '"' not in file.text and any("NA" in column.cells for column in moved):
         moved = [column._replace(cells=[cell if cell != "NA" else "" for cell in column.cells]) for column in moved]
         file.notices.append(info("r-missing", f"{file.name} is laid out as R writes a table, so NA is unlabelled."))
-    is_numbering = all(map(str.isdigit, names)) and (anchor > 1 or not file.matcher.example)
-    return moved[is_numbering:]
+    may_name_files = anchor == 1 and file.matcher.example and not any(map(file_likeness, header))
+    return moved[1:] if is_numbering and not may_name_files else moved
 
 
 def _best_sheet(file: LabelFile, sheets: Sequence[Sheet]) -> tuple[Sheet, dict[int, _Matches]]:

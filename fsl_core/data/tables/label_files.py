@@ -40,6 +40,10 @@ def read_label_file(file: LabelFile) -> Table:
 def read_in_order(file: LabelFile, count: int | None = None) -> Table:
     """The table in a file whose rows need name no images. If it has `count` rows in all, it may have no header."""
     file.check(_BINARY)
+    if file.suffix == ".json":
+        if not _is_records(file.parsed):
+            raise UserError(f"{file.name} is not a list of objects, one for each row. Save the labels as CSV.")
+        return table_in_order(file, [sheet_of_records(file.name, file.parsed)], None)
     if _is_spaced(file):
         lines = [line.split() for line in file.text.split("\n") if line.strip()]
         is_headed = len(lines) != count and len(lines[0]) > 1 and len(set(map(len, lines[1:]))) == 1

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import product
 from pathlib import PurePosixPath
 
 from fsl_core.base.errors import UserError
@@ -16,11 +17,17 @@ from fsl_core.data.headings import names_classes, words
 from fsl_core.data.tables.table import Table, report
 
 _SPECIES = "scientificName"
+_LETTERED = re.compile(r"[^\W\d].*\d|\d.*[^\W\d]")
 _CAMTRAP = {"mediaID", "deploymentID", _SPECIES}
 
 
 def linked(table: Table, others: Sequence[Table]) -> Table:
     """The table with the columns of each of the `others` that shares a column of ids with it, or with one of those."""
+    if table.key_column is None and list(table.columns) == ["label"]:  # lines of an id and a path, as in NABirds
+        ids = table.columns["label"]
+        lists = [_headerless(other) for other in others if len(other.columns) == 2 and next(iter(other.columns)) in ids]
+        others = [other for other in lists if sorted(other.columns["id"]) == sorted(set(ids)) and "label" in other.name]
+        table = replace(table, columns={"id": ids}) if others else table
     names = {_id_name(table, heading): heading for heading in table.columns}
     key = (table.key_column or "").casefold()
     waiting = [other for other in others if key not in map(str.casefold, other.columns)]  # or it names images too
@@ -39,6 +46,12 @@ def linked(table: Table, others: Sequence[Table]) -> Table:
     return table
 
 
+def _headerless(table: Table) -> Table:
+    """A table of two columns whose header is in truth its first row."""
+    ids, classes = ([heading, *cells] for heading, cells in table.columns.items())
+    return replace(table, columns={"id": ids, "label": classes})
+
+
 def _id_name(table: Table, heading: str) -> str:
     """What a column's ids stand for: `id` in images.csv and `imageId` in another table are both imageid."""
     name = "".join(words(heading))
@@ -55,6 +68,10 @@ def _link(table: Table, names: dict[str, str], other: Table) -> tuple[str, str] 
     # Any two tables may count from 1, so a bare id links only a table of classes that refers to nothing else.
     if not pairs and all(ids) and any(map(names_classes, [*other.columns, PurePosixPath(other.name).stem[:-1]])):
         pairs = [(ids[0][0], ids[1][0])]
+    if not pairs and not "".join(table.keys).isdigit():  # an id with letters is the same under any heading
+        unique = [name for name, cells in table.columns.items() if len(set(cells)) == len(cells)]
+        lettered = [name for name in unique if not names_classes(name) and _LETTERED.search(table.columns[name][0])]
+        pairs = list(product(lettered, other.columns)) if len(other.columns) > 1 else []
     shared = {}
     for ours, theirs in pairs:
         left, right = (list(filter(None, map(without_point, c))) for c in (table.columns[ours], other.columns[theirs]))

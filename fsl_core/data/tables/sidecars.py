@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
@@ -16,7 +17,7 @@ from fsl_core.data.tables.label_file import LabelFile, Matcher
 from fsl_core.data.tables.table import Table, report
 
 _TEXTS = (".cls", ".class", ".label", ".lbl", ".txt")
-_UNREAD = (".yaml", ".yml", ".xmp", ".mat", ".csv")
+_UNREAD = (".yaml", ".yml", ".xmp", ".xml", ".mat", ".csv")
 _SUFFIXES = (*_TEXTS, ".json", *_UNREAD)
 _LABEL_FOLDER = re.compile(r"(?<![^/])(labels?|annotations?|ann|jsons?)/", re.IGNORECASE)
 _BOX = re.compile(r"\s*\S+([ \t,]+-?[\d.]+(e-?\d+)?){4,}\s*", re.IGNORECASE)
@@ -56,6 +57,10 @@ def _image_of(stem: str, ids: Sequence[str]) -> str | None:
 def sidecar_table(suffix: str, pairs: dict[str, str], read: Callable[[str], bytes]) -> Table:
     """A row for each image. It has no columns if the files hold no classes, and then a notice says what they hold."""
     name, files = f"the {suffix} files beside the images", list(pairs)
+    if suffix == ".xml":
+        with suppress(OSError):
+            if b"<annotation" in read(files[0]).replace(b"\0", b""):
+                return Table(name)  # Pascal VOC's boxes
     if suffix in _UNREAD:
         return _without_classes(name, files, "are of a kind that is not read")
     records: dict[str, Record] = {}
@@ -104,7 +109,8 @@ def _holds_classes(key: str, cells: list[str], suffix: str) -> bool:
     if suffix == ".txt":
         parts = [part for cell in filled for part in re.split(r"[,;|]", cell)]
         is_short = sum(len(part.split()) <= _LONGEST for part in parts) > 0.9 * len(parts)
-        return is_short and len(set(parts)) < len(parts)
+        is_one_shot = len(parts) <= _GLANCE and not re.search(r"[\d ]", "".join(parts))
+        return is_short and (len(set(parts)) < len(parts) or is_one_shot)
     return bool(filled) if names_classes(key) else repeats and len(set(filled)) > 1
 
 

@@ -146,7 +146,8 @@ def _fitted(header: list[str], body: Rows, file: LabelFile) -> list[str] | None:
 
 def _below(header: list[str], anchor: int, cells: list[str], where: str) -> list[str]:
     """A row under a header. Words are one class where only one column follows the file's."""
-    width = len(header) + (len(cells) > len(header) and lacks_first_heading(header, anchor))
+    has_row_name = isinstance(cells[0], _Quoted) and cells[0].isdigit()
+    width = len(header) + (len(cells) > len(header) and (has_row_name or lacks_first_heading(header, anchor)))
     if len(cells) > width == anchor + 2:
         return [*cells[: anchor + 1], " ".join(cells[anchor + 1 :])]
     if anchor + 1 < len(cells) < width:

@@ -1,7 +1,7 @@
 """Tell cells that hold several tags from classes whose names merely hold a space or a comma."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
 from fsl_core.base.errors import listing
@@ -75,10 +75,12 @@ def _tags_in(cells: Collection[str]) -> tuple[Tags, list[str]]:
         may_be_decimals = separator == "," and all(map(_DECIMAL.fullmatch, cells))
         if not may_be_decimals and (2 * len(composed) > len(several) or _are_tags(tags, several, separator)):
             return tags, []
-        shared = [cell for cell, parts in several.items() if separator == "," and alone.intersection(parts)]
-        doubtful = doubtful or (list(several) if separator in "|;" and is_uneven else composed or shared)
-        if may_be_decimals and not composed:
-            doubtful = []
+        uses = Counter(part for parts in tags.values() for part in parts)
+        if separator == "|" or (separator == ";" and is_uneven):
+            doubtful = doubtful or list(several)
+        elif separator == "," and is_uneven and not may_be_decimals:
+            doubtful = doubtful or [cell for cell, parts in several.items() if max(uses[part] for part in parts) > 1]
+        doubtful = doubtful or composed
     return {}, doubtful
 
 

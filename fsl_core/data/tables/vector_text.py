@@ -14,7 +14,7 @@ import numpy as np
 from fsl_core.base.errors import UserError
 from fsl_core.data import limits
 from fsl_core.data.cells import without_point
-from fsl_core.data.headings import longest_run, names_classes, names_files, names_vectors
+from fsl_core.data.headings import file_likeness, longest_run, names_classes, names_files, names_vectors
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.tables.label_file import LabelFile, Matcher
 from fsl_core.data.tables.parquet import FEWEST_DIMENSIONS
@@ -47,7 +47,10 @@ def holds_vectors(path: Path) -> bool:
         with suppress(OSError, csv.Error), path.open("rb") as file:
             # Numbers are ASCII in any encoding.
             text = file.read(_GLANCE_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
-            return _shape(text) is not None
+            if _shape(text, FEWEST_DIMENSIONS):
+                return True
+            # A few columns of fractions may be measurements of images, if there are any.
+            return bool(_shape(text, 2)) and not any(is_image(other.name) for other in path.parent.rglob("*"))
     return False
 
 
@@ -55,7 +58,8 @@ def read_vectors(path: Path) -> tuple[np.ndarray, Table, str]:
     """The vectors [row, dim], the other columns as a table, and the vectors' columns in words."""
     limits.check(path.name, path.stat().st_size, limits.TABLE_BYTES, "bytes")
     file = LabelFile(path.name, path.read_bytes(), Matcher(()))
-    if not (shape := _shape(file.text[:_GLANCE_BYTES])):
+    start = file.text[:_GLANCE_BYTES]
+    if not (shape := _shape(start, FEWEST_DIMENSIONS) or _shape(start, 2)):
         raise UserError(f"{path.name} has no run of columns that hold only numbers. Save it as UTF-8.")
     others: dict[int, list[str]] = {column: [] for column in range(len(shape.header))}
     for column in shape.dimensions:
@@ -84,12 +88,12 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     return ((reader.line_num, row) for row in reader if "".join(row).strip())
 
 
-def _shape(text: str) -> _Shape | None:
-    """The shape of the first rows, if they hold vectors. A decimal comma is no separator, so commas come late."""
-    return next(filter(None, (_shape_with(text, separator) for separator in "\t;|, ")), None)
+def _shape(text: str, least: int) -> _Shape | None:
+    """The shape of the first rows, if they hold vectors of `least` numbers. Commas may be decimal, so come late."""
+    return next(filter(None, (_shape_with(text, separator, least) for separator in "\t;|, ")), None)
 
 
-def _shape_with(text: str, separator: str) -> _Shape | None:
+def _shape_with(text: str, separator: str, least: int) -> _Shape | None:
     rows = list(islice(_rows(text, separator), _GLANCE_ROWS))
     widths = [len(row) for _, row in rows]
     width = max(sorted(set(widths), reverse=True), key=widths.count, default=0)
@@ -100,7 +104,7 @@ def _shape_with(text: str, separator: str) -> _Shape | None:
     above = list(map(cell_text, rows[start - 1][1])) if start else []
     is_header = len(above) >= width - 1 and sum(map(bool, above)) >= min(width, 2)
     header = [""] * (width - len(above)) + above if is_header else [""] * width  # R gives its row names no heading
-    dimensions = _dimensions(header, list(zip(*body, strict=True)), separator)
+    dimensions = _dimensions(header, list(zip(*body, strict=True)), least)
     return _Shape(separator, rows[start][0], header, dimensions) if dimensions else None
 
 
@@ -120,7 +124,7 @@ def _list_items(cell: str) -> list[str]:
     return cell.strip("[] ").replace(",", " ").split()
 
 
-def _dimensions(header: list[str], columns: list[tuple[str, ...]], separator: str) -> list[int]:
+def _dimensions(header: list[str], columns: list[tuple[str, ...]], least: int) -> list[int]:
     """The columns that make up a vector. Whole numbers beside fractions are ids or classes, and never part of it."""
     if lists := [n for n, cells in enumerate(columns) if names_vectors(header[n]) and all(map(_is_list, cells))]:
         return lists[:1]
@@ -128,18 +132,23 @@ def _dimensions(header: list[str], columns: list[tuple[str, ...]], separator: st
     values = {n: set(map(_value, filter(_NUMBER.fullmatch, columns[n]))) for n in numeric}
     fractions = [n for n in numeric if not all(value.is_integer() for value in values[n])]
     has_files = any(is_image(cells[0]) for cells in columns)
-    run = set(longest_run(heading for heading in header if not (names_classes(heading) or _SCORES.match(heading))))
-    if any(header) and not all(heading.isdigit() for heading in run):
-        found = [n for n in numeric if header[n] in run]
-        is_named = bool(found) and bool(names_vectors(header[found[0]]) or re.match("dim|pix", header[found[0]], re.I))
-        is_clear = is_named or 2 * len(set(fractions).intersection(found)) > len(found)
-        return found if is_clear and len(found) >= (2 if is_named else FEWEST_DIMENSIONS) else []
+    least = max(least, FEWEST_DIMENSIONS) if has_files else least
+    free = [heading for heading in header if not (names_classes(heading) or _SCORES.match(heading))]
+    run = set(longest_run(free))
     found = [n for n in numeric if header[n] in run or not any(header)]
-    if inner := [n for n in found if n in fractions]:
+    if any(header) and len(found) < 2:
+        is_plain = least < FEWEST_DIMENSIONS and not any(map(file_likeness, header))
+        found = [n for n in fractions if header[n] in free and is_plain]
+    elif any(header) and not all(map(str.isdigit, run)):
+        if names_vectors(header[found[0]]) or header[found[0]].lower().startswith(("dim", "pix")):
+            return found
+        found = found if 2 * len(set(fractions).intersection(found)) > len(found) else []
+    elif inner := [n for n in found if n in fractions]:
         # A unit that seldom fires may be 0 in all of the first rows.
         found = [n for n in found if inner[0] <= n <= inner[-1] or values[n] == {0}]
-    is_bare = len(found) == len(columns) and bool(inner) and separator != " "
-    return found if (inner or not has_files) and len(found) >= (2 if is_bare else FEWEST_DIMENSIONS) else []
+    elif has_files or len(found) < FEWEST_DIMENSIONS:
+        return []
+    return found if len(found) >= least or len(found) == len(fractions) == len(columns) > 1 else []
 
 
 def _value(cell: str) -> float:
