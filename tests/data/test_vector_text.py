@@ -24,10 +24,11 @@ FULL = pd.concat([pd.DataFrame({"id": NAMES}), NAMED, pd.DataFrame({"label": KIN
         (FULL.to_csv(index=False), NAMES, KINDS),
         (FULL.to_csv(index=False, header=False), NAMES, KINDS),
         ("\ufeffMy run\r\n\r\n" + FULL.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n"), NAMES, KINDS),
+        (FULL.iloc[:, ::-1].to_csv(index=False).replace("\n", "\n," + "mm," * 8 + "\n", 1), NAMES, KINDS),
         (NAMED.set_axis(NAMES).to_csv(index_label=False), NAMES, None),
         (pd.DataFrame({"id": NAMES, "embedding": VECTORS.tolist(), "label": KINDS}).to_csv(index=False), NAMES, KINDS),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_vectors_as_text(tmp_path, text, ids, label):
     (tmp_path / "v.csv").write_bytes(text.encode())
@@ -72,7 +73,7 @@ def test_a_header_never_stands_in_silently_for_a_missing_row(tmp_path):
     assert "If it is a header" in open_data(tmp_path / "v.npy", table=tmp_path / "t.csv").warnings[0].text
 
 
-@pytest.mark.parametrize("line", ["0.5,0.25", "0.5," * 7 + "x", "0.5," * 7])
+@pytest.mark.parametrize("line", ["0.5,0.25", "0.5," * 7 + "x", "0.5," * 7, "Total" + ",0.5" * 7])
 def test_a_line_that_is_no_vector_is_named(tmp_path, line):
     (tmp_path / "v.csv").write_text(PLAIN.to_csv(index=False, header=False) + line)
     with pytest.raises(UserError, match=r"Line 7 of v\.csv is no vector"):

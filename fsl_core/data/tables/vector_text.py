@@ -73,7 +73,7 @@ def read_vectors(path: Path) -> tuple[np.ndarray, Table, str]:
                 raise UserError(f"Line {line} of {path.name} is no vector ({error}). Mend or remove it.") from error
             for column, cells in others.items():
                 cells.append(cell_text(row[column]))
-    first, last = shape.dimensions[0], shape.dimensions[-1]
+    first, last = min(shape.dimensions), max(shape.dimensions)
     origin = f"the columns {first + 1} to {last + 1}" if last > first else f"column {first + 1}"
     return np.stack(vectors), Table(path.name, _named(others, shape.header), notices=tuple(file.notices)), origin
 
@@ -101,10 +101,12 @@ def _shape_with(text: str, separator: str, least: int) -> _Shape | None:
     body = [row for _, row in rows[start:] if len(row) == width and _is_data(row)]
     if len(body) < 2 or (start and len(rows[start - 1][1]) > width):
         return None
-    above = list(map(cell_text, rows[start - 1][1])) if start else []
+    # A row of units may lie between the header and the vectors.
+    above = max((list(map(cell_text, row)) for _, row in rows[:start]), key=lambda row: len(set(row)), default=[])
     is_header = len(above) >= width - 1 and sum(map(bool, above)) >= min(width, 2)
     header = [""] * (width - len(above)) + above if is_header else [""] * width  # R gives its row names no heading
     dimensions = _dimensions(header, list(zip(*body, strict=True)), least)
+    dimensions.sort(key=lambda column: int(re.sub(r"^.*\D", "", header[column]) or 0))  # f2 comes before f10
     return _Shape(separator, rows[start][0], header, dimensions) if dimensions else None
 
 
@@ -158,6 +160,8 @@ def _value(cell: str) -> float:
 def _vector(row: list[str], shape: _Shape, length: int | None) -> np.ndarray:
     if len(row) != len(shape.header):
         raise ValueError(f"it has {len(row):,} cells, where others have {len(shape.header):,}")
+    if row[0].strip().lower() == "total":
+        raise ValueError("it is a total of others")
     cells = [row[column].replace(",", ".") for column in shape.dimensions]
     vector = np.array(cells if len(cells) > 1 else _list_items(row[shape.dimensions[0]]), np.float32)
     if len(vector) != (length or len(vector)):
