@@ -21,6 +21,8 @@ def test_a_classifier_is_scored_sliced_and_compared(open_tab, photos, tmp_path, 
     assert "It is not shown to differ from old" in user.text()
     answer = json.loads(user.files["evaluation.json"]())
     assert {name: one["accuracy"] for name, one in answer["slices"].items()} == {"9": 0, "0": 1}
+    user.tab.work.evaluate.view = "What changed"
+    assert "Wrong, where old is right**: 0" in user.run().text()
     user.tab.work.evaluate.view = "Left out"
     assert len(user.run().tiles("copies-images")) == 15
 

@@ -142,6 +142,8 @@ def test_pass_or_fail_counts_new_kinds_of_defect_and_assess_gives_the_same(tmp_p
     assert answer.to_dict()["test"].items() <= result.to_dict().items()
     assert result.pass_fail.miss_rate.value == pytest.approx(1 - fails[20:].mean())
     assert result.pass_fail.false_alarm_rate.value == pytest.approx(fails[:20].mean())
+    assert set(result.pass_fail.missed) == set(data.ids[20:][~fails[20:]])
+    assert set(result.pass_fail.rejected) == set(data.ids[:20][fails[:20]])
 
     good_only = assess(only(vectors, ~is_test & (codes == 0), label=names), good="ok").model
     compared = evaluate(answer.model, data, against=good_only)

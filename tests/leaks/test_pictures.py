@@ -8,8 +8,11 @@ from PIL import ExifTags, Image, ImageDraw
 from sklearn.datasets import load_digits
 
 from fsl_core import embed, open_data
+from fsl_core.base.progress import silent
+from fsl_core.validation.leaks import scenes
 from fsl_core.validation.leaks.check import check_leak
 from fsl_core.validation.leaks.leak import KINDS
+from fsl_core.validation.leaks.search import Search
 from tests.leaks.planting import objects, picture, save, scene, together
 
 ONLY_SCENES = set(KINDS) - {"scenes"}
@@ -132,3 +135,15 @@ def test_the_tiles_are_found_without_their_table(real):
     found = together(leak.codes(embeddings.dataset))
     assert (leak.found, leak.grouped < truth.grouped + 0.03) == (True, True)
     assert (found & tiles).sum() / (found | tiles).sum() > 0.85
+
+
+def test_a_copy_is_found_where_only_its_original_is_all_outline(tmp_path):
+    shapes = np.ones((12, 96, 96))
+    for number, shape in enumerate(shapes):
+        top, left = np.random.default_rng(number).integers(4, 40, 2)
+        shape[top : top + 50, left : left + 50] = scene(number, 50) * 0.8
+    pictures = {f"{'ab'[n % 2]}/{'qwertzuiopas'[n]}.png": picture(shape) for n, shape in enumerate(shapes)}
+    embeddings = embed(open_data(save(tmp_path / "data", pictures | {"a/y.png": pictures["a/q.png"]})), "pixels")
+    search = Search(embeddings, "label", np.arange(13), 0, silent)
+    search.traces["is_outline"] = search.dataset.ids == "a/y.png"
+    assert embeddings.dataset.ids[scenes.find(search).pairs].tolist() == [["a/q.png", "a/y.png"]]

@@ -1,5 +1,7 @@
 """The defect scores of labelled objects, and the misses and false alarms that a threshold gives on them."""
 
+from bisect import bisect_left
+
 import msgspec
 import numpy as np
 
@@ -73,6 +75,16 @@ class Verdicts(msgspec.Struct, frozen=True):
         missed = self.miss_rate
         return clopper_pearson(missed.value, self.defect_scores.trials, 2 * CONFIDENCE - 1)[1] if missed else None
 
+    @property
+    def missed(self) -> list[str]:
+        """The ids of the defects that pass, the lowest score first."""
+        return list(self.defect_scores.ids[: bisect_left(self.defect_scores.values, self.threshold)])
+
+    @property
+    def rejected(self) -> list[str]:
+        """The ids of the good parts that fail, the highest score first."""
+        return list(self.good_scores.ids[bisect_left(self.good_scores.values, self.threshold) :][::-1])
+
     def to_dict(self) -> Json:
         """The commands' JSON."""
         return {
@@ -83,6 +95,8 @@ class Verdicts(msgspec.Struct, frozen=True):
             "goods": int(self.good_scores.trials),
             "defects": int(self.defect_scores.trials),
             "defects_needed": defects_needed(self.bearable_miss_rate),
+            "missed": self.missed,
+            "rejected": self.rejected,
         }
 
     def __str__(self) -> str:

@@ -20,7 +20,7 @@ _VERDICTS = {"better": "It is better than", "worse": "It is worse than", "unclea
 
 def sentences(result: Evaluation) -> list[str]:
     """The comparison if there is one, the accuracy, any pass or fail rates, and what was left out."""
-    said = [comparison(result), result.sentence, verdicts(result), left_out(result)]
+    said = [comparison(result), result.sentence, str(result.pass_fail or ""), assurance(result), left_out(result)]
     return [sentence for sentence in said if sentence]
 
 
@@ -34,11 +34,11 @@ def comparison(result: Evaluation) -> str:
     )
 
 
-def verdicts(result: Evaluation) -> str:
-    """The misses and the false alarms, or the empty text."""
+def assurance(result: Evaluation) -> str:
+    """The miss rate that holds with 95% confidence, and the other classifier's rates; or the empty text."""
     if not result.pass_fail:
         return ""
-    text = f"{result.pass_fail} {result.pass_fail.assurance}"
+    text = result.pass_fail.assurance
     if result.difference and (before := result.difference.against.pass_fail):
         text += f" By comparison, {other_name(result)} {before.rates}."
     return text

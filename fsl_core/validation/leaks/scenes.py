@@ -29,9 +29,15 @@ def find(search: Search) -> Links | None:
     """Align each image with its likeliest repeats, and link those that match far better than chance."""
     if search.traces is None or len(search.rows) < 2:
         return None
-    patterns, is_outline = _patterns(search.traces, search.repeats[search.rows]), search.traces["is_outline"]
+    is_outline, repeats = search.traces["is_outline"], search.repeats[search.rows]
+    patterns = _patterns(search.traces, is_outline, repeats)
     pairs = _candidates(search, patterns)
     scores = _best_correlations(patterns, pairs)
+    # A resized copy may have a little more interior than its original, so both are then compared as outlines.
+    if (is_mixed := is_outline[pairs[:, 0]] != is_outline[pairs[:, 1]]).any():
+        outlines = _patterns(search.traces, np.ones_like(is_outline), repeats)
+        whole = _best_correlations(outlines, pairs[is_mixed])
+        scores[is_mixed] = np.where(whole >= _OUTLINES_MATCH, whole, scores[is_mixed])
     rivals = search.rivals[pairs[:, 0], pairs[:, 1]].numpy()
 
     backdrop = _second_highest(pairs[rivals], scores[rivals], len(patterns))
@@ -50,12 +56,18 @@ def find(search: Search) -> Links | None:
     return Links(search.rows[pairs[matched]], reason, scores[matched] >= _SURE, rivals[matched])
 
 
-def _patterns(traces: np.ndarray, repeats: np.ndarray) -> Tensor:
+def _patterns(traces: np.ndarray, is_outline: np.ndarray, repeats: np.ndarray) -> Tensor:
     """Each picture's detail [item, SIZE, SIZE] at unit norm, without what most pictures share.
 
-    Each set of `repeats` [item] counts once towards the backdrop, or a long burst would be taken for it.
+    Only the interior counts, except where `is_outline` [item]. Each set of `repeats` [item] counts once towards the
+    backdrop, or a long burst would be taken for it.
     """
-    detail, weights = (torch.from_numpy(traces[name].astype(np.float32)) for name in ("detail", "counts"))
+    weights = torch.from_numpy(traces["interior"] | is_outline[:, None, None])
+    detail = torch.from_numpy(traces["detail"].astype(np.float32)) * weights
+
+    # Straight lines across the whole picture are borders, horizons and stripes, which many scenes share.
+    detail = detail - detail.mean(1, keepdim=True)
+    detail = detail - detail.mean(2, keepdim=True)
     distinct = np.unique(repeats, return_index=True)[1]
     if len(distinct) >= 20:  # with fewer, the median would hold much of each scene
         detail = detail - detail[distinct].median(0).values  # a fixed backdrop, or a caption on every picture

@@ -24,7 +24,7 @@ SIZE = SIDE // 2  # of a pattern, which holds nothing finer than this can show
 TRACE = np.dtype(
     [
         ("detail", "<f2", (SIZE, SIZE)),
-        ("counts", bool, (SIZE, SIZE)),  # false on a plain background
+        ("interior", bool, (SIZE, SIZE)),  # false on a plain background
         ("is_outline", bool),
         ("is_coarse", bool),
         ("time", "<f8"),  # in seconds; NaN where the file does not say
@@ -58,15 +58,8 @@ def traces_of(images: Images, settings: Settings, progress: Progress) -> np.ndar
     detail = detail / (contrast + floor)
 
     interior = _interior(grey)
-    is_outline = interior.mean((1, 2)) < _LEAST_INTERIOR
-    weights = torch.where(is_outline[:, None, None], 1, interior)[:, ::2, ::2]
-    detail = detail[:, ::2, ::2] * weights
-
-    # Straight lines across the whole picture are borders, horizons and stripes, which many scenes share.
-    detail = detail - detail.mean(1, keepdim=True)
-    detail = detail - detail.mean(2, keepdim=True)
-    traces["detail"], traces["counts"] = detail.numpy(), weights.numpy()
-    traces["is_outline"], traces["time"] = is_outline.numpy(), miniatures["time"]
+    traces["detail"], traces["interior"] = detail[:, ::2, ::2].numpy(), interior[:, ::2, ::2].numpy()
+    traces["is_outline"], traces["time"] = (interior.mean((1, 2)) < _LEAST_INTERIOR).numpy(), miniatures["time"]
     return traces
 
 

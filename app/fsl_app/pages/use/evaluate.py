@@ -1,7 +1,7 @@
 """The Evaluate page: a saved classifier's figures on labelled images, and whether it beats another."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import streamlit as st
@@ -24,11 +24,12 @@ from fsl_core.figures.evaluation_charts import CONFUSION, RECALL, SLICES, confus
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.request import NO_GROUP, REPEATS, EvaluationSpec
 from fsl_core.studies.evaluate import wording
-from fsl_core.studies.evaluate.evaluation import Difference, Evaluation
+from fsl_core.studies.evaluate.evaluation import Evaluation
 from fsl_core.validation.exact_intervals import span
 from fsl_core.workspace.library import saved_models
 
 _MISTAKES, _CLASSES, _SLICES, _CHANGES, _LEFT_OUT = "Mistakes", "Each class", "Slices", "What changed", "Left out"
+_VERDICTS = "Pass or fail"
 _ON_A_PAGE = 20
 _MOST_ROWS = 100  # of a table; the download has them all
 
@@ -78,20 +79,24 @@ def _answer(result: Evaluation, asked: DataSpec) -> None:
         rates = {"Defects missed": verdicts.miss_rate, "False alarms": verdicts.false_alarm_rate}
         figures += [(name, f"{r.value:.0%}", f"95% interval: {span(r.ci95)}") for name, r in rates.items() if r]
     with st.container(border=True):
-        first, *further = wording.sentences(result)
         with centred_row():
-            st.markdown(f"**{safe(first)}**", width="stretch")
+            st.markdown(f"**{safe(wording.sentences(result)[0])}**", width="stretch")
             download("Download", lambda: json.dumps(result.to_dict(), indent=1), "evaluation.json")
         for column, (name, value, remark) in zip(st.columns(4), figures, strict=False):
             column.metric(name, value)
             column.caption(remark)
-        for sentence in further:
+        for sentence in filter(None, [wording.assurance(result), wording.left_out(result)]):
             st.markdown(safe(sentence))
         show_notices(wording.further_notes(result), asked)
 
 
 def _evidence(tab: Tab, dataset: Dataset, result: Evaluation) -> None:
-    optional = {_SLICES: result.slices, _CHANGES: result.difference, _LEFT_OUT: result.left_out}
+    optional = {
+        _VERDICTS: result.pass_fail,
+        _SLICES: result.slices,
+        _CHANGES: result.difference,
+        _LEFT_OUT: result.left_out,
+    }
     views = [_MISTAKES, _CLASSES, *(name for name, content in optional.items() if content)]
     view = switch(field(tab.work.evaluate, "view"), views, default=_SLICES if result.slices else None)
     left, right = st.columns(2, gap="large")
@@ -100,8 +105,14 @@ def _evidence(tab: Tab, dataset: Dataset, result: Evaluation) -> None:
             cell = _confusion(result)
         with right:
             _mistakes(dataset, result, cell)
-    elif view == _CHANGES and result.difference:
-        _changes(dataset, result, result.difference)
+    elif view == _VERDICTS and (verdicts := result.pass_fail):
+        _side_by_side(
+            dataset, result, {"Defects that pass": verdicts.missed, "Good parts that fail": verdicts.rejected}
+        )
+    elif view == _CHANGES and (gain := result.difference):
+        other = wording.other_name(result)
+        sides = {f"Right, where {other} is wrong": gain.fixed, f"Wrong, where {other} is right": gain.broken}
+        _side_by_side(dataset, result, sides)
     elif view == _LEFT_OUT:
         for reason, ids in result.left_out_ids.items():
             st.markdown(f"**{REASONS[reason].capitalize()}**: {len(ids):,}")
@@ -140,13 +151,11 @@ def _mistakes(dataset: Dataset, result: Evaluation, cell: tuple[str, str] | None
     _images(dataset, result, ids, "cell")
 
 
-def _changes(dataset: Dataset, result: Evaluation, difference: Difference) -> None:
-    other = safe(wording.other_name(result))
-    sides = {f"Right, where {other} is wrong": difference.fixed, f"Wrong, where {other} is right": difference.broken}
+def _side_by_side(dataset: Dataset, result: Evaluation, sides: Mapping[str, Sequence[str]]) -> None:
     for number, (column, (title, ids)) in enumerate(zip(st.columns(2, gap="large"), sides.items(), strict=True)):
         with column:
-            st.markdown(f"**{title}**: {len(ids):,}")
-            _images(dataset, result, ids, f"changed-{number}")
+            st.markdown(f"**{safe(title)}**: {len(ids):,}")
+            _images(dataset, result, ids, f"side-{number}")
 
 
 def _images(dataset: Dataset, result: Evaluation, ids: Sequence[str], key: str) -> None:
