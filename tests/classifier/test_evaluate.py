@@ -132,9 +132,10 @@ def test_pass_or_fail_counts_new_kinds_of_defect_and_assess_gives_the_same(tmp_p
     vectors, codes = blobs(each=40, gap=0.5)
     names, rows = np.array(["ok", "dent", "hole"])[codes], np.arange(120)
     is_test = (rows % 2 == 1) | (codes == 2)
-    answer = assess(vector_data(vectors, label=names, split=np.where(is_test, "test", "train")), good="ok")
+    whole = vector_data(vectors, label=names, split=np.where(is_test, "test", "train"))
+    answer = assess(whole, good="ok")
     answer.model.save(tmp_path / "model")
-    data = only(vectors, is_test, label=names)
+    data = whole.take(rows[is_test])
     result, fails = (
         evaluate(tmp_path / "model", data),
         load_model(tmp_path / "model").predict(data)["verdict"] == "fail",
