@@ -40,9 +40,10 @@ def data_for(model: ModelInfo, spec: DataSpec, open_: Callable[[DataSpec], Datas
     dataset, fitted = _whole_images_or_boxes(model, spec, open_), model.reading
     if not dataset.has_images or spec.channels or "channels" in spec.no_guess:
         return dataset
+    reads_several_bands = fitted.channels or (max(fitted.bands or (1,)) > 1 and not fitted.includes_8_bits)
     if fitted.channels and dataset.images.reading.channels != fitted.channels:
         spec = msgspec.structs.replace(spec, channels=",".join(fitted.channels))
-    elif dataset.images.reading.channels and not fitted.bands:
+    elif dataset.images.reading.channels and not reads_several_bands:
         spec = msgspec.structs.replace(spec, no_guess=(*spec.no_guess, "channels"))
     else:
         return dataset

@@ -82,6 +82,7 @@ def test_the_guess_can_be_undone_narrowed_or_replaced(tmp_path):
     assert colour(open_data(folder, channels=["w3", "w1"])) == (150, 50, 0)
     unusual = write_fields(tmp_path / "unusual", "f{n}_{c}.png", ["nuc", "mem"])
     assert colour(open_data(unusual, channels="nuc,mem")) == (50, 100, 0)
+    assert [notice.code for notice in open_data(folder, channels="nuc,mem").warnings] == ["no-channel-files"]
     with pytest.raises(UserError, match="channels are 'w1'"):
         open_data(folder, channels="w1")
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from fsl_core.base.errors import UserError, counted, listing
-from fsl_core.base.notices import Remedy, info
+from fsl_core.base.notices import Remedy, info, warning
 from fsl_core.data.items import BadImage
 from fsl_core.data.pixels.images import bundled, channel_of, is_image
 from fsl_core.data.sources.source import Source, id_for
@@ -50,6 +50,10 @@ def with_fields(source: Source, spec: DataSpec, excluded: Callable[[list[str]], 
         names = asked or _usual_channels(fields)
         if fields and (asked or _are_channels(source, fields, names, len(images), pattern in _DOUBTFUL)):
             return _merged(source, fields, names, guessed=not asked)
+    if asked:
+        text = f"No file is named as one of the channels {listing(asked)}, so each is an image of its own."
+        notice = warning("no-channel-files", text, Remedy("Change them", {"channels": None}))
+        return replace(source, notices=(*source.notices, notice))
     return source
 
 

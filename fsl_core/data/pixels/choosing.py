@@ -97,7 +97,7 @@ def _alpha_meaning(source: Source, marked: Mapping[str, str], cache_dir: Path) -
     sample = heapq.nsmallest(_SAMPLE, marked)
     path = cache_dir / "scans" / f"{fingerprint('alpha', 1, sample)}.json"
     with suppress(OSError, ValueError, msgspec.DecodeError):
-        return msgspec.json.decode(path.read_bytes(), type=Alpha)  # type: ignore[call-overload]
+        return msgspec.json.decode(path.read_bytes(), type=Alpha)
     votes = []
     for content in sample:
         with suppress(OSError, BadImage):
