@@ -26,6 +26,8 @@ Encoder = Annotated[
     Option(help="resnet18 (the default), resnet50, dinov2-small, pixels, timm:NAME, hf:NAME or a checkpoint."),
 ]
 Model = Annotated[Path, Argument(help="A file from `fewshot assess`, `fewshot fit` or the app.")]
+Precision = Annotated[float, Option(help="The share of the accepted predictions that must be right.")]
+Unknown = Annotated[bool, Option("--unknown", help="Call images that are far from every class `unknown`.")]
 MovedEncoder = Annotated[str | None, Option(help="Where the model's encoder is, if its file has moved.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The seed of all random choices.")]

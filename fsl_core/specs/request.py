@@ -217,6 +217,9 @@ class ExportSpec(msgspec.Struct, frozen=True, tag="export", tag_field="kind"):
     """The saved classifier's path."""
     encoder: str | None = None
     """Where the model's encoder is, if its file has moved."""
+    precision: float = PRECISION
+    unknown: bool = False
+    """These two are those of a PredictionSpec, whose decisions the file then gives."""
 
 
 class TrainingSpec(msgspec.Struct, frozen=True, tag="train", tag_field="kind"):

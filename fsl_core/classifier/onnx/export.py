@@ -1,21 +1,24 @@
 """From a saved classifier to an ONNX file that has been checked against it."""
 
 import json
+import math
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
-import msgspec
+import numpy as np
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.info import ModelInfo
-from fsl_core.classifier.model import Model, load_model
+from fsl_core.classifier.model import load_model
+from fsl_core.classifier.onnx.answers import Answers
+from fsl_core.classifier.trust.decisions import threshold_of
+from fsl_core.classifier.trust.notices import percent
+from fsl_core.classifier.trust.review import check_precision
+from fsl_core.classifier.trust.shift import MOST_JUDGED
 from fsl_core.data.opening import open_in_memory
-from fsl_core.data.pixels.choosing import describe_bands
-from fsl_core.data.pixels.intensity import describe_range
-from fsl_core.data.reading import AS_STORED
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.modules import is_module_name
@@ -26,7 +29,7 @@ from fsl_core.specs.request import ExportSpec
 METHODS = ("blend", "auto", "protonet", "subspace", "simplex", "fsn", "tfh", "zero-shot", "ridge-names")
 _LIBRARIES = ("onnx", "onnxscript", "onnxruntime")
 _PRODUCER = "fewshot-explorer"
-_VERSION = 1  # of the file's inputs, outputs and metadata
+_VERSION = 2  # of the file's inputs, outputs and metadata
 _MOST_BYTES = 2**31 - 2**26  # one ONNX file holds 2 GiB, and the fitted method needs some of it
 
 
@@ -57,27 +60,28 @@ def run_export(spec: ExportSpec, settings: Settings, progress: Progress) -> Expo
     """Convert a saved classifier, and check the file. It works on the CPU and in float32, as the file will."""
     model = load_model(spec.model)
     check_exportable(model.info)
+    check_precision(spec.precision)
     import onnx
 
     from fsl_core.classifier.onnx.checking import largest_difference, probe_images
     from fsl_core.classifier.onnx.graph import traced
 
     progress("Running the model on test pictures", 0, 1)
-    notes, images, model = notes_for(model.info), probe_images(), _for_8_bits(model)
+    notes, images = notes_for(model.info, spec.precision), probe_images(model.info.reading)
     settings = replace(settings, device="cpu", float32=True)
-    embeddings = model.embed(
-        open_in_memory(images, None, DataSpec(""), settings, silent), spec.encoder, settings, silent
-    )
+    probes = open_in_memory(images, None, DataSpec(""), settings, silent)
+    embeddings = model.embed(probes, spec.encoder, settings, silent)
     _check_size(embeddings)
-    expected = model.predict_embedded(embeddings)
+    expected = model.predict_embedded(embeddings, spec.unknown, spec.precision)
+    answers = Answers(model, embeddings.take(np.array([0])), spec)
 
     progress("Converting to ONNX", 0, 1)
     try:
-        file = traced(model, embeddings.take(embeddings.dataset.rows(["0"])))
+        file = traced(answers)
     except RuntimeError as error:  # which torch's own errors of export are
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise UserError(f"{embeddings.name} cannot be converted to ONNX ({cause}). Use another encoder.") from error
-    onnx.helper.set_model_props(file, _metadata(model.info, notes))
+    onnx.helper.set_model_props(file, _metadata(answers, notes))
     file.producer_name = _PRODUCER
     content = file.SerializeToString()
 
@@ -86,18 +90,15 @@ def run_export(spec: ExportSpec, settings: Settings, progress: Progress) -> Expo
     return Exported(content, tuple(output.name for output in file.graph.output), len(images), difference, notes)
 
 
-def notes_for(info: ModelInfo) -> tuple[str, ...]:
-    """What the program that runs the file must do to an image first, besides decoding it."""
-    reading, notes = info.reading, []
-    if not reading.includes_8_bits and reading.intensity:
-        scale = describe_range(reading.intensity, reading.gamma)
-        notes.append(f"It takes 8-bit images. Scale yours as the model's were: {scale}.")
-    if not reading.includes_8_bits and reading.bands and reading.bands != (1, 2, 3):
-        notes.append(f"It takes three channels. Choose the bands as the model's were: {describe_bands(reading.bands)}.")
-    if reading.context is not None:
+def notes_for(info: ModelInfo, precision: float) -> tuple[str, ...]:
+    """What the user of the file must know that its outputs do not say."""
+    notes = []
+    if info.reading.context is not None:
         notes.append(
-            f"It takes one box at a time. Crop each with {reading.context:.0%} of its size added on each side."
+            f"It takes one box at a time. Crop each with {info.reading.context:.0%} of its size added on each side."
         )
+    if threshold_of(info, precision) == math.inf:
+        notes.append(f"Its decision is always review: the model cannot promise a precision of {percent(precision)}.")
     return tuple(notes)
 
 
@@ -107,21 +108,28 @@ def is_exported(path: Path) -> bool:
         return _PRODUCER.encode() in file.read(32)
 
 
-def _for_8_bits(model: Model) -> Model:
-    """The file's input is 8-bit colour, so a way of reading deeper images stays outside it."""
-    reading = model.info.reading if model.info.reading.includes_8_bits else AS_STORED
-    return replace(model, info=msgspec.structs.replace(model.info, reading=reading))
-
-
 def _check_size(embeddings: Embeddings) -> None:
     networks = [part.encoder.network(part.compute) for part in embeddings.encodings if part.encoder.build]
     if (size := sum(weights.nbytes for network in networks for weights in network.parameters())) > _MOST_BYTES:
         raise UserError(f"{embeddings.name} has {size / 1e9:.1f} GB of weights, too many for one ONNX file of 2 GiB.")
 
 
-def _metadata(info: ModelInfo, notes: tuple[str, ...]) -> dict[str, str]:
+def _metadata(answers: Answers, notes: tuple[str, ...]) -> dict[str, str]:
     """Each value is JSON."""
-    values: dict[str, object] = {"format": "fewshot-onnx", "version": _VERSION, "classes": info.classes, "notes": notes}
+    info = answers.model.info
+    values: dict[str, object] = {
+        "format": "fewshot-onnx",
+        "version": _VERSION,
+        "classes": answers.classes,
+        "notes": notes,
+        "precision": answers.spec.precision,
+        "side": max(encoding.encoder.preprocessing.size for encoding in answers.example.encodings),
+        "batch": MOST_JUDGED,
+        "margin": info.reading.context,
+        "channels": info.reading.channels,
+        "intensity": info.reading.intensity,
+        "windows": not info.reading.intensity_asked,
+    }
     if info.defects:
         values |= {"good": info.defects.good, "threshold": info.defects.threshold}
         values |= {"also_good": info.defects.also_good} if info.defects.also_good else {}

@@ -11,8 +11,8 @@ _MANY_BANDS = 16  # past this, a quarter as many are
 _TAIL = 0.02  # of an image's pixels are too many to be faults of the sensor
 _USUAL_NO_DATA = (-9999, -32768)  # often used without being declared, as is float32's lowest value
 _LOWEST = -1e30
-_OPAQUE = 0.98  # of the full scale
-_SOLID = 0.25  # of a cut-out's visible pixels are opaque, at least
+OPAQUE = 0.98  # of the full scale
+SOLID = 0.25  # of a cut-out's visible pixels are opaque, at least
 
 
 def blocks_of(values: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ def is_transparency(values: np.ndarray, full_scale: float) -> bool:
     """
     colours, alpha = values[..., :-1], values[..., -1]
     clear = alpha == 0
-    if (alpha >= _OPAQUE * full_scale).sum() > _SOLID * (~clear).sum():
+    if (alpha >= OPAQUE * full_scale).sum() > SOLID * (~clear).sum():
         return True
     behind = colours[clear] if clear.mean() >= 0.5 else colours.reshape(-1, colours.shape[2])
     return bool((behind == behind[0]).all())

@@ -18,11 +18,11 @@ TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 ALPHA_MODES = ("LA", "RGBA")
 OVERSHOOT = 0.1
 """The share of a range by which noise may pass 0, or 1 in floats, without moving that end."""
-_DARKEST_LEVELS = 8  # floats that stay below this are more likely 0 to 1, overshot, than 0 to 255
+DARKEST_LEVELS = 8  # floats that stay below this are more likely 0 to 1, overshot, than 0 to 255
 _NO_DATA = 42113  # GDAL's tag
 _TAG = ExifTags.Base
 _MOST_TRAILING_BANDS = 32  # a last axis that is longer is taken for the image's width
-_SENTINEL_2_BANDS = (12, 13)  # with and without the cirrus band; red, green and blue are 4, 3 and 2
+SENTINEL_2_BANDS = (12, 13)  # with and without the cirrus band; red, green and blue are 4, 3 and 2
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # a bad file is reported once, by name
 
@@ -125,7 +125,7 @@ class Raster:
 
 def default_bands(count: int) -> tuple[int, ...]:
     """The first three, or the true colours of a satellite whose number of bands gives it away."""
-    return (4, 3, 2) if count in _SENTINEL_2_BANDS else (1, 2, 3)[:count]
+    return (4, 3, 2) if count in SENTINEL_2_BANDS else (1, 2, 3)[:count]
 
 
 def stacked(channels: Sequence[Raster]) -> Raster:
@@ -194,7 +194,7 @@ def _range_of_type(values: np.ndarray, dtype: np.dtype, version_1: bool) -> Rang
     full = 1.0 if dtype.kind == "f" else 65535.0
     if not version_1 and dtype.kind == "f" and low >= -OVERSHOOT and high <= 1 + OVERSHOOT:
         return 0.0, 1.0
-    if not version_1 and dtype.itemsize >= 4 and low >= 0 and _DARKEST_LEVELS < high <= 255:
+    if not version_1 and dtype.itemsize >= 4 and low >= 0 and DARKEST_LEVELS < high <= 255:
         return 0.0, 255.0
     return (low, high) if low < 0 or high > full else (0.0, full)
 
