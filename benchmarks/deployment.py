@@ -15,23 +15,24 @@ import pandas as pd
 from benchmarks.labelled_sets import labelled_sets
 from benchmarks.measuring import Rows, command, scratch, seconds
 from fsl_core import assess, load_model
+from fsl_core.classifier.onnx.sample import sample_name
 from fsl_core.data.dataset import Dataset
 
 _SETS = {"dtd": None, "magnetic-tiles": "free"}  # each with its good class
 _SCALES = (0.6, 1, 1, 2, 6)  # the largest are JPEGs that `predict` decodes at a reduced size
 _TIMED = 10  # images
-_RUNNER = """
-import importlib.util, json, sys, time
-import numpy as np, onnxruntime
-from PIL import Image
+_COLUMNS = ("prediction", "decision", "unlike", "verdict")
+_PRECISION = 0.7  # which so few labels can promise, so that both decisions occur
+_RUNNER = f"""
+import importlib.util, json, runpy, sys, time
 assert not importlib.util.find_spec("torch")
-session = onnxruntime.InferenceSession(sys.argv[1])
-about = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
-for path in sys.argv[2:]:
+sys.argv.pop(0)
+classify, times = runpy.run_path(sys.argv[0])["classify"], []
+for path in sys.argv[1:{_TIMED + 1}]:
     start = time.perf_counter()
-    found, *score = session.run(None, {"image": np.asarray(Image.open(path).convert("RGB"))})
-    verdict = score and ("fail" if score[0] >= about["threshold"] else "pass")
-    print(json.dumps([about["classes"][found.argmax()], verdict, time.perf_counter() - start]))
+    classify([path])
+    times.append(time.perf_counter() - start)
+print(json.dumps([classify(sys.argv[1:]), times]))
 """
 
 
@@ -58,7 +59,7 @@ def agreement() -> Rows:
         draw = own.draw(5, 10, seed=0)
         model, onnx, table = (scratch(f"{own.name}.{ending}") for ending in ("safetensors", "onnx", "csv"))
         assess(draw.given, good=_SETS[own.name]).model.save(model)
-        took, peak = command("export", model, "--out", onnx)
+        took, peak = command("export", model, "--out", onnx, "--precision", _PRECISION)
         yield f"`export` for {own.name}", "", f"{took:.0f} s, {peak:.1f} GB", f"{onnx.stat().st_size / 1e6:.0f} MB"
 
         paths = _of_mixed_sizes(draw.test, folder := scratch(own.name))
@@ -66,12 +67,11 @@ def agreement() -> Rows:
         loaded.predict(paths[-1])
         with mock.patch.dict(os.environ, FEWSHOT_HOME=str(scratch(f"{own.name}-empty"))):
             alone = [seconds(partial(loaded.predict, path)) for path in paths[:_TIMED]]
-        command("predict", model, folder, "--out", table)
-        lines = subprocess.check_output([python, "-I", "-c", _RUNNER, onnx, *paths]).splitlines()
-        names, verdicts, times = map(list, zip(*map(json.loads, lines), strict=True))
-        expected = pd.read_csv(table, dtype=str)
-        result = f"{(expected['prediction'] == names).sum()} of {len(paths)} classes agree"
-        if "verdict" in expected:
-            result += f", and {(expected['verdict'] == verdicts).sum()} verdicts"
-        medians = (f"{1000 * np.median(values[:_TIMED]):.0f} ms" for values in (alone, times))
+        command("predict", model, folder, "--out", table, "--precision", _PRECISION)
+        sample = onnx.with_name(sample_name(onnx.name))
+        rows, times = json.loads(subprocess.check_output([python, "-I", "-c", _RUNNER, sample, *paths]))
+        found, expected = pd.DataFrame(rows).astype(str), pd.read_csv(table, dtype=str)
+        agreeing = (f"{name} {(found[name] == expected[name]).sum()}" for name in _COLUMNS if name in expected)
+        result = f"Of {len(paths)}, with {(expected['decision'] == 'accept').sum()} accepted: {', '.join(agreeing)}"
+        medians = (f"{1000 * np.median(values):.0f} ms" for values in (alone, times))
         yield f"One image of {own.name}: `predict`, and onnxruntime", *medians, result

@@ -22,8 +22,9 @@ def run_sample(model, content, folder, *names):
     (folder / name).write_bytes(content)
     (folder / "sample.py").write_text(sample_program(model.info, name))
     command = [sys.executable, folder / "sample.py", *names]
-    printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": OLDEST}, text=True)
-    return pd.DataFrame(map(json.loads, printed.splitlines()))
+    run = subprocess.run(command, env=os.environ | {"PYTHONPATH": OLDEST}, text=True, capture_output=True, check=False)
+    assert run.returncode == 0 and "W:onnxruntime" not in run.stderr, run.stderr
+    return pd.DataFrame(map(json.loads, run.stdout.splitlines()))
 
 
 def check_rows(found, table):

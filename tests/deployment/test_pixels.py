@@ -10,7 +10,7 @@ import numpy as np
 import pydicom
 import pytest
 import tifffile
-from onnx import TensorProto, helper
+from onnx import helper
 from PIL import Image
 
 from fsl_core.classifier.onnx import sample, wrapping
@@ -82,9 +82,7 @@ def program(tmp_path, monkeypatch):
     """Gives a sample's names, for a file that only reads pixels. `pictured` runs one of its readers and the file."""
 
     def load(reading, scientific=True, dicom=False, channels=False, boxes=False):
-        outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("picture", "pixels")]
-        front = helper.make_graph(wrapping._reading(reading, {"pixels": 32}), "front", wrapping._inputs(1), outputs)
-        file = wrapping._inlined(helper.make_model(front, opset_imports=[helper.make_opsetid("", 18)], ir_version=10))
+        file = wrapping._front(reading, {"pixels": 32})
         about = {"side": 999, "margin": 0.1, "channels": "abc", "intensity": reading.intensity}
         about["windows"] = not reading.intensity_asked
         helper.set_model_props(file, {key: json.dumps(value) for key, value in about.items()})

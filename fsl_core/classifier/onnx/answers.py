@@ -102,12 +102,12 @@ class Answers:
 
     @cached_property
     def _residuals(self) -> Residuals:
-        assert self.model.info.likeness
-        objects = torch.tensor(self.model.info.likeness.objects)
-        return Residuals.fit(self.model.tensors["support"].float(), objects, self.example.parts)
+        likeness, support = self.model.info.likeness, self.model.tensors["support"].float()
+        assert likeness
+        return Residuals.fit(support, torch.tensor(likeness.objects), self.example.parts, likeness.shift)
 
     def _is_new_source(self, vectors: Tensor, unlikeness: Tensor) -> Tensor:
         if not (likeness := self.model.info.likeness):
             return unlikeness[0] < -1  # never: the model cannot tell
-        judged = judged_images(unlikeness, unlikeness >= 0, bool(self.model.info.defects))
+        judged = judged_images(unlikeness, unlikeness >= 0, bool(self.model.info.defects), likeness.shift)
         return is_new_source(vectors, unlikeness, judged, self._residuals, likeness)

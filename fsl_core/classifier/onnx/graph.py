@@ -7,18 +7,17 @@ from typing import Any
 
 import onnx
 import torch
+from onnxscript import ir
 from torch import Tensor, nn
 from torch.fx.experimental.const_fold import split_const_subgraphs
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from fsl_core.classifier.onnx.answers import Answers
-from fsl_core.classifier.onnx.wrapping import wrapped
+from fsl_core.classifier.onnx.wrapping import OPSET, wrapped
 from fsl_core.classifier.trust.shift import MOST_JUDGED
 from fsl_core.encoders.networks.backbones import Activations
 from fsl_core.geometry.products import without_shortcuts
 from fsl_core.methods.live import encoder_passes
-
-OPSET = 18  # the first whose Resize can antialias
 
 
 def traced(answers: Answers) -> onnx.ModelProto:
@@ -41,7 +40,20 @@ def traced(answers: Answers) -> onnx.ModelProto:
     assert program
     for node in program.model.graph:
         node.metadata_props.clear()  # they hold the paths of this machine's source files
+        _spare_older_runtimes(node)
     return wrapped(program.model_proto, answers.model.info.reading, sizes, answers.words)
+
+
+def _spare_older_runtimes(node: ir.Node) -> None:
+    """Write a product in float64 as Einsum. Before 1.26, onnxruntime fuses its MatMul into a kernel that it lacks."""
+    if node.op_type == "MatMul" and node.outputs[0].dtype == ir.DataType.DOUBLE:
+        left, right = (len(value.shape) for value in node.inputs)  # type: ignore[arg-type, union-attr]
+        first, second = "abcdefij"[-left:], "abcdefjk"[-right:] if right > 1 else "j"
+        batch = max(first[:-2], second[:-2], key=len)
+        node.op_type = "Einsum"
+        node.attributes.add(
+            ir.AttrString("equation", f"{first},{second}->{batch}{'i' * (left > 1)}{'k' * (right > 1)}")
+        )
 
 
 class _Classifier(nn.Module):

@@ -1,4 +1,5 @@
 # mypy: ignore-errors
+# ruff: noqa: SIM108  # onnxscript has no conditional expressions
 """From an image's stored values to what an encoder sees, in ONNX's operators. It follows `data.pixels.images.decode`.
 
 onnxscript compiles these functions, and never runs them as Python. Every argument is a tensor.
@@ -46,10 +47,10 @@ def _levels(shares: FLOAT) -> FLOAT:
 
 
 @script()
-def _shown_bands(bands: INT64, highest_band: INT64, count: INT64) -> INT64:
-    """As `scientific.shown_bands`. An image that lacks a band past the third fails, as it does in `predict`."""
-    if op.And(highest_band > 0, op.Or(highest_band <= count, highest_band > 3)):
-        shown = bands - 1
+def _shown_bands(bands: INT64, has_bands: BOOL, needs_bands: BOOL, count: INT64) -> INT64:
+    """As `scientific.shown_bands`. An image that lacks a band which the model needs fails, as it does in `predict`."""
+    if op.Or(needs_bands, op.And(has_bands, op.ReduceMax(bands, keepdims=0) < count)):
+        shown = op.Identity(bands)
     elif op.Or(count == _FEWER_SENTINEL, count == _MORE_SENTINEL):
         shown = op.Constant(value_ints=[3, 2, 1])
     else:
@@ -64,7 +65,7 @@ def _range_of_type(shown: FLOAT, full: FLOAT, version_1: BOOL) -> tuple[FLOAT, F
     low = op.ReduceMin(op.Where(missing, _HIGHEST, shown), keepdims=0)
     high = op.ReduceMax(op.Where(missing, _LOWEST, shown), keepdims=0)
     is_float = full == 1.0
-    top = op.Where(is_float, op.Constant(value_float=1.0), 65535.0)
+    top = op.Where(is_float, full, 65535.0)
     is_unit = op.And(op.And(op.Not(version_1), is_float), op.And(low + OVERSHOOT >= 0.0, high - OVERSHOOT <= 1.0))
     is_wide = op.And(op.Not(version_1), op.Or(is_float, full > 65535.0))
     is_levels = op.And(op.And(is_wide, low >= 0.0), op.And(high > _DARKEST_LEVELS, high <= 255.0))
@@ -109,20 +110,26 @@ def without_alpha(
     stored: FLOAT, full: FLOAT, is_marked: BOOL, is_ordinary: BOOL, always_transparency: BOOL, never_transparency: BOOL
 ) -> tuple[FLOAT, FLOAT, BOOL]:
     """The values without any transparency, the opacity that is still to be applied, and whether they are plain."""
-    kept = op.Identity(stored)
-    opacity = op.Unsqueeze(op.Constant(value_float=255.0), [0, 1, 2])
-    stays_ordinary = op.Identity(is_ordinary)
+    opaque = op.Unsqueeze(op.Constant(value_float=255.0), [0, 1, 2])
     if is_marked:
         colours = op.Slice(stored, [0], [-1], [2])
         alpha = op.Gather(stored, [-1], axis=2)
-        if op.Or(always_transparency, op.And(op.Not(never_transparency), _is_transparency(colours, alpha, full))):
-            if is_ordinary:
-                kept = _on_white(colours, alpha)
-            else:
-                kept = op.Identity(colours)
-                opacity = _levels(alpha / full)
+        looks_transparent = op.And(op.Not(never_transparency), _is_transparency(colours, alpha, full))
+        is_transparent = op.Or(always_transparency, looks_transparent)
+        if op.And(is_transparent, is_ordinary):
+            kept = _on_white(colours, alpha)
+            opacity = op.Identity(opaque)
+        elif is_transparent:
+            kept = op.Identity(colours)
+            opacity = _levels(alpha / full)
         else:
-            stays_ordinary = op.Cast(0, to=_BOOL)
+            kept = op.Identity(stored)
+            opacity = op.Identity(opaque)
+        stays_ordinary = op.And(is_ordinary, is_transparent)
+    else:
+        kept = op.Identity(stored)
+        opacity = op.Identity(opaque)
+        stays_ordinary = op.Identity(is_ordinary)
     return kept, opacity, stays_ordinary
 
 
@@ -133,23 +140,23 @@ def picture(
     opacity: FLOAT,
     is_ordinary: BOOL,
     bands: INT64,
-    highest_band: INT64,
+    has_bands: BOOL,
+    needs_bands: BOOL,
     black: FLOAT,
     white: FLOAT,
     gamma: FLOAT,
     includes_8_bits: BOOL,
     version_1: BOOL,
 ) -> FLOAT:
-    """Levels of 0 to 255 [height, width, 3]. Without chosen bands `highest_band` is 0, and without a range
-    `black` is NaN.
-    """
-    values = op.Identity(stored)
+    """Levels of 0 to 255 [height, width, 3]. `bands` count from 0, and `black` is NaN if the model has no range."""
     if is_ordinary:
         values = _in_colour(stored)
-    if op.And(is_ordinary, op.And(op.Not(includes_8_bits), highest_band <= 3)):
+    else:
+        values = op.Identity(stored)
+    if op.And(is_ordinary, op.And(op.Not(includes_8_bits), op.Not(needs_bands))):
         levels = op.Identity(values)
     else:
-        shown = op.Gather(values, _shown_bands(bands, highest_band, _band_count(values)), axis=2)
+        shown = op.Gather(values, _shown_bands(bands, has_bands, needs_bands, _band_count(values)), axis=2)
         is_deep = op.Not(full == 255.0)
         if op.And(op.Not(op.IsNaN(black)), op.Or(is_deep, includes_8_bits)):
             low = op.Identity(black)
@@ -160,7 +167,7 @@ def picture(
             low = op.Constant(value_float=0.0)
             high = op.Constant(value_float=255.0)
         shares = (shown - low) / op.Where(high == low, 1.0, high - low)
-        curved = op.Pow(op.Where(shares < 0.0, 0.0, shares), op.Where(is_deep, gamma, 1.0))
+        curved = op.Pow(op.Where(shares < 0.0, 0.0, shares), op.Where(is_deep, gamma, op.Constant(value_float=1.0)))
         levels = _on_white(_in_colour(_levels(curved)), opacity)
     return levels
 
@@ -172,9 +179,3 @@ def resized(levels: FLOAT, size: INT64) -> FLOAT:
     rows = _bicubic(planes, op.Concat(op.Shape(planes, end=3), size, axis=0))
     square = _bicubic(rows, op.Concat(op.Shape(planes, end=2), size, size, axis=0))
     return op.Transpose(square, perm=[0, 2, 3, 1])
-
-
-@script()
-def padded(batch: FLOAT, rows: INT64) -> FLOAT:
-    """The first `rows` of a batch [image, number], with rows of -1 added where it has fewer."""
-    return op.Pad(batch, op.Concat([0, 0], rows - op.Shape(batch, end=1), [0], axis=0), -1.0)

@@ -12,6 +12,7 @@ from fsl_core.classifier.onnx import pixels
 from fsl_core.classifier.trust.shift import MOST_JUDGED
 from fsl_core.data.reading import PixelReading
 
+OPSET = 18  # the first whose Resize can antialias
 IMAGE, BATCH = "image", "batch"
 _PLANES = ["height", "width", "bands"]
 _OPTIONAL_INPUTS: dict[str, tuple[int, list[str]]] = {
@@ -28,31 +29,31 @@ def wrapped(
     """`file` takes a padded batch and pixels [1, size, size, 3] for each size, and gives outputs `traced_NAME`."""
     graph = file.graph
     batch, *resized = graph.input
-    image_nodes = _reading(reading, dict(zip((value.name for value in resized), sizes, strict=True)))
-    nodes = [*image_nodes, *_with_batch_on_request(graph, batch.name)]
+    summary_length = batch.type.tensor_type.shape.dim[1].dim_value
+    front = _front(reading, dict(zip((value.name for value in resized), sizes, strict=True))).graph
+    nodes = [*front.node, *_with_batch_on_request(graph, batch.name)]
     nodes += [node for output in graph.output for node in _renamed(output, words)]
-
-    inputs = _inputs(batch.type.tensor_type.shape.dim[1].dim_value)
     del graph.node[:], graph.input[:], graph.value_info[:]
     graph.node.extend(nodes)
-    graph.input.extend(inputs)
-    return _inlined(file)
+    graph.input.extend([*front.input, _optional(BATCH, TensorProto.FLOAT, ["images", summary_length])])
+    return file
 
 
-def _inputs(summary_length: int) -> list[onnx.ValueInfoProto]:
-    """Only `image` must be given, as in version 1 of the format."""
+def _front(reading: PixelReading, sizes: Mapping[str, int]) -> onnx.ModelProto:
+    """The graph from the image's inputs to its `picture` and to each encoder's pixels, which `sizes` names."""
     inputs = [helper.make_tensor_value_info(IMAGE, TensorProto.UINT8, _PLANES)]
-    for name, (kind, shape) in [*_OPTIONAL_INPUTS.items(), (BATCH, (TensorProto.FLOAT, ["images", summary_length]))]:
-        tensor = helper.make_tensor_type_proto(kind, shape)
-        inputs.append(helper.make_value_info(name, helper.make_optional_type_proto(tensor)))
-    return inputs
+    inputs += [_optional(name, *kind) for name, kind in _OPTIONAL_INPUTS.items()]
+    outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("picture", *sizes)]
+    graph = helper.make_graph(_reading(reading, sizes), "front", inputs, outputs)
+    opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(pixels.picture.opset.domain, 1)]
+    functions = [function.to_function_proto() for function in _FUNCTIONS]
+    front = helper.make_model(graph, opset_imports=opsets, functions=functions, ir_version=10)
+    return onnx.inliner.inline_local_functions(front)
 
 
-def _inlined(file: onnx.ModelProto) -> onnx.ModelProto:
-    """The file with each call of a function from `pixels` replaced by its operators."""
-    file.functions.extend(function.to_function_proto() for function in _FUNCTIONS)
-    file.opset_import.append(helper.make_opsetid(file.functions[-1].domain, 1))
-    return onnx.inliner.inline_local_functions(file)
+def _optional(name: str, kind: int, shape: Sequence[str | int]) -> onnx.ValueInfoProto:
+    """An input that may be left out. Only `image` must be given, as in version 1 of the format."""
+    return helper.make_value_info(name, helper.make_optional_type_proto(helper.make_tensor_type_proto(kind, shape)))
 
 
 def _constant(name: str, value: object) -> onnx.NodeProto:
@@ -68,8 +69,9 @@ def _reading(reading: PixelReading, sizes: Mapping[str, int]) -> list[onnx.NodeP
     black, white = reading.intensity or (np.nan, np.nan)
     alpha = {"always_transparency": reading.alpha == "transparency", "never_transparency": reading.alpha == "band"}
     mapping = {
-        "bands": np.array(reading.bands or (1,), np.int64),
-        "highest_band": np.int64(max(reading.bands or (0,))),
+        "bands": np.array(reading.bands or (1, 2, 3), np.int64) - 1,
+        "has_bands": bool(reading.bands),
+        "needs_bands": max(reading.bands or (1,)) > 3,
         "black": np.float32(black),
         "white": np.float32(white),
         "gamma": np.float32(reading.gamma),
@@ -94,8 +96,13 @@ def _with_batch_on_request(graph: onnx.GraphProto, padded: str) -> list[onnx.Nod
     always, following = [], {padded}
     on_request = [
         helper.make_node("OptionalGetElement", [BATCH], ["given_batch"]),
-        _constant("batch_rows", np.array([MOST_JUDGED], np.int64)),
-        _call(pixels.padded, ["given_batch", "batch_rows"], [padded]),
+        helper.make_node("Shape", ["given_batch"], ["batch_rows"], end=1),
+        _constant("most_rows", np.array([MOST_JUDGED], np.int64)),
+        helper.make_node("Sub", ["most_rows", "batch_rows"], ["missing_rows"]),
+        _constant("no_rows", np.array([0], np.int64)),
+        helper.make_node("Concat", ["no_rows", "missing_rows"], ["batch_padding"], axis=0),
+        _constant("absent", np.float32(-1)),
+        helper.make_node("Pad", ["given_batch", "batch_padding", "absent", "no_rows"], [padded]),  # along axis 0
     ]
     for node in graph.node:
         if following.isdisjoint(node.input):

@@ -267,11 +267,12 @@ def test_export(parts, fewshot):
     model = SAVED / "pass-fail-pixels.safetensors"
     answer = fewshot("export", model, "--out", "model.onnx")
     outputs = ["probabilities", "defect_score"]
-    expected = {"classes": ["dent", "ok"], "outputs": outputs, "largest_difference": "<number>", "notes": "<list>"}
+    expected = {"classes": ["dent", "ok"], "outputs": "<list>", "largest_difference": "<number>", "notes": "<list>"}
     check(answer, expected, "export")
+    assert answer["outputs"][:2] == outputs
     session = onnxruntime.InferenceSession(answer["out"])
     about = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
-    expected = {"format": "fewshot-onnx", "version": 1, "classes": ["dent", "ok"], "good": "ok", "notes": "<list>"}
+    expected = {"format": "fewshot-onnx", "version": 2, "classes": ["dent", "ok"], "good": "ok", "notes": "<list>"}
     check(about, expected, "metadata")
 
     fewshot("predict", model, parts)
