@@ -8,6 +8,7 @@ import pytest
 
 from fsl_core import embed, load_model, open_data
 from fsl_core.classifier.fitting import fit_model
+from fsl_core.classifier.onnx.export import Exported
 from fsl_core.workspace.jobs import jobs
 from fsl_core.workspace.library import add_model, saved_models
 from fsl_core.workspace.worker import Worker
@@ -157,3 +158,13 @@ def test_a_new_source_leads_with_its_images_beside_the_training_images(open_tab,
     assert [tile["id"] for tile in user.tiles("nearest")] == [nearest[tile["id"]] for tile in user.tiles("unlike")]
     shutil.rmtree(photos)
     assert user.run().tiles("unlike")[0]["caption"].startswith("nearest: ") and user.text("error") == ""
+
+
+def test_the_onnx_file_comes_with_its_program(open_tab, photos, model, monkeypatch):
+    def export(spec, *_):
+        return Exported(f"{spec.precision} {spec.unknown}".encode(), (), 0, 0.0, ())
+
+    monkeypatch.setattr("fsl_core.reports.kinds.export.run_export", export)  # which tests/deployment runs
+    user = open_tab(photos).visit("Classify").set("toggle", "Allow unknown", True).press("Export to ONNX")
+    assert user.files["pets.onnx"]() == b"0.95 True"
+    assert 'with_name("pets.onnx")' in user.files["classify_pets.py"]()

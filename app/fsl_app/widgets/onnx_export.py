@@ -13,17 +13,15 @@ from fsl_core.classifier.model import Model
 from fsl_core.classifier.onnx.export import check_exportable, notes_for
 from fsl_core.classifier.onnx.sample import sample_name, sample_program
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.request import PRECISION, ExportSpec
+from fsl_core.specs.request import ExportSpec, PredictionSpec
 from fsl_core.workspace.jobs import Job
 
 
-def offer_export(
-    tab: Tab, opened: Dataset, model: Model, path: Path, precision: float = PRECISION, unknown: bool = False
-) -> None:
-    """Draw the button that exports the classifier at `path`, and then the downloads of the file and its program."""
+def offer_export(tab: Tab, model: Model, spec: PredictionSpec) -> None:
+    """Draw the button that exports a classifier with the settings of `spec`, and then the file and its program."""
     try:
         check_exportable(model.info)
-        request = jobs.request_for(tab, opened, ExportSpec(str(path), precision=precision, unknown=unknown))
+        request = jobs.request_for(tab, Dataset.empty(), ExportSpec(spec.model, None, spec.precision, spec.unknown))
     except UserError as reason:
         st.button("Export to ONNX", disabled=True, help=safe(reason))
         return
@@ -32,11 +30,11 @@ def offer_export(
         why = "One file that runs without torch. It is checked against this classifier."
         st.button("Export to ONNX", on_click=tab.guarded(jobs.run), args=[tab, request], help=why)
     elif jobs.finished(tab, job):
-        name = path.with_suffix(".onnx").name
+        name = Path(spec.model).with_suffix(".onnx").name
         program = partial(sample_program, model.info, name)
         why = "Python that reads images as this classifier does. Keep it in the ONNX file's folder."
         with st.container(horizontal=True, width="content"):
             download("Download ONNX", job.result, name)
             download("Sample program", program, sample_name(name), help=why)
-        if notes := " ".join(notes_for(model.info, precision)):
+        if notes := " ".join(notes_for(model.info, spec.precision)):
             st.caption(safe(notes))

@@ -24,7 +24,7 @@ from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.modules import is_module_name
 from fsl_core.methods.registry import split_text
 from fsl_core.specs.data import DataSpec
-from fsl_core.specs.request import PRECISION, ExportSpec
+from fsl_core.specs.request import ExportSpec
 
 METHODS = ("blend", "auto", "protonet", "subspace", "simplex", "fsn", "tfh", "zero-shot", "ridge-names")
 _LIBRARIES = ("onnx", "onnxscript", "onnxruntime")
@@ -90,7 +90,7 @@ def run_export(spec: ExportSpec, settings: Settings, progress: Progress) -> Expo
     return Exported(content, tuple(output.name for output in file.graph.output), len(images), difference, notes)
 
 
-def notes_for(info: ModelInfo, precision: float = PRECISION) -> tuple[str, ...]:
+def notes_for(info: ModelInfo, precision: float) -> tuple[str, ...]:
     """What the user of the file must know that its outputs do not say."""
     notes = []
     if info.reading.context is not None:

@@ -49,7 +49,7 @@ def show(tab: Tab) -> None:
     with result, show_errors(asked):
         has_result = _predict(tab, asked, spec, pressed)
     with kept, show_errors():
-        show_classifier(tab, path, expanded=not has_result)
+        show_classifier(tab, spec, expanded=not has_result)
 
 
 def _pick_images(tab: Tab) -> DataSpec:

@@ -13,17 +13,17 @@ from fsl_app.widgets.opening import browse
 from fsl_core.base.errors import listing
 from fsl_core.base.storage import file_stamp, fingerprint
 from fsl_core.classifier.model import Model, load_model
-from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.names import short_name
+from fsl_core.specs.request import PredictionSpec
 from fsl_core.workspace.library import add_model, delete, renamed
 from fsl_core.workspace.uploads import keep
 
 _SUFFIX = ".safetensors"
 
 
-def show_classifier(tab: Tab, path: Path, expanded: bool) -> None:
+def show_classifier(tab: Tab, spec: PredictionSpec, expanded: bool) -> None:
     """Draw the panel. A file that cannot be opened can still be renamed or deleted."""
-    state = tab.work.classify
+    state, path = tab.work.classify, Path(spec.model)
 
     def rename(new: str) -> None:
         state.model = renamed(path, new, tab.settings).stem
@@ -40,7 +40,7 @@ def show_classifier(tab: Tab, path: Path, expanded: bool) -> None:
         with about:
             _describe(model)
         with row:
-            offer_export(tab, Dataset.empty(), model, path)
+            offer_export(tab, model, spec)
 
 
 def _describe(model: Model) -> None:
