@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,7 @@ def check_rows(found, table):
 
 def check_sample(model, content, images, **options):
     """The sample gives the folder `images` what `predict` does, whose table is returned."""
-    table = model.predict(images, **options)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a new source
+        table = model.predict(images, **options)
     check_rows(run_sample(model, content, images.parent, images), table)
     return table
