@@ -9,6 +9,7 @@ import torch
 
 from benchmarks import (
     assessing,
+    best_effort,
     browser,
     confounds,
     defects,
@@ -46,6 +47,10 @@ ROWS = {
     "coverage": assessing.coverage,
     "confounds": confounds.confounds,
     "gains": assessing.gains,
+    "best": best_effort.gains,
+    "best-claims": best_effort.claims,
+    "best-speed": best_effort.speed,
+    "best-onnx": best_effort.exported,
     "larger": assessing.larger_encoders,
     "defects": defects.defects,
     "unknown": unknown.unknown,

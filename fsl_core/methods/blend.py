@@ -42,9 +42,8 @@ _LEAD = 0.85  # of a view comes from its leading encoder, and the rest from the 
 _KIND_PRIORS = {Kind.SMOOTHED: 2.0, Kind.LATE: -1.0, Kind.EARLY: -1.0, Kind.RAW: -1.0, Kind.SPOTS: 1.0}
 _GAUSSIAN_PRIOR = -3.0  # its squared error is often the lower where its accuracy is not
 _ENCODER_PRIORS = {"resnet18": -3.0, "resnet50": -2.0, "pixels": -5.0}  # by canonical name; any other has 0
-_POSE_PRIOR = 0.0
-_TEAM_PRIOR = 1.0
 _LEAST_USE = 0.1  # of the weight: an encoder with less is not worth running
+_LEAST_POSED_USE = 0.35  # about a pose's share of the prior, so that it stays only if left-out objects favour it
 
 
 @dataclass(frozen=True)
@@ -120,8 +119,9 @@ class Blend(KernelEnsemble):
         needs[readers[:1], :, :, 1:] = True  # every mean but the first comes from the names
         for index, view in enumerate(views):
             needs[[unposed.get(leader, leader) for leader in view.leaders] + view.leaders, index] = True
-        for needed in needs.to(weights.device).flip(0):  # the later encoders are the dearer
-            is_idle = (weights * needed).sum((0, 1, 2)) < _LEAST_USE
+        for number in reversed(encoders):  # the poses first, and then the dearer encoders
+            needed = needs[number].to(weights.device)
+            is_idle = (weights * needed).sum((0, 1, 2)) < (_LEAST_POSED_USE if number in unposed else _LEAST_USE)
             weights = weights * ~(needed & is_idle)
             weights = weights / weights.sum((0, 1, 2))
         return weights
@@ -137,10 +137,8 @@ class Blend(KernelEnsemble):
         return list(dict.fromkeys(tuple(sorted(team)) for team in teams if team))
 
     def _log_prior(self, view: View) -> float:
-        assert self.embeddings
         leaders = view.leaders
         of_encoder = sum(_ENCODER_PRIORS.get(self.encoders[leader], 0.0) for leader in leaders) / len(leaders)
-        of_encoder += _TEAM_PRIOR * (len(leaders) > 1) + _POSE_PRIOR * bool(self.embeddings.unposed.keys() & leaders)
         of_kinds = sum(_KIND_PRIORS.get(kind, 0.0) for kind in view.kinds)
         return of_encoder + of_kinds + (0.0 if view.linear else _GAUSSIAN_PRIOR)
 

@@ -128,7 +128,7 @@ class KernelEnsemble(Discriminative):
         priors = self.log_priors(set(blocks))
         views = tuple(priors)
         names = self.wordings and self.wordings.prior(support, objects.counts)
-        means = names and names.means(support, objects.counts)
+        means = names and names.means(support)
         regressions = Regressions(support, blocks, self.hyperparameters, objects, means)
         if self.weights is None:
             weights = self.pruned(views, regressions.weighted_by_error(priors))

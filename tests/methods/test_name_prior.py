@@ -38,15 +38,21 @@ def test_the_scores_are_those_of_refitting_without_each_image(monkeypatch, most_
     found = -method.fit(Support.on(pool, np.arange(9).reshape(1, 3, 3))).distances(Queries.all_of(pool))[0].log()
 
     cosines = points[:, :4] / np.linalg.norm(points[:, :4], axis=1, keepdims=True) @ texts.transpose(0, 2, 1)
-    guesses = softmax(100 * (cosines - cosines[:, :9].mean(1, keepdims=True)), 2) - 1 / 3
+    logits = 50 * (cosines - cosines[:, :9].mean(1, keepdims=True))
+    ratios = (0.2 + 0.8 * 3 * softmax(logits, 2)[:, np.arange(9), labels]).reshape(2, 3, 3).prod(2)
+    share_true = 0.5
+    for _ in range(6):
+        truth = share_true * ratios / (share_true * ratios + 1 - share_true)
+        share_true = (truth.sum(1, keepdims=True) + 0.5) / 4
+    assert truth[0].min() > truth[1].min()
+    guesses = softmax(truth[:, None] * logits, 2) - 1 / 3
     centred = points - points[:9].mean(0)
     kernel = centred @ centred.T / (centred[:9] ** 2).sum(1).mean() + 1e3
     means = [strength * guess for strength in name_prior._STRENGTHS for guess in guesses]
-    priors = [1.0] + [np.exp(name_prior._LOG_PRIOR) / len(means)] * len(means)
+    priors = [1.0] + [1 / len(means)] * len(means)
     scores, weights = [], []
     for mean, prior in zip([0 * guesses[0], *means], priors, strict=True):
         left = np.eye(3)[labels] - 1 / 3 - mean[:9]
-        likelihood = np.prod(1 + 3 * mean[np.arange(9), labels])
         for penalty in method.hyperparameters.penalties:
 
             def predict(train, test, left=left, penalty=penalty):
@@ -55,7 +61,7 @@ def test_the_scores_are_those_of_refitting_without_each_image(monkeypatch, most_
 
             error = sum(((predict(np.delete(np.arange(9), n), [n]) - left[n]) ** 2).sum() for n in range(9))
             scores.append(mean + predict(np.arange(9), np.arange(14)))
-            weights.append(prior * likelihood**name_prior._EVIDENCE * error**-9.0)
+            weights.append(prior * error**-9.0)
     np.testing.assert_allclose(found, np.average(scores, axis=0, weights=weights) + 1 / 3, atol=1e-6)
 
 

@@ -9,7 +9,6 @@ from fsl_core.encoders.hub import TEXT_ENCODER, TEXT_ENCODER_GB, is_downloaded
 from fsl_core.encoders.names import short_name, split_name
 from fsl_core.specs.request import BEST
 from fsl_core.studies.assess.answer import Answer
-from fsl_core.studies.assess.planning import POSES
 
 _FIXED_SECONDS = 30  # for loading the networks, encoding the names and fitting
 
@@ -27,7 +26,7 @@ def misses_target(answer: Answer) -> bool:
 def best_offer(standard: Answer, settings: Settings) -> Notice:
     """What the best effort adds to a standard answer, with its download and its time here."""
     encoders = standard.settings.encoders
-    added = [TEXT_ENCODER] * (TEXT_ENCODER not in encoders) + [split_name(encoders[-1])[0]] * len(POSES)
+    added = [TEXT_ENCODER] * (TEXT_ENCODER not in encoders) + [encoders[-1]]  # which runs again, on the turned images
     seconds = _FIXED_SECONDS + (standard.labelled + standard.unlabelled) * seconds_per_image(added, settings)
     size = f"Its {TEXT_ENCODER_GB:g} GB are downloaded already, and it"
     if not is_downloaded(TEXT_ENCODER):
@@ -38,7 +37,7 @@ def best_offer(standard: Answer, settings: Settings) -> Notice:
         else "The best effort"
     )
     text = (
-        f"{opening} adds a stronger encoder, what the classes are called, and flipped or turned views. {size} takes "
+        f"{opening} adds a stronger encoder, what the classes are called, and flipped and turned views. {size} takes "
         f"about {counted(max(round(seconds / 60), 1), 'minute')} here."
     )
     return info("try-best", text, Remedy("Try it", {"effort": BEST}))

@@ -16,7 +16,7 @@ from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.hub import TEXT_ENCODER
 from fsl_core.encoders.names import PIXELS, load_encoder, with_readout
-from fsl_core.encoders.readout import FLIPPED, TURNED, Readout
+from fsl_core.encoders.readout import TURNED, Readout
 from fsl_core.specs.request import BEST, EFFORTS, STANDARD, AssessmentSpec
 from fsl_core.studies.assess.sites import site_named
 from fsl_core.validation.leaks.given import given_groups
@@ -26,8 +26,6 @@ from fsl_core.validation.split import offering_test_split, without_test
 DEFAULT_ENCODERS = ("resnet18", "dinov2-small")
 """The quickest first, since it gives the first answer."""
 MOST_ENCODERS = 4  # each adds its own candidates to every fit
-POSES = (FLIPPED, TURNED)
-"""Those in which the best effort also shows one encoder each image."""
 MOST_CHARACTERS = 300  # of a description: the text side reads 64 tokens
 _GOOD_WORDS = {"good", "ok", "free", "normal", "pass", "defect-free", "no-defect", "non-defective", "intact"}
 _ALL_GOOD = "label"  # the labelling that unlabelled good images get
@@ -114,7 +112,7 @@ def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dic
     """For each of a filled spec's encoders that is used, its name with all that is read from it.
 
     A named encoder gives its layers. The last network, or the last without a text side, also gives patches if there
-    is a normal class, and is shown the images in each pose at the best effort.
+    is a normal class, and is shown the images flipped and turned too at the best effort.
     """
     dataset = with_good_labels(dataset, spec)
     assert spec.label
@@ -129,8 +127,8 @@ def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dic
     networks = [name for name, encoder in encoders.items() if encoder.has_stages]
     networks.sort(key=lambda name: encoders[name].text_side is None)
     if spec.effort == BEST and networks and not encoders[last := networks[-1]].readout.pose:
-        for readout in (Readout(pose=pose) for pose in POSES):
-            names[with_readout(last, readout, settings)] = with_readout(names[last], readout, settings)
+        turned = Readout(pose=TURNED)
+        names[with_readout(last, turned, settings)] = with_readout(names[last], turned, settings)
     if normal_classes(dataset, spec) and networks and not with_patches:
         with_patches = networks[-1:]
         names[networks[-1]] = with_readout(names[networks[-1]], Readout(patches=True), settings)

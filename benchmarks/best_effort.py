@@ -1,0 +1,132 @@
+"""What the best effort gains over the standard one, whether its claims come true, and what it costs."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import onnxruntime
+from sklearn.metrics import balanced_accuracy_score
+
+from benchmarks.labelled_sets import LABEL, Draw, best_effort_sets
+from benchmarks.measuring import Rows, command, real, scratch
+from fsl_core import UserError, assess, embed, load_model, open_data
+from fsl_core.base.progress import silent
+from fsl_core.base.settings import Settings
+from fsl_core.classifier.fitting import fit_classifier, usable_goods
+from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.methods.blend import Blend
+from fsl_core.methods.episodes import Pool
+from fsl_core.specs.request import BEST, EFFORTS, STANDARD, AssessmentSpec
+from fsl_core.studies.assess.planning import filled_assessment, normal_classes, read_outs
+from fsl_core.studies.assess.standard import encode, plain_vectors
+from fsl_core.validation.plan import TrialPlan, plan_trial
+
+_SEEDS = range(3000, 3008)  # no setting may be chosen on these
+_CLAIM_SEEDS = _SEEDS[:4]
+_UNLABELLED = 10  # of a class, on odd seeds
+_PHOTOS = 200
+
+
+def _draws(labels: int, seeds: range) -> list[tuple[str, int, Draw]]:
+    trials = product(best_effort_sets(), seeds)
+    draws = [(own.name, seed, own.draw(labels, _UNLABELLED * (seed % 2), seed)) for own, seed in trials]
+    return [(name, seed, draw) for name, seed, draw in draws if draw]
+
+
+def _accuracies(draw: Draw, seed: int) -> dict[str, float]:
+    """The classifier of `assess` without its cross-validation, with one more part of the best effort at a time."""
+    settings = Settings.from_environment()
+    spec = filled_assessment(draw.given, AssessmentSpec(LABEL, effort=BEST), settings)
+    encoders = list(read_outs(draw.given, spec, settings).values())
+    given = [encode(draw.given, LABEL, name, settings, silent) for name in encoders]
+    test = [embed(draw.test, name) for name in encoders]
+    plan = plan_trial(plain_vectors(given[0], silent), LABEL, seed=seed)
+    method = Blend.with_goods(usable_goods(normal_classes(draw.given, spec), plan))
+    goods = [plan.classes.index(name) for name in method.normal_classes]
+
+    def accuracy(effort: str, count: int, names: list[str]) -> float:
+        renamed = replace(method, effort=effort, good=names[goods[0]] if goods else None)
+        fit = fit_classifier(renamed, Embeddings.join(given[:count]), replace(plan, classes=tuple(names)), [])
+        ways = fit.predictor.outputs(Pool.of(Embeddings.join(test[:count]))).logits.argmax(1).cpu().numpy()
+        return 100 * balanced_accuracy_score(draw.test.labels[LABEL], np.array(plan.classes)[ways])
+
+    unnamed = [f"c{way}" for way in range(len(plan.classes))]
+    return {
+        STANDARD: accuracy(STANDARD, 2, unnamed),
+        "+ siglip2": accuracy(BEST, 3, unnamed),
+        "+ views": accuracy(BEST, 4, unnamed),
+        BEST: accuracy(BEST, 4, list(plan.classes)),
+        "shuffled": accuracy(BEST, 4, _all_wrong(plan, seed)),
+    }
+
+
+def _all_wrong(plan: TrialPlan, seed: int) -> list[str]:
+    """The classes' names in an order in which none is in its place."""
+    order = np.random.default_rng(seed).permutation(len(plan.classes))
+    return [plan.classes[way] for way in np.roll(order, 1)[np.argsort(order)]]
+
+
+def gains() -> Rows:
+    for labels in (2, 5):
+        found: dict[str, list[dict[str, float]]] = {}
+        for name, seed, draw in _draws(labels, _SEEDS):
+            found.setdefault(name, []).append(_accuracies(draw, seed))
+        table = {name: {step: np.mean([row[step] for row in rows]) for step in rows[0]} for name, rows in found.items()}
+        table["mean"] = {step: np.mean([row[step] for row in table.values()]) for step in table["trash"]}
+        for name, row in table.items():
+            cells = [f"{step} {accuracy:.1f}" for step, accuracy in row.items()]
+            result = f"{row[BEST] - row[STANDARD]:+.1f} points; shuffled {row['shuffled'] - row['+ views']:+.1f}"
+            yield f"{name}, {labels} labels", cells[0], ", ".join(cells[1:]), result
+
+
+def claims() -> Rows:
+    """Both efforts on the same draws. One that has too few objects to assess is left out."""
+    for labels in (2, 5):
+        found: dict[str, list[tuple[float, ...]]] = {effort: [] for effort in EFFORTS}
+        for (_, seed, draw), effort in product(_draws(labels, _CLAIM_SEEDS), EFFORTS):
+            try:
+                answer = assess(draw.given, label=LABEL, effort=effort, seed=seed)
+            except UserError:
+                continue
+            predictions = answer.model.predict(draw.test)["prediction"]
+            truth = balanced_accuracy_score(draw.test.labels[LABEL], predictions)
+            found[effort].append((answer.accuracy, *answer.ci95, truth, len(answer.runs)))
+        for effort, rows in found.items():
+            claimed, low, high, truth, passes = np.array(rows).T
+            held = ((low <= truth) & (truth <= high)).sum()
+            result = f"held {held} of {len(rows)}; {100 * (high - low).mean():.0f} wide; {passes.mean():.1f} passes"
+            yield (
+                f"{effort}, {labels} labels",
+                f"{truth.mean():.1%} on new objects",
+                f"{claimed.mean():.1%} claimed",
+                result,
+            )
+
+
+def speed() -> Rows:
+    """The photos are written anew at another size, so that none is in the cache."""
+    waste, folder = open_data(real("trash.zip")), scratch("waste")
+    for row in np.random.default_rng(0).permutation(len(waste))[:_PHOTOS]:
+        (parent := folder / waste.labels[waste.column(None)][row]).mkdir(parents=True, exist_ok=True)
+        waste.images.image(row).resize((500, 375)).save(parent / f"{row}.jpg", quality=90)
+    took, peak = command("assess", folder, "--effort", BEST)
+    yield f"`assess --effort best`: {_PHOTOS} new photos", "", f"{took:.0f} s", f"{peak:.2f} GB"
+
+
+def exported() -> Rows:
+    """A model of five labels a class, on other photos."""
+    draw = next(own for own in best_effort_sets() if own.name == "trash").draw(5, _UNLABELLED, _SEEDS[0], 0.6)
+    assert draw
+    answer = assess(draw.given, effort=BEST)
+    answer.model.save(path := scratch("best.safetensors"))
+    command("export", path, "--out", file := scratch("best.onnx"), "--overwrite")
+    session, model = onnxruntime.InferenceSession(file), load_model(path)
+    images = (np.asarray(draw.test.images.image(row)) for row in range(len(draw.test)))
+    found = [model.classes[session.run(["probabilities"], {"image": image})[0].argmax()] for image in images]
+    agreed = (model.predict(draw.test)["prediction"] == found).sum()
+    yield (
+        f"ONNX of {', '.join(answer.runs)}",
+        "",
+        f"{file.stat().st_size / 1e6:.0f} MB",
+        f"agrees on {agreed} of {len(found)}",
+    )
