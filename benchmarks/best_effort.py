@@ -7,9 +7,9 @@ import numpy as np
 import onnxruntime
 from sklearn.metrics import balanced_accuracy_score
 
-from benchmarks.labelled_sets import LABEL, Draw, best_effort_sets
+from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, best_effort_sets
 from benchmarks.measuring import Rows, command, real, scratch
-from fsl_core import UserError, assess, embed, load_model, open_data
+from fsl_core import UserError, assess, load_model, open_data
 from fsl_core.base.progress import silent
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.fitting import fit_classifier, usable_goods
@@ -24,24 +24,39 @@ from fsl_core.validation.plan import TrialPlan, plan_trial
 _SEEDS = range(3000, 3008)  # no setting may be chosen on these
 _CLAIM_SEEDS = _SEEDS[:4]
 _UNLABELLED = 10  # of a class, on odd seeds
+_LABELS = (2, 5)
 _PHOTOS = 200
 
 
-def _draws(labels: int, seeds: range) -> list[tuple[str, int, Draw]]:
-    trials = product(best_effort_sets(), seeds)
-    draws = [(own.name, seed, own.draw(labels, _UNLABELLED * (seed % 2), seed)) for own, seed in trials]
-    return [(name, seed, draw) for name, seed, draw in draws if draw]
+def _draws(own: LabelledSet, labels: int, seeds: range) -> dict[int, Draw]:
+    draws = {seed: own.draw(labels, _UNLABELLED * (seed % 2), seed) for seed in seeds}
+    return {seed: draw for seed, draw in draws.items() if draw}
 
 
-def _accuracies(draw: Draw, seed: int) -> dict[str, float]:
-    """The classifier of `assess` without its cross-validation, with one more part of the best effort at a time."""
+def _gains(own: LabelledSet) -> dict[int, dict[str, float]]:
+    """For each number of labels, the mean of `_accuracies`."""
     settings = Settings.from_environment()
-    spec = filled_assessment(draw.given, AssessmentSpec(LABEL, effort=BEST), settings)
-    encoders = list(read_outs(draw.given, spec, settings).values())
-    given = [encode(draw.given, LABEL, name, settings, silent) for name in encoders]
-    test = [embed(draw.test, name) for name in encoders]
-    plan = plan_trial(plain_vectors(given[0], silent), LABEL, seed=seed)
-    method = Blend.with_goods(usable_goods(normal_classes(draw.given, spec), plan))
+    spec = filled_assessment(own.dataset, AssessmentSpec(LABEL, effort=BEST), settings)
+    names = read_outs(own.dataset, spec, settings).values()
+    encoded = [encode(own.dataset, LABEL, name, settings, silent) for name in names]
+    encoded.insert(0, plain_vectors(encoded[0], silent))
+    means = {}
+    for labels in _LABELS:
+        rows = [_accuracies(encoded, draw, seed) for seed, draw in _draws(own, labels, _SEEDS).items()]
+        means[labels] = _mean(rows)
+    return means
+
+
+def _mean(rows: list[dict[str, float]]) -> dict[str, float]:
+    return {step: float(np.mean([row[step] for row in rows])) for step in rows[0]}
+
+
+def _accuracies(encoded: list[Embeddings], draw: Draw, seed: int) -> dict[str, float]:
+    """The classifier of `assess` without its cross-validation, with one more part of the best effort at a time."""
+    plain, *given = (replace(one.only(draw.given.ids), dataset=draw.given) for one in encoded)
+    test = [one.only(draw.test.ids) for one in encoded[1:]]
+    plan = plan_trial(plain, LABEL, seed=seed)
+    method = Blend.with_goods(usable_goods(normal_classes(draw.given, AssessmentSpec(LABEL)), plan))
     goods = [plan.classes.index(name) for name in method.normal_classes]
 
     def accuracy(effort: str, count: int, names: list[str]) -> float:
@@ -67,12 +82,10 @@ def _all_wrong(plan: TrialPlan, seed: int) -> list[str]:
 
 
 def gains() -> Rows:
-    for labels in (2, 5):
-        found: dict[str, list[dict[str, float]]] = {}
-        for name, seed, draw in _draws(labels, _SEEDS):
-            found.setdefault(name, []).append(_accuracies(draw, seed))
-        table = {name: {step: np.mean([row[step] for row in rows]) for step in rows[0]} for name, rows in found.items()}
-        table["mean"] = {step: np.mean([row[step] for row in table.values()]) for step in table["trash"]}
+    by_set = {own.name: _gains(own) for own in best_effort_sets()}
+    for labels in _LABELS:
+        table = {name: means[labels] for name, means in by_set.items()}
+        table["mean"] = _mean(list(table.values()))
         for name, row in table.items():
             cells = [f"{step} {accuracy:.1f}" for step, accuracy in row.items()]
             result = f"{row[BEST] - row[STANDARD]:+.1f} points; shuffled {row['shuffled'] - row['+ views']:+.1f}"
@@ -81,9 +94,10 @@ def gains() -> Rows:
 
 def claims() -> Rows:
     """Both efforts on the same draws. One that has too few objects to assess is left out."""
-    for labels in (2, 5):
+    for labels in _LABELS:
         found: dict[str, list[tuple[float, ...]]] = {effort: [] for effort in EFFORTS}
-        for (_, seed, draw), effort in product(_draws(labels, _CLAIM_SEEDS), EFFORTS):
+        draws = (pair for own in best_effort_sets() for pair in _draws(own, labels, _CLAIM_SEEDS).items())
+        for (seed, draw), effort in product(draws, EFFORTS):
             try:
                 answer = assess(draw.given, label=LABEL, effort=effort, seed=seed)
             except UserError:
