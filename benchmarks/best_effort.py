@@ -21,8 +21,8 @@ from fsl_core.studies.assess.planning import filled_assessment, normal_classes, 
 from fsl_core.studies.assess.standard import encode, plain_vectors
 from fsl_core.validation.plan import TrialPlan, plan_trial
 
-_SEEDS = range(3000, 3008)  # no setting may be chosen on these
-_CLAIM_SEEDS = _SEEDS[:4]
+_SEEDS = range(4000, 4010)  # no setting may be chosen on these
+_CLAIM_SEEDS = _SEEDS[:3]
 _UNLABELLED = 10  # of a class, on odd seeds
 _LABELS = (2, 5)
 _PHOTOS = 200

@@ -43,7 +43,7 @@ _KIND_PRIORS = {Kind.SMOOTHED: 2.0, Kind.LATE: -1.0, Kind.EARLY: -1.0, Kind.RAW:
 _GAUSSIAN_PRIOR = -3.0  # its squared error is often the lower where its accuracy is not
 _ENCODER_PRIORS = {"resnet18": -3.0, "resnet50": -2.0, "pixels": -5.0}  # by canonical name; any other has 0
 _LEAST_USE = 0.1  # of the weight: an encoder with less is not worth running
-_LEAST_POSED_USE = 0.35  # about a pose's share of the prior, so that it stays only if left-out objects favour it
+_CAUTION = 8.0  # over the support's objects, against views of the text encoder: a handful cannot show that it is safe
 
 
 @dataclass(frozen=True)
@@ -109,21 +109,26 @@ class Blend(KernelEnsemble):
             views = mixed_views(blocks, _MIXTURES, _LEAD)
         return {view: self._log_prior(view) for view in views}
 
-    def pruned(self, views: Sequence[View], weights: Tensor) -> Tensor:
+    def reweighted(self, views: Sequence[View], weights: Tensor, objects: Tensor) -> Tensor:
+        """At the best effort, an encoder with little weight gets none, and so does a pose that fits no better."""
         assert self.embeddings
         if self.effort != BEST:
             return weights
         unposed, encoders = self.embeddings.unposed, range(len(self.encoders))
-        readers = [number for number, one in enumerate(self.embeddings.encodings) if one.encoder.text_side]
-        needs = torch.zeros(len(encoders), len(views), 1, weights.shape[2], 1, dtype=torch.bool)
-        needs[readers[:1], :, :, 1:] = True  # every mean but the first comes from the names
-        for index, view in enumerate(views):
-            needs[[unposed.get(leader, leader) for leader in view.leaders] + view.leaders, index] = True
-        for number in reversed(encoders):  # the poses first, and then the dearer encoders
-            needed = needs[number].to(weights.device)
-            is_idle = (weights * needed).sum((0, 1, 2)) < (_LEAST_POSED_USE if number in unposed else _LEAST_USE)
-            weights = weights * ~(needed & is_idle)
-            weights = weights / weights.sum((0, 1, 2))
+        leads = weights.new_tensor([[number in view.leaders for view in views] for number in encoders]).bool()
+        leads = leads[..., None, None, None]  # [encoder, view, penalty, mean, episode]
+        needs = leads.repeat(1, 1, 1, weights.shape[2], 1)
+        for posed, plain in unposed.items():
+            needs[plain] |= leads[posed]
+        for reader in [number for number, one in enumerate(self.embeddings.encodings) if one.encoder.text_side][:1]:
+            needs[reader, :, :, 1:] = True  # every mean but the first comes from the names
+            weights = _normalised(weights * (-_CAUTION / objects * leads[reader]).exp())
+        for number in reversed(encoders):  # the pose first, and then the dearer encoders
+            use = (weights * needs[number]).sum((0, 1, 2))
+            is_idle = use < _LEAST_USE
+            if number in unposed:
+                is_idle |= use < (weights * leads[unposed[number]]).sum((0, 1, 2))
+            weights = _normalised(weights * ~(needs[number] & is_idle))
         return weights
 
     def _teams(self) -> list[tuple[int, ...]]:
@@ -141,6 +146,10 @@ class Blend(KernelEnsemble):
         of_encoder = sum(_ENCODER_PRIORS.get(self.encoders[leader], 0.0) for leader in leaders) / len(leaders)
         of_kinds = sum(_KIND_PRIORS.get(kind, 0.0) for kind in view.kinds)
         return of_encoder + of_kinds + (0.0 if view.linear else _GAUSSIAN_PRIOR)
+
+
+def _normalised(weights: Tensor) -> Tensor:
+    return weights / weights.sum((0, 1, 2))
 
 
 def _even_views(blocks: set[Block], team: tuple[int, ...]) -> list[View]:

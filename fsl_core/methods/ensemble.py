@@ -112,8 +112,8 @@ class KernelEnsemble(Discriminative):
         """The views of these blocks, each with the logarithm of its prior."""
         raise NotImplementedError
 
-    def pruned(self, views: Sequence[View], weights: Tensor) -> Tensor:
-        """The `weights` [view, penalty, mean, episode], without the regressions that are not worth their work."""
+    def reweighted(self, views: Sequence[View], weights: Tensor, objects: Tensor) -> Tensor:
+        """The final weights [view, penalty, mean, episode], from those by error and the `objects` [episode]."""
         return weights
 
     def within(self, context: FitContext) -> Method:
@@ -131,7 +131,7 @@ class KernelEnsemble(Discriminative):
         means = names and names.means(support)
         regressions = Regressions(support, blocks, self.hyperparameters, objects, means)
         if self.weights is None:
-            weights = self.pruned(views, regressions.weighted_by_error(priors))
+            weights = self.reweighted(views, regressions.weighted_by_error(priors), objects.counts.sum(1))
         else:
             weights = (self.weights * (self.weights > NEGLIGIBLE))[:, :, None]
         names = names.weighted(means, weights.sum((0, 1))) if names and means and weights[:, :, 1:].any() else None
