@@ -21,9 +21,10 @@ from fsl_core.studies.assess.planning import filled_assessment, normal_classes, 
 from fsl_core.studies.assess.standard import encode, plain_vectors
 from fsl_core.validation.plan import TrialPlan, plan_trial
 
-_SEEDS = range(4000, 4010)  # no setting may be chosen on these
+_SEEDS = range(5000, 5030)  # no setting may be chosen on these
 _CLAIM_SEEDS = _SEEDS[:3]
 _UNLABELLED = 10  # of a class, on odd seeds
+_LEAST_DRAWS, _CLASSES_DRAWN = 8, 60  # a set of few classes gets more draws, since each says less
 _LABELS = (2, 5)
 _PHOTOS = 200
 
@@ -40,9 +41,9 @@ def _gains(own: LabelledSet) -> dict[int, dict[str, float]]:
     names = read_outs(own.dataset, spec, settings).values()
     encoded = [encode(own.dataset, LABEL, name, settings, silent) for name in names]
     encoded.insert(0, plain_vectors(encoded[0], silent))
-    means = {}
+    means, seeds = {}, _SEEDS[: max(_LEAST_DRAWS, _CLASSES_DRAWN // len(own.dataset.counts(LABEL)))]
     for labels in _LABELS:
-        rows = [_accuracies(encoded, draw, seed) for seed, draw in _draws(own, labels, _SEEDS).items()]
+        rows = [_accuracies(encoded, draw, seed) for seed, draw in _draws(own, labels, seeds).items()]
         means[labels] = _mean(rows)
     return means
 

@@ -43,7 +43,7 @@ _KIND_PRIORS = {Kind.SMOOTHED: 2.0, Kind.LATE: -1.0, Kind.EARLY: -1.0, Kind.RAW:
 _GAUSSIAN_PRIOR = -3.0  # its squared error is often the lower where its accuracy is not
 _ENCODER_PRIORS = {"resnet18": -3.0, "resnet50": -2.0, "pixels": -5.0}  # by canonical name; any other has 0
 _LEAST_USE = 0.1  # of the weight: an encoder with less is not worth running
-_CAUTION = 8.0  # over the support's objects, against views of the text encoder: a handful cannot show that it is safe
+_CAUTION = 16.0  # over the support's objects, against views of the text encoder: a handful cannot show that it is safe
 
 
 @dataclass(frozen=True)

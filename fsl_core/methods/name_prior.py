@@ -5,7 +5,6 @@ of logits as in class_names.py, each times the chance that its text is true of t
 fits what some strength of one wording's guess leaves of the labels. docs/assess.md says where the constants came from.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -42,12 +41,16 @@ class NamePrior:
         return (self.strengths[:, None, :, None] * self.guesses(pool, rows)).sum(2)
 
     def means(self, support: Support) -> PriorMeans:
-        """The means to choose among: 0, which has half of the prior, and each wording at each strength."""
+        """The means to choose among: 0, and each wording at each strength.
+
+        A wording's prior grows with the share of its texts that are true, until all together have as much as 0 has.
+        """
         guesses, wordings = self.guesses(support.pool, support.joined.rows), self.strengths.shape[1]
         one_wording = torch.eye(wordings).to(guesses)
         strengths = torch.cat([0 * one_wording[:1], *(strength * one_wording for strength in _STRENGTHS)])
-        log_priors = guesses.new_tensor([math.log(len(strengths) - 1)] + [0.0] * (len(strengths) - 1))
-        return PriorMeans(guesses, strengths, log_priors)
+        shares_true = self.factors.mean((1, 3)).T / _SHARPNESS  # [wording, episode]
+        priors = shares_true.repeat(len(_STRENGTHS), 1) / (len(strengths) - 1)
+        return PriorMeans(guesses, strengths, torch.cat([torch.ones_like(priors[:1]), priors]).log())
 
     def weighted(self, means: PriorMeans, weights: Tensor) -> "NamePrior":
         """The prior at the strengths that `weights` [mean, episode] give."""

@@ -58,14 +58,14 @@ class PriorMeans(NamedTuple):
 
     guesses: Tensor  # [episode, point, guess, way]
     strengths: Tensor  # [mean, guess]
-    log_priors: Tensor  # [mean]
+    log_priors: Tensor  # [mean, episode]
 
     @classmethod
     def zero(cls, support: Support) -> "PriorMeans":
         """The one mean of 0."""
         episodes, points, ways = support.one_hot.shape
         zeros = support.one_hot.new_zeros
-        return cls(zeros(episodes, points, 0, ways), zeros(1, 0), zeros(1))
+        return cls(zeros(episodes, points, 0, ways), zeros(1, 0), zeros(1, episodes))
 
 
 class Regressions:
@@ -145,7 +145,7 @@ class Regressions:
         settings = self._settings
         trust = settings.trust / self._counts.sum(-1) ** settings.trust_decay
         count = (self._counts * self._testable).sum(-1)
-        priors = errors.new_tensor(log_priors)[:, None, None, None] + self._means.log_priors[:, None]
+        priors = errors.new_tensor(log_priors)[:, None, None, None] + self._means.log_priors
         logits = priors - trust * count * (errors + _LEAST_ERROR).log()
         weights = logits.flatten(0, 2).softmax(0).view_as(errors)
         weights = weights * (weights.sum(2, keepdim=True) > settings.least_weight)

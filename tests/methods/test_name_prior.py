@@ -49,7 +49,7 @@ def test_the_scores_are_those_of_refitting_without_each_image(monkeypatch, most_
     centred = points - points[:9].mean(0)
     kernel = centred @ centred.T / (centred[:9] ** 2).sum(1).mean() + 1e3
     means = [strength * guess for strength in name_prior._STRENGTHS for guess in guesses]
-    priors = [1.0] + [1 / len(means)] * len(means)
+    priors = [1.0, *np.tile(truth.mean(1), 3) / len(means)]
     scores, weights = [], []
     for mean, prior in zip([0 * guesses[0], *means], priors, strict=True):
         left = np.eye(3)[labels] - 1 / 3 - mean[:9]
