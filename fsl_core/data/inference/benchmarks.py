@@ -235,7 +235,7 @@ def fruits360(source: Source) -> Layout | None:
     """Fruits-360, with a model-labelled reconstruction of the Stem/No-stem task. docs/data.md gives the rule."""
     frames: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     for id_ in source.stamps:
-        if match := _FRUIT_FRAME.search(id_):
+        if id_.endswith("_100.jpg") and (match := _FRUIT_FRAME.search(id_)):
             fruit = match[1] if match[1] in CLIPS else f"{match[1]} 1"  # older releases leave out the 1
             frames[fruit, match[2]][int(match[3])] = id_
     labels: Labels = {"fruit": {}, "stem": {}, "clip": {}}

@@ -16,7 +16,7 @@ _LEAST_SHARE = 0.9  # of the folders beside it that a copy under another name ha
 
 def without_doubles(source: Source, digests: Callable[[Sequence[str]], Mapping[str, str]]) -> Source:
     """The source without each folder whose images are all, byte for byte, those of the folder around or beside it."""
-    folders = {id_[: id_.rfind("/") + 1] for id_ in source.stamps}
+    folders = {folder and f"{folder}/" for folder in {id_.rpartition("/")[0] for id_ in source.stamps}}
     for copy, original in _suspects(folders, source.name):
         inside = [id_ for id_ in source.stamps if id_.startswith(copy)]
         twins = {id_: twin for id_ in inside if (twin := original + id_.removeprefix(copy)) in source.stamps}
