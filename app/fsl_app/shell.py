@@ -175,7 +175,8 @@ def _header(tab: Tab, question: str) -> None:
             help="Open other data",
             key="open-data",
         )
-        if not holds_vectors(Path(tab.data.data)):
+        # A saved classifier has its own encoders.
+        if not holds_vectors(Path(tab.data.data)) and (tab.page != "Classify" or tab.makes_classifier):
             _pick_encoder(tab)
         st.caption(describe_device(pick_device(tab.settings)), width="content")
     if notice := fallback_notice(tab.settings):

@@ -23,6 +23,7 @@ from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import DUPLICATES, NO_GROUP
 from fsl_core.validation.episodes.building import BuiltEpisode
 from fsl_core.workspace.jobs import Job
+from fsl_core.workspace.library import saved_models
 from fsl_core.workspace.searches import Ranking, SearchState
 from fsl_core.workspace.session_state import Work
 from fsl_core.workspace.sessions import Session
@@ -118,6 +119,14 @@ class Tab:
     def work(self) -> Work:
         """The selection, the episode and the settings of the data that is open."""
         return self.session.work
+
+    @property
+    def makes_classifier(self) -> bool:
+        """Whether Classify's form for a classifier by hand is unfolded. Unasked, it is while it is the way on."""
+        state = self.work.classify
+        if state.making is not None:
+            return state.making
+        return bool(state.method or (self.session.state.recent and not saved_models(self.settings)))
 
     def open(self, spec: DataSpec) -> None:
         """Change to other data, or to another table or filter."""

@@ -19,8 +19,10 @@ from fsl_core.workspace.jobs import Job, jobs
 
 def was_predicted(data: DataSpec, settings: Settings) -> bool:
     """Whether any classifier has been applied to the data at this path."""
-    path = located(data, settings).data
-    return any(request.data.data == path for _, request in _runs(settings))
+    with suppress(UserError):
+        path = located(data, settings).data
+        return any(request.data.data == path for _, request in _runs(settings))
+    return False
 
 
 def latest_run(request: Request, settings: Settings) -> Job | None:

@@ -124,6 +124,8 @@ def test_corrections_outlast_the_tab_and_reach_the_table_and_the_folders(open_ta
     assert set(checked["decision"]) == {"accept"}
     assert "Copied 66 images" in user.press("Sort into folders").text("success")
     assert (tmp_path / "batch-sorted/fox" / first).read_bytes() == (batch / first).read_bytes()
+    copies = open_data(tmp_path / "batch-sorted")
+    assert {f"fox/{first}", f"eel/{undone}"} <= set(copies.ids[~copies.guessed("label")]) < set(copies.ids)
     later = answer(user, "fox")
     assert "lack your latest labels" in user.text("info")
     archive = zipfile.ZipFile(io.BytesIO(user.press("Sort into a zip").files["batch-sorted.zip"]()))

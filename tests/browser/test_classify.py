@@ -8,7 +8,7 @@ import pytest
 from tests.browser.driver import served
 from tests.helpers import photo, write_photos
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 CLASSES = ("cat", "dog", "eel", "fox")
 
 
@@ -42,6 +42,12 @@ def test_ten_labels_a_class_sort_a_thousand_images_in_six_interactions(visit, tm
         assert len(given) == 12 and following not in given
         rows = pd.read_csv(user.download("Download predictions")).set_index("id")
         assert rows.loc[rows["prediction_source"] == "person", "prediction"].to_dict() == given
+
+        user.press("Audit")
+        user.see("0 of 30 checked")
+        for _ in range(30):  # while the button that was clicked has the focus
+            keys.press("Enter")
+        user.see("100% right")
 
         user.press("Sort into folders")  # 6
         user.see("Copied 1,000 images")

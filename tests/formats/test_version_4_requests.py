@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from fsl_core import open_data
+from fsl_core.reports.registry import kind_named
 from fsl_core.workspace.jobs import Job, jobs
 from fsl_core.workspace.sessions import Session
 from tests.helpers import settings
@@ -40,3 +41,8 @@ def test_an_estimate():
 def test_a_record(fewshot):
     again = fewshot("replay", FORMATS / "v4/record.json", "--data", VECTORS, "--device", "cpu")
     assert (again["reproduced"], again["changes"]) == (True, [])
+
+
+def test_a_sorting():
+    sorting = kind_named("sort").load(FORMATS / "v4/sorting")
+    assert (sorting.counts, [notice.code for notice in sorting.notices]) == ({"a_b": 2, "review": 1}, ["folder-names"])

@@ -37,10 +37,11 @@ class SortKind(Kind[SortSpec]):
     def run(self, archive: Path = Path(ARCHIVE)) -> Sorted:
         model = load_model(self.spec.model)
         predictions, _ = current_predictions(Path(self.spec.predictions), self.dataset)
-        table = ReviewedBatch(model, self.dataset, predictions).to_sort
+        batch = ReviewedBatch(model, self.dataset, predictions)
         if self.spec.into is None:
-            return sort_into_zip(archive, self.dataset, table, model.info, self.progress)
-        return sort_into(self.settings.permitted(self.spec.into), self.dataset, table, model.info, self.progress)
+            return sort_into_zip(archive, self.dataset, batch.to_sort, model.info, self.progress)
+        folder = self.settings.permitted(self.spec.into)
+        return sort_into(folder, self.dataset, batch.to_sort, model.info, self.progress, self.settings, batch.labels)
 
     def store(self, folder: Path, watch: Watch) -> None:
         result = self.run(folder / ARCHIVE)

@@ -44,10 +44,13 @@ def show(tab: Tab) -> None:
         path = models[select("Classifier", field(state, "model"), models, width=230)]
         state.model = path.stem  # a classifier that another tab saves must not take its place
         asked, spec = _pick_images(tab), _pick_settings(tab, path)
-        pressed = st.button("Predict", type="primary", on_click=tab.reread)
+        is_known = was_predicted(asked, tab.settings)
+        pressed = st.button("Predict", type="secondary" if is_known else "primary", on_click=tab.reread)
+    pressed, tab.transient.run_prediction = pressed or tab.transient.run_prediction, False
     has_result = False
     with result, show_errors(asked):
-        has_result = _predict(tab, asked, spec, pressed)
+        if pressed or is_known:  # else nothing is read: the open data may be gone, and browsing passes large folders
+            has_result = _predict(tab, asked, spec, pressed)
     with kept, show_errors():
         show_classifier(tab, spec, expanded=not has_result)
 
@@ -89,9 +92,6 @@ def _pick_settings(tab: Tab, model: Path) -> PredictionSpec:
 
 def _predict(tab: Tab, asked: DataSpec, spec: PredictionSpec, pressed: bool) -> bool:
     """Start the job if that is asked for, and draw the latest one. Returns whether it has a result."""
-    pressed, tab.transient.run_prediction = pressed or tab.transient.run_prediction, False
-    if not (pressed or was_predicted(asked, tab.settings)):
-        return False  # nothing is read: the open data may be gone, and browsing leads through large folders
     model = load_model(spec.model)
     dataset = data_for(model.info, asked, lambda data: dataset_of(tab, data))
     request = jobs.request_for(tab, dataset, spec)

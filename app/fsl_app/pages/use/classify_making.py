@@ -26,8 +26,7 @@ FROM_EPISODE = "The episode"
 def make_by_hand(tab: Tab) -> None:
     """Draw the form, which reads the open data only while it is unfolded."""
     state = tab.work.classify
-    is_first = bool(tab.session.state.recent) and not saved_models(tab.settings)
-    st.session_state["making"] = is_open = bool(is_first or state.method) if state.making is None else state.making
+    st.session_state["making"] = is_open = tab.makes_classifier
 
     def fold() -> None:
         state.making = st.session_state["making"]

@@ -14,6 +14,7 @@ from fsl_app.widgets.controls import field, setting
 from fsl_app.widgets.display import centred_row, control_row, download, safe, text_table, typed_path
 from fsl_app.widgets.notices import show_errors, show_notices
 from fsl_core.base.errors import counted, listing
+from fsl_core.base.notices import Notice
 from fsl_core.classifier.inputs import reading_notices
 from fsl_core.classifier.predictions import (
     ACCEPT,
@@ -42,6 +43,7 @@ def show_results(tab: Tab, run: Run) -> None:
     trust = trust_notices(info, table, run.spec.precision)
     notices = [*trust, *reading_notices(info, run.dataset), *unreadable_notices(table)]
     notices = [notice for notice in notices if notice.code != "strangers"]  # which have a view of their own
+    notes = [notice for notice in notices if notice.severity == "info"]
     with st.container():
         if lead := next((notice for notice in notices if notice.code == NEW_SOURCE), None):
             notices.remove(lead)
@@ -49,7 +51,7 @@ def show_results(tab: Tab, run: Run) -> None:
     with st.container(border=True):
         counts, actions = st.columns([3, 2], gap="large")
         with counts:
-            _counts(tab, run)
+            _counts(tab, run, [notice for notice in notes if notice in trust])
         with actions:
             _sorting(tab, run)
     with st.container():
@@ -62,15 +64,22 @@ def show_results(tab: Tab, run: Run) -> None:
     with st.container():
         if run.batch.answers:
             show_review(tab, run)
+    _notes(run, [notice for notice in notes if notice not in trust])
+
+
+def _notes(run: Run, notes: list[Notice]) -> None:
+    rule, lost = run.model.info.defects, unreadable(run.batch.predictions)
+    if not (notes or rule or lost):
+        return
     with st.expander("Notes on this batch"):
-        show_notices([notice for notice in notices if notice.severity == "info"], run.dataset.spec)
-        if info.defects:
-            st.caption(f"An image fails from a defect score of {info.defects.threshold:.3g}, or if it cannot be read.")
-        if lost := unreadable(table):
+        show_notices(notes, run.dataset.spec)
+        if rule:
+            st.caption(f"An image fails from a defect score of {rule.threshold:.3g}, or if it cannot be read.")
+        if lost:
             text_table(["unreadable", "reason"], lost[:_MOST_UNREADABLE])
 
 
-def _counts(tab: Tab, run: Run) -> None:
+def _counts(tab: Tab, run: Run, meaning: list[Notice]) -> None:
     batch = run.batch
     table, checked = batch.corrected, len(batch.labels)
     counts = decision_counts(table)
@@ -89,7 +98,10 @@ def _counts(tab: Tab, run: Run) -> None:
         for name, figure in ({"Images": f"{len(table):,}"} | figures).items():
             st.metric(name, figure, width="content")
     st.html(_class_bar(run, len(table)))
-    if audit := batch.audit(audit_size(tab)):
+    audit = batch.audit(audit_size(tab))
+    if meaning and not audit:
+        st.caption(safe(" ".join(notice.text for notice in meaning)))
+    if audit:
         which = "The accepted predictions are" if batch.audits_accepted else "The predictions are"
         interval = f"95% interval: {span(audit.ci95)}"
         text = f"{which} **{audit.accuracy:.0%} right** ({interval}), by your audit of {audit.checked:,}."

@@ -18,7 +18,10 @@ class Queue {
     this.undo = this.button(tools, "⌫", "Undo", () => this.press("Backspace"))
     this.next = element("div", "next", side)
     this.listening = new AbortController()
-    window.addEventListener("keydown", event => this.key(event), this.listening)
+    // These come before Streamlit's controls, which keep the focus after a click and would swallow Enter.
+    const first = {capture: true, signal: this.listening.signal}
+    window.addEventListener("keydown", event => this.key(event), first)
+    window.addEventListener("pointerdown", () => (this.tabbed = false), first)
   }
 
   get open() {
@@ -30,21 +33,26 @@ class Queue {
     const button = element("button", "choice", parent)
     if (key) element("kbd", "", button, key)
     if (name) element("span", "", button, name)
-    // After a click by the mouse, Enter must not press the same button again.
-    button.onclick = event => (event.detail && button.blur(), action())
+    button.onclick = action
     return button
   }
 
   key(event) {
-    if (!this.root.isConnected) return this.listening.abort()
+    if (!this.root.isConnected) return
     const target = event.composedPath()[0]
     if (event.altKey || target.closest?.("input, textarea") || document.querySelector("[role=dialog], .stPopoverBody")) return
-    if (event.key === "Enter" && target.closest?.("button, a, summary") && this.tabbed) return
-    this.tabbed = event.key === "Tab"
+    this.tabbed ||= event.key === "Tab"
+    if (this.tabbed && /Enter|Arrow/.test(event.key) && target.closest?.("button, a, summary")) return
     const key = event.ctrlKey || event.metaKey ? event.key === "z" && "Backspace" : event.key
     if (!/^([1-9]|Enter|Backspace|ArrowRight)$/.test(key)) return
     event.preventDefault()
+    event.stopPropagation()
+    target.blur?.()
     if (!event.repeat) this.press(key)
+  }
+
+  close() {
+    this.listening.abort()
   }
 
   typed(event) {
