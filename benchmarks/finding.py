@@ -1,12 +1,14 @@
 """What a search finds, how fast it is, and how well the classes' names alone sort."""
 
-import statistics
+import itertools
+import time
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.measuring import Rows, command, real, scratch, seconds
+from benchmarks.measuring import Rows, real, scratch, seconds
 from fsl_core import assess, embed, find, open_data
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -57,37 +59,40 @@ def found() -> Rows:
 def by_names() -> Rows:
     dataset, truth = _traps()
     animals = dataset.take(dataset.rows(id_ for id_, animal in truth.items() if animal))
-    trash = open_data(real("trash.zip"))
-    for name, data, classes in (
-        ("traps-sample's animals", animals, truth),
-        ("trash", trash, trash.classes_of("label")),
-    ):
-        table = assess(data, classes=sorted(set(classes.values()) - {""})).table
-        true = table["id"].map(classes)
-        recalls = (table["prediction"] == true).groupby(true).mean()
-        yield f"`assess --classes`, {name}", f"{1 / len(recalls):.1%} by chance", f"{recalls.mean():.1%}", "balanced"
+    table = assess(animals, classes=list(_ANIMALS.values())).table
+    true = table["id"].map(truth)
+    recalls = (table["prediction"] == true).groupby(true).mean()
+    yield "`assess --classes`, traps-sample's animals", f"{1 / len(recalls):.1%}", f"{recalls.mean():.1%}", "balanced"
 
 
-def speed() -> Rows:
+def _many_encoded() -> Dataset:
     """The images are small, and their cached vectors random: neither bears on the time of a search."""
     generator, folder = np.random.default_rng(0), scratch("many")
     folder.mkdir(parents=True)
     for number, pixels in enumerate(generator.integers(0, 256, (_MANY, 4, 4, 3), np.uint8)):
         Image.fromarray(pixels).save(folder / f"{number}.bmp")
     dataset = open_data(folder)
-    first = dataset.take(np.arange(1))
-    for encoder, options in ((DEFAULT, {}), ("siglip2", {"text": "a dog"})):
-        one = embed(first, encoder)
-        assert one.encoding
+    for encoder in (DEFAULT, "siglip2"):
+        first = embed(dataset.take(np.arange(1)), encoder)
+        assert first.encoding
         for digests in np.array_split(dataset.items.digests[1:], 100):
-            vectors = generator.standard_normal((len(digests), one.vectors.shape[1]), np.float32)
-            one.encoding.vectors.write(digests.tolist(), vectors)
-        embeddings, ids = embed(dataset, encoder), dataset.ids
-        search = partial(find, embeddings, like=ids[:20], unlike=ids[20:40], **options)
-        search()
-        took = statistics.median(seconds(search) for _ in range(5))
-        yield f"`find` on {_MANY:,} encoded images with 40 marks, `{encoder}`", "", f"{took:.2f} s", ""
-    took = statistics.median(seconds(partial(find, embeddings, text=f"{count} dogs")) for count in range(5))
-    yield "The same with new words and no marks", "", f"{took:.2f} s", ""
-    took, peak = command("find", folder, "--like", ids[0])
-    yield "The command, which also starts Python and lists the files", "", f"{took:.1f} s", f"{peak:.2f} GB"
+            vectors = generator.standard_normal((len(digests), first.vectors.shape[1]), np.float32)
+            first.encoding.vectors.write(digests.tolist(), vectors)
+    return dataset
+
+
+def _timed(title: str, search: Callable[[], object]) -> tuple[str, str, str, str]:
+    """The mean of three searches after a first one, by the clock and by the processor's time."""
+    search()
+    start = time.process_time()
+    took = sum(seconds(search) for _ in range(3))
+    return title, "", f"{took / 3:.2f} s", f"{(time.process_time() - start) / 3:.2f} s of the processor"
+
+
+def speed() -> Rows:
+    dataset = _many_encoded()
+    marked, counts = partial(find, like=dataset.ids[:20], unlike=dataset.ids[20:40]), itertools.count()
+    yield _timed(f"`find` on {_MANY:,} embeddings with 40 marks", partial(marked, embed(dataset)))
+    yield _timed("The same on the data, whose vectors are read from the cache", partial(marked, dataset))
+    embeddings = embed(dataset, "siglip2")
+    yield _timed("The same on `siglip2`, with new words", lambda: marked(embeddings, text=f"{next(counts)} foxes"))
