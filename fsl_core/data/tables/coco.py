@@ -23,7 +23,7 @@ def coco_table(file: LabelFile) -> Table | None:
         if annotations and all(entry.get("bbox") for entry in annotations):
             raise HoldsBoxes(f"{file.name} holds COCO's boxes. Open the folder that holds it.", USE_BOXES)
         categories = {entry.get("id", entry.get("category_id")): entry for entry in body.get("categories", [])}
-        found = defaultdict(dict)
+        found: dict[str, dict[str, Record]] = defaultdict(dict)
         for entry in annotations:
             number = entry["category_id"]
             found[entry["image_id"]][number] = {"name": number} | categories.get(number, {})

@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import takewhile
 from typing import Any
 
 from fsl_core.base.errors import UserError
@@ -47,7 +46,7 @@ def _image_of(stem: str, ids: Sequence[str]) -> str | None:
         if ids[place : place + 1] == [name]:
             return name
         place = bisect_left(ids, f"{name}.", place)
-        longer = list(takewhile(lambda id_, name=name: id_.startswith(f"{name}."), ids[place : place + 8]))
+        longer = [id_ for id_ in ids[place : place + 8] if id_.startswith(f"{name}.")]
         exact = [id_ for id_ in longer if id_.rpartition(".")[0] == name]
         if exact or (len(longer) == 1 and name == stem):
             return (exact or longer)[0]
