@@ -19,7 +19,8 @@ from fsl_core.encoders.transformers_models import transformers_encoder
 DEFAULT = "resnet18"
 PIXELS = "pixels"
 NAMES = (*hub.ALIASES, PIXELS)
-_CHECKPOINT = re.compile(r"(?P<path>.*\.safetensors)(?P<readout>(\+\w+)*)", re.DOTALL)
+_CHECKPOINT = re.compile(r"(?P<path>.*\.safetensors)(?P<rest>(\+\w+)*)", re.DOTALL)
+_STATE_DICT = re.compile(r"(?P<path>.+)(?P<rest>:arch=.+)", re.DOTALL)
 _WITH_ARCH = re.compile(r"(?P<path>.+):arch=(?P<arch>.+?)(:size=(?P<size>\d+))?")
 
 
@@ -129,7 +130,14 @@ def _from_file(name: str, path: Path, stamp: object) -> Encoder:
 
 
 def short_name(name: str, among: Iterable[str] = ()) -> str:
-    """An encoder's name for a table or a legend. A file goes by its stem, unless another `among` them has that too."""
-    file = _CHECKPOINT.fullmatch(name)
-    short = Path(file["path"]).stem + file["readout"] if file else name
-    return name if any(other != name and short_name(other) == short for other in among) else short
+    """An encoder's name for a table or a legend. A file goes by its stem.
+
+    If another `among` them has that too, it keeps as many of its folders as tell the two apart.
+    """
+    file = _CHECKPOINT.fullmatch(name) or _STATE_DICT.fullmatch(name)
+    short = Path(file["path"]).stem + file["rest"] if file else name
+    namesakes = [Path(other).parts for other in among if other != name and short_name(other) == short]
+    parts = Path(name).parts
+    tails = (parts[-count:] for count in range(2, len(parts)))
+    telling = (tail for tail in tails if all(other[-len(tail) :] != tail for other in namesakes))
+    return str(Path(*next(telling, parts))) if namesakes else short

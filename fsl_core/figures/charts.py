@@ -1,4 +1,4 @@
-"""The kinds of chart, as plain data. `screen` and `paper` draw them."""
+"""The kinds of chart, as plain data. `screen` and `printing` draw them."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -57,6 +57,8 @@ class Curve:
     dashed: bool = False
     mark: str = ""
     """A word or two after the name, which is never cut when the name is shortened."""
+    key: str = ""
+    """Its name in a CSV, if that is another."""
 
     @property
     def look(self) -> object:
@@ -178,7 +180,7 @@ class Curves(_Chart):
     def table(self) -> pd.DataFrame:
         """A row for each point of each curve."""
         columns = [
-            {"series": c.name, self.x_label: c.x, self.y_label: c.y}
+            {"series": c.key or c.name, self.x_label: c.x, self.y_label: c.y}
             | ({"low": c.band[0], "high": c.band[1]} if c.band else {})
             | ({"note": c.mark} if c.mark else {})
             for c in self.series
@@ -199,6 +201,8 @@ class Bar:
     """A narrower interval, drawn thicker."""
     mark: str = ""
     """A word or two under the name, which is never cut when the name is shortened."""
+    key: str = ""
+    """Its name in a CSV, if that is another."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,7 +222,7 @@ class Intervals(_Chart):
     def table(self) -> pd.DataFrame:
         """A row for each bar."""
         return pd.DataFrame(
-            {"name": b.name, self.x_label: b.value, "low": b.low, "high": b.high}
+            {"name": b.key or b.name, self.x_label: b.value, "low": b.low, "high": b.high}
             | ({"inner_low": b.inner[0], "inner_high": b.inner[1]} if b.inner else {})
             | ({"note": b.mark} if b.mark else {})
             for b in self.bars

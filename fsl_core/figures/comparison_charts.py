@@ -12,11 +12,14 @@ from fsl_core.figures.palette import COLOURS, SHAPES, Style, shade, style
 from fsl_core.figures.tables import baseline_name, caveats, describe, interval_note
 from fsl_core.figures.text import with_mark
 from fsl_core.methods.registry import method_text, methods, split_text
-from fsl_core.studies.compare.results import Comparison, Result
+from fsl_core.studies.compare.results import Comparison, Difference, Result
+from fsl_core.validation.intervals import Interval
 
 _MOST_CLASSES = 30  # as many named rows as fit a screen
 # The methods that are most often compared get the hues that differ most.
 _ORDER = ("protonet", "fsn", "subspace", "simplex", "nearest", "tfh", "ridge", "simpleshot", "auto", "logistic")
+_Lines = dict[tuple[str, str], list[tuple[float, Result]]]
+"""Each curve's points, by its name for a person and its name in a CSV."""
 
 
 def method_style(text: str) -> Style:
@@ -26,37 +29,36 @@ def method_style(text: str) -> Style:
 
 
 def row_name(comparison: Comparison, method: str, encoder: str, shots: int) -> str:
-    """The method, with the encoder and the shots where the comparison has several."""
+    """The method's title, with the encoder and the shots where the comparison has several."""
+    return _row_key(comparison, comparison.title_of(method), encoder, shots)
+
+
+def _row_key(comparison: Comparison, method: str, encoder: str, shots: int) -> str:
+    """The same with the method as it is given, which is what a CSV calls the row."""
     several = len({result.shots for result in comparison.results}) > 1
-    return comparison.name_of(method, encoder) + (f", {shots}-shot" if several else "")
+    return comparison.with_encoder(method, encoder) + (f", {shots}-shot" if several else "")
+
+
+def _bar(comparison: Comparison, row: Result | Difference, value: float, outer: Interval, inner: Interval) -> Bar:
+    which = (comparison, row.method, row.encoder, row.shots)
+    return Bar(row_name(*which), value, *outer, method_style(row.method).colour, inner, row.mark, _row_key(*which))
 
 
 def accuracy_chart(comparison: Comparison) -> Intervals:
     """Each result with both of its intervals."""
     bars = []
     for r in comparison.results:
-        name, colour = row_name(comparison, r.method, r.encoder, r.shots), method_style(r.method).colour
-        bars.append(Bar(name, r.accuracy, r.ci95_data[0], r.ci95_data[1], colour, r.ci95_episodes, r.mark))
+        bars.append(bar := _bar(comparison, r, r.accuracy, r.ci95_data, r.ci95_episodes))
         if (ungrouped := r.accuracy_ungrouped) is not None:
-            bars.append(Bar(f"{name}, ungrouped", ungrouped, ungrouped, ungrouped, colour, mark=r.mark))
+            name, key = f"{bar.name}, ungrouped", f"{bar.key}, ungrouped"
+            bars.append(Bar(name, ungrouped, ungrouped, ungrouped, bar.colour, mark=r.mark, key=key))
     note = f"{describe(comparison)} Thick: 95% episode interval. Thin: 95% data interval. {interval_note(comparison)}"
     return Intervals("Accuracy", bars, "Accuracy", note=note, origin=Origin.of_comparison(comparison))
 
 
 def differences_chart(comparison: Comparison) -> Intervals:
     """Each method's gain over the first."""
-    bars = [
-        Bar(
-            row_name(comparison, d.method, d.encoder, d.shots),
-            d.difference,
-            d.ci_data[0],
-            d.ci_data[1],
-            method_style(d.method).colour,
-            d.ci_episodes,
-            d.mark,
-        )
-        for d in comparison.differences
-    ]
+    bars = [_bar(comparison, d, d.difference, d.ci_data, d.ci_episodes) for d in comparison.differences]
     note = (
         f"On the same episodes. Thick: episode interval. Thin: data interval. Both are 95%, corrected for "
         f"{counted(len(bars), 'comparison')}. {caveats(comparison)}"
@@ -71,12 +73,10 @@ def differences_chart(comparison: Comparison) -> Intervals:
     )
 
 
-def _curves(
-    title: str, x_label: str, lines: dict[str, list[tuple[float, Result]]], comparison: Comparison
-) -> Curves | None:
+def _curves(title: str, x_label: str, lines: _Lines, comparison: Comparison) -> Curves | None:
     series = []
     uses: Counter[str] = Counter()
-    for name, points in lines.items():
+    for (name, key), points in lines.items():
         if len(points) > 1:
             x, results = zip(*sorted(points, key=lambda point: point[0]), strict=True)
             low, high = zip(*(r.ci95_episodes for r in results), strict=True)
@@ -85,34 +85,35 @@ def _curves(
             uses[colour] += 1
             look = Style(shade(colour, turn), SHAPES[turn % len(SHAPES)])
             mark = results[0].mark if len({r.mark for r in results}) == 1 else ""
-            series.append(Curve(name, x, [r.accuracy for r in results], look, (low, high), turn % 2 == 1, mark))
+            series.append(Curve(name, x, [r.accuracy for r in results], look, (low, high), turn % 2 == 1, mark, key))
     if not series:
         return None
     note = f"{describe(comparison)} Bands: 95% episode intervals."
-    if same := [f"{name} at {x:g}" for name, points in lines.items() for x, r in points if r.same_as]:
-        note += f" The same as protonet: {listing(same)}."
-    if single := [with_mark(name, points[0][1].mark) for name, points in lines.items() if len(points) == 1]:
+    if same := [f"{name} at {x:g}" for (name, _), points in lines.items() for x, r in points if r.same_as]:
+        note += f" The same as ProtoNet: {listing(same)}."
+    if single := [with_mark(name, points[0][1].mark) for (name, _), points in lines.items() if len(points) == 1]:
         note += f" Left out, with one point only: {listing(single)}."
     return Curves(title, series, x_label, "Accuracy", note=note, origin=Origin.of_comparison(comparison))
 
 
 def shots_chart(comparison: Comparison) -> Curves | None:
     """Accuracy against the number of shots. None where there is only one."""
-    lines = defaultdict(list)
+    lines: _Lines = defaultdict(list)
     for r in comparison.results:
-        lines[comparison.name_of(r.method, r.encoder)].append((float(r.shots), r))
+        names = comparison.name_of(r.method, r.encoder), comparison.with_encoder(r.method, r.encoder)
+        lines[names].append((float(r.shots), r))
     return _curves("Accuracy against shots", "Shots", lines, comparison)
 
 
 def sweep_chart(comparison: Comparison) -> Curves | None:
     """Accuracy against the numeric option that takes the most values."""
-    sweeps: dict[str, dict[str, list[tuple[float, Result]]]] = defaultdict(lambda: defaultdict(list))
+    sweeps: dict[str, _Lines] = defaultdict(lambda: defaultdict(list))
     for r in comparison.results:
         name, options = split_text(r.method)
         for key, value in options.items():
             if value.replace(".", "", 1).replace("e-", "", 1).isdecimal():
-                rest = method_text(name, options | {key: None})
-                sweeps[key][row_name(comparison, rest, r.encoder, r.shots)].append((float(value), r))
+                rest = (comparison, method_text(name, options | {key: None}), r.encoder, r.shots)
+                sweeps[key][row_name(*rest), _row_key(*rest)].append((float(value), r))
     if not sweeps:
         return None
     widest = max(sweeps, key=lambda key: max(map(len, sweeps[key].values())))
@@ -124,7 +125,7 @@ def _hardest_first(result: Result) -> dict[str, float]:
 
 
 def _about(comparison: Comparison, result: Result, shown: list[str], left_out: list[str]) -> str:
-    method = with_mark(result.method, result.mark)
+    method = with_mark(comparison.title_of(result.method), result.mark)
     note = f"{method}, {short_name(result.encoder)}, {result.shots}-shot. {caveats(comparison)}".strip()
     if left_out:
         note += f" The {len(shown)} hardest of {len(shown) + len(left_out):,} classes. Left out: {listing(left_out)}."

@@ -5,7 +5,7 @@ import numpy as np
 from fsl_core.base.errors import listing
 from fsl_core.figures.charts import Bar, Chart, Intervals, Matrix
 from fsl_core.figures.origin import Origin
-from fsl_core.figures.palette import COLOURS
+from fsl_core.figures.palette import COLOURS, styles_of
 from fsl_core.studies.evaluate import wording
 from fsl_core.studies.evaluate.evaluation import Evaluation
 
@@ -20,7 +20,8 @@ def evaluation_origin(result: Evaluation) -> Origin:
 
 def evaluation_charts(result: Evaluation) -> dict[str, Chart]:
     """Every chart that applies, by file name."""
-    recalls = [Bar(name, one.recall, *one.ci95, COLOURS[0]) for name, one in result.classes.items()]
+    styles = styles_of([*result.learned, *result.classes])
+    recalls = [Bar(name, one.recall, *one.ci95, styles[name].colour) for name, one in result.classes.items()]
     charts = {CONFUSION: confusion_chart(result), RECALL: _intervals(result, "Recall of each class", "Recall", recalls)}
     if result.slices:
         bars = [Bar(name, one.accuracy, *one.ci95, COLOURS[0]) for name, one in result.slices.items()]

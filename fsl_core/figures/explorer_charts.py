@@ -10,7 +10,7 @@ from fsl_core.figures.charts import Bar, Curve, Curves, Edge, Intervals, Matrix,
 from fsl_core.figures.comparison_charts import method_style
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, GREY, Style, style
-from fsl_core.methods.registry import marked
+from fsl_core.methods.registry import marked, method_title
 from fsl_core.studies.compare.explain import Picture
 from fsl_core.studies.compare.single import EpisodeRun
 
@@ -30,7 +30,8 @@ def _unscored(run: EpisodeRun) -> str:
 def episode_chart(run: EpisodeRun) -> Intervals:
     """Each method's accuracy, against chance."""
     bars = [
-        Bar(text, a.accuracy, *a.interval, method_style(text).colour, mark=a.mark) for text, a in run.answers.items()
+        Bar(method_title(text, run.answers), a.accuracy, *a.interval, method_style(text).colour, mark=a.mark, key=text)
+        for text, a in run.answers.items()
     ]
     scored = next(iter(run.answers.values())).scored
     return Intervals(

@@ -23,14 +23,14 @@ def export_chart(chart: Chart, kind: str) -> bytes:
         from fsl_core.figures.screen import standalone
 
         return str(standalone(chart, caption).to_html(include_plotlyjs=True, config={"displaylogo": False})).encode()
-    from fsl_core.figures.paper import render
+    from fsl_core.figures.printing.paper import render
 
     return render(chart, caption, kind)
 
 
 def export_episode(run: EpisodeRun, method: str, kind: str) -> bytes:
     """A contact sheet of each class's support and queries, with `method`'s mistakes. `kind` is one of PRINT_FORMATS."""
-    from fsl_core.figures.sheet import contact_sheet
+    from fsl_core.figures.printing.sheet import contact_sheet
 
     dataset, episode = run.embeddings.dataset, run.episode
     said = {

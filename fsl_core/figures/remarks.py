@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from fsl_core.base.notices import Notice, warning
+from fsl_core.methods.registry import method_title
 from fsl_core.specs.request import NO_GROUP
 from fsl_core.studies.compare.results import Comparison, ResultRow
 from fsl_core.studies.compare.single import EpisodeRun
@@ -41,7 +42,9 @@ def assessment_remarks(answer: "Answer") -> list[Notice]:
 def episode_remarks(run: EpisodeRun) -> list[Notice]:
     """The notices of the episode, and then each method's after its name."""
     answers = run.answers.items()
-    notes = [replace(note, text=f"{text}: {note.text}") for text, answer in answers for note in answer.notices]
+    notes = [
+        replace(note, text=f"{method_title(text)}: {note.text}") for text, answer in answers for note in answer.notices
+    ]
     return [*run.notices, *notes]
 
 
@@ -53,7 +56,7 @@ def remarks(comparison: Comparison, explained: Collection[tuple[str, str]] = ())
             noted.setdefault(note, []).append(result)
     notes = [replace(note, text=f"{_names(comparison, results)}: {note.text}") for note, results in noted.items()]
     skipped = [
-        replace(entry.notice, text=f"Skipped {entry.method}: {entry.notice.text}", severity="info")
+        replace(entry.notice, text=f"Skipped {comparison.title_of(entry.method)}: {entry.notice.text}", severity="info")
         for entry in comparison.skipped
         if (entry.method, entry.encoder) not in explained
     ]
@@ -65,7 +68,7 @@ def _names(comparison: Comparison, results: Sequence[ResultRow]) -> str:
     names = []
     for result in results:
         others = [r for r in comparison.results if r.method == result.method and r not in results]
-        name = result.method
+        name = comparison.title_of(result.method)
         if any(other.shots == result.shots for other in others):
             name = comparison.name_of(result.method, result.encoder)
         names.append(f"{name} ({result.shots}-shot)" if any(r.encoder == result.encoder for r in others) else name)

@@ -130,7 +130,12 @@ def results_table(comparison: Comparison) -> ResultTable:
         header.append("ungrouped")
     rows = []
     for r in comparison.results:
-        row = [r.method, short_name(r.encoder, comparison.encoders), str(r.shots), f"{100 * r.accuracy:.1f}"]
+        row = [
+            comparison.title_of(r.method),
+            short_name(r.encoder, comparison.encoders),
+            str(r.shots),
+            f"{100 * r.accuracy:.1f}",
+        ]
         row += [_span(r.ci95_episodes), _span(r.ci95_data)]
         if comparison.spec.group:
             row.append("" if r.accuracy_ungrouped is None else f"{100 * r.accuracy_ungrouped:.1f}")
@@ -165,7 +170,14 @@ def pooled_table(comparison: Comparison) -> ResultTable:
     """Each method's accuracy over several trainings."""
     pooled = comparison.pooled()
     rows = [
-        [p.method, str(p.shots), str(p.trainings), f"{100 * p.accuracy:.1f}", _span(p.ci95_trainings)] for p in pooled
+        [
+            comparison.title_of(p.method),
+            str(p.shots),
+            str(p.trainings),
+            f"{100 * p.accuracy:.1f}",
+            _span(p.ci95_trainings),
+        ]
+        for p in pooled
     ]
     header = ["method", "shots", "trainings", "accuracy", "95% trainings"]
     caption = "Accuracy in %, pooled over trainings. It holds only if they differ in nothing but their seed."

@@ -19,6 +19,7 @@ _AT_ONE_SHOT, _AT_MORE_SHOTS = 2.0, 7.0  # the paper's for miniImageNet, at one 
 @dataclass(frozen=True)
 class AlphaTIM(InformationMaximiser):
     name = "alpha-tim"
+    title = "α-TIM"
     summary = "As TIM, with a measure of information that tolerates unequal numbers of queries in the classes."
 
     alpha: float | None = option(

@@ -24,6 +24,7 @@ _LOG_PRIORS = {
 @dataclass(frozen=True)
 class Auto(KernelEnsemble):
     name = "auto"
+    title = "Auto"
     summary = "Blends linear and curved fits, with and without normalising, by how well each predicts left-out support."
     hyperparameters = Hyperparameters(penalties=(0.01, 0.03, 0.1, 0.3))
 

@@ -9,8 +9,9 @@ from fsl_core.base.settings import Settings
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.encoders.hub import TEXT_ENCODER, TEXT_ENCODER_GB
+from fsl_core.encoders.names import short_name
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, FrozenEncoder, library, superseded
-from fsl_core.methods.method import Method, Needs
+from fsl_core.methods.method import Method, Needs, title_of
 
 BASE_SET = "cifar100"
 """The download to train on where the user's own classes should stay unseen."""
@@ -19,7 +20,9 @@ BASE_SET = "cifar100"
 class NeedsCheckpoint(Unavailable):
     def __init__(self, kind: str, encoder: str) -> None:
         data = "" if encoder == STORED else f" One can be trained on your own data, or on the download {BASE_SET}."
-        super().__init__(f"There is no {kind} checkpoint for the encoder {encoder}.{data}", _training(kind, encoder))
+        super().__init__(
+            f"There is no {kind} checkpoint for the encoder {short_name(encoder)}.{data}", _training(kind, encoder)
+        )
         self.kind = kind
 
 
@@ -31,19 +34,19 @@ def bind(method: Method, embeddings: Embeddings) -> Method:
 def checkpoint_for(method: Method, features: Features, settings: Settings) -> Checkpoint | None:
     """The checkpoint that the method's option names, or the default; None if it needs none. Raises Unavailable."""
     encoder, kind = features.encoder, method.checkpoint_kind
+    title, used = title_of(type(method)), short_name(features.name)
     if Needs.FEATURE_MAPS in method.needs and not features.has_feature_maps:
         raise Unavailable(
-            f"{method.name} needs feature maps, and {features.name} vectors have none. Open the images with an "
-            "encoder such as resnet18, or train vfh, which works on vectors."
+            f"{title} needs feature maps, and {used} vectors have none. Open the images with an "
+            "encoder such as resnet18, or train VFH, which works on vectors."
         )
     if Needs.PATCHES in method.needs and not features.has_patches:
         example = f"{features.name if features.has_feature_maps else 'dinov2-small'}+patches"
         raise Unavailable(
-            f"{method.name} needs patches, and {features.name} vectors have none. Open the images with the encoder "
-            f"{example}."
+            f"{title} needs patches, and {used} vectors have none. Open the images with the encoder {example}."
         )
     if Needs.NAMES in method.needs and not features.has_text_side:
-        text = f"{method.name} uses the classes' names, and {features.name} vectors cannot be compared with words."
+        text = f"{title} uses the classes' names, and {used} vectors cannot be compared with words."
         remedy = Remedy(f"Use {TEXT_ENCODER}, a download of {TEXT_ENCODER_GB:g} GB", {"encoder": TEXT_ENCODER})
         raise Unavailable(text, remedy if encoder else Remedy(f"Open the images themselves, with {TEXT_ENCODER}"))
     if kind is None:

@@ -49,6 +49,7 @@ _CAUTION = 16.0  # over the support's objects, against views of the text encoder
 @dataclass(frozen=True)
 class Blend(KernelEnsemble):
     name = "blend"
+    title = "Blend"
     summary = (
         "Blends an encoder's layers, its patches and the unlabelled images, by how well each predicts the support."
     )
@@ -100,7 +101,7 @@ class Blend(KernelEnsemble):
         fitted = super().fit(support)
         if self.good is None or fitted.featurizer.standard is not None:
             return fitted
-        return replace(fitted, notes=(info("good-unused", "blend uses its good class only in a classifier."),))
+        return replace(fitted, notes=(info("good-unused", "Blend uses its good class only in a classifier."),))
 
     def log_priors(self, blocks: set[Block]) -> dict[View, float]:
         if self.effort == BEST:

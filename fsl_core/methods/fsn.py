@@ -69,6 +69,7 @@ class FuzzyComplexes(Fitted):
 @dataclass(frozen=True)
 class FSN(Method):
     name = "fsn"
+    title = "FSN"
     summary = "A class is many small flats through its support images; the tighter a flat, the more it counts."
     differentiable = True
 
@@ -84,14 +85,14 @@ class FSN(Method):
         order = support.canonical_order(support.distinct).flatten(0, 1)  # [episode × way, shot]
         notes, complexes = set(), []
         if self.dim is not None and dims.min() < self.dim:
-            text = f"dim={self.dim} was lowered to fit the distinct shots and the features' dimension."
+            text = f"Flats of {self.dim} dimensions need more distinct shots or features, so dim was lowered."
             notes.add(info("dim-lowered", text))
         for count in points.unique().tolist():
             for dim in dims[points == count].unique().tolist():
                 classes = ((points == count) & (dims == dim)).flatten().nonzero()[:, 0]
                 complexes.append(self._complex(support, classes, order[classes, :count], dim))
                 if math.comb(count, dim + 1) > self.max_simplices:
-                    text = f"A seeded sample of {self.max_simplices:,} simplices stands in for a class's full set."
+                    text = f"A class has too many flats (simplices), so it uses a sample of {self.max_simplices:,}."
                     notes.add(info("simplices-sampled", text))
         crisp = self.combine == "min"
         notices = tuple(sorted(notes, key=str))

@@ -20,6 +20,7 @@ from fsl_core.methods.method import Fitted, Method, option
 @dataclass(frozen=True)
 class LearnedFSN(FSN):
     name = "fsn-learned"
+    title = "FSN-learned"
     summary = "As FSN, but a trained network decides how much each flat counts."
     checkpoint_kind = "membership"
 

@@ -21,6 +21,7 @@ _QUERIES_AT_ONCE = 256  # rows of the table of distances between queries, which 
 @dataclass(frozen=True)
 class LaplacianShot(Transductive):
     name = "laplacianshot"
+    title = "LaplacianShot"
     summary = "The nearest prototype wins, but each query is also drawn to the classes of the queries nearest to it."
 
     strength: float = option(0.7, float, "λ, the pull of each neighbour.", most=100)

@@ -34,6 +34,7 @@ class Logistic(Discriminative):
     """
 
     name = "logistic"
+    title = "Logistic regression"
     summary = "Logistic regression on the support, with a penalty on large weights."
     sharpness = 2.0
 

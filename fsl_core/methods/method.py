@@ -62,6 +62,11 @@ def options_of(method: Any) -> dict[str, Option]:
     return {declared.name: declared.metadata["option"] for declared in fields(method) if "option" in declared.metadata}
 
 
+def title_of(kind: type["Method"]) -> str:
+    """What a person reads for a method. A subclass does not take its parent's title."""
+    return vars(kind).get("title") or kind.name
+
+
 class Needs(Flag):
     """What a method reads of an image."""
 
@@ -122,6 +127,9 @@ class Method:
     """A frozen set of options, with a rule from support to a Fitted."""
 
     name: ClassVar[str]
+    """What flags, JSON and CSV call it."""
+    title: ClassVar[str]
+    """What its paper calls it, which is what a person reads. Without one of its own, that is the name."""
     summary: ClassVar[str]
     """One sentence, which the app shows."""
     needs: ClassVar[Needs] = Needs.VECTORS

@@ -22,6 +22,7 @@ class Neighbours(Fitted):
 @dataclass(frozen=True)
 class Nearest(Method):
     name = "nearest"
+    title = "Nearest neighbour"
     summary = "A query goes to the class of the single nearest support image."
     differentiable = True
 

@@ -58,6 +58,7 @@ class PatchRidges(Fitted):
 @dataclass(frozen=True)
 class Patches(Discriminative):
     name = "patches"
+    title = "Patches"
     summary = "A linear fit to each image's unusual patches, for defects and other small things."
     needs = Needs.PATCHES
 

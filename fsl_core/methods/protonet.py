@@ -24,6 +24,7 @@ class Prototypes(Fitted):
 @dataclass(frozen=True)
 class ProtoNet(Method):
     name = "protonet"
+    title = "ProtoNet"
     summary = "A class is the mean of its support; a query goes to the nearest mean."
     differentiable = True
 

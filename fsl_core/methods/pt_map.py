@@ -21,6 +21,7 @@ _TOLERANCE = 1e-4  # of a class's share of the queries
 @dataclass(frozen=True)
 class PTMAP(Transductive):
     name = "pt-map"
+    title = "PT-MAP"
     summary = "Shares the queries out equally among the classes, and moves each class's centre towards its share."
 
     power: float = option(0.5, float, "β, the power that each feature is raised to.", least=0.05, most=2)

@@ -11,8 +11,9 @@ from pathlib import Path
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.base.storage import file_digest
+from fsl_core.encoders.names import short_name
 from fsl_core.methods.custom import Custom, Distances, checked_method
-from fsl_core.methods.method import Method, Needs, options_of
+from fsl_core.methods.method import Method, Needs, options_of, title_of
 
 WITH_NAMES = ("zero-shot", "ridge-names")
 LISTED_FIRST = (
@@ -94,12 +95,25 @@ def mark_for(transductive: bool, uses_names: bool) -> str:
     return ", ".join(word for word, applies in words.items() if applies)
 
 
+def method_title(text: str, among: Iterable[str] = ()) -> str:
+    """`name:option=value` as a person reads it: "FSN (dim=2)". A checkpoint is told apart from those `among` it."""
+    name, options = split_text(text)
+    if file := options.get("checkpoint"):
+        options["checkpoint"] = short_name(file, [split_text(other)[1].get("checkpoint", "") for other in among])
+    kind = _kind(name)
+    title = title_of(kind) if kind else name
+    return f"{title} ({', '.join(f'{key}={value}' for key, value in options.items())})" if options else title
+
+
 def marked(text: str) -> str:
-    """`name:option=value` as a reader sees it, with its mark. A user's own that is not loaded has none."""
-    name = text.partition(":")[0].strip()
-    kind = _METHODS.get(name) or _METHODS.get(name.lower(), Method)
+    """The method's title with its mark. A user's own that is not loaded has none."""
+    kind = _kind(split_text(text)[0]) or Method
     mark = mark_for(kind.transductive, Needs.NAMES in kind.needs)
-    return f"{text} ({mark})" if mark else text
+    return f"{method_title(text)} ({mark})" if mark else method_title(text)
+
+
+def _kind(name: str) -> type[Method] | None:
+    return _METHODS.get(name) or _METHODS.get(name.lower())
 
 
 def default_methods(reads_words: bool = False) -> tuple[str, ...]:
@@ -130,7 +144,7 @@ def swept(text: str) -> list[str]:
 def parse_method(text: str) -> Method:
     """The method that `name:option=value` asks for."""
     name, given = split_text(text)
-    kind = _METHODS.get(name) or _METHODS.get(name.lower())
+    kind = _kind(name)
     if kind is None:
         raise UserError(
             f"There is no method '{name}'. Choose from {', '.join(_METHODS)}, with options as in fsn:dim=4.",

@@ -40,6 +40,7 @@ def feature_scale(support: Support) -> Tensor:
 @dataclass(frozen=True)
 class Ridge(Discriminative):
     name = "ridge"
+    title = "Ridge"
     summary = "A linear fit to the support's labels, which learns to ignore what varies within the classes."
 
     strength: float = option(0.1, float, "The penalty, in units of the support's mean squared norm.", least=1e-6)

@@ -45,6 +45,7 @@ class PriorAndResidual(Fitted):
 @dataclass(frozen=True)
 class RidgeNames(ZeroShot):
     name = "ridge-names"
+    title = "Ridge with names"
     summary = "Starts from what the classes' names say, and fits the rest to the support by ridge regression."
     sharpness = Discriminative.sharpness
 

@@ -47,6 +47,7 @@ class UnitPrototypes(Fitted):
 @dataclass(frozen=True)
 class SimpleShot(ProtoNet):
     name = "simpleshot"
+    title = "SimpleShot"
     summary = "ProtoNet after subtracting a mean and scaling every vector to unit length."
     differentiable = False
 

@@ -25,6 +25,7 @@ class Hulls(Fitted):
 @dataclass(frozen=True)
 class Simplex(Method):
     name = "simplex"
+    title = "Simplex"
     summary = "A class is the flat through all of its support images."
     differentiable = True
 

@@ -29,6 +29,7 @@ class Subspaces(Fitted):
 @dataclass(frozen=True)
 class Subspace(Method):
     name = "subspace"
+    title = "Subspace"
     summary = "A class is the flat through its mean along its main directions of variation."
     differentiable = True
 

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from fsl_core.base.device import Compute, pick_compute, using
+from fsl_core.base.errors import counted
 from fsl_core.base.notices import info, warning
 from fsl_core.base.storage import file_stamp
 from fsl_core.encoders.embeddings.embed import Embeddings
@@ -34,7 +35,8 @@ _GPU_MAPS = 4096
 _LOW_PRECISION_FROM = 20  # samples; with fewer, bfloat16 turns the last bits of a sum into visible differences
 _MISFIT_NOTE = warning(
     "generator-unfit",
-    "M = 0, which is ProtoNet, in episodes that are too unlike its training data. The option m overrides it.",
+    "It generates nothing, and so answers as ProtoNet does, in episodes that are too unlike its training data. "
+    "The option m sets a number of examples to generate even so.",
 )
 _OTHER_SPACE_NOTE = warning(
     "other-features", "It compares what the network itself pools, and not the vectors that the other methods compare."
@@ -81,6 +83,7 @@ class HallucinatedPrototypes(Fitted):
 @dataclass(frozen=True)
 class TFH(ProtoNet):
     name = "tfh"
+    title = "TFH"
     summary = "A trained generator invents more feature maps for each class; ProtoNet then runs on real and invented."
     differentiable = False
     needs = Needs.FEATURE_MAPS
@@ -111,7 +114,7 @@ class TFH(ProtoNet):
             samples[episodes[fits]] = count
             total[episodes[fits]] += generated[fits]
             if self.m is None:
-                used = info("samples", f"M = {count}.")
+                used = info("samples", f"It adds {counted(count, 'generated example')} to each class (M in the paper).")
                 notes |= {used if fitting else _MISFIT_NOTE for fitting in fits.unique().tolist()}
         if total.shape[-1] != support.pool.dim:
             notes.add(_OTHER_SPACE_NOTE)
@@ -214,6 +217,7 @@ class TFH(ProtoNet):
 @dataclass(frozen=True)
 class VFH(TFH):
     name = "vfh"
+    title = "VFH"
     summary = "As TFH, but the generator works on pooled vectors instead of feature maps."
     needs = Needs.VECTORS
     checkpoint_kind = "vfh"
@@ -222,6 +226,7 @@ class VFH(TFH):
 @dataclass(frozen=True)
 class FineTunedTFH(TFH):
     name = "tfh-ft"
+    title = "TFH-ft"
     summary = "As TFH, after a few training steps of the generator on this episode's own support."
 
     steps: int = option(10, int, "Adam steps on the support.", most=1000)

@@ -54,6 +54,7 @@ class InformationMaximiser(Transductive):
 @dataclass(frozen=True)
 class TIM(InformationMaximiser):
     name = "tim"
+    title = "TIM"
     summary = "Trains the prototypes until the queries' classes are both confident and equally frequent."
 
     support_weight: float = option(0.1, float, "λ, the weight of the support's cross-entropy.", most=100)

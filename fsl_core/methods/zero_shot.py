@@ -50,6 +50,7 @@ class NameScores(Fitted):
 @dataclass(frozen=True)
 class ZeroShot(Discriminative):
     name = "zero-shot"
+    title = "Zero-shot"
     summary = "The class whose name best describes the image. It ignores the support images."
     needs = Needs.VECTORS | Needs.NAMES | Needs.CONTEXT
     sharpness = 1.0

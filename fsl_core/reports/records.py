@@ -17,6 +17,8 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.migration import with_stored_levels
 from fsl_core.data.opening import open_dataset
 from fsl_core.encoders.embeddings.features import Features
+from fsl_core.encoders.names import short_name
+from fsl_core.methods.registry import method_title
 from fsl_core.reports.kinds.assess import AssessKind
 from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.reports.kinds.diagnose import DiagnoseKind
@@ -161,7 +163,7 @@ def _different_results(then: Record, now: Record) -> Iterator[str]:
     accuracies = {(row.method, row.encoder, row.shots): row.accuracy for row in now.comparison.results}
     reasons = {(entry.method, entry.encoder): entry.reason for entry in now.comparison.skipped}
     for row in then.comparison.results:
-        was = f"{row.method} with {row.encoder} at {row.shots} shots was {row.accuracy:.2%}"
+        was = f"{method_title(row.method)} with {short_name(row.encoder)} at {row.shots} shots was {row.accuracy:.2%}"
         accuracy = accuracies.get((row.method, row.encoder, row.shots))
         if accuracy is None:
             yield f"{was}, and is now skipped. {reasons.get((row.method, row.encoder), '')}".strip()
@@ -204,6 +206,6 @@ def _different_verdicts(then: Record, now: Record) -> Iterator[str]:
     for paired in then.comparison.differences:
         if (verdict := verdicts.get(pair(paired), paired.verdict)) != paired.verdict:
             yield (
-                f"{paired.method} with {paired.encoder} at {paired.shots} shots was '{paired.verdict}' against "
-                f"{paired.against}, and is now '{verdict}'."
+                f"{method_title(paired.method)} with {short_name(paired.encoder)} at {paired.shots} shots was "
+                f"'{paired.verdict}' against {method_title(paired.against)}, and is now '{verdict}'."
             )

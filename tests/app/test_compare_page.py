@@ -8,8 +8,8 @@ def test_one_click_runs_all_classes_and_a_switch_makes_the_queries_unequal(open_
     user = open_tab(folder).run()
     user.tab.work.compare.form = ComparisonForm(episodes=5, methods=["protonet", "tfh", "laplacianshot"])
     assert "only 5 of the 6 classes" in user.visit("Compare").text("info")
-    assert user.text().count("tfh needs feature maps") == 1
-    assert "tim (transductive)" in user.widget("multiselect", "Methods").options
+    assert user.text().count("TFH needs feature maps") == 1
+    assert "TIM (transductive)" in user.widget("multiselect", "Methods").options
 
     user.press("Use all 6 classes")
     assert "5 6-way episodes with 3 queries a class" in user.text()
@@ -20,4 +20,4 @@ def test_one_click_runs_all_classes_and_a_switch_makes_the_queries_unequal(open_
     fresh = compare(open_data(folder), encoders="pixels", dirichlet=True, **asked)
     assert table["loss"].round(6).tolist() == [round(result.loss, 6) for result in fresh.results]
     assert table["transductive"].tolist() == [False, True]
-    assert not [name for name in user.visit("Classify").widget("selectbox", "Method").options if "tim" in name]
+    assert not [name for name in user.visit("Classify").widget("selectbox", "Method").options if "TIM" in name]

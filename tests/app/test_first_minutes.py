@@ -56,7 +56,7 @@ def test_a_path_and_a_class_name_are_shown_as_typed(open_tab, tmp_path, name):
 def test_diagnose_asks_plain_questions_and_compare_concludes(open_tab, photos):
     user = open_tab(photos).visit("Diagnose")
     assert "Do some labels look wrong?**  \nNo." in user.text() and "supported" not in user.text()
-    assert "No method is clearly better than protonet" in user.visit("Compare").text()
+    assert "No method is clearly better than ProtoNet" in user.visit("Compare").text()
 
 
 def test_accepted_predictions_are_in_no_figure_until_they_are_confirmed(open_tab, photos):
@@ -129,5 +129,5 @@ def test_the_demo_tells_its_story_from_computed_figures(open_tab):
     assert len(user.press("Next: The map").parts["demo-map"]["panes"]) == 2
     assert user.press("Next: ProtoNet").app.metric[0].value.endswith("%") and user.tiles("demo-mistakes")
     assert "Subspaces" in user.press("Next: Why").text()
-    assert "points above protonet" in user.press("Next: What does better").text("success")
+    assert "points above ProtoNet" in user.press("Next: What does better").text("success")
     assert user.files["demo-accuracy.pdf"]().startswith(b"%PDF")

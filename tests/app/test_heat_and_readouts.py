@@ -31,7 +31,7 @@ def test_a_query_and_any_other_image_have_a_heat_map(open_tab, photos):
     state.methods, state.explained, state.explanation = ["protonet", "ridge"], query, "Heat map"
     visitor.run().set("selectbox", "Heat map of", "ridge")
     assert described(visitor).startswith(f"{query}: Yellow speaks most for {episode.queries[query]}")
-    assert "that of ridge on this episode" in described(visitor)
+    assert "that of Ridge on this episode" in described(visitor)
     state.explained, visitor.tab.work.detail_view = None, "Heat map"
     visitor.tab.show_detail(next(iter(episode.support)))
     assert "that of auto, fitted on other labelled images" in described(visitor.run())

@@ -94,7 +94,7 @@ def test_the_report_opens_with_the_answer_and_replays(fewshot, tmp_path):
     answer = assess(open_data(photos), encoders="pixels")
     fewshot("report", photos, "--encoder", "pixels", "--methods", "protonet", "--episodes", 5, "--out", tmp_path / "r")
     page = (tmp_path / "r/report.html").read_text(encoding="utf-8")
-    assert page.index(answer.sentences[0].text) < page.index("protonet")
+    assert page.index(answer.sentences[0].text) < page.index("ProtoNet")
     assert fewshot("replay", tmp_path / "r")["reproduced"]
 
 

@@ -43,7 +43,7 @@ def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp
             user.page.mouse.click(*spots[row])
         user.see("on 10 queries")
         shown = results(user)
-        assert list(shown) == ["protonet", "subspace", "simplex", "fsn", "tfh"]
+        assert list(shown) == ["ProtoNet", "Subspace", "Simplex", "FSN", "TFH"]
         built = [ids[row] for row in (*cats[:3], *dogs[:3], *cats[3:8], *dogs[3:8])]
         assert user.ids("trays") == built
         assert Image.open(user.download("Download", "PNG (300 dpi)")).width == 1050
@@ -78,7 +78,7 @@ def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp
         user.page.reload()
         assert (results(user), user.ids("trays")) == (shown, built)
         user.choose("Encoder", "pixels")
-        user.see("tfh was skipped")
+        user.see("TFH was skipped")
         assert user.ids("trays") == built
 
         other = visit(f"{url}/episode")
@@ -86,12 +86,12 @@ def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp
         other.press("Clear the episode")
         other.see("still needs two classes")
         user.page.reload()
-        user.see("tfh was skipped")
+        user.see("TFH was skipped")
         assert user.ids("trays") == built
         session = user.page.url.partition("?")[2]
     with served() as url:
         user = visit(f"{url}/episode?{session}")
-        user.see("tfh was skipped")
+        user.see("TFH was skipped")
         assert user.ids("trays") == built
         user.press("Shortcuts")
         user.press("Use all remaining images as queries")

@@ -129,7 +129,7 @@ def test_a_dirichlet_record_replays_and_its_verdicts_are_compared(tmp_path, fews
     record = json.loads((path := tmp_path / "run/record.json").read_text())
     record["comparison"]["differences"][0]["verdict"] = "better"
     path.write_text(json.dumps(record))
-    assert "was 'better' against protonet" in fewshot("replay", path, fails=1)["changes"][0]
+    assert "was 'better' against ProtoNet" in fewshot("replay", path, fails=1)["changes"][0]
 
 
 def test_none_declines_the_default_group_for_good():

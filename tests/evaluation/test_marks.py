@@ -101,13 +101,13 @@ def test_json_and_tables_carry_the_marks(comparison):
         (None, True),
     ]
     for table in (tables.results_table(comparison), tables.differences_table(comparison)):
-        assert [row[-1] for row in table.rows if row[-1]] == ["same as protonet", "transductive", "transductive"]
+        assert [row[-1] for row in table.rows if row[-1]] == ["same as ProtoNet", "transductive", "transductive"]
         for kind in ("tex", "md"):
             text = table.export(kind).decode()
-            assert (text.count("same as protonet"), text.count("transductive")) == (1, 2)
+            assert (text.count("same as ProtoNet"), text.count("transductive")) == (1, 2)
         assert {"transductive", "same_as"} <= set(table.export("csv").decode().splitlines()[0].split(","))
     assert "reduces to ProtoNet" in " ".join(tables.results_table(comparison).frame()["notes"])
-    assert any(line.text.startswith("subspace (1-shot): With these shots") for line in remarks(comparison))
+    assert any(line.text.startswith("Subspace (1-shot): With these shots") for line in remarks(comparison))
 
 
 def test_a_long_name_does_not_cut_the_mark_from_a_chart(comparison):
@@ -116,11 +116,11 @@ def test_a_long_name_does_not_cut_the_mark_from_a_chart(comparison):
         assert "(transductive)" in screen.figure(charts[name]).to_json()
         assert b"transductive" in export_chart(charts[name], "csv")
     assert b"(transductive)" in export_chart(charts["shots"], "svg")
-    assert "(same as protonet)" in screen.figure(charts["accuracy"]).to_json()
-    assert "The same as protonet: subspace at 1." in charts["shots"].caption
+    assert "(same as ProtoNet)" in screen.figure(charts["accuracy"]).to_json()
+    assert "The same as ProtoNet: Subspace at 1." in charts["shots"].caption
 
 
 def test_one_episode_is_marked_too(comparison):
     run = run_episode(embed(blob_data()), comparison.results[0].episodes[0], ["protonet", "fsn", "pt-map"])
-    assert [bar.mark for bar in episode_chart(run).bars] == ["", "same as protonet", "transductive"]
+    assert [bar.mark for bar in episode_chart(run).bars] == ["", "same as ProtoNet", "transductive"]
     assert "flatters" in run.answers["pt-map"].notices[-1].text

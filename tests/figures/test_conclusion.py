@@ -19,9 +19,9 @@ def drowned():
 def test_a_clear_winner_is_named_with_its_margin_whichever_comes_first(drowned):
     found = compare(drowned, methods="protonet,ridge:strength=0.001", episodes=100)
     margin = f"{100 * found.differences[0].difference:.1f} points"
-    assert conclusion(found)[0].startswith("Use ridge") and f"{margin} above protonet" in conclusion(found)[0]
+    assert conclusion(found)[0].startswith("Use Ridge") and f"{margin} above ProtoNet" in conclusion(found)[0]
     (turned,) = conclusion(compare(drowned, methods="ridge:strength=0.001,protonet", episodes=100))
-    assert turned.startswith("Use ridge") and f"protonet, is {margin} below" in turned
+    assert turned.startswith("Use Ridge") and f"ProtoNet, is {margin} below" in turned
 
 
 def test_a_tie_is_no_recommendation_and_a_transductive_method_is_set_apart():

@@ -5,9 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from fsl_core.encoders.embeddings.given import embed
-from fsl_core.figures import page, paper, screen
+from fsl_core.figures import screen
 from fsl_core.figures.export import export_chart
 from fsl_core.figures.map_chart import MapView, map_chart
+from fsl_core.figures.printing import page, paper
 from fsl_core.geometry.projection import Projection, ProjectionSpec
 from tests.figures.reading import csv_rows, drawn_lines, drawn_text
 from tests.helpers import vector_data

@@ -10,14 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from fsl_core.figures import page, paper, screen
+from fsl_core.figures import screen
 from fsl_core.figures.charts import Bar, Curve, Curves, Intervals, Matrix, Photo, PointSeries, Scatter, Strip
 from fsl_core.figures.diagnostic_charts import grassmann_chart
 from fsl_core.figures.export import export_chart
 from fsl_core.figures.origin import Origin
-from fsl_core.figures.page import legible
 from fsl_core.figures.palette import LOOKS, style, styles_of
-from fsl_core.figures.sheet import contact_sheet
+from fsl_core.figures.printing import page, paper
+from fsl_core.figures.printing.page import legible
+from fsl_core.figures.printing.sheet import contact_sheet
 from fsl_core.figures.text import short_names, to_csv
 from fsl_core.studies.diagnose.finding import Details
 from tests.figures.reading import csv_rows, drawn_lines, svg_lines

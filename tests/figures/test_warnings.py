@@ -83,7 +83,7 @@ def test_a_warning_is_in_a_reports_page_tables_and_figures(results, monkeypatch)
     files = report.compose_report(blob_data(each=12), comparison, diagnosis, settings(), silent, answer).files
     assert [name for name, content in files.items() if b"A planted caveat" not in content] == []
     assert html.unescape(files[report.PAGE].decode()).count(TEXT) == 3
-    assert "\n\nWarning: protonet (1-shot): A planted caveat on 50% of \\<b" in files["tables/results.md"].decode()
+    assert "\n\nWarning: ProtoNet (1-shot): A planted caveat on 50% of \\<b" in files["tables/results.md"].decode()
 
 
 def test_an_episodes_warnings_are_in_its_charts_and_contact_sheet(photos):

@@ -22,7 +22,7 @@ def test_a_comparison_keeps_its_answers_and_its_notices():
     assert [notice.code for notice in comparison.results[1].notices] == ["transductive", "assumes-balance"]
     assert comparison.about.notices[0].remedies[0].options == {"ways": 3, "shots": "2", "queries": 2}
     assert comparison.to_dict()["skipped"][0]["reason"].startswith("tfh needs feature maps")
-    assert conclusion(comparison)[0].startswith("protonet reaches 91.7%")
+    assert conclusion(comparison)[0].startswith("ProtoNet reaches 91.7%")
 
 
 def test_a_diagnosis_keeps_its_suspects_and_its_notices():

@@ -104,7 +104,7 @@ def test_episodes_that_the_generator_does_not_fit_are_protonets(trained):
     protonet = parse_method("protonet").fit(support).distances(asked)
     torch.testing.assert_close(fitted.distances(asked), forced.distances(asked).where(fits[:, None, None], protonet))
     assert (fitted.samples.tolist(), forced.samples.tolist()) == ((2 * fits).tolist(), [2] * 6)
-    assert [note.text[:5] for note in fitted.notes] == ["M = 0", "M = 2"]
+    assert sorted(note.text[:20] for note in fitted.notes) == ["It adds 2 generated ", "It generates nothing"]
 
 
 def test_fine_tuning_moves_a_copy_towards_the_support(trained):

@@ -104,15 +104,15 @@ def test_session_with_every_setting(resume):
     user.visit("Episode")
     holds(user, "Class", "paws")
     shows(user, "dog/07.png", "cat/02.png", "dog/06.png")
-    user.see("fsn:dim=1:combine=min")
-    user.see("ridge:strength=0.5")
+    user.see("FSN (dim=1, combine=min)")
+    user.see("Ridge (strength=0.5)")
     user.settle()
     episode = json.loads(user.download("File", "Save the episode").read_text())
     saved = json.loads((SAVED / "session.json").read_text())["state"]["work"]["{ROOT}/photos"]["episode"]
     assert {key: episode[key] for key in saved} == saved
 
     user.visit("Classify")
-    holds(user, "Method", "ridge")
+    holds(user, "Method", "Ridge")
     holds(user, "Classifier", "pixels")
     holds(user, "Images to classify", re.compile("photos$"))
 
@@ -130,5 +130,5 @@ def test_job_of_recent_data(resume):
     user.see("96 images")
     user.visit("Compare")
     holds(user, "Ways", "5")
-    user.see("fsn:dim=1")
+    user.see("FSN (dim=1)")
     user.see("100.0")

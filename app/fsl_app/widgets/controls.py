@@ -84,6 +84,8 @@ def setting(
         options["index"] = options["options"].index(value) if value in options["options"] else None
     else:
         options["value" if choices is None else "default"] = None if clearable else value
+    if widget is st.multiselect:
+        options["select_all"] = False  # or Enter after "fsn" would choose everything that matches
     point_out(slot.key, label)
     widget(label, key=slot.key, on_change=lambda: slot.store(st.session_state[slot.key]), **options)
     return value

@@ -23,6 +23,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.origin import Origin, signed
 from fsl_core.figures.palette import class_styles
 from fsl_core.geometry.neighbours import most_similar
+from fsl_core.methods.registry import marked, method_title
 from fsl_core.studies.compare.explain import LEFT_OUT_METHOD, left_out_heat, query_heat
 from fsl_core.studies.compare.single import EpisodeRun
 
@@ -74,8 +75,8 @@ def detail_dialog(tab: Tab, embeddings: Embeddings, run: EpisodeRun | None = Non
 def episode_heat(tab: Tab, run: EpisodeRun, query: int, key: str) -> None:
     """The heat map of a query, for the method that the user picks. `query` is a position among the queries."""
     slot = dataclasses.replace(field(tab.work.episode, "heated"), key=f"{key}-heated")
-    text = select("Heat map of", slot, run.answers, label_visibility="collapsed", width=200)
-    source = f"The prediction is that of {text} on this episode."
+    text = select("Heat map of", slot, run.answers, format_func=marked, label_visibility="collapsed", width=200)
+    source = f"The prediction is that of {method_title(text)} on this episode."
     show_heat(partial(query_heat, run, text, query), run.embeddings, source, key)
 
 
@@ -84,8 +85,8 @@ def _labels(tab: Tab, dataset: Dataset, id_: str) -> None:
     row = dataset.row_of[id_]
     classes = {column: values[row] for column, values in dataset.labels.items()}
     guesses = {column: name for column, name in classes.items() if dataset.guessed(column)[row]}
-    marked = {column: f"{name} (a model's guess)" for column, name in guesses.items()}
-    text_table(["labelling", "class"], list((classes | marked).items()))
+    marks = {column: f"{name} (a model's guess)" for column, name in guesses.items()}
+    text_table(["labelling", "class"], list((classes | marks).items()))
     for column, name in guesses.items():
         if st.button(f"Confirm {safe(name)}", key=f"confirm-{column}"):
             edits_of(tab).confirm(column, {id_: name})

@@ -16,9 +16,10 @@ from fsl_core.base.errors import Unavailable, UserError, listing
 from fsl_core.base.schema import validated
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.encoders.names import short_name
 from fsl_core.methods.binding import BASE_SET, NeedsCheckpoint, checkpoints_for
 from fsl_core.methods.method import Option, Value, options_of
-from fsl_core.methods.registry import marked, method_text, methods
+from fsl_core.methods.registry import marked, method_text, method_title, methods
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.train import Training
@@ -75,10 +76,11 @@ def _pick_option(embeddings: Embeddings, checkpoint_kind: str | None, name: str,
 
 def offer_training(tab: Tab, embeddings: Embeddings, text: str, reason: Unavailable) -> None:
     """Say why a method was skipped and, if a checkpoint is all that it lacks, train one."""
-    dataset = embeddings.dataset
+    dataset, title, encoder = embeddings.dataset, method_title(text), short_name(embeddings.name)
     if not isinstance(reason, NeedsCheckpoint):
         show_notice(
-            replace(reason.notice, text=f"{text} was skipped. {reason.notice.text}", severity="info"), boxed=True
+            replace(reason.notice, text=f"{title} was skipped. {reason.notice.text}", severity="info"),
+            boxed=True,
         )
         return
     spec = validated(TrainingSpec, network=reason.kind, encoder=embeddings.name, seed=tab.launch.seed)
@@ -86,7 +88,7 @@ def offer_training(tab: Tab, embeddings: Embeddings, text: str, reason: Unavaila
     alike = (job for job, started in jobs.trainings(tab).items() if (started.network, started.encoder) == wanted)
     latest = next((job for job in alike if job.file.request.data.data in (dataset.spec.data, BASE_SET)), None)
     with st.container(border=True):
-        st.markdown(f"**{safe(text)}** has no checkpoint for {safe(embeddings.name)}. One can be trained in minutes.")
+        st.markdown(f"**{safe(title)}** has no checkpoint for {safe(encoder)}. Training takes minutes.")
         state = latest.status().state if latest else "new"
         if latest and state != "done":
             jobs.finished(tab, latest)

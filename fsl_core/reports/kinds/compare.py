@@ -1,13 +1,13 @@
 """A comparison of methods, shots and encoders."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fsl_core.base.errors import listing
 from fsl_core.data.annotations.marks import marks_identity
 from fsl_core.figures import tables
 from fsl_core.figures.comparison_charts import comparison_charts, row_name
-from fsl_core.figures.palette import styles_of
+from fsl_core.figures.palette import class_styles, styles_of
 from fsl_core.figures.remarks import remarks
 from fsl_core.figures.text import with_mark
 from fsl_core.methods.method import Needs
@@ -36,7 +36,8 @@ class CompareKind(Kind[ComparisonSpec]):
         )
 
     def run(self) -> Comparison:
-        return run_comparison(self.dataset, self.spec, self.settings, self.progress, self.recorded)
+        comparison = run_comparison(self.dataset, self.spec, self.settings, self.progress, self.recorded)
+        return replace(comparison, class_order=tuple(filter(None, class_styles(self.dataset, comparison.spec.label))))
 
     def store(self, folder: Path, watch: Watch) -> None:
         self.run().save(folder / "results.npz")
@@ -60,5 +61,7 @@ class CompareKind(Kind[ComparisonSpec]):
             origin=table.origin,
             notes=remarks(comparison),
             frame=table.frame(),
-            charts=lambda: comparison_charts(comparison, styles_of(results[0].episodes.names)),
+            charts=lambda: comparison_charts(
+                comparison, styles_of([*comparison.class_order, *results[0].episodes.names])
+            ),
         )

@@ -52,8 +52,8 @@ class Plot:
 
     def matplotlib(self) -> "matplotlib.figure.Figure":
         """A new figure, a paper's column wide. pyplot does not know of it."""
-        from fsl_core.figures.page import drawing
-        from fsl_core.figures.paper import draw
+        from fsl_core.figures.printing.page import drawing
+        from fsl_core.figures.printing.paper import draw
 
         with drawing():
             figure = draw(self._chart, self._caption)

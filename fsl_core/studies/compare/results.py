@@ -15,7 +15,7 @@ from fsl_core.base.schema import Json, as_json
 from fsl_core.base.storage import write_bytes
 from fsl_core.encoders.names import short_name
 from fsl_core.encoders.networks.checkpoint import CheckpointRef
-from fsl_core.methods.registry import mark_for, method_text, split_text
+from fsl_core.methods.registry import mark_for, method_text, method_title, split_text
 from fsl_core.specs.episode import Episodes
 from fsl_core.specs.request import ComparisonSpec
 from fsl_core.studies.compare.protocol import AllClasses
@@ -41,7 +41,7 @@ class Marked:
     @property
     def mark(self) -> str:
         """The few words that stand beside the figure, if any."""
-        return self.advantage or (f"same as {self.same_as}" if self.same_as else "")
+        return self.advantage or (f"same as {method_title(self.same_as)}" if self.same_as else "")
 
 
 class _Noted:
@@ -268,6 +268,8 @@ class Comparison:
     """The request that gives these results again, with nothing left out."""
     about: About
     checkpoints: Mapping[str, CheckpointRef] = field(default_factory=dict, repr=False)
+    class_order: tuple[str, ...] = ()
+    """The classes of the unfiltered data, in the order that gives each its colour. It is not stored."""
 
     @property
     def encoders(self) -> tuple[str, ...]:
@@ -275,8 +277,16 @@ class Comparison:
         return tuple(self.about.encoders)
 
     def name_of(self, method: str, encoder: str) -> str:
-        """A row's name: the encoder is part of it only where there are several."""
-        return f"{method} · {short_name(encoder, self.encoders)}" if len(self.encoders) > 1 else method
+        """A row's name, for a person. The encoder is part of it only where there are several."""
+        return self.with_encoder(self.title_of(method), encoder)
+
+    def title_of(self, method: str) -> str:
+        """What a person reads for one of its methods."""
+        return method_title(method, self.spec.methods or ())
+
+    def with_encoder(self, name: str, encoder: str) -> str:
+        """The name, followed by the encoder where there are several."""
+        return f"{name} · {short_name(encoder, self.encoders)}" if len(self.encoders) > 1 else name
 
     def pooled(self) -> list[Pooled]:
         """One figure for each method over its encoders or checkpoints, taken as repeated trainings."""

@@ -13,6 +13,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.batching import answers_in_chunks
 from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.method import Method, Needs
+from fsl_core.methods.registry import method_title
 from fsl_core.methods.tfh import TFH
 from fsl_core.methods.transductive import Transductive
 from fsl_core.specs.episode import Episodes
@@ -71,7 +72,7 @@ def run_method(method: Method, pool: Pool, episodes: Episodes, progress: Progres
             notes.update(chunk_notes)
             is_protonet &= reduces
             done = part.stop
-            progress(f"Running {method.name}", done, len(episodes))
+            progress(f"Running {method_title(method.name)}", done, len(episodes))
     loss = total_loss / max(int(np.count_nonzero(episodes.truth >= 0)), 1)
     return Outcome(predictions, loss, notices_on(method, notes, pool, episodes, is_protonet), is_protonet)
 
@@ -82,7 +83,7 @@ def notices_on(
     """The notices of the method's fits, what kind of figure it gives, and what its checkpoints were trained on."""
     notes = sorted(from_fits, key=str)
     if is_protonet:
-        text = "With these shots and options it reduces to ProtoNet, and gives the same answers as protonet."
+        text = "With these shots and options it reduces to ProtoNet, and gives the same answers."
         notes.append(info("same-as-protonet", text))
     if method.transductive:
         notes.append(info("transductive", "Transductive: it sees all of an episode's queries at once."))

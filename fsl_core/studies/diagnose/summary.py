@@ -6,6 +6,7 @@ import numpy as np
 
 from fsl_core.base.notices import Remedy
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.methods.registry import method_title
 from fsl_core.studies.diagnose.finding import SUPPORTED, Estimate, Finding
 from fsl_core.studies.diagnose.measurements import AccuracyScore, EpisodeAccuracy, Measurements
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES
@@ -172,7 +173,7 @@ def _better_method(measured: Measurements, scores: dict[str, AccuracyScore]) -> 
     least_gain, _ = gain.interval()
     if least_gain <= _WORTHWHILE:
         return None
-    text = f"Use {best} or auto: {best} gains {100 * gain.mean:.1f} points here."
+    text = f"Use {method_title(best)} or Auto: {method_title(best)} gains {100 * gain.mean:.1f} points here."
     return Suggestion("methods", f"protonet,{best},auto", text)
 
 

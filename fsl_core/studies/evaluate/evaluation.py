@@ -60,6 +60,8 @@ class Evaluation(Score, frozen=True, kw_only=True):
     data: str
     """The data's title."""
     encoders: tuple[str, ...]
+    learned: tuple[str, ...] = ()
+    """The classifier's classes, in the order that gives each its colour."""
 
     @property
     def names(self) -> list[str]:

@@ -95,6 +95,7 @@ def run_evaluation(
         settings=spec,
         data=dataset.title,
         encoders=tuple(model.info.encoder_names(spec.encoder)),
+        learned=tuple(model.classes),
     )
 
 

@@ -98,7 +98,6 @@ def _pick_shots(form: ComparisonForm, usual: str, disabled: bool) -> list[str]:
         [],
         options=choices,
         accept_new_options=True,
-        select_all=False,  # or typing 1 would choose 10 as well
         placeholder=usual,
         disabled=disabled,
         width=190,
@@ -132,6 +131,11 @@ def _pick_resample(form: ComparisonForm, grouped: bool) -> str:
     return select("The data interval resamples", field(form, "resample"), units, empty=automatic)
 
 
+def _option_title(text: str) -> str:
+    name, _, option = text.partition(":")
+    return f"{marked(name)}: {option}"
+
+
 def _pick_sweep(form: ComparisonForm) -> list[str]:
     numeric = [
         f"{name}:{key}"
@@ -140,7 +144,9 @@ def _pick_sweep(form: ComparisonForm) -> list[str]:
         if option.kind is not str
     ]
     with st.container(horizontal=True):
-        chosen = select("Sweep an option", field(form, "sweep"), numeric, empty="none", format_func=marked, width=170)
+        chosen = select(
+            "Sweep an option", field(form, "sweep"), numeric, empty="none", format_func=_option_title, width=170
+        )
         values = setting(
             st.text_input, "Over the values", field(form, "sweep_values"), "1,2,4,8", disabled=not chosen, width=160
         )

@@ -91,7 +91,8 @@ def _next_steps(tab: Tab, run: EpisodeRun, task: str | None) -> None:
         tab.go("Classify")
 
     if dataset.has_images:
-        sheet = partial(export_episode, run, next(iter(run.answers)))
+        judged = tab.work.episode.judged
+        sheet = partial(export_episode, run, judged if judged in run.answers else next(iter(run.answers)))
         downloads("contact-sheet", PRINT_FORMATS, sheet, "Contact sheet")
     st.button("Fresh queries", on_click=tab.guarded(fresh))
     st.button("Many random episodes", on_click=many, disabled=not task)

@@ -51,7 +51,7 @@ def show(tab: Tab) -> None:
         st.info("You have changed the demo's labels, so its story no longer holds. Undo that on the Label page.")
         return
     if tab.encoder == PIXELS:
-        st.caption(f"With pixels, tfh cannot run and the figures are poorer. The story is written for {DEFAULT}.")
+        st.caption(f"With pixels, TFH cannot run and the figures are poorer. The story is written for {DEFAULT}.")
     spec = ComparisonSpec(
         _TASK, shots=(_SHOTS,), seed=tab.launch.seed, group=NO_GROUP, methods=_METHODS, encoders=(tab.encoder,)
     )
@@ -137,8 +137,8 @@ def _better(comparison: Comparison) -> None:
     left, right = st.columns([2, 3], gap="large")
     with left:
         st.markdown(
-            "**subspace**, **simplex** and **fsn** keep a class's shape in place of its average. **tfh** invents more "
-            "examples. **auto** learns which directions to ignore. All ran on the same episodes."
+            "**Subspace**, **Simplex** and **FSN** keep a class's shape in place of its average. **TFH** invents more "
+            "examples. **Auto** learns which directions to ignore. All ran on the same episodes."
         )
         for sentence in conclusion(comparison):
             st.success(safe(sentence))

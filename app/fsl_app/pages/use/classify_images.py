@@ -18,6 +18,7 @@ from fsl_core.base.errors import Unavailable
 from fsl_core.base.progress import silent
 from fsl_core.classifier.heat.heat_map import check_images, model_heat
 from fsl_core.classifier.predictions import ACCEPT, DECISION, DEFECT_SCORE, VERDICT
+from fsl_core.methods.registry import method_title
 from fsl_core.reports.kinds.predict import HEAT_MAPS
 from fsl_core.workspace.batches import latest_run
 
@@ -86,7 +87,7 @@ def _detail(tab: Tab, run: Run, id_: str) -> None:
             st.markdown(f"Predicted: **{safe(run.batch.answers[id_] or 'no class')}**")
             with st.spinner("Encoding"):
                 image = model.embed(dataset.take(dataset.rows([id_])), None, tab.settings, silent)
-            whose = f"The prediction is that of the saved {model.info.method} classifier."
+            whose = f"The prediction is that of the saved {method_title(model.info.method)} classifier."
             show_heat(partial(model_heat, model, image, 0), image, whose, "predicted")
 
     dialog()

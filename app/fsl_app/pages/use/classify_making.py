@@ -8,13 +8,13 @@ from fsl_app.loading import embeddings_of
 from fsl_app.pages.understand.overview_form import assessment_spec
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
-from fsl_app.widgets.controls import field, pick_task, setting, switch
+from fsl_app.widgets.controls import field, pick_task, select, switch
 from fsl_app.widgets.display import control_row, safe
 from fsl_app.widgets.methods import method_options
 from fsl_app.widgets.notices import show_errors, show_notice, show_notices
 from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
-from fsl_core.methods.registry import inductive_methods
+from fsl_core.methods.registry import inductive_methods, marked
 from fsl_core.specs.request import AssessmentSpec, FitSpec, RefitSpec
 from fsl_core.validation.split import without_test
 from fsl_core.workspace.jobs import Job
@@ -42,7 +42,7 @@ def _form(tab: Tab) -> None:
     with control_row():
         source = switch(field(state, "support"), ["All labels", FROM_EPISODE], "Learn from (support)", visible=True)
         task = pick_task(tab, dataset)
-        chosen = setting(st.selectbox, "Method", field(state, "method"), "auto", options=inductive_methods(), width=180)
+        chosen = select("Method", field(state, "method"), inductive_methods(), "auto", format_func=marked, width=180)
         name = st.text_input("Name", f"{dataset.name}-{task or 'episode'}", width=260)
     training, notices = without_test(dataset, task) if task else (dataset, ())
     labelled = training.classes_of(task) if task else {}

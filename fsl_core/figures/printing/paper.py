@@ -25,7 +25,8 @@ from fsl_core.figures.charts import (
     PointSeries,
     Scatter,
 )
-from fsl_core.figures.page import (
+from fsl_core.figures.palette import COLOURS, GREY, INK, PALE
+from fsl_core.figures.printing.page import (
     COLUMN,
     MARGIN,
     SMALL,
@@ -41,7 +42,6 @@ from fsl_core.figures.page import (
     wrapped,
     write_caption,
 )
-from fsl_core.figures.palette import COLOURS, GREY, INK, PALE
 from fsl_core.figures.text import with_mark
 
 _MARKERS = {

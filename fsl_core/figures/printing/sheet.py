@@ -7,7 +7,8 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from fsl_core.figures.charts import Strip
-from fsl_core.figures.page import (
+from fsl_core.figures.palette import COLOURS
+from fsl_core.figures.printing.page import (
     COLUMN,
     MARGIN,
     SMALL,
@@ -19,7 +20,6 @@ from fsl_core.figures.page import (
     text_height,
     write_caption,
 )
-from fsl_core.figures.palette import COLOURS
 
 _WIDTH = 2 * COLUMN
 _ACROSS = 10  # photos, each then large enough to recognise

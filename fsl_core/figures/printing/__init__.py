@@ -1,0 +1,1 @@
+"""Charts and contact sheets in the print formats, drawn by Matplotlib."""
