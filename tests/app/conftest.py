@@ -88,7 +88,7 @@ class Visitor:
         return self.pick(key, *(rows[id_] for id_ in ids))
 
     def text(self, *kinds):
-        kinds = kinds or ("markdown", "caption", "info", "warning", "error", "success", "subheader")
+        kinds = kinds or ("header", "markdown", "caption", "info", "warning", "error", "success", "subheader")
         return " ".join(own.value for kind in kinds for own in getattr(self.app, kind)).replace("\\", "")
 
     def table(self, name):
