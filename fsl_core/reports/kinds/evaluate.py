@@ -9,7 +9,7 @@ from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.model import load_model
 from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.networks.tensor_files import read_info
-from fsl_core.figures.evaluation_charts import evaluation_charts, evaluation_origin
+from fsl_core.figures.assessment_charts import evaluation_charts, evaluation_origin
 from fsl_core.methods.registry import load_plugins
 from fsl_core.reports.requests import Inputs, Kind, ResultView, Watch
 from fsl_core.specs.request import EvaluationSpec

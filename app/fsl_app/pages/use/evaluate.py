@@ -20,7 +20,7 @@ from fsl_core.classifier.inputs import data_for
 from fsl_core.classifier.model import load_model
 from fsl_core.classifier.scoring.unseen import REASONS
 from fsl_core.data.dataset import Dataset
-from fsl_core.figures.evaluation_charts import CONFUSION, RECALL, SLICES, confusion_chart, evaluation_charts
+from fsl_core.figures.assessment_charts import CONFUSION, RECALL, SLICES, confusion_chart, evaluation_charts
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.request import NO_GROUP, REPEATS, EvaluationSpec
 from fsl_core.studies.evaluate import wording
