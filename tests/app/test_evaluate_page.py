@@ -28,3 +28,13 @@ def test_a_classifier_is_scored_sliced_and_compared(open_tab, photos, tmp_path, 
 
     other = shutil.copytree(photos, tmp_path / "other", ignore=shutil.ignore_patterns("*[3-9].png"))
     assert "No labelled image is left" in user.set("text_input", "Labelled images", str(other)).text("error")
+
+
+def test_several_good_classes_are_chosen_on_overview_and_their_verdicts_evaluated(open_tab, photos):
+    user = open_tab(photos, exclude="*[5-9].png").visit("Overview").set("selectbox", "Good class", "cat")
+    assert "needs 59 different defective objects" in user.set("multiselect", "Also good", ["dog"]).text()
+    user.press("Save and use it").tab.work.evaluate.view = "Pass or fail"
+    user.visit("Evaluate").set("text_input", "Labelled images", str(photos)).set("selectbox", "Keep together", "none")
+    verdicts = json.loads(user.files["evaluation.json"]())["pass_fail"]
+    assert (verdicts["goods"], verdicts["defects"]) == (10, 5)
+    assert [tile["id"] for tile in user.tiles("side-0-images")] == verdicts["missed"]
