@@ -32,7 +32,8 @@ def evaluate(
     from fsl_core.studies.evaluate import wording
 
     dataset = data_for(load_model(model).info, reading.spec(data), output.open)
-    result = output.run(dataset, EvaluationSpec(str(model), label, by, against and str(against), group, encoder))
+    spec = EvaluationSpec(str(model), label, by, str(against) if against else None, group, encoder)
+    result = output.run(dataset, spec)
     output.say(*wording.sentences(result), "")
     output.table(*wording.class_table(result))
     output.say(wording.CLASS_CAPTION, "")

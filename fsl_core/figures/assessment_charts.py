@@ -6,7 +6,7 @@ from fsl_core.base.errors import listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, Matrix
 from fsl_core.figures.origin import Origin
-from fsl_core.figures.palette import COLOURS, GREY, Style, class_styles
+from fsl_core.figures.palette import COLOURS, GREY, Style, class_styles, styles_of
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.assess.forecast import Forecast, Point
 from fsl_core.studies.assess.pass_fail import PassFail
@@ -96,8 +96,10 @@ def evaluation_origin(result: Evaluation) -> Origin:
 
 def evaluation_charts(result: Evaluation) -> dict[str, Chart]:
     """Every chart that applies, by file name."""
-    recalls = [Bar(name, one.recall, *one.ci95, COLOURS[0]) for name, one in result.classes.items()]
-    charts = {CONFUSION: confusion_chart(result), RECALL: _intervals(result, "Recall of each class", "Recall", recalls)}
+    styles = styles_of([*result.learned, *result.classes])
+    recalls = [Bar(name, one.recall, *one.ci95, styles[name].colour) for name, one in result.classes.items()]
+    charts: dict[str, Chart] = {CONFUSION: confusion_chart(result)}
+    charts[RECALL] = _intervals(result, "Recall of each class", "Recall", recalls)
     if result.slices:
         bars = [Bar(name, one.accuracy, *one.ci95, COLOURS[0]) for name, one in result.slices.items()]
         charts[SLICES] = _intervals(result, f"Accuracy by {result.settings.by}", "Balanced accuracy", bars)

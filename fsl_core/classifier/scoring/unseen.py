@@ -112,7 +112,8 @@ def _pooled(
 ) -> tuple[Embeddings | None, np.ndarray, list[str]]:
     """The pooled parts of the model's vectors, their columns, and the ids that could not be decoded."""
     chunks = embedded_chunks(dataset, lambda part, report: model.embed(part, encoder, settings, report), progress)
-    vectors, lost, columns = [], [], np.empty(0, dtype=np.int64)
+    lost: list[str] = []
+    vectors, columns = [], np.empty(0, dtype=np.int64)
     for chunk, faults in chunks:
         lost += faults
         if chunk is not None:

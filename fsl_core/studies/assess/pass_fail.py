@@ -93,8 +93,8 @@ def rule_and_rates(goods: tuple[str, ...], fit: Fit, miss_rate: float, seed: int
     is_defect, groups, ids = ~plan.is_of(goods)[rows], plan.groups[rows], plan.ids[rows]
 
     scores = held_out_scores(unusual, odds, is_defect, groups, seed)
-    sides = (Scores.of(scores[side], ids[side], groups[side]) for side in (~is_defect, is_defect))
-    rates = pass_fail(goods if len(goods) > 1 else goods[0], *sides, miss_rate=miss_rate)
+    passing, failing = (Scores.of(scores[side], ids[side], groups[side]) for side in (~is_defect, is_defect))
+    rates = pass_fail(goods if len(goods) > 1 else goods[0], passing, failing, miss_rate)
     rule = fit_rule(unusual, odds, is_defect, groups)
     return replace(rule, good=goods[0], also_good=goods[1:], threshold=rates.threshold, miss_rate=miss_rate), rates
 

@@ -33,8 +33,9 @@ def filled_evaluation(
 ) -> EvaluationSpec:
     """The spec with its labellings named in full, once they are known to suit the data and the classifiers."""
     label = dataset.column(spec.label)
-    if spec.label is None and model.label in dataset.labels and shared_classes(model, dataset, model.label):
-        label = model.label
+    fitted_on = model.label or ""
+    if spec.label is None and fitted_on in dataset.labels and shared_classes(model, dataset, fitted_on):
+        label = fitted_on
     elif spec.label is None:  # the labelling with most of its classes that a model did not guess
         columns = [label, *(name for name in dataset.labels if not dataset.guessed(name).any())]
         label = max(columns, key=lambda column: shared_classes(model, dataset, column))
@@ -60,7 +61,7 @@ def run_evaluation(
     progress: Progress = silent,
 ) -> Evaluation:
     """Evaluate `model`. With an `earlier` one, all figures are on the objects that neither has learned from."""
-    spec = filled_evaluation(dataset, spec, model.info, earlier and earlier.info)
+    spec = filled_evaluation(dataset, spec, model.info, earlier.info if earlier else None)
     assert spec.label
     models = [(model, spec.encoder)]
     if earlier:

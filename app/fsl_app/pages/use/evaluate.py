@@ -67,7 +67,7 @@ def _form(tab: Tab, dataset: Dataset, model: Path, against: Path | None) -> Eval
     by = select("Slice by", field(state, "by"), columns, empty="Nothing", width=140)
     groups = [*columns, REPEATS, NO_GROUP]
     group = select("Keep together", field(state, "group"), groups, empty="As in training", width=160)
-    return EvaluationSpec(str(model), label or None, by or None, against and str(against), group or None)
+    return EvaluationSpec(str(model), label or None, by or None, str(against) if against else None, group or None)
 
 
 def _answer(result: Evaluation, asked: DataSpec) -> None:
