@@ -89,11 +89,11 @@ def refit_model(
     traces = joined_traces(model.tensors, kept, added)
     fitted = Model.of(fit.predictor, fit.support, plan, info.method, info.label, traces)
     rule = info.defects and rule_and_rates(info.defects.goods, fit, info.defects.miss_rate, seed)[0]
-    described = _described(fitted.info, info, kept, dataset.take(dataset.rows(added.dataset.ids)))
+    described = _described(fitted.info, info, kept, dataset.take(dataset.rows(added.dataset.ids)), settings)
     return replace(fitted, info=msgspec.structs.replace(described, defects=rule))
 
 
-def _described(new: ModelInfo, old: ModelInfo, kept: np.ndarray, added: Dataset) -> ModelInfo:
+def _described(new: ModelInfo, old: ModelInfo, kept: np.ndarray, added: Dataset, settings: Settings) -> ModelInfo:
     """The new description with what only the old one knows, and without an accuracy."""
     was_reviewed = np.isin(np.flatnonzero(kept), old.reviewed)
     reviewed = (*np.flatnonzero(was_reviewed).tolist(), *range(len(was_reviewed), len(new.support)))
@@ -103,7 +103,7 @@ def _described(new: ModelInfo, old: ModelInfo, kept: np.ndarray, added: Dataset)
     )
     objects = {}
     for column, values in old.object_labels.items():
-        further = object_values(added, column) if column in added.labels else [""] * len(added)
+        further = object_values(added, column, settings) if column in added.labels else [""] * len(added)
         objects[column] = (*compress(values, kept), *further)
     return msgspec.structs.replace(
         new,
