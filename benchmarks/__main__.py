@@ -50,7 +50,7 @@ ROWS = {
     "best": best_effort.gains,
     "best-claims": best_effort.claims,
     "best-speed": best_effort.speed,
-    "best-onnx": best_effort.exported,
+    "best-onnx": deployment.agreement_at_best_effort,
     "larger": assessing.larger_encoders,
     "defects": defects.defects,
     "unknown": unknown.unknown,

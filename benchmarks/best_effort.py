@@ -4,12 +4,11 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-import onnxruntime
 from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, best_effort_sets
 from benchmarks.measuring import Rows, command, real, scratch
-from fsl_core import UserError, assess, load_model, open_data
+from fsl_core import UserError, assess, open_data
 from fsl_core.base.progress import silent
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.fitting import fit_classifier, usable_goods
@@ -22,7 +21,7 @@ from fsl_core.studies.assess.standard import encode, plain_vectors
 from fsl_core.validation.plan import TrialPlan, plan_trial
 
 _SEEDS = range(5000, 5030)  # no setting may be chosen on these
-_CLAIM_SEEDS = _SEEDS[:3]
+_CLAIM_SEEDS = _SEEDS[:2]
 _UNLABELLED = 10  # of a class, on odd seeds
 _LEAST_DRAWS, _CLASSES_DRAWN = 8, 60  # a set of few classes gets more draws, since each says less
 _LABELS = (2, 5)
@@ -126,22 +125,3 @@ def speed() -> Rows:
         waste.images.image(row).resize((500, 375)).save(parent / f"{row}.jpg", quality=90)
     took, peak = command("assess", folder, "--effort", BEST)
     yield f"`assess --effort best`: {_PHOTOS} new photos", "", f"{took:.0f} s", f"{peak:.2f} GB"
-
-
-def exported() -> Rows:
-    """A model of five labels a class, on other photos."""
-    draw = next(own for own in best_effort_sets() if own.name == "trash").draw(5, _UNLABELLED, _SEEDS[0], 0.6)
-    assert draw
-    answer = assess(draw.given, effort=BEST)
-    answer.model.save(path := scratch("best.safetensors"))
-    command("export", path, "--out", file := scratch("best.onnx"), "--overwrite")
-    session, model = onnxruntime.InferenceSession(file), load_model(path)
-    images = (np.asarray(draw.test.images.image(row)) for row in range(len(draw.test)))
-    found = [model.classes[session.run(["probabilities"], {"image": image})[0].argmax()] for image in images]
-    agreed = (model.predict(draw.test)["prediction"] == found).sum()
-    yield (
-        f"ONNX of {', '.join(answer.runs)}",
-        "",
-        f"{file.stat().st_size / 1e6:.0f} MB",
-        f"agrees on {agreed} of {len(found)}",
-    )

@@ -12,9 +12,10 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from benchmarks.labelled_sets import labelled_sets
+from benchmarks.labelled_sets import best_effort_sets, labelled_sets
 from benchmarks.measuring import Rows, command, scratch, seconds
 from fsl_core import assess, load_model
+from fsl_core.classifier.model import Model
 from fsl_core.classifier.onnx.sample import sample_name
 from fsl_core.data.dataset import Dataset
 
@@ -57,21 +58,32 @@ def agreement() -> Rows:
     python = _bare_python()
     for own in (own for own in labelled_sets() if own.name in _SETS):
         draw = own.draw(5, 10, seed=0)
-        model, onnx, table = (scratch(f"{own.name}.{ending}") for ending in ("safetensors", "onnx", "csv"))
-        assess(draw.given, good=_SETS[own.name]).model.save(model)
-        took, peak = command("export", model, "--out", onnx, "--precision", _PRECISION)
-        yield f"`export` for {own.name}", "", f"{took:.0f} s, {peak:.1f} GB", f"{onnx.stat().st_size / 1e6:.0f} MB"
+        yield from _agreement(python, own.name, assess(draw.given, good=_SETS[own.name]).model, draw.test)
 
-        paths = _of_mixed_sizes(draw.test, folder := scratch(own.name))
-        loaded = load_model(model)
-        loaded.predict(paths[-1])
-        with mock.patch.dict(os.environ, FEWSHOT_HOME=str(scratch(f"{own.name}-empty"))):
-            alone = [seconds(partial(loaded.predict, path)) for path in paths[:_TIMED]]
-        command("predict", model, folder, "--out", table, "--precision", _PRECISION)
-        sample = onnx.with_name(sample_name(onnx.name))
-        rows, times = json.loads(subprocess.check_output([python, "-I", "-c", _RUNNER, sample, *paths]))
-        found, expected = pd.DataFrame(rows).astype(str), pd.read_csv(table, dtype=str)
-        agreeing = (f"{name} {(found[name] == expected[name]).sum()}" for name in _COLUMNS if name in expected)
-        result = f"Of {len(paths)}, with {(expected['decision'] == 'accept').sum()} accepted: {', '.join(agreeing)}"
-        medians = (f"{1000 * np.median(values):.0f} ms" for values in (alone, times))
-        yield f"One image of {own.name}: `predict`, and onnxruntime", *medians, result
+
+def agreement_at_best_effort() -> Rows:
+    draw = next(own for own in best_effort_sets() if own.name == "trash").draw(5, 10, seed=0, test_share=0.57)
+    answer = assess(draw.given, effort="best")
+    yield "Its encoders", "", ", ".join(answer.runs), ""
+    yield from _agreement(_bare_python(), "trash", answer.model, draw.test)
+
+
+def _agreement(python: Path, name: str, assessed: Model, test: Dataset) -> Rows:
+    model, onnx, table = (scratch(f"{name}.{ending}") for ending in ("safetensors", "onnx", "csv"))
+    assessed.save(model)
+    took, peak = command("export", model, "--out", onnx, "--precision", _PRECISION)
+    yield f"`export` for {name}", "", f"{took:.0f} s, {peak:.1f} GB", f"{onnx.stat().st_size / 1e6:.0f} MB"
+
+    paths = _of_mixed_sizes(test, folder := scratch(name))
+    loaded = load_model(model)
+    loaded.predict(paths[-1])
+    with mock.patch.dict(os.environ, FEWSHOT_HOME=str(scratch(f"{name}-empty"))):
+        alone = [seconds(partial(loaded.predict, path)) for path in paths[:_TIMED]]
+    command("predict", model, folder, "--out", table, "--precision", _PRECISION)
+    sample = onnx.with_name(sample_name(onnx.name))
+    rows, times = json.loads(subprocess.check_output([python, "-I", "-c", _RUNNER, sample, *paths]))
+    found, expected = pd.DataFrame(rows).astype(str), pd.read_csv(table, dtype=str)
+    agreeing = (f"{key} {(found[key] == expected[key]).sum()}" for key in _COLUMNS if key in expected)
+    result = f"Of {len(paths)}, with {(expected['decision'] == 'accept').sum()} accepted: {', '.join(agreeing)}"
+    medians = (f"{1000 * np.median(values):.0f} ms" for values in (alone, times))
+    yield f"One image of {name}: `predict`, and onnxruntime", *medians, result

@@ -19,7 +19,9 @@ from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.onnx import export, wrapping
 from fsl_core.classifier.onnx.sample import may_replace
 from fsl_core.data.reading import PixelReading
+from fsl_core.methods.blend import Blend
 from fsl_core.specs.request import ExportSpec
+from tests.colours import COLOURS, painted, write_colours
 from tests.deployment.samples import check_sample
 from tests.helpers import blob_data, photo, settings, write_photos
 
@@ -79,6 +81,18 @@ def test_an_assessment_with_two_encoders_layers_patches_and_unlabelled_images(tr
     stored = {own.key: json.loads(own.value) for own in onnx.load_from_string(content).metadata_props}
     assert (stored["good"], stored["threshold"]) == ("cat", model.info.defects.threshold)
     assert b"fsl_core" not in content and str(tmp_path).encode() not in content
+
+
+def test_the_best_effort_with_names_and_a_turned_view(tiny_encoders, tmp_path, monkeypatch):
+    monkeypatch.setattr(Blend, "_teams", lambda _: [(2, 3)])
+    model = assess(open_data(write_colours(tmp_path / "photos")), group="none", effort="best").model
+    assert [encoder.name for encoder in model.info.encoders] == [
+        "dinov2-small+layers",
+        "siglip2+layers",
+        "dinov2-small+layers+turned",
+    ]
+    assert model.tensors["names.strengths"].item() > 0.1
+    check_agreement(model, tmp_path, also=[painted(colour, 99) for colour in COLOURS])
 
 
 def test_good_images_alone(tmp_path):

@@ -109,7 +109,7 @@ def is_exported(path: Path) -> bool:
 
 
 def _check_size(embeddings: Embeddings) -> None:
-    networks = [part.encoder.network(part.compute) for part in embeddings.encodings if part.encoder.build]
+    networks = {part.encoder.network(part.compute) for part in embeddings.encodings if part.encoder.build}
     if (size := sum(weights.nbytes for network in networks for weights in network.parameters())) > _MOST_BYTES:
         raise UserError(f"{embeddings.name} has {size / 1e9:.1f} GB of weights, too many for one ONNX file of 2 GiB.")
 
