@@ -102,7 +102,7 @@ def claims() -> Rows:
                 answer = assess(draw.given, label=LABEL, effort=effort, seed=seed)
             except UserError:
                 continue
-            predictions = answer.model.predict(draw.test)["prediction"]
+            predictions = answer.model.predict(draw.test).set_index("id").loc[draw.test.ids, "prediction"]
             truth = balanced_accuracy_score(draw.test.labels[LABEL], predictions)
             found[effort].append((answer.accuracy, *answer.ci95, truth, len(answer.runs)))
         for effort, rows in found.items():

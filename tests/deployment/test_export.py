@@ -84,13 +84,12 @@ def test_an_assessment_with_two_encoders_layers_patches_and_unlabelled_images(tr
 
 
 def test_the_best_effort_with_names_and_a_turned_view(tiny_encoders, tmp_path, monkeypatch):
-    monkeypatch.setattr(Blend, "_teams", lambda _: [(2, 3)])
-    model = assess(open_data(write_colours(tmp_path / "photos")), group="none", effort="best").model
-    assert [encoder.name for encoder in model.info.encoders] == [
-        "dinov2-small+layers",
-        "siglip2+layers",
-        "dinov2-small+layers+turned",
-    ]
+    monkeypatch.setattr(Blend, "_teams", lambda _: [(1, 2)])
+    answer = assess(
+        open_data(write_colours(tmp_path / "photos")), encoders="resnet18+32px", group="none", effort="best"
+    )
+    assert answer.runs == ("resnet18+layers+32px", "siglip2+layers", "resnet18+layers+32px+turned")
+    model = answer.model
     assert model.tensors["names.strengths"].item() > 0.1
     check_agreement(model, tmp_path, also=[painted(colour, 99) for colour in COLOURS])
 
