@@ -102,9 +102,9 @@ def _counts(tab: Tab, run: Run, meaning: list[Notice]) -> None:
     if meaning and not audit:
         st.caption(safe(" ".join(notice.text for notice in meaning)))
     if audit:
-        which = "The accepted predictions are" if batch.audits_accepted else "The predictions are"
-        interval = f"95% interval: {span(audit.ci95)}"
-        text = f"{which} **{audit.accuracy:.0%} right** ({interval}), by your audit of {audit.checked:,}."
+        which = "accepted predictions" if batch.audits_accepted else "predictions"
+        share = f"**{audit.accuracy:.0%} right** (95% interval: {span(audit.ci95)})"
+        text = f"A random {audit.checked:,} of the {which} were {share}, by your audit."
         if batch.audits_accepted and batch.for_review and (whole := batch.accuracy(audit_size(tab))):
             text += (
                 f" Of all the images that were new to the classifier, it got {whole[0]:.0%} right ({span(whole[1])})."
