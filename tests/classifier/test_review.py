@@ -106,7 +106,7 @@ def test_a_refit_is_the_fit_of_all_the_labels_and_claims_no_accuracy(batch):
 
 def test_a_refit_keeps_objects_together_and_a_second_one_replaces_a_mended_label():
     model = fitted(vector_data(VECTORS[TAUGHT], label=TRUTH[TAUGHT], part=np.arange(60) // 4), group="part")
-    first = fsl_core.refit(model, NEW.relabel({"label": {"v0": "1", "v1": "0"}}))
+    first = fsl_core.refit(model, NEW.relabel({"label": {"v0": "1", "v1": "0"}, "part": {"v0": "a", "v1": "b"}}))
     second = fsl_core.refit(first, NEW.relabel({"label": {"v0": "0", "v1": "0"}}))
     assert np.bincount(second.info.likeness.objects).tolist() == [4] * 15 + [1, 1]
     assert (first.support_classes["v0"], second.support_classes["v0"], second.info.reviewed) == ("1", "0", (60, 61))

@@ -42,7 +42,7 @@ def ask_for_path(tab: Tab) -> None:
             tab.wanted = _typed(tab, typed_path(path), typed_path(table))
 
 
-def browse(tab: Tab, path: str, key: str, choose: Callable[[str], object], suffix: str = "") -> None:
+def browse(tab: Tab, path: str, key: str, choose: Callable[[str], None], suffix: str = "") -> None:
     """Draw a list of the folders and the data near the path, or of the files that end in `suffix`."""
     key = f"{key}-{path}"
     beside_open_data = str(Path(tab.data.data).parent) if Path(tab.data.data).is_absolute() else ""

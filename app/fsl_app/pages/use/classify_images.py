@@ -28,12 +28,13 @@ _KEYS = 9
 
 def show_images(tab: Tab, run: Run) -> None:
     """Draw a page of the images, the least certain first. No correction moves one from under the mouse."""
-    batch, edits = run.batch, run.edits
+    batch = run.batch
     with control_row():
         classes = [name for name in batch.classes if name in batch.answers.values()]
-        slot, look = field(tab.work.classify, "shown"), {"label_visibility": "collapsed", "width": 220}
-        only = select("Predicted as", slot, classes, empty="All predicted classes", **look)
-        st.button("Undo", icon=":material/undo:", on_click=tab.guarded(edits.undo), disabled=not edits.now().can_undo)
+        slot = field(tab.work.classify, "shown")
+        only = select(
+            "Predicted as", slot, classes, empty="All predicted classes", label_visibility="collapsed", width=220
+        )
         keys = {name: partial(run.label, name) for name in batch.classes[:_KEYS]}
         st.caption(" · ".join(f"**{number}** {safe(name)}" for number, name in enumerate(keys, 1)), width="stretch")
         _all_heat_maps(tab, run)

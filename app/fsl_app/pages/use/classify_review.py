@@ -38,6 +38,9 @@ def show_review(tab: Tab, run: Run) -> None:
     with centred_row():
         view = switch(field(state, "view"), views, default=REVIEW if batch.for_review else ALL)
         hint = st.container(width="stretch")
+        if view in (STRANGERS, ALL):  # a queue has its own
+            can_undo = run.edits.now().can_undo
+            st.button("Undo", icon=":material/undo:", on_click=tab.guarded(run.edits.undo), disabled=not can_undo)
         _offer_refit(tab, run)
     if view == REVIEW:
         hint.caption("What the classifier is not sure of, the least certain first.")

@@ -7,7 +7,7 @@ import streamlit as st
 from fsl_app.loading import read
 from fsl_app.pages.use.classify_run import Run
 from fsl_app.state import Tab
-from fsl_app.widgets.display import centred_row, control_row, safe
+from fsl_app.widgets.display import control_row, safe
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Notice
@@ -68,11 +68,8 @@ def _training_images(tab: Tab, run: Run, ids: list[str]) -> tuple[Dataset | None
 
 def show_strangers(tab: Tab, run: Run) -> None:
     """Draw each group with a box for its name. Only the images in view get it, so each has been looked at."""
-    edits = run.edits
-    with centred_row():
-        st.button("Undo", icon=":material/undo:", on_click=tab.guarded(edits.undo), disabled=not edits.now().can_undo)
-        if not run.batch.strangers:
-            st.markdown("Every stranger has a class now.")
+    if not run.batch.strangers:
+        st.markdown("No stranger is left without a class.")
     for number, ids in enumerate(run.batch.strangers):
         with st.container(border=True):
             _group(tab, run, number, ids)
