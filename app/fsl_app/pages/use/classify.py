@@ -45,7 +45,8 @@ def show(tab: Tab) -> None:
         state.model = path.stem  # a classifier that another tab saves must not take its place
         asked, spec = _pick_images(tab), _pick_settings(tab, path)
         is_known = was_predicted(asked, tab.settings)
-        pressed = st.button("Predict", type="secondary" if is_known else "primary", on_click=tab.reread)
+        # The key keeps a click that also leaves the path's box, and so changes the button's look.
+        pressed = st.button("Predict", "predict", type="secondary" if is_known else "primary", on_click=tab.reread)
     pressed, tab.transient.run_prediction = pressed or tab.transient.run_prediction, False
     has_result = False
     with result, show_errors(asked):
