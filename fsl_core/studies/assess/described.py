@@ -36,8 +36,8 @@ class DescriptionTest(msgspec.Struct, frozen=True):
     @property
     def sentence(self) -> str:
         """The result in words."""
-        verdict = "helped" if self.helped else "did not help"
+        verdict, advice = ("helped", "") if self.helped else ("did not help", " Reword them, or leave them out.")
         return (
             f"The descriptions {verdict}: on the same held-out objects, the balanced accuracy is {self.accuracy:.1%} "
-            f"with them and {self.without:.1%} without."
+            f"with them and {self.without:.1%} without.{advice}"
         )

@@ -49,8 +49,9 @@ def effort_card(tab: Tab, standard: Answer, job: Job | None) -> None:
 
 
 def _offer(tab: Tab, standard: Answer) -> None:
-    with centred_row():
-        st.markdown(safe(best_offer(standard, tab.settings).text), width="stretch")
+    text, action = st.columns([5, 1], vertical_alignment="center")
+    text.markdown(safe(best_offer(standard, tab.settings).text))
+    with action:
         st.button(
             "Try the best effort",
             type="primary" if misses_target(standard) else "secondary",
