@@ -34,7 +34,7 @@ _STYLE = """<style>
 [class*=st-key-group-] > :first-child { position: absolute; top: 0; left: 1rem }
 [class*=st-key-group-] > :first-child p { font-size: 0.7rem; letter-spacing: 0.06em; text-transform: uppercase }
 h3 { font-size: 1.2rem !important }
-[class*=st-key-page-script] { display: none }
+[class*=st-key-page-script], [class*=st-key-legend-of-] { display: none }
 @keyframes pointed-out { from, to { outline: 2px solid #E69F00 } }
 </style>"""
 # The browser would fetch a `:material/...:` icon from a font server.

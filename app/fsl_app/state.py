@@ -22,6 +22,7 @@ from fsl_core.specs.data import DataSpec
 from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import DUPLICATES, NO_GROUP
 from fsl_core.validation.episodes.building import BuiltEpisode
+from fsl_core.workspace.chosen_checkpoints import follow_checkpoints
 from fsl_core.workspace.jobs import Job
 from fsl_core.workspace.library import saved_models
 from fsl_core.workspace.searches import Ranking, SearchState
@@ -54,6 +55,8 @@ class TransientState:
     """Training settings that a remedy has asked for, until Train's form takes them over."""
     run_comparison: bool = False
     """Whether another page has asked Compare to run."""
+    write_report: bool = False
+    """Whether Report has been asked to write one."""
     run_prediction: bool = False
     """Whether Classify has been asked to predict by something other than its button."""
     deleted_comparison: bool = False
@@ -277,7 +280,9 @@ def open_tab(launch: Launch) -> Tab:
         if not (resumed and state.author) or _is_connected(_TABS.get(state.author)):
             state.author, tab.session.name = uuid.uuid4().hex[:12], None
         st.session_state["tab"] = _TABS[state.author] = tab
-    return current_tab()
+    tab = current_tab()
+    tab.errors += follow_checkpoints(tab.session.state, tab.settings)
+    return tab
 
 
 def current_tab() -> Tab:

@@ -1,7 +1,9 @@
 """The edge between typed values and JSON, with validation by msgspec."""
 
+import dataclasses
 import json
 import os
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -34,6 +36,26 @@ def validated(schema: type[T], **arguments: object) -> T:
         return typed(schema, plain(arguments))
     except (msgspec.ValidationError, TypeError) as error:
         raise UserError(f"An argument cannot be used: {str(error).replace('`$.', '`')}.") from error
+
+
+def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a typed value in which every text is changed, at any depth. Arrays and the like are kept."""
+
+    def changed(part: object) -> Any:
+        return with_texts(part, change)
+
+    if isinstance(value, str):
+        return type(value)(change(value))
+    if isinstance(value, dict):
+        return {changed(key): changed(part) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(changed, value))
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.replace(value, **changed(msgspec.structs.asdict(value)))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        names = [field.name for field in dataclasses.fields(value)]
+        return dataclasses.replace(value, **{name: changed(getattr(value, name)) for name in names})
+    return value
 
 
 def _encoded(value: Any) -> object:

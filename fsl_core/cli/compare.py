@@ -24,7 +24,7 @@ def compare(
         str | None, Option(metavar="METHOD:OPTION=A,B,…", help="Run a method at each value, as in fsn:dim=1,2,4.")
     ] = None,
     pool: Annotated[
-        bool, Option("--pool", help="Treat the encoders or checkpoints as training seeds, and pool them.")
+        bool, Option("--pool", help="Pool the checkpoints whose trainings differ only in their seed.")
     ] = False,
     out: Annotated[Path | None, Option(help="A folder for the tables, the figures and a run record.")] = None,
     overwrite: o.Overwrite = False,
@@ -51,13 +51,15 @@ def compare(
     comparison = output.run(dataset, spec)
     encoded = counted(comparison.about.encoded, "image")
     output.say(f"{tables.describe(comparison)} {encoded} encoded, on {comparison.about.device}.")
-    shown = [tables.results_table(comparison), tables.differences_table(comparison)]
+    shown = [tables.intervals_table(comparison), tables.differences_table(comparison)]
     for one in [*shown, tables.pooled_table(comparison)] if pool else shown:
         if one.rows:
             output.say("")
             output.table(one.header, one.rows)
             output.say(one.caption)
     output.say("")
+    if pool and not comparison.pooled():
+        output.say("Nothing is pooled: no two encoders or checkpoints are trainings that differ only in their seed.")
     output.say(*remarks(comparison))
     output.say(*conclusion(comparison))
     if out:

@@ -19,16 +19,16 @@ def replay(
 ) -> None:
     """Run a record again, and check that it gives the same numbers. Exits 1 if it does not."""
     from fsl_core.figures import tables
-    from fsl_core.reports.records import RECORD, RECORD_FILE, recorded_data, run_again
+    from fsl_core.reports.records import RECORD, RECORD_FILE, recorded_data, run_again, with_checkpoints_found
     from fsl_core.reports.report import compose_report
 
     path = record / RECORD_FILE if record.is_dir() else record
-    recorded = RECORD.load(path)
+    recorded = with_checkpoints_found(RECORD.load(path), output.settings)
     dataset = recorded_data(recorded, data, table, output.settings, output.progress)
     if out:
         check_report_folder(out, dataset, overwrite, path)
     again = run_again(recorded, dataset, output.settings, output.progress)
-    results = tables.results_table(again.comparison)
+    results = tables.intervals_table(again.comparison)
     output.table(results.header, results.rows)
     output.say(*again.changes)
     output.say("The numbers are reproduced." if again.reproduced else "The numbers differ from the record's.")

@@ -1,12 +1,13 @@
 """The kinds of chart, as plain data. `screen` and `printing` draw them."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
+from fsl_core.base.errors import listing
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import LOOKS, Style
 
@@ -17,6 +18,16 @@ FADED = 0.3  # the opacity of points outside a selection, as in the app's map
 MARKERS_ON_CURVE = 8  # enough to tell two curves of one colour apart, without hiding them
 _MOST_TICKS = 12  # as many numbers as fit along an axis
 _CLOSEST_TICKS = 1 / 15  # of the axis: closer numbers would touch
+_LEAST_SPAN = 0.04  # of an axis of percentages, so that equal values get one
+_PADDING = 0.06  # of an axis, at each end
+
+
+def _share_limits(values: Numbers) -> tuple[float, float]:
+    """The ends of an axis of percentages. It leaves room for a mark at 0% or 100%, and none for a tick beyond."""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    widening = max(_LEAST_SPAN - (high - low), 0) / 2
+    low, high = max(low - widening, min(low, 0)), min(high + widening, max(high, 1))
+    return low - _PADDING * (high - low), high + _PADDING * (high - low)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,6 +182,12 @@ class Curves(_Chart):
         values = sorted({float(x) for curve in self.series for x in curve.x})
         return values if len(values) <= _MOST_TICKS and not self.continuous else None
 
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """The ends of the y axis, where it reads as a percentage."""
+        parts = [part for curve in self.series for part in (curve.y, *(curve.band or ())) if len(part)]
+        return _share_limits(np.concatenate(parts)) if self.share and parts else None
+
     def place(self, x: Numbers) -> list[float]:
         """Where x values are drawn. A few that would crowd, such as 0, 1, 2 and 100, are spaced evenly."""
         ticks = self.ticks
@@ -215,6 +232,14 @@ class Intervals(_Chart):
     """Whether the values read as percentages."""
     reference: float | None = None
 
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """The ends of the x axis, where it reads as a percentage."""
+        values = [value for bar in self.bars for value in (bar.value, bar.low, bar.high)]
+        if self.reference is not None:
+            values.append(self.reference)
+        return _share_limits(values) if self.share and values else None
+
     def text(self, value: float) -> str:
         """A value as the chart writes it."""
         return f"{value:z.1%}" if self.share else f"{value:.3g}"
@@ -254,6 +279,17 @@ class Matrix(_Chart):
 
 
 Chart = Scatter | Map | Curves | Intervals | Matrix
+
+
+def without_series(chart: Chart, hidden: Collection[int]) -> Chart:
+    """The chart without the series at these positions, as its legend has hidden them. One is never emptied."""
+    if not isinstance(chart, Curves | Scatter):
+        return chart
+    kept = [series for position, series in enumerate(chart.series) if position not in hidden]
+    names = [series.name for position, series in enumerate(chart.series) if position in hidden]
+    if not names or not any(len(series.x if isinstance(series, Curve) else series.xy) for series in kept):
+        return chart
+    return replace(chart, series=kept, note=f"{chart.note} Hidden: {listing(names)}.".strip())  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

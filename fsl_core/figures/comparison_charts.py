@@ -9,7 +9,7 @@ from fsl_core.encoders.names import short_name
 from fsl_core.figures.charts import Bar, Chart, Curve, Curves, Intervals, Matrix
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import COLOURS, SHAPES, Style, shade, style
-from fsl_core.figures.tables import baseline_name, caveats, describe, interval_note
+from fsl_core.figures.tables import baseline_name, caveats, describe, interval_note, shape
 from fsl_core.figures.text import with_mark
 from fsl_core.methods.registry import method_text, methods, split_text
 from fsl_core.studies.compare.results import Comparison, Difference, Result
@@ -61,7 +61,7 @@ def differences_chart(comparison: Comparison) -> Intervals:
     bars = [_bar(comparison, d, d.difference, d.ci_data, d.ci_episodes) for d in comparison.differences]
     note = (
         f"On the same episodes. Thick: episode interval. Thin: data interval. Both are 95%, corrected for "
-        f"{counted(len(bars), 'comparison')}. {caveats(comparison)}"
+        f"{counted(len(bars), 'comparison')}. {describe(comparison)}"
     ).strip()
     return Intervals(
         f"Gain over {baseline_name(comparison)}",
@@ -126,7 +126,7 @@ def _hardest_first(result: Result) -> dict[str, float]:
 
 def _about(comparison: Comparison, result: Result, shown: list[str], left_out: list[str]) -> str:
     method = with_mark(comparison.title_of(result.method), result.mark)
-    note = f"{method}, {short_name(result.encoder)}, {result.shots}-shot. {caveats(comparison)}".strip()
+    note = f"{method}, {short_name(result.encoder)}, {shape(comparison, result.shots)}. {caveats(comparison)}".strip()
     if left_out:
         note += f" The {len(shown)} hardest of {len(shown) + len(left_out):,} classes. Left out: {listing(left_out)}."
     asked = {*shown, *left_out}

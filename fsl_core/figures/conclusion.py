@@ -1,77 +1,96 @@
-"""A comparison's conclusion: which method to use, by how much, and how sure that is."""
+"""A comparison's conclusion: which method leads, by how much, and how sure that is."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
-from fsl_core.base.errors import counted
-from fsl_core.studies.compare.results import Comparison, Difference, Result
+from fsl_core.base.errors import counted, listing
+from fsl_core.studies.compare.ranking import ranked
+from fsl_core.studies.compare.results import Comparison, Result
 from fsl_core.studies.compare.running import SEEN_CLASSES
 
-_CLOSE = 0.01  # of accuracy: a runner-up this near is worth knowing of
+_MOST_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """What the results at one number of shots say."""
+
+    shots: int
+    headline: str
+    reasons: tuple[str, ...] = ()
+    is_clear: bool = False
+    """Whether one method is clearly above every other of its kind."""
+
+    def __str__(self) -> str:
+        return " ".join([self.headline, *self.reasons])
+
+
+def conclusions(comparison: Comparison) -> list[Conclusion]:
+    """One for each number of shots, the fewest first."""
+    return [_conclude(comparison, results) for results in comparison.by_shots().values()]
 
 
 def conclusion(comparison: Comparison) -> list[str]:
-    """A few sentences for each number of shots. There are none for a single result."""
-    counts = sorted({result.shots for result in comparison.results})
-    paragraphs = []
-    for shots in counts:
-        results = [result for result in comparison.results if result.shots == shots]
-        gaps = [difference for difference in comparison.differences if difference.shots == shots]
-        if gaps:
-            opening = f"At {counted(shots, 'shot')}: " if len(counts) > 1 else ""
-            paragraphs.append(opening + _at_one_count(comparison, results, gaps))
-    return paragraphs
+    """A paragraph for each number of shots. There is none for a single result."""
+    found = conclusions(comparison)
+    if len(found) == len(comparison.results):
+        return []
+    return [f"At {counted(one.shots, 'shot')}: {one}" if len(found) > 1 else str(one) for one in found]
 
 
-def _at_one_count(comparison: Comparison, results: Sequence[Result], gaps: Sequence[Difference]) -> str:
-    """The conclusion for one number of shots. The others were tested against the first result."""
+def level_with_best(comparison: Comparison, results: list[Result]) -> list[Result]:
+    """Those of the ranked results at one number of shots that are not clearly below the best."""
+    best, *others = ranked(results)
+    return [other for other in others if not ((lead := comparison.lead(best, other)) and lead[1] > 0)]
 
+
+def is_fair(results: list[Result]) -> bool:
+    """Whether no network has been trained on the classes that are tested."""
+    return not any(notice.code == SEEN_CLASSES for result in results for notice in result.notices)
+
+
+def _conclude(comparison: Comparison, results: list[Result]) -> Conclusion:
     def name(result: Result) -> str:
         return comparison.name_of(result.method, result.encoder)
 
-    first, gap_of = results[0], dict(zip(results[1:], gaps, strict=True))
-    if any(map(_has_seen_the_classes, results)):
-        return "There is no fair winner, since a network was trained on classes that are tested here. Test on others."
-    # A method that sees more than the others is recommended only among its own kind.
-    rivals = [result for result in results[1:] if result.advantage == first.advantage]
-    apart = [result for result in results if result.advantage != first.advantage]
-    aside = ""
-    for advantage in dict.fromkeys(result.advantage for result in apart):
-        leader = max((result for result in apart if result.advantage == advantage), key=lambda result: result.accuracy)
-        aside += f" {name(leader)} reaches {leader.accuracy:.1%}, {_how(leader, first)}."
-    if not rivals:
-        return f"{name(first)} reaches {first.accuracy:.1%}, and has no rival of its own kind here.{aside}"
-    best, *rest = sorted(rivals, key=lambda result: -result.accuracy)
-    gap = gap_of[best]
-    size = f"{100 * abs(gap.difference):.1f} points {'above' if gap.difference >= 0 else 'below'}"
-    interval = f"{100 * gap.ci_data[0]:+.1f} to {100 * gap.ci_data[1]:+.1f} on other data of this kind, at 95%"
-    if gap.verdict == "better":
-        text = f"Use {name(best)}. Its {best.accuracy:.1%} is {size} {name(first)} ({interval})."
-        if rest and best.accuracy - rest[0].accuracy < _CLOSE:
-            text += f" {name(rest[0])} is within a point of it; list one of them first to test them against each other."
-    elif gap.verdict == "worse":
-        text = f"Use {name(first)}, at {first.accuracy:.1%}. The next best, {name(best)}, is {size} it ({interval})."
-    elif proven := [result for result in rest if gap_of[result].verdict == "better"]:
-        gain = 100 * gap_of[proven[0]].difference
-        text = (
-            f"Use {name(proven[0])}: it is surely above {name(first)}, by about {gain:.1f} points. "
-            f"{name(best)} is {size} {name(first)}, but less surely ({interval})."
-        )
+    def margin(other: Result) -> str:
+        points = f"{100 * (best.accuracy - other.accuracy):.1f} points"
+        if lead := comparison.lead(best, other):
+            return f"{points} above {name(other)} (95%: {100 * lead[1]:+z.1f} to {100 * lead[2]:+z.1f})"
+        return f"{points} above {name(other)} (not tested)"
+
+    best, *others = ranked(results)
+    if len(results) > 1 and not is_fair(results):
+        why = "A network was trained on classes that are tested here. Test on others."
+        return Conclusion(best.shots, "There is no fair winner.", (why,))
+    asides = _other_kinds(comparison, results, best)
+    if not others:
+        if any(result.same_as for result in results if result is not best):
+            asides.insert(0, "With these shots, the other methods of its kind give the very same answers.")
+        return Conclusion(best.shots, f"{name(best)} reaches {best.accuracy:.1%}.", tuple(asides))
+
+    level, runner_up = level_with_best(comparison, results), others[0]
+    reasons = [f"It is {margin(runner_up)}, the runner-up."]
+    if level:
+        headline = f"No clear winner: {name(best)} leads with {best.accuracy:.1%}."
+        reasons.append(f"{listing(map(name, level), _MOST_NAMED)} may be as good.")
     else:
-        text = (
-            f"No {'comparable ' * bool(apart)}method is clearly better than {name(first)}, at "
-            f"{first.accuracy:.1%}. The best of the others, {name(best)}, is {size} it ({interval})."
-        )
-    return text + aside
+        headline = f"{name(best)} is the best{' of its kind' * bool(asides)}, with {best.accuracy:.1%}."
+    if best.accuracy == runner_up.accuracy:
+        tied = [result for result in (best, *others) if result.accuracy == best.accuracy]
+        headline = f"No clear winner: {counted(len(tied), 'method')} tie at {best.accuracy:.1%}."
+        reasons = [f"Nothing sets {listing(map(name, (best, *level)), _MOST_NAMED + 1)} apart."]
+    elif (first := results[0]) in others[1:] and first not in level:
+        reasons.append(f"It is {margin(first)}, the baseline.")
+    return Conclusion(best.shots, headline, (*reasons, *asides), is_clear=not level)
 
 
-def _how(result: Result, first: Result) -> str:
-    """How a result's kind differs from that of the first."""
-    if result.transductive:
-        return "but only by seeing all the queries at once"
-    if result.uses_names:
-        return "with the help of the classes' names"
-    return "from one query at a time" if first.transductive else "without the classes' names"
-
-
-def _has_seen_the_classes(result: Result) -> bool:
-    return any(notice.code == SEEN_CLASSES for notice in result.notices)
+def _other_kinds(comparison: Comparison, results: list[Result], best: Result) -> list[str]:
+    """A sentence on the leader of each kind of method that sees more than the `best` does, and is not ranked."""
+    sentences = []
+    for kind in dict.fromkeys(result.advantage for result in results if result.advantage != best.advantage):
+        leader = max((result for result in results if result.advantage == kind), key=lambda result: result.accuracy)
+        how = "by seeing all the queries at once" if leader.transductive else "with the help of the classes' names"
+        even = "but only" if leader.accuracy > best.accuracy else "even"
+        name = comparison.name_of(leader.method, leader.encoder)
+        sentences.append(f"{name} reaches {leader.accuracy:.1%}, {even} {how}.")
+    return sentences

@@ -30,7 +30,7 @@ def _labels(names: Iterable[str], most: int) -> dict[str, str]:
 
 
 def figure(chart: Chart) -> go.Figure:
-    """The chart without its title and caption, which the app's page sets."""
+    """The chart without its title and caption, which the app's page sets. A trace's `meta` is its series' position."""
     drawn = go.Figure(layout={"height": 380, "margin": {"l": 10, "r": 10, "t": 10, "b": 10}})
     drawn.update_xaxes(automargin=True).update_yaxes(automargin=True)
     match chart:
@@ -107,7 +107,7 @@ def _points(drawn: go.Figure, chart: Scatter, pane: str = "") -> None:
     names = _labels((series.name for series in chart.series), _LEGEND_NAME)
     listed = set(chart.legend)
     traces = []
-    for series in chart.series:
+    for position, series in enumerate(chart.series):
         marker = {
             "color": series.style.colour,
             "size": series.size,
@@ -124,6 +124,7 @@ def _points(drawn: go.Figure, chart: Scatter, pane: str = "") -> None:
                 mode="markers+text" if series.code else "markers",
                 marker=marker,
                 name=names[series.name],
+                meta=position,
                 showlegend=series in listed,
                 text=series.code or None,
                 textposition="top right",
@@ -142,7 +143,7 @@ def _points(drawn: go.Figure, chart: Scatter, pane: str = "") -> None:
 
 def _curves(drawn: go.Figure, chart: Curves) -> None:
     names = _labels((curve.name for curve in chart.series), _LEGEND_NAME)
-    for curve in chart.series:
+    for position, curve in enumerate(chart.series):
         name = with_mark(names[curve.name], escaped(curve.mark))
         x, colour = chart.place(curve.x), curve.style.colour
         if curve.band:
@@ -162,6 +163,7 @@ def _curves(drawn: go.Figure, chart: Curves) -> None:
             x=x,
             y=list(curve.y),
             name=name,
+            meta=position,
             legendgroup=name,
             mode="lines+markers" if chart.ticks or chart.legend else "lines",
             line={"color": colour, "dash": "dash" if curve.dashed else "solid"},
@@ -172,7 +174,7 @@ def _curves(drawn: go.Figure, chart: Curves) -> None:
         drawn.update_xaxes(tickvals=chart.place(chart.ticks), ticktext=[f"{x:g}" for x in chart.ticks])
     elif chart.log_x:
         drawn.update_xaxes(dtick=1)
-    drawn.update_yaxes(title=escaped(chart.y_label), tickformat=".1~%" if chart.share else None)
+    drawn.update_yaxes(title=escaped(chart.y_label), range=chart.limits, tickformat=".1~%" if chart.share else None)
     drawn.update_layout(showlegend=bool(chart.legend), legend_tracegroupgap=0)
 
 
@@ -206,7 +208,11 @@ def _intervals(drawn: go.Figure, chart: Intervals) -> None:
         tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.5, -0.8], showgrid=False, zeroline=False
     )
     drawn.update_xaxes(
-        title=escaped(chart.x_label), tickformat=".1~%" if chart.share else None, showgrid=True, zeroline=False
+        title=escaped(chart.x_label),
+        range=chart.limits,
+        tickformat=".1~%" if chart.share else None,
+        showgrid=True,
+        zeroline=False,
     )
     drawn.update_layout(showlegend=False, height=80 + 36 * len(names))
 

@@ -12,6 +12,25 @@ _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling of Persian word
 _LEAD_IN = 3  # characters kept before the place where two names part, so that a number is seen whole
 
 
+class Bold(str):
+    """A table's cell that is set in bold."""
+
+
+class Italic(str):
+    """A table's cell that is set in italics."""
+
+
+def emphasised(cell: object, escape: Callable[[object], str]) -> str:
+    """A table's cell as Markdown, with its text escaped."""
+    stars = "**" if isinstance(cell, Bold) else "*" if isinstance(cell, Italic) else ""
+    return f"{stars}{escape(cell)}{stars}"
+
+
+def html_tag(cell: object) -> str:
+    """The HTML element in which a table's cell is set."""
+    return "b" if isinstance(cell, Bold) else "i" if isinstance(cell, Italic) else "span"
+
+
 def code_point(char: str) -> str:
     """A character as text such as [U+732B], for where it cannot be shown."""
     return f"[U+{ord(char):04X}]"

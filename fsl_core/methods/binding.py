@@ -1,6 +1,5 @@
 """Make a method ready for some embeddings: check that they have what it needs, and find its checkpoint."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from fsl_core.base.errors import Unavailable, UserError
@@ -10,7 +9,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.encoders.hub import TEXT_ENCODER, TEXT_ENCODER_GB
 from fsl_core.encoders.names import short_name
-from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, FrozenEncoder, library, superseded
+from fsl_core.encoders.networks.checkpoint import Checkpoint, FrozenEncoder, library
 from fsl_core.methods.method import Method, Needs, title_of
 
 BASE_SET = "cifar100"
@@ -67,16 +66,6 @@ def checkpoints_for(kind: str, features: Features, settings: Settings) -> list[C
         for checkpoint in library(settings)
         if checkpoint.kind == kind and checkpoint.info.encoder and _fits(checkpoint.info.encoder, kind, features)
     ]
-
-
-def recorded_checkpoint(ref: CheckpointRef, settings: Settings) -> Checkpoint | None:
-    """The checkpoint of this content, wherever it is known to be; without a digest, the one of this name."""
-    candidates = [*superseded(), *library(settings)]
-    with suppress(UserError):
-        candidates.insert(0, Checkpoint.open(settings.permitted(ref.path)))
-    if ref.digest is None:
-        return next((found for found in candidates if found.path.name == Path(ref.path).name), None)
-    return next((found for found in candidates if found.ref.digest == ref.digest), None)
 
 
 def _training(kind: str, encoder: str) -> Remedy:

@@ -22,6 +22,7 @@ from fsl_core.methods.registry import method_title
 from fsl_core.reports.kinds.assess import AssessKind
 from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.reports.kinds.diagnose import DiagnoseKind
+from fsl_core.reports.paths import checkpoint_file, checkpoint_moves, moved
 from fsl_core.reports.requests import Inputs
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.request import NO_GROUP, NO_SITE, REPEATS
@@ -130,6 +131,18 @@ def recorded_data(
     except UserError as error:
         moved = Remedy("If the data or its table has moved, say where it is", {"data": None, "table": None})
         raise UserError(error.notice.text, *error.notice.remedies, moved) from error
+
+
+def with_checkpoints_found(record: Record, settings: Settings) -> Record:
+    """The record with the present path of each checkpoint that has been renamed or moved."""
+    record = moved(record, checkpoint_moves(record.inputs, settings))
+    for name in record.inputs.encoders:
+        if (file := checkpoint_file(name)) and not settings.permitted(file).is_file():
+            raise UserError(
+                f"This record needs the checkpoint {Path(file).name}, and no file with its content is in its folder "
+                "or in the library. Put a copy in either, under any name."
+            )
+    return record
 
 
 def run_again(record: Record, dataset: Dataset, settings: Settings, progress: Progress) -> Replay:

@@ -1,38 +1,46 @@
 """A report: one offline HTML page, in a folder with its figures, its tables and a run record."""
 
 import base64
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 import msgspec
+from jinja2.filters import do_mark_safe
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress
+from fsl_core.base.schema import with_texts
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import content_digest, file_digest, remove_leftovers, write_bytes
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.pixels.images import jpeg
 from fsl_core.data.summary import class_counts, summarise
 from fsl_core.encoders.embeddings.embed import embed_dataset
+from fsl_core.encoders.names import encoder_file, short_name
 from fsl_core.figures import assessment_charts, tables
 from fsl_core.figures.charts import Chart
 from fsl_core.figures.comparison_charts import comparison_charts
+from fsl_core.figures.conclusion import conclusions
 from fsl_core.figures.diagnostic_charts import finding_charts
 from fsl_core.figures.export import PRINT_FORMATS, export_chart
 from fsl_core.figures.map_chart import MapView, map_chart
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.remarks import assessment_remarks, notices_in, remarks
-from fsl_core.figures.text import printable
+from fsl_core.figures.text import html_tag, printable
 from fsl_core.geometry.projection import ProjectionSpec, project
+from fsl_core.methods.registry import split_text
+from fsl_core.reports.paths import without_folders
 from fsl_core.reports.records import RECORD, RECORD_FILE, Record, record_of
 from fsl_core.specs.request import DiagnosisSpec
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.compare.results import Comparison
+from fsl_core.studies.diagnose.questions import questions
 from fsl_core.studies.diagnose.run import NAMES, Diagnosis
 
 PAGE = "report.html"
@@ -55,26 +63,30 @@ _PHOTOS_EACH = 10  # about one line of the page
 _PHOTO_SIZE = 144  # pixels: twice the height at which they are shown, for dense screens
 
 
-def _without_controls(value: object) -> object:
-    """Replace the control characters, which autoescaping leaves in. A macro's output has had this done already."""
-    return value if hasattr(value, "__html__") else printable(value)
+@jinja2.pass_context
+def _publishable(context: jinja2.runtime.Context, value: object) -> object:
+    """Take out folders, and the control characters that autoescaping leaves in. A macro's output has had this done."""
+    return value if hasattr(value, "__html__") else printable(context["hide_folders"](str(value)))
 
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     autoescape=True,
-    finalize=_without_controls,
+    finalize=_publishable,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["base64"] = lambda content: base64.b64encode(content).decode()
+_TEMPLATES.filters["base64"] = lambda content: do_mark_safe(base64.b64encode(content).decode())
 _TEMPLATES.filters["thousands"] = "{:,}".format
 _TEMPLATES.filters["listing"] = listing
 _TEMPLATES.globals["class_counts"] = class_counts
 _TEMPLATES.globals["notices_in"] = notices_in
 _TEMPLATES.globals["assessment_remarks"] = assessment_remarks
 _TEMPLATES.globals["details"] = details
+_TEMPLATES.globals["questions"] = questions
+_TEMPLATES.globals["tag"] = html_tag
+_TEMPLATES.filters["short_name"] = short_name
 
 
 @dataclass(frozen=True)
@@ -120,17 +132,23 @@ def compose_report(
     shown = {"results": tables.results_table(comparison), "differences": tables.differences_table(comparison)}
     shown = {name: table for name, table in shown.items() if table.rows}
 
-    files = _drawn(charts, progress)
-    for name, table in shown.items():
+    hide_folders = _folder_remover(dataset, record, settings)
+    files = _drawn(with_texts(charts, hide_folders), progress)
+    for name, table in with_texts(shown, hide_folders).items():
         files |= {f"tables/{name}.{kind}": table.export(kind) for kind in tables.TABLE_FORMATS}
     page = _TEMPLATES.get_template("report.html.jinja").render(
         dataset=dataset,
         summary=summarise(dataset),
         photos=_photos(dataset, comparison.spec.label),
         comparison=comparison,
+        hide_folders=hide_folders,
         description=tables.describe(comparison),
+        conclusions=conclusions(comparison),
+        results=shown["results"],
+        results_key=tables.results_key(comparison),
+        suggestions=_untried(diagnosis, answer) if diagnosis else (),
         remarks=remarks(comparison),
-        tables=shown.values(),
+        tables=[tables.intervals_table(comparison), tables.differences_table(comparison)],
         answer=answer,
         why_no_answer=why_no_answer,
         answered=answered,
@@ -142,6 +160,23 @@ def compose_report(
         files=files,
     )
     return Report(record, files | {PAGE: page.encode()})
+
+
+def _folder_remover(dataset: Dataset, record: Record, settings: Settings) -> Callable[[str], str]:
+    """What takes out of a text every folder of this machine that a report could name."""
+    inputs, methods = record.inputs, record.comparison.settings.methods or ()
+    files = [*map(encoder_file, inputs.encoders), *(split_text(text)[1].get("checkpoint") for text in methods)]
+    files += [ref.path for ref in inputs.checkpoints.values()]
+    sources = [record.data.data, record.data.table, *filter(os.path.isabs, dataset.ids)]
+    folders = {Path(source).parent for source in sources if source}
+    return without_folders(filter(None, files), [*folders, settings.work_dir])
+
+
+def _untried(diagnosis: Diagnosis, answer: Answer | None) -> list[str]:
+    """The diagnosis's suggestions, without that of an encoder which the assessment has tried."""
+    tried = set(answer.settings.encoders if answer else ())
+    suggestions = diagnosis.summary.suggestions
+    return [one.text for one in suggestions if one.action != "encoder" or not tried >= set(one.value.split(","))]
 
 
 def _maps(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, progress: Progress) -> dict[str, Chart]:

@@ -33,6 +33,9 @@ from fsl_core.training.recipes import Recipe, recipe_for, within_class_size
 from fsl_core.validation.split import training_part
 from fsl_core.validation.unseen import checkpoints_of
 
+RUN_DIGITS = 6
+"""How much of a run's digest ends its checkpoint's name."""
+
 
 class Training:
     """A training request, checked against the data. Nothing is encoded or trained until `run`."""
@@ -167,7 +170,7 @@ def _file_name(spec: TrainingSpec, dataset: Dataset, run: str) -> str:
     what = (
         (spec.arch, spec.method) if spec.network == "encoder" else (spec.network, short_name(spec.encoder or DEFAULT))
     )
-    return re.sub(r"[^\w.-]+", "_", "-".join((*what, dataset.name, run[:6]))) + ".safetensors"
+    return re.sub(r"[^\w.-]+", "_", "-".join((*what, dataset.name, run[:RUN_DIGITS]))) + ".safetensors"
 
 
 def _objective(setup: TrainingSetup, progress: Progress) -> Objective:

@@ -14,11 +14,12 @@ from fsl_core.base.settings import Settings
 from fsl_core.base.storage import write_bytes
 from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.model import Model, load_model
-from fsl_core.encoders.networks.checkpoint import Checkpoint, library_dir
+from fsl_core.encoders.networks.checkpoint import Checkpoint, library, library_dir
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.encoders.stored import import_weights
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.loop import resume_path
+from fsl_core.training.train import RUN_DIGITS
 from fsl_core.workspace.jobs import Job, jobs
 
 _MODELS = "models"
@@ -101,6 +102,16 @@ def models_using(checkpoint: Path, settings: Settings) -> list[Path]:
             if any(encoder.name.startswith(str(checkpoint)) for encoder in read_info(path, MODEL).encoders):
                 users.append(path)
     return users
+
+
+def trained_by(spec: TrainingSpec, settings: Settings) -> Checkpoint | None:
+    """The finished checkpoint of a filled spec, under whatever name it has now."""
+    name = Path(spec.out).stem
+    for found in library(settings):
+        is_its = found.path.stem == name or (found.info.run and name.endswith(f"-{found.info.run[:RUN_DIGITS]}"))
+        if is_its and found.info.finished is not False and not resume_path(found.path).exists():
+            return found
+    return None
 
 
 def _unfinished_trainings(checkpoint: Path, settings: Settings) -> Iterator[Job]:

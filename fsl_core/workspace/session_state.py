@@ -189,6 +189,8 @@ class Work:
     train: TrainState = field(default_factory=TrainState)
     evaluate: EvaluateState = field(default_factory=EvaluateState)
     search: SearchState = field(default_factory=SearchState)
+    report: str | None = None
+    """The job of the earlier report that is shown."""
     reads_words: bool = False
     """Whether the user has agreed to the download and the encoding that words need."""
 
@@ -203,3 +205,5 @@ class SessionState:
     """By the data's path."""
     author: str = ""
     """What the tab signs its label changes with."""
+    checkpoints: dict[str, str] = field(default_factory=dict)
+    """The digest of each checkpoint that the session has chosen, by its path, to find it again if it is renamed."""

@@ -119,7 +119,9 @@ class TwoTabs(RuleBasedStateMachine):
     @rule(number=TABS)
     def run(self, number):
         self.expected[number].page = "Compare"
-        assert "out of date" not in self.tabs[number].visit("Compare").press("Run").text()
+        tab = self.tabs[number].visit("Compare")
+        if "out of date" in tab.text("header"):
+            assert "out of date" not in tab.press("Run again").text()
 
     @rule(number=TABS)
     def predict(self, number):
@@ -136,7 +138,7 @@ class TwoTabs(RuleBasedStateMachine):
             whole = open_data(self.folders[expected.data]).classes_of("label") | self.labels(expected.data)
             assert dict(tab.visit("Label").table("Export labels")[["file_name", "label"]].to_numpy()) == whole
             tab.visit(expected.page)
-            if "out of date" in tab.text("warning"):
+            if "out of date" in tab.text("header", "warning"):
                 self.seen["marked"] += 1
             elif expected.page == "Compare":
                 shape = {"ways": 2, "shots": 2, "queries": 2, **expected.asked[expected.data]}

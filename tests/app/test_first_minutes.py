@@ -56,7 +56,7 @@ def test_a_path_and_a_class_name_are_shown_as_typed(open_tab, tmp_path, name):
 def test_diagnose_asks_plain_questions_and_compare_concludes(open_tab, photos):
     user = open_tab(photos).visit("Diagnose")
     assert "Do some labels look wrong?**  \nNo." in user.text() and "supported" not in user.text()
-    assert "No method is clearly better than ProtoNet" in user.visit("Compare").text()
+    assert "No clear winner" in user.visit("Compare").text("header")
 
 
 def test_accepted_predictions_are_in_no_figure_until_they_are_confirmed(open_tab, photos):
@@ -95,7 +95,7 @@ def test_train_recommends_warns_and_waits_for_a_teacher(open_tab, trained, monke
     assert "unlikely to beat" in user.text("warning") and "will see classes that you test on" in user.text("warning")
     assert "From scratch" in user.set("selectbox", "Architecture", "conv4").text("warning")
     user.set("selectbox", "Trained through", "distillation")
-    assert user.widget("button", "Start").disabled and "needs a teacher" in user.text("info")
+    assert user.widget("button", "Start").disabled and "needs a teacher" in user.text()
 
 
 def test_a_classifier_follows_its_renamed_checkpoint_and_is_deleted_only_when_confirmed(open_tab, trained):
@@ -120,7 +120,7 @@ def test_a_comparison_is_renamed_and_stays_deleted(open_tab, photos):
     user = open_tab(photos).visit("Compare").set("text_input", "New name", "baseline").press("Rename")
     assert "Delete baseline?" in user.press("Delete…").text("warning")
     user.press("Delete for good").run()
-    assert "Conclusion" not in user.text() and not list((settings().work_dir / "jobs").glob("compare-*"))
+    assert "no results yet" in user.text() and not list((settings().work_dir / "jobs").glob("compare-*"))
 
 
 def test_the_demo_tells_its_story_from_computed_figures(open_tab):
@@ -129,5 +129,5 @@ def test_the_demo_tells_its_story_from_computed_figures(open_tab):
     assert len(user.press("Next: The map").parts["demo-map"]["panes"]) == 2
     assert user.press("Next: ProtoNet").app.metric[0].value.endswith("%") and user.tiles("demo-mistakes")
     assert "Subspaces" in user.press("Next: Why").text()
-    assert "points above ProtoNet" in user.press("Next: What does better").text("success")
+    assert "points above ProtoNet" in user.press("Next: What does better").text()
     assert user.files["demo-accuracy.pdf"]().startswith(b"%PDF")

@@ -105,7 +105,7 @@ def test_a_command_leads_to_its_page(offered):
 def test_a_training_setting_is_changed_and_shown(offered):
     user = offered("Train", {"set": "rate=0.0123"}).press("Do it")
     assert [box.value for box in user.app.text_input if box.label.startswith("rate ")] == ["0.0123"]
-    assert user.app.session_state["settings"] is True
+    assert user.app.session_state["recipe-values"] is True
 
 
 def test_an_error_in_the_data_to_classify_offers_nothing_for_the_open_data(open_tab, photos, tmp_path, monkeypatch):
@@ -162,7 +162,7 @@ CONTROLS = {
     "method": ("Train", "cross-entropy", "selectbox", "Trained through", "cross-entropy"),
     "teacher": ("Train", None, "selectbox", "Teacher", None),
     "vector": ("Train", True, "selectbox", "What to train", "vfh"),
-    "set": ("Train", None, "expander", "Settings", None),
+    "set": ("Train", None, "expander", "The recipe's values", None),
     "overwrite": ("Train", None, "popover", "Rename or delete", None),
     "precision": ("Classify", 0.9, "number_input", "Accepted predictions must be right (precision, %)", 90),
     "sort_into": ("Classify", None, "text_input", "Copy into a folder for each class", None),

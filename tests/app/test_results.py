@@ -45,8 +45,8 @@ def test_another_setting_is_out_of_date_until_it_is_run(open_tab, noisy, label, 
 def test_another_filter_is_out_of_date(open_tab, noisy):
     user = on_compare(open_tab(noisy))
     user.visit("Data").set("multiselect", "Use only these images", ["label=cat", "label=dog"])
-    assert "the filter" in user.visit("Compare").text("warning")
-    assert "noisy (label=cat, label=dog): 5 2-way" in user.press("Run").text()
+    assert "the filter" in user.visit("Compare").text()
+    assert "noisy (label=cat, label=dog): 2-way" in user.press("Run again").text()
 
 
 def test_a_new_checkpoint_outdates_a_comparison_and_a_report(open_tab, trained, home, monkeypatch):
@@ -55,14 +55,14 @@ def test_a_new_checkpoint_outdates_a_comparison_and_a_report(open_tab, trained, 
     assert "Download the report" in user.visit("Report").press("Write the report").files
     (home / "work/checkpoints").mkdir()
     shutil.copy(trained["tfh"], home / "work/checkpoints")
-    assert "Download the report" not in user.run().files
-    assert "the checkpoints" in user.visit("Compare").text("warning")
+    assert "Changed since it was written: the checkpoints" in user.run().text()
+    assert "the checkpoints" in user.visit("Compare").text()
     assert len(compared(user.press("Run again"))) == 2
 
 
 def test_an_impossible_request_leaves_the_earlier_results_marked(open_tab, noisy):
     user = on_compare(open_tab(noisy)).set("multiselect", "Shots", ["20"])
-    assert ("Too short" in user.text("error"), "out of date" in user.text("warning")) == (True, True)
+    assert ("Too short" in user.text("error"), "out of date" in user.text("header")) == (True, True)
     assert len(compared(user)) == 1
 
 
@@ -192,9 +192,12 @@ def test_a_training_is_started_once_and_its_run_is_shown(open_tab, tmp_path, hom
     vectors, labels = blobs(classes=6, each=12)
     np.savez(tmp_path / "v.npz", embeddings=vectors, label=labels)
     user = open_tab(tmp_path / "v.npz").visit("Train").set("text_input", "steps (our choice)", "3")
-    assert ("Estimated time" in user.text(), "Finished." in user.press("Start").text()) == (True, True)
-    assert "exists" in user.press("Start").text("error")
+    assert ("Estimated time" in user.text(), "Finished: " in user.press("Start").text()) == (True, True)
+    (checkpoint,) = home.glob("work/checkpoints/*")
+    checkpoint.rename(checkpoint.with_stem("mine"))
+    assert "Start" not in [button.label for button in user.run().app.button] and user.text("error") == ""
     assert len(list(home.glob("work/checkpoints/*"))) == len(user.widget("selectbox", "Run").options) == 1
+    assert len(user.press("Use another seed").press("Start").widget("selectbox", "Run").options) == 2
 
 
 def test_a_second_tab_finds_the_data_as_the_first_has_set_it_up(open_tab, photos):

@@ -125,9 +125,9 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
         user.see("ProtoNet reaches")
         check()
         user.press("Try it")
-        user.see("95% data")
+        user.see("Accuracy (%)")
         user.press("Classes")
-        user.press("More")  # for the first time, several runs after its values were set
+        user.press("Settings")  # for the first time, several runs after its values were set
         assert user.page.get_by_role("spinbutton", name="Episodes").input_value() == "600"
         user.escape()
         user.see("Recall of each class")
@@ -140,7 +140,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
         user.visit("Report")
         user.press("Write the report")
         user.see("Download the report")
-        assert "report/record.json" in zipfile.ZipFile(user.download("With figures, tables and run record")).namelist()
+        assert "report/record.json" in zipfile.ZipFile(user.download("With its figures")).namelist()
         check()
 
 
@@ -192,7 +192,7 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
         change("size", 16)
         change("steps", 10)
         user.press("Start")
-        user.see("Finished.")
+        user.see("Finished:")
         run = user.page.get_by_role("combobox", name="Run", exact=True)
         finished = run.input_value()
         change("steps", 1_000_000)
@@ -201,12 +201,12 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
         endless = run.input_value()
         assert endless != finished
         user.choose("Run", finished)
-        user.see("Finished.")
+        user.see("Finished:")
         assert user.page.get_by_text("of 1,000,000").count() == 0
         user.choose("Run", endless)
         user.page.reload()
         user.see("of 1,000,000")
-        assert (run.input_value(), user.page.get_by_text("Finished.").count()) == (endless, 0)
+        assert (run.input_value(), user.page.get_by_text("Finished:").count()) == (endless, 0)
         user.press("Cancel")
         user.press("Resume")
         user.see("of 1,000,000")

@@ -100,12 +100,17 @@ def test_json_and_tables_carry_the_marks(comparison):
         ("protonet", False),
         (None, True),
     ]
-    for table in (tables.results_table(comparison), tables.differences_table(comparison)):
+    for table in (tables.intervals_table(comparison), tables.differences_table(comparison)):
         assert [row[-1] for row in table.rows if row[-1]] == ["same as ProtoNet", "transductive", "transductive"]
         for kind in ("tex", "md"):
             text = table.export(kind).decode()
             assert (text.count("same as ProtoNet"), text.count("transductive")) == (1, 2)
         assert {"transductive", "same_as"} <= set(table.export("csv").decode().splitlines()[0].split(","))
+    assert [row[-1] for row in tables.results_table(comparison).rows] == [
+        "",
+        "1-shot: same as ProtoNet",
+        "transductive",
+    ]
     assert "reduces to ProtoNet" in " ".join(tables.results_table(comparison).frame()["notes"])
     assert any(line.text.startswith("Subspace (1-shot): With these shots") for line in remarks(comparison))
 

@@ -2,15 +2,18 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from fsl_core import compare, open_data
+from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.figures.latex import PREAMBLE, latex_table
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.tables import ResultTable, results_table
-from fsl_core.studies.compare.results import Pooled
-from tests.helpers import HOSTILE
+from fsl_core.studies.compare.results import Comparison, Pooled
+from tests.helpers import HOSTILE, blob_data
 
 ORIGIN = Origin("Äpfel_猫\x1b (kind=50%)", ("pixels",))
 NAMES = [
@@ -96,3 +99,33 @@ def test_two_checkpoints_of_one_name_stay_two(trained, tmp_path):
     comparison = compare(open_data(trained["data"]), encoders=list(map(str, paths)), methods="protonet", episodes=2)
     assert len({row[1] for row in results_table(comparison).rows}) == 2
     assert len({comparison.name_of(result.method, result.encoder) for result in comparison.results}) == 2
+
+
+@needs_latex
+def test_the_results_table_is_one_for_a_paper(tmp_path):
+    found = compare(blob_data(gap=0.5), methods="protonet,fsn:dim=1,ridge", shots=[2, 5], episodes=20)
+    table = results_table(found)
+    assert table.header == ["Method", "2-shot", "5-shot"]
+    assert [row[0] for row in table.rows] == ["ProtoNet", "FSN (dim=1)", "Ridge"]
+    assert list(table.frame()["method"]) == ["protonet", "fsn:dim=1", "ridge"] * 2
+    tex = found.to_latex()
+    for results in found.by_shots().values():
+        best = max(results, key=lambda result: result.accuracy)
+        reach = 2.093 * best.right.mean(1).std(ddof=1) / 20**0.5  # Student's t with 19 degrees of freedom
+        assert rf"\textbf{{{100 * best.accuracy:.1f} $\pm$ {100 * reach:.1f}}}" in tex
+        assert tex.count(rf"\textbf{{{100 * min(result.accuracy for result in results):.1f}") == 0
+    assert r"\label{tab:" in tex
+    text = " ".join(compiled(table, tmp_path).split())
+    assert "‘label’ in" in text and "3-way 2- and 5-shot" in text
+
+
+def test_only_trainings_that_differ_in_their_seed_are_pooled(trained, tmp_path):
+    first = Checkpoint.open(Path(trained["encoder"]))
+    changes = {"same": {"seed": 1}, "longer": {"steps": 999}}
+    for name, change in changes.items():
+        info = replace(first.info, settings=first.info.settings | change)
+        Checkpoint.write(tmp_path / f"{name}.safetensors", info, first.tensors(""))
+    encoders = ["pixels", trained["encoder"], *(str(tmp_path / f"{name}.safetensors") for name in changes)]
+    compare(open_data(trained["data"]), encoders=encoders, methods="protonet", episodes=2).save(tmp_path / "c")
+    (pooled,) = Comparison.load(tmp_path / "c").pooled()
+    assert (pooled.trainings, pooled.encoder) == (2, "encoder, same")

@@ -117,9 +117,9 @@ def test_session_with_every_setting(resume):
     holds(user, "Images to classify", re.compile("photos$"))
 
     user.visit("Compare")
+    user.press("Settings")
     holds(user, "Ways", "2")
     holds(user, "Keep together", "light")
-    user.press("More")
     for label, value in {"Queries": "4", "Episodes": "37", "Seed": "11", "Over the values": "1,2"}.items():
         holds(user, label, value)
 
@@ -129,6 +129,8 @@ def test_job_of_recent_data(resume):
     user.page.get_by_role("button", name="vectors").click()
     user.see("96 images")
     user.visit("Compare")
+    user.press("Settings")
     holds(user, "Ways", "5")
+    user.escape()
     user.see("FSN (dim=1)")
     user.see("100.0")

@@ -104,12 +104,13 @@ def select(
     return setting(st.selectbox, label, slot, default or next(iter(choices), None), options=choices, **options)
 
 
-def select_by_title(label: str, slot: Slot, titles: dict[str, str]) -> str:
+def select_by_title(label: str, slot: Slot, titles: dict[str, str], **options: Any) -> str:
     """A select box for names that are shown by their titles, which must differ from each other.
 
     The browser keeps an option's first text, so other titles make another widget.
     """
-    return select(label, replace(slot, key=f"{slot.key}-{fingerprint(titles)}"), titles, format_func=titles.get)
+    slot = replace(slot, key=f"{slot.key}-{fingerprint(titles)}")
+    return select(label, slot, titles, format_func=titles.get, **options)
 
 
 def number(label: str, slot: Slot, default: Any, least: float, most: float | None = None, **options: Any) -> Any:

@@ -8,6 +8,8 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from fsl_core.figures.text import emphasised
+
 # Emoji codes, arrows and links are found after the escapes are gone, so an invisible joiner breaks them up.
 _FOUND_LATER = re.compile(r":(?=[\w+/-]+:|//)|(?<= )[<>~-](?=[->=]+ )|(?<=www)(?=\.)|@(?=\w)")
 
@@ -24,8 +26,8 @@ def typed_path(text: str) -> str:
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """A table of plain text."""
-    cells = pd.DataFrame([list(map(safe, row)) for row in rows], columns=list(map(safe, header)))
+    """A table of plain text, whose cells may be `Bold` or `Italic`."""
+    cells = pd.DataFrame([[emphasised(cell, safe) for cell in row] for row in rows], columns=list(map(safe, header)))
     st.table(cells, border="horizontal", hide_index=True)
 
 

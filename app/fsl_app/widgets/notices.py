@@ -185,7 +185,7 @@ def _controls(tab: Tab, page: str) -> dict[str, Slot]:
     elif page == "Train":
         controls |= _fields(train, "label", "arch", "method", "teacher", "pretrained")
         controls["set"] = Slot(
-            "settings", None, lambda setting: tab.transient.new_settings.update([setting.split("=")])
+            "recipe-values", None, lambda setting: tab.transient.new_settings.update([setting.split("=")])
         )
         controls["overwrite"] = Slot("checkpoints", None, lambda _: None)
         controls["vector"] = Slot(

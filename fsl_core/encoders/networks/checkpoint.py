@@ -189,3 +189,23 @@ def library(settings: Settings) -> list[Checkpoint]:
         with suppress(UserError):
             found.append(Checkpoint.open(path))
     return found
+
+
+def candidates_for(path: str, settings: Settings) -> list[Checkpoint]:
+    """Where the checkpoint that was at a path may be now: there, in the library, or renamed within its folder."""
+    nearby, found = [], []
+    with suppress(UserError):
+        was = settings.permitted(path)
+        nearby = [was, *sorted(was.parent.glob("*.safetensors"))]
+    for file in dict.fromkeys(nearby):
+        with suppress(UserError):
+            found.append(Checkpoint.open(file))
+    return [*found, *superseded(), *library(settings)]
+
+
+def recorded_checkpoint(ref: CheckpointRef, settings: Settings) -> Checkpoint | None:
+    """The checkpoint of this content, wherever it is known to be; without a digest, the one of this name."""
+    candidates = candidates_for(ref.path, settings)
+    if ref.digest is None:
+        return next((found for found in candidates if found.path.name == Path(ref.path).name), None)
+    return next((found for found in candidates if found.ref.digest == ref.digest), None)

@@ -231,6 +231,7 @@ def _curves(axes: Axes, chart: Curves) -> None:
         axes.set_xticks(chart.place(chart.ticks), [f"{x:g}" for x in chart.ticks])
     if chart.share:
         axes.yaxis.set_major_formatter(_PERCENT)
+        axes.set_ylim(chart.limits)
     axes.grid(linewidth=0.3, alpha=0.5)
 
 
@@ -253,6 +254,7 @@ def _intervals(axes: Axes, chart: Intervals) -> None:
     axes.locator_params("x", nbins=4)
     if chart.share:
         axes.xaxis.set_major_formatter(_PERCENT)
+        axes.set_xlim(chart.limits)
     axes.grid(axis="x", linewidth=0.3, alpha=0.5)
 
 

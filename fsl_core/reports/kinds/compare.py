@@ -7,6 +7,7 @@ from fsl_core.base.errors import listing
 from fsl_core.data.annotations.marks import marks_identity
 from fsl_core.figures import tables
 from fsl_core.figures.comparison_charts import comparison_charts, row_name
+from fsl_core.figures.conclusion import conclusion
 from fsl_core.figures.palette import class_styles, styles_of
 from fsl_core.figures.remarks import remarks
 from fsl_core.figures.text import with_mark
@@ -54,7 +55,7 @@ class CompareKind(Kind[ComparisonSpec]):
         )
         return ResultView(
             summary=f"Comparison: {tables.describe(comparison)} {listing(figures, _MOST_IN_REPR)}",
-            sentences=(),
+            sentences=conclusion(comparison),
             header=table.header,
             rows=table.rows,
             caption=table.caption,

@@ -31,16 +31,16 @@ class ReportKind(Kind[ReportSpec]):
         asked, assessment = _with_one_group(self.spec)
         encoder = next(iter(asked.encoders or ()), None)
         diagnosed = DiagnosisSpec(asked.label, self.spec.against, encoder, asked.seed, asked.group, asked.ignore)
-        diagnosing = DiagnoseKind(dataset, diagnosed, settings, progress)
-        diagnosing.resolve()  # a mistake in it is named before the comparison runs
+        DiagnoseKind(dataset, diagnosed, settings).resolve()  # a mistake in it is named before the comparison runs
         comparison = CompareKind(dataset, asked, settings, progress).run()
-        diagnosis = diagnosing.run()
         answer, why_not = None, ""
         if assessment:
             try:
                 answer = AssessKind(dataset, assessment, settings, progress).run().answer
+                diagnosed = replace(diagnosed, encoder=answer.encoder)  # so that it explains that answer
             except UserError as error:
-                why_not = str(error)
+                why_not = error.notice.text
+        diagnosis = DiagnoseKind(dataset, diagnosed, settings, progress).run()
         return compose_report(dataset, comparison, diagnosis, settings, progress, answer, why_not)
 
     def store(self, folder: Path, watch: Watch) -> None:

@@ -15,7 +15,7 @@ from fsl_core.figures.charts import Chart
 from fsl_core.figures.export import FORMATS, export_chart
 from fsl_core.figures.latex import latex_table
 from fsl_core.figures.origin import signed, with_warnings
-from fsl_core.figures.text import printable
+from fsl_core.figures.text import html_tag, printable
 from fsl_core.reports.registry import kind_named
 from fsl_core.reports.requests import ResultView
 
@@ -35,7 +35,8 @@ _HTML = jinja2.Environment(autoescape=True, finalize=printable).from_string("""
 {% if view.rows %}<table>
 <thead><tr>{% for name in view.header %}<th style="text-align: left">{{ name }}</th>{% endfor %}</tr></thead>
 <tbody>{% for row in view.rows[:most] %}
-<tr>{% for cell in row %}<td style="text-align: left">{{ cell }}</td>{% endfor %}</tr>
+<tr>{% for cell in row %}<td style="text-align: left"><{{ tag(cell) }}>{{ cell }}</{{ tag(cell) }}></td>
+{% endfor %}</tr>
 {% endfor %}</tbody>
 </table>{% endif %}
 {% if view.rows | length > most %}<p>to_frame() has the other rows.</p>{% endif %}
@@ -105,7 +106,8 @@ class Result(Generic[T]):
         view = self._view()
         if not view.rows:
             raise UserError("This result has no table.")
-        return latex_table(view.header, view.rows, signed(view.caption, view.origin))
+        name = f"{self._kind} {view.origin.data if view.origin else ''}"
+        return latex_table(view.header, view.rows, signed(view.caption, view.origin), name)
 
     def plot(self, name: str | None = None) -> Plot:
         """Its main chart, or the one of this name."""
@@ -129,7 +131,9 @@ class Result(Generic[T]):
 
     def _repr_html_(self) -> str:
         view = self._view()
-        return _HTML.render(view=view, warnings=view.origin.warnings if view.origin else (), most=_MOST_ROWS)
+        return _HTML.render(
+            view=view, warnings=view.origin.warnings if view.origin else (), most=_MOST_ROWS, tag=html_tag
+        )
 
     def __repr__(self) -> str:
         view = self._view()

@@ -1,5 +1,6 @@
 """Methods × shots × encoders, all on the same episodes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,14 +17,15 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset
 from fsl_core.encoders.embeddings.features import Features
-from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef
-from fsl_core.methods.binding import checkpoint_for, recorded_checkpoint
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, recorded_checkpoint
+from fsl_core.methods.binding import checkpoint_for
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import Method, Needs
 from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.registry import default_methods, load_plugins, parse_method
 from fsl_core.specs.request import NO_GROUP, ComparisonSpec
 from fsl_core.studies.compare.protocol import FEWER_CLASSES, Drawn, EpisodeSet, draw, fewer_classes, filled_episodes
+from fsl_core.studies.compare.ranking import is_protonet, ranked, recipe_of
 from fsl_core.studies.compare.results import About, Comparison, Difference, Result, Skipped
 from fsl_core.studies.compare.running import pool_for, run_method
 from fsl_core.validation.episodes.building import as_batch, episode_plan, present_part
@@ -73,6 +75,12 @@ class ComparisonPlan:
     def checkpoints(self) -> dict[str, CheckpointRef]:
         """The checkpoints that will be used, or have seen too much to be, by `Entry.name`."""
         return {entry.name: entry.checkpoint.ref for entry in self.entries if entry.checkpoint}
+
+    @property
+    def recipes(self) -> dict[str, str]:
+        """By `Entry.name`, a digest that is equal where the networks differ in nothing but their training's seed."""
+        features = {found.name: found for found in self.features}
+        return {entry.name: recipe_of(features[entry.encoder], entry.checkpoint) for entry in self.entries}
 
 
 def plan_comparison(
@@ -139,6 +147,8 @@ def run_comparison(
         spec=drawn.spec,
         about=_about(embedded, plan, drawn),
         checkpoints=plan.checkpoints,
+        leads=_leads(results, sets),
+        recipes=plan.recipes,
     )
 
 
@@ -300,12 +310,27 @@ def _differences(results: Sequence[Sequence[Result]], sets: Sequence[EpisodeSet]
     return tuple(_difference(*pair, level) for pair in pairs)
 
 
+def _leads(results: Sequence[Sequence[Result]], sets: Sequence[EpisodeSet]) -> tuple[Difference, ...]:
+    """The best result against each comparable one. A pair that has the first result is among the differences.
+
+    The best is picked after the fact, so Bonferroni's correction is for every pair that it could have been in.
+    """
+    rankings = [ranked(at_these_shots) for at_these_shots in results]
+    level = 1 - 0.05 / max(sum(math.comb(len(ranking), 2) for ranking in rankings), 1)
+    return tuple(
+        _difference(best, other, drawn, level)
+        for (best, *others), (first, *_), drawn in zip(rankings, results, sets, strict=True)
+        for other in others
+        if first not in (best, other)
+    )
+
+
 def _difference(result: Result, against: Result, drawn: EpisodeSet, level: float) -> Difference:
     gains = result.right.astype(np.int8) - against.right
     spread = drawn.resampler.spread(gains)
     over_episodes = drawn.over_episodes(gains, level)
     low, high = _widest(spread.interval(level), over_episodes)
-    if result.encoder == against.encoder and _is_protonet(result) and _is_protonet(against):
+    if result.encoder == against.encoder and is_protonet(result) and is_protonet(against):
         low, high = over_episodes  # no data could set them apart
     return Difference(
         method=result.method,
@@ -323,10 +348,6 @@ def _difference(result: Result, against: Result, drawn: EpisodeSet, level: float
         uses_names=result.uses_names,
         against_uses_names=against.uses_names,
     )
-
-
-def _is_protonet(result: Result) -> bool:
-    return ProtoNet.name in (result.same_as, result.method.lower())
 
 
 def _widest(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:

@@ -183,14 +183,17 @@ class Pooled(Marked):
     transductive: bool = False
     same_as: str | None = None
     uses_names: bool = False
+    encoder: str = ""
+    """The encoders that were pooled over, or the one that all the trainings share."""
 
 
-def _pooled(method: str, results: Sequence[ResultRow]) -> Pooled:
+def _pooled(method: str, results: Sequence[ResultRow], among: Sequence[str]) -> Pooled:
     first, accuracies = results[0], np.array([result.accuracy for result in results])
     low, high = np.clip(mean_interval(accuracies), 0, 1).tolist()
     same_as = first.same_as if all(result.same_as for result in results) else None
+    encoders = ", ".join(dict.fromkeys(short_name(result.encoder, among) for result in results))
     marks = first.transductive, same_as, first.uses_names
-    return Pooled(method, first.shots, len(results), float(accuracies.mean()), (low, high), *marks)
+    return Pooled(method, first.shots, len(results), float(accuracies.mean()), (low, high), *marks, encoders)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,6 +236,8 @@ class _StoredComparison(ComparisonSummary, frozen=True):
     names: tuple[str, ...]
     sets: list[int]
     """For each result, which set of episodes it ran on."""
+    leads: tuple[Difference, ...] = ()
+    recipes: dict[str, str] = {}
 
 
 def comparison_from_version_1(body: Json) -> Json:
@@ -270,6 +275,10 @@ class Comparison:
     checkpoints: Mapping[str, CheckpointRef] = field(default_factory=dict, repr=False)
     class_order: tuple[str, ...] = ()
     """The classes of the unfiltered data, in the order that gives each its colour. It is not stored."""
+    leads: tuple[Difference, ...] = ()
+    """The best result against the other comparable ones, where `differences` lacks the pair."""
+    recipes: Mapping[str, str] = field(default_factory=dict)
+    """By "method · encoder", a digest that is equal for trainings that differ in nothing but their seed."""
 
     @property
     def encoders(self) -> tuple[str, ...]:
@@ -288,13 +297,30 @@ class Comparison:
         """The name, followed by the encoder where there are several."""
         return f"{name} · {short_name(encoder, self.encoders)}" if len(self.encoders) > 1 else name
 
+    def by_shots(self) -> dict[int, list[Result]]:
+        """The results at each number of shots, the fewest first."""
+        counts = sorted({result.shots for result in self.results})
+        return {shots: [result for result in self.results if result.shots == shots] for shots in counts}
+
+    def lead(self, best: ResultRow, other: ResultRow) -> tuple[float, float, float] | None:
+        """How far the best result is above another, and the ends of that data interval. None if it was not tested."""
+        pair = [(best.method, best.encoder), (other.method, other.encoder)]
+        for found in (*self.differences, *self.leads):
+            sides = [(found.method, found.encoder), (found.against, found.against_encoder)]
+            if found.shots == best.shots and sides == pair:
+                return found.difference, *found.ci_data
+            if found.shots == best.shots and sides == pair[::-1]:
+                return -found.difference, -found.ci_data[1], -found.ci_data[0]
+        return None
+
     def pooled(self) -> list[Pooled]:
-        """One figure for each method over its encoders or checkpoints, taken as repeated trainings."""
+        """One figure for each method over the encoders or checkpoints that differ only in their training's seed."""
         runs = defaultdict(list)
         for result in self.results:
             name, options = split_text(result.method)
-            runs[method_text(name, options | {"checkpoint": None}), result.shots].append(result)
-        return [_pooled(method, results) for (method, _), results in runs.items() if len(results) > 1]
+            if recipe := self.recipes.get(f"{result.method} · {result.encoder}"):
+                runs[method_text(name, options | {"checkpoint": None}), result.shots, recipe].append(result)
+        return [_pooled(key[0], results, self.encoders) for key, results in runs.items() if len(results) > 1]
 
     def summary(self) -> ComparisonSummary:
         """The comparison without its episodes and answers."""
@@ -306,6 +332,7 @@ class Comparison:
         return {
             "results": [result.to_dict() for result in self.results],
             "differences": [as_json(difference) for difference in self.differences],
+            "leads": [as_json(lead) for lead in self.leads],
             "skipped": [{"method": s.method, "encoder": s.encoder, "reason": s.reason} for s in self.skipped],
             "settings": self.spec.arguments(),
             "about": self.about.to_dict(),
@@ -319,6 +346,8 @@ class Comparison:
             ids=sets[0].ids.tolist(),
             names=sets[0].names,
             sets=[sets.index(result.episodes) for result in self.results],
+            leads=self.leads,
+            recipes=dict(self.recipes),
         )
         arrays = {"about": np.frombuffer(_STORED.dumps(stored).encode(), np.uint8)}
         arrays |= {f"predictions{n}": result.predictions for n, result in enumerate(self.results)}
@@ -338,4 +367,5 @@ class Comparison:
                 Result(**vars(row), episodes=sets[stored.sets[n]], predictions=file[f"predictions{n}"])
                 for n, row in enumerate(stored.results)
             )
-        return cls(results, stored.differences, stored.skipped, stored.settings, stored.about)
+        parts = stored.differences, stored.skipped, stored.settings, stored.about
+        return cls(results, *parts, leads=stored.leads, recipes=stored.recipes)

@@ -6,10 +6,10 @@ from fsl_app.loading import dataset_of, embeddings_of, features_of
 from fsl_app.pages.understand.explore import sample_of, show_energy, show_subspaces
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
+from fsl_app.widgets.answer import answer_banner
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import EPISODE_WORDS, field, switch
 from fsl_app.widgets.detail import detail_dialog
-from fsl_app.widgets.display import safe
 from fsl_app.widgets.embedding_map import embedding_map, shown_classes
 from fsl_app.widgets.grid import Section, Tile, image_sections
 from fsl_core.data.dataset import Dataset
@@ -17,7 +17,7 @@ from fsl_core.data.selection import shuffled_ids
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.names import DEFAULT, PIXELS
 from fsl_core.figures.comparison_charts import accuracy_chart
-from fsl_core.figures.conclusion import conclusion
+from fsl_core.figures.conclusion import conclusions
 from fsl_core.figures.map_chart import MapView
 from fsl_core.figures.palette import class_styles
 from fsl_core.methods.registry import HEADLINE
@@ -140,8 +140,8 @@ def _better(comparison: Comparison) -> None:
             "**Subspace**, **Simplex** and **FSN** keep a class's shape in place of its average. **TFH** invents more "
             "examples. **Auto** learns which directions to ignore. All ran on the same episodes."
         )
-        for sentence in conclusion(comparison):
-            st.success(safe(sentence))
+        for said in conclusions(comparison):
+            answer_banner(said.headline, " ".join(said.reasons), tone="good" if said.is_clear else "plain")
         st.markdown("**Download**, above the chart, exports it for a paper as PDF, SVG or PNG.")
     with right:
         show_chart(accuracy_chart(comparison), "demo-accuracy")
