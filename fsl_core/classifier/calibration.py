@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from fsl_core.methods.episodes import Support
-from fsl_core.validation.balancing import weights_across
+from fsl_core.validation.balancing import strictest_across
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.folds import group_folds
 from fsl_core.validation.plan import TrialPlan
@@ -78,12 +78,12 @@ def _accuracy(plan: TrialPlan, rows: np.ndarray, right: np.ndarray) -> tuple[flo
 
     A class that cannot be tested across the confound is put at chance.
     """
-    if not plan.tested_across or (weights := weights_across(plan, rows, plan.tested_across)) is None:
+    if (across := strictest_across(plan, rows, right)) is None:
         return float(np.average(right, weights=plan.balanced_weights(rows))), None
-    codes = plan.codes[rows]
+    (name, weights), codes = across, plan.codes[rows]
     asked, answered = np.bincount(codes, weights), np.bincount(codes, weights * right)
     recalls = np.divide(answered, asked, out=np.full(len(asked), 1 / len(plan.classes)), where=asked > 0)
-    return float(recalls[np.unique(codes)].mean()), plan.tested_across
+    return float(recalls[np.unique(codes)].mean()), name
 
 
 def _best_sharpness(scores: Tensor, truth: Tensor, weights: np.ndarray, smoothing: float, default: float) -> float:

@@ -71,7 +71,7 @@ def by_column(dataset: Dataset, column: str) -> Colouring:
         return by_class(dataset, column)
     values = np.append(numbers, np.nan)[codes]
     spelling = dict(zip(numbers, names, strict=True))
-    edges = np.unique(np.nanquantile(values, np.linspace(0, 1, len(RAMP) + 1), method="nearest"))
+    edges = np.unique(np.quantile(np.unique(numbers), np.linspace(0, 1, len(RAMP) + 1), method="nearest"))
     return _by_scale(column, values, edges, [spelling[edge] for edge in edges], "not given")
 
 

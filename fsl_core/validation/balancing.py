@@ -15,7 +15,7 @@ from fsl_core.validation.confounds.cells import Cells
 from fsl_core.validation.confounds.find import one_of_each_object
 from fsl_core.validation.plan import TrialPlan
 
-_ORDINARY = Remedy("Score every query, as papers do", {"group": NO_GROUP})
+ORDINARY = Remedy("Score every query, as papers do", {"group": NO_GROUP})
 
 
 def weights_across(plan: TrialPlan, rows: np.ndarray, name: str) -> np.ndarray | None:
@@ -25,6 +25,13 @@ def weights_across(plan: TrialPlan, rows: np.ndarray, name: str) -> np.ndarray |
     """
     is_unusual, shares = _strata(plan, rows, name)
     return shares * stratum_weights(plan, rows, np.where(shares > 0, is_unusual, -1)) if shares.any() else None
+
+
+def strictest_across(plan: TrialPlan, rows: np.ndarray, right: np.ndarray) -> tuple[str, np.ndarray] | None:
+    """The confound across which the answers `right` [row] do worst, with its weights. None if there is none to test."""
+    weightings = {name: weights_across(plan, rows, name) for name in plan.tested_across}
+    testable = [(name, weights) for name, weights in weightings.items() if weights is not None]
+    return min(testable, key=lambda pair: np.average(right, weights=pair[1]), default=None)
 
 
 def stratum_weights(plan: TrialPlan, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
@@ -38,12 +45,18 @@ def stratum_weights(plan: TrialPlan, rows: np.ndarray, strata: np.ndarray) -> np
 
 
 def scored_across(episodes: Episodes, plan: TrialPlan) -> tuple[Episodes, tuple[Notice, ...]]:
-    """The episodes, on the plan's items, with only so many queries scored that its confound no longer helps.
+    """The episodes, on the plan's items, with only so many queries scored that its confounds no longer help.
 
     Each class keeps the same share of its queries. Where there is nothing to test across, they are returned unchanged.
     """
-    if (name := plan.tested_across) is None:
-        return episodes, ()
+    notices: tuple[Notice, ...] = ()
+    for name in plan.tested_across:
+        episodes, said = _scored_across_one(episodes, plan, name)
+        notices += said
+    return episodes, notices
+
+
+def _scored_across_one(episodes: Episodes, plan: TrialPlan, name: str) -> tuple[Episodes, tuple[Notice, ...]]:
     places = np.flatnonzero(episodes.truth >= 0)
     rows, positions = np.unique(episodes.queries.ravel()[places], return_inverse=True)
     is_unusual, shares = _strata(plan, rows, name)
@@ -58,7 +71,7 @@ def scored_across(episodes: Episodes, plan: TrialPlan) -> tuple[Episodes, tuple[
     text = f"Only so many queries are scored that the values of {subject} come equally often in every class."
     if untested := [f"'{plan.classes[code]}'" for code in np.setdiff1d(codes, codes[kept])]:
         text += f" That leaves no query of {listing(untested, 3)}."
-    return replace(episodes, truth=truth), (info("tested-across", text, _ORDINARY),)
+    return replace(episodes, truth=truth), (info("tested-across", text, ORDINARY),)
 
 
 def _strata(plan: TrialPlan, rows: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -40,8 +40,8 @@ class TrialPlan:
     """What predicts the class besides the items' content."""
     confound_values: Mapping[str, np.ndarray] = field(default_factory=dict)
     """By name, the values [item] of each confound that the classes overlap across."""
-    tested_across: str | None = None
-    """The first of those, unless the papers' protocol was asked for. Episodes and calibration are scored across it."""
+    tested_across: tuple[str, ...] = ()
+    """Their names, unless the papers' protocol was asked for. Episodes and calibration are scored across them."""
     leak: Leak = field(default_factory=Leak)
     notices: tuple[Notice, ...] = ()
     """Why items were left out."""
@@ -222,7 +222,7 @@ def plan_trial(
     confounds = find_confounds(labelled, label, plan.groups, embeddings.settings, seed, progress)
     values = {each.name: values_of(each, labelled, label, embeddings.settings) for each in confounds if each.overlaps}
     is_papers_protocol = given.word == NO_GROUP or set(ignore) == set(KINDS)
-    across = None if is_papers_protocol else next(iter(values), None)
+    across = () if is_papers_protocol else tuple(values)
     plan = replace(plan, confounds=confounds, confound_values=values, tested_across=across)
     return replace(plan, group=group, ignore=tuple(ignore), seed=seed, networks=networks)
 

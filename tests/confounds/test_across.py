@@ -164,3 +164,23 @@ def test_the_figure_on_a_test_split_that_shares_the_confound_says_so():
     answer = assess(dataset)
     (said,) = (sentence.text for sentence in answer.sentences if sentence.role == "test")
     assert answer.test.accuracy > answer.ci95[1] and "not tested across 'site'" in said
+
+
+def test_a_figure_is_tested_across_every_confound():
+    generator, classes = np.random.default_rng(0), np.arange(2).repeat(150)
+    site, camera = (np.where(generator.random(300) < share, classes, 1 - classes) for share in (0.9, 0.8))
+    vectors = generator.normal(size=(300, 8)) + 6 * camera[:, None]  # the stronger confound does not show
+    dataset = vector_data(vectors, label=CLASSES[classes], site=SITES[site], camera=np.array(["old", "new"])[camera])
+    model = fit_model(embed(dataset), dataset.classes_of("label"), "protonet", "label")[0]
+    assert model.info.calibration.across == "camera"
+    assert model.info.calibration.accuracy == pytest.approx(0.5, abs=0.03)
+    assert compare(dataset, methods="protonet", episodes=200).results[0].accuracy == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_built_episode_that_only_follows_a_confound_has_no_figure():
+    dataset = drawn(4 + 32 * np.eye(3, dtype=int), signal=0.0)
+    usual = dataset.take(np.flatnonzero(dataset.codes("label")[1] == dataset.codes("site")[1]))
+    labels = list(usual.classes_of("label").items())
+    episode = Episode(tuple(CLASSES), dict(labels[::2]), dict(labels[1::2]))
+    with pytest.raises(UserError, match="too few of them break the pattern"):
+        run_comparison(dataset, ComparisonSpec(methods=("ridge",), episode=episode), Settings.from_environment())

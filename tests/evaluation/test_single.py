@@ -84,7 +84,19 @@ def test_a_disagreement_is_explained_by_the_support_that_decided_it():
     episode = Episode(("a", "b"), support, {"v6": "a", "v5": "a"})
     run = run_episode(embed(vector_data(np.array(points))), episode, ["nearest", "protonet"])
     deciding = deciding_support(run, 0)
-    assert deciding[0] == "v0" and set(deciding[3:]) == {"v3", "v4"}
+    assert sorted(deciding) == ["v0", "v3", "v4"]
     sentence = disagreement(run, 0)
     assert "'a', which has the nearest single image" in sentence and "'b', whose mean is nearest" in sentence
     assert disagreement(run, 1) == "Every method says 'a'."
+
+
+def test_shots_of_one_query_object_are_one_trial():
+    vectors, classes, owner = objects(count=8, shots=6, spread=0.2)
+    embeddings = embed(vector_data(vectors, label=classes, thing=owner))
+    labels, ids = embeddings.dataset.classes_of("label"), embeddings.dataset.ids
+    taught = np.isin(owner, [owner[np.flatnonzero(classes == name)[0]] for name in np.unique(classes)])
+    support, queries = ({id_: labels[id_] for id_ in ids[mask]} for mask in (taught, ~taught))
+    episode = Episode(tuple(sorted(set(labels.values()))), support, queries)
+    plans = [episode_plan(embeddings, "label", "thing", (), 0)]
+    answer = run_episode(embeddings, episode, ["nearest"], plans=plans).answers["nearest"]
+    assert answer.scored == 6 * answer.objects == (~taught).sum()

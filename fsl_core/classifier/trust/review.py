@@ -19,7 +19,7 @@ from torch import Tensor
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Remedy
-from fsl_core.validation.balancing import weights_across
+from fsl_core.validation.balancing import strictest_across
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.plan import TrialPlan
 
@@ -109,8 +109,8 @@ def fit_review(held_out: HeldOut | None, plan: TrialPlan, sharpness: float) -> R
     certainty = certainties(torch.from_numpy(sharpness * held_out.scores)).numpy()
     order = np.argsort(-certainty)
     certainty, rows = certainty[order], held_out.rows[order]
-    weights = _weights(plan, rows)
     is_wrong = held_out.scores[order].argmax(1) != plan.codes[rows]
+    weights = _weights(plan, rows, ~is_wrong)
 
     ends = np.flatnonzero(np.diff(certainty, append=-np.inf) < 0)  # equal certainties cannot be parted
     accepted, wrong = weights.cumsum()[ends], (weights * is_wrong).cumsum()[ends]
@@ -124,11 +124,12 @@ def fit_review(held_out: HeldOut | None, plan: TrialPlan, sharpness: float) -> R
     return ReviewRule(tuple(map(Cut._make, cuts.tolist())), float(accepted[-1]), mean, spread)
 
 
-def _weights(plan: TrialPlan, rows: np.ndarray) -> np.ndarray:
+def _weights(plan: TrialPlan, rows: np.ndarray, right: np.ndarray) -> np.ndarray:
     """How many objects each answer [row] counts for.
 
     Across a confound, the few objects that break its pattern count for more, and the total is Kish's effective number.
     """
-    if not plan.tested_across or (weights := weights_across(plan, rows, plan.tested_across)) is None:
+    if (across := strictest_across(plan, rows, right)) is None:
         return plan.weights(rows)
+    weights = across[1]
     return weights * weights.sum() / np.square(np.bincount(plan.groups[rows], weights)).sum()

@@ -78,7 +78,7 @@ def run_assessment(
         plain, label, group=spec.group, ignore=spec.ignore, seed=spec.seed, networks=networks, progress=progress
     )
     if spec.site == NO_SITE:
-        plan = replace_field(plan, confounds=(), confound_values={}, tested_across=None)
+        plan = replace_field(plan, confounds=(), confound_values={}, tested_across=())
     suspects = find_mistakes(whole, plain, plan, progress).suspects
 
     def assessed() -> Assessment:

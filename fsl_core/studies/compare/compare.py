@@ -29,7 +29,7 @@ from fsl_core.studies.compare.ranking import is_protonet, ranked, recipe_of
 from fsl_core.studies.compare.results import About, Comparison, Difference, Result, Skipped
 from fsl_core.studies.compare.running import pool_for, run_method
 from fsl_core.validation.episodes.building import as_batch, episode_plan, present_part
-from fsl_core.validation.episodes.fair_queries import covering_plans, with_fair_queries
+from fsl_core.validation.episodes.fair_queries import covering_plans, objects_of, with_fair_queries
 from fsl_core.validation.intervals import ClusteredTrials
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.plan import plan_trial
@@ -235,7 +235,7 @@ def _given_episode(
     if task and (classes := len(dataset.codes(task)[0])) > len(episode.classes):
         notes += (info(FEWER_CLASSES, fewer_classes(len(episode.classes), classes)),)
     batch = as_batch(episode, embedded[0].dataset)
-    only_set = EpisodeSet(batch, ClusteredTrials(batch, units=np.arange(len(batch.ids))))
+    only_set = EpisodeSet(batch, ClusteredTrials(batch, objects_of(batch.ids, plans)))
     return embedded, Drawn(spec, [only_set], notes)
 
 

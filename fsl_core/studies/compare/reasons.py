@@ -53,6 +53,8 @@ def disagreement(run: EpisodeRun, query: int) -> str:
 def _criterion(answer: MethodRun) -> str:
     if answer.transductive:
         return "to which the other queries draw it"
+    if answer.uses_names:
+        return "with the help of its name"
     return _CRITERIA.get(answer.same_as or answer.method.name, "which its fit to the support scores highest")
 
 
@@ -64,12 +66,13 @@ def _deciding(run: EpisodeRun, answer: MethodRun, query: int, way: int) -> np.nd
         return support[way, shots]
     apart = np.linalg.norm(vectors[support[way, shots]] - vectors[run.batch.queries[0, query]], axis=1)
     shots = shots[apart.argsort()[:_MOST_TRIED]]
-    variants = np.repeat(support[None], len(shots), 0)
+    variants = np.repeat(support[None], len(shots) + 1, 0)  # the last is whole
     variants[np.arange(len(shots)), way, shots] = -1
     asked, place = (run.batch.queries, query) if answer.transductive else (run.batch.queries[:, [query]], 0)
 
     pool = answer.fitted.support.pool
-    queries = Queries.on(pool, asked.repeat(len(shots), 0))
+    queries = Queries.on(pool, asked.repeat(len(variants), 0))
     distances = all_distances(answer.method, Support.on(pool, variants), queries)[:, place].cpu().numpy()
-    leads = np.delete(distances, way, 1).min(1) - distances[:, way]  # [left-out image]
-    return support[way, shots[leads.argsort(kind="stable")[:_MOST_DECIDING]]]
+    leads = np.delete(distances, way, 1).min(1) - distances[:, way]  # [variant]
+    weakest = leads[:-1].argsort(kind="stable")[:_MOST_DECIDING]
+    return support[way, shots[weakest[leads[weakest] < leads[-1]]]]

@@ -18,7 +18,7 @@ from fsl_core.specs.episode import Episode, Episodes, padded
 from fsl_core.studies.compare.results import Marked
 from fsl_core.studies.compare.running import notices_on, pool_for, prepare, run_method
 from fsl_core.validation.episodes.building import as_batch, contradicted
-from fsl_core.validation.episodes.fair_queries import with_fair_queries
+from fsl_core.validation.episodes.fair_queries import objects_of, with_fair_queries
 from fsl_core.validation.intervals import Interval, wilson
 from fsl_core.validation.plan import TrialPlan
 from fsl_core.validation.unseen import checkpoints_of
@@ -38,6 +38,8 @@ class MethodRun(Marked):
     fitted: Fitted
     distances: np.ndarray  # [query, way]
     truth: np.ndarray  # [query], -1 where unknown
+    objects: int
+    """How many objects the scored queries show."""
     notices: tuple[Notice, ...]
     transductive: bool
     same_as: str | None
@@ -60,8 +62,8 @@ class MethodRun(Marked):
 
     @property
     def interval(self) -> Interval:
-        """Wilson's 95% interval for the accuracy."""
-        return wilson(self.accuracy, max(self.scored, 1))
+        """Wilson's 95% interval for the accuracy, with each object as one trial."""
+        return wilson(self.accuracy, max(self.objects, 1))
 
     def confusion(self) -> np.ndarray:
         """Counts [true way, predicted way]."""
@@ -109,6 +111,7 @@ def run_episode(
     networks = [*checkpoints_of([embeddings.encoder]), *filter(None, (method.loaded for method in bound.values()))]
     episode, unscored = with_fair_queries(episode, embeddings.dataset, networks, plans)
     batch, pool = as_batch(episode, embeddings.dataset), Pool.of(embeddings)
+    objects = len(np.unique(objects_of(batch.ids[batch.queries[batch.truth >= 0]], plans)))
     answers = {}
     for text, method in bound.items():
         support, queries = prepare(method, pool, batch)
@@ -118,7 +121,7 @@ def run_episode(
         notes = notices_on(method, fitted.notes, pool, batch, is_protonet)
         same_as = ProtoNet.name if is_protonet else None
         marks = method.transductive, same_as, Needs.NAMES in method.needs
-        answers[text] = MethodRun(method, fitted, distances, batch.truth[0], notes, *marks)
+        answers[text] = MethodRun(method, fitted, distances, batch.truth[0], objects, notes, *marks)
     return EpisodeRun(embeddings, episode, batch, answers, skipped, (*notices, *unscored))
 
 

@@ -79,7 +79,7 @@ class EpisodeAccuracy:
             count, ways, shots = like.support.shape
             shape = {"ways": ways, "shots": shots, "queries": like.queries.shape[1] // ways, "episodes": count}
             episodes = sample_episodes(plan, **shape, seed=sample.seed)
-        self.episodes = scored_across(episodes, plan)[0]
+        self.episodes, self.notices = scored_across(episodes, plan)
         self.ways = self.episodes.support.shape[1]
         self.pool = pool_of(sample.embeddings)
         self._jackknife = Jackknife.over_objects(self.episodes, plan)
@@ -196,7 +196,9 @@ class Measurements:
     @cached_property
     def ungrouped(self) -> EpisodeAccuracy:
         """Episodes of the same shape, with an object's shots on both sides."""
-        return EpisodeAccuracy(self.sample, self.sample.plan.regrouped(None), like=self.accuracy.episodes)
+        return EpisodeAccuracy(
+            self.sample, replace(self.sample.plan.regrouped(None), tested_across=()), like=self.accuracy.episodes
+        )
 
     @cached_property
     def groupings(self) -> list[Grouping]:

@@ -141,7 +141,7 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
 
 def _notes(measured: Measurements) -> tuple[Notice, ...]:
     sample, plan, checked = measured.sample, measured.sample.plan, measured.mistakes.checked
-    notes = []
+    notes = list(measured.accuracy.notices) if measured.enough else []
     if sample.is_partial:
         text = (
             f"The hypotheses were tested on a sample of {len(plan):,} of {len(sample.whole):,} images; "

@@ -9,9 +9,10 @@ from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Checkpoint
+from fsl_core.geometry.duplicates import components
 from fsl_core.specs.episode import Episode, Episodes
 from fsl_core.specs.request import NO_GROUP
-from fsl_core.validation.balancing import scored_across
+from fsl_core.validation.balancing import ORDINARY, scored_across
 from fsl_core.validation.confounds.confound import notices_of
 from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.unseen import seen_items
@@ -72,6 +73,17 @@ def other_shots(plan: TrialPlan, ids: Collection[str]) -> set[str]:
     return set(plan.ids[np.isin(plan.groups, plan.groups[is_given])])
 
 
+def objects_of(ids: np.ndarray, plans: Sequence[TrialPlan]) -> np.ndarray:
+    """A number [id] for the object that each of `ids` shows, by any of the plans."""
+    place, pairs = {id_: number for number, id_ in enumerate(ids)}, []
+    for plan in plans:
+        first_of: dict[int, int] = {}
+        for id_, group in zip(plan.ids, plan.groups.tolist(), strict=True):
+            if id_ in place:
+                pairs.append((first_of.setdefault(group, place[id_]), place[id_]))
+    return components(len(ids), np.array(pairs, dtype=np.int64).reshape(-1, 2))
+
+
 def _are_guesses(dataset: Dataset, classes: dict[str, str]) -> np.ndarray:
     """Whether [image] the class that `classes` gives each id is a model's guess in some labelling."""
     rows, is_guess = dataset.rows(classes), np.zeros(len(classes), dtype=bool)
@@ -92,4 +104,8 @@ def _scored_across(episode: Episode, plan: TrialPlan) -> tuple[Episode, tuple[No
     batch = Episodes(plan.ids, plan.classes, ways, no_support, rows[None], plan.codes[rows][None])
     scored, notices = scored_across(batch, plan)
     unscored = dict.fromkeys(plan.ids[rows[scored.truth[0] < 0]], "")
+    if plan.tested_across and len(rows) and not notices:
+        text = "No query is scored, as too few of them break the pattern of that confound."
+        unscored = dict.fromkeys(plan.ids[rows], "")
+        notices = (warning("unscored-queries", text, Remedy("Add queries that do"), ORDINARY),)
     return replace(episode, queries=episode.queries | unscored), notices

@@ -13,7 +13,9 @@ from fsl_core.figures import map_colours
 from fsl_core.figures.map_colours import Colouring
 from fsl_core.studies.assess.answer import Answer
 
-OUTCOME, CONFIDENCE, SUSPECTS, REPEATS = FINDINGS = ("Right or wrong", "Confidence", "Suspected labels", "Repeat shots")
+# No column's name ends in a space, so none can hide one of these.
+FINDINGS = ("Right or wrong ", "Confidence ", "Suspected labels ", "Repeat shots ")
+OUTCOME, CONFIDENCE, SUSPECTS, REPEATS = FINDINGS
 _HOW_TO_READ = {
     OUTCOME: "Each image was classified by Overview's classifier, fitted without that image's object.",
     CONFIDENCE: "How sure Overview's classifier was of each image, when fitted without that image's object.",
@@ -27,7 +29,9 @@ def pick_colour(tab: Tab, dataset: Dataset, task: str | None) -> str:
     if task is None:
         return ""
     choices = [*(column for column in dataset.labels if column != task), *FINDINGS]
-    return select("Colour by", field(tab.work.explore, "colour"), choices, empty="Class", width=170)
+    return select(
+        "Colour by", field(tab.work.explore, "colour"), choices, empty="Class", format_func=str.strip, width=170
+    )
 
 
 def pick_overlay(tab: Tab) -> str:
