@@ -75,7 +75,7 @@ def encoder_for(dataset: Dataset, spec: FindSpec, settings: Settings) -> str:
 
 def example_files(dataset: Dataset, names: Sequence[str], settings: Settings) -> list[Dataset]:
     """Each of the `names` that is no id in the data, opened as a file or a folder and read as the data is."""
-    opened = []
+    opened: list[Dataset] = []
     for name in (name for name in dict.fromkeys(names) if name not in dataset.row_of):
         if reason := dict(dataset.skipped).get(name):
             raise UserError(f"{name} cannot be an example: {reason}.")
