@@ -127,8 +127,8 @@ class KernelEnsemble(Discriminative):
         blocks = support_blocks(support, featurizer)
         priors = self.log_priors(set(blocks))
         views = tuple(priors)
-        names = self.wordings and self.wordings.prior(support, objects.counts)
-        means = names and names.means(support)
+        names = self.wordings.prior(support, objects.counts) if self.wordings else None
+        means = names.means(support) if names else None
         regressions = Regressions(support, blocks, self.hyperparameters, objects, means)
         if self.weights is None:
             weights = self.reweighted(views, regressions.weighted_by_error(priors), objects.counts.sum(1))
