@@ -58,8 +58,8 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
 
 def _with_effort(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> AssessmentSpec:
     """The spec with its effort, an encoder that reads words if that is `best`, and the data's names of classes."""
-    assert spec.label
-    named = partial(_class_named, dataset, spec.label, purpose="to describe")
+    label = dataset.column(spec.label)
+    named = partial(_class_named, dataset, label, purpose="to describe")
     descriptions = checked_descriptions(named, spec.descriptions)
     spec = replace(spec, effort=spec.effort or (BEST if descriptions else STANDARD), descriptions=descriptions)
     if spec.effort not in EFFORTS:
@@ -70,7 +70,7 @@ def _with_effort(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> 
         raise UserError(
             f"{dataset.name} holds vectors, and the best effort and descriptions need the images themselves."
         )
-    if len(dataset.counts(spec.label)) == 1:  # a name cannot help where there is nothing to tell apart
+    if len(dataset.counts(label)) == 1:  # a name cannot help where there is nothing to tell apart
         return spec
     if any(load_encoder(name, settings).text_side for name in spec.encoders):
         return spec
