@@ -39,6 +39,17 @@ def class_name(value: object, names: Sequence[str] | None = None) -> str:
     return clean(value.decode(errors="replace") if isinstance(value, bytes) else value)
 
 
+def class_in_json(value: object) -> str:
+    """`class_name`, where flags that are set, and a list of names or of named objects, are tags."""
+    if isinstance(value, dict):
+        are_flags = all(isinstance(flag, bool) for flag in value.values())
+        value = [name for name, flag in value.items() if flag] if are_flags else value.get("name")
+    if isinstance(value, list):
+        names = [part.get("name") if isinstance(part, dict) else part for part in value]
+        value = list(dict.fromkeys(name for name in names if isinstance(name, str)))
+    return class_name(value)
+
+
 def clean(text: object) -> str:
     """The one spelling of a class or a name: accents composed, and no spaces around it."""
     return unicodedata.normalize("NFC", str(text)).replace("\0", "").replace("\xa0", " ").strip()

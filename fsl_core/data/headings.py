@@ -9,7 +9,7 @@ _FILE_WORD = re.compile(r"\b(file|image|img|photo|pic|picture|frame|path|url|f)(
 _COUNTER = re.compile(
     r"(unnamed \d+|(row|line|s|sl|sr|serial)? ?(index|idx|n|no|nr|num|number)?|(row|annotation|task) id)"
 )
-_CLASS = re.compile(r"\b(label|class|category|species|breed|target|scientific name)\b")
+_CLASS = re.compile(r"\b(label|class|category|species|breed|target|diagnosis|scientific name)\b")
 _BOOKKEEPING = re.compile(
     r"\b(annotator|annotators|labell?er|reviewer|rater|worker|user|username|author|email|operator"
     r"|date|time|datetime|timestamp|created|updated|modified|id|uuid|index|unnamed|url|path|filename|md5|hash)\b"

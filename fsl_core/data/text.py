@@ -11,7 +11,7 @@ from fsl_core.base.notices import Notice, warning
 
 DAMAGE = (OSError, ValueError, SyntaxError, LookupError, TypeError, RecursionError, msgspec.DecodeError)
 """What reading raises for a file that is cut short, malformed, of another shape or nested too deeply."""
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1251", "cp1252", "cp932", "cp949", "gb18030"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1251", "cp1252", "cp932", "cp949", "gb18030"]
 _WORD = re.compile(r"""[^ \t\n,;:"'<>\[\]{}]{1,30}""")
 
 

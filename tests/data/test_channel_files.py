@@ -45,6 +45,12 @@ def colour(dataset, row=0):
         ("x{n}_{c}.tif", ["DAPI", "GFP", "Cy5"], "x0.tif"),
         ("x{n}/x{n}_{c}.tif", ["B04", "B03", "B02", "B08"], "x0.tif"),
         ("x{n}/{c}.tif", ["DAPI", "GFP", "Cy5"], "x0.tif"),
+        ("{c}/x{n}.tif", ["DAPI", "GFP", "Cy5"], "x0.tif"),
+        ("x{n}_{c}.tif", "RGB", "x0.tif"),
+        ("x{n}_{c}nm.tif", ["405", "488", "561"], "x0.tif"),
+        ("A0{n}f00d{c}.TIF", "012", "A00f00.TIF"),
+        ("x{n}_T0001F001L01A0{c}Z01C0{c}.tif", "123", "x0_T0001F001L01Z01.tif"),
+        ("A - {n}(fld 1 wv {c} - {c}).tif", ["DAPI", "FITC", "Cy5"], "A - 0(fld 1).tif"),
     ],
 )
 def test_a_fields_files_make_one_image(tmp_path, name, channels, field):
@@ -58,6 +64,8 @@ def test_a_fields_files_make_one_image(tmp_path, name, channels, field):
     [
         ("cat{n}_{c}.png", "123"),
         ("tile_r{n}_c{c}.png", "123"),
+        ("spine{n}_C{c}.png", "345"),
+        ("hand{n}_{c}.png", "LR"),
         ("plate{n}_{c}.png", ["A02", "A03", "B02", "B03"]),
         ("{kind}_c{c}.png", "12345"),
     ],
@@ -100,6 +108,14 @@ def test_a_table_names_the_field_or_its_files(tmp_path, keys):
     pd.DataFrame(rows, columns=["Id", "Target"]).to_csv(folder / "train.csv", index=False)
     for dataset in (open_data(folder), open_data(folder, table=folder / "train.csv")):
         assert (dataset.labels["Target"].tolist(), dataset.warnings) == (list("abab"), ())
+
+
+def test_a_table_that_tells_the_files_apart_offers_to_undo_the_guess(tmp_path):
+    folder = write_fields(tmp_path / "data", "f{n}_c{c}.png")
+    rows = [(f"f{n}_c{c}.png", kind) for n in range(4) for c, kind in enumerate("abc", 1)]
+    pd.DataFrame(rows, columns=["file", "kind"]).to_csv(folder / "labels.csv", index=False)
+    [undo] = next(notice.remedies for notice in open_data(folder).warnings if notice.code == "conflicting-rows")
+    assert open_data(folder, **undo.options).labels["kind"].tolist() == list("abc") * 4
 
 
 def test_a_table_has_a_column_for_each_channel(tmp_path):

@@ -22,6 +22,8 @@ def codes(dataset):
         ("train/cat/images train/dog/images test/images", "cat dog -"),
         ("photos drawings", "photos drawings"),
         ("media sport", "media sport"),
+        ("train/media train/sport test/media", "media sport media"),
+        ("cat/DCIM/100CANON cat/DCIM/101CANON dog/DCIM/100CANON", "cat cat dog"),
         ("d/cat d/dog cat", "cat dog cat"),
     ],
 )

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from fsl_core.base.errors import UserError, listing
-from fsl_core.base.notices import Notice, Remedy, warning
+from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.data.headings import are_parts, is_bookkeeping, names_classes, words
 from fsl_core.data.inference.label_names import (
     is_likely_label_file,
@@ -18,6 +18,8 @@ from fsl_core.data.inference.label_names import (
     is_named_for_labels,
     is_program_output,
     is_result,
+    is_sheet,
+    lists_images,
     may_be_table,
     mentions_images,
 )
@@ -30,11 +32,13 @@ from fsl_core.data.tables.linking import linked
 from fsl_core.data.tables.table import USE_BOXES, Table, UnrelatedTable
 from fsl_core.specs.data import DataSpec
 
-_TOOL_MARK = re.compile(rb'annotation_id|"from_name"|<tag |RelativePath|"category_id"|\bmediaID')
+_TOOL_MARK = re.compile(rb'annotation_id|"from_name"|<tag |RelativePath|"category_id"|\bmediaID|file_attributes')
+_PATIENT = re.compile(r"(patient|study|case|series|slide)(instance)?u?id")
 _BOX_COLUMNS = {"xmin", "x_min", "bbox", "x1", "x_1", "x_center"}
 _MOST_OF_A_KIND = 12  # more files of one type in one folder are notes on single images
 _MOST_TRIED = 200  # files without a name for labels, nearest the top first
 _MOST_HINTED = 5  # files that are named in warnings of each kind
+_LARGEST_TRIED = 2**25  # bytes in a file that neither its name nor its extension calls a table
 _FITTING = 0.5  # of an unmistakable table's rows name an image each
 
 
@@ -47,6 +51,7 @@ class Discovery:
         self._matcher = cache(self._matcher_in)
         self._linkable = cache(self._linkable_in)
         self._unusable: dict[str, Notice] = {}
+        self._unrelated: dict[str, Notice] = {}  # tables that nothing but their kind suggests to hold labels
         self.notices: list[Notice] = []
 
     def given(self) -> Table:
@@ -87,6 +92,8 @@ class Discovery:
         only_tools = only_tools or any(map(_gives_classes, read))
         candidates = self._candidates({file for pairs in beside.values() for file in pairs})
         tables = [table for id_ in candidates if (table := self._tried(id_, only_tools))]
+        if any(names_patients(table, folders) for table in (*read, *tables)):
+            folders = {}
         used = {name for table in (*read, *tables) for name in table.other_files}
         tables = [table for table in tables if table.name not in used]
         read += [
@@ -102,6 +109,9 @@ class Discovery:
         if not any(map(_gives_classes, read)):
             names = {table.name for table in read}
             self._hint([table for table in rest if table.name not in names], folders)
+        is_labelled = _varies(folders.values()) or any(map(_gives_classes, (*read, *tables)))
+        for id_, notice in self._unrelated.items():
+            self._unusable[id_] = info(notice.code, notice.text, *notice.remedies) if is_labelled else notice
         self.notices += [notice for id_, notice in self._unusable.items() if id_ not in used][:_MOST_HINTED]
         return read
 
@@ -181,6 +191,12 @@ class Discovery:
             text = f"{table.name} names these images, and was not read{why}."
             remedy = self._as_table("If it holds their labels, read it", table.name)
             self.notices.append(warning("unread-table", text, remedy))
+        for table in [table for table in tables if table.columns and not _gives_classes(table)][:_MOST_HINTED]:
+            conflicts = [notice for notice in table.notices if notice.code == "conflicting-rows"]
+            if not is_result(table.name) and (conflicts or not has_folders):
+                text = f"{table.name} names these images, but gives them no classes in {listing(table.columns)}."
+                remedy = self._as_table("Read it all the same", table.name)
+                self.notices += [warning("unread-table", text, remedy), *conflicts]
 
     def _metadata(self) -> list[Table]:
         tables = []
@@ -217,7 +233,9 @@ class Discovery:
     def _tried(self, id_: str, only_tools: bool) -> Table | None:
         """The file's joined table, if it is a tool's export or its rows fit the images. Otherwise it notes why not."""
         is_named = is_named_for_labels(id_)
-        if only_tools and not id_.lower().endswith(label_files.SUFFIXES):
+        if not id_.lower().endswith(label_files.SUFFIXES) and (
+            only_tools or (not is_named and self._source.size(id_) > _LARGEST_TRIED)
+        ):
             return None
         try:
             content = self._source.read(id_)
@@ -226,11 +244,12 @@ class Discovery:
                 self._unusable[id_] = _unreadable(id_, error)
             return None
         by_tool = id_.lower().endswith("_classes.csv") or bool(_TOOL_MARK.search(content))
-        names_images = mentions_images(content)
-        is_sheet = id_.lower().endswith(sheets.SUFFIXES)
-        if not by_tool and (only_tools or b"<bndbox" in content or not (is_named or is_sheet or names_images)):
+        if not by_tool and (only_tools or b"<bndbox" in content):
             return None
         matcher = self._matcher(self._scope(id_))
+        names_images = mentions_images(content) or lists_images(content, matcher)
+        if not (by_tool or is_named or is_sheet(id_) or names_images):
+            return None
         file = LabelFile(id_, content, matcher, None if by_tool else self._spec.file_column, self._spec.sheet)
         try:
             table = self._linked(label_files.read_label_file(file), id_)
@@ -238,11 +257,16 @@ class Discovery:
         except UserError as error:
             is_fault = not isinstance(error, UnrelatedTable)
             is_meant = by_tool or (is_named and (is_fault or names_images or not _lists_classes(file)))
-            is_meant = is_meant or (is_sheet and is_fault and names_images and not is_result(id_))
-            if is_meant and not self._spec.regions and USE_BOXES not in error.notice.remedies:
-                remedies = [self._for_table(remedy, id_) for remedy in error.notice.remedies]
+            is_opaque = file.suffix not in sheets.SUFFIXES  # what an .xls names cannot be seen
+            is_meant = is_meant or (is_sheet(id_) and is_fault and (names_images or is_opaque) and not is_result(id_))
+            if self._spec.regions or USE_BOXES in error.notice.remedies:
+                return None
+            remedies = [self._for_table(remedy, id_) for remedy in error.notice.remedies]
+            if is_meant:
                 text = f"{id_} looks like a label file, but was not read. {error.notice.text}"
                 self._unusable[id_] = warning("unread-table", text, *remedies)
+            elif not (is_named or is_result(id_)):
+                self._unrelated[id_] = warning("unread-table", f"{id_} was not read. {error.notice.text}", *remedies)
             return None
         if table.from_tool:
             return joined
@@ -316,6 +340,12 @@ def column_of_classes(table: Table, classes: set[str]) -> list[str]:
     """The headings of the columns that mostly spell these classes."""
     named = {heading: set(cells) - {""} for heading, cells in table.columns.items()}
     return [heading for heading, names in named.items() if len(names & classes) > max(len(names) / 2, 1)]
+
+
+def names_patients(table: Table, folders: Mapping[str, str]) -> bool:
+    """Whether a column such as `patient_id` spells each image's folder, which is then no class."""
+    columns = [cells for heading, cells in table.columns.items() if _PATIENT.fullmatch("".join(words(heading)))]
+    return any(cells == [folders.get(id_) for id_ in table.keys] for cells in columns) and _gives_classes(table)
 
 
 def _with_headings(tables: list[Table]) -> list[Table]:

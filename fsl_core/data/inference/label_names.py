@@ -8,6 +8,7 @@ from fsl_core.base.errors import UserError
 from fsl_core.data.headings import words
 from fsl_core.data.split_names import split_in
 from fsl_core.data.tables import label_files, sheets
+from fsl_core.data.tables.label_file import Matcher
 from fsl_core.data.text import decode_text
 
 _LABEL_WORD = re.compile(r"label|class|annotation|export|truth|timelapse|metadata|^project \d+ at|\b(list|identity)\b")
@@ -15,36 +16,34 @@ _LABEL_FOLDER = re.compile(r"(label|annotation)s?", re.IGNORECASE)
 _RESULT_WORD = re.compile(r"predict|submission|result|score")
 _EXPORTED_LABELS = re.compile(r"labels( ?\(\d+\)|-\d+)?\.csv")  # a browser numbers a second download
 _IMAGE_NAME = re.compile(rb"[^\s*]\.(jpe?g|png|tiff?|bmp|webp|gif|avif|heic|p[pg]m|dcm)\b", re.IGNORECASE)
-_OTHER_TABLES = (".xls", ".xlsm", ".ods", ".numbers", ".mat", ".pkl", ".pickle", ".rds", ".sqlite", ".db", ".feather")
+_UNREAD_SHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".csv.gz", ".tsv.gz", ".jsonl.gz")
+_STORES = (".mat", ".pkl", ".pickle", ".rds", ".sqlite", ".db", ".feather")
 _OF_PROGRAMS = (".py", ".ipynb", ".sh", ".r", ".m", ".md", ".html", ".log", ".cache", ".names", ".pbtxt")
-_OF_MODELS = (
-    ".pt",
-    ".pth",
-    ".ckpt",
-    ".safetensors",
-    ".onnx",
-    ".h5",
-    ".npz",
-    ".tfrecord",
-    ".rec",
-    ".bin",
-    ".idx",
-    ".7z",
-    ".rar",
-)
+_OF_MODELS = (".pt", ".pth", ".ckpt", ".safetensors", ".onnx", ".h5", ".npz", ".tfrecord", ".rec", ".bin", ".idx")
+_DOCUMENTS = (".pdf", ".doc", ".docx", ".ppt", ".pptx", ".rtf", ".odt", ".zip", ".tar", ".7z", ".rar", ".npy")
+_NO_LABELS = re.compile(r"^licen[cs]e(\.txt)?$|checksums?\b|(md5|sha\d+)(sums?(\.txt)?)?$|\.sfv$", re.IGNORECASE)
+_MEDIA = ("image/", "video/", "audio/", "font/")
+_WORD = re.compile(r"[^\s,;|:\"'<>\[\]{}]+")
+_GLANCE = 2**14  # bytes
 
 
 def may_be_table(name: str) -> bool:
-    """Whether a file is worth a look: by its extension, or because it has a name for labels and is no other kind."""
+    """Whether a file is worth a look: any but one whose extension says that it is something else."""
     path = PurePosixPath(name)
     suffix = path.suffix.lower()
-    if suffix in label_files.SUFFIXES:
-        return True
-    if not re.search("label|annotation|truth", path.stem.lower()) and suffix in _OTHER_TABLES[4:]:
+    if _NO_LABELS.search(path.name):
         return False
+    if suffix in label_files.SUFFIXES or is_sheet(name):
+        return True
+    if suffix in _STORES:
+        return bool(re.search("label|annotation|truth", path.stem.lower()))
     kind, compression = mimetypes.guess_type(f"file{suffix}")
-    is_other = compression or suffix in _OF_PROGRAMS + _OF_MODELS or not (kind or "text").startswith("text")
-    return is_named_for_labels(name) and (suffix in _OTHER_TABLES or not is_other)
+    return not (compression or suffix in _OF_PROGRAMS + _OF_MODELS + _DOCUMENTS or (kind or "").startswith(_MEDIA))
+
+
+def is_sheet(name: str) -> bool:
+    """Whether a file's extension says that it is a table, even of a kind that is not read."""
+    return name.lower().endswith(sheets.SUFFIXES + _UNREAD_SHEETS)
 
 
 def is_likely_label_file(name: str) -> bool:
@@ -62,6 +61,12 @@ def is_named_for_labels(name: str) -> bool:
 def mentions_images(content: bytes) -> bool:
     """Whether text in any encoding holds what looks like the name of an image."""
     return bool(_IMAGE_NAME.search(content.replace(b"\0", b"")))
+
+
+def lists_images(content: bytes, matcher: Matcher) -> bool:
+    """Whether the start of a text names several of the images, perhaps without their extensions."""
+    found = set(_WORD.findall(content[:_GLANCE].replace(b"\0", b"").decode(errors="ignore")))
+    return sum(not word.isdigit() and matcher.knows_name(word) for word in found) > 2
 
 
 def is_result(name: str) -> bool:

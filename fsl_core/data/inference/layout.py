@@ -1,5 +1,6 @@
 """Which of a source's files are the images, with the classes that their folders give."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ FOLDER_NAMES = "folder names"
 _FOR_IMAGES = {"images", "imgs", "img", "jpegimages"}
 _CONTAINERS = {*_FOR_IMAGES, "image", "media", "photos", "pictures", "data", "files", "dcim", "jpg", "jpeg", "png"}
 """Names that may be classes beside others, and say nothing alone."""
+_CAMERA_FOLDER = re.compile(r"\d{3}\w{5}")  # such as 100CANON
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,22 @@ def _without_structure(paths: dict[str, Folders], top: str) -> dict[str, Folders
         for depth, name in enumerate(path):
             children[path[:depth]].add(name.lower())
 
+    # A class in train/ is one in test/ too, even if it lies there alone.
+    classes = {
+        (len(parent), name)
+        for parent, names in children.items()
+        if len(names) > 1 and not names <= _FOR_IMAGES
+        for name in names
+    }
+
     def is_structural(path: Folders, depth: int) -> bool:
-        siblings = children[path[:depth]]
-        is_doubled = path[depth] == (path[depth - 1] if depth else top) and siblings & children[path[: depth + 1]]
-        return bool(is_doubled) or siblings <= _FOR_IMAGES or (len(siblings) == 1 and siblings <= _CONTAINERS)
+        siblings, above = children[path[:depth]], path[depth - 1] if depth else top
+        if path[depth] == above and siblings & children[path[: depth + 1]]:
+            return True
+        if above == "DCIM" and all(map(_CAMERA_FOLDER.fullmatch, siblings)):
+            return True
+        holds_files = siblings <= _FOR_IMAGES or (len(siblings) == 1 and siblings <= _CONTAINERS)
+        return holds_files and (depth, path[depth].lower()) not in classes
 
     return {
         folder: tuple(name for depth, name in enumerate(path) if not is_structural(path, depth))

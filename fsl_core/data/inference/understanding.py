@@ -16,7 +16,7 @@ from fsl_core.data.dataset import Labelling, LabelOrigin
 from fsl_core.data.headings import are_parts, is_bookkeeping, words
 from fsl_core.data.inference import naming
 from fsl_core.data.inference.benchmarks import AS_PLAIN_FOLDERS, published
-from fsl_core.data.inference.discovery import Discovery, column_of_classes
+from fsl_core.data.inference.discovery import Discovery, column_of_classes, names_patients
 from fsl_core.data.inference.layout import CLASS_FOLDERS, FLAT_FOLDER, FOLDER_NAMES, Layout, class_folders, images_in
 from fsl_core.data.pixels.recognising import why_undecoded
 from fsl_core.data.sources.source import Source
@@ -136,6 +136,9 @@ def _with_tables(layout: Layout, tables: Sequence[Table], spec: DataSpec) -> Lay
     if not tables:
         return layout
     folders = layout.labels.get("label", {})
+    if any(names_patients(table, folders) for table in tables):
+        others = {column: classes for column, classes in layout.labels.items() if column != "label"}
+        layout, folders = replace(layout, labels=others), {}
     tables = [_continuing(table, folders) for table in tables]
     rest = _left_to_folders(tables, folders)
     added, notices = merged(tables, [id_ for id_ in layout.ids if id_ not in rest], spec)

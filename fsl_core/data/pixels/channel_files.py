@@ -20,18 +20,26 @@ _NAMED = (
     "red|green|blue|yellow|cyan|magenta|farred|nir|rededge|dapi|hoechst|dna|nuclei|cfp|gfp|egfp|fitc|yfp|rfp|tritc"
     "|txred|texasred|mcherry|cy2|cy3|cy5|cy7|er|rna|agp|mito|actin|tubulin|phalloidin|brightfield|bf|phase|dic|trans"
 )
-_NAMES = _NAMED.split("|")
+_NAMES = [*_NAMED.split("|"), *"rgb", "vv", "vh", "hh", "hv"]
+_DYES = "dapi|hoechst|cfp|gfp|egfp|fitc|yfp|rfp|tritc|txred|texasred|mcherry|cy2|cy3|cy5|cy7|brightfield"
+_DYE_FOLDER = re.compile(rf"(?<![^/])({_DYES})/$", re.IGNORECASE)
 _START, _END = r"(?:^|[ _.-]+)", r"(?=$|[ _.-])"
 _SURE = (
     re.compile(rf"{_START}(w\d)(?:(?<=_w\d)[a-z][^_.]*)?{_END}", re.IGNORECASE),  # MetaMorph adds the dye: _w1DAPI
     re.compile(rf"{_START}((?:ch|chan|channel|band)[ _-]?\d{{1,3}})(?=$|[ _.-]|sk\d)", re.IGNORECASE),
     re.compile(rf"{_START}({_NAMED}){_END}", re.IGNORECASE),
+    re.compile(rf" wv ({_NAMED}|uv) - \w+(?=\)| z| time)", re.IGNORECASE),  # IN Cell: A - 1(fld 1 wv DAPI - DAPI)
+    re.compile(r"(?<=\df\d\d)(d\d)$", re.IGNORECASE),  # Cellomics and EVOS: A01f00d0
+    re.compile(r"(?<=Z\d\d)(C\d\d)$"),  # Yokogawa: T0001F001L01A02Z01C02
 )
 _DOUBTFUL = (  # these may also count cameras, columns or wells
     re.compile(rf"(?<![ _-]r\d)(?<![ _-]r\d\d){_START}(c\d\d?){_END}", re.IGNORECASE),
     re.compile(rf"{_START}(b\d\d?|b8a)(?:_\d0m)?$", re.IGNORECASE),
+    re.compile(rf"{_START}([rgb]|vv|vh|hh|hv)$", re.IGNORECASE),  # colours, and a radar's polarisations
+    re.compile(rf"{_START}(405|445|488|514|532|555|561|568|594|633|640|647)(?:nm)?$", re.IGNORECASE),  # lasers
 )
 _GUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$", re.IGNORECASE)  # MetaXpress gives each file its own
+_ACTION = re.compile(r"(?<=F\d{3}L\d\d)A\d\d")  # Yokogawa numbers each exposure
 _SAMPLE = 100  # names, which tell whether the others are worth looking at
 _CHECKED = 6  # fields, whose files are read to see that they are grey
 _LEAST_SHARE = 0.6  # of the images lie in fields of several files
@@ -81,7 +89,11 @@ def _likely_patterns(source: Source) -> list[re.Pattern[str]]:
 
 
 def _stem(id_: str) -> str:
-    return _GUID.sub("", id_.rpartition("/")[2].rpartition(".")[0])
+    """What the name of a file says of its field and its channel. A folder that is named for a dye adds that."""
+    folder, _, name = id_.rpartition("/")
+    stem = _ACTION.sub("", _GUID.sub("", name.rpartition(".")[0]))
+    dye = _DYE_FOLDER.search(f"{folder}/")
+    return f"{stem}_{dye[1]}" if dye and dye[1].lower() not in stem.lower() else stem
 
 
 def _fields(images: Iterable[str], pattern: re.Pattern[str]) -> Fields:
@@ -92,7 +104,10 @@ def _fields(images: Iterable[str], pattern: re.Pattern[str]) -> Fields:
         if matches := list(pattern.finditer(stem)):
             start, end = matches[-1].span()
             rest = (stem[:start] + stem[end:]).strip(" _.-")
-            fields[id_[: id_.rfind("/") + 1] + rest].setdefault(matches[-1][1].lower(), id_)
+            folder, channel = id_[: id_.rfind("/") + 1], matches[-1][1].lower()
+            if (dye := _DYE_FOLDER.search(folder)) and dye[1].lower() == channel:
+                folder = folder[: dye.start()]
+            fields[folder + rest].setdefault(channel, id_)
     return fields
 
 
@@ -104,7 +119,7 @@ def _usual_channels(fields: Fields) -> tuple[str, ...]:
 
 
 def _number(name: str) -> int:
-    return int(re.sub(r"\D", "", name))
+    return int(re.sub(r"\D", "", name) or 0)
 
 
 def _are_channels(source: Source, fields: Fields, names: Sequence[str], images: int, doubtful: bool) -> bool:
@@ -114,6 +129,8 @@ def _are_channels(source: Source, fields: Fields, names: Sequence[str], images: 
         return False
     if doubtful and sum(set(names) <= files.keys() for files in several) < _FEWEST_DOUBTFUL:
         return False
+    if doubtful and (re.fullmatch(r"c0?[2-9]|c[1-9]\d", names[0]) or 0 < len(set(names) & set("rgb")) < 3):
+        return False  # the vertebrae C3 to C7, or the sides R and B
     for files in several[:: -(-len(several) // _CHECKED)]:
         shapes = set()
         for id_ in files.values():

@@ -29,7 +29,7 @@ def open_packed(place: Path, pack: IO[bytes], spans: dict[str, Span], stamp: str
             return pack.read(size)
 
     weakref.finalize(read, pack.close)
-    return Source(place, {id_: f"{stamp}-{start}" for id_, (start, _) in spans.items()}, read)
+    return Source(place, {id_: f"{size}-{stamp}-{start}" for id_, (start, size) in spans.items()}, read)
 
 
 def unpacked(

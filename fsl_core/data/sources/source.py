@@ -18,7 +18,7 @@ class Source:
 
     place: Path
     stamps: dict[str, str] = field(repr=False)
-    """Every file's id, with a text that changes whenever the file does."""
+    """Every file's id, with a text that begins with its size, and changes whenever the file does."""
     read: Callable[[str], bytes] = field(repr=False)
     """Gives the content of an id, or raises OSError."""
     skipped: Sequence[tuple[str, str]] = ()
@@ -35,6 +35,10 @@ class Source:
     def name(self) -> str:
         """The folder's name, or the archive's without its extension."""
         return self.place.stem.removesuffix(".tar") if self.place.is_file() else self.place.name
+
+    def size(self, id_: str) -> int:
+        """The bytes in a file that is no image."""
+        return int(self.stamps[id_].partition("-")[0])
 
 
 def is_hidden(name: str) -> bool:

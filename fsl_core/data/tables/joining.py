@@ -13,7 +13,7 @@ from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin
 from fsl_core.data.headings import is_bookkeeping
 from fsl_core.data.split_names import split_in
 from fsl_core.data.tables.header import unrelated
-from fsl_core.data.tables.label_file import LabelFile, Matcher
+from fsl_core.data.tables.label_file import FieldMatcher, LabelFile, Matcher
 from fsl_core.data.tables.label_files import read_label_file
 from fsl_core.data.tables.table import Table, report
 from fsl_core.data.tables.tags import with_tags_apart
@@ -47,7 +47,9 @@ def join(file: LabelFile, table: Table | None = None) -> Table:
     conflict = "Annotators disagree" if by_people else "Conflicting rows"
     notices += report("rows-without-file", file.name, "Rows without a file", unmatched)
     notices += report("ambiguous-rows", file.name, "Rows whose file name fits several images, not used", ambiguous)
-    notices += report("conflicting-rows", file.name, f"{conflict}, left unlabelled", conflicts)
+    apart = [Remedy("If its files are no channels, read each as an image", {"no_guess": "channels"})]
+    remedies = apart if isinstance(file.matcher, FieldMatcher) else []
+    notices += report("conflicting-rows", file.name, f"{conflict}, left unlabelled", conflicts, *remedies)
     joined = replace(table, columns=columns, keys=list(rows_of), rows=(), folders=None)
     return replace(joined, notices=tuple(notices), scope=file.matcher.folder)
 

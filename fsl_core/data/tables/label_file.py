@@ -20,6 +20,7 @@ from fsl_core.specs.data import DataSpec
 
 _NUMBER = re.compile(r"0*(\d+)(?:\.0|(\.[a-z]\w*))?")
 _CONTROL = re.compile(rb"^(?!\xff\xfe|\xfe\xff)[\s\S]*?[\x01-\x08\x0e-\x19]")  # no text has these but UTF-16
+_JSON_LINES = re.compile(r'\{ ?".*\} *\n\{')
 _UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?([^/]+)$")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _LOCAL_FILE = re.compile(r"local-files/?\?d=([^&]*)")
@@ -194,10 +195,17 @@ class LabelFile:
         except (json.JSONDecodeError, RecursionError) as error:
             raise UserError(f"{self.name} is not whole JSON ({error}). Export it again.") from error
 
+    @property
+    def is_json_lines(self) -> bool:
+        """Whether a file of text has a JSON object on each line, by its extension or its first lines."""
+        return self.suffix in (".jsonl", ".ndjson") or bool(_JSON_LINES.match(self.text))
+
     def check(self, binary: Sequence[str]) -> None:
         """Refuse a file that is empty or too large, or that is no text and has none of the `binary` extensions."""
         start = self.content[:1000]
-        if self.suffix not in binary and (start.startswith((b"PK\3\4", b"%PDF")) or _CONTROL.search(start)):
+        if self.suffix not in binary and (
+            start.startswith((b"PK\3\4", b"%PDF", b"\x1f\x8b")) or _CONTROL.search(start)
+        ):
             raise UserError(f"{self.name} is not a table that can be read. Save it as CSV or .xlsx.")
         if not self.content.strip():
             raise UserError(f"{self.name} is empty. Export the table again.")

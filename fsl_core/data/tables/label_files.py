@@ -1,15 +1,18 @@
 """Turn a label file of any kind into a Table."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 from fsl_core.base.errors import UserError
-from fsl_core.data.headings import is_bookkeeping, words
+from fsl_core.data.headings import is_bookkeeping, names_classes, words
 from fsl_core.data.tables import sheets, tool_exports
 from fsl_core.data.tables.coco import coco_table
 from fsl_core.data.tables.header import table_in, table_in_order
+from fsl_core.data.tables.json_tables import is_records, json_table, with_nested_fields
 from fsl_core.data.tables.label_file import LabelFile, looks_like_file
-from fsl_core.data.tables.sheets import read_sheets, sheet_of_records
+from fsl_core.data.tables.linking import linked
+from fsl_core.data.tables.sheets import Sheet, read_sheets, sheet_of_records
 from fsl_core.data.tables.spaced import is_spaced, spaced_sheet
 from fsl_core.data.tables.table import Table
 
@@ -29,19 +32,19 @@ def read_label_file(file: LabelFile) -> Table:
     file.check(_BINARY)
     if file.suffix == ".xml":
         table = tool_exports.cvat_tags(file)
-    elif file.suffix == ".json":
-        table = tool_exports.label_studio_tasks(file) or coco_table(file) or _json_table(file)
+    elif file.suffix == ".json" and not file.is_json_lines:
+        table = tool_exports.label_studio_tasks(file) or coco_table(file) or json_table(file)
     else:
-        table = table_in(file, [spaced_sheet(file)] if _is_spaced(file) else read_sheets(file))
-    table = tool_exports.with_label_studio_answers(table)
+        table = _with_other_sheets(file, [spaced_sheet(file)] if _is_spaced(file) else read_sheets(file))
+    table = with_nested_fields(tool_exports.with_label_studio_answers(table))
     return _with_one_hot_label(_with_folder_column(table))
 
 
 def read_in_order(file: LabelFile, count: int | None = None) -> Table:
     """The table in a file whose rows need name no images. If it has `count` rows in all, it may have no header."""
     file.check(_BINARY)
-    if file.suffix == ".json":
-        if not _is_records(file.parsed):
+    if file.suffix == ".json" and not file.is_json_lines:
+        if not is_records(file.parsed):
             raise UserError(f"{file.name} is not a list of objects, one for each row. Save the labels as CSV.")
         return table_in_order(file, [sheet_of_records(file.name, file.parsed)], None)
     if _is_spaced(file):
@@ -54,31 +57,21 @@ def read_in_order(file: LabelFile, count: int | None = None) -> Table:
 
 
 def _is_spaced(file: LabelFile) -> bool:
-    return file.suffix not in (*_BINARY, ".jsonl", ".ndjson") and is_spaced(file.text)
+    return file.suffix not in _BINARY and not file.is_json_lines and is_spaced(file.text)
 
 
-def _json_table(file: LabelFile) -> Table:
-    """A list of objects, one for each image, or one object that gives each file name's class or each class's files."""
-    body = file.parsed
-    if isinstance(body, dict):
-        lists = [value for value in body.values() if _is_records(value)]
-        if len(lists) == 1:
-            body = lists[0]
-        elif all(isinstance(value, list) for value in body.values()) and not any(map(file.matcher.knows_name, body)):
-            body = [_record(str(name), label) for label, names in body.items() for name in names]
-        else:
-            body = [_record(name, value) for name, value in body.items()]
-    if not _is_records(body):
-        raise UserError(f"{file.name} is neither a Label Studio export nor a list of objects. Save the labels as CSV.")
-    return table_in(file, [sheet_of_records(file.name, body)])
-
-
-def _is_records(value: object) -> bool:
-    return isinstance(value, list) and len(value) > 0 and all(isinstance(record, dict) for record in value)
-
-
-def _record(name: str, value: object) -> dict[str, object]:
-    return {**value, "file_name": name} if isinstance(value, dict) else {"file_name": name, "label": value}
+def _with_other_sheets(file: LabelFile, found: list[Sheet]) -> Table:
+    """The table that names the images. If no column is named for classes, sheets that share its ids add theirs."""
+    table = table_in(file, found)
+    if table.sheet is None or any(map(names_classes, table.columns)):
+        return table
+    others = []
+    for sheet in found:
+        with suppress(UserError):
+            if sheet.title != table.sheet:
+                others.append(table_in_order(replace(file, name=str(sheet.title), notices=[]), [sheet], None))
+    table = linked(table, others)
+    return replace(table, columns=dict(sorted(table.columns.items(), key=lambda column: not names_classes(column[0]))))
 
 
 def _with_folder_column(table: Table) -> Table:

@@ -64,7 +64,7 @@ def read_sheets(file: LabelFile) -> list[Sheet]:
         if file.suffix == parquet.SUFFIX:
             return [Sheet.of(file.name, parquet.read_rows(io.BytesIO(file.content), file.name))]
         limits.check(file.name, file.text.count("\n"), limits.TABLE_ROWS, "rows")
-        if file.suffix in (".jsonl", ".ndjson"):
+        if file.is_json_lines:
             return [sheet_of_records(file.name, _json_lines(file))]
         return [Sheet.of(file.name, _delimited(file))]
     except UserError:

@@ -6,11 +6,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
 
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Notice, warning
-from fsl_core.data.cells import class_name, clean
+from fsl_core.data.cells import class_in_json, class_name, clean
 from fsl_core.data.headings import is_bookkeeping, names_classes
 from fsl_core.data.tables.label_file import LabelFile, Matcher
 from fsl_core.data.tables.table import Table, report
@@ -20,6 +19,7 @@ _UNREAD = (".yaml", ".yml", ".xmp", ".xml", ".mat", ".csv")
 _SUFFIXES = (*_TEXTS, ".json", *_UNREAD)
 _LABEL_FOLDER = re.compile(r"(?<![^/])(labels?|annotations?|ann|jsons?)/", re.IGNORECASE)
 _BOX = re.compile(r"\s*\S+([ \t,]+-?[\d.]+(e-?\d+)?){4,}\s*", re.IGNORECASE)
+_TARGETS = ("target", "output", "label", "gt")  # as in WebDataset's a.target.cls
 _SHAPES = "shapes"  # the field that marks a file of LabelMe's with outlines and no flags
 _GLANCE = 50  # files, which show whether the others are worth reading
 _LONGEST = 4  # words in a class; more make a caption
@@ -48,7 +48,7 @@ def _image_of(stem: str, ids: Sequence[str]) -> str | None:
         place = bisect_left(ids, f"{name}.", place)
         longer = [id_ for id_ in ids[place : place + 8] if id_.startswith(f"{name}.")]
         exact = [id_ for id_ in longer if id_.rpartition(".")[0] == name]
-        if exact or (len(longer) == 1 and name == stem):
+        if exact or (len(longer) == 1 and (name == stem or stem.removeprefix(f"{name}.") in _TARGETS)):
             return (exact or longer)[0]
     return None
 
@@ -119,25 +119,15 @@ def _record(file: LabelFile) -> Record:
         return {_SHAPES: ""} if lines and _BOX.fullmatch(lines[0]) else {"label": class_name(lines)}
     body = file.parsed
     if not isinstance(body, dict):
-        return {"label": _cell(body)}
+        return {"label": class_in_json(body)}
     if "imagePath" in body or {"flags", "shapes"} <= body.keys():  # LabelMe
         flags = body["flags"] if isinstance(body.get("flags"), dict) else {}
         if flags.get("__ignore__"):
             return {"label": ""}
-        return {"label": _cell(flags)} | ({_SHAPES: ""} if body.get("shapes") else {})
-    record = {clean(key): _cell(value) for key, value in body.items()}
-    for outer, value in body.items():
-        if isinstance(value, dict):
-            record |= {f"{outer}.{key}": _cell(inner) for key, inner in value.items() if names_classes(key)}
+        return {"label": class_in_json(flags)} | ({_SHAPES: ""} if body.get("shapes") else {})
+    record = {clean(key): class_in_json(value) for key, value in body.items()}
+    nested = [(key, value) for key, value in body.items() if isinstance(value, dict)]
+    for outer, value in nested:  # the list grows by each deeper object
+        record |= {f"{outer}.{key}": class_in_json(inner) for key, inner in value.items() if names_classes(key)}
+        nested += [(f"{outer}.{key}", inner) for key, inner in value.items() if isinstance(inner, dict)]
     return record
-
-
-def _cell(value: Any) -> str:
-    """A value as a cell. Flags that are set, and a list of names or of named objects, are tags."""
-    if isinstance(value, dict):
-        are_flags = all(isinstance(flag, bool) for flag in value.values())
-        value = [name for name, flag in value.items() if flag] if are_flags else value.get("name")
-    if isinstance(value, list):
-        names = [part.get("name") if isinstance(part, dict) else part for part in value]
-        value = list(dict.fromkeys(name for name in names if isinstance(name, str)))
-    return class_name(value)

@@ -49,7 +49,7 @@ def spaced_sheet(file: LabelFile) -> Sheet:
     lines = dict(enumerate(without_r_missing(file, " ").split("\n"), 1))
     comments = {number: line for number, line in lines.items() if line.startswith("#") and not _is_row(line)}
     rows = {number: cells for number, line in lines.items() if number not in comments and (cells := _cells(line))}
-    rows = _with_blanks(rows, lines)
+    rows = _aligned(rows, lines, file.matcher) or _with_blanks(rows, lines)
     top = list(rows)[:2]
     if len(top) == 2 and "".join(rows[top[0]]).isdigit() and len(rows[top[0]]) == 1 < len(rows[top[1]]):
         del rows[top[0]]  # the number of rows, with which CelebA's lists begin
@@ -74,6 +74,17 @@ def _cells(line: str) -> list[str]:
     if '"' not in line and "'" not in line:
         return line.split()
     return [bare or _Quoted(single or re.sub(r'["\\]"', '"', double)) for double, single, bare in _CELL.findall(line)]
+
+
+def _aligned(rows: Rows, lines: dict[int, str], matcher: Matcher) -> Rows | None:
+    """The rows of a table whose columns are padded to a fixed width, if its cells hold single spaces."""
+    if any('"' in lines[number] for number in rows):
+        return None
+    padded: Rows = {number: list(map(_Quoted, re.split(r" {2,}", lines[number].strip()))) for number in rows}
+    widths = set(map(len, padded.values()))
+    if padded == rows or len(widths) > 1 or min(widths) < 3:
+        return None
+    return padded if any(map(matcher.knows_name, padded[max(padded)])) else None
 
 
 def _with_blanks(rows: Rows, lines: dict[int, str]) -> Rows:

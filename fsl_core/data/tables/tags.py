@@ -8,7 +8,7 @@ from fsl_core.base.errors import listing
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Labelling
-from fsl_core.data.headings import is_bookkeeping
+from fsl_core.data.headings import is_bookkeeping, words
 from fsl_core.data.tables.table import report
 from fsl_core.specs.data import DataSpec
 
@@ -33,7 +33,7 @@ def with_tags_apart(labels: Mapping[str, Labelling], spec: DataSpec) -> tuple[di
         cells = dict.fromkeys(filter(None, classes.values()))
         if not cells or is_bookkeeping(heading, next(iter(cells))):
             continue
-        tags, doubtful = _tags_in(cells)
+        tags, doubtful = _tags_in(cells, "tags" in words(heading))
         if doubtful:
             text = (
                 f"{name}: in '{heading}', these are each read as one class: {listing(map(repr, doubtful), 3)}. If they "
@@ -58,7 +58,7 @@ def with_tags_apart(labels: Mapping[str, Labelling], spec: DataSpec) -> tuple[di
     return result, notices
 
 
-def _tags_in(cells: Collection[str]) -> tuple[Tags, list[str]]:
+def _tags_in(cells: Collection[str], is_called_tags: bool) -> tuple[Tags, list[str]]:
     """The tags in a column's different cells, if it clearly holds tags; or else the cells that may."""
     lists = {cell: _items(cell) for cell in cells if _LIST.fullmatch(cell)}
     if lists and all(cell in lists for cell in cells if cell.startswith("[")):
@@ -76,6 +76,8 @@ def _tags_in(cells: Collection[str]) -> tuple[Tags, list[str]]:
         if not may_be_decimals and (2 * len(composed) > len(several) or _are_tags(tags, several, separator)):
             return tags, []
         uses = Counter(part for parts in tags.values() for part in parts)
+        if is_called_tags and is_uneven and 2 * sum(count > 1 for count in uses.values()) >= len(uses):
+            return tags, []
         if separator == "|" or (separator == ";" and is_uneven):
             doubtful = doubtful or list(several)
         elif separator == "," and is_uneven and not may_be_decimals:

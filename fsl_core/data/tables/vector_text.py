@@ -21,7 +21,7 @@ from fsl_core.data.tables.parquet import FEWEST_DIMENSIONS
 from fsl_core.data.tables.sheets import cell_text
 from fsl_core.data.tables.table import Table
 
-SUFFIXES = (".csv", ".tsv", ".txt")
+SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat")
 _NUMBER = re.compile(r"\s*([-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|-?inf)\s*", re.IGNORECASE)
 _SCORES = re.compile(r"p_|prob|score|conf|logit", re.IGNORECASE)
 _GLANCE_BYTES = 2**19
