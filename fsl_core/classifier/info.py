@@ -72,6 +72,10 @@ class ModelInfo(msgspec.Struct, frozen=True):
     """The support's rows that were not to be tested on."""
     reviewed: tuple[int, ...] = ()
     """The support's rows that were added by fitting it again."""
+    descriptions: dict[str, str] = {}
+    """The words on its classes that it was fitted with."""
+    by_names: bool = False
+    """Whether it was made from names alone. No one has labelled its support, which it has not learned from."""
 
     @property
     def encoders(self) -> tuple[ModelEncoder, ...]:

@@ -57,10 +57,12 @@ from fsl_core.data.reading import PixelReading
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, embedded_chunks
 from fsl_core.encoders.networks.seen import record_of
 from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, read_tensors, stored_version, write_tensors
+from fsl_core.methods.blend import Blend
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import Method, Needs, options_of
 from fsl_core.methods.patch_bank import holds_bank
 from fsl_core.methods.registry import load_plugins, parse_method, split_text
+from fsl_core.methods.zero_shot import ZeroShot
 from fsl_core.specs.request import PRECISION
 from fsl_core.validation.plan import TrialPlan
 
@@ -115,6 +117,7 @@ class Model:
             dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
             seen=record_of(dataset.whole, (), plan.networks),
             object_labels=object_labels(dataset, plan, support.settings),
+            descriptions=dict(predictor.method.descriptions) if isinstance(predictor.method, Blend | ZeroShot) else {},
         )
         return cls(info, {**predictor.state(), **(traces or stored_traces(support))})
 
@@ -134,10 +137,12 @@ class Model:
 
     @property
     def method(self) -> Method:
-        """Its method, with the options that it was fitted with."""
+        """Its method, with the options and descriptions that it was fitted with."""
         method = parse_method(self.info.method)
         declared = options_of(method)  # a user's own method may have lost one since
         options: dict[str, Any] = {name: value for name, value in self.info.options.items() if name in declared}
+        if self.info.descriptions:
+            options["descriptions"] = self.info.descriptions
         return replace(method, **options)
 
     def describe(self) -> str:
@@ -148,6 +153,8 @@ class Model:
         info, fit = self.info, self.info.calibration
         if info.defects and not info.expected:
             return f"It flags what is unlike its images of {quoted(info.defects.goods)}."
+        if info.by_names:
+            return f"It knows its {len(info.classes):,} classes by their names alone, so it has no accuracy figure."
         text = f"{info.method} on {len(info.support):,} support images of {len(info.classes):,} classes."
         if info.defects:
             text += f" It passes what is like {quoted(info.defects.goods)}, and fails the rest."

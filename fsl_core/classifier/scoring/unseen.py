@@ -80,7 +80,8 @@ def unseen_by(
     reasons = np.where(dataset.guessed(label), "guesses", "").astype(object)
     for model, _ in models:
         reasons[in_record("" if "seen" in dataset.spec.no_guess else model.info.seen, dataset)] = "seen"
-        reasons[support_rows(model, dataset)[1]] = "copies"
+        if not model.info.by_names:
+            reasons[support_rows(model, dataset)[1]] = "copies"
     is_learned = (reasons == "seen") | np.isin(dataset.ids, list(taught))
 
     doubts: list[Notice] = []
@@ -91,7 +92,7 @@ def unseen_by(
         searched = dataset.take(np.flatnonzero(is_open | is_learned))
         data, columns, lost = _pooled(model, searched, encoder, settings, progress)
         reasons[dataset.rows(lost)] = "unreadable"
-        if data is not None:
+        if data is not None and not model.info.by_names:
             rows = dataset.rows(data.dataset.ids)
             support = Support.of(model, dataset, label, spellings(model.info, dataset, label), columns, settings)
             is_repeat = repeat_shots(support, data, label, group, is_learned[rows], progress)

@@ -174,5 +174,4 @@ def _of_names(dataset: Dataset, spec: GuessSpec, settings: Settings, progress: P
     plan = replace(plan, unlabelled=tuple(np.delete(ids, rows)))
     fit = fit_classifier(ZeroShot(descriptions=descriptions), sample, plan, folds=[])
     model = Model.of(fit.predictor, fit.support, plan, ZeroShot.name, _TASK)
-    untested = "It knows the classes by their names alone, so it has no accuracy figure."
-    return replace(model, info=msgspec.structs.replace(model.info, untested=untested))
+    return replace(model, info=msgspec.structs.replace(model.info, by_names=True))
