@@ -57,6 +57,8 @@ def test_a_fields_files_make_one_image(tmp_path, name, channels, field):
     dataset = open_data(write_fields(tmp_path / "data", "{kind}/" + name, channels))
     assert (dataset.counts("label"), dataset.ids[0]) == ({"a": 2, "b": 2}, f"a/{field}")
     assert (colour(dataset, 0), colour(dataset, 2)) == ((50, 100, 150), (50, 120, 150))
+    as_a_model_asks = open_data(tmp_path / "data", channels=dataset.images.reading.channels)
+    assert (list(as_a_model_asks.ids), colour(as_a_model_asks, 2)) == (list(dataset.ids), (50, 120, 150))
 
 
 @pytest.mark.parametrize(

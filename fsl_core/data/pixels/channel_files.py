@@ -50,7 +50,9 @@ _FEWEST_DOUBTFUL = 3  # fields
 def with_fields(source: Source, spec: DataSpec, excluded: Callable[[list[str]], set[str]] = lambda _: set()) -> Source:
     """The source with each field in place of its files. The channels are the spec's, or else a guess."""
     asked = _parse_channels(spec.channels)
-    patterns = [_pattern_of(asked)] if asked else [] if "channels" in spec.no_guess else _likely_patterns(source)
+    patterns = (
+        [_best_pattern(source, asked)] if asked else [] if "channels" in spec.no_guess else _likely_patterns(source)
+    )
     for pattern in patterns:
         images = list(filter(is_image, source.stamps))
         images = sorted(set(images) - excluded(images))
@@ -71,6 +73,17 @@ def _parse_channels(text: str | None) -> tuple[str, ...]:
         remedy = Remedy("Name two or more, each once, such as w1,w2,w3", {"channels": None})
         raise UserError(f"The channels are '{text}'.", remedy)
     return names
+
+
+def _best_pattern(source: Source, names: Sequence[str]) -> re.Pattern[str]:
+    """The pattern that finds these channels in the most fields. Some find a name only within a longer one."""
+    images = list(filter(is_image, source.stamps))
+
+    def found(pattern: re.Pattern[str]) -> tuple[int, int]:
+        counts = [len(files.keys() & set(names)) for files in _fields(images, pattern).values()]
+        return counts.count(len(names)), sum(counts)
+
+    return max(dict.fromkeys([_pattern_of(names), *_likely_patterns(source)]), key=found)
 
 
 def _pattern_of(names: Sequence[str]) -> re.Pattern[str]:

@@ -42,7 +42,7 @@ def _records(body: Any, matcher: Matcher) -> Any:
         return lists[0]
     if any(map(matcher.knows_name, body)):
         return [_record(name, value) for name, value in body.items()]
-    labels, classes = body.get("labels"), body.get("classes")
+    labels, classes = body.get("labels", []), body.get("classes")
     if _is_pairs(labels) or (isinstance(labels, dict) and any(map(matcher.knows_name, labels))):
         names = dict(enumerate(classes)) if isinstance(classes, list) else {}  # as FiftyOne numbers them
         pairs = labels.items() if isinstance(labels, dict) else labels
