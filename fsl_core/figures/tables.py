@@ -14,7 +14,7 @@ from fsl_core.figures.origin import Origin, signed, signed_csv
 from fsl_core.figures.text import Bold, Italic, emphasised, markdown, with_mark
 from fsl_core.specs.request import REPEATS
 from fsl_core.studies.compare.protocol import fewer_classes
-from fsl_core.studies.compare.ranking import comparable, is_protonet
+from fsl_core.studies.compare.ranking import comparable, is_protonet, ranked
 from fsl_core.studies.compare.results import Comparison, Difference, Pooled, Result, ResultRow
 from fsl_core.validation.intervals import Interval
 
@@ -185,6 +185,8 @@ def _column(comparison: Comparison, results: list[Result]) -> dict[tuple[str, st
     """The cells at one number of shots, by method and encoder. Nothing stands out where there is no fair contest."""
     rivals = comparable(results)
     highest, level = max(result.accuracy for result in rivals), level_with_best(comparison, results)
+    best = ranked(results)[0]
+    level = [result for result in level if comparison.lead(best, result)]  # an earlier release tested fewer pairs
     level_protonets = {result.encoder for result in level if is_protonet(result)}
     cells = {}
     for r in results:

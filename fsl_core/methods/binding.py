@@ -92,8 +92,9 @@ def _named(typed: str, kind: str, features: Features, settings: Settings) -> Che
     plausible = features.encoder is None and made_for.dim == features.stored_dim
     if not _fits(made_for, kind, features) and not plausible:
         raise Unavailable(
-            f"{typed} was trained for the encoder {made_for.name}, and {features.name} has other weights, "
-            "preprocessing or read-out. Use that encoder.",
+            f"{typed} was trained for the encoder {short_name(made_for.name, [features.name])}, and "
+            f"{short_name(features.name, [made_for.name])} has other weights, preprocessing or read-out. "
+            "Use that encoder.",
             _training(kind, features.name),
         )
     return checkpoint

@@ -103,6 +103,11 @@ class Job:
         """The lock that the worker holds while it lives, so that a killed worker is noticed at once."""
         return FileLock(self.folder / "lock")
 
+    @property
+    def last_active(self) -> float:
+        """When it finished or last made progress, in seconds since the epoch."""
+        return (self.folder / "status.json").stat().st_mtime
+
     def result(self) -> Any:
         """The result of a finished job, as its kind loads it."""
         return kind_named(self.name.partition("-")[0]).load(self.folder)

@@ -86,7 +86,7 @@ def _pick_report(tab: Tab, request: Request | None) -> Job | None:
 
 
 def _title(job: Job) -> str:
-    written = datetime.fromtimestamp(job.status().launched).astimezone()
+    written = datetime.fromtimestamp(job.last_active).astimezone()
     return " · ".join(filter(None, [f"{written:%d %b %Y, %H:%M}", job.file.title]))
 
 
