@@ -19,7 +19,6 @@ from fsl_core.cli import (
     fit,
     inspect,
     predict,
-    replay,
     report,
     train,
 )
@@ -46,7 +45,7 @@ for command in (
     fit.refit,
     export.export,
     report.report,
-    replay.replay,
+    report.replay,
     cache.cache,
 ):
     cli.command()(expanded(command))

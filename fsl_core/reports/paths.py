@@ -44,8 +44,12 @@ def checkpoint_moves(inputs: Inputs, settings: Settings) -> dict[str, str]:
 
 def checkpoint_file(encoder: str) -> str | None:
     """The checkpoint's path in an encoder's name, if it has one."""
-    file = encoder_file(encoder)
-    return file if file and file.endswith(".safetensors") and ":arch=" not in encoder else None
+    if ".safetensors" not in encoder or ":arch=" in encoder:
+        return None
+    with suppress(UserError):  # whoever loads the encoder says what is wrong with its name
+        file = encoder_file(encoder)
+        return file if file and file.endswith(".safetensors") else None
+    return None
 
 
 def _identity(encoder: str, settings: Settings) -> str | None:

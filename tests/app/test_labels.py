@@ -14,7 +14,7 @@ from tests.helpers import blobs, photo, write_photos
 def flat(tmp_path):
     folder = write_photos(tmp_path / "flat", classes=("cat", "dog"), each=8)
     for path in list(folder.rglob("*.png")):
-        path.rename(folder / path.name)
+        path.rename(folder / path.name.replace("cat", "1").replace("dog", "2"))  # names that spell no class
     return folder
 
 
@@ -34,27 +34,27 @@ def exported(user, button="Export labels"):
 
 @pytest.fixture
 def started(open_tab, flat):
-    return give(give(labelling(open_tab(flat)), "cat", "cat00.png"), "dog", "dog00.png")
+    return give(give(labelling(open_tab(flat)), "cat", "100.png"), "dog", "200.png")
 
 
 def test_two_tabs_never_undo_or_overwrite_each_other(open_tab, flat, started):
     first, second = labelling(started, "Predictions"), labelling(open_tab(flat))
     assert second.widget("button", "Undo").disabled
-    give(second, "fox", "cat03.png")
-    assert exported(first)["cat03.png"] == exported(first, "Export with predictions")["cat03.png"] == "fox"
+    give(second, "fox", "103.png")
+    assert exported(first)["103.png"] == exported(first, "Export with predictions")["103.png"] == "fox"
     first.press("Accept this page")
-    assert (len(exported(first)), exported(first)["cat03.png"]) == (16, "fox")
-    give(second, "fox", "dog03.png")
+    assert (len(exported(first)), exported(first)["103.png"]) == (16, "fox")
+    give(second, "fox", "203.png")
     first.press("Undo")
-    assert exported(second) == {"cat00.png": "cat", "dog00.png": "dog", "cat03.png": "fox", "dog03.png": "fox"}
+    assert exported(second) == {"100.png": "cat", "200.png": "dog", "103.png": "fox", "203.png": "fox"}
     first.press("Redo")
-    assert (len(exported(first)), exported(first)["dog03.png"]) == (16, "fox")
+    assert (len(exported(first)), exported(first)["203.png"]) == (16, "fox")
 
 
 def test_an_accepted_guess_gives_way_to_a_label_in_the_users_table(started, flat):
     labelling(started, "Predictions").press("Accept this page")
-    (flat / "metadata.csv").write_text("file_name,label\ncat05.png,fox\n")
-    assert exported(started.run())["cat05.png"] == "fox"
+    (flat / "metadata.csv").write_text("file_name,label\n105.png,fox\n")
+    assert exported(started.run())["105.png"] == "fox"
 
 
 def test_the_review_grid_stays_in_place_and_says_that_it_is_out_of_date(started):
@@ -80,22 +80,22 @@ def test_labels_session_and_filter_follow_a_folder_there_and_back(open_tab, phot
 
 
 def test_labels_stay_however_the_images_are_read(open_tab, flat):
-    give(labelling(open_tab(flat, exclude="dog*")), "cat", "cat00.png")
-    give(labelling(open_tab(flat, exclude="cat*")), "dog", "dog00.png")
+    give(labelling(open_tab(flat, exclude="dog*")), "cat", "100.png")
+    give(labelling(open_tab(flat, exclude="cat*")), "dog", "200.png")
     user = labelling(open_tab(flat, bands=2))
-    assert (exported(user), user.text("warning")) == ({"cat00.png": "cat", "dog00.png": "dog"}, "")
+    assert (exported(user), user.text("warning")) == ({"100.png": "cat", "200.png": "dog"}, "")
 
 
 def test_a_copy_starts_with_the_labels_and_then_goes_its_own_way(open_tab, started, flat, tmp_path):
     copy = shutil.copytree(flat, tmp_path / "copy")
-    other = give(labelling(open_tab(copy)), "owl", "cat00.png")
-    assert exported(other) == {"cat00.png": "owl", "dog00.png": "dog"}
+    other = give(labelling(open_tab(copy)), "owl", "100.png")
+    assert exported(other) == {"100.png": "owl", "200.png": "dog"}
     photo(3, 9).save(copy / "new.png")
     other.run()
     for path in copy.glob("[cd]*.png"):
         path.unlink()
     other.run()
-    assert exported(labelling(open_tab(flat))) == {"cat00.png": "cat", "dog00.png": "dog"}
+    assert exported(labelling(open_tab(flat))) == {"100.png": "cat", "200.png": "dog"}
 
 
 def test_the_label_of_a_deleted_copy_does_not_pass_to_its_twin(open_tab, photos):
@@ -114,14 +114,14 @@ def test_labels_on_rows_that_now_hold_other_vectors_are_questioned_on_every_page
 
 
 def test_a_label_follows_its_image_to_another_name(started, flat):
-    (flat / "cat00.png").rename(flat / "other.png")
-    (flat / "dog00.png").rename(flat / "cat00.png")
-    assert exported(started.run()) == {"other.png": "cat", "cat00.png": "dog"}
+    (flat / "100.png").rename(flat / "other.png")
+    (flat / "200.png").rename(flat / "100.png")
+    assert exported(started.run()) == {"other.png": "cat", "100.png": "dog"}
 
 
 def test_a_label_on_an_image_that_has_changed_is_kept_and_questioned(started, flat):
-    photo(5, 7).save(flat / "cat00.png")
-    assert (exported(started.run())["cat00.png"], "cat00.png" in started.text("warning")) == ("cat", True)
+    photo(5, 7).save(flat / "100.png")
+    assert (exported(started.run())["100.png"], "100.png" in started.text("warning")) == ("cat", True)
     assert started.press("Their labels still hold").text("warning") == ""
 
 
@@ -131,16 +131,16 @@ def test_other_images_at_the_same_path_do_not_inherit_labels(open_tab, started, 
     for number, path in enumerate(flat.glob("*.png")):
         photo(number, 9).save(path)
     assert exported(started.run()) == {}
-    assert exported(started.press("Use them by file name")) == {"cat00.png": "cat", "dog00.png": "dog"}
-    assert exported(labelling(open_tab(tmp_path / "old"))) == {"cat00.png": "cat", "dog00.png": "dog"}
+    assert exported(started.press("Use them by file name")) == {"100.png": "cat", "200.png": "dog"}
+    assert exported(labelling(open_tab(tmp_path / "old"))) == {"100.png": "cat", "200.png": "dog"}
 
 
 @pytest.mark.parametrize("column", ["file_name", "File_Name"])
 def test_a_labelling_called_file_name_exports_and_reads_back(open_tab, flat, tmp_path, column):
     user = labelling(open_tab(flat))
     user.tab.work.label.column = column
-    (tmp_path / "t.csv").write_bytes(give(user, "blurred", "cat00.png", column=column).files["Export labels"]())
-    assert open_data(flat, table=tmp_path / "t.csv").classes_of(column) == {"cat00.png": "blurred"}
+    (tmp_path / "t.csv").write_bytes(give(user, "blurred", "100.png", column=column).files["Export labels"]())
+    assert open_data(flat, table=tmp_path / "t.csv").classes_of(column) == {"100.png": "blurred"}
 
 
 @pytest.mark.parametrize("tail", [b"", b"\0" * 40])
@@ -148,13 +148,15 @@ def test_a_labelling_called_file_name_exports_and_reads_back(open_tab, flat, tmp
 def test_a_truncated_labels_file_is_kept_aside_and_recovered(started, home, tail, version):
     (path,) = home.glob("work/labels/*.json")
     if version == 1:
-        changes = [{"column": "label", "classes": {f"{name}00.png": name}} for name in ("cat", "dog")]
+        changes = [
+            {"column": "label", "classes": {id_: name}} for id_, name in (("100.png", "cat"), ("200.png", "dog"))
+        ]
         path.write_text(
             json.dumps({"format": "fewshot-labels", "version": 1, "changes": changes, "undone": 0}, indent=1)
         )
-    damaged = path.read_bytes()[: path.read_bytes().index(b"dog00.png") + 4] + tail
+    damaged = path.read_bytes()[: path.read_bytes().index(b"200.png") + 4] + tail
     path.write_bytes(damaged)
-    assert exported(started.run()) == {"cat00.png": "cat"}
+    assert exported(started.run()) == {"100.png": "cat"}
     assert "Labels recovered from it: 1." in started.text("warning")
     assert [aside.read_bytes() for aside in home.glob("work/labels/*.damaged-*")] == [damaged]
     assert started.press("Understood").text("warning") == ""

@@ -42,7 +42,8 @@ def test_the_saved_classifier_has_the_threshold_on_the_screen(open_tab, repeats,
         assert load_model(path).info.defects.threshold == pytest.approx(expected.pass_fail.threshold)
     assert "Its assessment expects" in user.text()
     table = expected.model.predict(open_data(repeats))
-    assert f"{(table['verdict'] == 'fail').sum()} fail" in user.press("Predict").text()
+    counts = {metric.label: metric.value for metric in user.press("Predict").app.metric}
+    assert counts[":red[Fail]"] == str((table["verdict"] == "fail").sum())
 
 
 def test_an_unlabelled_folder_can_be_taken_for_good_parts(open_tab, tmp_path):

@@ -30,7 +30,7 @@ def pick_colour(tab: Tab, dataset: Dataset, task: str | None) -> str:
         return ""
     choices = [*(column for column in dataset.labels if column != task), *FINDINGS]
     return select(
-        "Colour by", field(tab.work.explore, "colour"), choices, empty="Class", format_func=str.strip, width=170
+        "Colour", field(tab.work.explore, "colour"), choices, empty="By class", format_func=str.strip, width=170
     )
 
 
