@@ -10,6 +10,7 @@ from .methods.method import Method as Method
 from .methods.method import Needs as Needs
 from .methods.method import option as option
 from .methods.registry import register_method as register_method
+from .reports.notebook.evaluating import audit as audit
 from .reports.notebook.evaluating import evaluate as evaluate
 from .reports.notebook.functions import assess as assess
 from .reports.notebook.functions import compare as compare

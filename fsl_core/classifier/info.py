@@ -5,7 +5,7 @@ import msgspec
 from fsl_core.base.formats import Format
 from fsl_core.base.schema import Json, as_json
 from fsl_core.classifier.calibration import Calibration
-from fsl_core.classifier.defects import DefectRule
+from fsl_core.classifier.defects import DefectRule, quoted
 from fsl_core.classifier.trust.likeness import Likeness
 from fsl_core.classifier.trust.review import ReviewRule
 from fsl_core.data.reading import VERSION_1, PixelReading
@@ -76,11 +76,42 @@ class ModelInfo(msgspec.Struct, frozen=True):
     """The words on its classes that it was fitted with."""
     by_names: bool = False
     """Whether it was made from names alone. No one has labelled its support, which it has not learned from."""
+    unlabelled: str = ""
+    """The record, as in `seen`, of the unlabelled items that it learned from."""
 
     @property
     def encoders(self) -> tuple[ModelEncoder, ...]:
         """All its encoders, in the order of their vectors."""
         return self.encoder, *self.further_encoders
+
+    def performance(self) -> str:
+        """A few sentences on what it is and how it does."""
+        if self.defects and not (self.expected or self.reviewed):
+            return f"It flags what is unlike its images of {quoted(self.defects.goods)}."
+        if self.by_names:
+            return f"It knows its {len(self.classes):,} classes by their names alone, so it has no accuracy figure."
+        fit = self.calibration
+        text = f"{self.method} on {len(self.support):,} support images of {len(self.classes):,} classes."
+        if self.defects:
+            text += f" It passes what is like {quoted(self.defects.goods)}, and fails the rest."
+        if self.expected:
+            low, high = self.expected.ci95
+            across = f", tested across '{self.expected.across}'" if self.expected.across else ""
+            return (
+                f"{text} Its assessment expects a balanced accuracy of {self.expected.accuracy:.1%} ({low:.1%} to "
+                f"{high:.1%}) on new objects{across}."
+            )
+        if not fit.left_out:
+            return (
+                f"{text} {self.untested or 'It has too few shots to calibrate, so its confidence is a rough default.'}"
+            )
+        if self.untested:
+            text += f" {self.untested}"
+        across = f", tested across '{fit.across}'" if fit.across else ""
+        return (
+            f"{text} On left-out support {'groups' if fit.grouped else 'images'} it is {fit.accuracy:.1%} accurate"
+            f"{across}, with a calibration error of {fit.error:.1%}."
+        )
 
     def encoder_names(self, moved: str | None) -> list[str]:
         """Where its encoders are. `moved` names them all, separated by commas if there are several."""

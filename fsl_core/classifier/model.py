@@ -20,7 +20,7 @@ from fsl_core.base.progress import Progress, shown
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_stamp
 from fsl_core.classifier import sorting
-from fsl_core.classifier.defects import DefectRule, defect_odds, quoted
+from fsl_core.classifier.defects import DefectRule, defect_odds
 from fsl_core.classifier.idle_encoders import without_idle_encoders
 from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
 from fsl_core.classifier.inputs import checked_encoders, data_to_classify, read_as_fitted, reading_notices
@@ -94,6 +94,7 @@ class Model:
         dataset, encoders = support.dataset, [encoding.encoder for encoding in support.encodings]
         named = [ModelEncoder(encoder.lasting_name, encoder.identity) for encoder in encoders]
         first, *further = named or [ModelEncoder(support.name, support.features.identity)]
+        whole = dataset.whole
         reach = fit_reach(predictor.fitted.support.pool.vectors, plan)
         info = ModelInfo(
             method=method,
@@ -115,9 +116,10 @@ class Model:
             teach_only=tuple(np.flatnonzero(~plan.may_test).tolist()),
             confounds=plan.confounds,
             dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
-            seen=record_of(dataset.whole, (), plan.networks),
+            seen=record_of(whole, (), plan.networks),
             object_labels=object_labels(dataset, plan, support.settings),
             descriptions=dict(predictor.method.descriptions) if isinstance(predictor.method, Blend | ZeroShot) else {},
+            unlabelled=record_of(whole, [whole.take(whole.rows(plan.unlabelled))], ()),
         )
         return cls(info, {**predictor.state(), **(traces or stored_traces(support))})
 
@@ -147,37 +149,7 @@ class Model:
 
     def describe(self) -> str:
         """A few sentences on what it is and how it does, after any confound."""
-        return " ".join([*(confound.sentence for confound in self.info.confounds[:1]), self._performance()])
-
-    def _performance(self) -> str:
-        info, fit = self.info, self.info.calibration
-        if info.defects and not info.expected:
-            return f"It flags what is unlike its images of {quoted(info.defects.goods)}."
-        if info.by_names:
-            return f"It knows its {len(info.classes):,} classes by their names alone, so it has no accuracy figure."
-        text = f"{info.method} on {len(info.support):,} support images of {len(info.classes):,} classes."
-        if info.defects:
-            text += f" It passes what is like {quoted(info.defects.goods)}, and fails the rest."
-        if info.expected:
-            low, high = info.expected.ci95
-            across = f", tested across '{info.expected.across}'" if info.expected.across else ""
-            return (
-                f"{text} Its assessment expects a balanced accuracy of {info.expected.accuracy:.1%} ({low:.1%} to "
-                f"{high:.1%}) on new objects{across}."
-            )
-        if info.untested:
-            text += f" {info.untested}"
-        if not fit.left_out:
-            return (
-                text
-                if info.untested
-                else f"{text} It has too few shots to calibrate, so its confidence is a rough default."
-            )
-        across = f", tested across '{fit.across}'" if fit.across else ""
-        return (
-            f"{text} On left-out support {'groups' if fit.grouped else 'images'} it is {fit.accuracy:.1%} accurate"
-            f"{across}, with a calibration error of {fit.error:.1%}."
-        )
+        return " ".join([*(confound.sentence for confound in self.info.confounds[:1]), self.info.performance()])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file."""
@@ -223,7 +195,7 @@ class Model:
                 if notice.code == NEW_SOURCE:
                     warnings.warn(str(notice), stacklevel=2)
             if sort_into is not None:
-                copied = sorting.sort_into(Path(sort_into).expanduser(), data, table, self.info, report, settings)
+                copied = sorting.sort_into(Path(sort_into).expanduser(), data, table, self.info, report)
                 for notice in copied.notices:
                     warnings.warn(str(notice), stacklevel=2)
             return table

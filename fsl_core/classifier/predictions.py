@@ -14,13 +14,14 @@ from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.trust.source import SOURCE, Source
 from fsl_core.data.annotations.regions import Region, regions_of
 from fsl_core.data.dataset import Dataset, with_reasons
+from fsl_core.data.inference import sorted_folders
 
 UNKNOWN = "unknown"
 COLUMNS = ("id", "prediction", "confidence", "nearest_support")
 """What every table of predictions starts with."""
 DEFECT_SCORE, VERDICT, DEFECT_KIND = "defect_score", "verdict", "defect_kind"
 DECISION, REASON = "decision", "reason"
-DECISIONS = ACCEPT, REVIEW, UNREADABLE = "accept", "review", "unreadable"
+DECISIONS = ACCEPT, REVIEW, UNREADABLE = "accept", sorted_folders.REVIEW, sorted_folders.UNREADABLE
 NEAREST = COLUMNS[-1], "nearest_support_2", "nearest_support_3"
 CERTAINTY, UNLIKE, UNLIKENESS, STRANGERS = "certainty", "unlike", "unlikeness", "stranger_group"
 PROBABILITY = "p_"
@@ -132,7 +133,8 @@ def decided_classes(model: ModelInfo, predictions: pd.DataFrame) -> pd.Series:
     if model.defects is None or DEFECT_KIND not in predictions:
         return classes
     goods = pd.DataFrame({name: predictions[PROBABILITY + name] for name in model.defects.goods})
-    return predictions[DEFECT_KIND].where(predictions[VERDICT] == "fail", goods.fillna(0).idxmax(axis=1))
+    decided = predictions[DEFECT_KIND].where(predictions[VERDICT] == "fail", goods.fillna(0).idxmax(axis=1))
+    return decided.mask(_is_unknown(predictions), classes)
 
 
 def tally(predictions: pd.DataFrame) -> str:

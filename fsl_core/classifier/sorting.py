@@ -15,15 +15,15 @@ from pathvalidate import sanitize_filename
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress, silent
-from fsl_core.base.settings import Settings
 from fsl_core.base.storage import content_digest, file_digest, replacing
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.predictions import ACCEPT, DECISION, REVIEW, UNREADABLE, decided_classes
 from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.browsing import is_part_of
 from fsl_core.data.dataset import Dataset, with_reasons
+from fsl_core.data.inference.label_names import MANIFEST
+from fsl_core.data.inference.sorted_folders import Manifest
 from fsl_core.data.items import BadImage
-from fsl_core.data.label_sources import remember_sorting
 from fsl_core.data.pixels.files import FilePixels
 from fsl_core.data.pixels.images import is_image, suffix_for
 from fsl_core.data.pixels.recognising import why_undecoded
@@ -79,13 +79,12 @@ def sort_into(
     predictions: pd.DataFrame,
     model: ModelInfo,
     progress: Progress = silent,
-    settings: Settings | None = None,
     checked: Container[str] = (),
 ) -> Sorted:
     """Copy each accepted image into its class's folder, and the others into `review` and `unreadable`.
 
     A file is copied byte for byte, and a box is cut out as a PNG. A second run adds only the copies that are missing.
-    With `settings`, the saved work records that the classes are guesses, but for the ids that a person has `checked`.
+    A manifest in the folder says that the classes are guesses, but for the ids that a person has `checked`.
     """
     accepted, decided = predictions[DECISION] == ACCEPT, decided_classes(model, predictions)
     classes = [*model.classes, *sorted(set(decided[accepted]) - set(model.classes))]
@@ -93,25 +92,25 @@ def sort_into(
     names = folder_names(classes)
     places = dict(zip(predictions["id"], decided.map(names).where(accepted, predictions[DECISION]), strict=True))
     places = _by_file(places, dataset)
+    manifest, copies, skipped = Manifest.of(folder), {}, []
     try:
         target = _Target(folder, [REVIEW, UNREADABLE, *names.values()])
         target.check_earlier_copies(dataset, places)
-        copies, skipped = {}, []
-        for done, (id_, name) in enumerate(_file_names(places).items()):
-            progress("Copying images", done, len(places))
-            try:
-                content, suffix = _content(dataset, id_)
-            except (OSError, BadImage) as error:
-                skipped.append((id_, getattr(error, "strerror", None) or str(error)))
-            else:
-                copies[id_] = target.add(places[id_], name, suffix, content)
+        try:
+            for done, (id_, name) in enumerate(_file_names(places).items()):
+                progress("Copying images", done, len(places))
+                try:
+                    content, suffix = _content(dataset, id_)
+                except (OSError, BadImage) as error:
+                    skipped.append((id_, getattr(error, "strerror", None) or str(error)))
+                else:
+                    copies[id_] = target.add(places[id_], name, suffix, content)
+        finally:  # the copies of an interrupted run are guesses too
+            manifest.save_with(target.written, (path for id_, path in copies.items() if id_ in checked), folder)
     except OSError as error:
         text = f"Cannot write into {folder}: {error.strerror or error}. Sorting again adds the copies that are missing."
         raise UserError(text) from error
     progress("Copying images", len(places), len(places))
-    if settings:
-        confirmed = {path: "" for id_, path in copies.items() if id_ in checked}
-        remember_sorting(folder, target.written | confirmed, settings)
     notices = []
     if renamed := [f"'{name}' is in '{safe}'" for name, safe in names.items() if name != safe]:
         notices.append(info("folder-names", f"Some classes' folders have another name: {listing(renamed)}."))
@@ -121,13 +120,18 @@ def sort_into(
 
 
 def sort_into_zip(
-    path: Path, dataset: Dataset, predictions: pd.DataFrame, model: ModelInfo, progress: Progress = silent
+    path: Path,
+    dataset: Dataset,
+    predictions: pd.DataFrame,
+    model: ModelInfo,
+    progress: Progress = silent,
+    checked: Container[str] = (),
 ) -> Sorted:
     """Write the folders of `sort_into` as one archive, for a browser to download."""
     with replacing(path) as scratch, tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        result = sort_into(Path(folder), dataset, predictions, model, progress)
+        result = sort_into(Path(folder), dataset, predictions, model, progress, checked)
         with zipfile.ZipFile(scratch, "w") as archive:
-            for copy in result.copies.values():
+            for copy in (*result.copies.values(), MANIFEST):
                 archive.write(Path(folder, copy), copy)
     return Sorted(Path(path.name), result.copies, 0, result.skipped, result.notices)
 

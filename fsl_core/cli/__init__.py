@@ -42,6 +42,7 @@ for command in (
     fit.fit,
     predict.predict,
     evaluate.evaluate,
+    evaluate.audit,
     fit.refit,
     export.export,
     report.report,

@@ -105,7 +105,7 @@ def _sort_by_names(output: Terminal, dataset: "Dataset", spec: "GuessSpec", name
         write_bytes(names.guesses, to_csv(guesses.table))
         output.say(f"Wrote {names.guesses}.")
     if names.sort_into:
-        copied = guesses.sort_into(names.sort_into, dataset, output.settings, output.progress)
+        copied = guesses.sort_into(names.sort_into, dataset, output.progress)
         output.say(*copied.notices, f"{copied} Check them before you use the folders as labels.")
     if not (names.guesses or names.sort_into):
         output.say("For each image's guess, pass --guesses F.csv or --sort-into DIR.")

@@ -1,4 +1,4 @@
-"""fewshot evaluate"""
+"""fewshot evaluate and fewshot audit"""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fsl_core.cli import options as o
+from fsl_core.specs.request import AUDIT_SIZE, PRECISION, PredictionSpec
 
 _WIDEST_MATRIX = 12  # classes that fit across a terminal; the JSON has them all
 _MOST_LISTED = 10  # kinds of mistake
@@ -46,4 +47,30 @@ def evaluate(
         output.say("")
         output.table(*wording.slice_table(result))
     output.notify(*wording.further_notes(result))
+    output.answer(result.to_dict())
+
+
+def audit(
+    output: o.PluginTerminal,
+    model: o.Model,
+    data: o.Data,
+    label: Annotated[str | None, Option(help="The labelling that holds your answers.")] = None,
+    size: Annotated[int, Option(min=1, help="How many predictions to check.")] = AUDIT_SIZE,
+    precision: o.Precision = PRECISION,
+    encoder: o.MovedEncoder = None,
+    reading: o.Reading = o.Reading(),
+    seed: o.Seed = 0,
+) -> None:
+    """Name a random sample of the accepted predictions to check. Once you have, give the share that is right."""
+    from fsl_core.classifier.inputs import data_for
+    from fsl_core.classifier.model import load_model
+    from fsl_core.studies.review.checking import audit_batch
+
+    classifier = load_model(model)
+    dataset = data_for(classifier.info, reading.spec(data), output.open)
+    predictions = output.run(dataset, PredictionSpec(str(model), False, encoder, precision=precision))
+    result = audit_batch(classifier, dataset, predictions, label, size)
+    output.say(str(result))
+    if result.to_check:
+        output.say("Correct them in the table of `predict`. Then run this again with --table F.csv --no-guess sources.")
     output.answer(result.to_dict())

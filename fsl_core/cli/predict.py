@@ -90,7 +90,7 @@ def predict(
     if VERDICT in predictions:
         answer["verdicts"] = predictions[VERDICT].value_counts().to_dict()
     if sort_into:
-        copied = sorting.sort_into(sort_into, dataset, predictions, info, output.progress, output.settings)
+        copied = sorting.sort_into(sort_into, dataset, predictions, info, output.progress)
         output.notify(*copied.notices)
         output.say(str(copied))
         answer["sorted"] = {"folder": str(sort_into), "counts": copied.counts, "copies": copied.copies}

@@ -93,6 +93,8 @@ class Dataset:
     parent: "Dataset | None" = field(default=None, repr=False)
     unreadable: tuple[Unreadable, ...] = field(default=(), repr=False)
     """Those of `skipped` that were meant as items, and that no filter rules out. Each is owed an answer."""
+    answered: Mapping[str, frozenset[str]] = field(default_factory=dict, repr=False)
+    """For each labelling that began as a model's predictions, the ids that the model was asked about."""
     _coded: dict[str, tuple[tuple[str, ...], np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod

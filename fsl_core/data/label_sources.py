@@ -1,19 +1,14 @@
 """Who gave each label: a file, a person or a model. It is kept in a labelling of its own, such as `label_source`."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from fsl_core.base.errors import UserError, counted
-from fsl_core.base.formats import Format
 from fsl_core.base.notices import Notice, Remedy, warning
-from fsl_core.base.settings import Settings
-from fsl_core.base.storage import fingerprint
 from fsl_core.data.cells import without_point
 from fsl_core.data.dataset import FILE, MODEL, PERSON, Dataset, source_column
 
@@ -24,14 +19,32 @@ _NO_ANSWERS = (
     *("confidence", "model_confidence", "certainty", "decision", "reason", "unknown", "unlike", "unlikeness"),
     *("nearest_support", "nearest_support_2", "nearest_support_3", "stranger_group"),
 )
-_NO_CLASS_FOLDERS = ("review", "unreadable")
+_REVIEWED = " reviewed for "
 
 
-class _Sorted(msgspec.Struct):
-    guesses: dict[str, str]
+def review_labelling(label: str | None, data: str) -> str:
+    """The name of the labelling that holds a review of the predictions for `label`, as it was learned from `data`."""
+    return f"{label or 'class'}{_REVIEWED}{data}"
 
 
-SORTED = Format("sorted", _Sorted)
+def picked(dataset: Dataset, label: str) -> np.ndarray:
+    """Whether [item] its label comes from checking only some of a model's predictions.
+
+    People check the doubtful and the wrong ones, so such labels understate that model, and favour any other.
+    """
+    answered = dataset.answered.get(label, ())
+    in_batch = np.array([id_ in answered for id_ in dataset.ids], dtype=bool) | (_REVIEWED in label)
+    is_checked = (dataset.labels[label] != "") & ~dataset.guessed(label)
+    return in_batch & is_checked & (in_batch & ~is_checked).any()
+
+
+def review_notices(dataset: Dataset, label: str) -> list[Notice]:
+    """A warning of labels from reviews on Classify that the labelling does not have."""
+    reviews = [values for name, values in dataset.labels.items() if name.startswith(label + _REVIEWED)]
+    if not (count := int(np.any([(values != "") & (values != dataset.labels[label]) for values in reviews], 0).sum())):
+        return []
+    text = f"This does not use the {counted(count, 'label')} from your review, which tend to be of the hard images."
+    return [warning("review-unused", text, Remedy("Fit again on the Classify page, for a classifier that learns them"))]
 
 
 def guess_notices(dataset: Dataset, label: str | None) -> tuple[Notice, ...]:
@@ -67,44 +80,18 @@ def with_sources(dataset: Dataset) -> Dataset:
     """
     if "sources" in dataset.spec.no_guess:
         return dataset
-    changed = {}
+    changed, answered = {}, {}
     for origin in {dataset.origins.get(column) for column in dataset.labels}:
         table = {column: cells for column, cells in dataset.labels.items() if dataset.origins.get(column) == origin}
         for column, is_guess in _guesses_in(table).items():
+            if is_guess.any():
+                answered[column] = frozenset(dataset.ids[np.any([cells != "" for cells in table.values()], axis=0)])
             if is_guess.any() and source_column(column) not in dataset.labels:
                 changed[source_column(column)] = np.where(is_guess, MODEL, np.where(table[column] != "", PERSON, ""))
                 if "unknown" in table:  # the model's word for an image of no class is no label
                     changed[column] = np.where(is_guess & _set_apart(_plain(table[column]), table), "", table[column])
     labels = {**dataset.labels, **{column: cells.astype(object) for column, cells in changed.items()}}
-    return replace(dataset, labels=labels) if changed else dataset
-
-
-def remember_sorting(folder: Path, guesses: Mapping[str, str], settings: Settings) -> None:
-    """Record the files (path in `folder` -> digest) that a model has put where they are."""
-    path = _sorting_record(folder, settings)
-    earlier = SORTED.load(path).guesses if path.exists() else {}
-    SORTED.save(path, _Sorted(earlier | dict(guesses)))
-
-
-def with_sorted_guesses(dataset: Dataset, settings: Settings) -> Dataset:
-    """In a folder that a model sorted, mark the files that still lie where it put them. One for review has no class."""
-    path = _sorting_record(Path(dataset.spec.data), settings)
-    if not (dataset.has_images and path.exists()):
-        return dataset
-    guesses = SORTED.load(path).guesses
-    changed: dict[str, dict[str, str]] = defaultdict(dict)
-    for row, (id_, content) in enumerate(zip(dataset.ids, dataset.items.contents, strict=True)):
-        folder = id_.partition("/")[0] if guesses.get(id_) == content else None
-        for column in (name for name, values in dataset.labels.items() if values[row] == folder):
-            if folder in _NO_CLASS_FOLDERS:
-                changed[column][id_] = ""
-            else:
-                changed[source_column(column)][id_] = MODEL
-    return dataset.relabel(changed)
-
-
-def _sorting_record(folder: Path, settings: Settings) -> Path:
-    return settings.work_dir / "sorted" / f"{fingerprint(folder.resolve())}.json"
+    return replace(dataset, labels=labels, answered=answered) if answered else dataset
 
 
 def sources_of(dataset: Dataset, column: str) -> np.ndarray:

@@ -22,7 +22,8 @@ from fsl_core.data.annotations import boxes
 from fsl_core.data.assembly import CONTAINERS, open_shards, open_source
 from fsl_core.data.dataset import Dataset, NothingReadable, with_reasons
 from fsl_core.data.inference.label_names import mentions_images
-from fsl_core.data.label_sources import with_sorted_guesses, with_sources
+from fsl_core.data.inference.sorted_folders import with_sorted_guesses
+from fsl_core.data.label_sources import with_sources
 from fsl_core.data.pixels.images import is_image
 from fsl_core.data.pixels.recognising import is_unnamed_image, why_undecoded
 from fsl_core.data.selection import filtered
@@ -129,7 +130,7 @@ def open_dataset(spec: DataSpec, settings: Settings, progress: Progress = silent
     else:
         dataset = _open_path(spec, settings, progress)
     dataset = with_sources(replace(dataset, spec=msgspec.structs.replace(spec, edits={})))
-    dataset = with_sorted_guesses(dataset, settings)
+    dataset = with_sorted_guesses(dataset)
     return OpenedDataset.of(_with_items(filtered(dataset, spec.where)).edited(spec.edits))
 
 

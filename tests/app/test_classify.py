@@ -149,7 +149,9 @@ def test_strangers_become_a_class_in_one_refit_without_the_training_folder(open_
     rows = user.press("Fit again with 5 labels").table("predictions.csv").set_index("id")
     assert user.widget("selectbox", "Classifier").value == "pets (refit)"
     assert list(rows.loc["65.png", ["prediction", "prediction_source"]]) == ["fox", "model"]
-    user.press("Compare with the earlier one")
+    assert user.press("Compare").tab.page == "Classify"
+    user.set("text_input", "Other labelled images", str(batch)).press("Compare")
+    assert user.tab.work.evaluate.data == str(batch)
     assert (user.tab.page, user.tab.work.evaluate.against) == ("Evaluate", "pets")
 
 

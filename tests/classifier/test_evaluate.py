@@ -146,6 +146,9 @@ def test_pass_or_fail_counts_new_kinds_of_defect_and_assess_gives_the_same(tmp_p
     assert set(result.pass_fail.missed) == set(data.ids[20:][~fails[20:]])
     assert set(result.pass_fail.rejected) == set(data.ids[:20][fails[:20]])
 
+    assert result.confusion["dent"]["ok"] + result.confusion["hole"]["ok"] == (~fails[20:]).sum()
+    assert result.confusion["ok"]["dent"] == fails[:20].sum()
+
     good_only = assess(only(vectors, ~is_test & (codes == 0), label=names), good="ok").model
     compared = evaluate(answer.model, data, against=good_only)
     assert compared.accuracy == pytest.approx((1 - fails[:20].mean() + fails[20:].mean()) / 2)

@@ -1,6 +1,7 @@
 """The review of a batch: its queue, its audit, its corrected table, and fitting again."""
 
 import shutil
+from dataclasses import replace
 from math import comb
 
 import numpy as np
@@ -10,9 +11,11 @@ import pytest
 import fsl_core
 from fsl_core import UserError, load_model, open_data
 from fsl_core.classifier.fitting import fit_model
+from fsl_core.data.label_sources import with_sources
 from fsl_core.figures.text import to_csv
 from fsl_core.studies.review.audit import Audit, random_sample
 from fsl_core.studies.review.batch import ReviewedBatch, review_column
+from fsl_core.studies.review.corrections import corrections
 from tests.helpers import blobs, photo, random_encoder, vector_data, write_photos
 
 VECTORS, TRUTH = blobs(each=120, gap=0.45)
@@ -136,6 +139,8 @@ def test_a_corrected_table_fits_again_without_the_training_folder(fewshot, photo
         rows = labelled(ReviewedBatch(model, open_data(folder), model.predict(folder)), {"3.png": "fox"}).corrected
     rows.loc[rows["id"].isin(["3.png", "7.png"]), "prediction"] = "fox"
     table.write_bytes(to_csv(rows))
+    assert "checking only some" in fewshot("evaluate", old, folder, "--table", table, "--label", "prediction", fails=2)
+    assert "3.png" not in fewshot("audit", old, folder, "--table", table)["to_check"]
     answer = fewshot("refit", old, folder, "--table", table, "--out", new)
     assert (answer["classes"], answer["reviewed"]) == (["cat", "dog", "eel", "fox"], 2)
     assert list(load_model(new).predict(folder / "11.png")["prediction"]) == ["fox"]
@@ -159,3 +164,56 @@ def test_a_correction_changes_a_verdict_and_a_model_of_good_parts_learns_its_fir
     shutil.rmtree(home / "cache")
     with pytest.raises(UserError, match="no longer in the cache"):
         fsl_core.refit(model, batch.dataset)
+
+
+def test_no_figure_rests_on_a_part_of_a_review(batch):
+    partly = truthfully(batch, batch.for_review)
+    with pytest.raises(UserError, match="checking only some"):
+        fsl_core.evaluate(batch.model, partly.dataset)
+    assert fsl_core.evaluate(batch.model, truthfully(batch, NEW.ids).dataset).images == len(NEW)
+    notes = fsl_core.assess(labelled(replace(batch, dataset=TRAINING), {"v0": "2", "v1": "0"}).dataset).notes
+    assert any("the 1 label from your review" in note for note in notes)
+
+
+def test_a_reviewed_image_of_a_training_patient_is_no_new_object():
+    model = fitted(vector_data(VECTORS[TAUGHT], label=TRUTH[TAUGHT], patient=np.arange(60) // 4), group="patient")
+    further = NEW.relabel({"label": {"v0": "0", "v1": "0"}, "patient": {"v0": "0", "v1": "new", "v2": "1"}})
+    objects = fsl_core.refit(model, further).info.likeness.objects
+    assert objects[60] == objects[0] and objects.count(objects[61]) == 1
+
+
+def test_after_a_test_across_sites_no_ordinary_test_of_the_earlier_images_sets_the_promise():
+    training = vector_data(VECTORS[TAUGHT], label=TRUTH[TAUGHT], lab=np.arange(60) % 3)
+    model = fsl_core.assess(training, site="lab").model
+    for step in (50, 25):
+        model = fsl_core.refit(model, NEW.relabel({"label": {id_: CLASSES[id_] for id_ in NEW.ids[::step]}}))
+        assert model.info.review.objects == pytest.approx(300 / step)
+
+
+def test_a_refit_learns_nothing_from_a_test_split(batch):
+    data = vector_data(VECTORS[~TAUGHT], label=TRUTH[~TAUGHT], split=np.where(np.arange(300) % 10, "test", "train"))
+    model = fsl_core.refit(batch.model, data)
+    assert (len(model.info.reviewed), fsl_core.evaluate(model, data).images) == (30, 270)
+
+
+@pytest.mark.parametrize("defects", [[], ["dent"], ["dent", "hole"]])
+def test_a_changed_verdict_is_a_correction(defects):
+    names = np.array(["ok", "dent", "hole"])[TRUTH]
+    rows = TAUGHT & np.isin(names, ["ok", *defects])
+    model = fsl_core.assess(vector_data(VECTORS[rows], label=names[rows]), good="ok").model
+    table = model.predict(NEW).set_index("id")
+    best, worst = table["defect_score"].idxmin(), table["defect_score"].idxmax()
+    table.loc[[best, worst], "verdict"] = "fail", "pass"
+    data = with_sources(NEW.relabel(table.astype(str).to_dict()))
+    if len(defects) > 1:
+        with pytest.raises(UserError, match=f"verdict of {best} may mean dent, hole"):
+            corrections(model.info, data, None, model.predict)
+    else:
+        assert corrections(model.info, data, None, model.predict) == {best: [*defects, "defect"][0], worst: "ok"}
+
+
+def test_the_audit_in_python_is_that_of_the_app(batch):
+    sample = fsl_core.audit(batch.model, NEW, precision=0.9).to_check
+    done = fsl_core.audit(batch.model, NEW.relabel({"mine": {id_: CLASSES[id_] for id_ in sample}}), precision=0.9)
+    assert sample == batch.audit_sample(30) and done.audit == truthfully(batch, sample).audit(30)
+    assert done.to_dict()["accuracy"] == done.audit.right / 30

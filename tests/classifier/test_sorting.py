@@ -12,13 +12,14 @@ from PIL import Image
 
 from fsl_core import UserError, evaluate, load_model, open_data
 from fsl_core.classifier.sorting import folder_names, sort_into, sort_into_zip
-from tests.helpers import photo, settings
+from tests.helpers import photo
 
 AWKWARD = ["..", ".", "../up", "/root", "a\\b", "C:", "CON", "nul ", "Review", "unreadable", "Cat", "cat", "cat."]
 
 
 def files(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != "fewshot-sorted.json")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
 @pytest.fixture
@@ -64,7 +65,7 @@ def test_each_input_is_copied_once_byte_for_byte(model, batch, tmp_path, packed)
     assert sort_into(out, data, table, model.info).already_there == 4
     assert files(out) == expected and files(batch) == before
     sort_into_zip(tmp_path / "sorted.zip", data, table, model.info)
-    assert len(zipfile.ZipFile(tmp_path / "sorted.zip").namelist()) == 5
+    assert len(zipfile.ZipFile(tmp_path / "sorted.zip").namelist()) == 5 + 1  # with the manifest
 
 
 def test_a_second_run_never_puts_an_image_into_two_classes(model, batch, tmp_path):
@@ -120,10 +121,31 @@ def test_sorted_folders_are_guesses_until_a_person_moves_a_file(model, batch, tm
     out, data = tmp_path / "out", open_data(batch)
     table = accepted(model, data)
     table.loc[table["id"] == "b/1.png", "decision"] = "review"
-    sort_into(out, data, table, model.info, settings=settings())
+    sort_into(out, data, table, model.info)
     assert open_data(out).counts("label") == {"cat": 2, "dog": 1}
     with pytest.raises(UserError, match="a model guessed"):
         evaluate(model, out)
     (out / "review/1.png").rename(out / "dog/mine.png")
-    assert evaluate(model, out).images == 1
+    assert open_data(out).guessed("label").tolist() == [True, True, True, False]
+    with pytest.raises(UserError, match="checking only some"):
+        evaluate(model, out)
     assert evaluate(model, open_data(out, no_guess="sources")).images == 4
+
+
+@pytest.mark.parametrize("way", ["zip", "renamed", "zipped by hand", "inside another"])
+def test_the_guesses_go_wherever_the_folder_goes(model, batch, tmp_path, way):
+    data, out = open_data(batch), tmp_path / "outer" / "out"
+    table = accepted(model, data)
+    table.loc[table["id"] == "b/1.png", "decision"] = "review"
+    sort_into(out, data, table, model.info, checked=["a/2.png"])
+    (out / "cat/1.png").rename(out / "cat/renamed.png")
+    sort_into_zip(tmp_path / "s.zip", data, table, model.info, checked=["a/2.png"])
+    moved = {
+        "zip": lambda: tmp_path / "s.zip",
+        "renamed": lambda: out.rename(tmp_path / "other"),
+        "zipped by hand": lambda: shutil.make_archive(tmp_path / "mine", "zip", out.parent),
+        "inside another": lambda: out.parent,
+    }[way]()
+    opened = open_data(moved)
+    assert opened.counts("label") == {"cat": 2, "dog": 1} and opened.guessed("label").sum() == 2
+    assert not any("fewshot-sorted" in notice.text for notice in opened.notices)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fsl_core import assess, load_model, open_data
+from fsl_core import UserError, assess, evaluate, load_model, open_data, refit
 from fsl_core.encoders import names
 from fsl_core.specs.request import GuessSpec
 from fsl_core.workspace.suggestions import quick_predictions
@@ -106,3 +106,25 @@ def test_fit_with_an_encoder_or_a_method_is_as_it_was(photos, tmp_path, fewshot)
         fewshot("fit", photos, *flags, "--out", tmp_path / "model")
         info = load_model(tmp_path / "model").info
         assert (info.method, [one.name for one in info.encoders]) == (method, [encoder])
+
+
+def test_a_classifier_of_names_learns_from_a_review_and_never_from_its_own_guesses(flat):
+    (folder, truth), words = flat, {"red": "as a ripe tomato"}
+    data = open_data(folder)
+    model = assess(data, classes=["red", "green", "blue"], descriptions=words).model
+    assert evaluate(model, data.relabel({"label": truth})).images == len(truth)
+    with pytest.raises(UserError, match="a label for each class: blue, green"):
+        refit(model, data.relabel({"label": {id_: name for id_, name in truth.items() if name == "red"}}))
+    swapped = {id_: {"red": "blue", "blue": "red"}.get(name, name) for id_, name in list(truth.items())[::2]}
+    again = refit(model, data.relabel({"label": swapped}))
+    assert again.support_classes == swapped and again.method.descriptions["red"] == words["red"]
+    assert swapped.items() <= dict(again.predict(data)[["id", "prediction"]].to_numpy()).items()
+
+
+def test_a_refit_keeps_the_effort_and_the_descriptions(flat):
+    (folder, truth), words = flat, {"red": "as a ripe tomato"}
+    labels = list(truth.items())
+    first, second = (open_data(folder).relabel({"label": dict(part)}) for part in (labels[::2], labels[1::2]))
+    model = assess(first, effort="best", encoders=["siglip2"], descriptions=words, good="green").model
+    method = refit(model, second).method
+    assert (method.effort, method.descriptions, method.good) == ("best", words, "green")

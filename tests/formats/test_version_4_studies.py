@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from fsl_core.base.notices import as_texts
-from fsl_core.data.label_sources import SORTED
+from fsl_core.data.inference.sorted_folders import SORTED
 from fsl_core.figures.conclusion import conclusion
 from fsl_core.reports.records import RECORD
 from fsl_core.studies.compare.results import Comparison

@@ -17,6 +17,7 @@ from fsl_core.data.items import Vectors
 from fsl_core.data.pixels.patients import pseudonyms
 from fsl_core.data.split_names import split_in
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.geometry.duplicates import components
 from fsl_core.validation.leaks.check import linked_groups
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.search import MOST_SEARCHED, Search
@@ -24,13 +25,27 @@ from fsl_core.validation.leaks.traces import blank_traces, traces_of
 from fsl_core.validation.sample import rows_by_class
 
 
+def item_keys(dataset: Dataset) -> list[str]:
+    """What tells each item's content from another's."""
+    items = dataset.items
+    return _vector_keys(items.vectors) if isinstance(items, Vectors) else items.contents.tolist()
+
+
+def support_keys(model: Model, dataset: Dataset) -> list[str]:
+    """The `item_keys` that the model's support would have in this data. A stand-in has none, as it was not learned."""
+    if model.info.by_names:
+        return [""] * len(model.info.support)
+    digests = model.info.digests if dataset.has_images else None
+    return list(digests or _vector_keys(model.tensors["support"].numpy()))
+
+
+def _vector_keys(vectors: np.ndarray) -> list[str]:
+    return [content_digest(vector.astype(np.float32).tobytes()) for vector in vectors]
+
+
 def support_rows(model: Model, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """A row [support item] of the data with the same content, or −1; and whether [item] it is such a copy."""
-    if isinstance(dataset.items, Vectors):
-        vectors = model.tensors["support"].numpy(), dataset.items.vectors
-        mine, theirs = ([content_digest(row.astype(np.float32).tobytes()) for row in each] for each in vectors)
-    else:
-        mine, theirs = list(model.info.digests or [""] * len(model.info.support)), dataset.items.contents.tolist()
+    mine, theirs = support_keys(model, dataset), item_keys(dataset)
     row_of = {content: row for row, content in enumerate(theirs)}
     return np.array([row_of.get(content, -1) for content in mine]), np.isin(theirs, mine)
 
@@ -64,9 +79,7 @@ class Support:
                 in_data = object_values(found, column, settings)
                 values[is_found] = np.where(values[is_found] == "", in_data, values[is_found])
         labels = {column: values for column, values in labels.items() if values.any()}
-        labels[label] = np.empty(len(rows), dtype=object)
-        for name, members in zip(info.classes, model.tensors["rows"].numpy(), strict=True):
-            labels[label][members[members >= 0]] = spellings[name]
+        labels[label] = np.array([spellings[name] for name in model.support_classes.values()], dtype=object)
 
         traces = restored_traces(model.tensors) if dataset.has_images else None
         if traces is None and dataset.has_images and is_found.any():  # an earlier release's model
@@ -78,18 +91,16 @@ class Support:
         return cls(Dataset(info.data, Vectors(ids, vectors), labels), traces)
 
 
-def repeat_shots(
-    support: Support, data: Embeddings, label: str, group: str | None, is_learned: np.ndarray, progress: Progress
-) -> np.ndarray:
-    """Whether [item of `data`] it shows an object of the support, or of the items that `is_learned` [item] marks.
+def shared_objects(support: Support, data: Embeddings, label: str, group: str | None, progress: Progress) -> np.ndarray:
+    """The object [item] that each item of the support, and then of `data`, shows.
 
     Large sets are searched in blocks, so that every item meets every support item.
     """
-    is_repeat = np.zeros(len(data.dataset), dtype=bool)
+    known, pairs = len(support.dataset), [np.empty((0, 2), dtype=np.int64)]
     if group is None:  # the scans of a single patient have no labelling that says so
-        known = {value for values in support.dataset.labels.values() for value in values} - {""}
+        row_with = {value: row for values in support.dataset.labels.values() for row, value in enumerate(values)}
         for row, names in pseudonyms(data.dataset, data.settings.work_dir).items():
-            is_repeat[row] = not known.isdisjoint(names)
+            pairs += [np.array([[row_with[name], known + row]]) for name in names if name and name in row_with]
     theirs = _blocks(support.dataset, label, MOST_SEARCHED // 2)
     blocks = list(product(theirs, _blocks(data.dataset, label, MOST_SEARCHED - max(map(len, theirs)))))
     for done, (earlier, later) in enumerate(blocks):
@@ -103,9 +114,10 @@ def repeat_shots(
                 traces = traces_of(data.dataset.images.take(later), data.settings, silent)
                 search.traces = np.concatenate([support.traces[earlier], traces])[search.rows]
             codes = linked_groups(search, given, (), silent, is_earlier)[0]
-        learned = np.concatenate([codes[is_earlier], codes[~is_earlier][is_learned[later]]])
-        is_repeat[later] |= np.isin(codes[~is_earlier], learned)
-    return is_repeat
+        rows = np.concatenate([earlier, known + later])
+        _, firsts, places = np.unique(codes, return_index=True, return_inverse=True)
+        pairs.append(np.column_stack([rows, rows[firsts[places]]]))
+    return components(known + len(data.dataset), np.concatenate(pairs))
 
 
 def _blocks(dataset: Dataset, label: str, most: int) -> list[np.ndarray]:

@@ -15,7 +15,7 @@ from fsl_core.base.settings import Settings
 from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.model import Model
-from fsl_core.classifier.predictions import DEFECT_SCORE, VERDICT
+from fsl_core.classifier.predictions import DEFECT_SCORE, PROBABILITY, VERDICT, decided_classes
 from fsl_core.classifier.scoring.unseen import Unseen, spellings, unseen_by
 from fsl_core.classifier.scoring.verdicts import Scores, Verdicts
 from fsl_core.data.dataset import Dataset
@@ -57,6 +57,8 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     def sentence(self) -> str:
         """The accuracy in words."""
         classes = counted(len(self.classes), "class", "classes")
+        if self.pass_fail:
+            classes += ", as the pass or fail threshold decides them"
         return (
             f"On {counted(self.images, 'labelled image')} of {counted(self.objects, 'new object')}, the balanced "
             f"accuracy is {self.accuracy:.1%} ({span(self.ci95)}) over {classes}."
@@ -87,7 +89,10 @@ class Answers:
         table, names = predictions.set_index("id").loc[plan.ids], spellings(model, dataset, plan.label)
         is_good = plan.is_of([names[name] for name in model.defects.goods] if model.defects else ())
         if not (model.defects and (as_verdicts or len(model.classes) == 1)):
-            predicted = np.array([names.get(name, name) for name in table["prediction"]], dtype=object)
+            decided = decided_classes(model, table)
+            for name in set(decided[decided != table["prediction"]]) & set(model.classes):
+                table.loc[decided == name, "confidence"] = table[PROBABILITY + name]
+            predicted = np.array([names.get(name, name) for name in decided], dtype=object)
             return cls(model, plan, table, predicted, tuple(names.values()), is_good)
         sides = names[model.defects.good], model.defects.failing_class
         plan = replace(plan, classes=sides, codes=(~is_good).astype(np.int64)).take(np.arange(len(plan)))
@@ -170,13 +175,12 @@ def score_predictions(
     progress: Progress = silent,
     *,
     group: str | None = None,
-    taught: Collection[str] = (),
 ) -> tuple[Score | None, list[Notice]]:
     """The figures and their notices, where the data has new objects in the model's labelling. See `unseen_by`."""
     label = model.info.label
     if label is None or label not in dataset.labels or not shared_classes(model.info, dataset, label):
         return None, []
-    unseen = unseen_by([(model, encoder)], dataset, label, group, settings, progress, taught)
+    unseen = unseen_by([(model, encoder)], dataset, label, group, settings, progress)
     if unseen.plan is None:
         return None, list(unseen.notices)
     answers = Answers.of(model.info, predictions, dataset, unseen.plan)

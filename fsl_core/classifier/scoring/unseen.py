@@ -1,7 +1,7 @@
 """The labelled items that classifiers may be tested on, as a trial plan, and why the others are left out."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +13,9 @@ from fsl_core.base.settings import Settings
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.inputs import read_as_fitted
 from fsl_core.classifier.model import Model
-from fsl_core.classifier.scoring.repeats import Support, repeat_shots, support_rows
+from fsl_core.classifier.scoring.repeats import Support, shared_objects, support_rows
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.label_sources import guess_notices
+from fsl_core.data.label_sources import guess_notices, picked
 from fsl_core.encoders.embeddings.embed import Embeddings, embedded_chunks
 from fsl_core.encoders.networks.seen import in_record
 from fsl_core.encoders.readout import POOLED
@@ -28,6 +28,7 @@ REASONS = {
     "repeats": "repeat shots or altered copies of training images",
     "seen": "images that the encoder was trained on",
     "guesses": "labels that a model guessed",
+    "picked": "labels from checking only some of a model's predictions",
     "unreadable": "unreadable",
     "other_classes": "of classes that were not learned",
 }
@@ -66,23 +67,23 @@ def unseen_by(
     group: str | None,
     settings: Settings,
     progress: Progress,
-    taught: Collection[str] = (),
 ) -> Unseen:
     """Plan a test of the models, each with the place of its encoder if that has moved.
 
-    Without a `group`, an object is what it was when the first model was fitted. `taught` are the ids of unlabelled
-    items of this data that a model learned from.
+    Without a `group`, an object is what it was when the first model was fitted.
     """
     if group is None:
         fitted_groups = (model.info.group for model, _ in models)
         group = next((name for name in fitted_groups if name in dataset.labels and name != label), None)
     is_labelled = dataset.labels[label] != ""
     reasons = np.where(dataset.guessed(label), "guesses", "").astype(object)
+    reasons[picked(dataset, label)] = "picked"
+    is_taught = np.zeros(len(dataset), dtype=bool)
     for model, _ in models:
+        is_taught |= in_record(model.info.unlabelled, dataset) & ~is_labelled
         reasons[in_record("" if "seen" in dataset.spec.no_guess else model.info.seen, dataset)] = "seen"
-        if not model.info.by_names:
-            reasons[support_rows(model, dataset)[1]] = "copies"
-    is_learned = (reasons == "seen") | np.isin(dataset.ids, list(taught))
+        reasons[support_rows(model, dataset)[1]] = "copies"
+    is_learned = (reasons == "seen") | is_taught
 
     doubts: list[Notice] = []
     data = None
@@ -90,25 +91,32 @@ def unseen_by(
         if not (is_open := is_labelled & (reasons == "")).any():
             break
         searched = dataset.take(np.flatnonzero(is_open | is_learned))
-        data, columns, lost = _pooled(model, searched, encoder, settings, progress)
+        data, columns, lost = pooled(model, searched, encoder, settings, progress)
         reasons[dataset.rows(lost)] = "unreadable"
         if data is not None and not model.info.by_names:
             rows = dataset.rows(data.dataset.ids)
             support = Support.of(model, dataset, label, spellings(model.info, dataset, label), columns, settings)
-            is_repeat = repeat_shots(support, data, label, group, is_learned[rows], progress)
+            learned, shown = np.split(shared_objects(support, data, label, group, progress), [len(support.dataset)])
+            is_repeat = np.isin(shown, np.concatenate([learned, shown[is_learned[rows]]]))
             reasons[rows[is_repeat & is_open[rows]]] = "repeats"
             doubts += _doubts(model.info, support, dataset, label, group)
 
     left_out = {reason: tuple(dataset.ids[is_labelled & (reasons == reason)]) for reason in REASONS}
     left_out["unreadable"] += tuple(item.id for item in dataset.unreadable if item.classes.get(label))
     notices = [*guess_notices(dataset, label), *_learned_notices(left_out, int(is_labelled.sum())), *doubts]
+    if count := len(left_out["picked"]):
+        text = (
+            f"Only some of the predictions in '{label}' were checked. Those tend to be the doubtful and the wrong "
+            f"ones, so no figure uses their {counted(count, 'label')}."
+        )
+        notices.append(warning("picked-labels", text, Remedy("Audit a random sample of the batch, or check all of it")))
     plan = None
     if data is not None and len(rest := dataset.ids[is_labelled & (reasons == "")]):
         plan = plan_trial(data.only(rest), label, group=group, progress=progress)
     return Unseen(plan, {reason: ids for reason, ids in left_out.items() if ids}, tuple(notices), bool(doubts))
 
 
-def _pooled(
+def pooled(
     model: Model, dataset: Dataset, encoder: str | None, settings: Settings, progress: Progress
 ) -> tuple[Embeddings | None, np.ndarray, list[str]]:
     """The pooled parts of the model's vectors, their columns, and the ids that could not be decoded."""

@@ -11,6 +11,8 @@ from fsl_core.data.tables import label_files, sheets
 from fsl_core.data.tables.label_file import Matcher
 from fsl_core.data.text import decode_text
 
+MANIFEST = "fewshot-sorted.json"
+"""The file in which a sorted folder says which of its classes are a model's guesses."""
 _LABEL_WORD = re.compile(r"label|class|annotation|export|truth|timelapse|metadata|^project \d+ at|\b(list|identity)\b")
 _LABEL_FOLDER = re.compile(r"(label|annotation)s?", re.IGNORECASE)
 _RESULT_WORD = re.compile(r"predict|submission|result|score")
@@ -31,7 +33,7 @@ def may_be_table(name: str) -> bool:
     """Whether a file is worth a look: any but one whose extension says that it is something else."""
     path = PurePosixPath(name)
     suffix = path.suffix.lower()
-    if _NO_LABELS.search(path.name):
+    if _NO_LABELS.search(path.name) or path.name == MANIFEST:
         return False
     if suffix in label_files.SUFFIXES or is_sheet(name):
         return True
@@ -48,7 +50,8 @@ def is_sheet(name: str) -> bool:
 
 def is_likely_label_file(name: str) -> bool:
     """Whether a file of this name may be read as labels without being asked for."""
-    return name.lower().endswith((".json", ".xml")) or (may_be_table(name) and is_named_for_labels(name))
+    is_structured = name.lower().endswith((".json", ".xml")) and not name.endswith(MANIFEST)
+    return is_structured or (may_be_table(name) and is_named_for_labels(name))
 
 
 def is_named_for_labels(name: str) -> bool:

@@ -39,9 +39,9 @@ class SortKind(Kind[SortSpec]):
         predictions, _ = current_predictions(Path(self.spec.predictions), self.dataset)
         batch = ReviewedBatch(model, self.dataset, predictions)
         if self.spec.into is None:
-            return sort_into_zip(archive, self.dataset, batch.to_sort, model.info, self.progress)
+            return sort_into_zip(archive, self.dataset, batch.to_sort, model.info, self.progress, batch.labels)
         folder = self.settings.permitted(self.spec.into)
-        return sort_into(folder, self.dataset, batch.to_sort, model.info, self.progress, self.settings, batch.labels)
+        return sort_into(folder, self.dataset, batch.to_sort, model.info, self.progress, batch.labels)
 
     def store(self, folder: Path, watch: Watch) -> None:
         result = self.run(folder / ARCHIVE)

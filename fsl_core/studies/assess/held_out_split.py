@@ -28,9 +28,7 @@ def score_on_test_split(
     rows = capped_rows(rows_by_class(codes, len(names)), MOST_LABELLED, generator, least_each=1)
     predictions = model.predict_in_chunks(dataset.take(rows), None, False, settings, progress)
     with_taught = dataset.take(np.union1d(rows, dataset.rows(training.unlabelled)))
-    score, notices = score_predictions(
-        model, predictions, with_taught, None, settings, progress, group=training.group, taught=training.unlabelled
-    )
+    score, notices = score_predictions(model, predictions, with_taught, None, settings, progress, group=training.group)
     if len(rows) < labelled:
         notices.append(info("test-sampled", f"The test figure uses {len(rows):,} of the {labelled:,} test images."))
     if score is None or len(score.classes) < 2:

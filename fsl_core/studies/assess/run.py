@@ -18,7 +18,7 @@ from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictor import Predictor
 from fsl_core.classifier.trust.review import fit_review
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.label_sources import without_guesses
+from fsl_core.data.label_sources import review_notices, without_guesses
 from fsl_core.encoders.embeddings.embed import Embeddings, uncached
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.methods.blend import Blend
@@ -64,7 +64,7 @@ def run_assessment(
     whole, split_notices = without_test(with_good_labels(dataset, spec), label)
     only_good = len(whole.counts(label)) == 1
     sample, notices = sampled(whole.labelled(label) if only_good else whole, label, spec.seed)
-    notices += [*split_notices]
+    notices += [*split_notices, *review_notices(dataset, label)]
     notices += missing_encoders(spec.notes)
     if not dataset.labels:
         notices.append(info("all-good", f"The data has no labels, so all its images are taken to be '{spec.good}'."))

@@ -16,6 +16,7 @@ from fsl_core.classifier.model import Model
 from fsl_core.classifier.scoring.score import Answers, shared_classes
 from fsl_core.classifier.scoring.unseen import REASONS, Unseen, unseen_by
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.label_sources import picked
 from fsl_core.specs.request import EvaluationSpec
 from fsl_core.studies.evaluate.evaluation import Difference, Evaluation, Gain, Slice
 from fsl_core.studies.evaluate.wording import points
@@ -36,8 +37,11 @@ def filled_evaluation(
     fitted_on = model.label or ""
     if spec.label is None and fitted_on in dataset.labels and shared_classes(model, dataset, fitted_on):
         label = fitted_on
-    elif spec.label is None:  # the labelling with most of its classes that a model did not guess
-        columns = [label, *(name for name in dataset.labels if not dataset.guessed(name).any())]
+    elif spec.label is None:  # the labelling with most of its classes that a model had no part in
+        columns = [
+            label,
+            *(name for name in dataset.labels if not (dataset.guessed(name) | picked(dataset, name)).any()),
+        ]
         label = max(columns, key=lambda column: shared_classes(model, dataset, column))
     for whose, one in (("The classifier", model), ("The classifier to compare with", earlier)):
         if one and not shared_classes(one, dataset, label):

@@ -67,10 +67,10 @@ class Guesses:
         """The ids of the images to label first."""
         return sample_of_each(dict(readable(self.table)[["id", "prediction"]].to_numpy()))
 
-    def sort_into(self, folder: Path, dataset: Dataset, settings: Settings, progress: Progress) -> sorting.Sorted:
+    def sort_into(self, folder: Path, dataset: Dataset, progress: Progress) -> sorting.Sorted:
         """Copy each image of the data into the folder of its guess, although no guess is certain enough to accept."""
         table = self.table.assign(**{DECISION: self.table[DECISION].replace(REVIEW, ACCEPT)})
-        return sorting.sort_into(folder, dataset, table, self.model.info, progress, settings)
+        return sorting.sort_into(folder, dataset, table, self.model.info, progress)
 
     def to_dict(self) -> Json:
         """The command's JSON."""

@@ -9,8 +9,6 @@ from scipy.stats import hypergeom
 
 from fsl_core.base.storage import content_digest
 
-AUDIT_SIZE = 30
-"""About a minute's work. If all are right, the interval starts near 90%."""
 _TAIL = 0.025  # of a 95% interval, on each side
 
 

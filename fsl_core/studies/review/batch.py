@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fsl_core.base.storage import content_digest
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictions import (
@@ -22,10 +21,11 @@ from fsl_core.classifier.predictions import (
     readable,
     stranger_groups,
 )
+from fsl_core.classifier.scoring.repeats import item_keys, support_keys
 from fsl_core.classifier.trust.source import source_of
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import MODEL, PERSON, Dataset, source_column
-from fsl_core.data.items import Vectors
+from fsl_core.data.label_sources import review_labelling
 from fsl_core.studies.review.audit import Audit, random_sample
 
 PREDICTION, MODEL_PREDICTION = "prediction", "model_prediction"
@@ -36,22 +36,7 @@ def review_column(model: ModelInfo) -> str:
 
     It is not the task's own, since a test on images that were picked for being hard would understate any classifier.
     """
-    return f"{model.label or 'class'} reviewed for {model.data}"
-
-
-def item_keys(dataset: Dataset) -> list[str]:
-    """What tells each item's content from another's."""
-    items = dataset.items
-    return _vector_keys(items.vectors) if isinstance(items, Vectors) else items.contents.tolist()
-
-
-def support_keys(model: Model) -> list[str]:
-    """The `item_keys` of the model's support."""
-    return list(model.info.digests or _vector_keys(model.tensors["support"].numpy()))
-
-
-def _vector_keys(vectors: np.ndarray) -> list[str]:
-    return [content_digest(vector.tobytes()) for vector in vectors]
+    return review_labelling(model.label, model.data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +172,7 @@ class ReviewedBatch:
     @cached_property
     def _learned(self) -> dict[str, str]:
         """The class of each image that is in the model's support."""
-        classes = dict(zip(support_keys(self.model), self.model.support_classes.values(), strict=True))
+        classes = dict(zip(support_keys(self.model, self.dataset), self.model.support_classes.values(), strict=True))
         pairs = zip(self.dataset.ids, item_keys(self.dataset), strict=True)
         return {id_: classes[key] for id_, key in pairs if key in classes}
 

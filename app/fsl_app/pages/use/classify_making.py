@@ -1,5 +1,6 @@
 """Fit a classifier for the library: by hand, or again with the labels of a review."""
 
+from pathlib import Path
 from typing import Literal
 
 import streamlit as st
@@ -73,9 +74,9 @@ def save_when_fitted(tab: Tab) -> None:
         show_notice(error, job.file.request.data)
     elif jobs.finished(tab, job):
         model, notices = job.result()
-        earlier, state.model = state.model, add_model(model, name, tab.settings).stem
+        spec, state.model = job.file.request.spec, add_model(model, name, tab.settings).stem
         state.fitting, state.making = None, False
-        if model.info.reviewed and earlier:
-            state.earlier[state.model], tab.transient.run_prediction = earlier, True
+        if isinstance(spec, RefitSpec):
+            state.earlier[state.model], tab.transient.run_prediction = Path(spec.model).stem, True
         show_notices(notices)
         st.toast(f"Saved as {safe(state.model)}.")

@@ -13,12 +13,11 @@ from fsl_app.pages.use.classify_source import show_strangers
 from fsl_app.state import Tab
 from fsl_app.widgets.component import Event, mount
 from fsl_app.widgets.controls import field, switch
-from fsl_app.widgets.display import centred_row
+from fsl_app.widgets.display import centred_row, typed_path
 from fsl_app.widgets.grid import Tile, source_of
-from fsl_core.base.errors import counted
+from fsl_core.base.errors import UserError, counted
 from fsl_core.classifier.predictions import REASON
-from fsl_core.specs.request import RefitSpec
-from fsl_core.studies.review.audit import AUDIT_SIZE
+from fsl_core.specs.request import AUDIT_SIZE, RefitSpec
 from fsl_core.studies.review.batch import review_column
 
 REVIEW, AUDIT, STRANGERS, ALL = "Review", "Audit", "Strangers", "All images"
@@ -59,8 +58,10 @@ def show_review(tab: Tab, run: Run) -> None:
 def _offer_refit(tab: Tab, run: Run) -> None:
     state, name = tab.work.classify, Path(run.spec.model).stem
     if earlier := state.earlier.get(name):
-        why = "Both answer the same labelled images, which neither has learned from (a paired comparison)."
-        st.button("Compare with the earlier one", on_click=_evaluate, args=[tab, name, earlier], help=why)
+        with st.popover("Compare with the earlier one"), st.form("earlier", border=False, width=420):
+            st.markdown("That takes other labelled images, which neither classifier has learned from.")
+            st.text_input("Other labelled images", key="compared-on", placeholder="A folder or a zip")
+            st.form_submit_button("Compare", type="primary", on_click=tab.guarded(_evaluate), args=[tab, name, earlier])
     if not (count := run.batch.unlearned):
         return
     why = "Saves a new classifier and applies it. This one stays as it is."
@@ -71,7 +72,10 @@ def _offer_refit(tab: Tab, run: Run) -> None:
 
 
 def _evaluate(tab: Tab, model: str, against: str) -> None:
-    tab.work.evaluate.model, tab.work.evaluate.against = model, against
+    if not (data := typed_path(st.session_state["compared-on"])):
+        raise UserError("Name a folder or a zip of labelled images. Without any, an audit gives this batch's accuracy.")
+    state = tab.work.evaluate
+    state.model, state.against, state.data = model, against, data
     tab.go("Evaluate")
 
 
