@@ -52,11 +52,12 @@ def _conclude(comparison: Comparison, results: list[Result]) -> Conclusion:
     def name(result: Result) -> str:
         return comparison.name_of(result.method, result.encoder)
 
-    def margin(other: Result) -> str:
-        points = f"{100 * (best.accuracy - other.accuracy):.1f} points"
+    def margin(other: Result, role: str) -> str:
+        gap = 100 * (best.accuracy - other.accuracy)
+        points = f"{gap:.1f} points" if gap >= 0.1 else "under 0.1 points"
         if lead := comparison.lead(best, other):
-            return f"{points} above {name(other)} (95%: {100 * lead[1]:+z.1f} to {100 * lead[2]:+z.1f})"
-        return f"{points} above {name(other)} (not tested)"
+            return f"{points} above {name(other)}, the {role} (95%: {100 * lead[1]:+z.1f} to {100 * lead[2]:+z.1f})"
+        return f"{points} above {name(other)}, the {role} (not tested)"
 
     best, *others = ranked(results)
     if len(results) > 1 and not is_fair(results):
@@ -69,9 +70,9 @@ def _conclude(comparison: Comparison, results: list[Result]) -> Conclusion:
         return Conclusion(best.shots, f"{name(best)} reaches {best.accuracy:.1%}.", tuple(asides))
 
     level, runner_up = level_with_best(comparison, results), others[0]
-    reasons = [f"It is {margin(runner_up)}, the runner-up."]
+    reasons = [f"It is {margin(runner_up, 'runner-up')}."]
     if level:
-        headline = f"No clear winner: {name(best)} leads with {best.accuracy:.1%}."
+        headline = f"No clear winner, though {name(best)} leads with {best.accuracy:.1%}."
         reasons.append(f"{listing(map(name, level), _MOST_NAMED)} may be as good.")
     else:
         headline = f"{name(best)} is the best{' of its kind' * bool(asides)}, with {best.accuracy:.1%}."
@@ -80,7 +81,7 @@ def _conclude(comparison: Comparison, results: list[Result]) -> Conclusion:
         headline = f"No clear winner: {counted(len(tied), 'method')} tie at {best.accuracy:.1%}."
         reasons = [f"Nothing sets {listing(map(name, (best, *level)), _MOST_NAMED + 1)} apart."]
     elif (first := results[0]) in others[1:] and first not in level:
-        reasons.append(f"It is {margin(first)}, the baseline.")
+        reasons.append(f"It is {margin(first, 'baseline')}.")
     return Conclusion(best.shots, headline, (*reasons, *asides), is_clear=not level)
 
 

@@ -124,7 +124,7 @@ def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], caption: s
             r"\begin{table}",
             r"\centering\small",
             rf"\caption{{{_caption(f'Continued. {caption}' if number else caption)}}}",
-            rf"\label{{tab:{label}{f'-{number + 1}' if number else ''}}}",
+            rf"\label{{tab:{label}{f'-{number + 1}' if number else ''}}}\medskip",
             r"\providecommand{\resizebox}[3]{#3}% without graphicx, it keeps its natural width",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",

@@ -181,14 +181,17 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
         user = visit(f"{url}/train")
 
         def change(name, value):
+            user.press("Settings")
+            if not user.page.get_by_label(f"{name} (our choice)", exact=True).first.is_visible():
+                user.page.get_by_text("The recipe's values").click()
             user.type(f"{name} (our choice)", value)
+            user.escape()
             user.see("Estimated time")
             user.settle()
 
+        user.press("Settings")
         user.choose("Architecture", "conv4")
-        user.see("Estimated time")
-        user.settle()
-        user.page.get_by_text("Settings", exact=True).click()
+        user.page.reload()  # which closes the menu, whether or not Escape has
         change("size", 16)
         change("steps", 10)
         user.press("Start")
@@ -201,12 +204,12 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
         endless = run.input_value()
         assert endless != finished
         user.choose("Run", finished)
-        user.see("Finished:")
+        user.see("This run finished")
         assert user.page.get_by_text("of 1,000,000").count() == 0
         user.choose("Run", endless)
         user.page.reload()
         user.see("of 1,000,000")
-        assert (run.input_value(), user.page.get_by_text("Finished:").count()) == (endless, 0)
+        assert (run.input_value(), user.page.get_by_text("This run finished").count()) == (endless, 0)
         user.press("Cancel")
         user.press("Resume")
         user.see("of 1,000,000")
@@ -218,7 +221,7 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
         user.visit("Episode")
         user.press("Start from a random episode")
         user.press("Train one now")
-        user.part("chart-episode-accuracy").locator(".ytick", has_text="tfh").wait_for(timeout=300_000)
+        user.part("chart-episode-accuracy").locator(".ytick", has_text="TFH").wait_for(timeout=300_000)
         user.see("Its checkpoint was trained on 4 classes")
 
 

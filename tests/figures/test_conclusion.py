@@ -30,7 +30,8 @@ def test_a_clear_winner_is_named_with_its_margin_whichever_comes_first(drowned, 
     (said,), (difference,) = conclusions(found), found.differences
     low, high = sorted(abs(100 * end) for end in difference.ci_data)
     assert said.is_clear and said.headline.startswith("Ridge (strength=0.001) is the best")
-    assert f"{100 * abs(difference.difference):.1f} points above ProtoNet (95%: +{low:.1f} to +{high:.1f})" in str(said)
+    margin = f"{100 * abs(difference.difference):.1f} points above ProtoNet"
+    assert f"{margin}, the runner-up (95%: +{low:.1f} to +{high:.1f})" in str(said)
 
 
 def test_two_methods_far_above_the_baseline_are_tested_against_each_other_as_one_of_all_pairs(drowned, tmp_path):

@@ -165,8 +165,10 @@ def _banner(tab: Tab, dataset: Dataset, spec: TrainingSpec, training: Training) 
         with banner.text:
             if lacks_teacher:
                 st.markdown("Distillation needs a teacher. First train an encoder through cross-entropy on this data.")
-            elif jobs.finished(tab, timing := jobs.follow(tab, dataset, EstimateSpec(spec))):
-                st.markdown(f"Estimated time: **{duration(timing.result())}**")
+            else:
+                timing, line = jobs.follow(tab, dataset, EstimateSpec(spec)), st.empty()
+                time = f"**{duration(timing.result())}**" if jobs.finished(tab, timing) else "being measured"
+                line.markdown(f"Estimated time: {time}")
         show_warnings(cautions(dataset, training))
 
 
