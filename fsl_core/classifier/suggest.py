@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fsl_core.classifier.fitting import fit_classifier
+from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.clusters import representatives
 from fsl_core.methods.auto import Auto
@@ -14,6 +15,7 @@ from fsl_core.validation.sample import capped_rows
 
 _MOST_CANDIDATES = 10_000  # with the next limit, this keeps a suggestion within seconds
 _MOST_SHOTS = 100
+_LEAST_SHOTS = 5  # up to which a model's guesses fill a class
 _SHORTLIST = 5  # doubtful images for each one that is suggested, which leaves k-means room to vary them
 
 
@@ -34,13 +36,22 @@ def suggest(embeddings: Embeddings, label: str | None, count: int, seed: int = 0
     if len(candidates) <= count:
         return candidates
     if label and len(names) > 1:
-        plan = few_of_each(TrialPlan.of_labels(dataset, label), generator)
+        plan = quick_plan(dataset, label, generator)
         predictor = fit_classifier(Auto(), embeddings, plan, folds=[]).predictor
         best, second = predictor.outputs(Pool.of(embeddings.take(candidates))).logits.topk(2).values.T
         candidates = candidates[(best - second).argsort()[: _SHORTLIST * count].cpu().numpy()]
     return candidates[representatives(embeddings.vectors[candidates], count, seed)]
 
 
-def few_of_each(plan: TrialPlan, generator: np.random.Generator) -> TrialPlan:
-    """The plan with few enough items of each class to be fitted within a click."""
-    return plan.take(np.concatenate([capped_rows([rows], _MOST_SHOTS, generator) for rows in plan.members]))
+def quick_plan(dataset: Dataset, label: str, generator: np.random.Generator) -> TrialPlan:
+    """A plan with few enough items of each class to be fitted within a click.
+
+    Guesses would teach a model its own mistakes, so they only fill up a class that has very few other labels.
+    """
+    plan = TrialPlan.of_labels(dataset, label)
+    is_guess, chosen = dataset.guessed(label)[dataset.rows(plan.ids)], []
+    for rows in plan.members:
+        checked = generator.permutation(rows[~is_guess[rows]])[:_MOST_SHOTS]
+        guessed = generator.permutation(rows[is_guess[rows]])[: max(_LEAST_SHOTS - len(checked), 0)]
+        chosen.append(np.sort(np.concatenate([checked, guessed])))
+    return plan.take(np.concatenate(chosen))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fsl_core.data.dataset import Dataset
     from fsl_core.specs.request import GuessSpec
     from fsl_core.studies.assess.answer import Answer
-    from fsl_core.studies.find.guesses import Guesses
+    from fsl_core.studies.guess.guesses import Guesses
 
 _MOST_LISTED = 10  # suspects; the JSON has them all
 _COMMANDS = {"Diagnose": "fewshot diagnose", "Label": "fewshot app, Label", "model": "--out MODEL"}

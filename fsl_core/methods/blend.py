@@ -19,7 +19,7 @@ from fsl_core.methods.ensemble import FittedEnsemble, KernelEnsemble
 from fsl_core.methods.episodes import Support
 from fsl_core.methods.featurizer import Featurizer
 from fsl_core.methods.method import FitContext, Method, Needs, option
-from fsl_core.methods.name_prior import Wordings
+from fsl_core.methods.name_prior import ClassTexts
 from fsl_core.methods.regressions import NEGLIGIBLE, Hyperparameters
 from fsl_core.methods.views import EVEN, Block, Kind, View
 from fsl_core.specs.request import BEST, EFFORTS, STANDARD
@@ -43,7 +43,7 @@ _KIND_PRIORS = {Kind.SMOOTHED: 2.0, Kind.LATE: -1.0, Kind.EARLY: -1.0, Kind.RAW:
 _GAUSSIAN_PRIOR = -3.0  # its squared error is often the lower where its accuracy is not
 _ENCODER_PRIORS = {"resnet18": -3.0, "resnet50": -2.0, "pixels": -5.0}  # by canonical name; any other has 0
 _LEAST_USE = 0.1  # of the weight: an encoder with less is not worth running
-_CAUTION = 16.0  # over the support's objects, against views of the text encoder: a handful cannot show that it is safe
+_TEXT_ENCODER_PENALTY = 16.0  # over the support's objects: a handful cannot show that its views suit the task
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class Blend(KernelEnsemble):
 
     good: str | None = option(None, str, "In a classifier, the class whose patches the others are told from.")
     also_good: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
-    effort: str = option(STANDARD, str, "With best, it also tries its encoders alone and as equals.", choices=EFFORTS)
+    effort: str = option(STANDARD, str, "With best, it also reads the classes' names.", choices=EFFORTS)
     descriptions: Mapping[str, str] = field(default_factory=dict, repr=False, kw_only=True, hash=False)
-    """A few words on some of a classifier's classes."""
+    """By class, words that the best effort tries beside the name."""
     embeddings: Embeddings | None = field(default=None, repr=False, kw_only=True)
     encoders: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
 
@@ -81,12 +81,12 @@ class Blend(KernelEnsemble):
     def within(self, context: FitContext) -> Method:
         assert self.featurizer
         unlabelled = self.featurizer.normalised(context.unlabelled)
-        return replace(self, unlabelled=unlabelled, objects=context.objects, wordings=self._wordings(context))
+        return replace(self, unlabelled=unlabelled, objects=context.objects, class_texts=self._class_texts(context))
 
-    def _wordings(self, context: FitContext) -> Wordings | None:
+    def _class_texts(self, context: FitContext) -> ClassTexts | None:
         """The names alone, and then with the descriptions. Names that say nothing are not encoded."""
         assert self.embeddings
-        if len(context.classes) < 2 or not (aligned := text_aligned(self.embeddings)):
+        if self.effort != BEST or len(context.classes) < 2 or not (aligned := text_aligned(self.embeddings)):
             return None
         encoder, columns = aligned
         variants = [{}, self.descriptions] if self.descriptions.keys() & context.classes else [{}]
@@ -95,7 +95,7 @@ class Blend(KernelEnsemble):
             return None
         device = context.unlabelled.device
         positions = torch.arange(columns.start, columns.stop, device=device)
-        return Wordings(positions, torch.stack(texts).to(device), context.unlabelled[:, columns])
+        return ClassTexts(positions, torch.stack(texts).to(device), context.unlabelled[:, columns])
 
     def fit(self, support: Support) -> FittedEnsemble:
         fitted = super().fit(support)
@@ -105,42 +105,34 @@ class Blend(KernelEnsemble):
 
     def log_priors(self, blocks: set[Block]) -> dict[View, float]:
         if self.effort == BEST:
-            views = [view for team in self._teams() for view in _even_views(blocks, team)]
+            views = [view for subset in self._encoder_subsets() for view in _even_views(blocks, subset)]
         else:
             views = mixed_views(blocks, _MIXTURES, _LEAD)
         return {view: self._log_prior(view) for view in views}
 
     def reweighted(self, views: Sequence[View], weights: Tensor, objects: Tensor) -> Tensor:
-        """At the best effort, an encoder with little weight gets none, and so does a pose that fits no better."""
+        """At the best effort, the text encoder's views are penalised, and idle encoders are dropped."""
         assert self.embeddings
         if self.effort != BEST:
             return weights
-        unposed, encoders = self.embeddings.unposed, range(len(self.encoders))
-        leads = weights.new_tensor([[number in view.leaders for view in views] for number in encoders]).bool()
-        leads = leads[..., None, None, None]  # [encoder, view, penalty, mean, episode]
-        needs = leads.repeat(1, 1, 1, weights.shape[2], 1)
-        for posed, plain in unposed.items():
-            needs[plain] |= leads[posed]
-        for reader in [number for number, one in enumerate(self.embeddings.encodings) if one.encoder.text_side][:1]:
-            needs[reader, :, :, 1:] = True  # every mean but the first comes from the names
-            weights = _normalised(weights * (-_CAUTION / objects * leads[reader]).exp())
-        for number in reversed(encoders):  # the pose first, and then the dearer encoders
-            use = (weights * needs[number]).sum((0, 1, 2))
-            is_idle = use < _LEAST_USE
-            if number in unposed:
-                is_idle |= use < (weights * leads[unposed[number]]).sum((0, 1, 2))
-            weights = _normalised(weights * ~(needs[number] & is_idle))
-        return weights
+        leaders = [[number in view.leaders for view in views] for number in range(len(self.encoders))]
+        is_leader = weights.new_tensor(leaders).bool()[..., None, None, None]  # [encoder, view, 1, 1, 1]
+        encodings = enumerate(self.embeddings.encodings)
+        text_encoder = next((number for number, one in encodings if one.encoder.text_side), None)
+        if text_encoder is not None:
+            weights = _normalised(weights * (-_TEXT_ENCODER_PENALTY / objects * is_leader[text_encoder]).exp())
+        is_run = _encoders_run(is_leader, weights.shape[2], self.embeddings.unposed, text_encoder)
+        return _without_idle(weights, is_leader, is_run, self.embeddings.unposed)
 
-    def _teams(self) -> list[tuple[int, ...]]:
-        """Each encoder alone, the strong ones together with each pose, and all of them."""
+    def _encoder_subsets(self) -> list[tuple[int, ...]]:
+        """Each encoder alone, those whose prior has no penalty together and with each pose, and all of them."""
         assert self.embeddings
         unposed, everyone = self.embeddings.unposed, range(len(self.encoders))
         networks = [number for number in everyone if number not in unposed]
-        strong = [number for number in networks if self.encoders[number] not in _ENCODER_PRIORS]
-        posed = [{*strong, number} - {other} for number, other in unposed.items()]
-        teams = [*({number} for number in everyone), strong, *posed, networks]
-        return list(dict.fromkeys(tuple(sorted(team)) for team in teams if team))
+        unpenalised = [number for number in networks if self.encoders[number] not in _ENCODER_PRIORS]
+        posed = [{*unpenalised, number} - {other} for number, other in unposed.items()]
+        subsets = [*({number} for number in everyone), unpenalised, *posed, networks]
+        return list(dict.fromkeys(tuple(sorted(one)) for one in subsets if one))
 
     def _log_prior(self, view: View) -> float:
         leaders = view.leaders
@@ -149,14 +141,37 @@ class Blend(KernelEnsemble):
         return of_encoder + of_kinds + (0.0 if view.linear else _GAUSSIAN_PRIOR)
 
 
+def _encoders_run(is_leader: Tensor, means: int, unposed: Mapping[int, int], text_encoder: int | None) -> Tensor:
+    """Whether [encoder, view, 1, mean, 1] a regression has to run the encoder."""
+    is_run = is_leader.repeat(1, 1, 1, means, 1)
+    for posed, plain in unposed.items():
+        is_run[plain] |= is_leader[posed]
+    if text_encoder is not None:
+        is_run[text_encoder, :, :, 1:] = True  # every mean but the first comes from the names
+    return is_run
+
+
+def _without_idle(weights: Tensor, is_leader: Tensor, is_run: Tensor, unposed: Mapping[int, int]) -> Tensor:
+    """The weights, with none for an encoder that has little, or for a pose that fits no better than the plain image."""
+    for number in reversed(range(len(is_run))):  # the pose first, and then the dearer encoders
+        share = (weights * is_run[number]).sum((0, 1, 2))
+        is_idle = share < _LEAST_USE
+        if number in unposed:
+            is_idle |= share < (weights * is_leader[unposed[number]]).sum((0, 1, 2))
+        weights = _normalised(weights * ~(is_run[number] & is_idle))
+    return weights
+
+
 def _normalised(weights: Tensor) -> Tensor:
     return weights / weights.sum((0, 1, 2))
 
 
-def _even_views(blocks: set[Block], team: tuple[int, ...]) -> list[View]:
-    """Each mixture of the team's blocks alone, in equal shares."""
-    own = {block for block in blocks if block.encoder in team or block.kind == Kind.SPOTS}
-    return [view._replace(leader=EVEN) for view in mixed_views(own, _MIXTURES, 1 / len(team)) if view.leader == team[0]]
+def _even_views(blocks: set[Block], subset: tuple[int, ...]) -> list[View]:
+    """Each mixture of these encoders' blocks alone, in equal shares."""
+    own = {block for block in blocks if block.encoder in subset or block.kind == Kind.SPOTS}
+    return [
+        view._replace(leader=EVEN) for view in mixed_views(own, _MIXTURES, 1 / len(subset)) if view.leader == subset[0]
+    ]
 
 
 def mixed_views(blocks: set[Block], mixtures: Sequence[Mixture], lead: float) -> list[View]:

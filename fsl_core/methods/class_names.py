@@ -24,7 +24,7 @@ _WORD = re.compile(r"[a-z]{2,}|[^\W\d_a-z]+")  # outside the Latin alphabet, one
 _PLACEHOLDERS = {"class", "cls", "label", "category", "cluster", "group", "type", "id", "folder", "set"}
 
 
-def spoken(name: str) -> str:
+def name_as_words(name: str) -> str:
     """A class's name as words, or the empty text for one that says nothing, such as `c3`, `14` or `class_2`."""
     words = _BREAKS.sub(" ", _SERIAL.sub("", name)).strip().lower()
     return words if set(_WORD.findall(words)) - _PLACEHOLDERS else ""
@@ -39,7 +39,7 @@ def class_vectors(
     classes: Sequence[str], descriptions: Mapping[str, str], encoder: Encoder, settings: Settings
 ) -> Tensor | None:
     """Unit vectors [class, dim], with zeros for a class of which nothing is said; None if that is so of all."""
-    captions = [_captions(spoken(name), descriptions.get(name, "")) for name in classes]
+    captions = [_captions(name_as_words(name), descriptions.get(name, "")) for name in classes]
     if not (texts := [text for of_class in captions for text in of_class]):
         return None
     vectors = np.split(embed_texts(texts, encoder, settings), np.cumsum([len(each) for each in captions])[:-1])
@@ -57,6 +57,6 @@ def name_cosines(images: Tensor, classes: Tensor) -> Tensor:
     return functional.normalize(images.double(), dim=-1) @ classes.double().mT
 
 
-def name_logits(cosines: Tensor, mean: Tensor) -> Tensor:
+def name_logits(cosines: Tensor, mean: Tensor, sharpness: float = SHARPNESS) -> Tensor:
     """Logits [..., image, class], from `name_cosines` and their `mean` [..., 1, class] over typical images."""
-    return SHARPNESS * (cosines - mean)
+    return sharpness * (cosines - mean)

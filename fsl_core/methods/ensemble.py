@@ -25,7 +25,7 @@ from fsl_core.encoders.networks.tensor_files import prefixed, with_prefix
 from fsl_core.methods.episodes import Queries, Support, SupportView
 from fsl_core.methods.featurizer import Featurizer
 from fsl_core.methods.method import Discriminative, FitContext, Fitted, Footprint, Method, distances_from
-from fsl_core.methods.name_prior import NamePrior, Wordings
+from fsl_core.methods.name_prior import ClassTexts, NamePrior
 from fsl_core.methods.regressions import NEGLIGIBLE, Hyperparameters, Objects, Regressions
 from fsl_core.methods.views import Block, Expansion, Kind, View
 
@@ -106,7 +106,7 @@ class KernelEnsemble(Discriminative):
     """Unless it is None, the featurizer learns from these and from each support."""
     weights: Tensor | None = field(default=None, repr=False, kw_only=True)
     """The weights of an earlier fit, if they are not to be chosen again."""
-    wordings: Wordings | None = field(default=None, repr=False, kw_only=True)
+    class_texts: ClassTexts | None = field(default=None, repr=False, kw_only=True)
 
     def log_priors(self, blocks: set[Block]) -> dict[View, float]:
         """The views of these blocks, each with the logarithm of its prior."""
@@ -127,7 +127,7 @@ class KernelEnsemble(Discriminative):
         blocks = support_blocks(support, featurizer)
         priors = self.log_priors(set(blocks))
         views = tuple(priors)
-        names = self.wordings.prior(support, objects.counts) if self.wordings else None
+        names = self.class_texts.prior(support, objects.counts) if self.class_texts else None
         means = names.means(support) if names else None
         regressions = Regressions(support, blocks, self.hyperparameters, objects, means)
         if self.weights is None:
@@ -146,7 +146,7 @@ class KernelEnsemble(Discriminative):
         shares_gram = support.pool.use_gram and self.unlabelled is None
         unlabelled = 0 if self.unlabelled is None else len(self.unlabelled)
         each = 4 * blocks * support.size + (0 if shares_gram else 4 * support.pool.dim) + 2 * unlabelled
-        duals = 80 if self.wordings is None else 800
+        duals = 80 if self.class_texts is None else 800
         return Footprint(support.size * (each + duals * support.ways) + unlabelled * support.pool.dim, each)
 
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fsl_core.methods.class_names import name_cosines
+from fsl_core.methods.class_names import SHARPNESS, name_cosines, name_logits
 from fsl_core.methods.episodes import Pool, Support
 from fsl_core.methods.regressions import PriorMeans
 
-_SHARPNESS = 50.0  # half of SigLIP 2's own: ridge cannot mend a guess that is wrong and certain
+_SHARPNESS = SHARPNESS / 2  # ridge cannot mend a guess that is wrong and certain
 _STRENGTHS = (0.3, 0.6, 0.9)
 _UNTYPICAL = 0.2  # the share of a class's images of which even a true text says nothing
 _ROUNDS = 5  # of expectation-maximisation
@@ -58,7 +58,7 @@ class NamePrior:
 
 
 @dataclass(frozen=True, eq=False)
-class Wordings:
+class ClassTexts:
     """The classes' texts, with the unlabelled images that show their bias."""
 
     columns: Tensor  # [dim]
@@ -76,7 +76,7 @@ class Wordings:
         labelled = name_cosines(support.pool.vectors[:, self.columns], texts)[support.joined.rows]
         total = weights @ labelled + name_cosines(self.unlabelled, texts).sum(0)  # [episode, 1, wording × way]
         bias = total / (weights.sum(-1, keepdim=True) + len(self.unlabelled))
-        logits = _SHARPNESS * (labelled - bias).unflatten(2, self.texts.shape[:2])
+        logits = name_logits(labelled, bias, _SHARPNESS).unflatten(2, self.texts.shape[:2])
         factors = _SHARPNESS * _truth_of_texts(logits.softmax(3), shares)
         return NamePrior(self.columns, texts, bias, factors, bias.new_zeros(len(bias), len(self.texts)))
 

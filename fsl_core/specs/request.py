@@ -141,7 +141,7 @@ class FitSpec(msgspec.Struct, frozen=True, tag="fit", tag_field="kind"):
 
 
 class GuessSpec(msgspec.Struct, frozen=True, tag="guess", tag_field="kind"):
-    """Guess the classes of the images that have none in `label`, or of all without it."""
+    """Guess the classes of the images that have none or a guess in `label`, or of all without it."""
 
     label: str | None = None
     classes: tuple[str, ...] = ()

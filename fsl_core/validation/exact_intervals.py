@@ -1,12 +1,32 @@
 """Intervals for a fixed classifier on test objects, which hold their level however few those are."""
 
 import math
+from typing import Literal
 
+import msgspec
 import numpy as np
 from scipy.special import betaincinv
 
 from fsl_core.validation.intervals import Interval, t_quantile
 from fsl_core.validation.plan import TrialPlan
+
+
+class Gain(msgspec.Struct, frozen=True):
+    """The balanced accuracy less that of the other classifier, on the same objects."""
+
+    value: float
+    ci95: tuple[float, float]
+
+    @property
+    def verdict(self) -> Literal["better", "worse", "unclear"]:
+        """What the whole interval says."""
+        return "better" if self.ci95[0] > 0 else "worse" if self.ci95[1] < 0 else "unclear"
+
+    @property
+    def points(self) -> str:
+        """The difference with its interval, in percentage points."""
+        low, high = self.ci95
+        return f"{100 * self.value:+z.1f} ({100 * low:+z.1f} to {100 * high:+z.1f})"
 
 
 def clopper_pearson(share: float, count: float, level: float = 0.95) -> Interval:
@@ -28,7 +48,7 @@ def exact_accuracy(plan: TrialPlan, rows: np.ndarray, right: np.ndarray) -> tupl
 
 
 def paired_difference(plan: TrialPlan, rows: np.ndarray, gains: np.ndarray) -> tuple[float, Interval]:
-    """The difference of two balanced accuracies on the same objects. `gains` [row] is 1, 0 or −1.
+    """The difference of two balanced accuracies on the same objects. `gains` [row] is from −1 to 1.
 
     The interval is Bonett and Price's (2012), which adds one object that each classifier alone gets right.
     """

@@ -120,7 +120,7 @@ class LabelEdits:
         self._path = labels_path(key, settings)
 
     def now(self) -> EditsNow:
-        """Apply the changes in order. A person's label replaces an earlier one, and a guess only fills a gap."""
+        """Apply the changes in order. A person's label replaces any other, and a guess only another guess."""
         with self._locked():
             file = read_labels(self._path)
         labels: Labels = {}
@@ -132,13 +132,14 @@ class LabelEdits:
                 continue
             classes = labels.setdefault(change.column, {})
             for id_, name, same_image in self._on_present_items(change):
-                if not (change.predicted and classes.get(id_, self._as_read(change.column, id_))):
+                source = sources[change.column].get(id_, self._source_as_read(change.column, id_))
+                if not change.predicted or source in ("", MODEL):
                     classes[id_] = name
                     changed[change.column, id_] = not same_image
                     sources[change.column][id_] = (MODEL if change.predicted else PERSON) if name else ""
                     if change.predicted:
                         with_guesses.add(change.column)
-        for column in sorted(with_guesses & sources.keys()):
+        for column in sorted(filter(sources.get, with_guesses)):
             labels[source_column(column)] = sources[column]
         on_changed = tuple(dict.fromkeys(id_ for (_, id_), differs in changed.items() if differs))
         return EditsNow(labels, on_changed, bool(self._to_undo(file)), bool(self._to_redo(file)), file.notice)
@@ -152,10 +153,9 @@ class LabelEdits:
         self._add(Change(column, dict(classes)))
 
     def accept(self, column: str, classes: Mapping[str, str]) -> None:
-        """Record a model's guesses, for those of the images that still have no label."""
-        edited = self.now().labels.get(column, {})
-        if gaps := {id_: name for id_, name in classes.items() if not edited.get(id_, self._as_read(column, id_))}:
-            self._add(Change(column, gaps, predicted=True))
+        """Record a model's guesses, for those of the images that have no label, or another guess."""
+        if news := revisions(self.labelled_data(), column, classes):
+            self._add(Change(column, news, predicted=True))
 
     def confirm(self, column: str, classes: Mapping[str, str]) -> None:
         """Make these guesses a person's labels, unless they have been changed since they were shown."""
@@ -228,6 +228,11 @@ class LabelEdits:
         known = column in self._whole.labels and id_ in self._whole.row_of
         return self._whole.labels[column][self._whole.row_of[id_]] if known else ""
 
+    def _source_as_read(self, column: str, id_: str) -> str:
+        if not self._as_read(column, id_):
+            return ""
+        return MODEL if self._as_read(source_column(column), id_) == MODEL else PERSON
+
     def _on_present_items(self, change: Change) -> Iterator[tuple[str, str, bool]]:
         """Id, class, and whether it is the image that was labelled. A label follows its image to another name."""
         present, twins = self._digests(change.classes), set(change.twins)
@@ -259,6 +264,15 @@ class LabelEdits:
             file = read_labels(self._path)
             yield file
             LABELS.save(self._path, replace(file, data=self._whole.spec.data))
+
+
+def revisions(dataset: Dataset, column: str, guesses: Mapping[str, str]) -> dict[str, str]:
+    """Those of the new guesses, by id, that fill a gap or differ from an earlier guess."""
+    labelled = dataset.classes_of(column) if column in dataset.labels else {}
+    guessed = set(dataset.ids[dataset.guessed(column)])
+    return {
+        id_: name for id_, name in guesses.items() if id_ not in labelled or (id_ in guessed and labelled[id_] != name)
+    }
 
 
 def label_table(dataset: Dataset, guesses: Mapping[str, Guess] | None = None) -> pd.DataFrame:

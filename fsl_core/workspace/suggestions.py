@@ -12,7 +12,7 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, uncached
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.specs.request import GuessSpec
-from fsl_core.studies.find.guesses import guess, guess_encoders
+from fsl_core.studies.guess.guesses import guess, guess_encoders
 
 _BATCH = 20  # images
 _MOST_QUICK = 5000  # encoded images: more take longer to guess than a worker takes to start

@@ -24,6 +24,7 @@ def test_the_best_effort_is_offered_compared_picked_and_described(user, tmp_path
     assert "the best effort is recommended" in user.text()
     assert "downloads 1.5 GB once, and then takes about 1 minute" in user.text()
     user.press("Try the best effort")
+    assert "is not shown to differ from the standard one" in user.text()
     shown = [metric.label for metric in user.app.metric]
     assert shown[-4:] == ["Standard effort", "Images a second", "Best effort", "Images a second"]
     assert downloaded(user, tmp_path).info.options["effort"] == "standard"
@@ -32,7 +33,7 @@ def test_the_best_effort_is_offered_compared_picked_and_described(user, tmp_path
     assert "These names say nothing" in user.text()
     for name, colour in {"c1": "red", "c2": "green", "c3": "blue"}.items():
         user.set("text_input", name, colour)
-    assert "The descriptions helped" in user.press("Test the descriptions").text()
+    assert "The descriptions are not shown to help" in user.press("Test the descriptions").text()
     assert user.widget("metric", "Balanced accuracy").value == user.widget("metric", "Best effort").value
     assert "names.texts" in downloaded(user, tmp_path).tensors
     assert "names.texts" not in downloaded(user.press("Use the standard effort"), tmp_path).tensors

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -14,6 +15,11 @@ from fsl_core.encoders import names
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods import blend
 from fsl_core.methods.episodes import Pool
+from fsl_core.studies.assess.answer import HeldOutAnswer
+from fsl_core.studies.assess.described import DescriptionTest
+from fsl_core.studies.assess.effort import gain_of_best
+from fsl_core.validation.cross_validation import HeldOut
+from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.plan import TrialPlan
 from tests.colours import painted, write_colours
 from tests.helpers import blob_data
@@ -57,6 +63,32 @@ def test_names_that_say_nothing_are_not_encoded_and_standard_needs_no_siglip(tmp
         assess(data, effort="best")
 
 
+def test_the_standard_effort_reads_no_names_whatever_its_encoder(tmp_path):
+    answer = assess(open_data(write_colours(tmp_path / "data", each=3)), encoders="siglip2", **PLAIN)
+    assert "names.texts" not in answer.model.tensors
+
+
+@pytest.mark.parametrize(("mended", "said"), [(1, "are not shown"), (15, "helped"), (-15, "did harm")])
+def test_descriptions_helped_only_beyond_chance(mended, said):
+    codes, rows = np.arange(50) % 2, np.tile(np.arange(50), 3)
+    answers = (np.where(np.arange(50) < wrong, 1 - codes, codes) for wrong in (20 - mended, 20))
+    both = (HeldOut(rows, np.eye(2)[each[rows]], np.arange(150) // 10) for each in answers)
+    test = DescriptionTest.of(TrialPlan.of_codes(codes), *both)
+    assert test.difference.value == pytest.approx(mended / 50) == test.accuracy - test.without
+    assert test.sentence.startswith(f"The descriptions {said}") and test.helped == (said == "helped")
+
+
+def test_the_efforts_are_compared_on_objects():
+    answer = assess(data := blob_data(), **PLAIN)
+    truth = data.classes_of(answer.settings.label)
+    first = [id_ for id_, name in truth.items() if name == truth[data.ids[0]]]
+    right = {id_: HeldOutAnswer(name, 1.0) for id_, name in truth.items()}
+    standard = msgspec.structs.replace(answer, held_out=right | dict.fromkeys(first, HeldOutAnswer("other", 1.0)))
+    for groups, verdict in (((), "better"), ((tuple(first),), "unclear")):
+        gain = gain_of_best(data, standard, msgspec.structs.replace(answer, held_out=right, leak=Leak(groups=groups)))
+        assert (gain.value, gain.verdict) == (pytest.approx(1 / len(answer.classes)), verdict)
+
+
 def test_descriptions_are_tested_and_their_model_needs_no_text_side(tmp_path, monkeypatch, fewshot):
     folder = write_colours(tmp_path / "data", CODES, each=2, blur=0.15)
     (file := tmp_path / "words.csv").write_text("class,description\nC1,red\nc2,green\nc3,blue\n")
@@ -66,7 +98,11 @@ def test_descriptions_are_tested_and_their_model_needs_no_text_side(tmp_path, mo
     plain = assess(open_data(folder), effort="best", **PLAIN)
     assert answer["descriptions"]["without"] == pytest.approx(plain.held_out_accuracy)
     assert answer["descriptions"]["accuracy"] == pytest.approx(answer["held_out_accuracy"])
-    assert answer["descriptions"]["helped"]
+    low, high = answer["descriptions"]["difference"]["ci95"]
+    assert low < 0 < answer["descriptions"]["difference"]["value"] < high  # six objects cannot show more
+    assert not answer["descriptions"]["helped"]
+    described = load_model(tmp_path / "model").method
+    assert (described.effort, described.descriptions) == ("best", CODES)
 
     monkeypatch.setenv("FEWSHOT_HOME", str(tmp_path / "elsewhere"))
     replace_siglip(monkeypatch, lambda encoder: replace(encoder, text_side=refuse))
@@ -98,6 +134,7 @@ def test_a_model_drops_an_encoder_without_weight_and_answers_the_same(tmp_path, 
         ({"descriptions": {"pink": "pale"}}, "no class 'pink' to describe"),
         ({"descriptions": {"red": "very " * 70}}, "at most 300 characters"),
         ({"descriptions": {"red": "warm"}, "effort": "standard"}, "--effort best"),
+        ({"descriptions": {"red": "warm"}, "effort": "standard", "encoders": "siglip2"}, "--effort best"),
         ({"descriptions": "nowhere.csv"}, "no file of descriptions"),
         ({"descriptions": ["red"]}, "descriptions"),
     ],

@@ -84,7 +84,7 @@ def test_an_assessment_with_two_encoders_layers_patches_and_unlabelled_images(tr
 
 
 def test_the_best_effort_with_names_and_a_turned_view(tiny_encoders, tmp_path, monkeypatch):
-    monkeypatch.setattr(Blend, "_teams", lambda _: [(1, 2)])
+    monkeypatch.setattr(Blend, "_encoder_subsets", lambda _: [(1, 2)])
     answer = assess(
         open_data(write_colours(tmp_path / "photos")), encoders="resnet18+32px", group="none", effort="best"
     )

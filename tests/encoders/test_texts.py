@@ -11,7 +11,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.pace import seconds_per_image
 from fsl_core.encoders.embeddings.texts import embed_texts, text_aligned
 from fsl_core.encoders.names import load_encoder
-from fsl_core.methods.class_names import class_vectors, spoken
+from fsl_core.methods.class_names import class_vectors, name_as_words
 from tests.colours import write_colours
 from tests.helpers import photo, settings
 
@@ -55,7 +55,7 @@ def test_texts_meet_the_pooled_columns_of_joined_encoders(tmp_path):
     }.items(),
 )
 def test_a_name_as_words(name, words):
-    assert spoken(name) == words
+    assert name_as_words(name) == words
 
 
 def test_a_class_of_which_nothing_is_said_has_no_vector():

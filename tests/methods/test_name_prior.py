@@ -32,9 +32,9 @@ def test_the_scores_are_those_of_refitting_without_each_image(monkeypatch, most_
     points = generator.normal(size=(14, 6)) + 8
     points[:9, :3] += np.eye(3)[labels]
     texts = 0.3 * np.stack([np.eye(3, 4), generator.normal(size=(3, 4)) / 2])
-    wordings = name_prior.Wordings(torch.arange(4), torch.tensor(texts), torch.empty(0, 4))
+    wordings = name_prior.ClassTexts(torch.arange(4), torch.tensor(texts), torch.empty(0, 4))
     pool = Pool(torch.tensor(points))
-    method = OneView(featurizer=Featurizer.plain(6, 1.0), wordings=wordings)
+    method = OneView(featurizer=Featurizer.plain(6, 1.0), class_texts=wordings)
     found = -method.fit(Support.on(pool, np.arange(9).reshape(1, 3, 3))).distances(Queries.all_of(pool))[0].log()
 
     cosines = points[:, :4] / np.linalg.norm(points[:, :4], axis=1, keepdims=True) @ texts.transpose(0, 2, 1)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fsl_core import UserError, assess, compare, diagnose, evaluate, open_data
+from fsl_core.base.progress import silent
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.data.opening import open_dataset
 from fsl_core.encoders.embeddings.embed import embed_dataset
@@ -13,6 +14,7 @@ from fsl_core.reports.kinds.compare import CompareKind
 from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import ComparisonSpec, GuessSpec
 from fsl_core.studies.compare.single import run_episode
+from fsl_core.studies.guess.guesses import guess
 from fsl_core.workspace.labels import LabelEdits, label_table
 from fsl_core.workspace.suggestions import guesses_in, quick_predictions
 from tests.helpers import settings, write_images
@@ -26,7 +28,7 @@ def noise(tmp_path):
     read = open_data(tmp_path / "noise.npz")
     edits = LabelEdits(read, "key", "tab", settings())
     guessed = guesses_in(quick_predictions(read, GuessSpec("label"), settings("cpu")))
-    edits.accept("label", {id_: guess.name for id_, guess in guessed.items()})
+    edits.accept("label", {id_: one.name for id_, one in guessed.items()})
     return read, edits
 
 
@@ -40,6 +42,21 @@ def test_accepted_guesses_change_no_figure(noise):
     before, after = (compare(data, methods="protonet", episodes=50).results[0] for data in (read, accepted))
     assert after.accuracy == before.accuracy
     assert diagnose(accepted).to_dict()["diagnostics"] == diagnose(read).to_dict()["diagnostics"]
+
+
+def test_new_guesses_learn_from_every_correction_and_revise_only_guesses(noise):
+    read, edits = noise
+    ids = read.ids.tolist()
+    edits.assign("label", dict.fromkeys(ids[40:50], "a"))
+    edits.accept("label", dict.fromkeys([*ids[:50], *ids[-8:]], "c"))
+    data = edits.labelled_data()
+    assert data.counts("label")["c"] == 8
+    guesses = guess(data, GuessSpec("label"), settings("cpu"), silent)
+    support = guesses.model.support_classes
+    assert {id_ for id_, name in support.items() if name != "c"} == set(ids[:50]) and len(support) == 55
+    assert guesses.table["id"].tolist() == ids[50:]
+    edits.undo()
+    assert "c" not in edits.labelled_data().counts("label")
 
 
 def test_guesses_teach_a_fit_but_score_nothing(noise):

@@ -6,7 +6,7 @@ from fsl_core.figures.origin import Origin
 from fsl_core.reports.kinds.predict import PredictKind, save_predictions
 from fsl_core.reports.requests import Inputs, Kind, ResultView, Watch
 from fsl_core.specs.request import GuessSpec
-from fsl_core.studies.find.guesses import NO_ACCURACY, Guesses, guess, guess_encoders
+from fsl_core.studies.guess.guesses import NO_ACCURACY, Guesses, guess, guess_encoders
 
 
 class GuessKind(Kind[GuessSpec]):

@@ -35,8 +35,8 @@ from fsl_core.specs.request import (
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.compare.results import Comparison
 from fsl_core.studies.diagnose.run import Diagnosis
-from fsl_core.studies.find.guesses import Guesses
 from fsl_core.studies.find.search import Found, search
+from fsl_core.studies.guess.guesses import Guesses
 from fsl_core.studies.review.refit import refit_model
 
 File = str | os.PathLike[str]

@@ -4,9 +4,10 @@ import msgspec
 import numpy as np
 
 from fsl_core.validation.cross_validation import HeldOut
+from fsl_core.validation.exact_intervals import Gain, paired_difference
 from fsl_core.validation.plan import TrialPlan
 
-_LEAST_CHANGE = 0.01  # of the balanced accuracy
+_VERDICTS = {"better": "helped", "worse": "did harm", "unclear": "are not shown to help or to harm"}
 
 
 class Recalls(msgspec.Struct, frozen=True):
@@ -21,23 +22,28 @@ class DescriptionTest(msgspec.Struct, frozen=True):
     """The held-out balanced accuracy with the descriptions."""
     without: float
     """The same, on the same folds, with the names alone."""
+    difference: Gain
     helped: bool
+    """Whether the difference's whole interval is above 0."""
     classes: dict[str, Recalls]
 
     @classmethod
     def of(cls, plan: TrialPlan, described: HeldOut, plain: HeldOut) -> "DescriptionTest":
         """Compare two cross-validations of the plan."""
-        both = [plan.recalls(one.rows, one.scores.argmax(1) == plan.codes[one.rows]) for one in (described, plain)]
+        rows, right = described.by_image(described.scores.argmax(1) == plan.codes[described.rows])
+        right_without = plain.by_image(plain.scores.argmax(1) == plan.codes[plain.rows])[1]
+        gain = Gain(*paired_difference(plan, rows, right - right_without))
+        both = [plan.recalls(rows, right), plan.recalls(rows, right_without)]
         accuracy, without = np.nanmean(both, 1).tolist()
         by_class = np.where(np.isnan(both), None, both).T.tolist()  # type: ignore[call-overload]
         classes = {name: Recalls(*recalls) for name, recalls in zip(plan.classes, by_class, strict=True)}
-        return cls(accuracy, without, accuracy - without >= _LEAST_CHANGE, classes)
+        return cls(accuracy, without, gain, gain.verdict == "better", classes)
 
     @property
     def sentence(self) -> str:
         """The result in words."""
-        verdict, advice = ("helped", "") if self.helped else ("did not help", " Reword them, or leave them out.")
         return (
-            f"The descriptions {verdict}: on the same held-out objects, the balanced accuracy is {self.accuracy:.1%} "
-            f"with them and {self.without:.1%} without.{advice}"
+            f"The descriptions {_VERDICTS[self.difference.verdict]}: on the same held-out objects, the balanced "
+            f"accuracy is {self.accuracy:.1%} with them and {self.without:.1%} without. The difference is "
+            f"{self.difference.points} points."
         )

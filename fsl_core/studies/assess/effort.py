@@ -1,4 +1,6 @@
-"""What the best effort would cost, and how fast a classifier is. Both depend on the machine, so no answer has them."""
+"""What the best effort would cost on this machine, what it gained, and how fast a classifier is."""
+
+import numpy as np
 
 from fsl_core.base.errors import counted, listing
 from fsl_core.base.notices import Notice, Remedy, info
@@ -9,8 +11,11 @@ from fsl_core.encoders.hub import TEXT_ENCODER, TEXT_ENCODER_GB, is_downloaded
 from fsl_core.encoders.names import short_name, split_name
 from fsl_core.specs.request import BEST
 from fsl_core.studies.assess.answer import Answer
+from fsl_core.validation.exact_intervals import Gain, paired_difference
+from fsl_core.validation.plan import TrialPlan
 
 _FIXED_SECONDS = 30  # for loading the networks, encoding the names and fitting
+_VERDICTS = {"better": "is better than", "worse": "is worse than", "unclear": "is not shown to differ from"}
 
 
 def can_try_best(dataset: Dataset, answer: Answer) -> bool:
@@ -41,6 +46,25 @@ def best_offer(standard: Answer, settings: Settings) -> Notice:
         f"about {counted(max(round(seconds / 60), 1), 'minute')} here."
     )
     return info("try-best", text, Remedy("Try it", {"effort": BEST}))
+
+
+def gain_of_best(dataset: Dataset, standard: Answer, best: Answer) -> Gain:
+    """The paired difference of the two efforts' held-out answers, in which each object counts once."""
+    assert best.settings.label
+    tested = dataset.take(np.flatnonzero([id_ in standard.held_out and id_ in best.held_out for id_ in dataset.ids]))
+    plan = TrialPlan.of_labels(tested, best.settings.label, best.leak.codes(tested))
+    truth = tested.labels[best.settings.label]
+    before, after = (truth == [one.held_out[id_].predicted for id_ in plan.ids] for one in (standard, best))
+    return Gain(*paired_difference(plan, np.arange(len(plan)), after.astype(float) - before))
+
+
+def gain_sentence(gain: Gain) -> str:
+    """`gain_of_best` in words."""
+    text = (
+        f"The best effort {_VERDICTS[gain.verdict]} the standard one: on the same held-out objects, the difference is "
+        f"{gain.points} points."
+    )
+    return f"{text} The higher figure may be luck." if gain.verdict == "unclear" else text
 
 
 def images_per_second(answer: Answer, settings: Settings) -> float:

@@ -72,10 +72,10 @@ def _with_effort(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> 
         )
     if len(dataset.counts(label)) == 1:  # a name cannot help where there is nothing to tell apart
         return spec
-    if any(load_encoder(name, settings).text_side for name in spec.encoders):
-        return spec
     if spec.effort == STANDARD:
         raise UserError("The standard effort reads no descriptions.", Remedy("Use the best effort", {"effort": BEST}))
+    if any(load_encoder(name, settings).text_side for name in spec.encoders):
+        return spec
     try:
         load_encoder(TEXT_ENCODER, settings)
     except UserError as error:

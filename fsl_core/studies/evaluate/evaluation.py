@@ -1,7 +1,5 @@
 """What an evaluation says."""
 
-from typing import Literal
-
 import msgspec
 
 from fsl_core.base.formats import Format
@@ -9,18 +7,7 @@ from fsl_core.base.notices import Notice, as_texts
 from fsl_core.base.schema import Json, as_json, plain
 from fsl_core.classifier.scoring.score import Score
 from fsl_core.specs.request import EvaluationSpec
-
-
-class Gain(msgspec.Struct, frozen=True):
-    """The balanced accuracy less that of the other classifier, on the same objects."""
-
-    value: float
-    ci95: tuple[float, float]
-
-    @property
-    def verdict(self) -> Literal["better", "worse", "unclear"]:
-        """What the whole interval says."""
-        return "better" if self.ci95[0] > 0 else "worse" if self.ci95[1] < 0 else "unclear"
+from fsl_core.validation.exact_intervals import Gain
 
 
 class Difference(Gain, frozen=True):

@@ -18,10 +18,10 @@ from fsl_core.classifier.scoring.unseen import REASONS, Unseen, unseen_by
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.label_sources import picked
 from fsl_core.specs.request import EvaluationSpec
-from fsl_core.studies.evaluate.evaluation import Difference, Evaluation, Gain, Slice
+from fsl_core.studies.evaluate.evaluation import Difference, Evaluation, Slice
 from fsl_core.studies.evaluate.wording import points
 from fsl_core.validation.confounds.confound import notices_of
-from fsl_core.validation.exact_intervals import exact_accuracy, paired_difference
+from fsl_core.validation.exact_intervals import Gain, exact_accuracy, paired_difference
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.sample import rows_by_class
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from fsl_core.base.errors import counted, listing
 from fsl_core.base.notices import Notice
 from fsl_core.classifier.scoring.unseen import REASONS
-from fsl_core.studies.evaluate.evaluation import Evaluation, Gain
+from fsl_core.studies.evaluate.evaluation import Evaluation
 from fsl_core.validation.exact_intervals import span
 
 Table = tuple[list[str], list[list[str]]]
@@ -30,7 +30,7 @@ def comparison(result: Evaluation) -> str:
         return ""
     return (
         f"{_VERDICTS[gain.verdict]} {other_name(result)}: {result.accuracy:.1%} against {gain.against.accuracy:.1%} on "
-        f"the same images, which neither has learned from. The difference is {points(gain)} points."
+        f"the same images, which neither has learned from. The difference is {gain.points} points."
     )
 
 
@@ -60,12 +60,6 @@ def other_name(result: Evaluation) -> str:
     return Path(result.settings.against).stem if result.settings.against else "the other classifier"
 
 
-def points(gain: Gain) -> str:
-    """A difference with its interval, in percentage points."""
-    low, high = gain.ci95
-    return f"{100 * gain.value:+z.1f} ({100 * low:+z.1f} to {100 * high:+z.1f})"
-
-
 def class_table(result: Evaluation) -> Table:
     """A row for each class, with the other classifier's recall if there is one."""
     header, rows = ["class", "images", "objects", "recall", "precision"], []
@@ -81,7 +75,7 @@ def slice_table(result: Evaluation) -> Table:
     """A row for each value of the labelling that it is divided by."""
     header, rows = [result.settings.by or "", "images", "objects", "accuracy"], []
     for name, one in result.slices.items():
-        gain = [points(one.difference)] if one.difference else []
+        gain = [one.difference.points] if one.difference else []
         accuracy = f"{one.accuracy:.0%} ({span(one.ci95)})"
         rows.append([name, f"{one.images:,}", f"{one.objects:,}", accuracy, *gain, listing(one.lacks, 3)])
     return header + ["difference in points"] * bool(result.difference) + ["classes that it lacks"], rows

@@ -66,7 +66,7 @@ def show(tab: Tab) -> None:
     card = st.container()
     if can_try_best(dataset, standard := job.result()):
         best = best_job(tab, dataset, assessment_spec(tab, dataset, BEST))
-        effort_card(tab, standard, best)
+        effort_card(tab, dataset, standard, best)
         if best and tab.work.overview.effort == BEST:
             job = best
     if job.status().state != "done":

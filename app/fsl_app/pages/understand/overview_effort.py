@@ -9,11 +9,18 @@ from fsl_core.base.errors import UserError
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.hub import TEXT_ENCODER, TEXT_ENCODER_GB, is_downloaded
-from fsl_core.methods.class_names import spoken
+from fsl_core.methods.class_names import name_as_words
 from fsl_core.specs.request import BEST, STANDARD, AssessmentSpec
 from fsl_core.studies.assess import details
 from fsl_core.studies.assess.answer import Answer
-from fsl_core.studies.assess.effort import best_offer, images_per_second, misses_target, networks_run
+from fsl_core.studies.assess.effort import (
+    best_offer,
+    gain_of_best,
+    gain_sentence,
+    images_per_second,
+    misses_target,
+    networks_run,
+)
 from fsl_core.studies.assess.planning import MOST_CHARACTERS
 from fsl_core.studies.assess.sentences import span
 from fsl_core.workspace.jobs import Job
@@ -36,12 +43,13 @@ def best_job(tab: Tab, dataset: Dataset, spec: AssessmentSpec) -> Job | None:
         return None
 
 
-def effort_card(tab: Tab, standard: Answer, job: Job | None) -> None:
+def effort_card(tab: Tab, dataset: Dataset, standard: Answer, job: Job | None) -> None:
     """Draw the offer, the best effort's progress, or both answers to pick from."""
     with st.container(border=True):
         if job is None:
             _offer(tab, standard)
         elif jobs.finished(tab, job):
+            st.markdown(safe(gain_sentence(gain_of_best(dataset, standard, job.result()))))
             _both(tab, standard, job.result())
             _descriptions(tab, job.result())
         else:
@@ -93,7 +101,7 @@ def _descriptions(tab: Tab, best: Answer) -> None:
 
     if best.descriptions:
         st.markdown(safe(best.descriptions.sentence))
-    is_silent = not any(map(spoken, best.classes))
+    is_silent = not any(map(name_as_words, best.classes))
     with st.expander("Describe the classes", expanded=is_silent and not given):
         if best.descriptions:
             text_table(details.DESCRIPTION_HEADER, details.description_rows(best))

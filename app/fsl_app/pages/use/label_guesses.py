@@ -20,8 +20,9 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import class_styles
 from fsl_core.figures.text import to_csv
 from fsl_core.specs.request import GuessSpec
-from fsl_core.studies.find.guesses import NO_ACCURACY, TO_LABEL, described_classes, sample_of_each
-from fsl_core.workspace.labels import LabelEdits, label_table
+from fsl_core.studies.guess.by_names import described_classes
+from fsl_core.studies.guess.guesses import NO_ACCURACY, TO_LABEL, sample_of_each
+from fsl_core.workspace.labels import LabelEdits, label_table, revisions
 from fsl_core.workspace.suggestions import Review, guesses_in, quick_predictions
 
 PAGE = 30
@@ -47,8 +48,9 @@ def predictions(
 ) -> None:
     """Draw the guesses. They keep their places until asked for again, so that a click lands where it was aimed."""
     spec = GuessSpec(column, encoders=assessment_spec(tab, dataset).encoders if labelled else ())
-    if not _is_current(tab, dataset, spec) and (len(set(labelled.values())) < 2 or len(labelled) == len(dataset)):
-        st.info("Predictions appear here when two classes have labels and some images have none.")
+    checked = len(labelled) - dataset.guessed(column).sum()
+    if not _is_current(tab, dataset, spec) and (len(set(labelled.values())) < 2 or checked in (0, len(dataset))):
+        st.info("Predictions appear here when two classes have labels, and you have labelled some images but not all.")
         return
     if (review := _review(tab, dataset, spec, labelled)) is None:
         return
@@ -59,7 +61,7 @@ def predictions(
 
     bar, above = centred_row(), st.container()
     page = paged(list(guessed), "guesses", PAGE)
-    open_guesses = {id_: guessed[id_].name for id_ in page if id_ not in labelled}
+    open_guesses = revisions(dataset, column, {id_: guessed[id_].name for id_ in page})
     with bar:
         accept = tab.guarded(edits.accept)
         st.button(
@@ -97,7 +99,7 @@ def by_name(
     if (review := _review(tab, dataset, GuessSpec(classes=names, encoders=(encoder,)), labelled)) is None:
         return
     guesses = {id_: guess.name for id_, guess in review.guesses.items()}
-    gaps = {id_: name for id_, name in guesses.items() if id_ not in labelled}
+    gaps = revisions(dataset, column, guesses)
     with centred_row():
         st.info(safe(NO_ACCURACY), width=560)
         to_label = [column, sample_of_each(guesses)]
@@ -142,13 +144,13 @@ def _tiles(
     ids: Sequence[str],
     names: Sequence[str] = (),
 ) -> list[Tile]:
-    """An image shows its label if it has one by now, and else the guess. `names` alone give no confidence."""
+    """An image shows the new guess, unless that is accepted or a person has labelled it. `names` give no confidence."""
     guessed, accepted = review.guesses, set(dataset.ids[dataset.guessed(column)])
     styles = class_styles(dataset, column, names or (guess.name for guess in guessed.values()))
     tiles = []
     for id_ in ids:
         name, confidence = guessed[id_]
-        if id_ in labelled:
+        if id_ in labelled and (id_ not in accepted or labelled[id_] == name):
             tiles.append(Tile(id_, labelled[id_], styles[labelled[id_]], "" if id_ in accepted else "✓"))
         else:
             tiles.append(Tile(id_, f"{name}?", styles[name], "" if names else f"{confidence:.0%}"))

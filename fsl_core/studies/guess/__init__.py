@@ -1,0 +1,1 @@
+"""A model's guesses for images that no one has labelled."""
