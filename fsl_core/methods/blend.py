@@ -169,9 +169,8 @@ def _normalised(weights: Tensor) -> Tensor:
 def _even_views(blocks: set[Block], subset: tuple[int, ...]) -> list[View]:
     """Each mixture of these encoders' blocks alone, in equal shares."""
     own = {block for block in blocks if block.encoder in subset or block.kind == Kind.SPOTS}
-    return [
-        view._replace(leader=EVEN) for view in mixed_views(own, _MIXTURES, 1 / len(subset)) if view.leader == subset[0]
-    ]
+    views = mixed_views(own, _MIXTURES, 1 / len(subset))
+    return [view._replace(leader=EVEN) for view in views if view.leader == subset[0]]
 
 
 def mixed_views(blocks: set[Block], mixtures: Sequence[Mixture], lead: float) -> list[View]:

@@ -5,10 +5,10 @@ import threading
 import time
 import uuid
 import zlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import count, filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +16,19 @@ import numpy as np
 from fsl_core.base.storage import file_stamp, replacing
 
 _PARTS = ("demo", "downloads", "embeddings", "projections", "repeats", "scans", "unpacked")
+_ROWS = 2**32  # more than any shard has
 
 
-def _checksum(key: str, value: np.ndarray) -> int:
-    return zlib.crc32(value.tobytes(), zlib.crc32(key.encode()))
+def _checksums(keys: Iterable[bytes], values: np.ndarray) -> list[int]:
+    """The CRC-32 of each key followed by the bytes of its value."""
+    rows = np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)
+    return list(map(zlib.crc32, rows, map(zlib.crc32, keys)))
 
 
 @lru_cache(maxsize=2**14)
-def _keys_in(shard: Path, stamp: object) -> list[bytes]:
+def _keys_in(shard: Path, stamp: object) -> list[str]:
     """A shard's keys. They are cached, since parsing its header takes a millisecond and there may be thousands."""
-    return list(np.load(shard, mmap_mode="r")["keys"][0].tolist())
+    return [key.decode() for key in np.load(shard, mmap_mode="r")["keys"][0].tolist()]
 
 
 class Store:
@@ -38,28 +41,33 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._shards: set[Path] = set()
-        self._index: dict[str, tuple[Path, int]] = {}
+        self._paths: list[Path] = []  # of every shard that was met, by its number
+        self._index: dict[str, int] = {}  # a key's place: its shard's number × _ROWS + its row
         self._lock = threading.RLock()
 
     def missing(self, keys: Sequence[str]) -> list[str]:
         """The distinct keys that no shard has, including the shards that other processes have added since."""
         with self._lock:
-            if any(key not in self._index for key in keys):
+            if not all(map(self._index.__contains__, keys)):
                 for path in sorted(set(self._folder.glob("*.npy")) - self._shards):
                     with self._reading(path):
-                        for row, key in enumerate(_keys_in(path, file_stamp(path))):
-                            self._index.setdefault(key.decode(), (path, row))
-                        self._shards.add(path)
-            return [key for key in dict.fromkeys(keys) if key not in self._index]
+                        self._add_to_index(path)
+            return list(dict.fromkeys(filterfalse(self._index.__contains__, keys)))
+
+    def _add_to_index(self, path: Path) -> None:
+        places = dict(zip(_keys_in(path, file_stamp(path)), count(len(self._paths) * _ROWS)))
+        for key in places.keys() & self._index.keys():
+            del places[key]
+        self._index |= places
+        self._paths.append(path)
+        self._shards.add(path)
 
     def write(self, keys: Sequence[str], values: np.ndarray) -> None:
         """Add a shard of values [key, ...]."""
-        count = len(keys)
-        shard = np.zeros(
-            1, [("keys", "S32", (count,)), ("sums", "u4", (count,)), ("values", values.dtype, values.shape)]
-        )
+        size = len(keys)
+        shard = np.zeros(1, [("keys", "S32", (size,)), ("sums", "u4", (size,)), ("values", values.dtype, values.shape)])
         shard["keys"], shard["values"] = keys, values
-        shard["sums"] = [_checksum(key, value) for key, value in zip(keys, values, strict=True)]
+        shard["sums"] = _checksums(map(str.encode, keys), values)
         path = self._folder / f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}.npy"
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(shard))
@@ -70,22 +78,20 @@ class Store:
         with self._lock:
             if self.missing(keys):
                 return None
-            wanted = defaultdict(list)
-            for position, key in enumerate(keys):
-                path, row = self._index[key]
-                wanted[path].append((position, row))
-            result = None
-            for path, pairs in wanted.items():
+            places = np.fromiter(map(self._index.__getitem__, keys), np.int64, len(keys))
+            order, wanted = places.argsort(), np.array(keys, dtype="S")
+            numbers, starts = np.unique(places[order] // _ROWS, return_index=True)
+            paths, result = [self._paths[number] for number in numbers], None
+            for path, positions in zip(paths, np.split(order, starts)[1:], strict=True):
                 with self._reading(path):
-                    shard = np.load(path, mmap_mode="r")
-                    positions, rows = np.array(pairs).T
+                    shard, rows = np.load(path, mmap_mode="r"), places[positions] % _ROWS
                     values = np.asarray(shard["values"][0][rows])
-                    if list(map(_checksum, (keys[p] for p in positions), values)) != shard["sums"][0][rows].tolist():
+                    if _checksums(wanted[positions].tolist(), values) != shard["sums"][0][rows].tolist():
                         raise ValueError("wrong checksum")
                     if result is None:
                         result = np.empty((len(keys), *values.shape[1:]), values.dtype)
                     result[positions] = values
-            return result if wanted.keys() <= self._shards else None
+            return result if self._shards.issuperset(paths) else None
 
     @contextmanager
     def _reading(self, path: Path) -> Iterator[None]:
@@ -97,7 +103,7 @@ class Store:
             with suppress(OSError):
                 path.unlink()
             self._shards.discard(path)
-            lost = [key for key, (shard, _) in self._index.items() if shard == path]
+            lost = [key for key, place in self._index.items() if self._paths[place // _ROWS] == path]
             for key in lost:
                 del self._index[key]
 

@@ -19,7 +19,6 @@ from fsl_core.data.dataset import Dataset
 from fsl_core.data.label_sources import picked
 from fsl_core.specs.request import EvaluationSpec
 from fsl_core.studies.evaluate.evaluation import Difference, Evaluation, Slice
-from fsl_core.studies.evaluate.wording import points
 from fsl_core.validation.confounds.confound import notices_of
 from fsl_core.validation.exact_intervals import Gain, exact_accuracy, paired_difference
 from fsl_core.validation.leaks.given import given_groups
@@ -170,5 +169,5 @@ def _unequal_classes(answers: Answers, before: Answers, rows: np.ndarray) -> lis
     names = listing((f"'{name}'" for name in alone), 5)
     text = f"Only one of the two classifiers has learned {names}, so the other is wrong on every such image."
     if len(shared := rows[~plan.is_of(alone)[rows]]):
-        text += f" On the classes that both have, the difference is {points(_gain(answers, before, shared))} points."
+        text += f" On the classes that both have, the difference is {_gain(answers, before, shared).points} points."
     return [warning("unequal-classes", text)]
