@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+import openpyxl
 import pytest
 
 from fsl_core import UserError, assess, embed, load_model, open_data
@@ -18,6 +19,7 @@ from fsl_core.methods.episodes import Pool
 from fsl_core.studies.assess.answer import HeldOutAnswer
 from fsl_core.studies.assess.described import DescriptionTest
 from fsl_core.studies.assess.effort import gain_of_best
+from fsl_core.studies.assess.planning import checked_descriptions
 from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.plan import TrialPlan
@@ -154,6 +156,7 @@ def test_stored_vectors_have_no_best_effort():
     [
         ("a.csv", 'class,description\n01,"flat, brown"\nno,a bottle\n'),
         ("a.csv", "\ufeff01,flat, brown\r\n\r\nno,a bottle,\r\n"),
+        ("a.csv", "\ufeffsep=;\r\nBreed;What it looks like;\r\n01;flat, brown;\r\nno;a bottle;\r\n;;\r\n"),
         ("a.txt", "01: flat, brown\nno: a bottle"),
         ("a.tsv", "01\tflat\n01\tbrown\nno\ta bottle"),
         ("a.json", '{\n\t"01": ["flat", "brown"],\n\t"no": "a bottle"\n}'),
@@ -172,3 +175,16 @@ def test_a_file_that_holds_no_descriptions_is_refused(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     with pytest.raises(UserError, match="cannot be read as descriptions"):
         read_descriptions(tmp_path / name)
+
+
+def test_a_workbook_describes_classes_as_a_person_writes_them(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("Class", "Notes"), (1, "flat"), ("Maltese dog", "white"), (0, "empty"), ("02", None)]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    described = checked_descriptions(["00", "01", "02", "n0208-Maltese_dog"], read_descriptions(tmp_path / "a.xlsx"))
+    assert described == {"00": "empty", "01": "flat", "n0208-Maltese_dog": "white"}
+    with pytest.raises(UserError, match="no class '1'"):
+        checked_descriptions(["01", "001"], {"1": "flat"})
+    with pytest.raises(UserError, match="under two names"):
+        checked_descriptions(["01"], {"1": "flat", "01": "round"})

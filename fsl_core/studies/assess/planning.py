@@ -1,8 +1,7 @@
 """Fill in what a request leaves out, and decide what is read from each encoder."""
 
 import threading
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Collection
 
 from cachetools import TTLCache, cached
 from msgspec.structs import replace
@@ -10,13 +9,14 @@ from msgspec.structs import replace
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.base.settings import Settings
-from fsl_core.data.cells import clean
+from fsl_core.data.cells import clean, without_point
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.hub import TEXT_ENCODER
 from fsl_core.encoders.names import PIXELS, load_encoder, with_readout
 from fsl_core.encoders.readout import TURNED, Readout
+from fsl_core.methods.class_names import name_as_words
 from fsl_core.specs.request import BEST, EFFORTS, STANDARD, AssessmentSpec
 from fsl_core.studies.assess.sites import site_named
 from fsl_core.validation.leaks.given import given_groups
@@ -59,8 +59,7 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
 def _with_effort(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> AssessmentSpec:
     """The spec with its effort, an encoder that reads words if that is `best`, and the data's names of classes."""
     label = dataset.column(spec.label)
-    named = partial(_class_named, dataset, label, purpose="to describe")
-    descriptions = checked_descriptions(named, spec.descriptions)
+    descriptions = checked_descriptions(dataset.counts(label), spec.descriptions)
     spec = replace(spec, effort=spec.effort or (BEST if descriptions else STANDARD), descriptions=descriptions)
     if spec.effort not in EFFORTS:
         raise UserError(f"There is no effort '{spec.effort}'. Choose {' or '.join(EFFORTS)}.")
@@ -84,12 +83,32 @@ def _with_effort(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> 
     return replace(spec, encoders=(*spec.encoders, TEXT_ENCODER))
 
 
-def checked_descriptions(class_named: Callable[[str], str], typed: dict[str, str]) -> dict[str, str]:
-    """Those that are not blank, under the classes' names as `class_named` spells them."""
+def checked_descriptions(classes: Collection[str], typed: dict[str, str]) -> dict[str, str]:
+    """Those that are not blank, under the names that `classes` have."""
     given = {name: " ".join(words.split()) for name, words in typed.items() if words.strip()}
     if long := [f"'{name}'" for name, words in given.items() if len(words) > MOST_CHARACTERS]:
         raise UserError(f"A description has at most {MOST_CHARACTERS} characters. Shorten that of {listing(long)}.")
-    return dict(sorted((class_named(name), words) for name, words in given.items()))
+    typed_as = {_described_class(classes, name): name for name in given}
+    if twice := [f"'{name}'" for name in given if name not in typed_as.values()]:
+        raise UserError(f"The class of {listing(twice)} is described under two names. Keep one.")
+    return {name: given[typed_as[name]] for name in sorted(typed_as)}
+
+
+def _described_class(classes: Collection[str], typed: str) -> str:
+    """The one class that is meant: in any letter case, without the zeros that a spreadsheet drops, or in words."""
+    for form in (str, str.casefold, _unpadded, name_as_words):
+        wanted = form(clean(typed))
+        if wanted and len(alike := [name for name in classes if form(name) == wanted]) == 1:
+            return alike[0]
+    raise UserError(
+        f"There is no class '{typed}' to describe. Remove its line, or choose from: {listing(classes, 20)}."
+    )
+
+
+def _unpadded(name: str) -> str:
+    """7 for 007 or 7.0, and the empty text for a name that is no whole number."""
+    whole = without_point(name)
+    return whole.lstrip("0") or "0" if whole.isdecimal() else ""
 
 
 def with_good_labels(dataset: Dataset, spec: AssessmentSpec) -> Dataset:
@@ -177,12 +196,12 @@ def _why_unavailable(name: str, settings: Settings) -> str | None:
     return None
 
 
-def _class_named(dataset: Dataset, label: str, typed: str, purpose: str = "to be the good one") -> str:
+def _class_named(dataset: Dataset, label: str, typed: str) -> str:
     """The class that the user typed, in any letter case."""
     classes, name = dataset.counts(label), dataset.spelt(label, clean(typed))
     alike = [other for other in classes if other.casefold() == name.casefold()]
     if name not in classes and len(alike) != 1:
-        raise UserError(f"'{label}' has no class '{typed}' {purpose}. Choose from: {listing(classes, 20)}.")
+        raise UserError(f"'{label}' has no class '{typed}' to be the good one. Choose from: {listing(classes, 20)}.")
     return name if name in classes else alike[0]
 
 

@@ -38,7 +38,7 @@ def described_classes(dataset: Dataset, spec: GuessSpec) -> dict[str, str]:
         raise UserError("Sorting needs the names of at least two classes, separated by commas.")
     if len(dataset) < len(names):
         raise UserError(f"{dataset.title} has {counted(len(dataset), 'image')}, fewer than the classes. Name fewer.")
-    given = checked_descriptions(lambda typed: _name_among(names, typed), spec.descriptions)
+    given = checked_descriptions(names, spec.descriptions)
     readings = {name: (name_as_words(name), given.get(name, "")) for name in names}
     if silent := [name for name in names if not any(readings[name])]:
         raise UserError(f"These names say nothing about their images: {listing(silent)}. Name the classes in words.")
@@ -46,12 +46,6 @@ def described_classes(dataset: Dataset, spec: GuessSpec) -> dict[str, str]:
     if alike := [name for name in names if uses[readings[name]] > 1]:
         raise UserError(f"These names read alike, so nothing tells them apart: {listing(alike)}. Keep one of each.")
     return {name: given.get(name, "") for name in names}
-
-
-def _name_among(names: list[str], typed: str) -> str:
-    if alike := [name for name in names if name.casefold() == clean(typed).casefold()]:
-        return clean(typed) if clean(typed) in alike else alike[0]
-    raise UserError(f"There is no class '{typed}' to describe. Choose from: {listing(names, 20)}.")
 
 
 def names_encoder(dataset: Dataset, spec: GuessSpec, settings: Settings) -> str:

@@ -99,9 +99,9 @@ def guess(dataset: Dataset, spec: GuessSpec, settings: Settings, progress: Progr
     notes = []
     if spec.classes:
         model, asked = model_of_names(dataset, spec, settings, progress), dataset
-        notes.append(info("no-accuracy", NO_ACCURACY))
         if dataset.labels:
             notes.append(info("labels-unused", f"The labels in {listing(dataset.labels)} were not used."))
+        notes.append(info("no-accuracy", NO_ACCURACY))
     else:
         label = dataset.column(spec.label)
         model = _model_of_labels(dataset, label, spec.encoders, settings, progress)
