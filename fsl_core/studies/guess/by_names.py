@@ -78,4 +78,5 @@ def model_of_names(dataset: Dataset, spec: GuessSpec, settings: Settings, progre
     plan = replace(plan, unlabelled=tuple(np.delete(ids, rows)))
     fit = fit_classifier(ZeroShot(descriptions=descriptions), sample, plan, folds=[])
     model = Model.of(fit.predictor, fit.support, plan, ZeroShot.name, _TASK)
-    return replace(model, info=msgspec.structs.replace(model.info, by_names=True))
+    untested = "It knows the classes by their names alone, so it has no accuracy figure."
+    return replace(model, info=msgspec.structs.replace(model.info, untested=untested, by_names=True))
