@@ -89,7 +89,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
         if self.defects and not (self.expected or self.reviewed):
             return f"It flags what is unlike its images of {quoted(self.defects.goods)}."
         if self.by_names:
-            return f"It knows its {len(self.classes):,} classes by their names alone, so it has no accuracy figure."
+            return self.untested
         fit = self.calibration
         text = f"{self.method} on {len(self.support):,} support images of {len(self.classes):,} classes."
         if self.defects:

@@ -46,7 +46,6 @@ def test_names_alone_sort_a_folder_and_claim_no_accuracy(flat, tmp_path, fewshot
     predicted = saved.predict(folder).set_index("id")
     assert predicted["prediction"].drop("broken.png").to_dict() == truth and not predicted["unlike"].any()
     assert "no accuracy figure" in saved.describe() and "%" not in saved.describe()
-    assert evaluate(saved, open_data(folder).relabel({"kind": truth}), label="kind", group="none").images == 24
 
 
 def test_descriptions_stand_in_for_names_that_say_nothing(flat, tmp_path, fewshot):

@@ -62,6 +62,8 @@ def _new_source(model: ModelInfo, source: Source, images: int) -> Notice:
 
 
 def _same_source(model: ModelInfo, source: Source, images: int) -> Notice:
+    if model.by_names:
+        return warning("no-source-check", "This model has no training images, so it cannot tell unlike images.")
     if model.likeness is None:
         text = "This model has too few different training objects to tell unlike images. Add some, and fit again."
         return warning("no-source-check", text)
