@@ -88,7 +88,7 @@ def notices_on(
     if method.transductive:
         notes.append(info("transductive", "Transductive: it sees all of an episode's queries at once."))
     if Needs.NAMES in method.needs:
-        notes.append(info("uses-names", "It uses the names: it reads what the classes are called."))
+        notes.append(info("uses-names", "It uses the names of the classes, which most methods cannot read."))
     if isinstance(method, Transductive) and method.assumes_balance:
         notes.append(_on_balance(episodes))
     if method.loaded:
