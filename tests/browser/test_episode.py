@@ -108,7 +108,7 @@ def test_made_up_classes_from_the_grid_become_a_classifier(visit, tmp_path, fews
     folder = write_photos(tmp_path / "photos", classes=("cat", "dog"))
     for path in list(folder.rglob("*.png")):
         path.rename(folder / path.name)
-    with served(folder, "--encoder", "pixels") as url:
+    with served(folder, "--encoder", "pixels", "--no-guess", "names") as url:
         user = visit(f"{url}/episode")
         user.press("Grid")
         ids, tiles = user.ids("episode-grid"), user.part("episode-grid").locator(".tile")
