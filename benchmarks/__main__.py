@@ -64,6 +64,7 @@ ROWS = {
     "lasso": browser.lasso,
     "diagnose": scale.diagnostics,
     "leaks": leaks.leaks,
+    "independent": leaks.independent,
     "repeats": evaluating.training_repeats,
     "intervals": evaluating.small_samples,
     "scale": scale.images,

@@ -5,10 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.labelled_sets import LABEL, coverage_sets
 from benchmarks.measuring import Rows, real, seconds
-from fsl_core import embed, open_data
+from fsl_core import assess, embed, open_data
+from fsl_core.data.dataset import Dataset
 from fsl_core.validation.leaks.check import check_leak
 from fsl_core.validation.leaks.leak import KINDS
+
+_SEEDS = range(2000, 2010)
 
 
 def leaks() -> Rows:
@@ -43,3 +47,22 @@ def leaks() -> Rows:
             f"{first:.2g} s",
             f"{again:.2g} s once decoded",
         )
+
+
+def independent() -> Rows:
+    """How far the groups that are found move the claim of `assess`, on sets that are meant to have no repeat shots."""
+    for own in (own for own in coverage_sets() if own.name in ("trash", "pacs", "cub")):
+        for labels in (5, 20):
+            draws = filter(None, (own.draw(labels, 0, seed) for seed in _SEEDS))
+            moves = [_moved(draw.given) for draw in draws]
+            result = f"{np.mean(moves):+.1f} points; at most {np.abs(moves).max():.1f}"
+            yield f"{own.name}, {labels} labels", "", f"moved in {np.count_nonzero(moves)} of {len(moves)}", result
+        yield f"{own.name}, all {len(own.dataset)} images", "", "", f"{_moved(own.dataset):+.1f} points"
+
+
+def _moved(dataset: Dataset) -> float:
+    """The claim with the groups that are found, less that with none, in points."""
+    if not check_leak(embed(dataset), LABEL).groups:
+        return 0.0
+    found, none = (assess(dataset, label=LABEL, group=group).accuracy for group in (None, "none"))
+    return 100 * (found - none)
