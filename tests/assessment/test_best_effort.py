@@ -81,7 +81,7 @@ def test_descriptions_helped_only_beyond_chance(mended, said):
 
 
 def test_the_efforts_are_compared_on_objects():
-    answer = assess(data := blob_data(), **PLAIN).answer
+    answer = assess(data := blob_data(), **PLAIN).value
     truth = data.classes_of(answer.settings.label)
     first = [id_ for id_, name in truth.items() if name == truth[data.ids[0]]]
     right = {id_: HeldOutAnswer(name, 1.0) for id_, name in truth.items()}

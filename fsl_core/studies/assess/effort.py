@@ -64,7 +64,7 @@ def gain_sentence(gain: Gain) -> str:
         f"The best effort {_VERDICTS[gain.verdict]} the standard one: on the same held-out objects, the difference is "
         f"{gain.points} points."
     )
-    return f"{text} The higher figure may be luck." if gain.verdict == "unclear" else text
+    return f"{text} Any gap between their figures may be luck." if gain.verdict == "unclear" else text
 
 
 def images_per_second(answer: Answer, settings: Settings) -> float:
