@@ -25,7 +25,7 @@ from fsl_core.data.memory.held import as_array, is_vector
 from fsl_core.data.memory.opening import LAYOUT
 from fsl_core.data.opening import even_if_unreadable, open_dataset, open_in_memory, path_text
 from fsl_core.data.pixels.choosing import describe_bands
-from fsl_core.data.pixels.intensity import describe_range, saturation
+from fsl_core.data.pixels.intensity import describe_range, other_depths, saturation
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.names import load_encoder
@@ -167,7 +167,8 @@ def reading_notices(model: ModelInfo, dataset: Dataset) -> list[Notice]:
     elif (shown.intensity, shown.gamma) != (used.intensity, used.gamma) and (shown.intensity or deep):
         how = describe_range(used.intensity, used.gamma) if used.intensity else "no intensity range is applied"
         notices.append(info("model-intensity", f"Images are read as the model's were: {how}."))
-    notices += [msgspec.structs.replace(notice, remedies=()) for notice in saturation(deep, used)]
+    of_range = (*saturation(deep, used), *other_depths(deep, used))
+    notices += [msgspec.structs.replace(notice, remedies=()) for notice in of_range]
     if used.alpha not in ("either", shown.alpha) and any(samples and samples.alpha for samples in stored):
         meaning = "a band" if used.alpha == "band" else "transparency"
         notices.append(warning("model-alpha", f"The images' last band is taken for {meaning}, as the model's was."))

@@ -117,7 +117,7 @@ class Model:
             confounds=plan.confounds,
             dimensions=dataset.items.dimensions if isinstance(dataset.items, Vectors) else (),
             seen=record_of(whole, (), plan.networks),
-            object_labels=object_labels(dataset, plan, support.settings),
+            object_labels=object_labels(dataset, plan),
             descriptions=dict(predictor.method.descriptions) if isinstance(predictor.method, Blend | ZeroShot) else {},
             unlabelled=record_of(whole, [whole.take(whole.rows(plan.unlabelled))], ()),
         )

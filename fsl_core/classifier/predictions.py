@@ -12,6 +12,7 @@ from fsl_core.base.notices import Notice, warning
 from fsl_core.base.schema import as_json
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.trust.source import SOURCE, Source
+from fsl_core.data import headings
 from fsl_core.data.annotations.regions import Region, regions_of
 from fsl_core.data.dataset import Dataset, with_reasons
 from fsl_core.data.inference import sorted_folders
@@ -24,10 +25,10 @@ DECISION, REASON = "decision", "reason"
 DECISIONS = ACCEPT, REVIEW, UNREADABLE = "accept", sorted_folders.REVIEW, sorted_folders.UNREADABLE
 NEAREST = COLUMNS[-1], "nearest_support_2", "nearest_support_3"
 CERTAINTY, UNLIKE, UNLIKENESS, STRANGERS = "certainty", "unlike", "unlikeness", "stranger_group"
-PROBABILITY = "p_"
-"""With a class's name after it."""
+PROBABILITY = headings.PROBABILITY
 _WITHOUT_ANSWER = {**dict.fromkeys(NEAREST[1:], ""), CERTAINTY: np.nan, UNLIKE: False, UNLIKENESS: np.nan, STRANGERS: 0}
-_OPTIONAL = {*Region._fields, UNKNOWN, DEFECT_SCORE, VERDICT, DEFECT_KIND, DECISION, REASON, *_WITHOUT_ANSWER}
+_OF_LABELS = ("model_prediction", "model_confidence")  # only exported labels have these
+_OPTIONAL = {*Region._fields, *headings.ANSWER_COLUMNS, *headings.DETAIL_COLUMNS} - {*COLUMNS, *_OF_LABELS}
 _LONGEST_HEADER = 2**17  # characters: the csv module's limit for one field
 
 

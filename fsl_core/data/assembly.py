@@ -15,6 +15,7 @@ import numpy as np
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import info
 from fsl_core.base.progress import Progress
+from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.data import limits, vectors
 from fsl_core.data.annotations import boxes
@@ -25,13 +26,13 @@ from fsl_core.data.dataset import Dataset, Labelling, LabelOrigin, Unreadable, w
 from fsl_core.data.inference import naming
 from fsl_core.data.inference.doubles import without_doubles
 from fsl_core.data.inference.layout import Layout, images_in
+from fsl_core.data.inference.patients import with_patients
 from fsl_core.data.inference.understanding import understand
 from fsl_core.data.items import Images
 from fsl_core.data.pixels.channel_files import with_fields
 from fsl_core.data.pixels.choosing import choose_reading
 from fsl_core.data.pixels.files import FilePixels, Scanned, scan
 from fsl_core.data.pixels.images import is_image, suffix_for
-from fsl_core.data.pixels.patients import with_patients
 from fsl_core.data.pixels.recognising import why_undecoded, with_unnamed_images
 from fsl_core.data.sources.archives import TAR_SUFFIXES
 from fsl_core.data.sources.packed import Span, append, open_packed, unpacked
@@ -51,12 +52,12 @@ SHARDS_LAYOUT = "Parquet"
 _SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 
 
-def open_source(source: Source, spec: DataSpec, cache_dir: Path, progress: Progress) -> Dataset:
+def open_source(source: Source, spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
     """The items in a folder or an archive, before any filter."""
 
     def digests(ids: Sequence[str]) -> dict[str, str]:
         """An image that the user leaves out is like no other."""
-        files = scan(source, ids, cache_dir, progress, frames=spec.regions)[0]
+        files = scan(source, ids, settings, progress, frames=spec.regions)[0]
         unwanted = naming.excluded(ids, spec.exclude)[0]
         return {id_: id_ if id_ in unwanted else file.content for id_, file in files.items()}
 
@@ -69,40 +70,40 @@ def open_source(source: Source, spec: DataSpec, cache_dir: Path, progress: Progr
     if few_images and (shards := _image_shards(source, others)):
         for_rows = tuple(pattern for pattern in spec.exclude if not naming.matching(left_out, pattern))
         spec = msgspec.structs.replace(spec, exclude=for_rows)
-        return open_shards(source.place, shards, lambda id_: io.BytesIO(source.read(id_)), spec, cache_dir, progress)
-    source = with_unnamed_images(source, others, cache_dir)
+        return open_shards(source.place, shards, lambda id_: io.BytesIO(source.read(id_)), spec, settings, progress)
+    source = with_unnamed_images(source, others, settings.cache_dir)
     source = with_fields(source, spec, lambda ids: naming.excluded(ids, spec.exclude)[0])
     if spec.regions:
-        return _open_regions(source, others, spec, cache_dir, progress)
-    dataset = image_dataset(understand(source, spec), spec, cache_dir, progress)[0]
+        return _open_regions(source, others, spec, settings, progress)
+    dataset = image_dataset(understand(source, spec), spec, settings, progress)[0]
     if found := boxes.box_format(source, others):
         return dataset.with_notices(info("has-boxes", f"There are {found} boxes, too.", USE_BOXES))
     return dataset
 
 
 def image_dataset(
-    layout: Layout, spec: DataSpec, cache_dir: Path, progress: Progress
+    layout: Layout, spec: DataSpec, settings: Settings, progress: Progress
 ) -> tuple[Dataset, dict[str, Scanned]]:
     """The layout's images that can be read, and what their scan found. There may be none, if some cannot be."""
     source = layout.source
-    files, faults = scan(source, layout.ids, cache_dir, progress, frames=spec.regions)
+    files, faults = scan(source, layout.ids, settings, progress, frames=spec.regions)
     unreadable = _unreadable(layout, faults, spec)
     if not layout.ids and not unreadable:
         raise _no_images(source)
     # Any photo may hold a box of a rare class.
     classes = {"photo": {id_: id_ for id_ in files}} if spec.regions else layout.labels
-    reading, notices = choose_reading(source, files, classes, spec, cache_dir)
+    reading, notices = choose_reading(source, files, classes, spec, settings.cache_dir)
     if banner := _BANNERS.get(layout.name, 0):
         notices.append(info("banner", f"The banner of {banner} pixels at the foot of each photo is cut off."))
     images = Images(
         np.array(list(files), dtype=object),
         np.array([file.content for file in files.values()], dtype=object),
-        FilePixels(source),
+        FilePixels(source, settings.work_dir),
         msgspec.structs.replace(reading, banner=banner),
         {file.content: file.samples for file in files.values() if file.samples},
     )
     mask_files = [mask for masks in layout.masks.values() for mask in masks]
-    bad_masks = scan(source, mask_files, cache_dir, progress, frames=spec.regions)[1] if mask_files else {}
+    bad_masks = scan(source, mask_files, settings, progress, frames=spec.regions)[1] if mask_files else {}
     masks = {id_: kept for id_, own in layout.masks.items() if (kept := tuple(m for m in own if m not in bad_masks))}
     skipped = (*source.skipped, *faults.items(), *bad_masks.items())
     notices = [*source.notices, *layout.notices, *notices]
@@ -137,7 +138,7 @@ def _no_images(source: Source) -> UserError:
     return UserError(text)
 
 
-def _open_regions(source: Source, files: list[str], spec: DataSpec, cache_dir: Path, progress: Progress) -> Dataset:
+def _open_regions(source: Source, files: list[str], spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
     """The boxes that `files` annotate. The spec's table may be a COCO file, or name boxes, or name images."""
     coco = boxes.read_coco_file(LabelFile.given(spec, ids=())) if spec.table else None
     annotations = coco or boxes.read_annotations(source, files)
@@ -153,7 +154,7 @@ def _open_regions(source: Source, files: list[str], spec: DataSpec, cache_dir: P
             advice = next((f"Whole images are labelled in {of.text}" for of in origins if of.from_tool), advice)
             text = f"{source.name} has no image with boxes in Pascal VOC, YOLO or COCO{faults}. {advice}."
             raise NoBoxes(text, WITHOUT_REGIONS)
-        photos, scanned = image_dataset(layout, spec, cache_dir, progress)
+        photos, scanned = image_dataset(layout, spec, settings, progress)
         frames = {id_: file.frame for id_, file in scanned.items() if file.frame}
         return as_regions(photos, frames, pairing).with_notices(*annotations.notices)
 
@@ -193,7 +194,7 @@ def open_shards(
     shards: Mapping[str, object],
     file_of: Callable[[str], Path | BinaryIO],
     spec: DataSpec,
-    cache_dir: Path,
+    settings: Settings,
     progress: Progress,
 ) -> Dataset:
     """The images in the `shards` (name -> stamp), with the other columns as labellings.
@@ -204,7 +205,7 @@ def open_shards(
         raise NoBoxes(f"Boxes are not read from Parquet. Export {place.name} as COCO.", WITHOUT_REGIONS)
     key = fingerprint("parquet", 2, dict(shards))
     pack, index = unpacked(
-        place, key, cache_dir, _ShardIndex, lambda file: _unpack_shards(list(shards), file_of, file, progress)
+        place, key, settings.cache_dir, _ShardIndex, lambda file: _unpack_shards(list(shards), file_of, file, progress)
     )
     has_names = all(map(is_image, index.paths)) and len(set(index.paths)) == len(index.paths)
     ids = index.paths if has_names else index.numbered
@@ -224,7 +225,7 @@ def open_shards(
     files = f"{len(shards):,} Parquet files" if len(shards) > 1 else "a Parquet file"
     origin = info("item-column", f"The images are the column '{index.image_column}' of {files}.")
     layout = replace(layout, name=SHARDS_LAYOUT, labels=labels | layout.labels, notices=(origin, *layout.notices))
-    return image_dataset(layout, spec, cache_dir, progress)[0]
+    return image_dataset(layout, spec, settings, progress)[0]
 
 
 def _unpack_shards(

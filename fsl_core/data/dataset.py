@@ -11,7 +11,7 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.cells import clean, without_point
-from fsl_core.data.headings import are_parts, is_bookkeeping, names_classes, words
+from fsl_core.data.headings import are_parts, is_bookkeeping, names_circumstance, names_classes, words
 from fsl_core.data.items import Images, Items, Vectors
 from fsl_core.data.split_names import SPLITS
 from fsl_core.specs.data import DataSpec, Labels, titled
@@ -222,6 +222,7 @@ class Dataset:
             not (from_tool and classes),
             not (divides and column == "label"),
             not (from_tool and names_classes(column)),
+            names_circumstance(column),
         )
 
     def codes(self, column: str) -> tuple[tuple[str, ...], np.ndarray]:

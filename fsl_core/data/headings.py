@@ -4,6 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+# The columns of this program's predictions, which are read back as labels.
+ANSWER_COLUMNS = ("prediction", "model_prediction", "verdict", "defect_kind")
+DETAIL_COLUMNS = (
+    *("confidence", "model_confidence", "certainty", "decision", "reason", "unknown", "unlike", "unlikeness"),
+    *("nearest_support", "nearest_support_2", "nearest_support_3", "stranger_group", "defect_score"),
+)
+PROBABILITY = "p_"
+"""With a class's name after it."""
+
 _FILE = re.compile(r"(file|image|img|photo)?[ _-]?(name|path|file|id)?", re.IGNORECASE)
 _FILE_WORD = re.compile(r"\b(file|image|img|photo|pic|picture|frame|path|url|f)(s|name|path|id)?\b")
 _COUNTER = re.compile(
@@ -16,6 +25,10 @@ _BOOKKEEPING = re.compile(
     r"|\bby$|^(split|subset|fold|k ?fold|set|usage|notes?|comments?|width|height|agreement|confidence|row|no|nr|file"
     r"|file name|folder|root folder|delete flag|image (quality|views)|utc offset|model (prediction|confidence))$"
     r"|^original (width|height)$"
+)
+_CIRCUMSTANCE = re.compile(
+    r"\b(laterality|side|view|projection|position|orientation|modality|age|sex|gender|site|location|hospital|institution"
+    r"|centre|center|camera|scanner|machine|device|manufacturer|batch|plate|well|session|year|month|latitude|longitude)\b"
 )
 _MOMENT = re.compile(r"\d{4}[-/:]\d\d[-/:]\d\d([ T].*)?|\d\d?[./-]\d\d?[./-]\d{4}( .*)?|\d\d?:\d\d:\d\d")
 _PART = re.compile(r".*(images?|imgs?|data|train|test)[ _-]?(part|batch|shard)?[ _-]?\d+(/\w+)?", re.IGNORECASE)
@@ -55,6 +68,11 @@ def counts_rows(heading: str) -> bool:
 def names_classes(heading: str) -> bool:
     """Whether a column of classes is often called so."""
     return bool(_CLASS.search(" ".join(words(heading))))
+
+
+def names_circumstance(heading: str) -> bool:
+    """Whether a column says how, where or of whom an image was taken, which is seldom the task."""
+    return bool(_CIRCUMSTANCE.search(" ".join(words(heading)))) and not names_classes(heading)
 
 
 def names_images(heading: str) -> bool:

@@ -11,14 +11,9 @@ from fsl_core.base.errors import UserError, counted
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.cells import without_point
 from fsl_core.data.dataset import FILE, MODEL, PERSON, Dataset, source_column
+from fsl_core.data.headings import ANSWER_COLUMNS, DETAIL_COLUMNS, PROBABILITY
 
 _CONFIRM = Remedy("If a person has checked them all, count them as labels", {"no_guess": "sources"})
-_PROBABILITY = "p_"
-_ANSWERS = ("prediction", "model_prediction", "verdict", "defect_kind")
-_NO_ANSWERS = (
-    *("confidence", "model_confidence", "certainty", "decision", "reason", "unknown", "unlike", "unlikeness"),
-    *("nearest_support", "nearest_support_2", "nearest_support_3", "stranger_group"),
-)
 _REVIEWED = " reviewed for "
 
 
@@ -104,16 +99,16 @@ def _guesses_in(table: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """For each column of one table that may hold a model's answers, whether each cell [item] does."""
     named = {column.casefold(): column for column in table}
     likeliest = _likeliest_classes(table) if named.keys() & {"prediction", "confidence", "nearest_support"} else None
-    answers = [named[name] for name in _ANSWERS if name in named]
+    answers = [named[name] for name in ANSWER_COLUMNS if name in named]
     is_ours = likeliest is not None or bool(named.keys() & {"nearest_support", "model_prediction"})
     if not is_ours:  # beside another program's predictions there may well be the truth
         return {column: table[column] != "" for column in answers if column.casefold() == "prediction"}
     others = [
         column
         for column in table
-        if column not in answers and column.casefold() not in _NO_ANSWERS and not column.startswith(_PROBABILITY)
+        if column not in answers and column.casefold() not in DETAIL_COLUMNS and not column.startswith(PROBABILITY)
     ]
-    if not named.keys() & set(_ANSWERS[:2]) and others:  # the predictions' column has been renamed
+    if not named.keys() & set(ANSWER_COLUMNS[:2]) and others:  # the predictions' column has been renamed
         answers.insert(0, others.pop(0))
     guesses = {column: table[column] != "" for column in answers}
     if likeliest is not None and answers:
@@ -130,10 +125,10 @@ def _likeliest_classes(table: Mapping[str, np.ndarray]) -> np.ndarray | None:
     """The class [item] of the highest probability, or the empty text where a row has none. None without any."""
     probabilities = {}
     for column, cells in table.items():
-        if column.startswith(_PROBABILITY):
+        if column.startswith(PROBABILITY):
             with suppress(ValueError):
                 numbers = [float(cell.replace(",", ".").rstrip("%") or 0) for cell in cells]
-                probabilities[column.removeprefix(_PROBABILITY)] = numbers
+                probabilities[column.removeprefix(PROBABILITY)] = numbers
     if len(probabilities) < 2:
         return None
     values = np.array(list(probabilities.values()))  # [class, item]
@@ -153,7 +148,7 @@ def _unchanged(cells: np.ndarray, likeliest: np.ndarray) -> np.ndarray:
 
 def _set_apart(cells: np.ndarray, table: Mapping[str, np.ndarray]) -> np.ndarray:
     """Whether each cell [item] may be the model's word for an image of no class."""
-    classes = [column.casefold().removeprefix(_PROBABILITY) for column in table if column.startswith(_PROBABILITY)]
+    classes = [column.casefold().removeprefix(PROBABILITY) for column in table if column.startswith(PROBABILITY)]
     is_word = np.char.startswith(cells.astype(str), "unknown")
     # Release 0.2 wrote "unknown" also beside a class of that name, so only its mark tells the two apart.
     is_marked = _plain(table["unknown"]) != "false" if "unknown" in table else False

@@ -112,7 +112,7 @@ def open_in_memory(
 
     if for_files := [name for name, value in msgspec.structs.asdict(spec).items() if value and name not in _IN_MEMORY]:
         raise UserError(f"{listing(for_files)} cannot be used with data in memory, which takes {listing(_IN_MEMORY)}.")
-    dataset = open_held(data, labels, spec, settings.cache_dir, progress, separately)
+    dataset = open_held(data, labels, spec, settings, progress, separately)
     return OpenedDataset.of(_with_items(filtered(with_sources(replace(dataset, spec=spec)), spec.where)))
 
 
@@ -121,12 +121,12 @@ def open_dataset(spec: DataSpec, settings: Settings, progress: Progress = silent
     spec = located(spec, settings)
     if spec.data == DEMO:
         folder = open_folder(demo.rendered(settings.cache_dir, progress))
-        dataset = open_source(folder, spec, settings.cache_dir, progress)
+        dataset = open_source(folder, spec, settings, progress)
         tasks = {name: values for name, values in dataset.labels.items() if spec.table or name != "label"}
         dataset = replace(dataset, name=DEMO, layout="synthetic images, rendered from a seed", labels=tasks)
     elif spec.data in downloads.NAMES:
         folder = open_folder(downloads.fetch(spec.data, settings.cache_dir))
-        dataset = replace(open_source(folder, spec, settings.cache_dir, progress), name=spec.data)
+        dataset = replace(open_source(folder, spec, settings, progress), name=spec.data)
     else:
         dataset = _open_path(spec, settings, progress)
     dataset = with_sources(replace(dataset, spec=msgspec.structs.replace(spec, edits={})))
@@ -189,7 +189,7 @@ def _numbers(values: str | float | Sequence[float] | None) -> str | None:
 
 def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Dataset:
     path = Path(spec.data)
-    name, cache_dir = path.name.lower(), settings.cache_dir
+    name = path.name.lower()
     if not path.exists():
         raise UserError(f"There is no folder or file at {path}. Check the path, or try one of: {', '.join(NAMED)}.")
     if path.is_dir():
@@ -199,11 +199,11 @@ def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Datase
     elif name.endswith(".zip"):
         source = open_zip(path, spec.name_encoding)
     elif name.endswith(TAR_SUFFIXES):
-        source = open_tar(path, spec.name_encoding, cache_dir, progress)
+        source = open_tar(path, spec.name_encoding, settings.cache_dir, progress)
     elif vectors.holds_vectors(path) and not (spec.regions and name.endswith(".txt")):  # YOLO's outlines are numbers
         return vectors.open_vectors(path, spec)
     elif parquet.holds(path, name):
-        return open_shards(path, {path.name: file_stamp(path)}, lambda _: path, spec, cache_dir, progress)
+        return open_shards(path, {path.name: file_stamp(path)}, lambda _: path, spec, settings, progress)
     elif _lies_beside_images(path):
         source = open_folder(path.parent, settings.data_root)
         spec = _with_data_as_table(spec)
@@ -211,7 +211,7 @@ def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Datase
         raise UserError(
             f"{path.name} cannot be opened as data. Give a folder, an image, or a file ending in {', '.join(SUFFIXES)}."
         )
-    return open_source(source, spec, cache_dir, progress)
+    return open_source(source, spec, settings, progress)
 
 
 def _with_data_as_table(spec: DataSpec) -> DataSpec:

@@ -27,7 +27,9 @@ class Samples(msgspec.Struct, frozen=True, array_like=True, gc=False):
     extents: tuple[Range | None, ...] = ()
     """Each band's darkest and brightest part, in an image of more than 8 bits."""
     origin: tuple[str, str] | None = None
-    """For DICOM, digests of the patient and the study. They are for grouping, and are never shown or exported."""
+    """For DICOM, pseudonyms of the patient and the study. The loader gives plain digests, which a scan replaces."""
+    full_scale: float | None = None
+    """For DICOM whose values have no unit, the highest that its bits could hold."""
 
     @property
     def deep(self) -> bool:
@@ -59,6 +61,12 @@ class PixelReading(msgspec.Struct, frozen=True):
     bands_asked: bool = False
     channels: tuple[str, ...] = ()
     """The names of the bands, where each is a file of its own."""
+    full_scale: float | None = None
+    """That of the DICOM files whose values `intensity` is in. Files of another are scaled to it."""
+
+    def gain(self, full_scale: float | None) -> float:
+        """The factor that puts the values of a file with this full scale on the scale of `intensity`."""
+        return self.full_scale / full_scale if self.full_scale and full_scale else 1.0
 
     def band_count(self, samples: Samples | None) -> int:
         """How many bands an image has to choose from. An ordinary one has three."""
@@ -73,6 +81,8 @@ class PixelReading(msgspec.Struct, frozen=True):
             further.append(self.alpha)
         if samples and samples.deep and (self.gamma != 1 or samples.windowed or not self.intensity):
             further += [self.gamma, self.intensity_asked]
+        if samples and (gain := self.gain(samples.full_scale)) != 1:
+            further.append(gain)
         mapped = (further or self.includes_8_bits or (samples and not samples.ordinary)) and not self.version_1
         mapping = (self.intensity, self.bands, self.includes_8_bits, *further) if mapped else None
         parts = (mapping, self.banner, self.context)

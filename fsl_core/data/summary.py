@@ -10,7 +10,9 @@ from fsl_core.base.errors import counted, listing
 from fsl_core.base.notices import Notice, Remedy, as_texts, info, warning
 from fsl_core.base.schema import Json, as_json
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.headings import names_classes
 from fsl_core.data.label_sources import guess_notices
+from fsl_core.specs.data import DEMO
 
 _MOST_COUNTED = 200  # past this, a labelling is a list of ids or groups rather than a task
 _MARKS = re.compile(r"[.。](?!\d)|[,;、]$|[\u200b-\u200f\u2060\ufeff\xad]")  # the last are invisible
@@ -91,11 +93,28 @@ def summarise(dataset: Dataset) -> DataSummary:
             *guess_notices(dataset, task),
             *_twins(counts),
             *_copies(dataset, task),
+            *_unclear_task(dataset, task, counts),
         ),
         account=(info("headline", _headline(dataset, task, masks)), *_origins(dataset, task), *account),
         task=task,
         masks=masks,
     )
+
+
+def _unclear_task(dataset: Dataset, task: str | None, counts: dict[str, dict[str, int]]) -> Iterator[Notice]:
+    """Warn where only its place among a table's columns makes one the task."""
+    origin = dataset.origins.get(task or "")
+    if not (task and origin) or origin.from_tool or names_classes(task) or dataset.spec.data == DEMO:
+        return
+    rivals = [
+        column
+        for column, classes in counts.items()
+        if dataset.origins.get(column) == origin and column != task and column not in counts[task]  # or it is a tag
+        if 1 < len(classes) < len(dataset) and not dataset.is_bookkeeping(column)
+    ]
+    if len(rivals) > 1 or any(map(names_classes, rivals)):
+        text = f"Unless you choose one, the task is '{task}', which is a guess. Others are {listing(rivals)}."
+        yield warning("unclear-task", text, Remedy("Choose the labelling", {"label": None}))
 
 
 def _twins(counts: dict[str, dict[str, int]]) -> Iterator[Notice]:

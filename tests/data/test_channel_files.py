@@ -171,3 +171,20 @@ def test_an_image_that_is_not_decoded_gets_a_row(tmp_path):
         assert len(answers) == 3
         assert answers["id"][answers["decision"] == "unreadable"].tolist() == ["1.NEF", "2.cr3"]
     assert model.predict(new / "2.cr3")["reason"][0].startswith("camera RAW")
+
+
+@pytest.mark.parametrize("folder", ["", "train/"])
+@pytest.mark.parametrize("names", [["actin", "er", "mito"], ["c1", "c2", "c3"]])
+def test_what_may_be_classes_in_names_is_joined_only_when_asked(tmp_path, names, folder):
+    dataset = open_data(write_fields(tmp_path / "data", folder + "{c}_{n}.png", names))
+    [notice] = dataset.warnings
+    assert (len(dataset), len(open_data(tmp_path / "data", **notice.remedies[0].options))) == (12, 4)
+    if "er" in names:
+        assert dataset.counts("label") == dict.fromkeys(names, 4)
+    assert len(open_data(write_fields(tmp_path / "classed", "{kind}/{c}_{n}.png", names))) == 4
+
+
+@pytest.mark.parametrize(("name", "warned"), [("{c}_{n}.png", False), ("{n}_{c}.png", True)])
+def test_channels_without_any_classes_are_joined(tmp_path, name, warned):
+    dataset = open_data(write_fields(tmp_path / "data", name, ["er", "mito"] if warned else ["dapi", "gfp"]))
+    assert (len(dataset), bool(dataset.warnings)) == (4, warned)

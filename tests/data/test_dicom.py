@@ -11,6 +11,8 @@ from pydicom.encaps import encapsulate
 
 from fsl_core import UserError, assess, evaluate, open_data
 from fsl_core.base.storage import fingerprint
+from fsl_core.data.inference.patients import pseudonyms
+from fsl_core.data.items import ChangedImage
 from fsl_core.data.pixels.images import decode, raster_of
 
 RAMP = np.linspace(0, 4095, 64 * 64).reshape(64, 64).astype(np.uint16)
@@ -187,7 +189,7 @@ def contents(folder):
                 yield from ((name, archive.read(name)) for name in archive.namelist())
 
 
-def test_the_patient_is_the_group_and_no_output_says_who(tmp_path, fewshot):
+def test_the_patient_is_the_group_and_no_output_says_who(tmp_path, fewshot, home):
     files, secrets = {}, {"Quenneville", "2.25.4711"}
     for n in range(24):
         values = RAMP // (1 + n % 2) // 2 + np.random.default_rng(n).integers(0, 900, RAMP.shape, np.uint16)
@@ -195,7 +197,7 @@ def test_the_patient_is_the_group_and_no_output_says_who(tmp_path, fewshot):
         who = {"PatientID": id_, "PatientName": "Quenneville^Odile", "StudyInstanceUID": f"2.25.4711{n}"}
         files[f"{'ab'[n % 2]}/{n:02}.dcm"] = dicom(values, **who)
         digests = (hashlib.new(kind, id_.encode()).hexdigest() for kind in ("md5", "sha1", "sha256"))
-        secrets |= {id_, fingerprint(id_), *(digest[:12] for digest in digests)}
+        secrets |= {id_, fingerprint(id_), fingerprint(who["StudyInstanceUID"]), *(digest[:12] for digest in digests)}
     with pytest.warns(UserWarning, match="Quenneville"):
         files["a/damaged.dcm"] = dicom(RAMP, PhotometricInterpretation="Quenneville")
     folder, out = write(tmp_path / "data", files), tmp_path / "out"
@@ -211,7 +213,7 @@ def test_the_patient_is_the_group_and_no_output_says_who(tmp_path, fewshot):
         fewshot("encode", folder, "--encoder", "pixels", "--out", out / "v.npz"),
     ]
     assert "'patient'" in str(said[1])
-    outputs = [("printed", str(said).encode()), *contents(out)]
+    outputs = [("printed", str(said).encode()), *contents(out), *contents(home)]
     spellings = [secret.encode(codec) for secret in secrets for codec in ("utf-8", "utf-32-le")]
     assert [name for name, content in outputs if any(secret in content for secret in spellings)] == []
 
@@ -226,3 +228,32 @@ def test_a_classifier_knows_its_patients_in_other_data(tmp_path):
     assert evaluate(model, scans("test", range(6, 14), 1)).left_out_ids == {"repeats": ("a/6.dcm", "b/7.dcm")}
     with pytest.raises(UserError, match="eft"):
         evaluate(model, scans("one", [6], 2))
+
+
+def test_pseudonyms_follow_the_key_and_outlast_a_change_of_the_file(tmp_path, home):
+    folder = write(tmp_path / "data", {"1.dcm": dicom(RAMP, PatientID="7")})
+    first = pseudonyms(open_data(folder))
+    (home / "work/patient-key").write_text("from another computer")
+    dataset = open_data(folder)
+    assert pseudonyms(dataset) != first
+    write(folder, {"1.dcm": dicom(RAMP // 2, PatientID="7")})
+    with pytest.raises(ChangedImage) as change:
+        dataset.images.image(0)
+    assert change.value.samples.origin == pseudonyms(dataset)[0]
+
+
+def test_the_number_of_bits_is_no_brightness(tmp_path):
+    files = {"a.dcm": dicom(RAMP), "b.dcm": dicom(RAMP // 4, bits=10), "c.dcm": dicom(RAMP * 16, bits=16)}
+    files |= {"d.dcm": dicom(65535 - RAMP * 16, "MONOCHROME1", 16)}
+    dataset = open_data(write(tmp_path / "data", files))
+    np.testing.assert_allclose(greys(dataset), [RAMP / 4095 * 255] * 4, atol=1.01)
+    assert [notice.code for notice in dataset.warnings] == ["mixed-depths"]
+    reading = open_data(tmp_path / "data/a.dcm").images.reading.applied_to(dataset.images.reading)
+    np.testing.assert_allclose(np.asarray(decode(files["c.dcm"], None, reading))[..., 0], RAMP / 4095 * 255, atol=1.01)
+
+
+@pytest.mark.parametrize(("values", "tags"), [(RAMP, {}), (RAMP + 100, {"Modality": "CT"})])
+def test_the_same_values_in_more_bits_are_not_scaled(tmp_path, values, tags):
+    files = {"a.dcm": dicom(values.clip(0, 4095), **tags), "b.dcm": dicom(values, bits=16, **tags)}
+    shallow, deep = greys(open_data(write(tmp_path / "data", files)))
+    np.testing.assert_array_equal(shallow[:60], deep[:60])

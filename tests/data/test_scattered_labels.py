@@ -243,3 +243,33 @@ def test_files_that_claim_no_labels_get_no_warning(tmp_path):
     files = {"labels.txt": "cam0\ncam1\n", "label_map.json": {"0": "cam0"}, "README.txt": "See cam0/IMG_0.JPG first"}
     files |= {"train.txt": "\n".join(CAMERAS), "make_labels.py": "import os\nimport os\n", "costs.csv": "a,b\n1,1\n"}
     assert open_data(data(tmp_path, CAMERAS, files)).warnings == ()
+
+
+def test_an_empty_frame_of_a_camera_trap_is_a_class(tmp_path):
+    kinds = ["blank", "vehicle", "unknown", "animal", "animal", "animal"]
+    dataset = open_data(camtrap(tmp_path, observationType=kinds, scientificName=[""] * 4 + KINDS[4:]))
+    assert task(dataset) == ["blank", "vehicle", "", "", *KINDS[4:]]
+
+
+@pytest.mark.parametrize("listed", [False, True])
+@pytest.mark.parametrize("count", [3, 9])
+@pytest.mark.parametrize(
+    ("name", "more"), [("classes.csv", {}), ("labels.csv", {}), ("classes.csv", {"realm": "land"})]
+)
+def test_a_list_of_the_classes_labels_no_image(tmp_path, name, more, count, listed):
+    ids = [f"{n}.jpg" for n in range(6)]
+    files = {name: {"id": range(1, count + 1), "class": list("abcdefghi"[:count]), **more}}
+    files |= {"images.csv": {"id": range(1, 7), "file": ids}} if listed else {}
+    dataset = open_data(data(tmp_path, ids, files))
+    [notice] = [notice for notice in dataset.notices if notice.text.startswith(name)]
+    assert "class" not in dataset.labels
+    assert "class" in open_data(tmp_path / "d", **notice.remedies[0].options).labels
+
+
+def test_how_an_image_was_taken_is_not_the_task_and_a_guess_is_warned_of(tmp_path):
+    table = {"file": FLAT, "laterality": list("LRLRLR"), "view": list("CCMMCC"), "age": list("556677")}
+    dataset = open_data(
+        data(tmp_path, FLAT, {"train.csv": table | {"cancer": list("000011"), "biopsy": list("000111")}})
+    )
+    [warning] = dataset.summary()["warnings"]
+    assert (dataset.column(None), "the task is 'cancer', which is a guess" in warning) == ("cancer", True)

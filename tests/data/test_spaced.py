@@ -58,7 +58,12 @@ def test_a_bare_na_of_r_is_unlabelled_and_a_quoted_one_a_class(separator):
 @pytest.mark.parametrize("header", ["", "file label\n", "image_name label\n"])
 @pytest.mark.parametrize(
     "kinds",
-    [["Canis lupus", "Vulpes vulpes"] * 2, ["great dane", "pug", "pug", "st bernard dog"], ["grade 1", "grade 2"] * 2],
+    [
+        ["Canis lupus", "Vulpes vulpes"] * 2,
+        ["great dane", "pug", "pug", "st bernard dog"],
+        ["grade 1", "grade 2"] * 2,
+        ["grade 1", "grade 2", "stage 1", "stage 2"],
+    ],
 )
 def test_a_class_may_hold_spaces(header, kinds):
     assert read(table(header, "{id} {kind}\n", kinds)) == ({"label": kinds}, [])
@@ -70,6 +75,11 @@ def test_words_that_combine_freely_are_columns_with_a_warning():
     assert read(table("", '"{id}" "{kind}" "{site}"\n')) == (labels, [])
     assert read(table("", '{id} "{kind} {site}"\n'))[0]["label"][0] == "fox north"
     assert read(table("", "{id} {kind} {n}\n")) == ({"column 2": KINDS, "column 3": list("1234")}, [])
+
+
+def test_a_number_that_is_split_from_its_word_is_warned_of():
+    [warning] = read(table("", "{id} {kind}\n", ["rust 1", "rust 2", "scab 1", "scab 1"]))[1]
+    assert "read as 2 columns" in warning
 
 
 def test_oxford_pets_list_whose_first_images_are_missing():
@@ -130,7 +140,9 @@ def cells(values):
     return read(json.dumps([{"file": id_, "x": cell} for id_, cell in zip(ids, values, strict=True)]), "t.json", ids)
 
 
-@pytest.mark.parametrize("join", [*(mark.join for mark in (" ", "|", ";", "; ", ",", ", ")), list, repr])
+@pytest.mark.parametrize(
+    "join", [*(mark.join for mark in (" ", "|", ";", "; ", ",", ", ", "+", " + ", "&", "/", " and ")), list, repr]
+)
 def test_each_tag_is_a_labelling(join):
     labels, [warning] = cells([join(row) for row in (["rust"], ["scab"], ["scab", "rust"], ["ok"])] + [""])
     assert labels.pop("x") == ["rust", "scab", "", "ok", ""]
@@ -162,6 +174,9 @@ def test_tags_that_seldom_stand_alone(values, tags):
         "tench, Tinca tinca/goldfish, Carassius auratus/hen",
         "Aves;Corvus/Aves;Pica/Mammalia;Vulpes",
         "1,5/2,5/3",
+        "3+3/3+4/4+3/3/4",
+        "HER2+/ER+/ER+PR+/ER",
+        "H&E/PAS/salt and pepper",
         "[1, 2, 3, 4]/[2, 2, 5, 6]",
         "1 2 3 4/2 2 5 6",
     ],
@@ -176,6 +191,7 @@ def test_names_that_hold_a_separator_stay_whole(values):
         "scab/scab|rust",
         "orange/juice/orange juice/apple juice",
         "cat/cat, dog",
+        "cat/cat+dog",
         "red|round/green|round",
         "a, b/a, c, d",
     ],

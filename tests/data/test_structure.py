@@ -5,6 +5,8 @@ import shutil
 import pytest
 
 from fsl_core import open_data
+from fsl_core.data.inference.doubles import without_doubles
+from fsl_core.data.sources.source import Source
 from tests.helpers import write_images
 
 
@@ -129,3 +131,10 @@ def test_copies_on_both_sides_of_a_split_are_a_leak(tmp_path, classes):
     shutil.copy(folder / f"train/{classes[0]}0.png", folder / f"test/{classes[0]}9.png")
     [warning] = open_data(folder).summary()["warnings"]
     assert warning.startswith("The split has a leak: identical images lie on both sides (1)")
+
+
+@pytest.mark.parametrize(("digests", "kept"), [({}, 4), ({"a/1.png": "x", "a copy/1.png": "x"}, 3)])
+def test_a_file_that_cannot_be_read_is_no_copy(tmp_path, digests, kept):
+    stamps = dict.fromkeys(["a/1.png", "a/notes.txt", "a copy/1.png", "a copy/notes.txt"], "")
+    source = Source(tmp_path, stamps, lambda id_: (tmp_path / id_).read_bytes())
+    assert len(without_doubles(source, lambda _: digests).stamps) == kept

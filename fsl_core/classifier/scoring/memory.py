@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from fsl_core.base.progress import silent
-from fsl_core.base.settings import Settings
 from fsl_core.data.annotations.regions import IMAGE, regions_of
 from fsl_core.data.dataset import Dataset
-from fsl_core.data.pixels.patients import lasting_values
+from fsl_core.data.inference.patients import lasting_values
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.validation.leaks.columns import names_objects
 from fsl_core.validation.leaks.traces import TRACE, blank_traces, traces_of
@@ -38,15 +37,15 @@ def restored_traces(tensors: Mapping[str, Tensor]) -> np.ndarray | None:
     return tensors[_TRACES].numpy().view(TRACE)[:, 0] if _TRACES in tensors else None
 
 
-def object_labels(support: Dataset, plan: TrialPlan, settings: Settings) -> dict[str, tuple[str, ...]]:
+def object_labels(support: Dataset, plan: TrialPlan) -> dict[str, tuple[str, ...]]:
     """The support's values in the labellings that were taken for objects, or whose heading says that they are."""
     used = {plan.leak.group, *(evidence.column for evidence in plan.leak.evidence)}
     columns = [name for name in support.labels if name != plan.label and (name in used or names_objects(name))]
-    return {name: tuple(object_values(support, name, settings).tolist()) for name in columns}
+    return {name: tuple(object_values(support, name).tolist()) for name in columns}
 
 
-def object_values(dataset: Dataset, column: str, settings: Settings) -> np.ndarray:
+def object_values(dataset: Dataset, column: str) -> np.ndarray:
     """A labelling's values [item], as they mean the same in other data: a box's photo is known by its content."""
     if column == IMAGE and (boxes := regions_of(dataset)):
         return np.array([boxes.photo_contents[boxes.regions[id_].image] for id_ in dataset.ids], dtype=object)
-    return lasting_values(dataset, column, settings.work_dir)
+    return lasting_values(dataset, column)

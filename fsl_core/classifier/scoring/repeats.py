@@ -13,8 +13,8 @@ from fsl_core.classifier.inputs import read_as_fitted
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.scoring.memory import object_values, restored_traces
 from fsl_core.data.dataset import Dataset
+from fsl_core.data.inference.patients import pseudonyms
 from fsl_core.data.items import Vectors
-from fsl_core.data.pixels.patients import pseudonyms
 from fsl_core.data.split_names import split_in
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.duplicates import components
@@ -76,7 +76,7 @@ class Support:
             is_found, found = rows >= 0, source.take(rows[rows >= 0])
             for column in source.labels:
                 values = labels.setdefault(column, blank.copy())
-                in_data = object_values(found, column, settings)
+                in_data = object_values(found, column)
                 values[is_found] = np.where(values[is_found] == "", in_data, values[is_found])
         labels = {column: values for column, values in labels.items() if values.any()}
         labels[label] = np.array([spellings[name] for name in model.support_classes.values()], dtype=object)
@@ -99,7 +99,7 @@ def shared_objects(support: Support, data: Embeddings, label: str, group: str | 
     known, pairs = len(support.dataset), [np.empty((0, 2), dtype=np.int64)]
     if group is None:  # the scans of a single patient have no labelling that says so
         row_with = {value: row for values in support.dataset.labels.values() for row, value in enumerate(values)}
-        for row, names in pseudonyms(data.dataset, data.settings.work_dir).items():
+        for row, names in pseudonyms(data.dataset).items():
             pairs += [np.array([[row_with[name], known + row]]) for name in names if name and name in row_with]
     theirs = _blocks(support.dataset, label, MOST_SEARCHED // 2)
     blocks = list(product(theirs, _blocks(data.dataset, label, MOST_SEARCHED - max(map(len, theirs)))))
@@ -136,7 +136,7 @@ def _joined(support: Dataset, data: Embeddings, label: str) -> Embeddings:
     labels = {}
     for column in data.dataset.labels:
         earlier = support.labels.get(column, np.full(len(support), "", dtype=object))
-        labels[column] = np.concatenate([earlier, object_values(data.dataset, column, data.settings)])
+        labels[column] = np.concatenate([earlier, object_values(data.dataset, column)])
     ids: dict[str, None] = {}
     for id_ in (*support.ids, *data.dataset.ids):
         first, _, rest = id_.partition("/")

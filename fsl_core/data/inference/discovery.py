@@ -28,7 +28,7 @@ from fsl_core.data.split_names import split_in
 from fsl_core.data.tables import label_files, sheets, sidecars
 from fsl_core.data.tables.joining import join
 from fsl_core.data.tables.label_file import FieldMatcher, LabelFile, Matcher, looks_like_file
-from fsl_core.data.tables.linking import linked
+from fsl_core.data.tables.linking import is_legend, linked, names_legend
 from fsl_core.data.tables.table import USE_BOXES, Table, UnrelatedTable
 from fsl_core.specs.data import DataSpec
 
@@ -274,8 +274,15 @@ class Discovery:
             text = f"{id_} holds boxes, which are not read from a table. Export them as Pascal VOC, YOLO or COCO."
             self._unusable[id_] = warning("boxes-in-table", text, self._as_table("Label whole images with it", id_))
             return None
-        if _is_legend(table) and len(joined.keys) < _FITTING * len(self._ids):
-            return None
+        if is_legend(id_, table.keys, table.columns):
+            is_whole = len(joined.keys) == len(table.keys) == len(matcher)
+            if _gives_classes(table) and not is_whole:
+                text = f"{id_} was not read: it looks like a list of classes, whose numbers fit images by chance."
+                tell = info if names_legend(id_) else warning
+                self._unrelated[id_] = tell("unread-table", text, self._as_table("If they are images, read it", id_))
+                return None
+            if len(joined.keys) < _FITTING * len(self._ids):
+                return None
         if len(joined.keys) >= _FITTING * min(len(set(table.keys)), len(matcher)):
             return joined
         if is_named and _gives_classes(table):
@@ -387,17 +394,11 @@ def _varies(classes: Iterable[str | None]) -> bool:
 
 
 def _lists_classes(file: LabelFile) -> bool:
-    """Whether no cell's last word comes twice, as in a list of the classes, and unlike in a table of labels."""
+    """Whether a file only lists the classes: its name says so, or no class in it comes twice, as labels would."""
     if file.suffix in (".xlsx", ".parquet"):
         return False
     ends = re.findall(r"""(\w+)["' ]*(?:[,;\t|\n\]}]|$)""", file.text)
     return len(set(ends)) == len(ends) or bool(re.search("classes|map|names|index|synset", file.name.lower()))
-
-
-def _is_legend(table: Table) -> bool:
-    """Whether numbers each stand for something else, as in a list of classes. They may fit images by chance."""
-    distinct = all(len(set(cells)) == len(cells) for cells in table.columns.values())
-    return distinct and all(key.isdigit() for key in table.keys)
 
 
 def _gives_classes(table: Table) -> bool:

@@ -24,16 +24,24 @@ def without_doubles(source: Source, digests: Callable[[Sequence[str]], Mapping[s
         if not images or not all(id_ in twins for id_ in images):
             continue
         found = digests([*images, *(twins[id_] for id_ in images)])
-        if all(found.get(id_) == found.get(twins[id_]) for id_ in images):
+        if all(id_ in found and found[id_] == found.get(twins[id_]) for id_ in images):
             text = (
                 f"{copy} is a copy of {original or 'the data'}, and was passed over: {counted(len(images), 'image')}."
             )
             notice = warning("doubled-folder", text, Remedy("Read it all the same", {"no_guess": "folders"}))
             # A label file that differs from its twin, or has none, stays.
-            dropped = {id_ for id_, twin in twins.items() if is_image(id_) or source.read(id_) == source.read(twin)}
+            dropped = {id_ for id_, twin in twins.items() if is_image(id_) or _are_equal(source, id_, twin)}
             stamps = {id_: stamp for id_, stamp in source.stamps.items() if id_ not in dropped}
             source = replace(source, stamps=stamps, notices=(*source.notices, notice))
     return source
+
+
+def _are_equal(source: Source, id_: str, other: str) -> bool:
+    """Whether two files have the same content. One that cannot be read equals none."""
+    try:
+        return source.read(id_) == source.read(other)
+    except OSError:
+        return False
 
 
 def _suspects(folders: set[str], name: str) -> Iterator[tuple[str, str]]:

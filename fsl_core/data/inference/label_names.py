@@ -6,18 +6,22 @@ from pathlib import Path, PurePosixPath
 
 from fsl_core.base.errors import UserError
 from fsl_core.data.headings import words
+from fsl_core.data.pixels import images
 from fsl_core.data.split_names import split_in
 from fsl_core.data.tables import label_files, sheets
 from fsl_core.data.tables.label_file import Matcher
+from fsl_core.data.tables.sidecars import LABEL_FOLDER
 from fsl_core.data.text import decode_text
 
 MANIFEST = "fewshot-sorted.json"
 """The file in which a sorted folder says which of its classes are a model's guesses."""
 _LABEL_WORD = re.compile(r"label|class|annotation|export|truth|timelapse|metadata|^project \d+ at|\b(list|identity)\b")
-_LABEL_FOLDER = re.compile(r"(label|annotation)s?", re.IGNORECASE)
 _RESULT_WORD = re.compile(r"predict|submission|result|score")
 _EXPORTED_LABELS = re.compile(r"labels( ?\(\d+\)|-\d+)?\.csv")  # a browser numbers a second download
-_IMAGE_NAME = re.compile(rb"[^\s*]\.(jpe?g|png|tiff?|bmp|webp|gif|avif|heic|p[pg]m|dcm)\b", re.IGNORECASE)
+_EXTENSIONS = "|".join(
+    suffix[1:] for suffix in sorted(images.SUFFIXES) if len(suffix) > 3
+)  # shorter ones occur by chance
+_IMAGE_NAME = re.compile(rf"[^\s*]\.({_EXTENSIONS})\b".encode(), re.IGNORECASE)
 _UNREAD_SHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".csv.gz", ".tsv.gz", ".jsonl.gz")
 _STORES = (".mat", ".pkl", ".pickle", ".rds", ".sqlite", ".db", ".feather")
 _OF_PROGRAMS = (".py", ".ipynb", ".sh", ".r", ".m", ".md", ".html", ".log", ".cache", ".names", ".pbtxt")
@@ -57,7 +61,7 @@ def is_likely_label_file(name: str) -> bool:
 def is_named_for_labels(name: str) -> bool:
     """Whether a file is called labels.csv, train.txt or the like, or is a sheet in a folder of labels."""
     path = PurePosixPath(name)
-    in_folder = path.suffix.lower() in sheets.SUFFIXES and _LABEL_FOLDER.fullmatch(path.parent.name)
+    in_folder = path.suffix.lower() in sheets.SUFFIXES and LABEL_FOLDER.fullmatch(f"{path.parent.name}/")
     return bool(_LABEL_WORD.search(_spaced(name)) or split_in(path.stem) or in_folder) and not is_result(name)
 
 

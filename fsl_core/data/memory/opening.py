@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from PIL import Image
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Notice, warning
 from fsl_core.base.progress import Progress
+from fsl_core.base.settings import Settings
 from fsl_core.data.assembly import image_dataset
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
@@ -34,7 +34,7 @@ LAYOUT = "held in memory"
 
 
 def open_held(
-    data: object, labels: Any, spec: DataSpec, cache_dir: Path, progress: Progress, separately: bool
+    data: object, labels: Any, spec: DataSpec, settings: Settings, progress: Progress, separately: bool
 ) -> Dataset:
     """The images or vectors in `data`. `labels` is a labelling, several by name, or a column's name."""
     if isinstance(data, pd.DataFrame) and isinstance(labels, int | str):
@@ -58,7 +58,7 @@ def open_held(
         layout, ids = _layout(first, items, held.table, spec, scaling, progress)
         table = _labelled(replace(held.table, keys=ids), given, labels, len(ids))
         layout = replace(layout, labels=table.labels() or layout.labels, notices=table.notices)
-        dataset = image_dataset(layout, spec, cache_dir, progress)[0]
+        dataset = image_dataset(layout, spec, settings, progress)[0]
         if layout.name == LAYOUT:
             dataset = replace(dataset, name=table.name)
     for notice in table.notices:

@@ -11,6 +11,7 @@ from fsl_core.base.notices import Remedy, info, warning
 from fsl_core.data.items import BadImage
 from fsl_core.data.pixels.images import bundled, channel_of, is_image
 from fsl_core.data.sources.source import Source, id_for
+from fsl_core.data.split_names import split_in
 from fsl_core.specs.data import DataSpec
 
 Fields = dict[str, dict[str, str]]
@@ -40,6 +41,9 @@ _DOUBTFUL = (  # these may also count cameras, columns or wells
 )
 _GUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$", re.IGNORECASE)  # MetaXpress gives each file its own
 _ACTION = re.compile(r"(?<=F\d{3}L\d\d)A\d\d")  # Yokogawa numbers each exposure
+_ONLY_CHANNELS = re.compile(rf"{_DYES}|(w|ch|chan|channel|band)[ _-]?\d+|b\d\d|b8a")  # no class is called so
+_COUNTER = re.compile(r"\(?\d+\)?")
+_LABEL_FILES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")
 _SAMPLE = 100  # names, which tell whether the others are worth looking at
 _CHECKED = 6  # fields, whose files are read to see that they are grey
 _LEAST_SHARE = 0.6  # of the images lie in fields of several files
@@ -59,7 +63,10 @@ def with_fields(source: Source, spec: DataSpec, excluded: Callable[[list[str]], 
         fields = _fields(images, pattern)
         names = asked or _usual_channels(fields)
         if fields and (asked or _are_channels(source, fields, names, len(images), pattern in _DOUBTFUL)):
-            return _merged(source, fields, names, guessed=not asked)
+            is_doubtful = not asked and _may_be_classes(source, fields, names)
+            if is_doubtful and _leads_counter(fields):
+                return _left_apart(source, names)
+            return _merged(source, fields, names, not asked, is_doubtful)
     if asked:
         text = f"No file is named as one of the channels {listing(asked)}, so each is an image of its own."
         notice = warning("no-channel-files", text, Remedy("Change them", {"channels": None}))
@@ -156,7 +163,31 @@ def _are_channels(source: Source, fields: Fields, names: Sequence[str], images: 
     return True
 
 
-def _merged(source: Source, fields: Fields, names: tuple[str, ...], guessed: bool) -> Source:
+def _may_be_classes(source: Source, fields: Fields, names: Sequence[str]) -> bool:
+    """Whether the names could be those of classes, which no folder and no label file gives."""
+    if any(map(_ONLY_CHANNELS.fullmatch, names)) or any(id_.lower().endswith(_LABEL_FILES) for id_ in source.stamps):
+        return False
+    folders = {path.rpartition("/")[0] for path in fields}
+    return len({tuple(part for part in folder.split("/") if not split_in(part)) for folder in folders}) == 1
+
+
+def _leads_counter(fields: Fields) -> bool:
+    """Whether each name is the channel and then a bare number, as mito_3.png is."""
+    return all(
+        _COUNTER.fullmatch(path.rpartition("/")[2]) and _stem(id_).lower().startswith(name)
+        for path, files in fields.items()
+        for name, id_ in files.items()
+    )
+
+
+def _left_apart(source: Source, names: Sequence[str]) -> Source:
+    text = f"The names {listing(names)} may be classes or channels. Each file is read as an image of its own."
+    as_channels = Remedy("If they are channels, join them", {"channels": ",".join(names)})
+    as_classes = Remedy("Take the classes by a rule", {"from_name": None})
+    return replace(source, notices=(*source.notices, warning("perhaps-channels", text, as_channels, as_classes)))
+
+
+def _merged(source: Source, fields: Fields, names: tuple[str, ...], guessed: bool, is_doubtful: bool) -> Source:
     members = {id_ for files in fields.values() for id_ in files.values()}
     stamps = {id_: stamp for id_, stamp in source.stamps.items() if id_ not in members}
     by_id: Fields = {}
@@ -180,7 +211,10 @@ def _merged(source: Source, fields: Fields, names: tuple[str, ...], guessed: boo
     if unused := sorted({name for files in fields.values() for name in files} - set(names)):
         text += f" The files of {listing(unused)} are not read."
     undo = {"no_guess": "channels"} if guessed else {"channels": False}
-    notice = info("channel-files", text, Remedy("Read each file as an image", undo))  # type: ignore[arg-type]
+    if is_doubtful:
+        text += " If those are classes, the images are mixtures of unrelated files."
+    tell = warning if is_doubtful else info
+    notice = tell("channel-files", text, Remedy("Read each file as an image", undo))  # type: ignore[arg-type]
     field_of = {file: id_ for id_, files in by_id.items() for file in files.values()}
     return replace(
         source, stamps=stamps, read=read, notices=(*source.notices, notice), channels=names, field_of=field_of

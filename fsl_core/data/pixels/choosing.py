@@ -6,16 +6,22 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from fsl_core.base.errors import UserError, images_have, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
-from fsl_core.base.storage import fingerprint, write_bytes
 from fsl_core.data.items import BadImage
 from fsl_core.data.pixels.files import Scanned
+from fsl_core.data.pixels.findings import Findings
 from fsl_core.data.pixels.images import raster_of
-from fsl_core.data.pixels.intensity import describe_range, measured_range, parse_intensity, saturation
+from fsl_core.data.pixels.intensity import (
+    describe_range,
+    measured_range,
+    other_depths,
+    parse_intensity,
+    saturation,
+    shared_full_scale,
+)
 from fsl_core.data.pixels.scientific import default_bands
 from fsl_core.data.reading import Alpha, PixelReading, Samples
 from fsl_core.data.sources.source import Source
@@ -54,7 +60,8 @@ def choose_reading(
     includes_8_bits = bool((asked_range and not deep) or (asked_bands and not images))
     reading = replace(reading, bands=bands, includes_8_bits=includes_8_bits)
     if deep and not asked_range:
-        intensity, gamma = measured_range(deep, bands, labels)
+        reading = replace(reading, full_scale=shared_full_scale(deep, bands))
+        intensity, gamma = measured_range(deep, reading, labels)
         reading = replace(reading, intensity=intensity, gamma=gamma)
 
     notices = [*_alpha_notices(alpha, len(marked)), *_range_notices(reading, len(deep)), *saturation(deep, reading)]
@@ -64,7 +71,7 @@ def choose_reading(
     if stacks:
         shown = "each shows its first frame or time, and in a TIFF its brightest depth at each pixel"
         notices.append(info("stacks", f"{images_have(stacks)} several frames, times or depths: {shown}."))
-    return reading, [*notices, *_mixtures(sorted(counts), deep)]
+    return reading, [*notices, *_mixtures(sorted(counts), deep), *other_depths(deep, reading)]
 
 
 def describe_bands(bands: tuple[int, ...]) -> str:
@@ -95,9 +102,9 @@ def _true_colours(channels: tuple[str, ...]) -> tuple[int, ...] | None:
 def _alpha_meaning(source: Source, marked: Mapping[str, str], cache_dir: Path) -> Alpha:
     """What a sample of the images with alpha (digest -> id) uses it for. Those that are all opaque have no say."""
     sample = heapq.nsmallest(_SAMPLE, marked)
-    path = cache_dir / "scans" / f"{fingerprint('alpha', 1, sample)}.json"
-    with suppress(OSError, ValueError, msgspec.DecodeError):
-        return msgspec.json.decode(path.read_bytes(), type=Alpha)
+    findings = Findings(cache_dir, "alpha", 1, sample)
+    if known := findings.load(Alpha):
+        return known
     votes = []
     for content in sample:
         with suppress(OSError, BadImage):
@@ -108,8 +115,7 @@ def _alpha_meaning(source: Source, marked: Mapping[str, str], cache_dir: Path) -
         meaning = "transparency"
     elif votes.count(False) >= _CLEAR_MAJORITY * len(votes):
         meaning = "band"
-    with suppress(UserError):  # looking at data needs no room on the disk
-        write_bytes(path, msgspec.json.encode(meaning))
+    findings.save(meaning)
     return meaning
 
 

@@ -49,7 +49,7 @@ def _first_frame(tags: pydicom.Dataset) -> np.ndarray:
 
 
 def _origin(tags: pydicom.Dataset) -> tuple[str, str]:
-    """Digests that tell patients and studies apart. A short id can be guessed from one, so they are never shown."""
+    """Digests that tell patients and studies apart. An id can be guessed from one, so only pseudonyms are kept."""
     patient = str(tags.get("PatientID") or tags.get("PatientName") or "").strip()
     study = str(tags.get("StudyInstanceUID") or "")
     return patient and fingerprint(patient), study and fingerprint(study)
@@ -62,7 +62,9 @@ def _colour(stored: np.ndarray, tags: pydicom.Dataset) -> Raster:
         # A palette of 8 bits may be stored in 16.
         is_wide = pixels.apply_color_lut(np.arange(2**tags.BitsStored), tags).max() > 255
         stored = (colours >> 8 if is_wide else colours).astype(np.uint8)
-    return Raster(stored, ordinary=stored.dtype == np.uint8)
+    if stored.dtype == np.uint8:
+        return Raster(stored, ordinary=True)
+    return Raster(stored, full_scale=2.0**tags.BitsStored - 1)
 
 
 def _grey(stored: np.ndarray, tags: pydicom.Dataset) -> Raster:
@@ -77,7 +79,16 @@ def _grey(stored: np.ndarray, tags: pydicom.Dataset) -> Raster:
     if isinstance(padding := tags.get("PixelPaddingValue"), int):
         ends = np.array([padding, tags.get("PixelPaddingRangeLimit") or padding]).astype(stored.dtype)
         values[(stored >= ends.min()) & (stored <= ends.max())] = np.nan
-    return Raster(values[..., None], window=window, full_range=full_range if "BitsStored" in tags else None)
+    if "BitsStored" not in tags:
+        return Raster(values[..., None], window=window)
+    full_scale = None if _has_unit(tags) else full_range[1]
+    return Raster(values[..., None], window=window, full_range=full_range, full_scale=full_scale)
+
+
+def _has_unit(tags: pydicom.Dataset) -> bool:
+    """Whether a value means the same whatever the file's number of bits, as one in Hounsfield's unit does."""
+    is_rescaled = (tags.RescaleSlope, tags.RescaleIntercept) != (1, 0) or "ModalityLUTSequence" in tags
+    return is_rescaled or tags.get("Modality") in ("CT", "PT")
 
 
 def _lift_first_frames_tags(tags: pydicom.Dataset) -> None:

@@ -38,8 +38,8 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 # EPS runs Ghostscript, IPTC may hold an EPS, and WMF is drawn by Windows. Pillow names the others, but has no decoder.
 _NEVER = {"EPS", "IPTC", "WMF", "BUFR", "GRIB", "HDF5", "MPEG"}
 _FORMATS = tuple(name for name in dict.fromkeys(["JPEG", "PNG", "TIFF", "BMP", *Image.ID]) if name not in _NEVER)
-_SUFFIXES = {suffix for suffix, name in Image.EXTENSION.items() if name in _FORMATS} | {".mpo", ".btf", ".tf8"}
-_SUFFIXES |= {".dcm", ".dicom", ".dic", ".ima"}
+SUFFIXES = {suffix for suffix, name in Image.EXTENSION.items() if name in _FORMATS} | {".mpo", ".btf", ".tf8"}
+SUFFIXES |= {".dcm", ".dicom", ".dic", ".ima"}
 _BUNDLE = b"fewshot channels\0"
 _USUAL_SUFFIXES = {name: suffix for suffix, name in Image.EXTENSION.items()} | {
     "JPEG": ".jpg",
@@ -72,7 +72,7 @@ class Frame(msgspec.Struct, frozen=True, array_like=True):
 
 def is_image(name: str) -> bool:
     """Whether a file of this name is taken for an image."""
-    return name[name.rfind(".") :].lower() in _SUFFIXES
+    return name[name.rfind(".") :].lower() in SUFFIXES
 
 
 def is_dicom(content: bytes) -> bool:

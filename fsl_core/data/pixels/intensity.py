@@ -1,7 +1,7 @@
 """Choose one intensity range for a whole data set, since brightness may be the class."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
@@ -36,9 +36,30 @@ def describe_range(intensity: Range, gamma: float = 1.0) -> str:
     return f"{intensity[0]:.10g} is black and {intensity[1]:.10g} is white{curve}"
 
 
-def measured_range(deep: Mapping[str, Samples], bands: tuple[int, ...] | None, labels: Labels) -> tuple[Range, float]:
+def shared_full_scale(deep: Mapping[str, Samples], bands: tuple[int, ...] | None) -> float | None:
+    """The commonest full scale, unless deeper files only hold the others' values in more bits, as many MR files do."""
+    scaled = {id_: samples for id_, samples in deep.items() if samples.full_scale}
+    counts = Counter(samples.full_scale or 0.0 for samples in scaled.values())
+    brightest = max((high for _, high in _extents(scaled, PixelReading(bands=bands)).values()), default=0.0)
+    if not counts or (len(counts) > 1 and brightest <= min(counts)):
+        return None
+    return max(counts, key=lambda scale: (counts[scale], scale))
+
+
+def other_depths(images: Mapping[str, Samples], reading: PixelReading) -> Iterator[Notice]:
+    """Count the images, given by id, whose values are scaled because they have another number of bits."""
+    ranged = {id_: samples for id_, samples in images.items() if not samples.windowed}
+    if scaled := [id_ for id_, samples in ranged.items() if reading.gain(samples.full_scale) != 1]:
+        text = (
+            f"{images_have(len(scaled))} another number of bits than the intensity range is for, so the highest "
+            f"possible value is read as {reading.full_scale:.10g}: {listing(scaled, 3)}."
+        )
+        yield warning("mixed-depths", text, Remedy("Set one range for the values as they are", {"intensity": None}))
+
+
+def measured_range(deep: Mapping[str, Samples], reading: PixelReading, labels: Labels) -> tuple[Range, float]:
     """The range that covers the usual images and every class, and the gamma that keeps the usual ones visible."""
-    extents = _extents(deep, bands)
+    extents = _extents(deep, reading)
     floats = any(samples.dtype.startswith("float") for samples in deep.values())
     usual = _span(list(extents.values()) or [(0.0, 1.0)])
     members = defaultdict(list)
@@ -63,7 +84,7 @@ def saturation(images: Mapping[str, Samples], reading: PixelReading) -> Iterator
     slack = OVERSHOOT * (high - low)
     ceiling = high + slack if reading.intensity == (0, 1) else high
     ranged = {id_: samples for id_, samples in images.items() if reading.intensity_asked or not samples.windowed}
-    extents = _extents(ranged, reading.bands)
+    extents = _extents(ranged, reading)
     if cut := [id_ for id_, (dark, bright) in extents.items() if bright > ceiling or dark < low - slack]:
         text = (
             f"{images_have(len(cut))} saturated parts, which lie outside the intensity range and are plain white or "
@@ -75,14 +96,15 @@ def saturation(images: Mapping[str, Samples], reading: PixelReading) -> Iterator
         yield tell("saturated", text, Remedy("Cover them too", {"intensity": wider}))
 
 
-def _extents(images: Mapping[str, Samples], bands: tuple[int, ...] | None) -> dict[str, Range]:
+def _extents(images: Mapping[str, Samples], reading: PixelReading) -> dict[str, Range]:
     """The darkest and the brightest part of each image that has any values, over the bands that are shown."""
-    extents = {}
+    extents, bands = {}, reading.bands
     for id_, samples in images.items():
         if samples.extents:
             count = len(samples.extents) if bands else samples.bands
             if found := [extent for band in shown_bands(bands, count) if (extent := samples.extents[band - 1])]:
-                extents[id_] = _hull(found)
+                (low, high), gain = _hull(found), reading.gain(samples.full_scale)
+                extents[id_] = low * gain, high * gain
     return extents
 
 

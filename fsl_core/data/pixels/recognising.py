@@ -6,10 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
-from fsl_core.base.errors import UserError
-from fsl_core.base.storage import fingerprint, write_bytes
+from fsl_core.data.pixels.findings import Findings
 from fsl_core.data.pixels.images import is_dicom
 from fsl_core.data.pixels.scientific import TIFF_SIGNATURES
 from fsl_core.data.sources.source import Source
@@ -54,17 +51,14 @@ def with_unnamed_images(source: Source, others: Iterable[str], cache_dir: Path) 
     stamps = {id_: source.stamps[id_] for id_ in others if lacks_extension(id_)}
     if not stamps:
         return source
-    path = cache_dir / "scans" / f"{fingerprint('unnamed', 1, source.place)}.json"
-    known: dict[str, tuple[str, bool]] = {}
-    with suppress(OSError, ValueError, msgspec.DecodeError):
-        known = msgspec.json.decode(path.read_bytes(), type=dict[str, tuple[str, bool]])
+    findings = Findings(cache_dir, "unnamed", 1, source.place)
+    known = findings.load(dict[str, tuple[str, bool]]) or {}
     found = {id_: known[id_] for id_, stamp in stamps.items() if id_ in known and known[id_][0] == stamp}
     for id_ in stamps.keys() - found.keys():
         with suppress(OSError):
             found[id_] = stamps[id_], _starts_as_image(source.read(id_))
     if found != known:
-        with suppress(UserError):  # looking at data needs no room on the disk
-            write_bytes(path, msgspec.json.encode(found))
+        findings.save(found)
     return replace(source, unnamed_images=frozenset(id_ for id_, (_, is_one) in found.items() if is_one))
 
 

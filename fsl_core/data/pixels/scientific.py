@@ -54,14 +54,15 @@ class Raster:
     full_range: Range | None = None
     """What its bits could hold, where the file says so."""
     origin: tuple[str, str] | None = None
-    """As in Samples."""
+    full_scale: float | None = None
+    """These two are as in Samples."""
 
     @property
     def samples(self) -> Samples:
         """Its type, its bands and how bright they are."""
         extents = extents_of(self._floats(blocks_of(self.values))) if self._is_deep else ()
         kind = (self.values.dtype.name, self._band_count, self.stack, self.has_alpha, self.ordinary)
-        return Samples(*kind, windowed=self.window is not None, extents=extents, origin=self.origin)
+        return Samples(*kind, self.window is not None, extents, self.origin, self.full_scale)
 
     @property
     def is_opaque(self) -> bool:
@@ -112,6 +113,7 @@ class Raster:
         if self.window is not None and not reading.intensity_asked:
             return np.where(np.isnan(shown), np.nan, self.window[..., None])
         if self._is_deep:
+            shown = shown * reading.gain(self.full_scale)
             given = reading.intensity or self.full_range
             low, high = given or _range_of_type(shown, self.values.dtype, reading.version_1)
         else:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import product
@@ -14,10 +14,13 @@ from fsl_core.data import limits
 from fsl_core.data.cells import without_point
 from fsl_core.data.dataset import FILE, MODEL, source_column
 from fsl_core.data.headings import names_classes, words
+from fsl_core.data.split_names import split_in
 from fsl_core.data.tables.table import Table, report
 
 _SPECIES = "scientificName"
 _LETTERED = re.compile(r"[^\W\d].*\d|\d.*[^\W\d]")
+_NO_KIND = ("animal", "unknown", "unclassified")  # the observation types that are no class
+_LEGEND = re.compile(r"\b(classes|categories|legend|taxonomy|map|names)\b")
 _CAMTRAP = {"mediaID", "deploymentID", _SPECIES}
 
 
@@ -46,6 +49,19 @@ def linked(table: Table, others: Sequence[Table]) -> Table:
     return table
 
 
+def is_legend(name: str, ids: Sequence[str], columns: Mapping[str, list[str]]) -> bool:
+    """Whether numbers each stand for something else, as in a list of classes. They may fit images by chance."""
+    distinct = [len(set(cells)) == len(cells) for cells in columns.values()]
+    if split_in(PurePosixPath(name).stem) or not all(id_.isdigit() for id_ in ids):
+        return False
+    return all(distinct) or (names_legend(name) and any(distinct))
+
+
+def names_legend(name: str) -> bool:
+    """Whether a file is called classes.csv or the like."""
+    return bool(_LEGEND.search(" ".join(words(PurePosixPath(name).stem))))
+
+
 def _headerless(table: Table) -> Table:
     """A table of two columns whose header is in truth its first row."""
     ids, classes = ([heading, *cells] for heading, cells in table.columns.items())
@@ -55,8 +71,13 @@ def _headerless(table: Table) -> Table:
 def _id_name(table: Table, heading: str) -> str:
     """What a column's ids stand for: `id` in images.csv and `imageId` in another table are both imageid."""
     name = "".join(words(heading))
-    subject = "".join(words(PurePosixPath(table.name).stem)[-1:])
-    return re.sub(r"ies$", "y", re.sub(r"(?<=ss)es$|(?<!ie)s$", "", subject)) + name if name == "id" else name
+    return _subject(table) + name if name == "id" else name
+
+
+def _subject(table: Table) -> str:
+    """The last word of the file's name, in the singular."""
+    last = "".join(words(PurePosixPath(table.name).stem)[-1:])
+    return re.sub(r"ies$", "y", re.sub(r"(?<=ss)es$|(?<!ie)s$", "", last))
 
 
 def _link(table: Table, names: dict[str, str], other: Table) -> tuple[str, str] | None:
@@ -66,8 +87,13 @@ def _link(table: Table, names: dict[str, str], other: Table) -> tuple[str, str] 
     pairs = [(names[name], heading) for heading in other.columns if (name := _id_name(other, heading)) in names]
     ids = [[heading for heading in side.columns if heading.lower() == "id"] for side in (table, other)]
     # Any two tables may count from 1, so a bare id links only a table of classes that refers to nothing else.
-    if not pairs and all(ids) and any(map(names_classes, [*other.columns, PurePosixPath(other.name).stem[:-1]])):
-        pairs = [(ids[0][0], ids[1][0])]
+    if not pairs and all(ids) and any(map(names_classes, [*other.columns, _subject(other)])):
+        ours, theirs = ids[0][0], ids[1][0]
+        rest = {heading: cells for heading, cells in other.columns.items() if heading != theirs}
+        is_whole = set(table.columns[ours]) == set(other.columns[theirs])
+        if not is_whole and is_legend(other.name, other.columns[theirs], rest):
+            return None
+        pairs = [(ours, theirs)]
     if not pairs and not "".join(table.keys).isdigit():  # an id with letters is the same under any heading
         unique = [name for name, cells in table.columns.items() if len(set(cells)) == len(cells)]
         lettered = [name for name in unique if not names_classes(name) and _LETTERED.search(table.columns[name][0])]
@@ -138,6 +164,9 @@ def _observations_of_media(observations: Table, media: Table) -> Table:
         ) from error
     columns = {heading: [values[row] for row, _ in rows] for heading, values in cells.items()}
     columns["mediaID"] = [id_ for _, id_ in rows]
+    for row, kind in enumerate(columns.get("observationType", ())):
+        if not columns[_SPECIES][row] and kind not in _NO_KIND:  # such as a blank frame, or a vehicle
+            columns[_SPECIES][row] = kind
     if "machine" in (methods := columns.get("classificationMethod", ())):
         columns[source_column(_SPECIES)] = [MODEL if method == "machine" else FILE for method in methods]
     return replace(observations, columns=columns)

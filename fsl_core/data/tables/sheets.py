@@ -111,9 +111,8 @@ def _chosen(file: LabelFile, sheets: list[Sheet]) -> list[Sheet]:
 def _delimited(file: LabelFile) -> list[list[str]]:
     csv.field_size_limit(limits.TABLE_BYTES)
     separator = separator_of(file.text)
-    text = (
-        without_r_missing(file, separator) + "\n\n"
-    )  # the last row is then empty, unless a quotation mark swallows it
+    # The last row is then empty, unless a quotation mark swallows it.
+    text = without_r_missing(file, separator) + "\n\n"
     rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
     if rows[-1]:
         raise UserError(f"Row {len(rows)} of {file.name} opens a quotation mark that never closes. Close or remove it.")

@@ -17,7 +17,7 @@ from fsl_core.data.tables.table import Table, report
 _TEXTS = (".cls", ".class", ".label", ".lbl", ".txt")
 _UNREAD = (".yaml", ".yml", ".xmp", ".xml", ".mat", ".csv")
 _SUFFIXES = (*_TEXTS, ".json", *_UNREAD)
-_LABEL_FOLDER = re.compile(r"(?<![^/])(labels?|annotations?|ann|jsons?)/", re.IGNORECASE)
+LABEL_FOLDER = re.compile(r"(?<![^/])(labels?|annotations?|ann|jsons?)/", re.IGNORECASE)
 _BOX = re.compile(r"\s*\S+([ \t,]+-?[\d.]+(e-?\d+)?){4,}\s*", re.IGNORECASE)
 _TARGETS = ("target", "output", "label", "gt")  # as in WebDataset's a.target.cls
 _SHAPES = "shapes"  # the field that marks a file of LabelMe's with outlines and no flags
@@ -33,7 +33,7 @@ def paired(files: Iterable[str], ids: Sequence[str]) -> dict[str, dict[str, str]
     for file in files:
         stem, suffix = posixpath.splitext(file)
         if suffix.lower() in _SUFFIXES:
-            stems = dict.fromkeys([stem, *(_LABEL_FOLDER.sub(folder, stem) for folder in ("images/", "img/", ""))])
+            stems = dict.fromkeys([stem, *(LABEL_FOLDER.sub(folder, stem) for folder in ("images/", "img/", ""))])
             if image := next(filter(None, (_image_of(stem, ids) for stem in stems)), None):
                 kinds[suffix.lower()][file] = image
     return {suffix: pairs for suffix, pairs in kinds.items() if len(pairs) > 1}

@@ -18,6 +18,7 @@ from fsl_core.data.tables.sheets import Sheet, separator_of, without_r_missing
 
 _CELL = re.compile(r""""((?:\\"|""|[^"])*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBERED = re.compile(r"grade|stage|type|class|level|phase|group|category|score|day|week|zone", re.IGNORECASE)
 _GLANCE = 100_000  # characters
 
 Rows = dict[int, list[str]]
@@ -169,7 +170,7 @@ def _below(header: list[str], anchor: int, cells: list[str], where: str) -> list
 def _without_header(body: Rows, file: LabelFile) -> Rows:
     """Rows in which the words before the file, and those after it, are each either one class or several columns."""
     anchor = _anchor(body, file.matcher)
-    places = [_image_position(cells) or 0 if anchor else 0 for cells in body.values()]
+    places = [(_image_position(cells) or 0) if anchor else 0 for cells in body.values()]
     if anchor and not any(places):  # the names have no extension
         places = [min(anchor, len(cells) - 1) for cells in body.values()]
     rows = list(zip(body.values(), places, strict=True))
@@ -194,11 +195,17 @@ def _are_columns(rows: list[list[str]], file: LabelFile) -> bool:
     """Whether words vary apart from each other, unlike those of `Canis lupus` and `Vulpes vulpes`, or `grade 1`."""
     columns = [set(column) for column in zip(*rows, strict=True)]
     texts = [values for values in columns if not (values <= SPLITS.keys() or all(map(_NUMBER.fullmatch, values)))]
-    if len(texts) < len(columns):
-        return not texts or any(len(values) > 1 for values in texts) or columns[0] not in texts
     classes, sizes = len(set(map(tuple, rows))), sorted(map(len, columns))
-    has_ids = sizes[-1] == len(rows) >= 3 * sizes[0] > 3
-    if classes == sizes[-1] and not has_ids:
+    if not texts:
+        return True
+    if len(texts) < len(columns):
+        is_one_word = columns[0] in texts and all(len(values) == 1 for values in texts)
+        if is_one_word or (len(columns) == 2 and all(map(_NUMBERED.fullmatch, columns[0]))):
+            return False
+        numbers = [values for values in columns if values not in texts and not values <= SPLITS.keys()]
+        if classes == max(map(len, texts)) or all(len(values) == len(rows) for values in numbers):
+            return True  # the numbers stand for the words, or count the rows
+    elif classes == sizes[-1] and not sizes[-1] == len(rows) >= 3 * sizes[0] > 3:  # unless one column is of ids
         return False
     text = (
         f"{file.name} has no header, and '{' '.join(rows[0])}' is read as {len(columns)} columns. If it is one class, "

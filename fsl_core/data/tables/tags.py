@@ -16,6 +16,7 @@ _MOST_TAGS = 100  # that each get a labelling of their own
 _ITEM = r"""\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(-?\d+))\s*"""
 _LIST = re.compile(rf"\[(?:{_ITEM}(?:,{_ITEM})*)?\]")  # as JSON and Python write one
 _DECIMAL = re.compile(r"-?\d+(,\d+)?")
+_JOINERS = ("+", "&", "/", " and ")  # these are also part of names, such as HER2+, 3+4 and N/A
 _KEEP = Remedy("Take each cell for one class", {"no_guess": "tags"})
 
 Tags = dict[str, list[str]]
@@ -28,7 +29,9 @@ def with_tags_apart(labels: Mapping[str, Labelling], spec: DataSpec) -> tuple[di
     An item has one class in a labelling, so several tags leave it unlabelled in their own column.
     """
     result, notices = dict(labels), list[Notice]()
-    for heading, classes in () if "tags" in spec.no_guess else labels.items():
+    if "tags" in spec.no_guess:
+        return result, notices
+    for heading, classes in labels.items():
         name, origin = classes.origin.text, classes.origin
         cells = dict.fromkeys(filter(None, classes.values()))
         if not cells or is_bookkeeping(heading, next(iter(cells))):
@@ -66,24 +69,32 @@ def _tags_in(cells: Collection[str], is_called_tags: bool) -> tuple[Tags, list[s
         is_record = all(_is_numbers(parts) for parts in lists.values()) and len(set(map(len, tags.values()))) == 1
         return {} if is_record and len(next(iter(lists.values()))) > 1 else tags, []  # such as a box's corners
     joined, doubtful = "".join(cells), list[str]()
-    for separator in filter(joined.__contains__, "|;, "):
-        tags = {cell: list(filter(None, map(str.strip, cell.split(separator)))) for cell in cells}
+    for separator in filter(joined.__contains__, (*"|;,", *_JOINERS, " ")):
+        tags = {cell: _parts(cell, separator) for cell in cells}
         several = {cell: parts for cell, parts in tags.items() if len(parts) > 1}
         alone = {parts[0] for parts in tags.values() if len(parts) == 1}
         composed = [cell for cell, parts in several.items() if alone.issuperset(parts)]
         is_uneven = len(set(map(len, tags.values()))) > 1
         may_be_decimals = separator == "," and all(map(_DECIMAL.fullmatch, cells))
-        if not may_be_decimals and (2 * len(composed) > len(several) or _are_tags(tags, several, separator)):
+        combine_freely = separator not in _JOINERS[1:] and _are_tags(tags, several, separator)
+        if not may_be_decimals and (2 * len(composed) > len(several) or combine_freely):
             return tags, []
         uses = Counter(part for parts in tags.values() for part in parts)
         if is_called_tags and is_uneven and 2 * sum(count > 1 for count in uses.values()) >= len(uses):
             return tags, []
         if separator == "|" or (separator == ";" and is_uneven):
             doubtful = doubtful or list(several)
-        elif separator == "," and is_uneven and not may_be_decimals:
+        elif separator in ",+" and is_uneven and not may_be_decimals:
             doubtful = doubtful or [cell for cell, parts in several.items() if max(uses[part] for part in parts) > 1]
         doubtful = doubtful or composed
     return {}, doubtful
+
+
+def _parts(cell: str, separator: str) -> list[str]:
+    parts = [part.strip() for part in cell.split(separator)]
+    if separator in _JOINERS and not all(any(map(str.isalpha, part)) for part in parts):
+        return [cell]
+    return list(filter(None, parts))
 
 
 def _items(cell: str) -> list[str]:

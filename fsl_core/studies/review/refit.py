@@ -116,7 +116,7 @@ def _described(new: ModelInfo, old: ModelInfo, kept: np.ndarray, added: Dataset,
         untested += " It tried only the encoders that the earlier one used. An assessment of all the labels tries all."
     objects = {}
     for column, values in old.object_labels.items():
-        further = object_values(added, column, settings) if column in added.labels else [""] * len(added)
+        further = object_values(added, column) if column in added.labels else [""] * len(added)
         objects[column] = (*compress(values, kept), *further)
     return msgspec.structs.replace(
         new,
