@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 from typer import Context, Exit
 
-from fsl_core.base.errors import UserError
+from fsl_core.base.errors import UserError, counted
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.base.progress import Clock
 from fsl_core.base.settings import Settings
@@ -142,8 +142,9 @@ class Terminal:
         summary = summarise(without_damaged(dataset, self.settings.cache_dir))
         self.notify(*summary.warnings)
         if summary.skipped:
-            count, what = len(summary.skipped), "files or boxes" if spec.regions else "files"
-            self.notify(warning("skipped", f"{count:,} {what} were skipped; `fewshot inspect` lists them."))
+            what = ("file or box was", "files or boxes were") if spec.regions else ("file was", "files were")
+            text = f"{counted(len(summary.skipped), *what)} skipped; `fewshot inspect` says why."
+            self.notify(warning("skipped", text))
         return dataset, summary
 
 

@@ -175,3 +175,13 @@ def test_intervals_hold_on_few_objects_in_uneven_bursts(sizes, recalls):
         least, most = paired_difference(plan, rows, right.astype(float) - before)[1]
         held.append((low <= np.mean(recalls) <= high, least <= 0.2 * np.mean(recalls) <= most))
     assert np.mean(held, 0).min() >= 0.95
+
+
+def test_repeats_of_the_unlabelled_training_images_are_left_out_as_in_assess():
+    vectors, codes = blobs(each=30, gap=0.5)
+    place = np.arange(90) % 30
+    names = np.where(place < 10, codes.astype(str), np.where(place < 15, "", codes.astype(str)))
+    vectors[place == 20] = vectors[place == 12] + 1e-4
+    whole = vector_data(vectors, label=names, split=np.where(place < 15, "train", "test"))
+    answer = assess(whole)
+    assert answer.test.images == evaluate(answer.model, whole).images == 42
