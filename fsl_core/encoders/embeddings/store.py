@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import count, filterfalse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _ROWS = 2**32  # more than any shard has
 
 def _checksums(keys: Iterable[bytes], values: np.ndarray) -> list[int]:
     """The CRC-32 of each key followed by the bytes of its value."""
-    rows = np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)
+    rows: Iterable[Any] = np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)
     return list(map(zlib.crc32, rows, map(zlib.crc32, keys)))
 
 
