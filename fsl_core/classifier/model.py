@@ -63,7 +63,7 @@ from fsl_core.methods.method import Method, Needs, options_of
 from fsl_core.methods.patch_bank import holds_bank
 from fsl_core.methods.registry import load_plugins, parse_method, split_text
 from fsl_core.methods.zero_shot import ZeroShot
-from fsl_core.specs.request import PRECISION
+from fsl_core.specs.defaults import PRECISION
 from fsl_core.validation.plan import TrialPlan
 
 _FIRST_WHOLE_VERSION = 4  # of the model format

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fsl_core.cli import options as o
-from fsl_core.specs.request import AUDIT_SIZE, PRECISION, PredictionSpec
+from fsl_core.specs.defaults import AUDIT_SIZE, PRECISION
 
 _WIDEST_MATRIX = 12  # classes that fit across a terminal; the JSON has them all
 _MOST_LISTED = 10  # kinds of mistake
@@ -64,6 +64,7 @@ def audit(
     """Name a random sample of the accepted predictions to check. Once you have, give the share that is right."""
     from fsl_core.classifier.inputs import data_for
     from fsl_core.classifier.model import load_model
+    from fsl_core.specs.request import PredictionSpec
     from fsl_core.studies.review.checking import audit_batch
 
     classifier = load_model(model)

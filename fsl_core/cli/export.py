@@ -8,7 +8,7 @@ from typer import Option
 from fsl_core.base.notices import Remedy, warning
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
-from fsl_core.specs.request import PRECISION, ExportSpec
+from fsl_core.specs.defaults import PRECISION
 
 
 def export(
@@ -26,6 +26,7 @@ def export(
     from fsl_core.classifier.onnx.export import is_exported
     from fsl_core.classifier.onnx.sample import may_replace, sample_name, sample_program
     from fsl_core.data.dataset import Dataset
+    from fsl_core.specs.request import ExportSpec
 
     info = load_model(model).info
     inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))

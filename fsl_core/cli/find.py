@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.cli import options as o
-from fsl_core.specs.request import MATCHES, FindSpec
+from fsl_core.specs.defaults import MATCHES
 
 
 def find(
@@ -28,6 +28,8 @@ def find(
     reading: o.Reading = o.Reading(),
 ) -> None:
     """Rank the images by words, or by their likeness to examples."""
+    from fsl_core.specs.request import FindSpec
+
     if further and (unlike or not like):  # the parser does not tell which flag they followed
         raise UserError(
             f"It is unclear what these are: {listing(further)}. Put --like or --unlike before each image, and several "

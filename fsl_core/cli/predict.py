@@ -11,7 +11,7 @@ from fsl_core.base.storage import write_bytes
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import Terminal
-from fsl_core.specs.request import PRECISION, PredictionSpec
+from fsl_core.specs.defaults import PRECISION
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,6 +53,7 @@ def predict(
     from fsl_core.classifier.scoring.score import score_predictions
     from fsl_core.figures.text import to_csv
     from fsl_core.reports.heat_maps import check_folder, write_heat_maps
+    from fsl_core.specs.request import PredictionSpec
 
     classifier = load_model(model)
     info, dataset = classifier.info, data_for(classifier.info, reading.spec(data), output.open)

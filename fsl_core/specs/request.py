@@ -7,15 +7,11 @@ import msgspec
 
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.schema import Json, as_json
+from fsl_core.specs.defaults import MATCHES, PRECISION
 from fsl_core.specs.episode import Episode
 
 EPISODES = 600  # the number that few-shot papers most often report
-MATCHES = 20  # that a search gives
 CONCENTRATION = 2.0  # Veilleux et al.'s, which later papers keep
-AUDIT_SIZE = 30
-"""About a minute's work. If all are right, the interval starts near 90%."""
-PRECISION = 0.95
-"""The share of the accepted predictions that must be right, unless another is asked for."""
 DUPLICATES = "duplicates"
 """As `group`: near copies, in place of a labelling."""
 REPEATS = "repeats"

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from fsl_core.base.notices import Notice
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.specs.request import MATCHES, FindSpec
+from fsl_core.specs.defaults import MATCHES
+from fsl_core.specs.request import FindSpec
 from fsl_core.studies.find.search import search
 
 

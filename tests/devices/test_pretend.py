@@ -9,7 +9,7 @@ import torch
 from fsl_core import assess, compare, diagnose, embed, load_model, open_data, plot_energy, plot_map, plot_subspaces
 from fsl_core.base.device import DEVICE_LOCK
 from fsl_core.classifier.heat.heat_map import model_heat
-from fsl_core.methods.registry import _METHODS
+from fsl_core.methods.registry import _METHODS, WITH_NAMES
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.studies.compare.explain import query_heat
 from fsl_core.studies.compare.single import run_episode
@@ -69,7 +69,8 @@ def test_encoding_and_every_method(kind, trained, tmp_path, monkeypatch):
     monkeypatch.setenv("FEWSHOT_HOME", str(tmp_path / "another cache"))
     expected = compare(data, **asked, ways=3, episodes=2)
     assert device.calls["conv2d"] and found.about.device != expected.about.device
-    assert len({result.method for result in found.results}) == len(_METHODS)
+    assert {skipped.method for skipped in found.skipped} >= set(WITH_NAMES)  # these encoders have no text side
+    assert len({result.method for result in found.results}) == len(_METHODS) - len(WITH_NAMES)
     assert [result.loss for result in found.results] == pytest.approx([own.loss for own in expected.results], abs=1e-4)
 
 

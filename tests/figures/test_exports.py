@@ -102,7 +102,14 @@ def test_a_report_is_self_contained_and_replays(photos, tmp_path, fewshot):
     )
     page = (out / "report.html").read_text()
     assert all(
-        part in page for part in ("Data", "Maps", "Diagnostics", "Comparison", "&lt;img src=x onerror=alert(1)&gt;")
+        part in page
+        for part in (
+            "Data",
+            "Maps",
+            "What makes the task hard?",
+            "Which method is best",
+            "&lt;img src=x onerror=alert(1)&gt;",
+        )
     )
     assert page.count("<img") == page.count('src="data:image/')
     assert all(

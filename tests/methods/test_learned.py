@@ -9,9 +9,9 @@ import torch
 from fsl_core import UserError, compare, embed, open_data
 from fsl_core.data.selection import filtered
 from fsl_core.encoders.embeddings.features import Features
-from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, Network, library_dir
+from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointRef, Network, library_dir, recorded_checkpoint
 from fsl_core.encoders.networks.hallucinators import Hallucinator
-from fsl_core.methods.binding import bind, checkpoints_for, recorded_checkpoint
+from fsl_core.methods.binding import bind, checkpoints_for
 from fsl_core.methods.episodes import Pool, Queries, Support
 from fsl_core.methods.registry import parse_method
 from fsl_core.methods.tfh import noise_bank

@@ -80,7 +80,7 @@ def test_a_transductive_one_is_marked_and_makes_no_classifier():
     register_method("together", type("Together", (Mean,), {"transductive": True}))
     comparison = compare(blob_data(), methods="protonet,together", episodes=3)
     assert list(comparison.to_frame()["transductive"]) == [False, True] and "transductive" in comparison.to_latex()
-    assert registry.marked("together:scale=2") == "together:scale=2 (transductive)"
+    assert registry.marked("together:scale=2") == "together (scale=2) (transductive)"
     with pytest.raises(UserError, match="transductive"):
         fsl_core.FewShotClassifier("together").fit(*blobs())
 

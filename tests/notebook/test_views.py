@@ -106,9 +106,9 @@ def test_a_model_answers_the_same_however_it_is_given_an_image(photos, tmp_path)
 
 def test_images_in_memory_are_never_stretched_dropped_or_taken_for_vectors(photos):
     model, dark = assess(open_data(photos), encoders="pixels").model, np.asarray(photo(40, 1)) // 8
-    with pytest.warns(UserWarning, match="only 8-bit"):
+    with pytest.warns(UserWarning, match="no intensity range"):
         assert model.predict(dark + 0.01)["confidence"][0] == model.predict(dark)["confidence"][0]
-    with pytest.warns(UserWarning, match="only 8-bit"):
+    with pytest.warns(UserWarning, match="no intensity range"):
         assert model.predict(np.asarray(photo(40, 2)) / 150)["prediction"][0] == "eel"
     with pytest.raises(UserError, match=r"give \[array\]"):
         model.predict(np.ones((40, 100)))

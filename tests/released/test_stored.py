@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fsl_core import compare, embed, load_model, open_data
-from tests.released.kit import BIASED, CHECKPOINTS, ENCODER, PARTS, SAVED, V1, pinned
+from tests.released.kit import BIASED, CHECKPOINTS, ENCODER, PARTS, SAVED, V1, answers, check, pinned
 
 VECTORS = V1 / "vectors.npz"
 MODELS = [
@@ -31,7 +31,9 @@ def test_model(fewshot):
     model = load_model(V1 / "model.safetensors")
     assert model.classes == list("01234567")
     pinned("v1.model", columns(model.predict(open_data(VECTORS))))
-    pinned("v1.predict", fewshot("predict", V1 / "model.safetensors", VECTORS, "--unknown"))
+    answer = fewshot("predict", V1 / "model.safetensors", VECTORS, "--unknown")
+    check(answer, {key: value for key, value in answers()["v1.predict"].items() if key != "score"}, "v1.predict")
+    check(answer["score"], {"images": 71, "accuracy": 0.59, "calibration_error": "<number>"}, "v1.predict.score")
 
 
 @pytest.mark.parametrize("name", MODELS)

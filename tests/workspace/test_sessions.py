@@ -5,6 +5,7 @@ import pytest
 
 from fsl_core.base.schema import as_json
 from fsl_core.specs.data import DataSpec
+from fsl_core.workspace.session_state import Work
 from fsl_core.workspace.sessions import SESSION, Session
 from tests.helpers import settings
 
@@ -46,7 +47,7 @@ def test_version_1_loses_no_value():
         kept = leaves(as_json(file.state.work[data]))
         for leaf in leaves(flat):
             kept.remove(leaf)
-        assert set(kept) <= {"[]", "0"}
+        assert set(kept) <= set(leaves(as_json(Work())))
     work = file.state.work["{ROOT}/photos"]
     assert (work.map.n_neighbors, work.map.only, work.options["fsn"]["dim"]) == (10, {"label": ["dog"]}, 1)
     assert (work.compare.form.queries, work.episode.queries, work.train.seed, work.compare.form.seed) == (4, 3, 3, 11)

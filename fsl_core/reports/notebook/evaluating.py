@@ -8,7 +8,8 @@ from fsl_core.base.settings import Settings
 from fsl_core.classifier.inputs import data_to_classify
 from fsl_core.classifier.model import Model, load_model
 from fsl_core.reports.notebook.result import Result
-from fsl_core.specs.request import AUDIT_SIZE, PRECISION, EvaluationSpec
+from fsl_core.specs.defaults import AUDIT_SIZE, PRECISION
+from fsl_core.specs.request import EvaluationSpec
 from fsl_core.studies.evaluate.evaluation import Evaluation
 from fsl_core.studies.evaluate.run import run_evaluation
 from fsl_core.studies.review.checking import AuditProgress, audit_batch

@@ -20,9 +20,9 @@ from fsl_core.encoders.embeddings.given import check_dataset, data_and_encoders
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.reports.notebook.result import Result
 from fsl_core.reports.registry import run
+from fsl_core.specs.defaults import MATCHES
 from fsl_core.specs.request import (
     EPISODES,
-    MATCHES,
     AssessmentSpec,
     ComparisonSpec,
     DiagnosisSpec,

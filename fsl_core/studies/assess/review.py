@@ -7,7 +7,7 @@ import msgspec
 from fsl_core.classifier.trust.likeness import UNLIKE_SHARE
 from fsl_core.classifier.trust.notices import condition, percent, why_no_promise
 from fsl_core.classifier.trust.review import ReviewRule
-from fsl_core.specs.request import PRECISION
+from fsl_core.specs.defaults import PRECISION
 from fsl_core.validation.confounds.confound import Confound
 
 _OTHER_PRECISIONS = (0.8, 0.9, 0.99)

@@ -19,7 +19,8 @@ from fsl_core.base.errors import UserError
 from fsl_core.classifier.inputs import data_for
 from fsl_core.classifier.model import load_model
 from fsl_core.specs.data import DataSpec
-from fsl_core.specs.request import PRECISION, PredictionSpec
+from fsl_core.specs.defaults import PRECISION
+from fsl_core.specs.request import PredictionSpec
 from fsl_core.workspace.batches import latest_run, was_predicted
 from fsl_core.workspace.library import saved_models
 from fsl_core.workspace.uploads import keep_data

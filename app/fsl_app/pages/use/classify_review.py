@@ -17,7 +17,8 @@ from fsl_app.widgets.display import centred_row, typed_path
 from fsl_app.widgets.grid import Tile, source_of
 from fsl_core.base.errors import UserError, counted
 from fsl_core.classifier.predictions import REASON
-from fsl_core.specs.request import AUDIT_SIZE, RefitSpec
+from fsl_core.specs.defaults import AUDIT_SIZE
+from fsl_core.specs.request import RefitSpec
 from fsl_core.studies.review.batch import review_column
 
 REVIEW, AUDIT, STRANGERS, ALL = "Review", "Audit", "Strangers", "All images"
