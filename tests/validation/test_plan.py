@@ -1,10 +1,12 @@
 """The trial plan, and the folds and samples that are drawn for it."""
 
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from fsl_core.studies.assess.learning_curve import repeated_folds
 from fsl_core.validation import leak_cache
 from fsl_core.validation.episodes.sampling import sample_episodes
 from fsl_core.validation.folds import group_folds
@@ -103,3 +105,10 @@ def test_a_sample_cuts_the_largest_classes_first_and_drops_classes_before_they_g
     assert sorted(few) == [0, 25, 25]
     assert (np.diff(capped_rows(classes[:1], 40, generator, consecutive=True)) == [1] * 39).all()
     assert not len(capped_rows(classes, 0, generator))
+
+
+def test_a_stray_repeat_changes_no_fold_but_its_own():
+    apart = TrialPlan.of_codes(np.arange(6).repeat(5))
+    stray = replace(apart.regrouped(np.r_[0, 0, 2:30]), grouped=False)
+    before, after = (np.array(repeated_folds(plan, 0)) for plan in (apart, stray))
+    assert (after[:, 0] == after[:, 1]).all() and (np.delete(before, 1, 1) == np.delete(after, 1, 1)).all()

@@ -26,6 +26,8 @@ class LearningCurvePoint:
 
 def repeated_folds(plan: TrialPlan, seed: int) -> list[np.ndarray]:
     """What each fold leaves out, [item]. Every item that can be left out is so in each repeat."""
+    if plan.has_repeats and not plan.grouped and (mended := _folds_around_strays(plan, seed)):
+        return mended
     generator, fits = np.random.default_rng(seed), _for_size(_FITS, len(plan))
     folds: list[np.ndarray] = []
     for _ in range(_MOST_REPEATS):
@@ -34,6 +36,18 @@ def repeated_folds(plan: TrialPlan, seed: int) -> list[np.ndarray]:
             break
         folds += repeat
     return [_with_every_class(plan, fold, generator) for fold in folds]
+
+
+def _folds_around_strays(plan: TrialPlan, seed: int) -> list[np.ndarray]:
+    """The folds that there would be without the few repeats, each of which then follows its object's first shot.
+
+    Dealing all the folds anew would move the figure by chance. There are none if a class would be left without support.
+    """
+    first_shots = np.unique(plan.groups, return_index=True)[1][plan.groups]
+    folds = [fold[first_shots] for fold in repeated_folds(plan.regrouped(None), seed)]
+    if any(len(np.unique(plan.codes[~fold])) < len(plan.classes) for fold in folds):
+        return []
+    return [fold for fold in folds if (fold & plan.may_test).any()]
 
 
 def _with_every_class(plan: TrialPlan, fold: np.ndarray, generator: np.random.Generator) -> np.ndarray:
