@@ -285,8 +285,9 @@ def without_series(chart: Chart, hidden: Collection[int]) -> Chart:
     """The chart without the series at these positions, as its legend has hidden them. One is never emptied."""
     if not isinstance(chart, Curves | Scatter):
         return chart
-    kept = [series for position, series in enumerate(chart.series) if position not in hidden]
-    names = [series.name for position, series in enumerate(chart.series) if position in hidden]
+    drawn: Sequence[Curve | PointSeries] = chart.series
+    kept = [series for position, series in enumerate(drawn) if position not in hidden]
+    names = [series.name for position, series in enumerate(drawn) if position in hidden]
     if not names or not any(len(series.x if isinstance(series, Curve) else series.xy) for series in kept):
         return chart
     return replace(chart, series=kept, note=f"{chart.note} Hidden: {listing(names)}.".strip())  # type: ignore[arg-type]

@@ -97,7 +97,7 @@ def show(tab: Tab) -> None:
 
 def _form(tab: Tab, dataset: Dataset) -> TrainingSpec:
     state, usual = tab.work.train, training_labelling(dataset)
-    look = {"format_func": _NETWORKS.get, "label_visibility": "collapsed", "width": 290}
+    look: dict[str, Any] = {"format_func": _NETWORKS.get, "label_visibility": "collapsed", "width": 290}
     network = select("What to train", field(state, "network"), _NETWORKS, suited_network(dataset, usual), **look)
     with settings_popover(_OPTIONS, width=650):
         with control_row():
