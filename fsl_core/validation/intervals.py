@@ -73,8 +73,11 @@ class Spread:
     """How many independent things the variance rests on."""
 
     def interval(self, level: float = 0.95) -> Interval:
-        """Student's interval for a difference of accuracies, kept within ±1."""
-        reach = t_quantile(self.units, level) * math.sqrt(self.variance)
+        """Student's interval for a difference of accuracies, kept within ±1.
+
+        Methods that never disagreed may yet do so as often as the rule of three allows.
+        """
+        reach = t_quantile(self.units, level) * math.sqrt(self.variance) or _UNSEEN / self.units
         return max(self.mean - reach, -1.0), min(self.mean + reach, 1.0)
 
     def share_interval(self) -> Interval:

@@ -85,6 +85,7 @@ def program(tmp_path, monkeypatch):
         file = wrapping._front(reading, {"pixels": 32})
         about = {"side": 999, "margin": 0.1, "channels": "abc", "intensity": reading.intensity}
         about["windows"] = not reading.intensity_asked
+        about["dicom_scale"] = reading.full_scale
         helper.set_model_props(file, {key: json.dumps(value) for key, value in about.items()})
         (tmp_path / "m.onnx").write_bytes(file.SerializeToString())
         (tmp_path / "m.py").write_text(sample._rendered("m.onnx", scientific, dicom, channels, boxes))
@@ -167,7 +168,13 @@ def dicom(photometric, **tags):
 
 
 @pytest.mark.parametrize(
-    "reading", [PixelReading(), PixelReading((0, 3000)), PixelReading((0, 99), intensity_asked=True)]
+    "reading",
+    [
+        PixelReading(),
+        PixelReading((0, 3000)),
+        PixelReading((0, 99), intensity_asked=True),
+        PixelReading((0, 50000), full_scale=65535),
+    ],
 )
 def test_dicom(program, reading):
     pictured = program(reading, dicom=True)

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import sem
 
 from fsl_core import compare
+from fsl_core.validation.intervals import Spread
 from tests.helpers import blob_data, vector_data
 
 DIM, WAYS, SHOTS, QUERIES = 8, 2, 5, 10
@@ -122,3 +123,7 @@ def test_episodes_that_all_agree_by_chance_leave_room_but_one_method_twice_leave
     assert [result.accuracy for result in comparison.results] == [1, 1, 1]
     assert comparison.results[0].ci95_data[0] < 0.95
     assert (by_chance.ci_data[1] > 0.01, by_construction.ci_data) == (True, (0, 0))
+
+
+def test_methods_that_agree_on_a_few_objects_may_still_differ():
+    assert Spread(0.0, 0.0, 40).interval() == pytest.approx((-0.075, 0.075))

@@ -128,6 +128,7 @@ def _metadata(answers: Answers, notes: tuple[str, ...]) -> dict[str, str]:
         "margin": info.reading.context,
         "channels": info.reading.channels,
         "intensity": info.reading.intensity,
+        "dicom_scale": info.reading.full_scale,
         "windows": not info.reading.intensity_asked,
     }
     if info.defects:
