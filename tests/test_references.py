@@ -82,6 +82,7 @@ def test_cifar_fs(real, pretrained):
         assert auto >= max(protonet, tfh, *others)
 
 
+@pytest.mark.slow
 def test_the_demo_shows_the_real_effect(pretrained, lasting_home, monkeypatch):
     pretrained("resnet18")
     monkeypatch.setenv("FEWSHOT_HOME", str(lasting_home))
@@ -93,6 +94,7 @@ def test_the_demo_shows_the_real_effect(pretrained, lasting_home, monkeypatch):
     assert protonet < min(fsn - 3, 80)
 
 
+@pytest.mark.slow
 def test_the_assessment_of_real_photos(real, pretrained):
     """With ten labels of each of six classes, the saved classifier is 78% accurate on the other images."""
     pretrained("resnet18"), pretrained("dinov2-small")

@@ -1,4 +1,4 @@
-"""The defaults that a command's `--help` shows. This module imports nothing, so that it stays instant."""
+"""The defaults that a command's help shows. This module imports nothing, so that it stays instant."""
 
 MATCHES = 20  # that a search gives
 AUDIT_SIZE = 30

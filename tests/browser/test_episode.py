@@ -104,6 +104,7 @@ def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp
         user.see("on 10 queries")
 
 
+@pytest.mark.slow
 def test_made_up_classes_from_the_grid_become_a_classifier(visit, tmp_path, fewshot):
     folder = write_photos(tmp_path / "photos", classes=("cat", "dog"))
     for path in list(folder.rglob("*.png")):

@@ -92,6 +92,7 @@ def test_the_browser_is_opened_through_a_private_file(tmp_path, home):
 
 
 @pytest.mark.browser
+@pytest.mark.slow
 def test_a_tab_asks_for_a_changed_token_and_keeps_its_session(visit, photos, home):
     port = free_port()
     with served(photos, "--encoder", "pixels", port=port) as url:

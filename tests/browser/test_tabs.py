@@ -70,6 +70,7 @@ def start_labelling(user):
     return user.ids("label-grid")
 
 
+@pytest.mark.slow
 def test_back_and_forward_walk_the_pages(user, app, visit):
     steps, session = user.page.evaluate("history.length"), session_of(user)
     user.press("Next: see if it will work")  # a button, where the others are links
@@ -226,6 +227,7 @@ def test_undo_takes_back_only_this_tabs_change(user, app, visit, folder, same_ad
     assert exported(other, "mine") == {ids[0]: "one"}
 
 
+@pytest.mark.slow
 def test_open_tabs_come_back_after_a_restart(visit, photos, folder):
     port = free_port()
     with served(photos, "--encoder", "pixels", port=port) as url:

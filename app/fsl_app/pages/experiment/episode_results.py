@@ -41,7 +41,9 @@ def accuracy(tab: Tab, run: EpisodeRun) -> None:
     if run.answers and _scored(run):
         show_chart(episode_chart(run), "episode-accuracy")
     elif run.answers:
-        st.info("No query has a known class, so there is no accuracy. The predictions are below.")
+        is_barred = any(notice.code == "unscored-queries" for notice in run.notices)
+        why = "No query may be scored" if is_barred else "No query has a known class"
+        st.info(f"{why}, so there is no accuracy. The predictions are below.")
     for text, reason in run.skipped.items():
         offer_training(tab, run.embeddings, text, reason)
     show_notices(episode_remarks(run))
