@@ -36,6 +36,7 @@ from fsl_core.studies.assess.planning import filled_assessment, normal_classes, 
 from fsl_core.studies.assess.review import Review
 from fsl_core.studies.assess.sites import SiteTest, leave_sites_out
 from fsl_core.studies.assess.standard import encode, missing_encoders, plain_vectors
+from fsl_core.validation.episodes.sampling import UNGROUPED
 from fsl_core.validation.leaks.leak import Leak, kept_apart
 from fsl_core.validation.mistakes import Suspect, find_mistakes
 from fsl_core.validation.plan import TrialPlan, plan_trial
@@ -259,7 +260,7 @@ class AssessmentRun:
         if plan.has_repeats:
             source = f"the groups of '{plan.leak.group}'" if plan.leak.group else "the repeat shots that were found"
             why = f" That is by {source}."
-            remedies.append(Remedy("If they are different objects, keep nothing together", {"group": "none"}))
+            remedies.append(UNGROUPED)
         if goods:
             least = 2 if self._can_test_accuracy else _LEAST_GOOD
             if self._objects_of(goods) < least:

@@ -11,14 +11,13 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Checkpoint
 from fsl_core.geometry.duplicates import components
 from fsl_core.specs.episode import Episode, Episodes
-from fsl_core.specs.request import NO_GROUP
 from fsl_core.validation.balancing import ORDINARY, scored_across
 from fsl_core.validation.confounds.confound import notices_of
+from fsl_core.validation.episodes.sampling import UNGROUPED
 from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.unseen import seen_items
 
 _EPISODE_TASK = "episode class"  # the labelling that holds an episode's own classes
-_UNGROUPED = Remedy("If they are different objects, keep nothing together", {"group": NO_GROUP})
 
 
 def covering_plans(
@@ -52,7 +51,7 @@ def with_fair_queries(
         ("their classes are a model's guesses", is_guess, ()),
         ("the support holds a model's guesses, which may have been made from them", ~is_guess & guesses_teach, ()),
         ("a network saw them in training", is_seen, ()),
-        ("they are other shots of the support's objects", is_repeat, (_UNGROUPED,)),
+        ("they are other shots of the support's objects", is_repeat, (UNGROUPED,)),
     ]
     classes, notices = np.array(list(episode.queries.values()), dtype=object), []
     for reason, is_barred, remedies in reasons:

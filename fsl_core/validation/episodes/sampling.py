@@ -14,7 +14,7 @@ from fsl_core.validation.plan import TrialPlan
 
 T = TypeVar("T")
 LEAVE_ONE_OUT = Remedy("Ask about every image once", {"leave_one_out": True})
-_UNGROUPED = Remedy("If they are different objects, keep nothing together", {"group": NO_GROUP})
+UNGROUPED = Remedy("If they are different objects, keep nothing together", {"group": NO_GROUP})
 _UNDIVIDED = "groups-do-not-divide"
 _MOST_FOLDS = 50  # each fold is a fit on nearly all the images
 _TRIES = 200  # to divide the groups for one episode: a division that is rarer than this is no fair sample
@@ -89,7 +89,7 @@ def sample_episodes(
             f"{listing(names[code] for code in np.setdiff1d(eligible, divisible))}. Add other objects, or group by "
             "something finer.",
             *fewer,
-            _UNGROUPED,
+            UNGROUPED,
         )
     if plan.grouped:
         drawn = [_grouped(plan, divisible, ways, shots, queries, generator, tries) for _ in range(episodes)]
@@ -141,7 +141,7 @@ def _grouped(
         "Use fewer shots or queries, or a finer grouping.",
         *([Remedy("Use fewer shots", {"shots": shots // 2})] if shots > 1 else []),
         LEAVE_ONE_OUT,
-        _UNGROUPED,
+        UNGROUPED,
         code=_UNDIVIDED,
     )
 
@@ -182,7 +182,7 @@ def leave_one_out(plan: TrialPlan, seed: int) -> Episodes:
             support.append(padded([rows[~held] for rows, held in zip(members, out, strict=True)], plan.sizes.max()))
             queries.append(np.concatenate([rows[held] for rows, held in zip(members, out, strict=True)]))
     if not support:
-        raise UserError("Leaving out any group leaves a class without images. Group by something finer.", _UNGROUPED)
+        raise UserError("Leaving out any group leaves a class without images. Group by something finer.", UNGROUPED)
     asked = padded(queries)
     classes = np.tile(np.arange(len(names)), (len(support), 1))
     return Episodes(plan.ids, names, classes, np.stack(support), asked, np.where(asked >= 0, codes[asked], -1))
