@@ -5,6 +5,8 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from cachetools import cached
+
 from fsl_core.base.settings import Settings
 from fsl_core.workspace.tidying import tidy
 from fsl_core.workspace.umap_process import UmapProcess
@@ -12,8 +14,10 @@ from fsl_core.workspace.umap_process import UmapProcess
 if TYPE_CHECKING:
     from fsl_core.workspace.projections import Projector
 
+_PAUSE = 0.7  # seconds, in which the browser fetches what the first page needs
 
-@cache
+
+@cached({}, condition=threading.Condition())
 def _umap_process() -> UmapProcess:
     return UmapProcess()
 
@@ -26,12 +30,18 @@ def projector() -> "Projector":
     return Projector(lambda given: _umap_process().fit(given))
 
 
+@cache
 def warm_up(settings: Settings) -> None:
-    """Use the time while the browser starts to compile umap-learn, import torch and delete unused files."""
+    """Compile umap-learn, import torch and delete unused files, once and in the background.
 
-    def load_then_tidy() -> None:
-        import_module("fsl_core.encoders.embeddings.embed")
+    It is called after the first page has been sent, and waits a moment more, so that it never delays that page.
+    """
+
+    def work() -> None:
+        _umap_process()
+        import_module("fsl_app.loading")
         tidy(settings)
 
-    _umap_process()
-    threading.Thread(target=load_then_tidy, daemon=True).start()
+    timer = threading.Timer(_PAUSE, work)
+    timer.daemon = True
+    timer.start()

@@ -1,25 +1,22 @@
-"""The open data as it is on the disk now, and its embeddings. Each is loaded once, and shared between runs and tabs."""
+"""The open data with its label edits, and its embeddings. Each is loaded once, and shared between runs and tabs."""
 
 import threading
-import time
 from contextlib import suppress
 from dataclasses import replace
 
 import streamlit as st
 from cachetools import LRUCache, cached
 
+from fsl_app.reading import read
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.grid import Tile, image_grid
 from fsl_app.widgets.notices import with_options
 from fsl_core.base.errors import UserError, counted, listing
-from fsl_core.base.progress import Clock, Progress, duration
-from fsl_core.base.settings import Settings
+from fsl_core.base.progress import duration
 from fsl_core.base.storage import fingerprint
-from fsl_core.data.browsing import DataStamp, data_stamp
 from fsl_core.data.dataset import MODEL, Dataset, source_column
-from fsl_core.data.opening import open_dataset
 from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, uncached
 from fsl_core.encoders.embeddings.features import STORED, Features
 from fsl_core.encoders.embeddings.pace import seconds_per_image
@@ -30,38 +27,11 @@ from fsl_core.specs.request import EncodingSpec
 from fsl_core.validation.episodes.building import episode_plan
 from fsl_core.validation.episodes.fair_queries import covering_plans
 from fsl_core.validation.plan import TrialPlan
-from fsl_core.workspace.identities import DatasetIdentity, identify
 from fsl_core.workspace.labels import LabelEdits
 
 _MOST_WITHOUT_WORKER = 48  # so few images are encoded in less time than a worker takes to start
-_ALWAYS_LISTED = 5000  # files: listing so many on every run goes unnoticed
-_FILES_A_SECOND = 1000  # more are listed again only at this rate, which costs about 2% of the time, and by actions
 _CACHE_SIZE = 4  # data sets in memory
 GUESSES_VIEW = "Guesses"
-
-
-def read(tab: Tab, spec: DataSpec) -> tuple[Dataset, DatasetIdentity]:
-    """The data without the app's label edits, opened again whenever one of its files has changed."""
-    stamp, listed = tab.stamps.get((spec.data, spec.table), (None, 0.0))
-    if stamp is None or stamp.files <= _ALWAYS_LISTED or time.monotonic() - listed > stamp.files / _FILES_A_SECOND:
-        stamp = data_stamp(spec, tab.settings)
-        tab.stamps[spec.data, spec.table] = stamp, time.monotonic()
-    bar, clock = st.empty(), Clock()
-
-    def show_progress(stage: str, done: int, total: int) -> None:
-        bar.progress(done / max(total, 1), safe(clock.describe(stage, done, total)))
-
-    opened = _opened(spec, stamp, tab.settings, show_progress)
-    bar.empty()
-    return opened
-
-
-@cached(LRUCache(_CACHE_SIZE), lambda spec, stamp, settings, _: (fingerprint(spec), stamp, settings), threading.Lock())
-def _opened(
-    spec: DataSpec, stamp: DataStamp, settings: Settings, progress: Progress
-) -> tuple[Dataset, DatasetIdentity]:
-    dataset = open_dataset(spec, settings, progress)
-    return dataset, identify(dataset, settings)
 
 
 @cached(LRUCache(_CACHE_SIZE), lambda dataset, edits: (dataset, fingerprint(edits)), threading.Lock())

@@ -32,13 +32,16 @@ _CONFIG = {
 
 
 def app_arguments(launch: Launch) -> dict[str, Any]:
-    """The arguments of `st.App`. The first visit imports the pages, so that the server is up before torch is."""
+    """The arguments of `st.App`. Each page is imported on its first visit, so the server is up early."""
     token = owner_token(launch.settings.work_dir)
 
     def main() -> None:
         from fsl_app import shell
 
-        shell.main(launch)
+        try:
+            shell.main(launch)
+        finally:
+            warm_up(launch.settings)
 
     def show_error(error: Exception) -> bool:
         from fsl_app import shell
@@ -47,7 +50,6 @@ def app_arguments(launch: Launch) -> dict[str, Any]:
 
     @asynccontextmanager
     async def lifespan(app: st.App) -> AsyncIterator[None]:
-        warm_up(launch.settings)
         address = f"{_origin()}/?token={token}"
         print(f"\nOpen this address. Whoever has it can use the app as you.\n\n  {address}\n", flush=True)
         redirect_file = launch.settings.work_dir / f"open-{st.get_option('server.port')}.html"

@@ -1,35 +1,31 @@
-"""The frame around every page: navigation, the choice of data and encoder, and errors."""
+"""The frame around every page: navigation, the header, and errors. It imports no torch."""
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from pathlib import Path
-from typing import Any
 
 import streamlit as st
 
 from fsl_app.launch import Launch
 from fsl_app.state import Tab, open_tab
 from fsl_app.widgets.component import mount_page_script
-from fsl_app.widgets.controls import Slot, encoder_names, select, setting
-from fsl_app.widgets.display import centred_row, safe
+from fsl_app.widgets.display import safe
 from fsl_app.widgets.notices import show_errors, show_notice
 from fsl_app.widgets.opening import open_wanted
-from fsl_core.base.device import describe_device, fallback_notice, pick_device
 from fsl_core.base.errors import UserError
-from fsl_core.data.vectors import holds_vectors
-from fsl_core.encoders.names import PIXELS, short_name, split_name
-from fsl_core.encoders.readout import Readout
-from fsl_core.methods.registry import load_plugins
 
 NAME = "Few-Shot Explorer"
 START = "Start"
 _STYLE = """<style>
-.stMainBlockContainer { padding: 0.5rem 1.6rem 3rem }
+.stMainBlockContainer { padding: 0 1.6rem 3rem }
 .stAppHeader { background: none; left: auto; width: auto }
-.st-key-navigation { padding: 0 2.5rem 0.4rem 0; border-bottom: 1px solid #8884 }
+.stApp :has(.st-key-navigation) { background-color: inherit }
+:has(> .st-key-navigation) { position: sticky; top: 0; z-index: 1000; margin: 0 -1.6rem; width: auto; max-width: none }
+.st-key-navigation { padding: 0.3rem 4rem 0.3rem 1.6rem; border-bottom: 1px solid #8884 }
+.stMain { scroll-padding-top: 4.5rem }
+.st-key-header { margin: -0.4rem 0 }
 [class*=st-key-group-] { position: relative; padding-top: 1.1rem; border-left: 1px solid #8884; padding-left: 0.5rem }
 [class*=st-key-group-] > :first-child { position: absolute; top: 0; left: 1rem }
 [class*=st-key-group-] > :first-child p { font-size: 0.7rem; letter-spacing: 0.06em; text-transform: uppercase }
@@ -42,7 +38,6 @@ _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">
 <circle cx="4" cy="11" r="3" fill="#0072B2"/><circle cx="7" cy="4" r="3" fill="#E69F00"/>
 <circle cx="12" cy="12" r="3" fill="#009E73"/>
 </svg>"""
-_SIZES = (336, 448, 672)  # multiples of both usual patch sizes, 14 and 16
 
 
 @dataclass(frozen=True)
@@ -53,6 +48,8 @@ class Page:
     question: str
     next_page: str | None = None
     next_step: str = ""
+    uses_encoder: bool = True
+    """A saved classifier has its own encoders."""
 
 
 PAGES = {
@@ -86,9 +83,15 @@ PAGES = {
         "Overview",
         "See what these labels give",
     ),
-    "Classify": Page("Use", "What does a classifier say of new images?", "Report", "Write a report"),
+    "Classify": Page(
+        "Use", "What does a classifier say of new images?", "Report", "Write a report", uses_encoder=False
+    ),
     "Evaluate": Page(
-        "Use", "How good is a classifier on labelled images that it has not seen?", "Report", "Write a report"
+        "Use",
+        "How good is a classifier on labelled images that it has not seen?",
+        "Report",
+        "Write a report",
+        uses_encoder=False,
     ),
     "Report": Page(
         "Use",
@@ -121,15 +124,13 @@ def main(launch: Launch) -> None:
     mount_page_script(tab, "page-script")
     _navigation_bar(links)
     if page.title != START:
-        _header(tab, PAGES[page.title].question)
+        _header(tab, PAGES[page.title])
     with st.container():  # always there, so that a message moves no element of the page to another place in the tree
         while tab.errors:
             show_notice(tab.errors.pop(0))
         if page.title not in (START, "Data"):  # which do so beside their form
             open_wanted(tab, stay=True)
     try:
-        with show_errors():
-            load_plugins(tab.settings.plugins)
         with show_errors():
             page.run()
         _offer_next_step(tab, PAGES[page.title])
@@ -164,23 +165,11 @@ def _offer_next_step(tab: Tab, page: Page) -> None:
             st.button(text, icon=icon, icon_position="right", on_click=tab.go, args=[page.next_page], key="next-step")
 
 
-def _header(tab: Tab, question: str) -> None:
-    with centred_row():
-        st.markdown(question, width="stretch")
-        st.button(
-            safe(tab.data.title),
-            icon=":material/folder_open:",
-            on_click=tab.go,
-            args=["Data"],
-            help="Open other data",
-            key="open-data",
-        )
-        # A saved classifier has its own encoders.
-        if not holds_vectors(Path(tab.data.data)) and (tab.page != "Classify" or tab.makes_classifier):
-            _pick_encoder(tab)
-        st.caption(describe_device(pick_device(tab.settings)), width="content")
-    if notice := fallback_notice(tab.settings):
-        show_notice(notice)
+def _header(tab: Tab, page: Page) -> None:
+    """Draw the header. It imports torch, so the navigation is on the screen before it."""
+    from fsl_app.header import show_header
+
+    show_header(tab, page.question, page.uses_encoder)
 
 
 def show_error(error: Exception) -> bool:
@@ -193,34 +182,3 @@ def show_error(error: Exception) -> bool:
             f"Something unexpected went wrong: {safe(error)}. Your work is saved, and the terminal has the details."
         )
     return True
-
-
-def _pick_encoder(tab: Tab) -> None:
-    """Draw the encoder's box, and beside it the read-out's menu."""
-    names = encoder_names(tab)
-    slot, title = Slot("encoder", tab.encoder, tab.use_encoder), partial(short_name, among=names)
-    select("Encoder", slot, names, format_func=title, accept_new_options=True, label_visibility="collapsed", width=190)
-    try:
-        base, readout = split_name(tab.encoder, tab.settings)
-    except UserError:  # the page says what is wrong with the name, and the box above can mend it
-        return
-    if base != PIXELS:
-        with st.popover("Read-out", icon=":material/tune:"):
-            _pick_readout(tab, base, readout)
-
-
-def _pick_readout(tab: Tab, base: str, readout: Readout) -> None:
-    def slot(name: str, off: bool | None) -> Slot:
-        def store(value: Any) -> None:
-            change: dict[str, Any] = {name: value or off}
-            tab.use_encoder(base + replace(readout, **change).suffix)
-
-        return Slot(f"readout-{name}", getattr(readout, name), store)
-
-    setting(st.toggle, "Early layers too", slot("layers", False))
-    st.caption("For textures, materials and aerial images. It adds colour and fine pattern to what the object is.")
-    setting(st.toggle, "Small details", slot("patches", False))
-    st.caption("For defects and other small things in large images. It looks at each patch by itself.")
-    sizes = sorted({*_SIZES, readout.size}) if readout.size else _SIZES
-    select("Image size", slot("size", None), sizes, empty="The encoder's own", format_func="{} pixels".format)
-    st.caption("A larger image shows more, and is encoded again, more slowly.")

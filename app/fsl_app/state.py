@@ -4,7 +4,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import ParamSpec
+from typing import TYPE_CHECKING, ParamSpec
 from weakref import WeakValueDictionary
 
 import streamlit as st
@@ -17,18 +17,18 @@ from fsl_core.base.notices import Notice
 from fsl_core.base.settings import Settings
 from fsl_core.data.browsing import DataStamp
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.names import DEFAULT, PIXELS
 from fsl_core.specs.data import DataSpec
+from fsl_core.specs.defaults import DEFAULT_ENCODER, PIXELS
 from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import DUPLICATES, NO_GROUP
-from fsl_core.validation.episodes.building import BuiltEpisode
-from fsl_core.workspace.chosen_checkpoints import follow_checkpoints
-from fsl_core.workspace.jobs import Job
-from fsl_core.workspace.library import saved_models
-from fsl_core.workspace.searches import Ranking, SearchState
-from fsl_core.workspace.session_state import Work
+from fsl_core.validation.episodes.built import BuiltEpisode
+from fsl_core.workspace.session_state import SearchState, Work
 from fsl_core.workspace.sessions import Session
-from fsl_core.workspace.suggestions import Review
+
+if TYPE_CHECKING:  # these import torch, which the first screen does without
+    from fsl_core.workspace.jobs import Job
+    from fsl_core.workspace.searches import Ranking
+    from fsl_core.workspace.suggestions import Review
 
 P = ParamSpec("P")
 BY_NAME = "By name"
@@ -45,8 +45,8 @@ class TransientState:
     undone: list[BuiltEpisode] = field(default_factory=list)
     detail: str | None = None
     """The image in the detail view."""
-    review: Review | None = None
-    ranking: Ranking | None = None
+    review: "Review | None" = None
+    ranking: "Ranking | None" = None
     searches: int = 0
     """How many searches have been started or closed."""
     class_keys: dict[str, list[str]] = field(default_factory=dict)
@@ -98,7 +98,7 @@ class Tab:
     """How often the box for the data's path has been filled in for the user, and with what."""
     keys_used: Counter[str] = field(default_factory=Counter)
     """How often `unique_key` has been asked for each key on this run."""
-    followed: dict[str, Job] = field(default_factory=dict)
+    followed: dict[str, "Job"] = field(default_factory=dict)
     """For each kind of job that follows a page's controls, the present one."""
     stamps: dict[tuple[str, str | None], tuple[DataStamp, float]] = field(default_factory=dict)
     """For each path and table, the latest listing of the files and its time."""
@@ -115,21 +115,23 @@ class Tab:
 
     @property
     def encoder(self) -> str:
-        """The encoder that is chosen."""
+        """The encoder that every page uses: the user's choice, or else the automatic one."""
+        return self.chosen_encoder or self.automatic_encoder
+
+    @property
+    def chosen_encoder(self) -> str | None:
+        """The encoder that the user has chosen, if any."""
         return self.session.state.encoder
+
+    @property
+    def automatic_encoder(self) -> str:
+        """The encoder that the assessment rests on, and the default until there is one."""
+        return self.work.assessed_encoder or DEFAULT_ENCODER
 
     @property
     def work(self) -> Work:
         """The selection, the episode and the settings of the data that is open."""
         return self.session.work
-
-    @property
-    def makes_classifier(self) -> bool:
-        """Whether Classify's form for a classifier by hand is unfolded. Unasked, it is while it is the way on."""
-        state = self.work.classify
-        if state.making is not None:
-            return state.making
-        return bool(state.method or (self.session.state.recent and not saved_models(self.settings)))
 
     def open(self, spec: DataSpec) -> None:
         """Change to other data, or to another table or filter."""
@@ -145,14 +147,26 @@ class Tab:
     def begin_demo(self) -> None:
         """Open the demo's data, at the first step of its story."""
         self.open(DataSpec())
-        self.work.demo_step = None
-        if self.encoder != PIXELS:  # which is chosen for want of a network
-            self.use_encoder(DEFAULT)
+        self.work.demo_step = self.work.assessed_encoder = None
+        if self.chosen_encoder != PIXELS:  # which is chosen for want of a network
+            self.use_encoder(None)
         self.go("Demo")
 
-    def use_encoder(self, name: str) -> None:
-        """Choose the encoder that every page uses."""
-        self.session.state.encoder = name
+    def use_encoder(self, name: str | None) -> None:
+        """Choose the encoder of every page, the assessment too. With None, the assessment chooses."""
+        self.session.state.encoder = name or None
+        self.work.overview.encoders = None
+
+    def switch_to_encoder(self, name: str) -> None:
+        """Carry a result's encoder to the next page. One that is in use already does not become a choice."""
+        if name != self.encoder:
+            self.use_encoder(name)
+
+    def follow_assessment(self, encoder: str) -> None:
+        """Make this the automatic encoder, and draw the page again if that changes the header."""
+        if self.chosen_encoder is None and encoder != self.automatic_encoder:
+            self.work.assessed_encoder = encoder
+            st.rerun()
 
     def reread(self) -> None:
         """List the files again on this run, however many there are."""
@@ -280,9 +294,7 @@ def open_tab(launch: Launch) -> Tab:
         if not (resumed and state.author) or _is_connected(_TABS.get(state.author)):
             state.author, tab.session.name = uuid.uuid4().hex[:12], None
         st.session_state["tab"] = _TABS[state.author] = tab
-    tab = current_tab()
-    tab.errors += follow_checkpoints(tab.session.state, tab.settings)
-    return tab
+    return current_tab()
 
 
 def current_tab() -> Tab:

@@ -15,9 +15,9 @@ from fsl_core.encoders.encoder import Encoder, Preprocessing
 from fsl_core.encoders.readout import SUFFIX, Readout
 from fsl_core.encoders.timm_models import timm_encoder
 from fsl_core.encoders.transformers_models import transformers_encoder
+from fsl_core.specs.defaults import DEFAULT_ENCODER, PIXELS
 
-DEFAULT = "resnet18"
-PIXELS = "pixels"
+DEFAULT = DEFAULT_ENCODER
 NAMES = (*hub.ALIASES, PIXELS)
 _CHECKPOINT = re.compile(r"(?P<path>.*\.safetensors)(?P<rest>(\+\w+)*)", re.DOTALL)
 _STATE_DICT = re.compile(r"(?P<path>.+)(?P<rest>:arch=.+)", re.DOTALL)

@@ -5,8 +5,10 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling of Persian words and of emoji
 _LEAD_IN = 3  # characters kept before the place where two names part, so that a number is seen whole
@@ -103,7 +105,7 @@ def _inert(cell: object) -> object:
     return cell
 
 
-def to_csv(table: pd.DataFrame) -> bytes:
+def to_csv(table: "pd.DataFrame") -> bytes:
     """The table in UTF-8, with the byte-order mark that Excel needs once there is more than ASCII."""
     inert = table.map(_inert).rename(columns=_inert)
     text = inert.to_csv(index=False, lineterminator="\n")

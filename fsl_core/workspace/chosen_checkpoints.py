@@ -6,7 +6,6 @@ from pathlib import Path
 from fsl_core.base.notices import Notice, warning
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_digest
-from fsl_core.encoders.names import DEFAULT
 from fsl_core.encoders.networks.checkpoint import CheckpointRef, library_dir, recorded_checkpoint
 from fsl_core.reports.paths import checkpoint_file
 from fsl_core.workspace.session_state import SessionState
@@ -31,8 +30,9 @@ def follow_checkpoints(state: SessionState, settings: Settings) -> list[Notice]:
         state.checkpoints[str(now)] = file_digest(now)
         return str(now) + name.removeprefix(file)
 
-    state.encoder = follow(state.encoder) or DEFAULT
+    state.encoder = state.encoder and follow(state.encoder)
     for work in state.work.values():
+        work.assessed_encoder = work.assessed_encoder and follow(work.assessed_encoder)
         work.compare.form.encoders = _followed(work.compare.form.encoders, follow)
         work.overview.encoders = _followed(work.overview.encoders, follow)
         work.train.teacher = work.train.teacher and follow(work.train.teacher)

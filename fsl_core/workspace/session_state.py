@@ -1,12 +1,45 @@
 """What a session holds. It says nothing of widgets, and None stands for a default that depends on the data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fsl_core.encoders.names import DEFAULT
-from fsl_core.methods.method import Value
+from fsl_core.data.dataset import Dataset
 from fsl_core.specs.data import DataSpec
-from fsl_core.validation.episodes.building import BuiltEpisode
-from fsl_core.workspace.searches import SearchState
+from fsl_core.validation.episodes.built import BuiltEpisode
+
+
+@dataclass
+class SearchState:
+    words: str = ""
+    files: list[str] = field(default_factory=list)
+    """The paths of uploaded examples."""
+    marks: dict[str, bool] = field(default_factory=dict)
+    """By id, whether an image is a hit or a miss. The examples from the data are hits."""
+    click: str | None = None
+    """The mark that a click gives."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether there is anything to search for."""
+        return bool(self.words or self.files or any(self.marks.values()))
+
+    def marked(self, dataset: Dataset, hit: bool) -> list[str]:
+        """The hits, or the misses, that are in the data as it is now."""
+        return [id_ for id_, mark in self.marks.items() if mark == hit and id_ in dataset.row_of]
+
+    def reword(self, typed: str) -> None:
+        """Take these words. They add to a search by examples, and start anew in place of other words."""
+        words = typed.strip()
+        if not self.is_open or (self.words and words != self.words):
+            self.marks = {}
+        self.words = words
+
+    def toggle(self, ids: Sequence[str], hit: bool) -> None:
+        """Give these images the mark, or take it away if all of them have it."""
+        if all(self.marks.get(id_) == hit for id_ in ids):
+            self.marks = {id_: mark for id_, mark in self.marks.items() if id_ not in ids}
+        else:
+            self.marks |= dict.fromkeys(ids, hit)
 
 
 @dataclass
@@ -169,6 +202,8 @@ class Work:
     """All that belongs to one data set."""
 
     task: str | None = None
+    assessed_encoder: str | None = None
+    """The encoder with the most weight in the latest assessment that was shown."""
     against: str | None = None
     diagnosis_group: str | None = None
     selection: list[str] = field(default_factory=list)
@@ -177,7 +212,7 @@ class Work:
     demo_step: str | None = None
     draws: int = 0
     """How many seeds have been used."""
-    options: dict[str, dict[str, Value]] = field(default_factory=dict)
+    options: dict[str, dict[str, int | float | str | None]] = field(default_factory=dict)
     """Method -> option -> value."""
     map: MapState = field(default_factory=MapState)
     overview: OverviewState = field(default_factory=OverviewState)
@@ -198,7 +233,8 @@ class Work:
 @dataclass
 class SessionState:
     data: DataSpec = DataSpec()
-    encoder: str = DEFAULT
+    encoder: str | None = None
+    """The user's choice. Without one, each data set has the encoder that its assessment rests on."""
     recent: list[DataSpec] = field(default_factory=list)
     """How each data set was last opened, newest first."""
     work: dict[str, Work] = field(default_factory=dict)

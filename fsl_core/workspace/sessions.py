@@ -17,6 +17,7 @@ from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.migration import with_stored_levels
 from fsl_core.specs.data import DEMO, DataSpec
+from fsl_core.specs.defaults import DEFAULT_ENCODER
 from fsl_core.workspace.session_state import SessionState, Work
 from fsl_core.workspace.session_version_1 import from_version_1
 
@@ -29,8 +30,13 @@ class SessionFile(msgspec.Struct):
 
 
 def _from_version_3(body: Json) -> Json:
-    """Keep the `level` labellings of version 3, in which some split folders counted as levels."""
+    """Keep the `level` labellings of version 3, in which some split folders counted as levels.
+
+    That version wrote the default encoder where none had been chosen.
+    """
     state = body["state"]
+    if state.get("encoder") == DEFAULT_ENCODER:
+        state = state | {"encoder": None}
     opened = [state.get("data", {"data": DEMO}), *state.get("recent", ())]
     data, *recent = (with_stored_levels(spec, state.get("work", {}).get(spec["data"])) for spec in opened)
     return body | {"state": state | {"data": data, "recent": recent}}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NoReturn
 
 import streamlit as st
@@ -13,8 +12,6 @@ from fsl_core.base.storage import fingerprint
 from fsl_core.data.cells import clean
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import crossing_labelling
-from fsl_core.encoders.names import NAMES, short_name
-from fsl_core.encoders.networks.checkpoint import library
 from fsl_core.specs.request import DUPLICATES, NO_GROUP
 
 Widget = Callable[..., Any]
@@ -189,16 +186,3 @@ def needs_labels(tab: Tab) -> NoReturn:
     st.info("This needs labels. Give some images a class on the Label page, or open class folders or a table.")
     st.button("Label images", type="primary", on_click=tab.go, args=["Label"])
     st.stop()
-
-
-def pick_encoders(tab: Tab, label: str, slot: Slot, default: Sequence[str], **options: Any) -> list[str]:
-    """A choice of several encoders."""
-    names = list(dict.fromkeys([*encoder_names(tab), *(slot.value or ())]))
-    title = partial(short_name, among=names)
-    return setting(st.multiselect, label, slot, list(default), options=names, format_func=title, **options)
-
-
-def encoder_names(tab: Tab) -> list[str]:
-    """The named encoders, the trained ones, and the one that is chosen."""
-    trained = [str(checkpoint.path) for checkpoint in library(tab.settings) if checkpoint.kind == "encoder"]
-    return list(dict.fromkeys([*NAMES, *trained, tab.encoder]))

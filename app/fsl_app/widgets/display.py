@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -27,6 +26,8 @@ def typed_path(text: str) -> str:
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """A table of plain text, whose cells may be `Bold` or `Italic`."""
+    import pandas as pd  # the first screen does without it
+
     cells = pd.DataFrame([[emphasised(cell, safe) for cell in row] for row in rows], columns=list(map(safe, header)))
     st.table(cells, border="horizontal", hide_index=True)
 

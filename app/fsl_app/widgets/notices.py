@@ -13,7 +13,6 @@ from fsl_app.widgets.display import centred_row, safe
 from fsl_core.base.errors import UserError
 from fsl_core.base.notices import Notice, OptionValue, Remedy
 from fsl_core.base.storage import fingerprint
-from fsl_core.encoders.names import DEFAULT
 from fsl_core.specs.data import DataSpec
 
 _PAGE_OF_COMMAND = {
@@ -209,6 +208,6 @@ def _lists(state: object, *names: str) -> dict[str, Slot]:
 
 def _use_encoder(tab: Tab, page: str, name: str | None) -> None:
     """Also clears the page's list of encoders, which would take precedence."""
-    tab.use_encoder(name or DEFAULT)
+    tab.use_encoder(name)
     if page_encoders := _controls(tab, page).get("encoders"):
         page_encoders.store(None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from fsl_app.loading import read
+from fsl_app.reading import read
 from fsl_app.state import Tab
 from fsl_app.widgets.controls import point_out
 from fsl_app.widgets.display import safe, typed_path

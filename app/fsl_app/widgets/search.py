@@ -18,7 +18,8 @@ from fsl_core.encoders.names import DEFAULT
 from fsl_core.figures.palette import class_styles
 from fsl_core.specs.request import FindSpec
 from fsl_core.studies.find.search import encoder_for
-from fsl_core.workspace.searches import SearchState, ranking_of
+from fsl_core.workspace.searches import ranking_of
+from fsl_core.workspace.session_state import SearchState
 from fsl_core.workspace.uploads import keep
 
 _MOST_MARKED = 60  # that are shown of the hits, and of the misses

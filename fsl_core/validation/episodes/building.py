@@ -1,8 +1,7 @@
-"""An episode that a user builds by hand, kept true to the data: its images follow their labels."""
+"""Check, draw and fill an episode that a user builds by hand."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,41 +12,12 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import Features
 from fsl_core.encoders.names import encoder_file
 from fsl_core.specs.episode import Episode, Episodes, check_size, padded
+from fsl_core.validation.episodes.built import class_in, missing_ids
 from fsl_core.validation.episodes.fair_queries import other_shots
 from fsl_core.validation.episodes.sampling import sample_episodes, with_dividing_queries
 from fsl_core.validation.plan import TrialPlan, plan_trial
 from fsl_core.validation.split import training_part
 from fsl_core.validation.unseen import checkpoints_of, without_seen
-
-
-@dataclass(frozen=True)
-class BuiltEpisode:
-    """An episode as it was clicked together."""
-
-    episode: Episode = field(default_factory=Episode)
-    follows: dict[str, str] | None = None
-    """Id -> labelling, for each image that joined under its own label. A version 1 session does not say."""
-
-    def edited(self, episode: Episode, dataset: Dataset, label: str | None) -> "BuiltEpisode":
-        """The state after a change to `episode`. An image whose class was set to its label in `label` follows that."""
-        before, shown = self.episode.classes_by_id, self.now(dataset).classes_by_id
-        follows = {}
-        for id_, name in episode.classes_by_id.items():
-            if id_ in (self.follows or {}) and name in (before.get(id_), shown.get(id_)):
-                follows[id_] = (self.follows or {})[id_]
-            elif label and id_ in dataset.row_of and name == _class_in(episode, dataset, label, id_):
-                follows[id_] = label
-        return BuiltEpisode(episode, follows)
-
-    def now(self, dataset: Dataset) -> Episode:
-        """The episode under today's labels. An image relabelled to none of its classes is no support, nor scored."""
-        episode = self.episode.without(missing_ids(self.episode, dataset))
-        classes = episode.classes_by_id
-        for id_, label in (self.follows or {}).items():
-            if id_ in classes and label in dataset.labels:
-                classes[id_] = _class_in(episode, dataset, label, id_)
-        support = {id_: classes[id_] for id_ in episode.support if classes[id_]}
-        return Episode(episode.classes, support, {id_: classes[id_] for id_ in episode.queries})
 
 
 def as_batch(episode: Episode, dataset: Dataset) -> Episodes:
@@ -60,11 +30,6 @@ def as_batch(episode: Episode, dataset: Dataset) -> Episodes:
     way = {name: way for way, name in enumerate(episode.classes)}
     truth = np.array([[way.get(name, -1) for name in episode.queries.values()]])
     return Episodes(dataset.ids, episode.classes, np.arange(len(way))[None], support[None], queries[None], truth)
-
-
-def missing_ids(episode: Episode, dataset: Dataset) -> list[str]:
-    """The episode's images that the data lacks."""
-    return [id_ for id_ in episode.classes_by_id if id_ not in dataset.row_of]
 
 
 def present_part(episode: Episode, dataset: Dataset) -> tuple[Episode, tuple[Notice, ...]]:
@@ -90,12 +55,6 @@ def contradicted(episode: Episode, dataset: Dataset, label: str) -> dict[str, st
     wrong = {id_: name for id_, name in labels.items() if name and name != classes[id_]}
     agreeing = sum(name == classes[id_] for id_, name in labels.items())
     return wrong if agreeing > len(wrong) else {}
-
-
-def _class_in(episode: Episode, dataset: Dataset, label: str | None, id_: str) -> str:
-    """The image's class under `label`, or the empty text where that is none of the episode's classes."""
-    name = dataset.labels[label][dataset.row_of[id_]] if label else ""
-    return name if name in episode.classes else ""
 
 
 def episode_counts(embeddings: Embeddings, label: str, encoders: Collection[str] = ()) -> dict[str, int]:
@@ -145,7 +104,7 @@ def fill_queries(
     barred = {*episode.support, *seen}
     order = dataset.ids[np.random.default_rng(seed).permutation(len(dataset))].tolist()
     free = sorted((id_ for id_ in order if id_ not in barred), key=episode.queries.__contains__)
-    truth = {id_: _class_in(episode, dataset, label, id_) for id_ in free}
+    truth = {id_: class_in(episode, dataset, label, id_) for id_ in free}
     queries = {id_: name for id_, name in episode.queries.items() if name and truth.get(id_, name) != name}
     for name in episode.classes:
         queries |= dict.fromkeys([id_ for id_ in free if truth[id_] == name and id_ not in queries][:each], name)

@@ -232,7 +232,7 @@ def _episodes(tab: Tab, dataset: Dataset, comparison: Comparison, result: Result
         tab.work.task = comparison.spec.label
         tab.edit(dataset, episode, anew=True)
         if dataset.has_images:
-            tab.use_encoder(result.encoder)
+            tab.switch_to_encoder(result.encoder)
         tab.go("Episode")
 
     st.caption("The worst episodes come first, each with its support.")

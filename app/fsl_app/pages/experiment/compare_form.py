@@ -7,8 +7,9 @@ from streamlit.delta_generator import DeltaGenerator
 
 from fsl_app.state import Tab
 from fsl_app.widgets.answer import settings_popover
-from fsl_app.widgets.controls import EPISODE_WORDS, field, number, pick_encoders, pick_group, pick_task, select, setting
+from fsl_app.widgets.controls import EPISODE_WORDS, field, number, pick_group, pick_task, select, setting
 from fsl_app.widgets.display import control_row
+from fsl_app.widgets.encoders import pick_encoders
 from fsl_app.widgets.methods import pick_methods
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.hub import TEXT_ENCODER

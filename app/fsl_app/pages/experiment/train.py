@@ -221,7 +221,7 @@ def _offer_comparison(
         tab.open(replace(data, where=where))
         tab.work.task = checkpoint.info.label
         if checkpoint.info.encoder:
-            tab.use_encoder(next(iter(encoders), tab.encoder))
+            tab.switch_to_encoder(next(iter(encoders), tab.encoder))
             tab.work.options.setdefault(methods[-1], {})["checkpoint"] = checkpoint.path.name
         compare_afresh(tab, ComparisonForm(encoders=encoders, methods=methods))
 

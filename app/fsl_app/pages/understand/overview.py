@@ -72,6 +72,8 @@ def show(tab: Tab) -> None:
     if job.status().state != "done":
         return
     answer = at_miss_rate(job.result(), miss_rate_of(tab))
+    if dataset.has_images:
+        tab.follow_assessment(answer.encoder)
     with card.container(border=True):
         for sentence in answer.sentences:
             _say(tab, sentence)

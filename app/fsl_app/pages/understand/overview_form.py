@@ -3,7 +3,8 @@
 import streamlit as st
 
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import field, number, pick_encoders, pick_other, pick_task, select, setting
+from fsl_app.widgets.controls import field, number, pick_other, pick_task, select, setting
+from fsl_app.widgets.encoders import pick_encoders
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.request import BEST, NO_GROUP, NO_SITE, STANDARD, AssessmentSpec
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS, MOST_ENCODERS
@@ -23,9 +24,9 @@ def assessment_form(tab: Tab, dataset: Dataset) -> AssessmentSpec:
     if good and (others := [name for name in dataset.counts(task) if name != good]):
         setting(st.multiselect, "Also good", field(state, "also_good"), [], options=others, width=220)
     number("Target (%)", field(state, "target"), 100 * _DEFAULTS.target, 1.0, 99.9, step=1.0, width=130)
-    if dataset.has_images:
-        label, default = "Encoders to choose among", _encoders(tab) or DEFAULT_ENCODERS
-        pick_encoders(tab, label, field(state, "encoders"), default, max_selections=MOST_ENCODERS, width=360)
+    if dataset.has_images and not tab.chosen_encoder:
+        label = "Encoders to choose among"
+        pick_encoders(tab, label, field(state, "encoders"), DEFAULT_ENCODERS, max_selections=MOST_ENCODERS, width=360)
     return assessment_spec(tab, dataset, STANDARD)
 
 
@@ -62,6 +63,8 @@ def miss_rate_of(tab: Tab) -> float:
 def _encoders(tab: Tab) -> tuple[str, ...]:
     """The encoders to assess. An empty tuple stands for the defaults, which may fall back to others."""
     chosen = tab.work.overview.encoders
+    if tab.chosen_encoder:
+        return (tab.chosen_encoder,)
     if chosen is None:
-        return () if tab.encoder in DEFAULT_ENCODERS else (tab.encoder,)
+        return ()
     return () if tuple(chosen) == DEFAULT_ENCODERS else tuple(chosen)

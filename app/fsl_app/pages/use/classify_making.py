@@ -7,10 +7,12 @@ import streamlit as st
 
 from fsl_app.loading import embeddings_of
 from fsl_app.pages.understand.overview_form import assessment_spec
+from fsl_app.reading import read
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
 from fsl_app.widgets.controls import field, pick_task, select, switch
-from fsl_app.widgets.display import control_row, safe
+from fsl_app.widgets.display import centred_row, control_row, safe
+from fsl_app.widgets.encoders import pick_encoder
 from fsl_app.widgets.methods import method_options
 from fsl_app.widgets.notices import show_errors, show_notice, show_notices
 from fsl_core.base.errors import counted
@@ -27,7 +29,7 @@ FROM_EPISODE = "The episode"
 def make_by_hand(tab: Tab) -> None:
     """Draw the form, which reads the open data only while it is unfolded."""
     state = tab.work.classify
-    st.session_state["making"] = is_open = tab.makes_classifier
+    st.session_state["making"] = is_open = _is_unfolded(tab)
 
     def fold() -> None:
         state.making = st.session_state["making"]
@@ -38,6 +40,9 @@ def make_by_hand(tab: Tab) -> None:
 
 
 def _form(tab: Tab) -> None:
+    if read(tab, tab.data)[0].has_images:
+        with centred_row():
+            pick_encoder(tab)
     embeddings = embeddings_of(tab)
     dataset, state = embeddings.dataset, tab.work.classify
     with control_row():
@@ -80,3 +85,11 @@ def save_when_fitted(tab: Tab) -> None:
             state.earlier[state.model], tab.transient.run_prediction = Path(spec.model).stem, True
         show_notices(notices)
         st.toast(f"Saved as {safe(state.model)}.")
+
+
+def _is_unfolded(tab: Tab) -> bool:
+    """Whether the form is open. Unasked, it is while it is the way on."""
+    state = tab.work.classify
+    if state.making is not None:
+        return state.making
+    return bool(state.method or (tab.session.state.recent and not saved_models(tab.settings)))
