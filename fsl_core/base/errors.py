@@ -2,18 +2,26 @@
 
 from collections.abc import Iterable
 
-from fsl_core.base.notices import Notice, Remedy
+from fsl_core.base.notices import Notice, Remedy, Severity
 
 
 class UserError(ValueError):
     """A mistake in the input. The message names the item and the remedy, and is shown without a traceback."""
 
+    severity: Severity = "error"
+
     def __init__(self, text: str, *remedies: Remedy, code: str = "bad-input") -> None:
         super().__init__(text, *remedies)
-        self.notice = Notice(code, text, remedies, "error")
+        self.notice = Notice(code, text, remedies, self.severity)
 
     def __str__(self) -> str:
         return str(self.notice)
+
+
+class TooLittleData(UserError):
+    """The data is valid, but has too few labels, classes or objects for what was asked."""
+
+    severity = "need"
 
 
 class Unavailable(UserError):

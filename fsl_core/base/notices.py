@@ -5,7 +5,8 @@ from typing import Literal
 
 import msgspec
 
-Severity = Literal["info", "warning", "error"]
+Severity = Literal["info", "warning", "need", "error"]
+"""A need is no one's mistake: the data is valid, and holds too little for what was asked."""
 OptionValue = str | int | float | bool | None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.base.errors import UserError
+from fsl_core.base.errors import TooLittleData
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.neighbours import nearest
 from fsl_core.methods.episodes import Pool
@@ -55,7 +55,7 @@ NormalityModel = NormalPatches | NormalVectors
 def fit_normality(pool: Pool, normal: np.ndarray, groups: np.ndarray) -> tuple[NormalityModel, AnomalyScores]:
     """The model of the rows `normal`, and every row's score against the normal images of other `groups` [row]."""
     if len(np.unique(groups[normal])) < 2:
-        raise UserError("The good class shows a single object, so what is usual cannot be learned. Add another.")
+        raise TooLittleData("The good class shows a single object, so what is usual cannot be learned. Add another.")
     embeddings, device, rows = pool.embeddings, pool.vectors.device, np.arange(len(pool.vectors))
     if not (embeddings and embeddings.has_patches):
         vectors = pool.vectors[torch.tensor(normal, device=device)]

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import torch
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import TooLittleData, UserError, listing
 from fsl_core.base.progress import Progress, silent
 from fsl_core.classifier.anomaly import AnomalyScores, NormalityModel, fit_normality
 from fsl_core.classifier.calibration import Calibration, calibrate, calibration_folds
@@ -136,7 +136,7 @@ def fit_model(
 def check_support(support: Mapping[str, str]) -> None:
     """Refuse a support that no classifier can be fitted on."""
     if len(set(support.values())) < 2:
-        raise UserError("A classifier needs labelled images of at least two classes. Label some more.")
+        raise TooLittleData("A classifier needs labelled images of at least two classes. Label some more.")
     check_size(len(support))
 
 

@@ -74,7 +74,7 @@ def assess(
     if out and names.guesses and out.resolve() == names.guesses.resolve():
         raise UserError("--guesses and --out name the same file. Choose another name for one.")
     spec = replace(spec, effort=effort, descriptions=read_descriptions(descriptions) if descriptions else {})
-    dataset = output.open(reading.spec(data))
+    dataset = output.open(reading.spec(data), label)
     inputs = files_read(output.settings, descriptions, encoders=spec.encoders)
     if out:
         check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)

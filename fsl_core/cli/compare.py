@@ -45,7 +45,7 @@ def compare(
     if episode:
         given = EPISODE.load(episode).checked(episode)
         spec = ComparisonSpec(methods=spec.methods, encoders=spec.encoders, group=spec.group, episode=given)
-    dataset = output.open(reading.spec(data))
+    dataset = output.open(reading.spec(data), spec.label)
     if out:
         check_report_folder(out, dataset, overwrite, episode)
     comparison = output.run(dataset, spec)

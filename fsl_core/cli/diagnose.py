@@ -16,7 +16,7 @@ def diagnose(
     """Test the hypotheses for why few-shot learning fails here, and name the likeliest cause."""
     from fsl_core.specs.request import DiagnosisSpec
 
-    dataset = output.open(reading.spec(data))
+    dataset = output.open(reading.spec(data), label)
     diagnosis = output.run(dataset, DiagnosisSpec(label, against, encoder, seed, group))
     output.notify(*diagnosis.leak.notices)
     output.say(diagnosis.summary.text)

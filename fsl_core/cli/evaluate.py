@@ -32,7 +32,7 @@ def evaluate(
     from fsl_core.specs.request import EvaluationSpec
     from fsl_core.studies.evaluate import wording
 
-    dataset = data_for(load_model(model).info, reading.spec(data), output.open)
+    dataset = data_for(load_model(model).info, reading.spec(data), lambda spec: output.open(spec, label))
     spec = EvaluationSpec(str(model), label, by, str(against) if against else None, group, encoder)
     result = output.run(dataset, spec)
     output.say(*wording.sentences(result), "")

@@ -38,7 +38,7 @@ def fit(
     from fsl_core.validation.episodes.building import present_part
     from fsl_core.validation.split import without_test
 
-    dataset = output.open(reading.spec(data))
+    dataset = output.open(reading.spec(data), label)
     inputs = files_read(output.settings, episode, encoders=[encoder], methods=filter(None, [method]))
     check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
     support = None
@@ -77,7 +77,7 @@ def refit(
     from fsl_core.specs.request import RefitSpec
 
     earlier = load_model(model).info
-    dataset = data_for(earlier, reading.spec(data), output.open)
+    dataset = data_for(earlier, reading.spec(data), lambda spec: output.open(spec, label))
     inputs = files_read(output.settings, model, encoders=earlier.encoder_names(encoder))
     check_file(out, dataset, inputs, overwrite, "a saved classifier", is_model)
     fitted = output.run(dataset, RefitSpec(str(model), label, encoder, seed))

@@ -28,7 +28,7 @@ def report(
     comparison = comparing.spec()
     encoders = comparison.encoders or ()
     assessment = AssessmentSpec(comparison.label, good=good, encoders=encoders, seed=comparison.seed, site=site)
-    dataset = output.open(reading.spec(data))
+    dataset = output.open(reading.spec(data), comparison.label)
     if good or site:
         filled_assessment(dataset, assessment, output.settings)  # a mistake in it is named before the work
     check_report_folder(out, dataset, overwrite)

@@ -128,18 +128,18 @@ class Terminal:
 
         return run(dataset, spec, self.settings, self.progress)
 
-    def open(self, spec: DataSpec) -> "Dataset":
-        """Open the data, and pass on its warnings."""
-        return self.open_and_summarise(spec)[0]
+    def open(self, spec: DataSpec, label: str | None = None) -> "Dataset":
+        """Open the data, and pass on its warnings. `label` is the task, if the user has named it."""
+        return self.open_and_summarise(spec, label)[0]
 
-    def open_and_summarise(self, spec: DataSpec) -> tuple["Dataset", "DataSummary"]:
+    def open_and_summarise(self, spec: DataSpec, label: str | None = None) -> tuple["Dataset", "DataSummary"]:
         """`open`, with the summary that the warnings come from."""
         from fsl_core.data.damaged import without_damaged
         from fsl_core.data.opening import open_dataset
         from fsl_core.data.summary import summarise
 
         dataset = open_dataset(spec, self.settings, self.progress)
-        summary = summarise(without_damaged(dataset, self.settings.cache_dir))
+        summary = summarise(without_damaged(dataset, self.settings.cache_dir), label)
         self.notify(*summary.warnings)
         if summary.skipped:
             what = ("file or box was", "files or boxes were") if spec.regions else ("file was", "files were")

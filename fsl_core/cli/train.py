@@ -113,7 +113,7 @@ def _train(output: Terminal, data: DataSpec, spec: "TrainingSpec", run: Run) -> 
     from fsl_core.training.loop import resume_path
     from fsl_core.training.train import Training
 
-    dataset = output.open(data)
+    dataset = output.open(data, spec.label)
     if run.out and not run.estimate:
         inputs = files_read(output.settings, encoders=[spec.encoder, spec.teacher])
         for path in (run.out, resume_path(run.out)):

@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import TooLittleData, UserError, listing
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.cells import clean, without_point
@@ -169,7 +169,7 @@ class Dataset:
         """The labelling that `name` means, in any letter case; without a name, the likeliest task."""
         if not self.labels:
             remedy = Remedy("Put the images in class folders, or give a label file", {"table": None})
-            raise UserError(f"{self.name} has no labels.", remedy, code="no-labels")
+            raise TooLittleData(f"{self.name} has no labels.", remedy, code="no-labels")
         if name is None:
             return min(self.labels, key=self._unlikeliness)
         if not isinstance(name, Hashable):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fsl_core.base.errors import UserError, counted
+from fsl_core.base.errors import TooLittleData, counted
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.cells import without_point
 from fsl_core.data.dataset import FILE, MODEL, PERSON, Dataset, source_column
@@ -64,7 +64,7 @@ def without_guesses(dataset: Dataset, label: str) -> tuple[Dataset, tuple[Notice
     sizes = checked.counts(label).values()
     if max(sizes, default=0) < 2 or len(sizes) < min(len(dataset.counts(label)), 2):
         text = f"{notices[0].text} That leaves {counted(sum(sizes), 'label')}, too few to test on."
-        raise UserError(f"{text} Confirm some on the Label page.", _CONFIRM, code="only-guesses")
+        raise TooLittleData(f"{text} Confirm some on the Label page.", _CONFIRM, code="only-guesses")
     return replace(checked, parent=dataset.whole), notices
 
 

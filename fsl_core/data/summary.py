@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
-from fsl_core.base.errors import counted, listing
+from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.notices import Notice, Remedy, as_texts, info, warning
 from fsl_core.base.schema import Json, as_json
 from fsl_core.data.dataset import Dataset
@@ -76,10 +76,17 @@ def class_counts(dataset: Dataset, column: str) -> str:
     return text
 
 
-def summarise(dataset: Dataset) -> DataSummary:
-    """Count the classes, and add warnings of classes and images that are probably the same."""
+def summarise(dataset: Dataset, chosen: str | None = None) -> DataSummary:
+    """Count the classes, and add warnings of classes and images that are probably the same.
+
+    `chosen` is the labelling that the user has named as the task. If the data lacks it, the likeliest stands in.
+    """
     counts = {column: dataset.counts(column) for column in dataset.labels}
     task = dataset.column(None) if dataset.labels else None
+    try:
+        task = dataset.column(chosen)
+    except UserError:
+        chosen = None
     masks = sum(len(files) for id_, files in dataset.masks.items() if id_ in dataset.row_of)
     account = [notice for notice in dataset.notices if notice.severity == "info"]
     return DataSummary(
@@ -93,7 +100,7 @@ def summarise(dataset: Dataset) -> DataSummary:
             *guess_notices(dataset, task),
             *_twins(counts),
             *_copies(dataset, task),
-            *_unclear_task(dataset, task, counts),
+            *(() if chosen else _unclear_task(dataset, task, counts)),
         ),
         account=(info("headline", _headline(dataset, task, masks)), *_origins(dataset, task), *account),
         task=task,

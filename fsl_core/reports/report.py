@@ -138,7 +138,7 @@ def compose_report(
         files |= {f"tables/{name}.{kind}": table.export(kind) for kind in tables.TABLE_FORMATS}
     page = _TEMPLATES.get_template("report.html.jinja").render(
         dataset=dataset,
-        summary=summarise(dataset),
+        summary=summarise(dataset, comparison.spec.label),
         photos=_photos(dataset, comparison.spec.label),
         comparison=comparison,
         hide_folders=hide_folders,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsl_core.base.errors import UserError
+from fsl_core.base.errors import TooLittleData, UserError
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import given_split
 from fsl_core.encoders.networks.checkpoint import ClassSplit
@@ -43,7 +43,7 @@ def split_classes(dataset: Dataset, label: str) -> ClassSplit:
         return ClassSplit(tuple(given["train"]), tuple(given["val"]), tuple(given["test"]), "the data's 'split'")
     names = given["train"] if given else list(dataset.codes(label)[0])
     if len(names) < LEAST_CLASSES:
-        raise UserError(
+        raise TooLittleData(
             f"Training needs two classes to learn from and two others to validate on, and '{label}' has "
             f"{len(names)} to divide. Choose a labelling with more classes, or train on other data."
         )
@@ -95,7 +95,7 @@ def _by_image(dataset: Dataset, label: str, least: int, most_each: int | None) -
     """Each class gives a third of its images to validation. The data's own test classes stay out, if others remain."""
     counts, need = dataset.counts(label), max(least, _LEAST_TO_VALIDATE)
     if second_largest(counts.values()) < need:
-        raise UserError(
+        raise TooLittleData(
             f"This training needs two classes of {need} images each, and '{label}' has "
             f"{sum(count >= need for count in counts.values())} of that size. Label more images, or train on other "
             "data."

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fsl_core.base.device import Compute, pick_compute, using
-from fsl_core.base.errors import UserError
+from fsl_core.base.errors import TooLittleData
 from fsl_core.base.notices import Remedy
 from fsl_core.base.settings import Settings
 from fsl_core.data.dataset import Dataset
@@ -116,10 +116,12 @@ class EpisodeDraws:
                 f"{shots + queries} images, and the second largest of '{label}' has {size}."
             )
             if size < 2:
-                raise UserError(text, Remedy("Label more images"))
+                raise TooLittleData(text, Remedy("Label more images"))
             fewer = min(shots, size - 1)
             lower_shots = Remedy("Set the shots", {"set": f"shots={fewer}"})
-            raise UserError(text, lower_shots, Remedy("Set the queries to match", {"set": f"queries={size - fewer}"}))
+            raise TooLittleData(
+                text, lower_shots, Remedy("Set the queries to match", {"set": f"queries={size - fewer}"})
+            )
         self._members = [rows for rows in members if len(rows) >= shots + queries]
         self._turns, self._each = turns, shots + queries
         self.ways = min(ways, len(self._members) * turns)

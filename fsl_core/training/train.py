@@ -13,7 +13,7 @@ import torch
 
 from fsl_core.base import ranks
 from fsl_core.base.device import on_out_of_memory, pick_device
-from fsl_core.base.errors import UserError
+from fsl_core.base.errors import TooLittleData, UserError
 from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import History, Progress, silent
 from fsl_core.base.settings import Settings
@@ -42,7 +42,7 @@ class Training:
 
     def __init__(self, dataset: Dataset, spec: TrainingSpec, settings: Settings) -> None:
         if spec.network == "encoder" and not dataset.has_images:
-            raise UserError(f"{dataset.name} holds vectors, and an encoder trains on images. Open the images.")
+            raise TooLittleData(f"{dataset.name} holds vectors, and an encoder trains on images. Open the images.")
         label = dataset.column(spec.label or training_labelling(dataset))
         dataset = training_part(dataset, label)[0]  # its validation is a test
         recipe, self.published = recipe_for(spec, drawings=dataset.layout == "Omniglot")

@@ -55,7 +55,7 @@ def offering_test_split(dataset: Dataset, label: str) -> Iterator[None]:
         if not in_test_split(dataset, label).any():
             raise
         text = f"{error.notice.text} That is without the data's test split."
-        raise UserError(text, *error.notice.remedies, _POOL, code=error.notice.code) from error
+        raise type(error)(text, *error.notice.remedies, _POOL, code=error.notice.code) from error
 
 
 def _named_test(dataset: Dataset, label: str) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import TooLittleData, UserError, listing
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.encoder import Encoder
@@ -56,7 +56,7 @@ def may_have_seen(dataset: Dataset, label: str, networks: Iterable[Checkpoint]) 
 
 def nothing_left(notice: Notice) -> UserError:
     """The error for a `seen_notice` that leaves too few items for a test."""
-    return UserError(
+    return TooLittleData(
         f"{notice.text} Nothing is left to test on. Add labelled images of other objects, or open other data.",
         Remedy("Use a network that has not seen them", {"encoder": None}),
         _TEST_ANYWAY,

@@ -112,8 +112,8 @@ def test_a_fit_is_saved_once_even_after_a_refresh(open_tab, photos, monkeypatch)
 
 def test_a_fit_that_is_refused_says_why_once(open_tab, photos):
     user = open_tab(photos, where=["label=cat"]).visit("Classify").press("Save the classifier")
-    assert "two classes" in user.text("error")
-    assert user.run().text("error") == ""
+    assert "two classes" in user.text("info")
+    assert "two classes" not in user.run().text("info", "error")
 
 
 def test_the_watch_sees_a_page_that_computes():

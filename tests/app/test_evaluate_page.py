@@ -27,7 +27,7 @@ def test_a_classifier_is_scored_sliced_and_compared(open_tab, photos, tmp_path, 
     assert len(user.run().tiles("copies-images")) == 15
 
     other = shutil.copytree(photos, tmp_path / "other", ignore=shutil.ignore_patterns("*[3-9].png"))
-    assert "No labelled image is left" in user.set("text_input", "Labelled images", str(other)).text("error")
+    assert "No labelled image is left" in user.set("text_input", "Labelled images", str(other)).text("info")
 
 
 def test_several_good_classes_are_chosen_on_overview_and_their_verdicts_evaluated(open_tab, photos):

@@ -62,7 +62,7 @@ def test_a_new_checkpoint_outdates_a_comparison_and_a_report(open_tab, trained, 
 
 def test_an_impossible_request_leaves_the_earlier_results_marked(open_tab, noisy):
     user = on_compare(open_tab(noisy)).set("multiselect", "Shots", ["20"])
-    assert ("Too short" in user.text("error"), "out of date" in user.text("header")) == (True, True)
+    assert ("Too short" in user.text("info"), "out of date" in user.text("header")) == (True, True)
     assert len(compared(user)) == 1
 
 

@@ -273,3 +273,13 @@ def test_how_an_image_was_taken_is_not_the_task_and_a_guess_is_warned_of(tmp_pat
     )
     [warning] = dataset.summary()["warnings"]
     assert (dataset.column(None), "the task is 'cancer', which is a guess" in warning) == ("cancer", True)
+
+
+@pytest.mark.parametrize("command", ["assess", "compare", "diagnose", "fit"])
+def test_a_task_that_was_named_is_not_called_a_guess(tmp_path, fewshot, command):
+    folder = data(
+        tmp_path, FLAT, {"train.csv": {"file": FLAT, "a": list("xxxyyy"), "b": list("xyxyxy"), "c": list("xxyyxx")}}
+    )
+    ends_early = [command, folder, "--encoder", "no such encoder", *["--out", tmp_path / "model"] * (command == "fit")]
+    assert "which is a guess" in fewshot(*ends_early, fails=2)
+    assert "which is a guess" not in fewshot(*ends_early, "--label", "A", fails=2)

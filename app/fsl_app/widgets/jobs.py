@@ -91,7 +91,9 @@ def finished(tab: Tab, job: Job, watch: Watch | None = None) -> bool:
     if status.state == "running":
         _progress(job, watch)
         return False
-    if status.state in ("failed", "stopped"):
+    if status.error and status.error.severity == "need":  # another try would end in the same way
+        show_notice(status.error, job.file.request.data)
+    elif status.state in ("failed", "stopped"):
         with centred_row():
             if status.state == "failed":
                 show_notice(status.error or UserError(status.text).notice, job.file.request.data)

@@ -6,6 +6,7 @@ from functools import partial
 
 import streamlit as st
 from msgspec.structs import replace
+from streamlit.delta_generator import DeltaGenerator
 
 from fsl_app.state import Pointer, Tab, current_tab
 from fsl_app.widgets.controls import Slot, field
@@ -34,13 +35,19 @@ def show_notice(notice: Notice, about: DataSpec | None = None, *, boxed: bool = 
     about = about or tab.data
     actions = {remedy: _action_for(tab, remedy, about) for remedy in notice.remedies}
     advice = [_as_advice(remedy) for remedy, action in actions.items() if action is None]
-    draw = {"info": st.info if boxed else st.caption, "warning": st.warning, "error": st.error}[notice.severity]
-    with centred_row():
-        draw(safe(" ".join([notice.text, *advice])), width="stretch")
-        for remedy, action in actions.items():
-            if action:
-                key = tab.unique_key(f"remedy-{fingerprint(about, notice.code, remedy)}")
-                st.button(safe(remedy.text), key=key, on_click=action)
+    text = safe(" ".join([notice.text, *advice]))
+    buttons = {remedy: action for remedy, action in actions.items() if action}
+    if notice.severity == "need":
+        row = _show_need(text)
+        buttons |= _ways_to_more_data(tab) if about.data == tab.data.data else {}
+    else:
+        draw = {"info": st.info if boxed else st.caption, "warning": st.warning, "error": st.error}[notice.severity]
+        with (row := centred_row()):
+            draw(text, width="stretch")
+    for number, (remedy, action) in enumerate(buttons.items()):
+        key = tab.unique_key(f"remedy-{fingerprint(about, notice.code, remedy)}")
+        leads = notice.severity == "need" and number == 0
+        row.button(safe(remedy.text), key=key, on_click=action, type="primary" if leads else "secondary")
 
 
 def show_notices(notices: Iterable[Notice], about: DataSpec | None = None, *, boxed: bool = False) -> None:
@@ -56,6 +63,23 @@ def show_errors(about: DataSpec | None = None) -> Iterator[None]:
         yield
     except UserError as error:
         show_notice(error.notice, about)
+
+
+def _show_need(text: str) -> DeltaGenerator:
+    """Draw what a page needs in place of its answer, and return the row for the buttons."""
+    with st.container(gap="xsmall"):
+        st.info(text, title="This needs more than the data has")
+        return centred_row()
+
+
+def _ways_to_more_data(tab: Tab) -> dict[Remedy, Callable[[], None]]:
+    """The buttons that every need has, after its own remedies."""
+    label = partial(tab.go_to_labels, tab.work.task)
+    ways = {
+        "Label": (Remedy("Label images"), label),
+        "Data": (Remedy("Check or change the data"), partial(tab.go, "Data")),
+    }
+    return dict(way for page, way in ways.items() if page != tab.page)
 
 
 def _as_advice(remedy: Remedy) -> str:

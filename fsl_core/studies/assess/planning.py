@@ -6,7 +6,7 @@ from collections.abc import Collection
 from cachetools import TTLCache, cached
 from msgspec.structs import replace
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import TooLittleData, UserError, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.base.settings import Settings
 from fsl_core.data.cells import clean, without_point
@@ -38,7 +38,7 @@ def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings
             raise UserError(f"A {name} of {share:g} is not a share between 0 and 1. Write 95% as 0.95, and 5% as 0.05.")
     dataset = with_good_labels(dataset, spec)
     if not dataset.labels and dataset.has_images:
-        raise UserError(
+        raise TooLittleData(
             f"{dataset.name} has no labels. Put the images in class folders.",
             Remedy("Or give a table of labels", {"table": None}),
             Remedy("Or name the classes, for guesses from their names alone", {"classes": None}),
@@ -166,9 +166,11 @@ def _checked_good(dataset: Dataset, label: str, spec: AssessmentSpec) -> str | t
     if len(counts) < 2 and not goods:
         text = f"An assessment needs labelled images of two classes in '{label}'. Label some more."
         remedies = [Remedy(f"If they are good, name '{name}' as the good class", {"good": name}) for name in counts]
-        raise UserError(text, *remedies)
+        raise TooLittleData(text, *remedies)
     if max(counts.values()) < 2:
-        raise UserError(f"Every class of '{label}' has one image, so none can be tested. Label two or more of each.")
+        raise TooLittleData(
+            f"Every class of '{label}' has one image, so none can be tested. Label two or more of each."
+        )
     return goods if len(goods) > 1 else next(iter(goods), None)
 
 

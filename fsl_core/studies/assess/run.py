@@ -7,7 +7,7 @@ from dataclasses import replace as replace_field
 import numpy as np
 from msgspec.structs import replace
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import TooLittleData, UserError, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
@@ -265,11 +265,11 @@ class AssessmentRun:
             least = 2 if self._can_test_accuracy else _LEAST_GOOD
             if self._objects_of(goods) < least:
                 text = f"A threshold needs {least} or more different objects of {quoted(goods)}. Add some.{why}"
-                raise UserError(text, *remedies)
+                raise TooLittleData(text, *remedies)
         elif len(plan.classes) == 1:
             raise UserError(f"Only images of '{plan.classes[0]}' could be decoded. Mend the other classes' files.")
         elif not self._can_test_accuracy:
-            raise UserError(
+            raise TooLittleData(
                 f"No accuracy can be tested on new objects: {self._untestable} cannot spare one, as a class with a "
                 f"single object needs it to learn from. Add other objects.{why}",
                 *remedies,

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy.stats import norm
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import TooLittleData, UserError, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress
 from fsl_core.classifier.fitting import Fit
@@ -117,7 +117,7 @@ def leave_sites_out(
     rows = np.flatnonzero(fold_of >= 0)
     untested = [name for code, name in enumerate(plan.classes) if code not in plan.codes[rows]]
     if len(plan.classes) - len(untested) < 2 or (goods and set(goods) <= set(untested)):
-        raise UserError(
+        raise TooLittleData(
             f"No accuracy can be tested at a new site: without its own value of '{column}', too little is left to "
             f"learn {_quoted(untested)} from. Collect images of every class at two sites or more.",
             _NO_SITE,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from fsl_core.base.errors import UserError, counted, listing
+from fsl_core.base.errors import TooLittleData, UserError, counted, listing
 from fsl_core.base.notices import Notice, OptionValue, Remedy, info, warning
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.episode import Episodes, check_size
@@ -274,4 +274,4 @@ def _dividing_queries(plan: TrialPlan, ways: int, shots: int, queries: int) -> i
             return queries
         except UserError:
             queries //= 2
-    raise UserError("The groups seldom divide so that every class is on both sides.", LEAVE_ONE_OUT)
+    raise TooLittleData("The groups seldom divide so that every class is on both sides.", LEAVE_ONE_OUT)

@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from fsl_core.base.errors import UserError
+from fsl_core.base.errors import TooLittleData, UserError
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.registry import parse_method
@@ -147,7 +147,7 @@ def _draw(plan: TrialPlan, count: int, seed: int, least: int) -> Episodes:
     """Episodes of the default shape, or as near as the classes of `least` images and the plan's groups allow."""
     usable = (plan.sizes >= least) & (plan.objects > 1)
     if usable.sum() < 2:
-        raise UserError(f"An episode needs two classes of {least} images, each of several objects.")
+        raise TooLittleData(f"An episode needs two classes of {least} images, each of several objects.")
     ways, shots, queries = fitting_shape(dict(compress(plan.counts.items(), usable)), None, None, None)
     while True:
         try:
@@ -227,7 +227,9 @@ class Measurements:
         folds = group_folds(self.sample.plan, _PROBE_FOLDS, np.random.default_rng(self.sample.seed))
         if score := self.probe_score("A linear probe", folds):
             return score
-        raise UserError("A diagnosis needs two classes that each occur in several groups. Group by something finer.")
+        raise TooLittleData(
+            "A diagnosis needs two classes that each occur in several groups. Group by something finer."
+        )
 
     def probe_score(self, name: str, folds: list[np.ndarray]) -> AccuracyScore | None:
         """The probe's balanced accuracy on the `folds`, each a mask [image]. None if under two classes are tested."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from fsl_core.base.errors import UserError
+from fsl_core.base.errors import TooLittleData, UserError
 from fsl_core.base.formats import Format
 from fsl_core.base.notices import Notice, Remedy, as_texts, from_stored_texts, info
 from fsl_core.base.progress import Progress, silent
@@ -99,7 +99,7 @@ def filled_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings) 
         leave_out = Remedy("Choose another, or leave the second out", {"against": False})
         raise UserError(f"'{label}' is both the task and the second labelling.", leave_out)
     if not dataset.counts(label):
-        raise UserError(f"No image has a class in '{label}'. Choose another labelling.")
+        raise TooLittleData(f"No image has a class in '{label}'. Choose another labelling.")
     group = given_groups(dataset, label, spec.group).name if spec.group is not None else None
     return DiagnosisSpec(
         label, against, Features.of(dataset, spec.encoder, settings).name, spec.seed, group, spec.ignore

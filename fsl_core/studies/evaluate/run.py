@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import TooLittleData, UserError, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
@@ -44,7 +44,7 @@ def filled_evaluation(
         label = max(columns, key=lambda column: shared_classes(model, dataset, column))
     for whose, one in (("The classifier", model), ("The classifier to compare with", earlier)):
         if one and not shared_classes(one, dataset, label):
-            raise UserError(
+            raise TooLittleData(
                 f"{whose} has the classes {listing(one.classes)}, and '{label}' has none of them, but "
                 f"{listing(dataset.counts(label)) or 'no labels'}. Give the classes the same names.",
                 Remedy("Or choose another labelling", {"label": None}) if one is model else _ALONE,
@@ -123,7 +123,7 @@ def _nothing_left(unseen: Unseen, *notices: Notice) -> UserError:
     reasons = [f"Left out: {'; '.join(counts)}."] * bool(counts) + [notice.text for notice in notices[:1]]
     remedies = [remedy for notice in unseen.notices for remedy in notice.remedies]
     text = f"No labelled image is left to test on. {' '.join(reasons)} Label images of new objects."
-    return UserError(text, *remedies, code="nothing-to-test")
+    return TooLittleData(text, *remedies, code="nothing-to-test")
 
 
 def _ids_by_cell(answers: Answers) -> dict[str, dict[str, tuple[str, ...]]]:

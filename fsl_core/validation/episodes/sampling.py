@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fsl_core.base.errors import UserError, counted, listing
+from fsl_core.base.errors import TooLittleData, UserError, counted, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.specs.episode import Episodes, check_size, padded
 from fsl_core.specs.request import NO_GROUP
@@ -39,8 +39,9 @@ def eligible_classes(counts: dict[str, int], label: str, ways: int, shots: int, 
     if len(eligible) >= ways:
         return eligible
     if len(sizes) < 2:
-        raise UserError(
-            f"'{label}' has fewer than two classes ({listing(counts) or 'none'}). Choose another labelling."
+        raise TooLittleData(
+            f"'{label}' has fewer than two classes ({listing(counts) or 'none'}). Label images of another class, or "
+            "choose another labelling."
         )
     fewer = min(ways, int((sizes >= 2).sum()))
     remedies = [Remedy(f"Use {len(eligible)} classes", {"ways": len(eligible)})] if len(eligible) >= 2 else []
@@ -49,7 +50,7 @@ def eligible_classes(counts: dict[str, int], label: str, ways: int, shots: int, 
         smaller = Remedy("Use smaller episodes", {"ways": fewer, "shots": some, "queries": size - some})
         remedies += [smaller, LEAVE_ONE_OUT]
     short = [f"{name} ({count})" for name, count in counts.items() if count < shots + queries]
-    raise UserError(
+    raise TooLittleData(
         f"A {ways}-way episode with {counted(shots, 'shot')} and {counted(queries, 'query', 'queries')} needs {ways} "
         f"classes of {shots + queries} images, and '{label}' has {len(eligible)}."
         + (f" Too short: {listing(short, 12)}." if short else "")
@@ -84,7 +85,7 @@ def sample_episodes(
     divisible = eligible[plan.objects[eligible] > 1]
     if len(divisible) < ways:
         fewer = [Remedy(f"Use {len(divisible)} classes", {"ways": len(divisible)})] if len(divisible) > 1 else []
-        raise UserError(
+        raise TooLittleData(
             f"These classes lie within one group each, which cannot be both support and query: "
             f"{listing(names[code] for code in np.setdiff1d(eligible, divisible))}. Add other objects, or group by "
             "something finer.",
@@ -136,7 +137,7 @@ def _grouped(
                 for a, b in sides
             ]
             return classes, np.array(rows)
-    raise UserError(
+    raise TooLittleData(
         f"The groups cannot be divided so that each of {ways} classes has {shots} support and {queries} query images. "
         "Use fewer shots or queries, or a finer grouping.",
         *([Remedy("Use fewer shots", {"shots": shots // 2})] if shots > 1 else []),
@@ -182,7 +183,7 @@ def leave_one_out(plan: TrialPlan, seed: int) -> Episodes:
             support.append(padded([rows[~held] for rows, held in zip(members, out, strict=True)], plan.sizes.max()))
             queries.append(np.concatenate([rows[held] for rows, held in zip(members, out, strict=True)]))
     if not support:
-        raise UserError("Leaving out any group leaves a class without images. Group by something finer.", UNGROUPED)
+        raise TooLittleData("Leaving out any group leaves a class without images. Group by something finer.", UNGROUPED)
     asked = padded(queries)
     classes = np.tile(np.arange(len(names)), (len(support), 1))
     return Episodes(plan.ids, names, classes, np.stack(support), asked, np.where(asked >= 0, codes[asked], -1))
