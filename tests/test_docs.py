@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -51,10 +52,26 @@ def test_a_method_is_added_in_one_file_as_the_manual_says(tmp_path, monkeypatch)
     np.testing.assert_allclose(found, cdist(vectors + 1, medoids), rtol=1e-5)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    name, _, anchor = link.partition("#")
+    target = page.parent / name if name else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!http)([^)]+)\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not leads_somewhere(page, link)] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"](docs/{page.name}) |" not in readme] == []
 
 
 def flags(command):
@@ -68,3 +85,13 @@ def test_every_flag_method_and_format_is_in_the_manual():
     assert [
         kind for kind, version in VERSIONS.items() if f"| `fewshot-{kind}` | {version} |" not in text("formats.md")
     ] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_example_commands_parse(page):
+    lines = re.findall(r"^fewshot (.*)", page.read_text(encoding="utf-8").replace("\\\n", " "), re.MULTILINE)
+    for line in lines:
+        command, words = typer.main.get_command(cli), shlex.split(line, comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context(line, words)  # which raises on an unknown flag or a missing argument

@@ -6,7 +6,7 @@ a prior p plus a ridge fit to what the prior leaves of the marks y, which are 1 
 
     s(x) = p(x) + φ(x) Φᵀ (Φ Φᵀ + λI)⁻¹ (y − p)
 
-For one example and no prior, that is the cosine to it. docs/find.md says how the constants were chosen.
+For one example and no prior, that is the cosine to it. docs/methods.md says how the constants were chosen.
 """
 
 from collections.abc import Callable
