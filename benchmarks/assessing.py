@@ -9,20 +9,17 @@ from itertools import product
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 
-from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, coverage_sets, labelled_sets
+from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, coverage_sets, predicted
 from benchmarks.measuring import Rows, command, real, scratch, seconds
 from fsl_core import UserError, assess, embed, open_data
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.model import Model
-from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.studies.assess.forecast import Point
 from fsl_core.studies.assess.planning import DEFAULT_ENCODERS
 
-_SEEDS = range(5)
 _UNTUNED_SEEDS = range(2000, 2010)  # no setting may be chosen on these
 _LABELS = (3, 5, 20)
 _UNLABELLED = 25
-_LARGER = ("dinov2-base", "hf:google/siglip-base-patch16-224+layers")
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class _Claim:
 
 
 def _score(model: Model, draw: Draw) -> float:
-    predictions = model.predict(draw.test).set_index("id").loc[draw.test.ids, "prediction"]
+    predictions = predicted(model, draw.test)["prediction"]
     return float(balanced_accuracy_score(draw.test.labels[LABEL], predictions))
 
 
@@ -89,48 +86,27 @@ def coverage() -> Rows:
 
 
 def _models(draw: Draw) -> dict[str, Model]:
-    """The released classifiers, and then the blend with one more ingredient at a time. `assess` adds patches."""
-    given, support = draw.given, draw.given.classes_of(LABEL)
-    labelled, layers = given.labelled(LABEL), [f"{name}+layers" for name in DEFAULT_ENCODERS]
-
-    def fitted(names: list[str], with_unlabelled: bool) -> Model:
-        embeddings = Embeddings.join([embed(given if with_unlabelled else labelled, name) for name in names])
-        return fit_model(embeddings, support, "blend", LABEL)[0]
-
-    models = {name: fit_model(embed(labelled, name), support, "auto", LABEL)[0] for name in DEFAULT_ENCODERS}
-    models["two encoders"] = fitted(list(DEFAULT_ENCODERS), False)
-    models["+ layers"] = fitted(layers, False)
-    models["+ unlabelled"] = fitted(layers, True)
-    # With one label of a class nothing can be held out, so there is no assessment.
-    models["assess"] = assess(given).model if min(given.counts(LABEL).values()) > 1 else models["+ unlabelled"]
-    return models
+    """ProtoNet and `auto` on one encoder each, and the classifier of `assess`."""
+    support, labelled = draw.given.classes_of(LABEL), draw.given.labelled(LABEL)
+    models = {
+        f"{method} on {encoder}": fit_model(embed(labelled, encoder), support, method, LABEL)[0]
+        for method in ("protonet", "auto")
+        for encoder in DEFAULT_ENCODERS
+    }
+    return models | {"assess": assess(draw.given).model}
 
 
 def gains() -> Rows:
-    for labels in (5, 1, 10):
-        table = {}
-        for own in labelled_sets():
-            draws = [draw for seed in _SEEDS if (draw := own.draw(labels, _UNLABELLED, seed))]
-            scores = [{name: _score(model, draw) for name, model in _models(draw).items()} for draw in draws]
-            table[own.name] = {name: np.mean([score[name] for score in scores]) for name in scores[0]}
-        table["mean"] = {name: np.mean([row[name] for row in table.values()]) for name in scores[0]}
-        for name, row in table.items():
-            cells = [f"{step} {100 * accuracy:.1f}" for step, accuracy in row.items()]
-            gain = 100 * (row["assess"] - max(row[encoder] for encoder in DEFAULT_ENCODERS))
-            yield f"{name}, {labels} labels", ", ".join(cells[:2]), ", ".join(cells[2:]), f"{gain:+.1f} points"
-
-
-def larger_encoders() -> Rows:
-    """Five labels of each class, on sets cut small enough to encode with a base-sized transformer."""
-    choices = {"default": DEFAULT_ENCODERS} | {name: (*DEFAULT_ENCODERS, name) for name in _LARGER}
+    """With five labelled images of a class. The last column is the gain over `auto` on the stronger encoder."""
     table = {}
-    for whole in labelled_sets():
-        own = whole.cut(classes=10, images=150)
-        draws = [draw for seed in _SEEDS if (draw := own.draw(5, 0, seed, test_share=0.5))]
-        scores = [[_score(assess(d.given, encoders=names).model, d) for names in choices.values()] for d in draws]
-        table[own.name] = 100 * np.mean(scores, 0)
-    for name, (default, *larger) in (table | {"mean": np.mean(list(table.values()), 0)}).items():
-        yield name, f"{default:.1f}", *(f"{own:.1f} with `{added}`" for added, own in zip(_LARGER, larger, strict=True))
+    for own in coverage_sets():
+        draws = [draw for seed in _UNTUNED_SEEDS[:5] if (draw := own.draw(5, _UNLABELLED, seed))]
+        scores = [{name: _score(model, draw) for name, model in _models(draw).items()} for draw in draws]
+        table[own.name] = {name: 100 * np.mean([score[name] for score in scores]) for name in scores[0]}
+    table["mean"] = {name: np.mean([row[name] for row in table.values()]) for name in scores[0]}
+    for name, row in table.items():
+        *others, ours = (f"{model} {accuracy:.1f}" for model, accuracy in row.items())
+        yield name, ", ".join(others), ours, f"{row['assess'] - row[f'auto on {DEFAULT_ENCODERS[-1]}']:+.1f} points"
 
 
 def speed() -> Rows:
@@ -141,6 +117,6 @@ def speed() -> Rows:
     for title, flags in (("600 new photos", ()), ("The same again, cached", ())):
         took, peak = command("assess", folder, *flags)
         yield f"`assess`: {title}", "", f"{took:.0f} s", f"{peak:.2f} GB"
-    given = next(labelled_sets()).draw(20, 0, 0).given
+    given = next(coverage_sets()).draw(20, 0, 0).given
     assess(given)
     yield "`assess()`: 10 classes × 20 labels, cached", "", f"{seconds(partial(assess, given)):.1f} s", ""

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 
-from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, best_effort_sets
+from benchmarks.labelled_sets import LABEL, Draw, LabelledSet, best_effort_sets, predicted
 from benchmarks.measuring import Rows, command, real, scratch
 from fsl_core import UserError, assess, open_data
 from fsl_core.base.progress import silent
@@ -102,7 +102,7 @@ def claims() -> Rows:
                 answer = assess(draw.given, label=LABEL, effort=effort, seed=seed)
             except UserError:
                 continue
-            predictions = answer.model.predict(draw.test).set_index("id").loc[draw.test.ids, "prediction"]
+            predictions = predicted(answer.model, draw.test)["prediction"]
             truth = balanced_accuracy_score(draw.test.labels[LABEL], predictions)
             found[effort].append((answer.accuracy, *answer.ci95, truth, len(answer.runs)))
         for effort, rows in found.items():

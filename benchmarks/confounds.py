@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks.labelled_sets import predicted
 from benchmarks.measuring import Rows, real
 from fsl_core import assess, open_data
 from fsl_core.data.dataset import Dataset
@@ -44,6 +45,6 @@ def _assess(pacs: Dataset, parts: list[np.ndarray], encoders: str, site: str | N
 def _trial(answer: Assessed, pacs: Dataset, parts: list[np.ndarray]) -> tuple[float, ...]:
     """The ordinary figure, the claim, the accuracy on `parts`, whether the interval holds that, and its width."""
     fresh = pacs.take(np.sort(np.concatenate(parts)))
-    truth = float((answer.model.predict(fresh)["prediction"] == fresh.labels["label"]).mean())
+    truth = float((predicted(answer.model, fresh)["prediction"] == fresh.labels["label"]).mean())
     low, high = answer.ci95
     return answer.ordinary_accuracy or answer.accuracy, answer.accuracy, truth, low <= truth <= high, high - low

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from benchmarks.labelled_sets import LABEL, LabelledSet, tiles
+from benchmarks.labelled_sets import LABEL, LabelledSet, predicted, tiles
 from benchmarks.measuring import Rows
 from fsl_core import assess
 from fsl_core.base.progress import silent
@@ -46,7 +46,7 @@ def defects() -> Rows:
     for seed in _SEEDS:
         given, test = _one_shot_of_each(own, {_GOOD: 10}, seed)
         answer = assess(given, good=_GOOD, seed=seed)
-        table, is_defect = answer.model.predict(test), test.labels[LABEL] != _GOOD
+        table, is_defect = predicted(answer.model, test), test.labels[LABEL] != _GOOD
         areas.append(roc_auc_score(is_defect, table["defect_score"]))
         alarms.append((table["verdict"] == "fail")[~is_defect].mean())
         claimed.append(answer.pass_fail.false_alarm_rate.value)
@@ -56,6 +56,6 @@ def defects() -> Rows:
     yield "The hottest patch is on the mask", "", _spread(hits, ".1%"), ""
     for seed in _SEEDS:
         given, test = _one_shot_of_each(own, dict.fromkeys(own.dataset.counts(LABEL), 5), seed)
-        said = assess(given, good=_GOOD, seed=seed).model.predict(test)["prediction"]
+        said = predicted(assess(given, good=_GOOD, seed=seed).model, test)["prediction"]
         kinds.append(balanced_accuracy_score(test.labels[LABEL], said))
     yield "The kind, of six, from five tiles of each", "", _spread(kinds, ".1%"), ""

@@ -5,9 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.measuring import real
 from fsl_core import open_data
+from fsl_core.base.progress import silent
+from fsl_core.base.settings import Settings
+from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
 
 LABEL = "label"
@@ -50,6 +54,11 @@ class LabelledSet:
         given = np.sort(np.concatenate([hidden, *(rows[:labels] for rows in rest)]))
         blanked = self.dataset.relabel({LABEL: dict.fromkeys(self.dataset.ids[hidden], "")})
         return Draw(blanked.take(given), self.dataset.take(np.flatnonzero(is_test)))
+
+
+def predicted(model: Model, dataset: Dataset, **options: object) -> pd.DataFrame:
+    """The model's rows in the data's order. Unlike `predict`, it keeps the vectors, which many trials share."""
+    return model.predict_embedded(model.embed(dataset, None, Settings.from_environment(), silent), **options)
 
 
 def labelled_sets() -> Iterator[LabelledSet]:

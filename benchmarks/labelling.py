@@ -1,4 +1,4 @@
-"""How good the suggested images are: `auto`'s accuracy on the rest, against as many random ones."""
+"""Help with labelling: the images that are suggested, and the labels that are suspected."""
 
 from dataclasses import replace
 
@@ -7,9 +7,12 @@ import numpy as np
 from benchmarks.measuring import Rows, real
 from fsl_core import FewShotClassifier, embed, open_data
 from fsl_core.classifier.suggest import suggest
+from fsl_core.validation.mistakes import find_mistakes
+from fsl_core.validation.plan import plan_trial
 
 
 def suggestions() -> Rows:
+    """`auto`'s accuracy on the rest, from the suggested images and from as many random ones."""
     embeddings = embed(open_data(real("fruits-stem.zip")))
     vectors, truth = embeddings.vectors, embeddings.dataset.codes("stem")[1]
 
@@ -36,3 +39,18 @@ def suggestions() -> Rows:
             f"{ours:.1f}%",
             f"{ours - plain:+.1f} points",
         )
+
+
+def wrong_labels() -> Rows:
+    """How well the search for wrong labels finds the 5% that were changed at random, with `resnet18`."""
+    for name in ("dogs-sample", "pacs-sample", "trash"):
+        embeddings, generator = embed(open_data(real(f"{name}.zip"))), np.random.default_rng(0)
+        dataset = embeddings.dataset
+        classes, codes = dataset.codes("label")
+        rows = generator.permutation(len(dataset))[: len(dataset) // 20]
+        others = (codes[rows] + generator.integers(1, len(classes), len(rows))) % len(classes)
+        changed = {dataset.ids[row]: classes[code] for row, code in zip(rows, others, strict=True)}
+        embeddings = replace(embeddings, dataset=dataset.relabel({"label": changed}))
+        found = find_mistakes(embeddings.dataset, embeddings, plan_trial(embeddings, "label")).suspects
+        hits = sum(suspect.id in changed for suspect in found)
+        yield name, f"{len(changed)} changed", f"{len(found)} suspected", f"{hits} of those were changed"

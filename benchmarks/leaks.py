@@ -1,12 +1,11 @@
-"""The search for repeat shots: how near it comes to the true groups, its false alarms, and its time."""
+"""The search for repeat shots: how near it comes to the true groups, and its false alarms."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from benchmarks.labelled_sets import LABEL, coverage_sets
-from benchmarks.measuring import Rows, real, seconds
+from benchmarks.measuring import Rows, real
 from fsl_core import assess, embed, open_data
 from fsl_core.data.dataset import Dataset
 from fsl_core.validation.leaks.check import check_leak
@@ -36,16 +35,6 @@ def leaks() -> Rows:
             f"{leak.naive:.1%}",
             f"{leak.grouped:.1%}",
             verdict,
-        )
-    cifar = open_data(real("cifar-fs.zip"))
-    for rows in (np.arange(200), np.arange(200, 3200)):
-        work = partial(check_leak, embed(cifar.take(rows), "pixels"), "label")
-        first, again = seconds(work), seconds(work)
-        yield (
-            f"Repeat shots among {len(rows):,} images of cifar-fs",
-            "",
-            f"{first:.2g} s",
-            f"{again:.2g} s once decoded",
         )
 
 

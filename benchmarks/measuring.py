@@ -50,7 +50,8 @@ def real(name: str) -> Path:
 
 
 def scratch(name: str) -> Path:
-    return Path(os.environ["FEWSHOT_HOME"]) / name
+    """A path in the folder that is deleted when the row ends."""
+    return Path(os.environ["BENCHMARK_SCRATCH"]) / name
 
 
 def clustered(count: int, classes: int) -> Path:

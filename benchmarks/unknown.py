@@ -1,18 +1,14 @@
 """How many true members `unknown` sets apart, and how many images of held-out classes it catches."""
 
-from dataclasses import replace
-
-import msgspec
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from benchmarks.labelled_sets import labelled_sets
+from benchmarks.labelled_sets import labelled_sets, predicted
 from benchmarks.measuring import Rows, real
 from fsl_core import embed, open_data
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.model import Model
 from fsl_core.data.dataset import Dataset
-from fsl_core.geometry.neighbours import neighbours
 
 CASES = ("clean labels", "one wrong label", "one stranger labelled", "each photo taken twice")
 _KNOWN, _SHOTS, _DRAWS = 3, 10, 5
@@ -45,24 +41,14 @@ def trial(dataset: Dataset, encoder: str, case: str, seed: int) -> tuple[Model, 
     return model, dataset.take(members), dataset.take(np.setdiff1d(strangers, rows))
 
 
-def _by_maximum(model: Model) -> Model:
-    """The baseline: a class reaches as far as its most isolated image is from its nearest classmate."""
-    classes = [model.tensors["support"][rows[rows >= 0]] for rows in model.tensors["rows"]]
-    reach = tuple(float(neighbours(vectors, 1)[0].max()) for vectors in classes)
-    return replace(model, info=msgspec.structs.replace(model.info, reach=reach, strays=()))
-
-
 def unknown() -> Rows:
     sets = [open_data(real("trash.zip")), next(one.dataset for one in labelled_sets() if one.name == "cub")]
     for encoder in ("resnet18", "dinov2-small"):
         for dataset in sets:
             for case in CASES:
-                shares = []  # [draw, rule, members or strangers]
+                shares = []  # [draw, members or strangers]
                 for seed in range(_DRAWS):
                     model, *asked = trial(dataset, encoder, case, seed)
-                    rules = _by_maximum(model), model
-                    shares.append(
-                        [[rule.predict(one, unknown=True)["unknown"].mean() for one in asked] for rule in rules]
-                    )
-                before, after = (f"{lost:.0%} lost, {caught:.0%} caught" for lost, caught in np.mean(shares, 0))
-                yield f"`{dataset.name}`, `{encoder}`, {case}", before, after, ""
+                    shares.append([predicted(model, one, unknown=True)["unknown"].mean() for one in asked])
+                lost, caught = np.mean(shares, 0)
+                yield f"`{dataset.name}`, `{encoder}`, {case}", "", f"{lost:.0%} lost", f"{caught:.0%} caught"

@@ -23,7 +23,7 @@ _STYLE = """<style>
 .stAppHeader { background: none; left: auto; width: auto }
 .stApp :has(.st-key-navigation) { background-color: inherit }
 :has(> .st-key-navigation) { position: sticky; top: 0; z-index: 1000; margin: 0 -1.6rem; width: auto; max-width: none }
-.st-key-navigation { padding: 0.3rem 4rem 0.3rem 1.6rem; border-bottom: 1px solid #8884 }
+.st-key-navigation { padding: 0.3rem 4rem 0.5rem 1.6rem; border-bottom: 1px solid #8884 }
 .stMain { scroll-padding-top: 4.5rem }
 .st-key-header { margin: -0.4rem 0 }
 [class*=st-key-group-] { position: relative; padding-top: 1.1rem; border-left: 1px solid #8884; padding-left: 0.5rem }

@@ -24,7 +24,7 @@ def show(tab: Tab) -> None:
             st.caption("A folder with one subfolder for each class is enough. So is one with no labels yet.")
             ask_for_path(tab)
             attempt = st.container()
-            st.button("Upload, or choose how it is read", type="tertiary", on_click=tab.go, args=["Data"])
+            st.button("Upload, or choose how it is read", icon=":material/upload:", on_click=tab.go, args=["Data"])
             offer_recent(tab, with_demo=False)
         with demo:
             st.subheader("Follow the demo", anchor=False)
