@@ -3,11 +3,13 @@ BIN := .venv/bin
 
 .PHONY: app test lint benchmarks
 
-app: .venv/installed
+app: .venv/app
 	$(BIN)/fewshot app $(DATA)
 
+# LONG=1 adds the long tests, as CI does.
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15 \
+		-m "not slow$(if $(LONG),, and not long)"
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -18,7 +20,14 @@ benchmarks: .venv/installed
 	$(BIN)/pip install --quiet -e ".[benchmarks]"
 	$(BIN)/python -m benchmarks $(ROWS)
 
+# What the app needs, its export to ONNX included.
+.venv/app: pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -e ".[onnx]"
+	touch $@
+
+# The same, and the development tools.
 .venv/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -e ".[dev]"
-	touch $@
+	touch .venv/app $@

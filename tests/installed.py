@@ -26,13 +26,23 @@ sources = [
 missing = {path.as_posix() for path in sources if path.suffix != ".pyc"} - set(map(str, files("fewshot-explorer")))
 assert not missing, missing
 
-answer = json.loads(subprocess.check_output([fewshot, "compare", "demo", "--where", "fruit=tomato", "--json"]))
+
+def run(command):
+    return json.loads(subprocess.check_output([fewshot, *command.split(), "--json"]))
+
+
+answer = run("compare demo --where fruit=tomato")
 accuracy = {result["method"]: result["accuracy"] for result in answer["results"]}
 assert accuracy["tfh"] > 0.6, answer
 
-assess = [fewshot, "assess", "demo", "--encoder", "pixels", "--json"]
-answer = json.loads(subprocess.run(assess, check=True, capture_output=True).stdout)
+answer = run("assess demo --encoder pixels --out model.safetensors")
 assert answer["ci95"][0] <= answer["accuracy"] <= answer["ci95"][1], answer
+
+run("predict model.safetensors demo --out predictions.csv")
+assert len(Path("predictions.csv").read_bytes().splitlines()) == 1 + 600
+
+run("export model.safetensors --out model.onnx")
+assert Path("model.onnx").stat().st_size and Path("classify_model.py").stat().st_size
 
 for path in sorted((root / "examples").glob("*.ipynb")):
     notebook = nbclient.execute(nbformat.read(path, as_version=4), timeout=600, kernel_name="python3")
@@ -54,4 +64,4 @@ with (
     user.map_ready()
     assert len(user.spots()) == 600
     user.check_clean()
-print(f"The installed copy runs the notebooks and draws the demo's map, and tfh scores {accuracy['tfh']:.1%} on it.")
+print(f"The installed copy runs the commands, the notebooks and the app. On the demo tfh scores {accuracy['tfh']:.1%}.")

@@ -2,6 +2,8 @@
 
 import logging
 import re
+import shutil
+import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -11,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from fsl_core.base.errors import UserError, counted, first_line
+from fsl_core.base.errors import UserError, counted, first_line, install_command
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.base.settings import Settings
 
@@ -27,6 +29,7 @@ _OUT_OF_MEMORY = re.compile(
     re.IGNORECASE,
 )
 _MOST_DECODERS = 16  # enough to feed a GPU
+_CUDA_BUILDS = "https://download.pytorch.org/whl/cu130"  # the one CUDA that every torch from 2.11 to 2.15 is built for
 
 
 class Compute(NamedTuple):
@@ -39,19 +42,36 @@ class Compute(NamedTuple):
 def pick_device(settings: Settings) -> torch.device:
     """The device to run on. `auto` is CUDA, then MPS, then the CPU. Under torchrun each rank takes its own GPU."""
     device = _asked_for(settings)
-    if not (fault := _fault_of(device)):
-        return device
-    if settings.device != "auto" or settings.world_size > 1:  # a rank on the CPU would hang those on GPUs
+    fault = _fault_of(device)
+    if fault and (settings.device != "auto" or settings.world_size > 1):  # a rank on the CPU would hang those on GPUs
         raise UserError(f"The device {device} cannot be used: {fault}", _USE_CPU)
-    _log_once(fallback_notice(settings))
-    return torch.device("cpu")
+    if settings.rank == 0 and (notice := fallback_notice(settings)):
+        _log_once(notice)
+    return torch.device("cpu") if fault else device
 
 
 def fallback_notice(settings: Settings) -> Notice | None:
     """Why `auto` has passed over a GPU, if it has."""
     if fault := _fault_of(_asked_for(settings)):
         return warning("gpu-unusable", f"A GPU is visible but cannot be used, so this runs on the CPU: {fault}")
+    if settings.device == "auto" and (advice := _cuda_build_advice()):
+        return warning("cpu-only-torch", f"This runs on the CPU. {advice}")
     return None
+
+
+@cache
+def _cuda_build_advice() -> str:
+    """How to get a torch with CUDA, if this one is for the CPU alone and NVIDIA's driver lists a card."""
+    if torch.version.cuda or torch.version.hip or not (program := shutil.which("nvidia-smi")):
+        return ""
+    try:
+        cards = subprocess.run([program, "-L"], stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    if not cards.startswith(b"GPU "):
+        return ""
+    command = install_command(f"-U torch torchvision -i {_CUDA_BUILDS}")
+    return f"The machine has an NVIDIA GPU, but the installed PyTorch has no CUDA. To use it, stop and run: {command}"
 
 
 def _asked_for(settings: Settings) -> torch.device:
@@ -61,6 +81,8 @@ def _asked_for(settings: Settings) -> torch.device:
     kind, _, index = name.partition(":")
     counts = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
     if not (index or "0").isdecimal() or int(index or 0) >= counts.get(kind, 0):
+        if kind == "cuda" and (advice := _cuda_build_advice()):
+            raise UserError(advice)
         offered = ", ".join(kind for kind, count in counts.items() if count)
         raise UserError(f"This machine has no device '{name}'. Use auto or one of: {offered}.")
     if kind == "mps" and settings.world_size > 1:

@@ -1,6 +1,8 @@
 """Errors that the user can fix, and the phrases that messages share."""
 
+import sys
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 from fsl_core.base.notices import Notice, Remedy, Severity
 
@@ -51,6 +53,14 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 def first_line(error: Exception) -> str:
     """The first line of a library's error, to quote within a message."""
     return str(error).strip().partition("\n")[0]
+
+
+def install_command(arguments: str) -> str:
+    """The command that installs into this Python's environment, whether or not the user's shell has activated it."""
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    if find_spec("pip"):
+        return f"{python} -m pip install {arguments}"
+    return f"uv pip install -p {python} {arguments}"  # uv makes environments without pip
 
 
 def images_have(count: int) -> str:

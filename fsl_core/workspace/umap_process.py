@@ -9,7 +9,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+import warnings
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -54,9 +56,11 @@ def _serve() -> None:
             folders.put(Path(line.rstrip("\n")))
         os._exit(0)  # the app has ended, perhaps in the middle of a compilation
 
-    threading.Thread(target=listen, daemon=True).start()
     if hasattr(os, "nice"):
         os.nice(10)  # a click matters more than the map
+    with warnings.catch_warnings(action="ignore"):
+        import_module("umap")  # on Windows, loading SciPy hangs while another thread reads a piped stdin
+    threading.Thread(target=listen, daemon=True).start()
     warm_up()
     while folder := folders.get():
         try:

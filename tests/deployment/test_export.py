@@ -175,7 +175,7 @@ def test_what_cannot_be_exported_is_refused_by_name(photos, tmp_path, monkeypatc
     with pytest.raises(UserError, match="stored vectors"):
         exported(fitted(blob_data(), None, "protonet"), tmp_path)
     monkeypatch.setattr(export, "find_spec", lambda name: None)
-    with pytest.raises(UserError, match=re.escape("fewshot-explorer[onnx]")):
+    with pytest.raises(UserError, match=r"pip install .*onnx onnxscript onnxruntime$"):
         exported(fitted(open_data(photos), "pixels", "protonet"), tmp_path)
 
 

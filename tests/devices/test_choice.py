@@ -1,12 +1,15 @@
 """Choosing a device, and knowing when its memory has run out."""
 
+import subprocess
 import threading
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from fsl_core import UserError, compare, open_data, train_encoder
-from fsl_core.base.device import in_chunks, pick_device
+from fsl_core.base import device
+from fsl_core.base.device import fallback_notice, in_chunks, pick_device
 from fsl_core.data.items import Images
 from fsl_core.training import encoders
 from tests.devices.pretend import Pretend, pretending
@@ -23,6 +26,47 @@ def test_a_gpu_that_cannot_run_gives_way_to_the_cpu_with_a_note(monkeypatch, cap
         with pytest.raises(UserError, match="cuda:0 cannot be used: CUDA error: no kernel image"):
             pick_device(settings("cuda"))
     assert len(caplog.messages) == 1 and "runs on the CPU: CUDA error: no kernel image" in caplog.text
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Pretend which CUDA torch was built for, and what nvidia-smi prints. It returns the commands that were run."""
+
+    def pretend(built_for, printed):
+        commands = []
+
+        def run(command, **_):
+            commands.append(command)
+            return SimpleNamespace(stdout=printed)
+
+        monkeypatch.setattr(torch.version, "cuda", built_for)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+        monkeypatch.setattr(device, "shutil", SimpleNamespace(which=lambda name: printed and name))
+        monkeypatch.setattr(subprocess, "run", run)
+        return commands
+
+    device._cuda_build_advice.cache_clear()
+    yield pretend
+    device._cuda_build_advice.cache_clear()
+
+
+def test_a_card_that_this_torch_cannot_use_is_named_once_with_the_command(machine, caplog):
+    commands = machine(None, b"GPU 0: NVIDIA GeForce RTX 4070 (UUID: GPU-1)\r\n")
+    assert fallback_notice(settings("cpu")) is None and not commands
+    assert [pick_device(settings()).type for _ in range(3)] == ["cpu"] * 3
+    assert caplog.messages == [str(fallback_notice(settings()))] and len(commands) == 1
+    assert caplog.messages[0].endswith(" -U torch torchvision -i https://download.pytorch.org/whl/cu130")
+    with pytest.raises(UserError, match=r"PyTorch has no CUDA.* pip install"):
+        pick_device(settings("cuda"))
+
+
+@pytest.mark.parametrize(
+    ("built_for", "printed", "runs"), [("13.0", b"GPU 0: A", 0), (None, None, 0), (None, b"No devices found.", 1)]
+)
+def test_other_machines_get_no_advice_about_torch(machine, built_for, printed, runs):
+    commands = machine(built_for, printed)
+    assert fallback_notice(settings()) is None and len(commands) == runs
 
 
 @pytest.mark.parametrize(

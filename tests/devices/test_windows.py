@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo
-from fsl_core.workspace import jobs
+from fsl_core.workspace import jobs, umap_process
 from fsl_core.workspace.jobs import Job, Status
 from tests.helpers import settings
 
@@ -42,3 +42,17 @@ def test_a_worker_gets_a_console_of_its_own(tmp_path, monkeypatch):
     jobs.launch_worker(Job(tmp_path), SimpleNamespace(kind="encode"), settings())
     create_new_process_group, create_no_window = 0x200, 0x8000000
     assert started["creationflags"] == create_new_process_group | create_no_window
+    assert started["stdin"] == subprocess.DEVNULL
+
+
+def test_umap_is_imported_before_a_thread_reads_stdin(monkeypatch):
+    steps = []
+    listener = SimpleNamespace(start=lambda: steps.append("listen"))
+    monkeypatch.setattr(umap_process, "import_module", steps.append)
+    monkeypatch.setattr(umap_process, "threading", SimpleNamespace(Thread=lambda **_: listener))
+    monkeypatch.setattr(umap_process, "os", SimpleNamespace())
+    monkeypatch.setattr(umap_process, "warm_up", sys.exit)
+    monkeypatch.setattr(sys, "stdout", sys.stdout)
+    with pytest.raises(SystemExit):
+        umap_process._serve()
+    assert steps == ["umap", "listen"]

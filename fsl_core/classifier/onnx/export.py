@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fsl_core.base.errors import UserError, listing
+from fsl_core.base.errors import UserError, install_command, listing
 from fsl_core.base.progress import Progress, silent
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.info import ModelInfo
@@ -53,7 +53,7 @@ def check_exportable(info: ModelInfo) -> None:
     if modules := [encoder.name for encoder in info.encoders if is_module_name(encoder.name)]:
         raise UserError(f"{modules[0]} is a module from Python, and cannot be exported. Use a named encoder.")
     if missing := [name for name in _LIBRARIES if not find_spec(name)]:
-        raise UserError(f'Exporting needs {listing(missing)}. Install them: pip install "fewshot-explorer[onnx]"')
+        raise UserError(f"Exporting needs {listing(missing)}. Install with: {install_command(' '.join(missing))}")
 
 
 def run_export(spec: ExportSpec, settings: Settings, progress: Progress) -> Exported:
