@@ -1,13 +1,18 @@
 """Where and how work runs. An entry point reads the environment once, and the result travels as an argument."""
 
+import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
 from fsl_core.base.errors import UserError
+
+UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
+"""The errors of writing in a folder that is read-only, another user's, or below a file."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class Settings:
         if home := variables.get("FEWSHOT_HOME"):
             folder = Path(home).expanduser().absolute()
             cache_dir, work_dir = folder / "cache", folder / "work"
+            _move_library_caches(cache_dir)
         else:
             cache_dir = platformdirs.user_cache_path("fewshot-explorer")
             work_dir = platformdirs.user_data_path("fewshot-explorer")
@@ -70,3 +76,48 @@ class Settings:
                 f"{typed} is outside the data folder that this server was started with. Choose data inside it."
             )
         return path
+
+    def check_writable(self) -> None:
+        """Refuse a cache or work folder that cannot be made or written in."""
+        for folder in (self.cache_dir, self.work_dir):
+            if not _is_writable(folder):
+                raise _unwritable(folder)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Within the block, a failure to write in the cache or work folder says how to move them."""
+        try:
+            yield
+        except (OSError, UserError) as error:
+            cause = error if isinstance(error, OSError) else error.__cause__
+            if isinstance(cause, OSError) and cause.errno in UNWRITABLE and isinstance(cause.filename, str):
+                failed = Path(cause.filename)
+                for folder in (self.cache_dir, self.work_dir):
+                    is_missing_parent = failed in folder.parents and not os.path.isdir(failed)  # noqa: PTH112
+                    if failed.is_relative_to(folder) or is_missing_parent:
+                        raise _unwritable(folder) from error
+            raise
+
+
+def _unwritable(folder: Path) -> UserError:
+    return UserError(
+        f"Cannot write in {folder}. Set the environment variable FEWSHOT_HOME to a folder that you can write in: "
+        "the cache and saved work then go there."
+    )
+
+
+def _is_writable(folder: Path) -> bool:
+    """Whether files can be made in the folder or, if it is missing, in its nearest parent."""
+    nearest = next(filter(os.path.exists, [folder, *folder.parents]), None)
+    return nearest is not None and nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def _move_library_caches(cache_dir: Path) -> None:
+    """Where the user's own cache folder is read-only, have the libraries keep theirs in `cache_dir`."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111, for no home
+    if _is_writable(usual):
+        return
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_dir / "numba"))
+    os.environ.setdefault("MPLCONFIGDIR", str(cache_dir / "matplotlib"))
+    if not os.access(usual / "huggingface", os.R_OK):  # weights that are there stay in use
+        os.environ.setdefault("HF_HOME", str(cache_dir / "huggingface"))

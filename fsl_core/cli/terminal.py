@@ -166,7 +166,7 @@ def terminal(
     """A Terminal with the environment's settings. Whatever a library or a plugin prints meanwhile goes to stderr."""
     output = Terminal(Settings.from_environment(device, plugin or (), data_root), as_json)
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), output.settings.writing():
             yield output
     finally:
         output.clear()

@@ -89,7 +89,7 @@ def open_data(
         channels=",".join(_texts(channels)) or None,
     )
     settings = Settings.from_environment()
-    with shown(progress) as report:
+    with shown(progress) as report, settings.writing():
         if is_stored:
             return open_dataset(spec, settings, report)
         dataset = open_in_memory(data, labels, spec, settings, report)

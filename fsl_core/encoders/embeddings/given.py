@@ -35,10 +35,9 @@ def embed(
         raise UserError("A transform belongs to your own module. A named encoder has its own; leave it out.")
     elif not isinstance(encoder, str | os.PathLike | None):
         raise UserError(f"An encoder is a name, a checkpoint's path or a torch module, not a {type(encoder).__name__}.")
-    with shown(progress) as report:
-        return embed_dataset(
-            dataset, os.fspath(encoder) if encoder else None, Settings.from_environment(device), report
-        )
+    settings = Settings.from_environment(device)
+    with shown(progress) as report, settings.writing():
+        return embed_dataset(dataset, os.fspath(encoder) if encoder else None, settings, report)
 
 
 def check_dataset(data: object, function: str) -> Dataset:

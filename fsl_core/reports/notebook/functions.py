@@ -309,5 +309,6 @@ def _train(dataset: Dataset, spec: TrainingSpec, overwrite: bool, device: str, p
 
 def _run(dataset: Dataset, spec: Spec, device: str, progress: Progress | None, **options: Any) -> Any:
     """Run a public function's spec, with the environment's settings and, in a notebook, a progress bar."""
-    with shown(progress) as progress:
-        return run(dataset, spec, Settings.from_environment(device), progress, **options)
+    settings = Settings.from_environment(device)
+    with shown(progress) as progress, settings.writing():
+        return run(dataset, spec, settings, progress, **options)
