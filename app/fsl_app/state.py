@@ -32,7 +32,6 @@ if TYPE_CHECKING:  # these import torch, which the first screen does without
 
 P = ParamSpec("P")
 BY_NAME = "By name"
-_UNDO_STEPS = 100
 _TABS: "WeakValueDictionary[str, Tab]" = WeakValueDictionary()
 """The open tabs, by the author name that each signs its label changes with."""
 
@@ -41,8 +40,6 @@ _TABS: "WeakValueDictionary[str, Tab]" = WeakValueDictionary()
 class TransientState:
     """What belongs to the open data, and is forgotten with it."""
 
-    past: list[BuiltEpisode] = field(default_factory=list)
-    undone: list[BuiltEpisode] = field(default_factory=list)
     detail: str | None = None
     """The image in the detail view."""
     review: "Review | None" = None
@@ -237,23 +234,18 @@ class Tab:
         state, before = self.work.episode, self.work.episode.built
         after = (BuiltEpisode() if anew else before).edited(episode, dataset, self.task(dataset))
         if after != before:
-            self.transient.past, self.transient.undone = [*self.transient.past[-_UNDO_STEPS:], before], []
+            state.history.record(before, after)
             self._change_episode(after)
         if anew:
             state.seen = []
 
     def undo_episode(self) -> None:
         """Take back the last change to the episode."""
-        self._restore_episode(self.transient.past, self.transient.undone)
+        self._change_episode(self.work.episode.history.undo(self.work.episode.built))
 
     def redo_episode(self) -> None:
         """Make the last undone change to the episode again."""
-        self._restore_episode(self.transient.undone, self.transient.past)
-
-    def _restore_episode(self, source: list[BuiltEpisode], target: list[BuiltEpisode]) -> None:
-        if source:
-            target.append(self.work.episode.built)
-            self._change_episode(source.pop())
+        self._change_episode(self.work.episode.history.redo(self.work.episode.built))
 
     def _change_episode(self, built: BuiltEpisode) -> None:
         state, staying = self.work.episode, built.episode.classes_by_id

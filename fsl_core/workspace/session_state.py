@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.data import DataSpec
 from fsl_core.validation.episodes.built import BuiltEpisode
+from fsl_core.workspace.episode_history import EpisodeHistory
 
 
 @dataclass
@@ -102,6 +103,7 @@ class EpisodeState:
     explanation: str | None = None
     heated: str | None = None
     """The method whose heat map is shown."""
+    history: EpisodeHistory = field(default_factory=EpisodeHistory)
 
 
 @dataclass
