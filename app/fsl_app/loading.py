@@ -119,11 +119,9 @@ def overlay_of(tab: Tab, embeddings: Embeddings, path: str) -> Embeddings:
     other = read(tab, DataSpec(path, regions=own.spec.regions))[0]
     if other.has_images != own.has_images:
         raise UserError(f"{other.name} cannot be laid over {own.name}: one holds images, and the other vectors.")
-    features = features_of(tab, other)
-    found = _embedded(tab, other, features)
-    if own.has_images:
-        images = replace(found.dataset.images, reading=own.images.reading.applied_to(other.images.reading))
-        found = _embedded(tab, replace(found.dataset, items=images), features)
+    alike = other.read_with(own.images.reading) if own.has_images else other
+    is_as_opened = alike.items.identity == other.items.identity  # a worker can only open the data afresh
+    found = _embedded(tab, alike, features_of(tab, other, embeddings.name), in_worker=is_as_opened)
     if (width := found.vectors.shape[1]) != embeddings.vectors.shape[1]:
         raise UserError(
             f"{other.name} has vectors of {width} numbers, and {own.name} of {embeddings.vectors.shape[1]}."
@@ -138,11 +136,25 @@ def plan_of(tab: Tab, embeddings: Embeddings, task: str) -> TrialPlan:
 
 def plans_for(tab: Tab, embeddings: Embeddings, task: str | None, episode: Episode) -> list[TrialPlan]:
     """The plans that say which of a hand-built episode's queries may be scored."""
-    grouping, task_plan = _grouping(tab, embeddings), None
+    return _covering_plans(embeddings, task, episode, *_grouping(tab, embeddings))
+
+
+def _covering_key(embeddings: Embeddings, task: str | None, episode: Episode, *grouping: object) -> tuple:
+    """The plans depend on the images' classes and on whether any is scored, and not on each one's role."""
+    return _plan_key(
+        embeddings, task, frozenset(episode.classes_by_id.items()), any(episode.queries.values()), *grouping
+    )
+
+
+@cached(LRUCache(_CACHE_SIZE), _covering_key, threading.Lock())
+def _covering_plans(
+    embeddings: Embeddings, task: str | None, episode: Episode, group: str | None, ignore: tuple[str, ...], seed: int
+) -> list[TrialPlan]:
+    task_plan = None
     if task and any(episode.queries.values()):
         with suppress(UserError):  # a task with nothing to test on leaves the episode's own images to judge by
-            task_plan = _task_plan(embeddings, task, *grouping)
-    return covering_plans(embeddings, episode, task_plan, *grouping)
+            task_plan = _task_plan(embeddings, task, group, ignore, seed)
+    return covering_plans(embeddings, episode, task_plan, group, ignore, seed)
 
 
 def _grouping(tab: Tab, embeddings: Embeddings) -> tuple[str | None, tuple[str, ...], int]:
@@ -193,11 +205,11 @@ def features_of(tab: Tab, dataset: Dataset, encoder: str | None = None) -> Featu
 
 @cached(
     LRUCache(_CACHE_SIZE),
-    lambda tab, dataset, features: (dataset.items.identity, features.name, features.identity, tab.settings),
+    lambda tab, dataset, features, **_: (dataset.items.identity, features.name, features.identity, tab.settings),
     threading.Lock(),
 )
-def _embedded(tab: Tab, dataset: Dataset, features: Features) -> Embeddings:
-    if uncached(dataset, features.name, tab.settings) > _MOST_WITHOUT_WORKER:
+def _embedded(tab: Tab, dataset: Dataset, features: Features, *, in_worker: bool = True) -> Embeddings:
+    if in_worker and uncached(dataset, features.name, tab.settings) > _MOST_WITHOUT_WORKER:
         job = jobs.follow(tab, dataset, EncodingSpec(features.name), lasting=True)
         if not jobs.finished(tab, job):
             st.caption("Each image is encoded once and then cached. This goes on if you close the tab.")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -127,9 +126,8 @@ def read_as_fitted(model: ModelInfo, dataset: Dataset) -> Dataset:
     if fitted and given and fitted != given:
         remedy = Remedy("Read the model's", {"channels": ",".join(fitted)})
         raise UserError(f"This model reads the channels {listing(fitted)}, and not {listing(given)}.", remedy)
-    images = replace(dataset.images, reading=model.reading.applied_to(dataset.images.reading))
-    dataset = replace(dataset, items=images)
-    needed = max(model.reading.bands or (1,))
+    dataset = dataset.read_with(model.reading)
+    images, needed = dataset.images, max(model.reading.bands or (1,))
     if needed <= 3 and not fitted:
         return dataset
     if not fitted and not any(images.reading.band_count(samples) >= needed for samples in images.samples.values()):

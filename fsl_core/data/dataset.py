@@ -13,6 +13,7 @@ from fsl_core.base.storage import fingerprint
 from fsl_core.data.cells import clean, without_point
 from fsl_core.data.headings import are_parts, is_bookkeeping, names_circumstance, names_classes, words
 from fsl_core.data.items import Images, Items, Vectors
+from fsl_core.data.reading import PixelReading
 from fsl_core.data.split_names import SPLITS
 from fsl_core.specs.data import DataSpec, Labels, titled
 
@@ -257,6 +258,10 @@ class Dataset:
         kept = self.take(np.delete(np.arange(len(self)), list(reasons)))
         skipped = (*self.skipped, *((item.id, item.reason) for item in lost))
         return replace(kept, skipped=skipped, unreadable=(*self.unreadable, *lost))
+
+    def read_with(self, reading: PixelReading) -> "Dataset":
+        """The same images, with their pixels read as other data's are, whose reading this is."""
+        return replace(self, items=replace(self.images, reading=reading.applied_to(self.images.reading)))
 
     def labelled(self, column: str) -> "Dataset":
         """The items that have a class in this labelling."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -83,9 +83,7 @@ def example_files(dataset: Dataset, names: Sequence[str], settings: Settings) ->
             raise UserError(f"'{name}' is neither an id in {dataset.title} nor a file. Check the name.")
         if not dataset.has_images:
             raise UserError(f"{dataset.name} holds vectors, so an example is one of its ids, and not the file {name}.")
-        examples = open_dataset(DataSpec(str(path)), settings)
-        reading = dataset.images.reading.applied_to(examples.images.reading)
-        opened.append(replace(examples, items=replace(examples.images, reading=reading)))
+        opened.append(open_dataset(DataSpec(str(path)), settings).read_with(dataset.images.reading))
     return opened
 
 
