@@ -27,6 +27,19 @@ def _unscored(run: EpisodeRun) -> str:
     return f" Left out, with no known class: {count:,} of the queries." if count else ""
 
 
+def episode_headline(run: EpisodeRun) -> str:
+    """Which methods are right most often on this episode. A lead within the leader's interval is not clear."""
+    (text, best), *others = sorted(run.answers.items(), key=lambda item: -item[1].accuracy)
+    share = "100%" if best.accuracy == 1 else f"{min(best.accuracy, 0.99):.0%}"
+    tied = 1 + sum(answer.accuracy == best.accuracy for _, answer in others)
+    if not others:
+        return f"{marked(text)} gets {share} right"
+    if tied > 1:
+        return f"Every method gets {share} right" if tied == len(run.answers) else f"{tied} methods tie at {share}"
+    is_clear = others[0][1].accuracy < best.interval[0]
+    return f"{marked(text)} leads with {share}" if is_clear else f"{marked(text)}: {share}, but no clear lead"
+
+
 def episode_chart(run: EpisodeRun) -> Intervals:
     """Each method's accuracy, against chance."""
     bars = [

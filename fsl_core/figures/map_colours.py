@@ -17,6 +17,7 @@ _MOST_GROUPS = 200  # each has an entry in the legend
 _GRID = 40  # cells across the map, in which clusters are sought
 _MOST_NAMED = 60  # classes: more names than this cannot be read at once
 _LEAST_PEAK = 0.3  # of a class's densest place: a fainter cluster gets no name
+_LEAST_SHARE = 2 / 3  # of the points at a place, for a class to be named there a second time
 _MOST_PEAKS = 3  # names of one class
 
 
@@ -127,7 +128,9 @@ def cluster_names(points: np.ndarray, codes: np.ndarray) -> list[ClusterName]:
 
     found: list[ClusterName] = []
     for layer, *cell in np.argwhere(is_peak)[np.argsort(-densities[is_peak], kind="stable")]:
-        if sum(name.code == named[layer] for name in found) < _MOST_PEAKS:
+        earlier = sum(name.code == named[layer] for name in found)
+        here = densities[:, cell[0], cell[1]]
+        if not earlier or (earlier < _MOST_PEAKS and here[layer] > _LEAST_SHARE * here.sum()):
             found.append(ClusterName(int(named[layer]), *(points.min(0) + cell_size * np.array(cell)).tolist()))
     return found
 

@@ -64,5 +64,5 @@ def test_a_download_leaves_out_what_the_legend_hides(open_tab, photos):
 
 def test_the_contact_sheet_is_that_of_the_chosen_method(open_tab, photos):
     user = open_tab(photos).visit("Episode").press("Start from a random episode")
-    user.tab.work.episode.judged = "fsn"
+    user.tab.work.episode.view, user.tab.work.episode.judged = "Confusion", "fsn"
     assert "FSN made no mistake" in " ".join(svg_lines(user.run().files["contact-sheet.svg"]()))

@@ -73,6 +73,7 @@ def test_the_app_leaves_computing_to_the_core(open_tab, trained, monkeypatch):
     monkeypatch.setattr("fsl_core.workspace.jobs.launch_worker", lambda *_: None)
 
     def use_every_page():
+        user.set("segmented_control", "View", "Why this query")
         user.pick("answers", user.parts["answers"]["queries"][0]["row"])
         for page in PAGES:
             user.visit(page)

@@ -29,6 +29,7 @@ def test_a_query_and_any_other_image_have_a_heat_map(open_tab, photos):
     visitor.tab.edit(dataset, episode)
     query, state = next(iter(episode.queries)), visitor.tab.work.episode
     state.methods, state.explained, state.explanation = ["protonet", "ridge"], query, "Heat map"
+    state.view = "Why this query"
     visitor.run().set("selectbox", "Heat map of", "ridge")
     assert described(visitor).startswith(f"{query}: Yellow speaks most for {episode.queries[query]}")
     assert "that of Ridge on this episode" in described(visitor)

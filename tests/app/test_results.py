@@ -90,7 +90,7 @@ def relabel(user, id_, name):
 
 def test_an_episode_follows_a_mended_label(open_tab, photos, home):
     user = open_tab(photos).visit("Episode").press("Start from a random episode")
-    episode = episode_of(user)
+    episode = episode_of(user.set("segmented_control", "View", "Chart"))
     query, support = episode.members("query", "cat")[0], episode.members("support", "cat")[0]
     assert set(user.table("episode-accuracy.csv")["Accuracy"]) == {1}
     relabel(user, query, "dog")
@@ -126,7 +126,7 @@ def test_fresh_queries_were_never_seen_and_a_refusal_leaves_the_page(open_tab, p
     assert (len(fresh), fresh & seen) == (8, set())
     user.press("Fresh queries")
     assert "Every image of dog has been support or a query already" in user.text("error")
-    assert (set(episode_of(user).queries), "Accuracy on this episode" in user.text()) == (fresh, True)
+    assert (set(episode_of(user).queries), "Accuracy on 8 queries" in user.text()) == (fresh, True)
 
 
 def test_try_it_keeps_nothing_of_an_earlier_comparison(open_tab, tmp_path, monkeypatch):

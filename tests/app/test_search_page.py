@@ -55,11 +55,11 @@ def test_an_uploaded_example_finds_images_to_label(open_tab, photos):
 
 def test_words_say_their_cost_first_and_other_words_start_anew(open_tab, colours, monkeypatch):
     monkeypatch.setattr(loading, "is_downloaded", lambda name: False)
-    user = open_tab(colours).visit("Explore").set("text_input", "Search", "green")
+    user = open_tab(colours).visit("Explore").set("text_input", "By words", "green")
     assert "download of 1.5 GB" in user.text("info") and "24 images" in user.text("info")
     assert "matches" not in user.parts
     assert {id_[:5] for id_ in shown(user.press("Start"))[:8]} == {"green"}
-    user.click("matches", *shown(user)[:8]).set("text_input", "Search", "red")
+    user.click("matches", *shown(user)[:8]).set("text_input", "By words", "red")
     assert {id_[:3] for id_ in shown(user)[:8]} == {"red"} and "0 hits" in user.text()
 
 

@@ -140,6 +140,11 @@ class User:
         self.settle()
         self.escape()
 
+    def choose_setting(self, label, option):
+        self.press("Settings")
+        self.choose(label, option)
+        self.escape()
+
     def fill(self, label, text):
         box = self.page.get_by_label(label, exact=True).and_(self.page.locator("input"))
         box.fill(str(text))
@@ -164,7 +169,7 @@ class User:
 
     def use_pca(self):
         """On the Explore page: a map whose points stay where they are, without the wait for UMAP."""
-        self.press("Projection")
+        self.press("Settings")
         self.press("PCA")
         self.escape()
         self.map_ready("PCA")

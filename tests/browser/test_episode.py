@@ -12,14 +12,11 @@ pytestmark = pytest.mark.browser
 
 
 def results(user):
-    """The accuracy chart, as it is drawn."""
-    user.see("Accuracy on this episode")
+    """Each method's accuracy, as it is drawn."""
+    user.see("Dotted: chance")
     user.settle()
-    chart = user.part("chart-episode-accuracy")
-    chart.locator(".textpoint").first.wait_for()
-    return dict(
-        zip(chart.locator("g.ytick").all_text_contents(), chart.locator(".textpoint").all_text_contents(), strict=True)
-    )
+    names, values = (user.page.locator(f".bars .{part}").all_text_contents() for part in ("name", "value"))
+    return dict(zip(names, values, strict=True))
 
 
 @pytest.mark.slow
@@ -46,7 +43,7 @@ def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp
         assert list(shown) == ["ProtoNet", "Subspace", "Simplex", "FSN", "TFH"]
         built = [ids[row] for row in (*cats[:3], *dogs[:3], *cats[3:8], *dogs[3:8])]
         assert user.ids("trays") == built
-        assert Image.open(user.download("Download", "PNG (300 dpi)")).width == 1050
+        assert Image.open(user.download("Chart", "Download", "PNG (300 dpi)")).width == 1050
 
         user.part("trays").locator(".tile").first.click()
         user.see("support: 2")
@@ -62,6 +59,8 @@ def test_click_an_episode_together_explain_it_and_keep_it(visit, pretrained, tmp
         assert {r["method"]: f"{r['accuracy']:.1%}" for r in answer["results"]} == shown
 
         user.part("answers").locator("tbody tr").first.click()
+        user.see("Lines on the map lead to the support")
+        user.press("Why this query")
         user.see("The support images nearest to this query")
         user.settle()
         assert sorted(user.ids("why-images")) == sorted(built[:6])

@@ -15,25 +15,22 @@ def test_the_maps_download_is_the_map_on_the_screen(visit, tmp_path):
     (folder / "metadata.csv").write_text("file_name,light\n" + "".join(f"{id_},{lights[id_]}\n" for id_ in ids))
     with served(folder, "--encoder", "pixels") as url:
         user = visit(f"{url}/explore")
-        user.press("Projection")
-        user.press("PCA")
-        user.escape()
-        user.see("PCA keeps")
-        user.choose("Side by side with", "light")
-        user.choose("Show only", "dog")
+        user.use_pca()
+        user.choose_setting("Side by side with", "light")
+        user.choose_setting("Show only", "dog")
         x, y = user.spots()[13]
         user.page.mouse.click(x, y)
         user.see("1 selected")
         user.settle()
 
-        rows = csv_rows(user.download("Download the map", "CSV").read_bytes())
+        rows = csv_rows(user.download("Download", "CSV").read_bytes())
         assert {row["id"]: row["series_2"] for row in rows} == {id_: lights[id_] for id_ in ids[12:24]}
         assert [row["id"] for row in rows if row["selected"] == "True"] == user.ids("selection") == [ids[13]]
-        lines = svg_lines(user.download("Download the map", "SVG").read_bytes())
+        lines = svg_lines(user.download("Download", "SVG").read_bytes())
         assert {"PCA of photos by label and light", "dog", "day", "night"} <= set(lines) and "cat" not in lines
         assert "Data: photos. Encoder: pixels." in " ".join(lines)
 
-        (tmp_path / "map.html").write_bytes(user.download("Download the map", "Interactive HTML").read_bytes())
+        (tmp_path / "map.html").write_bytes(user.download("Download", "Interactive HTML").read_bytes())
     reader = visit((tmp_path / "map.html").as_uri())
     reader.see("Only 12 of 36 images")
     assert reader.page.locator(".legendtext, .legend2text").all_text_contents() == ["dog", "day", "night"]

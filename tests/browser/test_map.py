@@ -43,3 +43,13 @@ def test_the_map_shows_images_keeps_a_selection_and_loses_no_quick_click(visit, 
         user.settle()
         assert len(user.ids("trays")) == len(rows)
         assert not of_map(user, "map.panes[0].points.gl.isContextLost()")
+
+        # A click runs only a part of the page, which must still save, show errors and change the page.
+        user.page.reload()
+        user.press("Undo")
+        assert len(user.ids("trays")) == len(rows) - 1
+        user.press("Add random queries")
+        user.press("Fresh queries")
+        user.see("there are no fresh queries")
+        user.press("Save as a classifier")
+        user.page.wait_for_url("**/classify?*")

@@ -37,7 +37,7 @@ def test_hover_lasso_after_filtering_and_details(visit, photos):
             "image => image.naturalWidth > 0", arg=user.page.locator(".tip img").element_handle()
         )
 
-        user.choose("Show only", "dog")
+        user.choose_setting("Show only", "dog")
         user.page.mouse.move(*user.spots()[13])
         user.page.mouse.wheel(0, -100)
         user.settle()
@@ -61,7 +61,7 @@ def test_hover_lasso_after_filtering_and_details(visit, photos):
         user.settle()
         chosen = user.ids("selection")[2]
         user.part("selection").locator(".tile").nth(2).click()
-        user.press(f"Details of {chosen}")
+        user.press("Details")
         assert ids[user.page.locator(".map").evaluate("root => root.map.rows[root.map.focus]")] == chosen
         user.see("Nearest neighbours")
         assert {id_[:3] for id_ in user.ids("similar")[:11]} == {chosen[:3]}
@@ -75,7 +75,7 @@ def test_pca_stands_in_until_umap_is_ready_and_the_sliders_refit_it(visit, photo
         user.page.get_by_text(re.compile("PCA keeps.*UMAP is on its way")).wait_for()
         user.map_ready()
         layouts = [user.spots()]
-        user.press("Projection")
+        user.press("Settings")
         for slider, caption in {
             "Neighbours (n_neighbors)": "(n_neighbors 14, min_dist 0.8)",
             "Minimum distance (min_dist)": "(n_neighbors 14, min_dist 0.75)",
@@ -104,7 +104,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
             user.check_clean()
 
         user.use_pca()
-        user.choose("Side by side with", HOSTILE[1])
+        user.choose_setting("Side by side with", HOSTILE[1])
         check(user.page.locator(".legend"))
         assert user.page.locator(".pane").count() == 2
         user.press("Energy")
@@ -119,6 +119,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
         user.visit("Episode")
         user.press("Start from a random episode")
         user.part("answers").locator("tbody tr").first.click()
+        user.press("Why this query")
         user.see("distance to")
         check(user.page.get_by_role("columnheader"))
         user.visit("Diagnose")
@@ -136,7 +137,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
         user.see("the most frequent first")
         user.press("Episodes")
         user.press("Open in the builder")
-        user.see("Accuracy on this episode")
+        user.see("Dotted: chance")
         user.visit("Report")
         user.press("Write the report")
         user.see("Download the report")
@@ -221,7 +222,8 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
         user.visit("Episode")
         user.press("Start from a random episode")
         user.press("Train one now")
-        user.part("chart-episode-accuracy").locator(".ytick", has_text="TFH").wait_for(timeout=300_000)
+        user.page.locator(".bars .name", has_text="TFH").wait_for(timeout=300_000)
+        user.page.get_by_text("Notes (").click()
         user.see("Its checkpoint was trained on 4 classes")
 
 

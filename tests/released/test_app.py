@@ -105,7 +105,6 @@ def test_session_with_every_setting(resume):
     holds(user, "Class", "paws")
     shows(user, "dog/07.png", "cat/02.png", "dog/06.png")
     user.see("other shots of the support's objects")  # by the session's group, 'light'
-    user.press("Queries")
     user.see("FSN (dim=1, combine=min, max_simplices=64)")
     user.see("Ridge (strength=0.5)")
     user.settle()

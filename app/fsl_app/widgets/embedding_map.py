@@ -5,6 +5,7 @@ from concurrent.futures import Future
 
 import numpy as np
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from fsl_app.background import projector
 from fsl_app.routes import array_url
@@ -22,6 +23,26 @@ from fsl_core.geometry.projection import Projection, ProjectionSpec
 from fsl_core.specs.episode import Episode
 
 _SELECTED, _SUPPORT, _QUERY, _HIDDEN = 1, 2, 3, 4  # as in points.js
+_FILLING = "max(380px, 100vh - 240px)"  # the window, less the header, the toolbar, the legend and the caption
+_STYLE = f"""<style>
+.st-key-toolbar :is(.stSelectbox, .stButtonGroup) {{ display: flex; align-items: center; gap: 0.45rem }}
+.st-key-toolbar [data-testid=stWidgetLabel] {{ flex: none; gap: 0.2rem; margin: 0 0 0 0.4rem }}
+.st-key-toolbar .stSelectbox > div {{ flex: 1; min-width: 0 }}
+.st-key-toolbar > :has(.stSelectbox) {{ flex: 1 1 175px; max-width: 270px }}
+.st-key-toolbar [data-testid=stPopoverButton] {{ padding-inline: 0.45rem }}
+.st-key-beside-map {{ display: block; max-height: calc({_FILLING} - 25px); overflow-y: auto }}
+</style>"""
+
+
+def toolbar() -> DeltaGenerator:
+    """The one row of controls above a map, with each label beside its control."""
+    st.html(_STYLE)
+    return st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="toolbar")
+
+
+def beside_map() -> DeltaGenerator:
+    """A place that scrolls where it would be taller than the map, on a page with a `toolbar`."""
+    return st.container(key="beside-map")
 
 
 def _projection_spec(tab: Tab, dataset: Dataset) -> ProjectionSpec:
@@ -37,37 +58,36 @@ def _projection_spec(tab: Tab, dataset: Dataset) -> ProjectionSpec:
 def projection_settings(tab: Tab, dataset: Dataset) -> None:
     """Draw the choice of PCA or UMAP, with UMAP's two settings."""
     state, wanted = tab.work.map, _projection_spec(tab, dataset)
-    with st.popover("Projection", icon=":material/tune:"):
-        setting(
-            st.segmented_control,
-            "Method",
-            field(state, "projection"),
-            wanted.kind,
-            options=["umap", "pca"],
-            format_func=str.upper,
-            required=True,
-        )
-        setting(
-            st.slider,
-            "Neighbours (n_neighbors)",
-            field(state, "n_neighbors"),
-            wanted.n_neighbors,
-            min_value=3,
-            max_value=100,
-            disabled=wanted.kind == "pca",
-            help="More keeps the broad shape; fewer keeps fine clusters.",
-        )
-        setting(
-            st.slider,
-            "Minimum distance (min_dist)",
-            field(state, "min_dist"),
-            wanted.min_dist,
-            min_value=0.0,
-            max_value=0.95,
-            step=0.05,
-            disabled=wanted.kind == "pca",
-            help="More spreads a cluster's points apart.",
-        )
+    setting(
+        st.segmented_control,
+        "Projection",
+        field(state, "projection"),
+        wanted.kind,
+        options=["umap", "pca"],
+        format_func=str.upper,
+        required=True,
+    )
+    setting(
+        st.slider,
+        "Neighbours (n_neighbors)",
+        field(state, "n_neighbors"),
+        wanted.n_neighbors,
+        min_value=3,
+        max_value=100,
+        disabled=wanted.kind == "pca",
+        help="More keeps the broad shape; fewer keeps fine clusters.",
+    )
+    setting(
+        st.slider,
+        "Minimum distance (min_dist)",
+        field(state, "min_dist"),
+        wanted.min_dist,
+        min_value=0.0,
+        max_value=0.95,
+        step=0.05,
+        disabled=wanted.kind == "pca",
+        help="More spreads a cluster's points apart.",
+    )
 
 
 def class_filter(tab: Tab, dataset: Dataset, column: str | None) -> None:
@@ -81,7 +101,6 @@ def class_filter(tab: Tab, dataset: Dataset, column: str | None) -> None:
             options=[*dataset.codes(column)[0], ""],
             format_func=lambda name: name or "unlabelled",
             placeholder="All classes",
-            width=220,
         )
 
 
@@ -117,13 +136,15 @@ def embedding_map(
     *,
     key: str,
     on_pick: Callable[[list[str], bool], object],
-    height: int,
+    height: int | None = None,
+    how_to_read: str = "",
     episode: Episode | None = None,
     links: Sequence[tuple[str, str]] = (),
 ) -> Projection:
     """Draw a pane for each of the view's columns. `on_pick` gets the ids and whether Shift was held.
 
-    Lines join the pairs of ids in `links`. What is picked of an overlay becomes Explore's `overlay_selection`.
+    Without a `height` it fills the window. Lines join the pairs of ids in `links`.
+    What is picked of an overlay becomes Explore's `overlay_selection`.
     """
     dataset, episode, state = embeddings.dataset, episode or Episode(), tab.work.explore
     best = projector().best(embeddings, _projection_spec(tab, dataset), view.overlay)
@@ -163,13 +184,15 @@ def embedding_map(
         "focus": dataset.row_of.get(view.focus or "", -1),
         "links": [dataset.rows(pair).tolist() for pair in links],
         "only": [] if view.colouring else list(view.only),
-        "height": height,
+        "height": f"{height}px" if height else _FILLING,
     }
+    if len(panes) == 1 and not view.colouring:  # the toolbar names the labelling
+        data["panes"][0]["title"] = ""
     mount(("points", "pictures", "pane", "map"), key, data, handle)
     caption = projection.describe(len(marks))
     if best.coming:
         caption += " UMAP is on its way. After an installation, the first takes a minute or two to compile."
-    st.caption(safe(f"{caption} {best.problem}"))
+    st.caption(safe(f"{how_to_read} {caption} {best.problem}"))
     if best.coming:
         _rerun_when_done(best.coming)
     return projection

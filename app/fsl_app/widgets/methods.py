@@ -1,6 +1,6 @@
 """Choose methods and their options, and offer to train the checkpoint that one lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import streamlit as st
@@ -17,9 +17,9 @@ from fsl_core.base.schema import validated
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.names import short_name
-from fsl_core.methods.binding import BASE_SET, NeedsCheckpoint, checkpoints_for
+from fsl_core.methods.binding import BASE_SET, NeedsCheckpoint, bind, checkpoints_for
 from fsl_core.methods.method import Option, Value, options_of
-from fsl_core.methods.registry import marked, method_text, method_title, methods
+from fsl_core.methods.registry import marked, method_text, method_title, methods, parse_method
 from fsl_core.specs.data import DataSpec
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.training.train import Training
@@ -72,6 +72,17 @@ def _pick_option(embeddings: Embeddings, checkpoint_kind: str | None, name: str,
         return select(name, slot, option.choices, str(option.default), help=tip, width=120)
     least, most = option.kind(option.least), option.kind(option.most)
     return number(name, slot, option.default, least, most, clearable=True, placeholder="automatic", help=tip, width=150)
+
+
+def unavailable_methods(embeddings: Embeddings, texts: Iterable[str]) -> dict[str, Unavailable]:
+    """Those of the methods that cannot run on these embeddings, each with the reason."""
+    reasons = {}
+    for text in texts:
+        try:
+            bind(parse_method(text), embeddings)
+        except Unavailable as reason:
+            reasons[text] = reason
+    return reasons
 
 
 def offer_training(tab: Tab, embeddings: Embeddings, text: str, reason: Unavailable) -> None:

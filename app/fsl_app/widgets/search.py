@@ -7,7 +7,7 @@ import streamlit as st
 
 from fsl_app.loading import encoded, words_encoder
 from fsl_app.state import Tab
-from fsl_app.widgets.controls import Slot, field, setting, switch
+from fsl_app.widgets.controls import Slot, field, panel, setting, switch
 from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections
 from fsl_app.widgets.notices import show_errors, show_notices
@@ -22,60 +22,56 @@ from fsl_core.workspace.searches import ranking_of
 from fsl_core.workspace.session_state import SearchState
 from fsl_core.workspace.uploads import keep
 
+_MENU = "search-menu"
 _MOST_MARKED = 60  # that are shown of the hits, and of the misses
 
 
-def search_panel(
-    tab: Tab,
-    embeddings: Embeddings,
-    these: Sequence[str],
-    what: str,
-    action: str,
-    use: Callable[[list[str]], object],
-    label: str | None = None,
-) -> None:
-    """Draw the search box, and below it the matches of a search that is under way.
+def search_menu(tab: Tab, dataset: Dataset, these: Sequence[str], what: str) -> None:
+    """Draw the menu that starts a search. `these` are the examples for "More like these", and `what` says which."""
+    state, files_key = tab.work.search, f"search-files-{tab.transient.searches}"
 
-    `these` are the page's examples for "More like these", and `what` says which images those are. `use` takes the
-    hits when the button `action` is pressed. Tiles show their class in `label`, by default the task.
-    """
-    state, dataset = tab.work.search, embeddings.dataset
-    with st.container(border=state.is_open):
-        with centred_row():
-            if dataset.has_images:
-                _words_box(state)
-            st.button(
-                "More like these",
-                icon=":material/image_search:",
-                on_click=tab.start_search,
-                args=[these],
-                disabled=not these,
-                help=f"Find images like {what}.",
-            )
-            if dataset.has_images:
-                _file_box(tab)
-            if state.is_open:
-                st.button("Close the search", icon=":material/close:", type="tertiary", on_click=tab.start_search)
-        if state.is_open:
-            with show_errors():
-                _matches(tab, embeddings, action, use, label or tab.task(dataset))
+    def closing(start: Callable[..., object]) -> Callable[..., None]:
+        def callback(*arguments: object) -> None:
+            st.session_state[_MENU] = False
+            start(*arguments)
 
+        return callback
 
-def _words_box(state: SearchState) -> None:
-    hint = "Search by words, such as: a dog on a beach"
-    slot = Slot("search-words", state.words, state.reword)
-    setting(st.text_input, "Search", slot, placeholder=hint, icon=":material/search:", label_visibility="collapsed")
-
-
-def _file_box(tab: Tab) -> None:
-    key = f"search-files-{tab.transient.searches}"
-
-    def add() -> None:
-        files = [(file.name, file.getvalue()) for file in st.session_state[key]]
+    def add_files() -> None:
+        files = [(file.name, file.getvalue()) for file in st.session_state[files_key]]
         tab.work.search.files = [str(path) for file in files for path in keep([file], tab.settings)]
 
-    with st.popover("Like a file", icon=":material/upload:"):
-        st.file_uploader("Examples from elsewhere", accept_multiple_files=True, key=key, on_change=tab.guarded(add))
+    with panel(st.popover, "Search", _MENU, (), icon=":material/search:"), st.container(width=380):
+        if dataset.has_images:
+            slot = Slot("search-words", state.words, closing(state.reword))
+            setting(st.text_input, "By words", slot, placeholder="Such as: a dog on a beach")
+        like_these = closing(tab.start_search)
+        st.button(
+            "More like these", icon=":material/image_search:", on_click=like_these, args=[these], disabled=not these
+        )
+        st.caption(f"Finds images like {what}.")
+        if dataset.has_images:
+            like_files = closing(tab.guarded(add_files))
+            st.file_uploader("Like a file", accept_multiple_files=True, key=files_key, on_change=like_files)
+
+
+def search_results(
+    tab: Tab, embeddings: Embeddings, action: str, use: Callable[[list[str]], object], label: str | None = None
+) -> None:
+    """Draw the matches of a search that is under way.
+
+    `use` takes the hits when the button `action` is pressed. Tiles show their class in `label`, by default the task.
+    """
+    state = tab.work.search
+    with st.container(border=state.is_open):
+        if not state.is_open:
+            return
+        with centred_row():
+            sought = f"“{state.words}”" if state.words else listing(Path(file).name for file in state.files)
+            st.markdown(f"**Images like {safe(sought or 'the examples')}**", width="stretch")
+            st.button("Close the search", icon=":material/close:", type="tertiary", on_click=tab.start_search)
+        with show_errors():
+            _matches(tab, embeddings, action, use, label or tab.task(embeddings.dataset))
 
 
 def _matches(
@@ -112,7 +108,7 @@ def _matches(
         st.button("The rest are misses", on_click=refine, args=[rest, False], disabled=not rest)
         st.button("The rest are hits", on_click=refine, args=[rest, True], disabled=not rest)
     show_notices(ranking.notices)
-    if state.files:
+    if state.files and state.words:
         st.caption(f"Like {safe(listing(Path(file).name for file in state.files))}.")
     _grids(state, dataset, ranking.ids, label)
 

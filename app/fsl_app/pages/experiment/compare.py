@@ -16,7 +16,7 @@ from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.display import centred_row, control_row, safe
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
 from fsl_app.widgets.keeping import rename_or_delete
-from fsl_app.widgets.methods import offer_training
+from fsl_app.widgets.methods import offer_training, unavailable_methods
 from fsl_app.widgets.notices import show_errors, show_notices
 from fsl_core.base.errors import Unavailable, counted, listing
 from fsl_core.base.notices import Notice
@@ -30,7 +30,6 @@ from fsl_core.figures.conclusion import conclusions
 from fsl_core.figures.palette import Style, class_styles
 from fsl_core.figures.remarks import remarks
 from fsl_core.figures.text import with_mark
-from fsl_core.methods.binding import checkpoint_for
 from fsl_core.methods.registry import parse_method
 from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import ComparisonSpec
@@ -59,7 +58,7 @@ def show(tab: Tab) -> None:
             with menus:
                 spec = comparison_form(tab, embeddings)[0]
             request = jobs.request_for(tab, embeddings.dataset, spec)
-            unavailable = _unavailable(tab, embeddings, spec)
+            unavailable = _unavailable(embeddings, spec)
     asked, tab.transient.run_comparison = tab.transient.run_comparison, False
     if request and (asked or not (state.runs or tab.transient.deleted_comparison)):
         assert isinstance(request.spec, ComparisonSpec)
@@ -144,16 +143,10 @@ def _ask_to_run(tab: Tab) -> None:
     tab.transient.run_comparison = True
 
 
-def _unavailable(tab: Tab, embeddings: Embeddings, spec: ComparisonSpec) -> dict[str, Unavailable]:
+def _unavailable(embeddings: Embeddings, spec: ComparisonSpec) -> dict[str, Unavailable]:
     """The chosen methods that lack a checkpoint for the tab's encoder, each with the reason."""
-    reasons = {}
-    for text in spec.methods or ():
-        if (method := parse_method(text)).checkpoint_kind:
-            try:
-                checkpoint_for(method, embeddings.features, tab.settings)
-            except Unavailable as reason:
-                reasons[text] = reason
-    return reasons
+    trained = [text for text in spec.methods or () if parse_method(text).checkpoint_kind]
+    return unavailable_methods(embeddings, trained)
 
 
 def _chosen_view(tab: Tab, dataset: Dataset, comparison: Comparison, bar: DeltaGenerator) -> None:

@@ -1,6 +1,7 @@
 """How the methods did on the episode, down to why each answered one query as it did."""
 
 from functools import partial
+from html import escape
 from itertools import groupby
 
 import streamlit as st
@@ -9,21 +10,28 @@ from fsl_app.loading import plan_of
 from fsl_app.pages.experiment.compare_form import compare_afresh
 from fsl_app.pages.use.classify_making import FROM_EPISODE
 from fsl_app.state import Tab
+from fsl_app.widgets.answer import answer_banner
 from fsl_app.widgets.charts import downloads, show_chart
 from fsl_app.widgets.component import Event, mount
-from fsl_app.widgets.controls import field, select, switch
+from fsl_app.widgets.controls import field, select, setting, switch
 from fsl_app.widgets.detail import episode_heat, picture
 from fsl_app.widgets.display import centred_row, safe
 from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged, source_of
-from fsl_app.widgets.methods import offer_training
-from fsl_app.widgets.notices import show_notices
-from fsl_core.base.errors import counted
-from fsl_core.figures.explorer_charts import TUNED, episode_chart, episode_confusion, picture_chart, rank_chart
+from fsl_core.base.errors import counted, listing
+from fsl_core.figures.charts import Intervals
+from fsl_core.figures.explorer_charts import (
+    TUNED,
+    episode_chart,
+    episode_confusion,
+    episode_headline,
+    picture_chart,
+    rank_chart,
+)
 from fsl_core.figures.export import PRINT_FORMATS, export_episode
 from fsl_core.figures.palette import Style, class_styles
-from fsl_core.figures.remarks import episode_remarks
+from fsl_core.figures.text import with_mark
 from fsl_core.methods.fsn import FuzzyComplexes
-from fsl_core.methods.registry import marked
+from fsl_core.methods.registry import marked, method_title
 from fsl_core.methods.tfh import HallucinatedPrototypes
 from fsl_core.studies.compare import explain
 from fsl_core.studies.compare.reasons import disagreement
@@ -31,49 +39,60 @@ from fsl_core.studies.compare.single import EpisodeRun, rank_support, support_in
 from fsl_core.validation.episodes.building import fresh_queries, unfit_queries
 from fsl_core.workspace.session_state import ComparisonForm
 
+_QUERIES_A_PAGE = 20
+_WHY = "Why this query"
+_BARS_STYLE = """<style>
+.bars { display: grid; grid-template-columns: fit-content(45%) 1fr auto; gap: 2px 10px; align-items: center }
+.bars .track { position: relative; height: 13px }
+.bars .track > * { position: absolute; inset: 0 auto 0 0 }
+.bars .bar { border-radius: 0 3px 3px 0; background: #2F8FCB }
+.bars .track > .interval { top: 5.5px; height: 2px; background: currentColor }
+.bars .track > .chance { inset-block: -6px; border-left: 1.5px dotted }
+.bars .value { text-align: right; font-variant-numeric: tabular-nums }
+</style>"""
+
 
 def _scored(run: EpisodeRun) -> bool:
     return any(run.episode.queries.values())
 
 
-def accuracy(tab: Tab, run: EpisodeRun) -> None:
-    """Draw the accuracy chart, with the skipped methods and the notices."""
-    if run.answers and _scored(run):
-        show_chart(episode_chart(run), "episode-accuracy")
-    elif run.answers:
+def answer(tab: Tab, run: EpisodeRun, task: str | None) -> None:
+    """Draw which method leads and each one's accuracy, or why there is none."""
+    skipped = f"Skipped, as is said below: {listing(map(method_title, run.skipped))}." if run.skipped else ""
+    if not run.answers:
+        answer_banner("No method could run", skipped, tone="caution")
+    elif not _scored(run):
         is_barred = any(notice.code == "unscored-queries" for notice in run.notices)
         why = "No query may be scored" if is_barred else "No query has a known class"
-        st.info(f"{why}, so there is no accuracy. The predictions are below.")
-    for text, reason in run.skipped.items():
-        offer_training(tab, run.embeddings, text, reason)
-    show_notices(episode_remarks(run))
-
-
-def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
-    """Draw the chosen view (queries, confusion or support), and the buttons for the next steps."""
-    styles, state = class_styles(run.embeddings.dataset, task, run.episode.classes), tab.work.episode
-    with centred_row():
-        view = switch(field(state, "view"), ["Queries", "Confusion", "Support"])
-        if view == "Queries":
-            only = switch(field(state, "queries_shown"), ["all", "mistakes", "disagreements"], "Show")
-        else:
-            slot = field(state, "judged")
-            text = select("Method", slot, run.answers, format_func=marked, label_visibility="collapsed", width=200)
-        st.space("stretch")
-        _next_steps(tab, run, task)
-    if view == "Queries":
-        _queries(tab, run, only, styles)
-    elif not _scored(run):
-        st.info("This needs queries whose class is known.")
-    elif view == "Confusion":
-        with st.container(width=560):
-            show_chart(episode_confusion(run, text), "episode-confusion")
+        answer_banner("Predictions only", f"{why}, so there is no accuracy.", skipped, tone="waiting")
     else:
-        _support(tab, run, text, task, styles)
-    st.caption(f"{TUNED} Check it on fresh queries.")
+        scored = counted(next(iter(run.answers.values())).scored, "query", "queries")
+        with answer_banner(episode_headline(run)).text:
+            st.html(_bars(episode_chart(run)))
+            st.caption(f"Accuracy on {scored}, with 95% intervals. Dotted: chance. {safe(skipped)}")
+            _checks(tab, run, task)
 
 
-def _next_steps(tab: Tab, run: EpisodeRun, task: str | None) -> None:
+def _bars(chart: Intervals) -> str:
+    """The chart as HTML, which a browser draws much sooner than a Plotly figure.
+
+    The bars have one colour, because the map beside them gives the others to classes.
+    """
+    best = max(bar.value for bar in chart.bars)
+    rows = [
+        f'<span class="name">{escape(with_mark(bar.name, bar.mark))}</span>'
+        f'<div class="track" title="95% interval: {bar.low:.1%} to {bar.high:.1%}">'
+        f'<div class="bar" style="width: {bar.value:.1%}; opacity: {1 if bar.value == best else 0.45}"></div>'
+        f'<div class="interval" style="left: {bar.low:.1%}; width: {bar.high - bar.low:.1%}"></div>'
+        f'<div class="chance" style="left: {chart.reference:.1%}"></div>'
+        f'</div><span class="value">{bar.value:.1%}</span>'
+        for bar in chart.bars
+    ]
+    return f'{_BARS_STYLE}<div class="bars">{"".join(rows)}</div>'
+
+
+def _checks(tab: Tab, run: EpisodeRun, task: str | None) -> None:
+    """Draw the two ways to find out whether the result holds."""
     dataset, episode = run.embeddings.dataset, run.episode
 
     def many() -> None:
@@ -88,55 +107,85 @@ def _next_steps(tab: Tab, run: EpisodeRun, task: str | None) -> None:
         unfit = unfit_queries(dataset, plan_of(tab, run.embeddings, task), episode) if task else set()
         tab.edit(dataset, fresh_queries(dataset, task, episode, tab.fresh_seed(), unfit.union(tab.work.episode.seen)))
 
+    with st.container(horizontal=True, gap="xsmall"):
+        st.button("Many random episodes", type="primary", on_click=many, disabled=not task)
+        st.button("Fresh queries", on_click=tab.guarded(fresh), help=f"{TUNED} Check it on fresh ones.")
+
+
+def queries(tab: Tab, run: EpisodeRun, task: str | None) -> None:
+    """Draw each method's answer to each query, the disputed ones first, with the reason under the chosen one."""
+    dataset, ids, state = run.embeddings.dataset, list(run.episode.queries), tab.work.episode
+    styles = class_styles(dataset, task, run.episode.classes)
+
+    def choose(event: Event) -> None:
+        clicked = dataset.ids[event.rows[0]]
+        state.explained = None if clicked == state.explained else clicked
+
+    with centred_row():
+        st.caption("Click a query to see why.", width="stretch")
+        only = switch(field(state, "queries_shown"), ["all", "mistakes", "disagreements"], "Show")
+    slot = st.container()
+    shown = set(run.queries(only))
+    in_order = dict.fromkeys([*run.queries("disagreements"), *run.queries("mistakes"), *run.queries()])
+    page = paged([number for number in in_order if number in shown], "queries", _QUERIES_A_PAGE)
+    chosen = ids.index(state.explained) if state.explained in ids else None
+    if chosen is not None and chosen not in page:
+        page = [chosen, *page]
+    predictions = [answer.predictions.tolist() for answer in run.answers.values()]
+    data = {
+        "methods": list(map(marked, run.answers)),
+        "classes": [(name, *styles[name]) for name in run.episode.classes],
+        "queries": [
+            {
+                "row": dataset.row_of[ids[number]],
+                "id": ids[number],
+                "truth": int(run.batch.truth[0, number]),
+                "predictions": [by_method[number] for by_method in predictions],
+                "why": disagreement(run, number) if number == chosen else "",
+            }
+            for number in page
+        ],
+    }
+    with slot:
+        mount(("answers",), "answers", source_of(dataset) | data, choose)
+
+
+def details(tab: Tab, run: EpisodeRun, task: str | None) -> None:
+    """Draw the closer look that the user has opened. Until then, none is computed."""
+    styles, state = class_styles(run.embeddings.dataset, task, run.episode.classes), tab.work.episode
+
     def save() -> None:
         tab.work.classify.support, tab.work.classify.making = FROM_EPISODE, True
         tab.go("Classify")
 
-    if dataset.has_images:
-        judged = tab.work.episode.judged
-        sheet = partial(export_episode, run, judged if judged in run.answers else next(iter(run.answers)))
-        downloads("contact-sheet", PRINT_FORMATS, sheet, "Contact sheet")
-    st.button("Fresh queries", on_click=tab.guarded(fresh))
-    st.button("Many random episodes", on_click=many, disabled=not task)
-    st.button("Save as a classifier", on_click=save)
-
-
-def _queries(tab: Tab, run: EpisodeRun, only: str, styles: dict[str, Style]) -> None:
-    dataset, ids = run.embeddings.dataset, list(run.episode.queries)
-    state = tab.work.episode
-    chosen = state.explained if state.explained in run.episode.queries else None
-
-    def handle(event: Event) -> None:
-        state.explained = dataset.ids[event.rows[0]]
-
-    left, right = st.columns([9, 11], gap="medium")
-    with left:
-        numbers, slot = run.queries(only), st.container()
-        predictions = [answer.predictions.tolist() for answer in run.answers.values()]
-        queries = [
-            {
-                "row": dataset.row_of[ids[n]],
-                "id": ids[n],
-                "truth": int(run.batch.truth[0, n]),
-                "predictions": [by_method[n] for by_method in predictions],
-            }
-            for n in paged(numbers, "queries", 10)
-        ]
-        classes = [(name, *styles[name]) for name in run.episode.classes]
-        with slot:
-            data = {
-                "methods": list(map(marked, run.answers)),
-                "classes": classes,
-                "queries": queries,
-                "chosen": dataset.row_of.get(chosen or ""),
-            }
-            mount(("answers",), "answers", source_of(dataset) | data, handle)
-        st.caption(f"{len(numbers):,} of {counted(len(ids), 'query', 'queries')}. Wrong answers are struck out.")
-    with right:
-        if chosen:
-            _explanation(tab, run, ids.index(chosen), styles)
+    with centred_row():
+        st.markdown("**Look closer**", width="content")
+        views = [_WHY, "Confusion", "Support", "Chart"]
+        view = setting(st.segmented_control, "View", field(state, "view"), options=views, label_visibility="collapsed")
+        if view in ("Confusion", "Support"):
+            slot = field(state, "judged")
+            text = select("Method", slot, run.answers, format_func=marked, label_visibility="collapsed", width=200)
+        if view == "Confusion" and run.embeddings.dataset.has_images:
+            downloads("contact-sheet", PRINT_FORMATS, partial(export_episode, run, text), "Contact sheet")
+        st.space("stretch")
+        st.button("Save as a classifier", on_click=save)
+    if view is None:
+        return
+    if view == _WHY:
+        if state.explained in run.episode.queries:
+            _explanation(tab, run, list(run.episode.queries).index(state.explained), styles)
         else:
-            st.info("Click a query to see why each method answered as it did.")
+            st.info("Click a query in the table above.")
+    elif not _scored(run):
+        st.info("This needs queries whose class is known.")
+    elif view == "Support":
+        _support(tab, run, text, task, styles)
+    else:
+        with st.container(width=620):
+            if view == "Confusion":
+                show_chart(episode_confusion(run, text), "episode-confusion")
+            else:
+                show_chart(episode_chart(run), "episode-accuracy")
 
 
 def _support(tab: Tab, run: EpisodeRun, text: str, task: str | None, styles: dict[str, Style]) -> None:
@@ -159,13 +208,16 @@ def _support(tab: Tab, run: EpisodeRun, text: str, task: str | None, styles: dic
 def _explanation(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> None:
     """Draw the query's distances and the chosen explanation. `query` is a position among the episode's queries."""
     dataset, id_ = run.embeddings.dataset, list(run.episode.queries)[query]
-    st.markdown(f"{safe(disagreement(run, query))} On the map, lines lead to the support that decided it.")
-    left, right = st.columns([1, 3])
+    left, right = st.columns(2, gap="medium")
     with left:
-        picture(dataset, id_, 130)
-        st.caption(f"{safe(id_)}  \n{safe(run.episode.queries[id_] or 'no known class')}")
-    with right:
+        picture(dataset, id_, 200)
+        st.caption(f"{safe(id_)}: {safe(run.episode.queries[id_] or 'no known class')}", text_alignment="center")
         _distances(run, query)
+    with right:
+        _evidence(tab, run, query, styles)
+
+
+def _evidence(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]) -> None:
     fsn = next((answer for answer in run.answers.values() if isinstance(answer.fitted, FuzzyComplexes)), None)
     tfh = next((answer for answer in run.answers.values() if isinstance(answer.fitted, HallucinatedPrototypes)), None)
     offered = {"Nearest support": True, "Heat map": True, "Simplices": fsn, "Hallucination": tfh, "Projection": True}
@@ -210,7 +262,7 @@ def _explanation(tab: Tab, run: EpisodeRun, query: int, styles: dict[str, Style]
             Section(name, [Tile(near, f"{d:.3g}") for near, d in found.items()], "", styles[name])
             for name, found in nearest.items()
         ]
-    image_sections(dataset, sections, key="why-images", size=56, height=380, details=True)
+    image_sections(run.embeddings.dataset, sections, key="why-images", size=56, height=380, details=True)
 
 
 def _distances(run: EpisodeRun, query: int) -> None:

@@ -1,21 +1,32 @@
 """See how the encoder arranges the images: a map with a grid beside it, and the shapes of the classes."""
 
 import threading
-from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 from cachetools import LRUCache, cached
+from streamlit.delta_generator import DeltaGenerator
 
 from fsl_app.loading import embeddings_of
 from fsl_app.pages.understand.explore_view import colouring_of, overlay_for, pick_colour, pick_overlay
 from fsl_app.state import Tab
+from fsl_app.widgets.answer import settings_popover
 from fsl_app.widgets.charts import downloads, show_chart
 from fsl_app.widgets.controls import field, needs_labels, pick_against, pick_other, pick_task, setting, switch
 from fsl_app.widgets.detail import detail_dialog
-from fsl_app.widgets.display import centred_row, control_row, safe
-from fsl_app.widgets.embedding_map import class_filter, embedding_map, projection_settings, shown_classes, visible
-from fsl_app.widgets.grid import Tile, image_grid, paged
-from fsl_app.widgets.search import search_panel
+from fsl_app.widgets.display import centred_row, safe
+from fsl_app.widgets.embedding_map import (
+    beside_map,
+    class_filter,
+    embedding_map,
+    projection_settings,
+    shown_classes,
+    toolbar,
+    visible,
+)
+from fsl_app.widgets.fragment import fragment
+from fsl_app.widgets.grid import Section, Tile, image_grid, image_sections, paged
+from fsl_app.widgets.search import search_menu, search_results
 from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.selection import shuffled_ids
@@ -29,21 +40,26 @@ from fsl_core.studies.diagnose.dimension import LEAST_EACH, energy_curves
 from fsl_core.studies.diagnose.sample import Grouping, Sample, grouping_to_show
 from fsl_core.studies.diagnose.subspaces import fit_subspaces, least_images
 
+_A_PAGE, _TILE = 40, 80  # images, and pixels
+
 
 def show(tab: Tab) -> None:
     """Draw the map, the energy curves or the subspaces."""
     embeddings = embeddings_of(tab)
     dataset, state, beside = embeddings.dataset, tab.work.explore, None
-    with control_row():
+    with toolbar():
         view = switch(field(state, "view"), ["Map", "Energy", "Subspaces"])
         task = pick_task(tab, dataset)
         if view == "Map":
             colour = pick_colour(tab, dataset, task)
-            if len(dataset.labels) > 1:
-                beside = pick_other(tab, dataset, "Side by side with", field(state, "beside"), "nothing")
-            class_filter(tab, dataset, task)
             overlay = pick_overlay(tab)
-            projection_settings(tab, dataset)
+            st.space("stretch")
+            search_menu(tab, dataset, _selection(tab, dataset), "those that you select on the map")
+            with settings_popover(width=340):
+                class_filter(tab, dataset, task)
+                if len(dataset.labels) > 1:
+                    beside = pick_other(tab, dataset, "Side by side with", field(state, "beside"), "nothing")
+                projection_settings(tab, dataset)
         elif view == "Subspaces" and task:
             against = pick_against(tab, dataset)
             dim = setting(
@@ -51,7 +67,8 @@ def show(tab: Tab) -> None:
             )
     if view == "Map":
         _map(tab, embeddings, [task, beside] if beside else [task], colour, overlay)
-    elif task is None or not dataset.counts(task):
+        return
+    if task is None or not dataset.counts(task):
         needs_labels(tab)
     elif view == "Energy":
         show_energy(sample_of(embeddings, task, tab.launch.seed), height=440)
@@ -60,70 +77,79 @@ def show(tab: Tab) -> None:
     detail_dialog(tab, embeddings)
 
 
+def _selection(tab: Tab, dataset: Dataset) -> list[str]:
+    return [id_ for id_ in tab.work.selection if id_ in dataset.row_of]
+
+
+def _select(tab: Tab, ids: list[str], add: bool = False) -> None:
+    tab.work.selection = list(dict.fromkeys([*(tab.work.selection if add else []), *ids]))
+    tab.work.focus = ids[0] if len(ids) == 1 else None
+
+
+def _clear(tab: Tab) -> None:
+    _select(tab, [])
+    tab.work.explore.overlay_selection = []
+
+
 def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None], colour: str, overlay_path: str) -> None:
-    dataset, task = embeddings.dataset, columns[0]
-    selection = [id_ for id_ in tab.work.selection if id_ in dataset.row_of]
-    focus = tab.work.focus
-
-    def pick(ids: list[str], add: bool) -> None:
-        tab.work.selection = list(dict.fromkeys([*(tab.work.selection if add else []), *ids]))
-        tab.work.focus = ids[0] if len(ids) == 1 else None
-
-    def mark(ids: list[str]) -> None:
-        tab.work.focus = ids[0]
-
-    def clear() -> None:
-        pick([], False)
-        tab.work.explore.overlay_selection = []
-
-    search_panel(
-        tab, embeddings, selection, "those that you select on the map", "Select the hits", lambda ids: pick(ids, False)
-    )
+    """Draw a search that is under way, and then the map and its grid, which a selection draws again by themselves."""
+    dataset = embeddings.dataset
+    search_results(tab, embeddings, "Select the hits", partial(_select, tab))
     with st.container():
         overlay = overlay_for(tab, embeddings, overlay_path)
         colouring, how_to_read = colouring_of(tab, dataset, colour)
-    view = MapView(columns, shown_classes(tab, dataset, task), selection, focus, colouring, overlay)
-    left, right = st.columns([7, 3] if len(columns) > 1 else [3, 2])
-    with left:
-        projection = embedding_map(tab, embeddings, view, key="map", on_pick=pick, height=430)
-        if how_to_read:
-            st.caption(how_to_read)
-        downloads(
-            "map", FORMATS, lambda kind: export_chart(map_chart(embeddings, projection, view), kind), "Download the map"
+
+    def draw() -> None:
+        only = shown_classes(tab, dataset, columns[0])
+        view = MapView(columns, only, _selection(tab, dataset), tab.work.focus, colouring, overlay)
+        left, right = st.columns([78, 22] if len(columns) > 1 else [69, 31])
+        with left:
+            projection = embedding_map(
+                tab, embeddings, view, key="map", on_pick=partial(_select, tab), how_to_read=how_to_read
+            )
+        with right:
+            footer = _grids(tab, dataset, view)
+        with footer:
+            make = partial(map_chart, embeddings, projection, view)
+            downloads("map", FORMATS, lambda kind: export_chart(make(), kind), "Download")
+        detail_dialog(tab, embeddings)
+
+    fragment(tab, draw)
+
+
+def _grids(tab: Tab, dataset: Dataset, view: MapView) -> DeltaGenerator:
+    """Draw the selected images, or all while there are none. Returns the row below them."""
+    task, other = view.columns[0], view.overlay and view.overlay.dataset
+    laid_over = [id_ for id_ in tab.work.explore.overlay_selection if id_ in other.row_of] if other else []
+    ids = shuffled_ids(dataset, visible(tab, dataset, task, view.selection if view.selection or laid_over else None))
+    with centred_row():
+        if view.selection or laid_over:
+            st.markdown(f"**{len(ids) + len(laid_over):,} selected**", width="stretch")
+            if view.focus in dataset.row_of:
+                details = partial(tab.show_detail, view.focus)
+                st.button("Details", icon=":material/open_in_full:", type="tertiary", on_click=details)
+            st.button("Clear", icon=":material/close:", type="tertiary", on_click=_clear, args=[tab])
+        else:
+            st.markdown(f"**{counted(len(ids), 'image')}**")
+    slot, styles = beside_map(), class_styles(dataset, task)
+    with (footer := st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute")):
+        page = paged(ids, "explore", _A_PAGE)
+    names = dataset.labels[task][dataset.rows(page)] if task else [""] * len(page)
+    tiles = [Tile(id_, name, styles[name], marked=id_ == view.focus) for id_, name in zip(page, names, strict=True)]
+    with slot:
+        if other and laid_over:
+            strangers = [Tile(id_, style=LAID_OVER) for id_ in paged(laid_over, "overlay", _A_PAGE // 2)]
+            section = Section(other.name, strangers, counted(len(laid_over), "image"), LAID_OVER)
+            image_sections(other, [section], key="overlay", size=_TILE)
+        image_grid(
+            dataset,
+            tiles,
+            key="selection",
+            on_pick=lambda picked: setattr(tab.work, "focus", picked[0]),
+            details=True,
+            size=_TILE,
         )
-    with right:
-        if overlay:
-            _overlay_grid(tab, overlay.dataset, clear)
-        ids = shuffled_ids(dataset, visible(tab, dataset, task, selection or None))
-        with centred_row():
-            st.markdown(
-                f"**{len(ids):,} selected**" if selection else f"**{counted(len(ids), 'image')}**", width="stretch"
-            )
-            if selection:
-                st.button("Clear", type="tertiary", on_click=clear)
-        slot, styles = st.container(), class_styles(dataset, task)
-        page = paged(ids, "explore", 16 if len(columns) > 1 else 24)
-        names = dataset.labels[task][dataset.rows(page)] if task else [""] * len(page)
-        tiles = [Tile(id_, name, styles[name], marked=id_ == focus) for id_, name in zip(page, names, strict=True)]
-        with slot:
-            image_grid(dataset, tiles, key="selection", on_pick=mark, details=True, size=72)
-        if focus in dataset.row_of:
-            st.button(
-                f"Details of {safe(focus)}",
-                icon=":material/open_in_full:",
-                type="tertiary",
-                on_click=tab.show_detail,
-                args=[focus],
-            )
-
-
-def _overlay_grid(tab: Tab, other: Dataset, clear: Callable[[], None]) -> None:
-    """Draw the selected images of the data that is laid over the map."""
-    if ids := [id_ for id_ in tab.work.explore.overlay_selection if id_ in other.row_of]:
-        with centred_row():
-            st.markdown(f"**{len(ids):,} selected in {safe(other.name)}**", width="stretch")
-            st.button("Clear", type="tertiary", on_click=clear, key="clear-overlay")
-        image_grid(other, [Tile(id_, style=LAID_OVER) for id_ in paged(ids, "overlay", 12)], key="overlay", size=72)
+    return footer
 
 
 @cached(LRUCache(2), lambda embeddings, *rest: (embeddings.dataset, embeddings.identity, *rest), threading.Lock())

@@ -14,7 +14,7 @@ from fsl_app.widgets.detail import detail_dialog
 from fsl_app.widgets.display import centred_row, control_row, download, safe
 from fsl_app.widgets.grid import Section, Tile, image_sections, paged
 from fsl_app.widgets.notices import show_errors
-from fsl_app.widgets.search import search_panel
+from fsl_app.widgets.search import search_menu, search_results
 from fsl_core.base.errors import UserError
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.summary import class_counts
@@ -83,7 +83,8 @@ def show(tab: Tab) -> None:
     these = [id_ for id_, name in labelled.items() if name == active.value and id_ not in guesses]
     if view != BY_NAME or tab.work.search.is_open:
         action = f"Label the hits: {safe(active.value)}" if active.value else "Label the hits"
-        search_panel(tab, embeddings, these, "those of the class above", action, assign, column)
+        search_menu(tab, dataset, these, "those of the class above")
+        search_results(tab, embeddings, action, assign, column)
 
     # A class keeps its key for as long as the data is open, whatever classes come and go.
     numbered = list(dict.fromkeys([*tab.transient.class_keys.get(column, ()), *offered]))

@@ -5,8 +5,8 @@ const HOME = {x: 0, y: 0, zoom: 1}
 
 class EmbeddingMap {
   constructor(root, send) {
-    Object.assign(this, {root, send, panes: [], tool: "Lasso", hovered: -1, focus: -1, clicked: [], view: HOME})
-    this.pictures = new Pictures(() => this.redraw())
+    Object.assign(this, {root, send, panes: [], tool: "Lasso", hovered: -1, focus: -1, clicked: [], view: HOME, arrays: new Map()})
+    this.pictures = new Pictures(() => this.redraw({points: false}))
     root.classList.add("map")
     this.row = element("div", "panes", root)
     const tools = element("div", "tools", root), modes = []
@@ -31,7 +31,12 @@ class EmbeddingMap {
 
   async update(data) {
     this.latest = data
-    const load = async (url, Type) => new Type(await (await fetch(url)).arrayBuffer())
+    const arrays = new Map()
+    const load = async (url, Type) => {
+      const key = `${Type.name} ${url}`
+      arrays.set(key, this.arrays.get(key) ?? new Type(await (await fetch(url)).arrayBuffer()))
+      return arrays.get(key)
+    }
     const [positions, rows, marks, ...codes] = await Promise.all([
       load(data.positions, Float32Array), load(data.rows, Int32Array), load(data.marks, Uint8Array),
       ...data.panes.map(pane => load(pane.codes, Int32Array)),
@@ -43,10 +48,11 @@ class EmbeddingMap {
       this.extent = [0.01, 0.01]
       positions.forEach((value, at) => (this.extent[at % 2] = Math.max(this.extent[at % 2], Math.abs(value))))
     }
-    Object.assign(this, {data, positions, rows, marks, focus: rows.indexOf(data.focus), clicked: []})
+    if (marks !== this.marks || positions !== this.positions) this.pictures.order(marks, positions)
+    const clicked = this.clicked.filter(({number}) => number > data.seen)
+    Object.assign(this, {data, arrays, positions, rows, marks, focus: rows.indexOf(data.focus), clicked})
     this.links = data.links.map(pair => pair.map(row => rows.indexOf(row))).filter(pair => !pair.includes(-1))
     this.imagesButton.hidden = !data.pictures
-    this.pictures.order(marks)
     while (this.panes.length < codes.length) this.panes.push(new Pane(this))
     for (const pane of this.panes.splice(codes.length)) {
       pane.points.close()
@@ -70,10 +76,12 @@ class EmbeddingMap {
     this.redraw()
   }
 
-  redraw() {
+  // An image that arrives changes none of the points, which are the dear part where WebGL is emulated.
+  redraw({points = true} = {}) {
+    this.pointsMoved ||= points
     this.frame ??= requestAnimationFrame(() => {
-      this.frame = null
-      this.panes.forEach(pane => pane.draw())
+      this.panes.forEach(pane => pane.draw(this.pointsMoved))
+      Object.assign(this, {frame: null, pointsMoved: false})
       this.pictures.fetchWanted()
     })
   }

@@ -46,7 +46,7 @@ class Pane {
   show(pane, codes, filters) {
     Object.assign(this, {codes, classes: pane.classes, names: pane.names})
     this.title.textContent = pane.title
-    this.stage.style.height = `${this.map.data.height}px`
+    this.stage.style.height = this.map.data.height
     this.points.load(this.map.positions, codes, pane.classes, this.map.marks)
     const scrolled = this.legend.scrollTop, only = filters ? this.map.data.only : []
     this.legend.replaceChildren()
@@ -79,21 +79,23 @@ class Pane {
     return [view.x + (x - this.stage.clientWidth / 2) / this.scale, view.y - (y - (this.stage.clientHeight + BAR) / 2) / this.scale]
   }
 
-  draw() {
+  draw(withPoints) {
     const {clientWidth: width, clientHeight: height} = this.stage, {view, marks} = this.map
     if (!width || !marks) return
     for (const canvas of [this.canvas, this.sheet, this.overlay]) {
       const size = {width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio)}
       if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size)
     }
-    const ink = getComputedStyle(this.stage).color.match(/[\d.]+/g).slice(0, 3).map(value => value / 255)
-    const size = Math.min(Math.max((60 / marks.length ** 0.3) * view.zoom ** 0.35, 2.5), 14) * devicePixelRatio
-    this.points.draw([view.x, view.y + BAR / 2 / this.scale, (2 * this.scale) / width, (2 * this.scale) / height], size, ink)
+    if (withPoints) {
+      const ink = getComputedStyle(this.stage).color.match(/[\d.]+/g).slice(0, 3).map(value => value / 255)
+      const size = Math.min(Math.max((60 / marks.length ** 0.3) * view.zoom ** 0.35, 2.5), 14) * devicePixelRatio
+      this.points.draw([view.x, view.y + BAR / 2 / this.scale, (2 * this.scale) / width, (2 * this.scale) / height], size, ink)
+      this.tiles = this.map.pictures.placed(this.map, this.toLayout([0, height]), this.toLayout([width, 0]), this.scale)
+    }
     const context = cleared(this.sheet), toScreen = point => this.toScreen(point)
     this.drawLinks(context)
-    this.tiles = this.map.pictures.placed(this.map, this.toLayout([0, height]), this.toLayout([width, 0]), this.scale)
     this.map.pictures.draw(context, this.tiles, toScreen, point => this.classes[this.codes[point]].colour, this.map)
-    this.drawNames(context)
+    if (!this.map.links.length) this.drawNames(context)
     this.annotate()
   }
 
@@ -130,7 +132,7 @@ class Pane {
   annotate() {
     const context = cleared(this.overlay)
     Object.assign(context, {strokeStyle: getComputedStyle(this.stage).color, fillStyle: "rgba(86, 180, 233, 0.15)", lineWidth: 2})
-    for (const [point, radius] of [[this.map.focus, 12], [this.map.hovered, 7], ...this.map.clicked.map(point => [point, 9])]) {
+    for (const [point, radius] of [[this.map.focus, 12], [this.map.hovered, 7], ...this.map.clicked.map(({point}) => [point, 9])]) {
       if (point < 0) continue
       context.beginPath()
       context.arc(...this.toScreen(point), radius, 0, 2 * Math.PI)
@@ -194,9 +196,11 @@ class Pane {
       points = [...marks.keys()].filter(p => marks[p] !== HIDDEN && inside(polygon, positions[2 * p], positions[2 * p + 1]))
     }
     this.drag = null
-    if (points?.length === 1) this.map.clicked.push(points[0])
+    if (points?.length) {
+      const number = this.map.send({action: "pick", rows: points.map(point => rows[point]), add: event.shiftKey})
+      if (points.length === 1) this.map.clicked.push({point: points[0], number}) // a ring, until Python has marked it
+    }
     this.annotate()
-    if (points?.length) this.map.send({action: "pick", rows: points.map(point => rows[point]), add: event.shiftKey})
   }
 
   wheel(event) {

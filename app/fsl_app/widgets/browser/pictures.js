@@ -1,7 +1,8 @@
 // The images that stand for a map's points once there is room for them.
 
 const TILE = 52 // pixels
-const SHOWN_BELOW = 400 // points in view
+const REACH = 12 // cells across an image, in the grid that keeps images apart
+const SHOWN_BELOW = 1500 // points in view
 const LEAST_ZOOM = 1.8
 const MOST_KEPT = 3000, MOST_LOADING = 4
 
@@ -11,7 +12,7 @@ class Pictures {
   }
 
   // Marked points get their images first, and the others in a fixed order that does not follow their classes.
-  order(marks) {
+  order(marks, positions) {
     const mixed = new Int32Array(marks.length)
     for (let point = 0, state = 1; point < marks.length; point++) {
       state = (state * 48271) % 2147483647
@@ -20,27 +21,36 @@ class Pictures {
       mixed[other] = point
     }
     const marked = mixed.filter(point => marks[point] !== PLAIN && marks[point] !== HIDDEN)
-    this.queue = Int32Array.from([...marked, ...mixed.filter(point => marks[point] === PLAIN)])
+    const plain = mixed.filter(point => marks[point] === PLAIN)
+    this.queue = new Int32Array(marked.length + plain.length)
+    this.queue.set(marked)
+    this.queue.set(plain, marked.length)
+    this.places = new Float32Array(2 * this.queue.length) // in the queue's order, which each frame reads them in
+    this.queue.forEach((point, turn) => {
+      this.places[2 * turn] = positions[2 * point]
+      this.places[2 * turn + 1] = positions[2 * point + 1]
+    })
     this.faded = marked.length > 0
   }
 
   // The points between two corners of the layout whose images can be drawn without covering each other.
-  placed({positions, view, data}, [left, bottom], [right, top], scale) {
+  // Each image blocks the cells around it in a fine grid, so that a point costs one look-up.
+  placed({view, data}, [left, bottom], [right, top], scale) {
     if (!data.pictures || !(this.always || view.zoom >= LEAST_ZOOM)) return []
-    const side = (TILE + 2) / scale, columns = Math.ceil((right - left) / side) + 5
-    const cells = new Int32Array(columns * (Math.ceil((top - bottom) / side) + 5)).fill(-1), tiles = []
-    const neighbours = [0, -1, 1, -columns, columns, -columns - 1, -columns + 1, columns - 1, columns + 1]
-    let inView = 0
-    for (const point of this.queue) {
-      const x = positions[2 * point], y = positions[2 * point + 1]
-      if (x < left - side || x > right + side || y < bottom - side || y > top + side) continue
+    const {queue, places} = this, perUnit = (REACH * scale) / (TILE + 2), tiles = []
+    const firstColumn = Math.floor(left * perUnit) - REACH, firstRow = Math.floor(bottom * perUnit) - REACH
+    const columns = Math.ceil((right - left) * perUnit) + 2 * REACH, rows = Math.ceil((top - bottom) * perUnit) + 2 * REACH
+    const blocked = new Uint8Array(columns * rows)
+    for (let turn = 0, inView = 0; turn < queue.length; turn++) {
+      const column = Math.floor(places[2 * turn] * perUnit) - firstColumn
+      const row = Math.floor(places[2 * turn + 1] * perUnit) - firstRow
+      if (column < 0 || column >= columns || row < 0 || row >= rows) continue
       if (++inView > SHOWN_BELOW && !this.always) return []
-      const cell = Math.floor((y - bottom) / side + 2) * columns + Math.floor((x - left) / side + 2)
-      const covered = cells[cell] >= 0 || neighbours.some(step => {
-        const other = cells[cell + step]
-        return other >= 0 && Math.abs(positions[2 * other] - x) < side && Math.abs(positions[2 * other + 1] - y) < side
-      })
-      if (!covered) tiles.push((cells[cell] = point))
+      if (blocked[row * columns + column]) continue
+      tiles.push(queue[turn])
+      for (let near = Math.max(row - REACH, 0); near <= Math.min(row + REACH, rows - 1); near++) {
+        blocked.fill(1, near * columns + Math.max(column - REACH, 0), near * columns + Math.min(column + REACH + 1, columns))
+      }
     }
     return tiles
   }

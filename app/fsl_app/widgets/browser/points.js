@@ -18,7 +18,7 @@ const FRAGMENT_SHADER = `
 precision mediump float;
 uniform vec3 ink;
 varying vec4 colour; varying float shape, kind, pixels;
-float plus(vec2 p) { p = abs(p); return max(max(p.x, p.y), min(p.x, p.y) + 0.6); }
+float plus(vec2 p) { p = abs(p); return max(max(p.x, p.y), min(p.x, p.y) * 2.5); }
 void main() {
   vec2 p = gl_PointCoord * 2.0 - 1.0, a = abs(p);
   float reach = shape < 0.5 ? length(p) : shape < 1.5 ? max(a.x, a.y) * 1.15
