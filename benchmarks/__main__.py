@@ -85,6 +85,7 @@ SPEED = {
     "start": browser.start,
     "click": clicking.click,
     "lasso": clicking.lasso,
+    "panning": clicking.panning,
     "diagnose": scale.diagnostics,
     "scale": scale.images,
     "million": scale.million,

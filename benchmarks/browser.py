@@ -29,6 +29,14 @@ def summary(title: str, times: list[float]) -> tuple[str, str, str, str]:
     return title, "", f"{statistics.median(times):.2f} s", f"median of {len(times)}; slowest {max(times):.2f} s"
 
 
+def bare_app(code: str) -> list[str]:
+    """The command for `served` that runs a Streamlit script, with none of the app's code."""
+    (script := scratch("bare.py")).write_text(code)
+    options = ["--server.headless=true", "--server.address=127.0.0.1", "--logger.hideWelcomeMessage=true"]
+    options += ["--browser.gatherUsageStats=false", "--runner.postScriptGC=false", "--server.port"]
+    return [sys.executable, "-c", _STREAMLIT, "run", str(script), *options]
+
+
 def _seconds_until(browser: Browser, command: list[str], path: str, ready: Callable[[User], None]) -> float:
     """From a server's launch until its page is ready in a new tab."""
     page, began = browser.new_page(), time.perf_counter()
@@ -51,11 +59,8 @@ def _sees_map(user: User) -> None:
 
 def start() -> Rows:
     yield summary("`fewshot --help`", [command("--help")[0] for _ in range(5)])
-    (script := scratch("bare.py")).write_text(_BARE_APP)
-    options = ["--server.headless=true", "--server.address=127.0.0.1", "--logger.hideWelcomeMessage=true"]
-    bare = [sys.executable, "-c", _STREAMLIT, "run", str(script), *options, "--browser.gatherUsageStats=false"]
     with chromium() as browser:
-        commands = [[*bare, "--server.port"], fewshot_app()]
+        commands = [bare_app(_BARE_APP), fewshot_app()]
         rounds = [[_seconds_until(browser, own, "", _sees_form) for own in commands] for _ in range(7)]
         baseline, ours = map(statistics.median, zip(*rounds, strict=True))
         title = "From the start to the first screen, against a bare Streamlit app"
