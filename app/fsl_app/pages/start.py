@@ -1,11 +1,14 @@
 """The first screen: what this is, and two ways in."""
 
+from importlib.resources import files
+
 import streamlit as st
 
 from fsl_app.state import Tab
 from fsl_app.widgets.opening import ask_for_path, offer_recent, open_wanted
 from fsl_core.specs.data import DataSpec
 
+_FRUIT = files("fsl_app.widgets") / "browser" / "demo.jpg"
 _PUBLIC_SET = DataSpec("omniglot", where=("alphabet=Greek",))
 
 
@@ -32,6 +35,7 @@ def show(tab: Tab) -> None:
                 "Does a fruit's stem face the camera? Anyone can tell, and the simplest few-shot method often cannot. "
                 "See why in five steps, on synthetic images, and what does better."
             )
+            st.image(_FRUIT.read_bytes(), "Above, the stem faces the camera. Below, it does not.", width="stretch")
             st.button("Start the demo", type="primary", on_click=tab.begin_demo)
             st.markdown("Or try real data: the 24 handwritten Greek letters of Omniglot, after a small download.")
             st.button("Open the Greek letters", on_click=tab.want, args=[_PUBLIC_SET])
