@@ -1,13 +1,14 @@
 """The ways to colour the map, for the screen and for exports alike, and where its clusters' names stand."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter, maximum_filter
 
+from fsl_core.base.errors import counted
 from fsl_core.data.dataset import Dataset
 from fsl_core.figures.palette import BAD, GOOD, GREY, LAID_OVER, RAMP, Style, class_styles, style
 
@@ -16,7 +17,7 @@ _CONFIDENCES = (0, 0.4, 0.6, 0.8, 0.9, 0.95, 1)
 _MOST_GROUPS = 200  # each has an entry in the legend
 _GRID = 40  # cells across the map, in which clusters are sought
 _MOST_NAMED = 60  # classes: more names than this cannot be read at once
-_LEAST_PEAK = 0.3  # of a class's densest place: a fainter cluster gets no name
+_LEAST_PEAK = 0.5  # of a class's densest place: a fainter cluster gets no name
 _LEAST_SHARE = 2 / 3  # of the points at a place, for a class to be named there a second time
 _MOST_PEAKS = 3  # names of one class
 
@@ -31,6 +32,10 @@ class Colouring:
     blank: str = "unlabelled"
     """What the legend calls the items without a category."""
     names_clusters: bool = False
+    found: Mapping[str, str] = field(default_factory=dict)
+    """The ids that a finding points out, in the order to look at them, each with a caption."""
+    summary: str = ""
+    """A heading for those."""
 
     @property
     def names(self) -> np.ndarray:
@@ -80,14 +85,19 @@ def by_outcome(dataset: Dataset, label: str, predictions: Mapping[str, str]) -> 
     """By whether each id's prediction is its class."""
     predicted = _spread(dataset, predictions, "")
     codes = np.where(predicted == "", 0, np.where(predicted == dataset.labels[label], 1, 2))
-    return Colouring("Right or wrong", {"": Style(GREY), "right": GOOD, "wrong": BAD}, codes, "not tested")
+    styles = {"": Style(GREY), "right": GOOD, "wrong": BAD}
+    wrong = _taken_for(dataset, label, {id_: predictions[id_] for id_ in dataset.ids[codes == 2]})
+    summary = f"{len(wrong):,} wrong of {np.count_nonzero(codes):,} tested"
+    return Colouring("Right or wrong", styles, codes, "not tested", found=wrong, summary=summary)
 
 
 def by_confidence(dataset: Dataset, confidences: Mapping[str, float]) -> Colouring:
     """By how sure the classifier was of each id."""
     values = _spread(dataset, confidences, np.nan).astype(float)
     texts = [f"{edge:.0%}" for edge in _CONFIDENCES]
-    return _by_scale("Confidence", values, np.array(_CONFIDENCES), texts, "not tested")
+    colouring = _by_scale("Confidence", values, np.array(_CONFIDENCES), texts, "not tested")
+    found = {id_: f"{confidences[id_]:.0%} sure" for id_ in sorted(confidences, key=confidences.__getitem__)}
+    return replace(colouring, found=found, summary="The least sure first")
 
 
 def by_suspicion(dataset: Dataset, label: str, suspected: Mapping[str, str]) -> Colouring:
@@ -96,7 +106,9 @@ def by_suspicion(dataset: Dataset, label: str, suspected: Mapping[str, str]) -> 
     classes = sorted(set(suspected.values()))
     styles = {"": Style(GREY)} | {f"looks like {name}": of_classes[name] for name in classes}
     codes = _spread(dataset, {id_: 1 + classes.index(name) for id_, name in suspected.items()}, 0)
-    return Colouring("Suspected labels", styles, codes.astype(np.int64), "not suspected")
+    found = _taken_for(dataset, label, suspected)
+    summary = counted(len(found), "suspected label")
+    return Colouring("Suspected labels", styles, codes.astype(np.int64), "not suspected", found=found, summary=summary)
 
 
 def by_group(dataset: Dataset, groups: Sequence[Iterable[str]]) -> Colouring:
@@ -105,7 +117,10 @@ def by_group(dataset: Dataset, groups: Sequence[Iterable[str]]) -> Colouring:
     styles = {"": Style(GREY)} | {f"object {n + 1}": style(n) for n in range(min(len(groups), _MOST_GROUPS))}
     if len(groups) > _MOST_GROUPS:
         styles["smaller groups"] = style(_MOST_GROUPS)
-    return Colouring("Repeat shots", styles, _spread(dataset, numbers, 0).astype(np.int64), "shot once")
+    codes = _spread(dataset, numbers, 0).astype(np.int64)
+    found = {id_: f"object {number}" for number, ids in enumerate(groups, 1) for id_ in ids}
+    summary = f"{counted(len(groups), 'object')} shot more than once"
+    return Colouring("Repeat shots", styles, codes, "shot once", found=found, summary=summary)
 
 
 def cluster_names(points: np.ndarray, codes: np.ndarray) -> list[ClusterName]:
@@ -142,6 +157,12 @@ def _by_scale(title: str, values: np.ndarray, edges: np.ndarray, texts: Sequence
     names = [f"{low} to {high}" for low, high in zip(texts, texts[1:] or texts, strict=False)]
     codes = np.where(np.isnan(values), 0, np.searchsorted(edges[1:-1], values, side="right") + 1)
     return Colouring(title, {"": Style(GREY)} | dict(zip(names, map(Style, colours), strict=True)), codes, blank)
+
+
+def _taken_for(dataset: Dataset, label: str, predictions: Mapping[str, str]) -> dict[str, str]:
+    """A caption for each id: its class, and then the one that it was taken for."""
+    rows, classes = dataset.row_of, dataset.labels[label]
+    return {id_: f"{classes[rows[id_]]} → {name}" for id_, name in predictions.items() if id_ in rows}
 
 
 def _spread(dataset: Dataset, by_id: Mapping[str, object], missing: object) -> np.ndarray:

@@ -63,3 +63,11 @@ def test_what_is_laid_over_is_encoded_once_and_read_as_the_open_data_is(open_tab
     intensities = [dataset.images.reading.intensity for dataset, *_ in encoded]
     assert intensities == [open_data(own).images.reading.intensity] != [open_data(other).images.reading.intensity]
     assert not followed
+
+
+def test_the_grid_shows_what_the_colouring_points_out(open_tab, photos):
+    (photos / "cat/cat00.png").rename(photos / "dog/stray.png")
+    user = open_tab(photos).visit("Explore").set("selectbox", "Colour", "Right or wrong ")
+    assert [(tile["id"], tile["caption"]) for tile in user.tiles("selection")] == [("dog/stray.png", "dog → cat")]
+    assert "1 wrong of" in user.text()
+    assert len(user.pick("map", 0, 1).tiles("selection")) == 2

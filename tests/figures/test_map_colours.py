@@ -51,3 +51,13 @@ def test_strangers_that_are_laid_over_lie_apart():
     assert images["series"].value_counts().to_dict() == {"a": 15, other.dataset.name: 10}
     assert images["selected"].sum() == 1
     assert abs(images.groupby("series")["x"].mean().diff().iloc[-1]) > 15
+
+
+def test_a_finding_lists_its_images_in_the_order_to_look_at_them():
+    dataset = vector_data(np.eye(4), label=["a", "a", "b", "b"])
+    outcome = map_colours.by_outcome(dataset, "label", {"v0": "a", "v1": "b", "v2": "b", "gone": "a"})
+    assert (outcome.found, outcome.summary) == ({"v1": "a → b"}, "1 wrong of 3 tested")
+    confidence = map_colours.by_confidence(dataset, {"v0": 0.9, "v1": 0.4})
+    assert list(confidence.found.items()) == [("v1", "40% sure"), ("v0", "90% sure")]
+    assert map_colours.by_suspicion(dataset, "label", {"v3": "a", "gone": "b"}).found == {"v3": "b → a"}
+    assert list(map_colours.by_group(dataset, [["v3", "v0"], ["v1", "v2"]]).found) == ["v3", "v0", "v1", "v2"]

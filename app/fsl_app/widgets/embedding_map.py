@@ -23,14 +23,14 @@ from fsl_core.geometry.projection import Projection, ProjectionSpec
 from fsl_core.specs.episode import Episode
 
 _SELECTED, _SUPPORT, _QUERY, _HIDDEN = 1, 2, 3, 4  # as in points.js
-_FILLING = "max(380px, 100vh - 240px)"  # the window, less the header, the toolbar, the legend and the caption
+_FILLING = "max(380px, 100vh - 245px)"  # the window, less the header, the toolbar, the legend and the caption
 _STYLE = f"""<style>
 .st-key-toolbar :is(.stSelectbox, .stButtonGroup) {{ display: flex; align-items: center; gap: 0.45rem }}
 .st-key-toolbar [data-testid=stWidgetLabel] {{ flex: none; gap: 0.2rem; margin: 0 0 0 0.4rem }}
 .st-key-toolbar .stSelectbox > div {{ flex: 1; min-width: 0 }}
 .st-key-toolbar > :has(.stSelectbox) {{ flex: 1 1 175px; max-width: 270px }}
 .st-key-toolbar [data-testid=stPopoverButton] {{ padding-inline: 0.45rem }}
-.st-key-beside-map {{ display: block; max-height: calc({_FILLING} - 25px); overflow-y: auto }}
+.st-key-beside-map {{ display: block; max-height: calc({_FILLING} - 30px); overflow-y: auto }}
 </style>"""
 
 
@@ -183,6 +183,7 @@ def embedding_map(
         "overlay": view.overlay and source_of(view.overlay.dataset) | {"start": len(dataset)},
         "focus": dataset.row_of.get(view.focus or "", -1),
         "links": [dataset.rows(pair).tolist() for pair in links],
+        "legend_filters": bool(view.columns[0]) and not view.colouring,
         "only": [] if view.colouring else list(view.only),
         "height": f"{height}px" if height else _FILLING,
     }
@@ -191,7 +192,7 @@ def embedding_map(
     mount(("points", "pictures", "pane", "map"), key, data, handle)
     caption = projection.describe(len(marks))
     if best.coming:
-        caption += " UMAP is on its way. After an installation, the first takes a minute or two to compile."
+        caption += " UMAP is on its way; the very first takes a minute or two."
     st.caption(safe(f"{how_to_read} {caption} {best.problem}"))
     if best.coming:
         _rerun_when_done(best.coming)

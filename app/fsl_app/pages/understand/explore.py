@@ -1,6 +1,7 @@
 """See how the encoder arranges the images: a map with a grid beside it, and the shapes of the classes."""
 
 import threading
+from collections.abc import Sequence
 from functools import partial
 
 import streamlit as st
@@ -14,7 +15,7 @@ from fsl_app.widgets.answer import settings_popover
 from fsl_app.widgets.charts import downloads, show_chart
 from fsl_app.widgets.controls import field, needs_labels, pick_against, pick_other, pick_task, setting, switch
 from fsl_app.widgets.detail import detail_dialog
-from fsl_app.widgets.display import centred_row, safe
+from fsl_app.widgets.display import safe
 from fsl_app.widgets.embedding_map import (
     beside_map,
     class_filter,
@@ -34,6 +35,7 @@ from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.diagnostic_charts import energy_chart, grassmann_chart
 from fsl_core.figures.export import FORMATS, export_chart
 from fsl_core.figures.map_chart import MapView, map_chart
+from fsl_core.figures.map_colours import by_class
 from fsl_core.figures.origin import Origin
 from fsl_core.figures.palette import LAID_OVER, class_styles
 from fsl_core.studies.diagnose.dimension import LEAST_EACH, energy_curves
@@ -117,25 +119,46 @@ def _map(tab: Tab, embeddings: Embeddings, columns: list[str | None], colour: st
     fragment(tab, draw)
 
 
+def _listed(tab: Tab, dataset: Dataset, view: MapView, has_selection: bool) -> tuple[list[str], str]:
+    """The grid's ids and its heading: the selection, or else what the colouring points out, or else all."""
+    shown = visible(tab, dataset, view.columns[0], view.selection if has_selection else None)
+    found, summary = (view.colouring.found, view.colouring.summary) if view.colouring else ({}, "")
+    first = [id_ for id_ in found if id_ in dataset.row_of and shown[dataset.row_of[id_]]]
+    if summary and not has_selection:
+        return first, f"{summary}, {len(first):,} shown" if view.only else summary
+    ids = list(dict.fromkeys([*first, *shuffled_ids(dataset, shown)]))
+    return ids, counted(len(ids), "image")
+
+
+def _tiles(dataset: Dataset, view: MapView, ids: Sequence[str]) -> list[Tile]:
+    """Tiles in the colours of their points."""
+    classes = by_class(dataset, view.columns[0])
+    colouring = view.colouring or classes
+    styles, names, tiles = list(colouring.styles.values()), list(classes.styles), []
+    for id_, row in zip(ids, dataset.rows(ids), strict=True):
+        caption = colouring.found.get(id_, names[classes.codes[row]])
+        tiles.append(Tile(id_, caption, styles[colouring.codes[row]], marked=id_ == view.focus))
+    return tiles
+
+
 def _grids(tab: Tab, dataset: Dataset, view: MapView) -> DeltaGenerator:
-    """Draw the selected images, or all while there are none. Returns the row below them."""
-    task, other = view.columns[0], view.overlay and view.overlay.dataset
+    """Draw the images beside the map. Returns the row below them."""
+    other = view.overlay.dataset if view.overlay else None
     laid_over = [id_ for id_ in tab.work.explore.overlay_selection if id_ in other.row_of] if other else []
-    ids = shuffled_ids(dataset, visible(tab, dataset, task, view.selection if view.selection or laid_over else None))
-    with centred_row():
-        if view.selection or laid_over:
+    has_selection = bool(view.selection or laid_over)
+    ids, heading = _listed(tab, dataset, view, has_selection)
+    with st.container(horizontal=True, vertical_alignment="center", height=38, border=False, wrap=False):
+        if has_selection:
             st.markdown(f"**{len(ids) + len(laid_over):,} selected**", width="stretch")
             if view.focus in dataset.row_of:
                 details = partial(tab.show_detail, view.focus)
                 st.button("Details", icon=":material/open_in_full:", type="tertiary", on_click=details)
             st.button("Clear", icon=":material/close:", type="tertiary", on_click=_clear, args=[tab])
         else:
-            st.markdown(f"**{counted(len(ids), 'image')}**")
-    slot, styles = beside_map(), class_styles(dataset, task)
+            st.markdown(f"**{safe(heading)}**")
+    slot = beside_map()
     with (footer := st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute")):
-        page = paged(ids, "explore", _A_PAGE)
-    names = dataset.labels[task][dataset.rows(page)] if task else [""] * len(page)
-    tiles = [Tile(id_, name, styles[name], marked=id_ == view.focus) for id_, name in zip(page, names, strict=True)]
+        tiles = _tiles(dataset, view, paged(ids, "explore", _A_PAGE))
     with slot:
         if other and laid_over:
             strangers = [Tile(id_, style=LAID_OVER) for id_ in paged(laid_over, "overlay", _A_PAGE // 2)]

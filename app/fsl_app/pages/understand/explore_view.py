@@ -1,5 +1,7 @@
 """The controls that say what colours Explore's map, and what is laid over it."""
 
+import streamlit as st
+
 from fsl_app.loading import overlay_of
 from fsl_app.pages.understand.overview_form import assessment_spec
 from fsl_app.state import Tab
@@ -58,6 +60,7 @@ def colouring_of(tab: Tab, dataset: Dataset, colour: str) -> tuple[Colouring | N
         job = jobs.follow(tab, dataset, assessment_spec(tab, dataset))
         if jobs.finished(tab, job):
             return _of_finding(dataset, job.result(), colour), _HOW_TO_READ[colour]
+        st.caption("This colouring comes from Overview's assessment. Until that is done, the map shows the classes.")
     return None, ""
 
 

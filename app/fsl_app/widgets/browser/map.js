@@ -80,6 +80,7 @@ class EmbeddingMap {
   redraw({points = true} = {}) {
     this.pointsMoved ||= points
     this.frame ??= requestAnimationFrame(() => {
+      this.pictures.wanted = []
       this.panes.forEach(pane => pane.draw(this.pointsMoved))
       Object.assign(this, {frame: null, pointsMoved: false})
       this.pictures.fetchWanted()

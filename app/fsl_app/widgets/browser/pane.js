@@ -53,7 +53,8 @@ class Pane {
     for (const {name, text, colour, shape, count} of pane.classes.filter(c => c.count).slice(0, 500)) {
       const entry = element(filters ? "button" : "span", only.length && !only.includes(name) ? "off" : "", this.legend)
       classChip(entry, text, colour, shape)
-      entry.title = `${count} images`
+      element("span", "count", entry, count.toLocaleString("en"))
+      if (filters) entry.title = this.map.data.legend_filters ? "Click to show only this class, or to add it" : "Click to select these"
       if (filters) entry.onclick = event => this.map.send({action: "filter", name, add: event.shiftKey})
     }
     this.legend.scrollTop = scrolled

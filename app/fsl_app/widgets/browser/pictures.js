@@ -70,10 +70,11 @@ class Pictures {
     context.globalAlpha = 1
   }
 
-  // Fetches a few of the images that the last frame lacked. Each that arrives asks for another frame.
+  // Fetches the images that the last frame lacked, a few at a time. Each that arrives asks for another frame.
   fetchWanted() {
-    for (const url of this.wanted.splice(0)) {
-      if (this.loading >= MOST_LOADING || this.kept.has(url)) continue
+    while (this.loading < MOST_LOADING && this.wanted.length) {
+      const url = this.wanted.shift()
+      if (this.kept.has(url)) continue
       if (this.kept.size >= MOST_KEPT) this.kept.delete(this.kept.keys().next().value)
       this.kept.set(url, null)
       this.loading++
@@ -81,7 +82,11 @@ class Pictures {
         .then(reply => reply.blob())
         .then(blob => createImageBitmap(blob, {resizeWidth: Math.round(TILE * devicePixelRatio), resizeQuality: "high"}))
         .then(picture => this.kept.set(url, picture), () => {}) // an unreadable image stays a point
-        .finally(() => (this.loading--, this.onLoad()))
+        .finally(() => {
+          this.loading--
+          this.fetchWanted()
+          this.onLoad()
+        })
     }
   }
 }

@@ -1,6 +1,8 @@
 // Draws a map's points with WebGL.
 
 const PLAIN = 0, SELECTED = 1, SUPPORT = 2, QUERY = 3, HIDDEN = 4
+const RARE = 0.2 // if a smaller share of the points has a category, those are drawn larger and the others faint
+const FAINT = 64, LARGE = 128 // added to the number of a shape
 
 const VERTEX_SHADER = `
 attribute vec2 position; attribute vec4 look; attribute float mark;
@@ -9,9 +11,11 @@ varying vec4 colour; varying float shape, kind, pixels;
 void main() {
   bool shown = mark < ${HIDDEN - 0.5} && (mark > 0.5) == (layer > 0.5);
   gl_Position = shown ? vec4((position - view.xy) * view.zw, 0.0, 1.0) : vec4(9.0, 9.0, 9.0, 1.0);
-  pixels = gl_PointSize = mark > ${SUPPORT - 0.5} ? max(size, 6.0) * (mark > ${QUERY - 0.5} ? 1.7 : 2.1) : size;
-  colour = vec4(look.rgb / 255.0, mark > 0.5 ? 1.0 : fade);
-  shape = look.a; kind = mark;
+  bool large = look.a > ${LARGE - 0.5}, faint = !large && look.a > ${FAINT - 0.5};
+  float growth = mark > ${QUERY - 0.5} ? 1.7 : mark > ${SUPPORT - 0.5} ? 2.1 : large ? 1.5 : 0.0;
+  pixels = gl_PointSize = growth > 0.0 ? max(size, 6.0) * growth : size;
+  colour = vec4(look.rgb / 255.0, mark > 0.5 ? 1.0 : faint ? min(fade, 0.35) : fade);
+  shape = mod(look.a, ${FAINT}.0); kind = mark;
 }`
 
 const FRAGMENT_SHADER = `
@@ -53,6 +57,8 @@ class Points {
     const gl = this.gl, shapes = Object.keys(GLYPHS)
     if (!gl) return
     const looks = classes.map(c => [...[1, 3, 5].map(at => parseInt(c.colour.slice(at, at + 2), 16)), shapes.indexOf(c.shape)])
+    const placed = codes.reduce((count, code) => count + (code > 0), 0)
+    if (placed && placed < RARE * codes.length) looks.forEach((look, code) => (look[3] += code ? LARGE : FAINT))
     const look = new Uint8Array(4 * codes.length)
     codes.forEach((code, point) => look.set(looks[code], 4 * point))
     for (const [name, values, width] of [["position", positions, 2], ["look", look, 4], ["mark", marks, 1]]) {
