@@ -1,7 +1,7 @@
 """One look for a class on every page and in every export.
 
-The hues are Okabe and Ito's and Paul Tol's colour-blind-safe ones. Neighbouring classes also differ in marker shape,
-and those beyond the hues in lightness.
+The colours start from Okabe and Ito's. They were moved apart until any two differ clearly, also with each kind of
+colour blindness, and all show on white and on black. Neighbouring classes also differ in marker shape.
 """
 
 from collections.abc import Iterable
@@ -10,18 +10,18 @@ from typing import NamedTuple
 from fsl_core.data.dataset import Dataset
 
 COLOURS = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#CC79A7",
-    "#56B4E9",
-    "#D55E00",
-    "#7A5FC7",
-    "#999933",
-    "#A8325E",
-    "#44AA99",
-    "#DDCC77",
-    "#117733",
+    "#0072B2",  # blue
+    "#E69F00",  # amber
+    "#00A265",  # green
+    "#C168EE",  # lilac
+    "#1BC4FF",  # sky blue
+    "#E75B0E",  # vermilion
+    "#821DF5",  # violet
+    "#84571D",  # brown
+    "#AF2675",  # wine
+    "#8EC482",  # sage
+    "#D400BB",  # magenta
+    "#D0D401",  # yellow
 )
 SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "x")
 GREY = "#9AA0A6"  # what has no class, and controls
@@ -41,7 +41,7 @@ class Style(NamedTuple):
     shape: str = SHAPES[0]
 
 
-GOOD, BAD = Style("#009E73"), Style("#D7301F", "x")
+GOOD, BAD = Style(COLOURS[2]), Style("#D7301F", "x")
 """Right or passed, and wrong or failed."""
 LAID_OVER = Style("#E4007C", "cross")
 """Other data on the map."""
