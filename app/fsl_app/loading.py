@@ -28,6 +28,7 @@ from fsl_core.validation.episodes.building import episode_plan
 from fsl_core.validation.episodes.fair_queries import covering_plans
 from fsl_core.validation.plan import TrialPlan
 from fsl_core.workspace.labels import LabelEdits
+from fsl_core.workspace.renaming import follow_renames
 
 _MOST_WITHOUT_WORKER = 48  # so few images are encoded in less time than a worker takes to start
 _CACHE_SIZE = 4  # data sets in memory
@@ -61,7 +62,10 @@ def dataset_of(tab: Tab, other: DataSpec | None = None) -> Dataset:
             st.warning(f"These images have changed since they were labelled: {safe(listing(now.on_changed_images))}.")
             confirm = tab.guarded(edits.confirm_changed_images)
             st.button("Their labels still hold", key=f"changed-{other is None}", on_click=confirm)
-    return _edited(dataset, now.labels)
+    dataset = _edited(dataset, now.labels)
+    if other is None:
+        follow_renames(tab.work, now.renames, tab.task(dataset))
+    return dataset
 
 
 def offer_guesses(tab: Tab, dataset: Dataset) -> None:

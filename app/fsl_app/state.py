@@ -46,8 +46,6 @@ class TransientState:
     ranking: "Ranking | None" = None
     searches: int = 0
     """How many searches have been started or closed."""
-    class_keys: dict[str, list[str]] = field(default_factory=dict)
-    """For each labelling, the classes in the order of their number keys."""
     new_settings: dict[str, str] = field(default_factory=dict)
     """Training settings that a remedy has asked for, until Train's form takes them over."""
     run_comparison: bool = False

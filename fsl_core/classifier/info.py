@@ -78,6 +78,8 @@ class ModelInfo(msgspec.Struct, frozen=True):
     """Whether it was made from names alone. No one has labelled its support, which it has not learned from."""
     unlabelled: str = ""
     """The record, as in `seen`, of the unlabelled items that it learned from."""
+    class_order: tuple[str, ...] = ()
+    """The classes of its data, also those that it has not learned, in the order that gives each its colour."""
 
     @property
     def encoders(self) -> tuple[ModelEncoder, ...]:

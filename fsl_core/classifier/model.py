@@ -102,6 +102,7 @@ class Model:
             label=label,
             data=dataset.name,
             classes=plan.classes,
+            class_order=dataset.class_order(label),
             support=tuple(dataset.ids.tolist()),
             digests=tuple(dataset.items.contents.tolist()) if dataset.has_images else None,
             encoder=first,

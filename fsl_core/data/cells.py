@@ -1,4 +1,4 @@
-"""The one rule that turns a cell, of any file or container, into a class."""
+"""The one rule that turns a cell, of any file or container, into a class, and what a class's name says."""
 
 import datetime
 import json
@@ -10,6 +10,10 @@ import numpy as np
 
 _WITH_POINT = re.compile(r"-?(0|[1-9]\d*)\.0")
 _FRACTION = re.compile(r"-?\d*\.\d+")
+_MARKS = re.compile(r"[.。](?!\d)|[,;、]$|[\u200b-\u200f\u2060\ufeff\xad]")  # the last are invisible
+_GAPS = re.compile(r"(?<=[^\W\d])[ _-]+(?=[^\W\d])")
+_GOOD_WORDS = {"good", "ok", "free", "normal", "pass", "defect-free", "no-defect", "non-defective", "intact"}
+_BAD_WORDS = {"bad", "defect", "defective", "fail", "ng", "nok", "not-ok", "reject", "anomaly", "abnormal"}
 
 
 def class_name(value: object, names: Sequence[str] | None = None) -> str:
@@ -53,6 +57,35 @@ def class_in_json(value: object) -> str:
 def clean(text: object) -> str:
     """The one spelling of a class or a name: accents composed, and no spaces around it."""
     return unicodedata.normalize("NFC", str(text)).replace("\0", "").replace("\xa0", " ").strip()
+
+
+def plain_spelling(name: str) -> str:
+    """The name without what a typist may change unmeant. A number keeps its point and its sign."""
+    plain = _MARKS.sub("", unicodedata.normalize("NFKC", name).casefold())
+    return _GAPS.sub("", " ".join(plain.split())) or name
+
+
+def class_meant(typed: str, classes: Collection[str]) -> str:
+    """The one of `classes` that a typed name means, or else the new class of that name."""
+    name = clean(typed)
+    alike = (known for known in classes if plain_spelling(known) == plain_spelling(name))
+    return name if name in classes else next(alike, name)
+
+
+def sounds_good(name: str) -> bool:
+    """Whether the name is a word such as `good`, alone or after a prefix of capitals, as in `MT_Free`."""
+    return _as_word(name) in _GOOD_WORDS
+
+
+def sounds_bad(name: str) -> bool:
+    """`sounds_good`, for a word such as `defect`."""
+    return _as_word(name) in _BAD_WORDS
+
+
+def _as_word(name: str) -> str:
+    prefix, _, rest = name.partition("_")
+    word = rest if prefix.isupper() and rest and len(prefix) <= 3 and prefix not in ("NO", "NOT", "NON") else name
+    return word.casefold().replace("_", "-").replace(" ", "-")
 
 
 def without_point(name: str) -> str:

@@ -1,5 +1,6 @@
 """Items with their labellings, and notices of how they were read."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -234,6 +235,23 @@ class Dataset:
             position = {"": -1} | {name: code for code, name in enumerate(classes)}
             self._coded[column] = classes, np.array([position[value] for value in values], dtype=np.int64)
         return self._coded[column]
+
+    def class_order(self, column: str | None) -> tuple[str, ...]:
+        """The classes in an order that no filter changes: those that were read, and then those that were assigned.
+
+        A new class that has taken all the images of one that was read, as a renamed class does, has its place.
+        """
+        whole, edits = self.whole, self.spec.edits.get(column or "", {})
+        read, now = (list(data.codes(column)[0]) if column and column in data.labels else [] for data in (whole, self))
+        if column and read and (new := set(edits.values()) - {"", *read}):
+            sizes, before = whole.counts(column), whole.labels[column]
+            moves = Counter((before[whole.row_of[id_]], name) for id_, name in edits.items() if id_ in whole.row_of)
+            heirs = {old: name for (old, name), count in moves.items() if name in new and count == sizes.get(old)}
+            for place, old in enumerate(read):
+                if heirs.get(old) in new:
+                    read[place] = heirs[old]
+                    new.remove(heirs[old])
+        return tuple(dict.fromkeys(filter(None, [*read, *edits.values(), *now])))
 
     def counts(self, column: str) -> dict[str, int]:
         """The number of items in each class."""

@@ -1,7 +1,5 @@
 """An account of what was read from the data, and what was not."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -9,14 +7,13 @@ from dataclasses import dataclass, fields
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.notices import Notice, Remedy, as_texts, info, warning
 from fsl_core.base.schema import Json, as_json
+from fsl_core.data.cells import plain_spelling
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.headings import names_classes
 from fsl_core.data.label_sources import guess_notices
 from fsl_core.specs.data import DEMO
 
 _MOST_COUNTED = 200  # past this, a labelling is a list of ids or groups rather than a task
-_MARKS = re.compile(r"[.。](?!\d)|[,;、]$|[\u200b-\u200f\u2060\ufeff\xad]")  # the last are invisible
-_GAPS = re.compile(r"(?<=[^\W\d])[ _-]+(?=[^\W\d])")
 _FIRST_FEW = 4  # stand for such a list
 
 
@@ -102,7 +99,7 @@ def summarise(dataset: Dataset, chosen: str | None = None) -> DataSummary:
             *_copies(dataset, task),
             *(() if chosen else _unclear_task(dataset, task, counts)),
         ),
-        account=(info("headline", _headline(dataset, task, masks)), *_origins(dataset, task), *account),
+        account=(info("headline", "; ".join(amounts(dataset, task, masks)) + "."), *_origins(dataset, task), *account),
         task=task,
         masks=masks,
     )
@@ -129,18 +126,12 @@ def _twins(counts: dict[str, dict[str, int]]) -> Iterator[Notice]:
     for column, classes in counts.items():
         spellings = defaultdict(list)
         for name in classes:
-            spellings[_plain_spelling(name)].append(name)
+            spellings[plain_spelling(name)].append(name)
         if twins := [name for names in spellings.values() if len(names) > 1 for name in names]:
-            in_case = len({name.casefold() for name in twins}) == len(set(map(_plain_spelling, twins)))
+            in_case = len({name.casefold() for name in twins}) == len(set(map(plain_spelling, twins)))
             how = "letter case" if in_case else "punctuation, spacing, letter case or the width of characters"
             text = f"Classes of '{column}' differ only in {how} and are kept apart: {listing(twins)}."
             yield warning("case-twins", text)
-
-
-def _plain_spelling(name: str) -> str:
-    """The name without what a typist may change unmeant. A number keeps its point and its sign."""
-    plain = _MARKS.sub("", unicodedata.normalize("NFKC", name).casefold())
-    return _GAPS.sub("", " ".join(plain.split())) or name
 
 
 def _copies(dataset: Dataset, task: str | None) -> Iterator[Notice]:
@@ -166,8 +157,8 @@ def _identical_across(dataset: Dataset, column: str) -> list[str]:
     ]
 
 
-def _headline(dataset: Dataset, task: str | None, masks: int) -> str:
-    """The data in one line. It counts the items that are left after skipping and filtering."""
+def amounts(dataset: Dataset, task: str | None, masks: int) -> list[str]:
+    """The parts of the data's headline, the main one first. They count what is left after skipping and filtering."""
     noun = "region" if dataset.spec.regions else "image" if dataset.has_images else "vector"
     counts = dataset.counts(task) if task and not (task == "split" or task == dataset.group) else {}
     labelled = sum(counts.values())
@@ -184,7 +175,7 @@ def _headline(dataset: Dataset, task: str | None, masks: int) -> str:
         parts.append(f"{counted(masks, 'mask')} set aside")
     if dataset.skipped:
         parts.append(f"{len(dataset.skipped):,} skipped")
-    return "; ".join(parts) + "."
+    return parts
 
 
 def _origins(dataset: Dataset, task: str | None) -> list[Notice]:

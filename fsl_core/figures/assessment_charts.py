@@ -96,7 +96,7 @@ def evaluation_origin(result: Evaluation) -> Origin:
 
 def evaluation_charts(result: Evaluation) -> dict[str, Chart]:
     """Every chart that applies, by file name."""
-    styles = styles_of([*result.learned, *result.classes])
+    styles = styles_of([*result.class_order, *result.classes])
     recalls = [Bar(name, one.recall, *one.ci95, styles[name].colour) for name, one in result.classes.items()]
     charts: dict[str, Chart] = {CONFUSION: confusion_chart(result)}
     charts[RECALL] = _intervals(result, "Recall of each class", "Recall", recalls)

@@ -7,6 +7,7 @@ colour blindness, and all show on white and on black. Neighbouring classes also 
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from fsl_core.data.cells import sounds_bad, sounds_good
 from fsl_core.data.dataset import Dataset
 
 COLOURS = (
@@ -23,7 +24,17 @@ COLOURS = (
     "#D400BB",  # magenta
     "#D0D401",  # yellow
 )
-SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "x")
+_GREEN, _VERMILION = 2, 5
+_GLYPHS = {
+    "circle": "●",
+    "square": "■",
+    "triangle-up": "▲",
+    "diamond": "◆",
+    "cross": "✚",
+    "triangle-down": "▼",
+    "x": "✖",
+}
+SHAPES = tuple(_GLYPHS)
 GREY = "#9AA0A6"  # what has no class, and controls
 INK = "#1F2933"  # outlines
 NOTE_GREY = "#555555"  # captions
@@ -40,8 +51,13 @@ class Style(NamedTuple):
     colour: str
     shape: str = SHAPES[0]
 
+    @property
+    def glyph(self) -> str:
+        """The marker as a character."""
+        return _GLYPHS[self.shape]
 
-GOOD, BAD = Style(COLOURS[2]), Style("#D7301F", "x")
+
+GOOD, BAD = Style(COLOURS[_GREEN]), Style("#D7301F", "x")
 """Right or passed, and wrong or failed."""
 LAID_OVER = Style("#E4007C", "cross")
 """Other data on the map."""
@@ -63,13 +79,18 @@ def style(number: int) -> Style:
 
 
 def styles_of(names: Iterable[str]) -> dict[str, Style]:
-    """A look for each name, in the order given."""
-    return {name: style(number) for number, name in enumerate(dict.fromkeys(names))}
+    """A look for each name, in the order given.
+
+    A class such as `good` or `defect` looks like pass or fail, and trades places with the one that is green or red.
+    """
+    styles = {name: style(number) for number, name in enumerate(dict.fromkeys(names))}
+    for is_meant, look, number in ((sounds_good, GOOD, _GREEN), (sounds_bad, BAD, _VERMILION)):
+        if meant := next(filter(is_meant, styles), None):
+            styles |= {name: styles[meant] for name, its in styles.items() if its == style(number)}
+            styles[meant] = look
+    return styles
 
 
 def class_styles(dataset: Dataset, column: str | None, more: Iterable[str] = ()) -> dict[str, Style]:
-    """Each class's style, by its index in the unfiltered data, so that no filter or new class changes a colour."""
-    whole = dataset.whole
-    read, now = (data.codes(column)[0] if column and column in data.labels else () for data in (whole, dataset))
-    assigned = dataset.spec.edits.get(column or "", {}).values()
-    return {"": Style(GREY)} | styles_of(filter(None, [*read, *assigned, *now, *more]))
+    """Each class's style, which no filter, new class or new name changes. `more` are classes that the data may lack."""
+    return {"": Style(GREY)} | styles_of(filter(None, [*dataset.class_order(column), *more]))

@@ -27,6 +27,16 @@ GUESSES = {
 """What is worked out from the files unless the user says otherwise."""
 
 
+class Rename(msgspec.Struct, frozen=True):
+    """A new name for a class of a labelling."""
+
+    column: str
+    old: str
+    new: str
+    merges: bool = False
+    """Whether `new` was a class already."""
+
+
 class DataSpec(msgspec.Struct, frozen=True):
     """All that says how to open data. An open Dataset carries one, with absolute paths, that opens it again."""
 

@@ -20,15 +20,16 @@ from fsl_core.base.schema import Json
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import write_bytes
 from fsl_core.classifier.suggest import Guess
+from fsl_core.data.cells import clean
 from fsl_core.data.dataset import MODEL, PERSON, Dataset, source_column
 from fsl_core.data.label_sources import sources_of
-from fsl_core.specs.data import Labels
+from fsl_core.specs.data import Labels, Rename
 from fsl_core.workspace.identities import labels_path
 
 
 @dataclass
 class Change:
-    """One step of Undo: classes given to some images in one labelling."""
+    """One step of Undo: classes given to some images in one labelling, or a new name for a class."""
 
     column: str
     classes: dict[str, str]
@@ -42,6 +43,8 @@ class Change:
     predicted: bool = False
     """Whether these are a model's guesses that were accepted."""
     undone: bool = False
+    rename: Rename | None = None
+    """It holds for whichever images have the class at this point, so also for files that are added to its folder."""
 
 
 @dataclass
@@ -109,6 +112,7 @@ class EditsNow:
     can_undo: bool
     can_redo: bool
     notice: str
+    renames: tuple[Rename, ...]
 
 
 class LabelEdits:
@@ -127,10 +131,11 @@ class LabelEdits:
         changed: dict[tuple[str, str], bool] = {}
         sources: Labels = defaultdict(dict)
         with_guesses = {column for column in self._whole.labels if source_column(column) in self._whole.labels}
-        for change in file.changes:
-            if change.undone:
-                continue
+        in_force = [change for change in file.changes if not change.undone]
+        for change in in_force:
             classes = labels.setdefault(change.column, {})
+            if change.rename:
+                classes |= self._renamed(classes, change.rename)
             for id_, name, same_image in self._on_present_items(change):
                 source = sources[change.column].get(id_, self._source_as_read(change.column, id_))
                 if not change.predicted or source in ("", MODEL):
@@ -139,10 +144,12 @@ class LabelEdits:
                     sources[change.column][id_] = (MODEL if change.predicted else PERSON) if name else ""
                     if change.predicted:
                         with_guesses.add(change.column)
+        labels = {column: _by_first_use(classes, column, in_force) for column, classes in labels.items()}
         for column in sorted(filter(sources.get, with_guesses)):
             labels[source_column(column)] = sources[column]
         on_changed = tuple(dict.fromkeys(id_ for (_, id_), differs in changed.items() if differs))
-        return EditsNow(labels, on_changed, bool(self._to_undo(file)), bool(self._to_redo(file)), file.notice)
+        renames = tuple(change.rename for change in in_force if change.rename)
+        return EditsNow(labels, on_changed, bool(self._to_undo(file)), bool(self._to_redo(file)), file.notice, renames)
 
     def labelled_data(self) -> Dataset:
         """All of the data, with the changes that are in force."""
@@ -164,6 +171,15 @@ class LabelEdits:
         guesses = zip(dataset.ids[guessed], dataset.labels[column][guessed], strict=True) if guessed.any() else ()
         if confirmed := {id_: name for id_, name in guesses if classes.get(id_) == name}:
             self.assign(column, confirmed)
+
+    def rename(self, column: str, old: str, new: str) -> None:
+        """Give a class another name, or merge it into the class that has this name. Each label keeps its source."""
+        if not (new := clean(new)):
+            raise UserError("A class needs a name. Type one.")
+        dataset = self._whole.edited(self.now().labels)
+        classes = dataset.counts(column) if column in dataset.labels else {}
+        if old in classes and (new := dataset.spelt(column, new)) != old:
+            self._add(Change(column, {}, rename=Rename(column, old, new, merges=new in classes)))
 
     def undo(self) -> None:
         """Take back this tab's last change."""
@@ -212,6 +228,14 @@ class LabelEdits:
             kept = [old for old in file.changes if not (old.undone and old.author == self._author)]
             # A double click is one change, which one Undo takes back.
             file.changes = kept if kept and kept[-1] == change else [*kept, change]
+
+    def _renamed(self, classes: dict[str, str], rename: Rename) -> dict[str, str]:
+        """The labels that a rename changes, after the edits `classes`."""
+        column = rename.column
+        before = self._whole.edited({column: classes}).classes_of(column)
+        # Edits in two new names set a labelling from file names aside, which would take its other classes along.
+        restates_all = column in self._whole.origins and self._whole.origins[column].guessed
+        return (before if restates_all else {}) | {id_: rename.new for id_ in before if before[id_] == rename.old}
 
     def _to_undo(self, file: LabelHistory) -> Change | None:
         changes = (change for change in reversed(file.changes) if self._column in (None, change.column))
@@ -264,6 +288,17 @@ class LabelEdits:
             file = read_labels(self._path)
             yield file
             LABELS.save(self._path, replace(file, data=self._whole.spec.data))
+
+
+def _by_first_use(classes: dict[str, str], column: str, changes: Iterable[Change]) -> dict[str, str]:
+    """The labels, sorted by when their class was first given. That sets its colour, so no correction may change it."""
+    places: dict[str, int] = {}
+    for change in (change for change in changes if change.column == column):
+        for name in dict.fromkeys(change.classes.values()):
+            places.setdefault(name, len(places))
+        if change.rename:
+            places.setdefault(change.rename.new, places.get(change.rename.old, len(places)))
+    return dict(sorted(classes.items(), key=lambda label: places.get(label[1], -1)))
 
 
 def revisions(dataset: Dataset, column: str, guesses: Mapping[str, str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fsl_core.data.dataset import Dataset
-from fsl_core.specs.data import DataSpec
+from fsl_core.specs.data import DataSpec, Rename
 from fsl_core.validation.episodes.built import BuiltEpisode
 from fsl_core.workspace.episode_history import EpisodeHistory
 
@@ -146,6 +146,31 @@ class LabelState:
     """For each labelling, the images that were suggested."""
     names: dict[str, str] = field(default_factory=dict)
     """For each labelling, the classes to sort by their names alone, separated by commas."""
+    keys: dict[str, list[str]] = field(default_factory=dict)
+    """For each labelling, the classes in the order of their number keys."""
+    distinct: list[str] = field(default_factory=list)
+    """Names that are classes of their own, although they are spelt almost as another is."""
+
+
+@dataclass(frozen=True)
+class ClassChoices:
+    """All that a session holds by the names of one labelling's classes."""
+
+    episode: BuiltEpisode
+    episode_class: str
+    label_class: str
+    goods: list[str]
+    descriptions: dict[str, str]
+    keys: list[str]
+    on_map: list[str]
+    typed: str
+
+
+@dataclass(frozen=True)
+class FollowedRename:
+    rename: Rename
+    before: ClassChoices
+    """What an Undo of it brings back."""
 
 
 @dataclass
@@ -230,6 +255,10 @@ class Work:
     """The job of the earlier report that is shown."""
     reads_words: bool = False
     """Whether the user has agreed to the download and the encoding that words need."""
+    pages: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """For each list of images, a digest of what it showed and the page that was turned to."""
+    renames: list[FollowedRename] = field(default_factory=list)
+    """The renamed classes whose new names the choices above have taken."""
 
 
 @dataclass

@@ -125,9 +125,9 @@ def test_a_comparison_is_renamed_and_stays_deleted(open_tab, photos):
 
 def test_the_demo_tells_its_story_from_computed_figures(open_tab):
     user = open_tab().run().press("Start the demo")
-    assert {open_data("demo").classes_of("stem")[tile["id"]] for tile in user.tiles("demo-stem")[:3]} == {"stem"}
+    assert {open_data("demo").classes_of("stem")[tile["id"]] for tile in user.tiles("demo-task")[:3]} == {"stem"}
     assert len(user.press("Next: The map").parts["demo-map"]["panes"]) == 2
-    assert user.press("Next: ProtoNet").app.metric[0].value.endswith("%") and user.tiles("demo-mistakes")
+    assert "ProtoNet is right on" in user.press("Next: ProtoNet").text("header") and user.tiles("demo-mistakes")
     assert "Subspaces" in user.press("Next: Why").text()
     assert "points above ProtoNet" in user.press("Next: What does better").text()
     assert user.files["demo-accuracy.pdf"]().startswith(b"%PDF")

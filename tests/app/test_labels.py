@@ -72,7 +72,7 @@ def test_labels_session_and_filter_follow_a_folder_there_and_back(open_tab, phot
     moved = shutil.move(photos, tmp_path / "renamed")
     photo(60).save(moved / "cat" / "new.png")
     user.visit("Data").set("text_input", "Folder or file", str(moved)).press("Open")
-    assert ("renamed: 13 images" in user.text(), user.tab.work.selection) == (True, ["cat/cat01.png"])
+    assert ("13 images" in user.visit("Data").text("header"), user.tab.work.selection) == (True, ["cat/cat01.png"])
     give(labelling(user), "owl", "cat/cat02.png")
     shutil.move(moved, photos)
     labels = exported(labelling(open_tab(photos)))

@@ -181,7 +181,7 @@ def test_going_back_to_data_restores_its_table_and_filter(open_tab, photos, nois
     user.set("text_input", "Folder or file", str(noisy)).press("Open")
     assert "noisy: 36 images" in user.text()
     user.visit("Data").set("text_input", "Folder or file", str(photos)).press("Open")
-    assert "photos: 2 images" in user.visit("Data").text()
+    assert user.visit("Data").text("header").startswith("2 images")
     assert "photos: 36 images" in user.press("Remove the table").text()
     user.set("text_input", "Label table (optional)", str(table))
     assert "Files without a row (34)" in user.press("Open").text()

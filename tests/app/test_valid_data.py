@@ -62,7 +62,9 @@ def test_no_page_opens_on_an_error(open_tab, tmp_path, kind):
 
 
 def test_no_page_opens_on_an_error_with_boxes_as_items(open_tab, tmp_path):
-    assert errors_by_page(open_tab(pascal_voc(tmp_path / "data"), regions=True)) == {}
+    user = open_tab(pascal_voc(tmp_path / "data")).visit("Data").press("Use the annotated boxes")
+    assert user.text("header").startswith("12 regions in 2 classes")
+    assert errors_by_page(user) == {}
 
 
 def test_a_need_has_its_own_remedies_and_the_ways_to_more_data(open_tab, tmp_path):

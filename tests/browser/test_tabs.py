@@ -29,12 +29,13 @@ def folder(tmp_path, request):
 def user(app, visit, folder):
     user = visit(f"{app}/data")
     open_folder(user, folder)
-    user.see("animals: 40 images")
+    user.see("40 images")
     return user
 
 
 def open_folder(user, folder):
     """Enter opens it, and leads to the Overview."""
+    user.press("Open other data")
     user.type("Folder or file", folder)
     user.press("How it was read")
 
@@ -73,17 +74,17 @@ def start_labelling(user):
 @pytest.mark.slow
 def test_back_and_forward_walk_the_pages(user, app, visit):
     steps, session = user.page.evaluate("history.length"), session_of(user)
-    user.press("Next: see if it will work")  # a button, where the others are links
+    user.press("See if it will work")  # a button, where the others are links
     user.see("Good class")
     user.visit("Label")
     user.visit("Episode")
     assert user.page.evaluate("history.length") == steps + 3
-    visit(f"{app}/data").see("first: 36 images")  # the newest session is now another tab's
+    visit(f"{app}/data").see("36 images")  # the newest session is now another tab's
     back, forward = user.page.go_back, user.page.go_forward
     for move, path, text in [
         (back, "/label", "Export labels"),
         (back, "/overview", "Good class"),
-        (back, "/data", "Folder or file"),
+        (back, "/data", "Open other data"),
         (forward, "/overview", "Good class"),
         (forward, "/label", "Export labels"),
     ]:
@@ -100,10 +101,11 @@ def test_back_and_forward_walk_the_pages(user, app, visit):
 def test_browsing_replaces_what_was_typed(user, tmp_path):
     write_photos(tmp_path / "browsed", each=2)
     user.page.reload()
+    user.press("Open other data")
     user.fill("Folder or file", tmp_path / "typed").press("Tab")
     user.choose("Browse", "browsed/")
     user.press("Open")
-    user.see("browsed: 6 images")
+    user.see("6 images")
 
 
 def test_the_keyboard_reaches_the_grid_and_number_keys_label(user):
@@ -171,12 +173,12 @@ def test_a_table_counts_without_enter_and_returns_with_its_data(user, folder, tm
     user.press("Open")
     user.see("With the table")
     user.choose("Use only these images", "side=a")
-    user.see("animals: 20 images")
+    user.see("20 images")
     user.fill("Label table (optional)", "")
     open_folder(user, write_photos(tmp_path / "other", each=3))
-    user.see("other: 9 images")
+    user.see("9 images")
     open_folder(user, folder)
-    user.see("animals: 20 images")
+    user.see("20 images")
     user.see("With the table")
 
 

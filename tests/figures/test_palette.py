@@ -5,7 +5,14 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from fsl_core.figures.palette import BAD, COLOURS, GOOD, GREY
+from fsl_core import open_data
+from fsl_core.base.settings import Settings
+from fsl_core.classifier.model import load_model
+from fsl_core.figures.assessment_charts import RECALL, evaluation_charts
+from fsl_core.figures.palette import BAD, COLOURS, GOOD, GREY, class_styles, style, styles_of
+from fsl_core.specs.request import EvaluationSpec
+from fsl_core.studies.evaluate.run import run_evaluation
+from tests.helpers import fitted_on_pixels, photo
 
 # Machado, Oliveira and Fernandes (2009) at full severity, on linear RGB.
 VISION = {
@@ -43,3 +50,23 @@ def test_any_two_colours_differ_clearly(vision):
 def test_ten_colours_show_on_the_light_and_the_dark_page():
     assert min(contrast(colour, "#FFFFFF") for colour in COLOURS[:10]) > 2
     assert min(contrast(colour, "#0E1117") for colour in COLOURS[:10]) > 3
+
+
+def test_good_and_defect_look_like_pass_and_fail_and_no_other_class_does():
+    styles = styles_of(["Defect", "MT_Free", *"abcdefgh"])
+    assert (styles["MT_Free"], styles["Defect"]) == (GOOD, BAD)
+    others = {styles[name] for name in "abcdefgh"}
+    assert others == {style(number) for number in range(10)} - {style(2), style(5)}
+
+
+def test_a_classifier_of_some_classes_keeps_their_colours(photos, tmp_path):
+    styles = class_styles(open_data(photos), "label")
+    fitted_on_pixels(open_data(photos, where=["label=dog", "label=eel"])).save(path := tmp_path / "model")
+    for kind, name in ((1, "dog"), (2, "eel")):
+        (tmp_path / "new" / name).mkdir(parents=True)
+        for number in range(4):
+            photo(100 + number, kind, noise=90).save(tmp_path / "new" / name / f"{number}.png")
+    spec = EvaluationSpec(str(path), group="none")
+    result = run_evaluation(open_data(tmp_path / "new"), spec, load_model(path), None, Settings.from_environment())
+    bars = evaluation_charts(result)[RECALL].bars
+    assert {bar.name: bar.colour for bar in bars} == {name: styles[name].colour for name in ("dog", "eel")}

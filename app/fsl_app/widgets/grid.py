@@ -11,8 +11,9 @@ from fsl_app.state import current_tab
 from fsl_app.widgets.component import Event, mount
 from fsl_core.base.errors import counted
 from fsl_core.base.schema import Json
+from fsl_core.base.storage import fingerprint
 from fsl_core.data.dataset import Dataset
-from fsl_core.figures.palette import Style, class_styles
+from fsl_core.figures.palette import BAD, GOOD, Style, class_styles
 from fsl_core.validation.mistakes import Suspect
 
 T = TypeVar("T")
@@ -27,6 +28,8 @@ class Tile:
     badge: str = ""
     marked: bool = False
     note: str = ""
+    passes: bool | None = None
+    """A verdict, which makes the badge green with a tick or red with a cross."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Section:
     style: Style | None = None
     on_map: Sequence[str] = ()
     """The ids that a link in the heading opens on the map."""
+    share: float | None = None
+    """How much of a bar in the heading is filled."""
 
 
 def source_of(dataset: Dataset) -> Json:
@@ -56,12 +61,14 @@ def image_sections(
     details: bool = False,
     keys: Mapping[str, Pick] | None = None,
     label: str | None = None,
+    across: tuple[int, int] | None = None,
 ) -> None:
     """Draw titled grids of thumbnails.
 
     With `details`, a corner button (or a click, if nothing else takes it) asks the page for the detail view.
     `keys` are what the number keys do to the focused or hovered image, by name and from 1.
     An image is marked if its class in `label`, by default the task, is a model's guess.
+    `across` is how many sections stand side by side and how many tiles in each, in place of a `size`.
     """
     tab = current_tab()
 
@@ -83,6 +90,7 @@ def image_sections(
         tiles = [tile | {"guess": bool(guessed[tile["row"]])} for tile in tiles]
         plain.append(vars(section) | {"tiles": tiles, "on_map": bool(section.on_map)})
     options = {"size": size, "height": height, "drag": drag, "details": details, "keys": list(keys or ())}
+    options |= {"across": across, "good": GOOD.colour, "bad": BAD.colour}
     mount(("grid",), key, source_of(dataset) | {"sections": plain} | options, handle)
 
 
@@ -102,10 +110,22 @@ def suspect_grid(dataset: Dataset, label: str | None, suspects: Sequence[Suspect
     image_sections(dataset, [section], key="suspect-images", size=size, details=True)
 
 
-def paged(items: Sequence[T], key: str, each: int) -> Sequence[T]:
-    """The items on the page that the user has turned to. Other items start again at the first page."""
+def paged(items: Sequence[T], key: str, each: int, of: object = None) -> Sequence[T]:
+    """The items on the page that the user has turned to, which the session keeps.
+
+    Other items start again at the first page. With `of`, the page holds while that stays the same, whatever the items.
+    """
     if len(items) <= each:
         return items
-    pages = -(-len(items) // each)
-    page = st.pagination(pages, key=f"{key}-page-{len(items)}-{hash(str(items[0]))}", max_visible_pages=5)
+    pages, turned = -(-len(items) // each), current_tab().work.pages
+    subject = fingerprint(str(of or (len(items), items[0])))
+    stored_subject, page = turned.get(key, ("", 1))
+    page = min(page, pages) if stored_subject == subject else 1
+    widget = f"{key}-page-{subject}"
+
+    def store() -> None:
+        turned[key] = subject, st.session_state[widget]
+
+    st.session_state[widget] = page
+    st.pagination(pages, default=page, key=widget, max_visible_pages=5, on_change=store)
     return items[(page - 1) * each : page * each]

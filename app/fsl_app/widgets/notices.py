@@ -68,7 +68,7 @@ def show_errors(about: DataSpec | None = None) -> Iterator[None]:
 def _show_need(text: str) -> DeltaGenerator:
     """Draw what a page needs in place of its answer, and return the row for the buttons."""
     with st.container(gap="xsmall"):
-        st.info(text, title="This needs more than the data has")
+        st.info(text, title="No answer yet")
         return centred_row()
 
 
@@ -183,7 +183,7 @@ def _controls(tab: Tab, page: str) -> dict[str, Slot]:
     """The slots of a page's controls, by the names of the options that they stand for."""
     work, form, train = tab.work, tab.work.compare.form, tab.work.train
     controls = {"encoder": Slot("encoder", tab.encoder, partial(_use_encoder, tab, page))}
-    if page in ("Overview", "Explore", "Diagnose", "Episode", "Compare", "Classify", "Report"):
+    if page in ("Data", "Overview", "Explore", "Diagnose", "Episode", "Compare", "Classify", "Report"):
         controls["label"] = field(work, "task")
     if page in ("Diagnose", "Report"):
         controls["against"] = field(work, "against")

@@ -8,7 +8,7 @@ from fsl_core.data.annotations.marks import marks_identity
 from fsl_core.figures import tables
 from fsl_core.figures.comparison_charts import comparison_charts, row_name
 from fsl_core.figures.conclusion import conclusion
-from fsl_core.figures.palette import class_styles, styles_of
+from fsl_core.figures.palette import styles_of
 from fsl_core.figures.remarks import remarks
 from fsl_core.figures.text import with_mark
 from fsl_core.methods.method import Needs
@@ -38,7 +38,7 @@ class CompareKind(Kind[ComparisonSpec]):
 
     def run(self) -> Comparison:
         comparison = run_comparison(self.dataset, self.spec, self.settings, self.progress, self.recorded)
-        return replace(comparison, class_order=tuple(filter(None, class_styles(self.dataset, comparison.spec.label))))
+        return replace(comparison, class_order=self.dataset.class_order(comparison.spec.label))
 
     def store(self, folder: Path, watch: Watch) -> None:
         self.run().save(folder / "results.npz")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fsl_core.base.errors import TooLittleData, UserError, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.base.settings import Settings
-from fsl_core.data.cells import clean, without_point
+from fsl_core.data.cells import clean, sounds_good, without_point
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.label_sources import without_guesses
 from fsl_core.encoders.embeddings.features import Features
@@ -27,7 +27,6 @@ DEFAULT_ENCODERS = ("resnet18", "dinov2-small")
 """The quickest first, since it gives the first answer."""
 MOST_ENCODERS = 4  # each adds its own candidates to every fit
 MOST_CHARACTERS = 300  # of a description: the text side reads 64 tokens
-_GOOD_WORDS = {"good", "ok", "free", "normal", "pass", "defect-free", "no-defect", "non-defective", "intact"}
 _ALL_GOOD = "label"  # the labelling that unlabelled good images get
 
 
@@ -123,7 +122,7 @@ def normal_classes(dataset: Dataset, spec: AssessmentSpec) -> tuple[str, ...]:
     assert spec.label
     if spec.good or not dataset.has_images:
         return spec.goods
-    named = tuple(name for name in dataset.counts(spec.label) if _sounds_good(name))
+    named = tuple(name for name in dataset.counts(spec.label) if sounds_good(name))
     return named if len(named) == 1 else ()
 
 
@@ -205,10 +204,3 @@ def _class_named(dataset: Dataset, label: str, typed: str) -> str:
     if name not in classes and len(alike) != 1:
         raise UserError(f"'{label}' has no class '{typed}' to be the good one. Choose from: {listing(classes, 20)}.")
     return name if name in classes else alike[0]
-
-
-def _sounds_good(name: str) -> bool:
-    """Whether the name is a word such as `good`, alone or after a prefix of capitals, as in `MT_Free`."""
-    prefix, _, rest = name.partition("_")
-    word = rest if prefix.isupper() and rest and len(prefix) <= 3 and prefix not in ("NO", "NOT", "NON") else name
-    return word.casefold().replace("_", "-").replace(" ", "-") in _GOOD_WORDS

@@ -47,8 +47,8 @@ class Evaluation(Score, frozen=True, kw_only=True):
     data: str
     """The data's title."""
     encoders: tuple[str, ...]
-    learned: tuple[str, ...] = ()
-    """The classifier's classes, in the order that gives each its colour."""
+    class_order: tuple[str, ...] = ()
+    """The classes of the classifier's data, in the order that gives each its colour."""
 
     @property
     def names(self) -> list[str]:

@@ -99,7 +99,7 @@ def run_evaluation(
         settings=spec,
         data=dataset.title,
         encoders=tuple(model.info.encoder_names(spec.encoder)),
-        learned=tuple(model.classes),
+        class_order=(*model.info.class_order, *model.classes),
     )
 
 

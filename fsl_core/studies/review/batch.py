@@ -23,7 +23,7 @@ from fsl_core.classifier.predictions import (
 )
 from fsl_core.classifier.scoring.repeats import item_keys, support_keys
 from fsl_core.classifier.trust.source import source_of
-from fsl_core.data.cells import clean
+from fsl_core.data.cells import class_meant
 from fsl_core.data.dataset import MODEL, PERSON, Dataset, source_column
 from fsl_core.data.label_sources import review_labelling
 from fsl_core.studies.review.audit import Audit, random_sample
@@ -70,10 +70,8 @@ class ReviewedBatch:
         return list(dict.fromkeys(filter(None, names)))
 
     def class_named(self, typed: str) -> str:
-        """The class that a typed name means in any letter case, or else the new class of that name."""
-        name = clean(typed)
-        alike = (known for known in self.classes if known.casefold() == name.casefold())
-        return name if name in self.classes else next(alike, name)
+        """The class that a typed name means, or else the new class of that name."""
+        return class_meant(typed, self.classes)
 
     @cached_property
     def for_review(self) -> list[str]:

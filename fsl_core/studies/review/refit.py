@@ -121,6 +121,7 @@ def _described(new: ModelInfo, old: ModelInfo, kept: np.ndarray, added: Dataset,
     return msgspec.structs.replace(
         new,
         **{name: getattr(old, name) for name in ("data", "reading", "group", "seen")},
+        class_order=tuple(dict.fromkeys([*old.class_order, *old.classes, *new.classes])),
         confounds=tuple({each.name: each for each in (*new.confounds, *old.confounds)}.values()),
         calibration=replace(new.calibration, accuracy=None, error=None, left_out=0),
         object_labels=objects,

@@ -55,8 +55,8 @@ def _tile(run: Run, id_: str, row: pd.Series) -> Tile:
     caption = (answer or row["prediction"]) + ("" if row[DECISION] == ACCEPT else "?")
     if VERDICT in row:
         badge = f"{row[VERDICT]} {row[DEFECT_SCORE]:z.2f}"
-    else:
-        badge = "" if pd.isna(row["confidence"]) else f"{row['confidence']:.0%}"
+        return Tile(id_, caption, run.styles[answer], badge, note=note, passes=row[VERDICT] == "pass")
+    badge = "" if pd.isna(row["confidence"]) else f"{row['confidence']:.0%}"
     return Tile(id_, caption, run.styles[answer], badge, note=note)
 
 

@@ -116,9 +116,9 @@ def _class_bar(run: Run, total: int) -> str:
     """A bar with each class's share of the batch, and the counts below it. What is left grey has no class yet."""
     bars, names = [], []
     for name, count in run.batch.class_counts.items():
-        colour = run.styles[name].colour
+        colour, glyph = run.styles[name].colour, run.styles[name].glyph
         bars.append(f'<div style="width: {count / total:.2%}; background: {colour}"></div>')
-        names.append(f'<span><span style="color: {colour}">●</span> {escape(name)} <b>{count:,}</b></span>')
+        names.append(f'<span><span style="color: {colour}">{glyph}</span> {escape(name)} <b>{count:,}</b></span>')
     if len(names) > _MOST_CLASSES:
         names[_MOST_CLASSES:] = [f"<span>and {len(names) - _MOST_CLASSES:,} more</span>"]
     return (

@@ -41,7 +41,7 @@ class Run:
     @cached_property
     def styles(self) -> dict[str, Style]:
         """Each class's look, which is the one that it has in the training data."""
-        return {"": Style(GREY)} | styles_of(self.batch.classes)
+        return {"": Style(GREY)} | styles_of([*self.model.info.class_order, *self.batch.classes])
 
     @cached_property
     def edits(self) -> LabelEdits:

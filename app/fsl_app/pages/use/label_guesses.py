@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import streamlit as st
 
@@ -14,7 +13,7 @@ from fsl_app.widgets.controls import entry, setting
 from fsl_app.widgets.display import centred_row, download, safe
 from fsl_app.widgets.grid import Section, Tile, paged
 from fsl_core.base.errors import counted
-from fsl_core.data.cells import clean
+from fsl_core.data.cells import class_meant
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.figures.palette import class_styles
@@ -37,9 +36,10 @@ def export(edits: LabelEdits, review: Review | None = None) -> Callable[[], byte
     return lambda: to_csv(label_table(edits.labelled_data(), review.guesses if review else None))
 
 
-def typed_names(tab: Tab, column: str) -> tuple[str, ...]:
-    """The classes that were typed to sort by."""
-    names = map(clean, tab.work.label.names.get(column, "").split(","))
+def typed_names(tab: Tab, dataset: Dataset, column: str) -> tuple[str, ...]:
+    """The classes that were typed to sort by, spelt as the data spells those that it has."""
+    known = [*tab.work.label.distinct, *(dataset.counts(column) if column in dataset.labels else ())]
+    names = (class_meant(name, known) for name in tab.work.label.names.get(column, "").split(","))
     return tuple(dict.fromkeys(filter(None, names)))
 
 
@@ -72,7 +72,7 @@ def predictions(
         st.caption(
             "These guesses are out of date: labels have changed since they were made."
             if out_of_date
-            else "The least certain come first. Click a wrong one to give it the class above."
+            else "The least certain come first. Mend the wrong ones, then accept the page."
         )
     with above:
         grid([Section("", _tiles(dataset, column, labelled, review, page))])
@@ -82,15 +82,9 @@ def by_name(
     tab: Tab, embeddings: Embeddings, edits: LabelEdits, column: str, labelled: dict[str, str], grid: Grid
 ) -> None:
     """Draw the box for the classes' names, and how the names alone sort the images."""
-    dataset, names_slot = embeddings.dataset, entry("label-names", tab.work.label.names, column)
-
-    def rename(typed: str) -> None:
-        names_slot.store(typed)
-        tab.transient.class_keys.pop(column, None)  # or a name that was mistyped would keep its number key
-
-    slot = replace(names_slot, store=rename)
+    dataset, slot = embeddings.dataset, entry("label-names", tab.work.label.names, column)
     setting(st.text_input, "The classes, separated by commas", slot, "", placeholder="glass, paper, metal can")
-    if not (names := typed_names(tab, column)):
+    if not (names := typed_names(tab, dataset, column)):
         st.caption("Name the classes in plain English, and the images are sorted without any label.")
         return
     described_classes(dataset, GuessSpec(classes=names))

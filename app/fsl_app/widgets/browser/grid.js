@@ -1,6 +1,13 @@
 // Thumbnails in titled sections. A click picks one, and a drag picks all that it touches.
 // Tab enters and leaves a grid in one step each, and the arrow keys move within it.
 
+const columns = count => `repeat(${count}, minmax(0, 1fr))`
+
+function shareBar(parent, share, colour) {
+  const filled = `linear-gradient(to right, ${colour} ${100 * share}%, #8882 0)`
+  element("span", "share", parent).style.cssText = `flex: 0 0 40%; height: 6px; margin: auto 0 auto auto; border-radius: 3px; background: ${filled}`
+}
+
 class Grid {
   constructor(root, send) {
     Object.assign(this, {root, send})
@@ -43,8 +50,8 @@ class Grid {
       this.send({action: "key", name, rows: [Number(target.dataset.row)]})
       if (!(this.usesMouse && target.matches(":hover"))) this.moveTo(tiles[place + 1])
     } else if (focused && event.key.startsWith("Arrow")) {
-      const columns = getComputedStyle(focused.closest(".tiles")).gridTemplateColumns.split(" ").length
-      this.moveTo(tiles[place + {ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns}[event.key]])
+      const width = getComputedStyle(focused.closest(".tiles")).gridTemplateColumns.split(" ").length
+      this.moveTo(tiles[place + {ArrowLeft: -1, ArrowRight: 1, ArrowUp: -width, ArrowDown: width}[event.key]])
       event.preventDefault()
     }
   }
@@ -57,6 +64,8 @@ class Grid {
     this.body.replaceChildren()
     this.body.style.maxHeight = data.height ? `${data.height}px` : ""
     this.root.style.setProperty("--tile", `${data.size}px`)
+    const [sectionsAcross, tilesAcross] = data.across ?? []
+    if (data.across) Object.assign(this.body.style, {display: "grid", gap: "10px 28px", gridTemplateColumns: columns(sectionsAcross)})
     for (const section of data.sections) {
       const block = element("section", "", this.body)
       if (section.title) {
@@ -64,9 +73,12 @@ class Grid {
         if (section.style) classChip(heading, section.title, ...section.style)
         else element("span", "", heading, section.title)
         element("span", "note", heading, section.note)
+        if (data.across) heading.style.marginTop = 0
+        if (section.share !== null) shareBar(heading, section.share, section.style[0])
         if (section.on_map) element("button", "link", heading, "On the map").onclick = () => this.send({action: "map", name: section.title})
       }
       const tiles = element("div", "tiles", block)
+      if (data.across) tiles.style.gridTemplateColumns = columns(tilesAcross)
       for (const tile of section.tiles) this.add(tiles, tile)
     }
     this.setTabStop(this.tiles[Math.max(place, 0)] ?? this.tiles[0])
@@ -74,16 +86,22 @@ class Grid {
     this.body.scrollTop = scrolled
   }
 
-  add(parent, {row, id, caption, style, badge, marked, note, guess}) {
+  add(parent, {row, id, caption, style, badge, marked, note, guess, passes}) {
     const cell = element("div", "cell", parent)
     const tile = element("button", marked ? "tile marked" : "tile", cell)
     Object.assign(tile, {title: `${id}\n${note}`.trim(), onclick: () => this.dragged || this.send({action: "pick", rows: [row]})})
     tile.dataset.row = row
     if (style) tile.style.borderBottomColor = style[0]
     thumbnail(tile, this.data, row, id)
-    if (badge) element("span", "badge", tile, badge)
+    if (passes !== null) {
+      const verdict = element("span", "badge", tile, `${passes ? "✓" : "✗"} ${badge}`)
+      verdict.style.background = passes ? this.data.good : this.data.bad
+    } else if (badge) element("span", "badge", tile, badge)
     if (guess) element("span", "badge guess", tile, this.data.size < 64 ? "?" : "guess").title = "Its label is a model's guess"
-    if (caption) element("span", "caption", tile, caption).title = caption
+    if (caption) {
+      const line = Object.assign(element("span", "caption", tile, caption), {title: caption})
+      if (style && caption.trim()) line.prepend(Object.assign(element("span", "glyph", null, `${GLYPHS[style[1]]} `), {style: `color: ${style[0]}`}))
+    }
     if (this.data.details) {
       const more = element("button", "more", cell, "⤢")
       Object.assign(more, {title: "Details", ariaLabel: `Details of ${id}`, onclick: () => this.send({action: "details", rows: [row]})})
