@@ -130,9 +130,7 @@ class Encoder:
             if compute not in self._ready:
                 with torch.random.fork_rng(devices=[]):
                     backbone = self.build().eval().requires_grad_(False)
-                if backbone.is_simple_cnn:
-                    backbone.fold_batch_norm()
-                    backbone.to(compute.dtype).to(memory_format=torch.channels_last)
+                backbone.prepare(compute)
                 self._ready[compute] = backbone.to(compute.device)
         return self._ready[compute]
 

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -9,23 +10,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 from PIL import Image
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from fsl_core.base.device import out_of_memory
+from fsl_core.base.device import on_out_of_memory, out_of_memory
 from fsl_core.base.errors import UserError, first_line, listing
 from fsl_core.base.schema import Json
 from fsl_core.base.storage import file_digest, fingerprint
 from fsl_core.encoders.encoder import BUILDING, Encoder, Preprocessing, corrected_digest
 from fsl_core.encoders.hub import ALIASES, NoSuchFile, canonical_name, fetch, fetch_json, is_cached
 from fsl_core.encoders.networks.backbones import Activations, Backbone, evenly_spaced, token_grid
+from fsl_core.encoders.networks.dinov2 import Dinov2Backbone
 
 _UNUSED = ("mask_token", "num_batches_tracked")  # weights that no pass in evaluation mode reads
 _WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _PROBE_SIZE = 224
 _WITH_TEXT_SIDE = "google/siglip2-"  # begins the names of the repositories, which share one way of reading a text
+_DINOV2 = re.compile(r"facebook/dinov2-(with-registers-)?(small|base|large|giant)", re.IGNORECASE)
 _TEXTS_AT_ONCE = 16
 _ONCE_MISREAD = ("vit_mae", "ijepa")  # like BGR models, the first release gave other vectors for these
 
@@ -128,6 +132,8 @@ def transformers_encoder(name: str, repository: str) -> Encoder:
     stated = _stated(fetch_json(repository, "preprocessor_config.json"))
     weights = _weights_digest(repository)
     canonical = canonical_name(f"hf:{repository}")
+    if stated and _DINOV2.fullmatch(repository):
+        return Encoder(name, weights, stated, partial(_dinov2, repository), canonical_name=canonical)
     if stated and canonical in ALIASES:  # known to be right, and transformers takes seconds to import
         preprocessing, reads_bgr = stated, False
     else:
@@ -194,6 +200,22 @@ def _measured_preprocessing(repository: str, folder: Path, stated: Preprocessing
     return Preprocessing(side, mean, std), reads_bgr
 
 
+def _dinov2(repository: str) -> Dinov2Backbone:
+    file = fetch(repository, _WHOLE)
+    try:
+        with on_out_of_memory(partial(_too_large, repository)):
+            return Dinov2Backbone(fetch_json(repository, "config.json"), safetensors.torch.load_file(file))
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise UserError(
+            f"The weights of {repository} are damaged ({first_line(error)}). Delete {file.parents[2]}, and they are "
+            "downloaded again."
+        ) from error
+
+
+def _too_large(repository: str) -> UserError:
+    return UserError(f"{repository} does not fit into memory. Choose a smaller encoder.")
+
+
 def _backbone(repository: str, folder: Path, reads_bgr: bool, has_text_side: bool) -> TransformersBackbone:
     kind = _transformers().SiglipVisionModel if has_text_side else _transformers().AutoModel
     try:
@@ -202,7 +224,7 @@ def _backbone(repository: str, folder: Path, reads_bgr: bool, has_text_side: boo
         )
     except (ValueError, OSError, RuntimeError) as error:
         if out_of_memory(error):
-            raise UserError(f"{repository} does not fit into memory. Choose a smaller encoder.") from error
+            raise _too_large(repository) from error
         raise _unsupported(repository, f"transformers cannot load it ({first_line(error)})") from error
     if model.config.is_encoder_decoder:
         raise _unsupported(repository, f"a {model.config.model_type} model decodes its image into something else")

@@ -44,17 +44,6 @@ def test_resnet18_agrees_with_plain_timm(pretrained, monkeypatch, precision, cos
     assert torch.cosine_similarity(vectors, plain(normalised(pixels_for(encoder)))).min() > cosine
 
 
-def test_dinov2_gives_its_class_token_and_a_patch_grid(pretrained, monkeypatch):
-    monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
-    encoder = pretrained("dinov2-small")
-    vectors, maps, _ = encoder.read(pixels_for(encoder), pick_compute(settings("cpu")), stages=False)
-    maps = small_maps(maps)
-    plain = encoder.build().net(pixel_values=normalised(pixels_for(encoder))).last_hidden_state
-    assert maps.shape == (2, 384, 8, 8)
-    torch.testing.assert_close(vectors, plain[:, 0], atol=1e-3, rtol=1e-3)
-    torch.testing.assert_close(maps.mean((2, 3)), plain[:, 1:].mean(1), atol=1e-3, rtol=1e-3)
-
-
 @pytest.mark.parametrize(
     ("short", "typed"),
     [

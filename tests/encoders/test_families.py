@@ -11,6 +11,7 @@ import torch
 import transformers as hf
 
 from fsl_core import UserError, embed, open_data
+from fsl_core.base.device import pick_compute
 from fsl_core.base.storage import file_digest, fingerprint
 from fsl_core.encoders import names
 from fsl_core.encoders.encoder import Preprocessing
@@ -205,3 +206,42 @@ def test_a_model_that_is_not_for_one_image_is_refused_by_name(hub):
     saved(hub(), hf.VideoMAEModel(hf.VideoMAEConfig(image_size=32, **VIT)), hf.ViTImageProcessor(**SQUARE))
     with pytest.raises(UserError, match="own/model cannot be an encoder: a videomae model"):
         embed(open_data([photo()]), "hf:own/model")
+
+
+DINOV2 = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2, "patch_size": 8, "image_size": 40}
+
+
+def saved_dinov2(hub, repository, build=hf.Dinov2Model, **options):
+    model = build(build.config_class(**DINOV2, **options)).eval()
+    for weights in model.parameters():
+        torch.nn.init.normal_(weights, std=0.5)
+    return model, saved(hub(repository), model, hf.ViTImageProcessor(**SQUARE))
+
+
+@pytest.mark.parametrize(
+    ("repository", "build", "options"),
+    [
+        ("facebook/dinov2-large", hf.Dinov2Model, {}),
+        ("facebook/dinov2-giant", hf.Dinov2Model, {"use_swiglu_ffn": True}),
+        ("facebook/dinov2-with-registers-base", hf.Dinov2WithRegistersModel, {"num_register_tokens": 4}),
+    ],
+)
+@pytest.mark.parametrize("size", [32, 40, 64])
+def test_the_dinov2_family_gives_what_transformers_does(hub, monkeypatch, repository, build, options, size):
+    model, folder = saved_dinov2(hub, repository, build, **options)
+    monkeypatch.setattr(hf.AutoModel, "from_pretrained", None)
+    assert names.load_encoder(f"hf:{repository}", settings()).identity == stored_identity(folder, marked=False)
+    encoder, images = names.load_encoder(f"hf:{repository}+{size}px", settings()), torch.randn(2, 3, size, size)
+    found = encoder.activations(images, pick_compute(settings("cpu")), stages=True)
+    expected = model(images, output_hidden_states=True)
+    torch.testing.assert_close(found.vectors, expected.pooler_output, atol=1e-4, rtol=1e-4)
+    for stage, hidden in zip(found.stages, expected.hidden_states[1:], strict=True):
+        patches = model.layernorm(hidden)[:, -((size // 8) ** 2) :]
+        torch.testing.assert_close(stage.flatten(2).mT, patches, atol=1e-4, rtol=1e-4)
+
+
+def test_damaged_dinov2_weights_are_named(hub):
+    _, folder = saved_dinov2(hub, "facebook/dinov2-large")
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(UserError, match=r"damaged.*Delete .*models--facebook--dinov2-large,"):
+        embed(open_data([photo()]), "hf:facebook/dinov2-large")

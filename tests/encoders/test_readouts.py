@@ -6,7 +6,6 @@ import timm
 import torch
 
 from fsl_core import UserError, compare, embed, load_model, open_data
-from fsl_core.base.device import pick_compute
 from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.encoders import hub
@@ -96,18 +95,6 @@ def test_layers_are_the_statistics_of_each_stage(few, conv):
         maps = block(maps).detach()
         statistics = [unit(f(maps.numpy(), axis=(2, 3)) ** 0.7) for f in (np.mean, np.max, np.std)]
         np.testing.assert_allclose(wide.vectors[:, part.columns], length * unit(np.hstack(statistics)), atol=2e-3)
-
-
-def test_dinov2_gives_blocks_3_6_9_and_12_through_its_final_norm(pretrained):
-    encoder, compute = pretrained("dinov2-small+layers+56px"), pick_compute(settings("cpu"))
-    pixels = torch.randint(256, (1, 56, 56, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    net = encoder.network(compute).net
-    tokens, blocks = net.embeddings(encoder.preprocessing.normalise(pixels)), []
-    for block in net.encoder.layer:
-        tokens = block(tokens)
-        blocks.append(net.layernorm(tokens)[:, 1:])
-    for stage, block in zip(encoder.read(pixels, compute, stages=True).stages, blocks[2::3], strict=True):
-        torch.testing.assert_close(stage.flatten(2).mT, block)
 
 
 def test_a_transformers_appearance_adds_earlier_blocks_without_the_final_gain():

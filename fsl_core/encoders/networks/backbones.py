@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from fsl_core.base.device import Compute
 from fsl_core.base.errors import UserError
 
 BUILT_IN = ("conv4", "resnet12")
@@ -61,6 +62,12 @@ class Backbone(nn.Module):
         """The normalisation after a transformer's last block."""
         norms = (getattr(self.net, name, None) for name in ("norm", "layernorm", "post_layernorm"))
         return next((norm for norm in norms if isinstance(norm, nn.LayerNorm)), None)
+
+    def prepare(self, compute: Compute) -> None:
+        """Put the weights into the form that is fastest for inference. It cannot be trained afterwards."""
+        if self.is_simple_cnn:
+            self.fold_batch_norm()
+            self.to(compute.dtype).to(memory_format=torch.channels_last)
 
     def fold_batch_norm(self) -> None:
         """Merge each BatchNorm into the convolution before it, for inference."""
