@@ -6,11 +6,12 @@ import time
 from pathlib import Path
 
 import huggingface_hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 
 from fsl_core.base.errors import Offline, UserError
 from fsl_core.base.notices import Remedy
 from fsl_core.base.schema import Json
+from fsl_core.base.settings import UNWRITABLE
 
 ALIASES = {
     "resnet18": "timm:resnet18.a1_in1k",
@@ -110,6 +111,9 @@ def _explained(error: Exception, repository: str, file: str) -> UserError:
             "network once.",
             _USE_PIXELS,
         )
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
-        return UserError(f"{repository} cannot be saved ({error.strerror}). Free some space, or set HF_HOME.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, *UNWRITABLE):
+        return UserError(
+            f"{repository} cannot be saved in {constants.HF_HUB_CACHE} ({error.strerror}). Set the environment "
+            "variable HF_HUB_CACHE to a folder that you can write in, on a disk with room."
+        )
     return _TransientFault(f"The download of {repository} broke off ({error}). Try again.", _USE_PIXELS)

@@ -69,3 +69,12 @@ def test_a_refusal_is_not_tried_again(replies):
     with pytest.raises(UserError, match="Check the name"):
         fetch("own/model", "file")
     assert replies["HEAD"] == [403]
+
+
+def test_a_cache_that_cannot_be_written_names_the_variable_that_moves_it(replies, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "file" / "hub"))
+    with pytest.raises(UserError, match="Set the environment variable HF_HUB_CACHE"):
+        fetch("own/model", "file")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "elsewhere"))
+    assert fetch("own/model", "file").read_bytes() == CONTENT
