@@ -74,6 +74,7 @@ SPEED = {
     "tfh": methods.tfh,
     "auto": methods.auto,
     "predict": methods.predict,
+    "first-prediction": encoding.first_prediction,
     "encode": encoding.folder,
     "transformer": encoding.transformer,
     "photos": encoding.large_photos,

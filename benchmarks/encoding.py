@@ -1,8 +1,10 @@
 """Encoding against a plain timm float32 DataLoader loop. Both sides have their model loaded already."""
 
 import os
+import statistics
 from functools import partial
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -12,9 +14,9 @@ from PIL import Image
 from torch import Tensor
 from torchvision import datasets, transforms
 
-from benchmarks.measuring import Rows, race, real, scratch
-from fsl_core import compare, embed, open_data
-from fsl_core.base.device import pick_compute
+from benchmarks.measuring import Rows, command, race, real, scratch, seconds
+from fsl_core import compare, embed, load_model, open_data
+from fsl_core.base.device import Compute, pick_compute
 from fsl_core.base.settings import Settings
 from fsl_core.encoders.embeddings.store import clear_cache
 from fsl_core.encoders.names import load_encoder
@@ -79,7 +81,50 @@ def transformer() -> Rows:
     with mock.patch.dict(os.environ, FEWSHOT_PRECISION="float32"):
         exact = ours()
     cosine = torch.cosine_similarity(exact, ours() if compute.dtype != torch.float32 else exact).min()
-    yield race(f"64 photos, `dinov2-small`, {compute.dtype}", plain, ours, f"; cosine to float32 {cosine:.4f}")
+    kind = str(compute.dtype).removeprefix("torch.")
+    yield race(f"64 photos, `dinov2-small`, {kind}", plain, ours, f"; cosine to float32 {cosine:.4f}")
+    peak = _peak_flops(compute)
+    reached = 64 * _flops_per_image(model.config, 224) / min(seconds(ours) for _ in range(3))
+    title = f"The same from the files, against the machine's peak for matrix products in {kind}"
+    yield title, f"{peak / 1e9:,.0f} GFLOP/s", f"{reached / 1e9:,.0f} GFLOP/s", f"{reached / peak:.0%} of the peak"
+
+
+def _flops_per_image(config: Any, size: int) -> int:
+    """The multiplications and additions in a vision transformer's matrix products."""
+    dim, patches = config.hidden_size, (size // config.patch_size) ** 2
+    tokens = patches + 1
+    linear, attention = tokens * dim**2 * (4 + 2 * config.mlp_ratio), 2 * tokens**2 * dim
+    embedding = patches * 3 * config.patch_size**2 * dim
+    return 2 * (embedding + config.num_hidden_layers * (linear + attention))
+
+
+def _peak_flops(compute: Compute) -> float:
+    """The best rate of a product of square matrices, over several sizes and tries."""
+    rates = []
+    for side in (1024, 2048) if compute.device.type == "cpu" else (4096, 8192):
+        square = torch.randn(side, side).to(compute.device, compute.dtype)
+        rates += [2 * side**3 / seconds(partial(torch.mm, square, square)) for _ in range(8)]
+    return max(rates)
+
+
+def first_prediction() -> Rows:
+    """`fewshot predict` in a new process, on an image that it has not seen, with the model that `assess` saves."""
+    birds = open_data(real("cub-sample.zip"))
+    codes, model = birds.codes(birds.column(None))[1], scratch("model.safetensors")
+    for code in range(3):
+        (folder := scratch("birds") / str(code)).mkdir(parents=True)
+        for row in np.flatnonzero(codes == code)[:8]:
+            birds.images.image(row).save(folder / f"{row}.jpg")
+    command("assess", scratch("birds"), "--out", model)
+    imports, predictions = [], []
+    for row in np.flatnonzero(codes == 0)[8:13]:
+        birds.images.image(row).save(image := scratch(f"{row}.jpg"))
+        imports.append(command("-c", "import torch, timm")[0])
+        predictions.append(command("predict", model, image, "--out", image.with_suffix(".csv"))[0])
+    baseline, ours = statistics.median(imports), statistics.median(predictions)
+    encoders = " and ".join(f"`{encoder.name}`" for encoder in load_model(model).info.encoders)
+    title = f"`predict` on one new image with {encoders}, against importing torch and timm"
+    yield title, f"{baseline:.2f} s", f"{ours:.2f} s", f"{ours - baseline:+.2f} s"
 
 
 def large_photos() -> Rows:

@@ -27,6 +27,7 @@ from fsl_core.data.pixels.choosing import describe_bands
 from fsl_core.data.pixels.intensity import describe_range, other_depths, saturation
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.embeddings.features import STORED
+from fsl_core.encoders.hub import no_substitute
 from fsl_core.encoders.names import load_encoder
 from fsl_core.specs.data import DataSpec
 
@@ -97,6 +98,7 @@ def _as_items(given: Any, model: ModelInfo, dim: int) -> object:
     return [array]
 
 
+@no_substitute()
 def checked_encoders(model: ModelInfo, moved: str | None, settings: Settings) -> list[str]:
     """The names of the model's encoders, once they are known to be those that it was fitted with."""
     if model.encoder.name == STORED:

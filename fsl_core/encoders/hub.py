@@ -3,6 +3,8 @@
 import errno
 import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import huggingface_hub
@@ -73,6 +75,17 @@ def is_downloaded(alias: str) -> bool:
     return is_cached(f"timm/{model}" if library == "timm" else model, "model.safetensors")
 
 
+@contextmanager
+def no_substitute() -> Iterator[None]:
+    """Around work that only its own encoder can do, such as a saved model's: a failed download advises no other."""
+    try:
+        yield
+    except UserError as error:
+        if _USE_PIXELS not in error.notice.remedies:
+            raise
+        raise type(error)(error.notice.text) from error
+
+
 def _fetch_once(repository: str, file: str) -> Path:
     try:
         cached = huggingface_hub.try_to_load_from_cache(repository, file)
@@ -85,35 +98,38 @@ def _explained(error: Exception, repository: str, file: str) -> UserError:
     # A refusal may arrive as the cause of a LocalEntryNotFoundError.
     response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
     status = getattr(response, "status_code", 0)
+    is_for_words = f"hf:{repository}" == ALIASES[TEXT_ENCODER]
+    remedies = () if is_for_words else (_USE_PIXELS,)
     if isinstance(error, errors.RemoteEntryNotFoundError):
         return NoSuchFile(f"{repository} has no {file}. An encoder is an image model with safetensors weights.")
     if status == _TOO_MANY_REQUESTS:
         return _TransientFault(
             f"The Hugging Face hub is limiting requests (429), so {repository} was not downloaded. Try again in a few "
             "minutes, or log in with 'hf auth login'.",
-            _USE_PIXELS,
+            *remedies,
         )
     if status >= 500:
         return _TransientFault(
             f"The Hugging Face hub is unavailable at the moment ({status}), so {repository} was not downloaded. Try "
             "again later.",
-            _USE_PIXELS,
+            *remedies,
         )
     if status or isinstance(error, errors.HFValidationError):
         return UserError(
             f"The Hugging Face hub did not give {file} of {repository}. Check the name, and that the model is "
             "public (or log in with 'hf auth login').",
-            _USE_PIXELS,
+            *remedies,
         )
     if isinstance(error, errors.LocalEntryNotFoundError):
         return Offline(
             f"The weights of {repository} are not cached, and the Hugging Face hub cannot be reached. Connect to the "
-            "network once.",
-            _USE_PIXELS,
+            f"network once, or copy the folder models--{repository.replace('/', '--')} from another machine's Hugging "
+            f"Face cache into {constants.HF_HUB_CACHE}.",
+            *remedies,
         )
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, *UNWRITABLE):
         return UserError(
             f"{repository} cannot be saved in {constants.HF_HUB_CACHE} ({error.strerror}). Set the environment "
             "variable HF_HUB_CACHE to a folder that you can write in, on a disk with room."
         )
-    return _TransientFault(f"The download of {repository} broke off ({error}). Try again.", _USE_PIXELS)
+    return _TransientFault(f"The download of {repository} broke off ({error}). Try again.", *remedies)

@@ -20,6 +20,7 @@ from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.encoding import Encoding
+from fsl_core.encoders.hub import no_substitute
 from fsl_core.encoders.names import DEFAULT, load_encoder, short_name
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, library_dir
 from fsl_core.encoders.networks.seen import record_of
@@ -43,6 +44,9 @@ class Training:
     def __init__(self, dataset: Dataset, spec: TrainingSpec, settings: Settings) -> None:
         if spec.network == "encoder" and not dataset.has_images:
             raise TooLittleData(f"{dataset.name} holds vectors, and an encoder trains on images. Open the images.")
+        if spec.network == "tfh" and dataset.has_images:
+            with no_substitute():  # pixels have no feature maps
+                load_encoder(spec.encoder or DEFAULT, settings)
         label = dataset.column(spec.label or training_labelling(dataset))
         dataset = training_part(dataset, label)[0]  # its validation is a test
         recipe, self.published = recipe_for(spec, drawings=dataset.layout == "Omniglot")

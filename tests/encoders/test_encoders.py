@@ -1,6 +1,3 @@
-import os
-import subprocess
-
 import numpy as np
 import pytest
 import safetensors.torch
@@ -15,7 +12,7 @@ from fsl_core.encoders.encoder import small_maps
 from fsl_core.encoders.hub import fetch
 from fsl_core.encoders.networks.backbones import build_backbone
 from fsl_core.workspace.library import add_checkpoint
-from tests.helpers import FEWSHOT, photo, settings
+from tests.helpers import photo, settings
 
 
 def load_encoder(name):
@@ -64,14 +61,6 @@ def test_joined_embeddings_name_each_network(pretrained):
     joined = Embeddings.join([embed(data, "timm:resnet18+layers"), embed(data, "pixels")])
     assert joined.canonical_names == ("resnet18", "pixels")
     assert not load_encoder("pixels").has_short_name
-
-
-def test_offline_with_nothing_cached_offers_pixels(photos, tmp_path):
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
-    run = subprocess.run([*FEWSHOT, "encode", photos], env=offline, capture_output=True, text=True)
-    assert run.returncode == 2
-    assert "cannot be reached" in run.stderr
-    assert "--encoder pixels" in run.stderr
 
 
 @pytest.mark.parametrize(

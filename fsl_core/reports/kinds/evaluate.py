@@ -8,6 +8,7 @@ from fsl_core.base.storage import file_digest, fingerprint
 from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.model import load_model
 from fsl_core.encoders.embeddings.features import STORED
+from fsl_core.encoders.hub import no_substitute
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.figures.assessment_charts import evaluation_charts, evaluation_origin
 from fsl_core.methods.registry import load_plugins
@@ -19,6 +20,7 @@ from fsl_core.studies.evaluate.run import filled_evaluation, moved_encoder, run_
 
 
 class EvaluateKind(Kind[EvaluationSpec]):
+    @no_substitute()
     def resolve(self) -> tuple[EvaluationSpec, Inputs]:
         spec = self.spec
         model = read_info(Path(spec.model), MODEL)

@@ -5,6 +5,7 @@ from pathlib import Path
 from fsl_core.base.storage import file_digest, write_bytes
 from fsl_core.classifier.info import MODEL
 from fsl_core.classifier.onnx.export import Exported, run_export
+from fsl_core.encoders.hub import no_substitute
 from fsl_core.encoders.names import load_encoder
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.reports.requests import Inputs, Kind, Watch
@@ -14,6 +15,7 @@ from fsl_core.specs.request import ExportSpec
 class ExportKind(Kind[ExportSpec]):
     reads_data = False
 
+    @no_substitute()
     def resolve(self) -> tuple[ExportSpec, Inputs]:
         model = Path(self.spec.model)
         names = read_info(model, MODEL).encoder_names(self.spec.encoder)

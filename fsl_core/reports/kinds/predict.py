@@ -18,6 +18,7 @@ from fsl_core.classifier.trust.review import check_precision
 from fsl_core.classifier.trust.source import SOURCE, Source, source_of
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.features import STORED
+from fsl_core.encoders.hub import no_substitute
 from fsl_core.encoders.networks.tensor_files import read_info
 from fsl_core.methods.registry import load_plugins
 from fsl_core.reports.heat_maps import write_heat_maps
@@ -61,6 +62,7 @@ class PredictKind(Kind[PredictionSpec]):
     takes_items_as_found = True
     checked_after = False
 
+    @no_substitute()
     def resolve(self) -> tuple[PredictionSpec, Inputs]:
         check_precision(self.spec.precision)
         model = Path(self.spec.model)
