@@ -73,6 +73,7 @@ SPEED = {
     "fsn": methods.fsn,
     "tfh": methods.tfh,
     "auto": methods.auto,
+    "classes": methods.classes,
     "predict": methods.predict,
     "first-prediction": encoding.first_prediction,
     "encode": encoding.folder,

@@ -30,12 +30,8 @@ def leaks() -> Rows:
     for name in ("trash", "pacs-sample", "cub-sample", "dtd-sample", "dogs-sample", "miniimagenet-sample"):
         leak = check_leak(embed(open_data(real(f"{name}.zip"))), "label")
         verdict = "false alarm" if leak.found else "no alarm"
-        yield (
-            f"A probe on {name}, without and with the groups found",
-            f"{leak.naive:.1%}",
-            f"{leak.grouped:.1%}",
-            verdict,
-        )
+        naive, grouped = ("no groups" if each is None else f"{each:.1%}" for each in (leak.naive, leak.grouped))
+        yield f"A probe on {name}, without and with the groups found", naive, grouped, verdict
 
 
 def independent() -> Rows:

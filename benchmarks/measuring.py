@@ -25,9 +25,20 @@ def seconds(work: Callable[[], object]) -> float:
 def race(
     name: str, baseline: Callable[[], object], ours: Callable[[], object], note: str = "", rounds: int = 3
 ) -> tuple[str, str, str, str]:
-    """Medians of rounds that alternate, so that both sides meet the same noise."""
-    slow, fast = map(statistics.median, zip(*((seconds(baseline), seconds(ours)) for _ in range(rounds)), strict=True))
+    """A row that says how much faster ours is."""
+    slow, fast = _medians(baseline, ours, rounds)
     return name, f"{slow:.3g} s", f"{fast:.3g} s", f"{slow / fast:.1f}×{note}"
+
+
+def cost(name: str, baseline: Callable[[], object], ours: Callable[[], object]) -> tuple[str, str, str, str]:
+    """A row that says how much longer ours takes."""
+    unit, took = _medians(baseline, ours, 3)
+    return name, f"{unit:.3g} s", f"{took:.3g} s", f"{took / unit:.1f}× the baseline's time"
+
+
+def _medians(baseline: Callable[[], object], ours: Callable[[], object], rounds: int) -> Iterator[float]:
+    """The median seconds of each, from rounds that alternate, so that both meet the same noise."""
+    return map(statistics.median, zip(*((seconds(baseline), seconds(ours)) for _ in range(rounds)), strict=True))
 
 
 def command(*arguments: object) -> tuple[float, float]:

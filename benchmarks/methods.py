@@ -1,27 +1,33 @@
 """The methods against plain implementations."""
 
+import os
+import tempfile
+from collections.abc import Callable
 from functools import partial
 from itertools import combinations
+from typing import TypeVar
 from unittest import mock
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.measuring import Rows, clustered, race, real, seconds
-from fsl_core import FewShotClassifier, compare, embed, open_data
+from benchmarks.measuring import Rows, clustered, cost, race, real, seconds
+from fsl_core import FewShotClassifier, assess, compare, embed, open_data
 from fsl_core.base.device import pick_compute
+from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.encoders.networks.checkpoint import Network
 from fsl_core.encoders.networks.hallucinators import Hallucinator
 from fsl_core.methods.batching import all_distances
 from fsl_core.methods.episodes import Pool
 from fsl_core.methods.fsn import FSN
-from fsl_core.methods.protonet import ProtoNet
 from fsl_core.methods.tfh import TFH, noise_bank
-from fsl_core.studies.compare.running import pool_for, prepare, run_method
+from fsl_core.studies.compare.running import pool_for, prepare
 from fsl_core.validation.episodes.sampling import sample_episodes
 from fsl_core.validation.plan import TrialPlan
+
+T = TypeVar("T")
 
 
 def episodes() -> Rows:
@@ -43,20 +49,10 @@ def episodes() -> Rows:
         accuracies["easyfsl"] = evaluate(PrototypicalNetworks().to(device), loader, device=str(device), use_tqdm=False)
 
     def ours() -> None:
-        drawn = sample_episodes(
-            TrialPlan.of_labels(dataset, "label"), ways=5, shots=5, queries=15, episodes=10_000, seed=0
-        )
-        accuracies["ours"] = (
-            run_method(ProtoNet(), pool_for(embeddings, drawn), drawn).predictions == drawn.truth
-        ).mean()
+        accuracies["ours"] = _uncached(compare, dataset, methods="protonet", episodes=10_000).results[0].accuracy
 
-    yield race("10,000 ProtoNet episodes, with sampling", theirs, ours)
+    yield race("10,000 ProtoNet episodes through `compare`, with a new leak search and both intervals", theirs, ours)
     assert abs(accuracies["easyfsl"] - accuracies["ours"]) < 0.005
-    yield race(
-        "The same through `compare`, with both intervals",
-        theirs,
-        partial(compare, dataset, methods="protonet", episodes=10_000, group="none"),
-    )
 
 
 def _fsn_by_qr(support: Tensor, queries: Tensor, dim: int) -> Tensor:
@@ -128,10 +124,29 @@ def tfh() -> Rows:
 
 
 def auto() -> Rows:
-    for count in (2000, 5000):
-        data = open_data(clustered(count, 10))
-        took = seconds(partial(FewShotClassifier("auto").fit, embed(data).vectors, data.labels["label"]))
-        yield f"`auto`, fitted and calibrated on {count:,} × 512", "", f"{took:.1f} s", ""
+    """The baseline is one of the twelve systems that `auto` chooses among, in float64."""
+    data = open_data(clustered(5000, 10))
+    embeddings = embed(data)
+    vectors = embeddings.tensor().double()
+    kernel = vectors @ vectors.T + torch.eye(len(vectors), device=vectors.device)
+    yield cost(
+        "`auto`, fitted and calibrated on 5,000 × 512, against one Cholesky factor and its inverse",
+        lambda: torch.cholesky_inverse(torch.linalg.cholesky(kernel)),
+        partial(FewShotClassifier("auto").fit, embeddings.vectors, data.labels["label"]),
+    )
+
+
+def classes() -> Rows:
+    few, many = (open_data(clustered(2 * count, count)) for count in (100, 1000))
+    assess(few)  # loads the code
+    title = "`assess` on 1,000 classes of two, against 100, with nothing cached"
+    yield cost(title, partial(_uncached, assess, few), partial(_uncached, assess, many))
+
+
+def _uncached(study: Callable[..., T], dataset: Dataset, **options: object) -> T:
+    """The study, with a new search for repeat shots."""
+    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, FEWSHOT_HOME=home):
+        return study(dataset, **options)
 
 
 def predict() -> Rows:

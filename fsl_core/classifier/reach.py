@@ -64,9 +64,10 @@ def _held_out_gaps(vectors: Tensor, plan: TrialPlan) -> np.ndarray:
     """Each item's distance [item, class] from the nearest image of another object, or infinity if there is none."""
     centred = vectors - vectors.mean(0)
     gaps = np.empty((len(plan), len(plan.classes)))
+    apart = torch.cdist(centred, centred).cpu().numpy()
+    apart[plan.groups[:, None] == plan.groups] = np.inf
     for code, rows in enumerate(plan.members):
-        distances = torch.cdist(centred, centred[rows.tolist()]).cpu().numpy()
-        distances[plan.groups[:, None] == plan.groups[rows]] = np.inf
+        distances = apart[rows].T
         gaps[:, code] = distances.min(1)
         gaps[rows, code] = [_past_further_shots(np.sort(row[np.isfinite(row)])) for row in distances[rows]]
     return gaps

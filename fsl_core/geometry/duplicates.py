@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import pdist, squareform
 from torch import Tensor
 
 from fsl_core.geometry.neighbours import nearest, neighbours
@@ -60,8 +61,8 @@ def _within_classes(radius: np.ndarray, vectors: Tensor, classes: np.ndarray) ->
     for code, size in zip(*np.unique(classes[known], return_counts=True), strict=True):
         if 0 < (far := 3 * size // 4) < RANK:
             rows = np.flatnonzero(classes == code)
-            distances, _ = neighbours(vectors[rows], far)
-            radius[rows] = np.minimum(radius[rows], _OF_LOCAL * distances[:, -1].cpu().numpy())
+            distances = np.sort(squareform(pdist(vectors[rows].cpu().numpy())), 1)  # its own comes first
+            radius[rows] = np.minimum(radius[rows], _OF_LOCAL * distances[:, far])
     if len(known) and len(unknown):  # each is likeliest to be of its nearest labelled item's class
         _, closest = nearest(vectors[unknown], vectors[known], 1)
         radius[unknown] = np.minimum(radius[unknown], radius[known][closest[:, 0].cpu().numpy()])

@@ -15,6 +15,7 @@ TINY = 1e-200  # keeps a division by a spread of zero finite, and is lost beside
 _NEAR_SPAN = 1e-6  # of a query's squared norm; below it, a difference of squares has lost six digits
 _ROUNDING = 1e-12  # of a squared norm: float64's error, with room for a sum over a few thousand points
 _MOST_EIGH = 4096  # matrices in one call: cuSOLVER refuses about 32,000, and needs a workspace for each
+_STRIP = 256  # rows of a large Gram matrix that are computed at once
 _SHORTCUTS = ContextVar("shortcuts", default=True)
 
 
@@ -121,6 +122,17 @@ class Span:
         penalty = self.tolerance * weights.square().sum(-2)
         inside = squared - penalty < _ROUNDING * queries.norms + self.tolerance / 100
         return penalty.where(inside, squared)
+
+
+def large_gram(points: Tensor) -> Tensor:
+    """The inner products [point, point] of `points` [point, dim]. One triangle is computed, and then mirrored."""
+    gram = points.new_empty(len(points), len(points))
+    for start in range(0, len(points), _STRIP):
+        rows = slice(start, start + _STRIP)
+        strip = points[rows] @ points[start:].T
+        gram[start:, rows] = strip.T
+        gram[rows, start:] = strip
+    return gram
 
 
 def eigh(grams: Tensor) -> tuple[Tensor, Tensor]:

@@ -26,7 +26,7 @@ class Auto(KernelEnsemble):
     name = "auto"
     title = "Auto"
     summary = "Blends linear and curved fits, with and without normalising, by how well each predicts left-out support."
-    hyperparameters = Hyperparameters(penalties=(0.01, 0.03, 0.1, 0.3))
+    hyperparameters = Hyperparameters(penalties=(0.01, 0.03, 0.1, 0.3), most_weighed=2000)
 
     def bind(self, embeddings: Embeddings, checkpoint: Checkpoint | None) -> Method:
         return replace(self, featurizer=Featurizer.plain(embeddings.vectors.shape[1], POWER))

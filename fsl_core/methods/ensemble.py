@@ -7,7 +7,7 @@ There is one regression for each view v and penalty λ. With the support's centr
 K_v and k_v(q) are the view's kernel within the support and with q. The diagonal P holds each image's number of shots
 of its object, times its class's objects over the mean class's, so that an object counts once and all classes weigh the
 same. E is the squared error, weighted by P⁻¹, on the n objects that can be left out in turn. A few labels cannot pick
-one winner among many regressions, so all are kept.
+one winner among many regressions, so all are kept. Thousands can, so there a sample picks the one that is fitted.
 
 Where the classes' names give guesses g, each regression is also fitted to Y − s · g for several strengths s, and then
 adds s · g(q) to its score. These are weighted with the others, so names that do not help get a strength of 0.
@@ -122,6 +122,8 @@ class KernelEnsemble(Discriminative):
     def fit(self, support: Support) -> FittedEnsemble:
         assert self.featurizer
         featurizer, objects = self.featurizer, Objects.of(support, self.objects)
+        if self.weights is None and self._can_weigh_on_sample(support, objects):
+            return replace(self, weights=self._best_on_sample(support)).fit(support)
         if self.unlabelled is not None:
             featurizer = featurizer.learn(support.joined.vectors, objects.counts, self.unlabelled, support.ways)
         blocks = support_blocks(support, featurizer)
@@ -137,6 +139,20 @@ class KernelEnsemble(Discriminative):
         names = names.weighted(means, weights.sum((0, 1))) if names and means and weights[:, :, 1:].any() else None
         expansions = regressions.expansions(views, weights)
         return FittedEnsemble(support, featurizer, blocks, views, weights.sum(2), expansions, names)
+
+    def _can_weigh_on_sample(self, support: Support, objects: Objects) -> bool:
+        """Whether every episode has more objects to leave out than a sample holds. Repeat shots do not count."""
+        most = self.hyperparameters.most_weighed
+        if support.size <= most:
+            return False
+        in_classes = objects.in_classes(support)
+        return bool(((in_classes * (in_classes > 1)).sum(1) > most).all())
+
+    def _best_on_sample(self, support: Support) -> Tensor:
+        """Weights [view, penalty, episode] that are all on one regression, as so many labels would leave them."""
+        weights = self.fit(support.sample(int(self.hyperparameters.most_weighed))).weights
+        best = weights.flatten(0, 1).argmax(0, keepdim=True)
+        return torch.zeros_like(weights).flatten(0, 1).scatter(0, best, 1.0).view_as(weights)
 
     def restore(self, support: Support, state: Mapping[str, Tensor]) -> Fitted:
         return FittedEnsemble.restore(support, state)

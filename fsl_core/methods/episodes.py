@@ -9,11 +9,20 @@ from torch import Tensor
 
 from fsl_core.base.errors import UserError
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.geometry.products import TINY, Mean, Points, QueryProducts, diagonal, pairwise_squared_distances
+from fsl_core.geometry.products import (
+    TINY,
+    Mean,
+    Points,
+    QueryProducts,
+    diagonal,
+    large_gram,
+    pairwise_squared_distances,
+)
 
 _LARGEST_GRAM = 8192  # rows: 512 MiB in float64
 _GRAM_SAVING = 4  # one large product of matrices costs about this much less, for each entry, than many small ones
 _MOST_CLASS_PRODUCTS = 2**27  # 1 GiB in float64
+_LEAST_SAMPLED = 20  # shots of a class: past that, a sample has fewer classes instead
 _OF_SPREAD = 1e-10  # float32 vectors that differ by less than this share of the squared spread are the same vector
 _OF_NORM = 1e-13  # float64's rounding in a Gram matrix, as a share of its largest entry
 
@@ -50,8 +59,7 @@ class Pool:
     @cached_property
     def gram(self) -> Tensor:
         """Inner products [row, row] about `mean`."""
-        centred = self.vectors.double() - self.mean
-        return centred @ centred.T
+        return large_gram(self.vectors.double() - self.mean)
 
     def products(self, first: Tensor, second: Tensor) -> Tensor:
         """Entries [..., first, second] of `gram`, for rows [..., first] and [..., second]."""
@@ -271,6 +279,18 @@ class Support:
     def is_two_points(self) -> bool:
         """Two ways of one shot. A linear rule that treats them alike can only cut halfway between them."""
         return self.size == self.ways == 2
+
+    def sample(self, most: int) -> "Support":
+        """At most `most` images of each episode, whatever their order. Large classes are cut to an equal share."""
+        counts = self.mask.sum(-1, keepdim=True)  # [episode, way, 1]
+        kept = counts.clamp_max(max(most // self.ways, _LEAST_SAMPLED))
+        turns = torch.arange(int(kept.max()), device=kept.device)
+        evenly_spaced = ((2 * turns + 1) * counts // (2 * kept)).minimum(counts - 1)
+        rows = self.rows.gather(-1, self.canonical_order(self.mask).gather(-1, evenly_spaced))
+        shuffled = torch.randperm(self.ways, generator=torch.Generator().manual_seed(0)).to(kept.device)
+        ways = shuffled[kept.amax((0, 2))[shuffled].cumsum(0) <= most].sort().values
+        classes = None if self.classes is None else self.classes[:, ways]
+        return Support(self.pool, rows.where(turns < kept, -1)[:, ways], self.names, classes)
 
     def canonical_order(self, keep: Tensor) -> Tensor:
         """[episode, way, shot]: the shots, those in `keep` first, in an order that depends on the vectors alone."""

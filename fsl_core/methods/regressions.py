@@ -8,13 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsl_core.geometry.ridge import FREE_INTERCEPT, RidgeSolution, solve_ridge
+from fsl_core.geometry.ridge import FREE_INTERCEPT, RidgeSolution, solve_ridge, solve_ridge_on_classes
 from fsl_core.methods.episodes import Support, SupportView
 from fsl_core.methods.views import Block, Expansion, Kernel, View
 
 NEGLIGIBLE = 1e-3
 """A weight below which a regression can be dropped, which spares a classifier most of its work."""
 _LEAST_ERROR = 1e-12  # keeps the logarithm of a perfect fit finite
+_MANY_CLASSES = 64  # from here on, and with at most `_FEW_SHOTS` each, one inverse costs less than a solve for each
+_FEW_SHOTS = 4
 _MOST_KEPT = 2**27  # duals, 1 GiB of them. Past it, those that get any weight are solved for again
 
 
@@ -29,6 +31,8 @@ class Hyperparameters:
     bandwidth: float = 2.0
     """A Gaussian kernel's width, in mean squared distances within the support."""
     intercept: float = FREE_INTERCEPT
+    most_weighed: float = float("inf")
+    """A support of more objects gets one regression: the best on a sample of at most so many images."""
 
 
 class Objects(NamedTuple):
@@ -51,6 +55,10 @@ class Objects(NamedTuple):
         together = torch.from_numpy(groups[..., None] == groups[:, None]).to(support.one_hot)
         shots = (together @ support.one_hot * support.one_hot).sum(-1).clamp_min(1)
         return cls(groups, shots, mask / shots)
+
+    def in_classes(self, support: Support) -> Tensor:
+        """How many objects [episode, way] each class of the support has."""
+        return (self.counts[..., None] * support.one_hot).sum(1).round()
 
 
 class PriorMeans(NamedTuple):
@@ -85,7 +93,7 @@ class Regressions:
         self._blocks, self._settings, self._means = blocks, settings, means or PriorMeans.zero(support)
         self._groups, shots, self._counts = objects
         mask = support.joined.mask
-        class_objects = (self._counts[..., None] * support.one_hot).sum(1).round()  # [episode, way]
+        class_objects = objects.in_classes(support)  # [episode, way]
         objects_of_class = class_objects.gather(1, support.labels)  # [episode, point]
         self._balance = shots * objects_of_class / class_objects.mean(1, keepdim=True)
         self._testable = mask & (objects_of_class > 1)
@@ -93,11 +101,16 @@ class Regressions:
         self._targets = torch.cat([labels, self._means.guesses], 2) * mask[..., None, None]
         strengths = self._means.strengths
         self._factors = torch.cat([strengths.new_ones(len(strengths), 1), -strengths], 1)  # [mean, target]
+        has_many = support.ways >= max(_MANY_CLASSES, support.size / _FEW_SHOTS)
+        self._classes = support.labels.where(mask, -1) if has_many and not means else None
         self._kept: dict[View, tuple[Kernel, Tensor]] = {}
 
     def weighted_by_error(self, log_priors: Mapping[View, float]) -> Tensor:
         """The weights [view, penalty, mean, episode]."""
         penalties, errors = self._settings.penalties, []
+        if not self._testable.any():
+            unknown = self._targets.new_zeros(len(log_priors), len(penalties), *self._means.log_priors.shape)
+            return self._weights(unknown, list(log_priors.values()))
         for view in log_priors:
             kernel, matrix = self._kernel(view)
             duals = []
@@ -113,13 +126,13 @@ class Regressions:
         """By its position, the sum of each view's regressions under `weights`, if they give it any."""
         expansions = {}
         for index in weights.flatten(1).any(1).nonzero()[:, 0].tolist():
-            kernel, duals = self._kept.get(views[index]) or self._solved_again(views[index], weights[index])
+            kernel, duals = self._kept.get(views[index]) or self._solved(views[index], weights[index])
             factors = torch.einsum("pme,mt->pet", weights[index], self._factors)  # [penalty, episode, target]
             by_target = duals.unflatten(-1, self._targets.shape[2:])  # [penalty, episode, point, target, way]
             expansions[index] = kernel.expansion((factors[:, :, None, :, None] * by_target).sum((0, 3)))
         return expansions
 
-    def _solved_again(self, view: View, weights: Tensor) -> tuple[Kernel, Tensor]:
+    def _solved(self, view: View, weights: Tensor) -> tuple[Kernel, Tensor]:
         """The kernel, and the duals [penalty, episode, point, target × way] of the penalties that have any weight."""
         kernel, matrix = self._kernel(view)
         unused = torch.zeros_like(self._targets).flatten(2)
@@ -131,6 +144,8 @@ class Regressions:
         return Kernel.fit(view, self._blocks, self._counts, self._settings.bandwidth, self._settings.intercept)
 
     def _solve(self, matrix: Tensor, penalty: float) -> RidgeSolution:
+        if self._classes is not None:
+            return solve_ridge_on_classes(matrix, penalty * self._balance, self._classes, self._targets.shape[-1])
         return solve_ridge(matrix, penalty * self._balance, self._targets.flatten(2))
 
     def _left_out_errors(self, solution: RidgeSolution) -> Tensor:

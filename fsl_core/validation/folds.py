@@ -16,19 +16,20 @@ def group_folds(plan: TrialPlan, most: int, generator: np.random.Generator | Non
         return []
     objects = plan.objects
     count = int(min(plan.take(plan.may_test).objects.max(), most))
-    holds = np.zeros((plan.groups.max() + 1, len(objects)), dtype=bool)  # [group, class]
-    holds[plan.groups, plan.codes] = True
-    rarest = np.where(holds, objects, np.inf).argmin(1)  # [group]
+    groups, codes = np.unique(np.column_stack([plan.groups, plan.codes]), axis=0).T
+    holds = np.split(codes, np.flatnonzero(np.diff(groups)) + 1)  # each group's classes
+    rarest = np.array([classes[objects[classes].argmin()] for classes in holds])  # [group]
     order = generator.permutation(len(holds)) if generator else np.arange(len(holds))
     order = order[np.isin(order, plan.groups[plan.may_test])]
 
     dealt = np.zeros((count, len(objects)), dtype=np.int64)  # [fold, class]: groups left out
-    fold_of = np.full(len(holds), -1)
+    totals, fold_of = np.zeros(count, dtype=np.int64), np.full(len(holds), -1)
     for group in order[np.argsort(objects[rarest[order]], kind="stable")]:
         leaves_support = (dealt[:, holds[group]] + 1 < objects[holds[group]]).all(1)
         if leaves_support.any():
-            tie_break = dealt.sum(1) if generator else np.arange(count)
+            tie_break = totals if generator else np.arange(count)
             fold = np.lexsort((tie_break, dealt[:, rarest[group]], ~leaves_support))[0]
             fold_of[group] = fold
-            dealt[fold] += holds[group]
+            dealt[fold, holds[group]] += 1
+            totals[fold] += len(holds[group])
     return [fold_of[plan.groups] == fold for fold in np.unique(fold_of[fold_of >= 0])]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fsl_core.geometry.ridge import FREE_INTERCEPT, RidgeSolution, solve_ridge
+from fsl_core.geometry.ridge import FREE_INTERCEPT, RidgeSolution, solve_linear_ridge, solve_ridge
 
 _PENALTY = 0.1  # on vectors of length 1, as in the `ridge` method
 
@@ -56,9 +56,9 @@ class Probe:
 
     @cached_property
     def _solution(self) -> RidgeSolution:
-        kernel = (self.features @ self.features.T).add_(FREE_INTERCEPT)
-        penalties = torch.from_numpy(_PENALTY * self._sizes[self._codes] / self._sizes.mean()).to(kernel)
-        return solve_ridge(kernel[None], penalties[None], self._targets[None])
+        features = functional.pad(self.features, (0, 1), value=FREE_INTERCEPT**0.5)
+        penalties = torch.from_numpy(_PENALTY * self._sizes[self._codes] / self._sizes.mean()).to(features)
+        return solve_linear_ridge(features[None], penalties[None], self._targets[None])
 
     def _predict(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         """The classes of the items in the mask `test`, by a fit on those in the mask `train`."""

@@ -8,7 +8,6 @@ import pytest
 from fsl_core import FewShotClassifier, UserError, assess, compare, diagnose, embed, plot_subspaces, train_membership
 from fsl_core.classifier import fitting
 from fsl_core.geometry import ridge
-from fsl_core.geometry.ridge import RidgeSolution
 from fsl_core.methods.auto import Auto
 from fsl_core.methods.regressions import Regressions
 from fsl_core.specs.request import TrainingSpec
@@ -44,7 +43,7 @@ def test_a_large_support_is_fitted_and_calibrated_as_without_the_shortcuts(monke
         quick = FewShotClassifier("auto").fit(vectors, labels)
     assert weighed.call_count == 1
     monkeypatch.setattr(Auto, "settled", lambda method, _: method)
-    monkeypatch.setattr(RidgeSolution, "_diagonal_of_inverse", lambda self: self._inverse.diagonal(dim1=1, dim2=2))
+    monkeypatch.setattr(ridge._FactoredInverse, "diagonal", lambda self: self.whole.diagonal(dim1=1, dim2=2))
     plain, queries = FewShotClassifier("auto").fit(vectors, labels), blobs(gap=0.3)[0]
     np.testing.assert_allclose(quick.distances(queries), plain.distances(queries), rtol=1e-6)
     np.testing.assert_allclose(quick.predict_proba(queries), plain.predict_proba(queries), atol=0.02)

@@ -15,6 +15,7 @@ from fsl_core.geometry import projection
 from fsl_core.geometry.duplicates import components, near_copies
 from fsl_core.geometry.margin import hard_margin
 from fsl_core.geometry.neighbours import nearest, neighbours
+from fsl_core.geometry.products import large_gram
 from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.geometry.spectra import (
     cumulative_energy,
@@ -134,3 +135,8 @@ def test_a_sample_says_so(monkeypatch):
     np.testing.assert_array_equal(
         labels[drawn.rows][cdist(drawn.points, drawn.points).argsort(1)[:, 1]], labels[drawn.rows]
     )
+
+
+def test_a_large_gram_matrix_is_the_plain_product():
+    points = np.random.default_rng(0).normal(size=(600, 7))
+    np.testing.assert_allclose(large_gram(torch.from_numpy(points)), points @ points.T, atol=1e-12)

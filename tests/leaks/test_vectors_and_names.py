@@ -6,13 +6,16 @@ import msgspec
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
 from fsl_core.base.errors import UserError
+from fsl_core.base.progress import silent
 from fsl_core.validation.leaks import search
 from fsl_core.validation.leaks.check import Groups, check_leak
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.leaks.leak import Leak
+from fsl_core.validation.leaks.search import Search
 from fsl_core.validation.probe import Probe
 from tests.leaks.planting import objects, stored, together
 
@@ -222,3 +225,11 @@ def test_tiny_data_gets_an_answer(labels, scale):
     leak = check_leak(embeddings, "label")
     assert len(leak.codes(embeddings.dataset)) == len(labels)
     assert not (scale and leak.found)
+
+
+def test_the_searchs_neighbours_are_scipys_and_equal_vectors_are_at_zero():
+    vectors = 100 + np.random.default_rng(0).normal(size=(300, 64)).astype(np.float32)
+    vectors[150:] = vectors[:150]
+    search = Search(stored(vectors, label=np.arange(300) % 3), "label", np.arange(300), 0, silent)
+    expected = np.sort(cdist(vectors[search.rows], vectors[search.rows]), 1)[:, 1:6]
+    np.testing.assert_allclose(search.neighbours(5)[0], expected, rtol=1e-6, atol=0)

@@ -9,6 +9,7 @@ signed margins too, with less credit the fewer they are, and the promise must ho
 """
 
 import math
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -79,7 +80,7 @@ class ReviewRule(msgspec.Struct, frozen=True):
         """The precision [cut] that so many objects would promise, if they fared as these did."""
         if not self.cuts:
             return np.empty(0)
-        certainty, accepted, wrong = np.array(self.cuts).T
+        certainty, accepted, wrong = np.fromiter(chain.from_iterable(self.cuts), float).reshape(-1, 3).T
         accepted, wrong = accepted * objects / self.objects, wrong * objects / self.objects
         counted = 1 - (wrong + 1) / (accepted + 1)
         mean, place = self.mean / self.spread + math.log(objects / self.ample) / 2, certainty / self.spread

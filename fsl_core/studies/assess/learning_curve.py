@@ -76,6 +76,8 @@ def learning_curve(learner: Learner, seed: int, progress: Progress) -> list[Lear
     plan, generator = learner.plan, np.random.default_rng(seed)
     typical = np.exp(np.log(plan.objects).mean())
     counts = [1 << power for power in range(int(np.log2(1.2 * typical)))]
+    if plan.objects.max() <= 2:  # the folds have one object of a class as support already
+        return []
     points: list[LearningCurvePoint] = []
     for count in counts:
         progress("Measuring the learning curve", len(points), len(counts))

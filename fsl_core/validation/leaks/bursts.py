@@ -1,7 +1,7 @@
 """Bursts of any length, from the vectors alone: clusters far tighter than the objects of their class are spaced."""
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage, to_tree
+from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from fsl_core.validation.leaks.search import Search
@@ -17,7 +17,7 @@ def burst_codes(search: Search) -> np.ndarray:
     if len(codes) < _LEAST_OBJECTS:
         return codes
     clusters = _tight_clusters(search)
-    owners = np.array([_commonest(classes[rows]) for rows in clusters])
+    owners = np.array([_commonest(classes[rows]) if len(rows) > 1 else classes[rows[0]] for rows in clusters])
     for number, (rows, owner) in enumerate(zip(clusters, owners, strict=True)):
         if len(rows) > 1 and owner >= 0 and (owners == owner).sum() >= _LEAST_OBJECTS:
             codes[rows[np.isin(classes[rows], (owner, -1))]] = number
@@ -26,16 +26,18 @@ def burst_codes(search: Search) -> np.ndarray:
 
 def _tight_clusters(search: Search) -> list[np.ndarray]:
     """The rows of each largest cluster that is tight and of one class. An item in no other is a cluster itself."""
-    root = to_tree(linkage(squareform(search.distances.numpy(), checks=False), "average"))
-    clusters, pending = [], [(root, 0.0)]
+    tree = linkage(squareform(search.distances.numpy(), checks=False), "average")
+    leaves, merges = leaves_list(tree), tree.tolist()
+    nodes = [[-1, -1, 0.0, 1]] * len(leaves) + merges  # each is its two children, their distance and its size
+    clusters, pending = [], [(len(nodes) - 1, 0, 0.0)]
     while pending:
-        node, distance_to_next = pending.pop()
-        if node.is_leaf() or node.dist < _TIGHT * distance_to_next:
-            rows = np.array(node.pre_order())
-            if node.is_leaf() or _may_be_one_object(rows, search.classes):
-                clusters.append(rows)
-                continue
-        pending += [(node.left, node.dist), (node.right, node.dist)]
+        node, start, distance_to_next = pending.pop()
+        left, right, distance, size = nodes[node]
+        rows = leaves[start : start + int(size)]
+        if size == 1 or (distance < _TIGHT * distance_to_next and _may_be_one_object(rows, search.classes)):
+            clusters.append(rows)
+        else:
+            pending += [(int(left), start, distance), (int(right), start + int(nodes[int(left)][3]), distance)]
     return clusters
 
 

@@ -181,7 +181,7 @@ def _effect(search: Search, given: np.ndarray, codes: np.ndarray, single: np.nda
     if len(present) == 1:  # there is no accuracy to flatter, but a left-out good part would meet its own repeat
         return Leak(found=are_many)
     tested = (sizes > 1) & ~np.isin(present, single)
-    if not tested.any():
+    if not tested.any() or len(np.unique(codes[rows])) == len(rows):
         return Leak()
     probe = Probe(search.vectors[labelled], classes, robust=True)
 

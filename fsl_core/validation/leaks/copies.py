@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fsl_core.data.items import Vectors
-from fsl_core.geometry.duplicates import near_copies
+from fsl_core.geometry.duplicates import RANK, near_copies
 from fsl_core.validation.leaks.bursts import burst_codes
 from fsl_core.validation.leaks.search import Links, Search, links_within
 
@@ -17,7 +17,7 @@ def find(search: Search) -> Links:
     """Link identical items and versions of one photo in the whole dataset, and near copies in the sample."""
     known = np.concatenate([_identical(search), _versions(search)])
     bursts = search.rows[links_within(burst_codes(search))]
-    near = search.rows[near_copies(search.vectors, search.classes)]
+    near = search.rows[near_copies(search.vectors, search.classes, search.neighbours(RANK))]
     pairs = np.concatenate([known, bursts, near])
     place = np.arange(len(pairs))
     return Links(pairs, "are copies or near copies", place < len(known) + len(bursts), place < len(known))

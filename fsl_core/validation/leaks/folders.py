@@ -24,6 +24,8 @@ def find(search: Search) -> Links | None:
 
     found = []
     for values, reason in divisions:
+        if len(set(values)) == 1:
+            continue
         parts = Partition(search, pd.Series([value or None for value in values]).factorize()[0])
         if not parts.divides_classes or _is_labelling(search, parts):
             continue

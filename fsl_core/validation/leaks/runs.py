@@ -25,9 +25,9 @@ def runs_in(search: Search, positions: np.ndarray, series: Sequence[Hashable]) -
     steps = steps[keys[steps[:, 0]] == keys[steps[:, 1]]]
     steps = steps[search.given[steps[:, 0]] != search.given[steps[:, 1]]]  # known groups would bear out any order
     gaps = positions[steps[:, 1]] - positions[steps[:, 0]]
-    remoteness = search.remoteness[steps[:, 0], steps[:, 1]]
     if not gaps.any():
         return steps[:0]
+    remoteness = search.remoteness[steps[:, 0], steps[:, 1]]
 
     # It must be the order that makes them alike. A series may be one kind of object, and alike in any order.
     shuffled = order[np.lexsort((np.random.default_rng(0).random(len(order)), keys[order]))]

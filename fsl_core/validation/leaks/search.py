@@ -11,11 +11,13 @@ from torch import Tensor
 from fsl_core.base.progress import Progress
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
+from fsl_core.geometry.products import large_gram
 from fsl_core.validation.leaks.traces import traces_of
 from fsl_core.validation.sample import capped_rows, rows_by_class
 
 MOST_SEARCHED = 4000  # labelled items: each table of their pairs takes 64 MB
 _WITH_UNLABELLED = 600  # items in all. Unlabelled frames join the labelled ones of a clip, but are not worth a wait
+_ROUNDING = 1e-6  # of a vector's length: a distance that comes from inner products cannot be told from 0 below it
 _TYPICALLY = 0.3  # mean remoteness. Runs of two shots give about 0.25; photos of one source or sub-kind, over 0.4
 _STANDARD_ERRORS = 3.5  # since a dozen orders and divisions are tried
 _CONFIRMED = 0.15  # of some pairs. Clips, bursts and relit tiles give 0.2 to 0.9, and images of one source under 0.03
@@ -62,13 +64,21 @@ class Search:
     @cached_property
     def vectors(self) -> Tensor:
         """The vectors [item, dim] in float64, centred on their median so that a wild one moves no other."""
-        vectors = torch.from_numpy(self.embeddings.vectors).double()
-        return vectors - vectors.median(0).values
+        vectors = torch.from_numpy(self.embeddings.vectors)
+        return vectors.double() - vectors.T.contiguous().median(1).values
 
     @cached_property
     def distances(self) -> Tensor:
         """The distances [item, item] between the vectors, infinite on the diagonal."""
-        return torch.cdist(self.vectors, self.vectors).float().fill_diagonal_(torch.inf)
+        gram = large_gram(self.vectors)
+        norms = gram.diagonal().clone()
+        squared = gram.mul_(-2).add_(norms).add_(norms[:, None])
+        return squared.clamp_min_(0).sqrt_().float().fill_diagonal_(torch.inf)
+
+    def neighbours(self, count: int) -> tuple[Tensor, Tensor]:
+        """The distances and rows [item, count] of each item's nearest others. Equal vectors are at exactly 0."""
+        distances, rows = self.distances.topk(min(count, len(self.rows) - 1), largest=False)
+        return distances.masked_fill(distances < _ROUNDING * self.vectors.norm(dim=1, keepdim=True), 0), rows
 
     @cached_property
     def rivals(self) -> Tensor:
