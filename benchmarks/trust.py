@@ -41,8 +41,8 @@ def _trials(own: LabelledSet, labels: int, draws: int) -> Iterator[tuple[Model, 
 def _is_flagged(model: Model, images: Embeddings, among: np.ndarray | bool, generator: np.random.Generator) -> bool:
     """Whether a random batch from the mask `among` [image] is called a new source."""
     rows = generator.permutation(np.flatnonzero(np.broadcast_to(among, len(images.dataset))))[:_BATCH]
-    batch, drawn = Batch(len(rows)), images.take(np.sort(rows))
-    batch.add(drawn, model.predict_embedded(drawn)["unlikeness"].to_numpy())
+    drawn = images.take(np.sort(rows))
+    batch = Batch.of(drawn.dataset.ids, model.predict_embedded(drawn)["unlikeness"].to_numpy(), drawn.take)
     return check_source(batch, model.tensors["support"], model.info.likeness, False)[0].new
 
 

@@ -57,9 +57,11 @@ def _whole_images_or_boxes(model: ModelInfo, spec: DataSpec, open_: Callable[[Da
     return even_if_unreadable(partial(open_, spec))
 
 
-def data_to_classify(given: object, model: ModelInfo, dim: int, progress: Progress) -> Dataset:
+def data_to_classify(
+    given: object, model: ModelInfo, dim: int, progress: Progress, settings: Settings | None = None
+) -> Dataset:
     """A dataset from whatever `predict` was given. `dim` is the length of the model's vectors."""
-    settings = Settings.from_environment()
+    settings = settings or Settings.from_environment()
     if isinstance(given, Dataset | Embeddings):
         return given if isinstance(given, Dataset) else given.dataset
     if isinstance(given, str | os.PathLike):

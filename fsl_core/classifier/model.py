@@ -1,11 +1,11 @@
 """A classifier for images that can be saved, and applied to other data in another process."""
 
-import math
 import os
 import warnings
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,50 +15,30 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from fsl_core.base import scratch
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import Progress, shown
 from fsl_core.base.settings import Settings
-from fsl_core.base.storage import file_stamp
+from fsl_core.base.storage import content_digest, file_stamp, fingerprint
 from fsl_core.classifier import sorting
-from fsl_core.classifier.defects import DefectRule, defect_odds
+from fsl_core.classifier.answers import answer_table
 from fsl_core.classifier.idle_encoders import without_idle_encoders
 from fsl_core.classifier.info import MODEL, ModelEncoder, ModelInfo
 from fsl_core.classifier.inputs import checked_encoders, data_to_classify, read_as_fitted, reading_notices
 from fsl_core.classifier.migration import migrated_tensors
-from fsl_core.classifier.predictions import (
-    CERTAINTY,
-    COLUMNS,
-    DEFECT_KIND,
-    DEFECT_SCORE,
-    NEAREST,
-    PROBABILITY,
-    STRANGERS,
-    UNKNOWN,
-    UNLIKE,
-    UNLIKENESS,
-    VERDICT,
-    no_class,
-    with_decisions,
-    with_every_input,
-    with_source,
-)
-from fsl_core.classifier.predictor import Outputs, Predictor
-from fsl_core.classifier.reach import Reach, fit_reach, out_of_reach
+from fsl_core.classifier.prediction_run import PredictionRun
+from fsl_core.classifier.predictor import Predictor, support_codes
+from fsl_core.classifier.reach import fit_reach
 from fsl_core.classifier.scoring.memory import object_labels, stored_traces
-from fsl_core.classifier.trust.decisions import Trust, decide, threshold_of
 from fsl_core.classifier.trust.likeness import Likeness, fit_likeness
 from fsl_core.classifier.trust.notices import NEW_SOURCE, trust_notices
-from fsl_core.classifier.trust.review import check_precision
-from fsl_core.classifier.trust.source import Batch, check_source
-from fsl_core.data.annotations.regions import regions_of
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import Vectors
 from fsl_core.data.reading import PixelReading
-from fsl_core.encoders.embeddings.embed import Embeddings, embed_dataset, embedded_chunks
+from fsl_core.encoders.embeddings.embed import Embed, Embeddings, embed_dataset
 from fsl_core.encoders.networks.seen import record_of
 from fsl_core.encoders.networks.tensor_files import is_of_format, read_info, read_tensors, stored_version, write_tensors
 from fsl_core.methods.blend import Blend
-from fsl_core.methods.episodes import Pool
 from fsl_core.methods.method import Method, Needs, options_of
 from fsl_core.methods.patch_bank import holds_bank
 from fsl_core.methods.registry import load_plugins, parse_method, split_text
@@ -127,6 +107,14 @@ class Model:
     def __repr__(self) -> str:
         return f"<Classifier of {listing(self.info.classes)}: {self.describe()}>"
 
+    @cached_property
+    def identity(self) -> str:
+        """A digest of all that it holds."""
+        digests = {}
+        for name, tensor in self.tensors.items():
+            digests[name] = content_digest(tensor.contiguous().view(-1).view(torch.uint8).numpy().tobytes())
+        return fingerprint(self.info, digests)
+
     @property
     def classes(self) -> list[str]:
         """Its classes, in the order of their names."""
@@ -135,7 +123,7 @@ class Model:
     @property
     def support_classes(self) -> dict[str, str]:
         """The class of each training image, by its id."""
-        codes = _support_codes(self.tensors).tolist()
+        codes = support_codes(self.tensors["rows"], len(self.info.support))
         return {id_: self.info.classes[code] for id_, code in zip(self.info.support, codes, strict=True)}
 
     @property
@@ -184,13 +172,15 @@ class Model:
         With `unknown`, an image that is farther from every class than its held-out objects were is called "unknown",
         for "review". `encoder` says where the model's encoder is, if its file has moved.
         `sort_into` is a folder that gets a copy of each image, under its class, `review` or `unreadable`.
+        The images do not join the cache, and a call that was interrupted resumes when it is made again.
         """
-        with shown(progress) as report:
-            data = data_to_classify(dataset, self.info, self.tensors["support"].shape[1], report)
+        given = dataset.spec.data if isinstance(dataset, Dataset) else dataset
+        place = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
+        with shown(progress) as report, self.scratch(Settings.from_environment(device), place) as settings:
+            data = data_to_classify(dataset, self.info, self.tensors["support"].shape[1], report, settings)
             if not isinstance(dataset, Dataset):
                 for notice in reading_notices(self.info, data):
                     warnings.warn(str(notice), stacklevel=2)
-            settings = Settings.from_environment(device)
             table = self.predict_in_chunks(data, encoder, unknown, settings, report, precision)
             for notice in trust_notices(self.info, table, precision):
                 if notice.code == NEW_SOURCE:
@@ -210,18 +200,14 @@ class Model:
         progress: Progress,
         precision: float = PRECISION,
     ) -> pd.DataFrame:
-        """`predict`, a chunk of images at a time, so that only the table grows with the data."""
-        check_precision(precision)
-        chunks = embedded_chunks(dataset, lambda part, report: self.embed(part, encoder, settings, report), progress)
-        answers, batch = [], Batch(len(dataset))
-        faults: dict[str, str] = {}
-        for embeddings, lost in chunks:
-            faults |= lost
-            if embeddings is not None:
-                answers.append(self.predict_embedded(embeddings, unknown, precision))
-                batch.add(embeddings, answers[-1][UNLIKENESS].to_numpy())
-        source, groups = check_source(batch, self.tensors["support"], self.info.likeness, bool(self.info.defects))
-        return with_source(with_every_input(answers, faults, dataset, self.info, unknown), source, groups)
+        """The table of `predict`, for open data. Its images join the cache, unless `scratch` gave `settings`."""
+        run = PredictionRun(self, dataset, encoder, unknown, precision, settings, progress)
+        run.classify()
+        return run.table()
+
+    def scratch(self, settings: Settings, place: str) -> AbstractContextManager[Settings]:
+        """Settings for images that are classified once. The data's `place` finds an interrupted run again."""
+        return scratch.resumable(settings, self.identity, place and Path(place).resolve())
 
     def embed(self, dataset: Dataset, encoder: str | None, settings: Settings, progress: Progress) -> Embeddings:
         """The dataset's vectors from the model's own encoder, and from no other."""
@@ -241,75 +227,16 @@ class Model:
         as_fitted, patches = read_as_fitted(self.info, dataset), Needs.PATCHES in needs
         return Embeddings.join([embed_dataset(as_fitted, name, settings, progress, patches=patches) for name in names])
 
+    def embedder(self, encoder: str | None, settings: Settings) -> Embed:
+        """`embed`, for one chunk after another."""
+        return lambda dataset, progress: self.embed(dataset, encoder, settings, progress)
+
     def predict_embedded(
         self, embeddings: Embeddings, unknown: bool = False, precision: float = PRECISION
     ) -> pd.DataFrame:
         """Each image's own answer, for vectors from `embed`. The batch as a whole is not checked."""
-        queries = Pool.of(embeddings)
-        predictor = self.predictor(queries.vectors.device)
-        outputs = predictor.outputs(queries)
-        trust = self.trust(queries.vectors, outputs, precision)
-        neighbours = [np.array(self.info.support, dtype=object)[rows] for rows in trust.nearest.T.cpu().numpy()]
-        classes, probabilities = np.array(self.info.classes, dtype=object), outputs.logits.softmax(1).cpu().numpy()
-        columns = (
-            embeddings.dataset.ids,
-            classes[outputs.distances.argmin(1).cpu().numpy()],
-            probabilities.max(1),
-            neighbours[0],
-        )
-        table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
-        if boxes := regions_of(embeddings.dataset):
-            table = table.join(pd.DataFrame([boxes.regions[id_] for id_ in embeddings.dataset.ids]))
-        if unknown:
-            table[UNKNOWN] = self.is_unknown(queries.vectors).cpu().numpy()
-        if self.info.defects:
-            table = table.assign(**self._pass_or_fail(self.info.defects, outputs))
-        if unknown:
-            table.loc[table[UNKNOWN], ["prediction", "confidence"]] = no_class(UNKNOWN, self.info), np.nan
-        if len(classes) > 1:
-            table = table.join(pd.DataFrame(probabilities, columns=[PROBABILITY + name for name in classes]))
-        further = {
-            **dict.fromkeys(NEAREST[1:], ""),
-            **dict(zip(NEAREST[1:], neighbours[1:], strict=False)),
-            CERTAINTY: trust.certainty.cpu().numpy(),
-            UNLIKE: trust.unlike.cpu().numpy(),
-            UNLIKENESS: trust.unlikeness.cpu().numpy() if self.info.likeness else np.nan,
-            STRANGERS: 0,
-        }
-        return with_decisions(table.assign(**further), trust.reasons(threshold_of(self.info, precision) < math.inf))
-
-    def trust(self, vectors: Tensor, outputs: Outputs, precision: float = PRECISION) -> Trust:
-        """Whether each of `vectors` [query, dim] is unlike the training images, and whether its answer is accepted."""
-        support = self.predictor(vectors.device).fitted.support.pool.vectors
-        codes = torch.tensor(_support_codes(self.tensors).tolist(), device=vectors.device)
-        defect_scores = self.defect_scores(outputs) if self.info.defects else None
-        return decide(self.info, (support, codes), vectors, outputs.logits, defect_scores, precision)
-
-    def is_unknown(self, vectors: Tensor) -> Tensor:
-        """Whether each of `vectors` [query, dim] is farther from every class than its held-out objects were."""
-        support = self.predictor(vectors.device).fitted.support
-        return out_of_reach(vectors, support, Reach(self.info.reach, self.info.strays))
-
-    def defect_scores(self, outputs: Outputs) -> Tensor:
-        """The defect score [query] of each answer, for a model with a good class."""
-        rule, anomaly_scores = self.info.defects, outputs.anomaly_scores
-        assert rule and anomaly_scores is not None
-        return rule.scores(anomaly_scores.double(), defect_odds(outputs.logits, self.info.classes, rule.goods))
-
-    def _pass_or_fail(self, rule: DefectRule, outputs: Outputs) -> dict[str, np.ndarray]:
-        """The columns that the rule adds. Without classes of defects, its verdict is the prediction too."""
-        scores = self.defect_scores(outputs).cpu().numpy()
-        fails = scores >= rule.threshold
-        columns = {DEFECT_SCORE: scores, VERDICT: np.where(fails, "fail", "pass")}
-        if len(self.info.classes) == 1:
-            return columns | {
-                "prediction": np.where(fails, rule.failing_class, rule.good),
-                "confidence": np.full(len(fails), np.nan),
-            }
-        classes, logits = np.array(self.info.classes, dtype=object), outputs.logits.cpu().numpy()
-        is_defect = ~np.isin(classes, rule.goods)
-        kinds = classes[is_defect][logits[:, is_defect].argmax(1)] if is_defect.any() else rule.failing_class
-        return columns | {DEFECT_KIND: np.where(fails, kinds, "")}
+        predictor = self.predictor(embeddings.tensor().device)
+        return answer_table(self.info, predictor, embeddings, unknown, precision)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -329,15 +256,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 def _earlier_likeness(path: Path, stamp: object) -> Likeness | None:
     """An earlier model does not say which of its images show one object, so that is told from their distances."""
     tensors = read_tensors(path, MODEL)
-    return fit_likeness(tensors["support"], TrialPlan.of_codes(_support_codes(tensors)))
-
-
-def _support_codes(tensors: Mapping[str, Tensor]) -> np.ndarray:
-    """The class [image] of each training image, as its position among the classes."""
-    codes = np.zeros(len(tensors["support"]), dtype=np.int64)
-    for code, rows in enumerate(tensors["rows"].tolist()):
-        codes[[row for row in rows if row >= 0]] = code
-    return codes
+    codes = support_codes(tensors["rows"], len(tensors["support"]))
+    return fit_likeness(tensors["support"], TrialPlan.of_codes(np.array(codes)))
 
 
 @lru_cache(maxsize=2)

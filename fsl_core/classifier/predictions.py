@@ -1,7 +1,8 @@
 """A table of predictions: its columns, its row for every input, and how it agrees with the labels of its data."""
 
 import csv
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.trust.source import SOURCE, Source
 from fsl_core.data import headings
 from fsl_core.data.annotations.regions import Region, regions_of
-from fsl_core.data.dataset import Dataset, with_reasons
+from fsl_core.data.dataset import Dataset, Unreadable, with_reasons
 from fsl_core.data.inference import sorted_folders
 
 UNKNOWN = "unknown"
@@ -74,21 +75,36 @@ def with_source(table: pd.DataFrame, source: Source, groups: list[tuple[str, ...
     return table
 
 
-def with_every_input(
-    answers: list[pd.DataFrame], faults: Mapping[str, str], dataset: Dataset, model: ModelInfo, unknown: bool
-) -> pd.DataFrame:
-    """The answers, with rows for the `faults` (id -> reason) of encoding and for the data's unreadable items.
+def places_of_unreadable(dataset: Dataset) -> list[tuple[Unreadable, int]]:
+    """Each of the data's unreadable items, with the number of its other items that come before it."""
+    places = np.array([item.row for item in dataset.unreadable], dtype=np.int64)
+    if dataset.unreadable and dataset.parent is not None:
+        places = np.maximum.accumulate(dataset.whole.rows(dataset.ids)).searchsorted(places)
+    return list(zip(dataset.unreadable, places.tolist(), strict=True))
 
-    All are in the data's order.
+
+def with_every_input(
+    answers: pd.DataFrame | None,
+    faults: Mapping[str, str],
+    unreadable: Sequence[tuple[Unreadable, int]],
+    dataset: Dataset,
+    rows: np.ndarray,
+    model: ModelInfo,
+    unknown: bool,
+) -> pd.DataFrame:
+    """The answers for the data's `rows`, with rows for their `faults` (id -> reason), all in the data's order.
+
+    The `unreadable` items, from `places_of_unreadable`, get rows among them.
     """
-    reasons = {item.id: item.reason for item in dataset.unreadable} | dict(faults)
-    if not reasons:
-        return pd.concat(answers, ignore_index=True)
+    reasons = {item.id: item.reason for item, _ in unreadable} | dict(faults)
+    if answers is not None and not reasons:
+        return answers
     blank = _unreadable_rows(reasons, model, unknown, boxes=regions_of(dataset) is not None)
-    table = pd.concat([*answers, blank], ignore_index=True)
-    places: dict[str, float] = {item.id: item.row - 0.5 for item in dataset.unreadable}
-    places |= dataset.row_of if dataset.parent is None or not dataset.unreadable else dataset.whole.row_of
-    return table.sort_values("id", key=lambda ids: ids.map(places), kind="stable", ignore_index=True)
+    table = pd.concat([answers, blank], ignore_index=True)
+    places = {id_: (row, math.inf) for id_, row in zip(dataset.ids[rows], rows.tolist(), strict=True)}
+    places |= {item.id: (place, item.row) for item, place in unreadable}
+    ids = table["id"].tolist()
+    return table.take(sorted(range(len(ids)), key=lambda row: places[ids[row]])).reset_index(drop=True)
 
 
 def _unreadable_rows(reasons: Mapping[str, str], model: ModelInfo, unknown: bool, boxes: bool) -> pd.DataFrame:

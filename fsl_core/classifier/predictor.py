@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -34,6 +35,12 @@ class Predictor:
     review: ReviewRule = field(default_factory=ReviewRule)
     """What its fit found on held-out objects. A saved model has it in its description."""
 
+    @cached_property
+    def support_codes(self) -> list[int]:
+        """The class of each training image, as its position among the classes."""
+        support = self.fitted.support
+        return support_codes(support.rows[0], len(support.pool.vectors))
+
     def outputs(self, queries: Pool) -> Outputs:
         """The answers for every row of the pool."""
         anomaly_scores = None
@@ -59,6 +66,12 @@ class Predictor:
         """The predictor that gave `state`, on the device that those tensors are on."""
         fitted = method.restore(stored_support(state), state)
         return cls(method, fitted, calibration, restore_normality(with_prefix(state, NORMALITY)))
+
+
+def support_codes(rows: Tensor, images: int) -> list[int]:
+    """The class of each of so many training images, from the `rows` [way, shot] of each class."""
+    code_of = {row: code for code, own in enumerate(rows.tolist()) for row in own}
+    return [code_of.get(row, 0) for row in range(images)]
 
 
 def stored_support(state: Mapping[str, Tensor]) -> Support:

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from fsl_core.base import ranks
+from fsl_core.base.errors import counted
 from fsl_core.base.notices import as_texts
 from fsl_core.base.schema import Json, plain
-from fsl_core.base.storage import write_bytes
+from fsl_core.base.storage import replacing
 from fsl_core.cli import options as o
 from fsl_core.cli.outputs import check_file, files_read
 from fsl_core.cli.terminal import Terminal
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fsl_core.classifier.model import Model
+    from fsl_core.classifier.prediction_run import PredictionRun
 
 _MOST_LISTED = 5
 
@@ -35,53 +38,78 @@ def predict(
     reading: o.Reading = o.Reading(),
     seed: o.Seed = 0,
 ) -> None:
-    """Apply a saved classifier to images. Every input gets a row, even one that cannot be read."""
+    """Apply a saved classifier to images. Every input gets a row, even one that cannot be read.
+
+    An interrupted run resumes when it is started again. Under torchrun the ranks share the work.
+    """
     from fsl_core.classifier import sorting
     from fsl_core.classifier.inputs import data_for, reading_notices
     from fsl_core.classifier.model import load_model
+    from fsl_core.classifier.prediction_run import PredictionRun
+    from fsl_core.classifier.predictions import is_predictions
+    from fsl_core.classifier.scoring.score import scored_rows
+
+    classifier, spec = load_model(model), reading.spec(data)
+    with ranks.joined(output.settings), classifier.scratch(output.settings, spec.data) as output.settings:
+        info, dataset = classifier.info, data_for(classifier.info, spec, output.open)
+        output.notify(*reading_notices(info, dataset))
+        inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))
+        check_file(out, dataset, inputs, overwrite, "a table of predictions", is_predictions)
+        if heat_maps:
+            from fsl_core.reports.heat_maps import check_folder
+
+            check_folder(heat_maps, dataset, overwrite, out)
+        if sort_into:
+            sorting.check_sorting(sort_into, dataset, info.classes)
+        run = PredictionRun(classifier, dataset, encoder, unknown, precision, output.settings, output.progress)
+        run.classify(scored_rows(classifier, dataset))
+        if ranks.rank() == 0:
+            with ranks.alone():
+                output.answer(_write_results(output, classifier, run, out, heat_maps, sort_into))
+
+
+def _write_results(
+    output: Terminal, model: "Model", run: "PredictionRun", out: Path, heat_maps: Path | None, sort_into: Path | None
+) -> Json:
+    """Write and print all that follows from a finished run. Returns the command's JSON."""
+    from fsl_core.classifier import sorting
     from fsl_core.classifier.predictions import (
+        DECISION,
         UNREADABLE,
         VERDICT,
         decision_counts,
-        is_predictions,
         no_class,
-        readable,
         tally,
         unreadable,
         unreadable_notices,
     )
     from fsl_core.classifier.scoring.score import score_predictions
-    from fsl_core.figures.text import to_csv
-    from fsl_core.reports.heat_maps import check_folder, write_heat_maps
-    from fsl_core.specs.request import PredictionSpec
+    from fsl_core.figures.text import write_csv
 
-    classifier = load_model(model)
-    info, dataset = classifier.info, data_for(classifier.info, reading.spec(data), output.open)
-    output.notify(*reading_notices(info, dataset))
-    inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))
-    check_file(out, dataset, inputs, overwrite, "a table of predictions", is_predictions)
-    if heat_maps:
-        check_folder(heat_maps, dataset, overwrite, out)
-    if sort_into:
-        sorting.check_sorting(sort_into, dataset, info.classes)
-    predictions = output.run(dataset, PredictionSpec(str(model), unknown, encoder, precision=precision))
-    trust = _report_trust(output, classifier, predictions, precision)
+    info, dataset, encoder, settings = model.info, run.dataset, run.encoder, output.settings
+    if run.resumed:
+        output.say(f"Resumed an interrupted run, which had classified {counted(run.resumed, 'input')}.", aside=True)
+    with replacing(out) as scratch, scratch.open("wb") as file:
+        write_csv(file, run.tables)
+    predictions = run.table(probabilities=bool(info.defects))  # with a verdict, they decide the class
+    trust = _report_trust(output, model, predictions, run.precision)
     output.notify(*unreadable_notices(predictions))
-    write_bytes(out, to_csv(predictions))
     if heat_maps:
-        write_heat_maps(classifier, dataset, heat_maps, encoder, output.settings, output.progress)
+        from fsl_core.reports.heat_maps import write_heat_maps
+
+        write_heat_maps(model, dataset, heat_maps, encoder, settings, output.progress)
         output.say(f"Drew the heat maps in {heat_maps}.")
-    counts, skipped = readable(predictions)["prediction"].value_counts().to_dict(), unreadable(predictions)
-    score, score_notices = score_predictions(
-        classifier, predictions, dataset, encoder, output.settings, output.progress
-    )
-    output.notify(*score_notices)
+    counts = predictions["prediction"][predictions[DECISION] != UNREADABLE].value_counts().to_dict()
+    skipped = unreadable(predictions)
+    score, notices = score_predictions(model, predictions, dataset, encoder, settings, output.progress, embed=run.embed)
+    output.notify(*notices)
     unanswered = {no_class(UNREADABLE, info): len(skipped)} if skipped else {}
     output.table(["prediction", "images"], (counts | unanswered).items())
     output.say(tally(predictions))
     answer = {
         "out": str(out),
         "images": len(predictions),
+        "resumed": run.resumed,
         "predictions": counts,
         "decisions": decision_counts(predictions),
         **trust,
@@ -96,7 +124,7 @@ def predict(
         output.say(str(copied))
         answer["sorted"] = {"folder": str(sort_into), "counts": copied.counts, "copies": copied.copies}
     output.say(f"Wrote {out}. {score or ''}")
-    output.answer(answer)
+    return answer
 
 
 def _report_trust(output: Terminal, model: "Model", predictions: "pd.DataFrame", precision: float) -> Json:

@@ -120,7 +120,8 @@ class Terminal:
     def answer(self, body: Mapping[str, object]) -> None:
         """Print the command's JSON object, if --json asked for it."""
         if self._as_json and not self._quiet:
-            print(json.dumps(body, allow_nan=False), file=self._stdout)
+            json.dump(body, self._stdout, allow_nan=False)  # in pieces, since it may list every input
+            print(file=self._stdout)
 
     def run(self, dataset: "Dataset", spec: "Spec") -> Any:
         """The spec's result, with its progress shown."""

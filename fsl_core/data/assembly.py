@@ -15,6 +15,7 @@ import numpy as np
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import info
 from fsl_core.base.progress import Progress
+from fsl_core.base.scratch import folder_for_images
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.data import limits, vectors
@@ -203,9 +204,9 @@ def open_shards(
     """
     if spec.regions:
         raise NoBoxes(f"Boxes are not read from Parquet. Export {place.name} as COCO.", WITHOUT_REGIONS)
-    key = fingerprint("parquet", 2, dict(shards))
+    key, folder = fingerprint("parquet", 2, dict(shards)), folder_for_images(settings)
     pack, index = unpacked(
-        place, key, settings.cache_dir, _ShardIndex, lambda file: _unpack_shards(list(shards), file_of, file, progress)
+        place, key, folder, _ShardIndex, lambda file: _unpack_shards(list(shards), file_of, file, progress)
     )
     has_names = all(map(is_image, index.paths)) and len(set(index.paths)) == len(index.paths)
     ids = index.paths if has_names else index.numbered

@@ -1,16 +1,19 @@
 """Keep a user's text as text, and different names different, in charts, Markdown and spreadsheets."""
 
+import codecs
 import csv
+import io
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling of Persian words and of emoji
+_FORMULA = re.compile(r"'*[=+\-@]")
 _LEAD_IN = 3  # characters kept before the place where two names part, so that a number is seen whole
 
 
@@ -100,15 +103,38 @@ def markdown(text: object) -> str:
 
 def _inert(cell: object) -> object:
     """Put an apostrophe before text that a spreadsheet would run as a formula. The table reader takes it off."""
-    if isinstance(cell, str) and re.match(r"'*[=+\-@]", cell) and not re.fullmatch(r"-\d+(\.\d+)?", cell):
+    if isinstance(cell, str) and _FORMULA.match(cell) and not re.fullmatch(r"-\d+(\.\d+)?", cell):
         return "'" + cell
     return cell
 
 
 def to_csv(table: "pd.DataFrame") -> bytes:
     """The table in UTF-8, with the byte-order mark that Excel needs once there is more than ASCII."""
+    file = io.BytesIO()
+    write_csv(file, lambda: [table])
+    return file.getvalue()
+
+
+def write_csv(file: BinaryIO, pieces: Callable[[], Iterable["pd.DataFrame"]]) -> None:
+    """`to_csv`, for a table that comes in pieces. It starts again if a late piece needs the mark, or quotes."""
+    marked = quoted = False
+    while True:
+        file.seek(0)
+        file.truncate()
+        file.write(codecs.BOM_UTF8 if marked else b"")
+        for number, piece in enumerate(pieces()):
+            text = _csv_text(piece, header=number == 0, quoted=quoted)
+            # Readers end a row at a return, but before Python 3.13 the writer quotes only its own line ending.
+            needs = marked or not text.isascii(), quoted or "\r" in text
+            if needs != (marked, quoted):
+                marked, quoted = needs
+                break
+            file.write(text.encode())
+        else:
+            return
+
+
+def _csv_text(table: "pd.DataFrame", header: bool, quoted: bool) -> str:
     inert = table.map(_inert).rename(columns=_inert)
-    text = inert.to_csv(index=False, lineterminator="\n")
-    if "\r" in text:  # readers end a row there, but before Python 3.13 the writer quotes only its own line ending
-        text = inert.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+    quoting = csv.QUOTE_NONNUMERIC if quoted else csv.QUOTE_MINIMAL
+    return inert.to_csv(index=False, header=header, lineterminator="\n", quoting=quoting)

@@ -1,10 +1,13 @@
 """A folder with the heat map of each prediction, and a table that says which is whose."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
+from fsl_core.base import scratch
+from fsl_core.base.device import pick_device
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress, silent
@@ -14,7 +17,7 @@ from fsl_core.classifier.heat.heat_map import check_images, model_heat
 from fsl_core.classifier.model import Model
 from fsl_core.data.browsing import is_part_of
 from fsl_core.data.dataset import Dataset
-from fsl_core.encoders.embeddings.embed import embedded_chunks
+from fsl_core.encoders.embeddings.embed import Embeddings, chunk_rows, embedded_chunk
 from fsl_core.figures.origin import Origin, signed
 from fsl_core.figures.text import to_csv
 
@@ -68,8 +71,7 @@ def write_heat_maps(
     for path in _replaceable(folder):
         path.unlink()
     rows: list[tuple[str, str, str]] = []
-    chunks = embedded_chunks(dataset, lambda part, report: model.embed(part, encoder, settings, report), silent)
-    for embeddings in (embeddings for embeddings, _ in chunks if embeddings is not None):
+    for embeddings in _embedded_chunks(model, dataset, encoder, settings):
         origin = Origin.of_embeddings(embeddings)
         for row in range(len(embeddings.dataset)):
             progress("Drawing heat maps", len(rows), len(dataset))
@@ -79,6 +81,15 @@ def write_heat_maps(
             rows.append((name, heat.id, heat.subject))
     progress("Drawing heat maps", len(dataset), len(dataset))
     write_bytes(folder / INDEX, to_csv(pd.DataFrame(rows, columns=_COLUMNS)))
+
+
+def _embedded_chunks(model: Model, dataset: Dataset, encoder: str | None, settings: Settings) -> Iterator[Embeddings]:
+    """Each chunk's patches stay in its scratch folder until the next is asked for."""
+    for rows in chunk_rows(dataset, pick_device(settings)):
+        with scratch.temporary(settings) as for_chunk:
+            embeddings, _ = embedded_chunk(dataset, rows, model.embedder(encoder, for_chunk), silent)
+            if embeddings is not None:
+                yield embeddings
 
 
 def _replaceable(folder: Path) -> list[Path]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from fsl_core.base.scratch import remove_abandoned
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import remove_leftovers
 
@@ -19,6 +20,7 @@ def tidy(settings: Settings) -> None:
     work = settings.work_dir
     for folder in (work, settings.cache_dir):
         remove_leftovers(folder.rglob(".*.part"))
+    remove_abandoned(settings.cache_dir)
     listed = _names_in([*work.glob("sessions/*.json"), *work.glob("labels/*")])
     _remove_old(job for job in work.glob("jobs/*") if job.name not in listed and not job.name.startswith("train-"))
     listed |= _names_in(work.glob("jobs/*/job.json"))

@@ -15,7 +15,7 @@ from fsl_core.base.errors import Unavailable
 from fsl_core.classifier.fitting import fit_model
 from fsl_core.classifier.heat.heat_map import Source, model_heat
 from fsl_core.encoders.embeddings import encoding
-from fsl_core.encoders.embeddings.embed import Embeddings, embedded_chunks
+from fsl_core.encoders.embeddings.embed import Embeddings, chunk_rows, embedded_chunk
 from fsl_core.methods import registry
 from fsl_core.methods.binding import NeedsCheckpoint
 from fsl_core.reports.heat_maps import file_name
@@ -194,10 +194,12 @@ def test_a_chunk_of_unreadable_images_loses_only_those(spots, monkeypatch):
     dataset, done = open_data(spots), []
 
     def ids():
-        found = embedded_chunks(
-            dataset, lambda part, told: embed(part, "pixels", progress=told), lambda _, count, __: done.append(count)
-        )
-        chunks = list(found)
+        chunks = [
+            embedded_chunk(
+                dataset, rows, lambda part, told: embed(part, "pixels", progress=told), lambda _, n, __: done.append(n)
+            )
+            for rows in chunk_rows(dataset, torch.device("cpu"))
+        ]
         kept = [id_ for chunk, _ in chunks if chunk is not None for id_ in chunk.dataset.ids]
         return kept, [id_ for _, lost in chunks for id_ in lost]
 

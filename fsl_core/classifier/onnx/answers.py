@@ -8,6 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from fsl_core.classifier.answers import defect_scores, is_unknown, trust_of
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictions import (
     ACCEPT,
@@ -59,22 +60,23 @@ class Answers:
     def of(self, batch: Tensor, passes: Sequence[Activations]) -> dict[str, Tensor]:
         """The outputs for one image's `passes`, and for a `batch` of summaries that is padded with rows of -1."""
         model, pool = self.model, live_pool(self.example, 0, passes)
-        outputs = model.predictor(self.example.device).outputs(pool)
-        trust = model.trust(pool.vectors, outputs, self.spec.precision)
+        predictor = model.predictor(self.example.device)
+        outputs = predictor.outputs(pool)
+        trust = trust_of(model.info, predictor, pool.vectors, outputs, self.spec.precision)
         probabilities = outputs.logits[0].softmax(0).float()
         found = {PROBABILITIES: probabilities}
         if model.info.defects:
-            found[DEFECT_SCORE] = model.defect_scores(outputs)[0].float()  # second, as in version 1
+            found[DEFECT_SCORE] = defect_scores(model.info, outputs)[0].float()  # second, as in version 1
         found |= {PREDICTION: outputs.distances[0].argmin(0), CONFIDENCE: probabilities.amax(0)}
         if model.info.defects:
             found |= self._pass_or_fail(outputs)
 
         accept = trust.accept[0]
         if self.spec.unknown:
-            found[UNKNOWN] = is_unknown = model.is_unknown(pool.vectors)[0]
-            found[PREDICTION] = found[PREDICTION].masked_fill(is_unknown, len(self.classes))
-            found[CONFIDENCE] = found[CONFIDENCE].masked_fill(is_unknown, math.nan)
-            accept = accept & ~is_unknown
+            found[UNKNOWN] = unknown = is_unknown(model.info, predictor, pool.vectors)[0]
+            found[PREDICTION] = found[PREDICTION].masked_fill(unknown, len(self.classes))
+            found[CONFIDENCE] = found[CONFIDENCE].masked_fill(unknown, math.nan)
+            accept = accept & ~unknown
         return found | {
             DECISION: accept.long(),
             CERTAINTY: trust.certainty[0].float(),
@@ -91,7 +93,7 @@ class Answers:
 
     def _pass_or_fail(self, outputs: Outputs) -> dict[str, Tensor]:
         assert self.model.info.defects
-        fails = (self.model.defect_scores(outputs)[0] >= self.model.info.defects.threshold).long()
+        fails = (defect_scores(self.model.info, outputs)[0] >= self.model.info.defects.threshold).long()
         if len(self.model.classes) == 1:
             # A program that takes the likeliest class then gets the verdict.
             probabilities = torch.stack([1 - fails, fails]).float()

@@ -47,7 +47,9 @@ def support_rows(model: Model, dataset: Dataset) -> tuple[np.ndarray, np.ndarray
     """A row [support item] of the data with the same content, or −1; and whether [item] it is such a copy."""
     mine, theirs = support_keys(model, dataset), item_keys(dataset)
     row_of = {content: row for row, content in enumerate(theirs)}
-    return np.array([row_of.get(content, -1) for content in mine]), np.isin(theirs, mine)
+    learned = set(mine)
+    is_copy = np.array([content in learned for content in theirs], dtype=bool)
+    return np.array([row_of.get(content, -1) for content in mine]), is_copy
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,11 +16,15 @@ from fsl_core.classifier.calibration import calibration_error
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.model import Model
 from fsl_core.classifier.predictions import DEFECT_SCORE, PROBABILITY, VERDICT, decided_classes
-from fsl_core.classifier.scoring.unseen import Unseen, spellings, unseen_by
+from fsl_core.classifier.scoring.unseen import Unseen, searched_rows, spellings, unseen_by
 from fsl_core.classifier.scoring.verdicts import Scores, Verdicts
 from fsl_core.data.dataset import Dataset
+from fsl_core.encoders.embeddings.embed import Embed
 from fsl_core.validation.exact_intervals import clopper_pearson, exact_accuracy, span
 from fsl_core.validation.plan import TrialPlan
+
+MOST_SCORED = 10_000
+"""Of a batch's labelled images, so that predicting needs no more memory for more. `evaluate` takes them all."""
 
 
 class ClassScore(msgspec.Struct, frozen=True):
@@ -166,6 +170,17 @@ def shared_classes(model: ModelInfo, dataset: Dataset, label: str) -> int:
     return len(set(spellings(model, dataset, label).values()) & set(dataset.counts(label)))
 
 
+def scored_rows(model: Model, dataset: Dataset) -> np.ndarray | None:
+    """The rows whose vectors `score_predictions` needs, if the data has the model's labelling."""
+    label = _scored_label(model.info, dataset)
+    return None if label is None else searched_rows(model, dataset, label, MOST_SCORED)
+
+
+def _scored_label(model: ModelInfo, dataset: Dataset) -> str | None:
+    label = model.label
+    return label if label is not None and label in dataset.labels and shared_classes(model, dataset, label) else None
+
+
 def score_predictions(
     model: Model,
     predictions: pd.DataFrame,
@@ -175,12 +190,12 @@ def score_predictions(
     progress: Progress = silent,
     *,
     group: str | None = None,
+    embed: Embed | None = None,
 ) -> tuple[Score | None, list[Notice]]:
     """The figures and their notices, where the data has new objects in the model's labelling. See `unseen_by`."""
-    label = model.info.label
-    if label is None or label not in dataset.labels or not shared_classes(model.info, dataset, label):
+    if (label := _scored_label(model.info, dataset)) is None:
         return None, []
-    unseen = unseen_by([(model, encoder)], dataset, label, group, settings, progress)
+    unseen = unseen_by([(model, encoder)], dataset, label, group, settings, progress, most=MOST_SCORED, embed=embed)
     if unseen.plan is None:
         return None, list(unseen.notices)
     answers = Answers.of(model.info, predictions, dataset, unseen.plan)

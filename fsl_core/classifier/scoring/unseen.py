@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fsl_core.base.device import pick_device
 from fsl_core.base.errors import counted
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress
+from fsl_core.base.scratch import folder_for_images
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.inputs import read_as_fitted
@@ -16,12 +18,13 @@ from fsl_core.classifier.model import Model
 from fsl_core.classifier.scoring.repeats import Support, shared_objects, support_rows
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.label_sources import guess_notices, picked
-from fsl_core.encoders.embeddings.embed import Embeddings, embedded_chunks
+from fsl_core.encoders.embeddings.embed import Embed, Embeddings, chunk_rows, embedded_chunk
 from fsl_core.encoders.networks.seen import in_record
 from fsl_core.encoders.readout import POOLED
 from fsl_core.specs.request import NO_GROUP, REPEATS
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.plan import TrialPlan, plan_trial
+from fsl_core.validation.sample import proportional_rows, rows_by_class
 
 REASONS = {
     "copies": "copies of training images",
@@ -29,6 +32,7 @@ REASONS = {
     "seen": "images that the encoder was trained on",
     "guesses": "labels that a model guessed",
     "picked": "labels from checking only some of a model's predictions",
+    "unsampled": "outside the sample",
     "unreadable": "unreadable",
     "other_classes": "of classes that were not learned",
 }
@@ -67,23 +71,20 @@ def unseen_by(
     group: str | None,
     settings: Settings,
     progress: Progress,
+    *,
+    most: int | None = None,
+    embed: Embed | None = None,
 ) -> Unseen:
     """Plan a test of the models, each with the place of its encoder if that has moved.
 
-    Without a `group`, an object is what it was when the first model was fitted.
+    Without a `group`, an object is what it was when the first model was fitted. Of more than `most` items, a sample
+    is tested. `embed` stands in for a single model's own, where the vectors of the `searched_rows` are at hand.
     """
     if group is None:
         fitted_groups = (model.info.group for model, _ in models)
         group = next((name for name in fitted_groups if name in dataset.labels and name != label), None)
     is_labelled = dataset.labels[label] != ""
-    reasons = np.where(dataset.guessed(label), "guesses", "").astype(object)
-    reasons[picked(dataset, label)] = "picked"
-    is_taught = np.zeros(len(dataset), dtype=bool)
-    for model, _ in models:
-        is_taught |= in_record(model.info.unlabelled, dataset) & ~is_labelled
-        reasons[in_record("" if "seen" in dataset.spec.no_guess else model.info.seen, dataset)] = "seen"
-        reasons[support_rows(model, dataset)[1]] = "copies"
-    is_learned = (reasons == "seen") | is_taught
+    reasons, is_learned = _first_reasons([model for model, _ in models], dataset, label, most)
 
     doubts: list[Notice] = []
     data = None
@@ -91,7 +92,7 @@ def unseen_by(
         if not (is_open := is_labelled & (reasons == "")).any():
             break
         searched = dataset.take(np.flatnonzero(is_open | is_learned))
-        data, columns, lost = pooled(model, searched, encoder, settings, progress)
+        data, columns, lost = pooled(model, searched, encoder, settings, progress, embed)
         reasons[dataset.rows(lost)] = "unreadable"
         if data is not None and not model.info.by_names:
             rows = dataset.rows(data.dataset.ids)
@@ -110,20 +111,55 @@ def unseen_by(
             f"ones, so no figure uses their {counted(count, 'label')}."
         )
         notices.append(warning("picked-labels", text, Remedy("Audit a random sample of the batch, or check all of it")))
+    if count := len(left_out["unsampled"]):
+        text = f"The figure is from a sample, which leaves out {counted(count, 'labelled image')}."
+        notices.append(info("test-sampled", text, Remedy("Test on all of them", {}, "evaluate")))
     plan = None
     if data is not None and len(rest := dataset.ids[is_labelled & (reasons == "")]):
         plan = plan_trial(data.only(rest), label, group=group, progress=progress)
     return Unseen(plan, {reason: ids for reason, ids in left_out.items() if ids}, tuple(notices), bool(doubts))
 
 
+def searched_rows(model: Model, dataset: Dataset, label: str, most: int) -> np.ndarray:
+    """The rows whose vectors `unseen_by` asks for."""
+    reasons, is_learned = _first_reasons([model], dataset, label, most)
+    return np.flatnonzero(((dataset.labels[label] != "") & (reasons == "")) | is_learned)
+
+
+def _first_reasons(
+    models: Sequence[Model], dataset: Dataset, label: str, most: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The reason [item] to leave it out that needs no vector, or ""; and whether [item] an encoder or a fit saw it."""
+    names, codes = dataset.codes(label)
+    reasons = np.full(len(dataset), "", dtype=object)
+    reasons[dataset.guessed(label)] = "guesses"
+    reasons[picked(dataset, label)] = "picked"
+    is_taught = np.zeros(len(dataset), dtype=bool)
+    for model in models:
+        is_taught |= in_record(model.info.unlabelled, dataset) & (codes < 0)
+        reasons[in_record("" if "seen" in dataset.spec.no_guess else model.info.seen, dataset)] = "seen"
+        reasons[support_rows(model, dataset)[1]] = "copies"
+    is_open = (codes >= 0) & (reasons == "")
+    if most is not None and is_open.sum() > most:
+        classes = rows_by_class(np.where(is_open, codes, -1), len(names))
+        reasons[is_open] = "unsampled"
+        reasons[proportional_rows(classes, most, np.random.default_rng(0))] = ""
+    return reasons, (reasons == "seen") | is_taught
+
+
 def pooled(
-    model: Model, dataset: Dataset, encoder: str | None, settings: Settings, progress: Progress
+    model: Model,
+    dataset: Dataset,
+    encoder: str | None,
+    settings: Settings,
+    progress: Progress,
+    embed: Embed | None = None,
 ) -> tuple[Embeddings | None, np.ndarray, list[str]]:
     """The pooled parts of the model's vectors, their columns, and the ids that could not be decoded."""
-    chunks = embedded_chunks(dataset, lambda part, report: model.embed(part, encoder, settings, report), progress)
     lost: list[str] = []
     vectors, columns = [], np.empty(0, dtype=np.int64)
-    for chunk, faults in chunks:
+    for rows in chunk_rows(dataset, pick_device(settings)):
+        chunk, faults = embedded_chunk(dataset, rows, embed or model.embedder(encoder, settings), progress)
         lost += faults
         if chunk is not None:
             columns = np.concatenate([np.arange(part.start, part.stop) for part in chunk.parts if part.name == POOLED])
@@ -132,7 +168,8 @@ def pooled(
         return None, columns, lost
     decoded = dataset.take(np.flatnonzero(~np.isin(dataset.ids, lost)))
     decoded = read_as_fitted(model.info, decoded) if decoded.has_images else decoded
-    return Embeddings(decoded, np.concatenate(vectors), settings), columns, lost
+    for_search = replace(settings, cache_dir=folder_for_images(settings))  # it caches a miniature of each image
+    return Embeddings(decoded, np.concatenate(vectors), for_search), columns, lost
 
 
 def _learned_notices(left_out: dict[str, tuple[str, ...]], labelled: int) -> list[Notice]:

@@ -1,7 +1,7 @@
 """Whether a batch as a whole is like the training images, and which of its unlike images belong together."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -21,7 +21,7 @@ from fsl_core.classifier.trust.shift import (
     judged_images,
     same_objects,
 )
-from fsl_core.encoders.embeddings.embed import Embeddings, Part
+from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.geometry.clusters import representatives
 from fsl_core.geometry.neighbours import nearest
 
@@ -51,51 +51,61 @@ def source_of(predictions: pd.DataFrame) -> Source | None:
     return typed(Source, predictions.attrs[SOURCE]) if predictions.attrs.get(SOURCE) else None
 
 
-@dataclass(eq=False)
+def sample_rows(size: int) -> np.ndarray:
+    """Rows from all over a batch of this size, by which it is judged."""
+    return np.sort(np.random.default_rng(0).choice(size, min(size, MOST_JUDGED), replace=False))
+
+
+def stranger_rows(unlikeness: np.ndarray) -> np.ndarray:
+    """The rows of the unlike images that are searched for groups, the most unlike first."""
+    rows = np.flatnonzero(unlikeness > 1)
+    return rows[np.argsort(-unlikeness[rows], kind="stable")[:_MOST_STRANGERS]]
+
+
+@dataclass(frozen=True, eq=False)
 class Batch:
-    """What the check needs of a batch that passes by in chunks: an even sample of it, and its most unlike images."""
+    """What the check needs of a batch of any size: an even sample of it, and its most unlike images."""
 
-    size: int
-    ids: list[str] = field(default_factory=list)
-    unlikeness: np.ndarray = field(default_factory=lambda: np.empty(0))  # [image]
-    vectors: dict[int, np.ndarray] = field(default_factory=dict)
-    """By row, for the `sample` and the `strangers`."""
-    parts: Sequence[Part] = ()
+    embeddings: Embeddings
+    unlikeness: np.ndarray  # [image]
+    sample: np.ndarray
+    """The rows of the even sample."""
+    unlike: float
+    """The share of the whole batch that is unlike the training images."""
 
-    def add(self, embeddings: Embeddings, unlikeness: np.ndarray) -> None:
-        """Take in the next chunk, with its `unlikeness` [image]."""
-        known = self.vectors | dict(enumerate(embeddings.vectors, len(self.ids)))
-        self.ids += embeddings.dataset.ids.tolist()
-        self.unlikeness = np.concatenate([self.unlikeness, unlikeness])
-        self.vectors = {row: known[row].copy() for row in np.union1d(self.sample, self.strangers).tolist()}
-        self.parts = embeddings.parts
-
-    @property
-    def sample(self) -> np.ndarray:
-        """Rows from all over the batch."""
-        drawn = np.random.default_rng(0).choice(self.size, min(self.size, MOST_JUDGED), replace=False)
-        return np.sort(drawn[drawn < len(self.ids)])
+    @classmethod
+    def of(cls, ids: np.ndarray, unlikeness: np.ndarray, embed: Callable[[np.ndarray], Embeddings]) -> "Batch | None":
+        """From the `unlikeness` [item] of a whole batch, whose rows `embed` takes. None if it is all NaN."""
+        is_known = ~np.isnan(unlikeness)
+        if not is_known.any():
+            return None
+        sample = sample_rows(len(ids))
+        sample = sample[is_known[sample]] if is_known[sample].any() else np.flatnonzero(is_known)[:MOST_JUDGED]
+        rows = np.union1d(sample, stranger_rows(unlikeness))
+        embeddings = embed(rows)
+        rows = rows[[id_ in embeddings.dataset.row_of for id_ in ids[rows]]]
+        share = float((unlikeness[is_known] > 1).mean())
+        return cls(embeddings, unlikeness[rows], np.flatnonzero(np.isin(rows, sample)), share)
 
     @property
     def strangers(self) -> np.ndarray:
         """The rows of the unlike images, the most unlike first."""
-        rows = np.flatnonzero(self.unlikeness > 1)
-        return rows[np.argsort(-self.unlikeness[rows], kind="stable")[:_MOST_STRANGERS]]
+        return stranger_rows(self.unlikeness)
 
-    def of(self, rows: np.ndarray) -> Tensor:
+    def vectors(self, rows: np.ndarray) -> Tensor:
         """The vectors [row, dim]."""
-        return torch.from_numpy(np.stack([self.vectors[row] for row in rows.tolist()])).float()
+        return torch.from_numpy(self.embeddings.vectors[rows]).float()
 
     def named(self, rows: Sequence[int] | np.ndarray) -> tuple[str, ...]:
         """The rows' ids."""
-        return tuple(self.ids[row] for row in rows)
+        return tuple(self.embeddings.dataset.ids[row] for row in rows)
 
 
 def check_source(
-    batch: Batch, support: Tensor, likeness: Likeness | None, finds_defects: bool
+    batch: Batch | None, support: Tensor, likeness: Likeness | None, finds_defects: bool
 ) -> tuple[Source, list[tuple[str, ...]]]:
     """Compare a batch with the `support` [image, dim]. Also gives its groups of strangers, the largest first."""
-    if likeness is None or not batch.ids:
+    if likeness is None or batch is None:
         return Source(), []
     check, rows = _Check(batch, support.float(), likeness), batch.sample
     is_judged = len(rows) >= LEAST_JUDGED
@@ -105,8 +115,8 @@ def check_source(
         to_label = check.spread(rows, min(_LABELS_OF_CLASS * max(len(likeness.limits), 2), len(rows) // 2))
     else:
         to_label = [row for group in groups[:_MOST_SHOWN] for row in check.spread(group, _LABELS_OF_CLASS)]
-    share, shown = float((batch.unlikeness > 1).mean()), batch.named(batch.strangers[:_MOST_SHOWN])
-    return Source(is_new, share, is_judged, shown, batch.named(to_label)), list(map(batch.named, groups))
+    shown = batch.named(batch.strangers[:_MOST_SHOWN])
+    return Source(is_new, batch.unlike, is_judged, shown, batch.named(to_label)), list(map(batch.named, groups))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +129,7 @@ class _Check:
 
     def is_new(self, rows: np.ndarray, finds_defects: bool) -> bool:
         """Whether these rows, which are enough to judge by, are from a new source."""
-        vectors, unlikeness = self.batch.of(rows), torch.from_numpy(self.batch.unlikeness[rows]).float()
+        vectors, unlikeness = self.batch.vectors(rows), torch.from_numpy(self.batch.unlikeness[rows]).float()
         judged = judged_images(unlikeness, torch.ones(len(rows), dtype=torch.bool), finds_defects, self.likeness.shift)
         return bool(is_new_source(vectors, unlikeness, judged, self._residuals(vectors[judged]), self.likeness))
 
@@ -129,14 +139,14 @@ class _Check:
         if len(support) > _MOST_SUPPORT:
             rows = nearest(support, vectors, 1)[0][:, 0].argsort()[:_MOST_SUPPORT]
             support, objects = support[rows], objects[rows]
-        return Residuals.fit(support, objects, self.batch.parts, self.likeness.shift)
+        return Residuals.fit(support, objects, self.batch.embeddings.parts, self.likeness.shift)
 
     def stranger_groups(self) -> list[np.ndarray]:
         """The rows of each group of unlike images whose residuals agree, the largest first."""
         rows = self.batch.strangers
         if len(rows) < _LEAST_GROUP:
             return []
-        vectors = self.batch.of(rows)
+        vectors = self.batch.vectors(rows)
         agreement = self._residuals(vectors).agreement(vectors)[0].double().numpy()
         distances = squareform(np.nan_to_num(1 - agreement, nan=1.0).clip(0, 2), checks=False)
         clusters = fcluster(linkage(distances, "average"), 1 - _GROUP_AGREEMENT, "distance")
@@ -148,4 +158,6 @@ class _Check:
     def spread(self, rows: np.ndarray, count: int) -> list[int]:
         """Up to `count` of the rows, which stand for the different kinds among them."""
         count = min(count, _MOST_TO_LABEL)
-        return (rows if len(rows) <= count else rows[representatives(self.batch.of(rows).numpy(), count, 0)]).tolist()
+        return (
+            rows if len(rows) <= count else rows[representatives(self.batch.vectors(rows).numpy(), count, 0)]
+        ).tolist()

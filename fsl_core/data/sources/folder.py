@@ -6,6 +6,7 @@ from collections import deque
 from contextlib import ExitStack
 from pathlib import Path
 
+from fsl_core.base import ranks
 from fsl_core.data import limits
 from fsl_core.data.sources.source import TOO_LARGE, Source, id_for, is_hidden
 
@@ -14,7 +15,7 @@ _LEAVES = "a link that leaves the data folder"
 
 def open_folder(place: Path, confine: Path | None = None, only: str | None = None) -> Source:
     """The folder's files, or `only` one of them. With `confine`, links that lead out of that are not followed."""
-    folder = _Folder(place, confine, only)
+    folder = ranks.from_first(lambda: _Folder(place, confine, only))
     return Source(place / only if only else place, folder.stamps, folder.read, folder.skipped)
 
 

@@ -1,8 +1,8 @@
 """A dataset's vectors, from the cache, the encoder or a file."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate
 
 import msgspec
@@ -24,7 +24,8 @@ from fsl_core.encoders.encoder import Encoder
 from fsl_core.encoders.readout import POOLED, assemble
 
 _MAPS_AT_ONCE = 512  # about 25 MB of a ResNet-18's
-_CHUNK_ROWS = 1024  # 84 MB in float64 at 10,000 dimensions, and enough that searching the cache for each costs little
+_CHUNK_ROWS = 256  # images on a CPU: seconds of work, which is what a kill loses and a rank is dealt
+_LARGER_CHUNKS = 4  # times as many on a GPU, and of stored vectors: 84 MB in float64 at 10,000 dimensions
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -222,6 +223,10 @@ class Embeddings:
         return torch.from_numpy(values)
 
 
+Embed = Callable[[Dataset, Progress], Embeddings]
+"""Gives the vectors of some items."""
+
+
 def embed_dataset(
     dataset: Dataset,
     encoder: str | None,
@@ -245,7 +250,7 @@ def embed_dataset(
         ranks.wait_for_all()
     while (parts := encoding.read_parts(dataset.items.digests.tolist())) is None:
         faults = encoding.fill(stores, dataset.images, np.arange(len(dataset)), progress)
-        dataset, stores = _after_faults(dataset, faults), encoding.vector_stores
+        dataset, stores = after_faults(dataset, faults), encoding.vector_stores
     stops = accumulate(values.shape[1] for values in parts.values())
     columns = tuple(
         Part(name, stop - values.shape[1], stop, found.name)
@@ -254,25 +259,25 @@ def embed_dataset(
     return Embeddings(dataset, assemble(parts).numpy(), settings, encoding, columns if len(columns) > 1 else ())
 
 
-def embedded_chunks(
-    dataset: Dataset, embed: Callable[[Dataset, Progress], Embeddings], progress: Progress
-) -> Iterator[tuple[Embeddings | None, dict[str, str]]]:
-    """Embed consecutive chunks of rows, in bounded memory.
+def chunk_rows(dataset: Dataset, device: torch.device) -> list[np.ndarray]:
+    """The rows of consecutive chunks, each of which fits into memory with all that is computed from it."""
+    size = _CHUNK_ROWS if dataset.has_images and device.type == "cpu" else _LARGER_CHUNKS * _CHUNK_ROWS
+    return [np.arange(start, min(start + size, len(dataset))) for start in range(0, len(dataset), size)]
 
-    Each gives its embeddings, or None if no image of it can be decoded, and the reason for each id that cannot.
-    """
 
-    def overall(rows: np.ndarray, stage: str, done: int, total: int) -> None:
+def embedded_chunk(
+    dataset: Dataset, rows: np.ndarray, embed: Embed, progress: Progress
+) -> tuple[Embeddings | None, dict[str, str]]:
+    """A chunk's embeddings, or None if no image of it can be decoded, and the reason for each id that cannot."""
+
+    def overall(stage: str, done: int, total: int) -> None:
         progress(stage, int(rows[0]) + len(rows) * done // max(total, 1), len(dataset))
 
-    for start in range(0, len(dataset), _CHUNK_ROWS):
-        rows = np.arange(start, min(start + _CHUNK_ROWS, len(dataset)))
-        try:
-            embeddings = embed(replace(dataset.take(rows), skipped=()), partial(overall, rows))
-        except NothingReadable as fault:
-            yield None, dict(fault.dataset.skipped)
-        else:
-            yield embeddings, dict(embeddings.dataset.skipped)
+    try:
+        embeddings = embed(replace(dataset.take(rows), skipped=()), overall)
+    except NothingReadable as fault:
+        return None, dict(fault.dataset.skipped)
+    return embeddings, dict(embeddings.dataset.skipped)
 
 
 def uncached(dataset: Dataset, encoder: str | None, settings: Settings) -> int:
@@ -283,7 +288,7 @@ def uncached(dataset: Dataset, encoder: str | None, settings: Settings) -> int:
     return len(encoding.missing(encoding.vector_stores, dataset.items.digests.tolist()))
 
 
-def _after_faults(dataset: Dataset, faults: Mapping[int, Fault]) -> Dataset:
+def after_faults(dataset: Dataset, faults: Mapping[int, Fault]) -> Dataset:
     """An image that was edited since it was opened gets its new digest, and one that cannot be read is skipped."""
     if changed := {row: fault for row, fault in faults.items() if isinstance(fault, ChangedImage)}:
         dataset = replace(dataset, items=dataset.images.after(changed))

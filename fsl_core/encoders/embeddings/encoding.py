@@ -14,6 +14,7 @@ from fsl_core.base import ranks
 from fsl_core.base.device import decoders, in_chunks, pick_compute, staged
 from fsl_core.base.errors import UserError
 from fsl_core.base.progress import Progress
+from fsl_core.base.scratch import scratch_of
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint, write_bytes
 from fsl_core.data.damaged import note_damage
@@ -50,11 +51,12 @@ class Encoding:
         precision = str(encoder.precision(self.compute))
         self.key = fingerprint("embeddings", 1, encoder.identity, precision)
         folder = settings.cache_dir / "embeddings" / fingerprint("embeddings", 1, encoder.network_identity, precision)
-        self.vectors = Store(folder / "vectors")
-        self.maps = Store(folder / "maps-2")
-        self.layers = Store(folder / f"layers-{LAYERS_VERSION}")
-        self.patch_means = Store(folder / f"patch-means-{PATCHES_VERSION}")
-        self.patches = Store(folder / f"patch-grids-{PATCHES_VERSION}")
+        scratch_dir = scratch_of(settings)
+        self.vectors = Store(folder / "vectors", scratch_dir)
+        self.maps = Store(folder / "maps-2", scratch_dir)
+        self.layers = Store(folder / f"layers-{LAYERS_VERSION}", scratch_dir)
+        self.patch_means = Store(folder / f"patch-means-{PATCHES_VERSION}", scratch_dir)
+        self.patches = Store(folder / f"patch-grids-{PATCHES_VERSION}", scratch_dir)
         self.pace = folder / "pace-1"
         """The file that holds the seconds that an image took when several were last encoded."""
         self.encoded = 0

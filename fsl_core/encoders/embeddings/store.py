@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from fsl_core.base.storage import file_stamp, replacing
+from fsl_core.base.scratch import SCRATCH
+from fsl_core.base.storage import file_stamp, fingerprint, replacing
 
-_PARTS = ("demo", "downloads", "embeddings", "projections", "repeats", "scans", "unpacked")
+_PARTS = ("demo", "downloads", "embeddings", "projections", "repeats", "scans", SCRATCH, "unpacked")
 _ROWS = 2**32  # more than any shard has
 
 
@@ -39,8 +40,10 @@ class Store:
     its images then count as missing.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, scratch_dir: Path | None = None) -> None:
+        """With a `scratch_dir`, new shards go there, and those in `folder` are only read."""
         self._folder = folder
+        self._scratch = scratch_dir and scratch_dir / fingerprint(folder)
         self._shards: set[Path] = set()
         self._paths: list[Path] = []  # of every shard that was met, by its number
         self._index: dict[str, int] = {}  # a key's place: its shard's number × _ROWS + its row
@@ -50,13 +53,16 @@ class Store:
         """The distinct keys that no shard has, including the shards that other processes have added since."""
         with self._lock:
             if not all(map(self._index.__contains__, keys)):
-                for path in sorted(set(self._folder.glob("*.npy")) - self._shards):
+                present = {path for folder in (self._folder, self._scratch) if folder for path in folder.glob("*.npy")}
+                for path in sorted(present - self._shards):
                     with self._reading(path):
                         self._add_to_index(path)
             return list(dict.fromkeys(filterfalse(self._index.__contains__, keys)))
 
     def _add_to_index(self, path: Path) -> None:
-        places = dict(zip(_keys_in(path, file_stamp(path)), count(len(self._paths) * _ROWS)))
+        # A scratch folder's shards are soon gone, and their keys would only fill the memory.
+        read_keys = _keys_in.__wrapped__ if path.parent == self._scratch else _keys_in
+        places = dict(zip(read_keys(path, file_stamp(path)), count(len(self._paths) * _ROWS)))
         for key in places.keys() & self._index.keys():
             del places[key]
         self._index |= places
@@ -69,7 +75,7 @@ class Store:
         shard = np.zeros(1, [("keys", "S32", (size,)), ("sums", "u4", (size,)), ("values", values.dtype, values.shape)])
         shard["keys"], shard["values"] = keys, values
         shard["sums"] = _checksums(map(str.encode, keys), values)
-        path = self._folder / f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}.npy"
+        path = (self._scratch or self._folder) / f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}.npy"
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(shard))
             file.write(shard.tobytes())  # np.save would hide a full disk's errno

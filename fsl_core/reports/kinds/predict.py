@@ -1,6 +1,7 @@
 """A saved classifier's predictions, or their heat maps."""
 
 import shutil
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,9 +10,10 @@ import pandas as pd
 
 from fsl_core.base.formats import Format
 from fsl_core.base.schema import Json, as_json
+from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_digest, file_stamp
 from fsl_core.classifier.info import MODEL
-from fsl_core.classifier.model import load_model
+from fsl_core.classifier.model import Model, load_model
 from fsl_core.classifier.predictions import with_decisions
 from fsl_core.classifier.trust.decisions import NO_PROMISE
 from fsl_core.classifier.trust.review import check_precision
@@ -27,6 +29,7 @@ from fsl_core.specs.request import PredictionSpec
 
 HEAT_MAPS = "heat-maps.zip"
 """In the folder of a job that asked for them."""
+_MOST_CACHED = 5000  # images of a batch that is reviewed, and so is classified again with other settings or a new fit
 
 
 class _Predictions(msgspec.Struct):
@@ -73,16 +76,23 @@ class PredictKind(Kind[PredictionSpec]):
 
     def run(self) -> pd.DataFrame:
         spec, model = self.spec, load_model(self.spec.model)
-        return model.predict_in_chunks(
-            self.dataset, spec.encoder, spec.unknown, self.settings, self.progress, spec.precision
-        )
+        with self._settings_for(model) as settings:
+            return model.predict_in_chunks(
+                self.dataset, spec.encoder, spec.unknown, settings, self.progress, spec.precision
+            )
+
+    def _settings_for(self, model: Model) -> AbstractContextManager[Settings]:
+        """A small batch joins the cache, and a large one does not."""
+        is_small = len(self.dataset) <= _MOST_CACHED
+        return nullcontext(self.settings) if is_small else model.scratch(self.settings, self.dataset.spec.data)
 
     def store(self, folder: Path, watch: Watch) -> None:
         if not self.spec.heat_maps:
             save_predictions(folder, self.run(), _contents(self.dataset))
             return
         model, pictures = load_model(self.spec.model), (folder / HEAT_MAPS).with_suffix("")
-        write_heat_maps(model, self.dataset, pictures, self.spec.encoder, self.settings, self.progress)
+        with self._settings_for(model) as settings:
+            write_heat_maps(model, self.dataset, pictures, self.spec.encoder, settings, self.progress)
         shutil.make_archive(str(pictures), "zip", folder, pictures.name)
         shutil.rmtree(pictures)
 
