@@ -183,6 +183,19 @@ class Curves(_Chart):
         return values if len(values) <= _MOST_TICKS and not self.continuous else None
 
     @property
+    def numbered_ticks(self) -> list[float]:
+        """Those of `ticks` whose numbers have room. On a logarithmic axis, one too near the last is left out."""
+        ticks = self.ticks or []
+        if not (self.log_x and ticks):
+            return ticks
+        least_ratio = (ticks[-1] / ticks[0]) ** _CLOSEST_TICKS
+        kept = ticks[:1]
+        for tick in ticks[1:]:
+            if tick >= least_ratio * kept[-1]:
+                kept.append(tick)
+        return kept
+
+    @property
     def limits(self) -> tuple[float, float] | None:
         """The ends of the y axis, where it reads as a percentage."""
         parts = [part for curve in self.series for part in (curve.y, *(curve.band or ())) if len(part)]

@@ -170,8 +170,8 @@ def _curves(drawn: go.Figure, chart: Curves) -> None:
             marker={"symbol": curve.style.shape, "maxdisplayed": 0 if chart.ticks else MARKERS_ON_CURVE},
         )
     drawn.update_xaxes(title=escaped(chart.x_label), type="log" if chart.log_x else "linear")
-    if chart.ticks:
-        drawn.update_xaxes(tickvals=chart.place(chart.ticks), ticktext=[f"{x:g}" for x in chart.ticks])
+    if ticks := chart.numbered_ticks:
+        drawn.update_xaxes(tickvals=chart.place(ticks), ticktext=[f"{x:g}" for x in ticks])
     elif chart.log_x:
         drawn.update_xaxes(dtick=1)
     drawn.update_yaxes(title=escaped(chart.y_label), range=chart.limits, tickformat=".1~%" if chart.share else None)

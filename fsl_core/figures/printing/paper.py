@@ -227,8 +227,8 @@ def _curves(axes: Axes, chart: Curves) -> None:
     axes.autoscale()
     axes.minorticks_off()
     axes.xaxis.set_major_formatter("{x:g}")
-    if chart.ticks:
-        axes.set_xticks(chart.place(chart.ticks), [f"{x:g}" for x in chart.ticks])
+    if ticks := chart.numbered_ticks:
+        axes.set_xticks(chart.place(ticks), [f"{x:g}" for x in ticks])
     if chart.share:
         axes.yaxis.set_major_formatter(_PERCENT)
         axes.set_ylim(chart.limits)
