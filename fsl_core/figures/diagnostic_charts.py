@@ -15,6 +15,36 @@ from fsl_core.studies.diagnose.run import Diagnosis
 from fsl_core.studies.diagnose.subspaces import MOST_PAIRS
 
 _MOST_BARS = 16  # as many names as fit down the side of a chart
+_READINGS = {  # for each diagnostic, its chart's title and how to read it
+    "independence": (
+        "How much the groups reveal of the class (mutual information)",
+        "A value well above the grey one means that the groups give the class away.",
+    ),
+    "missing-features": (
+        "Accuracy under easier conditions",
+        "If even the best of these is low, the encoder misses what tells the classes apart.",
+    ),
+    "local-only": (
+        "Accuracy across groups, and inside one",
+        "A value far below the grey one means that what is learned in one group fails in the next.",
+    ),
+    "bias": (
+        "Accuracy with the groups' differences removed",
+        "A value well above the grey one means that those differences hide the classes.",
+    ),
+    "subspaces": (
+        "How differently images vary (Grassmannian distance)",
+        "If the same group is nearer than the same class, the variation follows the groups.",
+    ),
+    "duplicates": (
+        "Accuracy with repeats on both sides of a test, and on one",
+        "The gap between the two is how much repeats flatter an ordinary test.",
+    ),
+    "labels": (
+        "Suspect labels, and how often neighbours agree",
+        "Suspects can be trusted only where the other images' neighbours mostly share their label.",
+    ),
+}
 
 
 def energy_chart(details: Details, styles: Mapping[str, Style], origin: Origin | None = None) -> Curves:
@@ -23,15 +53,14 @@ def energy_chart(details: Details, styles: Mapping[str, Style], origin: Origin |
     series = [Curve(name, x, curve, styles[name]) for name, curve in details.curves.items()]
     series.append(Curve("Gaussian control", x, details.gaussian_curve, Style(GREY), dashed=True))
     sentences = [
-        "A curve that rises early is low-dimensional.",
+        "The earlier a curve rises, the fewer directions that class varies along (it is low-dimensional). The dashed "
+        "line is random points, for comparison.",
         f"It shows up to {MOST_CLASSES} of the largest classes with at least {LEAST_EACH} images.",
         f"Curves compare only at equal size, so each uses {details.images_each:,} images or Gaussian points.",
         *details.left_out,
     ]
-    note = " ".join(sentences)
-    return Curves(
-        "Singular-value energy", series, "Dimensions", "Cumulative energy", log_x=True, note=note, origin=origin
-    )
+    title, note = "How many directions each class varies along (singular-value energy)", " ".join(sentences)
+    return Curves(title, series, "Dimensions", "Cumulative energy", log_x=True, note=note, origin=origin)
 
 
 def grassmann_chart(details: Details, group_styles: Mapping[str, Style], origin: Origin | None = None) -> Scatter:
@@ -51,13 +80,14 @@ def grassmann_chart(details: Details, group_styles: Mapping[str, Style], origin:
     series += [_key(group, group_codes[group], Style(colour), hollow=False) for group, colour in colours.items()]
     series += [_key(label, class_codes[label], Style(GREY, shape), hollow=True) for label, shape in shapes.items()]
     sentences = [
-        f"One point for each group ({'colour' if few_groups else 'G and a number'}) and class "
-        f"({'symbol' if few_classes else 'number'}), placed by MDS of Grassmannian distances.",
-        f"Stress: {details.stress:.2f}.",
+        f"Each point is the images of one group ({'colour' if few_groups else 'G and a number'}) and one class "
+        f"({'symbol' if few_classes else 'number'}). Points lie close where their images vary in the same directions "
+        "(MDS of Grassmannian distances).",
+        f"Flattening this to a plane distorts the distances by about {details.stress:.0%} (stress).",
         f"It shows up to {MOST_PAIRS} of the largest pairs with enough images for a subspace.",
         *details.left_out,
     ]
-    return Scatter("Subspaces", series, note=" ".join(sentences), origin=origin)
+    return Scatter("Subspaces: which images vary alike", series, note=" ".join(sentences), origin=origin)
 
 
 def _key(name: str, code: str, style: Style, hollow: bool) -> PointSeries:
@@ -85,10 +115,11 @@ def _estimates_chart(name: str, finding: Finding, figure: Estimate, origin: Orig
     if finding.control:
         bars.append(_bar(finding.control, GREY))
     bars += [_bar(other, COLOURS[4]) for other in finding.others]
-    note = "Lines are 95% intervals, and the control is grey."
+    title, reading = _READINGS[name]
+    note = f"{reading} Lines are 95% intervals."
     if surplus := bars[_MOST_BARS:]:
         note += f" Left out, past the {_MOST_BARS} bars that fit: {listing(bar.name for bar in surplus)}."
-    return Intervals(name.replace("-", " ").capitalize(), bars[:_MOST_BARS], "", figure.share, note=note, origin=origin)
+    return Intervals(title, bars[:_MOST_BARS], "", figure.share, note=note, origin=origin)
 
 
 def _bar(estimate: Estimate, colour: str) -> Bar:

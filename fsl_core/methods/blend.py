@@ -57,7 +57,7 @@ class Blend(KernelEnsemble):
     # Left-out errors share their support, so they say less than as many independent ones would.
     hyperparameters = Hyperparameters(penalties=(0.03, 0.3), trust=1.4, trust_decay=0.5, least_weight=NEGLIGIBLE)
 
-    good: str | None = option(None, str, "In a classifier, the class whose patches the others are told from.")
+    good: str | None = option(None, str, "In a classifier, the class whose patches the others are compared with.")
     also_good: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
     effort: str = option(STANDARD, str, "With best, it also reads the classes' names.", choices=EFFORTS)
     descriptions: Mapping[str, str] = field(default_factory=dict, repr=False, kw_only=True, hash=False)

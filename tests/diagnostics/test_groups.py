@@ -46,5 +46,5 @@ def test_three_images_a_class_give_a_figure_and_decide_little():
     clear = diagnose(blob_data(each=3, classes=4, gap=3))
     assert (clear.summary.cause, clear.summary.methods[0].value) == ("none", 1)
     noise = diagnose(blob_data(each=3, classes=2, gap=0))
-    assert (noise.summary.cause, "cannot be told from chance" in noise.summary.text) == ("too-little-data", True)
+    assert (noise.summary.cause, "too few images to tell" in noise.summary.text) == ("too-little-data", True)
     assert {name for name, finding in noise.diagnostics.items() if finding.verdict != "inconclusive"} <= {"duplicates"}

@@ -71,7 +71,7 @@ def test_clean_blobs_refute_everything_but_independence():
 def test_clean_blobs_need_no_second_labelling(classes):
     diagnosis = diagnose(blob_data(classes=classes, each=60, gap=2))
     assert diagnosis.summary.cause == "none"
-    assert "k-means stood in" in diagnosis.notes[0]
+    assert "groups of similar images (k-means" in diagnosis.notes[0]
 
 
 @pytest.mark.parametrize(("seed", "against"), [(0, "group"), (1, "group"), (2, None)])
@@ -79,7 +79,7 @@ def test_shuffled_labels_carry_no_signal_and_nothing_else_is_blamed(seed, agains
     diagnosis = diagnose(planted("shuffled", seed), against=against)
     assert diagnosis.diagnostics["dimension"].verdict == "supported"
     assert diagnosis.summary.cause == "no-signal"
-    assert "carry no signal" in diagnosis.summary.text
+    assert "Nothing that the encoder sees predicts" in diagnosis.summary.text
 
 
 def test_wrong_labels_are_ranked_first():

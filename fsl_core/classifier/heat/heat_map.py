@@ -30,7 +30,7 @@ class Source(Enum):
 
     GRADIENT = "It follows the gradient of the winning margin back into the encoder."
     OCCLUSION = "It shows how far the winning margin falls while each part is covered."
-    PATCHES = "Yellow is what is least like the usual patches, within this image. The class is told from there."
+    PATCHES = "Yellow marks the most unusual parts of this image (anomaly map), which decide its class."
 
 
 @dataclass(frozen=True, eq=False)

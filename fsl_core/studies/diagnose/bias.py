@@ -6,7 +6,7 @@ from fsl_core.studies.diagnose.finding import Details, Estimate, Finding, too_li
 from fsl_core.studies.diagnose.measurements import Measurements, pool_of, right_answers
 from fsl_core.studies.diagnose.sample import Grouping
 
-HYPOTHESIS = "The other labelling drowns the task."
+HYPOTHESIS = "Differences between the groups hide the classes."
 _WORTHWHILE = 0.02  # of accuracy: a smaller gain would explain no failure
 _LEAST_MEAN_SIZE = 4  # the mean of a smaller group is largely the image itself
 
@@ -29,7 +29,7 @@ def examine(measured: Measurements, grouping: Grouping) -> Finding:
     gain = Estimate("Gain", spread.mean, *spread.interval())
     verdict = verdict_of(supported=gain.low > _WORTHWHILE, refuted=gain.high < _WORTHWHILE)
     reason = (
-        f"Subtracting the mean of each group of {grouping.name} takes ProtoNet from {before.value:.1%} "
-        f"to {after.value:.1%}, a change of {gain}."
+        f"Removing the differences between the groups of {grouping.name} (subtracting each one's mean) takes ProtoNet "
+        f"from {before.value:.1%} to {after.value:.1%}, a change of {gain}."
     )
     return Finding(verdict, reason, after, before, details=Details(gain=gain.value, ci95=(gain.low, gain.high)))

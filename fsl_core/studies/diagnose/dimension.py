@@ -56,8 +56,8 @@ def examine(measured: Measurements) -> Finding:
         supported=ratio < _LOW_RATIO and high < _HIGH_RATIO, refuted=ratio > _HIGH_RATIO and low > _LOW_RATIO
     )
     reason = (
-        f"{_ENERGY:.0%} of a class's energy lies in {figure} dimensions; "
-        f"{details.images_each:,} Gaussian points need {gaussian}."
+        f"{_ENERGY:.0%} of a class's variation (energy) lies along {figure} directions. "
+        f"{details.images_each:,} random (Gaussian) points need {gaussian}."
     )
     return Finding(verdict, reason, figure, control, details=details)
 

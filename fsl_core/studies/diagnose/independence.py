@@ -28,7 +28,10 @@ def examine(measured: Measurements, grouping: Grouping) -> Finding:
     if not dependent and control.value > _MOST_BY_CHANCE * entropy:
         return too_little("more images for each pair of class and group; even shuffled labels look dependent")
     negligible = figure.high - control.value <= _NEGLIGIBLE * entropy
-    reason = f"{grouping.name} tells {figure} bits of the task's {entropy:.3g}; shuffled labels give {control}."
+    reason = (
+        f"Knowing an image's group of {grouping.name} reveals {figure} of the {entropy:.3g} bits that it takes to name "
+        f"its class (mutual information). Shuffled labels give {control}."
+    )
     return Finding(verdict_of(supported=negligible and not dependent, refuted=dependent), reason, figure, control)
 
 

@@ -35,8 +35,9 @@ def examine(measured: Measurements) -> Finding:
         supported=distinct and figure.value >= _RARE and not confounded, refuted=distinct and figure.value < _RARE
     )
     reason = (
-        f"Clearly more like another class: {counted(mistakes.count, 'image')}, {figure}. "
-        f"Elsewhere {agreement:.0%} of neighbours share an image's label, and {control.value:.0%} would by chance."
+        f"Clearly more like another class than their own: {counted(mistakes.count, 'image')}, or {figure}. For the "
+        f"rest, {agreement:.0%} of the most similar images (nearest neighbours) share their label, where "
+        f"{control.value:.0%} would by chance."
     )
     if not distinct:
         reason += " The classes overlap too much to tell wrong labels from hard images."

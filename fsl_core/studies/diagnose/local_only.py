@@ -26,8 +26,8 @@ def examine(measured: Measurements) -> Finding:
         return finding
     classes, svm, control = _separation(measured.sample)
     reason = (
-        f"{finding.reason} On {' against '.join(classes)}, a linear SVM {_in_words(svm)}; "
-        f"on Gaussian points with random labels it {_in_words(control)}."
+        f"{finding.reason} For the hardest pair, {' and '.join(classes)}, the best flat boundary (a linear SVM) "
+        f"{_in_words(svm)}. For random points with random labels, it {_in_words(control)}."
     )
     details = Details(
         classes=classes,
@@ -41,7 +41,7 @@ def examine(measured: Measurements) -> Finding:
 
 def _in_words(svm: Margin) -> str:
     if svm.width:
-        return f"separates all with a margin of {svm.width:.3g}"
+        return f"separates them all, with a margin of {svm.width:.3g}"
     return f"cannot separate them ({svm.accuracy:.1%})"
 
 

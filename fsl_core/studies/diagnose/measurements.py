@@ -83,13 +83,17 @@ class EpisodeAccuracy:
         self.ways = self.episodes.support.shape[1]
         self.pool = pool_of(sample.embeddings)
         self._jackknife = Jackknife.over_objects(self.episodes, plan)
-        self._correct: dict[str, np.ndarray] = {}
+        self._predictions: dict[str, np.ndarray] = {}
+
+    def predictions(self, method: str) -> np.ndarray:
+        """The way that the method gives each query, [episode, query]."""
+        if method not in self._predictions:
+            self._predictions[method] = run_method(parse_method(method), self.pool, self.episodes).predictions
+        return self._predictions[method]
 
     def correct(self, method: str) -> np.ndarray:
         """Whether the method gets each query right, [episode, query]."""
-        if method not in self._correct:
-            self._correct[method] = right_answers(method, self.pool, self.episodes)
-        return self._correct[method]
+        return self.predictions(method) == self.episodes.truth
 
     def by_episode(self, method: str) -> np.ndarray:
         """The method's accuracy [episode]."""

@@ -24,6 +24,7 @@ def examine(measured: Measurements, grouping: Grouping) -> Finding:
         supported=all(score.clearly_poor for score in scores), refuted=any(score.clearly_good for score in scores)
     )
     reason = (
-        f"{opening} On all images it reaches {protonet.estimate}, and a linear probe on all labels {probe.estimate}."
+        f"{opening} On all images ProtoNet reaches {protonet.estimate}, and a linear classifier with all the labels "
+        f"(a linear probe) reaches {probe.estimate}."
     )
     return Finding(verdict, reason, figure, protonet.estimate, others)

@@ -26,28 +26,28 @@ _WORDINGS = {
     ),
     "missing-features": _Wording(
         "Does the encoder miss what tells the classes apart?",
-        "Yes. Even with many labels, its vectors do not separate them.",
-        "No. Its vectors separate them, with enough labels or within a group.",
+        "Yes. Even with many labels, the classes do not come apart.",
+        "No. The classes come apart, given enough labels or within one group.",
     ),
     "local-only": _Wording(
-        "Does the task look different in each group of {other}?",
+        "Does what tells the classes apart change with {other}?",
         "Yes. What is learned in one group does not carry over to the next.",
         "No. It goes about as well across the groups as within them.",
     ),
     "bias": _Wording(
-        "Are the classes drowned out by {other}?",
-        "Yes. Accuracy rises once the differences between its groups are taken away.",
-        "No. Taking away the differences between its groups gains little.",
+        "Do the differences in {other} hide the classes?",
+        "Yes. Accuracy rises once those differences are removed.",
+        "No. Removing those differences gains little.",
     ),
     "dimension": _Wording(
-        "Is an average the wrong shape for a class?",
-        "Yes. A class spreads along a few directions.",
-        "No. A class spreads about evenly.",
+        "Is a class too stretched out for its average (centroid) to stand for it?",
+        "Yes. A class varies mostly along a few directions.",
+        "No. A class varies about evenly in all directions.",
     ),
     "subspaces": _Wording(
-        "Do the directions in which images vary follow {other}, and not their class?",
-        "Yes. One flat shape for each class will not do.",
-        "No. They follow the class at least as much.",
+        "Does the way that images vary depend more on {other} than on their class?",
+        "Yes. Methods that fit one plane (subspace) to each class will struggle.",
+        "No. It depends on the class at least as much.",
     ),
     "duplicates": _Wording(
         "Do copies or repeat shots flatter the accuracy?",
@@ -78,7 +78,7 @@ class Question:
 def questions(diagnosis: Diagnosis) -> list[Question]:
     """The main cause first, then other bad news, what is unclear, and good news."""
     against = diagnosis.settings.against
-    other = f"'{against}'" if against else "the images' own clusters"
+    other = f"'{against}'" if against else "the kind of image (cluster)"
     asked = [_question(diagnosis, name, other) for name in diagnosis.diagnostics]
     order = ("bad", "harmless", "unclear", "good")
     return sorted(asked, key=lambda question: (question.name != diagnosis.summary.cause, order.index(question.news)))
@@ -90,7 +90,11 @@ def _question(diagnosis: Diagnosis, name: str, other: str) -> Question:
     if verdict == INCONCLUSIVE:
         return Question(name, text, "This data cannot tell.", "unclear")
     if name == "independence" and diagnosis.settings.against is None:  # clusters are no rival cause of the classes
-        answer = "No. The images cluster by something else." if supported else "Yes, as is hoped."
+        answer = (
+            "No. The images cluster by something else."
+            if supported
+            else "Yes. Similar images share a class, which helps."
+        )
         return Question(name, text, answer, "harmless" if supported else "good")
     answer = wording.supported if supported else wording.refuted
     if supported != wording.support_is_bad:

@@ -25,6 +25,7 @@ from fsl_core.studies.diagnose import (
     missing_features,
     subspaces,
 )
+from fsl_core.studies.diagnose.confused import ConfusedPair, confused_pairs
 from fsl_core.studies.diagnose.finding import INCONCLUSIVE, SUPPORTED, Details, Finding, too_little
 from fsl_core.studies.diagnose.measurements import Measurements, over_groupings
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES, LEAST_IMAGES, Sample
@@ -53,6 +54,7 @@ class Diagnosis:
     data: str = field(default="", compare=False)
     """The data's title, for its charts."""
     confounds: tuple[Confound, ...] = ()
+    confused: tuple[ConfusedPair, ...] = ()
 
     def to_dict(self) -> Json:
         """The command's JSON."""
@@ -136,7 +138,8 @@ def run_diagnosis(dataset: Dataset, spec: DiagnosisSpec, settings: Settings, pro
         findings[name] = replace(finding, hypothesis=hypothesis)
     findings["labels"] = replace(findings["labels"], details=Details(suspects=list(measured.mistakes.suspects)))
     notes = (*guess_notes, *split_notes, *seen_notes, *_notes(measured))
-    return Diagnosis(summarise(measured, findings), findings, spec, notes, plan.leak, dataset.title, plan.confounds)
+    summary, confused = summarise(measured, findings), confused_pairs(measured) if measured.enough else ()
+    return Diagnosis(summary, findings, spec, notes, plan.leak, dataset.title, plan.confounds, confused)
 
 
 def _notes(measured: Measurements) -> tuple[Notice, ...]:
@@ -154,8 +157,10 @@ def _notes(measured: Measurements) -> tuple[Notice, ...]:
         text = f"With under {LEAST_IMAGES} images a class, the intervals are wide and few hypotheses are decided."
         notes.append(info("few-images", text))
     if measured.enough and plan.grouped:
-        notes.append(info("grouped", f"Each of {plan.groups.max() + 1:,} groups stayed on one side of every test."))
+        text = f"In every test, each of {plan.groups.max() + 1:,} groups was learned from or tested on, never both."
+        notes.append(info("grouped", text))
     if measured.enough and not measured.against:
         clusterings = ", ".join(grouping.name for grouping in measured.groupings)
-        notes.append(info("clustered", f"Without a second labelling, k-means stood in for it, with {clusterings}."))
+        text = f"Without a second labelling, groups of similar images (k-means, with {clusterings}) were used."
+        notes.append(info("clustered", text))
     return tuple(notes)

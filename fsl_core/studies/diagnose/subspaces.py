@@ -13,7 +13,7 @@ from fsl_core.studies.diagnose.sample import Grouping, Sample
 from fsl_core.validation.intervals import mean_interval
 from fsl_core.validation.sample import rows_by_class
 
-HYPOTHESIS = "Subspaces follow the other labelling, so one for each class will not do."
+HYPOTHESIS = "The way that images vary follows the groups, so one subspace for each class is not enough."
 MOST_PAIRS = 200  # every two are compared, and each is a marker in the chart
 _LEAST_PAIRS = 3  # two points in a plane show nothing
 _DIM = 2  # as in Kvinge et al. (2021)
@@ -95,8 +95,9 @@ def examine(measured: Measurements, grouping: Grouping) -> Finding:
         supported=low > 0 and control.value - figure.value > _NEGLIGIBLE, refuted=high < 2 * _NEGLIGIBLE
     )
     reason = (
-        f"Subspaces of one group of {grouping.name} lie {figure.value:.2f} apart, those of one class "
-        f"{control.value:.2f}, and others {unrelated.value:.2f}. The first are nearer by {low:.2f} to {high:.2f}."
+        f"The main directions in which images vary (their subspaces) differ by {figure.value:.2f} within one group of "
+        f"{grouping.name}, by {control.value:.2f} within one class, and by {unrelated.value:.2f} otherwise. A group's "
+        f"are closer than a class's by {low:.2f} to {high:.2f}."
     )
     return Finding(verdict, reason, figure, control, (unrelated,), subspaces.in_plane())
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fsl_core.base.errors import counted
 from fsl_core.base.notices import Remedy
 from fsl_core.encoders.embeddings.embed import Embeddings
 from fsl_core.methods.registry import method_title
 from fsl_core.studies.diagnose.finding import SUPPORTED, Estimate, Finding
-from fsl_core.studies.diagnose.measurements import AccuracyScore, EpisodeAccuracy, Measurements
+from fsl_core.studies.diagnose.measurements import AccuracyScore, Measurements
 from fsl_core.studies.diagnose.sample import FEWEST_IMAGES
 from fsl_core.validation.confounds.confound import CONFOUND
 
@@ -48,19 +49,22 @@ class Summary:
     text: str
     suggestions: tuple[Suggestion, ...] = ()
     methods: tuple[Estimate, ...] = ()
+    headline: str = ""
+    explanation: str = ""
+    """With `headline`, the two parts of `text`. Both are empty in a diagnosis that an earlier release stored."""
 
 
 @dataclass(frozen=True)
 class _Cause:
     name: str
-    why: str
+    headline: str
     remedies: list[Suggestion | None]  # None for one that does not apply to this data
 
 
 _LABEL_MORE = Suggestion("labels", "", "Label more images.")
 _CHECK_LABELS = Suggestion("labels", "", "Check that the labels belong to these images.")
 _REVIEW_SUSPECTS = Suggestion("labels", "suspects", "Review the suspect labels.")
-_GROUP_COPIES = Suggestion("group", "duplicates", "Keep near copies on one side, for an honest accuracy.")
+_GROUP_COPIES = Suggestion("group", "duplicates", "Test with near copies kept together, for an honest accuracy.")
 
 
 def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
@@ -70,53 +74,54 @@ def summarise(measured: Measurements, findings: dict[str, Finding]) -> Summary:
         return summary
     first = measured.sample.plan.confounds[0]
     collect = Suggestion("collect", "", f"Collect {first.collect}.")
-    return Summary(CONFOUND, f"{first.sentence} {summary.text}", (collect, *summary.suggestions), summary.methods)
+    return Summary(
+        CONFOUND,
+        f"{first.sentence} {summary.text}",
+        (collect, *summary.suggestions),
+        summary.methods,
+        headline=f"A classifier could learn {first.subject} in place of the classes (a confound)",
+        explanation=f"{first.finding} {summary.text}",
+    )
 
 
 def _summary(measured: Measurements, findings: dict[str, Finding]) -> Summary:
-    sample, label = measured.sample, measured.sample.plan.label
+    sample = measured.sample
     if not measured.enough:
         spread = ", from several groups" if sample.plan.grouped else ""
-        text = f"There is too little to go on: two classes need {FEWEST_IMAGES} labelled images each{spread}."
-        return Summary("too-little-data", text, (_LABEL_MORE,))
+        cause = _Cause("too-little-data", "There is too little to go on", [_LABEL_MORE])
+        return _written(cause, f"Two classes need {FEWEST_IMAGES} labelled images each{spread}.")
 
-    accuracy = measured.accuracy
-    scores = {name: accuracy.score(name, name) for name in ("protonet", *_ALTERNATIVES)}
-    methods = tuple(score.estimate for score in scores.values())
-    shape = _shape(accuracy)
-    if sample.is_small and not _has_signal(measured, scores):
-        text = (
-            f"ProtoNet reaches {measured.protonet.estimate} on {shape} episodes. "
-            f"With so few images, that cannot be told from chance.{_caveat(measured)}"
-        )
-        return Summary("too-little-data", text, (_LABEL_MORE,), methods)
-    if not _has_signal(measured, scores):
-        text = f"The labels carry no signal in these embeddings: nothing predicts '{label}' better than chance."
-        text += _caveat(measured)
-        return Summary("no-signal", text, _distinct([_CHECK_LABELS, _other_encoder(sample.embeddings)]), methods)
-
-    cause = _likeliest_cause(measured, findings, scores)
-    remedies = list(cause.remedies)
-    if findings["labels"].verdict == SUPPORTED:
-        remedies.append(_REVIEW_SUSPECTS)
-    if findings["duplicates"].verdict == SUPPORTED and not sample.plan.leak.found:
-        remedies.append(_GROUP_COPIES)
-    all_clear = "That may all be the shortcut." if sample.plan.confounds else "Nothing looks wrong."
-    ending = f"Most likely, {cause.why}." if cause.why else all_clear
-    text = f"ProtoNet reaches {measured.protonet.estimate.value:.1%} on {shape} episodes. {ending}{_caveat(measured)}"
-    return Summary(cause.name, text, _distinct(remedies), methods)
+    scores = {name: measured.accuracy.score(name, name) for name in ("protonet", *_ALTERNATIVES)}
+    if _has_signal(measured, scores):
+        cause = _likeliest_cause(measured, findings, scores)
+        if findings["labels"].verdict == SUPPORTED:
+            cause.remedies.append(_REVIEW_SUSPECTS)
+        if findings["duplicates"].verdict == SUPPORTED and not sample.plan.leak.found:
+            cause.remedies.append(_GROUP_COPIES)
+    elif sample.is_small:
+        cause = _Cause("too-little-data", "There are too few images to tell whether it beats guessing", [_LABEL_MORE])
+    else:
+        headline = f"Nothing that the encoder sees predicts '{sample.plan.label}' better than guessing"
+        cause = _Cause("no-signal", headline, [_CHECK_LABELS, _other_encoder(sample.embeddings)])
+    return _written(cause, _baseline(measured), tuple(score.estimate for score in scores.values()))
 
 
-def _shape(accuracy: EpisodeAccuracy) -> str:
-    return f"{accuracy.ways}-way {accuracy.episodes.shots}-shot"
+def _written(cause: _Cause, explanation: str, methods: tuple[Estimate, ...] = ()) -> Summary:
+    text = f"{cause.headline}. {explanation}"
+    return Summary(cause.name, text, _distinct(cause.remedies), methods, cause.headline, explanation)
 
 
-def _caveat(measured: Measurements) -> str:
-    """What the repeat shots that were found would have made of the figure."""
+def _baseline(measured: Measurements) -> str:
+    """The accuracy that the diagnosis explains, and what the repeat shots that were found would have made of it."""
+    ways, shots, protonet = measured.accuracy.ways, measured.accuracy.episodes.shots, measured.protonet
+    text = (
+        f"From {counted(shots, 'example')} of each of {ways} classes ({ways}-way {shots}-shot), ProtoNet reaches "
+        f"{protonet.estimate}, where guessing gives {protonet.chance:.0%}."
+    )
     if not measured.sample.plan.leak.found:
-        return ""
-    apart, ordinary = measured.protonet.estimate.value, measured.ungrouped.by_episode("protonet").mean()
-    return f" Repeat shots were kept apart: ProtoNet's {apart:.1%} would be {ordinary:.1%} in an ordinary test."
+        return text
+    ordinary = measured.ungrouped.by_episode("protonet").mean()
+    return f"{text} Repeat shots were kept apart: it would be {ordinary:.1%} in an ordinary test."
 
 
 def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], scores: dict[str, AccuracyScore]) -> _Cause:
@@ -126,34 +131,37 @@ def _likeliest_cause(measured: Measurements, findings: dict[str, Finding], score
     fine = measured.protonet.skill >= _FINE_SKILL
     suspects = findings["labels"].figure
     many_suspects = suspects is not None and suspects.value >= _MANY_SUSPECTS
-    groups = f"'{measured.against}'" if measured.against else "the embedding's clusters"
+    groups = f"'{measured.against}'" if measured.against else "the kind of image (cluster)"
     method = _better_method(measured, scores)
     encoder = _other_encoder(measured.sample.embeddings)
     shots = _more_shots(measured)
 
     if "labels" in supported and (fine or many_suspects):
-        return _Cause("labels", "some labels look wrong", [_REVIEW_SUSPECTS])
+        return _Cause("labels", "Some labels look wrong", [_REVIEW_SUSPECTS])
     if "duplicates" in supported and fine:
-        return _Cause("duplicates", "near copies flatter it", [_GROUP_COPIES])
+        return _Cause("duplicates", "Near copies make the accuracy look better than it is", [_GROUP_COPIES])
     if fine:
-        return _Cause("none", "", [])
+        is_confounded = bool(measured.sample.plan.confounds)
+        return _Cause("none", "The accuracy may all come from that" if is_confounded else "Nothing looks wrong", [])
     if "local-only" in supported:
-        return _Cause("local-only", f"the task looks different inside each group of {groups}", [shots, method, encoder])
+        headline = f"Most likely, what tells the classes apart changes with {groups}"
+        return _Cause("local-only", headline, [shots, method, encoder])
     if "bias" in supported:
-        why = f"the embedding is dominated by {groups}, which drowns the task"
-        return _Cause("bias", why, [method, encoder, shots])
+        headline = f"Most likely, the encoder sorts the images by {groups}, which hides the classes"
+        return _Cause("bias", headline, [method, encoder, shots])
     if "missing-features" in supported:
-        why = "the encoder does not capture what tells these classes apart"
-        return _Cause("missing-features", why, [encoder, shots])
+        headline = "Most likely, the encoder does not see what tells these classes apart"
+        return _Cause("missing-features", headline, [encoder, shots])
     if "duplicates" in supported:
-        return _Cause("duplicates", "near copies carry much of what accuracy there is", [_GROUP_COPIES, shots])
+        return _Cause("duplicates", "Much of the accuracy comes from near copies", [_GROUP_COPIES, shots])
     # The classes' shape is to blame only where a method that follows it does better.
     if "subspaces" in supported and method:
-        return _Cause("subspaces", f"each class varies differently in each group of {groups}", [method, shots])
+        headline = f"Most likely, the way that a class varies changes with {groups}"
+        return _Cause("subspaces", headline, [method, shots])
     if "dimension" in supported and method:
-        why = "the classes are spread along a few directions, which a centroid misses"
-        return _Cause("dimension", why, [method, shots])
-    return _Cause("few-shots", "the classes overlap too much for so few shots", [shots, method, encoder])
+        headline = "Most likely, each class is too stretched out for its average (centroid) to stand for it"
+        return _Cause("dimension", headline, [method, shots])
+    return _Cause("few-shots", "Most likely, the classes look too alike for so few examples", [shots, method, encoder])
 
 
 def _has_signal(measured: Measurements, scores: dict[str, AccuracyScore]) -> bool:
@@ -173,7 +181,7 @@ def _better_method(measured: Measurements, scores: dict[str, AccuracyScore]) -> 
     least_gain, _ = gain.interval()
     if least_gain <= _WORTHWHILE:
         return None
-    text = f"Use {method_title(best)} or Auto: {method_title(best)} gains {100 * gain.mean:.1f} points here."
+    text = f"Use {method_title(best)}, which beats ProtoNet by {100 * gain.mean:.1f} points here, or Auto."
     return Suggestion("methods", f"protonet,{best},auto", text)
 
 
@@ -192,7 +200,9 @@ def _more_shots(measured: Measurements) -> Suggestion:
     if most_shots <= shots:
         return _LABEL_MORE
     more = min(_MORE_SHOTS * shots, most_shots)
-    return Suggestion("shots", f"{shots},{more}", "Use more shots, from as many groups as you can.")
+    return Suggestion(
+        "shots", f"{shots},{more}", "Use more labelled examples of each class (shots), as varied as you can."
+    )
 
 
 def _distinct(suggestions: list[Suggestion | None]) -> tuple[Suggestion, ...]:
