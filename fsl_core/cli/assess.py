@@ -45,7 +45,7 @@ def assess(
     site: o.Site = None,
     good: o.Good = None,
     miss_rate: Annotated[float, Option(help="With --good, the share of defects that may pass, on average.")] = 0.05,
-    target: Annotated[float, Option(help="The balanced accuracy that you need.")] = 0.95,
+    target: Annotated[float | None, Option(help="The balanced accuracy that you need, such as 0.9.")] = None,
     encoder: Annotated[
         str | None, Option(help="The encoders to choose among, separated by commas: resnet18,dinov2-small by default.")
     ] = None,
@@ -124,7 +124,7 @@ def _print_effort(output: Terminal, dataset: "Dataset", answer: "Answer") -> Non
         output.say("")
         output.table(details.BLEND_HEADER, details.blend_rows(answer))
         output.say(f"The classifier runs {effort.networks_run(answer)}, on about {pace:,.1f} images a second here.")
-    elif effort.can_try_best(dataset, answer) and effort.misses_target(answer):
+    elif effort.can_try_best(dataset, answer) and (answer.settings.target is None or effort.misses_target(answer)):
         output.say(effort.best_offer(answer, output.settings))
 
 

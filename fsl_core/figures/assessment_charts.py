@@ -39,30 +39,35 @@ def _recall_chart(answer: Answer, dataset: Dataset, origin: Origin) -> Intervals
         if result.recall is not None
     ]
     bars = sorted(tested, key=lambda bar: bar.value)
-    note = "Expected on new objects, with 95% intervals. The dotted line is the balanced accuracy."
+    note = (
+        "The share of each class's new images that it will get right (recall), with 95% intervals. The dotted line is "
+        "their mean."
+    )
     if easiest := bars[_MOST_CLASSES:]:
         note += f" These are the {_MOST_CLASSES} hardest classes. Left out: {listing(bar.name for bar in easiest)}."
     if untested := [name for name, result in answer.classes.items() if result.recall is None]:
-        note += f" Not tested, for want of a second object: {listing(untested)}."
+        note += f" Not tested, as they have only one object: {listing(untested)}."
     shown = bars[:_MOST_CLASSES]
     return Intervals("Recall of each class", shown, "Recall", reference=answer.accuracy, note=note, origin=origin)
 
 
 def _forecast_chart(forecast: Forecast, origin: Origin) -> Curves:
     measured = [point for point in forecast.points if not point.extrapolated]
-    beyond = [measured[-1], *(point for point in forecast.points if point.extrapolated)]
-    ends = [point.shown_labels for point in (forecast.points[0], forecast.points[-1])]
+    now, *future = (point for point in forecast.points if point.extrapolated)
     series = [
         _curve("Measured", measured, Style(COLOURS[0]), dashed=False),
-        _curve("Extrapolated", beyond, Style(COLOURS[1], "square"), dashed=True),
-        Curve("Target", ends, [forecast.target] * 2, Style(GREY, "cross"), dashed=True),
+        _curve("Extrapolated", [measured[-1], now, *future], Style(COLOURS[1], "square"), dashed=True),
+        Curve("Today", [now.shown_labels], [now.accuracy], Style(COLOURS[6], "diamond")),
     ]
+    if forecast.target is not None:
+        ends = [point.shown_labels for point in (forecast.points[0], forecast.points[-1])]
+        series.append(Curve("Your target", ends, [forecast.target] * 2, Style(GREY, "cross"), dashed=True))
+    title, x_label = "Accuracy with more labels (learning curve)", "Labels of each class"
     note = (
-        f"You have {forecast.labels_now:.3g} labels of each class (a geometric mean). Bands are 95% intervals. New "
-        "labels are taken to be of new objects."
+        "Where the curve still climbs, labelling new objects will help. Bands are 95% intervals. A typical class has "
+        f"{now.shown_labels:,g} labels today."
     )
-    x_label = "Labels of each class"
-    return Curves("Accuracy against labels", series, x_label, "Balanced accuracy", log_x=True, note=note, origin=origin)
+    return Curves(title, series, x_label, "Balanced accuracy", log_x=True, note=note, origin=origin)
 
 
 def _curve(name: str, points: list[Point], style: Style, dashed: bool) -> Curve:
@@ -82,11 +87,19 @@ def _roc_chart(passing: PassFail, origin: Origin) -> Curves:
     ]
     low, high = passing.auroc.ci95
     note = (
-        f"The area under it is {passing.auroc.value:.2f} ({low:.2f} to {high:.2f}). The threshold is drawn at the "
-        "rates that it has on new objects, on average."
+        "Each point is one threshold: the nearer the top left corner, the better. The area under the curve (AUROC) is "
+        f"{passing.auroc.value:.2f} ({low:.2f} to {high:.2f}), where 1 is perfect and 0.5 is guessing."
     )
     x_label = "Good parts rejected (%)"
-    return Curves("ROC curve", series, x_label, "Defects caught", continuous=True, note=note, origin=origin)
+    return Curves(
+        "Defects caught against false alarms (ROC curve)",
+        series,
+        x_label,
+        "Defects caught",
+        continuous=True,
+        note=note,
+        origin=origin,
+    )
 
 
 def evaluation_origin(result: Evaluation) -> Origin:

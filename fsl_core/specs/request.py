@@ -38,7 +38,8 @@ class AssessmentSpec(msgspec.Struct, frozen=True, tag="assess", tag_field="kind"
     """A labelling whose groups are objects, or `none`. Without it, repeat shots are searched for."""
     good: str | tuple[str, ...] | None = None
     """The class that passes, or several, which a text may separate by commas. All others are defects."""
-    target: float = 0.95
+    target: float | None = None
+    """The balanced accuracy that the user needs. Without one, nothing is judged against a target."""
     miss_rate: float = 0.05
     """The share of defects that may pass."""
     encoders: tuple[str, ...] = ()

@@ -47,12 +47,15 @@ def exact_accuracy(plan: TrialPlan, rows: np.ndarray, right: np.ndarray) -> tupl
     return accuracy, clopper_pearson(accuracy, count)
 
 
-def paired_difference(plan: TrialPlan, rows: np.ndarray, gains: np.ndarray) -> tuple[float, Interval]:
+def paired_difference(
+    plan: TrialPlan, rows: np.ndarray, gains: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[float, Interval]:
     """The difference of two balanced accuracies on the same objects. `gains` [row] is from −1 to 1.
 
     The interval is Bonett and Price's (2012), which adds one object that each classifier alone gets right.
+    `weights` [row] count within a class. Without them, each object counts once.
     """
-    parts, count = _by_object(plan, rows, gains)
+    parts, count = _by_object(plan, rows, gains, weights)
     difference = round(float(parts.sum()), 12)
     # The mean square is weighted as the variance is: an object of a small class counts for more in both.
     mean_square = count * float(np.square(parts).sum())
@@ -62,9 +65,16 @@ def paired_difference(plan: TrialPlan, rows: np.ndarray, gains: np.ndarray) -> t
     return difference, (max(min(centre - reach, difference), -1.0), min(max(centre + reach, difference), 1.0))
 
 
-def _by_object(plan: TrialPlan, rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float]:
+def _by_object(
+    plan: TrialPlan, rows: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, float]:
     """Each object's part [object] of the balanced mean of `values` [row], and Kish's effective count of objects."""
-    weights, groups = plan.balanced_weights(rows), np.unique(plan.groups[rows], return_inverse=True)[1]
+    codes, groups = plan.codes[rows], np.unique(plan.groups[rows], return_inverse=True)[1]
+    if weights is None:
+        weights = plan.balanced_weights(rows)
+    else:
+        totals = np.bincount(codes, weights)
+        weights = weights / np.where(totals, totals, 1)[codes] / np.count_nonzero(totals)
     return np.bincount(groups, weights * values), float(1 / np.square(np.bincount(groups, weights)).sum())
 
 

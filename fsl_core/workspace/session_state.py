@@ -69,6 +69,7 @@ class OverviewState:
     descriptions: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each labelling, a few words on some of its classes."""
     also_good: list[str] | None = None
+    view: str | None = None
 
 
 @dataclass

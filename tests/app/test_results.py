@@ -137,7 +137,8 @@ def test_try_it_keeps_nothing_of_an_earlier_comparison(open_tab, tmp_path, monke
     user = open_tab(tmp_path / "v.npz").run()
     user.tab.work.compare.form = ComparisonForm(queries=2, episodes=3, group="site", sweep="fsn:dim", seed=9)
     user.tab.work.options["ridge"] = {"strength": 99.0}
-    user.visit("Diagnose").press("Try it")
+    user.visit("Diagnose").app.button(key="try-0").click()
+    user.run()
     (name,) = user.tab.work.compare.runs
     spec = json.loads((user.tab.settings.work_dir / "jobs" / name / "job.json").read_text())["request"]["spec"]
     assert (spec["episodes"], spec["group"], spec["seed"]) == (600, None, 0)

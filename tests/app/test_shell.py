@@ -33,7 +33,7 @@ def assessed(visitor):
 
 def test_every_page_follows_the_assessments_encoder_until_the_user_chooses(open_tab, photos, tiny_encoders):
     visitor = open_tab(photos, encoder=None).visit("Overview")
-    visitor.set("multiselect", "Encoders to choose among", ["dinov2-small"])
+    visitor.set("multiselect", "Encoders that “Automatic” blends", ["dinov2-small"])
     assert assessed(visitor).encoder == "dinov2-small"
     assert visitor.widget("selectbox", "Encoder").options[0] == "Automatic: dinov2-small"
     visitor.visit("Diagnose")

@@ -69,12 +69,10 @@ def test_no_page_opens_on_an_error_with_boxes_as_items(open_tab, tmp_path):
 
 def test_a_need_has_its_own_remedies_and_the_ways_to_more_data(open_tab, tmp_path):
     user = open_tab(write_photos(tmp_path / "data", ["cat"], each=6)).visit("Overview")
-    assert "needs labelled images of two classes" in user.text("info")
+    assert user.text("header") == "There is only one class, 'cat'"
     assert user.press("Label images").tab.page == "Label"
     assert user.visit("Compare").press("Check or change the data").tab.page == "Data"
-    assert (
-        user.visit("Overview").press("If they are good, name 'cat' as the good class").tab.work.overview.good == "cat"
-    )
+    assert user.visit("Overview").press("These are all good parts").tab.work.overview.good == "cat"
 
 
 def test_a_need_that_a_job_finds_offers_no_second_try(open_tab, tmp_path):

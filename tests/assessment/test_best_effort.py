@@ -24,7 +24,7 @@ from fsl_core.validation.cross_validation import HeldOut
 from fsl_core.validation.leaks.leak import Leak
 from fsl_core.validation.plan import TrialPlan
 from tests.colours import painted, write_colours
-from tests.helpers import blob_data
+from tests.helpers import blob_data, settings
 
 pytestmark = pytest.mark.usefixtures("tiny_encoders")
 COLOURS = ("red", "green", "blue")
@@ -87,7 +87,9 @@ def test_the_efforts_are_compared_on_objects():
     right = {id_: HeldOutAnswer(name, 1.0) for id_, name in truth.items()}
     standard = msgspec.structs.replace(answer, held_out=right | dict.fromkeys(first, HeldOutAnswer("other", 1.0)))
     for groups, verdict in (((), "better"), ((tuple(first),), "unclear")):
-        gain = gain_of_best(data, standard, msgspec.structs.replace(answer, held_out=right, leak=Leak(groups=groups)))
+        gain = gain_of_best(
+            data, standard, msgspec.structs.replace(answer, held_out=right, leak=Leak(groups=groups)), settings()
+        )
         assert (gain.value, gain.verdict) == (pytest.approx(1 / len(answer.classes)), verdict)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fsl_core.figures.verdict import verdict as headline_of
 from fsl_core.specs.request import AssessmentSpec
 from fsl_core.studies.assess.accuracy import Accuracy, Curves, Measured
 from fsl_core.studies.assess.answer import Answer
@@ -11,7 +12,7 @@ from fsl_core.studies.assess.sentences import sentences, span
 from fsl_core.validation.plan import TrialPlan
 
 
-def drawn_answer(generator):
+def drawn_answer(generator, targets=(0.4, 0.6, 0.8, 0.95, 0.955)):
     ways, objects = generator.choice([2, 3, 10]), generator.choice([2, 5, 20, 200])
     held_out = min(generator.uniform(0.2, 1.2), 1.0)
     plan = TrialPlan.of_codes(np.arange(ways).repeat(objects))
@@ -23,7 +24,7 @@ def drawn_answer(generator):
         ci95=ci95,
         chance=1 / ways,
         classes=dict(zip(plan.classes, accuracy.recalls(), strict=True)),
-        forecast=forecast(accuracy, generator.choice([0.4, 0.6, 0.8, 0.95, 0.955])),
+        forecast=forecast(accuracy, generator.choice(targets)),
         encoder="stored",
         method="blend",
         labelled=len(plan),
@@ -48,6 +49,8 @@ def test_every_verdict_follows_its_interval():
         assert ("falls short" in verdict) == (skilled and high < target)
         assert ("may or may not" in verdict) == (skilled and low < target <= high)
         assert skilled or "save" not in step
+        assert (headline_of(answer).tone == "good") == (skilled and low >= target)
+        assert (headline_of(answer).tone == "bad") == (not skilled or high < target)
         assert (future.verdict == "reached") == ("Today's labels reach" in outlook(answer)) == (low >= target)
         assert (future.verdict == "unlikely") == ("unlikely" in outlook(answer)) == (last_high < target)
         assert ("unlikely" in step) == (last_high < target)
@@ -56,3 +59,16 @@ def test_every_verdict_follows_its_interval():
         assert (future.verdict == "uncertain") == ("may or may not" in outlook(answer))
         assert span(future.points[-1].ci95) in outlook(answer)
     assert seen == {"reached", "reachable", "uncertain", "unlikely", "It works", "It falls", "It beats", "It is no"}
+
+
+def test_without_a_target_nothing_is_judged_against_one():
+    assert AssessmentSpec().target is None
+    generator, openings = np.random.default_rng(0), set()
+    for _ in range(40):
+        answer = drawn_answer(generator, [None])
+        said = " ".join([*(sentence.text for sentence in sentences(answer)), outlook(answer)])
+        openings.add(said[:9])
+        assert not any(word in said for word in ("target", "reach", "short", "works"))
+        assert (answer.forecast.verdict, headline_of(answer).against_target) == (None, "")
+        assert span(answer.forecast.points[-1].ci95) in said
+    assert openings == {"Expect a ", "It is not"}

@@ -111,7 +111,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
         user.see("Gaussian control")
         check(user.page.locator(".legendtext"))
         user.press("Subspaces")
-        user.see("Stress")
+        user.see("(stress)")
         user.click_chart(user.page.locator(".scatterlayer .point").first)
         user.see("12 images")
         user.visit("Data")
@@ -125,7 +125,7 @@ def test_hostile_names_stay_text_on_every_page(visit, tmp_path):
         user.visit("Diagnose")
         user.see("ProtoNet reaches")
         check()
-        user.press("Try it")
+        user.part("try-0").locator("button").click()
         user.see("Accuracy (%)")
         user.press("Classes")
         user.press("Settings")  # for the first time, several runs after its values were set

@@ -75,7 +75,7 @@ def start_labelling(user):
 def test_back_and_forward_walk_the_pages(user, app, visit):
     steps, session = user.page.evaluate("history.length"), session_of(user)
     user.press("See if it will work")  # a button, where the others are links
-    user.see("Good class")
+    user.see("How it was read")
     user.visit("Label")
     user.visit("Episode")
     assert user.page.evaluate("history.length") == steps + 3
@@ -83,9 +83,9 @@ def test_back_and_forward_walk_the_pages(user, app, visit):
     back, forward = user.page.go_back, user.page.go_forward
     for move, path, text in [
         (back, "/label", "Export labels"),
-        (back, "/overview", "Good class"),
+        (back, "/overview", "How it was read"),
         (back, "/data", "Open other data"),
-        (forward, "/overview", "Good class"),
+        (forward, "/overview", "How it was read"),
         (forward, "/label", "Export labels"),
     ]:
         move()

@@ -1,3 +1,6 @@
+from statistics import mode
+
+import msgspec
 import numpy as np
 import pytest
 
@@ -7,8 +10,10 @@ from fsl_core.classifier.fitting import fit_model
 from fsl_core.specs.episode import Episode
 from fsl_core.specs.request import ComparisonSpec
 from fsl_core.studies.assess import details, run
+from fsl_core.studies.assess.answer import HeldOutAnswer
+from fsl_core.studies.assess.effort import gain_of_best
 from fsl_core.studies.compare.compare import run_comparison
-from tests.helpers import vector_data
+from tests.helpers import settings, vector_data
 
 CLASSES, SITES = np.array(["dog", "elk", "fox"]), np.array(["east", "north", "west"])
 CENTRES = np.random.default_rng(0).normal(size=(2, 3, 32))
@@ -35,6 +40,17 @@ def test_a_partial_confound_does_not_flatter_the_figure(signal):
     assert answer.tested_across == "site" and answer.ordinary_accuracy > truth + 0.15
     assert [sentence.role for sentence in answer.sentences] == ["confound", "verdict", "across", "next"]
     assert answer.model.info.expected.accuracy == answer.accuracy
+
+
+def test_the_efforts_are_compared_across_a_confound_as_their_accuracies_are():
+    dataset = drawn(3 + 31 * np.eye(3, dtype=int), signal=0.0)
+    answer, labels, sites = assess(dataset).value, dataset.classes_of("label"), dataset.classes_of("site")
+    usual = {site: mode(labels[id_] for id_ in labels if sites[id_] == site) for site in set(sites.values())}
+    by_site, perfect = (
+        msgspec.structs.replace(answer, held_out={id_: HeldOutAnswer(name, 1.0) for id_, name in said.items()})
+        for said in ({id_: usual[site] for id_, site in sites.items()}, labels)
+    )
+    assert gain_of_best(dataset, by_site, perfect, settings()).value == pytest.approx(2 / 3)  # ordinarily, 0.15
 
 
 @pytest.mark.parametrize("shape", [{"episodes": 200}, {"leave_one_out": True}, {"episodes": 200, "dirichlet": 2}])
@@ -163,7 +179,7 @@ def test_the_figure_on_a_test_split_that_shares_the_confound_says_so():
     dataset.labels["split"] = np.where(np.arange(len(dataset)) % 5, "train", "test").astype(object)
     answer = assess(dataset)
     (said,) = (sentence.text for sentence in answer.sentences if sentence.role == "test")
-    assert answer.test.accuracy > answer.ci95[1] and "not tested across 'site'" in said
+    assert answer.test.accuracy > answer.ci95[1] and "'site' may have helped there" in said
 
 
 def test_a_figure_is_tested_across_every_confound():

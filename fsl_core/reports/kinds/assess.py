@@ -46,6 +46,7 @@ class AssessKind(Kind[AssessmentSpec]):
         if answer.review:
             sentences.append(answer.review.sentence)
         records = [(name, row.images, row.objects, row.recall, *row.ci95) for name, row in classes]
+        sentences += [details.outlook(answer)] if answer.forecast else []
         sentences += [answer.descriptions.sentence] if answer.descriptions else []
         about = details.baselines(answer) if answer.majority else ""
         return ResultView(

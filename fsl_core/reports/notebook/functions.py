@@ -58,7 +58,7 @@ def assess(
     site: str | None = None,
     good: str | Sequence[str] | None = None,
     miss_rate: float = 0.05,
-    target: float = 0.95,
+    target: float | None = None,
     encoders: str | Sequence[str] | None = None,
     classes: str | Sequence[str] | None = None,
     effort: str | None = None,

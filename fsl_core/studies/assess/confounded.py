@@ -18,10 +18,18 @@ def with_confounds(answer: Answer, said: list[Sentence]) -> list[Sentence]:
         next_step = others[-1] if others[-1].place in ("model", "suspects") else _MORE_SITES
         return [verdict, *tested, *facts, *obstacle, next_step]
     first = answer.confounds[0]
-    if not (answer.tested_across and (first.overlaps or first.name == answer.settings.site)):
+    if is_conditional(answer):
         verdict = _conditional_verdict(answer)
     collect = Sentence("next", f"Next, collect {first.collect}.", "confounds")
     return [Sentence("confound", first.sentence, "confounds"), verdict, *tested, *facts, collect]
+
+
+def is_conditional(answer: Answer) -> bool:
+    """Whether a confound could not be tested across, so that the accuracy may be all its doing."""
+    if not answer.confounds:
+        return False
+    first = answer.confounds[0]
+    return not (answer.tested_across and (first.overlaps or first.name == answer.settings.site))
 
 
 def _conditional_verdict(answer: Answer) -> Sentence:
@@ -42,10 +50,10 @@ def _how_tested(answer: Answer) -> Sentence:
         parts.append(f"Each site of '{answer.settings.site}' was left out in turn, which gave {' to '.join(ends)}.")
     if answer.tested_across != answer.settings.site:
         subject = next(each.subject for each in answer.confounds if each.name == answer.tested_across)
-        rates = ", which the pass or fail rates do not" if answer.pass_fail else ""
-        parts.append(f"That accuracy weighs the values of {subject} alike in every class{rates}.")
+        rates = ", but the pass or fail rates are not" if answer.pass_fail else ""
+        parts.append(f"That accuracy is weighted so that {subject} gives no hint of the class{rates}.")
         if untested := _untested(answer):
-            parts.append(f"It puts at chance what could not be tested so: {untested}.")
+            parts.append(f"Classes that could not be tested this way count as guessed: {untested}.")
     parts.append(f"An ordinary test would claim {answer.ordinary_accuracy:.0%}.")
     return Sentence("across", " ".join(parts), "sites" if answer.sites else "confounds")
 

@@ -9,12 +9,12 @@ from fsl_core.encoders.names import short_name
 from fsl_core.studies.assess.answer import Answer, Confusion
 from fsl_core.studies.assess.forecast import Forecast
 from fsl_core.studies.assess.pass_fail import PassFail
-from fsl_core.studies.assess.sentences import farthest, rate, span
+from fsl_core.studies.assess.sentences import farthest, rate, span, target_of
 from fsl_core.validation.confounds.confound import Confound
 from fsl_core.validation.mistakes import MAY_BREAK_CONFOUND, Suspect
 
 TITLES = {
-    "confounds": "What else predicts the class",
+    "confounds": "What else predicts the class (confounds)",
     "sites": "Each site",
     "leak": "Repeat shots",
     "pass-fail": "Pass or fail",
@@ -30,13 +30,13 @@ CLASS_HEADER = ("class", "images", "objects", "recall", "95% interval")
 CONFOUND_HEADER = ("class", "goes with", "share of its objects")
 SITE_HEADER = ("site", "images", "objects", "accuracy", "95% interval", "classes not in its figure")
 SITE_CAPTION = (
-    "Each figure is a balanced accuracy at that site, of a classifier that has learned nothing from it. The interval "
-    "for a new site is wider, as it includes how much sites differ."
+    "Each site was left out of the training in turn, and then tested on (leave-one-site-out). The interval for a new "
+    "site is wider, as it includes how much sites differ."
 )
 BLEND_HEADER = ("choice", "option", "weight")
 BLEND_CAPTION = (
-    "Each option is weighted by how well it predicts left-out labels. The weights are chosen anew inside every "
-    "held-out test, so choosing does not flatter the accuracy."
+    "The classifier is a blend of these options (an ensemble), each weighted by how well it predicts left-out labels. "
+    "The weights are chosen again in every fold of the cross-validation, so choosing does not flatter the accuracy."
 )
 _CHOICES = {"encoder": "Encoder", "reading": "Features", "unlabelled": "Unlabelled images", "fit": "Fit"}
 _CHOICES |= {"pose": "Views", "words": "Starts from"}
@@ -47,37 +47,39 @@ def baselines(answer: Answer) -> str:
     """The accuracy beside what it was measured as, and beside always naming the largest class."""
     assert answer.majority
     measured = (
-        f"Held out, with fewer labels than the classifier has, it was {answer.held_out_accuracy:.1%}; the learning "
-        f"curve puts it at {answer.accuracy:.1%} with all {answer.labelled:,}."
+        f"Cross-validation, which learns from only part of the labels, measured {answer.held_out_accuracy:.1%}; the "
+        f"learning curve puts it at {answer.accuracy:.1%} with all {answer.labelled:,}."
     )
     if answer.tested_across:
         measured = f"Tested across '{answer.tested_across}', it is {answer.accuracy:.1%}."
     return (
-        f"Balanced accuracy is the mean of the classes' recalls. {measured} Counting images instead of classes gives "
-        f"{answer.image_accuracy:.1%}, where always answering '{answer.majority.name}' gives "
+        f"Balanced accuracy counts each class equally: it is the mean of the classes' recalls. {measured} Counting "
+        f"each image equally gives {answer.image_accuracy:.1%}, where always answering '{answer.majority.name}' gives "
         f"{answer.majority.share:.1%}."
     )
 
 
 def threshold(passing: PassFail) -> str:
-    """What the threshold is, and what it costs."""
-    text = f"An image fails from a defect_score of {passing.threshold:.3g}."
-    if not (passing.miss_rate and passing.auroc):
-        rejected = rate(passing.false_alarm_rate)
-        how = "That was set on good parts that were left out in turn"
-        return f"{text} {how}, and on average will reject {rejected} of new ones. {_assurance(passing)}"
-    low, high = passing.auroc.ci95
-    text += (
-        f" On average, that misses {rate(passing.miss_rate)} of defects, and rejects "
-        f"{rate(passing.false_alarm_rate)} of good parts; this classifier's own rates may lie anywhere in those "
-        f"intervals. The AUROC is {passing.auroc.value:.2f} ({low:.2f} to {high:.2f})."
-    )
-    if not passing.keeps_to_miss_rate:
-        text += f" Too few defective objects are labelled to miss only {passing.bearable_miss_rate:.1%} on average."
-    return f"{text} {_assurance(passing)}"
+    """What the threshold is, what it costs, and how sure that is."""
+    rejected = rate(passing.false_alarm_rate)
+    if passing.miss_rate and passing.auroc:
+        low, high = passing.auroc.ci95
+        cost = (
+            f"On average, that misses {rate(passing.miss_rate)} of defects, and rejects {rejected} of good parts; this "
+            f"classifier's own rates may lie anywhere in those intervals. The AUROC is {passing.auroc.value:.2f} "
+            f"({low:.2f} to {high:.2f})."
+        )
+    else:
+        cost = f"That was set on left-out good parts, and on average will reject {rejected} of new ones."
+    return f"{rule(passing)} {cost} {assurance(passing)}"
 
 
-def _assurance(passing: PassFail) -> str:
+def rule(passing: PassFail) -> str:
+    """When an image fails."""
+    return f"An image fails if its defect score is {passing.threshold:.3g} or more (the threshold)."
+
+
+def assurance(passing: PassFail) -> str:
     """The miss rate that holds with 95% confidence, and what it takes for the bearable one to."""
     bearable, count = passing.bearable_miss_rate or MISS_RATE, int(passing.defect_scores.trials)
     needs = (
@@ -86,6 +88,8 @@ def _assurance(passing: PassFail) -> str:
     )
     if not count:
         return needs
+    if not passing.keeps_to_miss_rate:
+        needs = f"Too few defective objects are labelled to miss only {bearable:.1%} on average. {needs}"
     text = f"{needs} With that confidence, this threshold misses at most {passing.miss_rate_bound():.1%}."
     if (to_ask := passing.confident_miss_rate()) and passing.miss_rate_bound() > bearable:
         text += f" For {100 * bearable:g}%, ask for a miss rate of {math.ceil(1e4 * to_ask) / 100:g}% on average."
@@ -96,13 +100,15 @@ def outlook(answer: Answer) -> str:
     """What more labels would do."""
     assert answer.forecast
     if across := answer.tested_across:
-        assumed = f"That assumes a typical learning curve, and new labels of every class across '{across}'."
+        assumed = f"That assumes a typical learning curve, and new labels of every class with each value of '{across}'."
         return f"{_outlook(answer.forecast)} {assumed}"
     return _outlook(answer.forecast)
 
 
 def _outlook(forecast: Forecast) -> str:
-    target, far = f"{100 * forecast.target:g}%", farthest(forecast)
+    target, far = target_of(forecast), farthest(forecast)
+    if forecast.verdict is None:
+        return f"By extrapolation, {far}."
     if forecast.verdict == "reached":
         return f"Today's labels reach {target}. By extrapolation, {far}."
     if forecast.verdict == "unlikely":
@@ -110,14 +116,14 @@ def _outlook(forecast: Forecast) -> str:
     if forecast.labels_needed is None:
         return f"More labels may or may not reach {target}: by extrapolation, {far}."
     return (
-        f"By extrapolation, about {forecast.labels_needed:,} labels of each class may reach {target}, which is "
-        f"{forecast.more_labels:,} more in all, and {far}."
+        f"By extrapolation, about {forecast.labels_needed:,} labels of each class ({forecast.more_labels:,} more in "
+        f"all) may reach {target}, and {far}."
     )
 
 
 def confusion(pair: Confusion) -> str:
     """A confusion in one line."""
-    return f"{pair.share:.0%} of '{pair.actual}' is taken for '{pair.predicted}'"
+    return f"{pair.share:.0%} of '{pair.actual}' is mistaken for '{pair.predicted}'"
 
 
 def suspects_caveat(answer: Answer) -> str:

@@ -1,5 +1,7 @@
 """What the best effort would cost on this machine, what it gained, and how fast a classifier is."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fsl_core.base.errors import counted, listing
@@ -11,6 +13,8 @@ from fsl_core.encoders.hub import TEXT_ENCODER, TEXT_ENCODER_GB, is_downloaded
 from fsl_core.encoders.names import short_name, split_name
 from fsl_core.specs.request import BEST
 from fsl_core.studies.assess.answer import Answer
+from fsl_core.validation.balancing import stratum_weights, weights_across
+from fsl_core.validation.confounds.find import values_of
 from fsl_core.validation.exact_intervals import Gain, paired_difference
 from fsl_core.validation.plan import TrialPlan
 
@@ -24,8 +28,9 @@ def can_try_best(dataset: Dataset, answer: Answer) -> bool:
 
 
 def misses_target(answer: Answer) -> bool:
-    """Whether the expected accuracy is below the target, which is when the best effort is recommended."""
-    return answer.accuracy is not None and answer.accuracy < answer.settings.target
+    """Whether the expected accuracy is below the user's target, which is when the best effort is recommended."""
+    target = answer.settings.target
+    return answer.accuracy is not None and target is not None and answer.accuracy < target
 
 
 def best_offer(standard: Answer, settings: Settings) -> Notice:
@@ -42,20 +47,33 @@ def best_offer(standard: Answer, settings: Settings) -> Notice:
         else "The best effort"
     )
     text = (
-        f"{opening} adds a stronger encoder, what the classes are called, and flipped and turned views. {size} takes "
-        f"about {counted(max(round(seconds / 60), 1), 'minute')} here."
+        f"{opening} adds a stronger encoder, the classes' names, and flipped and rotated copies of the images. "
+        f"{size} takes about {counted(max(round(seconds / 60), 1), 'minute')} here."
     )
     return info("try-best", text, Remedy("Try it", {"effort": BEST}))
 
 
-def gain_of_best(dataset: Dataset, standard: Answer, best: Answer) -> Gain:
-    """The paired difference of the two efforts' held-out answers, in which each object counts once."""
+def gain_of_best(dataset: Dataset, standard: Answer, best: Answer, settings: Settings) -> Gain:
+    """The paired difference of the two efforts' held-out answers, weighted as the accuracy itself is."""
     assert best.settings.label
     tested = dataset.take(np.flatnonzero([id_ in standard.held_out and id_ in best.held_out for id_ in dataset.ids]))
     plan = TrialPlan.of_labels(tested, best.settings.label, best.leak.codes(tested))
     truth = tested.labels[best.settings.label]
     before, after = (truth == [one.held_out[id_].predicted for id_ in plan.ids] for one in (standard, best))
-    return Gain(*paired_difference(plan, np.arange(len(plan)), after.astype(float) - before))
+    weights = _weights_across(tested, plan, best, settings)
+    return Gain(*paired_difference(plan, np.arange(len(plan)), after.astype(float) - before, weights))
+
+
+def _weights_across(tested: Dataset, plan: TrialPlan, answer: Answer, settings: Settings) -> np.ndarray | None:
+    """Weights [item] under which the site or the confound that the answer was tested across does not help."""
+    name, rows = answer.tested_across, np.arange(len(plan))
+    if name is None:
+        return None
+    if name == answer.settings.site:
+        return stratum_weights(plan, rows, tested.labels[name])
+    confound = next(each for each in answer.confounds if each.name == name)
+    values = values_of(confound, tested, plan.label, settings)
+    return weights_across(replace(plan, confound_values={name: values}), rows, name)
 
 
 def gain_sentence(gain: Gain) -> str:

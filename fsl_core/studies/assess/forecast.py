@@ -9,6 +9,7 @@ from fsl_core.studies.assess.accuracy import Accuracy
 
 _HORIZON = 10  # times today's labels: the curve's shape says little about more
 _LEAST_HORIZON = 50  # objects of a class
+_ALL_BUT_WHOLE = 0.05  # of a count: a few repeat shots make 4 labels of each class 4.1
 
 
 def two_digits(count: float) -> float:
@@ -25,14 +26,17 @@ class Point(msgspec.Struct, frozen=True):
 
     @property
     def shown_labels(self) -> float:
-        return two_digits(self.labels)
+        """`labels` to two digits, and as a whole number where it is all but one."""
+        whole = round(self.labels)
+        return two_digits(whole if abs(self.labels - whole) < _ALL_BUT_WHOLE * whole else self.labels)
 
 
 class Forecast(msgspec.Struct, frozen=True):
-    target: float
-    verdict: Literal["reached", "reachable", "uncertain", "unlikely"]
+    target: float | None
+    verdict: Literal["reached", "reachable", "uncertain", "unlikely"] | None
     """Reached: today's whole interval is at or above the target. Unlikely: the last point's is below it.
-    Reachable: it is shown to beat guessing, and is expected to rise to the target. Uncertain: none of these."""
+    Reachable: it is shown to beat guessing, and is expected to rise to the target. Uncertain: none of these.
+    None without a target."""
     labels_now: float
     points: tuple[Point, ...]
     """The last is as far as the forecast looks."""
@@ -42,7 +46,7 @@ class Forecast(msgspec.Struct, frozen=True):
     """In all, which bring each smaller class up to `labels_needed`."""
 
 
-def forecast(accuracy: Accuracy, target: float) -> Forecast:
+def forecast(accuracy: Accuracy, target: float | None) -> Forecast:
     """Extrapolate the curve. New labels are taken to be of new objects, with as many images each as today's."""
     plan, anchor = accuracy.plan, accuracy.curves.anchor
     objects = plan.objects
@@ -63,6 +67,8 @@ def forecast(accuracy: Accuracy, target: float) -> Forecast:
     points += [now, *(future(int(count)) for count in (*doublings, horizon))]
 
     last = points[-1]
+    if target is None:
+        return Forecast(None, None, now.labels, tuple(points))
     if now.ci95[0] >= target:
         return Forecast(target, "reached", now.labels, tuple(points))
     if last.ci95[1] < target:

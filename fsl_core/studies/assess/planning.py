@@ -33,7 +33,7 @@ _ALL_GOOD = "label"  # the labelling that unlabelled good images get
 def filled_assessment(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> AssessmentSpec:
     """The spec with nothing left out, once it is known to suit the data."""
     for name, share in (("target", spec.target), ("miss rate", spec.miss_rate)):
-        if not 0 < share < 1:
+        if share is not None and not 0 < share < 1:
             raise UserError(f"A {name} of {share:g} is not a share between 0 and 1. Write 95% as 0.95, and 5% as 0.05.")
     dataset = with_good_labels(dataset, spec)
     if not dataset.labels and dataset.has_images:
@@ -118,12 +118,17 @@ def with_good_labels(dataset: Dataset, spec: AssessmentSpec) -> Dataset:
 
 
 def normal_classes(dataset: Dataset, spec: AssessmentSpec) -> tuple[str, ...]:
-    """The good classes, or else the one whose name says so. The others are then told apart by what is unlike them."""
+    """The good classes, or else the one whose name says so. Defects are then found by what is unlike them."""
     assert spec.label
     if spec.good or not dataset.has_images:
         return spec.goods
     named = tuple(name for name in dataset.counts(spec.label) if sounds_good(name))
     return named if len(named) == 1 else ()
+
+
+def only_good_class(classes: Collection[str]) -> tuple[str, ...]:
+    """The data's one class, if its name says that it holds good parts. Otherwise the empty tuple."""
+    return tuple(filter(_sounds_good, classes)) if len(classes) == 1 else ()
 
 
 def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dict[str, str]:
@@ -161,7 +166,7 @@ def _checked_good(dataset: Dataset, label: str, spec: AssessmentSpec) -> str | t
     typed = spec.goods
     if isinstance(spec.good, str) and clean(spec.good).casefold() not in map(str.casefold, counts):
         typed = tuple(filter(str.strip, spec.good.split(","))) or typed
-    goods = tuple(dict.fromkeys(_class_named(dataset, label, name) for name in typed))
+    goods = tuple(dict.fromkeys(_class_named(dataset, label, name) for name in typed)) or only_good_class(counts)
     if len(counts) < 2 and not goods:
         text = f"An assessment needs labelled images of two classes in '{label}'. Label some more."
         remedies = [Remedy(f"If they are good, name '{name}' as the good class", {"good": name}) for name in counts]

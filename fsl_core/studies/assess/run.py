@@ -113,7 +113,7 @@ class AssessmentRun:
     plan: TrialPlan
     spec: AssessmentSpec
     normal_classes: tuple[str, ...]
-    """The classes that defects are told from."""
+    """The classes that defects are compared with."""
     counts: dict[str, int]
     """Each class's images in the whole data."""
     progress: Progress

@@ -1,5 +1,7 @@
 """An answer in three to five plain sentences."""
 
+from typing import Literal
+
 from fsl_core.base.errors import counted, listing
 from fsl_core.classifier.defects import quoted
 from fsl_core.classifier.scoring.verdicts import rate
@@ -10,11 +12,14 @@ from fsl_core.studies.assess.forecast import Forecast, two_digits
 from fsl_core.studies.assess.pass_fail import PassFail
 from fsl_core.validation.exact_intervals import span
 
+Standing = Literal["fails-test", "guessing", "no-target", "met", "missed", "undecided"]
+
 _WIDE = 0.2  # an interval this wide decides nothing
 _MANY_SUSPECTS = 0.25  # of the errors: mending the labels is then the quickest gain
 _LEAST_SUSPECTS = 3  # clean data has one or two by chance
 _NAMED_WEIGHT = 0.6  # of the blend: an ingredient with less did not clearly help
 _NAMED_STRENGTH = 0.3  # of the classes' names or descriptions, likewise
+_WORTH_LABELLING = 0.02  # of accuracy: a smaller gain by the end of the forecast is no reason to label more
 _FEW_GOOD_PARTS = 19  # with fewer, no threshold keeps to 5% of false alarms, even on average
 
 
@@ -41,23 +46,35 @@ def roughly(count: float) -> str:
     return f"{two_digits(count):,.0f}"
 
 
+def standing(answer: Answer) -> Standing:
+    """Where the accuracy's whole interval lies: against the test split, chance, and any target of the user's."""
+    assert answer.ci95 and answer.chance and answer.forecast
+    (low, high), target = answer.ci95, answer.forecast.target
+    if _fails_test(answer):
+        return "fails-test"
+    if low <= answer.chance:
+        return "guessing"
+    if target is None:
+        return "no-target"
+    if low >= target:
+        return "met"
+    return "missed" if high < target else "undecided"
+
+
 def _verdict(answer: Answer, forecast: Forecast) -> Sentence:
     assert answer.ci95 and answer.chance
-    low, high = answer.ci95
-    if _fails_test(answer):
-        opening = "It holds only for images like the training images"
-    elif low <= answer.chance:
-        opening = "It is not shown to beat guessing"
-    elif low >= forecast.target:
-        opening = "It works"
-    elif high < forecast.target:
-        opening = f"It falls short of {_target(forecast)}"
-    else:
-        opening = f"It beats guessing, and may or may not reach {_target(forecast)}"
+    openings = {
+        "fails-test": "It holds only for images like the training images: expect",
+        "guessing": "It is not shown to beat guessing: expect",
+        "no-target": "Expect",
+        "met": f"It works, and meets {target_of(forecast)}: expect",
+        "missed": f"It falls short of {target_of(forecast)}: expect",
+        "undecided": f"It beats guessing, and may or may not reach {target_of(forecast)}: expect",
+    }
     where = "at a new site" if answer.sites else "on new objects"
     text = (
-        f"{opening}: expect a balanced accuracy of {answer.accuracy:.0%} ({span(answer.ci95)}) {where} over all "
-        f"{len(answer.classes):,} classes, where chance is {answer.chance:.0%}"
+        f"{openings[standing(answer)]} a balanced accuracy of {answer.accuracy:.0%} ({span(answer.ci95)}) {where} over "
+        f"all {len(answer.classes):,} classes, where chance is {answer.chance:.0%}"
     )
     if (passing := answer.pass_fail) and passing.miss_rate:
         text += (
@@ -80,7 +97,7 @@ def _test(answer: Answer) -> Sentence | None:
         text += ", which is clearly less"
     elif answer.confounds or answer.sites:
         subject = answer.confounds[0].subject if answer.confounds else f"'{answer.settings.site}'"
-        text += f", but that is not tested across {subject} and may be too high"
+        text += f", but {subject} may have helped there, so it may be too high"
     return Sentence("test", f"{text}. {test.pass_fail or ''}".strip(), "test")
 
 
@@ -100,7 +117,7 @@ def _obstacle(answer: Answer) -> Sentence:
             "obstacle", "The main obstacle is that the test images differ from the training images.", "test"
         )
     if untested := _untested(answer):
-        text = f"The main obstacle is that {untested} could not be tested on a second object."
+        text = f"The main obstacle is that {untested} could not be tested: that takes images of two different objects."
         return Sentence("obstacle", text, "classes")
     if _labels_are_doubtful(answer):
         text = f"The main obstacle may be the labels: {len(answer.suspects):,} look wrong."
@@ -111,12 +128,14 @@ def _obstacle(answer: Answer) -> Sentence:
         return Sentence("obstacle", f"The main obstacle is that {cause}.", "forecast" if few else "Diagnose")
     if not answer.confusions:
         objects = sum(result.objects for result in answer.classes.values())
-        text = f"No held-out image got the wrong class, so the only doubt is that just {objects:,} objects were tested"
-        text += ": so few cannot show a lower average miss rate." if answer.pass_fail else "."
+        text = f"No tested image got the wrong class, so the only doubt is that just {objects:,} objects were tested"
+        text += ", which is too few to promise a lower miss rate." if answer.pass_fail else "."
         return Sentence("obstacle", text, "classes")
     recalls = {name: result.recall or 0 for name, result in answer.classes.items()}
     worst = min(answer.confusions, key=lambda pair: (recalls[pair.actual], -pair.share))
-    text = f"The main obstacle is '{worst.actual}': {worst.share:.0%} of it is taken for '{worst.predicted}'."
+    text = (
+        f"The main obstacle is '{worst.actual}': {worst.share:.0%} of its images are mistaken for '{worst.predicted}'."
+    )
     return Sentence("obstacle", text, "classes")
 
 
@@ -126,7 +145,7 @@ def _helped(answer: Answer) -> Sentence | None:
     if not encoders:
         return None
     shares = [f"{short_name(part.name)} ({part.weight:.0%})" for part in encoders if part.weight >= 0.05]
-    text = f"It rests on {_joined(shares)}" if len(encoders) > 1 else f"It uses {_named(answer.encoder)}"
+    text = f"It combines the encoders {_joined(shares)}" if len(shares) > 1 else f"It uses {_named(answer.encoder)}"
     helps = [chosen[kind].name for kind in ("reading", "unlabelled", "fit") if kind in chosen]
     posed = [part for part in answer.blend if part.kind == "pose" and part.name != UNPOSED]
     if sum(part.weight for part in posed) >= _NAMED_WEIGHT:
@@ -150,7 +169,7 @@ def _named(encoder: str) -> str:
 def _next(answer: Answer, forecast: Forecast) -> Sentence:
     assert answer.ci95
     if _fails_test(answer):
-        return Sentence("next", "Next, label training images that were taken as the test images were.", "Label")
+        return Sentence("next", "Next, label training images from the same source as the test images.", "Label")
     if untested := _untested(answer):
         return Sentence("next", f"Next, label other objects of {untested}.", "Label")
     if _labels_are_doubtful(answer):
@@ -158,35 +177,34 @@ def _next(answer: Answer, forecast: Forecast) -> Sentence:
     if (passing := answer.pass_fail) and not passing.keeps_to_miss_rate and passing.bearable_miss_rate:
         text = (
             f"Next, label more defects: missing only {passing.bearable_miss_rate:.1%} on average takes "
-            f"{1 / passing.bearable_miss_rate - 1:,.0f} different defective objects, and with 95% confidence "
+            f"{1 / passing.bearable_miss_rate - 1:,.0f} different defective objects, and being 95% sure of it takes "
             f"{passing.defects_needed:,}."
         )
         return Sentence("next", text, "Label")
     assert answer.accuracy is not None and answer.chance
-    if answer.accuracy >= forecast.target and answer.ci95[0] > answer.chance:
+    (low, high), target = answer.ci95, forecast.target
+    if forecast.verdict == "unlikely":
+        text = "Next, find the cause or try another encoder, as more labels are unlikely to be enough."
+        return Sentence("next", text, "Diagnose")
+    if low <= answer.chance and target is None and high - low <= _WIDE:
+        return Sentence("next", "Next, find the cause, or try another encoder.", "Diagnose")
+    if low <= answer.chance:
+        return Sentence("next", "Next, label more objects, to tell whether it beats guessing.", "Label")
+    if target is None and forecast.points[-1].accuracy - answer.accuracy >= _WORTH_LABELLING:
+        return Sentence("next", "Next, save the classifier, or label more objects if you need more accuracy.", "Label")
+    if target is None or answer.accuracy >= target:
         then = " and use it" if forecast.verdict == "reached" else ", and check it on some new objects"
         return Sentence("next", f"Next, save the classifier{then}.", "model")
-    if forecast.verdict == "unlikely":
-        text = (
-            f"More labels are unlikely to reach {_target(forecast)}: by extrapolation, {farthest(forecast)}, so next "
-            "see why, or try another encoder."
-        )
-        return Sentence("next", text, "Diagnose")
-    if answer.ci95[0] <= answer.chance:
-        return Sentence("next", "Next, label more objects, to tell whether it beats guessing.", "Label")
     if forecast.more_labels:
-        text = (
-            f"Next, label about {counted(forecast.more_labels, 'more image')} of new objects: by extrapolation, "
-            f"{forecast.labels_needed:,} of each class may reach {_target(forecast)}."
-        )
+        text = f"Next, label about {counted(forecast.more_labels, 'more image')} of new objects."
         return Sentence("next", text, "Label")
-    return Sentence("next", f"Next, label more objects: by extrapolation, {farthest(forecast)}.", "Label")
+    return Sentence("next", "Next, label more objects.", "Label")
 
 
 def farthest(forecast: Forecast) -> str:
     """The forecast's last point, with its interval."""
     last = forecast.points[-1]
-    return f"{roughly(last.labels)} of each class would give {last.accuracy:.0%} ({span(last.ci95)})"
+    return f"{roughly(last.labels)} labels of each class would give {last.accuracy:.0%} ({span(last.ci95)})"
 
 
 def _good_only_verdict(passing: PassFail) -> Sentence:
@@ -221,5 +239,6 @@ def _labels_are_doubtful(answer: Answer) -> bool:
     return answer.suspects_missed >= max(_MANY_SUSPECTS * errors, _LEAST_SUSPECTS)
 
 
-def _target(forecast: Forecast) -> str:
-    return f"{100 * forecast.target:g}%"
+def target_of(forecast: Forecast) -> str:
+    """The target as a sentence names it, or the empty text."""
+    return "" if forecast.target is None else f"your target of {100 * forecast.target:g}%"

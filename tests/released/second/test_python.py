@@ -57,7 +57,7 @@ SIGNATURES = {
     "assess": (
         ["dataset"],
         dict.fromkeys(["label", "group", "good", "encoders"])
-        | {"miss_rate": 0.05, "target": 0.95, "seed": 0, "device": "auto"},
+        | {"miss_rate": 0.05, "target": None, "seed": 0, "device": "auto"},
     ),
     "compare": (["dataset"], {"dirichlet": False}),
     "plot_map": (["embeddings", "label"], {"label": None, "kind": "umap"}),

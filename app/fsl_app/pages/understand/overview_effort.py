@@ -18,7 +18,6 @@ from fsl_core.studies.assess.effort import (
     gain_of_best,
     gain_sentence,
     images_per_second,
-    misses_target,
     networks_run,
 )
 from fsl_core.studies.assess.planning import MOST_CHARACTERS
@@ -43,29 +42,23 @@ def best_job(tab: Tab, dataset: Dataset, spec: AssessmentSpec) -> Job | None:
         return None
 
 
-def effort_card(tab: Tab, dataset: Dataset, standard: Answer, job: Job | None) -> None:
+def effort_view(tab: Tab, dataset: Dataset, standard: Answer, job: Job | None) -> None:
     """Draw the offer, the best effort's progress, or both answers to pick from."""
-    with st.container(border=True):
-        if job is None:
-            _offer(tab, standard)
-        elif jobs.finished(tab, job):
-            st.markdown(safe(gain_sentence(gain_of_best(dataset, standard, job.result()))))
-            _both(tab, standard, job.result())
-            _descriptions(tab, job.result())
-        else:
-            st.button("Stay with the standard effort", type="tertiary", on_click=_give_up, args=[tab])
+    if job is None:
+        with centred_row():
+            st.markdown(safe(best_offer(standard, tab.settings).text), width="stretch")
+            st.button("Try the best effort", on_click=setattr, args=[tab.work.overview, "tries_best", True])
+    elif jobs.finished(tab, job):
+        st.markdown(safe(gain_sentence(gain_of_best(dataset, standard, job.result(), tab.settings))))
+        _both(tab, standard, job.result())
+        _descriptions(tab, job.result())
+    else:
+        stay_with_standard(tab)
 
 
-def _offer(tab: Tab, standard: Answer) -> None:
-    text, action = st.columns([5, 1], vertical_alignment="center")
-    text.markdown(safe(best_offer(standard, tab.settings).text))
-    with action:
-        st.button(
-            "Try the best effort",
-            type="primary" if misses_target(standard) else "secondary",
-            on_click=setattr,
-            args=[tab.work.overview, "tries_best", True],
-        )
+def stay_with_standard(tab: Tab) -> None:
+    """Draw the button that gives up the best effort."""
+    st.button("Stay with the standard effort", type="tertiary", on_click=_give_up, args=[tab])
 
 
 def _give_up(tab: Tab) -> None:

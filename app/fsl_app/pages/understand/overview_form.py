@@ -1,33 +1,51 @@
 """The controls that make an AssessmentSpec, which Overview and Report share."""
 
+from collections.abc import Collection
+
 import streamlit as st
 
 from fsl_app.state import Tab
+from fsl_app.widgets.answer import settings_popover
 from fsl_app.widgets.controls import field, number, pick_other, pick_task, select, setting
+from fsl_app.widgets.display import control_row
 from fsl_app.widgets.encoders import pick_encoders
 from fsl_core.data.dataset import Dataset
 from fsl_core.specs.request import BEST, NO_GROUP, NO_SITE, STANDARD, AssessmentSpec
-from fsl_core.studies.assess.planning import DEFAULT_ENCODERS, MOST_ENCODERS
+from fsl_core.studies.assess.planning import DEFAULT_ENCODERS, MOST_ENCODERS, only_good_class
 
 _DEFAULTS = AssessmentSpec()
 
 
 def assessment_form(tab: Tab, dataset: Dataset) -> AssessmentSpec:
-    """Draw the controls, and give the standard effort's spec. The miss rate is not among them, as it fits nothing."""
+    """Draw the settings' menu, and give the standard effort's spec. The miss rate is not in it, as it fits nothing."""
     state = tab.work.overview
-    task = pick_task(tab, dataset)
-    assert task
-    found = f"By {dataset.group}" if dataset.default_group(task) else "Find repeat shots"
-    pick_other(tab, dataset, "Keep together", field(state, "group"), found, extra=[NO_GROUP])
-    pick_other(tab, dataset, "Site", field(state, "site"), "Find confounds", extra=[NO_SITE])
-    good = select("Good class", field(state, "good"), dataset.counts(task), empty="None", width=150)
-    if good and (others := [name for name in dataset.counts(task) if name != good]):
-        setting(st.multiselect, "Also good", field(state, "also_good"), [], options=others, width=220)
-    number("Target (%)", field(state, "target"), 100 * _DEFAULTS.target, 1.0, 99.9, step=1.0, width=130)
-    if dataset.has_images and not tab.chosen_encoder:
-        label = "Encoders to choose among"
-        pick_encoders(tab, label, field(state, "encoders"), DEFAULT_ENCODERS, max_selections=MOST_ENCODERS, width=360)
+    with settings_popover(holds=("label", "group", "site", "good", "encoders"), width=780):
+        with control_row():
+            task = pick_task(tab, dataset)
+            assert task
+            slot = field(state, "target")
+            number("Target (%)", slot, None, 1.0, 99.9, step=1.0, clearable=True, placeholder="None", width=150)
+            _pick_good(tab, dataset.counts(task))
+        st.caption("The target is the accuracy that you need. With a good class, each image also passes or fails.")
+        with control_row():
+            found = f"By {dataset.group}" if dataset.default_group(task) else "Find repeat shots"
+            pick_other(tab, dataset, "Keep together", field(state, "group"), found, extra=[NO_GROUP])
+            pick_other(tab, dataset, "Site", field(state, "site"), "Find confounds", extra=[NO_SITE])
+            if dataset.has_images and not tab.chosen_encoder:
+                label, slot = "Encoders that “Automatic” blends", field(state, "encoders")
+                pick_encoders(tab, label, slot, DEFAULT_ENCODERS, max_selections=MOST_ENCODERS)
+        st.caption(
+            "Images that are kept together show one object, and are never tested on each other. Each site, such as a "
+            "clinic or a camera, is left out in turn and tested on."
+        )
     return assessment_spec(tab, dataset, STANDARD)
+
+
+def _pick_good(tab: Tab, classes: Collection[str]) -> None:
+    state, none = tab.work.overview, "Automatic" if only_good_class(classes) else "None"
+    good = select("Good class", field(state, "good"), classes, empty=none, width=150)
+    if good and (others := [name for name in classes if name != good]):
+        setting(st.multiselect, "Also good", field(state, "also_good"), [], options=others, width=260)
 
 
 def assessment_spec(tab: Tab, dataset: Dataset, effort: str | None = None) -> AssessmentSpec:
@@ -45,7 +63,7 @@ def assessment_spec(tab: Tab, dataset: Dataset, effort: str | None = None) -> As
         group=tab.group(dataset),
         site=state.site if state.site != task and state.site in (*dataset.labels, NO_SITE) else None,
         good=tuple(name for name in goods if name in dataset.counts(task)) or None,
-        target=round(state.target / 100, 6) if state.target else _DEFAULTS.target,
+        target=round(state.target / 100, 6) if state.target else None,
         encoders=_encoders(tab) if dataset.has_images else (),
         ignore=tuple(sorted(state.rejected)),
         seed=tab.launch.seed,
