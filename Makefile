@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: app test lint benchmarks
+.PHONY: app test lint benchmarks gpu
 
 app: .venv/app
 	$(BIN)/fewshot app $(DATA)
@@ -19,6 +19,10 @@ lint: .venv/installed
 benchmarks: .venv/installed
 	$(BIN)/pip install --quiet -e ".[benchmarks]"
 	$(BIN)/python -m benchmarks $(ROWS)
+
+# It installs nothing, so that it runs without a network. Without .venv, it takes the libraries of $(PYTHON).
+gpu:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu
 
 # What the app needs, its export to ONNX included.
 .venv/app: pyproject.toml requirements.txt
