@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -21,21 +21,6 @@ KEPT_DAYS = 7
 """How long an interrupted run can be resumed."""
 
 
-@dataclass(frozen=True)
-class _WithScratch(Settings):
-    scratch_dir: Path = field(kw_only=True)
-
-
-def scratch_of(settings: Settings) -> Path | None:
-    """The scratch folder of the run that has these settings, if it has one."""
-    return settings.scratch_dir if isinstance(settings, _WithScratch) else None
-
-
-def folder_for_images(settings: Settings) -> Path:
-    """Where whatever is computed from images is written: the run's scratch folder, or else the cache."""
-    return scratch_of(settings) or settings.cache_dir
-
-
 @contextmanager
 def resumable(settings: Settings, *key: object) -> Iterator[Settings]:
     """Settings with the scratch folder of this `key`, which all ranks share. It is deleted once the block succeeds.
@@ -48,7 +33,7 @@ def resumable(settings: Settings, *key: object) -> Iterator[Settings]:
             yield settings
             return
         folder = settings.cache_dir / SCRATCH / name
-        yield _with_folder(settings, folder)
+        yield replace(settings, scratch_dir=folder)
         if ranks.rank() == 0:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -56,12 +41,12 @@ def resumable(settings: Settings, *key: object) -> Iterator[Settings]:
 @contextmanager
 def temporary(settings: Settings) -> Iterator[Settings]:
     """Settings with an empty scratch folder that lasts for the block. Those that have none stay as they are."""
-    if (parent := scratch_of(settings)) is None:
+    if (parent := settings.scratch_dir) is None:
         yield settings
         return
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
-        yield _with_folder(settings, Path(folder))
+        yield replace(settings, scratch_dir=Path(folder))
 
 
 def remove_abandoned(cache_dir: Path) -> None:
@@ -73,10 +58,6 @@ def remove_abandoned(cache_dir: Path) -> None:
             if time.time() - last_written > KEPT_DAYS * 86_400:
                 with _locked(folder):
                     shutil.rmtree(folder)
-
-
-def _with_folder(settings: Settings, folder: Path) -> Settings:
-    return _WithScratch(**vars(settings) | {"scratch_dir": folder})
 
 
 def _claim(cache_dir: Path, name: str, held: ExitStack) -> str | None:

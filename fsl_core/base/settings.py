@@ -35,6 +35,8 @@ class Settings:
     """With `rank` and `local_rank`, this process's place in a job that torchrun started."""
     local_world_size: int = 1
     """How many of that job's processes are on this machine."""
+    scratch_dir: Path | None = None
+    """Takes the cache's place for images that are seen once. `base/scratch.py` gives a run one."""
 
     @classmethod
     def from_environment(
@@ -66,6 +68,11 @@ class Settings:
             world_size=int(variables.get("WORLD_SIZE", 1)),
             local_world_size=int(variables.get("LOCAL_WORLD_SIZE", 1)),
         )
+
+    @property
+    def images_cache_dir(self) -> Path:
+        """Where whatever is computed from images is written."""
+        return self.scratch_dir or self.cache_dir
 
     def permitted(self, typed: str | os.PathLike[str]) -> Path:
         """Resolve a typed path, and refuse it if it lies outside `data_root` and the work folder."""

@@ -28,7 +28,7 @@ from fsl_core.classifier.trust.review import check_precision
 from fsl_core.classifier.trust.source import Batch, Source, check_source, sample_rows, stranger_rows
 from fsl_core.data.dataset import Dataset
 from fsl_core.data.items import BadImage, Vectors
-from fsl_core.encoders.embeddings.embed import Embed, Embeddings, after_faults, chunk_rows, embedded_chunk
+from fsl_core.encoders.embeddings.embed import Embed, Embeddings, Part, after_faults, chunk_rows, embedded_chunk
 from fsl_core.methods.registry import load_plugins
 
 _STAGE = "Classifying"
@@ -70,7 +70,7 @@ class PredictionRun:
 
     def __post_init__(self) -> None:
         check_precision(self.precision)
-        self._finished = FinishedChunks(scratch.scratch_of(self.settings))
+        self._finished = FinishedChunks(self.settings.scratch_dir)
         self._chunks = chunk_rows(self.dataset, pick_device(self.settings))
         self._unlikeness = np.full(len(self.dataset), np.nan)  # [item]: NaN without an answer
         self._done = 0
@@ -135,7 +135,9 @@ class PredictionRun:
     def _embed_rows(self, rows: np.ndarray, progress: Progress = silent) -> Embeddings:
         dataset = replace(self.dataset.take(rows), skipped=())
         wanted = set(dataset.ids) if dataset.has_images else set()
-        vectors, faults, parts = {}, {}, ()
+        vectors: dict[str, bytes] = {}
+        faults: dict[str, str] = {}
+        parts: tuple[Part, ...] = ()
         for number in np.unique(rows // len(self._chunks[0])) if wanted else ():
             chunk = self._chunk(number)
             vectors |= {id_: vector for id_, vector in chunk.vectors.items() if id_ in wanted}
@@ -214,7 +216,7 @@ class PredictionRun:
     @cached_property
     def _keys(self) -> list[str]:
         """For each chunk, a digest of all that its answers depend on. Chunks in memory need only their numbers."""
-        if scratch.scratch_of(self.settings) is None:
+        if self.settings.scratch_dir is None:
             return list(map(str, range(len(self._chunks))))
         device, dtype = pick_compute(self.settings)
         program = version("fewshot-explorer"), load_plugins(self.settings.plugins), device.type, str(dtype)

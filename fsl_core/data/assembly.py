@@ -15,7 +15,6 @@ import numpy as np
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import info
 from fsl_core.base.progress import Progress
-from fsl_core.base.scratch import folder_for_images
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint
 from fsl_core.data import limits, vectors
@@ -204,7 +203,7 @@ def open_shards(
     """
     if spec.regions:
         raise NoBoxes(f"Boxes are not read from Parquet. Export {place.name} as COCO.", WITHOUT_REGIONS)
-    key, folder = fingerprint("parquet", 2, dict(shards)), folder_for_images(settings)
+    key, folder = fingerprint("parquet", 2, dict(shards)), settings.images_cache_dir
     pack, index = unpacked(
         place, key, folder, _ShardIndex, lambda file: _unpack_shards(list(shards), file_of, file, progress)
     )

@@ -15,7 +15,6 @@ from fsl_core.base.errors import UserError, listing
 from fsl_core.base.notices import Remedy
 from fsl_core.base.progress import Progress, shown, silent
 from fsl_core.base.schema import validated
-from fsl_core.base.scratch import folder_for_images
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import file_stamp
 from fsl_core.data import demo, vectors
@@ -200,7 +199,7 @@ def _open_path(spec: DataSpec, settings: Settings, progress: Progress) -> Datase
     elif name.endswith(".zip"):
         source = open_zip(path, spec.name_encoding)
     elif name.endswith(TAR_SUFFIXES):
-        source = open_tar(path, spec.name_encoding, folder_for_images(settings), progress)
+        source = open_tar(path, spec.name_encoding, settings.images_cache_dir, progress)
     elif vectors.holds_vectors(path) and not (spec.regions and name.endswith(".txt")):  # YOLO's outlines are numbers
         return vectors.open_vectors(path, spec)
     elif parquet.holds(path, name):

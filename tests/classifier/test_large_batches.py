@@ -205,7 +205,7 @@ def test_clearing_the_cache_during_a_run_loses_no_row(model, batch, home):
 
 def test_two_runs_at_once_have_a_folder_each_and_an_abandoned_one_goes(home):
     def leave_a_file(own):
-        (folder := scratch.scratch_of(own)).mkdir()
+        (folder := own.scratch_dir).mkdir()
         (folder / "file").touch()
         for path in (folder / "file", folder, folder.with_suffix(".lock")):
             os.utime(path, (time.time() - (scratch.KEPT_DAYS + 1) * 86_400,) * 2)
@@ -214,7 +214,7 @@ def test_two_runs_at_once_have_a_folder_each_and_an_abandoned_one_goes(home):
     with pytest.raises(KeyboardInterrupt), scratch.resumable(settings(), "key") as first:
         folder = leave_a_file(first)
         with scratch.resumable(settings(), "key") as second:
-            assert scratch.scratch_of(second) != folder
+            assert second.scratch_dir != folder
         assert (folder / "file").exists()
         raise KeyboardInterrupt
     assert folder.exists()
@@ -229,13 +229,13 @@ def test_a_run_that_ends_leaves_the_next_its_lock(monkeypatch):
     def release_to_the_next(lock, *given, **named):
         monkeypatch.setattr(FileLock, "release", release)
         release(lock, *given, **named)
-        folders.append(scratch.scratch_of(running.enter_context(scratch.resumable(settings(), "key"))))
+        folders.append(running.enter_context(scratch.resumable(settings(), "key")).scratch_dir)
 
     with ExitStack() as running:
         with scratch.resumable(settings(), "key"):
             monkeypatch.setattr(FileLock, "release", release_to_the_next)
         with scratch.resumable(settings(), "key") as third:
-            assert scratch.scratch_of(third) != folders[0]
+            assert third.scratch_dir != folders[0]
 
 
 @pytest.mark.parametrize("last", ["plain", "Bär", "a\rb", "ä\r", "=1"])

@@ -175,11 +175,14 @@ def embedding_map(
             pick(np.flatnonzero(panes[0].codes == list(panes[0].styles).index(event.name)), event.add)
 
     rows, points = projection.rows, projection.unit_points()
+    drawn = [_pane(pane, rows, points, marks[rows] != _HIDDEN) for pane in panes]
+    if len(panes) == 1 and not view.colouring:  # the toolbar names the labelling
+        drawn[0]["title"] = ""
     data = source_of(dataset) | {
         "positions": array_url(points),
         "rows": array_url(rows.astype(np.int32)),
         "marks": array_url(marks[rows]),
-        "panes": [_pane(pane, rows, points, marks[rows] != _HIDDEN) for pane in panes],
+        "panes": drawn,
         "overlay": view.overlay and source_of(view.overlay.dataset) | {"start": len(dataset)},
         "focus": dataset.row_of.get(view.focus or "", -1),
         "links": [dataset.rows(pair).tolist() for pair in links],
@@ -187,8 +190,6 @@ def embedding_map(
         "only": [] if view.colouring else list(view.only),
         "height": f"{height}px" if height else _FILLING,
     }
-    if len(panes) == 1 and not view.colouring:  # the toolbar names the labelling
-        data["panes"][0]["title"] = ""
     mount(("points", "pictures", "pane", "map"), key, data, handle)
     caption = projection.describe(len(marks))
     if best.coming:

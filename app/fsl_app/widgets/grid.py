@@ -90,8 +90,8 @@ def image_sections(
         tiles = [tile | {"guess": bool(guessed[tile["row"]])} for tile in tiles]
         plain.append(vars(section) | {"tiles": tiles, "on_map": bool(section.on_map)})
     options = {"size": size, "height": height, "drag": drag, "details": details, "keys": list(keys or ())}
-    options |= {"across": across, "good": GOOD.colour, "bad": BAD.colour}
-    mount(("grid",), key, source_of(dataset) | {"sections": plain} | options, handle)
+    layout = {"sections": plain, "across": across, "good": GOOD.colour, "bad": BAD.colour}
+    mount(("grid",), key, source_of(dataset) | layout | options, handle)
 
 
 def image_grid(dataset: Dataset, tiles: Sequence[Tile], *, key: str, **options: Any) -> None:

@@ -10,7 +10,6 @@ from fsl_core.base.device import pick_device
 from fsl_core.base.errors import counted
 from fsl_core.base.notices import Notice, Remedy, info, warning
 from fsl_core.base.progress import Progress
-from fsl_core.base.scratch import folder_for_images
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.info import ModelInfo
 from fsl_core.classifier.inputs import read_as_fitted
@@ -168,7 +167,7 @@ def pooled(
         return None, columns, lost
     decoded = dataset.take(np.flatnonzero(~np.isin(dataset.ids, lost)))
     decoded = read_as_fitted(model.info, decoded) if decoded.has_images else decoded
-    for_search = replace(settings, cache_dir=folder_for_images(settings))  # it caches a miniature of each image
+    for_search = replace(settings, cache_dir=settings.images_cache_dir)  # it caches a miniature of each image
     return Embeddings(decoded, np.concatenate(vectors), for_search), columns, lost
 
 

@@ -11,7 +11,6 @@ from PIL import Image
 
 from fsl_core.base import ranks
 from fsl_core.base.progress import Progress
-from fsl_core.base.scratch import folder_for_images
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import content_digest
 from fsl_core.data import limits
@@ -63,7 +62,7 @@ def scan(
     Under torchrun the ranks share the reading.
     """
     name = "scan", 4, source.place, limits.IMAGE_PIXELS, frames
-    cached, findings = Findings(settings.cache_dir, *name), Findings(folder_for_images(settings), *name)
+    cached, findings = Findings(settings.cache_dir, *name), Findings(settings.images_cache_dir, *name)
     key, stamps = cache(lambda: patient_key(settings.work_dir)), source.stamps
 
     def key_of(samples: Samples | None) -> str:

@@ -14,7 +14,6 @@ from fsl_core.base import ranks
 from fsl_core.base.device import decoders, in_chunks, pick_compute, staged
 from fsl_core.base.errors import UserError
 from fsl_core.base.progress import Progress
-from fsl_core.base.scratch import scratch_of
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import fingerprint, write_bytes
 from fsl_core.data.damaged import note_damage
@@ -51,7 +50,7 @@ class Encoding:
         precision = str(encoder.precision(self.compute))
         self.key = fingerprint("embeddings", 1, encoder.identity, precision)
         folder = settings.cache_dir / "embeddings" / fingerprint("embeddings", 1, encoder.network_identity, precision)
-        scratch_dir = scratch_of(settings)
+        scratch_dir = settings.scratch_dir
         self.vectors = Store(folder / "vectors", scratch_dir)
         self.maps = Store(folder / "maps-2", scratch_dir)
         self.layers = Store(folder / f"layers-{LAYERS_VERSION}", scratch_dir)

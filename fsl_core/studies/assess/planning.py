@@ -128,7 +128,7 @@ def normal_classes(dataset: Dataset, spec: AssessmentSpec) -> tuple[str, ...]:
 
 def only_good_class(classes: Collection[str]) -> tuple[str, ...]:
     """The data's one class, if its name says that it holds good parts. Otherwise the empty tuple."""
-    return tuple(filter(_sounds_good, classes)) if len(classes) == 1 else ()
+    return tuple(filter(sounds_good, classes)) if len(classes) == 1 else ()
 
 
 def read_outs(dataset: Dataset, spec: AssessmentSpec, settings: Settings) -> dict[str, str]:

@@ -48,7 +48,7 @@ def class_buttons(
             )
         if more := names[_MOST_BUTTONS:]:
             st.caption(f"and {len(more):,} more", width="content")
-    if chosen in counts:
+    if chosen and chosen in counts:
         colour = styles[chosen].colour
         look = f"border-color: {colour}; box-shadow: 0 0 0 1px {colour}; background: {colour}22"
         st.html(f"<style>.st-key-class-{fingerprint(chosen)} button {{ {look} }}</style>")
@@ -75,7 +75,8 @@ def rename_menu(tab: Tab, edits: LabelEdits, column: str, counts: Mapping[str, i
     with panel(st.popover, "Rename or merge", _MENU, (), icon=":material/edit:"), st.container(width=340):
         names = list(counts)
         key = f"rename-{fingerprint(column, names)}"  # the boxes start anew after each change
-        old = st.selectbox("Class to rename", names, names.index(chosen) if chosen in counts else 0, key=key + "-old")
+        first = names.index(chosen) if chosen and chosen in counts else 0
+        old = st.selectbox("Class to rename", names, first, key=key + "-old")
         typed = st.text_input("New name", key=key + "-new", live=True, placeholder="Or another class, to merge them")
         new = class_meant(typed, [name for name in names if name != old])
         merges = new != old and new in counts
