@@ -24,7 +24,7 @@ VERSIONS = {
     "evaluation": 1,
     "fit": 1,
     "job": 4,
-    "labels": 2,
+    "labels": 3,
     "model": 4,
     "place": 1,
     "predictions": 2,
