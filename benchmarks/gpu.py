@@ -16,14 +16,16 @@ LIBRARIES = {
     "scikit-learn": "sklearn",
     "pandas": "pandas",
     "pillow": "PIL",
+    "pillow-heif": "pillow_heif",
     "safetensors": "safetensors",
     "msgspec": "msgspec",
     "cachetools": "cachetools",
     "lazy_loader": "lazy_loader",
+    "platformdirs": "platformdirs",
     "pytest": "pytest",
 }
 """Each package that it needs, with its module. tests/devices/test_make_gpu.py hides all that these do not bring."""
-_TESTS = Path(__file__).parents[1] / "tests"
+_TESTS = Path(__file__).parents[1] / "tests/test_gpu.py"
 
 
 def main() -> int:
@@ -40,7 +42,7 @@ def main() -> int:
         from benchmarks import devices
 
         print(devices.machine(), flush=True)
-        status = pytest.main([str(_TESTS), "-m", "gpu", "-q", "--durations=3"])
+        status = pytest.main([str(_TESTS), "-q", "--durations=3"])
         print("\n| Work | CPU | GPU | Result |\n|---|---|---|---|")
         for row in devices.rows():
             print("| " + " | ".join(row) + " |", flush=True)

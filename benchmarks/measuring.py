@@ -4,9 +4,12 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -52,6 +55,13 @@ def command(*arguments: object) -> tuple[float, float]:
     program = [] if arguments[0] == "-c" else ["-m", "fsl_core.cli"]
     peak = subprocess.check_output([sys.executable, "-c", parent, sys.executable, *program, *map(str, arguments)])
     return time.perf_counter() - start, int(peak) / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+
+
+@contextmanager
+def empty_home() -> Iterator[None]:
+    """Within the block, nothing is cached yet."""
+    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, FEWSHOT_HOME=home):
+        yield
 
 
 def real(name: str) -> Path:

@@ -1,7 +1,5 @@
 """The methods against plain implementations."""
 
-import os
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
@@ -12,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.measuring import Rows, clustered, cost, race, real, seconds
+from benchmarks.measuring import Rows, clustered, cost, empty_home, race, real, seconds
 from fsl_core import FewShotClassifier, assess, compare, embed, open_data
 from fsl_core.base.device import pick_compute
 from fsl_core.data.dataset import Dataset
@@ -145,7 +143,7 @@ def classes() -> Rows:
 
 def _uncached(study: Callable[..., T], dataset: Dataset, **options: object) -> T:
     """The study, with a new search for repeat shots."""
-    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, FEWSHOT_HOME=home):
+    with empty_home():
         return study(dataset, **options)
 
 

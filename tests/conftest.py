@@ -1,18 +1,20 @@
 import gc
 import json
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 from fsl_core.base.errors import Offline
 from fsl_core.base.settings import Settings
 
-settings.register_profile(
-    "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("quick")
+if find_spec("hypothesis"):  # `make gpu` runs without it
+    from hypothesis import HealthCheck, settings
+
+    quick = {"derandomize": True, "max_examples": 40, "deadline": None, "database": None}
+    settings.register_profile("quick", suppress_health_check=list(HealthCheck), **quick)
+    settings.load_profile("quick")
 
 # With torch loaded, Python's usual threshold spends a twentieth of the time looking for cycles.
 gc.set_threshold(50_000)

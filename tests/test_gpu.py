@@ -67,9 +67,9 @@ def test_encoding_and_learned_methods(trained):
 
 def test_geometry_and_diagnostics():
     points = torch.from_numpy(blobs(each=100)[0]).float()
-    torch.testing.assert_close(neighbours(points.cuda(), 5)[0].cpu(), neighbours(points, 5)[0])
-    np.testing.assert_allclose(cumulative_energy(points.cuda()), cumulative_energy(points), atol=1e-9)
-    assert project(points.cuda(), ProjectionSpec("pca")).kept == pytest.approx(
+    torch.testing.assert_close(neighbours(points.to("cuda"), 5)[0].cpu(), neighbours(points, 5)[0])
+    np.testing.assert_allclose(cumulative_energy(points.to("cuda")), cumulative_energy(points), atol=1e-9)
+    assert project(points.to("cuda"), ProjectionSpec("pca")).kept == pytest.approx(
         project(points, ProjectionSpec("pca")).kept, abs=0.05
     )
     assert diagnose(blob_data(gap=2), device="cuda").summary.cause == "none"

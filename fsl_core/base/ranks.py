@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from fsl_core.base.errors import UserError
@@ -10,18 +9,18 @@ from fsl_core.base.settings import Settings
 
 T = TypeVar("T")
 R = TypeVar("R")
-_PLACE = ContextVar("place", default=(0, 1))
-"""The rank, and the number of ranks. Only several ranks import torch here, since opening data needs none."""
+_place = (0, 1)
+"""The rank and the number of ranks, for all threads. Only several ranks import torch, as opening data needs none."""
 
 
 def rank() -> int:
     """This process's number, from 0."""
-    return _PLACE.get()[0]
+    return _place[0]
 
 
 def world() -> int:
     """How many processes work together."""
-    return _PLACE.get()[1]
+    return _place[1]
 
 
 @contextmanager
@@ -92,8 +91,9 @@ def shared(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
 
 @contextmanager
 def _placed(rank: int, world: int) -> Iterator[None]:
-    token = _PLACE.set((rank, world))
+    global _place
+    before, _place = _place, (rank, world)
     try:
         yield
     finally:
-        _PLACE.reset(token)
+        _place = before

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
-from pathvalidate import sanitize_filename
 
 from fsl_core.base.errors import UserError, counted, listing
 from fsl_core.base.notices import Notice, Remedy, info, warning
@@ -237,6 +236,8 @@ def _file_names(places: dict[str, str]) -> dict[str, str]:
 
 def _safe(name: str) -> str:
     """One part of a path that is allowed on every system, and is not hidden."""
+    from pathvalidate import sanitize_filename
+
     visible = f"_{name}" if is_hidden(name.strip()) else name
     trimmed = sanitize_filename(visible, "_", max_len=_LONGEST_NAME).strip().rstrip(". ") or "_"
     return sanitize_filename(trimmed, additional_reserved_names=_CONSOLES)  # trimming may leave a reserved name

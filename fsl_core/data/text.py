@@ -3,7 +3,6 @@
 import io
 import re
 
-import chardet
 import msgspec
 
 from fsl_core.base.errors import UserError, listing
@@ -26,6 +25,9 @@ def decode_text(name: str, content: bytes, notices: list[Notice] | None = None) 
 
     A few words fit several encodings alike, so the warning quotes them as they were read, for the user to judge.
     """
+
+    import chardet
+
     candidates = None if content.startswith(b"<?xml") else _ENCODINGS  # XML may declare any
     encoding = chardet.detect(content, include_encodings=candidates, max_bytes=len(content) or 1)["encoding"] or "utf-8"
     try:

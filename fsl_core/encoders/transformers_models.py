@@ -13,7 +13,6 @@ import numpy as np
 import safetensors.torch
 import torch
 from PIL import Image
-from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from fsl_core.base.device import on_out_of_memory, out_of_memory
@@ -251,8 +250,10 @@ def _text_vectors(repository: str, folder: Path, texts: Sequence[str]) -> Tensor
 
 
 @lru_cache(maxsize=1)
-def _text_network(repository: str, folder: Path) -> tuple[Tokenizer, nn.Module]:
+def _text_network(repository: str, folder: Path) -> tuple[Any, nn.Module]:
     """The tokenizer pads every text to the network's one length, and cuts a longer one."""
+    from tokenizers import Tokenizer
+
     tokenizer = Tokenizer.from_file(str(fetch(repository, "tokenizer.json")))
     with BUILDING:
         network = _transformers().SiglipTextModel.from_pretrained(folder, dtype="float32")

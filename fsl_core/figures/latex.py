@@ -6,8 +6,6 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from pylatexenc.latexencode import UnicodeToLatexEncoder
-
 from fsl_core.figures.text import Bold, Italic, code_point, printable
 
 PREAMBLE = r"\usepackage{booktabs,graphicx}"
@@ -37,13 +35,14 @@ _ACCENTS = dict(  # on any Latin letter: pylatexenc lacks many, such as those of
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
 _LIGATURES = {"--", "  ", "''", "``", "!`", "?`"}  # pairs of which TeX would make one sign
-_ENCODER = UnicodeToLatexEncoder(replacement_latex_protection="braces-after-macro")
 
 
 def _command(char: str) -> str | None:
     """The LaTeX for a character, or None where the default fonts lack it."""
+    from pylatexenc.latexencode import unicode_to_latex
+
     if _IN_DEFAULT_FONTS.fullmatch(char):
-        return _OVERRIDES.get(char) or _ENCODER.unicode_to_latex(char)
+        return _OVERRIDES.get(char) or unicode_to_latex(char, replacement_latex_protection="braces-after-macro")
     letter, *marks = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         dotless = r"\i" if letter == "i" else letter

@@ -14,6 +14,7 @@ from fsl_core import compare, load_model, open_data
 from fsl_core.encoders.names import load_encoder
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo, FrozenEncoder, Network, library_dir
 from fsl_core.encoders.networks.hallucinators import Hallucinator
+from fsl_core.workspace.identities import identify
 from fsl_core.workspace.session_state import ComparisonForm
 from tests import helpers
 
@@ -40,8 +41,9 @@ class TwoTabs(RuleBasedStateMachine):
         self.folders = [helpers.write_photos(root / f"set{n}", each=8, noise=600 + 100 * n) for n in range(2)]
         self.changes = []  # (data, tab, id, class), for those in force
         self.tabs, self.expected = [open_tab(self.folders[0]).run() for _ in range(2)], [Expected(), Expected()]
-        for tab in self.tabs:
-            for folder in self.folders:
+        for folder in self.folders:
+            identify(open_data(folder), helpers.settings())  # as opening it would, before any work on it
+            for tab in self.tabs:
                 work = tab.tab.session.state.work.setdefault(str(folder), type(tab.tab.work)())
                 work.compare.form = ComparisonForm(2, ["2"], 2, 4, leave_one_out=False, methods=["protonet", "vfh"])
                 work.label.view, work.classify.method = "All", "protonet"

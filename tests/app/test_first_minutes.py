@@ -29,11 +29,11 @@ def test_the_first_screen_leads_to_a_verdict_and_a_mistyped_path_gets_a_sentence
     user.set("selectbox", "Browse", str(Path.home().parent))
     assert user.widget("text_input", "Folder or file").value == str(Path.home().parent)
     user.set("text_input", "Folder or file", str(photos)).press("Open")
-    assert "photos: 36 images" in user.text() and "expect a balanced accuracy of 100%" in user.text()
+    assert "photos: 36 images" in user.text() and "Expect 100% accuracy on new images" in user.text("header")
 
 
 def test_data_from_the_command_opens_on_its_verdict(open_tab, photos):
-    assert "expect a balanced accuracy" in open_tab(photos).run().text()
+    assert "Expect 100% accuracy" in open_tab(photos).run().text("header")
 
 
 def test_every_page_has_one_word_for_the_labelling_no_flags_and_a_next_step(open_tab, photos):
@@ -49,8 +49,10 @@ def test_every_page_has_one_word_for_the_labelling_no_flags_and_a_next_step(open
 def test_a_path_and_a_class_name_are_shown_as_typed(open_tab, tmp_path, name):
     user = open_tab().run().set("text_input", "Folder or file", str(tmp_path / name)).press("Open")
     assert name in as_rendered(user.app.error[0].value)
-    user = open_tab(write_photos(tmp_path / "data", classes=["other", name])).visit("Data")
+    data = write_photos(tmp_path / "data", classes=["other", name])
+    user = open_tab(data, from_name=["digit=(\\d)\\."]).visit("Data")
     assert name in as_rendered(user.app.table[0].value.iloc[0, -1])
+    assert name in [section["title"] for section in user.parts["preview"]["sections"]]
 
 
 def test_diagnose_asks_plain_questions_and_compare_concludes(open_tab, photos):

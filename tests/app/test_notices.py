@@ -94,7 +94,8 @@ def test_a_value_whose_control_is_on_another_page_leads_there(offered):
 def test_a_missing_value_opens_and_names_its_control(offered):
     user = offered("Explore", {"bands": None}).press("Do it")
     assert user.tab.page == "Data" and "Do it: see “Bands”." in user.text("toast")
-    assert (user.app.session_state["reading"], user.app.session_state["sections"]) == (True, "Pixels")
+    state = user.app.session_state
+    assert (state["settings-Data-How the data is read"], state["sections"]) == (True, "Pixels")
 
 
 def test_a_command_leads_to_its_page(offered):
@@ -113,7 +114,7 @@ def test_an_error_in_the_data_to_classify_offers_nothing_for_the_open_data(open_
         raise UserError("It cannot be read.", Remedy("Leave the cats out", {"exclude": "cat"}))
 
     user = open_tab(photos).visit("Classify").press("Save the classifier")
-    monkeypatch.setattr("fsl_app.loading.open_dataset", refuse)
+    monkeypatch.setattr("fsl_app.reading.open_dataset", refuse)
     user.set("text_input", "Images to classify", str(write_photos(tmp_path / "other"))).press("Predict")
     assert "It cannot be read." in user.text("error") and not remedy_buttons(user)
 

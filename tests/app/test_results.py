@@ -95,7 +95,8 @@ def test_an_episode_follows_a_mended_label(open_tab, photos, home):
     assert set(user.table("episode-accuracy.csv")["Accuracy"]) == {1}
     relabel(user, query, "dog")
     relabel(user, support, "fox")
-    assert user.visit("Episode").table("episode-accuracy.csv")["Accuracy"][0] == 1 - 1 / len(episode.queries)
+    accuracy = user.visit("Episode").table("episode-accuracy.csv")["Accuracy"][0]
+    assert round(accuracy * len(episode.queries), 9) == len(episode.queries) - 1
     assert (episode_of(user).queries[query], support in user.text("warning")) == ("dog", True)
     user.tab.work.classify.support = "The episode"
     user.visit("Classify").press("Save the classifier")
@@ -183,7 +184,7 @@ def test_going_back_to_data_restores_its_table_and_filter(open_tab, photos, nois
     assert "noisy: 36 images" in user.text()
     user.visit("Data").set("text_input", "Folder or file", str(photos)).press("Open")
     assert user.visit("Data").text("header").startswith("2 images")
-    assert "photos: 36 images" in user.press("Remove the table").text()
+    assert user.press("Remove the table").text("header").startswith("36 images")
     user.set("text_input", "Label table (optional)", str(table))
     assert "Files without a row (34)" in user.press("Open").text()
 

@@ -111,16 +111,25 @@ def test_a_tab_asks_for_a_changed_token_and_keeps_its_session(visit, photos, hom
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_the_umap_process_ends_with_a_killed_server():
-    def command_of(process):
+def test_the_umap_process_ends_with_a_killed_server(visit):
+    def read(path):
         try:
-            return Path(f"/proc/{process}/cmdline").read_text()
+            return path.read_text()
         except OSError:
             return ""
 
-    with running(fewshot_app(), free_port()) as server:
-        children = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
-        (umap,) = [child for child in children if "umap_process" in command_of(child)]
+    def command_of(process):
+        return read(Path(f"/proc/{process}/cmdline"))
+
+    def umap_of(server):
+        children = " ".join(map(read, Path(f"/proc/{server.pid}/task").glob("*/children"))).split()
+        return next((child for child in children if "umap_process" in command_of(child)), None)
+
+    with running(fewshot_app(), port := free_port()) as server:
+        visit(f"http://127.0.0.1:{port}").see("Start the demo")  # it starts after the first screen
+        for _ in range(600):
+            time.sleep(0 if (umap := umap_of(server)) else 0.1)
+        assert umap
     for _ in range(600):
         time.sleep(0.1 if command_of(umap) else 0)
     assert not command_of(umap)

@@ -118,6 +118,8 @@ def pretending(kind, *, bfloat16=False, gpus=1):
         "is_available": kind == "cuda",
         "device_count": gpus if kind == "cuda" else 0,
         "is_bf16_supported": bfloat16,
+        "is_current_stream_capturing": False,
+        "synchronize": None,
         "get_device_name": "pretend",
         "get_rng_state": None,
         "set_rng_state": None,

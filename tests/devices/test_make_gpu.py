@@ -15,6 +15,7 @@ from benchmarks.gpu import LIBRARIES
 ROOT = Path(__file__).parents[2]
 ON_A_PRETEND_GPU = """
 import socket
+import torchvision  # its import inspects the functions that are about to be replaced
 from tests.devices.pretend import pretending
 from benchmarks import devices
 

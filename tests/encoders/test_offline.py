@@ -53,7 +53,8 @@ def test_a_saved_model_asks_for_its_own_weights(pretrained, disconnect, fewshot)
     fewshot("fit", "photos", "--encoder", "resnet18+32px", "--method", "protonet", "--out", "model.safetensors")
     disconnect()
     predict = "predict model.safetensors photos"
-    others = ["evaluate model.safetensors photos", "refit model.safetensors photos --out new.safetensors"]
+    write_photos(Path("new"), each=3, noise=30)
+    others = ["evaluate model.safetensors new", "refit model.safetensors new --out new.safetensors"]
     for command in [*others, "export model.safetensors --out model.onnx", predict]:
         message = " ".join(fewshot(*command.split(), fails=2).split())
         assert COPY.search(message), command

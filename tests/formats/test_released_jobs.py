@@ -101,7 +101,8 @@ def test_heat_maps():
 
 
 def test_an_export(parts):
-    session = pytest.importorskip("onnxruntime").InferenceSession(only("export").result())
+    runtime = pytest.importorskip("onnxruntime", minversion="1.26")  # earlier ones never could load version 1
+    session = runtime.InferenceSession(only("export").result())
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["dent", "ok"]
     probabilities = session.run(None, {"image": np.asarray(Image.open(parts / "dent/00.png"))})[0]
     assert probabilities[0] == pytest.approx(0.677, abs=0.01)

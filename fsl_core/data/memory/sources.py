@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import tifffile
 import torch
 from PIL import Image, ImageOps
 
@@ -108,6 +107,8 @@ def _encoded(values: np.ndarray) -> bytes:
     grey = values.shape[2] == 1
     if values.dtype == np.uint8 and values.shape[2] in CHANNELS:
         return _of_picture(Image.fromarray(values[..., 0] if grey else values))
+    import tifffile
+
     file = io.BytesIO()
     stored = values.astype(np.float32) if values.dtype.kind == "f" or values.dtype.itemsize > 4 else values
     if grey:

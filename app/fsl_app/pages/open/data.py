@@ -131,7 +131,7 @@ def _preview(dataset: Dataset, task: str | None) -> None:
     sizes = dataset.counts(task) if task else {}
     codes = dataset.codes(task)[1] if task else np.full(len(dataset), -1)
     classes = list(enumerate(sizes))
-    if unlabelled := int((codes < 0).sum()):
+    if unlabelled := len(dataset) - sum(sizes.values()):
         classes.append((-1, ""))
         sizes[""] = unlabelled
     columns = min(len(classes), 2)
