@@ -81,7 +81,7 @@ class NotebookBar:
 @contextmanager
 def shown(progress: Progress | None) -> Iterator[Progress]:
     """The Progress for a public function: the caller's own, or else a bar in a notebook, and silence elsewhere."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = ipython.get_ipython() if (ipython := sys.modules.get("IPython")) else None
     if progress or not hasattr(shell, "kernel"):
         yield progress or silent
         return

@@ -44,7 +44,7 @@ def cautions(dataset: Dataset, training: Training) -> list[Notice]:
         notices.append(warning("little-to-train-on", text))
     given = given_split(dataset, training.setup.label)
     if given is None or not set(split.train) <= set(given["train"]):
-        unseen = f"Only {listing(split.test, 5)} stay unseen." if split.test else "No class stays unseen."
+        unseen = f"These classes stay unseen: {listing(split.test, 5)}." if split.test else "No class stays unseen."
         text = f"It will see classes that you test on, and the images that it sees cannot test it. {unseen}"
         notices.append(warning("trains-on-tested-classes", text))
     return notices

@@ -58,7 +58,7 @@ def split_classes(dataset: Dataset, label: str) -> ClassSplit:
             train, val, tuple(given["test"]), "the data's 'split', with 15% of its train classes for validation"
         )
     reason = ", because the data's 'split' does not divide classes" if "split" in dataset.labels else ""
-    return ClassSplit(train, val, test, f"a seeded 70/15/15 split of the classes{reason}")
+    return ClassSplit(train, val, test, f"a random split of the classes{reason}")
 
 
 def divide(dataset: Dataset, label: str, network: str, most_each: int | None) -> Division:

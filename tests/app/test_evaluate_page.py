@@ -18,7 +18,7 @@ def test_a_classifier_is_scored_sliced_and_compared(open_tab, photos, tmp_path, 
     assert [(tile["id"], tile["caption"]) for tile in user.tiles("cell-images")] == [("cat/cat99.png", "cat → dog")]
 
     user.set("selectbox", "Compare with", "old").set("selectbox", "Slice by", "tens")
-    assert "It is not shown to differ from old" in user.text()
+    assert user.text("header") == "It is not shown to differ from old"
     answer = json.loads(user.files["evaluation.json"]())
     assert {name: one["accuracy"] for name, one in answer["slices"].items()} == {"9": 0, "0": 1}
     user.tab.work.evaluate.view = "What changed"

@@ -137,9 +137,9 @@ def test_made_up_classes_from_the_grid_become_a_classifier(visit, tmp_path, fews
         user.choose("Class", "kept")
         first, third = (user.part("label-grid").locator(".tile").nth(n).bounding_box() for n in (0, 2))
         user.drag([(first["x"] + 30, first["y"] + 30), (third["x"] + 30, third["y"] + 50)])
-        user.see("3 of 24 images are labelled")
+        user.see("3 of 24 images labelled")
         user.press("Undo")
-        user.see("0 of 24 images are labelled")
+        user.see("0 of 24 images labelled")
         user.press("Redo")
         (tmp_path / "labels.csv").write_bytes(user.download("Export labels").read_bytes())
         assert set(open_data(folder, table=tmp_path / "labels.csv").classes_of("label")) == set(

@@ -103,7 +103,9 @@ def test_browsing_replaces_what_was_typed(user, tmp_path):
     user.page.reload()
     user.press("Open other data")
     user.fill("Folder or file", tmp_path / "typed").press("Tab")
-    user.choose("Browse", "browsed/")
+    box(user, "Browse").fill("browsed/")
+    user.page.get_by_role("option", name="browsed/").click()
+    user.settle()
     user.press("Open")
     user.see("6 images")
 
@@ -169,16 +171,20 @@ def test_a_class_typed_without_enter_goes_into_the_episode(user):
 def test_a_table_counts_without_enter_and_returns_with_its_data(user, folder, tmp_path):
     rows = [f"{path.relative_to(folder).as_posix()},{'ab'[n % 2]}" for n, path in enumerate(folder.rglob("*.png"))]
     (tmp_path / "sides.csv").write_text("\n".join(["file_name,side", *rows]))
+    user.press("Open other data")
     user.page.get_by_role("textbox", name="Label table (optional)").fill(str(tmp_path / "sides.csv"))
     user.press("Open")
-    user.see("With the table")
+    user.escape()
     user.choose("Use only these images", "side=a")
     user.see("20 images")
+    user.press("Open other data")
     user.fill("Label table (optional)", "")
-    open_folder(user, write_photos(tmp_path / "other", each=3))
+    user.type("Folder or file", write_photos(tmp_path / "other", each=3))
+    user.press("How it was read")
     user.see("9 images")
     open_folder(user, folder)
     user.see("20 images")
+    user.press("How the data is read")
     user.see("With the table")
 
 
@@ -192,16 +198,16 @@ def test_the_review_grid_keeps_its_order_and_a_double_click_accepts_once(user):
     user.press("Predictions")
     order = user.ids("label-grid")
     tile(user, 3).click()
-    user.see("3 of 40 images are labelled")
+    user.see("3 of 40 images labelled")
     user.settle()
     assert user.ids("label-grid") == order
     for pause in (0, 150):
         user.page.get_by_role("button", name="Accept this page").dblclick(delay=pause)
-        user.see("32 of 40 images are labelled")
+        user.see("32 of 40 images labelled")
         user.settle()
         assert len(exported(user, "mine")) == 32
         user.press("Undo")
-        user.see("3 of 40 images are labelled")
+        user.see("3 of 40 images labelled")
 
 
 @pytest.mark.parametrize("same_address", [pytest.param(False, marks=pytest.mark.slow), True])
@@ -209,17 +215,17 @@ def test_undo_takes_back_only_this_tabs_change(user, app, visit, folder, same_ad
     ids = start_labelling(user)
     user.choose("Class", "one")
     tile(user, 0).click()
-    user.see("1 of 40 images are labelled")
+    user.see("1 of 40 images labelled")
     other = visit(user.page.url if same_address else f"{app}/data")
     if not same_address:
         open_folder(other, folder)
         other.visit("Label")
     other.choose("Class", "two")
     tile(other, 1).click()
-    other.see("2 of 40 images are labelled")
+    other.see("2 of 40 images labelled")
     for tab in (user, other):
         tab.page.reload()
-        tab.see("2 of 40 images are labelled")
+        tab.see("2 of 40 images labelled")
         tab.settle()
     assert [box(tab, "Class").input_value() for tab in (user, other)] == ["one", "two"]
     user.press("Undo")
@@ -246,7 +252,7 @@ def test_open_tabs_come_back_after_a_restart(visit, photos, folder):
             fresh = tile(user, 0, key).locator(f"img:not([src='{old[user]}'])")
             user.page.wait_for_function("image => image.naturalWidth > 0", arg=fresh.element_handle())
         tile(labeller, 2).click()
-        labeller.see("1 of 40 images are labelled")
+        labeller.see("1 of 40 images labelled")
         assert exported(labeller, "mine") == {ids[2]: "kept"}
         explorer.map_ready("PCA")
         explorer.page.mouse.click(*explorer.spots()[13])

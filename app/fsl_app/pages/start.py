@@ -35,9 +35,14 @@ def show(tab: Tab) -> None:
                 "Does a fruit's stem face the camera? Anyone can tell, and the simplest few-shot method often cannot. "
                 "See why in five steps, on synthetic images, and what does better."
             )
-            st.image(_FRUIT.read_bytes(), "Above, the stem faces the camera. Below, it does not.", width="stretch")
+            show_fruit()
             st.button("Start the demo", type="primary", on_click=tab.begin_demo)
             st.markdown("Or try real data: the 24 handwritten Greek letters of Omniglot, after a small download.")
             st.button("Open the Greek letters", on_click=tab.want, args=[_PUBLIC_SET])
         with attempt:
             open_wanted(tab, stay=False)
+
+
+def show_fruit() -> None:
+    """Draw examples of the demo's two classes, from a file so that nothing has to be rendered."""
+    st.image(_FRUIT.read_bytes(), "Above, the stem faces the camera. Below, it does not.")

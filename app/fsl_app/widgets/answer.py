@@ -20,7 +20,7 @@ _COLOURS = {"plain": COLOURS[0], "good": GOOD.colour, "caution": COLOURS[1], "ba
 _STYLE = """<style>
 [class*=st-key-banner-] { border-left: 5px solid var(--tone); border-radius: 8px; padding: 0.9rem 1.2rem;
   background: color-mix(in srgb, var(--tone) 9%, transparent) }
-[class*=st-key-banner-] h2 { font-size: 1.6rem; line-height: 1.25; padding: 0 0 0.7rem }
+[class*=st-key-banner-] h2 { font-size: 1.75rem; line-height: 1.25; padding: 0 0 0.7rem }
 </style>"""
 
 
@@ -65,3 +65,10 @@ def folded_notes(notices: Iterable[Notice], about: DataSpec | None = None, label
     if notes := [notice for notice in dict.fromkeys(notices) if notice.severity == "info"]:
         with st.expander(f"{label} ({len(notes)})"):
             show_notices(notes, about)
+
+
+def no_classifier_yet(other_way: str) -> None:
+    """Draw the answer of a page that needs a saved classifier and has none."""
+    way = f"Overview makes the best one that it can from your labelled images. {other_way}"
+    banner = answer_banner("There is no saved classifier yet", way, tone="waiting")
+    banner.actions.button("Make one on Overview", type="primary", on_click=current_tab().go, args=["Overview"])

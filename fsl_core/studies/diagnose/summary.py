@@ -189,7 +189,7 @@ def _other_encoder(embeddings: Embeddings) -> Suggestion | None:
     """Another encoder to try, or None for stored vectors, which cannot be encoded again."""
     if embeddings.encoder is None:
         return None
-    other = "resnet50" if embeddings.name == "dinov2-small" else "dinov2-small"
+    other = "dinov2-base" if embeddings.name.startswith("dinov2-small") else "dinov2-small"
     return Suggestion("encoder", f"{embeddings.name},{other}", f"Try another encoder, such as {other}.")
 
 

@@ -18,19 +18,34 @@ SLICE_CAPTION = "Each figure is a balanced accuracy over the classes that have t
 _VERDICTS = {"better": "It is better than", "worse": "It is worse than", "unclear": "It is not shown to differ from"}
 
 
+def headline(result: Evaluation) -> str:
+    """The main finding in a few words: the comparison, or else the verdicts' rates, or else the accuracy."""
+    if gain := result.difference:
+        return f"{_VERDICTS[gain.verdict]} {other_name(result)}"
+    if (verdicts := result.pass_fail) and (missed := verdicts.miss_rate) and (rejected := verdicts.false_alarm_rate):
+        return f"It catches {1 - missed.value:.0%} of defects and passes {1 - rejected.value:.0%} of good parts"
+    return f"{result.accuracy:.0%} accuracy on these images"
+
+
 def sentences(result: Evaluation) -> list[str]:
     """The comparison if there is one, the accuracy, any pass or fail rates, and what was left out."""
-    said = [comparison(result), result.sentence, str(result.pass_fail or ""), assurance(result), left_out(result)]
+    said = details(result)
+    return [f"{headline(result)}: {said[0]}", *said[1:]] if result.difference else said
+
+
+def details(result: Evaluation) -> list[str]:
+    """The sentences that follow the headline."""
+    said = [_comparison(result), result.sentence, str(result.pass_fail or ""), assurance(result), left_out(result)]
     return [sentence for sentence in said if sentence]
 
 
-def comparison(result: Evaluation) -> str:
-    """Whether it is better than the other classifier, or the empty text."""
+def _comparison(result: Evaluation) -> str:
+    """The two classifiers' accuracies and their difference, or the empty text."""
     if not (gain := result.difference):
         return ""
     return (
-        f"{_VERDICTS[gain.verdict]} {other_name(result)}: {result.accuracy:.1%} against {gain.against.accuracy:.1%} on "
-        f"the same images, which neither has learned from. The difference is {gain.points} points."
+        f"{result.accuracy:.1%} against {gain.against.accuracy:.1%} on the same images, which neither has learned "
+        f"from. The difference is {gain.points} points."
     )
 
 

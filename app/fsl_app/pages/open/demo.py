@@ -6,6 +6,7 @@ from functools import partial
 import streamlit as st
 
 from fsl_app.loading import dataset_of, embeddings_of, features_of
+from fsl_app.pages.start import show_fruit
 from fsl_app.pages.understand.explore import sample_of, show_energy, show_subspaces
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
@@ -44,6 +45,7 @@ def show(tab: Tab) -> None:
         about = f"It uses its own images of fruit, seen by {DEFAULT}. Your work on other data is kept."
         banner = answer_banner("A five-step story of a task that looks easy", about)
         banner.actions.button("Start the demo", type="primary", on_click=tab.begin_demo)
+        show_fruit()
         return
     step = _STEPS.index(switch(field(tab.work, "demo_step"), _STEPS, "Step"))
     dataset = dataset_of(tab)

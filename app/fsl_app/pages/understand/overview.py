@@ -42,7 +42,6 @@ _GOOD = "good"
 _MOST_WARNINGS = 2  # about the data: more would push the evidence off the screen
 _OFFERS = ("has-boxes", "sounds-good")  # notes whose remedy changes the question, and so are not folded away
 _TARGET_BADGES = {"good": ":green-badge[✓ {}]", "bad": ":red-badge[✗ {}]", "caution": ":orange-badge[? {}]"}
-_LARGER = "<style>[class*=st-key-banner-] h2 { font-size: 2rem !important }</style>"
 
 
 def show(tab: Tab) -> None:
@@ -178,7 +177,6 @@ def _answer(tab: Tab, dataset: Dataset, answer: Answer, job: Job) -> None:
         tab.go("Classify")
 
     name, said = f"{dataset.name}-{answer.settings.label}", verdict(answer)
-    st.html(_LARGER)
     banner = answer_banner(said.headline, *said.reasons, tone=said.tone)
     if said.against_target:
         banner.text.markdown(_TARGET_BADGES[said.tone].format(safe(said.against_target)))

@@ -11,6 +11,7 @@ from fsl_app.pages.use.classify_results import show_results
 from fsl_app.pages.use.classify_run import Run
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
+from fsl_app.widgets.answer import no_classifier_yet
 from fsl_app.widgets.controls import field, number, panel, select, setting
 from fsl_app.widgets.display import control_row, typed_path
 from fsl_app.widgets.notices import show_errors
@@ -36,10 +37,8 @@ def show(tab: Tab) -> None:
     with fitting:
         save_when_fitted(tab)
     if not (models := saved_models(tab.settings)):
-        with bar, st.container(border=True):
-            st.subheader("There is no classifier yet", anchor=False)
-            st.markdown("Overview makes the best one that it can from your labelled images. Or add a saved one below.")
-            st.button("Make one on Overview", type="primary", on_click=tab.go, args=["Overview"])
+        with bar:
+            no_classifier_yet("You can also make one by hand below, or add one from a file.")
         return
     with bar, control_row():
         path = models[select("Classifier", field(state, "model"), models, width=230)]

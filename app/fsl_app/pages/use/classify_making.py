@@ -1,7 +1,6 @@
 """Fit a classifier for the library: by hand, or again with the labels of a review."""
 
 from pathlib import Path
-from typing import Literal
 
 import streamlit as st
 
@@ -58,8 +57,7 @@ def _form(tab: Tab) -> None:
     method = method_options(tab, embeddings, chosen)
     asked = assessment_spec(tab, dataset) if task else AssessmentSpec(seed=tab.launch.seed)
     spec = FitSpec(task, support, method, embeddings.name, asked.group, asked.ignore, asked.seed)
-    look: Literal["primary", "secondary"] = "secondary" if saved_models(tab.settings) else "primary"
-    if st.button("Save the classifier", type=look, on_click=tab.reread):
+    if st.button("Save the classifier", on_click=tab.reread):
         start_fit(tab, dataset, spec, name)
 
 

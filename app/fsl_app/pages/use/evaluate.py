@@ -9,12 +9,20 @@ import streamlit as st
 from fsl_app.loading import dataset_of
 from fsl_app.state import Tab
 from fsl_app.widgets import jobs
+from fsl_app.widgets.answer import (
+    Tone,
+    answer_banner,
+    folded_notes,
+    no_classifier_yet,
+    settings_popover,
+    show_warnings,
+)
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import field, select, setting, switch
 from fsl_app.widgets.detail import picture
-from fsl_app.widgets.display import centred_row, control_row, download, safe, text_table, typed_path
+from fsl_app.widgets.display import control_row, download, safe, text_table, typed_path
 from fsl_app.widgets.grid import Tile, image_grid, paged
-from fsl_app.widgets.notices import show_errors, show_notices
+from fsl_app.widgets.notices import show_errors
 from fsl_core.base.errors import counted
 from fsl_core.classifier.inputs import data_for
 from fsl_core.classifier.model import load_model
@@ -25,11 +33,11 @@ from fsl_core.specs.data import DataSpec
 from fsl_core.specs.request import NO_GROUP, REPEATS, EvaluationSpec
 from fsl_core.studies.evaluate import wording
 from fsl_core.studies.evaluate.evaluation import Evaluation
-from fsl_core.validation.exact_intervals import span
 from fsl_core.workspace.library import saved_models
 
 _MISTAKES, _CLASSES, _SLICES, _CHANGES, _LEFT_OUT = "Mistakes", "Each class", "Slices", "What changed", "Left out"
 _VERDICTS = "Pass or fail"
+_TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "unclear": "plain"}
 _ON_A_PAGE = 20
 _MOST_ROWS = 100  # of a table; the download has them all
 
@@ -37,8 +45,7 @@ _MOST_ROWS = 100  # of a table; the download has them all
 def show(tab: Tab) -> None:
     """Evaluate the chosen classifier, and draw the answer and one view of its evidence."""
     if not (models := saved_models(tab.settings)):
-        st.info("There is no saved classifier yet. Overview makes one, and Classify adds one from a file.")
-        st.button("Make one on Overview", type="primary", on_click=tab.go, args=["Overview"])
+        no_classifier_yet("Classify also adds one from a file.")
         return
     state, row = tab.work.evaluate, control_row()
     with row:
@@ -52,12 +59,13 @@ def show(tab: Tab) -> None:
     with show_errors(asked):
         info = load_model(models[name]).info
         dataset = data_for(info, asked, lambda spec: dataset_of(tab, None if spec == tab.data else spec))
-        with row:
+        with row, settings_popover(["label", "by", "group"]), control_row():
             spec = _form(tab, dataset, models[name], models.get(against))
         job = jobs.follow(tab, dataset, spec)
         if jobs.finished(tab, job):
             _answer(job.result(), asked)
             _evidence(tab, dataset, job.result())
+            folded_notes(wording.further_notes(job.result()), asked)
 
 
 def _form(tab: Tab, dataset: Dataset, model: Path, against: Path | None) -> EvaluationSpec:
@@ -71,23 +79,14 @@ def _form(tab: Tab, dataset: Dataset, model: Path, against: Path | None) -> Eval
 
 
 def _answer(result: Evaluation, asked: DataSpec) -> None:
-    figures = [("Balanced accuracy", f"{result.accuracy:.0%}", f"95% interval: {span(result.ci95)}")]
-    if gain := result.difference:
-        low, high = (f"{100 * end:+z.0f}" for end in gain.ci95)
-        figures.append(("Difference", f"{100 * gain.value:+z.0f} points", f"95% interval: {low} to {high}"))
-    if verdicts := result.pass_fail:
-        rates = {"Defects missed": verdicts.miss_rate, "False alarms": verdicts.false_alarm_rate}
-        figures += [(name, f"{r.value:.0%}", f"95% interval: {span(r.ci95)}") for name, r in rates.items() if r]
-    with st.container(border=True):
-        with centred_row():
-            st.markdown(f"**{safe(wording.sentences(result)[0])}**", width="stretch")
-            download("Download", lambda: json.dumps(result.to_dict(), indent=1), "evaluation.json")
-        for column, (name, value, remark) in zip(st.columns(4), figures, strict=False):
-            column.metric(name, value)
-            column.caption(remark)
-        for sentence in filter(None, [wording.assurance(result), wording.left_out(result)]):
-            st.markdown(safe(sentence))
-        show_notices(wording.further_notes(result), asked)
+    banner = answer_banner(wording.headline(result), *wording.details(result), tone=_tone(result))
+    with banner.actions:
+        download("Download", lambda: json.dumps(result.to_dict(), indent=1), "evaluation.json")
+    show_warnings(wording.further_notes(result), asked)
+
+
+def _tone(result: Evaluation) -> Tone:
+    return _TONES[result.difference.verdict] if result.difference else "plain"
 
 
 def _evidence(tab: Tab, dataset: Dataset, result: Evaluation) -> None:
