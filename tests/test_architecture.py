@@ -153,6 +153,7 @@ def test_only_the_settings_read_the_environment():
     assert reading == {"settings.py"}
 
 
+@pytest.mark.long
 def test_the_numerical_core_needs_no_drawing_library():
     loaded = loaded_by("from fsl_core import *; import fsl_core.training.train")
     assert not loaded & {"plotly", "streamlit", "matplotlib", "umap"}

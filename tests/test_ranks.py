@@ -113,6 +113,7 @@ def test_ranks_predict_as_one_process_and_recover_from_a_kill(photos, trained, h
     assert answer | {"out": "", "resumed": 0} == alone | {"out": ""}
 
 
+@pytest.mark.long
 def test_ranks_share_the_encoding_and_recover_from_a_kill(photos, trained, tmp_path, monkeypatch):
     monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
     command = ["encode", photos, "--encoder", trained["encoder"], "--out", tmp_path / "shared.npz"]
@@ -130,6 +131,7 @@ def test_ranks_share_the_encoding_and_recover_from_a_kill(photos, trained, tmp_p
     )
 
 
+@pytest.mark.long
 def test_ranks_keep_equal_weights_and_recover_from_a_kill(trained, tmp_path):
     command = [
         "train",

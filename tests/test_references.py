@@ -14,6 +14,7 @@ def accuracies(comparison):
     return [100 * result.accuracy for result in comparison.results]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("encoder", ["resnet18", pytest.param("resnet50", marks=pytest.mark.slow)])
 def test_fruits_stem(real, pretrained, encoder):
     pretrained(encoder)
@@ -24,6 +25,7 @@ def test_fruits_stem(real, pretrained, encoder):
     assert compare(open_data(real / "fruits-stem.zip"), methods="protonet", **settings).about.encoded == 0
 
 
+@pytest.mark.long
 def test_unseen_fruit(real, pretrained):
     pretrained("resnet18")
     comparison = compare(
@@ -60,6 +62,7 @@ def test_the_diagnostics_of_fruits_stem(real, pretrained, encoder, inside, centr
     )
 
 
+@pytest.mark.long
 def test_the_shipped_hallucinator_helps_at_one_shot(real, pretrained):
     pretrained("resnet18")
     dataset = open_data(real / "cifar-fs.zip", where={"split": "test"})

@@ -156,6 +156,7 @@ class TwoTabs(RuleBasedStateMachine):
                 self.seen["predictions"] += 1
 
 
+@pytest.mark.long
 def test_every_result_is_fresh_or_marked_and_no_label_is_lost(open_tab, tmp_path_factory, monkeypatch):
     seen = dict.fromkeys(["marked", "comparisons", "predictions"], 0)
     run_state_machine_as_test(

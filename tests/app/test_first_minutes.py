@@ -125,6 +125,7 @@ def test_a_comparison_is_renamed_and_stays_deleted(open_tab, photos):
     assert "no results yet" in user.text() and not list((settings().work_dir / "jobs").glob("compare-*"))
 
 
+@pytest.mark.long
 def test_the_demo_tells_its_story_from_computed_figures(open_tab):
     user = open_tab().run().press("Start the demo")
     assert {open_data("demo").classes_of("stem")[tile["id"]] for tile in user.tiles("demo-task")[:3]} == {"stem"}

@@ -56,6 +56,7 @@ def quick(monkeypatch):
     monkeypatch.setattr(summary, "_other_encoder", lambda embeddings: try_nearest)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(2))
 def test_no_entry_point_claims_skill(seed, tmp_path, fewshot, open_tab):
     chance, owner_of = draw_noise(folder := tmp_path / "noise", seed)

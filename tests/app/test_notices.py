@@ -190,6 +190,7 @@ def test_a_remedy_leads_to_its_control_and_sets_it(open_tab, photos, on_every_pa
         assert user.press("Set").widget(kind, label).value == shown
 
 
+@pytest.mark.long
 def test_boxes_that_were_given_as_a_table_are_opened_as_boxes(open_tab, photos):
     images = [
         {"id": number, "file_name": id_, "width": 24, "height": 24} for number, id_ in enumerate(open_data(photos).ids)

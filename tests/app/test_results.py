@@ -189,6 +189,7 @@ def test_going_back_to_data_restores_its_table_and_filter(open_tab, photos, nois
     assert "Files without a row (34)" in user.press("Open").text()
 
 
+@pytest.mark.long
 def test_a_training_is_started_once_and_its_run_is_shown(open_tab, tmp_path, home):
 
     vectors, labels = blobs(classes=6, each=12)

@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from fsl_core.workspace.sessions import SESSION
 from tests.helpers import write_photos
 
@@ -31,6 +33,7 @@ def assessed(visitor):
     return visitor.tab.followed["assess"].result()
 
 
+@pytest.mark.long
 def test_every_page_follows_the_assessments_encoder_until_the_user_chooses(open_tab, photos, tiny_encoders):
     visitor = open_tab(photos, encoder=None).visit("Overview")
     visitor.set("multiselect", "Encoders that “Automatic” blends", ["dinov2-small"])

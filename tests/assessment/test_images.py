@@ -89,6 +89,7 @@ def test_without_a_network_it_falls_back_and_says_so(photos, monkeypatch):
     assert "Without resnet18 and dinov2-small" in answer.notes[0]
 
 
+@pytest.mark.long
 def test_the_report_opens_with_the_answer_and_replays(fewshot, tmp_path):
     photos = write_photos(tmp_path / "photos", noise=900)
     answer = assess(open_data(photos), encoders="pixels")

@@ -1,6 +1,7 @@
 """Whatever the accuracy and its interval, no word claims more than the interval does."""
 
 import numpy as np
+import pytest
 
 from fsl_core.figures.verdict import verdict as headline_of
 from fsl_core.specs.request import AssessmentSpec
@@ -33,6 +34,7 @@ def drawn_answer(generator, targets=(0.4, 0.6, 0.8, 0.95, 0.955)):
     )
 
 
+@pytest.mark.long
 def test_every_verdict_follows_its_interval():
     generator, seen = np.random.default_rng(0), set()
     for _ in range(150):

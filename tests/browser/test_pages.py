@@ -26,6 +26,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.long
 def test_hover_lasso_after_filtering_and_details(visit, photos):
     ids = open_data(photos).ids
     with served(photos, "--encoder", "pixels") as url:
@@ -230,6 +231,7 @@ def test_training_survives_a_refresh_cancels_and_resumes(visit, trained):
         user.see("Its checkpoint was trained on 4 classes")
 
 
+@pytest.mark.long
 def test_streamlit_run_serves_the_same_app(visit, photos):
     from fsl_core.workspace.session_state import SessionState
     from fsl_core.workspace.sessions import Session

@@ -6,6 +6,7 @@ from tests.helpers import write_images
 pytestmark = pytest.mark.browser
 
 
+@pytest.mark.long
 def test_a_remedy_leads_to_its_control_or_is_applied_once(visit, tmp_path):
     folder = write_images(tmp_path / "pets", [f"{name}.{number}.png" for name in ("cat", "dog") for number in range(6)])
     with served(folder, "--encoder", "pixels") as url:
@@ -23,4 +24,5 @@ def test_a_remedy_leads_to_its_control_or_is_applied_once(visit, tmp_path):
         user.see("12 images without classes")
         user.settle()
         user.press("How the data is read")
+        user.page.get_by_role("tab", name="Names").click()
         assert not user.page.get_by_role("checkbox", name="Take classes from file names").is_checked()

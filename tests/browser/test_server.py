@@ -39,6 +39,7 @@ def test_spellings_of_this_machine():
     assert [name for name in own + others if is_loopback(name)] == own
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("command", "host"),
     [
@@ -135,6 +136,7 @@ def test_the_umap_process_ends_with_a_killed_server(visit):
     assert not command_of(umap)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("encoder", ["resnet18", "dinov2-small"])
 def test_a_cached_model_is_used_without_a_request(pretrained, tmp_path, encoder):
     pretrained(encoder)

@@ -98,6 +98,7 @@ def test_back_and_forward_walk_the_pages(user, app, visit):
             user.part("open-data").get_by_text("animals").first.wait_for()
 
 
+@pytest.mark.long
 def test_browsing_replaces_what_was_typed(user, tmp_path):
     write_photos(tmp_path / "browsed", each=2)
     user.page.reload()
@@ -110,6 +111,7 @@ def test_browsing_replaces_what_was_typed(user, tmp_path):
     user.see("6 images")
 
 
+@pytest.mark.long
 def test_the_keyboard_reaches_the_grid_and_number_keys_label(user):
     user.visit("Label")
     ids = user.ids("label-grid")
@@ -125,6 +127,7 @@ def test_the_keyboard_reaches_the_grid_and_number_keys_label(user):
     assert [id_ for id_ in ids[:8] if labels[id_] == "dog"] == [ids[1], ids[5]]
 
 
+@pytest.mark.long
 def test_a_class_typed_without_enter_labels_the_clicked_image(user):
     user.visit("Label")
     user.press("All")
@@ -168,6 +171,7 @@ def test_a_class_typed_without_enter_goes_into_the_episode(user):
     assert len(user.ids("trays")) == 2
 
 
+@pytest.mark.long
 def test_a_table_counts_without_enter_and_returns_with_its_data(user, folder, tmp_path):
     rows = [f"{path.relative_to(folder).as_posix()},{'ab'[n % 2]}" for n, path in enumerate(folder.rglob("*.png"))]
     (tmp_path / "sides.csv").write_text("\n".join(["file_name,side", *rows]))
@@ -210,6 +214,7 @@ def test_the_review_grid_keeps_its_order_and_a_double_click_accepts_once(user):
         user.see("3 of 40 images labelled")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("same_address", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_undo_takes_back_only_this_tabs_change(user, app, visit, folder, same_address):
     ids = start_labelling(user)

@@ -59,6 +59,7 @@ def test_a_saved_model_gives_the_episodes_predictions(trained, tmp_path, method)
         load_model(tmp_path / "model").predict(embeddings.dataset, encoder="pixels")
 
 
+@pytest.mark.long
 def test_fit_then_predict_in_a_new_process(photos, tmp_path, fewshot):
     fewshot(
         "fit",

@@ -28,6 +28,7 @@ def write_untrained_checkpoint(kind, dim):
     Checkpoint.write(library_dir(settings()) / f"{dim}.safetensors", info, tensors)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", [name for name, kind in BUILT_IN.items() if kind.needs == Needs.VECTORS and not kind.transductive]
 )

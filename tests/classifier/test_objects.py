@@ -41,6 +41,7 @@ def test_a_fold_scores_as_a_classifier_that_never_saw_its_images():
     np.testing.assert_allclose(held_out.scores[held_out.folds == 0], -unseen.distances.log().cpu(), atol=1e-5)
 
 
+@pytest.mark.long
 def test_one_long_burst_in_each_class_of_noise_is_no_skill():
     shots, answers = np.arange(24).repeat([30, 1, 1, 1, 1, 2, 2, 5] * 3), []
     for seed in range(8):

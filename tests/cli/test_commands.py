@@ -53,6 +53,7 @@ def test_an_episode_file_gives_the_apps_numbers(tmp_path, fewshot):
         assert (result["accuracy"], *result["ci95_episodes"]) == pytest.approx((answer.accuracy, *answer.interval))
 
 
+@pytest.mark.long
 def test_a_plugin_and_a_sweep_replay_from_their_record(photos, tmp_path, fewshot, monkeypatch):
     from fsl_core.methods import registry
 

@@ -143,6 +143,7 @@ def test_sites_that_cannot_be_tested_are_refused(counts, site, message):
         assess(drawn(counts), site=site)
 
 
+@pytest.mark.long
 def test_a_report_has_the_sites_and_replays(tmp_path, fewshot):
     dataset = drawn(2 + 10 * np.eye(3, dtype=int))
     columns = {name: values.astype(str) for name, values in dataset.labels.items()}
@@ -154,6 +155,7 @@ def test_a_report_has_the_sites_and_replays(tmp_path, fewshot):
     assert set(fewshot("assess", path, "--site", "site")["sites"]["east"]) >= {"accuracy", "ci95", "images", "objects"}
 
 
+@pytest.mark.long
 def test_styles_of_real_pictures(real, pretrained):
     pretrained("resnet18")
     pacs, own = open_data(real / "pacs-sample.zip"), {"dog": "photo", "horse": "sketch", "elephant": "cartoon"}

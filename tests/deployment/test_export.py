@@ -58,6 +58,7 @@ def check_agreement(model, folder, also=(), **options):
     return content, table
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["protonet", "subspace", "simplex", "fsn", "fsn:dim=2:combine=min", "auto"])
 def test_each_method_answers_as_its_model_does(method, tmp_path):
     data = open_data(write_photos(tmp_path / "photos", each=6, noise=60))
@@ -72,6 +73,7 @@ def test_hallucinated_prototypes(trained, tmp_path):
     check_agreement(model, tmp_path)
 
 
+@pytest.mark.long
 def test_an_assessment_with_two_encoders_layers_patches_and_unlabelled_images(trained, tmp_path):
     data = open_data(write_photos(tmp_path / "photos", noise=60))
     data = data.relabel({"label": dict.fromkeys(data.ids[::2], "")})
@@ -83,6 +85,7 @@ def test_an_assessment_with_two_encoders_layers_patches_and_unlabelled_images(tr
     assert b"fsl_core" not in content and str(tmp_path).encode() not in content
 
 
+@pytest.mark.long
 def test_the_best_effort_with_names_and_a_turned_view(tiny_encoders, tmp_path, monkeypatch):
     monkeypatch.setattr(Blend, "_encoder_subsets", lambda _: [(1, 2)])
     answer = assess(
@@ -94,6 +97,7 @@ def test_the_best_effort_with_names_and_a_turned_view(tiny_encoders, tmp_path, m
     check_agreement(model, tmp_path, also=[painted(colour, 99) for colour in COLOURS])
 
 
+@pytest.mark.long
 def test_good_images_alone(tmp_path):
     data = open_data(write_photos(tmp_path / "ok", ["ok"]))
     model = assess(data, good="ok", group="none", encoders="pixels").model
@@ -105,6 +109,7 @@ def test_good_images_alone(tmp_path):
     assert classes[probabilities.argmax()] == "defect"  # what the program for version 1 prints
 
 
+@pytest.mark.long
 def test_strangers_and_a_new_source(tmp_path):
     model = fitted(open_data(write_photos(tmp_path / "photos")), "pixels", "auto")
     content = exported(model, tmp_path, unknown=True).content
@@ -141,6 +146,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", WRITERS)
 def test_the_sample_reads_images_as_its_model_does(kind, tmp_path):
     for number in range(18):
@@ -161,6 +167,7 @@ def test_the_pretrained_encoders(method, pretrained, photos, tmp_path):
     check_agreement(model, tmp_path)
 
 
+@pytest.mark.long
 def test_a_file_that_disagrees_is_not_written(photos, tmp_path, monkeypatch, fewshot):
     reading = wrapping._reading
     monkeypatch.setattr(wrapping, "_reading", lambda _, sizes: reading(PixelReading((0, 200), None, True), sizes))
@@ -179,6 +186,7 @@ def test_what_cannot_be_exported_is_refused_by_name(photos, tmp_path, monkeypatc
         exported(fitted(open_data(photos), "pixels", "protonet"), tmp_path)
 
 
+@pytest.mark.long
 def test_the_command_and_the_manuals_lines(photos, fewshot, monkeypatch):
     monkeypatch.chdir(photos.parent)
     fewshot("fit", photos, "--encoder", "pixels", "--out", "model.safetensors")

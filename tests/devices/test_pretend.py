@@ -53,6 +53,7 @@ def test_it_fails_as_the_real_one_would(kind, mistake):
         mistake(2 * torch.ones(2, device=kind))
 
 
+@pytest.mark.long
 @KINDS
 def test_encoding_and_every_method(kind, trained, tmp_path, monkeypatch):
     files = dict.fromkeys(["tfh", "tfh-ft"], trained["tfh"]) | {"vfh": trained["vfh"]}
@@ -84,6 +85,7 @@ def test_diagnostics_and_charts(kind):
     assert all(len(chart.to_frame()) for chart in charts)
 
 
+@pytest.mark.long
 @KINDS
 def test_an_assessment_its_model_and_heat_maps(kind, trained, tmp_path):
     data = open_data(trained["data"], no_guess="seen").take(np.arange(42))
@@ -140,6 +142,7 @@ def test_cuda_trains_in_float16_only_with_a_scaler(
         assert device.convolutions == {(torch.float32, False)} and torch.backends.cudnn.allow_tf32
 
 
+@pytest.mark.long
 def test_eigh_stays_within_cusolvers_batch_limit():
     with pretending("cuda") as device:
         compare(blob_data(dim=4), methods="subspace,logistic:strength=100", ways=2, shots=2, queries=1, episodes=33_000)

@@ -50,6 +50,7 @@ def found(case):
     return diagnose(planted(case), against="group", group=group, device="cpu")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "cause", ["bias", "local-only", "missing-features", "dimension", "subspaces", "duplicates", "labels"]
 )
@@ -74,6 +75,7 @@ def test_clean_blobs_need_no_second_labelling(classes):
     assert "groups of similar images (k-means" in diagnosis.notes[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("seed", "against"), [(0, "group"), (1, "group"), (2, None)])
 def test_shuffled_labels_carry_no_signal_and_nothing_else_is_blamed(seed, against):
     diagnosis = diagnose(planted("shuffled", seed), against=against)

@@ -86,6 +86,7 @@ def test_interrupted_encoding_resumes(photos, monkeypatch, home):
     assert encode(photos).encoding.encoded == 20
 
 
+@pytest.mark.long
 def test_two_processes_share_the_cache(tmp_path):
     folder = write_photos(tmp_path / "many", each=200)
     runs = [

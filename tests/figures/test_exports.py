@@ -80,6 +80,7 @@ def test_a_contact_sheet_has_a_row_for_each_class_and_role(photos):
     assert (sheet.count("support (2)"), sheet.count("query (3)"), sheet.count("<image")) == (2, 2, 10)
 
 
+@pytest.mark.long
 def test_a_report_is_self_contained_and_replays(photos, tmp_path, fewshot):
     ids = open_data(photos).ids
     (photos / "metadata.csv").write_text(

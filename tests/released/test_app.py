@@ -76,6 +76,7 @@ def exported(user, column):
     return {row["file_name"]: row[column] for row in read_csv(user.download("Export labels")) if row[column]}
 
 
+@pytest.mark.long
 def test_session_and_labels(resume):
     user = resume("00000000000a")
     user.see("demo")
@@ -90,6 +91,7 @@ def test_session_and_labels(resume):
     assert exported(user, "state") == {"plum/00.jpg": "ripe", "plum/01.jpg": "raw"}
 
 
+@pytest.mark.long
 def test_session_with_every_setting(resume):
     user = resume("00000000000b")
     user.see("24 images")
@@ -125,6 +127,7 @@ def test_session_with_every_setting(resume):
         holds(user, label, value)
 
 
+@pytest.mark.long
 def test_job_of_recent_data(resume):
     user = resume("00000000000c")
     user.page.get_by_role("button", name="vectors").click()

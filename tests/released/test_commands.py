@@ -149,6 +149,7 @@ def test_compare_encoders(photos, fewshot):
     pinned("encoders", fewshot("compare", photos, *flags))
 
 
+@pytest.mark.long
 def test_compare_writes_a_folder_that_replays(tmp_path, fewshot):
     shutil.copy(PARTS, "parts.npz")
     fewshot("compare", "parts.npz", *TWO, "--seed", 1, "--out", "run")
@@ -172,6 +173,7 @@ def test_compare_writes_a_folder_that_replays(tmp_path, fewshot):
     assert changed["changes"] and all(isinstance(change, str) for change in changed["changes"])
 
 
+@pytest.mark.long
 def test_report(tmp_path, fewshot):
     """It goes over an earlier run's folder, and takes its labels from a table that then moves."""
     with np.load(BIASED) as biased:

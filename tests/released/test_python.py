@@ -305,6 +305,7 @@ print(json.dumps(answer))
 """
 
 
+@pytest.mark.long
 def test_own_methods_and_the_default_encoder(photos, tmp_path):
     """In a process of its own, since a registered method stays registered."""
     for name in ("mean", "max", "min", "sum"):

@@ -43,6 +43,7 @@ def train(data, out, kind="encoder", settings=None, **request):
     ).run()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", EPISODIC)
 def test_an_encoder_trains_through_each_method(tmp_path, method):
     noisy = open_data(write_photos(tmp_path / "noisy", classes="abcdefgh", noise=200))
@@ -53,6 +54,7 @@ def test_an_encoder_trains_through_each_method(tmp_path, method):
     assert compare(noisy, encoders=str(tmp_path / "e"), methods=method, episodes=5).results[0].accuracy > 0.4
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("arch", ["conv4", "resnet12", "test_vit"])
 def test_cross_entropy_then_distillation(trained, tmp_path, arch):
     settings = {"size": 16 if arch != "test_vit" else 32, "batch": 8, "steps": 2, "validations": 1}
@@ -84,6 +86,7 @@ def test_the_distillation_loss_is_equation_2(trained, tmp_path):
     torch.testing.assert_close(objective.loss(logits, truth, images), expected)
 
 
+@pytest.mark.long
 def test_pretrained_weights_are_the_start(trained, tmp_path, pretrained):
     start = pretrained("resnet18").build().net.conv1.weight
     tuned = train(trained["data"], tmp_path / "e", arch="resnet18", pretrained=True, settings={"steps": 1, "size": 32})
@@ -132,6 +135,7 @@ def test_the_choice_of_m_loses_on_no_task():
     assert safest([far]) == (1, 0.0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["fsn", "cross-entropy"])
 def test_a_killed_run_resumes_to_the_same_weights(trained, tmp_path, fewshot, method):
     command = [

@@ -22,6 +22,7 @@ from tests.helpers import blob_data, photo, settings
 SPEC = ComparisonSpec(encoders=("pixels",), methods=("fsn",), episodes=20)
 
 
+@pytest.mark.long
 def test_pca_stands_in_until_the_other_process_has_fitted_umap(home):
     process, embeddings = UmapProcess(), embed(blob_data())
     projector = Projector(process.fit)
@@ -41,6 +42,7 @@ def test_a_failed_umap_leaves_pca_and_says_why():
     assert (best.projection.spec.kind, best.coming, best.problem) == ("pca", None, "division by zero")
 
 
+@pytest.mark.long
 def test_a_job_leaves_its_result(photos):
     request = resolve(open_data(photos), SPEC, settings())
     job, deadline = Job.of(request, settings()), time.monotonic() + 300

@@ -262,6 +262,7 @@ def test_heat_maps(tmp_path, fewshot):
     fewshot(*predict, parts / "heat", exits=2)
 
 
+@pytest.mark.long
 def test_export(parts, fewshot):
     onnxruntime = pytest.importorskip("onnxruntime")
     model = SAVED / "pass-fail-pixels.safetensors"
@@ -316,6 +317,7 @@ def test_dirichlet(flags, concentration, fewshot):
     assert answer["settings"]["dirichlet"] == concentration
 
 
+@pytest.mark.long
 def test_a_report_with_a_good_class_replays(fewshot):
     data = write_vectors("data.npz", [8, 8])
     flags = ["--good", "a", "--dirichlet", "--methods", "protonet", "--shots", 2, "--queries", 2, "--episodes", 5]

@@ -343,6 +343,7 @@ print(json.dumps(answer))
 """
 
 
+@pytest.mark.long
 def test_a_full_method(tmp_path):
     """In a process of its own, since a registered method stays registered."""
     write_photos(tmp_path / "eight", classes="abcdefgh", each=6)

@@ -48,6 +48,7 @@ def test_a_stored_model_answers_as_it_did(name, tmp_path, pretrained):
         assert list(model.predict(data, encoder=moved, unknown=True, device="cpu")["prediction"]) == case["unknown"]
 
 
+@pytest.mark.long
 def test_a_stored_model_of_a_plugin(tmp_path):
     """In a process of its own, since a registered method stays registered."""
     Path("mine.py").write_text(FULL_METHOD)
