@@ -177,8 +177,11 @@ class Tab:
         self.work.selection = list(ids) or self.work.selection
         self.go("Label")
 
-    def go_to_map(self, ids: Sequence[str]) -> None:
-        """Change to the map, with these images selected and no class hidden."""
+    def go_to_map(self, ids: Sequence[str], overlay: str = "") -> None:
+        """Change to the map, with these images selected and no class hidden. `overlay` is the path of other data's."""
+        self.work.explore.overlay_selection = list(ids) if overlay else []
+        if overlay:
+            self.work.explore.overlay, ids = overlay, ()
         self.work.selection, self.work.focus = list(ids), ids[0] if len(ids) == 1 else None
         self.work.explore.view, self.work.map.only = "Map", {}
         self.go("Explore")

@@ -20,7 +20,7 @@ from fsl_app.widgets.answer import (
 from fsl_app.widgets.charts import show_chart
 from fsl_app.widgets.controls import field, select, setting, switch
 from fsl_app.widgets.detail import picture
-from fsl_app.widgets.display import control_row, download, safe, text_table, typed_path
+from fsl_app.widgets.display import centred_row, control_row, download, safe, text_table, typed_path
 from fsl_app.widgets.grid import Tile, image_grid, paged
 from fsl_app.widgets.notices import show_errors
 from fsl_core.base.errors import counted
@@ -103,7 +103,7 @@ def _evidence(tab: Tab, dataset: Dataset, result: Evaluation) -> None:
         with left:
             cell = _confusion(result)
         with right:
-            _mistakes(dataset, result, cell)
+            _mistakes(tab, dataset, result, cell)
     elif view == _VERDICTS and (verdicts := result.pass_fail):
         _side_by_side(
             dataset, result, {"Defects that pass": verdicts.missed, "Good parts that fail": verdicts.rejected}
@@ -138,15 +138,19 @@ def _confusion(result: Evaluation) -> tuple[str, str] | None:
     return None
 
 
-def _mistakes(dataset: Dataset, result: Evaluation, cell: tuple[str, str] | None) -> None:
+def _mistakes(tab: Tab, dataset: Dataset, result: Evaluation, cell: tuple[str, str] | None) -> None:
     """Draw the images of one cell of the matrix, or else all the mistakes."""
     if cell:
         true, predicted = cell
         ids = result.answers.get(true, {}).get(predicted, ())
-        st.markdown(f"**{safe(true)} taken for {safe(predicted)}**: {counted(len(ids), 'image')}, the surest first")
+        title = f"**{safe(true)} taken for {safe(predicted)}**: {counted(len(ids), 'image')}, the surest first"
     else:
         ids = tuple(id_ for *_, wrong in wording.confusions(result) for id_ in wrong)
-        st.markdown(f"**{counted(len(ids), 'mistake')}**. Click a cell of the matrix to see its images.")
+        title = f"**{counted(len(ids), 'mistake')}**. Click a cell of the matrix to see its images."
+    overlay = "" if dataset.spec.data == tab.data.data else dataset.spec.data
+    with centred_row():
+        st.markdown(title, width="stretch")
+        st.button("On the map", type="tertiary", on_click=tab.go_to_map, args=[ids, overlay], disabled=not ids)
     _images(dataset, result, ids, "cell")
 
 
