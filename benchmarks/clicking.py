@@ -64,7 +64,8 @@ def _waits(user: User, act: Callable[[], object], *expressions: str) -> list[flo
     """The seconds from the end of the action until each expression has another value."""
     user.page.evaluate(_STOPWATCH, expressions)
     act()
-    waited = user.page.evaluate("window.waited")
+    waited = user.page.evaluate("Promise.race([window.waited, new Promise(late => setTimeout(late, 30000))])")
+    assert waited, "the page did not answer"
     user.settle()
     return waited
 
@@ -78,13 +79,15 @@ def _session_on(dataset: Dataset) -> Session:
 
 
 def click() -> Rows:
-    dataset = embed(open_data(real("fruits-stem.zip"))).dataset
-    episode = random_episode(TrialPlan.of_labels(dataset, "stem"), 2, 10, 100, 0)
+    """Each click adds an image that the episode has not had, so nothing about it is cached."""
+    dataset = embed(open_data(real("pacs-sample.zip"), where=["label=dog", "label=horse"])).dataset
+    episode = random_episode(TrialPlan.of_labels(dataset, "label"), 2, 10, 100, 0)
     session = _session_on(dataset)
-    session.work.task, session.work.episode.built = "stem", BuiltEpisode(episode)
+    session.work.task, session.work.episode.built = "label", BuiltEpisode(episode)
     session.save()
-    # The caption counts the queries, so moving a query into the support always changes it.
-    results = "[...document.querySelectorAll('p')].find(p => p.textContent.startsWith('Accuracy on'))?.textContent"
+    # The trays always change. They count only once the run has ended, since the results are drawn after them.
+    is_idle = "document.querySelector('[data-test-script-state=notRunning]')"
+    results = f"{is_idle} ? (window.trays = {_shadow('trays')}.querySelector('.body').textContent) : window.trays"
     ring = f"{_shadow('episode-map')}.querySelector('.map').map.clicked.length"
     shown = {"": "code", "?chart": ".bartext"}
     rounds = []
@@ -95,7 +98,7 @@ def click() -> Rows:
         for selector, other in bare.items():
             other.page.locator(selector).first.wait_for()
         spots = user.spots()
-        for row in dataset.rows(episode.queries)[::10].tolist():
+        for row in np.flatnonzero(~np.isin(dataset.ids, list(episode.classes_by_id))).tolist():
             user.page.mouse.move(*spots[row])
             user.page.wait_for_timeout(300)
             times = _waits(user, partial(user.page.mouse.click, *spots[row]), results, ring)

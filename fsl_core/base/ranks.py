@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from fsl_core.base.errors import UserError
@@ -9,6 +10,7 @@ from fsl_core.base.settings import Settings
 
 T = TypeVar("T")
 R = TypeVar("R")
+_LONGEST_WAIT = timedelta(hours=12)  # for the first rank, which lists the files; torchrun ends all if one dies
 _place = (0, 1)
 """The rank and the number of ranks, for all threads. Only several ranks import torch, as opening data needs none."""
 
@@ -37,7 +39,7 @@ def joined(settings: Settings) -> Iterator[None]:
     device = pick_device(settings)
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_LONGEST_WAIT)
     try:
         with _placed(dist.get_rank(), dist.get_world_size()):
             yield

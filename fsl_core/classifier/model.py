@@ -1,6 +1,7 @@
 """A classifier for images that can be saved, and applied to other data in another process."""
 
 import os
+import uuid
 import warnings
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -18,6 +19,7 @@ from torch import Tensor
 from fsl_core.base import scratch
 from fsl_core.base.errors import UserError, listing
 from fsl_core.base.progress import Progress, shown
+from fsl_core.base.schema import plain
 from fsl_core.base.settings import Settings
 from fsl_core.base.storage import content_digest, file_stamp, fingerprint
 from fsl_core.classifier import sorting
@@ -43,6 +45,7 @@ from fsl_core.methods.method import Method, Needs, options_of
 from fsl_core.methods.patch_bank import holds_bank
 from fsl_core.methods.registry import load_plugins, parse_method, split_text
 from fsl_core.methods.zero_shot import ZeroShot
+from fsl_core.specs.data import DataSpec
 from fsl_core.specs.defaults import PRECISION
 from fsl_core.validation.plan import TrialPlan
 
@@ -172,11 +175,12 @@ class Model:
         With `unknown`, an image that is farther from every class than its held-out objects were is called "unknown",
         for "review". `encoder` says where the model's encoder is, if its file has moved.
         `sort_into` is a folder that gets a copy of each image, under its class, `review` or `unreadable`.
-        The images do not join the cache, and a call that was interrupted resumes when it is made again.
+        The images do not join the cache, and a call on files that was interrupted resumes when it is made again.
         """
-        given = dataset.spec.data if isinstance(dataset, Dataset) else dataset
-        place = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
-        with shown(progress) as report, self.scratch(Settings.from_environment(device), place) as settings:
+        given = dataset.spec if isinstance(dataset, Dataset) else None
+        spec = DataSpec(os.fspath(dataset)) if isinstance(dataset, str | os.PathLike) else given
+        usual = Settings.from_environment(device)
+        with shown(progress) as report, usual.writing(), self.scratch(usual, spec, unknown, precision) as settings:
             data = data_to_classify(dataset, self.info, self.tensors["support"].shape[1], report, settings)
             if not isinstance(dataset, Dataset):
                 for notice in reading_notices(self.info, data):
@@ -205,9 +209,14 @@ class Model:
         run.classify()
         return run.table()
 
-    def scratch(self, settings: Settings, place: str) -> AbstractContextManager[Settings]:
-        """Settings for images that are classified once. The data's `place` finds an interrupted run again."""
-        return scratch.resumable(settings, self.identity, place and Path(place).resolve())
+    def scratch(
+        self, settings: Settings, data: DataSpec | None, unknown: bool, precision: float
+    ) -> AbstractContextManager[Settings]:
+        """Settings for images that are classified once. The same request finds an interrupted run again."""
+        if data is None or not data.data:
+            return scratch.resumable(settings, uuid.uuid4().hex)
+        files = msgspec.structs.replace(data, data=str(Path(data.data).resolve()), edits={})
+        return scratch.resumable(settings, self.identity, plain(files), unknown, precision)
 
     def embed(self, dataset: Dataset, encoder: str | None, settings: Settings, progress: Progress) -> Embeddings:
         """The dataset's vectors from the model's own encoder, and from no other."""

@@ -50,6 +50,7 @@ def app(
         data = str(Path(data).absolute())
     reading = replace(reading, table=reading.table and reading.table.absolute())
     with terminal(False, device, plugin, data_root) as output:
+        output.settings.check_writable()
         spec = output.open(reading.spec(data)).spec if data else None
     from fsl_app.server import serve
 

@@ -124,7 +124,7 @@ def _print_effort(output: Terminal, dataset: "Dataset", answer: "Answer") -> Non
         output.say("")
         output.table(details.BLEND_HEADER, details.blend_rows(answer))
         output.say(f"The classifier runs {effort.networks_run(answer)}, on about {pace:,.1f} images a second here.")
-    elif effort.can_try_best(dataset, answer) and (answer.settings.target is None or effort.misses_target(answer)):
+    elif effort.recommends_best(dataset, answer):
         output.say(effort.best_offer(answer, output.settings))
 
 

@@ -50,7 +50,8 @@ def predict(
     from fsl_core.classifier.scoring.score import scored_rows
 
     classifier, spec = load_model(model), reading.spec(data)
-    with ranks.joined(output.settings), classifier.scratch(output.settings, spec.data) as output.settings:
+    scratch = classifier.scratch(output.settings, spec, unknown, precision)
+    with ranks.joined(output.settings), scratch as output.settings:
         info, dataset = classifier.info, data_for(classifier.info, spec, output.open)
         output.notify(*reading_notices(info, dataset))
         inputs = files_read(output.settings, model, encoders=info.encoder_names(encoder))
@@ -74,11 +75,11 @@ def _write_results(
     """Write and print all that follows from a finished run. Returns the command's JSON."""
     from fsl_core.classifier import sorting
     from fsl_core.classifier.predictions import (
-        DECISION,
         UNREADABLE,
         VERDICT,
         decision_counts,
         no_class,
+        readable,
         tally,
         unreadable,
         unreadable_notices,
@@ -99,7 +100,7 @@ def _write_results(
 
         write_heat_maps(model, dataset, heat_maps, encoder, settings, output.progress)
         output.say(f"Drew the heat maps in {heat_maps}.")
-    counts = predictions["prediction"][predictions[DECISION] != UNREADABLE].value_counts().to_dict()
+    counts = readable(predictions)["prediction"].value_counts().to_dict()
     skipped = unreadable(predictions)
     score, notices = score_predictions(model, predictions, dataset, encoder, settings, output.progress, embed=run.embed)
     output.notify(*notices)

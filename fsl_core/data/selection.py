@@ -1,5 +1,6 @@
 """Choose among a dataset's items and labellings."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -65,4 +66,5 @@ def crossing_labelling(dataset: Dataset, task: str) -> str | None:
         return 1 < len(dataset.codes(column)[0]) < (pairs >= 0).all(0).sum()
 
     crossing = [column for column in dataset.labels if column not in (task, "split") and crosses(column)]
-    return min(crossing, key=lambda column: (len(dataset.codes(column)[0]), column == "label"), default=None)
+    named_first = sorted(crossing, key=lambda column: column == "label" or bool(re.fullmatch(r"level\d+", column)))
+    return min(named_first, key=lambda column: len(dataset.codes(column)[0]), default=None)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fsl_core.base.errors import counted, listing
-from fsl_core.studies.compare.ranking import ranked
+from fsl_core.studies.compare.ranking import comparable, ranked
 from fsl_core.studies.compare.results import Comparison, Result
 from fsl_core.studies.compare.running import SEEN_CLASSES
 
@@ -44,8 +44,9 @@ def level_with_best(comparison: Comparison, results: list[Result]) -> list[Resul
 
 
 def is_fair(results: list[Result]) -> bool:
-    """Whether no network has been trained on the classes that are tested."""
-    return not any(notice.code == SEEN_CLASSES for result in results for notice in result.notices)
+    """Whether the leader used no network that was trained on the tested classes. One that loses flatters nobody."""
+    leaders = [result for result in comparable(results) if result.accuracy == ranked(results)[0].accuracy]
+    return not any(notice.code == SEEN_CLASSES for result in leaders for notice in result.notices)
 
 
 def _conclude(comparison: Comparison, results: list[Result]) -> Conclusion:
@@ -61,7 +62,7 @@ def _conclude(comparison: Comparison, results: list[Result]) -> Conclusion:
 
     best, *others = ranked(results)
     if len(results) > 1 and not is_fair(results):
-        why = "A network was trained on classes that are tested here. Test on others."
+        why = "The leading network was trained on classes that are tested here. Test on others."
         return Conclusion(best.shots, "There is no fair winner.", (why,))
     asides = _other_kinds(comparison, results, best)
     if not others:

@@ -122,8 +122,10 @@ def write_csv(file: BinaryIO, pieces: Callable[[], Iterable["pd.DataFrame"]]) ->
         file.seek(0)
         file.truncate()
         file.write(codecs.BOM_UTF8 if marked else b"")
+        columns: list[str] = []
         for number, piece in enumerate(pieces()):
-            text = _csv_text(piece, header=number == 0, quoted=quoted)
+            columns = columns or list(piece)
+            text = _csv_text(piece[columns] if number else piece, header=number == 0, quoted=quoted)
             # Readers end a row at a return, but before Python 3.13 the writer quotes only its own line ending.
             needs = marked or not text.isascii(), quoted or "\r" in text
             if needs != (marked, quoted):

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from fsl_core.base.errors import counted
 from fsl_core.classifier.defects import Rate, quoted
-from fsl_core.classifier.scoring.verdicts import rate
+from fsl_core.classifier.scoring.verdicts import catches_and_passes, rate
 from fsl_core.studies.assess.answer import Answer
 from fsl_core.studies.assess.confounded import is_conditional
 from fsl_core.studies.assess.pass_fail import PassFail
@@ -81,7 +81,7 @@ def _pass_or_fail(passing: PassFail, where: str) -> tuple[str, str]:
         images = counted(len(passing.good_scores.values), "image")
         rates = f"On average it will reject {rate(rejected)} of new good parts (false alarms)."
         return f"It flags what is unlike your {images} of {quoted(passing.goods)}", rates
-    headline = f"It catches {1 - missed.value:.0%} of defects and passes {1 - rejected.value:.0%} of good parts"
+    headline = catches_and_passes(missed, rejected)
     rates = (
         f"Those are averages {where}, and could be {_span_of_rest(missed)} and {_span_of_rest(rejected)} "
         "(95% intervals)."

@@ -1,5 +1,7 @@
 """The training that is suggested for a dataset, and warnings before it starts."""
 
+import numpy as np
+
 from fsl_core.base.errors import counted, listing
 from fsl_core.base.notices import Notice, Remedy, warning
 from fsl_core.data.dataset import Dataset
@@ -7,6 +9,7 @@ from fsl_core.data.selection import given_split
 from fsl_core.encoders.embeddings.features import STORED
 from fsl_core.encoders.names import DEFAULT
 from fsl_core.encoders.networks.checkpoint import Checkpoint, CheckpointInfo
+from fsl_core.specs.data import Labels
 from fsl_core.training.division import LEAST_CLASSES
 from fsl_core.training.train import Training
 
@@ -50,10 +53,17 @@ def cautions(dataset: Dataset, training: Training) -> list[Notice]:
     return notices
 
 
-def held_out_filter(trained: CheckpointInfo, dataset: Dataset) -> tuple[str, ...]:
-    """The conditions that keep the classes which a network never met in its `dataset`; none if under two are left."""
+def held_out_filter(trained: CheckpointInfo, dataset: Dataset, edits: Labels) -> tuple[str, ...]:
+    """The conditions that keep the classes which a network never met; none if under two are left.
+
+    It was trained on `dataset` with the `edits`. A filter comes before those, so it names the classes as read.
+    """
     label, test = trained.label or "", trained.classes.test if trained.classes else ()
     if len(test) < 2 or label not in dataset.labels:
+        return ()
+    is_tested, as_read = np.isin(dataset.edited(edits).labels[label], test), dataset.labels[label]
+    test = tuple(name for name in dataset.counts(label) if is_tested[as_read == name].mean() > 0.5)
+    if not test:
         return ()
     others = tuple(condition for condition in dataset.spec.where if condition.partition("=")[0] != label)
     if "split" in dataset.labels and set(dataset.labels[label][dataset.labels["split"] == "test"]) == set(test):

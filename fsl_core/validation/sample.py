@@ -1,6 +1,5 @@
 """Samples of data that is too large to use whole."""
 
-import math
 from bisect import bisect_right
 
 import numpy as np
@@ -50,13 +49,6 @@ def capped_rows(
             chosen.append(rows[start : start + share])
         else:
             chosen.append(generator.permutation(rows)[:share])
-    return np.sort(np.concatenate(chosen))
-
-
-def proportional_rows(classes: list[np.ndarray], count: int, generator: np.random.Generator) -> np.ndarray:
-    """About `count` of the rows in `classes`, sorted. Each class keeps its share, on which a precision depends."""
-    total = sum(map(len, classes))
-    chosen = [generator.permutation(rows)[: math.ceil(len(rows) * count / total)] for rows in classes]
     return np.sort(np.concatenate(chosen))
 
 

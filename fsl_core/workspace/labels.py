@@ -135,7 +135,10 @@ class LabelEdits:
         for change in in_force:
             classes = labels.setdefault(change.column, {})
             if change.rename:
-                classes |= self._renamed(classes, change.rename)
+                renamed = self._renamed(classes, change.rename)
+                for id_ in renamed.keys() - classes.keys():
+                    sources[change.column][id_] = self._source_as_read(change.column, id_)
+                classes |= renamed
             for id_, name, same_image in self._on_present_items(change):
                 source = sources[change.column].get(id_, self._source_as_read(change.column, id_))
                 if not change.predicted or source in ("", MODEL):

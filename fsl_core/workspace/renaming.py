@@ -25,7 +25,7 @@ def follow_renames(work: Work, renames: Sequence[Rename], task: str | None) -> N
     for rename in renames[len(work.renames) :]:
         before = _choices(work, rename.column, task)
         work.renames.append(FollowedRename(rename, before))
-        _store(work, rename.column, task, _renamed(before, rename.old, rename.new))
+        _store(work, rename.column, task, _renamed(before, rename.old, rename.new, rename.merges))
         if _has_episode(work, rename.column, task):
             work.episode.history = _renamed_history(work.episode.history, rename.old, rename.new)
 
@@ -45,8 +45,8 @@ def _renamed_history(history: EpisodeHistory, old: str, new: str) -> EpisodeHist
     return EpisodeHistory(list(map(renamed, history.past)), list(map(renamed, history.undone)))
 
 
-def _renamed(choices: ClassChoices, old: str, new: str) -> ClassChoices:
-    """The choices under the new name. In a merge, the class that stays keeps its own key and description."""
+def _renamed(choices: ClassChoices, old: str, new: str, merges: bool = False) -> ClassChoices:
+    """The choices under the new name. In a merge, the class that stays keeps its key, description and verdict."""
 
     def one(name: str) -> str:
         return new if name == old else name
@@ -61,7 +61,7 @@ def _renamed(choices: ClassChoices, old: str, new: str) -> ClassChoices:
         episode=replace(choices.episode, episode=Episode(tuple(each(episode.classes)), support, queries)),
         episode_class=one(choices.episode_class),
         label_class=one(choices.label_class),
-        goods=each(choices.goods),
+        goods=[name for name in choices.goods if name != old] if merges else each(choices.goods),
         descriptions={one(name): described.get(one(name), words) for name, words in described.items()},
         keys=choices.keys if new in choices.keys else each(choices.keys),
         on_map=each(choices.on_map),
@@ -72,7 +72,7 @@ def _renamed(choices: ClassChoices, old: str, new: str) -> ClassChoices:
 def _restored(now: ClassChoices, undone: FollowedRename) -> ClassChoices:
     """Each choice as it was before. One that has been changed since is kept, under the old name if that can be told."""
     rename, before = undone.rename, undone.before
-    after = _renamed(before, rename.old, rename.new)
+    after = _renamed(before, rename.old, rename.new, rename.merges)
     untouched = [field.name for field in fields(now) if getattr(now, field.name) == getattr(after, field.name)]
     kept = now if rename.merges else _renamed(now, rename.new, rename.old)
     return replace(kept, **{name: getattr(before, name) for name in untouched})
@@ -98,7 +98,7 @@ def _store(work: Work, column: str, task: str | None, choices: ClassChoices) -> 
     if choices.episode != now.episode:
         work.episode.built = choices.episode
     if choices.goods != now.goods:
-        work.overview.good, *work.overview.also_good = choices.goods
+        work.overview.good, work.overview.also_good = next(iter(choices.goods), None), choices.goods[1:]
     by_labelling: list[tuple[dict, object]] = [
         (work.episode.active, choices.episode_class),
         (work.label.active, choices.label_class),

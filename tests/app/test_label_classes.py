@@ -4,8 +4,9 @@ import pytest
 
 from fsl_core import open_data
 from fsl_core.specs.episode import Episode
+from fsl_core.workspace.labels import LabelEdits
 from tests.app.test_labels import exported, give, labelling
-from tests.helpers import photo, write_images, write_photos
+from tests.helpers import photo, settings, write_images, write_photos
 
 
 def refreshed(open_tab, user):
@@ -85,7 +86,7 @@ def test_the_session_follows_a_merge_and_its_undo(open_tab, user):
     before = choices(work)
     renamed(user, "cat", "EEL", "Merge")
     merged = Episode(("eel", "dog"), {"cat/cat00.png": "eel", "dog/dog00.png": "dog"}, {"cat/cat01.png": "eel"})
-    assert choices(work) == (merged, "eel", {"eel": "purrs", "dog": "barks"})
+    assert choices(work) == (merged, None, {"eel": "purrs", "dog": "barks"})
     assert set(exported(user).values()) == {"dog", "eel"}
     assert "no longer a class" in user.send("label-grid", action="key", name="cat", rows=[0]).text("error")
     again = refreshed(open_tab, user)
@@ -138,3 +139,21 @@ def test_renaming_classes_from_file_names_keeps_the_others(open_tab, tmp_path):
 def test_a_rename_holds_outside_the_filter(open_tab, photos):
     user = labelling(open_tab(photos, from_name=[r"digit=(\d)\."], where=["digit=0"]))
     assert exported(renamed(user, "cat", "tiger"))["cat/cat05.png"] == "tiger"
+
+
+@pytest.mark.parametrize(("new", "button", "goods"), [("eel", "Merge", ["cat"]), ("fox", "Rename", ["cat", "fox"])])
+def test_a_good_class_that_is_merged_makes_no_defect_good(user, new, button, goods):
+    overview = user.tab.work.overview
+    overview.good, overview.also_good = "cat", ["dog"]
+    renamed(user, "dog", new, button)
+    assert [overview.good, *overview.also_good] == goods
+
+
+def test_a_rename_and_its_adoption_leave_a_models_guess_a_guess(tmp_path):
+    folder = write_images(tmp_path / "data", ["0.png", "1.png"])
+    (folder / "metadata.csv").write_text("file_name,label,label_source\n0.png,cat,model\n1.png,cat,person\n")
+    LabelEdits(open_data(folder), "earlier", "tab", settings()).rename("label", "cat", "pet")
+    edits = LabelEdits(open_data(folder), "later", "tab", settings())
+    edits.adopt("earlier")
+    assert edits.labelled_data().labels["label"].tolist() == ["pet", "pet"]
+    assert edits.labelled_data().guessed("label").tolist() == [True, False]

@@ -107,14 +107,15 @@ def test_labelled_images_are_encoded_once_and_leave_nothing(model, batch, home, 
     assert (tmp_path / "p.csv").read_bytes() == to_csv(load_model(model).predict(batch))
 
 
-def test_many_labelled_images_are_scored_by_a_sample_with_the_same_shares(model, tmp_path, monkeypatch, fewshot):
-    for number, code in enumerate([0] * 15 + [1] * 5):
+def test_the_scored_sample_keeps_a_rare_class_whole(model, tmp_path, monkeypatch, fewshot):
+    for number, code in enumerate([0] * 27 + [1] * 3):
         (folder := tmp_path / "test" / ("cat", "dog")[code]).mkdir(parents=True, exist_ok=True)
         photo(100 + number, code).save(folder / f"{number}.png")
-    monkeypatch.setattr(score, "MOST_SCORED", 8)
+    monkeypatch.setattr(score, "MOST_SCORED", 20)
     answer = fewshot("predict", model, tmp_path / "test", "--out", tmp_path / "p.csv")
-    assert (answer["images"], answer["score"]["images"], answer["score"]["left_out"]) == (20, 8, 12)
-    assert {name: found["images"] for name, found in answer["score"]["classes"].items()} == {"cat": 6, "dog": 2}
+    assert (answer["images"], answer["score"]["images"], answer["score"]["left_out"]) == (30, 20, 10)
+    classes = {name: (found["images"], found["precision"]) for name, found in answer["score"]["classes"].items()}
+    assert classes == {"cat": (17, None), "dog": (3, None)}
     assert fewshot("evaluate", model, tmp_path / "test")["left_out"] == 0
 
 
@@ -244,3 +245,16 @@ def test_a_table_in_pieces_gives_the_same_file(last):
     write_csv(file, lambda: (table[:2], table[2:]))
     assert file.getvalue() == to_csv(table)
     assert pd.read_csv(io.BytesIO(file.getvalue()))["id"][2].lstrip("'") == last
+
+
+def test_another_request_leaves_an_interrupted_run_to_resume(model, batch):
+    classifier, spec = load_model(model), open_data(batch).spec
+    with pytest.raises(KeyboardInterrupt), classifier.scratch(settings(), spec, False, 0.95) as interrupted:
+        interrupted.scratch_dir.mkdir()
+        raise KeyboardInterrupt
+    classifier.predict(open_data(batch, exclude="*1*"))
+    classifier.predict(batch, precision=0.5)
+    classifier.predict(photo())
+    assert interrupted.scratch_dir.exists()
+    classifier.predict(open_data(batch))
+    assert not interrupted.scratch_dir.exists()

@@ -1,13 +1,14 @@
 """The conclusion and the paper's table say what the paired tests say."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from fsl_core import compare, open_data
-from fsl_core.figures.conclusion import conclusion, conclusions
+from fsl_core.figures.conclusion import conclusion, conclusions, is_fair
 from fsl_core.figures.tables import results_table
 from fsl_core.figures.text import Bold, Italic
 from fsl_core.studies.compare.results import Comparison
@@ -65,3 +66,11 @@ def test_a_network_that_has_seen_the_classes_wins_nothing(trained):
     found = compare(seen, methods="protonet", encoders=["pixels", trained["encoder"]], episodes=5)
     assert conclusion(found)[0].startswith("There is no fair winner")
     assert b"textbf" not in results_table(found).export("tex")
+
+
+def test_a_network_that_has_seen_the_classes_and_still_loses_spoils_no_verdict(trained):
+    seen = open_data(trained["data"], no_guess="seen")
+    found = compare(seen, methods="protonet", encoders=["pixels", trained["encoder"]], episodes=5)
+    clean, flattered = found.results
+    assert not is_fair([replace(clean, accuracy=0.8), replace(flattered, accuracy=0.9)])
+    assert is_fair([replace(clean, accuracy=0.9), replace(flattered, accuracy=0.8)])

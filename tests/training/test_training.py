@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import safetensors.torch
@@ -9,9 +10,10 @@ import torch
 
 from fsl_core import UserError, compare, load_model, open_data
 from fsl_core.base.settings import Settings
-from fsl_core.encoders.networks.checkpoint import Metrics
+from fsl_core.encoders.networks.checkpoint import Checkpoint, Metrics
 from fsl_core.specs.request import TrainingSpec
 from fsl_core.training import encoders
+from fsl_core.training.advice import held_out_filter
 from fsl_core.training.frozen import SAMPLE_COUNTS, SampleSweep, safest
 from fsl_core.training.loop import TrainingLoop, resume_path
 from fsl_core.training.objective import ValidationResult
@@ -255,3 +257,11 @@ def test_augmentation_shifts_flips_and_jitters():
     torch.testing.assert_close(changed(0, 0.99)[:, :14], pixels[:, 2:].float(), atol=1e-3, rtol=0)
     torch.testing.assert_close(changed(2, 0.1), pixels.flip(2).float(), atol=1e-3, rtol=0)
     torch.testing.assert_close(changed(3, 1.0), 1.4 * pixels, atol=1e-3, rtol=0)
+
+
+def test_the_held_out_classes_are_filtered_by_the_names_in_the_files(trained):
+    info, dataset = Checkpoint.open(Path(trained["encoder"])).info, open_data(trained["data"])
+    first, second = info.classes.test
+    renamed = msgspec.structs.replace(info, classes=msgspec.structs.replace(info.classes, test=("new", second)))
+    edits = {"label": dict.fromkeys(dataset.ids[dataset.labels["label"] == first], "new")}
+    assert held_out_filter(renamed, dataset, edits) == (f"label={first}", f"label={second}")

@@ -14,7 +14,6 @@ from fsl_app.widgets.notices import show_errors, show_notices
 from fsl_core.base.errors import counted, listing
 from fsl_core.data.dataset import Dataset
 from fsl_core.encoders.embeddings.embed import Embeddings
-from fsl_core.encoders.names import DEFAULT
 from fsl_core.figures.palette import class_styles
 from fsl_core.specs.request import FindSpec
 from fsl_core.studies.find.search import encoder_for
@@ -82,7 +81,7 @@ def _matches(
         if (encoder := words_encoder(tab, embeddings)) is None:
             return
         embeddings = encoded(tab, dataset, encoder)
-    elif embeddings.name == DEFAULT:  # which stands for no choice, as on Overview
+    elif tab.chosen_encoder is None:
         embeddings = encoded(tab, dataset, encoder_for(dataset, FindSpec(), tab.settings))
     with st.spinner("Searching"):
         ranking = tab.transient.ranking = ranking_of(embeddings, state, tab.transient.ranking)

@@ -33,7 +33,7 @@ class ClassScore(msgspec.Struct, frozen=True):
     recall: float
     ci95: tuple[float, float]
     precision: float | None = None
-    """The share of the objects given this class that have it. None if none was given it."""
+    """The share of the objects given this class that have it. None if none was given it, or in a sample."""
     precision_ci95: tuple[float, float] = (0.0, 1.0)
 
 
@@ -165,6 +165,12 @@ class Answers:
         return Verdicts(rule.threshold, rule.miss_rate, *sides)
 
 
+def without_precisions(score: Score) -> Score:
+    """The score of a sample that keeps rare classes whole, where each precision would be that of other shares."""
+    classes = {name: ClassScore(one.images, one.objects, one.recall, one.ci95) for name, one in score.classes.items()}
+    return msgspec.structs.replace(score, classes=classes)
+
+
 def shared_classes(model: ModelInfo, dataset: Dataset, label: str) -> int:
     """How many of the model's classes the labelling has."""
     return len(set(spellings(model, dataset, label).values()) & set(dataset.counts(label)))
@@ -199,4 +205,7 @@ def score_predictions(
     if unseen.plan is None:
         return None, list(unseen.notices)
     answers = Answers.of(model.info, predictions, dataset, unseen.plan)
-    return answers.score(unseen), [*unseen.notices, *answers.class_notices()]
+    score = answers.score(unseen)
+    if "unsampled" in unseen.left_out:
+        score = without_precisions(score)
+    return score, [*unseen.notices, *answers.class_notices()]

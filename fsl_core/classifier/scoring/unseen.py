@@ -23,7 +23,7 @@ from fsl_core.encoders.readout import POOLED
 from fsl_core.specs.request import NO_GROUP, REPEATS
 from fsl_core.validation.leaks.given import given_groups
 from fsl_core.validation.plan import TrialPlan, plan_trial
-from fsl_core.validation.sample import proportional_rows, rows_by_class
+from fsl_core.validation.sample import capped_rows, rows_by_class
 
 REASONS = {
     "copies": "copies of training images",
@@ -142,7 +142,7 @@ def _first_reasons(
     if most is not None and is_open.sum() > most:
         classes = rows_by_class(np.where(is_open, codes, -1), len(names))
         reasons[is_open] = "unsampled"
-        reasons[proportional_rows(classes, most, np.random.default_rng(0))] = ""
+        reasons[capped_rows(classes, most, np.random.default_rng(0))] = ""
     return reasons, (reasons == "seen") | is_taught
 
 

@@ -123,6 +123,11 @@ class Verdicts(msgspec.Struct, frozen=True):
         return f"{text}, which keeps to {bearable}." if bound <= self.bearable_miss_rate else f"{text}. {needs}"
 
 
+def catches_and_passes(missed: Rate, rejected: Rate) -> str:
+    """The miss rate and the false alarm rate as a headline."""
+    return f"It catches {1 - missed.value:.0%} of defects and passes {1 - rejected.value:.0%} of good parts"
+
+
 def rate(share: Rate) -> str:
     """A rate with its interval, in whole percent."""
     return f"{share.value:.0%} ({span(share.ci95)})"

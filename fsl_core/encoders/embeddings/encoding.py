@@ -36,6 +36,7 @@ from fsl_core.encoders.readout import (
 _SHARD_BYTES = 2**25  # bounds what waits in memory to be written
 _SHARD_SECONDS = 2.0  # the most work that a kill can lose
 _MOST_SPARE_LAYERS = 10_000  # images whose layers are kept unasked: 58 MB of resnet18's, 230 MB of resnet50's
+_MOST_SPARE_MAPS = 1000  # images whose maps are kept for TFH: 50 MB of resnet18's or dinov2-small's
 
 Fault = BadImage | OSError
 
@@ -51,6 +52,7 @@ class Encoding:
         self.key = fingerprint("embeddings", 1, encoder.identity, precision)
         folder = settings.cache_dir / "embeddings" / fingerprint("embeddings", 1, encoder.network_identity, precision)
         scratch_dir = settings.scratch_dir
+        self._is_passing = scratch_dir is not None
         self.vectors = Store(folder / "vectors", scratch_dir)
         self.maps = Store(folder / "maps-2", scratch_dir)
         self.layers = Store(folder / f"layers-{LAYERS_VERSION}", scratch_dir)
@@ -134,9 +136,11 @@ class Encoding:
         return faults
 
     def _by_products(self, images: int) -> list[Store]:
-        """The small stores that every pass fills. A plain pass keeps the layers where they are likely to be wanted."""
-        likely = self.encoder.has_short_name and images <= _MOST_SPARE_LAYERS
-        return [*self.vector_stores, self.layers] if likely or self.encoder.readout.suffix else self.vector_stores
+        """The stores that every pass fills: the small ones, and those that would soon cost another pass."""
+        is_kept = self.encoder.has_short_name and not self._is_passing
+        has_layers = self.encoder.readout.suffix or (is_kept and images <= _MOST_SPARE_LAYERS)
+        has_maps = is_kept and images <= _MOST_SPARE_MAPS and not self.encoder.readout.pose
+        return [*self.vector_stores, *[self.layers] * bool(has_layers), *[self.maps] * has_maps]
 
     def _encode(self, pixels: np.ndarray, stores: Sequence[Store]) -> list[dict[Store, np.ndarray]]:
         batch = staged(torch.from_numpy(pixels), self.device)

@@ -83,8 +83,9 @@ class PredictKind(Kind[PredictionSpec]):
 
     def _settings_for(self, model: Model) -> AbstractContextManager[Settings]:
         """A small batch joins the cache, and a large one does not."""
-        is_small = len(self.dataset) <= _MOST_CACHED
-        return nullcontext(self.settings) if is_small else model.scratch(self.settings, self.dataset.spec.data)
+        if len(self.dataset) <= _MOST_CACHED:
+            return nullcontext(self.settings)
+        return model.scratch(self.settings, self.dataset.spec, self.spec.unknown, self.spec.precision)
 
     def store(self, folder: Path, watch: Watch) -> None:
         if not self.spec.heat_maps:

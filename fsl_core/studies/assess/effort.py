@@ -27,8 +27,14 @@ def can_try_best(dataset: Dataset, answer: Answer) -> bool:
     return dataset.has_images and answer.accuracy is not None
 
 
-def misses_target(answer: Answer) -> bool:
-    """Whether the expected accuracy is below the user's target, which is when the best effort is recommended."""
+def recommends_best(dataset: Dataset, answer: Answer) -> bool:
+    """Whether to offer the best effort after this answer: unless it has been made, or the user's target is met."""
+    is_met = answer.settings.target is not None and not _misses_target(answer)
+    return answer.settings.effort != BEST and can_try_best(dataset, answer) and not is_met
+
+
+def _misses_target(answer: Answer) -> bool:
+    """Whether the expected accuracy is below the user's target."""
     target = answer.settings.target
     return answer.accuracy is not None and target is not None and answer.accuracy < target
 
@@ -43,7 +49,7 @@ def best_offer(standard: Answer, settings: Settings) -> Notice:
         size = f"It downloads {TEXT_ENCODER_GB:g} GB once, and then"
     opening = (
         "The target is not reached, so the best effort is recommended. It"
-        if misses_target(standard)
+        if _misses_target(standard)
         else "The best effort"
     )
     text = (

@@ -7,7 +7,7 @@ from fsl_core.base.notices import Notice, info, warning
 from fsl_core.base.progress import Progress
 from fsl_core.base.settings import Settings
 from fsl_core.classifier.model import Model
-from fsl_core.classifier.scoring.score import Score, score_predictions
+from fsl_core.classifier.scoring.score import Score, score_predictions, without_precisions
 from fsl_core.data.dataset import Dataset
 from fsl_core.validation.plan import TrialPlan
 from fsl_core.validation.sample import MOST_LABELLED, capped_rows, rows_by_class
@@ -31,6 +31,7 @@ def score_on_test_split(
     score, notices = score_predictions(model, predictions, with_taught, None, settings, progress, group=training.group)
     if len(rows) < labelled:
         notices.append(info("test-sampled", f"The test figure uses {len(rows):,} of the {labelled:,} test images."))
+        score = score and without_precisions(score)
     if score is None or len(score.classes) < 2:
         text = "The test split has new objects of under two classes, and no figure."
         return None, [*notices, warning("no-test-left", text)]

@@ -5,6 +5,7 @@ from pathlib import Path
 from fsl_core.base.errors import counted, listing
 from fsl_core.base.notices import Notice
 from fsl_core.classifier.scoring.unseen import REASONS
+from fsl_core.classifier.scoring.verdicts import catches_and_passes
 from fsl_core.studies.evaluate.evaluation import Evaluation
 from fsl_core.validation.exact_intervals import span
 
@@ -23,7 +24,7 @@ def headline(result: Evaluation) -> str:
     if gain := result.difference:
         return f"{_VERDICTS[gain.verdict]} {other_name(result)}"
     if (verdicts := result.pass_fail) and (missed := verdicts.miss_rate) and (rejected := verdicts.false_alarm_rate):
-        return f"It catches {1 - missed.value:.0%} of defects and passes {1 - rejected.value:.0%} of good parts"
+        return catches_and_passes(missed, rejected)
     return f"{result.accuracy:.0%} accuracy on these images"
 
 

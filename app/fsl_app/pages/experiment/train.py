@@ -212,7 +212,7 @@ def _offer_comparison(
 ) -> None:
     """Draw the button that compares a checkpoint on the classes that were held out of its `data`."""
     edits, data = data.edits, replace(data, edits={})
-    if not (where := held_out_filter(checkpoint.info, read(tab, data)[0].edited(edits))):
+    if not (where := held_out_filter(checkpoint.info, read(tab, data)[0], edits)):
         place.text.markdown(NONE_HELD_OUT)
         return
     encoders, methods = rivals(checkpoint)

@@ -31,7 +31,7 @@ from fsl_core.reports.kinds.assess import assessed_model, first_answer
 from fsl_core.specs.request import BEST, NO_SITE, AssessmentSpec
 from fsl_core.studies.assess.answer import Answer, Sentence
 from fsl_core.studies.assess.assessment import Assessment, at_miss_rate
-from fsl_core.studies.assess.effort import can_try_best, misses_target
+from fsl_core.studies.assess.effort import can_try_best, recommends_best
 from fsl_core.studies.assess.planning import only_good_class
 from fsl_core.workspace.jobs import Job, Status
 from fsl_core.workspace.library import add_model, unused_path
@@ -231,7 +231,7 @@ def _next_steps(tab: Tab, dataset: Dataset, answer: Answer) -> None:
     cards = iter(st.columns(1 + bool(obstacle) + bool(answer.review), border=True, gap="small"))
     with _card(next(cards), "arrow_circle_right", step.text):
         _lead_to(tab, dataset, answer, step, step.place)
-        if misses_target(answer) and answer.settings.effort != BEST and can_try_best(dataset, answer):
+        if recommends_best(dataset, answer):
             _view_button(tab, "See the best effort", _EFFORT, "effort")
     if obstacle:
         place = "Diagnose" if obstacle.place == "classes" and answer.confusions else obstacle.place
