@@ -137,7 +137,8 @@ class LabelEdits:
             if change.rename:
                 renamed = self._renamed(classes, change.rename)
                 for id_ in renamed.keys() - classes.keys():
-                    sources[change.column][id_] = self._source_as_read(change.column, id_)
+                    if self._source_as_read(change.column, id_) == MODEL:
+                        sources[change.column][id_] = MODEL
                 classes |= renamed
             for id_, name, same_image in self._on_present_items(change):
                 source = sources[change.column].get(id_, self._source_as_read(change.column, id_))

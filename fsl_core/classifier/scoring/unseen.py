@@ -142,7 +142,7 @@ def _first_reasons(
     if most is not None and is_open.sum() > most:
         classes = rows_by_class(np.where(is_open, codes, -1), len(names))
         reasons[is_open] = "unsampled"
-        reasons[capped_rows(classes, most, np.random.default_rng(0))] = ""
+        reasons[capped_rows(classes, most, np.random.default_rng(0), least_each=1)] = ""
     return reasons, (reasons == "seen") | is_taught
 
 
