@@ -3,6 +3,7 @@
 What depends on the points alone is computed once; queries enter only through their `QueryProducts`.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -53,6 +54,9 @@ class Points:
 
     def gram(self) -> Tensor:
         """The Gram matrices [episode, ..., point, point]."""
+        *batch, points, _ = self.centred.shape
+        if points > 4 * _STRIP and math.prod(batch) == 1:
+            return large_gram(self.centred.flatten(0, -2)).view(*batch, points, points)
         return self.centred @ self.centred.mT
 
     def products(self, queries: Tensor) -> QueryProducts:

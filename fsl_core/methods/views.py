@@ -151,4 +151,5 @@ def _variance(gram: Tensor, weights: Tensor) -> Tensor:
 
 
 def _gaussian(squared: Tensor, width: Tensor) -> Tensor:
-    return squared.clamp_min(0).div_(-width).exp_()
+    """It overwrites `squared`."""
+    return squared.clamp_min_(0).div_(-width).exp_()

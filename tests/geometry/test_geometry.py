@@ -15,7 +15,7 @@ from fsl_core.geometry import projection
 from fsl_core.geometry.duplicates import components, near_copies
 from fsl_core.geometry.margin import hard_margin
 from fsl_core.geometry.neighbours import nearest, neighbours
-from fsl_core.geometry.products import large_gram
+from fsl_core.geometry.products import Points, large_gram
 from fsl_core.geometry.projection import ProjectionSpec, project
 from fsl_core.geometry.spectra import (
     cumulative_energy,
@@ -138,5 +138,7 @@ def test_a_sample_says_so(monkeypatch):
 
 
 def test_a_large_gram_matrix_is_the_plain_product():
-    points = np.random.default_rng(0).normal(size=(600, 7))
+    points = np.random.default_rng(0).normal(size=(1100, 7))
     np.testing.assert_allclose(large_gram(torch.from_numpy(points)), points @ points.T, atol=1e-12)
+    centred = points - points.mean(0)
+    np.testing.assert_allclose(Points.of(torch.from_numpy(points)[None]).gram()[0], centred @ centred.T, atol=1e-12)
