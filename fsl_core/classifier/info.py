@@ -93,7 +93,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
         if self.by_names:
             return self.untested
         fit = self.calibration
-        text = f"{self.method} on {len(self.support):,} support images of {len(self.classes):,} classes."
+        text = f"The method {self.method}, fitted on {len(self.support):,} images of {len(self.classes):,} classes."
         if self.defects:
             text += f" It passes what is like {quoted(self.defects.goods)}, and fails the rest."
         if self.expected:

@@ -35,8 +35,7 @@ _GPU_MAPS = 4096
 _LOW_PRECISION_FROM = 20  # samples; with fewer, bfloat16 turns the last bits of a sum into visible differences
 _MISFIT_NOTE = warning(
     "generator-unfit",
-    "It generates nothing, and so answers as ProtoNet does, in episodes that are too unlike its training data. "
-    "The option m sets a number of examples to generate even so.",
+    "It generates nothing where the support is too unlike its training data, as here, and then equals ProtoNet.",
 )
 _OTHER_SPACE_NOTE = warning(
     "other-features", "It compares what the network itself pools, and not the vectors that the other methods compare."

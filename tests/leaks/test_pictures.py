@@ -147,3 +147,10 @@ def test_a_copy_is_found_where_only_its_original_is_all_outline(tmp_path):
     search = Search(embeddings, "label", np.arange(13), 0, silent)
     search.traces["is_outline"] = search.dataset.ids == "a/y.png"
     assert embeddings.dataset.ids[scenes.find(search).pairs].tolist() == [["a/q.png", "a/y.png"]]
+
+
+def test_plain_stripes_are_not_one_scene(tmp_path):
+    """Once straight lines are ignored they have no detail, and taking the backdrop away must not give them any."""
+    pictures = {f"a/{seed}.png": picture(scene(seed)) for seed in range(26)}
+    pictures |= {f"b/{seed}.png": picture(np.tile(scene(100 + seed)[0], (96, 1))) for seed in range(4)}
+    assert not scenes_in(tmp_path / "data", pictures).groups

@@ -8,14 +8,15 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.preprocessing import normalize
 
-from fsl_core import assess, diagnose
+from fsl_core import assess, diagnose, open_data
+from fsl_core.studies.assess import run
 from fsl_core.studies.assess.sentences import sentences
 from fsl_core.studies.diagnose import measurements
 from fsl_core.validation import sample
 from fsl_core.validation.mistakes import find_mistakes
 from fsl_core.validation.plan import plan_trial
 from fsl_core.validation.probe import Probe
-from tests.helpers import blobs, vector_data
+from tests.helpers import blobs, random_encoder, vector_data
 from tests.leaks.planting import objects, stored
 
 
@@ -87,3 +88,10 @@ def test_labels_are_the_main_obstacle_only_if_the_classifier_gets_those_images_w
     assert (len(answer.suspects), answer.suspects_missed) == (4, 4)
     assert "suspects" in [sentence.place for sentence in answer.sentences]
     assert "suspects" not in [sentence.place for sentence in sentences(replace(answer, suspects_missed=1))]
+
+
+def test_the_suspects_are_those_of_the_encoder_that_the_answer_rests_on(photos, tmp_path, monkeypatch):
+    encoders, asked = ["pixels", random_encoder(tmp_path, "conv4", 32)], []
+    monkeypatch.setattr(run, "find_mistakes", lambda *given: asked.append(given[1].name) or find_mistakes(*given))
+    answers = [assess(open_data(photos), encoders=order) for order in (encoders, encoders[::-1])]
+    assert asked == [answer.encoder for answer in answers]

@@ -246,7 +246,7 @@ def _decoding() -> Iterator[None]:
     except BadImage:
         raise
     except Exception as error:  # the decoders raise a dozen unrelated types
-        raise BadImage(f"truncated or damaged ({error})") from error
+        raise BadImage(f"truncated or damaged: {error}") from error
 
 
 def _first_page(image: Image.Image | None) -> Raster | None:

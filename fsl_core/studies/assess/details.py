@@ -76,7 +76,7 @@ def threshold(passing: PassFail) -> str:
 
 def rule(passing: PassFail) -> str:
     """When an image fails."""
-    return f"An image fails if its defect score is {passing.threshold:.3g} or more (the threshold)."
+    return f"An image fails if its defect score reaches the threshold, which is about {passing.threshold:.3g}."
 
 
 def assurance(passing: PassFail) -> str:

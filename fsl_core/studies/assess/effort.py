@@ -28,9 +28,10 @@ def can_try_best(dataset: Dataset, answer: Answer) -> bool:
 
 
 def recommends_best(dataset: Dataset, answer: Answer) -> bool:
-    """Whether to offer the best effort after this answer: unless it has been made, or the user's target is met."""
-    is_met = answer.settings.target is not None and not _misses_target(answer)
-    return answer.settings.effort != BEST and can_try_best(dataset, answer) and not is_met
+    """Whether to offer the best effort after this answer: it has not been made, and there is something to gain."""
+    if answer.settings.effort == BEST or not can_try_best(dataset, answer):
+        return False
+    return _misses_target(answer) if answer.settings.target else bool(answer.confusions)
 
 
 def _misses_target(answer: Answer) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from dataclasses import replace as replace_field
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -80,7 +81,11 @@ def run_assessment(
     )
     if spec.site == NO_SITE:
         plan = replace_field(plan, confounds=(), confound_values={}, tested_across=())
-    suspects = find_mistakes(whole, plain, plan, progress).suspects
+
+    @cache
+    def suspects(encoder: str) -> tuple[Suspect, ...]:
+        vectors = plain_vectors(encoded[list(names).index(encoder)], progress)
+        return find_mistakes(whole, vectors, plan.within(vectors.dataset), progress).suspects
 
     def assessed() -> Assessment:
         embeddings, losses = Embeddings.join(encoded), []
@@ -118,21 +123,25 @@ class AssessmentRun:
     """Each class's images in the whole data."""
     progress: Progress
 
-    def run(self, encoders: tuple[str, ...], suspects: tuple[Suspect, ...]) -> Assessment:
-        """The answer and its classifier. `encoders` are the embeddings', as the user named them."""
+    def run(self, encoders: tuple[str, ...], suspects: Callable[[str], tuple[Suspect, ...]]) -> Assessment:
+        """The answer and its classifier. `encoders` are the embeddings', as the user named them.
+
+        `suspects` gives the labels that look wrong to an encoder. It is asked about the one that a diagnosis will use.
+        """
         self._check_objects()
         fit = self._fit(self.plan)
         blend = ingredients(fit.predictor.fitted, encoders, self.embeddings.unposed, self.spec) if fit.held_out else ()
         sites = self._leave_sites_out(fit)
         review = fit_review((sites.fit if sites else fit).held_out, self.plan, fit.predictor.calibration.sharpness)
         model = Model.of(fit.predictor, fit.support, self.plan, Blend.name, self.spec.label)
+        weightiest = next((part.name for part in blend if part.kind == "encoder"), encoders[0])
         answer = Answer(
-            encoder=next((part.name for part in blend if part.kind == "encoder"), encoders[0]),
+            encoder=weightiest,
             method=Blend.name,
             blend=blend,
             runs=tuple(encoder.name for encoder in model.info.encoders),
             descriptions=self._test_descriptions(fit),
-            suspects=suspects,
+            suspects=suspects(weightiest),
             leak=self._leak(None, None),
             labelled=len(self.plan),
             unlabelled=len(self.plan.unlabelled),

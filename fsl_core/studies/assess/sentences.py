@@ -133,9 +133,7 @@ def _obstacle(answer: Answer) -> Sentence:
         return Sentence("obstacle", text, "classes")
     recalls = {name: result.recall or 0 for name, result in answer.classes.items()}
     worst = min(answer.confusions, key=lambda pair: (recalls[pair.actual], -pair.share))
-    text = (
-        f"The main obstacle is '{worst.actual}': {worst.share:.0%} of its images are mistaken for '{worst.predicted}'."
-    )
+    text = f"The main obstacle is '{worst.actual}': {worst.share:.0%} of it is mistaken for '{worst.predicted}'."
     return Sentence("obstacle", text, "classes")
 
 
@@ -226,7 +224,7 @@ def _good_only_steps(passing: PassFail) -> list[Sentence]:
     more = ", and more good parts to lower the false alarms" if passing.good_scores.trials < _FEW_GOOD_PARTS else ""
     return [
         Sentence("obstacle", "No defect is labelled, so how many it would miss is unknown.", "pass-fail"),
-        Sentence("next", f"Next, label some defects to measure that{more}.", "Label"),
+        Sentence("next", f"Next, label some defects to measure how many it misses{more}.", "Label"),
     ]
 
 

@@ -57,7 +57,7 @@ _WORDINGS = {
     "labels": _Wording(
         "Do some labels look wrong?",
         "Yes. These images lie among those of another class.",
-        "No. Images lie among their own class.",
+        "No. All or nearly all images lie among their own class.",
     ),
 }
 

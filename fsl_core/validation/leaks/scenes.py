@@ -18,6 +18,7 @@ _SURE = 0.8
 _OUTLINES_MATCH = 0.95  # for drawings and silhouettes, which are alike within a class without being repeats
 _ABOVE_RIVALS = 0.1  # a match must beat other classes' by this: what they share too is the backdrop
 _CHANCE = 0.3  # the usual match across classes. Photos give 0.15 to 0.25, and digits of 8 pixels 0.4
+_MOST_GAINED = 1.2  # by taking the backdrop away. A picture that lacks it, and has detail of its own, gains far less
 _CANDIDATES = 4  # for each image and each way of finding them: enough to connect a set of any size
 _MOST_SHIFT = 6  # pixels of a pattern, or a fifth of the picture
 _ZOOMS = (1, 0.91, 1.1, 0.82, 1.22)  # steps small enough that the corners move by about a pixel between them
@@ -70,7 +71,10 @@ def _patterns(traces: np.ndarray, is_outline: np.ndarray, repeats: np.ndarray) -
     detail = detail - detail.mean(2, keepdim=True)
     distinct = np.unique(repeats, return_index=True)[1]
     if len(distinct) >= 20:  # with fewer, the median would hold much of each scene
-        detail = detail - detail[distinct].median(0).values  # a fixed backdrop, or a caption on every picture
+        rest = detail - detail[distinct].median(0).values  # a fixed backdrop, or a caption on every picture
+        # Pictures with next to no detail, such as plain stripes, would all be left with the backdrop's negative.
+        gains_detail = rest.norm(dim=(1, 2), keepdim=True) > _MOST_GAINED * detail.norm(dim=(1, 2), keepdim=True)
+        detail = detail.where(gains_detail, rest)
     detail = detail * weights
     norms = detail.norm(dim=(1, 2), keepdim=True).clamp_min(1)  # a blank picture stays near zero, and matches nothing
     return detail / norms

@@ -117,7 +117,7 @@ def _map(lead: Lead, tab: Tab, embeddings: Embeddings) -> None:
 def _protonet(lead: Lead, dataset: Dataset, comparison: Comparison) -> None:
     protonet, styles = comparison.results[0], class_styles(dataset, _TASK)
     lead(
-        f"ProtoNet is right on {protonet.accuracy:.0%} of the images, and guessing on 50%",
+        f"ProtoNet is right on {protonet.accuracy:.0%} of the images, where guessing gives 50%",
         "It averages each class's examples, and gives a new image the class of the nearest average. An average of "
         "mixed fruit mostly says which fruit were in it.",
         "caution",
@@ -153,7 +153,7 @@ def _better(lead: Lead, comparison: Comparison) -> None:
     with left:
         show_chart(accuracy_chart(comparison), "demo-accuracy")
     right.markdown(
-        "All methods ran on the same trials. A longer bar is better.\n\n"
+        "All methods ran on the same trials. Further right is better.\n\n"
         "- **Subspace**, **Simplex** and **FSN** keep a class's shape in place of its average.\n"
         "- **TFH** invents more examples.\n"
         "- **Auto** learns which directions to ignore."

@@ -81,7 +81,7 @@ def _summary(tab: Tab, dataset: Dataset, answer: Answer) -> None:
 
 
 def _confusions(dataset: Dataset, answer: Answer) -> None:
-    st.markdown("**The most common mistakes**" if answer.confusions else "No tested image got the wrong class.")
+    st.markdown("**The most common mistakes**" if answer.confusions else "**There are no mistakes to show**")
     styles = class_styles(dataset, answer.settings.label, answer.classes)
     sections, labels = [], dataset.classes_of(answer.settings.label or "")
     for pair in answer.confusions:

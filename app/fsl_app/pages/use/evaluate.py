@@ -54,7 +54,8 @@ def show(tab: Tab) -> None:
         others = [other for other in models if other != name]
         against = select("Compare with", field(state, "against"), others, empty="No other", width=220)
         hint = "The data that is open, or another folder or zip"
-        typed = typed_path(setting(st.text_input, "Labelled images", field(state, "data"), "", placeholder=hint))
+        batch = tab.work.classify.data or ""  # the open data is mostly what it was fitted on
+        typed = typed_path(setting(st.text_input, "Labelled images", field(state, "data"), batch, placeholder=hint))
     asked = DataSpec(typed) if typed else tab.data
     with show_errors(asked):
         info = load_model(models[name]).info

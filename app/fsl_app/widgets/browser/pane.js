@@ -117,7 +117,10 @@ class Pane {
     Object.assign(context, {font: `600 ${NAME_FONT}px ${style.fontFamily}`, textAlign: "center", textBaseline: "middle"})
     for (const [code, ...place] of this.names) {
       const {text: whole, colour} = this.classes[code], text = whole.length > 24 ? `${whole.slice(0, 23)}…` : whole
-      const [x, y] = this.placeOf(...place), half = context.measureText(text).width / 2 + 6
+      const [centre, middle] = this.placeOf(...place), half = context.measureText(text).width / 2 + 6
+      const width = this.stage.clientWidth
+      if (centre < 0 || centre > width) continue
+      const x = Math.min(Math.max(centre, half + 1), width - half - 1), y = middle - NAME_FONT - 6 // above its point
       if (taken.some(([left, right, top]) => x + half > left && x - half < right && Math.abs(y - top) < NAME_FONT + 8)) continue
       taken.push([x - half, x + half, y])
       context.beginPath()
