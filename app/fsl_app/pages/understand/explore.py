@@ -134,9 +134,10 @@ def _tiles(dataset: Dataset, view: MapView, ids: Sequence[str]) -> list[Tile]:
     """Tiles in the colours of their points."""
     classes = by_class(dataset, view.columns[0])
     colouring = view.colouring or classes
-    styles, names, tiles = list(colouring.styles.values()), list(classes.styles), []
+    named = colouring if colouring.names_clusters else classes  # a mark and the name beside it go together
+    styles, names, tiles = list(colouring.styles.values()), list(named.styles), []
     for id_, row in zip(ids, dataset.rows(ids), strict=True):
-        caption = colouring.found.get(id_, names[classes.codes[row]])
+        caption = colouring.found.get(id_, names[named.codes[row]])
         tiles.append(Tile(id_, caption, styles[colouring.codes[row]], marked=id_ == view.focus))
     return tiles
 

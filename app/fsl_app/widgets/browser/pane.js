@@ -2,6 +2,7 @@
 
 const BAR = 30 // pixels that the title and the tools cover
 const NAME_FONT = 13 // pixels
+const NAME_OFFSETS = [-19, 19, -30, 30, -42, 42, -56, 56] // pixels from its point, in the order that they are tried
 
 // Point in polygon, by the even-odd rule.
 function inside(polygon, x, y) {
@@ -111,18 +112,21 @@ class Pane {
     }
   }
 
-  // Each cluster's name, unless it would cover an earlier one.
+  // Each cluster's name, at the nearest place above or below its point where it covers no image and no earlier name.
   drawNames(context) {
-    const style = getComputedStyle(this.stage), taken = []
+    const style = getComputedStyle(this.stage), {clientWidth: width, clientHeight: height} = this.stage
+    const taken = [...this.tiles].map(point => [...this.toScreen(point), TILE / 2, TILE / 2]), tall = NAME_FONT / 2 + 4
     Object.assign(context, {font: `600 ${NAME_FONT}px ${style.fontFamily}`, textAlign: "center", textBaseline: "middle"})
     for (const [code, ...place] of this.names) {
       const {text: whole, colour} = this.classes[code], text = whole.length > 24 ? `${whole.slice(0, 23)}…` : whole
       const [centre, middle] = this.placeOf(...place), half = context.measureText(text).width / 2 + 6
-      const width = this.stage.clientWidth
-      if (centre < 0 || centre > width) continue
-      const x = Math.min(Math.max(centre, half + 1), width - half - 1), y = middle - NAME_FONT - 6 // above its point
-      if (taken.some(([left, right, top]) => x + half > left && x - half < right && Math.abs(y - top) < NAME_FONT + 8)) continue
-      taken.push([x - half, x + half, y])
+      if (centre < 0 || centre > width || middle < 0 || middle > height) continue
+      const x = Math.min(Math.max(centre, half + 1), width - half - 1)
+      const isFree = y => y > BAR && y < height - tall && !taken.some(
+        ([otherX, otherY, reachX, reachY]) => Math.abs(x - otherX) < half + reachX && Math.abs(y - otherY) < tall + reachY)
+      const y = NAME_OFFSETS.map(offset => middle + offset).find(isFree)
+      if (y === undefined) continue
+      taken.push([x, y, half, tall])
       context.beginPath()
       context.roundRect(x - half, y - NAME_FONT / 2 - 3, 2 * half, NAME_FONT + 6, 9)
       Object.assign(context, {fillStyle: style.backgroundColor, strokeStyle: colour, lineWidth: 1.5, globalAlpha: 0.85})
