@@ -127,6 +127,7 @@ def test_specs_import_no_torch():
     assert {name.split(".")[1] for name in loaded if name.startswith("fsl_core.")} == {"specs", "base"}
 
 
+@pytest.mark.long
 def test_a_kind_of_request_is_loaded_only_when_it_is_used():
     loaded = loaded_by("import fsl_core.workspace.worker as worker; worker.kind_named('encode')")
     assert {name for name in loaded if name.startswith("fsl_core.reports.kinds.")} == {"fsl_core.reports.kinds.encode"}

@@ -34,6 +34,7 @@ def test_unseen_fruit(real, pretrained):
     assert accuracies(comparison) == pytest.approx([69.7, 70.9, 75.1, 75.7, 75.4, 79.5], abs=1.5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("encoder", "inside", "centred", "margins", "dimensions", "grassmann"),
     [

@@ -144,7 +144,7 @@ def _how_to_compare(checkpoint: "Checkpoint", dataset: "Dataset", data: DataSpec
     """The command that compares the checkpoint on the classes that were held out of `data`."""
     from fsl_core.training.advice import NONE_HELD_OUT, held_out_filter, rivals
 
-    if not (where := held_out_filter(checkpoint.info, dataset)):
+    if not (where := held_out_filter(checkpoint.info, dataset, {})):
         return NONE_HELD_OUT
     encoders, methods = rivals(checkpoint)
     if checkpoint.info.encoder:

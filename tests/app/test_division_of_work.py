@@ -5,6 +5,8 @@ import threading
 import traceback
 from pathlib import Path
 
+import pytest
+
 import fsl_app
 from fsl_app.shell import PAGES
 from fsl_core import open_data
@@ -67,6 +69,7 @@ def watched(work, judge=computes):
     return found
 
 
+@pytest.mark.long
 def test_the_app_leaves_computing_to_the_core(open_tab, trained, monkeypatch):
     user = open_tab(trained["data"], where=[f"label={name}" for name in "abcd"])
     user.visit("Episode").press("Start from a random episode")

@@ -130,6 +130,7 @@ def test_fresh_queries_were_never_seen_and_a_refusal_leaves_the_page(open_tab, p
     assert (set(episode_of(user).queries), "Accuracy on 8 queries" in user.text()) == (fresh, True)
 
 
+@pytest.mark.long
 def test_try_it_keeps_nothing_of_an_earlier_comparison(open_tab, tmp_path, monkeypatch):
 
     monkeypatch.setattr("fsl_core.studies.diagnose.measurements._EPISODES", 50)

@@ -10,6 +10,7 @@ def of_map(user, expression):
     return user.page.locator(".map").evaluate(f"root => (map => {expression})(root.map)")
 
 
+@pytest.mark.long
 def test_the_map_shows_images_keeps_a_selection_and_loses_no_quick_click(visit, tmp_path):
     folder = write_photos(tmp_path / "photos", classes=("cat", "dog"), each=20, noise=90)
     with served(folder, "--encoder", "pixels") as url:

@@ -111,6 +111,7 @@ def test_a_tab_asks_for_a_changed_token_and_keeps_its_session(visit, photos, hom
         assert user.page.url == link
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_umap_process_ends_with_a_killed_server(visit):
     def read(path):

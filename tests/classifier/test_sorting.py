@@ -43,6 +43,7 @@ def accepted(model, data):
     return table.assign(decision=table["decision"].replace("review", "accept"))
 
 
+@pytest.mark.long
 @given(st.lists(st.sampled_from(AWKWARD) | st.text(min_size=1, max_size=300), unique=True))
 def test_every_class_gets_a_folder_of_its_own_on_every_system(classes):
     names = list(folder_names(classes).values())

@@ -228,6 +228,7 @@ def only_the_photo_tells(tmp_path):
     return tmp_path / "d"
 
 
+@pytest.mark.long
 def test_no_figure_has_one_photos_boxes_on_both_sides(only_the_photo_tells, tmp_path, fewshot):
     data, model = [only_the_photo_tells, "--regions", "--encoder", "pixels"], tmp_path / "m.safetensors"
     assert fewshot("fit", *data, "--method", "nearest", "--out", model)["calibration"]["accuracy"] < 0.7

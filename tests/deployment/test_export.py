@@ -67,6 +67,7 @@ def test_each_method_answers_as_its_model_does(method, tmp_path):
     check_agreement(model, tmp_path, also=[data.images.image(0)], precision=0)
 
 
+@pytest.mark.long
 def test_hallucinated_prototypes(trained, tmp_path):
     data = open_data(trained["data"]).take(np.array([0, 14, 28]))
     model = fitted(data, trained["encoder"], f"tfh:m=5:checkpoint={trained['tfh']}")

@@ -91,6 +91,7 @@ def test_a_small_tight_class_is_no_set_of_copies_and_other_classes_hold_only_exa
     assert {tuple(sorted(pair)) for pair in near_copies(tensor(points), classes).tolist()} == {(0, 1), (6, 7)}
 
 
+@pytest.mark.long
 def test_the_map_is_umap_learns_on_our_exact_neighbours():
     import umap
 

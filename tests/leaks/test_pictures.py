@@ -123,6 +123,7 @@ def test_bursts_in_exif_count_where_the_vectors_agree(tmp_path):
     assert (together(leak.codes(embeddings.dataset)) == together(owner)).all()
 
 
+@pytest.mark.long
 def test_styles_and_sources_are_not_objects(real):
     assert not check_leak(embed(open_data(real / "pacs-sample.zip"), "pixels"), "label").found
 

@@ -46,6 +46,7 @@ def test_frames_hold_the_results_own_figures(data):
     assert max(len(repr(own)) for own in (data, embed(data), answer.model)) < 400
 
 
+@pytest.mark.long
 def test_charts(data, tmp_path):
     embeddings = embed(data)
     charts = plot_map(embeddings, ["label", "site"], kind="pca"), plot_energy(embeddings)
