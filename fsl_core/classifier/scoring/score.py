@@ -206,6 +206,6 @@ def score_predictions(
         return None, list(unseen.notices)
     answers = Answers.of(model.info, predictions, dataset, unseen.plan)
     score = answers.score(unseen)
-    if "unsampled" in unseen.left_out:
+    if score and "unsampled" in unseen.left_out:
         score = without_precisions(score)
     return score, [*unseen.notices, *answers.class_notices()]
