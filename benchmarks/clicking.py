@@ -85,9 +85,10 @@ def click() -> Rows:
     session = _session_on(dataset)
     session.work.task, session.work.episode.built = "label", BuiltEpisode(episode)
     session.save()
-    # The trays always change. They count only once the run has ended, since the results are drawn after them.
+    # Where the five accuracies stay the same, the clock runs until the page is idle and its trays have changed.
     is_idle = "document.querySelector('[data-test-script-state=notRunning]')"
-    results = f"{is_idle} ? (window.trays = {_shadow('trays')}.querySelector('.body').textContent) : window.trays"
+    trays = f"{is_idle} ? (window.trays = {_shadow('trays')}.querySelector('.body').textContent) : window.trays"
+    results = f"document.querySelector('[class*=st-key-banner-]').textContent + ({trays})"
     ring = f"{_shadow('episode-map')}.querySelector('.map').map.clicked.length"
     shown = {"": "code", "?chart": ".bartext"}
     rounds = []

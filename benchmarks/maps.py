@@ -17,3 +17,5 @@ def umap() -> Rows:
         for title in ("A first UMAP of 10,000 × 512, with nothing compiled", "A later one"):
             took, peak = command("-c", code)
             yield title, "", f"{took:.0f} s", f"{peak:.2f} GB"
+        took, peak = command("-c", _MAP.format(str(clustered(100_000, 20))))
+        yield "A later one of 100,000 × 512", "", f"{took:.0f} s", f"{peak:.2f} GB"

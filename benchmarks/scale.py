@@ -10,11 +10,6 @@ from benchmarks.measuring import Rows, clustered, command, real, scratch
 from fsl_core.base.settings import Settings
 from fsl_core.encoders.embeddings.store import clear_cache
 
-_MAP = (
-    "from fsl_core import embed, open_data; from fsl_core.geometry.projection import *; "
-    "project(embed(open_data({!r}), 'pixels').tensor(), ProjectionSpec())"
-)
-
 
 def _row(title: str, *arguments: object) -> tuple[str, str, str, str]:
     took, peak = command(*arguments)
@@ -45,10 +40,6 @@ def images() -> Rows:
                 Image.fromarray(pixels.astype(np.uint8)).save(folder / str(name) / f"{number}.jpg")
         for verb in ("inspect", "encode", "compare", "diagnose"):
             yield _row(f"`{verb}`, {count:,} images", verb, folder, "--encoder", "pixels")
-        if not (model := scratch("model.safetensors")).exists():
-            command("fit", folder, "--where=label=0", "--where=label=1", "--encoder", "pixels", "--out", model)
-        yield _row(f"`predict`, {count:,} images", "predict", model, folder, "--out", scratch("predictions.csv"))
-        yield _row(f"The UMAP map, {count:,} images", "-c", _MAP.format(str(folder)))
 
 
 def million() -> Rows:
