@@ -38,7 +38,7 @@ def stem() -> Rows:
     learned = f"fsn-learned:checkpoint={_trained('membership', 'cifar-fs.zip', 'membership')}"
     methods = [*_GEOMETRIC, "tfh", *_LINEAR]
     yield from _compared("Stem", fruits, [*methods, learned], encoders="resnet18", **task)
-    yield from _compared("Stem", fruits, methods, encoders="resnet50,dinov2-small", **task)
+    yield from _compared("Stem", fruits, methods, encoders="dinov2-small", **task)
     yield from _compared("Stem on unseen fruit", fruits, methods, group="fruit", **task)
 
 

@@ -82,12 +82,15 @@ def assess(
         check_file(names.guesses, dataset, inputs, overwrite, "a table of predictions", is_predictions)
     if names.classes is None:
         assessment = output.run(dataset, spec)
+        if out:  # before the long printout, which a closed pipe may end
+            assessment.model.save(out)
         _print(output, assessment)
         _print_effort(output, dataset, assessment)
     else:
         assessment = _sort_by_names(output, dataset, by_names(spec, o.listed(names.classes)), names)
+        if out:
+            assessment.model.save(out)
     if out:
-        assessment.model.save(out)
         output.say(f"Wrote {out}.")
     output.answer(assessment.to_dict() | {"model": str(out) if out else None})
 
