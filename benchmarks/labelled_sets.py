@@ -89,13 +89,6 @@ def best_effort_sets() -> Iterator[LabelledSet]:
             yield own.cut(20, sizes[own.name])
 
 
-def tuning_sets() -> Iterator[LabelledSet]:
-    """The classes on which the settings of the best effort were chosen. No other set here has them."""
-    yield _cut("cifar-fs val", open_data(real("cifar-fs.zip"), where="split=val"), 14)
-    yield _cut("cub 1-10", open_data(real("cub-sample.zip")), 14, slice(10))
-    yield _cut("dtd 1-10", open_data(real("dtd-sample.zip")), 14, slice(10))
-
-
 def traps() -> LabelledSet:
     """The classes of five or more objects. An object is a run of consecutive frames, whatever each of them shows."""
     dataset = open_data(real("traps-sample.zip"))
