@@ -113,7 +113,7 @@ def test_ranks_predict_as_one_process_and_recover_from_a_kill(photos, trained, h
     assert answer | {"out": "", "resumed": 0} == alone | {"out": ""}
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_ranks_share_the_encoding_and_recover_from_a_kill(photos, trained, tmp_path, monkeypatch):
     monkeypatch.setenv("FEWSHOT_PRECISION", "float32")
     command = ["encode", photos, "--encoder", trained["encoder"], "--out", tmp_path / "shared.npz"]

@@ -14,7 +14,7 @@ def accuracies(comparison):
     return [100 * result.accuracy for result in comparison.results]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", ["resnet18", pytest.param("resnet50", marks=pytest.mark.slow)])
 def test_fruits_stem(real, pretrained, encoder):
     pretrained(encoder)
@@ -25,7 +25,7 @@ def test_fruits_stem(real, pretrained, encoder):
     assert compare(open_data(real / "fruits-stem.zip"), methods="protonet", **settings).about.encoded == 0
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_unseen_fruit(real, pretrained):
     pretrained("resnet18")
     comparison = compare(
@@ -34,7 +34,7 @@ def test_unseen_fruit(real, pretrained):
     assert accuracies(comparison) == pytest.approx([69.7, 70.9, 75.1, 75.7, 75.4, 79.5], abs=1.5)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("encoder", "inside", "centred", "margins", "dimensions", "grassmann"),
     [
@@ -63,7 +63,7 @@ def test_the_diagnostics_of_fruits_stem(real, pretrained, encoder, inside, centr
     )
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_shipped_hallucinator_helps_at_one_shot(real, pretrained):
     pretrained("resnet18")
     dataset = open_data(real / "cifar-fs.zip", where={"split": "test"})

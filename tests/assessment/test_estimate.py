@@ -32,7 +32,7 @@ class World:
         return (model.predict(fresh)["prediction"] == fresh.labels["label"]).mean()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("objects", [2, 6, [2, 3, 8, 30]])
 def test_the_interval_holds_the_saved_classifiers_accuracy(objects):
     errors, widths, held = [], [], []

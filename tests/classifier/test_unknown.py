@@ -61,7 +61,7 @@ def test_one_object_of_each_class_sets_no_reach():
         fitted(VECTORS[rows], CODES[rows], "part", part=rows).predict(VECTORS[:2], unknown=True)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_real_photos_taken_twice_or_with_a_wrong_label(real, pretrained):
     pretrained("resnet18")
     dogs = open_data(real / "dogs-sample.zip")

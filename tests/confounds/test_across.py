@@ -155,7 +155,7 @@ def test_a_report_has_the_sites_and_replays(tmp_path, fewshot):
     assert set(fewshot("assess", path, "--site", "site")["sites"]["east"]) >= {"accuracy", "ci95", "images", "objects"}
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_styles_of_real_pictures(real, pretrained):
     pretrained("resnet18")
     pacs, own = open_data(real / "pacs-sample.zip"), {"dog": "photo", "horse": "sketch", "elephant": "cartoon"}

@@ -64,7 +64,7 @@ def test_without_a_gpu_it_says_so_and_fails():
     assert "finds no usable CUDA GPU" in done.stderr and "Traceback" not in done.stderr
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_tests_and_every_row_run_without_other_libraries_or_the_network():
     hidden = other_modules()
     assert {"streamlit", "playwright", "umap", "xdist", "hypothesis", "transformers", "plotly"} <= hidden

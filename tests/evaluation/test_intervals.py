@@ -67,7 +67,7 @@ def coverage(intervals, truth):
     return np.mean([low <= truth <= high for low, high in intervals])
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(("unit", "data_sets"), [("images", 300), ("groups", 120), ("classes", 200)])
 def test_the_estimate_is_unbiased_and_the_data_interval_covers_the_truth(unit, data_sets):
     accuracies = protonet_accuracies(*fresh_episodes(np.random.default_rng(1), unit))

@@ -173,7 +173,7 @@ def test_compare_writes_a_folder_that_replays(tmp_path, fewshot):
     assert changed["changes"] and all(isinstance(change, str) for change in changed["changes"])
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_report(tmp_path, fewshot):
     """It goes over an earlier run's folder, and takes its labels from a table that then moves."""
     with np.load(BIASED) as biased:

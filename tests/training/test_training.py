@@ -56,7 +56,7 @@ def test_an_encoder_trains_through_each_method(tmp_path, method):
     assert compare(noisy, encoders=str(tmp_path / "e"), methods=method, episodes=5).results[0].accuracy > 0.4
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["conv4", "resnet12", "test_vit"])
 def test_cross_entropy_then_distillation(trained, tmp_path, arch):
     settings = {"size": 16 if arch != "test_vit" else 32, "batch": 8, "steps": 2, "validations": 1}
@@ -137,7 +137,7 @@ def test_the_choice_of_m_loses_on_no_task():
     assert safest([far]) == (1, 0.0)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fsn", "cross-entropy"])
 def test_a_killed_run_resumes_to_the_same_weights(trained, tmp_path, fewshot, method):
     command = [
