@@ -40,7 +40,8 @@ def other_modules():
             pending += [each.name for each in requirements if not each.marker or each.marker.evaluate({"extra": ""})]
     owners = metadata.packages_distributions()
     others = {module for module, names in owners.items() if needed.isdisjoint(map(canonicalize_name, names))}
-    return others - {"tests", "benchmarks", *sys.stdlib_module_names}
+    # scikit-learn does without pyarrow, but not with None in its place.
+    return others - {"tests", "benchmarks", "pyarrow", *sys.stdlib_module_names}
 
 
 def run(program, hidden):

@@ -80,6 +80,7 @@ def exported(user, column):
 def test_session_and_labels(resume):
     user = resume("00000000000a")
     user.see("demo")
+    user.page.get_by_text("All labellings").click()
     user.see("ripe")
     user.visit("Label")
     holds(user, "Labelling", "fruit")
@@ -130,8 +131,10 @@ def test_session_with_every_setting(resume):
 @pytest.mark.long
 def test_job_of_recent_data(resume):
     user = resume("00000000000c")
+    user.press("Open other data")
     user.page.get_by_role("button", name="vectors").click()
     user.see("96 images")
+    user.escape()
     user.visit("Compare")
     user.press("Settings")
     holds(user, "Ways", "5")
